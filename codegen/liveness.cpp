@@ -54,6 +54,15 @@ class Liveness {
   void note(const plan::View& view, Buffers& used) {
     used.insert(buffer_of_[view.value] = buffer_of_[view.source]);
   }
+  void note(const plan::Broadcast& view, Buffers& used) {
+    used.insert(buffer_of_[view.value] = buffer_of_[view.source]);
+  }
+  void note(const plan::Part& view, Buffers& used) {
+    used.insert(buffer_of_[view.value] = buffer_of_[view.source]);
+  }
+  void note(const plan::Reshape& view, Buffers& used) {
+    used.insert(buffer_of_[view.value] = buffer_of_[view.source]);
+  }
   void note(const plan::Launch& launch, Buffers& used) {
     for (const ValueId value : launch.inputs) used.insert(buffer_of_[value]);
     for (const ValueId value : launch.outputs) used.insert(buffer_of_[value]);

@@ -62,7 +62,10 @@ void record_source(FuncOp source, plan::Function& function) {
   for (mlir::Operation& op : source.front().without_terminator()) {
     function.source.push_back(
         {op.getName().getStringRef().str(), describe(&op), operands_of(op), short_place_of(&op)});
-    number(op.getResult(0));
+    for (const mlir::Value result : op.getResults()) {
+      number(result);
+      llvm::raw_string_ostream(function.source.back().results.emplace_back()) << result.getType();
+    }
   }
   function.source_returns = operands_of(source.front().back());
 }

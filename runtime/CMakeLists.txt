@@ -9,11 +9,8 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS devices.toml)
 file(CONFIGURE OUTPUT devices.toml.inc CONTENT "R\"toml(@device_table@)toml\"\n" @ONLY)
 
 # The runtime's parts, apart from the library so that tests can reach them.
-add_library(kernelc_runtime_parts OBJECT
-  abi_ops.cpp binding.cpp bundle.cpp cache.cpp config.cpp context.cpp describe.cpp device.cpp device_table.cpp
-  function.cpp instance.cpp instance_memory.cpp layout.cpp log.cpp measure.cpp program.cpp scheduler.cpp
-  tile_sizes.cpp toolchain.cpp types.cpp variants.cpp zip_archive.cpp
-  api/basics.cpp api/calls.cpp api/machine.cpp api/programs.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp api/*.cpp)
+add_library(kernelc_runtime_parts OBJECT ${sources})
 target_include_directories(kernelc_runtime_parts
   PUBLIC include "${DLPACK_INCLUDE_DIR}"
   PRIVATE "${CMAKE_CURRENT_BINARY_DIR}" "${XXHASH_INCLUDE_DIR}")

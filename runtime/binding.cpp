@@ -3,68 +3,30 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "runtime/layout.hpp"
-#include "runtime/plan/element.hpp"
 #include "runtime/sized_struct.hpp"
-#include "runtime/types.hpp"
 
 namespace kernelc::runtime {
 namespace {
 
-constexpr int kPinnedHostMemory = 3;
-constexpr int kManagedMemory = 13;
-
-bool can_reach(DLDevice device, DLDevice memory) {
-  const int type = memory.device_type;
-  if (device.device_type == kDLCPU) return type == kDLCPU || type == kPinnedHostMemory || type == kManagedMemory;
-  if (device.device_type == kDLCUDA && type == kManagedMemory) return true;
-  return memory.device_type == device.device_type && memory.device_id == device.device_id;
+// The tensors that a host's value holds in the device's memory.
+std::array<kc_operand, 3> tensors_of(const Given& given) {
+  const kc_operand& operand = given.operand;
+  const kc_operand none{.rank = 1};
+  if (operand.kind != KC_OPERAND_SPARSE) return {operand.kind == KC_OPERAND_TENSOR ? operand : none, none, none};
+  const auto indices = [&](int64_t count, const void* data) {
+    return kc_operand{
+        .element = operand.element, .rank = 1, .shape = {count}, .strides = {1}, .data = const_cast<void*>(data)};
+  };
+  return {indices(operand.compressed != 0 ? operand.shape[0] + 1 : operand.shape[2], operand.rows),
+          indices(operand.shape[2], operand.data), given.entries.rank > 0 ? given.entries : none};
 }
 
-std::string place_text(DLDevice place) {
-  if (place.device_type == kDLCPU) return "host memory";
-  if (place.device_type == kDLCUDA) return fmt::format("CUDA device {}", place.device_id);
-  return fmt::format("device {} of DLPack type {}", place.device_id, static_cast<int>(place.device_type));
-}
-
-// These two throw the end of a sentence whose subject is the value.
-void read_layout(const DLTensor& tensor, const plan::Type& type, const plan::Parameter& parameter,
-                 kc_operand& operand) {
-  if (tensor.ndim < 0 || (tensor.ndim > 0 && tensor.shape == nullptr)) throw std::runtime_error("has no shape");
-  const std::span<const int64_t> shape(tensor.shape, tensor.ndim);
-  if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; }))
-    throw std::runtime_error("has a negative size");
-  const auto fits = [](int64_t size, int64_t declared) { return declared == plan::kDynamic || size == declared; };
-  const bool right_shape = std::ranges::equal(shape, parameter.shape, fits);
-  if (!right_shape || !is_type(tensor.dtype, type.element)) {
-    throw std::runtime_error(fmt::format("is {}, but the function declares {}",
-                                         right_shape ? type_text(tensor.dtype) : shape_text(shape),
-                                         type_text(type, parameter.shape)));
-  }
-  operand = {.size = sizeof operand, .kind = type.kind, .element = type.element, .rank = type.rank};
-  std::ranges::copy(shape, operand.shape);
-  make_row_major(operand);
-  if (tensor.strides != nullptr) std::copy_n(tensor.strides, tensor.ndim, operand.strides);
-  if (!has_sane_strides(operand)) throw std::runtime_error("has strides that reach past any memory");
-}
-
-void read_data(const DLTensor& tensor, DLDevice device, Given& given) {
-  kc_operand& operand = given.operand;
-  if (is_empty(operand)) return;
-  const bool scalar = operand.kind == KC_OPERAND_SCALAR;
-  const DLDevice wanted = scalar ? DLDevice{kDLCPU, 0} : device;
-  if (!can_reach(wanted, tensor.device)) {
-    throw std::runtime_error(
-        fmt::format("is in {}, but must be in {}", place_text(tensor.device), place_text(wanted)));
-  }
-  if (tensor.data == nullptr) throw std::runtime_error("has no data");
-  operand.data = static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
-  const int bytes = plan::info_of(operand.element).bytes;
-  if (reinterpret_cast<uintptr_t>(operand.data) % bytes != 0) {
-    throw std::runtime_error(fmt::format("is not aligned to {} bytes", bytes));
-  }
-  if (scalar) std::memcpy(&given.scalar, operand.data, bytes);
+bool overlaps(const kc_operand& tensor, const Given& given) {
+  return std::ranges::any_of(tensors_of(given),
+                             [&](const kc_operand& held) { return runtime::overlaps(tensor, held); });
 }
 
 std::string names_of(const std::vector<plan::Parameter>& parameters) {
@@ -94,14 +56,9 @@ size_t Binder::index_of(const Side& side, const char* name) const {
 
 void Binder::take(const Side& side, size_t index, const kc_value& value, Use use, Given& given) const {
   const plan::Parameter& parameter = side.parameters[index];
-  const plan::Type& type = function_.body().values[parameter.value];
   given.origin = value.origin != nullptr ? value.origin : "";
   try {
-    if (value.kind != value_kind_of(type.kind)) {
-      throw std::runtime_error(fmt::format("has the wrong kind for {}", type_text(type, parameter.shape)));
-    }
-    read_layout(value.tensor, type, parameter, given.operand);
-    if (use == Use::kData) read_data(value.tensor, function_.device().location(), given);
+    read_host_value(function_, parameter, value, use, given);
   } catch (const Error&) {
     throw;
   } catch (const std::runtime_error& problem) {
@@ -184,13 +141,13 @@ void Binder::check_places(const std::vector<Given>& arguments, const std::vector
              "result '{}' is written in place, so it must be the tensor given for argument '{}'", parameter.name,
              body.arguments[j].name);
       }
-      if (parameter.alias != j && argument.kind == KC_OPERAND_TENSOR && overlaps(result, argument)) {
+      if (parameter.alias != j && overlaps(result, arguments[j])) {
         fail(KC_ERROR_INVALID_VALUE, "result '{}' overlaps argument '{}'; only kc.alias may write over an argument",
              parameter.name, body.arguments[j].name);
       }
     }
     for (size_t j = 0; j < i; ++j) {
-      if (overlaps(result, results[j].operand)) {
+      if (overlaps(result, results[j])) {
         fail(KC_ERROR_INVALID_VALUE, "results '{}' and '{}' overlap", body.results[j].name, parameter.name);
       }
     }
@@ -206,7 +163,7 @@ void Binder::check_workspace(void* workspace, size_t bytes, const std::vector<Gi
                         .data = workspace};
   const auto check = [&](const Side& side, const std::vector<Given>& values) {
     for (size_t i = 0; i < values.size(); ++i) {
-      if (values[i].operand.kind == KC_OPERAND_TENSOR && overlaps(lent, values[i].operand)) {
+      if (overlaps(lent, values[i])) {
         fail(KC_ERROR_INVALID_VALUE, "the workspace overlaps {} '{}'", side.role, side.parameters[i].name);
       }
     }

@@ -6,22 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "runtime/function.hpp"
+#include "runtime/host_value.hpp"
 
 namespace kernelc::runtime {
-
-// A host's value, copied, since the host keeps only its data alive.
-struct Given {
-  bool present = false;
-  bool bound = false;
-  kc_operand operand{};
-  uint64_t scalar = 0;  // a scalar's bytes
-  std::string origin;
-
-  std::byte* address() {
-    return static_cast<std::byte*>(operand.kind == KC_OPERAND_SCALAR ? &scalar : operand.data);
-  }
-};
 
 // An array of kc_value, which may come from a program built against another version's header.
 struct HostValues {
@@ -30,9 +17,6 @@ struct HostValues {
 
   kc_value operator[](size_t index) const;
 };
-
-// Whether the data matters, or only types and shapes.
-enum class Use { kShapes, kData };
 
 class Binder {
  public:

@@ -47,7 +47,7 @@ Json plugin_json(const Context& context, const plugins::Plugin& plugin) {
 
 Json function_json(const plan::Function& function) {
   const auto argument_json = [&](const plan::Parameter& parameter) {
-    return Json{{"name", parameter.name}, {"type", type_text(function.values[parameter.value], parameter.shape)}};
+    return Json{{"name", parameter.name}, {"type", type_text(function, parameter)}};
   };
   const auto result_json = [&](const plan::Parameter& parameter) {
     Json json = argument_json(parameter);
@@ -77,6 +77,11 @@ Json step_json(const plan::Plan& plan, const Report& report, const Report::Step&
             {"kernel", step.kernel},
             {"location", launch.location},
             {"launches", step.launches}};
+  if (!launch.scaling.empty()) json["scaling"] = launch.scaling;
+  const plan::Attributes& attributes = plan.ops[launch.op].attributes;
+  if (launch.counters && attributes.contains("scaling") && attributes.at("scaling") == plan::Attribute("delayed")) {
+    json["clipped"] = report.counters[*launch.counters][KC_COUNTER_CLIPPED];
+  }
   if (launch.fp64.empty()) return json;
   json["fp64"] = launch.fp64;
   if (!launch.counters) return json;

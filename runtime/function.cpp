@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "runtime/abi_ops.hpp"
 #include "runtime/error.hpp"
@@ -43,14 +44,15 @@ const DeviceEntry& find_figures(const Device& device, const plan::Plan& plan) {
 std::vector<kc_parameter> describe(const plan::Function& function, const std::vector<plan::Parameter>& parameters) {
   std::vector<kc_parameter> described;
   for (const plan::Parameter& parameter : parameters) {
-    const plan::Type& type = function.values[parameter.value];
+    const plan::Type type = declared_type(function, parameter);
     kc_parameter& added = described.emplace_back(kc_parameter{.size = sizeof(kc_parameter),
                                                               .name = parameter.name.c_str(),
                                                               .kind = value_kind_of(type.kind),
                                                               .dtype = dlpack_type_of(type.element),
                                                               .element = plan::info_of(type.element).name,
                                                               .rank = type.rank,
-                                                              .alias = parameter.alias.value_or(-1)});
+                                                              .alias = parameter.alias.value_or(-1),
+                                                              .pattern = parameter.pattern.value_or(-1)});
     std::ranges::copy(parameter.shape, added.shape);
   }
   return described;
@@ -66,7 +68,22 @@ Function::Function(std::shared_ptr<const Program> program, std::shared_ptr<const
       figures_(find_figures(*device_, target_.plan)),
       arguments_(describe(body_, body_.arguments)),
       results_(describe(body_, body_.results)) {
+  for (const plan::State& state : body_.states) {
+    states_.push_back({sizeof(kc_state), state.name.c_str(), static_cast<size_t>(state.length)});
+  }
+  upload_constants();
   in_context(program_->label, KC_ERROR_FAILED, [&] { load_module(); });
+}
+
+void Function::upload_constants() {
+  static_assert(std::endian::native == std::endian::little);
+  for (const plan::Constant& constant : body_.constants) {
+    const int width = plan::info_of(body_.values[constant.value].element).bytes;
+    std::string bytes;
+    for (const int64_t& bits : constant.bits) bytes.append(reinterpret_cast<const char*>(&bits), width);
+    constants_.push_back(device_->allocate_owned(bytes.size(), "for a constant"));
+    device_->copy(constants_.back().get(), bytes.data(), bytes.size(), KC_COPY_TO_DEVICE, nullptr);
+  }
 }
 
 void Function::load_module() {

@@ -25,10 +25,13 @@ class Function {
   kc_plugin_module* module() const { return module_; }
   const std::vector<kc_parameter>& arguments() const { return arguments_; }
   const std::vector<kc_parameter>& results() const { return results_; }
+  const std::vector<kc_state>& states() const { return states_; }
+  std::byte* constant(size_t index) const { return static_cast<std::byte*>(constants_[index].get()); }
   // What the plan's costs are evaluated with.
   const DeviceEntry& figures() const { return figures_; }
 
  private:
+  void upload_constants();
   void load_module();
 
   std::shared_ptr<const Program> program_;
@@ -38,6 +41,8 @@ class Function {
   const DeviceEntry& figures_;
   std::vector<kc_parameter> arguments_;
   std::vector<kc_parameter> results_;
+  std::vector<kc_state> states_;
+  std::vector<std::shared_ptr<void>> constants_;
   kc_plugin_module* module_ = nullptr;
 };
 

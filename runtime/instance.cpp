@@ -9,10 +9,13 @@
 namespace kernelc::runtime {
 namespace {
 
-bool has_same_layout(const Given& given, const kc_operand& other) {
-  const kc_operand& operand = given.operand;
+bool has_same_layout(const kc_operand& operand, const kc_operand& other) {
   return std::ranges::equal(shape_of(operand), shape_of(other)) &&
          std::equal(operand.strides, operand.strides + operand.rank, other.strides);
+}
+
+bool is_no_larger(const kc_operand& operand, const kc_operand& other) {
+  return std::ranges::equal(shape_of(operand), shape_of(other), std::less_equal());
 }
 
 }  // namespace
@@ -22,10 +25,10 @@ Instance::Instance(std::shared_ptr<const Function> function, uint64_t workspace_
       binder_(*function_),
       variants_(*function_),
       memory_(device()),
-      limit_(workspace_limit != 0 ? workspace_limit : device().context().config().workspace_limit) {
-  report_.counters.resize(function_->body().counter_sets);
-  counters_ = device().allocate_owned(report_.counters.size() * sizeof(Counters), "for counters");
-}
+      limit_(workspace_limit != 0 ? workspace_limit : device().context().config().workspace_limit),
+      counters_(*function_),
+      derived_counters_(*function_),
+      states_(*function_) {}
 
 size_t Instance::limit() {
   // Tiles choose their moduli apart, so the limit can change the last bits under the standard contract. A share of
@@ -69,6 +72,7 @@ void Instance::prepare(HostValues arguments, void* stream) {
   memory_.reserve(schedule_, true, limit());
   derive(stream);
   if (!schedule_.derivations.empty()) device().synchronize(stream);
+  require_sound_derivations(stream);
   prepared_arguments_ = arguments_;
   prepared_decisions_ = schedule_.decisions;
 }
@@ -80,19 +84,23 @@ void Instance::forget_call() {
 
 bool Instance::is_prepared_for_arguments() const {
   const auto no_larger = [](const Given& now, const Given& prepared) {
-    return std::ranges::equal(shape_of(now.operand), shape_of(prepared.operand), std::less_equal());
+    return is_no_larger(now.operand, prepared.operand) && is_no_larger(now.entries, prepared.entries);
   };
   return prepared_arguments_ && std::ranges::equal(arguments_, *prepared_arguments_, no_larger);
 }
 
 bool Instance::can_reuse_schedule(const MemoryLimits& limits) const {
   if (scheduled_limits_ != limits) return false;
-  const std::span layouts(scheduled_layouts_);
-  return std::ranges::equal(arguments_, layouts.first(arguments_.size()), has_same_layout) &&
-         std::ranges::equal(results_, layouts.subspan(arguments_.size()), has_same_layout);
+  auto layout = scheduled_layouts_.begin();
+  const auto is_same = [&](const Given& given) {
+    return has_same_layout(given.operand, *layout++) && has_same_layout(given.entries, *layout++);
+  };
+  const auto is_unchanged = [&](const auto& scalar) { return arguments_[scalar.first].scalar == scalar.second; };
+  return std::ranges::all_of(arguments_, is_same) && std::ranges::all_of(results_, is_same) &&
+         std::ranges::all_of(schedule_.scalars, is_unchanged);
 }
 
-void Instance::schedule_call(const kc_call& call) {
+MemoryLimits Instance::limits_for(const kc_call& call) {
   MemoryLimits limits{limit(), limit()};
   // Smaller shapes may choose otherwise, but they must make do with what was prepared.
   if (is_prepared_for_arguments()) {
@@ -106,13 +114,31 @@ void Instance::schedule_call(const kc_call& call) {
     limits.workspace = call.workspace_bytes;
     limits.total = std::max(limits.total, call.workspace_bytes);
   }
+  return limits;
+}
+
+void Instance::schedule_call(const kc_call& call) {
+  MemoryLimits limits = limits_for(call);
   if (can_reuse_schedule(limits)) return;
   scheduled_limits_.reset();
-  schedule_ = make_schedule(*function_, arguments_, results_, limits);
+  if (std::optional<Schedule> schedule = try_schedule(*function_, arguments_, results_, limits)) {
+    schedule_ = std::move(*schedule);
+  } else {
+    if (limits.known_to_fit != nullptr && call.workspace == nullptr) {
+      device().context().log().write(
+          KC_LOG_WARNING,
+          fmt::format("@{} needs more memory than was prepared, so this call allocates", function_->body().name));
+      prepared_arguments_.reset();
+      limits = limits_for(call);
+    }
+    schedule_ = make_schedule(*function_, arguments_, results_, limits);
+  }
   variants_.apply(schedule_.launches);
   scheduled_layouts_.clear();
-  for (const Given& argument : arguments_) scheduled_layouts_.push_back(argument.operand);
-  for (const Given& result : results_) scheduled_layouts_.push_back(result.operand);
+  for (const std::vector<Given>* side : {&arguments_, &results_}) {
+    for (const Given& given : *side)
+      scheduled_layouts_.insert(scheduled_layouts_.end(), {given.operand, given.entries});
+  }
   scheduled_limits_ = std::move(limits);
 }
 
@@ -134,7 +160,7 @@ void Instance::launch(const kc_call& call) {
   progress_.store(0, std::memory_order_relaxed);
   if (std::ranges::any_of(schedule_.launches,
                           [](const ScheduledLaunch& each) { return each.step->counters.has_value(); })) {
-    device().zero(counters_.get(), report_.counters.size() * sizeof(Counters), call.stream);
+    counters_.zero_all(call.stream);
   }
   derive(call.stream);
   for (ScheduledLaunch& scheduled : schedule_.launches) {
@@ -149,9 +175,10 @@ void Instance::derive(void* stream) {
   for (Derivation& derivation : schedule_.derivations) {
     InstanceMemory::Derived& held = memory_.derived(derivation.step);
     if (held.current) continue;
+    for (const ScheduledLaunch& scheduled : derivation.launches) derived_counters_.zero(*scheduled.step, stream);
     for (ScheduledLaunch& scheduled : derivation.launches) {
       scheduled.variant = variants_.choice_for(scheduled).id();
-      run(scheduled, held.data(), stream);
+      run(scheduled, held.data(), derived_counters_, stream);
     }
     held.current = true;
   }
@@ -159,13 +186,19 @@ void Instance::derive(void* stream) {
 
 void Instance::launch_part(ScheduledLaunch& scheduled, const kc_call& call) {
   run(scheduled, call.workspace != nullptr ? static_cast<std::byte*>(call.workspace) : memory_.workspace().data(),
-      call.stream);
+      counters_, call.stream);
 }
 
 std::byte* Instance::base_of(const Placed& placed, std::byte* workspace) {
   switch (placed.memory) {
     case Placed::Memory::kArgument:
       return arguments_[placed.index].address();
+    case Placed::Memory::kEntries:
+      return static_cast<std::byte*>(arguments_[placed.index].entries.data);
+    case Placed::Memory::kConstant:
+      return function_->constant(placed.index);
+    case Placed::Memory::kState:
+      return states_.data(placed.index);
     case Placed::Memory::kResult:
       return results_.at(placed.index).address();
     case Placed::Memory::kDerived:
@@ -175,18 +208,20 @@ std::byte* Instance::base_of(const Placed& placed, std::byte* workspace) {
   }
 }
 
-void Instance::run(ScheduledLaunch& scheduled, std::byte* workspace, void* stream) {
+void Instance::run(ScheduledLaunch& scheduled, std::byte* workspace, const CounterSets& counters, void* stream) {
   for (Placed& placed : scheduled.operands) {
+    // A schedule serves patterns of any format and index type.
+    if (placed.operand.kind == KC_OPERAND_SPARSE) placed.operand = arguments_[placed.index].operand;
     std::byte* base = base_of(placed, workspace);
     placed.operand.data = base != nullptr ? base + placed.offset : nullptr;
   }
   const plan::Launch& step = *scheduled.step;
   kc_launch launch{.size = sizeof launch,
                    .scratch = workspace + scheduled.scratch_offset,
+                   .counters = counters.on_device(step),
                    .stream = stream,
                    .progress_user = this};
   describe_launch(scheduled, operand_pointers_, launch);
-  if (step.counters) launch.counters = static_cast<Counters*>(counters_.get())[*step.counters].data();
   launch.progress = [](void* user, double done) {
     auto& self = *static_cast<Instance*>(user);
     const auto count = static_cast<double>(self.schedule_.launches.size());
@@ -210,15 +245,30 @@ void Instance::record(const plan::Launch& step, const kc_launch_record& record) 
   }
 }
 
-const Report& Instance::report() {
+void* Instance::finished_stream() const {
   if (!finished_stream_) fail(KC_ERROR_INVALID_CALL, "there is no report: the last call failed, or none was made");
   device().synchronize(*finished_stream_);
+  return *finished_stream_;
+}
+
+const Report& Instance::report() {
+  void* stream = finished_stream();
   if (std::ranges::any_of(report_.steps,
                           [](const Report::Step& step) { return step.launch->counters.has_value(); })) {
-    device().copy(report_.counters.data(), counters_.get(), report_.counters.size() * sizeof(Counters),
-                  KC_COPY_TO_HOST, *finished_stream_);
+    report_.counters = counters_.read(stream);
   }
   return report_;
+}
+
+void Instance::require_sound_derivations(void* stream) const {
+  for (const Derivation& derivation : schedule_.derivations)
+    derived_counters_.require_no_fault(derivation.launches, stream);
+}
+
+void Instance::require_no_fault() {
+  void* stream = finished_stream();
+  require_sound_derivations(stream);
+  counters_.require_no_fault(schedule_.launches, stream);
 }
 
 }  // namespace kernelc::runtime

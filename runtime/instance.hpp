@@ -1,18 +1,17 @@
 // A function's state, and the calls that use it. One thread at a time, but for `progress`.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <memory>
 #include <optional>
 #include <vector>
 
+#include "runtime/counters.hpp"
 #include "runtime/instance_memory.hpp"
+#include "runtime/states.hpp"
 #include "runtime/variants.hpp"
 
 namespace kernelc::runtime {
-
-using Counters = std::array<uint64_t, KC_COUNTER_COUNT>;
 
 // What really ran in one call.
 struct Report {
@@ -39,8 +38,10 @@ class Instance {
   size_t workspace_size(HostValues arguments);
   void prepare(HostValues arguments, void* stream);
   void launch(const kc_call& call);
-  // Waits for the last call.
+  // These two wait for the last call.
   const Report& report();
+  void require_no_fault();
+  const States& states() const { return states_; }
   double progress() const { return progress_.load(std::memory_order_relaxed); }
 
   // For timing the parts of the last call.
@@ -55,10 +56,13 @@ class Instance {
   Schedule schedule_for_shapes(HostValues arguments);
   bool is_prepared_for_arguments() const;
   bool can_reuse_schedule(const MemoryLimits& limits) const;
+  MemoryLimits limits_for(const kc_call& call);
   void schedule_call(const kc_call& call);
+  void* finished_stream() const;
+  void require_sound_derivations(void* stream) const;
   void derive(void* stream);
   std::byte* base_of(const Placed& placed, std::byte* workspace);
-  void run(ScheduledLaunch& scheduled, std::byte* workspace, void* stream);
+  void run(ScheduledLaunch& scheduled, std::byte* workspace, const CounterSets& counters, void* stream);
   void record(const plan::Launch& step, const kc_launch_record& record);
 
   std::shared_ptr<const Function> function_;
@@ -66,7 +70,9 @@ class Instance {
   Variants variants_;
   InstanceMemory memory_;
   uint64_t limit_;
-  std::shared_ptr<void> counters_;
+  CounterSets counters_;
+  CounterSets derived_counters_;  // they last as long as what was derived
+  States states_;
   std::optional<std::vector<Given>> prepared_arguments_;
   Decisions prepared_decisions_;
 

@@ -1,7 +1,6 @@
 #include "runtime/scheduler.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <optional>
 #include <ranges>
@@ -12,31 +11,29 @@
 #include "runtime/plan/element.hpp"
 #include "runtime/tile_sizes.hpp"
 #include "runtime/types.hpp"
+#include "runtime/views.hpp"
 
 namespace kernelc::runtime {
 namespace {
 
 using plan::ValueId;
 using Memory = Placed::Memory;
+using Value = Values::Value;
 
-class Scheduler : plan::Environment {
+class Scheduler {
  public:
   // How much is left to decide: everything; everything, but nothing may be kept for a bound argument; or nothing.
   enum class Freedom { kAll, kNothingKept, kNone };
 
   Scheduler(const Function& function, std::span<const Given> arguments, std::span<const Given> results,
-            MemoryLimits limits = {}, Freedom freedom = Freedom::kAll)
+            MemoryLimits limits, Freedom freedom)
       : function_(function),
         body_(function.body()),
         arguments_(arguments),
         results_(results),
         limits_(std::move(limits)),
-        freedom_(freedom) {
-    values_.resize(body_.values.size());
-    for (size_t i = 0; i < arguments.size(); ++i) {
-      values_[body_.arguments[i].value] = {{arguments[i].operand, Memory::kArgument, i}};
-    }
-  }
+        freedom_(freedom),
+        values_(function, arguments, freedom != Freedom::kNothingKept) {}
 
   // Returns whether it fits. If not, the schedule is the smallest that was tried.
   bool schedule(Schedule& made) {
@@ -46,52 +43,19 @@ class Scheduler : plan::Environment {
       for (const auto& [level, remark] : remarks_) function_.device().context().log().write(level, remark);
     }
     schedule_.workspace_bytes = arena_.peak();
+    schedule_.scalars = values_.scalars_read();
     made = std::move(schedule_);
     return fitted;
   }
 
-  std::vector<kc_operand> result_shapes() {
-    for (const plan::Step& step : body_.steps) {
-      if (const auto* require = std::get_if<plan::Require>(&step.action)) run(*require);
-      if (const auto* allocate = std::get_if<plan::Allocate>(&step.action)) give_shape(*allocate);
-      if (const auto* view = std::get_if<plan::View>(&step.action)) run(*view);
-    }
-    std::vector<kc_operand> shapes;
-    shapes.reserve(body_.results.size());
-    for (const plan::Parameter& result : body_.results) shapes.push_back(values_[result.value].operand);
-    return shapes;
-  }
-
  private:
-  struct Value : Placed {
-    std::array<int64_t, KC_PLUGIN_MAX_RANK> origin{};
-  };
-
-  int64_t extent(ValueId value, int32_t axis) const override { return values_[value].operand.shape[axis]; }
-  int64_t origin(ValueId value, int32_t axis) const override { return values_[value].origin.at(axis); }
-  double figure(const std::string& name) const override {
-    const auto found = function_.figures().figures.find(name);
-    if (found == function_.figures().figures.end())
-      fail(KC_ERROR_INVALID_PROGRAM, "no device has a figure '{}'", name);
-    return found->second;
-  }
-
-  int64_t size(const plan::Expression& expression) const {
-    const double value = plan::evaluate(expression, *this);
-    if (value >= 0 && value <= 0x1p53) return static_cast<int64_t>(value);
-    fail(KC_ERROR_INVALID_VALUE, "@{} meets a size that is out of range: {}", body_.name, value);
-  }
-
   bool fits() const {
     const auto is_allowed = [&](const Derivation& derivation) {
       return !limits_.derivations || std::ranges::count(*limits_.derivations, derivation.step) > 0;
     };
-    return arena_.peak() <= limits_.workspace && arena_.peak() + schedule_.total_bytes() <= limits_.total &&
+    return !outgrown_ && arena_.peak() <= limits_.workspace &&
+           arena_.peak() + schedule_.total_bytes() <= limits_.total &&
            std::ranges::all_of(schedule_.derivations, is_allowed);
-  }
-
-  bool is_bound(ValueId id) const {
-    return values_[id].memory == Memory::kArgument && arguments_[values_[id].index].bound;
   }
 
   void run(const plan::Step& step) {
@@ -108,33 +72,23 @@ class Scheduler : plan::Environment {
     arena_.rewind(before);
   }
 
-  std::string show(const plan::Require::Shown& shown) const {
-    const Value& value = values_[shown.value];
-    const std::string source = value.memory == Memory::kArgument ? arguments_[value.index].origin : "";
-    return fmt::format("{} is {}{}", shown.role, shape_text(shape_of(value.operand)),
-                       source.empty() ? "" : fmt::format(" ({})", source));
-  }
+  void run(const plan::Require& step) const { values_.run(step); }
+  void run(const plan::View& step) { values_.run(step); }
+  void run(const plan::Broadcast& step) { values_.run(step); }
+  void run(const plan::Part& step) { values_.run(step); }
 
-  void run(const plan::Require& step) const {
-    if (size(step.left) == size(step.right)) return;
-    std::string message = step.message;
-    for (size_t i = 0; i < step.shown.size(); ++i) {
-      message += i == 0 ? ": " : i + 1 == step.shown.size() ? " and " : ", ";
-      message += show(step.shown[i]);
+  void run(const plan::Reshape& step) {
+    if (values_.try_reshape(step, step.source)) return;
+    run(step.copy);
+    if (step.copy.empty() || !values_.try_reshape(step, std::get<plan::Launch>(step.copy[0].action).outputs[0])) {
+      values_.refuse_plan("reshapes a tensor that can't be viewed so");
     }
-    throw Error(KC_ERROR_INVALID_VALUE, message);
-  }
-
-  Value& give_shape(const plan::Allocate& step) {
-    const plan::Type& type = body_.values[step.value];
-    Value& value = values_[step.value] = {{{sizeof(kc_operand), type.kind, type.element, type.rank}}};
-    for (int axis = 0; axis < type.rank; ++axis) value.operand.shape[axis] = size(step.shape[axis]);
-    return value;
   }
 
   void place_result(size_t index, Value& value) const {
     value.memory = Memory::kResult;
     value.index = index;
+    make_row_major(value.operand);
     if (results_.empty()) return;
     const kc_operand& given = results_[index].operand;
     if (!std::ranges::equal(shape_of(given), shape_of(value.operand))) {
@@ -147,49 +101,50 @@ class Scheduler : plan::Environment {
   size_t take(const void* step, size_t bytes) {
     // What is kept must lie the same way in every schedule.
     if (deriving_) return arena_.take(bytes);
-    if (freedom_ == Freedom::kNone) return arena_.take_at(limits_.known_to_fit->offsets.at(step), bytes);
+    if (freedom_ == Freedom::kNone) {
+      // A size that is a difference, or follows a scalar, can grow although no shape has.
+      const auto room = limits_.known_to_fit->rooms.find(step);
+      if (room != limits_.known_to_fit->rooms.end() && bytes <= room->second.bytes)
+        return arena_.take_at(room->second.offset, bytes);
+      outgrown_ = true;
+    }
     const size_t offset = arena_.take(bytes);
-    schedule_.decisions.offsets.try_emplace(step, offset);
+    schedule_.decisions.rooms.try_emplace(step, Decisions::Room{offset, bytes});
     return offset;
   }
 
   void run(const plan::Allocate& step) {
-    Value& value = give_shape(step);
+    Value& value = values_.give_shape(step);
+    const auto result = std::ranges::find(body_.results, step.value, &plan::Parameter::value);
+    if (result != body_.results.end()) return place_result(result - body_.results.begin(), value);
     size_t bytes = 0;
     if (value.operand.kind == KC_OPERAND_OPAQUE) {
       call_plugin(function_.device().table().opaque_size, function_.module(), step.op, step.output, &value.operand,
                   &bytes);
     } else {
-      bytes = make_row_major(value.operand);
+      bytes = lay_out(value.operand, step.order, step.row_multiple);
     }
-    const auto result = std::ranges::find(body_.results, step.value, &plan::Parameter::value);
-    if (result != body_.results.end()) return place_result(result - body_.results.begin(), value);
     value.offset = static_cast<int64_t>(take(&step, bytes));
   }
 
-  void run(const plan::Release& step) { arena_.give_back(values_[step.value].offset); }
+  void run(const plan::Release& step) {
+    if (values_[step.value].memory == Memory::kWorkspace) arena_.give_back(values_[step.value].offset);
+  }
 
-  void run(const plan::View& step) {
-    const Value& source = values_[step.source];
-    Value& view = values_[step.value] = source;
-    view.operand.rank = static_cast<int32_t>(step.axes.size());
-    for (size_t axis = 0; axis < step.axes.size(); ++axis) {
-      const int32_t from = step.axes[axis];
-      view.operand.shape[axis] = from == plan::kNoAxis ? 1 : source.operand.shape[from];
-      view.operand.strides[axis] = from == plan::kNoAxis ? 0 : source.operand.strides[from];
-      view.origin.at(axis) = from == plan::kNoAxis ? 0 : source.origin.at(from);
-    }
+  bool has_nothing_to_write(const plan::Launch& step) {
+    auto tensors = step.outputs |
+                   std::views::filter([&](ValueId id) { return values_[id].operand.kind == KC_OPERAND_TENSOR; });
+    return !tensors.empty() &&
+           std::ranges::all_of(tensors, [&](ValueId id) { return is_empty(values_[id].operand); });
   }
 
   void run(const plan::Launch& step) {
-    const auto has_nothing_to_write = [&](ValueId output) {
-      return values_[output].operand.kind == KC_OPERAND_TENSOR && is_empty(values_[output].operand);
-    };
-    if (std::ranges::any_of(step.outputs, has_nothing_to_write)) return;
+    if (has_nothing_to_write(step)) return;
     ScheduledLaunch& scheduled = schedule_.launches.emplace_back(ScheduledLaunch{&step});
     for (const ValueId input : step.inputs) scheduled.operands.push_back(values_[input]);
     for (const ValueId output : step.outputs) scheduled.operands.push_back(values_[output]);
-    for (const plan::Expression& parameter : step.parameters) scheduled.parameters.push_back(size(parameter));
+    for (const plan::Expression& parameter : step.parameters)
+      scheduled.parameters.push_back(values_.integer(parameter));
     for (Placed& placed : scheduled.operands) placed.operand.data = nullptr;
 
     std::vector<const kc_operand*> pointers;
@@ -207,8 +162,12 @@ class Scheduler : plan::Environment {
   void run(const plan::Once& step) {
     // Later tiles find its values as the first left them.
     if (std::ranges::count(schedule_.derivations, &step, &Derivation::step) > 0) return;
-    if (!is_bound(step.source))
-      fail(KC_ERROR_INVALID_PROGRAM, "the plan of @{} keeps what isn't bound", body_.name);
+    if (!values_.is_bound(step.source) ||
+        (freedom_ == Freedom::kNone && !limits_.known_to_fit->kept.contains(&step))) {
+      if (is_bound_by_host(step.source)) remark_on_not_keeping(values_[step.source]);
+      return run(step.steps);
+    }
+    schedule_.decisions.kept.insert(&step);
     deriving_ = true;
     Arena workspace = std::exchange(arena_, {});
     std::vector<ScheduledLaunch> each_call = std::exchange(schedule_.launches, {});
@@ -223,6 +182,16 @@ class Scheduler : plan::Environment {
     schedule_.derivations.push_back({&step, values_[step.source].index,
                                      std::exchange(arena_, std::move(workspace)).peak(),
                                      std::exchange(schedule_.launches, std::move(each_call))});
+  }
+
+  bool is_bound_by_host(ValueId id) {
+    return values_[id].memory == Memory::kArgument && arguments_[values_[id].index].bound;
+  }
+
+  void remark_on_not_keeping(const Value& source) {
+    remarks_.emplace_back(KC_LOG_WARNING,
+                          fmt::format("@{} has no room to keep what it derives from '{}', so every call derives it",
+                                      body_.name, body_.arguments[source.index].name));
   }
 
   // What must be undone when an attempt doesn't fit.
@@ -248,9 +217,9 @@ class Scheduler : plan::Environment {
     if (freedom_ == Freedom::kNone) return run_scoped(limits_.known_to_fit->alternatives.at(&step)->steps);
     std::vector<std::pair<double, const plan::Select::Alternative*>> by_cost;
     for (const plan::Select::Alternative& alternative : step.alternatives) {
-      if (alternative.bound && !is_bound(*alternative.bound)) continue;
+      if (alternative.bound && !is_bound_by_host(*alternative.bound)) continue;
       // A unit that the device lacks has a rate of 0, which gives NaN when there is no work.
-      const double seconds = plan::evaluate(alternative.seconds, *this);
+      const double seconds = values_.real(alternative.seconds);
       by_cost.emplace_back(std::isnan(seconds) ? INFINITY : seconds, &alternative);
     }
     std::ranges::sort(by_cost);
@@ -312,7 +281,7 @@ class Scheduler : plan::Environment {
   void run_tiles(const plan::Tile& step) {
     std::vector<Range> ranges;
     for (const plan::Tile::Axis& axis : step.axes) {
-      const int64_t extent = size(axis.extent);
+      const int64_t extent = values_.size(axis.extent);
       if (extent == 0 && !axis.reduction) return;
       ranges.push_back({extent, tile_sizes_->size(axis, extent)});
     }
@@ -337,9 +306,8 @@ class Scheduler : plan::Environment {
     for (size_t axis = 0; axis < slice.axes.size(); ++axis) {
       if (slice.axes[axis] == plan::kNoAxis) continue;
       const Range& range = ranges[slice.axes[axis]];
-      if (range.extent != value.operand.shape[axis]) {
-        fail(KC_ERROR_INVALID_PROGRAM, "the plan of @{} tiles operands that don't fit each other", body_.name);
-      }
+      if (range.extent != value.operand.shape[axis])
+        values_.refuse_plan("tiles operands that don't fit each other");
       value.operand.shape[axis] = std::min(range.size, range.extent - range.start);
       value.origin.at(axis) = range.start;
       value.offset += range.start * value.operand.strides[axis] * plan::info_of(value.operand.element).bytes;
@@ -353,14 +321,38 @@ class Scheduler : plan::Environment {
   MemoryLimits limits_;
   Freedom freedom_;
 
-  std::vector<Value> values_;
+  Values values_;
   Arena arena_;
   Schedule schedule_;                    // its workspace_bytes stay 0 until the end
   std::optional<TileSizes> tile_sizes_;  // while inside a Tile step
   bool first_tile_only_ = false;
   bool deriving_ = false;
+  bool outgrown_ = false;                                      // a buffer is larger than what was settled for it
   std::vector<std::pair<kc_log_level, std::string>> remarks_;  // logged only if this schedule is taken
 };
+
+bool schedule_within(const Function& function, std::span<const Given> arguments, std::span<const Given> results,
+                     const MemoryLimits& limits, Schedule& schedule) {
+  using Freedom = Scheduler::Freedom;
+  const auto attempt = [&](Freedom freedom) {
+    return Scheduler(function, arguments, results, limits, freedom).schedule(schedule);
+  };
+  // A select can't see that what it keeps will starve a later op.
+  return attempt(Freedom::kAll) || (limits.known_to_fit != nullptr && attempt(Freedom::kNone)) ||
+         (!schedule.derivations.empty() && attempt(Freedom::kNothingKept));
+}
+
+void give_shapes(const plan::Steps& steps, Values& values) {
+  for (const plan::Step& step : steps) {
+    std::visit(
+        [&](const auto& action) {
+          if constexpr (requires { values.run(action); }) values.run(action);
+          if constexpr (requires { values.give_shape(action); }) values.give_shape(action);
+        },
+        step.action);
+    if (const auto* once = std::get_if<plan::Once>(&step.action)) give_shapes(once->steps, values);
+  }
+}
 
 }  // namespace
 
@@ -372,21 +364,26 @@ size_t Schedule::total_bytes() const {
 
 Schedule make_schedule(const Function& function, std::span<const Given> arguments, std::span<const Given> results,
                        const MemoryLimits& limits) {
-  using Freedom = Scheduler::Freedom;
   Schedule schedule;
-  const auto attempt = [&](Freedom freedom) {
-    return Scheduler(function, arguments, results, limits, freedom).schedule(schedule);
-  };
-  if (attempt(Freedom::kAll)) return schedule;
-  if (limits.known_to_fit != nullptr && attempt(Freedom::kNone)) return schedule;
-  // A select can't see that what it keeps will starve a later op.
-  if (!schedule.derivations.empty() && attempt(Freedom::kNothingKept)) return schedule;
+  if (schedule_within(function, arguments, results, limits, schedule)) return schedule;
   fail(KC_ERROR_OUT_OF_MEMORY, "@{} needs a workspace of at least {} for these shapes, but the limit is {}",
        function.body().name, size_text(schedule.workspace_bytes), size_text(limits.workspace));
 }
 
+std::optional<Schedule> try_schedule(const Function& function, std::span<const Given> arguments,
+                                     std::span<const Given> results, const MemoryLimits& limits) {
+  Schedule schedule;
+  if (!schedule_within(function, arguments, results, limits, schedule)) return std::nullopt;
+  return schedule;
+}
+
 std::vector<kc_operand> result_shapes(const Function& function, std::span<const Given> arguments) {
-  return Scheduler(function, arguments, {}).result_shapes();
+  Values values(function, arguments, true);
+  give_shapes(function.body().steps, values);
+  std::vector<kc_operand> shapes;
+  shapes.reserve(function.results().size());
+  for (const plan::Parameter& result : function.body().results) shapes.push_back(values[result.value].operand);
+  return shapes;
 }
 
 void describe_launch(const ScheduledLaunch& scheduled, std::vector<const kc_operand*>& pointers,

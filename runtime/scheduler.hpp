@@ -4,23 +4,14 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
-#include "runtime/binding.hpp"
 #include "runtime/tile_sizes.hpp"
+#include "runtime/values.hpp"
 
 namespace kernelc::runtime {
-
-// An operand whose address is not known yet, so that a schedule can serve every call with the same shapes.
-struct Placed {
-  enum class Memory { kWorkspace, kArgument, kResult, kDerived };
-
-  kc_operand operand{};
-  Memory memory = Memory::kWorkspace;
-  size_t index = 0;    // of the argument, the result or the derivation
-  int64_t offset = 0;  // in bytes
-};
 
 struct ScheduledLaunch {
   const plan::Launch* step;
@@ -41,9 +32,14 @@ struct Derivation {
 // What a schedule settled. Taken over as they are, these suit any smaller shapes in no more memory. Settling afresh
 // may not: a buffer that just fitted in a gap no longer does when the gap has shrunk.
 struct Decisions {
+  struct Room {
+    size_t offset;
+    size_t bytes;
+  };
   std::map<const plan::Select*, const plan::Select::Alternative*> alternatives;
   std::map<const plan::Tile*, TileSizes> tiles;
-  std::map<const void*, size_t> offsets;  // of each Allocate, and of each Launch's scratch, in its first tile
+  std::set<const plan::Once*> kept;
+  std::map<const void*, Room> rooms;  // of each Allocate, and of each Launch's scratch, in its first tile
 };
 
 struct Schedule {
@@ -51,6 +47,7 @@ struct Schedule {
   std::vector<Derivation> derivations;
   std::vector<ScheduledLaunch> launches;
   size_t workspace_bytes = 0;
+  std::map<size_t, uint64_t> scalars;  // by argument, those that it depends on
 
   size_t total_bytes() const;  // derived memory included
 };
@@ -69,6 +66,10 @@ struct MemoryLimits {
 // With no results, they are taken to be row-major. Throws KC_ERROR_OUT_OF_MEMORY if no tiling fits the limits.
 Schedule make_schedule(const Function& function, std::span<const Given> arguments, std::span<const Given> results,
                        const MemoryLimits& limits);
+
+// The same, but gives nothing if none fits.
+std::optional<Schedule> try_schedule(const Function& function, std::span<const Given> arguments,
+                                     std::span<const Given> results, const MemoryLimits& limits);
 
 std::vector<kc_operand> result_shapes(const Function& function, std::span<const Given> arguments);
 

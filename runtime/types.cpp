@@ -54,9 +54,26 @@ std::string type_text(DLDataType type) {
   return fmt::format("DLPack type (code {}, bits {}, lanes {})", type.code, type.bits, type.lanes);
 }
 
-std::string type_text(const plan::Type& type, std::span<const int64_t> shape) {
+plan::Type declared_type(const plan::Function& function, const plan::Parameter& parameter) {
+  const plan::Type& type = function.values[parameter.entries.value_or(parameter.value)];
+  const auto rank = static_cast<int32_t>(parameter.shape.size());
+  if (type.kind == KC_OPERAND_SPARSE) return {KC_OPERAND_SPARSE, KC_ELEMENT_I1, rank};
+  return {parameter.entries || parameter.pattern ? KC_OPERAND_SPARSE : type.kind, type.element, rank};
+}
+
+std::string filled_in(std::string message, std::string_view mark, int64_t number) {
+  for (size_t at = message.find(mark); at != std::string::npos; at = message.find(mark, at)) {
+    message.replace(at, mark.size(), std::to_string(number));
+  }
+  return message;
+}
+
+std::string type_text(const plan::Function& function, const plan::Parameter& parameter) {
+  const plan::Type type = declared_type(function, parameter);
+  const std::vector<int64_t>& shape = parameter.shape;
   const std::string_view element = plan::info_of(type.element).name;
   if (type.kind == KC_OPERAND_SCALAR) return std::string(element);
+  if (type.kind == KC_OPERAND_SPARSE) return fmt::format("!kc.sparse<{}x{}>", shape_text(shape), element);
   return shape.empty() ? fmt::format("tensor<{}>", element)
                        : fmt::format("tensor<{}x{}>", shape_text(shape), element);
 }

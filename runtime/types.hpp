@@ -17,7 +17,11 @@ bool is_type(DLDataType type, kc_element element);
 // "f32", for any DLPack type that the IR has.
 std::string type_text(DLDataType type);
 // "tensor<?x4xf64>"
-std::string type_text(const plan::Type& type, std::span<const int64_t> shape);
+std::string type_text(const plan::Function& function, const plan::Parameter& parameter);
+// The type that the signature gives a parameter. A sparse one has the rank of its declared shape.
+plan::Type declared_type(const plan::Function& function, const plan::Parameter& parameter);
+// A plan's message, with the number wherever the mark stands.
+std::string filled_in(std::string message, std::string_view mark, int64_t number);
 // "?x4"
 std::string shape_text(std::span<const int64_t> shape);
 

@@ -1,2 +1,3 @@
-add_library(kernelc_backend_common STATIC ops.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(kernelc_backend_common STATIC ${sources})
 target_link_libraries(kernelc_backend_common PUBLIC kernelc_plugin_abi kernelc_numerics fmt::fmt)

@@ -9,9 +9,9 @@ function(kernelc_add_cpu_path path layer)
   target_link_libraries(kernelc_cpu_${path} PRIVATE kernelc_plugin_abi)
 endfunction()
 
-add_library(kernelc_cpu_core STATIC
-  copy.cpp fallback.cpp gemm.cpp layout.cpp machine.cpp memory.cpp module.cpp product.cpp reconstruct.cpp scale.cpp
-  split.cpp summarize.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/plugin.cpp$")
+add_library(kernelc_cpu_core STATIC ${sources})
 target_link_libraries(kernelc_cpu_core PUBLIC kernelc_backend_common OpenMP::OpenMP_CXX)
 
 kernelc_add_cpu_path(portable portable)

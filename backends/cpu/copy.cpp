@@ -1,6 +1,7 @@
 // The op `copy`: a strided tensor of any rank and element, to another.
 #include <cstring>
 
+#include "backends/common/row_ops.hpp"
 #include "backends/cpu/step.hpp"
 
 namespace kernelc::cpu {
@@ -16,9 +17,9 @@ void copy_elements(char* to, int64_t to_step, const char* from, int64_t from_ste
   for (int64_t i = 0; i < count; ++i) std::memmove(to + i * to_step * kBytes, from + i * from_step * kBytes, Bytes);
 }
 
-class Copy : public Step {
+class Copy : public StepOf<backends::CopyOp> {
  public:
-  using Step::Step;
+  using StepOf::StepOf;
 
   // A task is a run along the last axis.
   void run(const kc_launch& launch) const override {
@@ -55,7 +56,7 @@ class Copy : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_copy(const Machine& machine, const backends::PlanOp& op) {
+std::unique_ptr<Step> make_copy(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<Copy>(machine, op);
 }
 

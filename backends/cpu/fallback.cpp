@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "backends/cpu/block_product.hpp"
+#include "backends/cpu/fp64_step.hpp"
 #include "backends/cpu/layout.hpp"
-#include "backends/cpu/step.hpp"
 #include "numerics/long_accumulator.hpp"
 
 namespace kernelc::cpu {
@@ -153,9 +153,9 @@ void accumulate_column(const Block& block, int64_t j, const Rows& rows, bool rou
   }
 }
 
-class Fallback : public Step {
+class Fallback : public Fp64Step {
  public:
-  using Step::Step;
+  using Fp64Step::Fp64Step;
 
   size_t scratch_size(const kc_launch& launch) const override { return team_for(launch).scratch_bytes(); }
 
@@ -205,7 +205,7 @@ class Fallback : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_fallback(const Machine& machine, const backends::PlanOp& op) {
+std::unique_ptr<Step> make_fallback(const Machine& machine, const backends::Fp64Op& op) {
   return std::make_unique<Fallback>(machine, op);
 }
 

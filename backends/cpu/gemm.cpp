@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "backends/cpu/block_product.hpp"
-#include "backends/cpu/step.hpp"
+#include "backends/cpu/fp64_step.hpp"
 
 namespace kernelc::cpu {
 namespace {
@@ -23,9 +23,9 @@ struct Room {
   int64_t doubles() const { return (a_rows + b_rows) * run_terms + partial_side * partial_side; }
 };
 
-class Gemm : public Step {
+class Gemm : public Fp64Step {
  public:
-  using Step::Step;
+  using Fp64Step::Fp64Step;
 
   size_t scratch_size(const kc_launch& launch) const override { return team_for(launch).scratch_bytes(); }
 
@@ -154,7 +154,7 @@ class Gemm : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_gemm(const Machine& machine, const backends::PlanOp& op) {
+std::unique_ptr<Step> make_gemm(const Machine& machine, const backends::Fp64Op& op) {
   return std::make_unique<Gemm>(machine, op);
 }
 

@@ -5,37 +5,66 @@
 
 #include <algorithm>
 
+#include "backends/cpu/fp64_step.hpp"
+
 namespace kernelc::cpu {
+
+MakeStep make_copy;
+
 namespace {
 
-using backends::OpKind;
+using backends::Fp64Kind;
 
 struct Recipe {
-  OpKind kind;
-  std::string_view name;
+  std::string_view op;
   MakeStep* make;
 };
 
 constexpr Recipe kRecipes[] = {
-    {OpKind::kCopy, "copy", make_copy},
-    {OpKind::kGemm, "gemm_f64", make_gemm},
-    {OpKind::kSummarize, "residue_summarize", make_summarize},
-    {OpKind::kScale, "residue_scale", make_scale},
-    {OpKind::kSplit, "residue_split", make_split},
-    {OpKind::kProduct, "residue_product", make_product},
-    {OpKind::kReconstruct, "residue_reconstruct", make_reconstruct},
-    {OpKind::kFallback, "residue_fallback", make_fallback},
+    {"copy", make_copy},
+};
+
+struct Fp64Recipe {
+  Fp64Kind kind;
+  std::string_view name;
+  MakeFp64Step* make;
+};
+
+constexpr Fp64Recipe kFp64Recipes[] = {
+    {Fp64Kind::kGemm, "gemm_f64", make_gemm},
+    {Fp64Kind::kSummarize, "residue_summarize", make_summarize},
+    {Fp64Kind::kScale, "residue_scale", make_scale},
+    {Fp64Kind::kSplit, "residue_split", make_split},
+    {Fp64Kind::kProduct, "residue_product", make_product},
+    {Fp64Kind::kReconstruct, "residue_reconstruct", make_reconstruct},
+    {Fp64Kind::kFallback, "residue_fallback", make_fallback},
 };
 
 }  // namespace
 
-Module::Module(const Machine& machine, std::span<const backends::PlanOp> ops) {
+Module::Module(const Machine& machine, std::span<const plugin::Op> ops) {
   const DefaultArithmetic arithmetic;
-  for (const backends::PlanOp& op : ops) {
-    const Recipe& recipe = *std::ranges::find(kRecipes, op.kind, &Recipe::kind);
-    steps_.push_back(recipe.make(machine, op));
-    kernel_names_.push_back(fmt::format("{}_{}", recipe.name, machine.path.name));
+  for (const plugin::Op& op : ops) {
+    const auto* recipe = std::ranges::find(kRecipes, op.name(), &Recipe::op);
+    if (recipe != std::end(kRecipes)) {
+      add(machine, recipe->op, recipe->make(machine, op));
+    } else {
+      add(machine, backends::read_fp64_op(op));
+    }
   }
+}
+
+Module::Module(const Machine& machine, const backends::Fp64Op& op) { add(machine, op); }
+
+void Module::add(const Machine& machine, const backends::Fp64Op& op) {
+  const Fp64Recipe& recipe = *std::ranges::find(kFp64Recipes, op.kind, &Fp64Recipe::kind);
+  add(machine, recipe.name, recipe.make(machine, op));
+}
+
+void Module::add(const Machine& machine, std::string_view name, std::unique_ptr<Step> step) {
+  steps_.push_back(std::move(step));
+  kernel_names_.push_back(fmt::format("{}_{}", name, machine.path.name));
+  std::ranges::replace(kernel_names_.back(), '.', '_');
 }
 
 size_t Module::opaque_size(size_t op, size_t output, const kc_operand& operand) const {
@@ -57,7 +86,7 @@ void Module::launch(const kc_launch& launch, kc_launch_record& record) const {
 
 const Step& Module::step_for(const kc_launch& launch) const {
   const Step& step = *steps_.at(launch.op);
-  backends::check_shapes(step.op(), launch);
+  step.check_shapes(launch);
   return step;
 }
 

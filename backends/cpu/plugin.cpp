@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "backends/common/source_ops.hpp"
 #include "backends/cpu/memory.hpp"
 #include "backends/cpu/module.hpp"
 
@@ -16,13 +17,6 @@ constexpr std::string_view kArchitecture = "cpu";
 void require_architecture(std::string_view architecture) {
   if (architecture == kArchitecture) return;
   throw plugin::Failure(KC_PLUGIN_UNSUPPORTED, fmt::format("the cpu plugin can't take '{}'", architecture));
-}
-
-std::vector<backends::PlanOp> read_ops(std::string_view architecture, std::span<const plugin::Op> ops) {
-  require_architecture(architecture);
-  std::vector<backends::PlanOp> read;
-  for (const plugin::Op& op : ops) read.push_back(backends::read_plan_op(op));
-  return read;
 }
 
 // Every launch is complete on return, so streams mean nothing here.
@@ -40,8 +34,8 @@ class Device : public plugin::Device {
   void synchronize(void*) override {}
 
   std::unique_ptr<plugin::Module> load(const kc_load_request& request) override {
-    return std::make_unique<Module>(machine_,
-                                    read_ops(request.architecture, plugin::ops_of(request.ops, request.op_count)));
+    require_architecture(request.architecture);
+    return std::make_unique<Module>(machine_, plugin::ops_of(request.ops, request.op_count));
   }
 
  private:
@@ -55,7 +49,10 @@ class Backend : public plugin::Backend {
     static constexpr kc_unit kInt8{sizeof(kc_unit), "int8", "int8", 0.8, 30};
     // Its digits are small integers here. 24 bits gives the moduli that Blackwell and the f16 units use.
     static constexpr kc_unit kFp8{sizeof(kc_unit), "fp8", "int8", 0.8, 24};
-    static constexpr const kc_unit* kUnits[] = {&kFp64, &kInt8, &kFp8};
+    // Narrower factors are widened to f32, so no scaling recipe is any faster, and none is offered to "auto".
+    static constexpr kc_unit kF32{sizeof(kc_unit), "f32", "scalar", 0.85, 24};
+    static constexpr kc_unit kF16{sizeof(kc_unit), "f16", "scalar", 0.85, 24};
+    static constexpr const kc_unit* kUnits[] = {&kFp64, &kInt8, &kFp8, &kF32, &kF16};
     static constexpr kc_target_traits kTraits{sizeof(kc_target_traits), kUnits, std::size(kUnits)};
     require_architecture(architecture);
     return kTraits;
@@ -68,7 +65,8 @@ class Backend : public plugin::Backend {
 
   std::vector<plugin::File> compile(const plugin::Host&, std::string_view architecture,
                                     std::span<const plugin::Op> ops) const override {
-    read_ops(architecture, ops);
+    require_architecture(architecture);
+    const Module checked(detect_machine(1), ops);
     return {};
   }
 

@@ -1,7 +1,7 @@
 // The op `residue.product`: the digits' products, reduced as each tile leaves the registers. A task is one block of
 // the result, for one modulus or one of the guard's planes.
+#include "backends/cpu/fp64_step.hpp"
 #include "backends/cpu/layout.hpp"
-#include "backends/cpu/step.hpp"
 #include "numerics/digits.hpp"
 
 namespace kernelc::cpu {
@@ -140,9 +140,9 @@ class Multiplier {
   int64_t terms_;
 };
 
-class Product : public Step {
+class Product : public Fp64Step {
  public:
-  using Step::Step;
+  using Fp64Step::Fp64Step;
 
   size_t opaque_size(size_t /*output*/, const kc_operand& operand) const override {
     return Residues(operand, kernels_, op_.scheme).bytes();
@@ -194,7 +194,7 @@ class Product : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_product(const Machine& machine, const backends::PlanOp& op) {
+std::unique_ptr<Step> make_product(const Machine& machine, const backends::Fp64Op& op) {
   return std::make_unique<Product>(machine, op);
 }
 

@@ -2,8 +2,8 @@
 #include <bit>
 #include <vector>
 
+#include "backends/cpu/fp64_step.hpp"
 #include "backends/cpu/layout.hpp"
-#include "backends/cpu/step.hpp"
 #include "numerics/guard.hpp"
 #include "numerics/reconstruction.hpp"
 
@@ -132,9 +132,9 @@ class Rebuilder {
   float tolerance_;
 };
 
-class Reconstruct : public Step {
+class Reconstruct : public Fp64Step {
  public:
-  Reconstruct(const Machine& machine, const backends::PlanOp& op) : Step(machine, op) {
+  Reconstruct(const Machine& machine, const backends::Fp64Op& op) : Fp64Step(machine, op) {
     for (int count = 1; count <= op.scheme.count; ++count) {
       const Basis basis = numerics::make_basis(op.scheme, count);
       bases_.push_back({basis, to_limbs(op.scheme, count, basis)});
@@ -172,7 +172,7 @@ class Reconstruct : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_reconstruct(const Machine& machine, const backends::PlanOp& op) {
+std::unique_ptr<Step> make_reconstruct(const Machine& machine, const backends::Fp64Op& op) {
   return std::make_unique<Reconstruct>(machine, op);
 }
 

@@ -1,8 +1,8 @@
 // The op `residue.scale`: chooses the moduli, and each row's scale.
 #include <mutex>
 
+#include "backends/cpu/fp64_step.hpp"
 #include "backends/cpu/layout.hpp"
-#include "backends/cpu/step.hpp"
 
 namespace kernelc::cpu {
 namespace {
@@ -10,9 +10,9 @@ namespace {
 using numerics::Demand;
 using numerics::RowSummary;
 
-class Scale : public Step {
+class Scale : public Fp64Step {
  public:
-  using Step::Step;
+  using Fp64Step::Fp64Step;
 
   size_t opaque_size(size_t output, const kc_operand& operand) const override {
     return output == 0 ? sizeof(numerics::Choice) : Scales(operand).bytes();
@@ -76,7 +76,7 @@ class Scale : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_scale(const Machine& machine, const backends::PlanOp& op) {
+std::unique_ptr<Step> make_scale(const Machine& machine, const backends::Fp64Op& op) {
   return std::make_unique<Scale>(machine, op);
 }
 

@@ -1,8 +1,8 @@
 // The op `residue.split`: a factor's digits for every chosen modulus, in one pass over it.
 #include <vector>
 
+#include "backends/cpu/fp64_step.hpp"
 #include "backends/cpu/layout.hpp"
-#include "backends/cpu/step.hpp"
 #include "numerics/digits.hpp"
 
 namespace kernelc::cpu {
@@ -37,9 +37,9 @@ std::vector<Word> digit_table(int modulus, int radix, int limit, bool is_signed)
   return table;
 }
 
-class Split : public Step {
+class Split : public Fp64Step {
  public:
-  Split(const Machine& machine, const backends::PlanOp& op) : Step(machine, op), tables_(op.scheme.count) {
+  Split(const Machine& machine, const backends::Fp64Op& op) : Fp64Step(machine, op), tables_(op.scheme.count) {
     const numerics::Scheme& scheme = op.scheme;
     for (int i = 0; i < scheme.count; ++i) {
       const int modulus = scheme.moduli[i];
@@ -107,7 +107,7 @@ class Split : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_split(const Machine& machine, const backends::PlanOp& op) {
+std::unique_ptr<Step> make_split(const Machine& machine, const backends::Fp64Op& op) {
   return std::make_unique<Split>(machine, op);
 }
 

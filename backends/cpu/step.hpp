@@ -7,7 +7,7 @@
 #include <cfenv>
 #include <memory>
 
-#include "backends/common/ops.hpp"
+#include "backends/common/checks.hpp"
 #include "backends/cpu/machine.hpp"
 
 namespace kernelc::cpu {
@@ -15,31 +15,35 @@ namespace kernelc::cpu {
 // One op of a plan, on one machine. Its functions have the contracts of kc_plugin's.
 class Step {
  public:
-  Step(const Machine& machine, const backends::PlanOp& op)
-      : machine_(machine), kernels_(*machine.path.kernels), op_(op) {}
+  explicit Step(const Machine& machine) : machine_(machine), kernels_(*machine.path.kernels) {}
   virtual ~Step() = default;
 
-  const backends::PlanOp& op() const { return op_; }
+  // The others are called only with a launch that has passed this.
+  virtual void check_shapes(const kc_launch& launch) const = 0;
   virtual size_t opaque_size(size_t /*output*/, const kc_operand& /*operand*/) const { return 0; }
   virtual size_t scratch_size(const kc_launch& /*launch*/) const { return 0; }
   virtual void run(const kc_launch& launch) const = 0;
 
  protected:
-  // Of an op whose last input is c, if it has one, and whose first output is the result.
-  Destination destination(const kc_launch& launch, int64_t batch) const {
-    const kc_operand& out = *launch.outputs[0];
-    const kc_operand& c = op_.epilogue.has_c ? *launch.inputs[launch.input_count - 1] : out;
-    return {op_.epilogue, matrix_of(c, batch), matrix_of(out, batch)};
-  }
-
   const Machine machine_;
   const Kernels& kernels_;
-  const backends::PlanOp op_;
 };
 
-using MakeStep = std::unique_ptr<Step>(const Machine& machine, const backends::PlanOp& op);
-MakeStep make_copy, make_gemm, make_summarize, make_scale, make_split, make_product, make_reconstruct,
-    make_fallback;
+// `Op` is one of the readers in backends/common.
+template <class Op>
+class StepOf : public Step {
+ public:
+  template <class Source>
+  StepOf(const Machine& machine, const Source& op) : Step(machine), op_(op) {}
+
+  void check_shapes(const kc_launch& launch) const override { op_.check_shapes(launch); }
+
+ protected:
+  const Op op_;
+};
+
+// Each op's file defines one, and module.cpp lists them.
+using MakeStep = std::unique_ptr<Step>(const Machine& machine, const plugin::Op& op);
 
 // While it lives, this thread rounds to nearest, keeps subnormals and traps nothing, whatever the host has set.
 class DefaultArithmetic {

@@ -1,8 +1,8 @@
 // The op `residue.summarize`: a numerics::RowSummary for each row, merged from runs of terms that fit in the cache.
 #include <algorithm>
 
+#include "backends/cpu/fp64_step.hpp"
 #include "backends/cpu/layout.hpp"
-#include "backends/cpu/step.hpp"
 
 namespace kernelc::cpu {
 namespace {
@@ -22,9 +22,9 @@ int top_of(double positive) {
 // A run's sums are below 2^38 units, so their rounding errors add up to far less than one.
 uint64_t bound_above(double sum) { return static_cast<int64_t>(sum) + 2; }
 
-class Summarize : public Step {
+class Summarize : public Fp64Step {
  public:
-  using Step::Step;
+  using Fp64Step::Fp64Step;
 
   size_t opaque_size(size_t /*output*/, const kc_operand& operand) const override {
     return operand.shape[0] * operand.shape[1] * sizeof(RowSummary);
@@ -88,7 +88,7 @@ class Summarize : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_summarize(const Machine& machine, const backends::PlanOp& op) {
+std::unique_ptr<Step> make_summarize(const Machine& machine, const backends::Fp64Op& op) {
   return std::make_unique<Summarize>(machine, op);
 }
 

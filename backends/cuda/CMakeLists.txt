@@ -5,13 +5,11 @@ add_custom_command(OUTPUT embedded_sources.cpp
           -P "${CMAKE_CURRENT_SOURCE_DIR}/embed_sources.cmake"
   DEPENDS embed_sources.cmake ${kernel_sources} COMMENT "Embedding the CUDA kernels' source" VERBATIM)
 
-add_library(kernelc_cuda STATIC
-  host/backend.cpp host/compile.cpp host/device.cpp host/driver.cpp host/index.cpp host/module.cpp host/nvrtc.cpp
-  host/tensor_map.cpp
-  ops/copy.cpp ops/fallback.cpp ops/gemm.cpp ops/operands.cpp ops/operation.cpp ops/product.cpp ops/reconstruct.cpp
-  ops/scale.cpp ops/scheme_tables.cpp ops/split.cpp ops/summarize.cpp ops/tiling.cpp
-  "${CMAKE_CURRENT_BINARY_DIR}/embedded_sources.cpp")
+file(GLOB sources CONFIGURE_DEPENDS host/*.cpp ops/*.cpp)
+add_library(kernelc_cuda STATIC ${sources} "${CMAKE_CURRENT_BINARY_DIR}/embedded_sources.cpp")
 target_link_libraries(kernelc_cuda PUBLIC kernelc_backend_common PRIVATE ${CMAKE_DL_LIBS})
+target_include_directories(kernelc_cuda SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
+target_compile_definitions(kernelc_cuda PRIVATE XXH_INLINE_ALL)
 # Only the toolkit's headers are used: its libraries are opened at run time.
 target_include_directories(kernelc_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 get_target_property(nvrtc_library CUDA::nvrtc IMPORTED_LOCATION)

@@ -12,8 +12,9 @@ using runtime::read_sized;
 
 namespace {
 
-const kc_parameter* parameter_at(const std::vector<kc_parameter>& parameters, size_t index) {
-  return index < parameters.size() ? &parameters[index] : nullptr;
+template <class Item>
+const Item* item_at(const std::vector<Item>& items, size_t index) {
+  return index < items.size() ? &items[index] : nullptr;
 }
 
 }  // namespace
@@ -30,11 +31,15 @@ size_t kc_function_argument_count(const kc_function* function) { return function
 size_t kc_function_result_count(const kc_function* function) { return function->object->results().size(); }
 
 const kc_parameter* kc_function_argument(const kc_function* function, size_t index) {
-  return parameter_at(function->object->arguments(), index);
+  return item_at(function->object->arguments(), index);
 }
 
 const kc_parameter* kc_function_result(const kc_function* function, size_t index) {
-  return parameter_at(function->object->results(), index);
+  return item_at(function->object->results(), index);
+}
+
+const kc_state* kc_function_state(const kc_function* function, size_t index) {
+  return item_at(function->object->states(), index);
 }
 
 kc_error* kc_function_describe(const kc_function* function, kc_bytes** json) {
@@ -80,6 +85,22 @@ kc_error* kc_instance_prepare(kc_instance* instance, const kc_value* arguments, 
 
 kc_error* kc_instance_launch(kc_instance* instance, const kc_call* call) {
   return guarded(__func__, {instance, call}, [&] { instance->object->launch(read_sized(call, "kc_call")); });
+}
+
+kc_error* kc_instance_status(kc_instance* instance) {
+  return guarded(__func__, {instance}, [&] { instance->object->require_no_fault(); });
+}
+
+kc_error* kc_instance_read_state(kc_instance* instance, const char* name, float* values, size_t length,
+                                 void* stream) {
+  return guarded(__func__, {instance, name, values},
+                 [&] { instance->object->states().read(name, {values, length}, stream); });
+}
+
+kc_error* kc_instance_write_state(kc_instance* instance, const char* name, const float* values, size_t length,
+                                  void* stream) {
+  return guarded(__func__, {instance, name, values},
+                 [&] { instance->object->states().write(name, {values, length}, stream); });
 }
 
 kc_error* kc_instance_report(kc_instance* instance, kc_bytes** json) {

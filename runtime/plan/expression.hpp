@@ -16,10 +16,15 @@ struct Expression {
     kExtent,  // of `value` along `axis`
     kOrigin,  // where the tile `value` starts along `axis` of the value that it was cut from
     kFigure,  // the device table's figure `name`
+    kScalar,  // the integer that the host gave for the scalar argument `value`
+    kBound,   // 1 if `value` is an argument that the host has bound, or a view of one, and else 0
     kAdd,
+    kSubtract,
     kMultiply,
     kDivide,
+    kFloorDivide,
     kMax,
+    kMin,
   };
 
   Kind kind = Kind::kConstant;
@@ -36,10 +41,16 @@ Expression constant(double number);
 Expression extent(ValueId value, int32_t axis);
 Expression origin(ValueId value, int32_t axis);
 Expression figure(std::string name);
+Expression scalar(ValueId argument);
+Expression bound(ValueId value);
 Expression operator+(Expression left, Expression right);
+Expression operator-(Expression left, Expression right);
 Expression operator*(Expression left, Expression right);
 Expression operator/(Expression left, Expression right);
+Expression floor_divide(Expression left, Expression right);
+Expression divide_up(Expression left, Expression right);
 Expression max(Expression left, Expression right);
+Expression min(Expression left, Expression right);
 
 // Supplies an expression's leaves.
 class Environment {
@@ -48,6 +59,8 @@ class Environment {
   virtual int64_t extent(ValueId value, int32_t axis) const = 0;
   virtual int64_t origin(ValueId value, int32_t axis) const = 0;
   virtual double figure(const std::string& name) const = 0;
+  virtual int64_t scalar(ValueId argument) const = 0;
+  virtual bool is_bound(ValueId value) const = 0;
 };
 
 double evaluate(const Expression& expression, const Environment& environment);

@@ -11,11 +11,12 @@
 namespace kernelc::plan {
 namespace {
 
-constexpr std::array<std::string_view, 8> kExpressionKinds{"constant", "extent", "origin", "figure",
-                                                           "+",        "*",      "/",      "max"};
+constexpr std::array<std::string_view, 13> kExpressionKinds{
+    "constant", "extent", "origin", "figure", "scalar", "bound", "+", "-", "*", "/", "//", "max", "min"};
 constexpr std::array<std::string_view, 4> kOperandKinds{"tensor", "opaque", "scalar", "sparse"};
-constexpr std::array<std::string_view, 8> kStepKinds{"require", "allocate", "release", "view",
-                                                     "launch",  "select",   "tile",    "once"};
+constexpr std::array<std::string_view, 4> kRelations{"equal", "at most", "equal or one", "multiple of"};
+constexpr std::array<std::string_view, 11> kStepKinds{"require", "allocate", "release", "view", "broadcast", "part",
+                                                      "reshape", "launch",   "select",  "tile", "once"};
 static_assert(kStepKinds.size() == std::variant_size_v<decltype(Step::action)>);
 
 template <size_t Count>
@@ -35,20 +36,26 @@ size_t index_in(const std::array<std::string_view, Count>& names, const Json& na
 
 KC_FIELDS(Op, name, attributes, inputs, outputs)
 KC_FIELDS(Require::Shown, role, value)
-KC_FIELDS(Require, left, right, message, shown)
-KC_FIELDS(Allocate, value, shape, op, output)
+KC_FIELDS(Require, left, right, message, shown, relation)
+KC_FIELDS(Allocate, value, shape, op, output, order, row_multiple)
 KC_FIELDS(Release, value)
 KC_FIELDS(View, value, source, axes)
-KC_FIELDS(Launch, op, inputs, outputs, parameters, location, counters, fp64)
+KC_FIELDS(Broadcast, value, source, shape)
+KC_FIELDS(Part, value, source, offsets, sizes, steps)
+KC_FIELDS(Reshape, value, source, shape, copy)
+KC_FIELDS(Launch, op, inputs, outputs, parameters, location, counters, fp64, scaling, bad_index, bad_offset)
 KC_FIELDS(Select::Alternative, label, bound, seconds, steps)
 KC_FIELDS(Select, alternatives)
 KC_FIELDS(Tile::Axis, extent, granule, reduction)
 KC_FIELDS(Tile::Slice, value, source, axes)
 KC_FIELDS(Tile, axes, slices, steps)
 KC_FIELDS(Once, source, steps)
-KC_FIELDS(Parameter, name, value, shape, alias)
-KC_FIELDS(SourceOp, name, attributes, inputs, location)
-KC_FIELDS(Function, name, values, arguments, results, steps, counter_sets, source, source_returns)
+KC_FIELDS(Parameter, name, value, shape, alias, entries, pattern)
+KC_FIELDS(Constant, value, shape, bits)
+KC_FIELDS(State, name, value, length)
+KC_FIELDS(SourceOp, name, attributes, inputs, location, results)
+KC_FIELDS(Function, name, values, arguments, results, steps, counter_sets, source, source_returns, constants,
+          states)
 KC_FIELDS(Plan, architecture, device, ops, functions)
 KC_FIELDS(Compilation, source_name, source, options, plans)
 KC_FIELDS(Target::Unit, name, rate, efficiency, exact_bits)
@@ -100,6 +107,8 @@ struct Writer {
     return std::visit([](const auto& held) { return write(held); }, attribute);
   }
 
+  static Json write(Require::Relation relation) { return kRelations.at(static_cast<size_t>(relation)); }
+
   static Json write(const Type& type) {
     return Json::array({kOperandKinds.at(type.kind), info_of(type.element).name, type.rank});
   }
@@ -114,6 +123,9 @@ struct Writer {
         return Json::array({kind, expression.value, expression.axis});
       case Expression::Kind::kFigure:
         return Json::array({kind, expression.name});
+      case Expression::Kind::kScalar:
+      case Expression::Kind::kBound:
+        return Json::array({kind, expression.value});
       default:
         return Json::array({kind, write(expression.operands[0]), write(expression.operands[1])});
     }
@@ -165,6 +177,10 @@ struct Reader {
     read(json, attribute.emplace<double>());
   }
 
+  static void read(const Json& json, Require::Relation& relation) {
+    relation = static_cast<Require::Relation>(index_in(kRelations, json));
+  }
+
   static void read(const Json& json, Type& type) {
     type.kind = static_cast<kc_operand_kind>(index_in(kOperandKinds, json.at(0)));
     const ElementInfo* element = element_named(json.at(1).get<std::string>());
@@ -183,6 +199,9 @@ struct Reader {
         return read(json.at(2), expression.axis);
       case Expression::Kind::kFigure:
         return read(json.at(1), expression.name);
+      case Expression::Kind::kScalar:
+      case Expression::Kind::kBound:
+        return read(json.at(1), expression.value);
       default:
         read(json.at(1), expression.operands.emplace_back());
         read(json.at(2), expression.operands.emplace_back());
@@ -236,7 +255,8 @@ void to_json(Json& json, const SourceOp& op) {
   json = {{"op", op.name},
           {"attributes", Writer::write(op.attributes)},
           {"inputs", op.inputs},
-          {"location", op.location}};
+          {"location", op.location},
+          {"results", op.results}};
 }
 
 std::string to_text(const Op& op) { return dump_json(Writer::write(op)); }

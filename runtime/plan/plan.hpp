@@ -39,9 +39,16 @@ struct Op {
 struct Step;
 using Steps = std::vector<Step>;
 
-// Refuses the call unless two sizes are equal. The message is completed with the shapes of the values shown:
+// Refuses the call unless two integers are related as asked. In the message, "{left}" and "{right}" stand for them.
+// It is completed with the shapes of the values shown:
 // "model.ir:3:8: kc.gemm: inner sizes differ" + ": a is 128x64 (a.npy) and b is 32x128 (b.npy)".
 struct Require {
+  enum class Relation {
+    kEqual,
+    kAtMost,      // left <= right
+    kEqualOrOne,  // left can be broadcast to right
+    kMultipleOf,  // left is a whole multiple of right. Only 0 is one of 0
+  };
   struct Shown {
     std::string role;
     ValueId value = 0;
@@ -50,9 +57,10 @@ struct Require {
   Expression right;
   std::string message;
   std::vector<Shown> shown;
+  Relation relation = Relation::kEqual;
 };
 
-// Gives a value its shape and its memory: the caller's if it is a result, else part of the workspace, row-major.
+// Gives a value its shape and its memory: the caller's if it is a result, else part of the workspace.
 // Results are allocated at a function's top level.
 struct Allocate {
   ValueId value = 0;
@@ -60,6 +68,9 @@ struct Allocate {
   // For an opaque value: the op that makes it, whose plugin says how large it is.
   int32_t op = 0;
   int32_t output = 0;
+  // For a tensor in the workspace: its axes from the slowest to the fastest. Empty for row-major.
+  std::vector<int32_t> order;
+  int64_t row_multiple = 1;  // the fastest axis is padded to a multiple of this many elements
 };
 
 // Returns a value's workspace. It stands in the same list of steps as the Allocate, after the last use of any view.
@@ -68,11 +79,36 @@ struct Release {
 };
 
 // The same memory with other axes: axis i of `value` is axis axes[i] of `source`, or for kNoAxis a new one of
-// size 1.
+// size 1. An axis that is left out must have size 1.
 struct View {
   ValueId value = 0;
   ValueId source = 0;
   std::vector<int32_t> axes;
+};
+
+// The same memory in a larger shape, by NumPy's rule.
+struct Broadcast {
+  ValueId value = 0;
+  ValueId source = 0;
+  std::vector<Expression> shape;
+};
+
+// Along each axis, `sizes` elements that are `steps` apart, starting at `offsets`. A launch may write to it.
+struct Part {
+  ValueId value = 0;
+  ValueId source = 0;
+  std::vector<Expression> offsets;
+  std::vector<Expression> sizes;
+  std::vector<Expression> steps;
+};
+
+// The same elements, in row-major order, under another shape. If the source's strides allow no such view, `copy`
+// runs first, and its output is viewed. That is a row-major value, which is allocated either way.
+struct Reshape {
+  ValueId value = 0;
+  ValueId source = 0;
+  std::vector<Expression> shape;
+  Steps copy;  // one Launch, or none where the compiler knows that the strides allow the view
 };
 
 struct Launch {
@@ -83,6 +119,11 @@ struct Launch {
   std::string location;
   std::optional<int32_t> counters;  // the launches of one source op share a set
   std::string fp64;                 // on the main launch of an FP64 op: "native", "int8" or "fp8"
+  std::string scaling;              // on the main launch of an op that has that attribute: the recipe that it runs
+  // What the counters BAD_INDEX and BAD_OFFSET mean here, with "{place}" for the place of the bad value:
+  // "kc.gather: index {place} is out of range".
+  std::string bad_index;
+  std::string bad_offset;
 };
 
 // Runs the cheapest alternative that fits in the workspace.
@@ -117,14 +158,15 @@ struct Tile {
 };
 
 // Steps that depend on nothing but a bound argument, of which `source` is a view. They run once for each binding.
-// What they allocate belongs to the instance, is never released, and may be used by the steps that follow.
+// What they allocate then belongs to the instance, and may be used by the steps that follow. While the argument is
+// not bound they run in every call, as if they stood in the enclosing list, where the Releases of their values are.
 struct Once {
   ValueId source = 0;
-  Steps steps;
+  Steps steps;  // no Select, Tile, Once or Release
 };
 
 struct Step {
-  std::variant<Require, Allocate, Release, View, Launch, Select, Tile, Once> action;
+  std::variant<Require, Allocate, Release, View, Broadcast, Part, Reshape, Launch, Select, Tile, Once> action;
 };
 
 struct Parameter {
@@ -134,15 +176,36 @@ struct Parameter {
   // A result written over this argument. It has its own value and Allocate all the same, and the runtime checks
   // that the caller gave the same memory for both.
   std::optional<int32_t> alias;
+  // A sparse parameter's `shape` is as declared: rows, columns and perhaps heads. Its values are a tensor of
+  // [entries] or [entries, heads]. For an argument, `value` is its pattern, of kind SPARSE, and `entries` is that
+  // tensor, unless it is a bare pattern. For a result, `value` is that tensor, and `pattern` is the argument whose
+  // pattern it has.
+  std::optional<ValueId> entries;
+  std::optional<int32_t> pattern;
+};
+
+// A tensor that is written in the program. It is row-major, and each element is given by its bits.
+struct Constant {
+  ValueId value = 0;
+  std::vector<int64_t> shape;
+  std::vector<int64_t> bits;
+};
+
+// A vector of f32 that an instance keeps from call to call. It starts as zeros, and launches may write to it.
+struct State {
+  std::string name;
+  ValueId value = 0;
+  int64_t length = 0;
 };
 
 // An op as the program wrote it, with defaults filled in, for checking results against. Its inputs count the
-// arguments first, then one result for each op.
+// arguments first, then each op's results.
 struct SourceOp {
   std::string name;
   Attributes attributes;
   std::vector<int32_t> inputs;
   std::string location;
+  std::vector<std::string> results;  // their types, as the IR spells them
 };
 
 struct Function {
@@ -154,6 +217,8 @@ struct Function {
   int32_t counter_sets = 0;
   std::vector<SourceOp> source;
   std::vector<int32_t> source_returns;
+  std::vector<Constant> constants;
+  std::vector<State> states;
 };
 
 struct Plan {

@@ -15,8 +15,8 @@ extern const Kernels kKernels;
 namespace test {
 namespace {
 
-using backends::OpKind;
-using backends::PlanOp;
+using backends::Fp64Kind;
+using backends::Fp64Op;
 
 constexpr double kGap = 0x1.5p600;
 
@@ -55,16 +55,16 @@ class Runner {
  public:
   explicit Runner(const Machine& machine) : machine_(machine) {}
 
-  kc_operand opaque(const PlanOp& op, size_t output, const std::vector<int64_t>& shape) {
+  kc_operand opaque(const Fp64Op& op, size_t output, const std::vector<int64_t>& shape) {
     kc_operand operand{sizeof operand, KC_OPERAND_OPAQUE, KC_ELEMENT_NONE, static_cast<int32_t>(shape.size())};
     std::ranges::copy(shape, operand.shape);
-    operand.data = buffers_.emplace_back(Module(machine_, {&op, 1}).opaque_size(0, output, operand)).data();
+    operand.data = buffers_.emplace_back(Module(machine_, op).opaque_size(0, output, operand)).data();
     return operand;
   }
 
-  std::string run(const PlanOp& op, const std::vector<kc_operand>& inputs, const std::vector<kc_operand>& outputs,
+  std::string run(const Fp64Op& op, const std::vector<kc_operand>& inputs, const std::vector<kc_operand>& outputs,
                   const std::vector<int64_t>& parameters = {}) {
-    const Module module(machine_, {&op, 1});
+    const Module module(machine_, op);
     const auto in = pointers_to(inputs);
     const auto out = pointers_to(outputs);
     kc_launch call{sizeof call, 0,          in.data(),         in.size(),
@@ -162,20 +162,20 @@ std::vector<Dense> Tensor::read() const {
   return batch;
 }
 
-std::string launch(const Machine& machine, const PlanOp& op, const std::vector<kc_operand>& inputs,
+std::string launch(const Machine& machine, const Fp64Op& op, const std::vector<kc_operand>& inputs,
                    const std::vector<kc_operand>& outputs) {
   return Runner(machine).run(op, inputs, outputs);
 }
 
 std::vector<Dense> run_native(const Machine& machine, const Problem& problem) {
   const Operands x(problem);
-  launch(machine, {OpKind::kGemm, {}, problem.epilogue()}, x.with_c({x.a.operand(), x.b.operand()}),
+  launch(machine, {Fp64Kind::kGemm, {}, problem.epilogue()}, x.with_c({x.a.operand(), x.b.operand()}),
          {x.out.operand()});
   return x.out.read();
 }
 
 Outcome run_residues(const Machine& machine, const numerics::Scheme& scheme, const Problem& problem) {
-  const auto op = [&](OpKind kind, int side = 0) { return PlanOp{kind, scheme, problem.epilogue(), side}; };
+  const auto op = [&](Fp64Kind kind, int side = 0) { return Fp64Op{kind, scheme, problem.epilogue(), side}; };
   const Operands x(problem);
   const Shape shape(x.out.operand());
   const std::vector result_shape{shape.batches, shape.rows, shape.columns};
@@ -187,31 +187,31 @@ Outcome run_residues(const Machine& machine, const numerics::Scheme& scheme, con
   std::vector<kc_operand> scales;
   for (const kc_operand& factor : factors) {
     const std::vector<int64_t> own_shape(factor.shape, factor.shape + 3);
-    summaries.push_back(runner.opaque(op(OpKind::kSummarize), 0, own_shape));
-    scales.push_back(runner.opaque(op(OpKind::kScale), scales.size() + 1, own_shape));
-    runner.run(op(OpKind::kSummarize), {factor}, {summaries.back()});
+    summaries.push_back(runner.opaque(op(Fp64Kind::kSummarize), 0, own_shape));
+    scales.push_back(runner.opaque(op(Fp64Kind::kScale), scales.size() + 1, own_shape));
+    runner.run(op(Fp64Kind::kSummarize), {factor}, {summaries.back()});
   }
-  const kc_operand choice = runner.opaque(op(OpKind::kScale), 0, {});
-  runner.run(op(OpKind::kScale), summaries, {choice, scales[0], scales[1]});
+  const kc_operand choice = runner.opaque(op(Fp64Kind::kScale), 0, {});
+  runner.run(op(Fp64Kind::kScale), summaries, {choice, scales[0], scales[1]});
 
-  const kc_operand residues = runner.opaque(op(OpKind::kProduct), 0, result_shape);
+  const kc_operand residues = runner.opaque(op(Fp64Kind::kProduct), 0, result_shape);
   for (int64_t first = 0; first == 0 || first < k; first += problem.run_terms) {
     std::vector<kc_operand> digits;
     for (int side = 0; side < 2; ++side) {
       kc_operand run = factors[side];
       run.shape[2] = lesser(problem.run_terms, k - first);
       run.data = static_cast<double*>(run.data) + first * run.strides[2];
-      digits.push_back(runner.opaque(op(OpKind::kSplit, side), 0, {run.shape, run.shape + 3}));
-      runner.run(op(OpKind::kSplit, side), {run, scales[side], choice}, {digits.back()}, {first});
+      digits.push_back(runner.opaque(op(Fp64Kind::kSplit, side), 0, {run.shape, run.shape + 3}));
+      runner.run(op(Fp64Kind::kSplit, side), {run, scales[side], choice}, {digits.back()}, {first});
     }
-    runner.run(op(OpKind::kProduct), {digits[0], digits[1], choice}, {residues}, {first});
+    runner.run(op(Fp64Kind::kProduct), {digits[0], digits[1], choice}, {residues}, {first});
   }
 
-  const kc_operand rejected = runner.opaque(op(OpKind::kReconstruct), 1, result_shape);
-  runner.run(op(OpKind::kReconstruct), x.with_c({residues, scales[0], scales[1], choice}),
+  const kc_operand rejected = runner.opaque(op(Fp64Kind::kReconstruct), 1, result_shape);
+  runner.run(op(Fp64Kind::kReconstruct), x.with_c({residues, scales[0], scales[1], choice}),
              {x.out.operand(), rejected});
   std::vector<Dense> before_fallback = x.out.read();
-  runner.run(op(OpKind::kFallback), x.with_c({factors[0], factors[1], scales[0], scales[1], rejected}),
+  runner.run(op(Fp64Kind::kFallback), x.with_c({factors[0], factors[1], scales[0], scales[1], rejected}),
              {x.out.operand()});
   const auto* rows = static_cast<const numerics::RowSummary*>(summaries[0].data);
   return {x.out.read(),

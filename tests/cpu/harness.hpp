@@ -84,7 +84,7 @@ struct Outcome {
 inline constexpr double kUnwritten = -0x1.234p567;
 
 // Returns the kernel's name.
-std::string launch(const Machine& machine, const backends::PlanOp& op, const std::vector<kc_operand>& inputs,
+std::string launch(const Machine& machine, const backends::Fp64Op& op, const std::vector<kc_operand>& inputs,
                    const std::vector<kc_operand>& outputs);
 std::vector<Dense> run_native(const Machine& machine, const Problem& problem);
 Outcome run_residues(const Machine& machine, const numerics::Scheme& scheme, const Problem& problem);

@@ -12,7 +12,7 @@
 namespace kernelc::cpu::test {
 namespace {
 
-using backends::OpKind;
+using backends::Fp64Kind;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
@@ -88,15 +88,15 @@ class Scratch : public OnEachPath {};
 
 TEST_P(Scratch, GrowsWithShapesAndStaysWithinItsBudget) {
   const auto scheme = numerics::make_scheme(numerics::Units::kInt8, 30, numerics::Contract::kStandard, 0);
-  const std::pair<OpKind, size_t> input_counts[] = {{OpKind::kGemm, 2},
-                                                    {OpKind::kSummarize, 1},
-                                                    {OpKind::kSplit, 3},
-                                                    {OpKind::kProduct, 3},
-                                                    {OpKind::kFallback, 5}};
+  const std::pair<Fp64Kind, size_t> input_counts[] = {{Fp64Kind::kGemm, 2},
+                                                      {Fp64Kind::kSummarize, 1},
+                                                      {Fp64Kind::kSplit, 3},
+                                                      {Fp64Kind::kProduct, 3},
+                                                      {Fp64Kind::kFallback, 5}};
   for (const auto& [kind, input_count] : input_counts) {
-    const backends::PlanOp op{kind, scheme};
+    const backends::Fp64Op op{kind, scheme};
     for (const int threads : {1, 6, 64, 1000}) {
-      const Module module({GetParam(), threads, int64_t{2} << 20}, {&op, 1});
+      const Module module({GetParam(), threads, int64_t{2} << 20}, op);
       size_t smaller = 0;
       for (int64_t n = 1; n < 100000; n += 1 + n / 5) {
         const kc_operand square{.shape = {1, n, n}};
@@ -106,19 +106,29 @@ TEST_P(Scratch, GrowsWithShapesAndStaysWithinItsBudget) {
             {0, 0, operands.data(), input_count, operands.data(), 1, &first_term, input_count == 3 ? 1U : 0U});
         ASSERT_GE(bytes, std::exchange(smaller, bytes));
       }
-      EXPECT_LE(smaller, (kind == OpKind::kGemm ? 48 : 16) << 20);
+      EXPECT_LE(smaller, (kind == Fp64Kind::kGemm ? 48 : 16) << 20);
     }
   }
 }
 
 KC_TEST_ON_EACH_PATH(Scratch);
 
+void copy(int threads, kc_element element, const kc_operand& from, const kc_operand& to) {
+  const kc_operand_type type{sizeof type, KC_OPERAND_TENSOR, element, from.rank};
+  const kc_operand_type* types = &type;
+  const kc_op op{sizeof op, "copy", nullptr, 0, &types, 1, &types, 1};
+  const kc_operand* operands[] = {&from, &to};
+  kc_launch_record record{sizeof record};
+  Module(detect_machine(threads), std::array{plugin::Op(&op)})
+      .launch({sizeof(kc_launch), 0, operands, 1, operands + 1, 1}, record);
+}
+
 TEST(Copy, TakesAnyStrides) {
   const std::vector batch(2, RandomMatrices(4).normal(3, 40000));
   for (const Order from : kOrders) {
     for (const Order to : kOrders) {
       const Tensor out(std::vector(2, Dense(3, 40000)), to);
-      launch(detect_machine(3), {.element_bytes = 8}, {Tensor(batch, from).operand()}, {out.operand()});
+      copy(3, KC_ELEMENT_F64, Tensor(batch, from).operand(), out.operand());
       EXPECT_TRUE(same_bits(out.read(), batch));
     }
   }
@@ -127,9 +137,10 @@ TEST(Copy, TakesAnyStrides) {
 TEST(Copy, TakesNarrowElementsAndRankZero) {
   std::array<uint8_t, 8> from{};
   std::iota(from.begin(), from.end(), 1);
-  for (const int bytes : {1, 2, 4}) {
+  for (const kc_element element : {KC_ELEMENT_I1, KC_ELEMENT_F16, KC_ELEMENT_I32}) {
+    const int bytes = backends::bytes_of(element);
     std::array<uint8_t, 8> to{};
-    launch(detect_machine(1), {.element_bytes = bytes}, {{.data = from.data()}}, {{.data = to.data()}});
+    copy(1, element, {.data = from.data()}, {.data = to.data()});
     for (int i = 0; i < 8; ++i) EXPECT_EQ(to[i], i < bytes ? from[i] : 0);
   }
 }

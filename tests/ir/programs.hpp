@@ -67,7 +67,10 @@ class Outline {
     lines.push_back("+" + (names_[step.value] = fmt::format("t{}", intermediates_++)));
   }
   void add(const plan::Release& step) { lines.push_back("-" + names_.at(step.value)); }
-  void add(const plan::View& step) { names_[step.value] = names_.at(step.source); }
+  template <class View>
+  void add(const View& step) {
+    names_[step.value] = names_.at(step.source);
+  }
   void add(const plan::Launch& step) {
     lines.push_back(fmt::format("{} = {} {}", list(step.outputs), plan_.ops.at(step.op).name, list(step.inputs)));
   }

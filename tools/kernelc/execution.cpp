@@ -76,7 +76,9 @@ double Execution::call() {
   const Stopwatch stopwatch;
   instance_.launch(arguments_, results_);
   device_.synchronize();
-  return stopwatch.seconds();
+  const double seconds = stopwatch.seconds();
+  instance_.check_status();
+  return seconds;
 }
 
 std::vector<formats::NamedDense> Execution::results() const {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "backends/common/ops.hpp"
+#include "backends/common/source_ops.hpp"
 #include "backends/cuda/host/compile.hpp"
 #include "backends/cuda/host/device.hpp"
 

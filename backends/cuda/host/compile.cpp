@@ -19,6 +19,7 @@ NvrtcInput input_for(const Unit& unit, const Target& target) {
                    .source = std::ranges::find(embedded_sources(), path, &Source::name)->text,
                    .headers = embedded_sources(),
                    .options = nvrtc_options(target.code)};
+  if (!unit.generated.empty()) input.source += fmt::format("\nnamespace kernelc::cuda {{\n{}}}\n", unit.generated);
   for (const Kernel& kernel : unit.kernels) {
     input.kernels.push_back(kernel.expression);
     input.source += fmt::format("// Compiled as {}\n", kernel.expression);

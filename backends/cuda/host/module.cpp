@@ -154,18 +154,20 @@ class Module : public plugin::Module {
   }
 
   size_t scratch_size(const kc_launch& launch) const override {
-    return ops_.at(launch.op).operation->scratch_size(launch);
+    const Operation& operation = *ops_.at(launch.op).operation;
+    operation.check_shapes(launch);
+    return operation.scratch_size(launch);
   }
 
   std::vector<plugin::Variant> list_variants(const kc_launch& launch) const override {
     const Operation& operation = *ops_.at(launch.op).operation;
-    backends::check_shapes(operation.op(), launch);
+    operation.check_shapes(launch);
     return operation.variants(launch, device_.gpu().multiprocessors);
   }
 
   void launch(const kc_launch& launch, kc_launch_record& record) const override {
     const LoadedOp& op = ops_.at(launch.op);
-    backends::check_shapes(op.operation->op(), launch);
+    op.operation->check_shapes(launch);
     if (static_cast<size_t>(launch.variant) >= op.kernels.size())
       refuse(fmt::format("there is no variant {}", launch.variant));
     const PrimaryContext::Scope scope(device_.context());

@@ -1,6 +1,7 @@
 // copy: orders the axes so that writes coalesce, and joins those that are contiguous on both sides.
 #include <algorithm>
 
+#include "backends/common/row_ops.hpp"
 #include "backends/cuda/ops/operands.hpp"
 
 namespace kernelc::cuda {
@@ -9,9 +10,9 @@ namespace {
 static_assert(CopyArguments::kMaxRank == KC_PLUGIN_MAX_RANK);
 using Axis = CopyArguments::Axis;
 
-class Copy : public Operation {
+class Copy : public OperationOf<backends::CopyOp> {
  public:
-  using Operation::Operation;
+  using OperationOf::OperationOf;
 
   Unit unit() const override { return {"copy", "copy.cuh", {{"copy_tensor"}}}; }
 
@@ -46,7 +47,7 @@ class Copy : public Operation {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_copy(const Target& target, const backends::PlanOp& op) {
+std::unique_ptr<Operation> make_copy(const Target& target, const plugin::Op& op) {
   return std::make_unique<Copy>(target, op);
 }
 

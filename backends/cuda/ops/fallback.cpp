@@ -6,9 +6,9 @@
 namespace kernelc::cuda {
 namespace {
 
-class Fallback : public Operation {
+class Fallback : public Fp64Operation {
  public:
-  using Operation::Operation;
+  using Fp64Operation::Fp64Operation;
 
   Unit unit() const override {
     if (is_native())
@@ -42,7 +42,7 @@ class Fallback : public Operation {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_fallback(const Target& target, const backends::PlanOp& op) {
+std::unique_ptr<Operation> make_fallback(const Target& target, const backends::Fp64Op& op) {
   return std::make_unique<Fallback>(target, op);
 }
 

@@ -7,9 +7,9 @@
 namespace kernelc::cuda {
 namespace {
 
-class Gemm : public Operation {
+class Gemm : public Fp64Operation {
  public:
-  using Operation::Operation;
+  using Fp64Operation::Fp64Operation;
 
   Unit unit() const override {
     return {"gemm",
@@ -39,7 +39,7 @@ class Gemm : public Operation {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_gemm(const Target& target, const backends::PlanOp& op) {
+std::unique_ptr<Operation> make_gemm(const Target& target, const backends::Fp64Op& op) {
   return std::make_unique<Gemm>(target, op);
 }
 

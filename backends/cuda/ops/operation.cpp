@@ -1,11 +1,23 @@
 #include "backends/cuda/ops/operation.hpp"
 
 #include <fmt/core.h>
+#include <xxhash.h>
 
 #include <map>
 
 namespace kernelc::cuda {
+
+MakeOperation make_copy;
+MakeFp64Operation make_gemm, make_summarize, make_scale, make_split, make_product, make_reconstruct, make_fallback;
+
 namespace {
+
+const std::map<std::string_view, MakeOperation*>& makers() {
+  static const std::map<std::string_view, MakeOperation*> all{
+      {"copy", make_copy},
+  };
+  return all;
+}
 
 std::string spell(std::string_view scope, std::string_view function, std::string_view type) {
   return type.empty() ? fmt::format("{}{}", scope, function) : fmt::format("{0}{1}<{0}{2}>", scope, function, type);
@@ -19,13 +31,22 @@ Kernel::Kernel(std::string_view function, std::string_view type, int block_threa
       threads(block_threads),
       shared_bytes(dynamic_shared_bytes) {}
 
+Unit generated_unit(std::string_view stem, std::string_view file, std::vector<Kernel> kernels,
+                    std::string generated) {
+  std::string decisive = generated;
+  for (const Kernel& kernel : kernels) decisive += kernel.expression;
+  return {fmt::format("{}_{:016x}", stem, XXH3_64bits(decisive.data(), decisive.size())), file, std::move(kernels),
+          std::move(generated)};
+}
+
 std::unique_ptr<Operation> make_operation(const Target& target, const plugin::Op& op) {
-  using enum backends::OpKind;
-  static const std::map<backends::OpKind, MakeOperation*> makers{
-      {kCopy, make_copy},   {kGemm, make_gemm},       {kSummarize, make_summarize},     {kScale, make_scale},
-      {kSplit, make_split}, {kProduct, make_product}, {kReconstruct, make_reconstruct}, {kFallback, make_fallback}};
-  const backends::PlanOp read = backends::read_plan_op(op);
-  return makers.at(read.kind)(target, read);
+  if (makers().contains(op.name())) return makers().at(op.name())(target, op);
+  using enum backends::Fp64Kind;
+  static const std::map<backends::Fp64Kind, MakeFp64Operation*> fp64_makers{
+      {kGemm, make_gemm},       {kSummarize, make_summarize},     {kScale, make_scale},      {kSplit, make_split},
+      {kProduct, make_product}, {kReconstruct, make_reconstruct}, {kFallback, make_fallback}};
+  const backends::Fp64Op read = backends::read_fp64_op(op);
+  return fp64_makers.at(read.kind)(target, read);
 }
 
 }  // namespace kernelc::cuda

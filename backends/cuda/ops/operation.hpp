@@ -2,7 +2,7 @@
 // Each op has a file here, and its kernels are in the file of the same name under kernels/.
 #pragma once
 
-#include "backends/common/ops.hpp"
+#include "backends/common/fp64_ops.hpp"
 #include "backends/cuda/host/target.hpp"
 #include "backends/cuda/kernels/arguments.hpp"
 
@@ -31,7 +31,12 @@ struct Unit {
   std::string name;
   std::string_view file;
   std::vector<Kernel> kernels;
+  std::string generated;  // source that follows the file's, within its namespace, such as a formula
 };
+
+// For a unit with generated source, which its name must then decide too.
+Unit generated_unit(std::string_view stem, std::string_view file, std::vector<Kernel> kernels,
+                    std::string generated);
 
 // Starts the kernels of one op on the caller's stream.
 class Queue {
@@ -72,10 +77,12 @@ class Queue {
 // The sizes and `launch` are as in kc_plugin.
 class Operation {
  public:
-  Operation(const Target& target, const backends::PlanOp& op) : target_(target), op_(op) {}
+  explicit Operation(const Target& target) : target_(target) {}
   virtual ~Operation() = default;
 
   virtual Unit unit() const = 0;
+  // Those below that take a launch are called only with one that has passed this.
+  virtual void check_shapes(const kc_launch& launch) const = 0;
   virtual std::string constants() const { return {}; }
   virtual size_t opaque_size(size_t /*output*/, const kc_operand& /*operand*/) const { return 0; }
   virtual size_t scratch_size(const kc_launch& /*launch*/) const { return 0; }
@@ -86,19 +93,32 @@ class Operation {
   virtual void launch(const kc_launch& launch, Queue& queue) const = 0;
 
   const Target& target() const { return target_; }
-  const backends::PlanOp& op() const { return op_; }
 
  private:
   Target target_;
-  backends::PlanOp op_;
 };
+
+// `Op` is one of the readers in backends/common.
+template <class Op>
+class OperationOf : public Operation {
+ public:
+  template <class Source>
+  OperationOf(const Target& target, const Source& op) : Operation(target), op_(op) {}
+
+  void check_shapes(const kc_launch& launch) const override { op_.check_shapes(launch); }
+  const Op& op() const { return op_; }
+
+ private:
+  Op op_;
+};
+
+using Fp64Operation = OperationOf<backends::Fp64Op>;
 
 // Throws plugin::Failure if the target can't run the op.
 std::unique_ptr<Operation> make_operation(const Target& target, const plugin::Op& op);
 
-// Each is defined in its op's file.
-using MakeOperation = std::unique_ptr<Operation>(const Target& target, const backends::PlanOp& op);
-MakeOperation make_copy, make_gemm, make_summarize, make_scale, make_split, make_product, make_reconstruct,
-    make_fallback;
+// Each op's file defines one, and operation.cpp lists them.
+using MakeOperation = std::unique_ptr<Operation>(const Target& target, const plugin::Op& op);
+using MakeFp64Operation = std::unique_ptr<Operation>(const Target& target, const backends::Fp64Op& op);
 
 }  // namespace kernelc::cuda

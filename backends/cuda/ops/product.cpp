@@ -13,7 +13,7 @@ namespace {
 
 class Product : public SchemeOperation {
  public:
-  Product(const Target& target, const backends::PlanOp& op) : SchemeOperation(target, op) {
+  Product(const Target& target, const backends::Fp64Op& op) : SchemeOperation(target, op) {
     const int limit = scheme().digit_limit;
     if (!is_int8() && numerics::exact_terms(limit, fp8_exact_bits(target)) < kStepBytes) {
       throw plugin::Failure(
@@ -71,7 +71,7 @@ class Product : public SchemeOperation {
 template <class Shape>
 class MmaProduct : public Product {
  public:
-  MmaProduct(const Target& target, const backends::PlanOp& op, std::string_view operand)
+  MmaProduct(const Target& target, const backends::Fp64Op& op, std::string_view operand)
       : Product(target, op), operand_(operand) {}
 
   Unit unit() const override {
@@ -133,7 +133,7 @@ class TmaProduct : public Product {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_product(const Target& target, const backends::PlanOp& op) {
+std::unique_ptr<Operation> make_product(const Target& target, const backends::Fp64Op& op) {
   const bool int8 = op.scheme.units == numerics::Units::kInt8;
   if ((int8 ? int8_loop(target) : target.loop) != MainLoop::kMmaSync)
     return std::make_unique<TmaProduct>(target, op);

@@ -37,7 +37,7 @@ class Reconstruct : public SchemeOperation {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_reconstruct(const Target& target, const backends::PlanOp& op) {
+std::unique_ptr<Operation> make_reconstruct(const Target& target, const backends::Fp64Op& op) {
   return std::make_unique<Reconstruct>(target, op);
 }
 

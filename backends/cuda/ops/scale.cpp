@@ -43,7 +43,7 @@ class Scale : public SchemeOperation {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_scale(const Target& target, const backends::PlanOp& op) {
+std::unique_ptr<Operation> make_scale(const Target& target, const backends::Fp64Op& op) {
   return std::make_unique<Scale>(target, op);
 }
 

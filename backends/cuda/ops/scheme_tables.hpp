@@ -15,9 +15,9 @@ struct DigitFormat {
   uint32_t (*code)(int digit);
 };
 
-class SchemeOperation : public Operation {
+class SchemeOperation : public Fp64Operation {
  public:
-  using Operation::Operation;
+  using Fp64Operation::Fp64Operation;
 
   // SchemeTables, and the codes that follow them.
   std::string constants() const override;

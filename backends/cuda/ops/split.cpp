@@ -39,7 +39,7 @@ class Split : public SchemeOperation {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_split(const Target& target, const backends::PlanOp& op) {
+std::unique_ptr<Operation> make_split(const Target& target, const backends::Fp64Op& op) {
   return std::make_unique<Split>(target, op);
 }
 

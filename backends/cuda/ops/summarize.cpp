@@ -14,9 +14,9 @@ using numerics::RowSummary;
 constexpr int64_t kWantedBlocks = 1024;
 constexpr int kThreadsAcross = kBlockThreads / kWarpThreads;
 
-class Summarize : public Operation {
+class Summarize : public Fp64Operation {
  public:
-  using Operation::Operation;
+  using Fp64Operation::Fp64Operation;
 
   Unit unit() const override { return {"summarize", "summarize.cuh", {{"summarize_rows"}, {"merge_summaries"}}}; }
 
@@ -55,7 +55,7 @@ class Summarize : public Operation {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_summarize(const Target& target, const backends::PlanOp& op) {
+std::unique_ptr<Operation> make_summarize(const Target& target, const backends::Fp64Op& op) {
   return std::make_unique<Summarize>(target, op);
 }
 

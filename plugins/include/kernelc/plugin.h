@@ -54,7 +54,7 @@ typedef struct kc_host {
   void (*cache_put)(void* self, const void* key, size_t key_length, const void* value, size_t value_length);
 } kc_host;
 
-/* ---- Ops: what is known at compile time. docs/plugins.md lists them. ---- */
+/* ---- Ops: what is known at compile time. docs/plan-ops.md lists them. ---- */
 
 typedef enum kc_element {
   KC_ELEMENT_NONE = 0, /* of an opaque operand */
@@ -74,7 +74,7 @@ typedef enum kc_operand_kind {
   KC_OPERAND_TENSOR = 0,
   KC_OPERAND_OPAQUE = 1, /* an intermediate whose layout is the plugin's own; its shape says what it describes */
   KC_OPERAND_SCALAR = 2, /* one element, in host memory */
-  KC_OPERAND_SPARSE = 3  /* reserved: no op of this version takes one */
+  KC_OPERAND_SPARSE = 3  /* where a sparse matrix has entries; its shape is [rows, columns, entries] */
 } kc_operand_kind;
 
 typedef struct kc_operand_type {
@@ -118,8 +118,8 @@ typedef struct kc_op {
 /* One way in which the plugin multiplies matrices on an architecture. */
 typedef struct kc_unit {
   size_t size;
-  const char* name;   /* "fp64", "int8" or "fp8" */
-  const char* rate;   /* the device table's figure that bounds it: "fp64", "int8", "fp8" or "f16" */
+  const char* name;   /* docs/plugins.md lists the names */
+  const char* rate;   /* the device table's figure that bounds it: "fp64", "int8", "fp8", "f16" or "scalar" */
   double efficiency;  /* the share of that figure that the cost model should expect */
   int32_t exact_bits; /* sums of integer products are exact up to 2^exact_bits in magnitude */
 } kc_unit;
@@ -196,6 +196,10 @@ typedef struct kc_operand {
   int64_t shape[KC_PLUGIN_MAX_RANK];
   int64_t strides[KC_PLUGIN_MAX_RANK]; /* in elements, of any sign; an input's may be 0 */
   void* data; /* element (0, 0, ...). A tensor is aligned to its element, an opaque operand to 256 bytes */
+  /* A sparse operand's indices are contiguous, and unchecked. `element` is their type, I32 or I64, which is known
+   * only at run time. `data` holds each entry's column. */
+  const void* rows;   /* if compressed, where each row's entries start, and the last row's end; else their rows */
+  int32_t compressed; /* CSR, not COO */
 } kc_operand;
 
 /* What a source op tells the report. The counters are in device memory, and are 0 when a call begins. */
@@ -204,6 +208,10 @@ typedef enum kc_counter {
   KC_COUNTER_MODULI = 1,   /* the most moduli that any tile took */
   KC_COUNTER_ENTRIES = 2,  /* entries that the guard looked at */
   KC_COUNTER_REJECTED = 3, /* entries that it sent to the fallback */
+  /* For these two, UINT64_MAX less the lowest place of a bad value, so that a maximum finds it; 0 for none. */
+  KC_COUNTER_BAD_INDEX = 4,  /* an index or a length that is out of range */
+  KC_COUNTER_BAD_OFFSET = 5, /* an offset that is out of range, or lower than the one before it */
+  KC_COUNTER_CLIPPED = 6,    /* values that were too large for a delayed scale */
   KC_COUNTER_COUNT = 8
 } kc_counter;
 
@@ -281,8 +289,8 @@ typedef struct kc_plugin {
   /* The launch has shapes only: no strides and no data. Smaller shapes never need more. */
   kc_plugin_status (*scratch_size)(kc_plugin_module* module, const kc_launch* launch, size_t* bytes,
                                    kc_message* why);
-  /* Queues the op on the stream. It does not compile, allocate or wait. No tensor output is empty; an input may be.
-   */
+  /* Queues the op on the stream. It does not compile, allocate or wait. Operands may be empty, but not every tensor
+   * among the outputs. */
   kc_plugin_status (*launch)(kc_plugin_module* module, const kc_launch* launch, kc_launch_record* record,
                              kc_message* why);
   /* May be NULL. Given a launch with shapes only, visits its variants, starting with the one expected to be

@@ -130,11 +130,7 @@ KC_API kc_error* kc_program_text(const kc_program* program, const char* architec
 
 typedef struct kc_function kc_function;
 
-typedef enum kc_value_kind {
-  KC_VALUE_TENSOR = 0,
-  KC_VALUE_SCALAR = 1,
-  KC_VALUE_SPARSE = 2 /* reserved: no op of this version takes one */
-} kc_value_kind;
+typedef enum kc_value_kind { KC_VALUE_TENSOR = 0, KC_VALUE_SCALAR = 1, KC_VALUE_SPARSE = 2 } kc_value_kind;
 
 /* An argument or a result, as the signature declares it. */
 typedef struct kc_parameter {
@@ -146,6 +142,7 @@ typedef struct kc_parameter {
   int32_t rank;
   int64_t shape[KC_MAX_RANK]; /* -1 for `?` */
   int32_t alias;              /* the argument that a result is written over, or -1 */
+  int32_t pattern;            /* the argument whose pattern a sparse result has, or -1 */
 } kc_parameter;
 
 /* A NULL `entry` means the only public function. */
@@ -160,14 +157,28 @@ KC_API const kc_parameter* kc_function_argument(const kc_function* function, siz
 KC_API const kc_parameter* kc_function_result(const kc_function* function, size_t index);
 
 /* JSON: {"name", "arguments": [{"name", "type"}], "results": [{"name", "type", "alias" (or null)}],
- *        "source": [{"op", "attributes": {}, "inputs": [], "location"}], "returns": []}
+ *        "source": [{"op", "attributes": {}, "inputs": [], "location", "results": [types]}],
+ *        "returns": []}
  * "source" is the function before lowering, with defaults filled in. Its values are numbered: the arguments first,
- * then one result for each op. A real attribute that is not finite is {"real": "inf" | "-inf" | "nan"}. */
+ * then each op's results. A real attribute that is not finite is {"real": "inf" | "-inf" | "nan"}. */
 KC_API kc_error* kc_function_describe(const kc_function* function, kc_bytes** json);
 
 /* ---- Instances: a function's state. Bound arguments, workspace, and the report of the last call. ---- */
 
 typedef struct kc_instance kc_instance;
+
+typedef enum kc_sparse_format { KC_SPARSE_CSR = 0, KC_SPARSE_COO = 1 } kc_sparse_format;
+
+/* Where a sparse matrix has entries. They may come in any order, and parallel ones count separately. Both index
+ * tensors are contiguous vectors in the device's memory, and both are i32 or both i64. */
+typedef struct kc_pattern {
+  size_t size;
+  kc_sparse_format format;
+  int64_t rows;
+  int64_t columns;
+  DLTensor row_indices; /* CSR: rows + 1 offsets, from 0 to the number of entries. COO: each entry's row */
+  DLTensor column_indices;
+} kc_pattern;
 
 /* In an array of these, the first one's `size` is the distance between them. */
 typedef struct kc_value {
@@ -177,6 +188,9 @@ typedef struct kc_value {
   const char* origin; /* optional, such as a file's name; messages show it */
   /* Any strides. A scalar is a tensor of rank 0 in host memory, which is read before the call returns. */
   DLTensor tensor;
+  /* Of a sparse argument. `tensor` then holds its values, as [entries] or [entries, heads], and is not read for a
+   * matrix of i1. A sparse result is its values alone, in the order of its argument's entries. */
+  const kc_pattern* pattern;
 } kc_value;
 
 typedef struct kc_instance_options {
@@ -194,7 +208,8 @@ KC_API void kc_instance_free(kc_instance* instance);
 KC_API kc_error* kc_instance_bind(kc_instance* instance, const kc_value* argument);
 KC_API kc_error* kc_instance_unbind(kc_instance* instance, const char* name);
 
-/* Of the arguments given to the next three, only the types and shapes are read. */
+/* Of the arguments given to the next three, only the types and shapes are read, and the values of those scalars
+ * that the program takes sizes or offsets from. The shape of a sparse result is that of its values. */
 KC_API kc_error* kc_instance_result_shape(kc_instance* instance, const kc_value* arguments, size_t argument_count,
                                           size_t result, int64_t shape[KC_MAX_RANK]);
 KC_API kc_error* kc_instance_workspace_size(kc_instance* instance, const kc_value* arguments, size_t argument_count,
@@ -222,9 +237,30 @@ typedef struct kc_call {
  */
 KC_API kc_error* kc_instance_launch(kc_instance* instance, const kc_call* call);
 
+/* Waits for the last call's stream, and fails with KC_ERROR_INVALID_VALUE if a kernel met a bad index, length or
+ * offset in the data. No kernel follows such a value, so memory is safe, but the results are not to be used. */
+KC_API kc_error* kc_instance_status(kc_instance* instance);
+
+/* What an instance remembers from call to call: for each operand under delayed scaling, its largest magnitudes in
+ * the latest calls, newest first, with 0 for none. */
+typedef struct kc_state {
+  size_t size;
+  const char* name;
+  size_t length; /* in floats */
+} kc_state;
+
+/* It lives as long as the function, and is NULL past the end. */
+KC_API const kc_state* kc_function_state(const kc_function* function, size_t index);
+/* `values` is in host memory. The copy is ordered on the stream, and complete on return. */
+KC_API kc_error* kc_instance_read_state(kc_instance* instance, const char* name, float* values, size_t length,
+                                        void* stream);
+KC_API kc_error* kc_instance_write_state(kc_instance* instance, const char* name, const float* values,
+                                         size_t length, void* stream);
+
 /* Waits for the last call's stream, and gives JSON: {"backend", "device", "architecture", "launches", "host_syncs",
  * "workspace_bytes", "steps": [{"op", "kernel", "location", "launches"}]}. The main step of an FP64 op adds "fp64",
- * and if it is emulated "products", "moduli" and "fallback_fraction". */
+ * and if it is emulated "products", "moduli" and "fallback_fraction". That of an op that can be scaled adds
+ * "scaling", and a delayed quantiser adds "clipped", the number of values that were too large for its scale. */
 KC_API kc_error* kc_instance_report(kc_instance* instance, kc_bytes** json);
 
 typedef struct kc_measure_options {

@@ -116,6 +116,11 @@ class Function : public Handle<kc_function> {
   size_t result_count() const { return kc_function_result_count(get()); }
   const kc_parameter& argument(size_t index) const { return present(kc_function_argument(get(), index)); }
   const kc_parameter& result(size_t index) const { return present(kc_function_result(get(), index)); }
+  std::vector<kc_state> states() const {
+    std::vector<kc_state> all;
+    while (const kc_state* state = kc_function_state(get(), all.size())) all.push_back(*state);
+    return all;
+  }
   std::string describe() const { return make_string(kc_function_describe, get()); }
 
  private:
@@ -128,6 +133,12 @@ class Function : public Handle<kc_function> {
 // The value borrows the tensor's data, shape and strides, and both strings.
 inline kc_value tensor_value(const DLTensor& tensor, const char* name = nullptr, const char* origin = nullptr) {
   return {sizeof(kc_value), KC_VALUE_TENSOR, name, origin, tensor};
+}
+
+// It borrows the pattern too. A bare pattern needs no values.
+inline kc_value sparse_value(const kc_pattern& pattern, const DLTensor& values = {}, const char* name = nullptr,
+                             const char* origin = nullptr) {
+  return {sizeof(kc_value), KC_VALUE_SPARSE, name, origin, values, &pattern};
 }
 
 class Instance : public Handle<kc_instance> {
@@ -167,6 +178,15 @@ class Instance : public Handle<kc_instance> {
     const kc_call call{sizeof call, arguments.data(), arguments.size(), results.data(), results.size()};
     const kc_measure_options options{sizeof options, repeat, tune ? 1 : 0};
     return make_string(kc_instance_measure, get(), &call, &options);
+  }
+  void check_status() { throw_if(kc_instance_status(get())); }
+  std::vector<float> read_state(const kc_state& state, void* stream = nullptr) {
+    std::vector<float> values(state.length);
+    throw_if(kc_instance_read_state(get(), state.name, values.data(), values.size(), stream));
+    return values;
+  }
+  void write_state(const std::string& name, std::span<const float> values, void* stream = nullptr) {
+    throw_if(kc_instance_write_state(get(), name.c_str(), values.data(), values.size(), stream));
   }
   std::string report() { return make_string(kc_instance_report, get()); }
   double progress() const { return kc_instance_progress(get()); }

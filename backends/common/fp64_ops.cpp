@@ -1,4 +1,4 @@
-#include "backends/common/ops.hpp"
+#include "backends/common/fp64_ops.hpp"
 
 #include <fmt/core.h>
 
@@ -20,7 +20,7 @@ using numerics::Units;
 // Axes with one letter have one size. An op with alpha and beta may also take c, shaped like its first output.
 struct Form {
   std::string_view name;
-  OpKind kind;
+  Fp64Kind kind;
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
   size_t parameters = 0;
@@ -28,23 +28,19 @@ struct Form {
 
 const std::vector<Form>& forms() {
   static const std::vector<Form> all{
-      {"gemm", OpKind::kGemm, {"BMK", "BNK"}, {"BMN"}},
-      {"residue.summarize", OpKind::kSummarize, {"BMK"}, {"bmk"}},
-      {"residue.scale", OpKind::kScale, {"bmk", "bnk"}, {"", "bmk", "bnk"}},
-      {"residue.split", OpKind::kSplit, {"BMT", "bmk", ""}, {"bmt"}, 1},
-      {"residue.product", OpKind::kProduct, {"bmt", "bnt", ""}, {"bmn"}, 1},
-      {"residue.reconstruct", OpKind::kReconstruct, {"bmn", "bmk", "bnk", ""}, {"BMN", "bmn"}},
-      {"residue.fallback", OpKind::kFallback, {"BMK", "BNK", "bmk", "bnk", "bmn"}, {"BMN"}},
+      {"gemm", Fp64Kind::kGemm, {"BMK", "BNK"}, {"BMN"}},
+      {"residue.summarize", Fp64Kind::kSummarize, {"BMK"}, {"bmk"}},
+      {"residue.scale", Fp64Kind::kScale, {"bmk", "bnk"}, {"", "bmk", "bnk"}},
+      {"residue.split", Fp64Kind::kSplit, {"BMT", "bmk", ""}, {"bmt"}, 1},
+      {"residue.product", Fp64Kind::kProduct, {"bmt", "bnt", ""}, {"bmn"}, 1},
+      {"residue.reconstruct", Fp64Kind::kReconstruct, {"bmn", "bmk", "bnk", ""}, {"BMN", "bmn"}},
+      {"residue.fallback", Fp64Kind::kFallback, {"BMK", "BNK", "bmk", "bnk", "bmn"}, {"BMN"}},
   };
   return all;
 }
 
-void require(bool condition, std::string_view op, std::string_view problem) {
-  if (!condition) throw plugin::Failure(KC_PLUGIN_UNSUPPORTED, fmt::format("{}: {}", op, problem));
-}
-
-bool has_epilogue(OpKind kind) {
-  return kind == OpKind::kGemm || kind == OpKind::kReconstruct || kind == OpKind::kFallback;
+bool has_epilogue(Fp64Kind kind) {
+  return kind == Fp64Kind::kGemm || kind == Fp64Kind::kReconstruct || kind == Fp64Kind::kFallback;
 }
 
 bool has_type(const kc_operand_type* type, std::string_view axes) {
@@ -57,10 +53,11 @@ bool has_type(const kc_operand_type* type, std::string_view axes) {
 // Whether the op takes c.
 bool check_types(const plugin::Op& op, const Form& form) {
   const bool has_c = has_epilogue(form.kind) && op.inputs().size() == form.inputs.size() + 1;
-  require(std::ranges::equal(op.inputs().first(op.inputs().size() - (has_c ? 1 : 0)), form.inputs, has_type) &&
-              std::ranges::equal(op.outputs(), form.outputs, has_type) &&
-              (!has_c || has_type(op.inputs().back(), form.outputs[0])),
-          op.name(), "its operands are of the wrong number or types");
+  require_types(
+      std::ranges::equal(op.inputs().first(op.inputs().size() - (has_c ? 1 : 0)), form.inputs, has_type) &&
+          std::ranges::equal(op.outputs(), form.outputs, has_type) &&
+          (!has_c || has_type(op.inputs().back(), form.outputs[0])),
+      op.name());
   return has_c;
 }
 
@@ -118,36 +115,7 @@ Scheme read_scheme(const plugin::Op& op) {
 }
 
 numerics::Prepared read_prepared(const plugin::Op& op) {
-  constexpr std::array<std::string_view, 4> kWords{"neither", "a", "b", "alone"};
-  const auto* word = std::ranges::find(kWords, op.text("prepared"));
-  require(word != kWords.end(), op.name(), "its prepared factor is unknown");
-  return static_cast<numerics::Prepared>(word - kWords.begin());
-}
-
-int bytes_of(kc_element element) {
-  switch (element) {
-    case KC_ELEMENT_F64:
-    case KC_ELEMENT_I64:
-      return 8;
-    case KC_ELEMENT_F32:
-    case KC_ELEMENT_I32:
-      return 4;
-    case KC_ELEMENT_F16:
-    case KC_ELEMENT_BF16:
-      return 2;
-    default:
-      return 1;
-  }
-}
-
-PlanOp read_copy(const plugin::Op& op) {
-  require(op.inputs().size() == 1 && op.outputs().size() == 1, op.name(), "it takes one input and one output");
-  const kc_operand_type& from = *op.inputs()[0];
-  const kc_operand_type& to = *op.outputs()[0];
-  require(from.kind == KC_OPERAND_TENSOR && to.kind == KC_OPERAND_TENSOR && from.element == to.element &&
-              from.rank == to.rank,
-          op.name(), "this plugin copies only a tensor, to one of its own type");
-  return {.kind = OpKind::kCopy, .element_bytes = bytes_of(from.element)};
+  return static_cast<numerics::Prepared>(read_word(op, "prepared", {"neither", "a", "b", "alone"}));
 }
 
 // The size that each letter of a Form stands for.
@@ -175,44 +143,29 @@ class Sizes {
 
 }  // namespace
 
-PlanOp read_plan_op(const plugin::Op& op) {
-  if (op.name() == "copy") return read_copy(op);
+Fp64Op read_fp64_op(const plugin::Op& op) {
   const auto form = std::ranges::find(forms(), op.name(), &Form::name);
   require(form != forms().end(), op.name(), "this plugin has no such op");
-  PlanOp read{form->kind};
+  Fp64Op read{form->kind};
   const bool has_c = check_types(op, *form);
   if (has_epilogue(read.kind)) read.epilogue = {op.real("alpha"), op.real("beta"), has_c};
-  if (read.kind != OpKind::kGemm) read.scheme = read_scheme(op);
-  if (read.kind == OpKind::kScale && op.has("prepared")) read.scheme.prepared = read_prepared(op);
-  if (read.kind == OpKind::kSplit) read.side = op.integer("side") == 0 ? 0 : 1;
+  if (read.kind != Fp64Kind::kGemm) read.scheme = read_scheme(op);
+  if (read.kind == Fp64Kind::kScale && op.has("prepared")) read.scheme.prepared = read_prepared(op);
+  if (read.kind == Fp64Kind::kSplit) read.side = op.integer("side") == 0 ? 0 : 1;
   return read;
 }
 
-void require_source_op(const plugin::Op& op) {
-  const auto is_f64 = [](const kc_operand_type* type) { return type->element == KC_ELEMENT_F64; };
-  if (op.name() != "kc.gemm") throw plugin::Failure(KC_PLUGIN_UNSUPPORTED, "it has no such op");
-  if (!std::ranges::all_of(op.inputs(), is_f64) || !std::ranges::all_of(op.outputs(), is_f64)) {
-    throw plugin::Failure(KC_PLUGIN_UNSUPPORTED, "it multiplies only f64 matrices");
-  }
-}
-
-void check_shapes(const PlanOp& op, const kc_launch& launch) {
-  constexpr std::string_view kMismatch = "the plan gives it operands that don't fit each other";
-  if (op.kind == OpKind::kCopy) {
-    const kc_operand& from = *launch.inputs[0];
-    require(std::equal(from.shape, from.shape + from.rank, launch.outputs[0]->shape), "copy", kMismatch);
-    return;
-  }
-  const Form& form = *std::ranges::find(forms(), op.kind, &Form::kind);
+void Fp64Op::check_shapes(const kc_launch& launch) const {
+  const Form& form = *std::ranges::find(forms(), kind, &Form::kind);
   Sizes sizes;
   bool fit = launch.parameter_count == form.parameters;
   for (size_t i = 0; i < launch.input_count; ++i) {
     fit = fit && sizes.match(*launch.inputs[i], i < form.inputs.size() ? form.inputs[i] : form.outputs[0]);
   }
   for (size_t i = 0; i < launch.output_count; ++i) fit = fit && sizes.match(*launch.outputs[i], form.outputs[i]);
-  require(fit && (form.parameters == 0 || (launch.parameters[0] >= 0 && launch.parameters[0] % 256 == 0)),
-          form.name, kMismatch);
-  require(op.kind == OpKind::kGemm || sizes['k'] <= numerics::kMaxTerms, form.name,
+  require_shapes(fit && (form.parameters == 0 || (launch.parameters[0] >= 0 && launch.parameters[0] % 256 == 0)),
+                 form.name);
+  require(kind == Fp64Kind::kGemm || sizes['k'] <= numerics::kMaxTerms, form.name,
           "residues take an inner size of at most 2^31 - 1");
 }
 

@@ -1,0 +1,38 @@
+"""Runs programs on the backend that KERNELC_BACKEND names, through the kernelc command."""
+
+import os
+import zlib
+
+import numpy as np
+import pytest
+from runner import BACKEND, Runner
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "quick(*architectures): `make test` runs it on these simulated GPUs too")
+    config.addinivalue_line("markers", "only(*backends): it runs where the backend's name holds one of these")
+
+
+def wanted(item):
+    only, quick = item.get_closest_marker("only"), item.get_closest_marker("quick")
+    if only and not any(word in BACKEND for word in only.args):
+        return False
+    if os.environ.get("KERNELC_TEST_EXTENT") is None or BACKEND == "cpu":
+        return True
+    is_quick = quick is not None and BACKEND.removeprefix("sim:") in quick.args
+    return is_quick == (os.environ["KERNELC_TEST_EXTENT"] == "quick")
+
+
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
+
+
+@pytest.fixture
+def kc(tmp_path):
+    return Runner(tmp_path)
+
+
+@pytest.fixture
+def rng(request):
+    return np.random.default_rng(zlib.crc32(request.node.name.encode()))

@@ -1,0 +1,126 @@
+"""What the tests of ops share: a way to run a program, to write one, and to compare results."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import safetensors.numpy
+import scipy.sparse
+
+ROOT = Path(__file__).parents[2]
+BINARY = Path(os.environ.get("KERNELC_BINARY", ROOT / "build/bin/kernelc")).absolute()
+BACKEND = os.environ.get("KERNELC_BACKEND", "cpu")
+
+DTYPES = {
+    "f64": np.float64,
+    "f32": np.float32,
+    "f16": np.float16,
+    "bf16": ml_dtypes.bfloat16,
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+    "f8E5M2": ml_dtypes.float8_e5m2,
+    "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
+    "i64": np.int64,
+    "i32": np.int32,
+    "i1": np.bool_,
+}
+
+
+def rounded(values, element):
+    """The nearest values of the element type, as f64."""
+    return np.asarray(values).astype(DTYPES[element]).astype(np.float64)
+
+
+def normal(rng, element, *shape):
+    return rounded(rng.standard_normal(shape), element)
+
+
+def worst_error(got, want, axis=-1):
+    """The largest error of any line along the axis, relative to that line's norm. It is NaN if either holds one."""
+    assert got.shape == want.shape
+    sizes = np.linalg.norm(want, axis=axis)
+    return np.max(np.linalg.norm(got - want, axis=axis) / np.where(sizes == 0, 1e-300, sizes), initial=0)
+
+
+def dynamic(rank, element):
+    return "tensor<" + "?x" * rank + element + ">"
+
+
+def single_op(op, operands, results, attributes=""):
+    """A program whose arguments and results are those of one op. Types come as lists."""
+    inputs = [f"%x{i}" for i in range(len(operands))]
+    outputs = ", ".join(f"%y{i}" for i in range(len(results)))
+    arguments = ", ".join(map(": ".join, zip(inputs, operands, strict=True)))
+    returned = ", ".join(results)
+    return f"""func.func @main({arguments}) -> ({returned}) {{
+      {outputs} = {op} {", ".join(inputs)} {{{attributes}}} : ({", ".join(operands)}) -> ({returned})
+      return {outputs} : {returned}
+    }}"""
+
+
+class Runner:
+    """A program is text or a path. An input is an array, a SciPy sparse array, a path or a number."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.environment = {}
+        self.report = {}
+
+    def command(self, *words, status=0):
+        done = subprocess.run(
+            [BINARY, *map(str, words)],
+            cwd=self.folder,
+            env=os.environ | self.environment,
+            capture_output=True,
+            errors="replace",
+            timeout=600,
+            check=False,
+        )
+        assert done.returncode == status, done.stderr
+        return done
+
+    def saved(self, name, value):
+        if isinstance(value, str):
+            (self.folder / f"{name}.ir").write_text(value)
+            return f"{name}.ir"
+        if scipy.sparse.issparse(value):
+            scipy.sparse.save_npz(self.folder / f"{name}.npz", value, compressed=False)
+            return f"{name}.npz"
+        if isinstance(value, np.ndarray):
+            np.save(self.folder / f"{name}.npy", value)
+            return f"{name}.npy"
+        return value
+
+    def checkpoint(self, name, tensors):
+        safetensors.numpy.save_file(tensors, self.folder / f"{name}.safetensors")
+        return self.folder / f"{name}.safetensors"
+
+    def call(self, program, *inputs, flags=(), status=0, backend=BACKEND):
+        files = [self.saved(f"input{i}", value) for i, value in enumerate(inputs)]
+        model = self.saved("model", program)
+        done = self.command(
+            "run", model, *files, "--backend", backend, "--report", "report.json", *flags, status=status
+        )
+        if status == 0:
+            self.report = json.loads((self.folder / "report.json").read_text())
+        return done
+
+    def run(self, program, *inputs, flags=(), results=1, backend=BACKEND):
+        """The result, or a list of them."""
+        names = [f"result{i}.npy" for i in range(results)]
+        self.call(program, *inputs, flags=[*flags, *(f"--output={name}" for name in names)], backend=backend)
+        arrays = [np.load(self.folder / name) for name in names]
+        return arrays if results > 1 else arrays[0]
+
+    def refusal(self, program, *inputs, flags=()):
+        return self.call(program, *inputs, flags=flags, status=1).stderr
+
+    def emit(self, program, what, architecture, *flags):
+        return self.command(
+            "compile", self.saved("model", program), "--arch", architecture, "--emit", what, *flags
+        ).stdout
+
+    def steps(self, key):
+        return [step[key] for step in self.report["steps"] if key in step]
