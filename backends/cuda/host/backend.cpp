@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
 #include "backends/common/source_ops.hpp"
 #include "backends/cuda/host/compile.hpp"
@@ -15,6 +14,7 @@ namespace {
 
 // The efficiencies are modelled, not measured: docs/cuda.md gives the reasoning.
 constexpr double kF64Efficiency = 0.85;
+constexpr double kF32Efficiency = 0.7;
 
 double digit_efficiency(MainLoop loop, bool promotes) {
   if (loop == MainLoop::kTcgen05) return 0.55;
@@ -22,22 +22,50 @@ double digit_efficiency(MainLoop loop, bool promotes) {
   return promotes ? 0.7 : 0.8;
 }
 
+struct MatmulEfficiencies {
+  double f16;
+  double per_tensor;
+  double per_block;
+  double mxfp8;
+};
+
+MatmulEfficiencies matmul_efficiencies(const Target& target) {
+  if (target.loop == MainLoop::kTcgen05) return {0.55, 0.55, 0.35, 0.45};
+  if (target.loop == MainLoop::kWgmma) return {0.65, 0.6, 0.55, 0.2};
+  if (target.fp8 == Fp8Path::kAsF16) return {0.8, 0.5, 0.4, 0.4};
+  return {0.8, 0.7, 0.6, 0.6};
+}
+
+std::vector<kc_unit> units_of(const Target& target) {
+  const char* const fp8_rate = target.fp8 == Fp8Path::kAsF16 ? "f16" : "fp8";
+  const int fp8_bits = fp8_exact_bits(target);
+  const MatmulEfficiencies matmul = matmul_efficiencies(target);
+  constexpr size_t kSize = sizeof(kc_unit);
+  return {{kSize, "fp64", "fp64", kF64Efficiency, 53},
+          {kSize, "int8", "int8", digit_efficiency(int8_loop(target), false), kInt32ExactBits},
+          {kSize, "fp8", fp8_rate, digit_efficiency(target.loop, target.fp8 == Fp8Path::kPromoted), fp8_bits},
+          {kSize, "f32", "scalar", kF32Efficiency, kF32ExactBits},
+          {kSize, "f16", "f16", matmul.f16, kF32ExactBits},
+          {kSize, "scaled.tensor", fp8_rate, matmul.per_tensor, fp8_bits},
+          {kSize, "scaled.block", fp8_rate, matmul.per_block, fp8_bits},
+          {kSize, "scaled.mxfp8", fp8_rate, matmul.mxfp8, fp8_bits}};
+}
+
 }  // namespace
 
 class Backend::Traits {
  public:
-  explicit Traits(const Target& target)
-      : units_{{{sizeof(kc_unit), "fp64", "fp64", kF64Efficiency, 53},
-                {sizeof(kc_unit), "int8", "int8", digit_efficiency(int8_loop(target), false), kInt32ExactBits},
-                {sizeof(kc_unit), "fp8", target.fp8 == Fp8Path::kAsF16 ? "f16" : "fp8",
-                 digit_efficiency(target.loop, target.fp8 == Fp8Path::kPromoted), fp8_exact_bits(target)}}} {}
+  explicit Traits(const Target& target) : units_(units_of(target)) {
+    for (const kc_unit& unit : units_) pointers_.push_back(&unit);
+    view_ = {sizeof(kc_target_traits), pointers_.data(), pointers_.size()};
+  }
 
   const kc_target_traits& view() const { return view_; }
 
  private:
-  std::array<kc_unit, 3> units_;
-  std::array<const kc_unit*, 3> pointers_{units_.data(), &units_[1], &units_[2]};
-  kc_target_traits view_{sizeof(kc_target_traits), pointers_.data(), pointers_.size()};
+  std::vector<kc_unit> units_;
+  std::vector<const kc_unit*> pointers_;
+  kc_target_traits view_{};
 };
 
 Backend::Backend(std::span<const Target> targets) : targets_(targets) {
