@@ -39,6 +39,7 @@ add_executable(kernelc
   model.cpp
   report.cpp
   run.cpp
+  state_file.cpp
   summary.cpp
   terminal.cpp)
 # These parse options and print JSON. Optimising them would only lengthen the build.

@@ -2,6 +2,7 @@
 #include "tools/kernelc/arguments.hpp"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 
 #include "tools/kernelc/formats/fault.hpp"
 #include "tools/kernelc/formats/input.hpp"
@@ -94,6 +95,28 @@ std::vector<const InputFile*> assign_files(const std::vector<InputFile>& files, 
   return holders;
 }
 
+// A pattern passes over an argument that a result overwrites, which can't stay as it was bound.
+std::vector<bool> match_bound(const Function& function, const Names& patterns, const Names& names) {
+  std::vector<bool> overwritten(names.size());
+  for (size_t index = 0; index < function.result_count(); ++index) {
+    if (function.result(index).alias >= 0) overwritten[function.result(index).alias] = true;
+  }
+  std::vector<bool> bound(names.size());
+  for (const std::string& pattern : patterns) {
+    bool matched = false;
+    for (size_t index = 0; index < names.size(); ++index) {
+      if (pattern == names[index] && overwritten[index]) {
+        throw Fault("--bind {}: a result is written over this argument, so it can't be bound", pattern);
+      }
+      if (pattern != names[index] && fnmatch(pattern.c_str(), names[index].c_str(), 0) != 0) continue;
+      matched = true;
+      bound[index] = !overwritten[index] && function.argument(index).kind != KC_VALUE_SCALAR;
+    }
+    if (!matched) throw Fault("--bind {}: no argument has such a name; {}", pattern, takes_text(names));
+  }
+  return bound;
+}
+
 }  // namespace
 
 formats::Dtype dtype_of(const kc_parameter& parameter) {
@@ -106,6 +129,7 @@ std::vector<Argument> read_arguments(const Function& function, const RunCall& ca
   Names names(function.argument_count());
   for (size_t index = 0; index < names.size(); ++index) names[index] = function.argument(index).name;
   const Words words = assign_words(call.inputs, names);
+  const std::vector<bool> bound = match_bound(function, call.bound, names);
   const std::vector<InputFile> files = open_input_files(call.input_files);
   const std::vector<const InputFile*> holders = assign_files(files, words, names);
 
@@ -119,6 +143,7 @@ std::vector<Argument> read_arguments(const Function& function, const RunCall& ca
       const formats::Input input =
           words[index] ? formats::read_input(source, index, warn) : holders[index]->read(names[index]);
       arguments.push_back({input.origin, as_tensor(input, dtype_of(parameter), parameter.rank)});
+      arguments.back().bound = bound[index];
     } catch (const std::bad_alloc&) {
       throw Fault("{}: not enough memory to read it", source);
     }

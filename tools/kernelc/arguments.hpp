@@ -13,6 +13,7 @@ namespace kernelc::cli {
 struct Argument {
   std::string origin;
   formats::Dense tensor;
+  bool bound = false;
 };
 
 formats::Dtype dtype_of(const kc_parameter& parameter);

@@ -29,6 +29,8 @@ struct RunCall {
   CompileFlags flags;
   std::vector<std::string> inputs;
   std::vector<std::string> input_files;
+  std::vector<std::string> bound;  // names of arguments, or patterns of them
+  std::string state;
   std::vector<std::string> outputs;
   std::string entry;
   std::string backend;

@@ -9,21 +9,29 @@
 namespace kernelc::cli {
 
 Execution::Execution(Device device, Function function, const std::vector<Argument>& arguments,
-                     uint64_t workspace_limit)
+                     uint64_t workspace_limit, const std::vector<formats::NamedDense>& states)
     : device_(std::move(device)),
       function_(std::move(function)),
       instance_(function_, workspace_limit),
       argument_slots_(arguments.size()),
       result_slots_(function_.result_count()) {
   for (size_t index = 0; index < arguments.size(); ++index) {
-    const auto& [origin, tensor] = arguments[index];
+    const auto& [origin, tensor, bound] = arguments[index];
     const kc_parameter& parameter = function_.argument(index);
     argument_slots_[index] = {tensor.shape, origin, allocate(parameter, tensor.shape)};
-    arguments_.push_back(value_of(parameter, argument_slots_[index]));
     fill(index, tensor.bytes);
+    kc_value value = value_of(parameter, argument_slots_[index]);
+    value.name = parameter.name;
+    if (bound) {
+      instance_.bind(value);
+    } else {
+      arguments_.push_back(value);
+    }
   }
   place_results(arguments);
+  write_states(states);
   instance_.prepare(arguments_);
+  first_states_ = this->states();
 }
 
 kc_value Execution::value_of(const kc_parameter& parameter, Slot& slot) const {
@@ -72,6 +80,7 @@ void Execution::place_results(const std::vector<Argument>& arguments) {
 double Execution::call() {
   if (std::exchange(called_, true)) {
     for (const auto& [argument, original] : overwritten_) fill(argument, original);
+    write_states(first_states_);
   }
   const Stopwatch stopwatch;
   instance_.launch(arguments_, results_);
@@ -94,6 +103,19 @@ std::vector<formats::NamedDense> Execution::results() const {
     results.push_back({parameter.name, array});
   }
   return results;
+}
+
+void Execution::write_states(const std::vector<formats::NamedDense>& states) {
+  for (const auto& [name, history] : states) instance_.write_state(name, history.elements<float>());
+}
+
+std::vector<formats::NamedDense> Execution::states() {
+  std::vector<formats::NamedDense> all;
+  for (const kc_state& state : function_.states()) {
+    all.push_back({state.name, formats::zeros(formats::Dtype::kF32, {static_cast<int64_t>(state.length)})});
+    std::ranges::copy(instance_.read_state(state), all.back().array.elements<float>().begin());
+  }
+  return all;
 }
 
 }  // namespace kernelc::cli

@@ -13,12 +13,15 @@ namespace kernelc::cli {
 class Execution {
  public:
   // Does all that comes before a launch.
-  Execution(Device device, Function function, const std::vector<Argument>& arguments, uint64_t workspace_limit);
+  Execution(Device device, Function function, const std::vector<Argument>& arguments, uint64_t workspace_limit,
+            const std::vector<formats::NamedDense>& states = {});
 
-  // Gives the seconds of one call. Each call starts from the same arguments, also those that results overwrite.
+  // Gives the seconds of one call. Each call starts from the same state and arguments, also those that results
+  // overwrite.
   double call();
 
   std::vector<formats::NamedDense> results() const;
+  std::vector<formats::NamedDense> states();
   std::string report() { return instance_.report(); }
   std::string measure(int32_t repeat, bool tune) { return instance_.measure(arguments_, results_, repeat, tune); }
   double progress() const { return instance_.progress(); }
@@ -38,6 +41,7 @@ class Execution {
   kc_value value_of(const kc_parameter& parameter, Slot& slot) const;
   formats::Bytes allocate(const kc_parameter& parameter, const formats::Shape& shape) const;
   void fill(size_t argument, const formats::Bytes& content) const;
+  void write_states(const std::vector<formats::NamedDense>& states);
   void place_results(const std::vector<Argument>& arguments);
 
   Device device_;
@@ -48,6 +52,7 @@ class Execution {
   std::vector<kc_value> arguments_;
   std::vector<kc_value> results_;
   std::vector<Overwritten> overwritten_;
+  std::vector<formats::NamedDense> first_states_;
   bool called_ = false;
 };
 

@@ -42,6 +42,8 @@ void add_execution_flags(CLI::App& command, RunCall& call) {
       ->type_name("[NAME=]INPUT");
   add_repeatable(command, "--inputs", call.input_files, "Fill the other arguments by name; repeatable")
       ->type_name("FILE");
+  add_repeatable(command, "--bind", call.bound, "Prepare this argument once, as a weight; `*` matches; repeatable")
+      ->type_name("NAME");
   command.add_option("--entry", call.entry, "The function; by default the only public one")->type_name("NAME");
   command.add_option("--backend", call.backend, "auto, cpu, cuda[:N] or sim:ARCH")->type_name("NAME");
   command.add_option("--threads", call.threads, "CPU threads; by default one a core")->check(positive);
@@ -123,6 +125,8 @@ class CommandLine {
     add_execution_flags(command, run_);
     add_repeatable(command, "-o,--output", run_.outputs, "One for each result, or one .safetensors for all")
         ->type_name("FILE");
+    command.add_option("--state", run_.state, "Read the histories of delayed scaling if it exists, and write them")
+        ->type_name("FILE.safetensors");
     command.add_option("--report", run_.report, "Write what ran, as JSON")->type_name("FILE");
     command.add_flag("--check", run_.check,
                      "Compare with a higher-precision reference; fail if a contract is broken");

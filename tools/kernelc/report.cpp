@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "tools/kernelc/formats/text.hpp"
+
 namespace kernelc::cli {
 namespace {
 
@@ -38,6 +40,10 @@ Report::Report(const std::string& instance_report, std::vector<double> call_seco
   std::vector<std::string> fallbacks;
   for (const Json& step : report.at("steps")) {
     if (step.contains("fp64")) how_it_ran += step_text(step);
+    if (const uint64_t clipped = step.value("clipped", uint64_t{0}); clipped > 0) {
+      clipping_notes.push_back(fmt::format("{}: delayed scaling clipped {}, as earlier calls had none so large",
+                                           step.value("location", ""), formats::counted(clipped, "value")));
+    }
     if (fallback_percent(step) > 0) {
       fallbacks.push_back(
           fmt::format("{:.3g}% of the entries of {}", fallback_percent(step), step.value("location", "")));

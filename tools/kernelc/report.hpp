@@ -11,8 +11,9 @@ struct Report {
   Report(const std::string& instance_report, std::vector<double> call_seconds, double prepare_seconds);
 
   std::string json;
-  std::string how_it_ran;        // a line for each FP64 op, and one for the device and the time
-  std::string fallback_warning;  // one line; empty if no entry fell back
+  std::string how_it_ran;                   // a line for each FP64 op, and one for the device and the time
+  std::string fallback_warning;             // one line; empty if no entry fell back
+  std::vector<std::string> clipping_notes;  // one for each delayed quantiser that clipped
 };
 
 }  // namespace kernelc::cli

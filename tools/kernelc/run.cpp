@@ -10,9 +10,11 @@
 #include "tools/kernelc/formats/fault.hpp"
 #include "tools/kernelc/formats/output.hpp"
 #include "tools/kernelc/formats/output_files.hpp"
+#include "tools/kernelc/formats/safetensors.hpp"
 #include "tools/kernelc/formats/text.hpp"
 #include "tools/kernelc/model.hpp"
 #include "tools/kernelc/report.hpp"
+#include "tools/kernelc/state_file.hpp"
 #include "tools/kernelc/stopwatch.hpp"
 #include "tools/kernelc/summary.hpp"
 #include "tools/kernelc/terminal.hpp"
@@ -26,6 +28,7 @@ using formats::NamedDense;
 struct Outcome {
   std::vector<NamedDense> results;
   std::optional<Report> report;
+  std::vector<NamedDense> states;
 };
 
 bool one_file_takes_all(const RunCall& call) {
@@ -43,6 +46,9 @@ formats::OutputFiles open_outputs(const RunCall& call, const Outcome& outcome) {
     });
   }
   if (!call.report.empty()) files.add(call.report, [&](const formats::Sink& sink) { sink(outcome.report->json); });
+  if (!call.state.empty()) {
+    files.add(call.state, [&](const formats::Sink& sink) { write_safetensors(outcome.states, sink); });
+  }
   return files;
 }
 
@@ -75,13 +81,13 @@ std::vector<double> time_calls(Execution& execution, int repeat) {
 
 // Unless they are to be checked against, the arguments leave host memory before the run.
 Outcome execute(const Device& device, const Function& function, std::vector<Argument>& arguments,
-                const RunCall& call, double load_seconds) {
+                const std::vector<NamedDense>& states, const RunCall& call, double load_seconds) {
   const Stopwatch preparing;
-  Execution execution(device, function, arguments, call.workspace);
+  Execution execution(device, function, arguments, call.workspace, states);
   const double prepare_seconds = load_seconds + preparing.seconds();
   if (!call.check) arguments.clear();
   std::vector<double> seconds = time_calls(execution, call.repeat);
-  return {execution.results(), Report(execution.report(), std::move(seconds), prepare_seconds)};
+  return {execution.results(), Report(execution.report(), std::move(seconds), prepare_seconds), execution.states()};
 }
 
 std::vector<check::Expected> evaluate_source(const check::SourceFunction& source,
@@ -123,9 +129,11 @@ void run_command(const Context& context, const RunCall& call) {
   require_fitting_outputs(function, call);
   const auto source = call.check ? check::parse_source(function.describe()) : check::SourceFunction{};
 
+  const auto states = call.state.empty() ? std::vector<NamedDense>() : read_state_file(call.state, function);
   std::vector<Argument> arguments = read_arguments(function, call);
-  outcome = execute(device, function, arguments, call, load_seconds);
+  outcome = execute(device, function, arguments, states, call, load_seconds);
   if (!outcome.report->fallback_warning.empty()) tell("note", outcome.report->fallback_warning);
+  for (const std::string& note : outcome.report->clipping_notes) tell("note", note);
 
   std::FILE* out = files.uses_standard_output() ? stderr : stdout;
   if (call.outputs.empty()) {
