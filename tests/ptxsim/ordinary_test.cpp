@@ -1,6 +1,7 @@
 // Compiled CUDA C++ on every architecture, against the host.
 #include <cfenv>
 #include <cmath>
+#include <numeric>
 
 #include "tests/ptxsim/kernels/portable.hpp"
 #include "tests/ptxsim/rig.hpp"
@@ -130,6 +131,9 @@ TEST_P(Ordinary, CountsSectorsConflictsAndInstructions) {
     EXPECT_EQ(counters.shared_bank_conflicts[PTXSIM_SHARED_STORE], conflicts);
     EXPECT_EQ(counters.shared_wavefronts[PTXSIM_SHARED_LOAD], 1);
     EXPECT_EQ(counters.instructions[PTXSIM_FP64], 2);
+    EXPECT_EQ(counters.blocks, 1);
+    EXPECT_EQ(counters.busiest_block_instructions,
+              std::reduce(std::begin(counters.instructions), std::end(counters.instructions)));
   }
 }
 

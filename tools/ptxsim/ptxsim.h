@@ -54,6 +54,8 @@ typedef struct ptxsim_counters {
   uint64_t instructions[PTXSIM_INSTRUCTION_CLASSES];
   uint64_t shared_wavefronts[PTXSIM_SHARED_CLASSES];
   uint64_t shared_bank_conflicts[PTXSIM_SHARED_CLASSES]; /* wavefronts beyond the fewest possible */
+  uint64_t blocks;
+  uint64_t busiest_block_instructions; /* of all classes, in the block of each launch that executed most */
 } ptxsim_counters;
 
 PTXSIM_API void ptxsim_set_completion(ptxsim_completion completion);

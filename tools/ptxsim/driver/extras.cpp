@@ -18,6 +18,8 @@ nlohmann::json named(std::initializer_list<const char*> names, const uint64_t* v
 nlohmann::json to_json(const ptxsim_counters& counters) {
   const auto shared = {"load", "store", "atomic", "ldmatrix", "stmatrix", "cp_async"};
   return {{"launches", counters.launches},
+          {"blocks", counters.blocks},
+          {"busiest_block_instructions", counters.busiest_block_instructions},
           {"global_load_bytes", counters.global_load_bytes},
           {"global_store_bytes", counters.global_store_bytes},
           {"global_load_sectors", counters.global_load_sectors},

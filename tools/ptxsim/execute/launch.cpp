@@ -3,6 +3,7 @@
 
 #include <cfenv>
 #include <mutex>
+#include <numeric>
 #include <thread>
 
 #include "tools/ptxsim/execute/block.hpp"
@@ -23,6 +24,10 @@ class DefaultFloatEnvironment {
   std::fenv_t saved_;
 };
 
+uint64_t all_instructions(const ptxsim_counters& counters) {
+  return std::reduce(std::begin(counters.instructions), std::end(counters.instructions));
+}
+
 class Grid {
  public:
   explicit Grid(const Launch& launch) : launch_(launch), end_(volume(launch.grid_size)) {}
@@ -32,9 +37,15 @@ class Grid {
     uint64_t number = 0;
     try {
       Block block(launch_, end_);
-      while ((number = next_++) < end_) block.run(number);
+      uint64_t busiest = 0;
+      while ((number = next_++) < end_) {
+        const uint64_t before = all_instructions(block.totals());
+        block.run(number);
+        busiest = std::max(busiest, all_instructions(block.totals()) - before);
+      }
       const std::scoped_lock lock(mutex_);
       add_counters(counters_, block.totals());
+      counters_.busiest_block_instructions = std::max(counters_.busiest_block_instructions, busiest);
     } catch (...) {
       const std::scoped_lock lock(mutex_);
       if (number < end_) {
@@ -55,7 +66,7 @@ class Grid {
   std::atomic<uint64_t> end_;  // A fault lowers it, which stops all later blocks.
   std::mutex mutex_;
   std::exception_ptr fault_;
-  ptxsim_counters counters_{.launches = 1};
+  ptxsim_counters counters_{.launches = 1, .blocks = volume(launch_.grid_size)};
 };
 
 }  // namespace
