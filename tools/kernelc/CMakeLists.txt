@@ -9,6 +9,7 @@ add_library(kernelc_formats STATIC
   formats/npz.cpp
   formats/output.cpp
   formats/output_files.cpp
+  formats/pattern.cpp
   formats/safetensors.cpp
   formats/scipy_sparse.cpp
   formats/sparse.cpp

@@ -117,6 +117,13 @@ std::vector<bool> match_bound(const Function& function, const Names& patterns, c
   return bound;
 }
 
+Argument as_argument(const formats::Input& input, const kc_parameter& parameter) {
+  if (parameter.kind != KC_VALUE_SPARSE)
+    return {input.origin, as_tensor(input, dtype_of(parameter), parameter.rank)};
+  const auto [pattern, values] = as_sparse(input, dtype_of(parameter), parameter.rank);
+  return {input.origin, values, pattern};
+}
+
 }  // namespace
 
 formats::Dtype dtype_of(const kc_parameter& parameter) {
@@ -142,8 +149,8 @@ std::vector<Argument> read_arguments(const Function& function, const RunCall& ca
     try {
       const formats::Input input =
           words[index] ? formats::read_input(source, index, warn) : holders[index]->read(names[index]);
-      arguments.push_back({input.origin, as_tensor(input, dtype_of(parameter), parameter.rank)});
-      arguments.back().bound = bound[index];
+      arguments.push_back(as_argument(input, parameter));
+      arguments.back().bound = bound[index] || parameter.kind == KC_VALUE_SPARSE;
     } catch (const std::bad_alloc&) {
       throw Fault("{}: not enough memory to read it", source);
     }

@@ -2,17 +2,19 @@
 #pragma once
 
 #include <kernelc/kernelc.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "tools/kernelc/commands.hpp"
-#include "tools/kernelc/formats/dense.hpp"
+#include "tools/kernelc/formats/pattern.hpp"
 
 namespace kernelc::cli {
 
 struct Argument {
   std::string origin;
-  formats::Dense tensor;
+  formats::Dense tensor;  // of a sparse argument, its values; empty for a bare pattern
+  std::optional<formats::Pattern> pattern;
   bool bound = false;
 };
 

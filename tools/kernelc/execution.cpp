@@ -16,11 +16,12 @@ Execution::Execution(Device device, Function function, const std::vector<Argumen
       argument_slots_(arguments.size()),
       result_slots_(function_.result_count()) {
   for (size_t index = 0; index < arguments.size(); ++index) {
-    const auto& [origin, tensor, bound] = arguments[index];
+    const auto& [origin, tensor, pattern, bound] = arguments[index];
     const kc_parameter& parameter = function_.argument(index);
     argument_slots_[index] = {tensor.shape, origin, allocate(parameter, tensor.shape)};
     fill(index, tensor.bytes);
     kc_value value = value_of(parameter, argument_slots_[index]);
+    if (pattern) value.pattern = place(parameter, *pattern);
     value.name = parameter.name;
     if (bound) {
       instance_.bind(value);
@@ -30,8 +31,31 @@ Execution::Execution(Device device, Function function, const std::vector<Argumen
   }
   place_results(arguments);
   write_states(states);
+  const Stopwatch stopwatch;
   instance_.prepare(arguments_);
+  if (!patterns_.empty()) format_seconds_ = stopwatch.seconds();
   first_states_ = this->states();
+}
+
+const kc_pattern* Execution::place(const kc_parameter& parameter, const formats::Pattern& pattern) {
+  const formats::DtypeInfo& type = info_of(pattern.indices.dtype);
+  const kc_parameter vector{.name = parameter.name,
+                            .kind = KC_VALUE_TENSOR,
+                            .dtype = {kDLInt, static_cast<uint8_t>(8 * type.bytes), 1},
+                            .element = type.name.data()};
+  const auto upload = [&](const formats::Dense& indices, Slot& slot) {
+    slot = {indices.shape, {}, allocate(vector, indices.shape)};
+    device_.upload(slot.memory.data.get(), indices.bytes.data.get(), indices.bytes.size);
+    return value_of(vector, slot).tensor;
+  };
+  PlacedPattern& placed = patterns_.emplace_back();
+  placed.pattern = {sizeof(kc_pattern),
+                    KC_SPARSE_CSR,
+                    pattern.rows,
+                    pattern.columns,
+                    upload(pattern.offsets, placed.offsets),
+                    upload(pattern.indices, placed.indices)};
+  return &placed.pattern;
 }
 
 kc_value Execution::value_of(const kc_parameter& parameter, Slot& slot) const {
@@ -69,6 +93,7 @@ void Execution::place_results(const std::vector<Argument>& arguments) {
     if (parameter.alias < 0) {
       slot.shape = instance_.result_shape(arguments_, index);
       slot.memory = allocate(parameter, slot.shape);
+      if (parameter.pattern >= 0) slot.pattern = arguments[parameter.pattern].pattern;
     } else {
       slot = argument_slots_[parameter.alias];
       overwritten_.push_back({static_cast<size_t>(parameter.alias), arguments[parameter.alias].tensor.bytes});
@@ -90,8 +115,8 @@ double Execution::call() {
   return seconds;
 }
 
-std::vector<formats::NamedDense> Execution::results() const {
-  std::vector<formats::NamedDense> results;
+std::vector<formats::Result> Execution::results() const {
+  std::vector<formats::Result> results;
   for (size_t index = 0; index < result_slots_.size(); ++index) {
     const kc_parameter& parameter = function_.result(index);
     const Slot& slot = result_slots_[index];
@@ -100,7 +125,7 @@ std::vector<formats::NamedDense> Execution::results() const {
       array = formats::zeros(array.dtype, array.shape);
       device_.download(array.bytes.data.get(), slot.memory.data.get(), slot.memory.size);
     }
-    results.push_back({parameter.name, array});
+    results.push_back({parameter.name, array, slot.pattern});
   }
   return results;
 }

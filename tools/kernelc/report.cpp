@@ -30,11 +30,13 @@ std::string step_text(const Json& step) {
 
 }  // namespace
 
-Report::Report(const std::string& instance_report, std::vector<double> call_seconds, double prepare_seconds) {
+Report::Report(const std::string& instance_report, std::vector<double> call_seconds, double prepare_seconds,
+               std::optional<double> format_seconds) {
   Json report = Json::parse(instance_report);
   const double seconds = median(std::move(call_seconds));
   report["seconds"] = seconds;
   report["prepare_seconds"] = prepare_seconds;
+  if (format_seconds) report["format_seconds"] = *format_seconds;
   json = report.dump(2) + '\n';
 
   std::vector<std::string> fallbacks;

@@ -1,6 +1,7 @@
 // What really ran, for --report and for a person.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,7 +9,8 @@ namespace kernelc::cli {
 
 struct Report {
   // Takes the JSON of kc_instance_report, and the time of each call.
-  Report(const std::string& instance_report, std::vector<double> call_seconds, double prepare_seconds);
+  Report(const std::string& instance_report, std::vector<double> call_seconds, double prepare_seconds,
+         std::optional<double> format_seconds);
 
   std::string json;
   std::string how_it_ran;                   // a line for each FP64 op, and one for the device and the time

@@ -24,9 +24,10 @@ namespace {
 
 using formats::Fault;
 using formats::NamedDense;
+using formats::Result;
 
 struct Outcome {
-  std::vector<NamedDense> results;
+  std::vector<Result> results;
   std::optional<Report> report;
   std::vector<NamedDense> states;
 };
@@ -39,10 +40,10 @@ bool one_file_takes_all(const RunCall& call) {
 formats::OutputFiles open_outputs(const RunCall& call, const Outcome& outcome) {
   formats::OutputFiles files;
   for (size_t index = 0; index < call.outputs.size(); ++index) {
-    const auto write = formats::output_format(call.outputs[index]).write;
-    files.add(call.outputs[index], [&call, &outcome, index, write](const formats::Sink& sink) {
+    const formats::OutputFormat& format = formats::output_format(call.outputs[index]);
+    files.add(call.outputs[index], [&call, &outcome, index, &format](const formats::Sink& sink) {
       const std::span results(outcome.results);
-      write(one_file_takes_all(call) ? results : results.subspan(index, 1), sink);
+      format.write_results(one_file_takes_all(call) ? results : results.subspan(index, 1), sink);
     });
   }
   if (!call.report.empty()) files.add(call.report, [&](const formats::Sink& sink) { sink(outcome.report->json); });
@@ -87,7 +88,9 @@ Outcome execute(const Device& device, const Function& function, std::vector<Argu
   const double prepare_seconds = load_seconds + preparing.seconds();
   if (!call.check) arguments.clear();
   std::vector<double> seconds = time_calls(execution, call.repeat);
-  return {execution.results(), Report(execution.report(), std::move(seconds), prepare_seconds), execution.states()};
+  return {execution.results(),
+          Report(execution.report(), std::move(seconds), prepare_seconds, execution.format_seconds()),
+          execution.states()};
 }
 
 std::vector<check::Expected> evaluate_source(const check::SourceFunction& source,
@@ -105,7 +108,7 @@ std::vector<check::Expected> evaluate_source(const check::SourceFunction& source
 void check_results(const std::vector<check::Expected>& expected, const Outcome& outcome, std::FILE* out) {
   std::string broken;
   for (size_t index = 0; index < expected.size(); ++index) {
-    const auto& [name, array] = outcome.results.at(index);
+    const auto& [name, array, pattern] = outcome.results.at(index);
     const check::Verdict verdict = judge(expected[index], array);
     fmt::print(out, "{}: {}\n", name, verdict_text(expected[index], array, verdict));
     if (verdict.broken != 0) broken += fmt::format("{}'{}'", broken.empty() ? "" : ", ", name);
@@ -137,7 +140,7 @@ void run_command(const Context& context, const RunCall& call) {
 
   std::FILE* out = files.uses_standard_output() ? stderr : stdout;
   if (call.outputs.empty()) {
-    for (const NamedDense& result : outcome.results) fmt::print(out, "{}", summary_text(result));
+    for (const Result& result : outcome.results) fmt::print(out, "{}", summary_text(result));
   }
   if (call.check) check_results(evaluate_source(source, arguments, call.threads), outcome, out);
   flush_standard_output();

@@ -55,9 +55,27 @@ std::string corner_text(std::span<const double> values, size_t columns) {
   return rows > kCorner ? text + fmt::format(" {:>13}\n", "...") : text;
 }
 
+// A line for each of the first entries: its position, then its heads.
+std::string sparse_text(const formats::Result& result) {
+  const formats::Sparse matrix = with_values(*result.pattern, convert(result.array, Dtype::kF64));
+  const auto values = matrix.values.elements<double>();
+  const size_t entries = matrix.positions.size();
+  const size_t heads = formats::head_count(matrix.shape);
+  std::string text =
+      fmt::format("{}: sparse {}, {} {}{}\n", result.name, type_text(result.array.dtype, matrix.shape), entries,
+                  entries == 1 ? "entry" : "entries", statistics_text(values));
+  for (size_t entry = 0; entry < std::min(entries, kCorner) && heads != 0; ++entry) {
+    const auto [row, column] = matrix.positions[entry];
+    text += fmt::format(" {:>13}{}", fmt::format("[{}, {}]", row, column),
+                        corner_text(values.subspan(entry * heads, heads), heads));
+  }
+  return entries > kCorner ? text + fmt::format(" {:>13}\n", "...") : text;
+}
+
 }  // namespace
 
-std::string summary_text(const formats::NamedDense& result) {
+std::string summary_text(const formats::Result& result) {
+  if (result.pattern) return sparse_text(result);
   const Dense& array = result.array;
   const std::string heading = fmt::format("{}: {}", result.name, type_text(array.dtype, array.shape));
   if (array.count() == 0) return heading + ", empty\n";

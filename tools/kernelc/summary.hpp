@@ -3,11 +3,11 @@
 
 #include <string>
 
-#include "tools/kernelc/formats/dense.hpp"
+#include "tools/kernelc/formats/output.hpp"
 
 namespace kernelc::cli {
 
 // Its name, type and statistics, then its leading values.
-std::string summary_text(const formats::NamedDense& result);
+std::string summary_text(const formats::Result& result);
 
 }  // namespace kernelc::cli

@@ -156,7 +156,8 @@ class Instance : public Handle<kc_instance> {
   std::vector<int64_t> result_shape(Values arguments, size_t result) {
     std::vector<int64_t> shape(KC_MAX_RANK);
     throw_if(kc_instance_result_shape(get(), arguments.data(), arguments.size(), result, shape.data()));
-    shape.resize(function_.result(result).rank);
+    const kc_parameter& parameter = function_.result(result);
+    shape.resize(parameter.kind == KC_VALUE_SPARSE ? parameter.rank - 1 : parameter.rank);
     return shape;
   }
   size_t workspace_size(Values arguments) {

@@ -86,6 +86,13 @@ Shape with_rank(const Shape& shape, size_t rank) {
   return fitted.size() == rank ? fitted : shape;
 }
 
+void refuse_widened_fp8(const Dense& array, Dtype dtype) {
+  if (is_fp8(array.dtype) && info_of(dtype).bytes > 1) {
+    throw Fault("it holds FP8 data ({}), which is refused for an argument of {}, since its scales would be lost",
+                info_of(array.dtype).name, info_of(dtype).name);
+  }
+}
+
 }  // namespace
 
 InputFile::InputFile(std::string path, const Warn& warn) : path_(std::move(path)) {
@@ -155,14 +162,28 @@ Dense as_tensor(const Input& input, Dtype dtype, size_t rank) {
   Dense tensor = at_place(input.origin, [&] {
     if (const auto* sparse = std::get_if<Sparse>(&input.array)) return to_dense(*sparse, dtype);
     const auto& dense = std::get<Dense>(input.array);
-    if (is_fp8(dense.dtype) && info_of(dtype).bytes > 1) {
-      throw Fault("it holds FP8 data ({}), which is refused for an argument of {}, since its scales would be lost",
-                  info_of(dense.dtype).name, info_of(dtype).name);
-    }
+    refuse_widened_fp8(dense, dtype);
     return convert(dense, dtype);
   });
   if (input.from_matrix_format) tensor.shape = with_rank(tensor.shape, rank);
   return tensor;
+}
+
+std::pair<Pattern, Dense> as_sparse(const Input& input, Dtype dtype, size_t rank) {
+  const auto split = [&](const Sparse& matrix) -> std::pair<Pattern, Dense> {
+    if (dtype == Dtype::kBool) return {pattern_of(matrix), zeros(dtype, {0})};
+    refuse_widened_fp8(matrix.values, dtype);
+    return {pattern_of(matrix), values_as(matrix, dtype)};
+  };
+  return at_place(input.origin, [&] {
+    const Shape& shape = std::visit([](const auto& array) -> const Shape& { return array.shape; }, input.array);
+    if (shape.size() != rank) {
+      throw Fault("it has rank {}, but the argument is a sparse matrix {}, of rank {}", shape.size(),
+                  rank == 3 ? "with heads" : "without heads", rank);
+    }
+    const auto* sparse = std::get_if<Sparse>(&input.array);
+    return sparse != nullptr ? split(*sparse) : split(nonzeros_of(std::get<Dense>(input.array)));
+  });
 }
 
 }  // namespace kernelc::formats

@@ -9,6 +9,7 @@
 
 #include "tools/kernelc/formats/matrix_market.hpp"
 #include "tools/kernelc/formats/npz.hpp"
+#include "tools/kernelc/formats/pattern.hpp"
 #include "tools/kernelc/formats/safetensors.hpp"
 
 namespace kernelc::formats {
@@ -43,5 +44,9 @@ Input read_input(const std::string& word, uint64_t seed, const Warn& warn);
 
 // The input as an argument of this element type. A rank that does not fit is left for the runtime to refuse.
 Dense as_tensor(const Input& input, Dtype dtype, size_t rank);
+
+// The input as a sparse argument of rank 2, or 3 with heads. Its values have the element type; a bare pattern, of
+// i1, has none.
+std::pair<Pattern, Dense> as_sparse(const Input& input, Dtype dtype, size_t rank);
 
 }  // namespace kernelc::formats

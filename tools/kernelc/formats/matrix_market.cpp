@@ -275,11 +275,17 @@ class Body {
   bool warned_ = false;
 };
 
+// Each value has a line, which starts with its position if there are any.
 template <class T>
-void write_values(const Dense& array, const Sink& sink) {
+void write_values(const Dense& array, std::span<const Position> positions, const Sink& sink) {
   constexpr size_t kBlock = size_t{1} << 20;
   fmt::memory_buffer text;
+  auto position = positions.begin();
   for (const T value : array.elements<T>()) {
+    if (position != positions.end()) {
+      fmt::format_to(fmt::appender(text), "{} {} ", position->row + 1, position->column + 1);
+      ++position;
+    }
     fmt::format_to(fmt::appender(text), "{}\n", value);
     if (text.size() < kBlock) continue;
     sink({text.data(), text.size()});
@@ -320,7 +326,15 @@ void write_matrix_market(const Dense& array, const Sink& sink) {
   sink(fmt::format("%%MatrixMarket matrix array {} general\n{} {}\n", real ? "real" : "integer", shape[0],
                    shape[1]));
   const Dense by_columns = convert(reverse_axes(array), real ? Dtype::kF64 : Dtype::kI64);
-  (real ? write_values<double> : write_values<int64_t>)(by_columns, sink);
+  (real ? write_values<double> : write_values<int64_t>)(by_columns, {}, sink);
+}
+
+void write_matrix_market(const Sparse& matrix, const Sink& sink) {
+  const bool real = is_float(matrix.values.dtype);
+  sink(fmt::format("%%MatrixMarket matrix coordinate {} general\n{} {} {}\n", real ? "real" : "integer",
+                   matrix.shape[0], matrix.shape[1], matrix.positions.size()));
+  const Dense values = convert(matrix.values, real ? Dtype::kF64 : Dtype::kI64);
+  (real ? write_values<double> : write_values<int64_t>)(values, matrix.positions, sink);
 }
 
 }  // namespace kernelc::formats

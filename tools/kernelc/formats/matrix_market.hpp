@@ -21,4 +21,7 @@ Array read_matrix_market(std::string_view file, const std::string& name, const W
 // Writes an array of rank 0 to 2 in the array form, with digits enough to read every value back.
 void write_matrix_market(const Dense& array, const Sink& sink);
 
+// Likewise a matrix without heads, in the coordinate form.
+void write_matrix_market(const Sparse& matrix, const Sink& sink);
+
 }  // namespace kernelc::formats

@@ -107,6 +107,16 @@ Dense with_bytes_swapped(const Dense& array) {
   return swapped;
 }
 
+std::string header_for(std::string_view descr, const Shape& shape) {
+  std::string dict = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}", descr,
+                                 fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
+  constexpr size_t kPreamble = 10;
+  constexpr size_t kAlignment = 64;
+  dict.append(kAlignment - 1 - (kPreamble + dict.size()) % kAlignment, ' ').push_back('\n');
+  const std::string version_and_length{1, 0, static_cast<char>(dict.size()), static_cast<char>(dict.size() >> 8)};
+  return std::string(kNpyMagic) + version_and_length + dict;
+}
+
 }  // namespace
 
 Dense read_npy(const Bytes& file) {
@@ -132,14 +142,11 @@ std::string read_npy_word(const Bytes& file) {
 NpyParts npy_parts(const Dense& array) {
   const Dense stored = info_of(array.dtype).numpy.empty() ? convert(array, Dtype::kF32) : array;
   const DtypeInfo& info = info_of(stored.dtype);
-  std::string dict =
-      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", info.bytes == 1 ? '|' : '<',
-                  info.numpy, fmt::join(stored.shape, ", "), stored.shape.size() == 1 ? "," : "");
-  constexpr size_t kPreamble = 10;
-  constexpr size_t kAlignment = 64;
-  dict.append(kAlignment - 1 - (kPreamble + dict.size()) % kAlignment, ' ').push_back('\n');
-  const std::string version_and_length{1, 0, static_cast<char>(dict.size()), static_cast<char>(dict.size() >> 8)};
-  return {std::string(kNpyMagic) + version_and_length + dict, stored.bytes};
+  return {header_for(fmt::format("{}{}", info.bytes == 1 ? '|' : '<', info.numpy), stored.shape), stored.bytes};
+}
+
+NpyParts npy_word_parts(std::string_view word) {
+  return {header_for(fmt::format("|S{}", word.size()), {}) + std::string(word), {}};
 }
 
 }  // namespace kernelc::formats

@@ -23,4 +23,7 @@ struct NpyParts {
 // A type that NumPy lacks becomes f32.
 NpyParts npy_parts(const Dense& array);
 
+// What read_npy_word reads.
+NpyParts npy_word_parts(std::string_view word);
+
 }  // namespace kernelc::formats

@@ -100,12 +100,17 @@ Dense Npz::read(const std::string& name) const {
 }
 
 void write_npz(std::span<const NamedDense> arrays, const Sink& sink) {
-  std::vector<NpyParts> parts;
-  parts.reserve(arrays.size());
+  std::vector<NpzMember> members;
+  members.reserve(arrays.size());
+  for (const auto& [name, array] : arrays) members.push_back({name, npy_parts(array)});
+  write_npz_members(std::move(members), sink);
+}
+
+void write_npz_members(std::vector<NpzMember> members, const Sink& sink) {
   const Source memory = memory_source({});
   Archive archive = open_archive(memory, ZIP_TRUNCATE);
-  const bool added = std::ranges::all_of(arrays, [&](const NamedDense& named) {
-    return add_member(archive.get(), named.name + std::string(kSuffix), parts.emplace_back(npy_parts(named.array)));
+  const bool added = std::ranges::all_of(members, [&](NpzMember& member) {
+    return add_member(archive.get(), member.name + std::string(kSuffix), member.parts);
   });
   if (!added || zip_close(archive.get()) != 0) throw Fault("cannot make the .npz: {}", zip_strerror(archive.get()));
   // Closing has freed it.

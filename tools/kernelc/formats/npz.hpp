@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/kernelc/formats/dense.hpp"
+#include "tools/kernelc/formats/npy.hpp"
 #include "tools/kernelc/formats/sink.hpp"
 
 struct zip;
@@ -33,5 +33,12 @@ class Npz {
 
 // Stored, as numpy.savez does. The same arrays give the same bytes.
 void write_npz(std::span<const NamedDense> arrays, const Sink& sink);
+
+struct NpzMember {
+  std::string name;
+  NpyParts parts;
+};
+
+void write_npz_members(std::vector<NpzMember> members, const Sink& sink);
 
 }  // namespace kernelc::formats

@@ -9,6 +9,7 @@
 #include "tools/kernelc/formats/npy.hpp"
 #include "tools/kernelc/formats/npz.hpp"
 #include "tools/kernelc/formats/safetensors.hpp"
+#include "tools/kernelc/formats/scipy_sparse.hpp"
 #include "tools/kernelc/formats/text.hpp"
 
 namespace kernelc::formats {
@@ -26,14 +27,29 @@ void write_one_mtx(std::span<const NamedDense> arrays, const Sink& sink) {
   write_matrix_market(arrays.front().array, sink);
 }
 
+void write_sparse_mtx(const Pattern& pattern, const Dense& values, const Sink& sink) {
+  write_matrix_market(with_values(pattern, values), sink);
+}
+
 constexpr std::array<OutputFormat, 4> kFormats{{
     {".npy", false, kAnyRank, write_one_npy},
-    {".npz", true, kAnyRank, write_npz},
+    {".npz", true, kAnyRank, write_npz, write_scipy_sparse},
     {".safetensors", true, kAnyRank, write_safetensors},
-    {".mtx", false, 2, write_one_mtx},
+    {".mtx", false, 2, write_one_mtx, write_sparse_mtx},
 }};
 
 }  // namespace
+
+void OutputFormat::write_results(std::span<const Result> results, const Sink& sink) const {
+  if (results.size() == 1 && results[0].pattern && write_sparse != nullptr) {
+    return write_sparse(*results[0].pattern, results[0].array, sink);
+  }
+  std::vector<NamedDense> arrays;
+  for (const auto& [name, array, pattern] : results) {
+    arrays.push_back({name, pattern ? to_dense(with_values(*pattern, array), array.dtype) : array});
+  }
+  write(arrays, sink);
+}
 
 const OutputFormat& output_format(const std::string& path) {
   const std::string extension = lower_case(std::filesystem::path(path).extension().string());

@@ -1,19 +1,30 @@
 // The formats that results are written in.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
-#include "tools/kernelc/formats/dense.hpp"
+#include "tools/kernelc/formats/pattern.hpp"
 #include "tools/kernelc/formats/sink.hpp"
 
 namespace kernelc::formats {
+
+struct Result {
+  std::string name;
+  Dense array;  // of a sparse result, its values
+  std::optional<Pattern> pattern;
+};
 
 struct OutputFormat {
   std::string_view extension;
   bool holds_several = false;
   size_t highest_rank = 0;
   void (*write)(std::span<const NamedDense> arrays, const Sink& sink) = nullptr;
+  void (*write_sparse)(const Pattern& pattern, const Dense& values, const Sink& sink) = nullptr;
+
+  // A sparse result stays sparse if it is alone and the format can hold it.
+  void write_results(std::span<const Result> results, const Sink& sink) const;
 };
 
 // Follows the extension. A path with none, such as /dev/stdout, gets .npy; an unknown one is a WrongCall.

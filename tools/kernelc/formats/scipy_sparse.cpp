@@ -108,6 +108,36 @@ Positions positions_in(const Npz& archive, const std::string& layout, const Shap
               shape.size());
 }
 
+// COO of rank 3, whose last axis is the heads.
+Sparse read_heads(const Npz& archive, const Shape& shape, const Dense& data) {
+  const std::vector<int64_t> coordinates = read_indices(archive, "coords");
+  const size_t stored = data.count();
+  require(coordinates.size() == 3 * stored, "the coordinates and the data differ in length");
+  int64_t columns = 0;
+  require(!__builtin_mul_overflow(shape[1], shape[2], &columns), "its shape is too large");
+  Positions positions = room_for(stored);
+  for (size_t at = 0; at < stored; ++at) {
+    const int64_t column = coordinates[stored + at];
+    const int64_t head = coordinates[2 * stored + at];
+    require(column >= 0 && column < shape[1] && head >= 0 && head < shape[2], "an entry is outside the array");
+    positions.push_back({coordinates[at], column * shape[2] + head});
+  }
+  return fold_heads(make_sparse({shape[0], columns}, positions, data), shape);
+}
+
+Dense coordinates_of(const Sparse& matrix) {
+  const int64_t stored = std::ssize(matrix.positions) * matrix.shape[2];
+  Dense coordinates = zeros(Dtype::kI64, {3, stored});
+  const auto all = coordinates.elements<int64_t>();
+  for (int64_t at = 0; at < stored; ++at) {
+    const Position position = matrix.positions[at / matrix.shape[2]];
+    all[at] = position.row;
+    all[stored + at] = position.column;
+    all[2 * stored + at] = at % matrix.shape[2];
+  }
+  return coordinates;
+}
+
 }  // namespace
 
 bool is_scipy_sparse(const Npz& archive) {
@@ -117,13 +147,36 @@ bool is_scipy_sparse(const Npz& archive) {
 Sparse read_scipy_sparse(const Npz& archive) {
   const std::string layout = read_npy_word(archive.member("format"));
   const Shape shape = read_indices(archive, "shape");
-  if (shape.empty() || shape.size() > 2) {
-    throw Fault("it is a sparse array of rank {}, and kernelc reads those of rank 1 and 2", shape.size());
+  if (shape.empty() || shape.size() > 3) {
+    throw Fault("it is a sparse array of rank {}, and kernelc reads those of rank 1 to 3", shape.size());
   }
   require(std::ranges::min(shape) >= 0, "its shape is negative");
   const Dense data = archive.read("data");
+  if (shape.size() == 3) return read_heads(archive, shape, data);
   if (layout == "dia" && shape.size() == 2) return read_diagonals(archive, shape, data);
   return make_sparse(shape, positions_in(archive, layout, shape, data), data);
+}
+
+void write_scipy_sparse(const Pattern& pattern, const Dense& values, const Sink& sink) {
+  const bool has_heads = values.shape.size() == 2;
+  Dense data = values.dtype == Dtype::kF16 ? convert(values, Dtype::kF32) : values;
+  data.shape = {static_cast<int64_t>(values.count())};
+  const Dense shape = zeros(Dtype::kI64, {has_heads ? 3 : 2});
+  const int64_t sizes[] = {pattern.rows, pattern.columns, values.shape.back()};
+  std::copy_n(sizes, shape.count(), shape.elements<int64_t>().begin());
+  const Dense is_array = zeros(Dtype::kBool, {});
+  is_array.elements<bool>()[0] = true;
+  std::vector<NpzMember> members{{"format", npy_word_parts(has_heads ? "coo" : "csr")},
+                                 {"shape", npy_parts(shape)},
+                                 {"data", npy_parts(data)},
+                                 {"_is_array", npy_parts(is_array)}};
+  if (has_heads) {
+    members.push_back({"coords", npy_parts(coordinates_of(with_values(pattern, values)))});
+  } else {
+    members.push_back({"indptr", npy_parts(pattern.offsets)});
+    members.push_back({"indices", npy_parts(pattern.indices)});
+  }
+  write_npz_members(std::move(members), sink);
 }
 
 }  // namespace kernelc::formats

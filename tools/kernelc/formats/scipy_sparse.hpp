@@ -2,12 +2,15 @@
 #pragma once
 
 #include "tools/kernelc/formats/npz.hpp"
-#include "tools/kernelc/formats/sparse.hpp"
+#include "tools/kernelc/formats/pattern.hpp"
 
 namespace kernelc::formats {
 
 bool is_scipy_sparse(const Npz& archive);
 
 Sparse read_scipy_sparse(const Npz& archive);
+
+// As CSR, or with heads as COO of rank 3. SciPy has no 16-bit floats, so those become f32.
+void write_scipy_sparse(const Pattern& pattern, const Dense& values, const Sink& sink);
 
 }  // namespace kernelc::formats

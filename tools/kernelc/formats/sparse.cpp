@@ -19,8 +19,6 @@ struct Entry {
   auto operator<=>(const Entry&) const = default;
 };
 
-int64_t column_count(const Shape& shape) { return shape.size() == 2 ? shape[1] : 1; }
-
 void require_inside(const Shape& shape, const std::vector<Position>& positions) {
   for (const auto [row, column] : positions) {
     if (row < 0 || row >= shape[0] || column < 0 || column >= column_count(shape)) {
@@ -98,10 +96,40 @@ Sparse make_sparse(const Shape& shape, const std::vector<Position>& positions, c
   return add_duplicates<long double>(shape, entries, convert(values, Dtype::kLongDouble));
 }
 
+Shape values_shape(const Sparse& matrix) {
+  Shape shape{std::ssize(matrix.positions)};
+  if (matrix.shape.size() == 3) shape.push_back(matrix.shape[2]);
+  return shape;
+}
+
+Sparse fold_heads(const Sparse& flat, const Shape& shape) {
+  const int64_t heads = shape[2];
+  const auto folded = [&](Position position) { return Position{position.row, position.column / heads}; };
+  Sparse matrix{shape};
+  for (const Position position : flat.positions) {
+    if (matrix.positions.empty() || matrix.positions.back() != folded(position)) {
+      matrix.positions.push_back(folded(position));
+    }
+  }
+  matrix.values = zeros(flat.values.dtype, values_shape(matrix));
+  const size_t width = info_of(flat.values.dtype).bytes;
+  size_t entry = 0;
+  for (size_t at = 0; at < flat.positions.size(); ++at) {
+    if (matrix.positions[entry] != folded(flat.positions[at])) ++entry;
+    std::memcpy(matrix.values.bytes.data.get() + (entry * heads + flat.positions[at].column % heads) * width,
+                flat.values.bytes.data.get() + at * width, width);
+  }
+  return matrix;
+}
+
+Dense values_as(const Sparse& matrix, Dtype dtype) {
+  return at_place("among its stored entries", [&] { return convert(matrix.values, dtype); });
+}
+
 Dense to_dense(const Sparse& matrix, Dtype dtype) {
   Dense dense = zeros(dtype, matrix.shape);
-  const Dense values = at_place("among its stored entries", [&] { return convert(matrix.values, dtype); });
-  const size_t width = info_of(dtype).bytes;
+  const Dense values = values_as(matrix, dtype);
+  const size_t width = info_of(dtype).bytes * head_count(matrix.shape);
   const char* value = values.bytes.data.get();
   for (const auto [row, column] : matrix.positions) {
     std::memcpy(dense.bytes.data.get() + (row * column_count(matrix.shape) + column) * width, value, width);
