@@ -198,7 +198,7 @@ class Parser {
 std::string_view name_of(Verb verb) { return kVerbs[static_cast<int>(verb)].name; }
 
 Formula::Formula(const plugin::Op& op, std::string_view attribute, const FormulaContext& context)
-    : text(op.text(attribute)) {
+    : text(op.text(attribute)), rank(context.rank) {
   Parser parser(op, context, *this);
   for (std::string_view rest = text; !rest.empty();) parser.parse(cut(rest, "; "));
   require(context.yields ? is_float(yielded) : !outputs.empty(), op.name(),

@@ -100,6 +100,8 @@ enum class Verb {
 
 std::string_view name_of(Verb verb);
 
+inline bool is_narrow(kc_element element) { return is_float(element) && bytes_of(element) < 4; }
+
 // A comparison is true for the outcomes whose bits it has.
 enum Outcome { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8, kAsUnsigned = 16 };
 
@@ -131,6 +133,7 @@ struct Formula {
   bool fits(const kc_launch& launch, Shape shape) const;
 
   std::string text;
+  int rank = 0;
   std::vector<Instruction> instructions;
   std::vector<int> tensor_inputs;  // each once, in the order of first use
   std::vector<int> scalar_inputs;

@@ -30,7 +30,8 @@ std::span<const Path> paths() {
        __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
            __builtin_cpu_supports("avx512vnni")},
-      {"avx2", "AVX2 and FMA", &avx2::kKernels, __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")},
+      {"avx2", "AVX2, FMA and F16C", &avx2::kKernels,
+       __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("f16c")},
 #endif
       {"portable", "", &portable::kKernels, true},
   };

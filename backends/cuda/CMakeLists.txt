@@ -1,5 +1,6 @@
 # The kernels' source goes into each plugin, so that compiling at run time needs only NVRTC.
-file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cuh kernels/*.hpp "${PROJECT_SOURCE_DIR}/numerics/*.hpp")
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cuh kernels/*.hpp "${PROJECT_SOURCE_DIR}/numerics/*.hpp"
+     "${PROJECT_SOURCE_DIR}/backends/common/formula_arguments.hpp")
 add_custom_command(OUTPUT embedded_sources.cpp
   COMMAND ${CMAKE_COMMAND} "-DROOT=${PROJECT_SOURCE_DIR}" "-DFILES=${kernel_sources}" -DOUTPUT=embedded_sources.cpp
           -P "${CMAKE_CURRENT_SOURCE_DIR}/embed_sources.cmake"

@@ -1,0 +1,46 @@
+// What a formula needs of one launch, as plain data. Hosts and CUDA kernels both compile this file.
+#pragma once
+
+#include "numerics/portable.hpp"
+
+namespace kernelc::backends {
+
+// Axes are counted as if every tensor had this many, with axes of size 1 in front of its own.
+inline constexpr int kAxes = 8;
+inline constexpr int kRowAxis = kAxes - 2;
+inline constexpr int kColumnAxis = kAxes - 1;
+
+struct Strided {
+  void* data;
+  int64_t strides[kAxes];  // in elements
+};
+
+// A place in a tensor of this rank or less: `Place<3>{{batch, row, column}}`.
+template <int Rank>
+struct Place {
+  int64_t at[Rank];
+
+  KC_HD int64_t offset_in(const Strided& tensor) const {
+    int64_t offset = 0;
+    KC_UNROLL
+    for (int axis = 0; axis < Rank; ++axis) offset += at[axis] * tensor.strides[kAxes - Rank + axis];
+    return offset;
+  }
+
+  template <class Element>
+  KC_HD Element* in(const Strided& tensor) const {
+    return static_cast<Element*>(tensor.data) + offset_in(tensor);
+  }
+};
+
+// FormulaSlots says what lies where.
+struct FormulaArguments {
+  static constexpr int kMostTensors = 16;
+  static constexpr int kMostUniforms = 32;
+
+  // An index is a tensor with no data, whose offset is its value. So axes can be reordered and merged under it.
+  Strided tensors[kMostTensors];
+  uint64_t uniforms[kMostUniforms];  // the bits of scalars and parameters
+};
+
+}  // namespace kernelc::backends

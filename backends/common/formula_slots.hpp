@@ -1,0 +1,39 @@
+// Gives each operand of a formula its slot in FormulaArguments, and fills the slots from a launch.
+#pragma once
+
+#include "backends/common/formula.hpp"
+#include "backends/common/formula_arguments.hpp"
+
+namespace kernelc::backends {
+
+Strided strided_of(const kc_operand& tensor);
+
+// A `const` instruction's value, as memory would hold it.
+uint64_t bits_of_constant(const Instruction& constant);
+
+class FormulaSlots {
+ public:
+  struct Slot {
+    Verb verb;  // load, store, index or parameter
+    int64_t number;
+    kc_element type;
+  };
+
+  // Throws plugin::Failure if the formula has more operands than there are slots.
+  explicit FormulaSlots(const Formula& formula);
+
+  std::span<const Slot> tensors() const { return tensors_; }
+  // Whether it is a parameter, or the load of a scalar.
+  bool is_uniform(const Instruction& instruction) const;
+  // Among the uniforms or else the tensors.
+  int slot_of(const Instruction& instruction) const;
+
+  FormulaArguments bind(const kc_launch& launch) const;
+
+ private:
+  int rank_;
+  std::vector<Slot> tensors_;
+  std::vector<Slot> uniforms_;
+};
+
+}  // namespace kernelc::backends
