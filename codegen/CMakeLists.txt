@@ -1,9 +1,11 @@
 # What needs no MLIR.
-add_library(kernelc_planning STATIC cost_model.cpp function_builder.cpp liveness.cpp)
+add_library(kernelc_planning STATIC
+  cost_model.cpp draft.cpp function_builder.cpp layouts.cpp liveness.cpp overlap.cpp placement.cpp)
 target_link_libraries(kernelc_planning PUBLIC kernelc_ir_base)
 
 # From text to plans. It reaches plugins only through what its caller lends it.
-add_library(kernelc_pipeline STATIC pipeline.cpp lower_function.cpp lower_gemm.cpp)
+file(GLOB lowerings CONFIGURE_DEPENDS lower*.cpp)
+add_library(kernelc_pipeline STATIC pipeline.cpp ${lowerings})
 target_link_libraries(kernelc_pipeline PUBLIC kernelc_planning PRIVATE kernelc_ir)
 target_include_directories(kernelc_pipeline PUBLIC "${PROJECT_SOURCE_DIR}/runtime/include" "${DLPACK_INCLUDE_DIR}")
 

@@ -1,9 +1,10 @@
 #include "codegen/liveness.hpp"
 
 #include <map>
-#include <numeric>
 #include <set>
 #include <utility>
+
+#include "codegen/draft.hpp"
 
 namespace kernelc::codegen {
 namespace {
@@ -13,8 +14,7 @@ using Buffers = std::set<ValueId>;
 
 class Liveness {
  public:
-  explicit Liveness(const plan::Function& function) : buffer_of_(function.values.size()) {
-    std::iota(buffer_of_.begin(), buffer_of_.end(), 0);
+  explicit Liveness(const plan::Function& function) : buffers_of_(function.values.size()) {
     for (const plan::Parameter& result : function.results) results_.insert(result.value);
   }
 
@@ -22,10 +22,10 @@ class Liveness {
   void release_in(plan::Steps& steps, Buffers& outer) {
     std::map<ValueId, size_t> last_use;
     for (size_t i = 0; i < steps.size(); ++i) {
-      const auto* allocate = std::get_if<plan::Allocate>(&steps[i].action);
-      if (allocate != nullptr && !results_.contains(allocate->value)) last_use[allocate->value] = i;
+      Buffers allocated;
       Buffers used;
-      std::visit([&](auto& action) { note(action, used); }, steps[i].action);
+      note(steps[i], allocated, used);
+      for (const ValueId buffer : allocated) last_use[buffer] = i;
       for (const ValueId buffer : used) {
         if (last_use.contains(buffer)) {
           last_use[buffer] = i;
@@ -46,39 +46,41 @@ class Liveness {
   }
 
  private:
-  static void note(const plan::Allocate& /*allocate*/, Buffers& /*used*/) {}
-  static void note(const plan::Release& /*release*/, Buffers& /*used*/) {}
-  void note(const plan::Require& require, Buffers& used) {
-    for (const plan::Require::Shown& shown : require.shown) used.insert(buffer_of_[shown.value]);
+  void note(plan::Step& step, Buffers& allocated, Buffers& used) {
+    for (const ValueId value : needed_by(step)) used.insert(buffers_of_[value].begin(), buffers_of_[value].end());
+    std::visit([&](auto& action) { note_action(action, allocated, used); }, step.action);
   }
-  void note(const plan::View& view, Buffers& used) {
-    used.insert(buffer_of_[view.value] = buffer_of_[view.source]);
+
+  template <class Step>
+  void note_action(const Step& step, Buffers& /*allocated*/, Buffers& /*used*/) {
+    if constexpr (requires { step.source; }) buffers_of_[step.value] = buffers_of_[step.source];
   }
-  void note(const plan::Broadcast& view, Buffers& used) {
-    used.insert(buffer_of_[view.value] = buffer_of_[view.source]);
+  void note_action(const plan::Allocate& allocate, Buffers& allocated, Buffers& /*used*/) {
+    if (results_.contains(allocate.value)) return;
+    allocated.insert(allocate.value);
+    buffers_of_[allocate.value] = {allocate.value};
   }
-  void note(const plan::Part& view, Buffers& used) {
-    used.insert(buffer_of_[view.value] = buffer_of_[view.source]);
+  // Only a call knows whether it shows its source or its copy.
+  void note_action(plan::Reshape& reshape, Buffers& allocated, Buffers& used) {
+    buffers_of_[reshape.value] = buffers_of_[reshape.source];
+    for (plan::Step& copy : reshape.copy) {
+      note(copy, allocated, used);
+      buffers_of_[reshape.value].insert(std::get<plan::Launch>(copy.action).outputs[0]);
+    }
   }
-  void note(const plan::Reshape& view, Buffers& used) {
-    used.insert(buffer_of_[view.value] = buffer_of_[view.source]);
+  // Its steps may run in every call, as if they stood in the enclosing list.
+  void note_action(plan::Once& once, Buffers& allocated, Buffers& used) {
+    for (plan::Step& step : once.steps) note(step, allocated, used);
   }
-  void note(const plan::Launch& launch, Buffers& used) {
-    for (const ValueId value : launch.inputs) used.insert(buffer_of_[value]);
-    for (const ValueId value : launch.outputs) used.insert(buffer_of_[value]);
-  }
-  // What it allocates is kept.
-  void note(const plan::Once& once, Buffers& used) { used.insert(buffer_of_[once.source]); }
-  void note(plan::Select& select, Buffers& used) {
+  void note_action(plan::Select& select, Buffers& /*allocated*/, Buffers& used) {
     for (plan::Select::Alternative& alternative : select.alternatives) release_in(alternative.steps, used);
   }
-  void note(plan::Tile& tile, Buffers& used) {
-    for (const plan::Tile::Slice& slice : tile.slices)
-      used.insert(buffer_of_[slice.value] = buffer_of_[slice.source]);
+  void note_action(plan::Tile& tile, Buffers& /*allocated*/, Buffers& used) {
+    for (const plan::Tile::Slice& slice : tile.slices) buffers_of_[slice.value] = buffers_of_[slice.source];
     release_in(tile.steps, used);
   }
 
-  std::vector<ValueId> buffer_of_;  // for each value, the one that owns its memory
+  std::vector<Buffers> buffers_of_;  // for each value, the parts of the workspace that it may show
   Buffers results_;
 };
 

@@ -185,7 +185,7 @@ void emit_prepare(Lowerer& lowerer, Operation* op) {
   const auto opaque = [&](const Shape& described) {
     return lowerer.builder.declare({KC_OPERAND_OPAQUE}, described);
   };
-  plan::Steps steps = lowerer.builder.collect([&] {
+  lowerer.builder.once(factor, [&] {
     const ValueId summary = lowerer.declare(prepare.getSummary(), shape);
     const ValueId digits = lowerer.declare(prepare.getDigits(), shape);
     const std::vector scaled{opaque({}), opaque(shape), opaque(shape)};
@@ -196,7 +196,6 @@ void emit_prepare(Lowerer& lowerer, Operation* op) {
         lowerer, op, "split", {{"side", prepare.getSideAttr().getInt()}},
         {.inputs = {factor, scaled[1], scaled[0]}, .outputs = {digits}, .parameters = {plan::constant(0)}});
   });
-  lowerer.builder.add({plan::Once{factor, std::move(steps)}});
 }
 
 void emit_product(Lowerer& lowerer, Operation* op) {

@@ -21,13 +21,9 @@ std::string as_utf8(llvm::StringRef text) {
   return llvm::json::isUTF8(text) ? text.str() : llvm::json::fixUTF8(text);
 }
 
-std::string located(mlir::Operation* op, std::string_view message) {
-  return fmt::format("{}: {}: {}", place_of(op->getLoc()), op->getName().getStringRef().str(), message);
-}
-
 plan::Attributes describe(mlir::Operation* op) {
   const Lowering* lowering = find_lowering(op);
-  if (lowering == nullptr) throw Error(KC_ERROR_UNSUPPORTED, located(op, "this op is not supported yet"));
+  if (lowering == nullptr) throw Error(KC_ERROR_UNSUPPORTED, located(op, "this op is not supported"));
   if (lowering->describe == nullptr) {
     throw Error(KC_ERROR_INVALID_PROGRAM,
                 located(op, "only the compiler writes this op; compile the original program"));
@@ -40,7 +36,7 @@ void ask_about(mlir::Operation* op, const RequireSupport& require_support) {
   for (const mlir::Type type : op->getOperandTypes()) asked.inputs.push_back(ir::plan_type_of(type).value());
   for (const mlir::Type type : op->getResultTypes()) {
     const std::optional<plan::Type> known = ir::plan_type_of(type);
-    if (!known) throw Error(KC_ERROR_INVALID_PROGRAM, located(op, "its result must be a tensor with no encoding"));
+    if (!known) throw Error(KC_ERROR_INVALID_PROGRAM, located(op, "its result " + ir::type_fault(type)));
     asked.outputs.push_back(*known);
   }
   try {

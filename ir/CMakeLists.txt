@@ -9,16 +9,26 @@ foreach(part IN ITEMS dialect attrdef typedef op)
     kernelc_tablegen("${generated}/ir/${part}_${half}.inc" -gen-${part}-${half} ops.td dialect.td lowered_ops.td)
   endforeach()
 endforeach()
+# A family of ops has NAME_ops.td, .hpp and .cpp, so that a change to it rebuilds only its users.
+file(GLOB families CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *_ops.td)
+list(REMOVE_ITEM families lowered_ops.td)
+foreach(family IN LISTS families)
+  cmake_path(GET family STEM name)
+  foreach(half IN ITEMS decls defs)
+    list(APPEND tables "${generated}/ir/${name}_${half}.inc")
+    kernelc_tablegen("${generated}/ir/${name}_${half}.inc" -gen-op-${half} ${family} dialect.td)
+  endforeach()
+endforeach()
 add_custom_target(kernelc_ir_tables DEPENDS ${tables})
 
 # What needs no MLIR.
-add_library(kernelc_ir_base STATIC formula.cpp methods.cpp text_limits.cpp)
+set(plain cost_text.cpp formula.cpp methods.cpp shapes.cpp text_limits.cpp)
+add_library(kernelc_ir_base STATIC ${plain})
 target_link_libraries(kernelc_ir_base PUBLIC kernelc_numerics kernelc_plan fmt::fmt)
 
-add_library(kernelc_ir STATIC
-  dialect.cpp reader.cpp signature.cpp verifiers.cpp
-  passes/alternatives.cpp passes/choose_fp64.cpp passes/defaults.cpp passes/inline.cpp passes/ozaki.cpp
-  passes/prepare_factors.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
+list(REMOVE_ITEM sources ${plain})
+add_library(kernelc_ir STATIC ${sources})
 add_dependencies(kernelc_ir kernelc_ir_tables)
 target_include_directories(kernelc_ir SYSTEM PUBLIC "${generated}")
 target_link_libraries(kernelc_ir PUBLIC kernelc_ir_base kernelc_mlir)

@@ -54,6 +54,7 @@ void KCDialect::initialize() {
 #define GET_OP_LIST
 #include "ir/op_defs.inc"
       >();
+  add_tensor_ops(*this);
   addInterfaces<SchemeAliases>();
 }
 // NOLINTEND(readability-duplicate-include)
@@ -78,6 +79,20 @@ int64_t count_of(mlir::Attribute attribute) {
 }
 
 llvm::StringRef word_of(mlir::Attribute attribute) { return mlir::cast<mlir::StringAttr>(attribute).getValue(); }
+
+std::vector<int64_t> counts_of(mlir::Attribute attribute) {
+  if (const auto dense = mlir::dyn_cast<mlir::DenseI64ArrayAttr>(attribute)) return dense.asArrayRef().vec();
+  std::vector<int64_t> counts;
+  for (const mlir::Attribute each : mlir::cast<mlir::ArrayAttr>(attribute)) counts.push_back(count_of(each));
+  return counts;
+}
+
+bool is_counts(mlir::Attribute attribute, int64_t least, int64_t most) {
+  if (const auto dense = mlir::dyn_cast<mlir::DenseI64ArrayAttr>(attribute))
+    return llvm::all_of(dense.asArrayRef(), [&](int64_t each) { return each >= least && each <= most; });
+  const auto list = mlir::dyn_cast<mlir::ArrayAttr>(attribute);
+  return list && llvm::all_of(list, [&](mlir::Attribute each) { return is_count(each, least, most); });
+}
 
 bool is_count(mlir::Attribute attribute, int64_t least, int64_t most) {
   const auto integer = mlir::dyn_cast<mlir::IntegerAttr>(attribute);

@@ -27,12 +27,24 @@ bool flag_of(mlir::Attribute attribute);
 double real_of(mlir::Attribute attribute);
 int64_t count_of(mlir::Attribute attribute);
 llvm::StringRef word_of(mlir::Attribute attribute);
+std::vector<int64_t> counts_of(mlir::Attribute attribute);
 
+// Whether an attribute is a list, [1, 2] or array<i64: 1, 2>, of integers from `least` to `most`.
+bool is_counts(mlir::Attribute attribute, int64_t least, int64_t most);
 // Whether an attribute is an integer from `least` to `most`.
 bool is_count(mlir::Attribute attribute, int64_t least, int64_t most);
 
 mlir::LogicalResult verify_attributes(mlir::Operation* op);
 mlir::LogicalResult verify_same_scheme(mlir::Operation* op);
+mlir::LogicalResult verify_formulas(mlir::Operation* op);
+
+// Each family of ops has its own .td, header and source file, and one of these there.
+void add_tensor_ops(mlir::Dialect& dialect);
+
+template <class... Ops>
+void add_ops(mlir::Dialect& dialect) {
+  (mlir::RegisteredOperationName::insert<Ops>(dialect), ...);
+}
 
 // NOLINTBEGIN(bugprone-crtp-constructor-accessibility): mlir::Op inherits from traits, not the op itself.
 
@@ -46,6 +58,12 @@ struct CheckedAttributes : mlir::OpTrait::TraitBase<Op, CheckedAttributes> {
 template <class Op>
 struct SameScheme : mlir::OpTrait::TraitBase<Op, SameScheme> {
   static mlir::LogicalResult verifyTrait(mlir::Operation* op) { return verify_same_scheme(op); }
+};
+
+// See ir/formula_ops.hpp.
+template <class Op>
+struct HasFormulas : mlir::OpTrait::TraitBase<Op, HasFormulas> {
+  static mlir::LogicalResult verifyTrait(mlir::Operation* op) { return verify_formulas(op); }
 };
 
 // NOLINTEND(bugprone-crtp-constructor-accessibility)
@@ -62,8 +80,13 @@ struct SameScheme : mlir::OpTrait::TraitBase<Op, SameScheme> {
 
 namespace kernelc::ir {
 
-// The one op of an alternative, or the last of a tile's region.
-inline mlir::Value yielded_by(mlir::Operation* op) { return op->getRegion(0).front().back().getOperand(0); }
+// The results of an op's region.
+inline mlir::OperandRange yielded_by(mlir::Operation* op) { return op->getRegion(0).front().back().getOperands(); }
+
+inline mlir::RankedTensorType tensor_type(mlir::Value value) {
+  return mlir::cast<mlir::RankedTensorType>(value.getType());
+}
+inline bool is_tensor(mlir::Value value) { return mlir::isa<mlir::RankedTensorType>(value.getType()); }
 
 // A matrix as a product sees it.
 struct Matrix {

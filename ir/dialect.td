@@ -31,6 +31,7 @@ def KC_RealAttr : KC_WrittenAttr<"number", "double", "real_of"> {
 }
 def KC_CountAttr : KC_WrittenAttr<"whole number", "int64_t", "count_of">;
 def KC_WordAttr : KC_WrittenAttr<"word", "::llvm::StringRef", "word_of">;
+def KC_CountsAttr : KC_WrittenAttr<"list of whole numbers", "::std::vector<int64_t>", "counts_of">;
 
 defvar KC_Flag = DefaultValuedOptionalAttr<KC_FlagAttr, "false">;
 defvar KC_Factor = DefaultValuedOptionalAttr<KC_RealAttr, "1.0">;
@@ -78,5 +79,17 @@ class KC_Op<string mnemonic, list<Trait> traits = []>
     : Op<KC_Dialect, mnemonic, !listconcat([KC_CheckedAttributes, Pure], traits)> {
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
 }
+
+def KC_HasFormulas : NativeOpTrait<"HasFormulas"> {
+  let cppNamespace = "::kernelc::ir";
+}
+
+// An op that the fusion pass can grow. ir/formula_ops.hpp has the rules.
+class KC_FormulaOp<string mnemonic, dag attributes> : KC_Op<mnemonic, [KC_HasFormulas]> {
+  let arguments = !con((ins Variadic<AnyType>:$inputs), attributes);
+  let results = (outs Variadic<AnyRankedTensor>:$outputs);
+}
+// What the fusion pass sets on an op with an epilogue, to have it end by quantising.
+defvar KC_Tail = (ins OptionalAttr<StrAttr>:$quantize, OptionalAttr<StrAttr>:$rounding);
 
 #endif // KERNELC_IR_DIALECT_TD

@@ -4,136 +4,133 @@
 
 #include <algorithm>
 #include <charconv>
-#include <utility>
+
+#include "runtime/plan/element.hpp"
 
 namespace kernelc::ir {
 namespace {
 
-using plan::Expression;
-using Kind = Expression::Kind;
-
-int precedence(const Expression& expression) {
-  if (expression.kind == Kind::kAdd) return 0;
-  return expression.kind == Kind::kMultiply || expression.kind == Kind::kDivide ? 1 : 2;
+std::string_view cut(std::string_view& text, std::string_view separator) {
+  const size_t end = text.find(separator);
+  const std::string_view first = text.substr(0, end);
+  text = end == std::string_view::npos ? "" : text.substr(end + separator.size());
+  return first;
 }
 
-std::string print_operand(const Expression& operand, int least_precedence) {
-  return precedence(operand) < least_precedence ? "(" + print_formula(operand) + ")" : print_formula(operand);
+std::optional<int> slot_of(std::string_view word) {
+  constexpr int kMostSlots = 1 << 20;
+  int slot = -1;
+  const auto [end, error] = std::from_chars(word.begin(), word.end(), slot);
+  if (error != std::errc() || end != word.end() || slot < 0 || slot > kMostSlots) return std::nullopt;
+  return slot;
 }
 
-// After a fault it reads on as if the text had ended.
-class Parser {
- public:
-  explicit Parser(std::string_view text) : rest_(text) {}
-
-  std::optional<Expression> whole() {
-    Expression expression = sum();
-    if (failed_ || !rest_.empty()) return std::nullopt;
-    return expression;
+// `values` has the number of each earlier line's value, or nothing for a line that has none.
+std::optional<Formula::Instruction> read_line(std::string_view line,
+                                              const std::vector<std::optional<int>>& values) {
+  Formula::Instruction read{std::string(cut(line, " "))};
+  const plan::ElementInfo* element = plan::element_named(cut(line, " "));
+  if (element == nullptr || line.empty()) return std::nullopt;
+  read.type = element->element;
+  if (!line.starts_with('%')) read.literal = cut(line, " ");
+  while (!line.empty()) {
+    const std::string_view word = cut(line, " ");
+    const std::optional<int> operand = word.starts_with('%') ? slot_of(word.substr(1)) : std::nullopt;
+    if (!operand || *operand >= std::ssize(values) || !values[*operand]) return std::nullopt;
+    read.operands.push_back(*values[*operand]);
   }
-
- private:
-  // Bounds the depth of the tree, and so of every walk over it.
-  static constexpr int kMostAtoms = 1000;
-
-  Expression sum() {
-    Expression left = product();
-    while (take("+")) left = std::move(left) + product();
-    return left;
-  }
-
-  Expression product() {
-    Expression left = atom();
-    while (true) {
-      if (take("*")) {
-        left = std::move(left) * atom();
-      } else if (take("/")) {
-        left = std::move(left) / atom();
-      } else {
-        return left;
-      }
-    }
-  }
-
-  Expression atom() {
-    if (++atoms_ > kMostAtoms) fail();
-    if (take("(")) return before(")", sum());
-    if (take("max(")) {
-      Expression left = before(",", sum());
-      return max(std::move(left), before(")", sum()));
-    }
-    if (take("dim(")) {
-      const auto operand = before(",", number<int32_t>());
-      return plan::extent(operand, before(")", number<int32_t>()));
-    }
-    if (rest_.empty() || rest_[0] < 'a' || rest_[0] > 'z') return plan::constant(number<double>());
-    const std::string_view name = rest_.substr(0, rest_.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_"));
-    rest_.remove_prefix(name.size());
-    return plan::figure(std::string(name));
-  }
-
-  template <class Number>
-  Number number() {
-    skip_spaces();
-    Number value{};
-    const auto [end, error] = std::from_chars(rest_.begin(), rest_.end(), value);
-    rest_ = {end, rest_.end()};
-    if (error != std::errc()) fail();
-    return value;
-  }
-
-  template <class T>
-  T before(std::string_view closer, T value) {
-    if (!take(closer)) fail();
-    return value;
-  }
-
-  bool take(std::string_view token) {
-    skip_spaces();
-    if (!rest_.starts_with(token)) return false;
-    rest_.remove_prefix(token.size());
-    return true;
-  }
-
-  void skip_spaces() { rest_.remove_prefix(std::min(rest_.find_first_not_of(' '), rest_.size())); }
-
-  void fail() {
-    failed_ = true;
-    rest_.remove_prefix(rest_.size());
-  }
-
-  std::string_view rest_;
-  int atoms_ = 0;
-  bool failed_ = false;
-};
+  const bool is_sink = read.verb == "store" || read.verb == "yield";
+  if (is_sink && read.operands.size() != 1) return std::nullopt;
+  if ((read.verb == "load" || read.verb == "store") && !slot_of(read.literal)) return std::nullopt;
+  return read;
+}
 
 }  // namespace
 
-std::string print_formula(const Expression& expression) {
-  const auto infix = [&](char sign) {
-    const int level = precedence(expression);
-    return fmt::format("{} {} {}", print_operand(expression.operands[0], level), sign,
-                       print_operand(expression.operands[1], level + 1));
-  };
-  switch (expression.kind) {
-    case Kind::kConstant:
-      return fmt::format("{}", expression.constant);
-    case Kind::kFigure:
-      return expression.name;
-    case Kind::kAdd:
-      return infix('+');
-    case Kind::kMultiply:
-      return infix('*');
-    case Kind::kDivide:
-      return infix('/');
-    case Kind::kMax:
-      return fmt::format("max({}, {})", print_formula(expression.operands[0]),
-                         print_formula(expression.operands[1]));
-    default:
-      return fmt::format("dim({}, {})", expression.value, expression.axis);
-  }
+int Formula::add(Instruction instruction) {
+  const auto [place, is_new] = numbers_.try_emplace(instruction, instructions_.size());
+  if (is_new) instructions_.push_back(std::move(instruction));
+  return place->second;
 }
 
-std::optional<Expression> parse_formula(std::string_view text) { return Parser(text).whole(); }
+int Formula::apply(std::string verb, kc_element type, std::vector<int> operands) {
+  return add({std::move(verb), type, std::move(operands)});
+}
+
+int Formula::real(kc_element type, double value) { return add({"const", type, {}, fmt::to_string(value)}); }
+
+int Formula::cast(kc_element type, int value) {
+  return this->type(value) == type ? value : apply("cast", type, {value});
+}
+
+std::vector<int> Formula::append(const Formula& other, const Substitute& substitute) {
+  std::vector<int> numbers;
+  for (Instruction instruction : other.instructions_) {
+    for (int& operand : instruction.operands) operand = numbers[operand];
+    const bool is_given = instruction.verb == "in" || instruction.verb == "load";
+    numbers.push_back(is_given ? substitute(instruction) : add(std::move(instruction)));
+  }
+  return numbers;
+}
+
+int Formula::input_count() const {
+  int count = 0;
+  for (const Instruction& instruction : instructions_) {
+    if (instruction.verb == "load") count = std::max(count, instruction.slot() + 1);
+  }
+  return count;
+}
+
+Formula Formula::pruned() const {
+  std::vector<bool> needed(instructions_.size());
+  for (const auto& [output, value] : stores) needed[value] = true;
+  if (yielded) needed[*yielded] = true;
+  for (size_t i = instructions_.size(); i-- > 0;) {
+    for (const int operand : instructions_[i].operands) needed[operand] = needed[operand] || needed[i];
+  }
+  Formula kept;
+  std::vector<int> numbers(instructions_.size());
+  for (size_t i = 0; i < instructions_.size(); ++i) {
+    if (!needed[i]) continue;
+    Instruction instruction = instructions_[i];
+    for (int& operand : instruction.operands) operand = numbers[operand];
+    numbers[i] = kept.add(std::move(instruction));
+  }
+  for (const auto& [output, value] : stores) kept.store(output, numbers[value]);
+  if (yielded) kept.yield(numbers[*yielded]);
+  return kept;
+}
+
+std::string Formula::text() const {
+  std::vector<Instruction> lines = instructions_;
+  for (const auto& [output, value] : stores)
+    lines.push_back({"store", type(value), {value}, std::to_string(output)});
+  if (yielded) lines.push_back({"yield", type(*yielded), {*yielded}});
+  std::string text;
+  for (const Instruction& line : lines) {
+    text += fmt::format("{}{} {}", text.empty() ? "" : "; ", line.verb, plan::info_of(line.type).name);
+    if (!line.literal.empty()) text += " " + line.literal;
+    for (const int operand : line.operands) text += fmt::format(" %{}", operand);
+  }
+  return text;
+}
+
+std::optional<Formula> Formula::parse(std::string_view text) {
+  Formula formula;
+  std::vector<std::optional<int>> values;
+  while (!text.empty()) {
+    std::optional<Instruction> read = read_line(cut(text, "; "), values);
+    if (!read) return std::nullopt;
+    std::optional<int>& value = values.emplace_back();
+    if (read->verb == "store") {
+      formula.store(read->slot(), read->operands[0]);
+    } else if (read->verb == "yield") {
+      formula.yield(read->operands[0]);
+    } else {
+      value = formula.add(std::move(*read));
+    }
+  }
+  return formula;
+}
 
 }  // namespace kernelc::ir

@@ -1,19 +1,66 @@
-// Costs as the IR spells them: "launch + max(2 * dim(0, 1) / fp64, 8 / bandwidth)".
-// A name is a figure of the device, and dim(i, axis) is a size of operand i.
+// Builds, prints, parses and composes the formulas of docs/plan-ops.md.
 #pragma once
 
+#include <kernelc/plugin.h>
+
+#include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
-
-#include "runtime/plan/expression.hpp"
+#include <vector>
 
 namespace kernelc::ir {
 
-// An extent's value is an operand's number. A cost has no origins.
-std::string print_formula(const plan::Expression& expression);
+// Each call that adds an instruction gives its number. An instruction that is there already is not added again.
+class Formula {
+ public:
+  struct Instruction {
+    std::string verb;
+    kc_element type = KC_ELEMENT_NONE;
+    std::vector<int> operands;
+    std::string literal;  // of `in`, `load`, `const`, `parameter` and `index`
 
-// Gives back exactly what was printed, or nothing if the text is no formula.
-std::optional<plan::Expression> parse_formula(std::string_view text);
+    int slot() const { return std::stoi(literal); }
+    auto operator<=>(const Instruction&) const = default;
+  };
+
+  int add(Instruction instruction);
+  int apply(std::string verb, kc_element type, std::vector<int> operands);
+  int in(kc_element type) { return add({"in", type, {}, "0"}); }
+  int load(kc_element type, int input) { return add({"load", type, {}, std::to_string(input)}); }
+  // It must be a value of the type.
+  int real(kc_element type, double value);
+  int integer(kc_element type, int64_t value) { return add({"const", type, {}, std::to_string(value)}); }
+  // Adds nothing if the value has the type.
+  int cast(kc_element type, int value);
+  void store(int output, int value) { stores[output] = value; }
+  void yield(int value) { yielded = value; }
+
+  // What stands for an `in` or a `load` of another formula in this one.
+  using Substitute = std::function<int(const Instruction&)>;
+  // Adds another formula's instructions, but not its stores or its yield. Gives their numbers here.
+  std::vector<int> append(const Formula& other, const Substitute& substitute);
+
+  const std::vector<Instruction>& instructions() const { return instructions_; }
+  kc_element type(int value) const { return instructions_.at(value).type; }
+  // One more than the highest that it names.
+  int input_count() const;
+  int output_count() const { return stores.empty() ? 0 : stores.rbegin()->first + 1; }
+
+  // Without the instructions that no store or yield needs.
+  Formula pruned() const;
+  // The stores come last, so that an output may be the tensor of an input.
+  std::string text() const;
+  // Checks the form, and leaves verbs and their types to the plugin.
+  static std::optional<Formula> parse(std::string_view text);
+
+  std::map<int, int> stores;  // the value for each output
+  std::optional<int> yielded;
+
+ private:
+  std::vector<Instruction> instructions_;
+  std::map<Instruction, int> numbers_;
+};
 
 }  // namespace kernelc::ir

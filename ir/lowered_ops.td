@@ -14,9 +14,9 @@ class KC_RegionOp<string mnemonic, list<Trait> traits = []> : KC_Op<mnemonic, !l
 }
 
 def KC_YieldOp : KC_Op<"yield", [Terminator, ParentOneOf<["AlternativeOp", "TileProductOp", "TileTermsOp"]>]> {
-  let summary = "Ends a region with its result";
-  let arguments = (ins AnyType:$value);
-  let assemblyFormat = "$value attr-dict `:` type($value)";
+  let summary = "Ends a region with its results";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
 }
 
 // ---- Choices ----
@@ -24,11 +24,11 @@ def KC_YieldOp : KC_Op<"yield", [Terminator, ParentOneOf<["AlternativeOp", "Tile
 def KC_SelectOp : KC_RegionOp<"select", [NoTerminator]> {
   let summary = "Runs the cheapest of its alternatives, whose costs follow the sizes of its operands";
   let arguments = (ins Variadic<AnyRankedTensor>:$sized);
-  let results = (outs AnyRankedTensor:$result);
+  let results = (outs Variadic<AnyRankedTensor>:$outputs);
 }
 
 def KC_AlternativeOp : KC_RegionOp<"alternative", [HasParent<"SelectOp">]> {
-  let summary = "One op that gives a kc.select's result, and its time as a formula";
+  let summary = "Ops that give a kc.select's results, and their time as a formula";
   let description = [{
     With `prepared`, it is open only while the host has bound that operand of the kc.select, and may keep what it
     derives from the operand.

@@ -94,7 +94,8 @@ std::unique_ptr<mlir::MLIRContext> make_context() {
   registry.insert<KCDialect, mlir::func::FuncDialect, mlir::arith::ArithDialect, mlir::math::MathDialect,
                   mlir::scf::SCFDialect, mlir::tensor::TensorDialect>();
   auto context = std::make_unique<mlir::MLIRContext>(registry, mlir::MLIRContext::Threading::DISABLED);
-  context->loadDialect<KCDialect, mlir::func::FuncDialect>();
+  context
+      ->loadDialect<KCDialect, mlir::func::FuncDialect, mlir::arith::ArithDialect, mlir::tensor::TensorDialect>();
   context->printOpOnDiagnostic(false);
   return context;
 }

@@ -18,7 +18,7 @@ using mlir::func::FuncOp;
 
 constexpr const char* kElementNames = "f64, f32, f16, bf16, f8E4M3FN, f8E5M2, f8E8M0FNU, i64, i32 or i1";
 
-std::optional<kc_element> element_of(mlir::Type type) {
+std::optional<kc_element> known_element(mlir::Type type) {
   if (!type.isIntOrFloat()) return std::nullopt;
   std::string name;
   llvm::raw_string_ostream(name) << type;
@@ -58,8 +58,7 @@ class ParameterList {
       return parameter.error() << "it must be a tensor, not " << parameter.type;
     }
     if (!plan_type_of(parameter.type)) {
-      return parameter.error() << parameter.type << " is not a number, or a plain tensor of rank 0 to "
-                               << KC_PLUGIN_MAX_RANK << ", of " << kElementNames;
+      return parameter.error() << type_fault(parameter.type);
     }
     return success();
   }
@@ -138,13 +137,22 @@ LogicalResult verify_function(FuncOp function) {
 
 std::optional<plan::Type> plan_type_of(mlir::Type type) {
   if (type.isIndex()) return plan::Type{KC_OPERAND_SCALAR, KC_ELEMENT_I64, 0};
-  if (const auto element = element_of(type)) return plan::Type{KC_OPERAND_SCALAR, *element, 0};
+  if (const auto element = known_element(type)) return plan::Type{KC_OPERAND_SCALAR, *element, 0};
   const auto tensor = mlir::dyn_cast<mlir::RankedTensorType>(type);
   if (!tensor || tensor.getEncoding() || tensor.getRank() > KC_PLUGIN_MAX_RANK) return std::nullopt;
-  const auto element = element_of(tensor.getElementType());
+  const auto element = known_element(tensor.getElementType());
   if (!element) return std::nullopt;
   return plan::Type{KC_OPERAND_TENSOR, *element, static_cast<int32_t>(tensor.getRank())};
 }
+
+std::string type_fault(mlir::Type type) {
+  std::string fault;
+  llvm::raw_string_ostream(fault) << '\'' << type << "' is not a number, or a plain tensor of rank 0 to "
+                                  << KC_PLUGIN_MAX_RANK << ", of " << kElementNames;
+  return fault;
+}
+
+kc_element element_of(mlir::Value value) { return plan_type_of(value.getType()).value().element; }
 
 LogicalResult verify_signatures(mlir::ModuleOp module) {
   const auto check = [](mlir::Operation* op) { return mlir::WalkResult(reject_stray_attributes(op)); };

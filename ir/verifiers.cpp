@@ -3,8 +3,8 @@
 #include <limits>
 #include <numeric>
 
+#include "ir/cost_text.hpp"
 #include "ir/dialect.hpp"
-#include "ir/formula.hpp"
 #include "ir/words.hpp"
 
 namespace kernelc::ir {
@@ -32,6 +32,8 @@ std::string demand_on(llvm::StringRef name, mlir::Attribute value) {
   if (name == "scaling") return one_of(kScalingWords);
   if ((name == "trans_a" || name == "trans_b") && !is_flag(value)) return "true or false";
   if ((name == "alpha" || name == "beta") && !is_real(value)) return "a finite number";
+  if (name == "eps" && (!is_real(value) || real_of(value) < 0)) return "a finite number that is not negative";
+  if (name == "perm" && !is_counts(value, 0, std::numeric_limits<int32_t>::max())) return "a list of axes";
   if (name == "bits" && !is_count(value, kLeastBits, kMostBits)) {
     return fmt::format("a whole number from {} to {}", kLeastBits, kMostBits);
   }
@@ -94,9 +96,10 @@ LogicalResult verify_contract(GemmOp op) {
   return op.verify_native(false, false);
 }
 
-LogicalResult verify_yield(mlir::Operation* op, mlir::Type type) {
+LogicalResult verify_yield(mlir::Operation* op, mlir::TypeRange types) {
   auto yield = mlir::dyn_cast<YieldOp>(op->getRegion(0).front().back());
-  if (!yield || yield.getValue().getType() != type) return error_at(op) << "its region must yield " << type;
+  if (!yield || !llvm::equal(yield.getOperandTypes(), types))
+    return error_at(op) << "its region must yield " << types;
   return success();
 }
 
@@ -196,12 +199,8 @@ LogicalResult SelectOp::verifyRegions() {
 }
 
 LogicalResult AlternativeOp::verifyRegions() {
-  if (!parse_formula(getSeconds())) return error_at(*this) << "\"" << getSeconds() << "\" is not a formula";
-  if (failed(verify_yield(*this, getParentOp().getType()))) return mlir::failure();
-  if (getBody()->getOperations().size() != 2 || yielded_by(*this).getDefiningOp() != &getBody()->front()) {
-    return error_at(*this) << "its region must hold one op, and yield that op's result";
-  }
-  return success();
+  if (!parse_cost(getSeconds())) return error_at(*this) << "\"" << getSeconds() << "\" is not a formula";
+  return verify_yield(*this, getParentOp().getResultTypes());
 }
 
 LogicalResult TileProductOp::verifyRegions() {

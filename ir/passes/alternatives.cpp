@@ -1,6 +1,6 @@
 #include "ir/passes/alternatives.hpp"
 
-#include "ir/formula.hpp"
+#include "ir/cost_text.hpp"
 
 namespace kernelc::ir {
 
@@ -18,7 +18,8 @@ GemmSizes sizes_of(GemmOp op) {
 
 SelectOp select_in_place_of(GemmOp op) {
   mlir::OpBuilder builder(op);
-  auto select = SelectOp::create(builder, op.getLoc(), op.getType(), mlir::ValueRange{op.getA(), op.getB()});
+  auto select =
+      SelectOp::create(builder, op.getLoc(), op->getResultTypes(), mlir::ValueRange{op.getA(), op.getB()});
   builder.createBlock(&select.getRegion());
   op->replaceAllUsesWith(select);
   return select;
@@ -30,12 +31,12 @@ void add_alternative(SelectOp select, GemmOp op, const Method& method, const pla
   const std::string label = method.name + (!prepared        ? ""
                                            : *prepared == 0 ? " with a prepared"
                                                             : " with b prepared");
-  auto alternative = AlternativeOp::create(builder, op.getLoc(), label, print_formula(seconds),
+  auto alternative = AlternativeOp::create(builder, op.getLoc(), label, print_cost(seconds),
                                            prepared ? builder.getI64IntegerAttr(*prepared) : nullptr);
   builder.createBlock(&alternative.getRegion());
   auto copy = mlir::cast<GemmOp>(builder.clone(*op));
   copy.setFp64Attr(builder.getStringAttr(method.name));
-  YieldOp::create(builder, op.getLoc(), copy);
+  YieldOp::create(builder, op.getLoc(), copy->getResults());
 }
 
 }  // namespace kernelc::ir

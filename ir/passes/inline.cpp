@@ -2,6 +2,7 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/IRMapping.h>
 
+#include "ir/passes/cleanup.hpp"
 #include "ir/passes/passes.hpp"
 
 namespace kernelc::ir {
@@ -56,12 +57,6 @@ class Inliner {
   size_t inlined_ops_ = 0;
 };
 
-void drop_unused_ops(FuncOp function) {
-  for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(function.front()))) {
-    if (mlir::isOpTriviallyDead(&op)) op.erase();
-  }
-}
-
 }  // namespace
 
 mlir::LogicalResult inline_calls(mlir::ModuleOp module, const PassOptions& /*options*/) {
@@ -69,7 +64,7 @@ mlir::LogicalResult inline_calls(mlir::ModuleOp module, const PassOptions& /*opt
   for (FuncOp function : module.getOps<FuncOp>()) {
     if (!function.isPublic()) continue;
     if (failed(inliner.flatten(function))) return mlir::failure();
-    drop_unused_ops(function);
+    drop_unused_ops(function.front());
   }
   for (FuncOp function : llvm::make_early_inc_range(module.getOps<FuncOp>())) {
     if (!function.isPublic()) function.erase();

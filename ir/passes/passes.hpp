@@ -25,6 +25,7 @@ mlir::LogicalResult apply_defaults(mlir::ModuleOp module, const PassOptions& opt
 mlir::LogicalResult choose_fp64(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult prepare_factors(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult rewrite_to_residues(mlir::ModuleOp module, const PassOptions& options);
+mlir::LogicalResult write_formulas(mlir::ModuleOp module, const PassOptions& options);
 
 struct PassInfo {
   const char* name;
@@ -36,11 +37,13 @@ inline constexpr std::array<PassInfo, 2> kSourcePasses{{
     {"kc-inline", "Inline every call, and drop private functions and unused ops", inline_calls},
     {"kc-defaults", "Give each op the default fp64, accuracy and scaling where it names none", apply_defaults},
 }};
-inline constexpr std::array<PassInfo, 3> kTargetPasses{{
+inline constexpr auto kTargetPasses = std::to_array<PassInfo>({
     {"kc-choose-fp64", "Turn fp64 = \"auto\" into a choice among the target's units", choose_fp64},
     {"kc-prepare-factors", "Offer ways that split a bound argument only once", prepare_factors},
     {"kc-ozaki", "Rewrite f64 products on int8 or FP8 units into residue ops", rewrite_to_residues},
-}};
+    // Passes that match source ops, or write them, go above.
+    {"kc-formulas", "Rewrite element-wise ops and norms into formulas, and spell out sizes", write_formulas},
+});
 
 // One of the above, for a pass manager. The entry's address is the pass's identity. The options must outlive it.
 class ModulePass : public mlir::OperationPass<mlir::ModuleOp> {

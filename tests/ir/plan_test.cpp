@@ -16,7 +16,7 @@ std::string product(const std::string& attributes) {
 std::vector<std::string> requirements(const plan::Plan& plan) {
   std::vector<std::string> lines;
   for (const plan::Require& step : steps_of<plan::Require>(plan.functions[0].steps)) {
-    std::string line = ir::print_formula(step.left) + " = " + ir::print_formula(step.right);
+    std::string line = ir::print_cost(step.left) + " = " + ir::print_cost(step.right);
     for (const auto& [role, value] : step.shown) line += fmt::format(" {}:{}", role, value);
     lines.push_back(line);
   }
@@ -85,9 +85,9 @@ TEST(Plan, ABoundFactorIsSplitOnceAndItsDigitsAreKept) {
   EXPECT_EQ(outline(compile(product(""), "int8"), 1),
             "tile {; +t0; t0 = residue.summarize a; "
             "once {; +t1; t1 = residue.summarize b; +t2; +t3; +t4; t2 t3 t4 = residue.scale t1 t1; "
-            "+t5; t5 = residue.split b t3 t2; }; "
-            "+t6; +t7; +t8; t6 t7 t8 = residue.scale t0 t1; -t0; +t9; t9 = residue.split a t7 t6; "
-            "+t10; t10 = residue.product t9 t5 t6; -t9; "
+            "+t5; t5 = residue.split b t3 t2; }; -t2; -t3; -t4; "
+            "+t6; +t7; +t8; t6 t7 t8 = residue.scale t0 t1; -t0; -t1; +t9; t9 = residue.split a t7 t6; "
+            "+t10; t10 = residue.product t9 t5 t6; -t5; -t9; "
             "+t11; result0 t11 = residue.reconstruct t10 t7 t8 t6 c; -t6; -t10; "
             "result0 = residue.fallback a b t7 t8 t11 c; -t7; -t8; -t11; }");
 }
@@ -146,7 +146,7 @@ TEST(Plan, EachSourceOpHasOneCounterSetAndCostsInItsOwnSizes) {
   const plan::Select second = steps_of<plan::Select>(function.steps).at(1);
   // Native, then each kind of residues as it is, then each with its one argument prepared.
   ASSERT_EQ(second.alternatives.size(), 5);
-  EXPECT_THAT(ir::print_formula(second.alternatives[0].seconds),
+  EXPECT_THAT(ir::print_cost(second.alternatives[0].seconds),
               HasSubstr("2 * dim(1, 0) * dim(1, 1) * dim(1, 1) / fp64"));
   for (const size_t emulated : {1, 2, 3, 4}) {
     const plan::Tile tile = steps_of<plan::Tile>(second.alternatives[emulated].steps).at(0);

@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 
 #include "codegen/pipeline.hpp"
-#include "ir/formula.hpp"
+#include "ir/cost_text.hpp"
 #include "runtime/plan/validate.hpp"
 
 namespace kernelc::testing {

@@ -21,7 +21,7 @@ const std::string kUpdate = "%r = kc.gemm %a, %b, %c : (!m, !m, !m) -> !m\n";
 
 TEST(Results, AnArgumentOrARepeatedValueIsCopied) {
   EXPECT_EQ(outline(with_results(kApart, kApart, "return %b, %b")), "x = copy b; y = copy b");
-  EXPECT_EQ(outline(with_results(kApart, kApart, kUpdate + "return %r, %r")), "x = gemm a b c; y = copy x");
+  EXPECT_EQ(outline(with_results(kApart, kApart, kUpdate + "return %r, %r")), "y = gemm a b c; x = copy y");
 }
 
 TEST(Results, AnUnchangedArgumentNeedsNoStep) {
@@ -57,8 +57,7 @@ TEST(Results, AnArgumentSurvivesUntilItsLastReader) {
 }
 
 TEST(Results, ArgumentsCanChangePlaces) {
-  EXPECT_EQ(outline(with_results(0, 1, "return %b, %a")),
-            "+t0; t0 = copy b; +t1; t1 = copy a; x = copy t0; -t0; y = copy t1; -t1");
+  EXPECT_EQ(outline(with_results(0, 1, "return %b, %a")), "+t0; t0 = copy b; y = copy a; x = copy t0; -t0");
 }
 
 TEST(Results, InPlaceRequiresTheArgumentsShape) {

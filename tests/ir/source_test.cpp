@@ -64,8 +64,9 @@ TEST(Source, EveryCutOfAProgramIsRefusedWithAPlace) {
 }
 
 TEST(Source, OpsWithNoLoweringAreNamed) {
-  EXPECT_EQ(refusal("func.func @f(%a: !m) -> !m { %r = math.exp %a : !m  return %r : !m }"),
-            "folder/model.ir:2:35: math.exp: this op is not supported yet");
+  EXPECT_EQ(
+      refusal("func.func @f(%a: !m) -> !m { %r = scf.execute_region -> !m { scf.yield %a : !m }  return %r : !m }"),
+      "folder/model.ir:2:35: scf.execute_region: this op is not supported");
   EXPECT_THAT(refusal(replaced(kSquare, "%a, %a", R"(%a, %a {scaling = "block"})")),
               HasSubstr(R"(model.ir:3:8: kc.gemm: scaling = "block" is not supported yet)"));
 }

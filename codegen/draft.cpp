@@ -1,0 +1,98 @@
+#include "codegen/draft.hpp"
+
+namespace kernelc::codegen {
+namespace {
+
+using plan::ValueId;
+
+struct Needs {
+  void name(const Shape& expressions) {
+    for (const plan::Expression& expression : expressions) add_named(expression, values);
+  }
+
+  void operator()(const plan::Require& step) {
+    name({step.left, step.right});
+    for (const plan::Require::Shown& shown : step.shown) values.push_back(shown.value);
+  }
+  void operator()(const plan::Allocate& step) { name(step.shape); }
+  void operator()(const plan::Release& step) { values.push_back(step.value); }
+  void operator()(const plan::Part& step) {
+    values.push_back(step.source);
+    for (const Shape* sizes : {&step.offsets, &step.sizes, &step.steps}) name(*sizes);
+  }
+  void operator()(const plan::Launch& step) {
+    values = step.inputs;
+    values.insert(values.end(), step.outputs.begin(), step.outputs.end());
+    name(step.parameters);
+  }
+  void operator()(const plan::Select& step) {
+    for (const plan::Select::Alternative& alternative : step.alternatives) {
+      add_named(alternative.seconds, values);
+      if (alternative.bound) values.push_back(*alternative.bound);
+    }
+  }
+  void operator()(const plan::Tile& step) {
+    for (const plan::Tile::Axis& axis : step.axes) add_named(axis.extent, values);
+    for (const plan::Tile::Slice& slice : step.slices) values.push_back(slice.source);
+  }
+  template <class Step>
+  void operator()(const Step& step) {
+    values.push_back(step.source);
+    if constexpr (requires { step.shape; }) name(step.shape);
+  }
+
+  std::vector<ValueId> values;
+};
+
+}  // namespace
+
+ValueId Draft::add_value(plan::Type type, Value value) {
+  type.rank = static_cast<int32_t>(value.shape.size());
+  function.values.push_back(type);
+  values.push_back(std::move(value));
+  return static_cast<ValueId>(values.size() - 1);
+}
+
+ValueId Draft::owner(ValueId value) const {
+  while (const std::optional<ValueId> source = values[value].source) value = *source;
+  return value;
+}
+
+void walk(plan::Step& step, const std::function<void(plan::Step&)>& visit) {
+  visit(step);
+  const auto walk_all = [&](plan::Steps& steps) {
+    for (plan::Step& inner : steps) walk(inner, visit);
+  };
+  if (auto* reshape = std::get_if<plan::Reshape>(&step.action)) walk_all(reshape->copy);
+  if (auto* tile = std::get_if<plan::Tile>(&step.action)) walk_all(tile->steps);
+  if (auto* once = std::get_if<plan::Once>(&step.action)) walk_all(once->steps);
+  if (auto* select = std::get_if<plan::Select>(&step.action)) {
+    for (plan::Select::Alternative& alternative : select->alternatives) walk_all(alternative.steps);
+  }
+}
+
+std::optional<ValueId> defined_by(const plan::Step& step) {
+  if (std::holds_alternative<plan::Release>(step.action)) return std::nullopt;
+  std::optional<ValueId> defined;
+  std::visit(
+      [&](const auto& action) {
+        if constexpr (requires { action.value; }) defined = action.value;
+      },
+      step.action);
+  return defined;
+}
+
+std::vector<ValueId> needed_by(const plan::Step& step) {
+  Needs needs;
+  std::visit(needs, step.action);
+  return std::move(needs.values);
+}
+
+void add_named(const plan::Expression& expression, std::vector<ValueId>& values) {
+  using enum plan::Expression::Kind;
+  const plan::Expression::Kind kind = expression.kind;
+  if (kind == kExtent || kind == kOrigin || kind == kScalar || kind == kBound) values.push_back(expression.value);
+  for (const plan::Expression& operand : expression.operands) add_named(operand, values);
+}
+
+}  // namespace kernelc::codegen

@@ -1,0 +1,73 @@
+#include "ir/formula_ops.hpp"
+
+#include "ir/signature.hpp"
+#include "numerics/quantize.hpp"
+
+namespace kernelc::ir {
+namespace {
+
+constexpr std::array kFormulaNames{kFormula, kPrologue, kEpilogue};
+
+// Whether a formula that ranges over the op's first result can load or store the value as this type.
+bool is_in_range(mlir::Operation* op, mlir::Value value, kc_element element) {
+  const std::optional<plan::Type> type = plan_type_of(value.getType());
+  return type && type->element == element &&
+         (!is_tensor(value) || type->rank == tensor_type(op->getResult(0)).getRank());
+}
+
+mlir::LogicalResult verify_operands(mlir::Operation* op) {
+  const FormulaParts parts(op);
+  for (const auto& [name, formula] : parts.formulas) {
+    for (const Formula::Instruction& load : formula.instructions()) {
+      if (load.verb == "load" && !is_in_range(op, parts.loaded[load.slot()], load.type))
+        return error_at(op) << "its " << name << " can't load " << parts.loaded[load.slot()].getType();
+    }
+    for (const auto& [output, value] : formula.stores) {
+      if (!is_in_range(op, parts.stored[output], formula.type(value)))
+        return error_at(op) << "its " << name << " can't store " << parts.stored[output].getType();
+    }
+  }
+  return mlir::success();
+}
+
+}  // namespace
+
+mlir::LogicalResult verify_formulas(mlir::Operation* op) {
+  if (op->getNumResults() == 0) return error_at(op) << "it must have a result";
+  for (const llvm::StringRef name : kFormulaNames) {
+    const auto text = op->getAttrOfType<mlir::StringAttr>(name);
+    if (!text) continue;
+    const std::optional<Formula> formula = Formula::parse(text.getValue());
+    if (!formula) return error_at(op) << text << " is not a formula";
+    if (formula->input_count() > std::ssize(op->getOperands()) ||
+        formula->output_count() > std::ssize(op->getResults())) {
+      return error_at(op) << "its " << name << " names more operands or results than it has";
+    }
+  }
+  return verify_operands(op);
+}
+
+FormulaParts::FormulaParts(mlir::Operation* op) {
+  int inputs = 0;
+  int outputs = 0;
+  for (const llvm::StringRef name : kFormulaNames) {
+    const auto text = op->getAttrOfType<mlir::StringAttr>(name);
+    if (!text) continue;
+    const Formula& formula = formulas[name] = Formula::parse(text.getValue()).value();
+    inputs = std::max(inputs, formula.input_count());
+    outputs = std::max(outputs, formula.output_count());
+  }
+  own_inputs = op->getOperands().drop_back(inputs);
+  loaded = op->getOperands().take_back(inputs);
+  own_outputs = op->getResults().drop_back(outputs);
+  stored = op->getResults().take_back(outputs);
+}
+
+std::vector<int64_t> quantized_block(mlir::Operation* op) {
+  if (is_quantizer(op)) return counts_of(op->getAttr("block"));
+  std::vector<int64_t> block(tensor_type(op->getResult(0)).getRank(), 1);
+  block.back() = word_of(op->getAttr("quantize")) == "block" ? numerics::kScaleBlock : numerics::kMxBlock;
+  return block;
+}
+
+}  // namespace kernelc::ir

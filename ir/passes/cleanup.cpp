@@ -1,0 +1,42 @@
+#include "ir/passes/cleanup.hpp"
+
+#include <unordered_map>
+
+#include "ir/dialect.hpp"
+
+namespace kernelc::ir {
+
+using mlir::Operation;
+
+void drop_unused_ops(mlir::Block& block) {
+  for (Operation& op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    if (mlir::isOpTriviallyDead(&op) && !mlir::isa<AlternativeOp>(op)) {
+      op.erase();
+    } else if (mlir::isa<SelectOp, AlternativeOp>(op)) {
+      drop_unused_ops(op.getRegion(0).front());
+    }
+  }
+}
+
+void merge_repeated_ops(mlir::Block& block) {
+  using Equivalence = mlir::OperationEquivalence;
+  std::unordered_multimap<size_t, Operation*> seen;
+  for (Operation& op : block) {
+    const auto scaling = op.getAttrOfType<mlir::StringAttr>("scaling");
+    if (op.getNumResults() == 0 || op.getNumRegions() > 0 || (scaling && scaling == "delayed")) continue;
+    const size_t hash = Equivalence::computeHash(&op, Equivalence::directHashValue, Equivalence::ignoreHashValue,
+                                                 Equivalence::IgnoreLocations);
+    const auto [first, last] = seen.equal_range(hash);
+    const auto twin = std::find_if(first, last, [&](const auto& entry) {
+      return Equivalence::isEquivalentTo(entry.second, &op, Equivalence::exactValueMatch, nullptr,
+                                         Equivalence::IgnoreLocations);
+    });
+    if (twin == last) {
+      seen.emplace(hash, &op);
+    } else {
+      op.replaceAllUsesWith(twin->second);
+    }
+  }
+}
+
+}  // namespace kernelc::ir

@@ -1,0 +1,56 @@
+// Reasoning about shapes whose sizes are known only at run time.
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "runtime/plan/plan.hpp"
+
+namespace kernelc::ir {
+
+using Shape = std::vector<plan::Expression>;
+
+inline plan::Expression whole(int64_t number) { return plan::constant(static_cast<double>(number)); }
+inline bool is_constant(const plan::Expression& size) { return size.kind == plan::Expression::Kind::kConstant; }
+inline bool is_one(const plan::Expression& size) { return size == whole(1); }
+
+// An arbitrary order, for maps.
+struct ExpressionOrder {
+  bool operator()(const plan::Expression& left, const plan::Expression& right) const;
+};
+
+// Its factors are sorted, so products of the same factors are equal expressions.
+plan::Expression product(std::span<const plan::Expression> sizes);
+
+// Rounded down. It has no division in it if the divisor divides the size's constant factor.
+plan::Expression quotient(const plan::Expression& size, int64_t divisor);
+
+// Axes that hold the same elements before and after a reshape. Axes of size 1 are in none.
+struct AxisGroup {
+  std::vector<int32_t> from;
+  std::vector<int32_t> to;
+};
+
+// As many groups as can be told apart, in order. The shapes must hold equally many elements.
+std::vector<AxisGroup> reshape_groups(const Shape& from, const Shape& to);
+
+// The message of a Require between two constants, with them in it, or nothing if it holds.
+std::optional<std::string> fault_in_constants(const plan::Require& require);
+
+// For a Require that a size, on the left, is what the result's type declares.
+std::string declared_size_rule(size_t axis);
+
+// Sizes that have been required to be equal.
+class EqualSizes {
+ public:
+  // Returns false if that was known.
+  bool join(const plan::Expression& left, const plan::Expression& right);
+
+ private:
+  plan::Expression leader(const plan::Expression& size);
+
+  std::map<plan::Expression, plan::Expression, ExpressionOrder> leaders_;
+};
+
+}  // namespace kernelc::ir

@@ -1,0 +1,157 @@
+#include "ir/sizes.hpp"
+
+#include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/Dialect/Tensor/IR/Tensor.h>
+
+#include "ir/formula_ops.hpp"
+#include "ir/tensor_ops.hpp"
+
+namespace kernelc::ir {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+using plan::Expression;
+using Kind = Expression::Kind;
+
+// Past this, a product that is squared again and again would grow without bound.
+constexpr int kMostFactors = 16;
+
+int factor_count(const Expression& size) {
+  return size.operands.empty() ? 1 : factor_count(size.operands[0]) + factor_count(size.operands[1]);
+}
+
+// Both are visible at one place, so they are in one block, or one's block encloses the other's.
+Value later_of(Value one, Value other) {
+  if (one.getParentBlock() != other.getParentBlock())
+    return one.getParentRegion()->isAncestor(other.getParentRegion()) ? other : one;
+  if (one.getDefiningOp() == nullptr) return other;
+  return other.getDefiningOp() != nullptr && one.getDefiningOp()->isBeforeInBlock(other.getDefiningOp()) ? other
+                                                                                                         : one;
+}
+
+}  // namespace
+
+plan::ValueId Sizes::number_of(Value leaf) {
+  const auto [place, is_new] = numbers_.try_emplace(leaf, leaves_.size());
+  if (is_new) leaves_.push_back(leaf);
+  return place->second;
+}
+
+Shape Sizes::of(Value tensor) {
+  if (const auto known = shapes_.find(tensor); known != shapes_.end()) return known->second;
+  const auto result = mlir::dyn_cast<mlir::OpResult>(tensor);
+  const std::optional<Shape> derived = result ? derive(result) : std::nullopt;
+  Shape shape;
+  for (const int64_t size : tensor_type(tensor).getShape()) {
+    const auto axis = static_cast<int32_t>(shape.size());
+    shape.push_back(!mlir::ShapedType::isDynamic(size) ? whole(size)
+                    : derived                          ? (*derived)[axis]
+                                                       : plan::extent(number_of(tensor), axis));
+  }
+  return shapes_[tensor] = shape;
+}
+
+Expression Sizes::of_integer(Value integer) {
+  if (const auto known = integers_.find(integer); known != integers_.end()) return known->second;
+  Expression size = plan::scalar(number_of(integer));
+  if (const std::optional<int64_t> number = mlir::getConstantIntValue(integer)) {
+    size = whole(*number);
+  } else if (auto dim = integer.getDefiningOp<mlir::tensor::DimOp>()) {
+    size = of(dim.getSource()).at(dim.getConstantIndex().value());
+  } else if (auto times = integer.getDefiningOp<mlir::arith::MulIOp>()) {
+    const Expression both = product(std::array{of_integer(times.getLhs()), of_integer(times.getRhs())});
+    if (factor_count(both) <= kMostFactors) size = both;
+  }
+  return integers_[integer] = size;
+}
+
+Shape Sizes::from_operands(mlir::RankedTensorType type, mlir::ValueRange sizes) {
+  Shape shape;
+  auto next = sizes.begin();
+  for (const int64_t size : type.getShape())
+    shape.push_back(mlir::ShapedType::isDynamic(size) ? of_integer(*next++) : whole(size));
+  return shape;
+}
+
+std::optional<Shape> Sizes::derive(mlir::OpResult tensor) {
+  Operation* op = tensor.getOwner();
+  if (auto transpose = mlir::dyn_cast<TransposeOp>(op)) {
+    const Shape from = of(transpose.getX());
+    Shape shape;
+    for (const int64_t axis : transpose.axes()) shape.push_back(from[axis]);
+    return shape;
+  }
+  if (mlir::isa<BroadcastToOp, ReshapeToOp>(op))
+    return from_operands(tensor_type(tensor), op->getOperands().drop_front());
+  if (mlir::isa<SelectOp>(op)) {
+    const Shape shape = of(yielded_by(&op->getRegion(0).front().front())[tensor.getResultNumber()]);
+    if (llvm::all_of(shape, [&](const Expression& size) { return is_visible_outside(size, op); })) return shape;
+  }
+  const bool is_scales = tensor.getResultNumber() == 1 && (is_quantizer(op) || op->hasAttr("quantize"));
+  return has_formulas(op) && !is_scales ? derive_range(op) : std::nullopt;
+}
+
+std::optional<Shape> Sizes::derive_range(Operation* op) {
+  const FormulaParts parts(op);
+  if (mlir::isa<ElementwiseOp, NormalizeOp>(op))
+    return from_operands(tensor_type(op->getResult(0)), parts.own_inputs);
+  if (is_quantizer(op)) return of(*llvm::find_if(parts.loaded, is_tensor));
+  if (!is_matmul(op)) return std::nullopt;
+  const auto rows_of = [&](unsigned side, bool is_last) {
+    return of(op->getOperand(side)).end()[is_last ? -1 : -2];
+  };
+  const mlir::Attribute trans_a = op->getAttr("trans_a");
+  const mlir::Attribute trans_b = op->getAttr("trans_b");
+  const bool lies_as_gemm = llvm::is_contained(op->getName().getAttributeNames(), "trans_b");
+  Shape shape = of(op->getOperand(0));
+  shape.end()[-2] = rows_of(0, trans_a && flag_of(trans_a));
+  shape.back() = rows_of(1, lies_as_gemm && !(trans_b && flag_of(trans_b)));
+  return shape;
+}
+
+bool Sizes::is_visible_outside(const Expression& size, Operation* op) const {
+  if (size.kind == Kind::kExtent || size.kind == Kind::kScalar)
+    return !op->isAncestor(Value(leaves_[size.value]).getParentBlock()->getParentOp());
+  return llvm::all_of(size.operands, [&](const Expression& operand) { return is_visible_outside(operand, op); });
+}
+
+Value Sizes::value_of(const Expression& size) {
+  if (const auto known = values_.find(size); known != values_.end()) return known->second;
+  return values_[size] = spell(size);
+}
+
+Value Sizes::spell(const Expression& size) {
+  if (size.kind == Kind::kScalar) return leaves_[size.value];
+  auto builder = mlir::OpBuilder::atBlockBegin(&function_.front());
+  const mlir::Location place = function_.getLoc();
+  if (is_constant(size))
+    return mlir::arith::ConstantIndexOp::create(builder, place, static_cast<int64_t>(size.constant));
+  const bool is_extent = size.kind == Kind::kExtent;
+  const Value left = is_extent ? leaves_[size.value] : value_of(size.operands[0]);
+  const Value right = value_of(is_extent ? whole(size.axis) : size.operands[1]);
+  builder.setInsertionPointAfterValue(later_of(left, right));
+  if (is_extent) return mlir::tensor::DimOp::create(builder, place, left, right);
+  if (size.kind == Kind::kMultiply) return mlir::arith::MulIOp::create(builder, place, left, right);
+  return mlir::arith::FloorDivSIOp::create(builder, place, left, right);
+}
+
+llvm::SmallVector<Value> Sizes::values_for(mlir::RankedTensorType type, const Shape& shape) {
+  llvm::SmallVector<Value> values;
+  for (const auto [declared, size] : llvm::zip(type.getShape(), shape)) {
+    if (mlir::ShapedType::isDynamic(declared)) values.push_back(value_of(size));
+  }
+  return values;
+}
+
+Value Sizes::broadcast(mlir::OpBuilder& builder, Value x, mlir::RankedTensorType type, const Shape& shape) {
+  return BroadcastToOp::create(builder, x.getLoc(), type.clone(tensor_type(x).getElementType()), x,
+                               values_for(type, shape));
+}
+
+Value Sizes::reshape(mlir::OpBuilder& builder, Value x, mlir::RankedTensorType type, const Shape& shape) {
+  return ReshapeToOp::create(builder, x.getLoc(), type.clone(tensor_type(x).getElementType()), x,
+                             values_for(type, shape));
+}
+
+}  // namespace kernelc::ir
