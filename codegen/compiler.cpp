@@ -67,6 +67,7 @@ class Job {
     if (!targets_.front().device.empty()) compilation.options["device"] = targets_.front().device;
     for (const plan::Target& target : targets_)
       compilation.plans.push_back(source_.plan(target, plugin_of(target)));
+    log_remarks();
     return compilation;
   }
 
@@ -75,10 +76,15 @@ class Job {
     for (const plan::Target& target : targets_) {
       text += fmt::format("// {}\n{}", target.architecture, source_.lowered_ir(target, plugin_of(target)));
     }
+    log_remarks();
     return text;
   }
 
  private:
+  void log_remarks() const {
+    for (const std::string& remark : source_.remarks()) kc_frontend_warn(context_, remark.c_str());
+  }
+
   RequireSupport plugin_of(const plan::Target& target) const {
     return [this, &target](const plan::Op& op) {
       throw_if(kc_frontend_supports(context_, target.architecture.c_str(), plan::to_text(op).c_str()));

@@ -3,6 +3,7 @@
 
 #include "codegen/lowering.hpp"
 #include "ir/signature.hpp"
+#include "ir/sparse_ops.hpp"
 #include "ir/views.hpp"
 
 namespace kernelc::codegen {
@@ -12,6 +13,7 @@ using plan::ValueId;
 
 std::vector<int64_t> declared_sizes(mlir::Type type) {
   std::vector<int64_t> sizes;
+  if (const auto sparse = mlir::dyn_cast<ir::SparseType>(type)) type = sparse.getDense();
   if (const auto tensor = mlir::dyn_cast<mlir::RankedTensorType>(type)) sizes = tensor.getShape();
   std::ranges::replace(sizes, mlir::ShapedType::kDynamic, plan::kDynamic);
   return sizes;
@@ -43,15 +45,22 @@ class FunctionLowering {
   void add_argument(mlir::BlockArgument argument) {
     const std::string name = ir::word_of(function_.getArgAttr(argument.getArgNumber(), ir::kNameAttribute)).str();
     const mlir::Type type = argument.getType();
+    if (ir::is_sparse(argument)) return add_sparse_argument(lowerer_, argument, name, declared_sizes(type));
     lowerer_.bind(argument, builder_.add_argument(name, ir::plan_type_of(type).value(), declared_sizes(type)));
     if (type.isIndex() || type.isInteger(64) || type.isInteger(32))
       lowerer_.bind_integer(argument, plan::scalar(lowerer_.id(argument)));
   }
 
+  ValueId tensor_of(mlir::Value returned) {
+    return ir::is_sparse(returned) ? sparse_values(lowerer_, returned) : lowerer_.id(returned);
+  }
+
   void add_result(unsigned index) {
+    const mlir::Value returned = return_->getOperand(index);
     plan::Parameter result{.name = ir::word_of(function_.getResultAttr(index, ir::kNameAttribute)).str(),
-                           .value = builder_.declare_like(lowerer_.id(return_->getOperand(index))),
+                           .value = builder_.declare_like(tensor_of(returned)),
                            .shape = declared_sizes(function_.getResultTypes()[index])};
+    if (ir::is_sparse(returned)) result.pattern = ir::pattern_of(returned).getArgNumber();
     if (const auto alias = function_.getResultAttr(index, ir::kAliasAttribute)) {
       result.alias = ir::count_of(alias);
       const plan::Parameter& argument = argument_under(result);
@@ -71,7 +80,7 @@ class FunctionLowering {
     const std::string place = short_place_of(return_);
     std::vector<std::pair<ValueId, ValueId>> in_place;
     for (const auto [result, returned] : llvm::zip(results(), return_->getOperands())) {
-      const ValueId source = lowerer_.id(returned);
+      const ValueId source = tensor_of(returned);
       if (!result.alias) {
         builder_.copy(source, result.value, place);
       } else if (source != argument_under(result).value) {

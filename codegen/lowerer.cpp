@@ -52,6 +52,7 @@ const Lowering* find_lowering(Operation* op) {
            gemm_lowerings(),
            scalar_lowerings(),
            select_lowerings(),
+           sparse_lowerings(),
            view_lowerings(),
        }) {
     const auto found = std::ranges::find(family, name, &Lowering::op);

@@ -45,6 +45,7 @@ std::span<const Lowering> formula_lowerings();
 std::span<const Lowering> gemm_lowerings();
 std::span<const Lowering> scalar_lowerings();
 std::span<const Lowering> select_lowerings();
+std::span<const Lowering> sparse_lowerings();
 std::span<const Lowering> view_lowerings();
 
 // Null if there is none.
@@ -93,6 +94,7 @@ class Lowerer {
   int32_t counters();
 
   FunctionBuilder builder;
+  llvm::DenseMap<mlir::Value, plan::ValueId> formats;  // the plugin's, of each sparse argument's pattern
 
  private:
   void lower_op(mlir::Operation* op);
@@ -117,6 +119,14 @@ bool may_store_over(mlir::OpResult result, mlir::Value operand);
 // `rank`.
 void launch_with_formulas(Lowerer& lowerer, mlir::Operation* op, std::string name, plan::Attributes attributes,
                           plan::Launch launch, int32_t rank = 0);
+
+// ---- Sparse matrices ----
+
+// Adds the argument, and the step that builds its format if an op needs one.
+void add_sparse_argument(Lowerer& lowerer, mlir::BlockArgument argument, std::string name,
+                         const std::vector<int64_t>& sizes);
+// The tensor of its values.
+plan::ValueId sparse_values(Lowerer& lowerer, mlir::Value sparse);
 
 // The function must have been through every pass. Its ops are added to `ops`.
 plan::Function lower_function(mlir::func::FuncOp function, std::vector<plan::Op>& ops);

@@ -93,6 +93,7 @@ class Source::State {
 
   const std::string& text() const { return text_; }
   const std::string& name() const { return name_; }
+  const std::vector<std::string>& remarks() const { return remarks_; }
   mlir::ModuleOp module() const { return *module_; }
 
  private:
@@ -104,10 +105,12 @@ class Source::State {
 
   // Later errors are mostly consequences of the first.
   void keep(mlir::Diagnostic& diagnostic) {
-    if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error || !first_error_.empty()) return;
-    first_error_ = fmt::format("{}: {}", place(diagnostic), diagnostic.str());
-    for (mlir::Diagnostic& note : diagnostic.getNotes())
-      first_error_ += fmt::format(" ({}: {})", place(note), note.str());
+    std::string text = fmt::format("{}: {}", place(diagnostic), diagnostic.str());
+    for (mlir::Diagnostic& note : diagnostic.getNotes()) text += fmt::format(" ({}: {})", place(note), note.str());
+    const mlir::DiagnosticSeverity severity = diagnostic.getSeverity();
+    if (severity == mlir::DiagnosticSeverity::Remark && !llvm::is_contained(remarks_, text))
+      remarks_.push_back(text);
+    if (severity == mlir::DiagnosticSeverity::Error && first_error_.empty()) first_error_ = text;
   }
 
   std::string place(const mlir::Diagnostic& diagnostic) const {
@@ -120,6 +123,7 @@ class Source::State {
   std::string text_;
   std::string name_;
   std::string first_error_;
+  std::vector<std::string> remarks_;
   std::unique_ptr<mlir::MLIRContext> context_;
   Module module_;
 };
@@ -130,6 +134,8 @@ Source::Source(std::string_view text, std::string_view name, const ir::Defaults&
 Source::~Source() = default;
 
 const std::string& Source::text() const { return state_->text(); }
+
+const std::vector<std::string>& Source::remarks() const { return state_->remarks(); }
 
 std::string Source::file_name() const { return llvm::sys::path::filename(state_->name()).str(); }
 

@@ -29,6 +29,9 @@ class Source {
   std::string lowered_ir(const plan::Target& target, const RequireSupport& require_support);
   plan::Plan plan(const plan::Target& target, const RequireSupport& require_support);
 
+  // What the passes had to say about slower ways that they took, each once.
+  const std::vector<std::string>& remarks() const;
+
  private:
   class State;
   std::unique_ptr<State> state_;

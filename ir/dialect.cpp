@@ -54,6 +54,7 @@ void KCDialect::initialize() {
 #define GET_OP_LIST
 #include "ir/op_defs.inc"
       >();
+  add_sparse_ops(*this);
   add_tensor_ops(*this);
   addInterfaces<SchemeAliases>();
 }

@@ -49,6 +49,15 @@ def KC_Matrices : RankedTensorOf<[F64, F32, F16, BF16, F8E4M3FN, F8E5M2, F8E8M0F
 // [batch, rows, terms] for a factor, and [batch, m, n] for a product.
 def KC_Tile : 3DTensorOf<[F64]>;
 
+def KC_Sparse : TypeDef<KC_Dialect, "Sparse"> {
+  let mnemonic = "sparse";
+  let summary = "a sparse matrix";
+  // The tensor that it stands for: [rows, columns] or [rows, columns, heads].
+  let parameters = (ins "::mlir::RankedTensorType":$dense);
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+}
+
 // ---- Residues ----
 
 def KC_SchemeAttr : AttrDef<KC_Dialect, "Scheme"> {

@@ -54,8 +54,8 @@ class ParameterList {
       if (failed(verify_attribute(parameter, attribute))) return failure();
     }
     if (!parameter.function.isPublic()) return success();
-    if (parameter.is_result && !mlir::isa<mlir::TensorType>(parameter.type)) {
-      return parameter.error() << "it must be a tensor, not " << parameter.type;
+    if (parameter.is_result && !mlir::isa<mlir::TensorType, SparseType>(parameter.type)) {
+      return parameter.error() << "it must be a tensor or a sparse matrix, not " << parameter.type;
     }
     if (!plan_type_of(parameter.type)) {
       return parameter.error() << type_fault(parameter.type);
@@ -83,6 +83,7 @@ class ParameterList {
 
   LogicalResult verify_alias(Parameter& result, mlir::Attribute alias) {
     if (!result.function.isPublic()) return result.error() << "kc.alias applies only to a public function";
+    if (mlir::isa<SparseType>(result.type)) return result.error() << "kc.alias applies only to a tensor";
     const llvm::ArrayRef<mlir::Type> arguments = result.function.getArgumentTypes();
     if (!is_count(alias, 0, std::ssize(arguments) - 1)) {
       return result.error() << "kc.alias must be the number of one of the " << arguments.size()
@@ -138,11 +139,13 @@ LogicalResult verify_function(FuncOp function) {
 std::optional<plan::Type> plan_type_of(mlir::Type type) {
   if (type.isIndex()) return plan::Type{KC_OPERAND_SCALAR, KC_ELEMENT_I64, 0};
   if (const auto element = known_element(type)) return plan::Type{KC_OPERAND_SCALAR, *element, 0};
-  const auto tensor = mlir::dyn_cast<mlir::RankedTensorType>(type);
+  const auto sparse = mlir::dyn_cast<SparseType>(type);
+  const auto tensor = sparse ? sparse.getDense() : mlir::dyn_cast<mlir::RankedTensorType>(type);
   if (!tensor || tensor.getEncoding() || tensor.getRank() > KC_PLUGIN_MAX_RANK) return std::nullopt;
   const auto element = known_element(tensor.getElementType());
   if (!element) return std::nullopt;
-  return plan::Type{KC_OPERAND_TENSOR, *element, static_cast<int32_t>(tensor.getRank())};
+  return plan::Type{sparse ? KC_OPERAND_SPARSE : KC_OPERAND_TENSOR, *element,
+                    static_cast<int32_t>(tensor.getRank())};
 }
 
 std::string type_fault(mlir::Type type) {

@@ -15,7 +15,7 @@ std::optional<plan::Type> plan_type_of(mlir::Type type);
 // What is wrong with a type that has no plan type.
 std::string type_fault(mlir::Type type);
 
-// Of a number or a tensor that has a plan type.
+// Of a value that has a plan type.
 kc_element element_of(mlir::Value value);
 
 // Checks a verified module's top level and its functions' signatures. Public functions must have their names.

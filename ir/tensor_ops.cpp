@@ -5,6 +5,7 @@
 #include <mlir/Dialect/Utils/IndexingUtils.h>
 #include <mlir/IR/TypeUtilities.h>
 
+#include "ir/sparse_ops.hpp"
 #include "ir/words.hpp"
 
 #define GET_OP_CLASSES
@@ -138,7 +139,7 @@ LogicalResult GatherOp::verify() {
   return success(succeeded(verify_same_element(*this)) && succeeded(verify_result_shape(*this, shape)));
 }
 
-LogicalResult SoftmaxOp::verify() { return verify_norm(*this); }
+LogicalResult SoftmaxOp::verify() { return is_sparse(getX()) ? verify_sparse_softmax(*this) : verify_norm(*this); }
 LogicalResult LayerNormOp::verify() { return verify_norm(*this); }
 LogicalResult RmsNormOp::verify() { return verify_norm(*this); }
 

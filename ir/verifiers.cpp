@@ -31,7 +31,7 @@ std::string demand_on(llvm::StringRef name, mlir::Attribute value) {
   if (name == "fp64") return one_of(kFp64Words);
   if (name == "scaling") return one_of(kScalingWords);
   if ((name == "trans_a" || name == "trans_b") && !is_flag(value)) return "true or false";
-  if ((name == "alpha" || name == "beta") && !is_real(value)) return "a finite number";
+  if ((name == "alpha" || name == "beta" || name == "scale") && !is_real(value)) return "a finite number";
   if (name == "eps" && (!is_real(value) || real_of(value) < 0)) return "a finite number that is not negative";
   if (name == "perm" && !is_counts(value, 0, std::numeric_limits<int32_t>::max())) return "a list of axes";
   if (name == "bits" && !is_count(value, kLeastBits, kMostBits)) {

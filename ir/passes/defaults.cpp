@@ -1,5 +1,6 @@
 // Gives each op the defaults for the attributes that it doesn't name.
 #include "ir/passes/passes.hpp"
+#include "ir/sparse_ops.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -19,6 +20,11 @@ mlir::LogicalResult apply(GemmOp op, const Defaults& defaults) {
 }  // namespace
 
 mlir::LogicalResult apply_defaults(mlir::ModuleOp module, const PassOptions& options) {
+  module.walk([&](SpmmOp op) {
+    if (op.is_fp64() && !op.getFp64()) op.setFp64Attr(mlir::Builder(op).getStringAttr(options.defaults.fp64));
+    if (op.is_fp64() && !op.getAccuracy())
+      op.setAccuracyAttr(mlir::Builder(op).getStringAttr(options.defaults.accuracy));
+  });
   return for_each_gemm(module, [&](GemmOp op) { return apply(op, options.defaults); });
 }
 

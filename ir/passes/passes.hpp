@@ -25,6 +25,7 @@ mlir::LogicalResult apply_defaults(mlir::ModuleOp module, const PassOptions& opt
 mlir::LogicalResult choose_fp64(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult prepare_factors(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult rewrite_to_residues(mlir::ModuleOp module, const PassOptions& options);
+mlir::LogicalResult fuse_sparse(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult write_formulas(mlir::ModuleOp module, const PassOptions& options);
 
 struct PassInfo {
@@ -41,6 +42,7 @@ inline constexpr auto kTargetPasses = std::to_array<PassInfo>({
     {"kc-choose-fp64", "Turn fp64 = \"auto\" into a choice among the target's units", choose_fp64},
     {"kc-prepare-factors", "Offer ways that split a bound argument only once", prepare_factors},
     {"kc-ozaki", "Rewrite f64 products on int8 or FP8 units into residue ops", rewrite_to_residues},
+    {"kc-fuse-sparse", "Fuse kc.sddmm, work on its scores, kc.softmax and kc.spmm", fuse_sparse},
     // Passes that match source ops, or write them, go above.
     {"kc-formulas", "Rewrite element-wise ops and norms into formulas, and spell out sizes", write_formulas},
 });

@@ -61,6 +61,10 @@ const char* kc_frontend_default(const kc_context* context, const char* name) {
   return (std::string_view(name) == "fp64" ? config.fp64 : config.accuracy).c_str();
 }
 
+void kc_frontend_warn(const kc_context* context, const char* message) {
+  context->object->log().write(KC_LOG_WARNING, message);
+}
+
 kc_error* kc_frontend_target(kc_context* context, const char* architecture, const char* device,
                              kc_bytes** target_json) {
   return guarded(__func__, {context, architecture, target_json}, [&] {
