@@ -10,6 +10,8 @@
 namespace kernelc::cpu {
 
 MakeStep make_copy;
+MakeStep make_sparse_format, make_sddmm, make_sparse_softmax, make_spmm, make_sparse_attention,
+    make_sparse_attention_grad;
 
 namespace {
 
@@ -22,6 +24,12 @@ struct Recipe {
 
 constexpr Recipe kRecipes[] = {
     {"copy", make_copy},
+    {"sparse.format", make_sparse_format},
+    {"sparse.sddmm", make_sddmm},
+    {"sparse.softmax", make_sparse_softmax},
+    {"sparse.spmm", make_spmm},
+    {"sparse.attention", make_sparse_attention},
+    {"sparse.attention_grad", make_sparse_attention_grad},
 };
 
 struct Fp64Recipe {

@@ -22,7 +22,7 @@ def check_fused(kc, rng, element, pattern, heads, d, dv=None):
     got = kc.run(three_steps(element, heads=True), pattern, q, k, v)
     assert ref.error(got, ref.attention(pattern, q, k, v, 0.25)) < TOLERANCE[element]
     assert not got[np.diff(pattern.indptr) == 0].any()
-    assert kc.steps("op") == ["sparse.attention"]
+    assert kc.steps("op") == (["sparse.attention"] if got.size else [])
 
 
 @elements
@@ -197,7 +197,7 @@ def test_gradients_without_heads_or_bias_match_differences(kc, rng):
     backward = single_op("kc.sparse_attention_grad", [PATTERN, *[dense] * 4, vector, dense], [dense] * 3)
     for operand, gradient in enumerate(kc.run(backward, pattern, *inputs, out, lse, dout, results=3)):
         step = 1e-5 * rng.standard_normal(gradient.shape)
-        moved = [[x + sign * step * (i == operand) for i, x in enumerate(inputs)] for sign in (1, -1)]
+        moved = [[x + sign * step if i == operand else x for i, x in enumerate(inputs)] for sign in (1, -1)]
         above, below = (np.sum(dout * ref.attention(pattern, *each, 1)) for each in moved)
         assert np.sum(gradient * step) == pytest.approx((above - below) / 2, rel=1e-6)
 
