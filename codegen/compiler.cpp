@@ -34,6 +34,7 @@ ir::Defaults defaults_of(const kc_context* context, const kc_compile_options& op
   ir::Defaults defaults{options.fp64 != nullptr ? options.fp64 : kc_frontend_default(context, "fp64"),
                         options.accuracy != nullptr ? options.accuracy : kc_frontend_default(context, "accuracy")};
   if (options.scaling != nullptr) defaults.scaling = options.scaling;
+  if (options.fusion != nullptr) defaults.fusion = options.fusion;
   if (const auto fault = defaults.fault()) throw Error(KC_ERROR_INVALID_CALL, *fault);
   return defaults;
 }
@@ -64,6 +65,7 @@ class Job {
         source_.file_name(),
         source_.text(),
         {{"fp64", defaults_.fp64}, {"accuracy", defaults_.accuracy}, {"scaling", defaults_.scaling}}};
+    if (defaults_.fusion == "off") compilation.options["fusion"] = defaults_.fusion;
     if (!targets_.front().device.empty()) compilation.options["device"] = targets_.front().device;
     for (const plan::Target& target : targets_)
       compilation.plans.push_back(source_.plan(target, plugin_of(target)));

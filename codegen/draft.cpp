@@ -1,5 +1,7 @@
 #include "codegen/draft.hpp"
 
+#include <numeric>
+
 namespace kernelc::codegen {
 namespace {
 
@@ -56,6 +58,12 @@ ValueId Draft::add_value(plan::Type type, Value value) {
 ValueId Draft::owner(ValueId value) const {
   while (const std::optional<ValueId> source = values[value].source) value = *source;
   return value;
+}
+
+std::vector<int32_t> row_major(size_t rank) {
+  std::vector<int32_t> order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
 }
 
 void walk(plan::Step& step, const std::function<void(plan::Step&)>& visit) {

@@ -46,6 +46,9 @@ struct Draft {
   std::vector<plan::Op> ops;  // one for each launch
 };
 
+// 0, 1, and so on: the order of the axes of a row-major tensor.
+std::vector<int32_t> row_major(size_t rank);
+
 // Visits the step, and then those nested in it.
 void walk(plan::Step& step, const std::function<void(plan::Step&)>& visit);
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "codegen/layouts.hpp"
@@ -27,12 +26,6 @@ int32_t place_among(std::vector<plan::Op>& ops, const plan::Op& op) {
       std::ranges::find_if(ops, [&](const plan::Op& other) { return is_same(op, other); }) - ops.begin();
   if (place == std::ssize(ops)) ops.push_back(op);
   return static_cast<int32_t>(place);
-}
-
-std::vector<int32_t> row_major(size_t rank) {
-  std::vector<int32_t> order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
 }
 
 }  // namespace
@@ -126,7 +119,7 @@ std::vector<ValueId> FunctionBuilder::pieces(ValueId source, int32_t axis, const
 
 ValueId FunctionBuilder::reshape(ValueId source, Shape shape, std::string location) {
   plan::Steps fallback;
-  if (merges_axes(this->shape(source), shape)) {
+  if (ir::merges_axes(this->shape(source), shape)) {
     const ValueId spare = declare_like(source);
     set_order(spare, row_major(type(spare).rank));
     allocate(spare);

@@ -150,11 +150,6 @@ bool Layouts::may_pad(ValueId tensor) const {
   return !chains_.contains(tensor) || !is_inner(chains_.at(tensor), order.back());
 }
 
-bool merges_axes(const Shape& from, const Shape& to) {
-  return std::ranges::any_of(ir::reshape_groups(from, to),
-                             [](const ir::AxisGroup& group) { return group.from.size() > 1; });
-}
-
 void choose_layouts(Draft& draft) {
   Layouts layouts(draft);
   // Those that have no copy to fall back on come first.

@@ -16,6 +16,9 @@ class Layouts {
   bool admit(const plan::Reshape& reshape);
   // Whether what was demanded of a tensor can still be met, now that it has become a view.
   bool pass_on(plan::ValueId former_tensor);
+  bool has_demands_on(plan::ValueId tensor) const {
+    return chains_.contains(tensor) && !chains_.at(tensor).empty();
+  }
 
   // From the slowest axis to the fastest.
   std::vector<int32_t> order_of(plan::ValueId tensor) const;
@@ -38,9 +41,6 @@ class Layouts {
   const Draft* draft_;
   std::map<plan::ValueId, Chains> chains_;
 };
-
-// Whether a reshape between these shapes makes one axis of several.
-bool merges_axes(const Shape& from, const Shape& to);
 
 // Sets each Allocate's layout, and drops the copy of each Reshape that then needs none.
 void choose_layouts(Draft& draft);

@@ -37,14 +37,13 @@ class OperandWriter {
 
   // Its stores are the outputs that were added last.
   std::string text_of(const Formula& formula) const {
-    Formula placed;
-    const std::vector<int> numbers = placed.append(formula, [&](const Formula::Instruction& given) {
-      Formula::Instruction source = given.verb == "load" ? sources_[given.slot()] : given;
-      source.type = given.type;
-      return placed.add(std::move(source));
+    Formula placed = formula.with_loads([&](const Formula::Instruction& load) {
+      Formula::Instruction source = sources_[load.slot()];
+      source.type = load.type;
+      return source;
     });
-    for (const auto& [output, value] : formula.stores) placed.store(first_output_ + output, numbers[value]);
-    if (formula.yielded) placed.yield(numbers[*formula.yielded]);
+    for (const auto& [output, value] : std::exchange(placed.stores, {}))
+      placed.store(first_output_ + output, value);
     return placed.text();
   }
 

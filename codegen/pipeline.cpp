@@ -71,7 +71,7 @@ void record_source(FuncOp source, plan::Function& function) {
 class Source::State {
  public:
   State(llvm::StringRef text, llvm::StringRef name, const ir::Defaults& defaults)
-      : text_(as_utf8(text)), name_(as_utf8(name)), context_(ir::make_context()) {
+      : text_(as_utf8(text)), name_(as_utf8(name)), defaults_(defaults), context_(ir::make_context()) {
     context_->getDiagEngine().registerHandler([this](mlir::Diagnostic& diagnostic) { keep(diagnostic); });
     llvm::StringRef unmarked = text_;
     unmarked.consume_front("\xEF\xBB\xBF");
@@ -87,7 +87,7 @@ class Source::State {
       for (mlir::Operation& op : function.front().without_terminator()) ask_about(&op, require_support);
     }
     Module lowered = module_->clone();
-    if (failed(run(ir::kTargetPasses, {{}, target, gemm_seconds}, *lowered))) fail(KC_ERROR_UNSUPPORTED);
+    if (failed(run(ir::kTargetPasses, {defaults_, target, gemm_seconds}, *lowered))) fail(KC_ERROR_UNSUPPORTED);
     return lowered;
   }
 
@@ -122,6 +122,7 @@ class Source::State {
 
   std::string text_;
   std::string name_;
+  ir::Defaults defaults_;
   std::string first_error_;
   std::vector<std::string> remarks_;
   std::unique_ptr<mlir::MLIRContext> context_;

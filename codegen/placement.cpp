@@ -1,7 +1,6 @@
 #include "codegen/placement.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <ranges>
 #include <set>
 #include <utility>
@@ -37,16 +36,54 @@ class Placement {
   std::set<size_t> remove_copies() {
     for (size_t removed = SIZE_MAX; std::exchange(removed, removed_.size()) != removed_.size();) {
       for (size_t i = steps_.size(); i-- > 0;) {
-        const auto* copy = std::get_if<plan::Launch>(&steps_[i].action);
-        if (copy == nullptr || draft_.ops[copy->op].name != "copy" || removed_.contains(i)) continue;
+        const plan::Launch* copy = copy_at(i);
+        if (copy == nullptr) continue;
         if (is_same_view(draft_, copy->inputs[0], copy->outputs[0]) || move(i, copy->inputs[0], copy->outputs[0]))
           removed_.insert(i);
       }
+    }
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      if (const plan::Launch* copy = copy_at(i)) move_if_strides_allow(*copy);
     }
     return removed_;
   }
 
  private:
+  // Null unless it is a copy that is still there.
+  const plan::Launch* copy_at(size_t step) const {
+    const auto* launch = std::get_if<plan::Launch>(&steps_[step].action);
+    return launch != nullptr && draft_.ops[launch->op].name == "copy" && !removed_.contains(step) ? launch
+                                                                                                  : nullptr;
+  }
+
+  bool is_movable(ValueId tensor) const { return movable_.contains(tensor) && draft_.values[tensor].order.empty(); }
+
+  // Only a call knows whether a result's axes can be merged again into those that a reshape has split. If they can,
+  // the tensor lies in the result, and the runtime drops the copy. If not, it lies in a spare.
+  void move_if_strides_allow(const plan::Launch& copy) {
+    const ValueId result = copy.outputs[0];
+    const std::vector<ValueId> lineage = lineage_of(draft_, copy.inputs[0]);
+    const ValueId tensor = lineage.back();
+    const auto keeps_order = [&](ValueId value) {
+      const auto* view = draft_.view_of<plan::View>(value);
+      return value == tensor || draft_.view_of<plan::Reshape>(value) != nullptr ||
+             (view != nullptr && std::ranges::is_sorted(view->axes));
+    };
+    if (std::ranges::count(draft_.function.results, result, &plan::Parameter::value) == 0 ||
+        draft_.values[result].source || !is_movable(tensor) || !std::ranges::all_of(lineage, keeps_order) ||
+        layouts_.has_demands_on(tensor)) {
+      return;
+    }
+    const Shape shape = draft_.values[result].shape;
+    plan::Launch fallback = copy;
+    fallback.inputs = {result};
+    fallback.outputs = {draft_.add_value(draft_.function.values[result],
+                                         {.shape = shape, .in_workspace = true, .order = row_major(shape.size())})};
+    draft_.values[tensor].source = result;
+    draft_.values[tensor].view = {
+        plan::Reshape{tensor, result, draft_.values[tensor].shape, {{std::move(fallback)}}}};
+  }
+
   void note(size_t index, const plan::Step& step) {
     const auto* launch = std::get_if<plan::Launch>(&step.action);
     if (launch == nullptr) return;
@@ -60,7 +97,7 @@ class Placement {
   bool move(size_t copy, ValueId source, ValueId destination) {
     const ValueId tensor = draft_.owner(source);
     const ValueId memory = draft_.owner(destination);
-    if (tensor == memory || !movable_.contains(tensor) || !draft_.values[tensor].order.empty()) return false;
+    if (tensor == memory || !is_movable(tensor)) return false;
     const size_t value_count = draft_.values.size();
     const Layouts earlier = layouts_;
     if (invert(source, destination) && layouts_.pass_on(tensor)) {
@@ -108,10 +145,8 @@ class Placement {
       if (!movable_.contains(place)) break;
       place = *source;
     }
-    std::vector<int32_t> axes(draft_.values[tensor].shape.size());
-    std::iota(axes.begin(), axes.end(), 0);
     draft_.values[tensor].source = place;
-    draft_.values[tensor].view = {plan::View{tensor, place, std::move(axes)}};
+    draft_.values[tensor].view = {plan::View{tensor, place, row_major(draft_.values[tensor].shape.size())}};
   }
 
   // The tensor would be written earlier than the copy wrote its place, and be read from there after the copy.
@@ -167,8 +202,8 @@ class Rewriter {
       const std::optional<ValueId> value = defined_by(old_[i]);
       if (value) pending_[*value] = {draft.values[*value].view.value_or(old_[i]), i};
     }
-    for (size_t value = first_new_value; value < draft.values.size(); ++value)
-      pending_[static_cast<ValueId>(value)] = {draft.values[value].view.value(), 0};
+    for (auto id = static_cast<ValueId>(first_new_value); id < std::ssize(draft.values); ++id)
+      pending_[id] = {draft.values[id].view.value_or(plan::Step{plan::Allocate{id, draft.values[id].shape}}), 0};
   }
 
   plan::Steps rewrite(const std::set<size_t>& removed) && {

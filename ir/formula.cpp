@@ -81,6 +81,15 @@ int Formula::input_count() const {
   return count;
 }
 
+Formula Formula::with_loads(const std::function<Instruction(Instruction)>& change) const {
+  Formula changed;
+  const std::vector<int> numbers = changed.append(
+      *this, [&](const Instruction& given) { return changed.add(given.verb == "load" ? change(given) : given); });
+  for (const auto& [output, value] : stores) changed.store(output, numbers[value]);
+  if (yielded) changed.yield(numbers[*yielded]);
+  return changed;
+}
+
 Formula Formula::pruned() const {
   std::vector<bool> needed(instructions_.size());
   for (const auto& [output, value] : stores) needed[value] = true;

@@ -48,6 +48,8 @@ class Formula {
   int input_count() const;
   int output_count() const { return stores.empty() ? 0 : stores.rbegin()->first + 1; }
 
+  // With what `change` gives in place of each `load`.
+  Formula with_loads(const std::function<Instruction(Instruction)>& change) const;
   // Without the instructions that no store or yield needs.
   Formula pruned() const;
   // The stores come last, so that an output may be the tensor of an input.

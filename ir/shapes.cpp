@@ -95,6 +95,11 @@ std::vector<AxisGroup> reshape_groups(const Shape& from, const Shape& to) {
   return groups;
 }
 
+bool merges_axes(const Shape& from, const Shape& to) {
+  return std::ranges::any_of(reshape_groups(from, to),
+                             [](const AxisGroup& group) { return group.from.size() > 1; });
+}
+
 std::optional<std::string> fault_in_constants(const plan::Require& require) {
   using enum plan::Require::Relation;
   const double left = require.left.constant;

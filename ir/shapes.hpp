@@ -35,6 +35,9 @@ struct AxisGroup {
 // As many groups as can be told apart, in order. The shapes must hold equally many elements.
 std::vector<AxisGroup> reshape_groups(const Shape& from, const Shape& to);
 
+// Whether a reshape between these shapes makes one axis of several.
+bool merges_axes(const Shape& from, const Shape& to);
+
 // The message of a Require between two constants, with them in it, or nothing if it holds.
 std::optional<std::string> fault_in_constants(const plan::Require& require);
 

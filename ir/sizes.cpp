@@ -5,6 +5,7 @@
 
 #include "ir/formula_ops.hpp"
 #include "ir/tensor_ops.hpp"
+#include "ir/views.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -14,11 +15,11 @@ using mlir::Value;
 using plan::Expression;
 using Kind = Expression::Kind;
 
-// Past this, a product that is squared again and again would grow without bound.
-constexpr int kMostFactors = 16;
+// Past this, a size that is squared or doubled again and again would grow without bound.
+constexpr int kMostLeaves = 16;
 
-int factor_count(const Expression& size) {
-  return size.operands.empty() ? 1 : factor_count(size.operands[0]) + factor_count(size.operands[1]);
+int leaf_count(const Expression& size) {
+  return size.operands.empty() ? 1 : leaf_count(size.operands[0]) + leaf_count(size.operands[1]);
 }
 
 // Both are visible at one place, so they are in one block, or one's block encloses the other's.
@@ -61,7 +62,7 @@ Expression Sizes::of_integer(Value integer) {
     size = of(dim.getSource()).at(dim.getConstantIndex().value());
   } else if (auto times = integer.getDefiningOp<mlir::arith::MulIOp>()) {
     const Expression both = product(std::array{of_integer(times.getLhs()), of_integer(times.getRhs())});
-    if (factor_count(both) <= kMostFactors) size = both;
+    if (leaf_count(both) <= kMostLeaves) size = both;
   }
   return integers_[integer] = size;
 }
@@ -84,6 +85,15 @@ std::optional<Shape> Sizes::derive(mlir::OpResult tensor) {
   }
   if (mlir::isa<BroadcastToOp, ReshapeToOp>(op))
     return from_operands(tensor_type(tensor), op->getOperands().drop_front());
+  if (auto slice = mlir::dyn_cast<mlir::tensor::ExtractSliceOp>(op))
+    return from_operands(slice.getType(), slice.getSizes());
+  if (is_update(op)) return of(memory_source(tensor));
+  if (auto concat = mlir::dyn_cast<mlir::tensor::ConcatOp>(op)) {
+    Shape shape = of(concat.getInputs().front());
+    Expression& sum = shape[concat.getDim()];
+    for (const Value piece : concat.getInputs().drop_front()) sum = std::move(sum) + of(piece)[concat.getDim()];
+    if (leaf_count(sum) <= kMostLeaves) return shape;
+  }
   if (mlir::isa<SelectOp>(op)) {
     const Shape shape = of(yielded_by(&op->getRegion(0).front().front())[tensor.getResultNumber()]);
     if (llvm::all_of(shape, [&](const Expression& size) { return is_visible_outside(size, op); })) return shape;
@@ -133,6 +143,7 @@ Value Sizes::spell(const Expression& size) {
   builder.setInsertionPointAfterValue(later_of(left, right));
   if (is_extent) return mlir::tensor::DimOp::create(builder, place, left, right);
   if (size.kind == Kind::kMultiply) return mlir::arith::MulIOp::create(builder, place, left, right);
+  if (size.kind == Kind::kAdd) return mlir::arith::AddIOp::create(builder, place, left, right);
   return mlir::arith::FloorDivSIOp::create(builder, place, left, right);
 }
 

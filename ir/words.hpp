@@ -16,6 +16,7 @@ inline constexpr std::array<std::string_view, 2> kAccuracyWords{"standard", "exa
 inline constexpr std::array<std::string_view, 4> kFp64Words{"auto", "native", "int8", "fp8"};
 inline constexpr std::array<std::string_view, 6> kScalingWords{"none",  "tensor", "delayed",
                                                                "block", "mxfp8",  "auto"};
+inline constexpr std::array<std::string_view, 2> kFusionWords{"on", "off"};
 inline constexpr int kLeastBits = 8;
 inline constexpr int kMostBits = 64;
 
@@ -34,6 +35,7 @@ struct Defaults {
   std::string fp64 = "auto";
   std::string accuracy = "standard";
   std::string scaling = "none";
+  std::string fusion = "on";  // no op names this one
 
   // What is wrong with them, if anything.
   std::optional<std::string> fault() const {
@@ -43,6 +45,7 @@ struct Defaults {
     if (!is_one_of(fp64, kFp64Words)) return wrong("fp64", fp64, kFp64Words);
     if (!is_one_of(accuracy, kAccuracyWords)) return wrong("accuracy", accuracy, kAccuracyWords);
     if (!is_one_of(scaling, kScalingWords)) return wrong("scaling", scaling, kScalingWords);
+    if (!is_one_of(fusion, kFusionWords)) return wrong("fusion", fusion, kFusionWords);
     return std::nullopt;
   }
 };

@@ -138,8 +138,19 @@ class Scheduler {
            std::ranges::all_of(tensors, [&](ValueId id) { return is_empty(values_[id].operand); });
   }
 
+  bool copies_onto_itself(const plan::Launch& step) {
+    if (function_.plan().ops[step.op].name != "copy" || step.inputs.size() != 1 || step.outputs.size() != 1)
+      return false;
+    const Value& from = values_[step.inputs[0]];
+    const Value& to = values_[step.outputs[0]];
+    return from.memory == to.memory && from.index == to.index && from.offset == to.offset &&
+           std::ranges::all_of(std::views::iota(0, to.operand.rank), [&](int axis) {
+             return to.operand.shape[axis] == 1 || from.operand.strides[axis] == to.operand.strides[axis];
+           });
+  }
+
   void run(const plan::Launch& step) {
-    if (has_nothing_to_write(step)) return;
+    if (has_nothing_to_write(step) || copies_onto_itself(step)) return;
     ScheduledLaunch& scheduled = schedule_.launches.emplace_back(ScheduledLaunch{&step});
     for (const ValueId input : step.inputs) scheduled.operands.push_back(values_[input]);
     for (const ValueId output : step.outputs) scheduled.operands.push_back(values_[output]);

@@ -1,5 +1,7 @@
 #include "ir/passes/cleanup.hpp"
 
+#include <llvm/ADT/SetVector.h>
+
 #include <unordered_map>
 
 #include "ir/dialect.hpp"
@@ -18,10 +20,25 @@ void drop_unused_ops(mlir::Block& block) {
   }
 }
 
+bool erase_if_unused(Operation* op) {
+  if (!mlir::isOpTriviallyDead(op)) return false;
+  llvm::SetVector<Operation*> doubtful;
+  doubtful.insert(op);
+  while (!doubtful.empty()) {
+    Operation* next = doubtful.pop_back_val();
+    if (!mlir::isOpTriviallyDead(next)) continue;
+    for (const mlir::Value operand : next->getOperands()) {
+      if (Operation* maker = operand.getDefiningOp()) doubtful.insert(maker);
+    }
+    next->erase();
+  }
+  return true;
+}
+
 void merge_repeated_ops(mlir::Block& block) {
   using Equivalence = mlir::OperationEquivalence;
   std::unordered_multimap<size_t, Operation*> seen;
-  for (Operation& op : block) {
+  for (Operation& op : llvm::make_early_inc_range(block)) {
     const auto scaling = op.getAttrOfType<mlir::StringAttr>("scaling");
     if (op.getNumResults() == 0 || op.getNumRegions() > 0 || (scaling && scaling == "delayed")) continue;
     const size_t hash = Equivalence::computeHash(&op, Equivalence::directHashValue, Equivalence::ignoreHashValue,
@@ -35,6 +52,7 @@ void merge_repeated_ops(mlir::Block& block) {
       seen.emplace(hash, &op);
     } else {
       op.replaceAllUsesWith(twin->second);
+      op.erase();
     }
   }
 }

@@ -283,6 +283,7 @@ mlir::LogicalResult write_formulas(mlir::ModuleOp module, const PassOptions& /*o
     Rewriter rewriter(function);
     if (!llvm::all_of(ops, [&](Operation* op) { return succeeded(rewriter.rewrite(op)); })) return mlir::failure();
     drop_unused_ops(function.front());
+    merge_repeated_ops(function.front());
   }
   return mlir::success();
 }

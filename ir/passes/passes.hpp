@@ -27,6 +27,7 @@ mlir::LogicalResult prepare_factors(mlir::ModuleOp module, const PassOptions& op
 mlir::LogicalResult rewrite_to_residues(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult fuse_sparse(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult write_formulas(mlir::ModuleOp module, const PassOptions& options);
+mlir::LogicalResult fuse(mlir::ModuleOp module, const PassOptions& options);
 
 struct PassInfo {
   const char* name;
@@ -45,6 +46,7 @@ inline constexpr auto kTargetPasses = std::to_array<PassInfo>({
     {"kc-fuse-sparse", "Fuse kc.sddmm, work on its scores, kc.softmax and kc.spmm", fuse_sparse},
     // Passes that match source ops, or write them, go above.
     {"kc-formulas", "Rewrite element-wise ops and norms into formulas, and spell out sizes", write_formulas},
+    {"kc-fuse", "Merge formulas into chains, prologues and epilogues", fuse},
 });
 
 // One of the above, for a pass manager. The entry's address is the pass's identity. The options must outlive it.

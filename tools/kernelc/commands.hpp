@@ -14,6 +14,7 @@ struct CompileFlags {
   std::string fp64;
   std::string accuracy;
   std::string scaling;
+  std::string fusion;
 };
 
 struct CompileCall {

@@ -23,14 +23,16 @@ CompileOptions Model::compile_options(const std::vector<std::string>& architectu
     throw formats::Fault("{}: this is neither IR text in UTF-8 nor a bundle: it starts with {}", path_,
                          formats::excerpt(text));
   }
-  return {std::string(text), path_, architectures, flags.device, flags.fp64, flags.accuracy, flags.scaling};
+  return {std::string(text), path_,          architectures, flags.device,
+          flags.fp64,        flags.accuracy, flags.scaling, flags.fusion};
 }
 
 void Model::refuse_unused(const CompileFlags& flags) const {
   if (!is_bundle()) return;
-  const auto& [device, fp64, accuracy, scaling] = flags;
-  for (const auto& [flag, value] : {std::pair{"--device", device}, std::pair{"--fp64", fp64},
-                                    std::pair{"--accuracy", accuracy}, std::pair{"--scaling", scaling}}) {
+  const auto& [device, fp64, accuracy, scaling, fusion] = flags;
+  for (const auto& [flag, value] :
+       {std::pair{"--device", device}, std::pair{"--fp64", fp64}, std::pair{"--accuracy", accuracy},
+        std::pair{"--scaling", scaling}, std::pair{"--fusion", fusion}}) {
     if (value.empty()) continue;
     throw formats::WrongCall("{}: {} has no effect on a bundle; give it to `kernelc compile`, or run the IR", path_,
                              flag);

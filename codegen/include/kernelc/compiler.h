@@ -20,6 +20,7 @@ typedef struct kc_compile_options {
   const char* fp64;
   const char* accuracy;
   const char* scaling;
+  const char* fusion; /* "off" gives each op a kernel of its own; NULL: "on" */
 } kc_compile_options;
 
 KC_API kc_error* kc_compile(kc_context* context, const kc_compile_options* options, kc_program** program);

@@ -18,16 +18,17 @@ struct CompileOptions {
   std::string fp64;
   std::string accuracy;
   std::string scaling;
+  std::string fusion;
 
   template <class Use>
   auto with_c_options(const Use& use) const {
     std::vector<const char*> names;
     names.reserve(architectures.size());
     for (const std::string& architecture : architectures) names.push_back(architecture.c_str());
-    const kc_compile_options options{sizeof options,        source.data(),       source.size(),
-                                     source_name.c_str(),   names.data(),        names.size(),
-                                     null_if_empty(device), null_if_empty(fp64), null_if_empty(accuracy),
-                                     null_if_empty(scaling)};
+    const kc_compile_options options{sizeof options,         source.data(),        source.size(),
+                                     source_name.c_str(),    names.data(),         names.size(),
+                                     null_if_empty(device),  null_if_empty(fp64),  null_if_empty(accuracy),
+                                     null_if_empty(scaling), null_if_empty(fusion)};
     return use(&options);
   }
 };
