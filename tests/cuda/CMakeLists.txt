@@ -2,10 +2,6 @@ kernelc_add_test(cuda_host_test SOURCES arithmetic_test.cpp host_test.cpp tensor
   LIBRARIES kernelc_cuda ptxsim)
 target_compile_definitions(cuda_host_test PRIVATE KERNELC_SIMULATOR="$<TARGET_FILE:ptxsim>")
 
-kernelc_add_test(cuda_loops_test SOURCES loops_test.cpp LIBRARIES kernelc_cuda ptxsim)
-target_compile_definitions(cuda_loops_test PRIVATE KERNELC_SIMULATOR="$<TARGET_FILE:ptxsim>"
-  KERNELC_PLAIN_PRODUCT="${CMAKE_CURRENT_SOURCE_DIR}/plain_product.cuh")
-
 add_executable(cuda_kernels_test kernels_test.cpp copy_test.cpp traffic_test.cpp variants_test.cpp ../gemm/gemm_case.cpp)
 target_link_libraries(cuda_kernels_test PRIVATE
   GTest::gtest_main nlohmann_json::nlohmann_json fmt::fmt kernelc_compiler kernelc_test_reference ptxsim)

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "backends/cuda/host/index.hpp"
 #include "backends/cuda/ops/operation.hpp"
@@ -127,7 +128,7 @@ class StreamQueue : public Queue {
   }
 
  private:
-  void enqueue(size_t kernel, int64_t items, bool persistent, void* arguments) override {
+  void enqueue(size_t kernel, int64_t items, bool persistent, const void* arguments) override {
     if (items == 0) return;
     // Enough blocks that the last wave is a small share, and far fewer than a grid may have.
     constexpr int64_t kMostBlocksEach = 128;
@@ -135,14 +136,16 @@ class StreamQueue : public Queue {
     const int64_t blocks =
         std::min(items, (persistent ? loaded.resident_blocks : kMostBlocksEach) * multiprocessors());
     driver().check(driver().launch(loaded.function, blocks, 1, 1, loaded.kernel.threads, 1, 1,
-                                   loaded.kernel.shared_bytes, stream_, &arguments, nullptr),
+                                   loaded.kernel.shared_bytes, stream_, const_cast<void**>(&arguments), nullptr),
                    loaded.action);
-    if (record_.launches++ == 0) record_.kernel = loaded.kernel.name.c_str();
+    ++record_.launches;
+    if (!loaded.kernel.is_helper && !std::exchange(is_named_, true)) record_.kernel = loaded.kernel.name.c_str();
   }
 
   const LoadedOp& op_;
   CUstream stream_;
   kc_launch_record& record_;
+  bool is_named_ = false;
 };
 
 class Module : public plugin::Module {

@@ -31,20 +31,6 @@ TensorMap TensorMaps::factor(const FactorLayers& x, int box_rows) const {
                  .box_height = box_rows});
 }
 
-// In words, because a box is at most 256 elements wide.
-TensorMap TensorMaps::scales(const void* data, const FactorLayers& x, int box_rows) const {
-  constexpr int kWord = sizeof(uint32_t);
-  const int64_t blocks = divide_up(x.rows, TmaShape::kAtomRows);
-  const int64_t block_bytes = divide_up(x.row_bytes, TmaShape::kStepBytes) * TmaShape::kAtomBytes;
-  return encode({.data = data,
-                 .type = CU_TENSOR_MAP_DATA_TYPE_UINT32,
-                 .swizzle = CU_TENSOR_MAP_SWIZZLE_NONE,
-                 .sizes = {block_bytes / kWord, blocks, x.layers},
-                 .strides = {kWord, block_bytes, blocks * block_bytes},
-                 .box_width = TmaShape::kAtomBytes / kWord,
-                 .box_height = box_rows / TmaShape::kAtomRows});
-}
-
 TensorMap TensorMaps::encode(const Tensor& tensor) const {
   if (std::ranges::max(tensor.sizes) > int64_t{1} << 31) {
     throw plugin::Failure(KC_PLUGIN_UNSUPPORTED, "TMA can't reach beyond 2^31 along an axis of a factor");

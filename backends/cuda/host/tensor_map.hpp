@@ -26,9 +26,6 @@ class TensorMaps {
   // For boxes of `box_rows` rows by one step, swizzled.
   TensorMap factor(const FactorLayers& x, int box_rows) const;
 
-  // For the atoms at `data` that scale those boxes, as [layer][block of rows][step].
-  TensorMap scales(const void* data, const FactorLayers& x, int box_rows) const;
-
  private:
   struct Tensor;
   TensorMap encode(const Tensor& tensor) const;

@@ -13,8 +13,9 @@ inline constexpr int kBlockThreads = 256;  // of every kernel that says nothing 
 // A main loop takes this much of each row at a time.
 inline constexpr int kStepBytes = 64;
 
-// A block's tile of a product, each warp's part of it, and the steps of k that shared memory holds.
-template <int Rows, int Columns, int WarpRows, int WarpColumns, int Stages>
+// A block's tile of a product, each warp's part of it, and the steps of k that shared memory holds. Where
+// a's elements are wider than b's, a step has `PanelsOfA` times as many of its bytes.
+template <int Rows, int Columns, int WarpRows, int WarpColumns, int Stages, int PanelsOfA = 1>
 struct TileShape {
   static constexpr int kRows = Rows;
   static constexpr int kColumns = Columns;
@@ -23,7 +24,8 @@ struct TileShape {
   static constexpr int kStages = Stages;
 
   static constexpr int kThreads = kWarpThreads * (Rows / WarpRows) * (Columns / WarpColumns);
-  static constexpr int kStageBytes = (Rows + Columns) * kStepBytes;
+  static constexpr int kBytesOfA = PanelsOfA * Rows * kStepBytes;
+  static constexpr int kStageBytes = kBytesOfA + Columns * kStepBytes;
   static constexpr int kSharedBytes = Stages * kStageBytes;
   static_assert(kSharedBytes <= 99 * 1024, "the most that a block gets on sm_86, sm_89 and sm_120");
 };

@@ -28,6 +28,38 @@ struct SumFragment {
   }
 };
 
+// Hands over fragments that lie side by side: all at once if the epilogue takes an array, and else one by one.
+// `columns` of the tile lie inside the matrix.
+template <class Epilogue, class Fragment, int Count>
+KC_HD void hand_over(const Epilogue& epilogue, int row, int column, int columns,
+                     const Fragment (&fragments)[Count]) {
+  if constexpr (requires { epilogue.take_all(row, column, fragments); }) {
+    epilogue.take_all(row, column, fragments);
+  } else {
+#pragma unroll
+    for (int i = 0; i < Count; ++i, column += Fragment::kColumns) {
+      if (column < columns) epilogue(row, column, fragments[i]);
+    }
+  }
+}
+
+// A choice that is made at run time and compiled for, such as an operand's orientation.
+template <bool Value>
+struct Chosen {
+  static constexpr bool kValue = Value;
+};
+
+// Calls visit(Chosen<a>, Chosen<b>). Unless `Possible`, both are false.
+template <bool Possible, class Visit>
+KC_HD void with_orientations(bool a, bool b, const Visit& visit) {
+  if constexpr (Possible) {
+    if (a && b) return visit(Chosen<true>{}, Chosen<true>{});
+    if (a) return visit(Chosen<true>{}, Chosen<false>{});
+    if (b) return visit(Chosen<false>{}, Chosen<true>{});
+  }
+  visit(Chosen<false>{}, Chosen<false>{});
+}
+
 // For inline assembly that takes a whole fragment of 8 blocks.
 #define KC_BLOCK_OPERANDS(constraint, x) \
   constraint((x)[0]), constraint((x)[1]), constraint((x)[2]), constraint((x)[3])

@@ -37,8 +37,9 @@ KC_HD void multiply_f64_tile(const GemmArguments& gemm, const Tile& tile, const 
   const Extent& extent = gemm.results.extent;
   const int rows = places_inside(tile.row, Shape::kRows, extent.m);
   const int columns = places_inside(tile.column, Shape::kColumns, extent.n);
-  MmaLoop<F64Operand, Shape, LoaderA, LoaderB>({gemm.a, tile.matrix, tile.row, extent.m, gemm.terms},
-                                               {gemm.b, tile.matrix, tile.column, extent.n, gemm.terms})
+  MmaLoop<PlainProduct<F64Operand, Shape>, Shape, LoaderA, LoaderB>(
+      {gemm.a, tile.matrix, tile.row, extent.m, gemm.terms},
+      {gemm.b, tile.matrix, tile.column, extent.n, gemm.terms})
       .run(divide_up(gemm.terms, LoaderA::kStepTerms), rows, columns,
            [&] { return ResultEpilogue<Wanted>{gemm.results, tile, rows, columns, wanted}; });
 }

@@ -9,16 +9,91 @@
 
 namespace kernelc::cuda {
 
-template <class Operand, class Shape, class LoaderA, class LoaderB>
+// A warp's place in its block's tile, and its sums.
+template <class Sum, class Shape>
+struct WarpTile {
+  static constexpr int kBands = Shape::kWarpRows / 16;
+  static constexpr int kBlocksAcross = Shape::kWarpColumns / 8;
+  static constexpr uint32_t kSliceBytes = kStepBytes / 2;
+  using Band = SumFragment<Sum, kBlocksAcross>;
+
+  KC_HD WarpTile() {
+    // Neighbouring warps have different schedulers, so a product with few rows still uses them all.
+    constexpr int kWarpsAcross = Shape::kColumns / Shape::kWarpColumns;
+    const int warp = warp_index();
+    row = warp / kWarpsAcross * Shape::kWarpRows;
+    column = warp % kWarpsAcross * Shape::kWarpColumns;
+  }
+
+  // Visits each band and block. Back and forth, so that each instruction shares an operand with the one before.
+  template <class Visit>
+  KC_HD static void for_each_block(const Visit& visit) {
+#pragma unroll
+    for (int i = 0; i < kBands; ++i) {
+#pragma unroll
+      for (int turn = 0; turn < kBlocksAcross; ++turn) visit(i, i % 2 == 0 ? turn : kBlocksAcross - 1 - turn);
+    }
+  }
+
+  int row;
+  int column;
+};
+
+// Reads the fragments of one slice of `Count` times 16 rows. `start` is where the lane starts in the first slice.
+template <class Operand, int Count>
+KC_HD void read_fragments(uint32_t rows, uint32_t start, int half, typename Operand::Fragment (&fragments)[Count]) {
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+    fragments[i] = Operand::load(rows + (start ^ half * kStepBytes / 2) + 16 * i * kStepBytes);
+  }
+}
+
+// What a warp does with the stages, for two factors of one type with k contiguous. Any *product* has these members.
+template <class Operand, class Shape>
+struct PlainProduct : WarpTile<typename Operand::Sum, Shape> {
+  using Place = WarpTile<typename Operand::Sum, Shape>;
+  using Band = typename Place::Band;
+
+  struct Slice {
+    typename Operand::Fragment a[Place::kBands];
+    typename Operand::Fragment b[Place::kBlocksAcross / 2];
+  };
+
+  // Calls visit(read), where read(stage, half) gives that Slice.
+  template <class Visit>
+  KC_HD void with_reader(const Visit& visit) const {
+    visit([&](uint32_t stage, int half) {
+      Slice slice;
+      read_fragments<Operand>(stage + this->row * kStepBytes, Operand::offset_a(lane_index()), half, slice.a);
+      read_fragments<Operand>(stage + Shape::kBytesOfA + this->column * kStepBytes, Operand::offset_b(lane_index()),
+                              half, slice.b);
+      return slice;
+    });
+  }
+
+  // It is called for half 0 and then half 1 of each step.
+  KC_HD void multiply(const Slice& slice, int half, Band (&bands)[Place::kBands]) {
+#pragma unroll
+    for (Band& band : fresh) {
+      if (half == 0) band = {};
+    }
+    Place::for_each_block([&](int i, int j) {
+      Operand::multiply((Operand::kPromotes ? fresh : bands)[i].blocks[j], slice.a[i], slice.b[j / 2], j % 2);
+    });
+#pragma unroll
+    for (int i = 0; i < Place::kBands; ++i) {
+      if (Operand::kPromotes && half == 1) bands[i].add(fresh[i]);
+    }
+  }
+
+  Band fresh[Place::kBands];
+};
+
+template <class Product, class Shape, class LoaderA, class LoaderB>
 class MmaLoop {
  public:
-  KC_HD MmaLoop(const LoaderA& a, const LoaderB& b) : a_(a), b_(b) {
-    extern __shared__ __align__(128) uint8_t stages[];
-    stages_ = static_cast<uint32_t>(__cvta_generic_to_shared(stages));
-    const int warp = warp_index();
-    warp_row_ = warp % kWarpsDown * Shape::kWarpRows;
-    warp_column_ = warp / kWarpsDown * Shape::kWarpColumns;
-  }
+  KC_HD MmaLoop(const LoaderA& a, const LoaderB& b, const Product& product = {})
+      : a_(a), b_(b), product_(product), stages_(dynamic_shared_address()) {}
 
   // `rows` and `columns` of the tile lie inside the matrix. The whole block must call it, once. No stage is in use
   // when it returns, so another loop may start at once. make_epilogue() is called when the sums are complete, so
@@ -28,34 +103,25 @@ class MmaLoop {
 #pragma unroll 1
     for (int stage = 0; stage < Shape::kStages - 1; ++stage) load_step(stage * Shape::kStageBytes, stage < steps);
     await_step();
-    if (warp_row_ >= rows || warp_column_ >= columns) {
+    if (product_.row >= rows || product_.column >= columns) {
       only_load(steps);
       return;
     }
     Band bands[kBands] = {};
-    accumulate(steps, bands);
+    if (steps > 0) product_.with_reader([&](const auto& read) { accumulate(steps, read, bands); });
     const auto epilogue = make_epilogue();
 #pragma unroll 1
-    for (int row = warp_row_; row < numerics::lesser(rows, warp_row_ + Shape::kWarpRows); row += 16) {
-      epilogue(row, warp_column_, bands[0]);
+    for (int row = product_.row; row < numerics::lesser(rows, product_.row + Shape::kWarpRows); row += 16) {
+      const Band first[] = {bands[0]};
+      hand_over(epilogue, row, product_.column, columns, first);
       shift_down(bands);
     }
   }
 
  private:
-  using Sum = typename Operand::Sum;
-  static constexpr int kWarpsDown = Shape::kRows / Shape::kWarpRows;
-  static constexpr int kBands = Shape::kWarpRows / 16;
-  static constexpr int kBlocksAcross = Shape::kWarpColumns / 8;
-  static constexpr uint32_t kSliceBytes = kStepBytes / 2;
+  using Band = typename Product::Band;
+  static constexpr int kBands = Product::kBands;
   static constexpr uint32_t kLastStage = Shape::kSharedBytes - Shape::kStageBytes;
-
-  using Band = SumFragment<Sum, kBlocksAcross>;
-
-  struct Slice {
-    typename Operand::Fragment a[kBands];
-    typename Operand::Fragment b[kBlocksAcross / 2];
-  };
 
   KC_HD static uint32_t stage_after(uint32_t stage) { return stage == kLastStage ? 0 : stage + Shape::kStageBytes; }
 
@@ -63,14 +129,14 @@ class MmaLoop {
   KC_HD void load_step(uint32_t stage, bool exists) {
     if (exists) {
       a_.load_step(stages_ + stage);
-      b_.load_step(stages_ + stage + Shape::kRows * kStepBytes);
+      b_.load_step(stages_ + stage + Shape::kBytesOfA);
     }
-    asm volatile("cp.async.commit_group;" ::: "memory");
+    commit_copies();
   }
 
   // Warps arrive from two loops, which __syncthreads() does not allow.
   KC_HD static void await_step() {
-    asm volatile("cp.async.wait_group %0;" ::"n"(Shape::kStages - 2) : "memory");
+    await_copies<Shape::kStages - 2>();
     asm volatile("barrier.sync 0;" ::: "memory");
   }
 
@@ -84,61 +150,28 @@ class MmaLoop {
     }
   }
 
-  KC_HD Slice read_slice(uint32_t stage, uint32_t byte) const {
-    const uint32_t a = stages_ + warp_row_ * kStepBytes + (Operand::offset_a(lane_index()) ^ byte);
-    const uint32_t b =
-        stages_ + (Shape::kRows + warp_column_) * kStepBytes + (Operand::offset_b(lane_index()) ^ byte);
-    Slice slice;
-#pragma unroll
-    for (int i = 0; i < kBands; ++i) slice.a[i] = Operand::load(a + stage + 16 * i * kStepBytes);
-#pragma unroll
-    for (int j = 0; j < kBlocksAcross / 2; ++j) slice.b[j] = Operand::load(b + stage + 16 * j * kStepBytes);
-    return slice;
-  }
-
-  // Back and forth, so that each instruction shares an operand with the one before.
-  KC_HD static void multiply(const Slice& slice, Band (&bands)[kBands]) {
-#pragma unroll
-    for (int i = 0; i < kBands; ++i) {
-#pragma unroll
-      for (int turn = 0; turn < kBlocksAcross; ++turn) {
-        const int j = i % 2 == 0 ? turn : kBlocksAcross - 1 - turn;
-        Operand::multiply(bands[i].blocks[j], slice.a[i], slice.b[j / 2], j % 2);
-      }
-    }
-  }
-
-  KC_HD static void promote(const Band (&fresh)[kBands], Band (&bands)[kBands]) {
-#pragma unroll
-    for (int i = 0; i < kBands; ++i) bands[i].add(fresh[i]);
-  }
-
-  template <class Count>
-  KC_HD void accumulate(Count steps, Band (&bands)[kBands]) {
-    if (steps == 0) return;
+  template <class Count, class Read>
+  KC_HD void accumulate(Count steps, const Read& read, Band (&bands)[kBands]) {
     uint32_t spent = kLastStage;
     uint32_t current = 0;
-    Slice first = read_slice(current, 0);
+    auto first = read(stages_, 0);
 #pragma unroll 1
     for (; steps > 0; --steps) {
-      const Slice second = read_slice(current, kSliceBytes);
+      const auto second = read(stages_ + current, 1);
       load_step(spent, steps >= Shape::kStages);
-      Band fresh[kBands] = {};
-      multiply(first, Operand::kPromotes ? fresh : bands);
+      product_.multiply(first, 0, bands);
       await_step();
       spent = current;
       current = stage_after(current);
-      if (steps > 1) first = read_slice(current, 0);
-      multiply(second, Operand::kPromotes ? fresh : bands);
-      if constexpr (Operand::kPromotes) promote(fresh, bands);
+      if (steps > 1) first = read(stages_ + current, 0);
+      product_.multiply(second, 1, bands);
     }
   }
 
   LoaderA a_;
   LoaderB b_;
+  Product product_;
   uint32_t stages_;
-  int warp_row_;
-  int warp_column_;
 };
 
 }  // namespace kernelc::cuda

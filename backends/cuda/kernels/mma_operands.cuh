@@ -5,6 +5,7 @@
 // With kPromotes, each step is summed from zero, and the FP32 units add it to the running sums.
 #pragma once
 
+#include "backends/cuda/kernels/factors.hpp"
 #include "backends/cuda/kernels/stage.cuh"
 
 namespace kernelc::cuda {
@@ -22,6 +23,16 @@ struct NarrowOperand {
   KC_HD static Fragment load(uint32_t address) {
     Fragment x;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(x.words[0]), "=r"(x.words[1]), "=r"(x.words[2]), "=r"(x.words[3])
+                 : "r"(address)
+                 : "memory");
+    return x;
+  }
+
+  // From 16-bit elements whose rows are contiguous.
+  KC_HD static Fragment load_transposed(uint32_t address) {
+    Fragment x;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(x.words[0]), "=r"(x.words[1]), "=r"(x.words[2]), "=r"(x.words[3])
                  : "r"(address)
                  : "memory");
@@ -45,26 +56,41 @@ struct Int8Operand : NarrowOperand {
   }
 };
 
-struct F16Operand : NarrowOperand {
-  using Digits = F16Digits;
-  using Shape = DigitTile;
+// NOLINTBEGIN(bugprone-branch-clone): the check does not read the text of inline assembly.
+// Both of one 16-bit type, or both FP8.
+template <Element A, Element B = A>
+struct FloatOperand : NarrowOperand {
   using Sum = float;
 
   KC_HD static void multiply(Sum (&sums)[4], const Fragment& a, const Fragment& b, int half) {
-    KC_NARROW_MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f");
+    using enum Element;
+    if constexpr (A == kF16) {
+      KC_NARROW_MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f");
+    } else if constexpr (A == kBf16) {
+      KC_NARROW_MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
+    } else if constexpr (A == kE4m3 && B == kE4m3) {
+      KC_NARROW_MMA("m16n8k32.row.col.f32.e4m3.e4m3.f32", "+f");
+    } else if constexpr (A == kE4m3) {
+      KC_NARROW_MMA("m16n8k32.row.col.f32.e4m3.e5m2.f32", "+f");
+    } else if constexpr (B == kE4m3) {
+      KC_NARROW_MMA("m16n8k32.row.col.f32.e5m2.e4m3.f32", "+f");
+    } else {
+      KC_NARROW_MMA("m16n8k32.row.col.f32.e5m2.e5m2.f32", "+f");
+    }
   }
+};
+// NOLINTEND(bugprone-branch-clone)
+
+struct F16Operand : FloatOperand<Element::kF16> {
+  using Digits = F16Digits;
+  using Shape = DigitTile;
 };
 
 // For units whose FP8 instruction is native, and whose accumulators keep only 14 bits.
-struct PromotedE4m3Operand : NarrowOperand {
+struct PromotedE4m3Operand : FloatOperand<Element::kE4m3> {
   using Digits = E4m3Digits;
   using Shape = E4m3Tile;
-  using Sum = float;
   static constexpr bool kPromotes = true;
-
-  KC_HD static void multiply(Sum (&sums)[4], const Fragment& a, const Fragment& b, int half) {
-    KC_NARROW_MMA("m16n8k32.row.col.f32.e4m3.e4m3.f32", "+f");
-  }
 };
 
 #undef KC_NARROW_MMA

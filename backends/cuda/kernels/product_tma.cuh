@@ -7,12 +7,13 @@
 
 namespace kernelc::cuda {
 
-template <template <Element, int> class Loop, class Digits, int Columns>
+template <template <class, int> class Loop, class Digits, int Columns>
 KC_HD void multiply_planes(const TmaProductArguments& job) {
   static_assert(Digits::kBytes == 1 && DigitPlanes::kBlockBytes == TmaShape::kStepBytes);
   using Residue = typename Digits::Residue;
   const ProductArguments& product = job.product;
-  Loop<sizeof(Residue) == 1 ? Element::kInt8 : Element::kE4m3, Columns>().run(job.factors, [&](const auto& visit) {
+  using Digit = FactorForm<sizeof(Residue) == 1 ? Element::kInt8 : Element::kE4m3>;
+  Loop<ProductForm<Digit, Digit, true>, Columns>().run(job.factors, {}, [&](const auto& visit) {
     for_each_residue_pass<TmaShape::kRows, Columns>(product, [&](const ResiduePass& pass) {
       visit(TmaPass::of(pass.tile, pass.plane() * product.a.batch + pass.tile.matrix, pass.rows, pass.columns,
                         pass.first_term / TmaShape::kStepBytes, (pass.terms - 1) / TmaShape::kStepBytes + 1),

@@ -4,7 +4,7 @@
 // is called, and fills with zeros whatever lies outside the factor.
 #pragma once
 
-#include "backends/cuda/kernels/block.cuh"
+#include "backends/cuda/kernels/shared_memory.cuh"
 #include "backends/cuda/kernels/tile_order.cuh"
 
 namespace kernelc::cuda {
@@ -14,19 +14,6 @@ namespace kernelc::cuda {
 KC_HD uint32_t stage_offset(uint32_t row, uint32_t byte) {
   return row * kStepBytes + (byte ^ (((row & 2) | (row >> 2 & 1)) << 4));
 }
-
-// NOLINTBEGIN(bugprone-branch-clone): the check does not read the text of inline assembly.
-template <int Bytes>
-KC_HD void copy_async(uint32_t to, const void* from, bool inside) {
-  const int read = inside ? Bytes : 0;
-  if constexpr (Bytes == 16) {
-    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(read)
-                 : "memory");
-  } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" ::"r"(to), "l"(from), "r"(read) : "memory");
-  }
-}
-// NOLINTEND(bugprone-branch-clone)
 
 // Loads `Rows` rows that are contiguous in k, aligned, and padded to a whole step.
 template <int Rows, int Threads>

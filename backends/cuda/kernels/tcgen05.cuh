@@ -33,9 +33,9 @@ KC_HD void arrive_when_done(Mbarrier barrier) {
 
 inline constexpr uint64_t kDescriptorVersion = uint64_t{1} << 46;
 
-KC_HD uint64_t factor_descriptor(uint32_t address, int slice) {
+KC_HD uint64_t factor_descriptor(uint32_t address, int slice, bool transposed = false) {
   constexpr uint64_t kSwizzle128 = uint64_t{2} << 61;
-  return matrix_descriptor(descriptor_start(address) + slice * kSliceBytes / 16, TmaShape::kSwizzleBytes,
+  return matrix_descriptor(slice_start(address, slice, transposed), TmaShape::kSwizzleBytes,
                            kDescriptorVersion | kSwizzle128);
 }
 
@@ -49,42 +49,50 @@ KC_HD void copy_scales(uint32_t to, uint32_t atom) {
 }
 
 // Dense, with k contiguous in both factors, and neither negated.
-template <Element Type, int Columns>
+template <Element Type, int Columns, Element TypeB = Type, bool Scaled = false>
 KC_HD constexpr uint32_t instruction_descriptor() {
   static_assert(Columns % 16 == 0 && Columns <= 256);
   constexpr uint32_t kShape = Columns >> 3 << 17 | TmaShape::kRows >> 4 << 24;
   constexpr uint32_t kScalesAreE8m0 = 1 << 23;
-  if (Type == Element::kScaledE4m3) return kShape | kScalesAreE8m0;
   constexpr uint32_t kSums = Type == Element::kInt8 ? 2 : 1;  // s32 or f32
-  // Within its kind, signed int8 and bf16 are type 1, and E4M3 and f16 are type 0.
-  constexpr uint32_t kFactors = Type == Element::kInt8 || Type == Element::kBf16 ? 1 : 0;
-  return kShape | kSums << 4 | kFactors << 7 | kFactors << 10;
+  // Within its kind, signed int8, bf16 and E5M2 are type 1, and E4M3 and f16 are type 0.
+  const auto code = [](Element type) -> uint32_t {
+    return type == Element::kInt8 || type == Element::kBf16 || type == Element::kE5m2 ? 1 : 0;
+  };
+  return kShape | (Scaled ? kScalesAreE8m0 : kSums << 4) | code(Type) << 7 | code(TypeB) << 10;
 }
 
-#define KC_TCGEN05_MMA(kind, scales, instruction)                                                                 \
-  asm volatile(                                                                                                   \
-      "{ .reg .pred add; setp.ne.b32 add, %4, 0;\n"                                                               \
-      "tcgen05.mma.cta_group::1.kind::" kind " [%0], %1, %2, %3, " scales "add; }" ::"r"(sums),                   \
-      "l"(factor_descriptor(a, slice)), "l"(factor_descriptor(b, slice)), "r"(instruction), "r"(int{accumulate}), \
-      "r"(scales_a), "r"(scales_b)                                                                                \
+// Which factors have their rows contiguous, in the boxes of the TMA pipeline.
+struct Transposes {
+  bool a = false;
+  bool b = false;
+};
+
+#define KC_TCGEN05_MMA(kind, scales, instruction)                                                     \
+  asm volatile(                                                                                       \
+      "{ .reg .pred add; setp.ne.b32 add, %4, 0;\n"                                                   \
+      "tcgen05.mma.cta_group::1.kind::" kind " [%0], %1, %2, %3, " scales "add; }" ::"r"(sums),       \
+      "l"(factor_descriptor(a, slice, transposes.a)), "l"(factor_descriptor(b, slice, transposes.b)), \
+      "r"(instruction), "r"(int{accumulate}), "r"(scales_a), "r"(scales_b)                            \
       : "memory")
 
 // NOLINTBEGIN(bugprone-branch-clone): the check does not read the text of inline assembly.
-// For one thread: starts the product of one slice of a stage. Row r of the sums is lane r. Only the scaled type
+// For one thread: starts the product of one slice of a stage. Row r of the sums is lane r. Only a scaled product
 // reads the scales, which are in tensor memory.
-template <Element Type, int Columns>
+template <Element Type, int Columns, Element TypeB = Type, bool Scaled = false>
 KC_HD void multiply(uint32_t sums, uint32_t a, uint32_t b, int slice, bool accumulate, uint32_t scales_a,
-                    uint32_t scales_b) {
-  constexpr uint32_t kInstruction = instruction_descriptor<Type, Columns>();
-  if constexpr (Type == Element::kInt8) {
-    KC_TCGEN05_MMA("i8", "", kInstruction);
-  } else if constexpr (Type == Element::kE4m3) {
-    KC_TCGEN05_MMA("f8f6f4", "", kInstruction);
-  } else if constexpr (Type == Element::kScaledE4m3) {
+                    uint32_t scales_b, Transposes transposes = {}) {
+  constexpr uint32_t kForm = instruction_descriptor<Type, Columns, TypeB, Scaled>();
+  const uint32_t instruction = kForm | uint32_t{transposes.a} << 15 | uint32_t{transposes.b} << 16;
+  if constexpr (Scaled) {
     // The slice picks one byte of each word of scales, for a and for b.
-    KC_TCGEN05_MMA("mxf8f6f4.block_scale", "[%5], [%6], ", kInstruction | slice << 29 | slice << 4);
+    KC_TCGEN05_MMA("mxf8f6f4.block_scale", "[%5], [%6], ", instruction | slice << 29 | slice << 4);
+  } else if constexpr (Type == Element::kInt8) {
+    KC_TCGEN05_MMA("i8", "", instruction);
+  } else if constexpr (Type == Element::kF16 || Type == Element::kBf16) {
+    KC_TCGEN05_MMA("f16", "", instruction);
   } else {
-    KC_TCGEN05_MMA("f16", "", kInstruction);
+    KC_TCGEN05_MMA("f8f6f4", "", instruction);
   }
 }
 // NOLINTEND(bugprone-branch-clone)

@@ -1,23 +1,27 @@
-// The sm_100 main loop. One thread loads and one starts the products. The sums are in tensor memory, in two
+// The sm_100 main loop. One warp loads and one thread starts the products. The sums are in tensor memory, in two
 // buffers, so that eight warps run one pass's epilogue while the next pass is multiplied.
+//
+// The tensor cores apply E8M0 scales themselves. With f32 scales each step has a buffer, and those warps scale it
+// and keep the running sums.
 #pragma once
 
+#include "backends/cuda/kernels/block_scales.cuh"
 #include "backends/cuda/kernels/tcgen05.cuh"
 
 namespace kernelc::cuda {
 
-template <Element Type, int Columns>
+template <class Form, int Columns>
 class Tcgen05Loop {
  public:
   KC_HD Tcgen05Loop() : buffers_(pipeline_.spare()) {}
 
-  // The whole block must call it, once.
-  template <class Factors, class Schedule>
-  KC_HD void run(const Factors& factors, const Schedule& schedule) {
+  // The whole block must call it, once. Digits need no `factors`.
+  template <class Schedule>
+  KC_HD void run(const TmaFactors& maps, const Factors& factors, const Schedule& schedule) {
     const int warp = warp_index();
     const uint32_t allocation = pipeline_.spare() + Ring<kBuffers>::kBytes;
     if (warp == kProducerWarp && elect_one()) {
-      pipeline_.init(factors, 1);
+      pipeline_.init(maps, kPromotes ? 1 + kEpilogueWarps * kWarpThreads : 1);
       buffers_.init(1, kEpilogueWarps * kWarpThreads);
     }
     if (warp == kMultiplierWarp) tcgen05::allocate<kAllocatedColumns>(allocation);
@@ -25,9 +29,13 @@ class Tcgen05Loop {
     asm volatile("ld.shared.b32 %0, [%1];" : "=r"(memory_) : "r"(allocation) : "memory");
 
     if (warp == kProducerWarp) {
-      if (elect_one()) pipeline_.produce(factors, schedule);
+      pipeline_.produce(maps, factors, schedule);
     } else if (warp == kMultiplierWarp) {
-      if (elect_one()) schedule([&](const TmaPass& pass, const auto& /*make_epilogue*/) { multiply(pass.steps); });
+      const tcgen05::Transposes transposes{Form::kTransposes && factors.a.transposed,
+                                           Form::kTransposes && factors.b.transposed};
+      if (elect_one()) {
+        schedule([&](const TmaPass& pass, const auto& /*make_epilogue*/) { multiply(pass.steps, transposes); });
+      }
     } else {
       schedule([&](const TmaPass& pass, const auto& make_epilogue) { finish(warp, pass, make_epilogue); });
     }
@@ -36,21 +44,22 @@ class Tcgen05Loop {
   }
 
  private:
-  static constexpr bool kScaled = Type == Element::kScaledE4m3;
-  using Pipeline = TmaPipeline<Columns, kScaled>;
-  using Fragment = SumFragment<typename SumOf<Type>::Type, 8>;
+  static constexpr bool kScaled = Form::A::kScale == ScaleType::kE8m0;
+  using Pipeline = TmaPipeline<Form, Columns, kScaled>;
+  static constexpr bool kPromotes = Pipeline::kScaled && !kScaled;
+  using Fragment = SumFragment<typename SumOf<Form::A::kType>::Type, 8>;
 
   static constexpr int kEpilogueWarps = 8;
   static constexpr int kProducerWarp = kEpilogueWarps;
   static constexpr int kMultiplierWarp = kEpilogueWarps + 1;
-  static constexpr int kWarpColumns = Columns / (kEpilogueWarps / 4);
-  static_assert(kTcgen05Threads == (kEpilogueWarps + 2) * kWarpThreads && kWarpColumns % Fragment::kColumns == 0);
+  static_assert(kTcgen05Threads == (kEpilogueWarps + 2) * kWarpThreads);
 
   // Scales follow the sums. Each stage has its own, since nothing orders a copy after an earlier product but the
   // stage's barriers. Beside 256 columns of sums, they leave no room for a second buffer.
   static constexpr int kStageScaleColumns = 4 * tcgen05::kAtomColumns;
   static constexpr int kScaleColumns = kScaled ? Pipeline::kStages * kStageScaleColumns : 0;
-  static constexpr int kBuffers = 2 * Columns + kScaleColumns <= tcgen05::kMemoryColumns ? 2 : 1;
+  static constexpr int kBuffers =
+      numerics::lesser((tcgen05::kMemoryColumns - kScaleColumns) / Columns, kPromotes ? 4 : 2);
   static constexpr int kAllocatedColumns = kScaled ? tcgen05::kMemoryColumns : kBuffers * Columns;
   static_assert(Ring<kBuffers>::kBytes + sizeof(uint32_t) <= Pipeline::kSpareBytes);
 
@@ -63,24 +72,29 @@ class Tcgen05Loop {
 
   KC_HD uint32_t sums() const { return memory_ + buffers_.index() * Columns; }
 
-  KC_HD void multiply(int steps) {
+  KC_HD void multiply(int steps, tcgen05::Transposes transposes) {
     auto& stages = pipeline_.ring();
-    buffers_.await_empty();
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, stages.advance()) {
+      const bool starts = kPromotes || step == 0;
+      if (starts) buffers_.await_empty();
       stages.await_full();
       tcgen05::fence_after_sync();
-      multiply_stage(step > 0);
+      multiply_stage(!starts, transposes);
       tcgen05::arrive_when_done(stages.empty());
+      if (kPromotes || step == steps - 1) {
+        tcgen05::arrive_when_done(buffers_.full());
+        buffers_.advance();
+      }
     }
-    tcgen05::arrive_when_done(buffers_.full());
-    buffers_.advance();
   }
 
-  KC_HD void multiply_stage(bool accumulate) {
+  KC_HD void multiply_stage(bool accumulate, tcgen05::Transposes transposes) {
     const uint32_t scales_b = memory_ + kBuffers * Columns + pipeline_.ring().index() * kStageScaleColumns;
     const uint32_t scales_a = scales_b + 2 * tcgen05::kAtomColumns;
     if constexpr (kScaled) {
+      // cp.async wrote them, through the generic proxy.
+      asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
       tcgen05::copy_scales(scales_a, pipeline_.scales_a());
 #pragma unroll
       for (int i = 0; i < Columns / TmaShape::kAtomRows; ++i) {
@@ -89,31 +103,70 @@ class Tcgen05Loop {
     }
 #pragma unroll
     for (int slice = 0; slice < kStepSlices; ++slice) {
-      tcgen05::multiply<Type, Columns>(sums(), pipeline_.a(), pipeline_.b(), slice, accumulate || slice > 0,
-                                       scales_a, scales_b);
+      tcgen05::multiply<Form::A::kType, Columns, Form::B::kType, kScaled>(
+          sums(), pipeline_.a(), pipeline_.b(), slice, accumulate || slice > 0, scales_a, scales_b, transposes);
     }
   }
 
-  // A warp takes the 32 rows that it can reach, in one half of the columns.
+  // A warp takes 16 of the 32 rows that it can reach.
   template <class MakeEpilogue>
   KC_HD void finish(int warp, const TmaPass& pass, const MakeEpilogue& make_epilogue) {
-    const int first_row = warp % 4 * kWarpThreads;
-    const int first_column = warp / 4 * kWarpColumns;
-    const int end_row = numerics::lesser(first_row + kWarpThreads, pass.rows);
-    const int end_column = numerics::lesser(first_column + kWarpColumns, pass.columns);
-    buffers_.await_full();
-    tcgen05::fence_after_sync();
-    const auto epilogue = make_epilogue();
+    const int row = warp % 4 * kWarpThreads + warp / 4 * Fragment::kRows;
+    if constexpr (kPromotes) {
+      Fragment totals[Columns / Fragment::kColumns] = {};
 #pragma unroll 1
-    for (int column = first_column; column < end_column; column += Fragment::kColumns) {
+      for (int step = 0; step < pass.steps; ++step) promote(row, row < pass.rows, totals);
+      if (row < pass.rows) hand_over(make_epilogue(), row, 0, pass.columns, totals);
+    } else {
+      await_buffer();
+      if (row < pass.rows) drain(row, pass.columns, make_epilogue());
+      release_buffer();
+    }
+  }
+
+  // An epilogue that quantises needs 128 columns at once.
+  template <class Epilogue>
+  KC_HD void drain(int row, int columns, const Epilogue& epilogue) const {
+    constexpr int kCount = Form::kDigits ? 1 : 2;
 #pragma unroll 1
-      for (int row = first_row; row < end_row; row += Fragment::kRows) {
-        Fragment fragment;
-        __syncwarp();
-        tcgen05::load(sums() + (row << 16) + column, fragment);
-        epilogue(row, column, fragment);
+    for (int column = 0; column < columns; column += kCount * Fragment::kColumns) {
+      Fragment fragments[kCount];
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) load(row, column + i * Fragment::kColumns, fragments[i]);
+      hand_over(epilogue, row, column, columns, fragments);
+    }
+  }
+
+  template <int Count>
+  KC_HD void promote(int row, bool inside, Fragment (&totals)[Count]) {
+    auto& stages = pipeline_.ring();
+    stages.await_full();
+    const StageScales<Form> scales(pipeline_.scales_a(), pipeline_.scales_b(), row, 0);
+    await_buffer();
+    if (inside) {
+#pragma unroll
+      for (int i = 0; i < Count; ++i) {
+        Fragment fresh;
+        load(row, i * Fragment::kColumns, fresh);
+        scales.add(fresh, i * Fragment::kColumns, totals[i]);
       }
     }
+    release_buffer();
+    stages.empty().arrive();
+    stages.advance();
+  }
+
+  KC_HD void load(int row, int column, Fragment& fragment) const {
+    __syncwarp();
+    tcgen05::load(sums() + (row << 16) + column, fragment);
+  }
+
+  KC_HD void await_buffer() const {
+    buffers_.await_full();
+    tcgen05::fence_after_sync();
+  }
+
+  KC_HD void release_buffer() {
     tcgen05::fence_before_sync();
     buffers_.empty().arrive();
     buffers_.advance();

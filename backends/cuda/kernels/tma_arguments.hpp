@@ -1,7 +1,7 @@
 // What host and kernel must agree on for the main loops that TMA feeds: wgmma's and tcgen05's.
 #pragma once
 
-#include "backends/cuda/kernels/arguments.hpp"
+#include "backends/cuda/kernels/factors.hpp"
 
 namespace kernelc::cuda {
 
@@ -10,17 +10,11 @@ struct alignas(64) TensorMap {
   uint64_t words[16];
 };
 
-// Each is [layer][row][byte of k]. A layer is a matrix of a batch, or a plane of one.
+// Each is [layer][row][byte of k], or [layer][term][byte of rows] if it is transposed. A layer is a matrix of a
+// batch, or a plane of one.
 struct TmaFactors {
   TensorMap a;
   TensorMap b;
-};
-
-// With an E8M0 scale for every 32 terms. The scales of 128 rows for one step are an atom of 512 bytes, in which row
-// r has bytes 16 · (r % 32) + 4 · (r / 32) and the next three. Each map is [layer][block of rows][word of atoms].
-struct ScaledTmaFactors : TmaFactors {
-  TensorMap scales_a;
-  TensorMap scales_b;
 };
 
 // A block's tile of a product, and the steps of k that shared memory holds.
@@ -30,6 +24,9 @@ struct TmaShape {
   static constexpr int kSwizzleBytes = 8 * kStepBytes;
   static constexpr int kAtomRows = 128;
   static constexpr int kAtomBytes = 512;
+  // A transposed factor comes in square boxes of 16-bit elements.
+  static constexpr int kBoxSide = kStepBytes / 2;
+  static constexpr int kBoxBytes = kBoxSide * kStepBytes;
   static constexpr int kBarrierBytes = 256;
 
   int columns;

@@ -1,4 +1,4 @@
-// What the wgmma and tcgen05 loops share: the stages in shared memory, and the thread that fills them by TMA.
+// What the wgmma and tcgen05 loops share: the stages in shared memory, and the warp that fills them by TMA.
 //
 // Both loops are persistent, and take a *schedule*. schedule(visit) calls visit(pass, make_epilogue) for each
 // TmaPass of this block. Every role runs the schedule for itself, so it must depend on nothing that the kernel
@@ -7,12 +7,11 @@
 
 #include "backends/cuda/kernels/fragment.cuh"
 #include "backends/cuda/kernels/mbarrier.cuh"
+#include "backends/cuda/kernels/shared_memory.cuh"
 #include "backends/cuda/kernels/tile_order.cuh"
 #include "backends/cuda/kernels/tma_arguments.hpp"
 
 namespace kernelc::cuda {
-
-enum class Element { kInt8, kE4m3, kF16, kBf16, kScaledE4m3 };
 
 template <Element>
 struct SumOf {
@@ -59,11 +58,22 @@ KC_HD uint64_t matrix_descriptor(uint32_t start, uint32_t group_bytes, uint64_t 
   return mode | uint64_t{group_bytes >> 4} << 32 | start;
 }
 
-// A stage holds a's rows, b's rows, and then any scales in the same order.
-template <int Columns, bool Scaled>
+// The same half for one slice of a stage's factor. A transposed one is in boxes, which are the leading offset
+// apart.
+KC_HD uint32_t slice_start(uint32_t address, int slice, bool transposed) {
+  constexpr uint32_t kTransposedSlice = TmaShape::kBoxBytes / kStepSlices;
+  constexpr uint32_t kLeadingOffset = (TmaShape::kBoxBytes / 16 - 1) << 16;
+  return descriptor_start(address) +
+         (transposed ? kLeadingOffset + slice * kTransposedSlice / 16 : slice * kSliceBytes / 16);
+}
+
+// A stage holds a's rows, b's rows, and then any scales in the same order: a word for each block of rows. With
+// `Atoms`, the words of 128 rows are ordered for tcgen05, which wants row r at word 4 · (r % 32) + r / 32.
+template <class Form, int Columns, bool Atoms = false>
 class TmaPipeline {
  public:
-  static constexpr int kStages = TmaShape{Columns, Scaled}.stages();
+  static constexpr bool kScaled = Form::A::kScaledInLoop;
+  static constexpr int kStages = TmaShape{Columns, kScaled}.stages();
 
   KC_HD TmaPipeline() : first_stage_(aligned_shared_memory()), ring_(first_stage_ + kStages * kStageBytes) {}
 
@@ -83,37 +93,35 @@ class TmaPipeline {
   KC_HD void init(const TmaFactors& factors, uint32_t readers) const {
     prefetch(factors.a);
     prefetch(factors.b);
-    ring_.init(1, readers);
+    ring_.init(kScaled ? 1 + kWarpThreads : 1, readers);
   }
 
-  // The producer's whole life, for one thread. It runs ahead into the next pass as soon as stages are free.
-  template <class Factors, class Schedule>
-  KC_HD void produce(const Factors& factors, const Schedule& schedule) {
+  // The producer's whole life, for one warp. It runs ahead into the next pass as soon as stages are free.
+  template <class Schedule>
+  KC_HD void produce(const TmaFactors& maps, const Factors& factors, const Schedule& schedule) {
+    if (!kScaled && !elect_one()) return;
     schedule([&](const TmaPass& pass, const auto& /*make_epilogue*/) {
 #pragma unroll 1
       for (int step = pass.first_step; step < pass.first_step + pass.steps; ++step, ring_.advance()) {
         ring_.await_empty();
-        ring_.full().arrive_expecting(kLoadedBytes);
-        load(a(), factors.a, step * TmaShape::kStepBytes, pass.row, pass.layer);
-        load(b(), factors.b, step * TmaShape::kStepBytes, pass.column, pass.layer);
-        if constexpr (Scaled) {
-          const int word = step * (TmaShape::kAtomBytes / 4);
-          load(scales_a(), factors.scales_a, word, pass.row / TmaShape::kAtomRows, pass.layer);
-          load(scales_b(), factors.scales_b, word, pass.column / TmaShape::kAtomRows, pass.layer);
+        if (!kScaled || elect_one()) {
+          ring_.full().arrive_expecting(kFactorBytes);
+          load_factor<TmaShape::kRows>(a(), maps.a, factors.a, step, pass.row, pass.layer);
+          load_factor<Columns>(b(), maps.b, factors.b, step, pass.column, pass.layer);
         }
+        if constexpr (kScaled) load_scales(factors, pass, step);
       }
     });
+    if constexpr (kScaled) asm volatile("cp.async.wait_all;" ::: "memory");
   }
 
  private:
-  static constexpr uint32_t kStageBytes = TmaShape{Columns, Scaled}.stage_bytes();
-  static constexpr uint32_t kLoadedBytes = TmaShape{Columns, Scaled}.loaded_bytes();
+  static constexpr uint32_t kStageBytes = TmaShape{Columns, kScaled}.stage_bytes();
+  static constexpr uint32_t kFactorBytes = TmaShape{Columns, kScaled}.factor_bytes();
   static_assert(Ring<kStages>::kBytes <= TmaShape::kBarrierBytes);
 
   KC_HD static uint32_t aligned_shared_memory() {
-    extern __shared__ uint8_t dynamic_shared[];
-    const auto first = static_cast<uint32_t>(__cvta_generic_to_shared(dynamic_shared));
-    return (first + TmaShape::kSwizzleBytes - 1) & ~uint32_t{TmaShape::kSwizzleBytes - 1};
+    return (dynamic_shared_address() + TmaShape::kSwizzleBytes - 1) & ~uint32_t{TmaShape::kSwizzleBytes - 1};
   }
 
   KC_HD static void prefetch(const TensorMap& map) {
@@ -126,6 +134,49 @@ class TmaPipeline {
         " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(to),
         "l"(&map), "r"(x), "r"(y), "r"(z), "r"(ring_.full().address)
         : "memory");
+  }
+
+  // A factor that the whole batch shares has one layer.
+  template <int Rows>
+  KC_HD void load_factor(uint32_t to, const TensorMap& map, const Factor& x, int step, int row, int layer) const {
+    if (!Form::kDigits && x.values.matrix_bytes == 0) layer = 0;
+    if (Form::kTransposes && x.transposed) {
+#pragma unroll
+      for (int box = 0; box < Rows / TmaShape::kBoxSide; ++box) {
+        load(to + box * TmaShape::kBoxBytes, map, 2 * row + box * TmaShape::kStepBytes, step * TmaShape::kBoxSide,
+             layer);
+      }
+    } else {
+      load(to, map, step * TmaShape::kStepBytes, row, layer);
+    }
+  }
+
+  // By cp.async, which unlike TMA takes any strides and can reorder words.
+  KC_HD void load_scales(const Factors& factors, const TmaPass& pass, int step) const {
+    using A = typename Form::A;
+    constexpr int kBlocks = TmaShape::kStepBytes / A::kBlockTerms;
+    const int left = (factors.terms + A::kBlockTerms - 1) / A::kBlockTerms - step * kBlocks;
+    const int bytes = numerics::lesser(left, kBlocks) * (4 / kBlocks);
+    load_words<A, TmaShape::kRows>(scales_a(), factors.a, pass.layer, pass.row, pass.rows, step * kBlocks, bytes);
+    load_words<typename Form::B, Columns>(scales_b(), factors.b, pass.layer, pass.column, pass.columns,
+                                          step * kBlocks, bytes);
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(ring_.full().address) : "memory");
+  }
+
+  template <class Side, int Rows>
+  KC_HD static void load_words(uint32_t to, const Factor& x, int layer, int first_row, int rows, int block,
+                               int bytes) {
+    constexpr int kWords = Rows / Side::kBlockRows;
+    const int lane = lane_index();
+    if (lane >= kWords) return;
+    const int own = Atoms ? lane / 4 + lane % 4 * 32 : lane;
+    const uint8_t* const from = x.scale<Side>(layer, first_row + own * Side::kBlockRows, block);
+#pragma unroll
+    for (int word = 0; word < kWords; word += kWarpThreads) {
+      const int further = Atoms ? word / 128 * 128 + word % 128 / 4 : word;
+      copy_part_async<4>(to + 4 * (word + lane), from + further * x.scales.row_bytes,
+                         (own + further) * Side::kBlockRows < rows ? bytes : 0);
+    }
   }
 
   uint32_t first_stage_;

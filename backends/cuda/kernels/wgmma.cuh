@@ -21,21 +21,26 @@ namespace kernelc::cuda {
                ", 0;\n"                                                                                \
                "wgmma.mma_async.sync.aligned." shape " {" sums "}, " descriptors ", add" options "; }" \
                : __VA_ARGS__                                                                           \
-               : "l"(a), "l"(b), "r"(int{accumulate})                                                  \
+               : "l"(a), "l"(b), "r"(int{accumulate}), "n"(int{TransposedA}), "n"(int{TransposedB})    \
                : "memory")
 
 #define KC_WGMMA(form, options, constraint)                                                                       \
   if constexpr (Columns == 64) {                                                                                  \
-    KC_WGMMA_ASM("m64n64" form, KC_FIRST_32_OPERANDS, "%32, %33", "%34", options,                                 \
+    KC_WGMMA_ASM("m64n64" form, KC_FIRST_32_OPERANDS, "%32, %33", "%34", options("%35, %36"),                     \
                  KC_FRAGMENT_OPERANDS(constraint, fragments[0]));                                                 \
   } else if constexpr (Columns == 128) {                                                                          \
-    KC_WGMMA_ASM("m64n128" form, KC_FIRST_64_OPERANDS, "%64, %65", "%66", options,                                \
+    KC_WGMMA_ASM("m64n128" form, KC_FIRST_64_OPERANDS, "%64, %65", "%66", options("%67, %68"),                    \
                  KC_FRAGMENT_OPERANDS(constraint, fragments[0]), KC_FRAGMENT_OPERANDS(constraint, fragments[1])); \
   } else {                                                                                                        \
-    KC_WGMMA_ASM("m64n256" form, KC_FIRST_128_OPERANDS, "%128, %129", "%130", options,                            \
+    KC_WGMMA_ASM("m64n256" form, KC_FIRST_128_OPERANDS, "%128, %129", "%130", options("%131, %132"),              \
                  KC_FRAGMENT_OPERANDS(constraint, fragments[0]), KC_FRAGMENT_OPERANDS(constraint, fragments[1]),  \
                  KC_FRAGMENT_OPERANDS(constraint, fragments[2]), KC_FRAGMENT_OPERANDS(constraint, fragments[3])); \
   }
+
+// What follows the operands. No factor is negated, and only those of 16 bits can be transposed.
+#define KC_INTEGER_OPTIONS(transposes) ""
+#define KC_FP8_OPTIONS(transposes) ", 1, 1"
+#define KC_16_BIT_OPTIONS(transposes) ", 1, 1, " transposes
 
 // Waits until no more than `Pending` of the warp's groups are unfinished.
 template <int Pending>
@@ -45,10 +50,9 @@ KC_HD void await_wgmma() {
 
 // NOLINTBEGIN(bugprone-branch-clone): the check does not read the text of inline assembly.
 // A thread's accumulators. Warp w of the warpgroup has rows 16 w to 16 w + 15.
-template <Element Type, int Columns>
+template <Element Type, int Columns, Element TypeB = Type>
 struct WgmmaSums {
   static_assert(Columns == 64 || Columns == 128 || Columns == 256);
-  static_assert(Type != Element::kScaledE4m3, "only tcgen05 scales blocks");
   using Fragment = SumFragment<typename SumOf<Type>::Type, 8>;
   static constexpr int kFragments = Columns / Fragment::kColumns;
 
@@ -56,12 +60,13 @@ struct WgmmaSums {
 
   // Starts one group, which multiplies `Slices` slices from the shared addresses `a` and `b`. Nothing may touch the
   // sums, but further groups, until await_wgmma has covered it and pin() has been called.
-  template <int Slices>
+  template <int Slices, bool TransposedA = false, bool TransposedB = false>
   KC_HD void start(uint32_t a, uint32_t b, bool accumulate) {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
     for (int slice = 0; slice < Slices; ++slice) {
-      multiply(descriptor(a, slice), descriptor(b, slice), accumulate || slice > 0);
+      multiply<TransposedA, TransposedB>(descriptor(a, slice, TransposedA), descriptor(b, slice, TransposedB),
+                                         accumulate || slice > 0);
     }
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
   }
@@ -80,27 +85,36 @@ struct WgmmaSums {
   }
 
  private:
-  KC_HD static uint64_t descriptor(uint32_t address, int slice) {
+  KC_HD static uint64_t descriptor(uint32_t address, int slice, bool transposed) {
     constexpr uint64_t kSwizzle128 = uint64_t{1} << 62;
-    return matrix_descriptor(descriptor_start(address) + slice * kSliceBytes / 16, TmaShape::kSwizzleBytes,
-                             kSwizzle128);
+    return matrix_descriptor(slice_start(address, slice, transposed), TmaShape::kSwizzleBytes, kSwizzle128);
   }
 
-  // The options neither negate nor transpose a factor.
+  template <bool TransposedA, bool TransposedB>
   KC_HD void multiply(uint64_t a, uint64_t b, bool accumulate) {
-    if constexpr (Type == Element::kInt8) {
-      KC_WGMMA("k32.s32.s8.s8", "", "+r")
-    } else if constexpr (Type == Element::kE4m3) {
-      KC_WGMMA("k32.f32.e4m3.e4m3", ", 1, 1", "+f")
-    } else if constexpr (Type == Element::kF16) {
-      KC_WGMMA("k16.f32.f16.f16", ", 1, 1, 0, 0", "+f")
+    using enum Element;
+    if constexpr (Type == kInt8) {
+      KC_WGMMA("k32.s32.s8.s8", KC_INTEGER_OPTIONS, "+r")
+    } else if constexpr (Type == kF16) {
+      KC_WGMMA("k16.f32.f16.f16", KC_16_BIT_OPTIONS, "+f")
+    } else if constexpr (Type == kBf16) {
+      KC_WGMMA("k16.f32.bf16.bf16", KC_16_BIT_OPTIONS, "+f")
+    } else if constexpr (Type == kE4m3 && TypeB == kE4m3) {
+      KC_WGMMA("k32.f32.e4m3.e4m3", KC_FP8_OPTIONS, "+f")
+    } else if constexpr (Type == kE4m3) {
+      KC_WGMMA("k32.f32.e4m3.e5m2", KC_FP8_OPTIONS, "+f")
+    } else if constexpr (TypeB == kE4m3) {
+      KC_WGMMA("k32.f32.e5m2.e4m3", KC_FP8_OPTIONS, "+f")
     } else {
-      KC_WGMMA("k16.f32.bf16.bf16", ", 1, 1, 0, 0", "+f")
+      KC_WGMMA("k32.f32.e5m2.e5m2", KC_FP8_OPTIONS, "+f")
     }
   }
 };
 // NOLINTEND(bugprone-branch-clone)
 
+#undef KC_16_BIT_OPTIONS
+#undef KC_FP8_OPTIONS
+#undef KC_INTEGER_OPTIONS
 #undef KC_WGMMA
 #undef KC_WGMMA_ASM
 #undef KC_FIRST_128_OPERANDS

@@ -8,6 +8,7 @@
 namespace kernelc::cuda {
 
 MakeOperation make_copy;
+MakeOperation make_matmul;
 MakeFp64Operation make_gemm, make_summarize, make_scale, make_split, make_product, make_reconstruct, make_fallback;
 
 namespace {
@@ -15,6 +16,7 @@ namespace {
 const std::map<std::string_view, MakeOperation*>& makers() {
   static const std::map<std::string_view, MakeOperation*> all{
       {"copy", make_copy},
+      {"matmul", make_matmul},
   };
   return all;
 }

@@ -24,6 +24,7 @@ struct Kernel {
   std::string expression;  // the same for NVRTC, with namespaces
   int threads;
   int shared_bytes;
+  bool is_helper = false;  // a report never names it
 };
 
 // Kernels that are compiled and cached together. The name decides the rest.
@@ -46,15 +47,15 @@ class Queue {
   virtual ~Queue() = default;
 
   // `kernel` is a place in Unit::kernels. There is a block for each work item, up to a limit. The first kernel
-  // that an op starts is the one that the report names.
+  // that an op starts, helpers aside, is the one that the report names.
   template <class Arguments>
-  void start(size_t kernel, int64_t items, Arguments arguments) {
+  void start(size_t kernel, int64_t items, const Arguments& arguments) {
     enqueue(kernel, items, false, &arguments);
   }
 
   // With no more blocks than the device holds at once, for a kernel whose blocks are costly to start.
   template <class Arguments>
-  void start_persistent(size_t kernel, int64_t items, Arguments arguments) {
+  void start_persistent(size_t kernel, int64_t items, const Arguments& arguments) {
     enqueue(kernel, items, true, &arguments);
   }
 
@@ -67,7 +68,7 @@ class Queue {
   int64_t multiprocessors() const { return multiprocessors_; }
 
  private:
-  virtual void enqueue(size_t kernel, int64_t items, bool persistent, void* arguments) = 0;
+  virtual void enqueue(size_t kernel, int64_t items, bool persistent, const void* arguments) = 0;
 
   const Driver& driver_;
   const void* constants_;

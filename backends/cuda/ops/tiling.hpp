@@ -14,6 +14,9 @@ struct Tiling {
   // The rows of both factors that the busiest multiprocessor loads. That bounds the loops before their products do.
   int64_t busiest_load() const { return waves * (rows + columns); }
 
+  // The same for loops that their products bound too. Loading a row is taken to cost as much as 64 of its sums.
+  int64_t busiest_work() const { return waves * rows * columns + 64 * busiest_load(); }
+
   // `kernel` is a place in Unit::kernels.
   plugin::Variant variant(int32_t kernel) const;
 

@@ -1,0 +1,35 @@
+// `matmul` on the loops that TMA feeds, in one persistent launch.
+#pragma once
+
+#include "backends/cuda/kernels/matmul_epilogue.cuh"
+#include "backends/cuda/kernels/pack.cuh"
+#include "backends/cuda/kernels/tcgen05_loop.cuh"
+#include "backends/cuda/kernels/wgmma_loop.cuh"
+
+namespace kernelc::cuda {
+
+template <template <class, int> class Loop, class Recipe, int Columns>
+KC_HD void multiply_through_tma(const MatmulArguments& job) {
+  constexpr int kStepTerms = TmaShape::kStepBytes / Recipe::A::kBytes;
+  constexpr int kLoopBytes = TmaShape{Columns, Recipe::A::kScaledInLoop}.shared_bytes();
+  Loop<Recipe, Columns>().run(job.maps, job.work.factors, [&](const auto& visit) {
+    for_each_matmul_pass<TmaShape::kRows, Columns>(job.work, [&](const MatmulPass& pass) {
+      // Without terms, the factors are packed zeros.
+      const int steps = (pass.terms - 1) / kStepTerms + 1;
+      visit(TmaPass::of(pass.tile, pass.tile.matrix, pass.rows, pass.columns, pass.first_term / kStepTerms, steps),
+            [&] { return MatmulEpilogue<Recipe>(job, pass, dynamic_shared_address() + kLoopBytes); });
+    });
+  });
+}
+
+template <class Recipe, int Columns>
+__global__ void __launch_bounds__(kWgmmaThreads, 1) matmul_wgmma(const __grid_constant__ MatmulArguments job) {
+  multiply_through_tma<WgmmaLoop, Recipe, Columns>(job);
+}
+
+template <class Recipe, int Columns>
+__global__ void __launch_bounds__(kTcgen05Threads, 1) matmul_tcgen05(const __grid_constant__ MatmulArguments job) {
+  multiply_through_tma<Tcgen05Loop, Recipe, Columns>(job);
+}
+
+}  // namespace kernelc::cuda

@@ -1,0 +1,118 @@
+#include "backends/cuda/ops/matmul_kernels.hpp"
+
+#include <fmt/core.h>
+
+#include "backends/cuda/kernels/matmul_arguments.hpp"
+#include "backends/cuda/ops/formula_source.hpp"
+
+namespace kernelc::cuda {
+namespace {
+
+using backends::MatmulOp;
+using Kind = MatmulOp::Kind;
+using Tiled = MatmulKernels::Tiled;
+
+std::string_view type_name(kc_element element) {
+  switch (element) {
+    case KC_ELEMENT_F32:
+      return "F32";
+    case KC_ELEMENT_F16:
+      return "F16";
+    case KC_ELEMENT_BF16:
+      return "Bf16";
+    case KC_ELEMENT_F8E4M3FN:
+      return "E4m3";
+    case KC_ELEMENT_F8E5M2:
+      return "E5m2";
+    case KC_ELEMENT_F8E8M0FNU:
+      return "E8m0";
+    default:
+      return "None";
+  }
+}
+
+std::string form_of(const MatmulOp::Factor& x) {
+  return fmt::format("FactorForm<Element::k{}, ScaleType::k{}, {}, {}>", type_name(x.element), type_name(x.scales),
+                     x.block_rows, x.block_terms);
+}
+
+std::string tail_of(const backends::Quantized& x) {
+  if (!x) return "NoTail";
+  return fmt::format("QuantizingTail<{}, {}, numerics::MxRounding::k{}>", device_type(x.element), x.block.back(),
+                     x.rounding == numerics::MxRounding::kUp ? "Up" : "Floor");
+}
+
+std::string recipe_name(const MatmulOp& op) {
+  if (op.kind == Kind::kPlain) return fmt::format("Plain{}", type_name(op.a.element));
+  const std::string_view kind = op.kind == Kind::kPerTensor  ? "PerTensor"
+                                : op.kind == Kind::kPerBlock ? "PerBlock"
+                                : op.kind == Kind::kMxfp8    ? "Mx"
+                                                             : "Weights";
+  return fmt::format("{}{}By{}", kind, type_name(op.a.element), type_name(op.b.element));
+}
+
+// Only mma.sync takes both factors from registers, where weights can be widened.
+MatmulKernels::Loop loop_for(const Target& target, const MatmulOp& op) {
+  using enum MatmulKernels::Loop;
+  if (op.a.element == KC_ELEMENT_F32) return kFma;
+  return target.loop == MainLoop::kMmaSync || op.kind == Kind::kWeightsOnly ? kMmaSync : kTma;
+}
+
+Tiled fma_tile(const std::string& recipe, int rows) {
+  return {rows,
+          FmaShape::kColumns,
+          {"matmul_fma", fmt::format("{}, {}", recipe, rows), kBlockThreads, FmaShape{rows}.shared_bytes()}};
+}
+
+std::vector<Tiled> mma_tiles(const std::string& recipe, const MatmulOp& op) {
+  const bool weights_only = op.kind == Kind::kWeightsOnly;
+  const auto tile = [&](int rows, int columns, int warp_rows, int warp_columns) -> Tiled {
+    const int stages = weights_only && rows == 128 ? 3 : 4;
+    const int stage_bytes = ((weights_only ? 2 : 1) * rows + columns) * kStepBytes;
+    const int scale_bytes = op.b.block_terms > 0 ? (stages + 1) * mma_scale_bytes(rows, columns) : 0;
+    return {rows,
+            columns,
+            {"matmul_mma",
+             fmt::format("{}, {}, {}, {}, {}, {}", recipe, rows, columns, warp_rows, warp_columns, stages),
+             kBlockThreads, stages * stage_bytes + scale_bytes}};
+  };
+  // A warp must have all 128 columns that share a scale of the result.
+  if (op.quantized.scaling == backends::Scaling::kBlock) return {tile(128, 128, 16, 128)};
+  if (op.kind == Kind::kPlain) return {tile(64, 128, 32, 32), tile(128, 256, 64, 64)};
+  // Fresh sums, scales and widened fragments leave fewer registers for the running sums.
+  return {tile(32, 128, 16, 32), tile(128, 128, 64, 32)};
+}
+
+std::vector<Tiled> tma_tiles(const std::string& recipe, const MatmulOp& op, bool is_wgmma) {
+  const auto tile = [&](int columns) -> Tiled {
+    return {TmaShape::kRows,
+            columns,
+            {is_wgmma ? "matmul_wgmma" : "matmul_tcgen05", fmt::format("{}, {}", recipe, columns),
+             is_wgmma ? kWgmmaThreads : kTcgen05Threads,
+             TmaShape{columns, op.a.block_terms > 0}.shared_bytes() + kStagingBytes}};
+  };
+  // These are bound by their scaling on the FP32 units, which a wider tile doesn't lessen.
+  if (op.kind == (is_wgmma ? Kind::kMxfp8 : Kind::kPerBlock)) return {tile(128)};
+  return {tile(128), tile(256)};
+}
+
+}  // namespace
+
+MatmulKernels::MatmulKernels(const Target& target, const MatmulOp& op) : loop(loop_for(target, op)) {
+  const std::string recipe = recipe_name(op);
+  recipe_source = fmt::format(
+      "struct {} : ProductForm<{}, {}> {{\n  using Epilogue = EpilogueFormula;\n  using Tail = {};\n}};\n", recipe,
+      form_of(op.a), form_of(op.b), tail_of(op.quantized));
+  if (loop == Loop::kFma) {
+    file = "matmul_fma.cuh";
+    tiles = {fma_tile(recipe, 32), fma_tile(recipe, 128)};
+  } else if (loop == Loop::kMmaSync) {
+    file = "matmul_mma.cuh";
+    tiles = mma_tiles(recipe, op);
+  } else {
+    file = "matmul_tma.cuh";
+    tiles = tma_tiles(recipe, op, target.loop == MainLoop::kWgmma);
+  }
+}
+
+}  // namespace kernelc::cuda
