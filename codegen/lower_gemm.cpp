@@ -65,25 +65,21 @@ void emit_gemm(Lowerer& lowerer, Operation* op) {
   plan::Launch launch{.inputs = {oriented(lowerer, product.a), oriented(lowerer, product.b)},
                       .outputs = {oriented(lowerer, product.result)},
                       .location = short_place_of(op),
-                      .fp64 = gemm.is_fp64() ? "native" : ""};
+                      .fp64 = "native"};
   if (gemm.effective_beta() != 0) launch.inputs.push_back(oriented(lowerer, product.c));
   lowerer.builder.launch("gemm", {{"alpha", gemm.getAlpha()}, {"beta", gemm.effective_beta()}}, std::move(launch));
 }
 
 plan::Attributes describe_gemm(Operation* op) {
   auto gemm = mlir::cast<ir::GemmOp>(op);
-  if (gemm.getScaling() != "none") {
-    throw Error(KC_ERROR_UNSUPPORTED,
-                fmt::format(R"({}: kc.gemm: scaling = "{}" is not supported yet; only "none" is)",
-                            place_of(op->getLoc()), gemm.getScaling()->str()));
-  }
   return {{"trans_a", int64_t{gemm.getTransA()}},
           {"trans_b", int64_t{gemm.getTransB()}},
           {"alpha", gemm.getAlpha()},
           {"beta", gemm.effective_beta()},
           {"accuracy", gemm.contract().str()},
           {"bits", gemm.getBits().value_or(0)},
-          {"fp64", gemm.getFp64().value_or("auto").str()}};
+          {"fp64", gemm.getFp64().value_or("auto").str()},
+          {"scaling", gemm.getScaling().value_or("none").str()}};
 }
 
 // ---- Tiles ----

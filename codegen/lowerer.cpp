@@ -51,6 +51,7 @@ const Lowering* find_lowering(Operation* op) {
            formula_lowerings(),
            gemm_lowerings(),
            scalar_lowerings(),
+           scaled_lowerings(),
            select_lowerings(),
            sparse_lowerings(),
            view_lowerings(),

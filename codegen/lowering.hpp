@@ -44,6 +44,7 @@ inline plan::Attributes no_attributes(mlir::Operation* /*op*/) { return {}; }
 std::span<const Lowering> formula_lowerings();
 std::span<const Lowering> gemm_lowerings();
 std::span<const Lowering> scalar_lowerings();
+std::span<const Lowering> scaled_lowerings();
 std::span<const Lowering> select_lowerings();
 std::span<const Lowering> sparse_lowerings();
 std::span<const Lowering> view_lowerings();

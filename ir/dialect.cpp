@@ -55,6 +55,7 @@ void KCDialect::initialize() {
 #include "ir/op_defs.inc"
       >();
   add_sparse_ops(*this);
+  add_scaled_ops(*this);
   add_tensor_ops(*this);
   addInterfaces<SchemeAliases>();
 }

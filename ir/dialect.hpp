@@ -40,6 +40,7 @@ mlir::LogicalResult verify_formulas(mlir::Operation* op);
 
 // Each family of ops has its own .td, header and source file, and one of these there.
 void add_sparse_ops(mlir::Dialect& dialect);
+void add_scaled_ops(mlir::Dialect& dialect);
 void add_tensor_ops(mlir::Dialect& dialect);
 
 template <class... Ops>

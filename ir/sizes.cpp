@@ -4,6 +4,7 @@
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 
 #include "ir/formula_ops.hpp"
+#include "ir/scaled_ops.hpp"
 #include "ir/tensor_ops.hpp"
 #include "ir/views.hpp"
 
@@ -94,6 +95,7 @@ std::optional<Shape> Sizes::derive(mlir::OpResult tensor) {
     for (const Value piece : concat.getInputs().drop_front()) sum = std::move(sum) + of(piece)[concat.getDim()];
     if (leaf_count(sum) <= kMostLeaves) return shape;
   }
+  if (mlir::isa<DequantizeOp>(op)) return of(op->getOperand(0));
   if (mlir::isa<SelectOp>(op)) {
     const Shape shape = of(yielded_by(&op->getRegion(0).front().front())[tensor.getResultNumber()]);
     if (llvm::all_of(shape, [&](const Expression& size) { return is_visible_outside(size, op); })) return shape;

@@ -30,7 +30,10 @@ std::string demand_on(llvm::StringRef name, mlir::Attribute value) {
   if (name == "accuracy") return one_of(kAccuracyWords);
   if (name == "fp64") return one_of(kFp64Words);
   if (name == "scaling") return one_of(kScalingWords);
-  if ((name == "trans_a" || name == "trans_b") && !is_flag(value)) return "true or false";
+  if (name == "rounding") return one_of(kRoundingWords);
+  if (name == "window" && !is_count(value, 1, INT32_MAX)) return "a whole number from 1 to 2147483647";
+  if (name.ends_with("block") && !is_counts(value, 0, INT32_MAX)) return "a list of sizes, with 0 for a whole axis";
+  if ((name == "trans_a" || name == "trans_b" || name == "causal") && !is_flag(value)) return "true or false";
   if ((name == "alpha" || name == "beta" || name == "scale") && !is_real(value)) return "a finite number";
   if (name == "eps" && (!is_real(value) || real_of(value) < 0)) return "a finite number that is not negative";
   if (name == "perm" && !is_counts(value, 0, std::numeric_limits<int32_t>::max())) return "a list of axes";
@@ -72,6 +75,10 @@ LogicalResult verify_elements(GemmOp op) {
   const mlir::Type b = op.getB().getType().getElementType();
   const mlir::Type result = op.getType().getElementType();
   const unsigned width = a.getIntOrFloatBitWidth();
+  for (const mlir::Type type : {a, b}) {
+    if (mlir::isa<mlir::Float8E8M0FNUType>(type))
+      return error_at(op) << type << " is only for scales; see kc.dequantize";
+  }
   // FP8 units take either format on either side.
   if (a != b && (width != 8 || b.getIntOrFloatBitWidth() != 8)) {
     return error_at(op) << "a and b must have one element type, not " << a << " and " << b;
@@ -92,6 +99,9 @@ LogicalResult verify_contract(GemmOp op) {
       return error_at(op) << name << " applies only to f64 operands, not " << op.getA().getType().getElementType();
     }
   }
+  if (op.is_fp64() && is_one_of(op.getScaling().value_or("none"), kRecipeWords))
+    return error_at(op) << "scaling = " << op.getScalingAttr()
+                        << " applies only to f32, f16 and bf16 operands, not f64";
   if (op.getBits() && op.getAccuracy()) return error_at(op) << "bits and accuracy are two contracts; give only one";
   return op.verify_native(false, false);
 }

@@ -17,6 +17,8 @@ inline constexpr std::array<std::string_view, 4> kFp64Words{"auto", "native", "i
 inline constexpr std::array<std::string_view, 6> kScalingWords{"none",  "tensor", "delayed",
                                                                "block", "mxfp8",  "auto"};
 inline constexpr std::array<std::string_view, 2> kFusionWords{"on", "off"};
+inline constexpr std::array<std::string_view, 4> kRecipeWords{"tensor", "delayed", "block", "mxfp8"};
+inline constexpr std::array<std::string_view, 2> kRoundingWords{"up", "floor"};
 inline constexpr int kLeastBits = 8;
 inline constexpr int kMostBits = 64;
 

@@ -1,5 +1,8 @@
 // Gives each op the defaults for the attributes that it doesn't name.
+#include <llvm/ADT/TypeSwitch.h>
+
 #include "ir/passes/passes.hpp"
+#include "ir/scaled_ops.hpp"
 #include "ir/sparse_ops.hpp"
 
 namespace kernelc::ir {
@@ -7,7 +10,7 @@ namespace {
 
 mlir::LogicalResult apply(GemmOp op, const Defaults& defaults) {
   mlir::Builder builder(op);
-  if (!op.getScaling()) op.setScalingAttr(builder.getStringAttr(defaults.scaling));
+  if (!op.getScaling()) op.setScalingAttr(builder.getStringAttr(op.is_fp64() ? "none" : defaults.scaling));
   if (!op.is_fp64()) return mlir::success();
 
   const bool named_fp64 = op.getFp64().has_value();
@@ -17,15 +20,36 @@ mlir::LogicalResult apply(GemmOp op, const Defaults& defaults) {
   return op.verify_native(/*default_fp64=*/!named_fp64, /*default_contract=*/!named_contract);
 }
 
+mlir::LogicalResult apply(AttentionOp op, const Defaults& defaults) {
+  if (!op.getScaling()) op.setScalingAttr(mlir::StringAttr::get(op.getContext(), defaults.scaling));
+  return mlir::success();
+}
+
+// Only one recipe has scales that are not f32.
+mlir::LogicalResult apply(QuantizeOp op, const Defaults& defaults) {
+  if (op.getScaling()) return mlir::success();
+  const std::string recipe = op.getScales().getType().getElementType().isF32() ? defaults.scaling : "mxfp8";
+  if (!is_one_of(recipe, kRecipeWords)) return error_at(op) << "it needs a scaling: " << listed(kRecipeWords);
+  op.setScalingAttr(mlir::StringAttr::get(op.getContext(), recipe));
+  return op.verify();
+}
+
+mlir::LogicalResult apply(SpmmOp op, const Defaults& defaults) {
+  mlir::Builder builder(op);
+  if (op.is_fp64() && !op.getFp64()) op.setFp64Attr(builder.getStringAttr(defaults.fp64));
+  if (op.is_fp64() && !op.getAccuracy()) op.setAccuracyAttr(builder.getStringAttr(defaults.accuracy));
+  return mlir::success();
+}
+
 }  // namespace
 
 mlir::LogicalResult apply_defaults(mlir::ModuleOp module, const PassOptions& options) {
-  module.walk([&](SpmmOp op) {
-    if (op.is_fp64() && !op.getFp64()) op.setFp64Attr(mlir::Builder(op).getStringAttr(options.defaults.fp64));
-    if (op.is_fp64() && !op.getAccuracy())
-      op.setAccuracyAttr(mlir::Builder(op).getStringAttr(options.defaults.accuracy));
-  });
-  return for_each_gemm(module, [&](GemmOp op) { return apply(op, options.defaults); });
+  const auto visit = [&](mlir::Operation* op) -> mlir::WalkResult {
+    return llvm::TypeSwitch<mlir::Operation*, mlir::LogicalResult>(op)
+        .Case<GemmOp, AttentionOp, QuantizeOp, SpmmOp>([&](auto known) { return apply(known, options.defaults); })
+        .Default(mlir::success());
+  };
+  return mlir::failure(module.walk(visit).wasInterrupted());
 }
 
 }  // namespace kernelc::ir

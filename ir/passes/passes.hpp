@@ -26,6 +26,7 @@ mlir::LogicalResult choose_fp64(mlir::ModuleOp module, const PassOptions& option
 mlir::LogicalResult prepare_factors(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult rewrite_to_residues(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult fuse_sparse(mlir::ModuleOp module, const PassOptions& options);
+mlir::LogicalResult apply_scaling(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult write_formulas(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult fuse(mlir::ModuleOp module, const PassOptions& options);
 
@@ -44,6 +45,7 @@ inline constexpr auto kTargetPasses = std::to_array<PassInfo>({
     {"kc-prepare-factors", "Offer ways that split a bound argument only once", prepare_factors},
     {"kc-ozaki", "Rewrite f64 products on int8 or FP8 units into residue ops", rewrite_to_residues},
     {"kc-fuse-sparse", "Fuse kc.sddmm, work on its scores, kc.softmax and kc.spmm", fuse_sparse},
+    {"kc-scaling", "Rewrite narrow products and attention, with the quantisers of their recipes", apply_scaling},
     // Passes that match source ops, or write them, go above.
     {"kc-formulas", "Rewrite element-wise ops and norms into formulas, and spell out sizes", write_formulas},
     {"kc-fuse", "Merge formulas into chains, prologues and epilogues", fuse},

@@ -67,8 +67,6 @@ TEST(Source, OpsWithNoLoweringAreNamed) {
   EXPECT_EQ(
       refusal("func.func @f(%a: !m) -> !m { %r = scf.execute_region -> !m { scf.yield %a : !m }  return %r : !m }"),
       "folder/model.ir:2:35: scf.execute_region: this op is not supported");
-  EXPECT_THAT(refusal(replaced(kSquare, "%a, %a", R"(%a, %a {scaling = "block"})")),
-              HasSubstr(R"(model.ir:3:8: kc.gemm: scaling = "block" is not supported yet)"));
 }
 
 TEST(Source, LoweredIrIsNotAProgram) {

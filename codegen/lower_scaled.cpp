@@ -1,0 +1,176 @@
+// Lowers narrow products, attention and quantising. The scaling pass has required what their sizes must satisfy.
+#include "codegen/lowering.hpp"
+#include "ir/formula_ops.hpp"
+#include "ir/scaled_ops.hpp"
+#include "ir/tensor_ops.hpp"
+#include "ir/views.hpp"
+
+namespace kernelc::codegen {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+using plan::ValueId;
+
+// Calls that delayed scaling remembers, as in Transformer Engine.
+constexpr int64_t kHistoryLength = 1024;
+
+std::string word(Operation* op, llvm::StringRef attribute) { return ir::word_of(op->getAttr(attribute)).str(); }
+
+// ---- Products ----
+
+Shape shape_of_matmul(Lowerer& lowerer, Operation* op) {
+  Shape shape = lowerer.shape(op->getOperand(0));
+  shape.back() = lowerer.shape(op->getOperand(1)).end()[-2];
+  return lowerer.as_declared(op, std::move(shape));
+}
+
+ValueId with_batch(Lowerer& lowerer, Value matrix) {
+  const ValueId value = lowerer.id(matrix);
+  return ir::tensor_type(matrix).getRank() == 3 ? value : lowerer.builder.view(value, {plan::kNoAxis, 0, 1});
+}
+
+void emit_matmul(Lowerer& lowerer, Operation* op) {
+  plan::Launch launch{.scaling = word(op, "scaling")};
+  for (const Value operand : ir::FormulaParts(op).own_inputs) launch.inputs.push_back(with_batch(lowerer, operand));
+  // The matrices of a batch may share their scales.
+  const plan::Expression batch = lowerer.builder.shape(launch.inputs[0])[0];
+  for (ValueId& scales : llvm::drop_begin(launch.inputs, 2)) {
+    Shape shape = lowerer.builder.shape(scales);
+    if (std::exchange(shape[0], batch) != batch) scales = lowerer.builder.broadcast(scales, shape);
+  }
+  plan::Attributes attributes;
+  for (const char* name : {"a_block", "b_block"}) {
+    if (const mlir::Attribute block = op->getAttr(name)) attributes[name] = ir::counts_of(block);
+  }
+  launch_with_formulas(lowerer, op, "matmul", std::move(attributes), std::move(launch), 3);
+}
+
+// ---- Quantisers ----
+
+// Null unless the value shows an argument in a way that no other argument can change.
+Value argument_behind(Value value) {
+  Operation* op = nullptr;
+  for (; ir::is_view(op = value.getDefiningOp()) && op->getNumOperands() == 1; value = op->getOperand(0)) {
+  }
+  return op == nullptr && ir::is_tensor(value) ? value : nullptr;
+}
+
+bool serves_only_kernels(Operation* op) {
+  return llvm::all_of(op->getUsers(), [](Operation* user) {
+    return mlir::isa<ir::MatmulOp, ir::FusedAttentionOp>(user) || user->getName().getStringRef() == "tensor.dim" ||
+           (mlir::isa<ir::TransposeOp>(user) && serves_only_kernels(user));
+  });
+}
+
+// The one argument that a quantiser's results depend on, if they can be kept for as long as it is bound.
+Value weights_of(ir::QuantizerOp op) {
+  const Value argument = argument_behind(op->getOperand(0));
+  const auto is_same = [&](Value operand) { return argument_behind(operand) == argument; };
+  return !op.getHistory() && llvm::all_of(op->getOperands(), is_same) && serves_only_kernels(op) ? argument
+                                                                                                 : nullptr;
+}
+
+Shape shape_of_quantizer(Lowerer& lowerer, Operation* op) {
+  return lowerer.as_declared(op, shape_of_loaded(lowerer, op));
+}
+
+void emit_quantizer(Lowerer& lowerer, Operation* op) {
+  auto quantizer = mlir::cast<ir::QuantizerOp>(op);
+  plan::Launch launch{.outputs = lowerer.ids(ir::FormulaParts(op).own_outputs)};
+  if (const auto history = quantizer.getHistory()) {
+    launch.outputs.push_back(lowerer.builder.add_state(history->str(), kHistoryLength));
+    launch.counters = lowerer.counters();
+  }
+  const auto write = [&] {
+    launch_with_formulas(
+        lowerer, op, "quantize",
+        {{"scaling", word(op, "scaling")}, {"block", quantizer.getBlock()}, {"rounding", word(op, "rounding")}},
+        launch);
+  };
+  if (const Value weights = weights_of(quantizer)) return lowerer.builder.once(lowerer.id(weights), write);
+  write();
+}
+
+plan::Attributes describe_quantize(Operation* op) {
+  auto quantize = mlir::cast<ir::QuantizeOp>(op);
+  return {{"scaling", word(op, "scaling")},
+          {"block", quantize.block_sizes()},
+          {"rounding", quantize.getRounding().value_or("up").str()}};
+}
+
+plan::Attributes describe_dequantize(Operation* op) {
+  return {{"block", mlir::cast<ir::DequantizeOp>(op).block_sizes()}};
+}
+
+Shape shape_of_dequantize(Lowerer& lowerer, Operation* op) {
+  return lowerer.as_declared(op, lowerer.shape(op->getOperand(0)));
+}
+
+void emit_dequantize(Lowerer& lowerer, Operation* op) {
+  lowerer.builder.launch("dequantize", describe_dequantize(op),
+                         {.inputs = lowerer.ids(op->getOperands()),
+                          .outputs = lowerer.ids(op->getResults()),
+                          .location = short_place_of(op)});
+}
+
+// ---- Attention ----
+
+template <class Attention>
+plan::Attributes describe_attention(Operation* op) {
+  auto attention = mlir::cast<Attention>(op);
+  plan::Attributes attributes{{"scaling", word(op, "scaling")},
+                              {"causal", int64_t{attention.getCausal()}},
+                              {"window", attention.getWindow().value_or(0)}};
+  if (const std::optional<double> scale = attention.getScale()) attributes["scale"] = *scale;
+  for (const std::string_view name : ir::kAttentionExtras)
+    attributes[std::string(name)] = int64_t{ir::operand_with(op, name) != nullptr};
+  return attributes;
+}
+
+Shape shape_of_attention(Lowerer& lowerer, Operation* op) {
+  Shape shape = lowerer.shape(op->getOperand(0));
+  shape.back() = lowerer.shape(op->getOperand(2)).back();
+  return lowerer.as_declared(op, std::move(shape));
+}
+
+// The size of the last axis, if the program fixes it for either value, and else 0.
+int64_t fixed_row(const Lowerer& lowerer, Value one, Value other) {
+  for (const Value value : {one, other}) {
+    const plan::Expression& size = lowerer.shape(value).back();
+    if (ir::is_constant(size)) return static_cast<int64_t>(size.constant);
+  }
+  return 0;
+}
+
+void emit_attention(Lowerer& lowerer, Operation* op) {
+  const std::string recipe = word(op, "scaling");
+  plan::Attributes attributes = describe_attention<ir::FusedAttentionOp>(op);
+  attributes["scaling"] = recipe == "delayed" ? "tensor" : recipe;
+  attributes["head_size"] = fixed_row(lowerer, op->getOperand(0), op->getOperand(1));
+  attributes["value_size"] = fixed_row(lowerer, op->getOperand(2), op->getResult(0));
+  plan::Launch launch{.inputs = lowerer.ids(op->getOperands()),
+                      .outputs = lowerer.ids(op->getResults()),
+                      .location = short_place_of(op),
+                      .scaling = recipe};
+  if (ir::operand_with(op, "lengths")) {
+    launch.counters = lowerer.counters();
+    launch.bad_index = "kc.attention: length {place} is negative, or more than the keys that k holds";
+  }
+  lowerer.builder.launch("attention", std::move(attributes), std::move(launch));
+}
+
+constexpr auto kLowerings = std::to_array<Lowering>({
+    {"kc.attention", nullptr, nullptr, nullptr, describe_attention<ir::AttentionOp>},
+    {"kc.quantize", nullptr, nullptr, nullptr, describe_quantize},
+    {"kc.dequantize", emit_dequantize, shape_of_dequantize, nullptr, describe_dequantize},
+    {"kc.matmul", emit_matmul, shape_of_matmul},
+    {"kc.quantizer", emit_quantizer, shape_of_quantizer},
+    {"kc.fused_attention", emit_attention, shape_of_attention},
+});
+
+}  // namespace
+
+std::span<const Lowering> scaled_lowerings() { return kLowerings; }
+
+}  // namespace kernelc::codegen

@@ -1,0 +1,339 @@
+// Rewrites narrow products, attention and kc.quantize into the ops that plugins run, with the quantisers that their
+// recipes need. The pipeline has settled scaling = "auto" by now; where it hasn't, that means "none".
+#include <llvm/ADT/TypeSwitch.h>
+#include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/Dialect/Utils/IndexingUtils.h>
+
+#include <cmath>
+
+#include "ir/factors.hpp"
+#include "ir/formula.hpp"
+#include "ir/passes/cleanup.hpp"
+#include "ir/passes/passes.hpp"
+#include "ir/scaled_ops.hpp"
+#include "ir/signature.hpp"
+#include "ir/size_rules.hpp"
+#include "ir/tensor_ops.hpp"
+#include "numerics/quantize.hpp"
+
+namespace kernelc::ir {
+namespace {
+
+namespace arith = mlir::arith;
+using mlir::LogicalResult;
+using mlir::Operation;
+using mlir::RankedTensorType;
+using mlir::Value;
+using Attributes = llvm::SmallVector<mlir::NamedAttribute>;
+using Counts = std::vector<int64_t>;
+
+// An operand as a plugin takes it. A plain one has no scales.
+struct Scaled {
+  Value data;
+  Value scales;
+  Counts block;
+};
+
+// What to quantise, and how.
+struct Request {
+  Value x;
+  llvm::StringRef recipe;
+  Counts block;
+  Value lengths;  // if set, what lies past a sequence's length along `keys_axis` counts as 0
+  int keys_axis = 0;
+
+  bool operator==(const Request&) const = default;
+};
+
+Counts last_two_swapped(int64_t rank) {
+  Counts axes(llvm::seq(rank).begin(), llvm::seq(rank).end());
+  std::swap(axes.end()[-2], axes.back());
+  return axes;
+}
+
+// f32 serves unless the result is wider, or a factor is out of its range.
+Formula epilogue_of(GemmOp op) {
+  const auto is_single = [](double factor) { return factor == 0 || std::isnormal(static_cast<float>(factor)); };
+  const kc_element result = element_of(op);
+  const bool is_wide = result == KC_ELEMENT_F64 || !is_single(op.getAlpha()) || !is_single(op.effective_beta());
+  const kc_element working = is_wide ? KC_ELEMENT_F64 : KC_ELEMENT_F32;
+  Formula formula;
+  const auto times = [&](double factor, int value) {
+    value = formula.cast(working, value);
+    if (factor == 1) return value;
+    return formula.apply("mulf", working,
+                         {formula.real(working, is_wide ? factor : static_cast<float>(factor)), value});
+  };
+  int value = times(op.getAlpha(), formula.in(KC_ELEMENT_F32));
+  if (op.effective_beta() != 0)
+    value = formula.apply("addf", working, {value, times(op.getBeta(), formula.load(result, 0))});
+  formula.store(0, formula.cast(result, value));
+  return formula;
+}
+
+Formula prologue_of(const Request& request) {
+  Formula formula;
+  int value = formula.load(element_of(request.x), 0);
+  if (formula.type(value) == KC_ELEMENT_F64) value = formula.cast(KC_ELEMENT_F32, value);
+  if (request.lengths) {
+    const int key = formula.add({"index", KC_ELEMENT_I64, {}, std::to_string(request.keys_axis)});
+    const int length = formula.cast(KC_ELEMENT_I64, formula.load(KC_ELEMENT_I32, 1));
+    const int is_valid = formula.apply("cmpi_slt", KC_ELEMENT_I1, {key, length});
+    value = formula.apply("select", formula.type(value), {is_valid, value, formula.real(formula.type(value), 0)});
+  }
+  formula.yield(value);
+  return formula;
+}
+
+LogicalResult verify_kinds(GemmOp op, const Factor& a, const Factor& b, llvm::StringRef recipe) {
+  if (a.is_quantized() && b.is_quantized()) {
+    const auto element = [](const Factor& factor) {
+      return factor.scales ? element_of(factor.scales) : KC_ELEMENT_F32;
+    };
+    if (element(a) == element(b) && a.block.back() == b.block.back()) return mlir::success();
+    return error_at(op) << "scale kinds differ: a has " << a.scales_text() << ", and b has " << b.scales_text();
+  }
+  const Factor& given = a.is_quantized() ? a : b;
+  const llvm::StringRef kind = recipe == "delayed" ? "tensor" : recipe;
+  if (!given.is_quantized() || recipe == "none" || kind == given.recipe()) return mlir::success();
+  return error_at(op) << "scale kinds differ: " << given.role << " comes with " << given.scales_text()
+                      << ", which scaling = \"" << recipe << "\" can't give " << (&given == &a ? b : a).role
+                      << "; use " << (given.recipe().empty() ? "" : '"' + given.recipe().str() + "\", ")
+                      << "\"none\" or \"auto\"";
+}
+
+class Rewriter {
+ public:
+  explicit Rewriter(mlir::MLIRContext* context) : builder_(context) {}
+
+  // Ops that it replaces are left unused.
+  LogicalResult rewrite(Operation* op) {
+    auto gemm = mlir::dyn_cast<GemmOp>(op);
+    if (gemm ? gemm.is_fp64() : !mlir::isa<AttentionOp, QuantizeOp, DequantizeOp>(op)) return mlir::success();
+    op_ = op;
+    ++counts_[op->getName()];
+    builder_.setInsertionPoint(op);
+    require_size_rules(op);
+    if (gemm) return rewrite_gemm(gemm);
+    llvm::TypeSwitch<Operation*>(op).Case<AttentionOp, QuantizeOp, DequantizeOp>(
+        [&](auto known) { rewrite_op(known); });
+    return mlir::success();
+  }
+
+ private:
+  template <class Op, class... Arguments>
+  Op create(Arguments&&... arguments) {
+    return Op::create(builder_, op_->getLoc(), std::forward<Arguments>(arguments)...);
+  }
+  template <class Op>
+  Op create_with(mlir::TypeRange types, mlir::ValueRange operands,
+                 llvm::ArrayRef<mlir::NamedAttribute> attributes) {
+    return create<Op>(types, operands, attributes);
+  }
+  mlir::Attribute word(llvm::StringRef text) { return builder_.getStringAttr(text); }
+
+  llvm::StringRef recipe() const {
+    const auto written = op_->getAttrOfType<mlir::StringAttr>("scaling");
+    return !written || written == "auto" ? "none" : written.getValue();
+  }
+
+  // ---- Views ----
+
+  // One op serves all who ask, so that they can share a quantiser.
+  Value transposed(Value x, const Counts& axes) {
+    if (llvm::is_sorted(axes)) return x;
+    const mlir::Attribute perm = builder_.getI64ArrayAttr(axes);
+    Value& view = transposes_[{x, perm}];
+    RankedTensorType type = tensor_type(x);
+    if (!view) view = create<TransposeOp>(type.clone(mlir::applyPermutation(type.getShape(), axes)), x, perm);
+    return view;
+  }
+
+  Value reshaped(Value x, const Counts& shape) { return create<ReshapeOp>(tensor_type(x).clone(shape), x); }
+
+  // ---- Quantisers ----
+
+  // A history is named after the first op that needs it, as in "gemm.0.a".
+  QuantizerOp quantizer(const Request& request, mlir::TypeRange types, llvm::StringRef rounding, const char* role) {
+    llvm::SmallVector<Value> loaded{request.x};
+    if (request.lengths) {
+      const Value lengths = reshaped(request.lengths, {tensor_type(request.lengths).getDimSize(0), 1, 1, 1});
+      loaded.push_back(
+          create<BroadcastOp>(tensor_type(request.x).clone(builder_.getI32Type()), lengths, request.x));
+    }
+    Attributes attributes{{"prologue", word(prologue_of(request).text())},
+                          {"scaling", word(request.recipe)},
+                          {"block", builder_.getI64ArrayAttr(request.block)},
+                          {"rounding", word(rounding)}};
+    if (request.recipe == "delayed") {
+      const mlir::OperationName name = op_->getName();
+      attributes.emplace_back("history",
+                              word(fmt::format("{}.{}.{}", name.stripDialect().str(), counts_[name] - 1, role)));
+    }
+    return create_with<QuantizerOp>(types, loaded, attributes);
+  }
+
+  // To E4M3, once for all ops that ask for the same.
+  Scaled quantized(const Request& request, const char* role) {
+    auto& earlier = quantized_[request.x];
+    const auto twin = llvm::find_if(earlier, [&](const auto& entry) { return entry.first == request; });
+    if (twin != earlier.end()) return twin->second;
+    RankedTensorType type = tensor_type(request.x);
+    Counts blocks;
+    for (const auto [size, block] : llvm::zip(type.getShape(), request.block))
+      blocks.push_back(block == 0                          ? 1
+                       : mlir::ShapedType::isDynamic(size) ? size
+                                                           : llvm::divideCeilSigned(size, block));
+    mlir::Type scale = builder_.getF32Type();
+    if (request.recipe == "mxfp8") scale = builder_.getType<mlir::Float8E8M0FNUType>();
+    const std::array<mlir::Type, 2> types{type.clone(builder_.getType<mlir::Float8E4M3FNType>()),
+                                          type.clone(blocks, scale)};
+    QuantizerOp made = quantizer(request, types, "up", role);
+    return earlier.emplace_back(request, Scaled{made.getResult(0), made.getResult(1), request.block}).second;
+  }
+
+  void rewrite_op(QuantizeOp op) {
+    const Counts block = op.block_sizes();
+    RankedTensorType scales = op.getScales().getType();
+    const bool is_number = scales.getRank() == 0;
+    const std::array<mlir::Type, 2> types{op.getData().getType(),
+                                          is_number ? scales.clone(Counts(block.size(), 1)) : scales};
+    QuantizerOp made = quantizer({op.getX(), recipe(), block}, types, op.getRounding().value_or("up"), "x");
+    op.getData().replaceAllUsesWith(made.getResult(0));
+    op.getScales().replaceAllUsesWith(is_number ? reshaped(made.getResult(1), {}) : made.getResult(1));
+  }
+
+  // It stays, for whatever can't read its data as they are.
+  void rewrite_op(DequantizeOp op) {
+    const Counts block = op.block_sizes();
+    op.setBlockAttr(builder_.getI64ArrayAttr(block));
+    if (op.getScales().getType().getRank() == 0)
+      op.getScalesMutable().assign(reshaped(op.getScales(), Counts(block.size(), 1)));
+  }
+
+  // ---- Products ----
+
+  Scaled as_given(const Factor& factor) {
+    const Value data = transposed(factor.data, factor.axes);
+    if (factor.scales) return {data, transposed(factor.scales, factor.axes), factor.block};
+    const auto type = RankedTensorType::get(Counts(factor.axes.size(), 1), builder_.getF32Type());
+    return {data, create<arith::ConstantOp>(mlir::DenseElementsAttr::get(type, 1.0F)), factor.block};
+  }
+
+  Scaled as_plain(GemmOp op, int side) {
+    const Value operand = op->getOperand(side);
+    const bool has_terms_last = side == 0 ? !op.getTransA() : op.getTransB();
+    return {has_terms_last ? operand : transposed(operand, last_two_swapped(op.getType().getRank()))};
+  }
+
+  Scaled as_quantized(GemmOp op, int side, const Factor& factor) {
+    if (factor.is_quantized()) return as_given(factor);
+    Counts block = blocks_along_rows(recipe(), op.getType().getRank());
+    if (side == 1 && recipe() == "block") block.end()[-2] = numerics::kScaleBlock;
+    return quantized({as_plain(op, side).data, recipe(), block}, factor.role);
+  }
+
+  // With `swapped`, the factors are b and a, and their product is the result's transpose.
+  void multiply(GemmOp op, const std::array<Scaled, 2>& factors, llvm::StringRef scaling, bool swapped = false) {
+    const Counts axes = swapped ? last_two_swapped(op.getType().getRank()) : Counts{};
+    llvm::SmallVector<Value> operands{factors[0].data, factors[1].data};
+    Attributes attributes{{"epilogue", word(epilogue_of(op).text())}, {"scaling", word(scaling)}};
+    for (const auto [name, factor] : llvm::zip(std::array{"a_block", "b_block"}, factors)) {
+      if (!factor.scales) continue;
+      operands.push_back(factor.scales);
+      attributes.emplace_back(name, builder_.getI64ArrayAttr(llvm::ArrayRef(factor.block).take_back(2)));
+    }
+    if (op.effective_beta() != 0) operands.push_back(transposed(op.getC(), axes));
+    RankedTensorType type = op.getType();
+    if (swapped) type = type.clone(mlir::applyPermutation(type.getShape(), axes));
+    op.getResult().replaceAllUsesWith(
+        transposed(create_with<MatmulOp>(type, operands, attributes).getResult(0), axes));
+  }
+
+  LogicalResult rewrite_gemm(GemmOp op) {
+    const Factor a(op, 0);
+    const Factor b(op, 1);
+    if (failed(verify_kinds(op, a, b, recipe()))) return mlir::failure();
+    if (!a.recipe().empty() && a.recipe() == b.recipe()) {
+      multiply(op, {as_given(a), as_given(b)}, a.recipe());
+    } else if (recipe() != "none" && !(a.is_quantized() && b.is_quantized())) {
+      multiply(op, {as_quantized(op, 0, a), as_quantized(op, 1, b)}, recipe());
+    } else if (b.suits_weights()) {
+      multiply(op, {as_plain(op, 0), as_given(b)}, "none");
+    } else if (a.suits_weights()) {
+      multiply(op, {as_plain(op, 1), as_given(a)}, "none", /*swapped=*/true);
+    } else {
+      multiply(op, {as_plain(op, 0), as_plain(op, 1)}, "none");
+    }
+    return mlir::success();
+  }
+
+  // ---- Attention ----
+
+  Value as_f32(Value sinks) {
+    RankedTensorType type = tensor_type(sinks).clone(builder_.getF32Type());
+    if (element_of(sinks) == KC_ELEMENT_F64) return create<arith::TruncFOp>(type, sinks);
+    return sinks.getType() == type ? sinks : create<arith::ExtFOp>(type, sinks);
+  }
+
+  // A length that is out of range stays so.
+  Value as_i32(Value lengths) {
+    RankedTensorType type = tensor_type(lengths);
+    if (element_of(lengths) == KC_ELEMENT_I32) return lengths;
+    const auto limit = [&](int64_t value) -> Value {
+      const Value number = create<arith::ConstantOp>(mlir::DenseElementsAttr::get(type.clone(Counts{}), value));
+      return create<BroadcastOp>(type, number, lengths);
+    };
+    const Value raised = create<arith::MaxSIOp>(lengths, limit(-1));
+    const Value clamped = create<arith::MinSIOp>(raised, limit(INT32_MAX));
+    return create<arith::TruncIOp>(type.clone(builder_.getI32Type()), clamped);
+  }
+
+  void rewrite_op(AttentionOp op) {
+    const Value sinks = operand_with(op, "sinks");
+    Value lengths = operand_with(op, "lengths");
+    if (lengths) lengths = as_i32(lengths);
+    llvm::SmallVector<Value> operands{op.getQ(), op.getK(), op.getV()};
+    if (recipe() != "none") {
+      const Counts block = blocks_along_rows(recipe(), 4);
+      const Counts swap = last_two_swapped(4);
+      const Scaled q = quantized({op.getQ(), recipe(), block}, "q");
+      const Scaled k = quantized({op.getK(), recipe(), block, lengths, 2}, "k");
+      const Scaled v = quantized({transposed(op.getV(), swap), recipe(), block, lengths, 3}, "v");
+      operands = {q.data, k.data, transposed(v.data, swap), q.scales, k.scales, transposed(v.scales, swap)};
+    }
+    llvm::SmallVector<llvm::StringRef> names;
+    for (const auto [name, extra] :
+         llvm::zip(kAttentionExtras, std::array{sinks ? as_f32(sinks) : sinks, lengths})) {
+      if (!extra) continue;
+      operands.push_back(extra);
+      names.emplace_back(name);
+    }
+    mlir::NamedAttrList attributes(op->getAttrDictionary());
+    attributes.set("with", builder_.getStrArrayAttr(names));
+    attributes.set("scaling", word(recipe()));
+    op.getResult().replaceAllUsesWith(create_with<FusedAttentionOp>(op.getType(), operands, attributes.getAttrs()));
+  }
+
+  mlir::OpBuilder builder_;
+  Operation* op_ = nullptr;
+  llvm::DenseMap<mlir::OperationName, int> counts_;
+  llvm::DenseMap<std::pair<Value, mlir::Attribute>, Value> transposes_;
+  llvm::DenseMap<Value, std::vector<std::pair<Request, Scaled>>> quantized_;
+};
+
+}  // namespace
+
+LogicalResult apply_scaling(mlir::ModuleOp module, const PassOptions& /*options*/) {
+  for (auto function : module.getOps<mlir::func::FuncOp>()) {
+    Rewriter rewriter(module.getContext());
+    for (Operation& op : function.front()) {
+      if (failed(rewriter.rewrite(&op))) return mlir::failure();
+    }
+    drop_unused_ops(function.front());
+  }
+  return mlir::success();
+}
+
+}  // namespace kernelc::ir

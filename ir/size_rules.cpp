@@ -1,0 +1,154 @@
+#include "ir/size_rules.hpp"
+
+#include <fmt/format.h>
+#include <llvm/ADT/TypeSwitch.h>
+#include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/Dialect/Tensor/IR/Tensor.h>
+
+#include "ir/scaled_ops.hpp"
+#include "ir/shapes.hpp"
+#include "ir/tensor_ops.hpp"
+
+namespace kernelc::ir {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+using Relation = plan::Require::Relation;
+
+constexpr int64_t kLargestHead = 256;
+
+// The number of blocks along an axis of a tensor or, with no tensor, `block` itself.
+struct Size {
+  const char* role = "";
+  Value tensor;
+  int64_t axis = 0;
+  int64_t block = 1;
+
+  std::optional<int64_t> fixed() const {
+    if (!tensor) return block;
+    if (block == 0) return 1;
+    const int64_t size = tensor_type(tensor).getDimSize(axis);
+    if (mlir::ShapedType::isDynamic(size)) return std::nullopt;
+    return llvm::divideCeilSigned(size, block);
+  }
+};
+
+struct Rule {
+  Size left;
+  Size right;
+  std::string fault;  // with {left} and {right}
+  Relation relation = Relation::kEqual;
+};
+using Rules = std::vector<Rule>;
+
+Rule same(const Size& left, const Size& right, std::string_view fault) {
+  return {left, right, fmt::format("{}: {} has {{left}} and {} has {{right}}", fault, left.role, right.role)};
+}
+
+Rules rules_of(GemmOp op) {
+  Rules rules;
+  for (const auto& [left, left_axis, right, right_axis, fault] : Product(op).agreements()) {
+    if (left.axes.at(left_axis) < 0) continue;
+    rules.push_back(same({left.role, left.value, left.axes.at(left_axis)},
+                         {right.role, right.value, right.axes.at(right_axis)}, fault));
+  }
+  return rules;
+}
+
+Rules rules_of(AttentionOp op) {
+  const auto q = [&](int axis) { return Size{"q", op.getQ(), axis}; };
+  const auto k = [&](int axis) { return Size{"k", op.getK(), axis}; };
+  const auto v = [&](int axis) { return Size{"v", op.getV(), axis}; };
+  Rules rules{same(q(0), k(0), "batch sizes differ"),
+              same(q(0), v(0), "batch sizes differ"),
+              same(k(1), v(1), "the numbers of heads differ"),
+              {q(1), k(1), "q has {left} heads, which is no multiple of k's {right}", Relation::kMultipleOf},
+              same(k(2), v(2), "the numbers of keys differ"),
+              same(q(3), k(3), "head sizes differ")};
+  for (const Size& head : {q(3), k(3), v(3)}) {
+    rules.push_back({head,
+                     {.block = kLargestHead},
+                     fmt::format("{}'s head size is {{left}}, and the largest is {{right}}", head.role),
+                     Relation::kAtMost});
+  }
+  if (const Value sinks = operand_with(op, "sinks"))
+    rules.push_back(same(q(1), {"sinks", sinks}, "each head needs one sink"));
+  if (const Value lengths = operand_with(op, "lengths"))
+    rules.push_back(same(q(0), {"lengths", lengths}, "each sequence needs one length"));
+  for (const Size& size : {q(0), q(1), q(2), v(3)})
+    rules.push_back({size, {"the result", op.getResult(), size.axis}, declared_size_rule(size.axis)});
+  return rules;
+}
+
+// `given` is the operand that has the data's shape.
+Rules rules_of_blocks(Size given, Value scales, const std::vector<int64_t>& block, Value result) {
+  Rules rules;
+  for (const auto [axis, size] : llvm::enumerate(block)) {
+    given.axis = static_cast<int64_t>(axis);
+    rules.push_back({given, {"the result", result, given.axis}, declared_size_rule(axis)});
+    if (tensor_type(scales).getRank() == 0) continue;
+    rules.push_back(
+        {{given.role, given.tensor, given.axis, size},
+         {"scales", scales, given.axis},
+         fmt::format("along axis {}, blocks of {} need {{left}} scales, not {{right}}", axis, block_text(block))});
+  }
+  return rules;
+}
+
+Rules rules_of(QuantizeOp op) {
+  return rules_of_blocks({"x", op.getX()}, op.getScales(), op.block_sizes(), op.getData());
+}
+
+Rules rules_of(DequantizeOp op) {
+  return rules_of_blocks({"data", op.getData()}, op.getScales(), op.block_sizes(), op.getResult());
+}
+
+// A result's `?` is whatever the operands make it.
+Rules binding_rules(Operation* op) {
+  Rules rules = llvm::TypeSwitch<Operation*, Rules>(op).Case<GemmOp, AttentionOp, QuantizeOp, DequantizeOp>(
+      [](auto known) { return rules_of(known); });
+  std::erase_if(rules,
+                [&](const Rule& rule) { return !rule.right.fixed() && rule.right.tensor.getDefiningOp() == op; });
+  return rules;
+}
+
+Value spell(mlir::OpBuilder& builder, mlir::Location place, const Size& size) {
+  const auto constant = [&](int64_t number) -> Value {
+    return mlir::arith::ConstantIndexOp::create(builder, place, number);
+  };
+  if (const std::optional<int64_t> fixed = size.fixed()) return constant(*fixed);
+  const Value extent = mlir::tensor::DimOp::create(builder, place, size.tensor, size.axis);
+  return size.block == 1 ? extent : mlir::arith::CeilDivSIOp::create(builder, place, extent, constant(size.block));
+}
+
+}  // namespace
+
+mlir::LogicalResult verify_size_rules(Operation* op) {
+  for (const auto& [left, right, fault, relation] : binding_rules(op)) {
+    const std::optional<int64_t> one = left.fixed();
+    const std::optional<int64_t> other = right.fixed();
+    if (!one || !other) continue;
+    const std::optional<std::string> broken = fault_in_constants({whole(*one), whole(*other), fault, {}, relation});
+    if (!broken) continue;
+    mlir::InFlightDiagnostic error = error_at(op)
+                                     << *broken << ": " << left.role << " is " << left.tensor.getType();
+    if (right.tensor) error << " and " << right.role << " is " << right.tensor.getType();
+    return error;
+  }
+  return mlir::success();
+}
+
+void require_size_rules(Operation* op) {
+  mlir::OpBuilder builder(op);
+  for (const auto& [left, right, fault, relation] : binding_rules(op)) {
+    if (left.fixed() && right.fixed()) continue;
+    const Value one = spell(builder, op->getLoc(), left);
+    const Value other = spell(builder, op->getLoc(), right);
+    RequireOp::create(builder, op->getLoc(), one, other,
+                      llvm::StringRef(kRelationWords.at(static_cast<size_t>(relation))),
+                      fmt::format("{}: {}", op->getName().getStringRef().str(), fault));
+  }
+}
+
+}  // namespace kernelc::ir

@@ -1,0 +1,15 @@
+// What narrow products, attention and quantising demand of their operands' sizes. A verifier checks the rules whose
+// sizes are static, and the rest become kc.require ops.
+#pragma once
+
+#include "ir/dialect.hpp"
+
+namespace kernelc::ir {
+
+// The op's ranks and attributes must have been verified.
+mlir::LogicalResult verify_size_rules(mlir::Operation* op);
+
+// Inserts them before the op.
+void require_size_rules(mlir::Operation* op);
+
+}  // namespace kernelc::ir
