@@ -37,6 +37,10 @@ foreach(tile IN ITEMS 128x128 128x256)
   add_variant_test(sm_103 ${tile} LABEL heavy)
 endforeach()
 
+kernelc_add_test(cuda_sparse_test SOURCES sparse_test.cpp LIBRARIES kernelc_compiler ptxsim)
+add_dependencies(cuda_sparse_test kernelc_plugins)
+set_property(TEST cuda_sparse_test APPEND PROPERTY ENVIRONMENT KERNELC_BACKEND=sim:sm_90)
+
 add_test(NAME cuda_bundles_test
   COMMAND "${KERNELC_PYTHON}" -B -m pytest -q -p no:cacheprovider "${CMAKE_CURRENT_SOURCE_DIR}/test_bundles.py")
 set_tests_properties(cuda_bundles_test PROPERTIES ENVIRONMENT "KERNELC=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kernelc;${cache}")

@@ -9,12 +9,20 @@ namespace kernelc::cuda {
 
 MakeOperation make_copy;
 MakeOperation make_matmul;
+MakeOperation make_sparse_format, make_sddmm, make_sparse_softmax, make_spmm, make_sparse_attention,
+    make_sparse_gradient;
 MakeFp64Operation make_gemm, make_summarize, make_scale, make_split, make_product, make_reconstruct, make_fallback;
 
 namespace {
 
 const std::map<std::string_view, MakeOperation*>& makers() {
   static const std::map<std::string_view, MakeOperation*> all{
+      {"sparse.format", make_sparse_format},
+      {"sparse.sddmm", make_sddmm},
+      {"sparse.softmax", make_sparse_softmax},
+      {"sparse.spmm", make_spmm},
+      {"sparse.attention", make_sparse_attention},
+      {"sparse.attention_grad", make_sparse_gradient},
       {"copy", make_copy},
       {"matmul", make_matmul},
   };
