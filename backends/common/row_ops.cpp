@@ -136,4 +136,21 @@ void GatherOp::check_shapes(const kc_launch& launch) {
                  "gather");
 }
 
+Axes GatherOp::bind(const kc_launch& launch, Gathered& tensors) {
+  const kc_operand& table = *launch.inputs[0];
+  const kc_operand& indices = *launch.inputs[1];
+  const kc_operand& out = *launch.outputs[0];
+  tensors = {strided_of(out), strided_of(table), {indices.data}, {}, table.shape[0], table.strides[0]};
+  tensors.table.strides[kAxes - table.rank] = 0;
+  int64_t later = 1;
+  for (int axis = indices.rank - 1; axis >= 0; later *= indices.shape[axis--]) {
+    tensors.indices.strides[kAxes - out.rank + axis] = indices.strides[axis];
+    tensors.position.strides[kAxes - out.rank + axis] = later;
+  }
+  Axes axes(shape_of(out));
+  for (Strided* each : {&tensors.out, &tensors.table, &tensors.indices, &tensors.position}) axes.add_minor(*each);
+  axes.simplify();
+  return axes;
+}
+
 }  // namespace kernelc::backends

@@ -1,7 +1,7 @@
 // The ops that copy, map, normalise and scale tensors of any rank. Each reads itself from a plugin::Op.
 #pragma once
 
-#include "backends/common/formula.hpp"
+#include "backends/common/axes.hpp"
 #include "numerics/quantize.hpp"
 
 namespace kernelc::backends {
@@ -19,6 +19,9 @@ struct Quantized {
   static Quantized tail_of(const plugin::Op& op, OperandReader& outputs);
 
   explicit operator bool() const { return scaling != Scaling::kNone; }
+  bool is_square() const { return block.size() > 1 && block[block.size() - 2] > 1; }
+  // How many of the last axes are cut into blocks.
+  int blocked_axes() const { return block.back() == 0 ? 0 : is_square() ? 2 : 1; }
   bool fits(const kc_launch& launch, Shape shape) const;
 
   Scaling scaling = Scaling::kNone;
@@ -79,6 +82,7 @@ struct DequantizeOp {
 struct GatherOp {
   explicit GatherOp(const plugin::Op& op);
   static void check_shapes(const kc_launch& launch);
+  static Axes bind(const kc_launch& launch, Gathered& tensors);
 
   int element_bytes;
   kc_element indices;

@@ -84,7 +84,7 @@ void Evaluator::run(const Place& first, int64_t rows, int64_t columns, Handed in
     const Strided& tensor = arguments_.tensors[slot];
     planes[slot] = {static_cast<char*>(tensor.data), first.offset_in(tensor), tensor.strides[kRowAxis],
                     tensor.strides[kColumnAxis]};
-    is_crossed |= tensor.strides[kRowAxis] == 1 && tensor.strides[kColumnAxis] > 1;
+    is_crossed |= tensor.is_crossed_along(kRowAxis);
   }
   const Plane handed_in{static_cast<char*>(in.data), 0, in.stride, 1};
   const Plane handed_out{static_cast<char*>(yielded.data), 0, yielded.stride, 1};
@@ -98,10 +98,18 @@ void Evaluator::run(const Place& first, int64_t rows, int64_t columns, Handed in
       for (const Interpreter::Transfer& each : interpreter_.loads_)
         load(each, each.slot == Interpreter::kHandedSlot ? handed_in : planes[each.slot], patch);
       run_steps(interpreter_.steps_, patch.rows * patch.columns);
-      for (const Interpreter::Transfer& each : interpreter_.stores_)
-        store(each, each.slot == Interpreter::kHandedSlot ? handed_out : planes[each.slot], patch);
+      for (const Interpreter::Transfer& each : interpreter_.stores_) {
+        const bool yields = each.slot == Interpreter::kHandedSlot;
+        if (yields || writes_tensors_) store(each, yields ? handed_out : planes[each.slot], patch);
+      }
     }
   }
+}
+
+void Evaluator::preview(const Place& first, int64_t rows, int64_t columns, Handed yielded) {
+  writes_tensors_ = false;
+  run(first, rows, columns, {}, yielded);
+  writes_tensors_ = true;
 }
 
 }  // namespace kernelc::cpu

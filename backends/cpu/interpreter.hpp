@@ -89,6 +89,8 @@ class Evaluator {
 
   // Evaluates any number of rows and columns along the last two axes. `in` and `yielded` may be the same memory.
   void run(const Place& first, int64_t rows, int64_t columns, Handed in = {}, Handed yielded = {});
+  // The same, but it writes no tensor. It is for a first pass, whose stores could overwrite the second's loads.
+  void preview(const Place& first, int64_t rows, int64_t columns, Handed yielded);
 
  private:
   // No more places than a run holds.
@@ -117,6 +119,7 @@ class Evaluator {
   const Interpreter& interpreter_;
   const FormulaArguments& arguments_;
   char* scratch_;
+  bool writes_tensors_ = true;
   const void** values_;  // for each run, its own memory or what it has borrowed
 };
 

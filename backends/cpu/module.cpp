@@ -12,6 +12,7 @@ namespace kernelc::cpu {
 MakeStep make_copy;
 MakeStep make_sparse_format, make_sddmm, make_sparse_softmax, make_spmm, make_sparse_attention,
     make_sparse_attention_grad;
+MakeStep make_elementwise, make_normalize, make_quantize, make_dequantize, make_gather;
 
 namespace {
 
@@ -30,6 +31,11 @@ constexpr Recipe kRecipes[] = {
     {"sparse.spmm", make_spmm},
     {"sparse.attention", make_sparse_attention},
     {"sparse.attention_grad", make_sparse_attention_grad},
+    {"elementwise", make_elementwise},
+    {"normalize", make_normalize},
+    {"quantize", make_quantize},
+    {"dequantize", make_dequantize},
+    {"gather", make_gather},
 };
 
 struct Fp64Recipe {
