@@ -152,7 +152,7 @@ class Patterns : public ::testing::TestWithParam<std::tuple<kc_sparse_format, in
   Instance instance_{Function(compile(context_, {kProgram, "graph.ir", {device_.architecture()}}), device_)};
   std::vector<std::shared_ptr<void>> memory_;
   std::vector<std::vector<int64_t>> shapes_;
-  std::mt19937_64 random_{3};
+  std::mt19937_64 random_{3};  // NOLINT(bugprone-random-generator-seed): a test must repeat
   std::normal_distribution<float> normal_;
 };
 

@@ -82,7 +82,7 @@ inline constexpr int kLeastSlotEntries = 2;
 
 // How many rows of partial results the pieces of hubs may have between them. Hubs are cut as finely as this allows.
 KC_HD constexpr int64_t most_partial_rows(int64_t entries) {
-  return numerics::lesser<int64_t>(entries / 64 + 2 * kWindowRows, 8192);
+  return numerics::lesser<int64_t>(entries / 64 + int64_t{2} * kWindowRows, 8192);
 }
 
 // ---- Building it ----

@@ -88,7 +88,6 @@ class WindowPiece {
 
   KC_HD void run() {
     Slot next = fetch(task_.piece.begin);
-    stage_queries(0);
 #pragma unroll 1
     for (uint32_t first = task_.piece.begin; first < task_.piece.end; first += kWindowRows) {
       const Slot slot = next;
@@ -133,6 +132,23 @@ class WindowPiece {
     return {load_vector<T, kWidth, kAligned>(x, row, task_.head, feature)};
   }
 
+  KC_HD void stage(Octet& to, const Features& x, int32_t row, int feature) const {
+    if constexpr (kAligned) {
+      // The address must be aligned even where nothing is read, and a single row may have any stride.
+      copy_async<kVectorBytes>(__cvta_generic_to_shared(&to), x.at<T>(greater(row, 0), task_.head) + feature,
+                               row >= 0 && feature < x.size);
+    } else {
+      to = load(x, row, feature);
+    }
+  }
+
+  KC_HD static void await_staging() {
+    if constexpr (kAligned) {
+      commit_copies();
+      await_copies<0>();
+    }
+  }
+
   // Registers are short, so each lane keeps its part of q in shared memory. No other lane reads it.
   KC_HD static Octet& query(int band, int half) {
     __shared__ Octet queries[kKeyBands][2][kThreads];
@@ -140,25 +156,27 @@ class WindowPiece {
   }
 
   KC_HD void stage_queries(int first_feature) const {
-#pragma unroll(kAligned ? 2 * kKeyBands : 1)
-    for (int i = 0; i < 2 * kKeyBands; ++i) {
-      query(i / 2, i % 2) = load(job_.q, row(i % 2), first_feature + i / 2 * kKeyBand + row_lane() * kWidth);
+#pragma unroll 1
+    for (int i = 0; i < 2 * kKeyBands && first_feature + i / 2 * kKeyBand < job_.q.size; ++i) {
+      stage(query(i / 2, i % 2), job_.q, row(i % 2), first_feature + i / 2 * kKeyBand + row_lane() * kWidth);
     }
   }
 
-  KC_HD void multiply_keys(const Slot& slot, float (&products)[2][4]) const {
+  KC_HD void multiply_keys(bool is_first_step, const Slot& slot, float (&products)[2][4]) const {
     // Wide loads of all bands are in flight together. Narrow ones are many instructions, and go a band at a time.
     constexpr int kBands = kAligned ? kKeyBands : 1;
     const int32_t columns[] = {__shfl_sync(kWholeWarp, slot.column, window_row(0)),
                                __shfl_sync(kWholeWarp, slot.column, window_row(1))};
 #pragma unroll 1
     for (int first = 0; first < job_.q.size; first += kBands * kKeyBand) {
-      if (job_.q.size > kWindowFeatures && first % kWindowFeatures == 0) stage_queries(first);
+      const bool stages = (is_first_step || job_.q.size > kWindowFeatures) && first % kWindowFeatures == 0;
+      if (stages) stage_queries(first);
       Octet keys[kBands][2];
 #pragma unroll
       for (int i = 0; i < 2 * kBands; ++i) {
         keys[i / 2][i % 2] = load(job_.k, columns[i % 2], first + i / 2 * kKeyBand + row_lane() * kWidth);
       }
+      if (stages) await_staging();
 #pragma unroll
       for (int band = 0; band < kBands; ++band) {
         if (first + band * kKeyBand >= job_.q.size) break;
@@ -228,15 +246,7 @@ class WindowPiece {
 #pragma unroll(kAligned ? kLaneSlots : 2)
       for (int i = 0; i < kLaneSlots; ++i) {
         const int n = i * (kWarpThreads / kBandOctets) + lane_index() / kBandOctets;
-        const int32_t source = __shfl_sync(kWholeWarp, slot.column, n);
-        const int feature = value_feature(band, octet);
-        if constexpr (kAligned) {
-          copy_async<kVectorBytes>(__cvta_generic_to_shared(&value(band, n, octet)),
-                                   job_.v.at<T>(source, task_.head) + feature,
-                                   source >= 0 && feature < job_.v.size);
-        } else {
-          value(band, n, octet) = load(job_.v, source, feature);
-        }
+        stage(value(band, n, octet), job_.v, __shfl_sync(kWholeWarp, slot.column, n), value_feature(band, octet));
       }
     }
   }
@@ -308,13 +318,10 @@ class WindowPiece {
   KC_HD void step(uint32_t first, const Slot& slot) {
     stage_values(slot);
     float products[2][4] = {};
-    multiply_keys(slot, products);
+    multiply_keys(first == task_.piece.begin, slot, products);
     Weights weights;
     weigh(first, slot, products, weights);
-    if constexpr (kAligned) {
-      commit_copies();
-      await_copies<0>();
-    }
+    await_staging();
     __syncwarp();
 #pragma unroll
     for (int band = 0; band < kValueBands; ++band) {
