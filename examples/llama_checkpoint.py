@@ -1,6 +1,6 @@
 """Writes the FP8 checkpoint that llama_decode.ir reads, from a 16-bit one such as HuggingFaceTB/SmolLM2-135M's.
 
-Each projection of the first layer becomes E4M3, with an f32 scale for each 128x128 block, as in DeepSeek-V3's files.
+Each projection of the first layer becomes E4M3, with an f32 scale for each 128x128 block, as DeepSeek-V3 has.
 """
 
 import argparse

@@ -4,7 +4,7 @@
 
 #include "tests/cli/arrays.hpp"
 #include "tools/kernelc/check/exact_sum.hpp"
-#include "tools/kernelc/check/source.hpp"
+#include "tools/kernelc/check/findings.hpp"
 
 namespace kernelc::check {
 namespace {
@@ -23,7 +23,8 @@ constexpr double kLargest = std::numeric_limits<double>::max();
 constexpr std::string_view kExact = R"("accuracy": "exact")";
 
 std::string op(std::string_view attributes, std::string_view inputs) {
-  return fmt::format(R"({{"op": "kc.gemm", "location": "m.ir:2:3", "attributes": {{{}}}, "inputs": [{}]}})",
+  return fmt::format(R"({{"op": "kc.gemm", "location": "m.ir:2:3", "attributes": {{{}}}, "inputs": [{}],
+                        "results": ["tensor<?x?xf64>"]}})",
                      attributes, inputs);
 }
 
@@ -199,11 +200,9 @@ TEST(Chains, CancellationInTheFirstOpWidensTheSecond) {
 }
 
 TEST(Source, AnOpWithNoReferenceIsRefused) {
-  EXPECT_THAT(
-      formats::fault_of([] {
-        parse_source(R"({"source": [{"op": "kc.new", "location": "m.ir:1:1", "inputs": []}], "returns": []})");
-      }),
-      HasSubstr("m.ir:1:1: --check has no reference for kc.new"));
+  const SourceFunction function{{{.name = "kc.new", .location = "m.ir:1:1"}}};
+  EXPECT_THAT(formats::fault_of([&] { require_references(function); }),
+              HasSubstr("m.ir:1:1: --check has no reference for kc.new"));
 }
 
 }  // namespace

@@ -58,7 +58,9 @@ def test_bert_layer(kc, rng, scaling, limit):
     sizes |= {"intermediate.dense": (3072, 768), "output.dense": (768, 3072)}
     layers = {name: weights(rng, *size) for name, size in sizes.items()}
     layers |= {f"{part}output.LayerNorm": normal(rng, "bf16", 2, 768) for part in ("attention.", "")}
-    tensors = {f"{name}.{kind}": pair[i] for name, pair in layers.items() for i, kind in enumerate(("weight", "bias"))}
+    tensors = {
+        f"{name}.{kind}": pair[i] for name, pair in layers.items() for i, kind in enumerate(("weight", "bias"))
+    }
     x, lengths = normal(rng, "bf16", 1024, 768), np.array([512, 77], np.int32)
     flags = ["--inputs", kc.checkpoint("layer", tensors), "--scaling", scaling, "--bind", "*.weight"]
     got = kc.run(EXAMPLES / "bert_layer.ir", x, lengths, flags=flags)
@@ -93,7 +95,9 @@ def llama_layer(tensors, tokens):
         return np.concatenate([pairs.real, pairs.imag], axis=-1)
 
     x = tensors["model.embed_tokens.weight"][tokens].astype(float)
-    q, k, v = (project(f"self_attn.{n}", norm("input", x)).reshape(*tokens.shape, -1, 64).swapaxes(1, 2) for n in "qkv")
+    q, k, v = (
+        project(f"self_attn.{n}", norm("input", x)).reshape(*tokens.shape, -1, 64).swapaxes(1, 2) for n in "qkv"
+    )
     scores = rotated(q) @ rotated(k).repeat(3, 1).swapaxes(2, 3) / 8
     shares = scipy.special.softmax(np.where(np.tri(tokens.shape[1]), scores, -np.inf), axis=3)
     h = x + project("self_attn.o", (shares @ v.repeat(3, 1)).swapaxes(1, 2).reshape(x.shape))
@@ -103,14 +107,21 @@ def llama_layer(tensors, tokens):
 
 @pytest.mark.only("cpu", "sm_90", "cuda")
 def test_llama_decodes_step_by_step_with_its_cache_in_place(kc, rng):
-    sizes = {"self_attn.q": (576, 576), "self_attn.k": (192, 576), "self_attn.v": (192, 576), "self_attn.o": (576, 576)}
+    sizes = {
+        "self_attn.q": (576, 576),
+        "self_attn.k": (192, 576),
+        "self_attn.v": (192, 576),
+        "self_attn.o": (576, 576),
+    }
     sizes |= {"mlp.gate": (200, 576), "mlp.up": (200, 576), "mlp.down": (576, 200)}
     tensors = {f"model.layers.0.{name}_proj.weight": weights(rng, *size)[0] for name, size in sizes.items()}
     tensors |= {f"model.layers.0.{name}_layernorm.weight": rng.random(576) for name in ("input", "post_attention")}
     tensors["model.embed_tokens.weight"] = rng.standard_normal((50, 576))
     tensors = {name: tensor.astype(ml_dtypes.bfloat16) for name, tensor in tensors.items()}
     fp8 = kc.folder / "fp8.safetensors"
-    subprocess.run([sys.executable, EXAMPLES / "llama_checkpoint.py", kc.checkpoint("model", tensors), fp8], check=True)
+    subprocess.run(
+        [sys.executable, EXAMPLES / "llama_checkpoint.py", kc.checkpoint("model", tensors), fp8], check=True
+    )
 
     empty = np.full((2, 3, 1024, 64), np.nan, ml_dtypes.bfloat16)
     step = kc.checkpoint("step", {"keys": empty, "values": empty})

@@ -72,7 +72,9 @@ def main() -> None:
         shutil.rmtree(kit)
     pack_binaries(build, kit)
     shutil.copy(HERE / "run", kit)
-    shutil.copy(HERE.parents[1] / "examples/gemm.ir", kit)
+    copy_files(HERE / "suites", kit / "suites")
+    for folder in ("bench", "examples", "tests/ops"):
+        copy_files(HERE.parents[1] / folder, kit / folder)
     for folder in ("acceptance", "data"):
         copy_files(arguments.shared / folder, kit / "shared" / folder)
 

@@ -19,10 +19,11 @@ target_link_libraries(kernelc_formats
   PRIVATE kernelc_numerics nlohmann_json::nlohmann_json PkgConfig::libzip)
 
 # An object library, because nothing refers to an op's file: it registers itself.
-file(GLOB references CONFIGURE_DEPENDS check/ops/*.cpp)
+file(GLOB references CONFIGURE_DEPENDS check/ops/*.cpp check/plain/*.cpp)
 add_library(kernelc_check OBJECT
   check/exact_sum.cpp
   check/expected.cpp
+  check/findings.cpp
   check/product.cpp
   check/source.cpp
   ${references})

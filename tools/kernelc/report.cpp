@@ -42,6 +42,10 @@ Report::Report(const std::string& instance_report, std::vector<double> call_seco
   std::vector<std::string> fallbacks;
   for (const Json& step : report.at("steps")) {
     if (step.contains("fp64")) how_it_ran += step_text(step);
+    if (const std::string recipe = step.value("scaling", "none"); recipe != "none") {
+      how_it_ran += fmt::format("{}: ran in FP8, with {} scaling\n", step.value("location", ""), recipe);
+      fp8_recipes[step.value("location", "")] = recipe;
+    }
     if (const uint64_t clipped = step.value("clipped", uint64_t{0}); clipped > 0) {
       clipping_notes.push_back(fmt::format("{}: delayed scaling clipped {}, as earlier calls had none so large",
                                            step.value("location", ""), formats::counted(clipped, "value")));

@@ -1,6 +1,7 @@
 // What really ran, for --report and for a person.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,9 +14,10 @@ struct Report {
          std::optional<double> format_seconds);
 
   std::string json;
-  std::string how_it_ran;                   // a line for each FP64 op, and one for the device and the time
+  std::string how_it_ran;                   // a line for each FP64 or FP8 op, and one for the device and the time
   std::string fallback_warning;             // one line; empty if no entry fell back
   std::vector<std::string> clipping_notes;  // one for each delayed quantiser that clipped
+  std::map<std::string, std::string> fp8_recipes;  // by the location of the op that ran one
 };
 
 }  // namespace kernelc::cli

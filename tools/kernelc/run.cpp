@@ -4,7 +4,7 @@
 #include <atomic>
 #include <optional>
 
-#include "tools/kernelc/check/source.hpp"
+#include "tools/kernelc/check/findings.hpp"
 #include "tools/kernelc/commands.hpp"
 #include "tools/kernelc/execution.hpp"
 #include "tools/kernelc/formats/fault.hpp"
@@ -93,25 +93,31 @@ Outcome execute(const Device& device, const Function& function, std::vector<Argu
           execution.states()};
 }
 
-std::vector<check::Expected> evaluate_source(const check::SourceFunction& source,
-                                             const std::vector<Argument>& arguments, int threads) {
+std::vector<check::Finding> examine(check::SourceFunction source, const std::vector<Argument>& arguments,
+                                    const Outcome& outcome, int threads) {
+  for (check::SourceOp& op : source.ops) {
+    if (op.attribute<std::string>("scaling", "") != "auto") continue;
+    const auto chosen = outcome.report->fp8_recipes.find(op.location);
+    op.attributes["scaling"] = chosen == outcome.report->fp8_recipes.end() ? "none" : chosen->second;
+  }
   cpu_set_t allowed{};
   sched_getaffinity(0, sizeof allowed, &allowed);
   check::Workers workers(threads > 0 ? threads : CPU_COUNT(&allowed));
   const Progress progress("checking", [&] { return workers.progress(); });
-  std::vector<formats::Dense> tensors;
-  tensors.reserve(arguments.size());
-  for (const Argument& argument : arguments) tensors.push_back(argument.tensor);
-  return evaluate(source, tensors, workers);
+  std::vector<check::Input> inputs;
+  inputs.reserve(arguments.size());
+  for (const Argument& argument : arguments) inputs.push_back({argument.tensor, argument.pattern});
+  std::vector<formats::Dense> results;
+  std::ranges::transform(outcome.results, std::back_inserter(results), &Result::array);
+  return check::examine(source, inputs, results, workers);
 }
 
-void check_results(const std::vector<check::Expected>& expected, const Outcome& outcome, std::FILE* out) {
+void tell_findings(const std::vector<check::Finding>& findings, const Outcome& outcome, std::FILE* out) {
   std::string broken;
-  for (size_t index = 0; index < expected.size(); ++index) {
-    const auto& [name, array, pattern] = outcome.results.at(index);
-    const check::Verdict verdict = judge(expected[index], array);
-    fmt::print(out, "{}: {}\n", name, verdict_text(expected[index], array, verdict));
-    if (verdict.broken != 0) broken += fmt::format("{}'{}'", broken.empty() ? "" : ", ", name);
+  for (size_t index = 0; index < findings.size(); ++index) {
+    const std::string& name = outcome.results.at(index).name;
+    fmt::print(out, "{}: {}\n", name, findings[index].text);
+    if (!findings[index].holds) broken += fmt::format("{}'{}'", broken.empty() ? "" : ", ", name);
   }
   fmt::print(out, "{}", outcome.report->how_it_ran);
   if (!broken.empty()) throw Fault("the contract is broken for {}, so no file was written", broken);
@@ -131,6 +137,7 @@ void run_command(const Context& context, const RunCall& call) {
   const double load_seconds = loading.seconds();
   require_fitting_outputs(function, call);
   const auto source = call.check ? check::parse_source(function.describe()) : check::SourceFunction{};
+  check::require_references(source);
 
   const auto states = call.state.empty() ? std::vector<NamedDense>() : read_state_file(call.state, function);
   std::vector<Argument> arguments = read_arguments(function, call);
@@ -142,7 +149,7 @@ void run_command(const Context& context, const RunCall& call) {
   if (call.outputs.empty()) {
     for (const Result& result : outcome.results) fmt::print(out, "{}", summary_text(result));
   }
-  if (call.check) check_results(evaluate_source(source, arguments, call.threads), outcome, out);
+  if (call.check) tell_findings(examine(source, arguments, outcome, call.threads), outcome, out);
   flush_standard_output();
   files.commit();
 }

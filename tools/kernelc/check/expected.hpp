@@ -25,6 +25,7 @@ struct Expected {
   formats::Dense nearest;     // with no enclosures, the very bits that the value must have
   formats::Bytes enclosed{};  // empty, or an Enclosure for each entry of an f64 value
 
+  bool has_contract() const { return !contract.empty(); }
   bool is_exact() const { return enclosed.size == 0; }
   std::span<Enclosure> enclosures() const {
     return {reinterpret_cast<Enclosure*>(enclosed.data.get()), enclosed.size / sizeof(Enclosure)};

@@ -23,8 +23,10 @@ double parse_number(const Json& json) {
 SourceOp::Attribute parse_attribute(const Json& json) {
   if (json.is_string()) return json.get<std::string>();
   if (!json.is_array()) return parse_number(json);
-  std::vector<double> numbers;
-  for (const Json& item : json) numbers.push_back(parse_number(item));
+  SourceOp::Numbers numbers;
+  for (const Json& item : json) {
+    numbers.push_back(item.is_number_integer() ? item.get<long double>() : parse_number(item));
+  }
   return numbers;
 }
 
@@ -45,10 +47,7 @@ SourceFunction parse_source(const std::string& description) {
   const Json json = Json::parse(description);
   SourceFunction function{{}, json.at("returns").get<std::vector<size_t>>()};
   for (const Json& item : json.at("source")) {
-    SourceOp op{item.at("op"), item.at("location"), {}, item.at("inputs").get<std::vector<size_t>>()};
-    if (!references().contains(op.name)) {
-      throw formats::Fault("{}: --check has no reference for {}", op.location, op.name);
-    }
+    SourceOp op{item.at("op"), item.at("location"), {}, item.at("inputs"), item.at("results")};
     for (const auto& [key, value] : item.at("attributes").items()) op.attributes[key] = parse_attribute(value);
     function.ops.push_back(std::move(op));
   }
@@ -61,9 +60,16 @@ std::vector<Expected> evaluate(const SourceFunction& function, const std::vector
   values.reserve(arguments.size() + function.ops.size());
   for (const formats::Dense& argument : arguments) values.push_back({"the copy of an argument", argument});
   for (const SourceOp& op : function.ops) {
-    values.push_back(formats::at_place(fmt::format("{}: checking {}", op.location, op.name), [&] {
-      return references().at(op.name)(op, pick(values, op.inputs), workers);
-    }));
+    const std::vector<Expected> inputs = pick(values, op.inputs);
+    const auto is_promised = [](const Expected& input) {
+      return input.has_contract() && input.nearest.dtype == formats::Dtype::kF64;
+    };
+    if (references().contains(op.name) && std::ranges::all_of(inputs, is_promised)) {
+      values.push_back(formats::at_place(fmt::format("{}: checking {}", op.location, op.name),
+                                         [&] { return references().at(op.name)(op, inputs, workers); }));
+    } else {
+      values.resize(values.size() + op.results.size());
+    }
   }
   return pick(values, function.returns);
 }

@@ -1,4 +1,5 @@
-// Evaluates a function as its program wrote it. An op's reference is one file, which registers itself here.
+// A function as its program wrote it, and what the FP64 contracts promise of its results. An op's reference is one
+// file, which registers itself here.
 #pragma once
 
 #include <map>
@@ -12,13 +13,15 @@
 namespace kernelc::check {
 
 struct SourceOp {
+  using Numbers = std::vector<long double>;
   // A boolean is the number 0 or 1.
-  using Attribute = std::variant<double, std::string, std::vector<double>>;
+  using Attribute = std::variant<double, std::string, Numbers>;
 
   std::string name;
   std::string location;
   std::map<std::string, Attribute> attributes;
   std::vector<size_t> inputs;
+  std::vector<std::string> results;  // their types
 
   template <class T>
   T attribute(const std::string& key, const T& otherwise) const {
@@ -27,7 +30,7 @@ struct SourceOp {
   }
 };
 
-// Values are numbered: the arguments first, then one result for each op.
+// Values are numbered: the arguments first, then the results of each op.
 struct SourceFunction {
   std::vector<SourceOp> ops;
   std::vector<size_t> returns;
@@ -38,10 +41,10 @@ using Reference = Expected (*)(const SourceOp& op, const std::vector<Expected>& 
 // To initialise a constant with, in the op's own file.
 bool register_reference(const std::string& op_name, Reference reference);
 
-// Takes the JSON of kc_function_describe. An op with no reference is a Fault.
+// Takes the JSON of kc_function_describe.
 SourceFunction parse_source(const std::string& description);
 
-// One for each result.
+// One for each result. That has no contract unless it comes from f64 arguments, through ops that have one.
 std::vector<Expected> evaluate(const SourceFunction& function, const std::vector<formats::Dense>& arguments,
                                Workers& workers);
 

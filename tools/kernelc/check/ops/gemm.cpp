@@ -1,9 +1,10 @@
 // What each contract promises about kc.gemm, also when its operands are known only to within a bound.
+#include <fmt/core.h>
+
 #include <optional>
 
 #include "tools/kernelc/check/product.hpp"
 #include "tools/kernelc/check/source.hpp"
-#include "tools/kernelc/formats/fault.hpp"
 
 namespace kernelc::check {
 namespace {
@@ -237,11 +238,6 @@ class Gemm {
 };
 
 Expected gemm(const SourceOp& op, const std::vector<Expected>& inputs, Workers& workers) {
-  for (const Expected& input : inputs) {
-    if (input.nearest.dtype != Dtype::kF64) {
-      throw formats::Fault("the contracts are for f64, and an operand is {}", info_of(input.nearest.dtype).name);
-    }
-  }
   return Gemm(op, inputs).evaluate(workers);
 }
 

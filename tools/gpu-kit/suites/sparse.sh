@@ -1,0 +1,9 @@
+# Sparse products and sparse attention.
+tests() { python_tests tests 150 -k "$(selection spmm) and sparse" "$kit/tests/ops"; }
+acceptance() { acceptance_tests 70 no_edges test_sparse.py; }
+sanitizer() { sanitize_acceptance 50 test_sparse.py 'edge_bias or heads_on'; }
+
+benchmarks() {
+  [[ -d $kit/shared/data/graphs ]] || { skip benchmarks "the kit was packed without the graphs" && return; }
+  race_pytorch 150 gpu_sparse.py "$kit/shared/data/graphs"
+}

@@ -1,0 +1,43 @@
+// Evaluates a function with plain loops. Trial 0 is the reference, and keeps all the precision that it has. Each
+// later trial is as wrong as a backend may be: its ops stray by what their arithmetic allows, and round to their
+// types. How far those land from the reference is the error that the program itself explains.
+#pragma once
+
+#include <functional>
+
+#include "tools/kernelc/check/plain/value.hpp"
+#include "tools/kernelc/check/source.hpp"
+
+namespace kernelc::check::plain {
+
+using Values = std::vector<Value>;
+
+// One op in one trial.
+struct Call {
+  const SourceOp& op;
+  Values inputs;
+  std::vector<Type> types;  // of its results
+  Workers& workers;
+  int trial;
+  uint64_t seed;
+
+  bool is_reference() const { return trial == 0; }
+  Value result(const Shape& shape, size_t index = 0) const { return {types.at(index).dtype, shape}; }
+  Shape integers(const std::string& attribute) const;
+  // The value, off by the allowance unless this is the reference. `at` tells the op's values apart.
+  Real stray(Real value, Real allowance, int64_t at) const;
+};
+
+using Rule = std::function<Values(const Call&)>;
+
+// To initialise a constant with, in the ops' own file.
+bool register_rules(std::map<std::string, Rule> rules);
+bool has_rule(const std::string& op_name);
+
+// One for each result.
+Values evaluate(const SourceFunction& function, Values arguments, int trial, Workers& workers);
+
+// The unit roundoff of the arithmetic in which values of the type are computed.
+inline Real working_roundoff(Dtype dtype) { return dtype == Dtype::kF64 ? 0x1p-53L : 0x1p-24L; }
+
+}  // namespace kernelc::check::plain

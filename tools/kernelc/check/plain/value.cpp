@@ -1,0 +1,77 @@
+#include "tools/kernelc/check/plain/value.hpp"
+
+#include <charconv>
+#include <numeric>
+
+#include "tools/kernelc/formats/convert.hpp"
+
+namespace kernelc::check::plain {
+
+Type::Type(std::string_view spelling) {
+  if (spelling.ends_with('>')) {
+    spelling.remove_prefix(spelling.find('<') + 1);
+    spelling.remove_suffix(1);
+  }
+  while (spelling.front() == '?' || std::isdigit(spelling.front()) != 0) {
+    std::from_chars(spelling.begin(), spelling.end(), shape.emplace_back(-1));
+    spelling.remove_prefix(spelling.find('x') + 1);
+  }
+  dtype = spelling == "index" ? Dtype::kI64 : dtype_spelled(&formats::DtypeInfo::name, spelling).value();
+}
+
+Value::Value(Dtype dtype, const Shape& shape) : dtype_(dtype), wide_(formats::zeros(Dtype::kLongDouble, shape)) {}
+
+Value::Value(const formats::Dense& array) : dtype_(array.dtype), wide_(convert(array, Dtype::kLongDouble)) {}
+
+Value Value::reshaped(Shape shape) const {
+  Value result = *this;
+  result.wide_.shape = std::move(shape);
+  return result;
+}
+
+Value Value::copy() const { return strided(*this, shape(), row_major_strides(shape())); }
+
+Value Value::rounded_to(Dtype dtype) const {
+  Value result = *this;
+  result.wide_ = convert(convert(wide_, dtype), Dtype::kLongDouble);
+  return result;
+}
+
+formats::Dense Value::stored() const { return convert(wide_, dtype_); }
+
+int64_t count_of(std::span<const int64_t> shape) {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+}
+
+Shape row_major_strides(const Shape& shape) {
+  Shape strides(shape.size());
+  std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), int64_t{1}, std::multiplies());
+  return strides;
+}
+
+Value strided(const Value& source, const Shape& shape, const Shape& strides, int64_t offset) {
+  Value result(source.dtype(), shape);
+  result.dequantized = source.dequantized;
+  for_each_place(shape, strides, offset, [&](int64_t at, int64_t place) { result[at] = source[place]; });
+  return result;
+}
+
+Value transposed(const Value& source, const Shape& axes) {
+  const Shape source_strides = row_major_strides(source.shape());
+  Shape shape;
+  Shape strides;
+  for (const int64_t axis : axes) {
+    shape.push_back(source.shape()[axis]);
+    strides.push_back(source_strides[axis]);
+  }
+  return strided(source, shape, strides);
+}
+
+Value last_axes_swapped(const Value& source) {
+  Shape axes(source.shape().size());
+  std::iota(axes.begin(), axes.end(), 0);
+  std::swap(axes.end()[-1], axes.end()[-2]);
+  return transposed(source, axes);
+}
+
+}  // namespace kernelc::check::plain

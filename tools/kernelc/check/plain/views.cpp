@@ -1,0 +1,148 @@
+// The ops that make or move elements, and compute none. The run has already checked their sizes and indices.
+#include <cstring>
+
+#include "tools/kernelc/check/plain/evaluation.hpp"
+
+namespace kernelc::check::plain {
+namespace {
+
+// Fills each -1 from the inputs, starting at `next`.
+Shape completed(Shape sizes, const Call& call, size_t& next) {
+  for (int64_t& size : sizes) size = size < 0 ? static_cast<int64_t>(call.inputs[next++][0]) : size;
+  return sizes;
+}
+
+Value spread(const Value& x, const Shape& shape) {
+  Shape strides = row_major_strides(x.shape());
+  for (size_t axis = 0; axis < strides.size(); ++axis) strides[axis] *= x.shape()[axis] == 1 ? 0 : 1;
+  strides.insert(strides.begin(), shape.size() - strides.size(), 0);
+  return strided(x, shape, strides);
+}
+
+Value constant(const Call& call) {
+  const Type& type = call.types[0];
+  const Shape bits = call.integers("bits");
+  const formats::Dense array = formats::zeros(type.dtype, bits.size() == 1 ? Shape{} : type.shape);
+  const size_t width = info_of(type.dtype).bytes;
+  for (size_t at = 0; at < bits.size(); ++at) std::memcpy(array.bytes.data.get() + at * width, &bits[at], width);
+  return spread(Value(array), type.shape);
+}
+
+Value reshape(const Call& call) {
+  Shape shape = call.types[0].shape;
+  const int64_t fixed = std::abs(count_of(shape));
+  std::ranges::replace(shape, -1, fixed == 0 ? 0 : call.inputs[0].count() / fixed);
+  return call.inputs[0].reshaped(shape);
+}
+
+Value dim(const Call& call) {
+  const Value size = call.result({});
+  size[0] = call.inputs[0].shape().at(static_cast<size_t>(call.inputs[1][0]));
+  return size;
+}
+
+Value splat(const Call& call) {
+  size_t next = 1;
+  return spread(call.inputs[0], completed(call.types[0].shape, call, next));
+}
+
+Value empty(const Call& call) {
+  size_t next = 0;
+  return call.result(completed(call.types[0].shape, call, next));
+}
+
+Value from_elements(const Call& call) {
+  const Value result = call.result(call.types[0].shape);
+  for (int64_t at = 0; at < result.count(); ++at) result[at] = call.inputs[at][0];
+  return result;
+}
+
+// A slice of the input `whole`. The operands that the attributes leave open follow it.
+struct Slice {
+  Slice(const Call& call, size_t whole) : strides(row_major_strides(call.inputs[whole].shape())) {
+    size_t next = whole + 1;
+    const Shape offsets = completed(call.integers("offsets"), call, next);
+    sizes = completed(call.integers("sizes"), call, next);
+    const Shape steps = completed(call.integers("strides"), call, next);
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      offset += offsets[axis] * strides[axis];
+      strides[axis] *= steps[axis];
+    }
+  }
+
+  Shape sizes;
+  Shape strides;
+  int64_t offset = 0;
+};
+
+Value extract_slice(const Call& call) {
+  const Slice slice(call, 0);
+  const Shape dropped = call.integers("dropped");
+  Shape shape;
+  for (int64_t axis = 0; axis < std::ssize(slice.sizes); ++axis) {
+    if (std::ranges::count(dropped, axis) == 0) shape.push_back(slice.sizes[axis]);
+  }
+  return strided(call.inputs[0], slice.sizes, slice.strides, slice.offset).reshaped(shape);
+}
+
+Value insert_slice(const Call& call) {
+  const Slice slice(call, 1);
+  const Value result = call.inputs[1].copy();
+  for_each_place(slice.sizes, slice.strides, slice.offset,
+                 [&](int64_t at, int64_t place) { result[place] = call.inputs[0][at]; });
+  return result;
+}
+
+Value concat(const Call& call) {
+  const auto axis = static_cast<size_t>(call.op.attribute("dim", 0.0));
+  Shape shape = call.inputs[0].shape();
+  shape[axis] = 0;
+  for (const Value& piece : call.inputs) shape[axis] += piece.shape()[axis];
+  const Value result = call.result(shape);
+  const Shape strides = row_major_strides(shape);
+  int64_t offset = 0;
+  for (const Value& piece : call.inputs) {
+    for_each_place(piece.shape(), strides, offset, [&](int64_t at, int64_t place) { result[place] = piece[at]; });
+    offset += piece.shape()[axis] * strides[axis];
+  }
+  return result;
+}
+
+Value gather(const Call& call) {
+  const Value& x = call.inputs[0];
+  const Value& indices = call.inputs[1];
+  Shape shape = indices.shape();
+  shape.insert(shape.end(), x.shape().begin() + 1, x.shape().end());
+  const Value result = call.result(shape);
+  const int64_t width = count_of(std::span(x.shape()).subspan(1));
+  for (int64_t at = 0; at < indices.count(); ++at) {
+    std::copy_n(&x[static_cast<int64_t>(indices[at]) * width], width, &result[at * width]);
+  }
+  return result;
+}
+
+Rule single(Value (*make)(const Call&)) {
+  return [make](const Call& call) { return Values{make(call)}; };
+}
+
+Value same(const Call& call) { return call.inputs[0]; }
+
+[[maybe_unused]] const bool kRegistered = register_rules({
+    {"arith.constant", single(constant)},
+    {"kc.broadcast", single([](const Call& call) { return spread(call.inputs[0], call.inputs[1].shape()); })},
+    {"kc.gather", single(gather)},
+    {"kc.reshape", single(reshape)},
+    {"kc.transpose", single([](const Call& call) { return transposed(call.inputs[0], call.integers("perm")); })},
+    {"tensor.cast", single(same)},
+    {"tensor.concat", single(concat)},
+    {"tensor.dim", single(dim)},
+    {"tensor.empty", single(empty)},
+    {"tensor.extract", single(same)},
+    {"tensor.extract_slice", single(extract_slice)},
+    {"tensor.from_elements", single(from_elements)},
+    {"tensor.insert_slice", single(insert_slice)},
+    {"tensor.splat", single(splat)},
+});
+
+}  // namespace
+}  // namespace kernelc::check::plain
