@@ -37,6 +37,16 @@ struct Needs {
     for (const plan::Tile::Axis& axis : step.axes) add_named(axis.extent, values);
     for (const plan::Tile::Slice& slice : step.slices) values.push_back(slice.source);
   }
+  void operator()(const plan::Loop& step) {
+    name({step.count});
+    if (step.condition) values.push_back(*step.condition);
+    for (const plan::Loop::Carried& carried : step.carried)
+      values.insert(values.end(), {carried.current, carried.next});
+  }
+  void operator()(const plan::Branch& step) {
+    name({step.test});
+    if (step.condition) values.push_back(*step.condition);
+  }
   template <class Step>
   void operator()(const Step& step) {
     values.push_back(step.source);

@@ -18,6 +18,7 @@ class NamedDevice : public plan::Environment {
   }
   int64_t origin(plan::ValueId value, int32_t axis) const override { return extent(value, axis); }
   int64_t scalar(plan::ValueId argument) const override { return extent(argument, 0); }
+  int64_t iteration(int32_t depth) const override { return extent(0, depth); }
   bool is_bound(plan::ValueId value) const override { return extent(value, 0) != 0; }
   double figure(const std::string& name) const override {
     const auto found = target_.figures.find(name);

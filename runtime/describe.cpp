@@ -170,8 +170,8 @@ std::string describe(const Function& function, const Report& report) {
                           {"device", device.name},
                           {"architecture", function.plan().architecture},
                           {"launches", launches},
-                          // No step of a plan reads from the device, and a plugin's launch may not wait.
-                          {"host_syncs", 0},
+                          {"host_syncs", report.host_syncs},
+                          {"replays", report.replays},
                           {"workspace_bytes", report.workspace_bytes},
                           {"steps", list_of(report.steps, [&](const Report::Step& step) {
                              return step_json(function.plan(), report, step);

@@ -20,15 +20,16 @@ bool is_no_larger(const kc_operand& operand, const kc_operand& other) {
 
 }  // namespace
 
-Instance::Instance(std::shared_ptr<const Function> function, uint64_t workspace_limit)
+Instance::Instance(std::shared_ptr<const Function> function, const kc_instance_options& options)
     : function_(std::move(function)),
       binder_(*function_),
       variants_(*function_),
       memory_(device()),
-      limit_(workspace_limit != 0 ? workspace_limit : device().context().config().workspace_limit),
+      limit_(options.workspace_limit != 0 ? options.workspace_limit : device().context().config().workspace_limit),
       counters_(*function_),
       derived_counters_(*function_),
-      states_(*function_) {}
+      states_(*function_),
+      player_(device(), options.no_replay == 0) {}
 
 size_t Instance::limit() {
   // Tiles choose their moduli apart, so the limit can change the last bits under the standard contract. A share of
@@ -121,6 +122,7 @@ void Instance::schedule_call(const kc_call& call) {
   MemoryLimits limits = limits_for(call);
   if (can_reuse_schedule(limits)) return;
   scheduled_limits_.reset();
+  player_.forget();
   if (std::optional<Schedule> schedule = try_schedule(*function_, arguments_, results_, limits)) {
     schedule_ = std::move(*schedule);
   } else {
@@ -150,11 +152,16 @@ void Instance::launch(const kc_call& call) {
   binder_.check_places(arguments_, results_);
   if (call.workspace != nullptr)
     binder_.check_workspace(call.workspace, schedule_.workspace_bytes, arguments_, results_);
+  player_.start(schedule_.flow, call.stream);
   // Larger shapes may replace the memory that was prepared.
   if (!is_prepared_for_arguments()) prepared_arguments_.reset();
   memory_.reserve(schedule_, call.workspace == nullptr, scheduled_limits_->total);
+  workspace_ = call.workspace != nullptr ? static_cast<std::byte*>(call.workspace) : memory_.workspace().data();
+  stream_ = call.stream;
+  if (player_.records()) forget_recordings_of_other_data();
 
   report_.steps.clear();
+  report_.host_syncs = report_.replays = 0;
   report_.workspace_bytes = schedule_.total_bytes();
   launches_done_ = 0;
   progress_.store(0, std::memory_order_relaxed);
@@ -163,10 +170,7 @@ void Instance::launch(const kc_call& call) {
     counters_.zero_all(call.stream);
   }
   derive(call.stream);
-  for (ScheduledLaunch& scheduled : schedule_.launches) {
-    launch_part(scheduled, call);
-    ++launches_done_;
-  }
+  player_.play(schedule_.flow, *this, report_);
   progress_.store(1, std::memory_order_relaxed);
   finished_stream_ = call.stream;
 }
@@ -178,15 +182,52 @@ void Instance::derive(void* stream) {
     for (const ScheduledLaunch& scheduled : derivation.launches) derived_counters_.zero(*scheduled.step, stream);
     for (ScheduledLaunch& scheduled : derivation.launches) {
       scheduled.variant = variants_.choice_for(scheduled).id();
-      run(scheduled, held.data(), derived_counters_, stream);
+      report_.add(run(scheduled, held.data(), derived_counters_, stream));
     }
     held.current = true;
   }
 }
 
-void Instance::launch_part(ScheduledLaunch& scheduled, const kc_call& call) {
-  run(scheduled, call.workspace != nullptr ? static_cast<std::byte*>(call.workspace) : memory_.workspace().data(),
-      counters_, call.stream);
+void Instance::forget_recordings_of_other_data() {
+  size_t at = 0;
+  const auto compare = [&](uint64_t word) {
+    if (at == played_data_.size()) played_data_.push_back(word);
+    if (std::exchange(played_data_[at++], word) != word) player_.forget();
+  };
+  const auto compare_address = [&](const void* address) { compare(reinterpret_cast<uintptr_t>(address)); };
+  compare_address(workspace_);
+  for (const std::vector<Given>* side : {&arguments_, &results_}) {
+    for (const Given& given : *side) {
+      if (given.operand.kind == KC_OPERAND_SCALAR) {
+        compare(given.scalar);
+        continue;
+      }
+      compare_address(given.operand.data);
+      compare_address(given.operand.rows);
+      compare_address(given.entries.data);
+      compare(given.operand.element);
+      compare(given.operand.compressed);
+    }
+  }
+}
+
+Report::Step Instance::launch(size_t index, kc_plugin_recording* recording) {
+  return run(schedule_.launches[index], workspace_, counters_, stream_, recording);
+}
+
+void Instance::launch_part(ScheduledLaunch& scheduled) { run(scheduled, workspace_, counters_, stream_); }
+
+void Instance::advance(double launches) {
+  launches_done_ = launches_done_ + launches;
+  show_progress(0);
+}
+
+// Nobody knows how often a `while` will go round, so one stays just short of the end.
+void Instance::show_progress(double launches) {
+  constexpr double kNearlyDone = 0.99;
+  const double most = schedule_.flow.waits_at.empty() ? 1 : kNearlyDone;
+  progress_.store(std::min((launches_done_ + launches) / std::max(schedule_.flow.length, 1.0), most),
+                  std::memory_order_relaxed);
 }
 
 std::byte* Instance::base_of(const Placed& placed, std::byte* workspace) {
@@ -208,7 +249,8 @@ std::byte* Instance::base_of(const Placed& placed, std::byte* workspace) {
   }
 }
 
-void Instance::run(ScheduledLaunch& scheduled, std::byte* workspace, const CounterSets& counters, void* stream) {
+Report::Step Instance::run(ScheduledLaunch& scheduled, std::byte* workspace, const CounterSets& counters,
+                           void* stream, kc_plugin_recording* recording) {
   for (Placed& placed : scheduled.operands) {
     // A schedule serves patterns of any format and index type.
     if (placed.operand.kind == KC_OPERAND_SPARSE) placed.operand = arguments_[placed.index].operand;
@@ -220,29 +262,15 @@ void Instance::run(ScheduledLaunch& scheduled, std::byte* workspace, const Count
                    .scratch = workspace + scheduled.scratch_offset,
                    .counters = counters.on_device(step),
                    .stream = stream,
-                   .progress_user = this};
+                   .progress_user = this,
+                   .recording = recording};
   describe_launch(scheduled, operand_pointers_, launch);
-  launch.progress = [](void* user, double done) {
-    auto& self = *static_cast<Instance*>(user);
-    const auto count = static_cast<double>(self.schedule_.launches.size());
-    self.progress_.store(std::min((static_cast<double>(self.launches_done_) + done) / count, 1.0),
-                         std::memory_order_relaxed);
-  };
+  launch.progress = [](void* user, double done) { static_cast<Instance*>(user)->show_progress(done); };
 
   kc_launch_record launched{.size = sizeof launched, .kernel = ""};
   in_context(step.location, KC_ERROR_FAILED,
              [&] { call_plugin(device().table().launch, function_->module(), &launch, &launched); });
-  record(step, launched);
-  launch.progress(this, 1);
-}
-
-void Instance::record(const plan::Launch& step, const kc_launch_record& record) {
-  const auto found = std::ranges::find(report_.steps, &step, &Report::Step::launch);
-  if (found != report_.steps.end()) {
-    found->launches += record.launches;
-  } else {
-    report_.steps.push_back({&step, record.kernel, record.launches});
-  }
+  return {&step, launched.kernel, launched.launches};
 }
 
 void* Instance::finished_stream() const {

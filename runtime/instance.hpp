@@ -6,29 +6,16 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/counters.hpp"
 #include "runtime/instance_memory.hpp"
+#include "runtime/player.hpp"
 #include "runtime/states.hpp"
 #include "runtime/variants.hpp"
 
 namespace kernelc::runtime {
 
-// What really ran in one call.
-struct Report {
-  struct Step {
-    const plan::Launch* launch;
-    const char* kernel;
-    int64_t launches;  // over all its tiles
-  };
-  std::vector<Step> steps;
-  std::vector<Counters> counters;
-  size_t workspace_bytes = 0;
-};
-
-class Instance {
+class Instance final : Player::Call {
  public:
-  // A limit of 0 means a share of the device's memory.
-  Instance(std::shared_ptr<const Function> function, uint64_t workspace_limit);
+  Instance(std::shared_ptr<const Function> function, const kc_instance_options& options);
 
   const Function& function() const { return *function_; }
   void bind(const kc_value& argument);
@@ -47,7 +34,7 @@ class Instance {
   // For timing the parts of the last call.
   const std::vector<ScheduledLaunch>& launches() const { return schedule_.launches; }
   Variants& variants() { return variants_; }
-  void launch_part(ScheduledLaunch& scheduled, const kc_call& call);
+  void launch_part(ScheduledLaunch& scheduled);
   void forget_call();
 
  private:
@@ -62,8 +49,16 @@ class Instance {
   void require_sound_derivations(void* stream) const;
   void derive(void* stream);
   std::byte* base_of(const Placed& placed, std::byte* workspace);
-  void run(ScheduledLaunch& scheduled, std::byte* workspace, const CounterSets& counters, void* stream);
-  void record(const plan::Launch& step, const kc_launch_record& record);
+  Report::Step run(ScheduledLaunch& scheduled, std::byte* workspace, const CounterSets& counters, void* stream,
+                   kc_plugin_recording* recording = nullptr);
+  void forget_recordings_of_other_data();
+  void show_progress(double launches);
+
+  Report::Step launch(size_t index, kc_plugin_recording* recording) override;
+  const void* address_of(const Placed& condition) override {
+    return base_of(condition, workspace_) + condition.offset;
+  }
+  void advance(double launches) override;
 
   std::shared_ptr<const Function> function_;
   Binder binder_;
@@ -80,15 +75,19 @@ class Instance {
   std::vector<Given> arguments_;
   std::vector<Given> results_;
   std::vector<const kc_operand*> operand_pointers_;
+  std::byte* workspace_ = nullptr;
+  void* stream_ = nullptr;
 
   // The last schedule, and what it was made for.
   Schedule schedule_;
   std::vector<kc_operand> scheduled_layouts_;
   std::optional<MemoryLimits> scheduled_limits_;
+  Player player_;
+  std::vector<uint64_t> played_data_;  // the addresses and scalars that its recordings hold
 
   std::optional<void*> finished_stream_;  // of the last call, if it succeeded
   Report report_;
-  std::atomic<size_t> launches_done_ = 0;
+  std::atomic<double> launches_done_ = 0;
   std::atomic<double> progress_ = 0;
 };
 

@@ -60,7 +60,7 @@ class Timer {
       if (!group.choice.offered.empty()) launch.variant = group.choice.offered[variant_in(group, turn)].id;
       device.synchronize(call_.stream);
       const auto start = std::chrono::steady_clock::now();
-      instance_.launch_part(launch, call_);
+      instance_.launch_part(launch);
       device.synchronize(call_.stream);
       samples[group_of_[index]].back() +=
           std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

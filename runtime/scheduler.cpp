@@ -7,6 +7,7 @@
 
 #include "runtime/arena.hpp"
 #include "runtime/error.hpp"
+#include "runtime/flow_builder.hpp"
 #include "runtime/layout.hpp"
 #include "runtime/plan/element.hpp"
 #include "runtime/tile_sizes.hpp"
@@ -37,7 +38,7 @@ class Scheduler {
 
   // Returns whether it fits. If not, the schedule is the smallest that was tried.
   bool schedule(Schedule& made) {
-    run(body_.steps);
+    schedule_.flow = flow_.flow_of(body_.steps);
     const bool fitted = fits();
     if (fitted) {
       for (const auto& [level, remark] : remarks_) function_.device().context().log().write(level, remark);
@@ -76,6 +77,8 @@ class Scheduler {
   void run(const plan::View& step) { values_.run(step); }
   void run(const plan::Broadcast& step) { values_.run(step); }
   void run(const plan::Part& step) { values_.run(step); }
+  void run(const plan::Loop& step) { flow_.add(step); }
+  void run(const plan::Branch& step) { flow_.add(step); }
 
   void run(const plan::Reshape& step) {
     if (values_.try_reshape(step, step.source)) return;
@@ -225,7 +228,8 @@ class Scheduler {
   }
 
   void run(const plan::Select& step) {
-    if (freedom_ == Freedom::kNone) return run_scoped(limits_.known_to_fit->alternatives.at(&step)->steps);
+    if (freedom_ == Freedom::kNone && limits_.known_to_fit->alternatives.contains(&step))
+      return run_scoped(limits_.known_to_fit->alternatives.at(&step)->steps);
     std::vector<std::pair<double, const plan::Select::Alternative*>> by_cost;
     for (const plan::Select::Alternative& alternative : step.alternatives) {
       if (alternative.bound && !is_bound_by_host(*alternative.bound)) continue;
@@ -258,7 +262,7 @@ class Scheduler {
 
   void run(const plan::Tile& step) {
     if (tile_sizes_) return run_tiles(step);
-    if (freedom_ == Freedom::kNone) {
+    if (freedom_ == Freedom::kNone && limits_.known_to_fit->tiles.contains(&step)) {
       tile_sizes_ = limits_.known_to_fit->tiles.at(&step);
       run_tiles(step);
     } else {
@@ -334,7 +338,8 @@ class Scheduler {
 
   Values values_;
   Arena arena_;
-  Schedule schedule_;                    // its workspace_bytes stay 0 until the end
+  Schedule schedule_;  // its workspace_bytes stay 0 until the end
+  FlowBuilder flow_{values_, schedule_.launches, [this](const plan::Steps& steps) { run_scoped(steps); }};
   std::optional<TileSizes> tile_sizes_;  // while inside a Tile step
   bool first_tile_only_ = false;
   bool deriving_ = false;

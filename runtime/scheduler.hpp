@@ -1,5 +1,5 @@
-// Turns a plan and the shapes of one call into a flat list of launches: it checks sizes, takes each select's
-// choice, cuts tiles to fit, and places buffers. Nothing here touches the device.
+// Turns a plan and the shapes of one call into a list of launches and their flow: it checks sizes, takes each
+// select's choice, cuts tiles to fit, and places buffers. Nothing here touches the device.
 #pragma once
 
 #include <map>
@@ -8,8 +8,8 @@
 #include <span>
 #include <vector>
 
+#include "runtime/flow.hpp"
 #include "runtime/tile_sizes.hpp"
-#include "runtime/values.hpp"
 
 namespace kernelc::runtime {
 
@@ -46,6 +46,7 @@ struct Schedule {
   Decisions decisions;
   std::vector<Derivation> derivations;
   std::vector<ScheduledLaunch> launches;
+  Flow flow;
   size_t workspace_bytes = 0;
   std::map<size_t, uint64_t> scalars;  // by argument, those that it depends on
 

@@ -26,6 +26,11 @@ class Values : plan::Environment {
     std::array<int64_t, KC_PLUGIN_MAX_RANK> origin{};
   };
 
+  struct Iteration {
+    int64_t number = 0;
+    bool was_read = false;
+  };
+
   // Without `keeping`, no argument counts as bound.
   Values(const Function& function, std::span<const Given> arguments, bool keeping);
 
@@ -33,6 +38,8 @@ class Values : plan::Environment {
   bool is_bound(plan::ValueId value) const override;
   // By argument, the scalars that sizes have depended on.
   const std::map<size_t, uint64_t>& scalars_read() const { return scalars_read_; }
+  // One for each Loop around the present step, the outermost first.
+  std::vector<Iteration>& iterations() { return iterations_; }
 
   double real(const plan::Expression& expression) const { return plan::evaluate(expression, *this); }
   int64_t integer(const plan::Expression& expression) const;
@@ -56,6 +63,10 @@ class Values : plan::Environment {
   int64_t origin(plan::ValueId value, int32_t axis) const override { return values_[value].origin.at(axis); }
   double figure(const std::string& name) const override;
   int64_t scalar(plan::ValueId argument) const override;
+  int64_t iteration(int32_t depth) const override {
+    iterations_[depth].was_read = true;
+    return iterations_[depth].number;
+  }
 
   void place_fixed(plan::ValueId id, std::span<const int64_t> shape, Placed::Memory memory, size_t index);
   std::vector<int64_t> sizes(const std::vector<plan::Expression>& expressions) const;
@@ -66,6 +77,7 @@ class Values : plan::Environment {
   bool keeping_;
   std::vector<Value> values_;
   mutable std::map<size_t, uint64_t> scalars_read_;
+  mutable std::vector<Iteration> iterations_;
 };
 
 }  // namespace kernelc::runtime

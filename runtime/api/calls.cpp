@@ -49,8 +49,8 @@ kc_error* kc_function_describe(const kc_function* function, kc_bytes** json) {
 
 kc_error* kc_instance_create(kc_function* function, const kc_instance_options* options, kc_instance** instance) {
   return guarded(__func__, {function, instance}, [&] {
-    const uint64_t limit = read_sized(options, "kc_instance_options").workspace_limit;
-    *instance = new kc_instance{std::make_unique<runtime::Instance>(function->object, limit)};
+    const kc_instance_options given = read_sized(options, "kc_instance_options");
+    *instance = new kc_instance{std::make_unique<runtime::Instance>(function->object, given)};
   });
 }
 

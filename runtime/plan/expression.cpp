@@ -47,6 +47,7 @@ Expression figure(std::string name) { return {.kind = Kind::kFigure, .name = std
 
 Expression scalar(ValueId argument) { return {.kind = Kind::kScalar, .value = argument}; }
 Expression bound(ValueId value) { return {.kind = Kind::kBound, .value = value}; }
+Expression iteration(int32_t depth) { return {.kind = Kind::kIteration, .axis = depth}; }
 
 Expression operator-(Expression left, Expression right) {
   return combine(Kind::kSubtract, std::move(left), std::move(right));
@@ -82,6 +83,8 @@ double evaluate(const Expression& expression, const Environment& environment) {
       return environment.figure(expression.name);
     case Kind::kScalar:
       return static_cast<double>(environment.scalar(expression.value));
+    case Kind::kIteration:
+      return static_cast<double>(environment.iteration(expression.axis));
     case Kind::kBound:
       return environment.is_bound(expression.value) ? 1 : 0;
     default:

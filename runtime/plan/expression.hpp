@@ -13,11 +13,12 @@ using ValueId = int32_t;
 struct Expression {
   enum class Kind {
     kConstant,
-    kExtent,  // of `value` along `axis`
-    kOrigin,  // where the tile `value` starts along `axis` of the value that it was cut from
-    kFigure,  // the device table's figure `name`
-    kScalar,  // the integer that the host gave for the scalar argument `value`
-    kBound,   // 1 if `value` is an argument that the host has bound, or a view of one, and else 0
+    kExtent,     // of `value` along `axis`
+    kOrigin,     // where the tile `value` starts along `axis` of the value that it was cut from
+    kFigure,     // the device table's figure `name`
+    kScalar,     // the integer that the host gave for the scalar argument `value`
+    kBound,      // 1 if `value` is an argument that the host has bound, or a view of one, and else 0
+    kIteration,  // the number, from 0, of the iteration of a Loop with a count. `axis` Loops lie around that one
     kAdd,
     kSubtract,
     kMultiply,
@@ -43,6 +44,7 @@ Expression origin(ValueId value, int32_t axis);
 Expression figure(std::string name);
 Expression scalar(ValueId argument);
 Expression bound(ValueId value);
+Expression iteration(int32_t depth);
 Expression operator+(Expression left, Expression right);
 Expression operator-(Expression left, Expression right);
 Expression operator*(Expression left, Expression right);
@@ -60,6 +62,7 @@ class Environment {
   virtual int64_t origin(ValueId value, int32_t axis) const = 0;
   virtual double figure(const std::string& name) const = 0;
   virtual int64_t scalar(ValueId argument) const = 0;
+  virtual int64_t iteration(int32_t depth) const = 0;
   virtual bool is_bound(ValueId value) const = 0;
 };
 

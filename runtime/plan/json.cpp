@@ -11,12 +11,14 @@
 namespace kernelc::plan {
 namespace {
 
-constexpr std::array<std::string_view, 13> kExpressionKinds{
-    "constant", "extent", "origin", "figure", "scalar", "bound", "+", "-", "*", "/", "//", "max", "min"};
+constexpr std::array<std::string_view, 14> kExpressionKinds{"constant", "extent",    "origin", "figure", "scalar",
+                                                            "bound",    "iteration", "+",      "-",      "*",
+                                                            "/",        "//",        "max",    "min"};
 constexpr std::array<std::string_view, 4> kOperandKinds{"tensor", "opaque", "scalar", "sparse"};
 constexpr std::array<std::string_view, 4> kRelations{"equal", "at most", "equal or one", "multiple of"};
-constexpr std::array<std::string_view, 11> kStepKinds{"require", "allocate", "release", "view", "broadcast", "part",
-                                                      "reshape", "launch",   "select",  "tile", "once"};
+constexpr std::array<std::string_view, 13> kStepKinds{"require", "allocate", "release", "view",   "broadcast",
+                                                      "part",    "reshape",  "launch",  "select", "tile",
+                                                      "once",    "loop",     "branch"};
 static_assert(kStepKinds.size() == std::variant_size_v<decltype(Step::action)>);
 
 template <size_t Count>
@@ -50,6 +52,9 @@ KC_FIELDS(Tile::Axis, extent, granule, reduction)
 KC_FIELDS(Tile::Slice, value, source, axes)
 KC_FIELDS(Tile, axes, slices, steps)
 KC_FIELDS(Once, source, steps)
+KC_FIELDS(Loop::Carried, current, next, settle)
+KC_FIELDS(Loop, count, condition, carried, steps, location)
+KC_FIELDS(Branch, test, condition, taken, otherwise, location)
 KC_FIELDS(Parameter, name, value, shape, alias, entries, pattern)
 KC_FIELDS(Constant, value, shape, bits)
 KC_FIELDS(State, name, value, length)
@@ -126,6 +131,8 @@ struct Writer {
       case Expression::Kind::kScalar:
       case Expression::Kind::kBound:
         return Json::array({kind, expression.value});
+      case Expression::Kind::kIteration:
+        return Json::array({kind, expression.axis});
       default:
         return Json::array({kind, write(expression.operands[0]), write(expression.operands[1])});
     }
@@ -202,6 +209,8 @@ struct Reader {
       case Expression::Kind::kScalar:
       case Expression::Kind::kBound:
         return read(json.at(1), expression.value);
+      case Expression::Kind::kIteration:
+        return read(json.at(1), expression.axis);
       default:
         read(json.at(1), expression.operands.emplace_back());
         read(json.at(2), expression.operands.emplace_back());

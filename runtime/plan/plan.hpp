@@ -162,11 +162,38 @@ struct Tile {
 // not bound they run in every call, as if they stood in the enclosing list, where the Releases of their values are.
 struct Once {
   ValueId source = 0;
-  Steps steps;  // no Select, Tile, Once or Release
+  Steps steps;  // no Select, Tile, Once, Loop, Branch or Release
+};
+
+// Runs its steps `count` times or, if it has a `condition`, for as long as that holds. What they define ends with
+// each iteration.
+struct Loop {
+  // The steps read `current` and write `next`, two tensors of one shape that change places after each iteration.
+  // `settle` copies `next` to `current`, and runs at the end if they are then in each other's place.
+  struct Carried {
+    ValueId current = 0;
+    ValueId next = 0;
+    Steps settle;  // one Launch
+  };
+  Expression count;
+  std::optional<ValueId> condition;  // an i1 tensor of rank 0, which is read back before each iteration
+  std::vector<Carried> carried;
+  Steps steps;
+  std::string location;
+};
+
+// Runs `taken` if `test` is not 0 or, if it has a `condition`, if that holds; and else `otherwise`.
+struct Branch {
+  Expression test;
+  std::optional<ValueId> condition;  // an i1 tensor of rank 0, which is read back
+  Steps taken;
+  Steps otherwise;
+  std::string location;
 };
 
 struct Step {
-  std::variant<Require, Allocate, Release, View, Broadcast, Part, Reshape, Launch, Select, Tile, Once> action;
+  std::variant<Require, Allocate, Release, View, Broadcast, Part, Reshape, Launch, Select, Tile, Once, Loop, Branch>
+      action;
 };
 
 struct Parameter {

@@ -113,6 +113,10 @@ class Validator {
       require(below(expression.axis, use(expression.value).rank), "it names an axis that doesn't exist");
     }
     if (expression.kind == Expression::Kind::kBound) use(expression.value);
+    if (expression.kind == Expression::Kind::kIteration) {
+      require(below(expression.axis, counted_.size()) && counted_[expression.axis],
+              "it counts what is no counted loop");
+    }
     if (expression.kind == Expression::Kind::kScalar) {
       const Type& type = use(expression.value);
       require(type.kind == KC_OPERAND_SCALAR &&
@@ -224,6 +228,7 @@ class Validator {
     for (const Select::Alternative& alternative : step.alternatives) {
       check(alternative.seconds);
       if (alternative.bound) use(*alternative.bound);
+      check_straight(alternative.steps);
       check_scope(alternative.steps, state_);
     }
   }
@@ -239,10 +244,44 @@ class Validator {
               "a slice changes the rank");
       check_axes(slice.axes, step.axes.size());
     }
+    check_straight(step.steps);
     check_scope(step.steps, std::move(before));
   }
 
+  // The scheduler takes back what it tried in a select or a tile, and can do that only for launches.
+  static void check_straight(const Steps& steps) {
+    for (const Step& step : steps) {
+      require(!std::holds_alternative<Loop>(step.action) && !std::holds_alternative<Branch>(step.action),
+              "a loop or a branch stands where it may not");
+    }
+  }
+
+  void check_condition(const Expression& on_host, std::optional<ValueId> on_device) const {
+    check(on_host);
+    require(!on_device || use(*on_device) == Type{KC_OPERAND_TENSOR, KC_ELEMENT_I1, 0}, "a condition is no truth");
+  }
+
+  void check(const Loop& step) {
+    check_condition(step.count, step.condition);
+    for (const Loop::Carried& carried : step.carried) {
+      require(use(carried.current) == use(carried.next) && use(carried.next).kind == KC_OPERAND_TENSOR &&
+                  carried.settle.size() == 1 && std::holds_alternative<Launch>(carried.settle[0].action),
+              "a loop carries what is no pair of tensors");
+      check(carried.settle[0]);
+    }
+    counted_.push_back(!step.condition);
+    check_scope(step.steps, state_);
+    counted_.pop_back();
+  }
+
+  void check(const Branch& step) {
+    check_condition(step.test, step.condition);
+    check_scope(step.taken, state_);
+    check_scope(step.otherwise, state_);
+  }
+
   void check(const Once& step) {
+    check_straight(step.steps);
     use(step.source);
     for (const Step& inner : step.steps) {
       const auto& action = inner.action;
@@ -256,6 +295,7 @@ class Validator {
   const Plan& plan_;
   const Function& function_;
   std::vector<Use> state_;
+  std::vector<bool> counted_;  // for each Loop around the present step
 };
 
 }  // namespace

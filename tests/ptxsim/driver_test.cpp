@@ -21,7 +21,7 @@ TEST(Driver, EntryPointsAreFoundByName) {
   CUdriverProcAddressQueryResult status;
   check(cuGetProcAddress("cuMemAlloc", &address, 12000, 0, &status));
   EXPECT_EQ(address, reinterpret_cast<void*>(&cuMemAlloc_v2));
-  check(cuGetProcAddress("cuGraphLaunch", &address, 12000, 0, &status));
+  check(cuGetProcAddress("cuArrayCreate", &address, 12000, 0, &status));
   EXPECT_EQ(address, nullptr);
   EXPECT_EQ(status, CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND);
   const char* name = nullptr;

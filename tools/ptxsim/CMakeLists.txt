@@ -3,8 +3,8 @@
 add_library(ptxsim SHARED
   decode/decoder.cpp decode/ranking.cpp decode/symbols.cpp decode/translate.cpp
   device/memory.cpp
-  driver/devices.cpp driver/entry_points.cpp driver/extras.cpp driver/kernels.cpp driver/memory.cpp
-  driver/modules.cpp driver/simulator.cpp driver/streams.cpp driver/tensor_maps.cpp
+  driver/devices.cpp driver/entry_points.cpp driver/extras.cpp driver/graphs.cpp driver/kernels.cpp
+  driver/memory.cpp driver/modules.cpp driver/simulator.cpp driver/streams.cpp driver/tensor_maps.cpp
   execute/access.cpp execute/block.cpp execute/launch.cpp execute/races.cpp execute/warp.cpp
   isa/atomic.cpp isa/barrier.cpp isa/bits.cpp isa/compare.cpp isa/convert.cpp isa/copy.cpp isa/floating.cpp
   isa/integer.cpp isa/lanewise.cpp isa/memory.cpp isa/mma.cpp isa/narrow_float.cpp isa/opcodes.cpp

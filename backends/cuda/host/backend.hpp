@@ -9,6 +9,8 @@ namespace kernelc::cuda {
 
 class Backend : public plugin::Backend {
  public:
+  static constexpr bool kRecords = true;
+
   explicit Backend(std::span<const Target> targets);
   ~Backend() override;
 

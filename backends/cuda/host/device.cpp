@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/host/graph.hpp"
 #include "backends/cuda/host/module.hpp"
 
 namespace kernelc::cuda {
@@ -67,6 +68,16 @@ std::unique_ptr<plugin::Module> Device::load(const kc_load_request& request) {
                                                              request.architecture, gpu_.name, gpu_.architecture));
   }
   return load_module(*this, *target, request);
+}
+
+std::unique_ptr<plugin::Recording> Device::create_recording() { return std::make_unique<Graph>(driver_, context_); }
+
+bool Device::is_captured(void* stream) {
+  const PrimaryContext::Scope scope(context_);
+  CUstreamCaptureStatus status{};
+  driver_.check(driver_.is_capturing(static_cast<CUstream>(stream), &status),
+                "ask if the stream is being captured");
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
 }  // namespace kernelc::cuda

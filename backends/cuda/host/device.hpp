@@ -8,7 +8,7 @@
 
 namespace kernelc::cuda {
 
-class Device : public plugin::Device {
+class Device : public plugin::RecordingDevice {
  public:
   // `targets` are those whose code it runs.
   Device(const Driver& driver, const Gpu& gpu, std::vector<Target> targets);
@@ -20,6 +20,8 @@ class Device : public plugin::Device {
   void zero(void* memory, size_t bytes, void* stream) override;
   void synchronize(void* stream) override;
   std::unique_ptr<plugin::Module> load(const kc_load_request& request) override;
+  std::unique_ptr<plugin::Recording> create_recording() override;
+  bool is_captured(void* stream) override;
 
   const Driver& driver() const { return driver_; }
   const Gpu& gpu() const { return gpu_; }

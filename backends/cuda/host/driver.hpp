@@ -38,7 +38,16 @@ namespace kernelc::cuda {
   X(set_function_attribute, cuFuncSetAttribute, 9000)                   \
   X(resident_blocks, cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050) \
   X(encode_tensor_map, cuTensorMapEncodeTiled, 12000)                   \
-  X(launch, cuLaunchKernel, 4000)
+  X(is_capturing, cuStreamIsCapturing, 10000)                           \
+  X(create_graph, cuGraphCreate, 10000)                                 \
+  X(destroy_graph, cuGraphDestroy, 10000)                               \
+  X(add_kernel, cuGraphAddKernelNode, 12000)                            \
+  X(set_kernel_attribute, cuGraphKernelNodeSetAttribute, 11000)         \
+  X(add_fill, cuGraphAddMemsetNode, 10000)                              \
+  X(instantiate_graph, cuGraphInstantiateWithFlags, 11040)              \
+  X(destroy_instantiated, cuGraphExecDestroy, 10000)                    \
+  X(launch_graph, cuGraphLaunch, 10000)                                 \
+  X(launch, cuLaunchKernelEx, 11060)
 
 struct Driver {
   // Opens libcuda.so.1, or `simulator` if that is not null. The driver lives as long as the process.
@@ -72,6 +81,8 @@ class PrimaryContext {
   PrimaryContext(const PrimaryContext&) = delete;
   PrimaryContext& operator=(const PrimaryContext&) = delete;
   ~PrimaryContext();
+
+  CUcontext handle() const { return context_; }
 
   // Makes the context current on this thread, and afterwards restores whichever was.
   class Scope {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/cuda/host/graph.hpp"
 #include "backends/cuda/host/index.hpp"
 #include "backends/cuda/ops/operation.hpp"
 
@@ -114,17 +115,21 @@ class Loader {
 
 class StreamQueue : public Queue {
  public:
-  StreamQueue(const Device& device, const LoadedOp& op, void* stream, kc_launch_record& record)
+  StreamQueue(const Device& device, const LoadedOp& op, const kc_launch& launch, kc_launch_record& record)
       : Queue(device.driver(), op.constants.get(), device.gpu().multiprocessors),
         op_(op),
-        stream_(static_cast<CUstream>(stream)),
+        stream_(static_cast<CUstream>(launch.stream)),
+        graph_(static_cast<Graph*>(plugin::recording_of(launch))),
         record_(record) {
     record.kernel = op.kernels.front().kernel.name.c_str();
     record.launches = 0;
   }
 
   void zero(void* memory, size_t bytes) override {
-    driver().check(driver().fill(reinterpret_cast<CUdeviceptr>(memory), 0, bytes, stream_), "zero GPU memory");
+    const auto address = reinterpret_cast<CUdeviceptr>(memory);
+    driver().check(
+        graph_ != nullptr ? graph_->add_zeroing(address, bytes) : driver().fill(address, 0, bytes, stream_),
+        "zero GPU memory");
   }
 
  private:
@@ -135,8 +140,17 @@ class StreamQueue : public Queue {
     const LoadedKernel& loaded = op_.kernels[kernel];
     const int64_t blocks =
         std::min(items, (persistent ? loaded.resident_blocks : kMostBlocksEach) * multiprocessors());
-    driver().check(driver().launch(loaded.function, blocks, 1, 1, loaded.kernel.threads, 1, 1,
-                                   loaded.kernel.shared_bytes, stream_, const_cast<void**>(&arguments), nullptr),
+    const CUlaunchConfig config{static_cast<unsigned>(blocks),
+                                1,
+                                1,
+                                static_cast<unsigned>(loaded.kernel.threads),
+                                1,
+                                1,
+                                static_cast<unsigned>(loaded.kernel.shared_bytes),
+                                stream_};
+    void** const parameters = const_cast<void**>(&arguments);
+    driver().check(graph_ != nullptr ? graph_->add_kernel(config, loaded.function, parameters)
+                                     : driver().launch(&config, loaded.function, parameters, nullptr),
                    loaded.action);
     ++record_.launches;
     if (!loaded.kernel.is_helper && !std::exchange(is_named_, true)) record_.kernel = loaded.kernel.name.c_str();
@@ -144,6 +158,7 @@ class StreamQueue : public Queue {
 
   const LoadedOp& op_;
   CUstream stream_;
+  Graph* graph_;  // if it is set, work goes to it and not to the stream
   kc_launch_record& record_;
   bool is_named_ = false;
 };
@@ -174,7 +189,7 @@ class Module : public plugin::Module {
     if (static_cast<size_t>(launch.variant) >= op.kernels.size())
       refuse(fmt::format("there is no variant {}", launch.variant));
     const PrimaryContext::Scope scope(device_.context());
-    StreamQueue queue(device_, op, launch.stream, record);
+    StreamQueue queue(device_, op, launch, record);
     op.operation->launch(launch, queue);
   }
 

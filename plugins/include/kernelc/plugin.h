@@ -174,6 +174,8 @@ typedef struct kc_device_request {
 
 typedef struct kc_plugin_device kc_plugin_device;
 typedef struct kc_plugin_module kc_plugin_module;
+/* A sequence of launches that can be queued again and again at little cost, as a CUDA graph can. */
+typedef struct kc_plugin_recording kc_plugin_recording;
 
 typedef enum kc_copy_direction { KC_COPY_TO_DEVICE = 0, KC_COPY_TO_HOST = 1 } kc_copy_direction;
 
@@ -230,7 +232,8 @@ typedef struct kc_launch {
   /* A launch that computes before it returns may report its progress, from 0 to 1, from any thread. */
   void (*progress)(void* user, double done);
   void* progress_user;
-  int32_t variant; /* an id that list_variants gave for these shapes; 0 if it gave none */
+  int32_t variant;                /* an id that list_variants gave for these shapes; 0 if it gave none */
+  kc_plugin_recording* recording; /* if not NULL, the launch is added to it, and is not queued */
 } kc_launch;
 
 /* One of several ways to run a launch, such as a tile size. All give the same results, and need the same memory. */
@@ -297,6 +300,14 @@ typedef struct kc_plugin {
    * fastest. */
   kc_plugin_status (*list_variants)(kc_plugin_module* module, const kc_launch* launch, kc_variant_visitor visit,
                                     void* user, kc_message* why);
+
+  /* These four may all be NULL. One thread at a time uses a recording, and adds nothing once it is replayed. */
+  kc_plugin_status (*create_recording)(kc_plugin_device* device, kc_plugin_recording** recording, kc_message* why);
+  kc_plugin_status (*replay)(kc_plugin_recording* recording, void* stream, kc_message* why);
+  /* Replays that are queued still run. */
+  void (*free_recording)(kc_plugin_recording* recording);
+  /* Whether the host is itself recording what is queued on the stream, so that nothing can be waited for. */
+  kc_plugin_status (*is_captured)(kc_plugin_device* device, void* stream, int32_t* captured, kc_message* why);
 } kc_plugin;
 
 /* The one exported symbol. The table lives as long as the library, which the host never unloads. */

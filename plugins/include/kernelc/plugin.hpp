@@ -5,6 +5,7 @@
 
 #include <kernelc/plugin.h>
 
+#include <cstddef>
 #include <cstdio>
 #include <memory>
 #include <new>
@@ -111,7 +112,7 @@ struct Variant {
   std::string reason;
 };
 
-// The three classes mirror kc_plugin, whose comments give each function's contract.
+// These classes mirror kc_plugin, whose comments give each function's contract.
 class Module {
  public:
   virtual ~Module() = default;
@@ -119,6 +120,12 @@ class Module {
   virtual size_t scratch_size(const kc_launch& launch) const = 0;
   virtual void launch(const kc_launch& launch, kc_launch_record& record) const = 0;
   virtual std::vector<Variant> list_variants(const kc_launch& /*launch*/) const { return {}; }
+};
+
+class Recording {
+ public:
+  virtual ~Recording() = default;
+  virtual void replay(void* stream) = 0;
 };
 
 class Device {
@@ -133,8 +140,21 @@ class Device {
   virtual std::unique_ptr<Module> load(const kc_load_request& request) = 0;
 };
 
+// What open_device gives, if the backend's kRecords is true.
+class RecordingDevice : public Device {
+ public:
+  virtual std::unique_ptr<Recording> create_recording() = 0;
+  virtual bool is_captured(void* stream) = 0;
+};
+
+inline Recording* recording_of(const kc_launch& launch) {
+  return launch.size > offsetof(kc_launch, recording) ? reinterpret_cast<Recording*>(launch.recording) : nullptr;
+}
+
 class Backend {
  public:
+  static constexpr bool kRecords = false;
+
   virtual ~Backend() = default;
   virtual const kc_target_traits& describe_target(std::string_view architecture) const = 0;
   // Throws the reason if the op can't be run.
@@ -198,6 +218,23 @@ inline void visit_variants(const std::vector<Variant>& variants, kc_variant_visi
     const kc_variant view{sizeof view, variant.id, variant.name.c_str(), variant.reason.c_str()};
     visit(user, &view);
   }
+}
+
+inline kc_plugin with_recordings(kc_plugin table) {
+  table.create_recording = [](kc_plugin_device* device, kc_plugin_recording** recording, kc_message* why) {
+    auto& recorder = static_cast<RecordingDevice&>(from(device));
+    return guarded(
+        why, [&] { *recording = reinterpret_cast<kc_plugin_recording*>(recorder.create_recording().release()); });
+  };
+  table.replay = [](kc_plugin_recording* recording, void* stream, kc_message* why) {
+    return guarded(why, [&] { reinterpret_cast<Recording*>(recording)->replay(stream); });
+  };
+  table.free_recording = [](kc_plugin_recording* recording) { delete reinterpret_cast<Recording*>(recording); };
+  table.is_captured = [](kc_plugin_device* device, void* stream, int32_t* captured, kc_message* why) {
+    return guarded(why,
+                   [&] { *captured = static_cast<RecordingDevice&>(from(device)).is_captured(stream) ? 1 : 0; });
+  };
+  return table;
 }
 
 }  // namespace detail
@@ -276,6 +313,10 @@ const kc_plugin* table_for() {
             return guarded(why, [&] { detail::visit_variants(from(module).list_variants(*launch), visit, user); });
           },
   };
+  if constexpr (ConcreteBackend::kRecords) {
+    static const kc_plugin recording_table = detail::with_recordings(table);
+    return &recording_table;
+  }
   return &table;
 }
 

@@ -197,6 +197,8 @@ typedef struct kc_instance_options {
   size_t size;
   /* Work is cut into tiles that fit. 0: as configured, else a share of the device's free memory. */
   uint64_t workspace_limit;
+  /* Unless this is set, launches that come up again on the same addresses are replayed as a CUDA graph. */
+  int32_t no_replay;
 } kc_instance_options;
 
 KC_API kc_error* kc_instance_create(kc_function* function, const kc_instance_options* options /* or NULL */,
@@ -258,9 +260,10 @@ KC_API kc_error* kc_instance_write_state(kc_instance* instance, const char* name
                                          size_t length, void* stream);
 
 /* Waits for the last call's stream, and gives JSON: {"backend", "device", "architecture", "launches", "host_syncs",
- * "workspace_bytes", "steps": [{"op", "kernel", "location", "launches"}]}. The main step of an FP64 op adds "fp64",
- * and if it is emulated "products", "moduli" and "fallback_fraction". That of an op that can be scaled adds
- * "scaling", and a delayed quantiser adds "clipped", the number of values that were too large for its scale. */
+ * "replays", "workspace_bytes", "steps": [{"op", "kernel", "location", "launches"}]}. The main step of an FP64 op
+ * adds "fp64", and if it is emulated "products", "moduli" and "fallback_fraction". That of an op that can be scaled
+ * adds "scaling", and a delayed quantiser adds "clipped", the number of values that were too large for its scale.
+ */
 KC_API kc_error* kc_instance_report(kc_instance* instance, kc_bytes** json);
 
 typedef struct kc_measure_options {

@@ -132,5 +132,5 @@ CUresult cuCtxGetDevice(CUdevice* device) {
 }
 
 CUresult cuCtxSynchronize() {
-  return driver_call([](Simulator& simulator) { simulator.context(); });
+  return driver_call([](Simulator& simulator) { forbid_during_any_capture(simulator, "waiting for the device"); });
 }

@@ -71,7 +71,20 @@ void check_limits(CUfunc_st& function, const Launch& launch) {
                       launch.dynamic_shared_bytes, dynamic_shared_limit(function)));
 }
 
-std::vector<std::byte> pack_parameters(const Program& program, void** values, void** extra) {
+void check_attribute(const CUlaunchAttribute& attribute) {
+  const auto& cluster = attribute.value.clusterDim;
+  if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION && cluster.x * cluster.y * cluster.z > 1) {
+    throw Fault(CUDA_ERROR_NOT_SUPPORTED, "clusters are not simulated");
+  }
+  if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && attribute.value.cooperative != 0) {
+    throw Fault(CUDA_ERROR_NOT_SUPPORTED, "cooperative launches are not simulated");
+  }
+}
+
+}  // namespace
+
+std::vector<std::byte> kernelc::ptxsim::packed_parameters(CUfunc_st& kernel, void** values, void** extra) {
+  const Program& program = program_of(kernel);
   std::vector<std::byte> bytes(program.parameter_bytes);
   if (bytes.empty()) return bytes;
   require_argument((values == nullptr) != (extra == nullptr), "give the kernel's parameters in exactly one way");
@@ -93,17 +106,28 @@ std::vector<std::byte> pack_parameters(const Program& program, void** values, vo
   return bytes;
 }
 
-void check_attribute(const CUlaunchAttribute& attribute) {
-  const auto& cluster = attribute.value.clusterDim;
-  if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION && cluster.x * cluster.y * cluster.z > 1) {
-    throw Fault(CUDA_ERROR_NOT_SUPPORTED, "clusters are not simulated");
-  }
-  if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && attribute.value.cooperative != 0) {
-    throw Fault(CUDA_ERROR_NOT_SUPPORTED, "cooperative launches are not simulated");
-  }
+Work kernelc::ptxsim::kernel_work(Simulator& simulator, const CUlaunchConfig& config, CUfunction kernel,
+                                  std::vector<std::byte> parameters) {
+  CUfunc_st& function = simulator.functions[kernel];
+  if (function.module->context != &simulator.context())
+    throw Fault(CUDA_ERROR_INVALID_HANDLE, "the kernel is of another context");
+  std::for_each_n(config.attrs, config.numAttrs, check_attribute);
+  const auto launch_with = [config, kernel](Simulator& state, std::byte* bytes) {
+    return Launch{program_of(state.functions[kernel]),
+                  state.memory,
+                  state.options,
+                  architecture_for(*kernel).sm,
+                  {config.gridDimX, config.gridDimY, config.gridDimZ},
+                  {config.blockDimX, config.blockDimY, config.blockDimZ},
+                  config.sharedMemBytes,
+                  bytes};
+  };
+  check_limits(function, launch_with(simulator, nullptr));
+  return [=, parameters = std::move(parameters)](Simulator& state) mutable {
+    const ptxsim_counters counted = run_grid(launch_with(state, parameters.data()));
+    add_counters(state.counters[std::string(kernel->syntax->name)], counted);
+  };
 }
-
-}  // namespace
 
 CUresult cuFuncGetAttribute(int* pi, CUfunction_attribute attrib, CUfunction hfunc) {
   return driver_call([&](Simulator& simulator) { answer(pi, attribute_of(simulator.functions[hfunc], attrib)); });
@@ -143,23 +167,8 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* numBlocks, CUfunction 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction f, void** kernelParams, void** extra) {
   return driver_call([&](Simulator& simulator) {
     require_argument(config != nullptr, "the launch configuration is null");
-    simulator.check_stream(config->hStream);
-    CUfunc_st& function = simulator.functions[f];
-    if (function.module->context != &simulator.context())
-      throw Fault(CUDA_ERROR_INVALID_HANDLE, "the kernel is of another context");
-    std::for_each_n(config->attrs, config->numAttrs, check_attribute);
-    std::vector<std::byte> parameters = pack_parameters(program_of(function), kernelParams, extra);
-    const Launch launch{program_of(function),
-                        simulator.memory,
-                        simulator.options,
-                        architecture_for(function).sm,
-                        {config->gridDimX, config->gridDimY, config->gridDimZ},
-                        {config->blockDimX, config->blockDimY, config->blockDimZ},
-                        config->sharedMemBytes,
-                        parameters.data()};
-    check_limits(function, launch);
-    const ptxsim_counters counted = run_grid(launch);
-    add_counters(simulator.counters[std::string(function.syntax->name)], counted);
+    simulator.submit(config->hStream, kernel_work(simulator, *config, f,
+                                                  packed_parameters(simulator.functions[f], kernelParams, extra)));
   });
 }
 

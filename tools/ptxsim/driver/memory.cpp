@@ -36,22 +36,33 @@ std::byte* locate(const Simulator& simulator, const End& end, size_t row, size_t
 
 CUresult copy(End to, End from, size_t size, CUstream stream = nullptr, size_t rows = 1) {
   return driver_call([&](Simulator& simulator) {
-    simulator.check_stream(stream);
     require_argument(rows <= 1 || (to.pitch >= size && from.pitch >= size), "a pitch is less than the width");
-    for (size_t row = 0; row < rows && size != 0; ++row) {
-      std::memmove(locate(simulator, to, row, size), locate(simulator, from, row, size), size);
-    }
+    simulator.submit(stream, [=](Simulator& state) {
+      for (size_t row = 0; row < rows && size != 0; ++row) {
+        std::memmove(locate(state, to, row, size), locate(state, from, row, size), size);
+      }
+    });
   });
 }
 
 template <class T>
-CUresult fill(CUdeviceptr address, T value, size_t count, CUstream stream = nullptr) {
-  return driver_call([&](Simulator& simulator) {
-    simulator.check_stream(stream);
-    require_argument(address % sizeof(T) == 0, "the address to fill is misaligned");
+Work filling(CUdeviceptr address, T value, size_t count) {
+  require_argument(address % sizeof(T) == 0, "the address to fill is misaligned");
+  return [=](Simulator& simulator) {
     if (count == 0) return;
     std::fill_n(reinterpret_cast<T*>(locate(simulator, device(address), 0, count * sizeof(T))), count, value);
-  });
+  };
+}
+
+template <class T>
+CUresult fill(CUdeviceptr address, T value, size_t count, CUstream stream = nullptr) {
+  return driver_call([&](Simulator& simulator) { simulator.submit(stream, filling(address, value, count)); });
+}
+
+void check_allocation(Simulator& simulator, CUstream stream) {
+  forbid_as_unsafe(simulator, "allocating or freeing memory");
+  if (stream != nullptr) forbid_on_captured(simulator, stream, "on the simulator, allocating or freeing memory");
+  simulator.context();
 }
 
 End corner(CUmemorytype type, const void* pointer, CUdeviceptr address, size_t x, size_t y, size_t pitch) {
@@ -82,9 +93,16 @@ void describe_pointer(Simulator& simulator, void* data, CUpointer_attribute attr
 
 }  // namespace
 
+Work kernelc::ptxsim::fill_work(CUdeviceptr address, uint32_t value, size_t element_bytes, size_t count) {
+  if (element_bytes == 1) return filling<uint8_t>(address, value, count);
+  if (element_bytes == 2) return filling<uint16_t>(address, value, count);
+  require_argument(element_bytes == 4, "the elements of a fill have 1, 2 or 4 bytes");
+  return filling(address, value, count);
+}
+
 CUresult cuMemAllocAsync(CUdeviceptr* dptr, size_t bytesize, CUstream hStream) {
   return driver_call([&](Simulator& simulator) {
-    simulator.check_stream(hStream);
+    check_allocation(simulator, hStream);
     require_argument(dptr != nullptr && bytesize != 0, "an allocation needs a result pointer and a size");
     *dptr = simulator.memory.allocate(simulator.context().device, bytesize);
   });
@@ -92,7 +110,7 @@ CUresult cuMemAllocAsync(CUdeviceptr* dptr, size_t bytesize, CUstream hStream) {
 
 CUresult cuMemFreeAsync(CUdeviceptr dptr, CUstream hStream) {
   return driver_call([&](Simulator& simulator) {
-    simulator.check_stream(hStream);
+    check_allocation(simulator, hStream);
     if (dptr != 0) simulator.memory.free(dptr);
   });
 }

@@ -3,13 +3,21 @@
 
 #include <chrono>
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
+#include <thread>
 
 #include "tools/ptxsim/decode/symbols.hpp"
 #include "tools/ptxsim/device/architecture.hpp"
 #include "tools/ptxsim/device/fault.hpp"
 #include "tools/ptxsim/execute/launch.hpp"
+
+namespace kernelc::ptxsim {
+struct Simulator;
+// What is queued on a stream. It owns its parameters, and looks its handles and addresses up when it runs.
+using Work = std::function<void(Simulator&)>;
+}  // namespace kernelc::ptxsim
 
 // The driver's opaque handles.
 struct CUctx_st {
@@ -17,8 +25,29 @@ struct CUctx_st {
   int references = 0;
 };
 
+struct CUgraphNode_st {
+  kernelc::ptxsim::Work work;
+  std::function<kernelc::ptxsim::Work(kernelc::ptxsim::Simulator&, CUlaunchAttribute)> work_with{};  // of a kernel
+};
+
+// Each node depends on the one before it.
+struct CUgraph_st {
+  std::list<CUgraphNode_st> nodes;
+};
+
+struct CUgraphExec_st : CUgraph_st {};
+
 struct CUstream_st {
+  struct Capture {
+    CUstreamCaptureMode mode;
+    std::thread::id thread;
+    CUgraph_st graph{};
+    bool invalidated = false;
+  };
+
   CUcontext context;
+  bool blocking;  // it is ordered with the legacy stream
+  std::optional<Capture> capture{};
 };
 
 struct CUevent_st {
@@ -67,12 +96,16 @@ struct Simulator {
   // The calling thread's context.
   CUctx_st& context() const;
   void check_stream(CUstream stream) const;
+  // Does the work, unless the stream is being captured.
+  void submit(CUstream stream, const Work& work);
 
   bool initialised = false;
   Options options;
   DeviceMemory memory;
   std::array<CUctx_st, kArchitectures.size()> contexts;
   Handles<CUstream_st> streams;
+  Handles<CUgraph_st> graphs;
+  Handles<CUgraphExec_st> instantiated_graphs;
   Handles<CUevent_st> events;
   Handles<CUmod_st> modules;
   Handles<CUfunc_st> functions;
@@ -83,6 +116,17 @@ struct Simulator {
 std::vector<CUcontext>& context_stack();
 const Architecture& architecture_of(CUdevice device);
 const Program& program_of(CUfunc_st& function);
+
+std::vector<std::byte> packed_parameters(CUfunc_st& kernel, void** values, void** extra);
+Work kernel_work(Simulator& simulator, const CUlaunchConfig& config, CUfunction kernel,
+                 std::vector<std::byte> parameters);
+Work fill_work(CUdeviceptr address, uint32_t value, size_t element_bytes, size_t count);
+
+// These fail as a driver does when a capture forbids `action`, and invalidate that capture.
+void forbid_on_captured(Simulator& simulator, CUstream stream, std::string_view action);
+void forbid_during_any_capture(Simulator& simulator, std::string_view action);
+// For the calls that the driver's manual names potentially unsafe: the capture's mode decides.
+void forbid_as_unsafe(Simulator& simulator, std::string_view action);
 
 // Runs the body under the library's lock, and turns a fault into its result and a report.
 CUresult with_simulator(const std::function<void(Simulator&)>& body);

@@ -4,9 +4,10 @@
 
 using namespace kernelc::ptxsim;
 
-CUresult cuStreamCreate(CUstream* phStream, unsigned int /*Flags*/) {
+CUresult cuStreamCreate(CUstream* phStream, unsigned int Flags) {
   return driver_call([&](Simulator& simulator) {
-    answer(phStream, simulator.streams.add(std::make_unique<CUstream_st>(&simulator.context())));
+    const bool blocking = (Flags & CU_STREAM_NON_BLOCKING) == 0;
+    answer(phStream, simulator.streams.add(std::make_unique<CUstream_st>(&simulator.context(), blocking)));
   });
 }
 
@@ -15,17 +16,10 @@ CUresult cuStreamDestroy(CUstream hStream) {
 }
 
 CUresult cuStreamSynchronize(CUstream hStream) {
-  return driver_call([&](Simulator& simulator) { simulator.check_stream(hStream); });
+  return driver_call([&](Simulator& simulator) { forbid_on_captured(simulator, hStream, "waiting for it"); });
 }
 
 CUresult cuStreamQuery(CUstream hStream) { return cuStreamSynchronize(hStream); }
-
-CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus* captureStatus) {
-  return driver_call([&](Simulator& simulator) {
-    simulator.check_stream(hStream);
-    answer(captureStatus, CU_STREAM_CAPTURE_STATUS_NONE);
-  });
-}
 
 CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned int /*Flags*/) {
   return driver_call([&](Simulator& simulator) {
@@ -47,7 +41,7 @@ CUresult cuEventDestroy(CUevent hEvent) {
 
 CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
   return driver_call([&](Simulator& simulator) {
-    simulator.check_stream(hStream);
+    forbid_on_captured(simulator, hStream, "on the simulator, recording an event");
     simulator.events[hEvent].recorded = std::chrono::steady_clock::now();
   });
 }

@@ -1,0 +1,87 @@
+#include "runtime/player.hpp"
+
+#include "runtime/error.hpp"
+
+namespace kernelc::runtime {
+namespace {
+
+// A longer recording would take long to make, and its parts are replayed nearly as fast.
+constexpr double kMostRecordedLaunches = 4096;
+
+bool is_worth_recording(const Flow& flow) {
+  return flow.waits_at.empty() && flow.length > 1 && flow.length <= kMostRecordedLaunches;
+}
+
+}  // namespace
+
+Player::Player(const Device& device, bool may_record)
+    : device_(device),
+      knows_capture_(device.table().size > offsetof(kc_plugin, is_captured) &&
+                     device.table().is_captured != nullptr),
+      records_(may_record && knows_capture_) {}
+
+void Player::start(const Flow& flow, void* stream) {
+  stream_ = stream;
+  int32_t captured = 0;
+  if (knows_capture_) call_plugin(device_.table().is_captured, device_.handle(), stream, &captured);
+  captured_ = captured != 0;
+  if (captured_ && !flow.waits_at.empty()) {
+    fail(KC_ERROR_INVALID_CALL,
+         "{}: this condition must be read back from the device, so the call can't be captured in a graph",
+         flow.waits_at);
+  }
+}
+
+void Player::play(const Flow& flow, Call& call, Report& report) { run(flow, {call, report, nullptr}); }
+
+void Player::run(const Flow& flow, const Sink& sink) {
+  if (!records_ || captured_ || sink.recording != nullptr || !is_worth_recording(flow))
+    return run_parts(flow, sink);
+  const auto [entry, is_new] = seen_.try_emplace(&flow);
+  if (is_new) return run_parts(flow, sink);
+  Recorded& recorded = entry->second;
+  if (recorded.recording == nullptr) recorded = record(flow, sink.call);
+  call_plugin(device_.table().replay, recorded.recording.get(), stream_);
+  for (const Report::Step& step : recorded.content.steps) sink.report.add(step);
+  ++sink.report.replays;
+  sink.call.advance(flow.length);
+}
+
+Player::Recorded Player::record(const Flow& flow, Call& call) {
+  kc_plugin_recording* recording = nullptr;
+  call_plugin(device_.table().create_recording, device_.handle(), &recording);
+  Recorded recorded{{recording, device_.table().free_recording}};
+  run_parts(flow, {call, recorded.content, recording});
+  return recorded;
+}
+
+void Player::run_parts(const Flow& flow, const Sink& sink) {
+  switch (flow.kind) {
+    case Flow::Kind::kLaunches:
+      for (size_t index = flow.first; index < flow.end; ++index) {
+        sink.report.add(sink.call.launch(index, sink.recording));
+        if (sink.recording == nullptr) sink.call.advance(1);
+      }
+      return;
+    case Flow::Kind::kRepeat:
+      for (int64_t done = 0; done < flow.count; ++done) {
+        for (const Flow& part : flow.parts) run(part, sink);
+      }
+      return;
+    case Flow::Kind::kBranch:
+      return run(flow.parts[holds(flow.conditions[0], sink) ? 0 : 1], sink);
+    case Flow::Kind::kWhile:
+      size_t turn = 0;
+      for (; holds(flow.conditions[turn], sink); turn = 1 - turn) run(flow.parts[turn], sink);
+      if (turn == 1) run(flow.parts[2], sink);
+  }
+}
+
+bool Player::holds(const Placed& condition, const Sink& sink) const {
+  uint8_t truth = 0;
+  device_.copy(&truth, sink.call.address_of(condition), sizeof truth, KC_COPY_TO_HOST, stream_);
+  if (device_.location().device_type != kDLCPU) ++sink.report.host_syncs;
+  return truth != 0;
+}
+
+}  // namespace kernelc::runtime
