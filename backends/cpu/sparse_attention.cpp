@@ -54,7 +54,7 @@ class Attention : public SparseJob<Sum> {
     RunArray<Sum> scores;
     RunArray<Sum> weights;
     for (int64_t head = 0; head < this->heads; ++head) {
-      work.dots(*inputs[1], *inputs[2], head, static_cast<Sum>(op_.scale), scores);
+      work.dots(*inputs[1], *inputs[2], head, static_cast<Sum>(op_.scale), scores, inputs[3]);
       rework(scores, head);
       if (op_.softmax) keep(work, head, work.normalize(scores, weights));
       work.sum_rows(op_.softmax ? weights : scores, *inputs[3], head, sums_);

@@ -54,11 +54,10 @@ class Gradients : public SparseJob<Sum> {
     RunArray<Sum> slopes;
     const int64_t count = work.run.entries;
     const auto query_of = [&](int64_t entry) { return by_columns ? work.neighbour_of(entry) : work.row_of(entry); };
-    const auto dots = [&](Input of_query, Input of_key, int64_t head, Sum scale, RunArray<Sum>& out) {
-      work.dots(input(by_columns ? of_key : of_query), input(by_columns ? of_query : of_key), head, scale, out);
-    };
+    const auto [own, other] = by_columns ? std::pair(kK, kQ) : std::pair(kQ, kK);
+    const auto [own_values, other_values] = by_columns ? std::pair(kV, kOutGradient) : std::pair(kOutGradient, kV);
     for (int64_t head = 0; head < this->heads; ++head) {
-      dots(kQ, kK, head, scale_, weights);
+      work.dots(input(own), input(other), head, scale_, weights, &input(other_values));
       if (has_bias_) work.read(input(kBias), head, slopes);
       for (int64_t entry = 0; entry < count; ++entry) {
         const Sum lse = element_at<Sum>(input(kLse), query_of(entry), head);
@@ -66,13 +65,13 @@ class Gradients : public SparseJob<Sum> {
             (has_bias_ ? weights[entry] + slopes[entry] : weights[entry]) - (lse == -INFINITY ? 0 : lse);
       }
       work.exponentiate(weights);
-      dots(kOutGradient, kV, head, 1, slopes);
+      work.dots(input(own_values), input(other_values), head, 1, slopes);
       for (int64_t entry = 0; entry < count; ++entry)
         slopes[entry] = weights[entry] * (slopes[entry] - mean_at(query_of(entry), head));
       if (has_bias_ && !by_columns) work.write(slopes, *this->launch.outputs[3], head);
       for (int64_t entry = 0; entry < count; ++entry) slopes[entry] *= scale_;
       if (by_columns) work.sum_rows(weights, input(kOutGradient), head, of_v_);
-      work.sum_rows(slopes, input(by_columns ? kQ : kK), head, by_columns ? of_k_ : of_q_);
+      work.sum_rows(slopes, input(other), head, by_columns ? of_k_ : of_q_);
     }
   }
 

@@ -6,9 +6,9 @@
 namespace kernelc::cpu {
 
 // How many entries ahead a gathered row is prefetched.
-inline constexpr int64_t kLookahead = 8;
+inline constexpr int64_t kLookahead = 16;
 // Every array that these loops take has this many more elements. In an array of indices, they are valid.
-inline constexpr int64_t kSlack = 16;
+inline constexpr int64_t kSlack = 32;
 
 // The rows of one head of a dense operand. Strides are in elements.
 struct Features {
@@ -24,6 +24,23 @@ struct Segments {
   int64_t rows;
 };
 
+// The dot products at some entries.
+struct DotsJob {
+  Features left;
+  const int32_t* left_rows;
+  Features right;
+  const int32_t* right_rows;
+  int64_t count;
+  Features next;  // the caller will soon read its `right_rows`. It may have a size of 0
+};
+
+template <class Sum>
+struct SumRows {
+  Sum* data;
+  int64_t stride;
+  bool is_streamed;  // past the caches, which needs rows of whole, aligned cache lines
+};
+
 // Of some scores.
 template <class Sum>
 struct Spread {
@@ -34,11 +51,10 @@ struct Spread {
 template <class Sum>
 struct SumKernels {
   // out[i] = scale · left[left_rows[i]] · right[right_rows[i]]. Swapping the sides changes no bit.
-  void (*dots)(const Features& left, const int32_t* left_rows, const Features& right, const int32_t* right_rows,
-               int64_t count, Sum scale, Sum* out);
+  void (*dots)(const DotsJob& job, Sum scale, Sum* out);
   // Each row of `out` becomes the sum of weights[i] · x[x_rows[i]] over its entries, in their order.
-  void (*sum_rows)(const Segments& segments, const Sum* weights, const Features& x, const int32_t* x_rows, Sum* out,
-                   int64_t out_stride);
+  void (*sum_rows)(const Segments& segments, const Sum* weights, const Features& x, const int32_t* x_rows,
+                   const SumRows<Sum>& out);
   // The softmax of each row. The arrays must not overlap.
   void (*normalize)(const Segments& segments, const Sum* scores, Sum* weights, Spread<Sum>* spreads);
   void (*exponentiate)(Sum* values, int64_t count);

@@ -41,6 +41,17 @@ Features features_of(const kc_operand& x, int64_t head, int64_t first = 0, int64
   return {address_of(x, 0, head, first), x.strides[0], feature_stride(x), lesser(most, x.shape[2] - first)};
 }
 
+// A result this many times the second cache would push out the rows that are gathered, and be read in vain first.
+constexpr int64_t kStreamedCaches = 8;
+
+template <class Sum>
+bool is_worth_streaming(const kc_operand& out, const Sum* first, int64_t cache_bytes) {
+  constexpr int64_t kInLine = kLineBytes / sizeof(Sum);
+  return reinterpret_cast<uintptr_t>(first) % kLineBytes == 0 && out.strides[0] % kInLine == 0 &&
+         out.shape[2] % kInLine == 0 &&
+         out.shape[0] * out.shape[1] * out.shape[2] / kInLine > kStreamedCaches * cache_bytes / kLineBytes;
+}
+
 // Calls move(the place in the tensor, the place in the array, the element's bytes) for each entry of the run.
 template <class Move>
 void for_each_value(const SparseSide& side, const Run& run, const kc_operand& values, int64_t head,
@@ -80,6 +91,7 @@ template <class Sum>
 Walk<Sum>::Walk(const Machine& machine, const kc_launch& launch, const Team& team, const SparseSide& walked)
     : side(walked),
       heads(launch.inputs[1]->shape[1]),
+      cache_bytes(machine.cache_bytes),
       conversions(formula_kernels(machine)),
       kernels(sparse_kernels(machine)),
       launch_(launch),
@@ -130,22 +142,26 @@ template <class Sum>
 RunWork<Sum>::RunWork(const Walk<Sum>& walk, const Run& given)
     : run(given), walk_(walk), neighbours_(walk.side.neighbours + run.first) {
   // Most rows are short, so a fixed count that the next row overwrites saves a mispredicted branch.
+  constexpr int32_t kFilled = 16;
+  static_assert(kFilled <= kSlack);
   bounds_[0] = 0;
   for (int32_t i = 0; i < run.rows; ++i) {
     bounds_[i + 1] = is_piece() ? run.entries : walk.side.offsets[run.row + i + 1] - run.first;
     int32_t at = bounds_[i];
     do {
-      std::fill_n(rows_.begin() + at, kSlack, run.row + i);
-    } while ((at += kSlack) < bounds_[i + 1]);
+      std::fill_n(rows_.begin() + at, kFilled, run.row + i);
+    } while ((at += kFilled) < bounds_[i + 1]);
   }
   std::fill_n(rows_.begin() + run.entries, kSlack, run.row);
 }
 
 template <class Sum>
-void RunWork<Sum>::dots(const kc_operand& own, const kc_operand& other, int64_t head, Sum scale, Array& out) const {
+void RunWork<Sum>::dots(const kc_operand& own, const kc_operand& other, int64_t head, Sum scale, Array& out,
+                        const kc_operand* next) const {
   kernels_for<Sum>(walk_.kernels, own.element)
-      .dots(features_of(own, head), rows_.data(), features_of(other, head), neighbours_, run.entries, scale,
-            out.data());
+      .dots({features_of(own, head), rows_.data(), features_of(other, head), neighbours_, run.entries,
+             next != nullptr ? features_of(*next, head) : Features{}},
+            scale, out.data());
 }
 
 template <class Sum>
@@ -154,7 +170,7 @@ void RunWork<Sum>::row_dots(const kc_operand& own, const kc_operand& other, int6
   rows.fill(run.row);
   std::iota(rows.begin(), rows.begin() + run.rows, run.row);
   kernels_for<Sum>(walk_.kernels, own.element)
-      .dots(features_of(own, head), rows.data(), features_of(other, head), rows.data(), run.rows, 1, out.data());
+      .dots({features_of(own, head), rows.data(), features_of(other, head), rows.data(), run.rows}, 1, out.data());
 }
 
 template <class Sum>
@@ -176,14 +192,16 @@ void RunWork<Sum>::sum_rows(const Array& weights, const kc_operand& x, int64_t h
   const kc_operand& out = sums.out;
   if (is_piece() || (out.element == kElementOf<Sum> && feature_stride(out) == 1)) {
     Sum* to = is_piece() ? sums.of_piece(run.piece, head) : reinterpret_cast<Sum*>(address_of(out, run.row, head));
-    return sum({bounds_.data(), run.rows}, weights.data(), features_of(x, head), neighbours_, to, out.strides[0]);
+    const bool is_streamed = !is_piece() && is_worth_streaming(out, to, walk_.cache_bytes);
+    return sum({bounds_.data(), run.rows}, weights.data(), features_of(x, head), neighbours_,
+               {to, out.strides[0], is_streamed});
   }
   alignas(64) Sum band[kBandRows][kBandFeatures];
   for (int64_t first = 0; first < x.shape[2]; first += kBandFeatures) {
     const Features part = features_of(x, head, first, kBandFeatures);
     for (int64_t row = 0; row < run.rows; row += kBandRows) {
       const int64_t rows = lesser(kBandRows, run.rows - row);
-      sum({bounds_.data() + row, rows}, weights.data(), part, neighbours_, band[0], kBandFeatures);
+      sum({bounds_.data() + row, rows}, weights.data(), part, neighbours_, {band[0], kBandFeatures, false});
       for (int64_t i = 0; i < rows; ++i)
         walk_.write_features(band[i], out, run.row + row + i, head, first, part.size);
     }

@@ -118,6 +118,7 @@ class Walk {
 
   const SparseSide side;
   const int64_t heads;
+  const int64_t cache_bytes;
   const FormulaKernels& conversions;
   const SparseKernels& kernels;
 
@@ -138,7 +139,9 @@ class RunWork {
   int32_t neighbour_of(int64_t entry) const { return neighbours_[entry]; }
 
   // At each entry, scale times the product of its row of `own` and its neighbour's row of `other`.
-  void dots(const kc_operand& own, const kc_operand& other, int64_t head, Sum scale, Array& out) const;
+  // The neighbours' rows of `next`, which has the same type, are prefetched meanwhile.
+  void dots(const kc_operand& own, const kc_operand& other, int64_t head, Sum scale, Array& out,
+            const kc_operand* next = nullptr) const;
   // The same for each row, with itself as the neighbour.
   void row_dots(const kc_operand& own, const kc_operand& other, int64_t head, Array& out) const;
   // Gives each row's spread, which lasts until the next call.

@@ -209,8 +209,24 @@ void remove_scores(Flow& flow) {
   }
 }
 
+// Whether what the op gives becomes the values of a kc.spmm's matrix, before it is used as any op's features.
+bool leads_to_product(Operation* first) {
+  Ops reached;
+  reached.insert(first);
+  for (size_t next = 0; next < reached.size() && next < kMostWork; ++next) {
+    if (reads_format(reached[next]) && !mlir::isa<SparseSoftmaxOp>(reached[next])) continue;
+    for (mlir::OpOperand& use : reached[next]->getUses()) {
+      if (mlir::isa<SpmmOp>(use.getOwner()) && use.getOperandNumber() == 0) return true;
+      reached.insert(use.getOwner());
+    }
+  }
+  return false;
+}
+
 void fuse(SddmmOp sddmm) {
   Flow flow(sddmm);
+  if (!flow.spmm && flow.other_use != nullptr && leads_to_product(flow.other_use))
+    decline(sddmm, flow.other_use, "the work on them is not element-wise", "they are read here");
   if (!flow.spmm) return;
   Operation* softmax = unwrapped(flow.spmm.getMatrix()).getDefiningOp<SparseSoftmaxOp>();
   if (!can_fuse(flow, softmax)) return;

@@ -15,3 +15,13 @@ if(KERNELC_HAS_CUDA)
     add_ops_test(sim:${architecture} rest heavy)
   endforeach()
 endif()
+
+# What the command can't give: COO, entries in any order, and bad indices.
+kernelc_add_test(patterns_test SOURCES patterns_test.cpp LIBRARIES fmt::fmt kernelc_compiler kernelc_runtime)
+add_dependencies(patterns_test kernelc_plugins)
+set_property(TEST patterns_test APPEND PROPERTY ENVIRONMENT KERNELC_BACKEND=cpu)
+if(KERNELC_HAS_CUDA)
+  add_test(NAME patterns_test_sim_sm_90 COMMAND patterns_test)
+  set_tests_properties(patterns_test_sim_sm_90 PROPERTIES LABELS heavy
+    ENVIRONMENT "KERNELC_BACKEND=sim:sm_90;KERNELC_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache")
+endif()

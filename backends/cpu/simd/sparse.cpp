@@ -5,7 +5,8 @@
 namespace kernelc::cpu::KC_PATH {
 namespace {
 
-constexpr int64_t kLineBytes = 64;
+// The processor follows a longer row by itself.
+constexpr int64_t kMostPrefetchedBytes = 1024;
 // Dot products that run side by side, to hide the latency of their sums.
 constexpr int kSideBySide = 4;
 static_assert(kLookahead + kSideBySide <= kSlack && kFloatLanes <= kSlack);
@@ -95,29 +96,64 @@ const Element* row_of(const Features& x, int64_t row) {
   return static_cast<const Element*>(x.data) + row * x.row_stride;
 }
 
+// Into the second cache, which can wait for more lines at once than the first.
+[[gnu::always_inline]] inline void prefetch(const void* line) { __builtin_prefetch(line, 0, 2); }
+
+template <class Element>
+[[gnu::always_inline]] inline void prefetch_row(const Features& x, int64_t row) {
+  const auto* first = reinterpret_cast<const char*>(row_of<Element>(x, row));
+  const int64_t bytes = lesser<int64_t>(x.size * sizeof(Element), kMostPrefetchedBytes);
+#pragma GCC unroll 4
+  for (int64_t at = 0; at < bytes; at += kLineBytes) prefetch(first + at);
+}
+
+// Whether the processor's own prefetching will do.
+inline bool are_consecutive(const int32_t* rows) { return rows[kSideBySide - 1] - rows[0] == kSideBySide - 1; }
+
+template <class Vector>
+[[gnu::always_inline]] inline void stream(void* to, Vector x) {
+#if defined(__AVX512F__)
+  _mm512_stream_si512(static_cast<__m512i*>(to), __m512i(x));
+#elif defined(__AVX2__)
+  _mm256_stream_si256(static_cast<__m256i*>(to), __m256i(x));
+#else
+  save(to, x);
+#endif
+}
+
+inline void finish_streams() {
+#ifdef __AVX2__
+  _mm_sfence();
+#endif
+}
+
 // ---- The loops ----
 
 template <class Element>
-void dots(const Features& left, const int32_t* left_rows, const Features& right, const int32_t* right_rows,
-          int64_t count, SumOf<Element> scale, SumOf<Element>* out) {
+[[gnu::flatten]] void dots(const DotsJob& job, SumOf<Element> scale, SumOf<Element>* out) {
+  const auto [left, left_rows, right, right_rows, count, next] = job;
   constexpr int64_t kStep = kWidth<Element>;
   const int64_t size = left.size;
   const int64_t whole = left.stride == 1 && right.stride == 1 ? size - size % kStep : 0;
   for (int64_t first = 0; first < count; first += kSideBySide) {
     const Element* a[kSideBySide];
     const Element* b[kSideBySide];
-    const Element* later[kSideBySide];
+
     VectorOf<Element> sums[kSideBySide] = {};
     KC_UNROLL_ALL
     for (int i = 0; i < kSideBySide; ++i) {
       a[i] = row_of<Element>(left, left_rows[first + i]);
       b[i] = row_of<Element>(right, right_rows[first + i]);
-      later[i] = row_of<Element>(right, right_rows[first + i + kLookahead]);
+    }
+    const int64_t later = first + kLookahead;
+    for (int i = 0; i < kSideBySide && !are_consecutive(right_rows + later); ++i) {
+      prefetch_row<Element>(right, right_rows[later + i]);
+      if (left_rows[later + i] != left_rows[later + i - 1]) prefetch_row<Element>(left, left_rows[later + i]);
+      prefetch_row<Element>(next, right_rows[first + i]);
     }
     for (int64_t at = 0; at < whole; at += kStep) {
       KC_UNROLL_ALL
       for (int i = 0; i < kSideBySide; ++i) {
-        __builtin_prefetch(later[i] + at);
         sums[i] = multiply_add(load_whole(a[i] + at), load_whole(b[i] + at), sums[i]);
       }
     }
@@ -125,7 +161,6 @@ void dots(const Features& left, const int32_t* left_rows, const Features& right,
       const int64_t lanes = lesser(kStep, size - at);
       KC_UNROLL_ALL
       for (int i = 0; i < kSideBySide; ++i) {
-        __builtin_prefetch(later[i] + at * right.stride);
         sums[i] = multiply_add(load_some(a[i] + at * left.stride, left.stride, lanes),
                                load_some(b[i] + at * right.stride, right.stride, lanes), sums[i]);
       }
@@ -153,12 +188,15 @@ struct RowSummer {
           const VectorOf<Element> weight = splat(weights[entry]);
           KC_UNROLL_ALL
           for (int i = 0; i < Vectors; ++i) {
-            if (i * kStep % kInLine == 0) __builtin_prefetch(later + i * kStep);
+            if (i * kStep % kInLine == 0) prefetch(later + i * kStep);
             sums[i] = multiply_add(weight, load_whole(from + i * kStep), sums[i]);
           }
         }
         KC_UNROLL_ALL
-        for (int i = 0; i < Vectors; ++i) save(out + row * out_stride + first + i * kStep, sums[i]);
+        for (int i = 0; i < Vectors; ++i) {
+          Sum* to = out.data + row * out.stride + first + i * kStep;
+          out.is_streamed ? stream(to, sums[i]) : save(to, sums[i]);
+        }
       }
     }
     if constexpr (Vectors > 1) return sum_groups<Vectors / 2>(first);
@@ -169,11 +207,11 @@ struct RowSummer {
     for (int64_t row = 0; row < segments.rows; ++row) {
       VectorOf<Element> sums{};
       for (int64_t entry = segments.bounds[row]; entry < segments.bounds[row + 1]; ++entry) {
-        __builtin_prefetch(row_of<Element>(x, x_rows[entry + kLookahead]) + first * x.stride);
+        prefetch(row_of<Element>(x, x_rows[entry + kLookahead]) + first * x.stride);
         const Element* from = row_of<Element>(x, x_rows[entry]) + first * x.stride;
         sums = multiply_add(splat(weights[entry]), load_some(from, x.stride, lanes), sums);
       }
-      save_some(out + row * out_stride + first, sums, lanes);
+      save_some(out.data + row * out.stride + first, sums, lanes);
     }
   }
 
@@ -181,20 +219,20 @@ struct RowSummer {
   const Sum* weights;
   Features x;
   const int32_t* x_rows;
-  Sum* out;
-  int64_t out_stride;
+  SumRows<Sum> out;
 };
 
 template <class Element>
 [[gnu::flatten]] void sum_rows(const Segments& segments, const SumOf<Element>* weights, const Features& x,
-                               const int32_t* x_rows, SumOf<Element>* out, int64_t out_stride) {
+                               const int32_t* x_rows, const SumRows<SumOf<Element>>& out) {
   // Eight sums keep two pipes busy, and fit every path's registers.
   constexpr int kMostVectors = 8;
-  const RowSummer<Element> summer{segments, weights, x, x_rows, out, out_stride};
+  const RowSummer<Element> summer{segments, weights, x, x_rows, out};
   for (int64_t first = x.stride == 1 ? summer.template sum_groups<kMostVectors>(0) : 0; first < x.size;
        first += kWidth<Element>) {
     summer.sum_some(first, lesser(kWidth<Element>, x.size - first));
   }
+  if (out.is_streamed) finish_streams();
 }
 
 // A row writes past its end, over weights that the next rows are still to write.
