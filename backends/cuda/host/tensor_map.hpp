@@ -1,6 +1,8 @@
 // Tensor maps, which tell TMA how to copy boxes of a factor into a stage. Making one neither allocates nor waits.
 #pragma once
 
+#include <array>
+
 #include "backends/cuda/host/target.hpp"
 #include "backends/cuda/kernels/tma_arguments.hpp"
 
@@ -25,6 +27,10 @@ class TensorMaps {
 
   // For boxes of `box_rows` rows by one step, swizzled.
   TensorMap factor(const FactorLayers& x, int box_rows) const;
+
+  // For [batch][row][head][byte], given from the fastest axis. A box is one step of some heads of some rows.
+  using Axes = std::array<int64_t, 4>;
+  TensorMap heads(const void* data, Axes sizes, Axes strides, int box_heads, int box_rows) const;
 
  private:
   struct Tensor;

@@ -99,6 +99,32 @@ KC_HD void multiply(uint32_t sums, uint32_t a, uint32_t b, int slice, bool accum
 
 #undef KC_TCGEN05_MMA
 
+#define KC_TCGEN05_MMA(kind, scales, instruction)                                                               \
+  asm volatile(                                                                                                 \
+      "{ .reg .pred add; setp.ne.b32 add, %4, 0;\n"                                                             \
+      "tcgen05.mma.cta_group::1.kind::" kind " [%0], [%1], %2, %3, " scales "add; }" ::"r"(sums),               \
+      "r"(a), "l"(factor_descriptor(b, slice, Type != Element::kE4m3)), "r"(instruction), "r"(int{accumulate}), \
+      "r"(scales_a), "r"(scales_b)                                                                              \
+      : "memory")
+
+// NOLINTBEGIN(bugprone-branch-clone): the check does not read the text of inline assembly.
+// The same with a's slice in tensor memory. In 16 bits, b is transposed.
+template <Element Type, int Columns, bool Scaled>
+KC_HD void multiply_stored(uint32_t sums, uint32_t a, uint32_t b, int slice, bool accumulate, uint32_t scales_a,
+                           uint32_t scales_b) {
+  constexpr uint32_t kForm = instruction_descriptor<Type, Columns, Type, Scaled>();
+  if constexpr (Scaled) {
+    KC_TCGEN05_MMA("mxf8f6f4.block_scale", "[%5], [%6], ", kForm | slice << 29 | slice << 4);
+  } else if constexpr (Type == Element::kE4m3) {
+    KC_TCGEN05_MMA("f8f6f4", "", kForm);
+  } else {
+    KC_TCGEN05_MMA("f16", "", kForm | 1 << 16);
+  }
+}
+// NOLINTEND(bugprone-branch-clone)
+
+#undef KC_TCGEN05_MMA
+
 #define KC_TCGEN05_LOAD(constraint)                                            \
   asm volatile("tcgen05.ld.sync.aligned.16x256b.x8.b32 {" KC_FIRST_32_OPERANDS \
                "}, [%32];\n"                                                   \
@@ -112,5 +138,25 @@ KC_HD void load(uint32_t address, SumFragment<int32_t, 8>& fragment) { KC_TCGEN0
 KC_HD void load(uint32_t address, SumFragment<float, 8>& fragment) { KC_TCGEN05_LOAD("=f"); }
 
 #undef KC_TCGEN05_LOAD
+
+// For a whole warp likewise. Stores are complete after await_stores.
+KC_HD void store(uint32_t address, const SumFragment<float, 8>& fragment) {
+  asm volatile("tcgen05.st.sync.aligned.16x256b.x8.b32 [%32], {" KC_FIRST_32_OPERANDS
+               "};" ::KC_FRAGMENT_OPERANDS("f", fragment),
+               "r"(address)
+               : "memory");
+}
+
+// One slice of a left factor fills this many columns.
+inline constexpr int kSliceColumns = kSliceBytes / sizeof(uint32_t);
+
+// 16 rows of such a slice, from the registers that mma.sync would take.
+KC_HD void store_slice(uint32_t address, const uint32_t (&words)[4]) {
+  asm volatile("tcgen05.st.sync.aligned.16x128b.x2.b32 [%4], {%0, %1, %2, %3};" ::KC_BLOCK_OPERANDS("r", words),
+               "r"(address)
+               : "memory");
+}
+
+KC_HD void await_stores() { asm volatile("tcgen05.wait::st.sync.aligned;" ::: "memory"); }
 
 }  // namespace kernelc::cuda::tcgen05

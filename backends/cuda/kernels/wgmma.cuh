@@ -1,4 +1,4 @@
-// The wgmma instructions: a warpgroup multiplies 64 rows by one slice of k, with both factors in shared memory.
+// The wgmma instructions: a warpgroup multiplies 64 rows by one slice of k.
 #pragma once
 
 #include "backends/cuda/kernels/tma_pipeline.cuh"
@@ -37,6 +37,30 @@ namespace kernelc::cuda {
                  KC_FRAGMENT_OPERANDS(constraint, fragments[2]), KC_FRAGMENT_OPERANDS(constraint, fragments[3])); \
   }
 
+// The same with the left factor in registers.
+#define KC_WGMMA_FROM_REGISTERS_ASM(shape, sums, factors, flag, options, ...)                      \
+  asm volatile("{ .reg .pred add; setp.ne.b32 add, " flag                                          \
+               ", 0;\n"                                                                            \
+               "wgmma.mma_async.sync.aligned." shape " {" sums "}, " factors ", add" options "; }" \
+               : __VA_ARGS__                                                                       \
+               : KC_BLOCK_OPERANDS("r", a), "l"(b), "r"(int{accumulate})                           \
+               : "memory")
+
+#define KC_WGMMA_FROM_REGISTERS(form, options)                                                                     \
+  if constexpr (Columns == 64) {                                                                                   \
+    KC_WGMMA_FROM_REGISTERS_ASM("m64n64" form, KC_FIRST_32_OPERANDS, "{%32, %33, %34, %35}, %36", "%37", options,  \
+                                KC_FRAGMENT_OPERANDS("+f", fragments[0]));                                         \
+  } else if constexpr (Columns == 128) {                                                                           \
+    KC_WGMMA_FROM_REGISTERS_ASM("m64n128" form, KC_FIRST_64_OPERANDS, "{%64, %65, %66, %67}, %68", "%69", options, \
+                                KC_FRAGMENT_OPERANDS("+f", fragments[0]),                                          \
+                                KC_FRAGMENT_OPERANDS("+f", fragments[1]));                                         \
+  } else {                                                                                                         \
+    KC_WGMMA_FROM_REGISTERS_ASM(                                                                                   \
+        "m64n256" form, KC_FIRST_128_OPERANDS, "{%128, %129, %130, %131}, %132", "%133", options,                  \
+        KC_FRAGMENT_OPERANDS("+f", fragments[0]), KC_FRAGMENT_OPERANDS("+f", fragments[1]),                        \
+        KC_FRAGMENT_OPERANDS("+f", fragments[2]), KC_FRAGMENT_OPERANDS("+f", fragments[3]));                       \
+  }
+
 // What follows the operands. No factor is negated, and only those of 16 bits can be transposed.
 #define KC_INTEGER_OPTIONS(transposes) ""
 #define KC_FP8_OPTIONS(transposes) ", 1, 1"
@@ -71,6 +95,19 @@ struct WgmmaSums {
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
   }
 
+  // The same with slices of the left factor in registers, which must then be left alone too. place_b(slice) is
+  // where that slice's step of b starts. In 16 bits, b is transposed.
+  template <int Slices, class PlaceB>
+  KC_HD void start_from_registers(const uint32_t (*a)[4], const PlaceB& place_b, bool accumulate) {
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+    for (int slice = 0; slice < Slices; ++slice) {
+      multiply_registers(a[slice], descriptor(place_b(slice), slice % kStepSlices, Type != Element::kE4m3),
+                         accumulate || slice > 0);
+    }
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  }
+
   // The compiler takes a wgmma to be finished when it is issued. This keeps it from moving any use of the sums
   // across a wait or a fence.
   KC_HD void pin() {
@@ -88,6 +125,17 @@ struct WgmmaSums {
   KC_HD static uint64_t descriptor(uint32_t address, int slice, bool transposed) {
     constexpr uint64_t kSwizzle128 = uint64_t{1} << 62;
     return matrix_descriptor(slice_start(address, slice, transposed), TmaShape::kSwizzleBytes, kSwizzle128);
+  }
+
+  KC_HD void multiply_registers(const uint32_t (&a)[4], uint64_t b, bool accumulate) {
+    if constexpr (Type == Element::kF16) {
+      KC_WGMMA_FROM_REGISTERS("k16.f32.f16.f16", KC_16_BIT_OPTIONS("1"))
+    } else if constexpr (Type == Element::kBf16) {
+      KC_WGMMA_FROM_REGISTERS("k16.f32.bf16.bf16", KC_16_BIT_OPTIONS("1"))
+    } else {
+      static_assert(Type == Element::kE4m3 && TypeB == Type);
+      KC_WGMMA_FROM_REGISTERS("k32.f32.e4m3.e4m3", KC_FP8_OPTIONS(""))
+    }
   }
 
   template <bool TransposedA, bool TransposedB>
@@ -115,6 +163,8 @@ struct WgmmaSums {
 #undef KC_16_BIT_OPTIONS
 #undef KC_FP8_OPTIONS
 #undef KC_INTEGER_OPTIONS
+#undef KC_WGMMA_FROM_REGISTERS
+#undef KC_WGMMA_FROM_REGISTERS_ASM
 #undef KC_WGMMA
 #undef KC_WGMMA_ASM
 #undef KC_FIRST_128_OPERANDS

@@ -7,6 +7,7 @@
 
 namespace kernelc::cuda {
 
+MakeOperation make_attention;
 MakeOperation make_copy;
 MakeOperation make_matmul;
 MakeOperation make_sparse_format, make_sddmm, make_sparse_softmax, make_spmm, make_sparse_attention,
@@ -23,6 +24,7 @@ const std::map<std::string_view, MakeOperation*>& makers() {
       {"sparse.spmm", make_spmm},
       {"sparse.attention", make_sparse_attention},
       {"sparse.attention_grad", make_sparse_gradient},
+      {"attention", make_attention},
       {"copy", make_copy},
       {"matmul", make_matmul},
   };
