@@ -65,7 +65,7 @@ class OperandWriter {
 };
 
 Shape shape_of_sizes(Lowerer& lowerer, Operation* op) {
-  return lowerer.shape_from(op, ir::tensor_type(op->getResult(0)), ir::FormulaParts(op).own_inputs);
+  return lowerer.shape_from(op, ir::tensor_type(op->getResult(0)), ir::FormulaValues(op).own_inputs);
 }
 
 void emit_elementwise(Lowerer& lowerer, Operation* op) { launch_with_formulas(lowerer, op, "elementwise", {}, {}); }
@@ -94,11 +94,11 @@ constexpr auto kLowerings = std::to_array<Lowering>({
 std::span<const Lowering> formula_lowerings() { return kLowerings; }
 
 Shape shape_of_loaded(Lowerer& lowerer, Operation* op) {
-  return lowerer.shape(*llvm::find_if(ir::FormulaParts(op).loaded, ir::is_tensor));
+  return lowerer.shape(*llvm::find_if(ir::FormulaValues(op).loaded, ir::is_tensor));
 }
 
 void declare_formula_results(Lowerer& lowerer, Operation* op, const Shape& range) {
-  const ir::FormulaParts parts(op);
+  const ir::FormulaValues parts(op);
   for (const mlir::Value loaded : llvm::make_filter_range(parts.loaded, ir::is_tensor)) {
     for (size_t axis = 0; axis < range.size(); ++axis) {
       lowerer.require(op,

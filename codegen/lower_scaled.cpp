@@ -32,7 +32,8 @@ ValueId with_batch(Lowerer& lowerer, Value matrix) {
 
 void emit_matmul(Lowerer& lowerer, Operation* op) {
   plan::Launch launch{.scaling = word(op, "scaling")};
-  for (const Value operand : ir::FormulaParts(op).own_inputs) launch.inputs.push_back(with_batch(lowerer, operand));
+  for (const Value operand : ir::FormulaValues(op).own_inputs)
+    launch.inputs.push_back(with_batch(lowerer, operand));
   // The matrices of a batch may share their scales.
   const plan::Expression batch = lowerer.builder.shape(launch.inputs[0])[0];
   for (ValueId& scales : llvm::drop_begin(launch.inputs, 2)) {
@@ -77,7 +78,7 @@ Shape shape_of_quantizer(Lowerer& lowerer, Operation* op) {
 
 void emit_quantizer(Lowerer& lowerer, Operation* op) {
   auto quantizer = mlir::cast<ir::QuantizerOp>(op);
-  plan::Launch launch{.outputs = lowerer.ids(ir::FormulaParts(op).own_outputs)};
+  plan::Launch launch{.outputs = lowerer.ids(ir::FormulaValues(op).own_outputs)};
   if (const auto history = quantizer.getHistory()) {
     launch.outputs.push_back(lowerer.builder.add_state(history->str(), kHistoryLength));
     launch.counters = lowerer.counters();

@@ -46,7 +46,6 @@ class Formula {
   kc_element type(int value) const { return instructions_.at(value).type; }
   // One more than the highest that it names.
   int input_count() const;
-  int output_count() const { return stores.empty() ? 0 : stores.rbegin()->first + 1; }
 
   // With what `change` gives in place of each `load`.
   Formula with_loads(const std::function<Instruction(Instruction)>& change) const;

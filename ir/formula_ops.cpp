@@ -8,6 +8,20 @@ namespace {
 
 constexpr std::array kFormulaNames{kFormula, kPrologue, kEpilogue};
 
+// One more than the highest input or output that the op's formulas name with this verb.
+unsigned slot_count(mlir::Operation* op, llvm::StringRef verb) {
+  unsigned count = 0;
+  for (const llvm::StringRef name : kFormulaNames) {
+    const auto text = op->getAttrOfType<mlir::StringAttr>(name);
+    if (!text) continue;
+    for (llvm::StringRef rest = text.getValue().split(verb).second; !rest.empty(); rest = rest.split(verb).second) {
+      unsigned slot = 0;
+      if (!rest.split(' ').second.consumeInteger(10, slot)) count = std::max(count, slot + 1);
+    }
+  }
+  return count;
+}
+
 // Whether a formula that ranges over the op's first result can load or store the value as this type.
 bool is_in_range(mlir::Operation* op, mlir::Value value, kc_element element) {
   const std::optional<plan::Type> type = plan_type_of(value.getType());
@@ -37,30 +51,27 @@ mlir::LogicalResult verify_formulas(mlir::Operation* op) {
   for (const llvm::StringRef name : kFormulaNames) {
     const auto text = op->getAttrOfType<mlir::StringAttr>(name);
     if (!text) continue;
-    const std::optional<Formula> formula = Formula::parse(text.getValue());
-    if (!formula) return error_at(op) << text << " is not a formula";
-    if (formula->input_count() > std::ssize(op->getOperands()) ||
-        formula->output_count() > std::ssize(op->getResults())) {
-      return error_at(op) << "its " << name << " names more operands or results than it has";
-    }
+    if (!Formula::parse(text.getValue())) return error_at(op) << text << " is not a formula";
   }
+  if (slot_count(op, "load ") > op->getNumOperands() || slot_count(op, "store ") > op->getNumResults())
+    return error_at(op) << "its formulas name more operands or results than it has";
   return verify_operands(op);
 }
 
-FormulaParts::FormulaParts(mlir::Operation* op) {
-  int inputs = 0;
-  int outputs = 0;
-  for (const llvm::StringRef name : kFormulaNames) {
-    const auto text = op->getAttrOfType<mlir::StringAttr>(name);
-    if (!text) continue;
-    const Formula& formula = formulas[name] = Formula::parse(text.getValue()).value();
-    inputs = std::max(inputs, formula.input_count());
-    outputs = std::max(outputs, formula.output_count());
-  }
+FormulaValues::FormulaValues(mlir::Operation* op) {
+  const unsigned inputs = slot_count(op, "load ");
+  const unsigned outputs = slot_count(op, "store ");
   own_inputs = op->getOperands().drop_back(inputs);
   loaded = op->getOperands().take_back(inputs);
   own_outputs = op->getResults().drop_back(outputs);
   stored = op->getResults().take_back(outputs);
+}
+
+FormulaParts::FormulaParts(mlir::Operation* op) : FormulaValues(op) {
+  for (const llvm::StringRef name : kFormulaNames) {
+    if (const auto text = op->getAttrOfType<mlir::StringAttr>(name))
+      formulas[name] = Formula::parse(text.getValue()).value();
+  }
 }
 
 std::vector<int64_t> quantized_block(mlir::Operation* op) {

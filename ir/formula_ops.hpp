@@ -6,9 +6,7 @@
 // - The formulas range over the shape of the first result, which every loaded tensor has too.
 // - An op with a prologue and no epilogue is a quantiser. It has `scaling`, `block` and `rounding`, and no operands
 //   of its own. Its own results are the data and the scales.
-// - An op with an epilogue and no prologue is a product of its first two operands. With `trans_a` and `trans_b`
-// they
-//   lie as those of a kc.gemm, and without, both have the summed axis last.
+// - An op with an epilogue and no prologue is a product of its first two operands, whose summed axes are last.
 // - An op with an epilogue has KC_Tail. If `quantize` is set, its own results are the data and the scales.
 #pragma once
 
@@ -29,15 +27,21 @@ inline bool is_matmul(mlir::Operation* op) {
   return has_formulas(op) && op->hasAttr(kEpilogue) && !op->hasAttr(kPrologue);
 }
 
-// A verified op, taken apart.
-struct FormulaParts {
-  explicit FormulaParts(mlir::Operation* op);
+// The operands and results of a verified op, by their roles.
+struct FormulaValues {
+  explicit FormulaValues(mlir::Operation* op);
 
-  std::map<llvm::StringRef, Formula> formulas;  // by their attributes' names
   mlir::ValueRange own_inputs;
   mlir::ValueRange loaded;
   mlir::ValueRange own_outputs;
   mlir::ValueRange stored;
+};
+
+// The same with its formulas, which take far longer to read.
+struct FormulaParts : FormulaValues {
+  explicit FormulaParts(mlir::Operation* op);
+
+  std::map<llvm::StringRef, Formula> formulas;  // by their attributes' names
 };
 
 // The size along each axis of the blocks that a quantiser or a tail scales, with 0 for a whole axis.

@@ -105,20 +105,13 @@ std::optional<Shape> Sizes::derive(mlir::OpResult tensor) {
 }
 
 std::optional<Shape> Sizes::derive_range(Operation* op) {
-  const FormulaParts parts(op);
+  const FormulaValues parts(op);
   if (mlir::isa<ElementwiseOp, NormalizeOp>(op))
     return from_operands(tensor_type(op->getResult(0)), parts.own_inputs);
   if (is_quantizer(op)) return of(*llvm::find_if(parts.loaded, is_tensor));
   if (!is_matmul(op)) return std::nullopt;
-  const auto rows_of = [&](unsigned side, bool is_last) {
-    return of(op->getOperand(side)).end()[is_last ? -1 : -2];
-  };
-  const mlir::Attribute trans_a = op->getAttr("trans_a");
-  const mlir::Attribute trans_b = op->getAttr("trans_b");
-  const bool lies_as_gemm = llvm::is_contained(op->getName().getAttributeNames(), "trans_b");
   Shape shape = of(op->getOperand(0));
-  shape.end()[-2] = rows_of(0, trans_a && flag_of(trans_a));
-  shape.back() = rows_of(1, lies_as_gemm && !(trans_b && flag_of(trans_b)));
+  shape.back() = of(op->getOperand(1)).end()[-2];
   return shape;
 }
 

@@ -47,7 +47,7 @@ bool has_open_epilogue(Operation* op) {
 std::vector<Value> loaded_from(Operation* op, bool (*is_wanted)(Operation*), bool through_views = false) {
   const auto maker = [&](Value value) { return (through_views ? before_views(value) : value).getDefiningOp(); };
   std::vector<Value> found;
-  for (const Value loaded : FormulaParts(op).loaded) {
+  for (const Value loaded : FormulaValues(op).loaded) {
     if (is_wanted(maker(loaded)) && maker(loaded)->getBlock() == op->getBlock() &&
         !llvm::is_contained(found, loaded))
       found.push_back(loaded);
@@ -64,7 +64,7 @@ unsigned width_of(Value tensor) { return tensor_type(tensor).getElementTypeBitWi
 bool is_better_repeated(Operation* op) {
   if (!is_elementwise(op) || op->getNumResults() != 1) return false;
   unsigned bits_read = 0;
-  for (const Value loaded : FormulaParts(op).loaded) {
+  for (const Value loaded : FormulaValues(op).loaded) {
     if (is_tensor(loaded) && !loaded.getDefiningOp<BroadcastToOp>()) bits_read += width_of(loaded);
   }
   return bits_read < width_of(op->getResult(0)) && is_cheap(op->getResult(0)) &&
@@ -138,7 +138,7 @@ bool join_sibling(Operation* op) {
              return is_view(user) || op->isBeforeInBlock(op->getBlock()->findAncestorOpInBlock(*user));
            });
   };
-  for (const Value loaded : llvm::filter_to_vector(FormulaParts(op).loaded, is_tensor)) {
+  for (const Value loaded : llvm::filter_to_vector(FormulaValues(op).loaded, is_tensor)) {
     for (Operation* other : llvm::filter_to_vector(loaded.getUsers(), is_sibling)) {
       if (merge_ops(other, op) != nullptr) return true;
     }

@@ -186,7 +186,7 @@ class Merger {
 bool meet_only_in_formulas(Operation* first, Operation* second) {
   return llvm::all_of(second->getOpOperands(), [&](mlir::OpOperand& use) {
     return use.get().getDefiningOp() != first ||
-           (is_loaded(use) && llvm::is_contained(FormulaParts(first).stored, use.get()));
+           (is_loaded(use) && llvm::is_contained(FormulaValues(first).stored, use.get()));
   });
 }
 
@@ -225,7 +225,7 @@ bool would_pass_update(Operation* op, Operation* place) {
 }
 
 bool is_loaded(mlir::OpOperand& use) {
-  return has_formulas(use.getOwner()) && use.getOperandNumber() >= FormulaParts(use.getOwner()).own_inputs.size();
+  return has_formulas(use.getOwner()) && use.getOperandNumber() >= FormulaValues(use.getOwner()).own_inputs.size();
 }
 
 }  // namespace kernelc::ir

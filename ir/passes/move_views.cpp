@@ -48,14 +48,14 @@ ElementwiseOp repeat_like(mlir::OpBuilder& builder, ElementwiseOp op, Value like
                           llvm::function_ref<Value(Value)> change) {
   Sizes sizes = sizes_around(op);
   llvm::SmallVector<Value> operands = sizes.values_for(tensor_type(like), sizes.of(like));
-  for (const Value loaded : FormulaParts(op).loaded)
+  for (const Value loaded : FormulaValues(op).loaded)
     operands.push_back(is_tensor(loaded) ? change(loaded) : loaded);
   llvm::SmallVector<mlir::Type> types;
   for (const Value result : op.getResults()) types.push_back(with_element_of(result, tensor_type(like)));
   return ElementwiseOp::create(builder, op.getLoc(), types, operands, op.getFormula());
 }
 
-auto loaded_tensors(ElementwiseOp op) { return llvm::filter_to_vector(FormulaParts(op).loaded, is_tensor); }
+auto loaded_tensors(ElementwiseOp op) { return llvm::filter_to_vector(FormulaValues(op).loaded, is_tensor); }
 
 // It has one element, repeated.
 bool is_uniform(Value tensor) {
