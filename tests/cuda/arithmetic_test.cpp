@@ -4,6 +4,7 @@
 #include <limits>
 #include <span>
 
+#include "backends/cuda/kernels/divider.hpp"
 #include "backends/cuda/kernels/layouts.hpp"
 #include "numerics/summary_run.hpp"
 #include "tests/support/hostile_data.hpp"
@@ -110,6 +111,18 @@ TEST(OrdinaryRuns, LeaveOtherNumbersToThePlainForm) {
     EXPECT_FALSE(add_ordinary_run(row, {1.0, other, 0.0}, true));
     EXPECT_EQ(row.nonzeros, 0);
     EXPECT_EQ(row.top, RowSummary().top);
+  }
+}
+
+TEST(Divider, IsExactAroundItsFirstAndLastMultiples) {
+  constexpr uint32_t kLargest = (1U << 31) - 1;
+  for (int64_t divisor = 1; divisor <= kLargest; divisor += 1 + divisor / 4096) {
+    const auto divider = cuda::Divider::by(divisor);
+    const int64_t last = kLargest / divisor * divisor;
+    for (const uint32_t x : {int64_t{0}, divisor - 1, divisor, last - 1, last, int64_t{kLargest}}) {
+      ASSERT_EQ(x / divider, x / divisor) << x << " / " << divisor;
+      ASSERT_EQ(x % divider, x % divisor) << x << " mod " << divisor;
+    }
   }
 }
 

@@ -4,6 +4,7 @@
 // group's head r % group. So a tile of keys is loaded once for all of them, and decoding fills a tile's rows.
 #pragma once
 
+#include "backends/cuda/kernels/divider.hpp"
 #include "backends/cuda/kernels/tma_arguments.hpp"
 
 namespace kernelc::cuda {
@@ -45,8 +46,8 @@ struct AttentionArguments {
   uint64_t* bad_index;  // or null
 
   int32_t batch;
-  int32_t key_heads;
-  int32_t group;
+  Divider key_heads;
+  Divider group;
   int32_t queries;
   int32_t keys;
   int32_t d;
@@ -58,13 +59,15 @@ struct AttentionArguments {
 
   int32_t tile_rows;  // that are used
   int32_t row_tiles;
-  int32_t slices;         // of the values, where a block can't hold them all
-  int32_t parts;          // of the keys
-  int32_t section_heads;  // so many key heads are worked on together, and their keys stay in L2
+  Divider slices;         // of the values, where a block can't hold them all
+  Divider parts;          // of the keys
+  Divider section_heads;  // so many key heads are worked on together, and their keys stay in L2
+  Divider last_section_heads;
+  Divider section_tiles;
   int32_t sections;
   int32_t items;
 
-  KC_HD int rows() const { return queries * group; }
+  KC_HD int rows() const { return queries * group.value; }
 };
 
 // Each map is [batch][row][head][byte].
@@ -103,8 +106,7 @@ struct AttentionShape {
   }
 
   KC_HD constexpr int keys() const {
-    if (is_8_bit()) return kPanelBytes;
-    if (by_tma) return values <= 128 && head <= 192 ? 128 : 64;
+    if (by_tma) return is_8_bit() || (values <= 128 && head <= 192) ? 128 : 64;
     if (inputs == AttentionInputs::kF32) return head <= 128 ? 32 : 16;
     return rows * values <= 64 * 128 ? 64 : 32;
   }

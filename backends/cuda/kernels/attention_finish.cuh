@@ -24,10 +24,10 @@ KC_HD void write_attention_row(const AttentionArguments& job, const AttentionIte
   const int head = item.query_head(job, row);
   const int first = item.first_value + Sums::column(0);
   const int left = job.dv - first;
-  const bool is_part = job.parts > 1;
+  const bool is_part = job.parts.value > 1;
   const HeadTensor& x = is_part ? job.partial : job.out;
   const int64_t stride = x.column_stride;
-  uint8_t* to = x.row(item.batch * job.parts + item.part, head, row / job.group) + first * stride;
+  uint8_t* to = x.row(item.batch * job.parts.value + item.part, head, row / job.group) + first * stride;
   const float factor = is_part ? 1 : attention_normalizer(job, head, base, total);
   const auto value = [&](int i) { return total == 0 ? 0 : sums.at(0, i) * factor; };
   if (is_part && first == 0) {
@@ -87,18 +87,18 @@ KC_HD void finish_attention(const AttentionArguments& job, const AttentionItem& 
 // A thread takes one element of the result, and adds its parts in their order.
 // NOLINTNEXTLINE(misc-definitions-in-headers): the header is compiled once in a unit.
 __global__ void __launch_bounds__(kBlockThreads) attention_merge(const __grid_constant__ AttentionArguments job) {
-  const uint32_t heads = job.key_heads * job.group;
+  const uint32_t heads = job.key_heads.value * job.group.value;
   const uint32_t count = job.batch * heads * job.queries * job.dv;
   for (uint32_t i = blockIdx.x * kBlockThreads + threadIdx.x; i < count; i += gridDim.x * kBlockThreads) {
     const int column = i % job.dv;
     const int query = i / job.dv % job.queries;
     const int head = i / job.dv / job.queries % heads;
     const int batch = i / job.dv / job.queries / heads;
-    const uint8_t* from = job.partial.row(batch * job.parts, head, query);
+    const uint8_t* from = job.partial.row(batch * job.parts.value, head, query);
     SoftmaxState softmax;
     float sum = 0;
 #pragma unroll 8
-    for (int part = 0; part < job.parts; ++part, from += job.partial.batch_stride) {
+    for (int part = 0; part < job.parts.value; ++part, from += job.partial.batch_stride) {
       const auto* row = reinterpret_cast<const float*>(from);
       sum *= softmax.raise(0, row[job.dv]);
       const float weight = power_of_two(row[job.dv] - softmax.finite_base(0));

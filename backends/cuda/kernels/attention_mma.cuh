@@ -92,7 +92,7 @@ class MmaAttention {
 };
 
 template <AttentionInputs Inputs, int Head, int Values, int Rows>
-__global__ void __launch_bounds__(AttentionShape::kMmaThreads)
+__global__ void __launch_bounds__(AttentionShape::kMmaThreads, 2)
     attention_mma(const __grid_constant__ AttentionArguments job) {
   using Tile = AttentionTile<Inputs, Head, Values, Rows, false>;
   report_bad_lengths(job);

@@ -149,7 +149,8 @@ class AttentionPipeline {
   KC_HD void load_queries(const TmaAttentionArguments& arguments, const AttentionItem& item) {
     using To = typename Buffers::Queries;
     const AttentionArguments& job = arguments.job;
-    const Corner corner{0, item.key_head * job.group, item.first_row / job.group, item.batch};
+    const Corner corner{0, item.key_head * job.group.value, static_cast<int>(item.first_row / job.group),
+                        item.batch};
     fill(queries, q(), To::kPanels * job.tile_rows * kLineBytes, query_source(job, item, job.q_scales),
          [&](Mbarrier full) { copy_boxes<To::kPanels>(q().address, To::kPanelBytes, arguments.q, corner, full); });
   }

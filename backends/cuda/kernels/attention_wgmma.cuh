@@ -13,8 +13,6 @@ namespace kernelc::cuda {
 // One warp's view of the turns.
 class WarpgroupTurns {
  public:
-  KC_HD explicit WarpgroupTurns(int warpgroup) : warpgroup_(warpgroup) {}
-
   KC_HD void begin() const {
     if (warpgroup_ == 1) pass();
   }
@@ -28,7 +26,7 @@ class WarpgroupTurns {
   }
 
  private:
-  int warpgroup_;
+  int warpgroup_ = warp_index() / 4;
 };
 
 // One warp's share of one item.
@@ -37,8 +35,8 @@ class WgmmaAttention {
  public:
   using Pipeline = AttentionPipeline<Tile>;
 
-  KC_HD WgmmaAttention(const AttentionArguments& job, const AttentionItem& item, Pipeline& pipeline, int warp)
-      : job_(job), item_(item), pipeline_(pipeline), warp_(warp), softmax_(job, item, row()) {}
+  KC_HD WgmmaAttention(const AttentionArguments& job, const AttentionItem& item, Pipeline& pipeline)
+      : job_(job), item_(item), pipeline_(pipeline), warp_(warp_index()), softmax_(job, item, row()) {}
 
   KC_HD void run() {
     if (item_.first_row + warp_ / 4 * kGroupRows >= item_.end_row) return only_release();
@@ -118,7 +116,7 @@ class WgmmaAttention {
   }
 
   KC_HD Sums attend_overlapped() {
-    const WarpgroupTurns turns(warp_ / 4);
+    const WarpgroupTurns turns;
     const bool takes_turns = item_.first_row + kGroupRows < item_.end_row;
     ScoreProducts products;
     products.pin();
@@ -227,11 +225,10 @@ __global__ void __launch_bounds__(AttentionShape::kTmaThreads, 1)
     return;
   }
   Pipeline::take_registers();
-  const WarpgroupTurns turns(warp / 4);
-  turns.begin();
+  WarpgroupTurns().begin();
   for_each_attention_item<Tile>(
-      job, [&](const AttentionItem& item) { WgmmaAttention<Tile>(job, item, pipeline, warp).run(); });
-  turns.end();
+      job, [&](const AttentionItem& item) { WgmmaAttention<Tile>(job, item, pipeline).run(); });
+  WarpgroupTurns().end();
 }
 
 }  // namespace kernelc::cuda

@@ -63,11 +63,10 @@ struct AttentionItem {
     item.part = index % job.parts;
     item.first_value = index / job.parts % job.slices * Tile::kValues;
     const uint32_t tile = index / job.parts / job.slices;
-    const uint32_t section = tile / (job.section_heads * job.row_tiles);
-    const uint32_t first_head = section * job.section_heads;
-    const uint32_t heads = numerics::lesser<uint32_t>(job.section_heads, job.batch * job.key_heads - first_head);
-    const uint32_t in_section = tile - first_head * job.row_tiles;
-    const uint32_t head = first_head + in_section % heads;
+    const uint32_t section = tile / job.section_tiles;
+    const uint32_t in_section = tile % job.section_tiles;
+    const Divider heads = section + 1 == job.sections ? job.last_section_heads : job.section_heads;
+    const uint32_t head = section * job.section_heads.value + in_section % heads;
     const uint32_t step = in_section / heads;
     item.batch = head / job.key_heads;
     item.key_head = head % job.key_heads;
@@ -80,7 +79,7 @@ struct AttentionItem {
   }
 
   KC_HD int query_head(const AttentionArguments& job, uint32_t row) const {
-    return key_head * job.group + row % job.group;
+    return key_head * job.group.value + row % job.group;
   }
 
   // The start of a packed row, in q or its scales.
@@ -98,7 +97,7 @@ struct AttentionItem {
     uint32_t end = visible_keys(job, length, end_row - 1).end;
     if constexpr (Tile::k8Bit) end = (end + kKeys - 1) / kKeys * kKeys;
     const uint32_t all = (end - first + kKeys - 1) / kKeys;
-    const uint32_t each = (all + job.parts - 1) / job.parts;
+    const uint32_t each = (all + job.parts.value - 1) / job.parts;
     const uint32_t left = all - numerics::lesser(each * part, all);
     tiles = numerics::lesser(each, left);
     first_key = end - left * kKeys;

@@ -109,12 +109,12 @@ class Attention : public OperationOf<AttentionOp> {
     job.k = k.view();
     job.v = v.view();
     const size_t kernel =
-        kernels_.choose(job, q.fits_tma() && k.fits_tma() && v.fits_tma() && job.group <= TmaShape::kRows);
+        kernels_.choose(job, q.fits_tma() && k.fits_tma() && v.fits_tma() && job.group.value <= TmaShape::kRows);
     const AttentionShape& shape = kernels_.shape(kernel);
     share_out(launch, shape, queue.multiprocessors(), job);
     if (shape.by_tma) {
       const TensorMaps maps(queue.driver(), target().loop);
-      const TmaAttentionArguments arguments{q.map(maps, job.group, job.tile_rows / job.group),
+      const TmaAttentionArguments arguments{q.map(maps, job.group.value, job.tile_rows / job.group.value),
                                             k.map(maps, 1, shape.keys()), v.map(maps, 1, shape.v_box_lines()), job};
       // Only the device knows the lengths, so only its own scheduler of blocks can balance them.
       if (job.lengths == nullptr) {
@@ -125,8 +125,8 @@ class Attention : public OperationOf<AttentionOp> {
     } else {
       queue.start(kernel, job.items, job);
     }
-    if (job.parts > 1) {
-      const int64_t elements = int64_t{job.batch} * job.key_heads * job.rows() * job.dv;
+    if (job.parts.value > 1) {
+      const int64_t elements = int64_t{job.batch} * job.key_heads.value * job.rows() * job.dv;
       queue.start(kernels_.merger(), divide_up(elements, kBlockThreads), job);
     }
   }
@@ -140,8 +140,8 @@ class Attention : public OperationOf<AttentionOp> {
     AttentionArguments job{.out = Operand(*launch.outputs[0], op().out).view(),
                            .bad_index = counter_of(launch, KC_COUNTER_BAD_INDEX),
                            .batch = static_cast<int32_t>(q[0]),
-                           .key_heads = static_cast<int32_t>(v[1]),
-                           .group = static_cast<int32_t>(q[1] / v[1]),
+                           .key_heads = Divider::by(v[1]),
+                           .group = Divider::by(q[1] / v[1]),
                            .queries = static_cast<int32_t>(q[2]),
                            .keys = count_of("keys", v[2]),
                            .d = static_cast<int32_t>(q[3]),
@@ -175,27 +175,30 @@ class Attention : public OperationOf<AttentionOp> {
   static void share_out(const kc_launch& launch, const AttentionShape& shape, int64_t multiprocessors,
                         AttentionArguments& job) {
     constexpr int64_t kSectionBytes = 32 << 20;
-    const int64_t heads = int64_t{job.batch} * job.key_heads;
+    const int64_t heads = int64_t{job.batch} * job.key_heads.value;
     // A box of TMA holds whole queries.
-    job.tile_rows = shape.by_tma ? shape.rows / job.group * job.group : shape.rows;
+    job.tile_rows = shape.by_tma ? shape.rows / job.group.value * job.group.value : shape.rows;
     job.row_tiles = divide_up(job.rows(), job.tile_rows);
-    job.slices = divide_up(job.dv, shape.values);
-    const int64_t items = count_of("tiles", heads * job.row_tiles * job.slices);
+    job.slices = Divider::by(divide_up(job.dv, shape.values));
+    const int64_t items = count_of("tiles", heads * job.row_tiles * job.slices.value);
 
     const PartLimits limits(launch);
     const int64_t seen = job.window == 0 ? job.keys : std::min(job.keys, job.window + job.queries);
-    job.parts = choose_parts(items, seen, multiprocessors * (shape.by_tma ? 1 : 2), limits.parts());
-    job.items = items * job.parts;
-    if (job.parts > 1) {
+    job.parts = Divider::by(choose_parts(items, seen, multiprocessors * (shape.by_tma ? 1 : 2), limits.parts()));
+    job.items = items * job.parts.value;
+    if (job.parts.value > 1) {
       const int64_t head_bytes = job.queries * limits.row_bytes;
-      job.partial = {static_cast<uint8_t*>(launch.scratch), head_bytes * job.key_heads * job.group, head_bytes,
-                     limits.row_bytes, sizeof(float)};
+      job.partial = {static_cast<uint8_t*>(launch.scratch), head_bytes * job.key_heads.value * job.group.value,
+                     head_bytes, limits.row_bytes, sizeof(float)};
     }
 
     const int64_t key_bytes = int64_t{job.keys} * (job.d + job.dv) * shape.element_bytes();
-    job.section_heads =
+    const int64_t section_heads =
         std::clamp<int64_t>(std::bit_floor<uint64_t>(kSectionBytes / std::max<int64_t>(key_bytes, 1)), 1, heads);
-    job.sections = divide_up(heads, job.section_heads);
+    job.sections = divide_up(heads, section_heads);
+    job.section_heads = Divider::by(section_heads);
+    job.last_section_heads = Divider::by(heads - (job.sections - 1) * section_heads);
+    job.section_tiles = Divider::by(section_heads * job.row_tiles);
   }
 
   AttentionKernels kernels_;
