@@ -12,12 +12,18 @@ MakeOperation make_copy;
 MakeOperation make_matmul;
 MakeOperation make_sparse_format, make_sddmm, make_sparse_softmax, make_spmm, make_sparse_attention,
     make_sparse_gradient;
+MakeOperation make_elementwise, make_normalize, make_quantize, make_dequantize, make_gather;
 MakeFp64Operation make_gemm, make_summarize, make_scale, make_split, make_product, make_reconstruct, make_fallback;
 
 namespace {
 
 const std::map<std::string_view, MakeOperation*>& makers() {
   static const std::map<std::string_view, MakeOperation*> all{
+      {"elementwise", make_elementwise},
+      {"normalize", make_normalize},
+      {"quantize", make_quantize},
+      {"dequantize", make_dequantize},
+      {"gather", make_gather},
       {"sparse.format", make_sparse_format},
       {"sparse.sddmm", make_sddmm},
       {"sparse.softmax", make_sparse_softmax},
