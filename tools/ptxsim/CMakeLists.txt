@@ -5,11 +5,12 @@ add_library(ptxsim SHARED
   device/memory.cpp
   driver/devices.cpp driver/entry_points.cpp driver/extras.cpp driver/graphs.cpp driver/kernels.cpp
   driver/memory.cpp driver/modules.cpp driver/simulator.cpp driver/streams.cpp driver/tensor_maps.cpp
-  execute/access.cpp execute/block.cpp execute/launch.cpp execute/races.cpp execute/warp.cpp
+  execute/access.cpp execute/block.cpp execute/cluster.cpp execute/launch.cpp execute/races.cpp
+  execute/warp.cpp
   isa/atomic.cpp isa/barrier.cpp isa/bits.cpp isa/compare.cpp isa/convert.cpp isa/copy.cpp isa/floating.cpp
   isa/integer.cpp isa/lanewise.cpp isa/memory.cpp isa/mma.cpp isa/narrow_float.cpp isa/opcodes.cpp
   isa/tensor_core.cpp isa/warp_wide.cpp
-  isa/bulk_copy.cpp isa/mbarrier.cpp isa/shared_operand.cpp isa/tcgen05.cpp isa/tcgen05_mma.cpp
+  isa/bulk_copy.cpp isa/cluster.cpp isa/mbarrier.cpp isa/shared_operand.cpp isa/tcgen05.cpp isa/tcgen05_mma.cpp
   isa/tensor_memory.cpp isa/wgmma.cpp
   ptx/lexer.cpp ptx/parser.cpp)
 target_include_directories(ptxsim SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})

@@ -1,4 +1,4 @@
-// The faults that can be planted in pipeline.cu.
+// The faults that can be planted in pipeline.cu and cluster.cu.
 #pragma once
 
 namespace kernelc::ptxsim {

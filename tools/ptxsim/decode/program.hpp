@@ -79,6 +79,7 @@ struct Origin {
 struct ThreadPlace {
   Extent thread, block_size, block, grid_size;
   uint32_t lane, warp, block_number, dynamic_shared_bytes;
+  Extent cluster_size;
 };
 
 struct SpecialRegister {

@@ -1,12 +1,16 @@
 // Entry points that describe and launch kernels, with the limits that a real device sets.
 #include <algorithm>
 #include <cstring>
+#include <span>
 
 #include "tools/ptxsim/driver/simulator.hpp"
+#include "tools/ptxsim/execute/races.hpp"
 
 using namespace kernelc::ptxsim;
 
 namespace {
+
+constexpr uint32_t kMaxClusterBlocks = 8;
 
 const Architecture& architecture_for(const CUfunc_st& function) {
   return architecture_of(function.module->context->device);
@@ -65,20 +69,32 @@ void check_limits(CUfunc_st& function, const Launch& launch) {
       fmt::format("a block has {} threads, and the limit is {}", volume(launch.block_size), thread_limit(kernel)));
   require(volume(kernel.required_threads) == 0 || kernel.required_threads == launch.block_size,
           "the block size is not the one that .reqntid asks for");
-  require(volume(kernel.cluster) == 1, "clusters are not simulated");
+  require(launch.cluster_blocks == 1 || launch.sm >= 90, "the device has no clusters");
+  require(
+      launch.cluster_blocks >= 1 && launch.cluster_blocks <= kMaxClusterBlocks &&
+          launch.grid_size[0] % launch.cluster_blocks == 0,
+      fmt::format("clusters of {} blocks do not suit a grid of {}", launch.cluster_blocks, launch.grid_size[0]));
+  if (launch.cluster_blocks * launch.block_warps() > kMaxWarps)
+    throw Fault(CUDA_ERROR_NOT_SUPPORTED, "clusters of more than 32 warps are not simulated");
   require(launch.dynamic_shared_bytes <= dynamic_shared_limit(function),
           fmt::format("{} bytes of dynamic shared memory exceed its limit of {}; see cuFuncSetAttribute",
                       launch.dynamic_shared_bytes, dynamic_shared_limit(function)));
 }
 
 void check_attribute(const CUlaunchAttribute& attribute) {
-  const auto& cluster = attribute.value.clusterDim;
-  if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION && cluster.x * cluster.y * cluster.z > 1) {
-    throw Fault(CUDA_ERROR_NOT_SUPPORTED, "clusters are not simulated");
-  }
   if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && attribute.value.cooperative != 0) {
     throw Fault(CUDA_ERROR_NOT_SUPPORTED, "cooperative launches are not simulated");
   }
+}
+
+uint32_t cluster_blocks(const FunctionSyntax& kernel, const CUlaunchConfig& config) {
+  Extent size = kernel.cluster;
+  for (const CUlaunchAttribute& attribute : std::span(config.attrs, config.numAttrs)) {
+    const auto& given = attribute.value.clusterDim;
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) size = {given.x, given.y, given.z};
+  }
+  if (volume(size) != size[0]) throw Fault(CUDA_ERROR_NOT_SUPPORTED, "clusters are simulated only along x");
+  return size[0];
 }
 
 }  // namespace
@@ -112,7 +128,8 @@ Work kernelc::ptxsim::kernel_work(Simulator& simulator, const CUlaunchConfig& co
   if (function.module->context != &simulator.context())
     throw Fault(CUDA_ERROR_INVALID_HANDLE, "the kernel is of another context");
   std::for_each_n(config.attrs, config.numAttrs, check_attribute);
-  const auto launch_with = [config, kernel](Simulator& state, std::byte* bytes) {
+  const auto launch_with = [config, kernel, cluster = cluster_blocks(*function.syntax, config)](Simulator& state,
+                                                                                                std::byte* bytes) {
     return Launch{program_of(state.functions[kernel]),
                   state.memory,
                   state.options,
@@ -120,7 +137,8 @@ Work kernelc::ptxsim::kernel_work(Simulator& simulator, const CUlaunchConfig& co
                   {config.gridDimX, config.gridDimY, config.gridDimZ},
                   {config.blockDimX, config.blockDimY, config.blockDimZ},
                   config.sharedMemBytes,
-                  bytes};
+                  bytes,
+                  cluster};
   };
   check_limits(function, launch_with(simulator, nullptr));
   return [=, parameters = std::move(parameters)](Simulator& state) mutable {

@@ -1,24 +1,21 @@
-// Schedules a block's warps, finds deadlocks, and words the reports.
+// Starts and ends a block, and words the reports.
 #include "tools/ptxsim/execute/block.hpp"
 
-#include <random>
+#include <numeric>
+
+#include "tools/ptxsim/execute/cluster.hpp"
 
 namespace kernelc::ptxsim {
 namespace {
-
-// Loop iterations before a warp must let others run, in order and when shuffled.
-constexpr uint32_t kLongSlice = 1 << 14;
-constexpr uint32_t kShortSlice = 256;
-// A poll may time out, so a few rounds in which every poll fails are not yet a deadlock.
-constexpr int kIdleRoundsOfDeadlock = 256;
 
 const char* verb(const Access& access) { return access.flags & Access::kWrite ? "write" : "read"; }
 
 }  // namespace
 
-Block::Block(const Launch& launch, const std::atomic<uint64_t>& end)
+Block::Block(const Launch& launch, Cluster& cluster, uint32_t rank)
     : launch_(launch),
-      end_(end),
+      cluster_(cluster),
+      rank_(rank),
       shared_(kSharedBase + launch.program.static_shared_bytes + launch.dynamic_shared_bytes) {
   for (uint64_t thread = 0; thread < volume(launch.block_size); thread += kLanes) {
     warps_.emplace_back(*this, thread / kLanes);
@@ -32,54 +29,31 @@ void Block::start(uint64_t number) {
   barriers.fill({});
   exited = fences = {};
   async = {};
-  next_stream_ = kFirstStream;
   for (Warp& warp : warps_) {
     warp.start({.block_size = launch_.block_size,
                 .block = position_,
                 .grid_size = launch_.grid_size,
                 .block_number = static_cast<uint32_t>(number),
-                .dynamic_shared_bytes = launch_.dynamic_shared_bytes});
+                .dynamic_shared_bytes = launch_.dynamic_shared_bytes,
+                .cluster_size = {launch_.cluster_blocks, 1, 1}});
   }
 }
 
-void Block::run(uint64_t number) {
-  start(number);
-  std::vector<Warp*> running;
-  running.reserve(warps_.size());
-  for (Warp& warp : warps_) running.push_back(&warp);
-  const bool shuffled = launch_.options.seed != 0;
-  std::minstd_rand random(launch_.options.seed * 0x9e3779b97f4a7c15 + number);
-  for (int idle_rounds = 0; !running.empty();) {
-    if (number >= end_) return;
-    progressed_ = busy_ = false;
-    if (shuffled) std::ranges::shuffle(running, random);
-    for (Warp* warp : running) warp->run(shuffled ? 1 + random() % kShortSlice : kLongSlice);
-    std::erase_if(running, [](const Warp* warp) { return warp->live() == 0; });
-    idle_rounds = progressed_ || complete_oldest() || busy_ ? 0 : idle_rounds + 1;
-    if (idle_rounds == kIdleRoundsOfDeadlock) fail_deadlock();
-  }
-  while (!completions_.empty()) complete_oldest();
+uint64_t Block::finish() {
   check_nothing_is_left();
+  const uint64_t all = std::reduce(executed.begin(), executed.begin() + PTXSIM_INSTRUCTION_CLASSES);
+  return all - std::exchange(earlier_instructions_, all);
 }
 
+void Block::note_progress() { cluster_.note_progress(); }
+void Block::note_busy() { cluster_.note_busy(); }
 void Block::complete_eventually(std::function<void()> completion) {
-  completions_.push_back(std::move(completion));
-  if (completes_early()) complete_oldest();
-}
-
-bool Block::complete_oldest() {
-  if (completions_.empty()) return false;
-  completions_.front()();
-  completions_.pop_front();
-  return true;
+  cluster_.complete_eventually(std::move(completion));
 }
 
 Access Block::issue(Stream& stream, const Warp& warp, uint8_t flags) {
-  if (stream.agent == 0) {
-    if (next_stream_ == kMaxAgents)
-      fail(CUDA_ERROR_NOT_SUPPORTED, "too many streams of asynchronous work to track");
-    stream.agent = next_stream_++;
-  }
+  if (stream.agent == 0) stream.agent = cluster_.new_stream();
+  if (stream.agent == 0) fail(CUDA_ERROR_NOT_SUPPORTED, "too many streams of asynchronous work to track");
   stream.last_pc = warp.pc();
   return {++stream.issued, 0, warp.pc(), stream.agent, flags};
 }
@@ -123,7 +97,9 @@ void Block::fail_race(const Warp& warp, int lane, const std::string& where, cons
   const bool only_unfenced = earlier.time <= known[earlier.agent];
   std::string author = "an asynchronous operation that is not known to have finished";
   if (earlier.agent < kMaxWarps && earlier.time != Access::kInFlight) {
-    author = fmt::format("warp {}", earlier.agent);
+    author = fmt::format("warp {}", earlier.agent % warps_.size());
+    if (launch_.cluster_blocks > 1)
+      author += fmt::format(" of the cluster's block {}", earlier.agent / warps_.size());
     if (earlier.lanes != 0) author += fmt::format(", lane {}", first_lane(earlier.lanes));
   }
   warp.fail(CUDA_ERROR_LAUNCH_FAILED, lane,

@@ -20,26 +20,29 @@ struct NamedBarrier {
   uint32_t voters = 0;
 };
 
+class Cluster;
+
 class Block {
  public:
   static constexpr uint32_t kNamedBarriers = 16;
 
-  // Blocks from `end` on are abandoned.
-  Block(const Launch& launch, const std::atomic<uint64_t>& end);
+  Block(const Launch& launch, Cluster& cluster, uint32_t rank);
 
-  void run(uint64_t number);
+  void start(uint64_t number);
+  // Checks that nothing is left undone, and returns how many instructions were executed since the start.
+  uint64_t finish();
   ptxsim_counters totals() const;
 
+  Cluster& cluster() const { return cluster_; }
+  uint32_t rank() const { return rank_; }
   const Launch& launch() const { return launch_; }
   const Program& program() const { return launch_.program; }
   std::deque<Warp>& warps() { return warps_; }
   bool completes_early() const { return launch_.options.completion == PTXSIM_COMPLETE_EARLY; }
 
-  // Something happened that could end another warp's wait.
-  void note_progress() { progressed_ = true; }
-  // A warp was stopped while it still had work to do.
-  void note_busy() { busy_ = true; }
-  // Runs the end of an asynchronous operation: at once, or when no warp can go on without one.
+  // These three are the cluster's.
+  void note_progress();
+  void note_busy();
   void complete_eventually(std::function<void()> completion);
   // Begins an operation on the stream, and returns how its accesses are stamped.
   Access issue(Stream& stream, const Warp& warp, uint8_t flags);
@@ -65,6 +68,7 @@ class Block {
   [[noreturn]] void fail(CUresult result, const std::string& what) const;
   [[noreturn]] void fail_race(const Warp& warp, int lane, const std::string& where, const Access& earlier,
                               const Access& later, const Clock& known) const;
+  [[noreturn]] void fail_deadlock() const;
 
   std::array<NamedBarrier, kNamedBarriers> barriers;
   Clock exited;  // What the warps that are gone had done.
@@ -75,22 +79,17 @@ class Block {
   std::array<uint64_t, kUncounted + 1> executed{};
 
  private:
-  void start(uint64_t number);
-  bool complete_oldest();
   void check_nothing_is_left() const;
   [[noreturn]] void fail_bounds(const Warp& warp, int lane, uint64_t address, uint64_t size) const;
-  [[noreturn]] void fail_deadlock() const;
 
   const Launch& launch_;
-  const std::atomic<uint64_t>& end_;
+  Cluster& cluster_;
+  uint32_t rank_;
   Extent position_{};
   std::deque<Warp> warps_;
   std::vector<std::byte> shared_;
   AccessHistory history_;
-  std::deque<std::function<void()>> completions_;
-  int next_stream_ = kFirstStream;
-  bool progressed_ = false;
-  bool busy_ = false;
+  uint64_t earlier_instructions_ = 0;
 };
 
 }  // namespace kernelc::ptxsim

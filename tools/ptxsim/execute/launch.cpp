@@ -1,12 +1,11 @@
-// Hands blocks, in order, to host threads. Blocks share only global memory, whose atomics are the host's.
+// Hands clusters, in order, to host threads. They share only global memory, whose atomics are the host's.
 #include "tools/ptxsim/execute/launch.hpp"
 
 #include <cfenv>
 #include <mutex>
-#include <numeric>
 #include <thread>
 
-#include "tools/ptxsim/execute/block.hpp"
+#include "tools/ptxsim/execute/cluster.hpp"
 
 namespace kernelc::ptxsim {
 namespace {
@@ -24,28 +23,21 @@ class DefaultFloatEnvironment {
   std::fenv_t saved_;
 };
 
-uint64_t all_instructions(const ptxsim_counters& counters) {
-  return std::reduce(std::begin(counters.instructions), std::end(counters.instructions));
-}
-
 class Grid {
  public:
-  explicit Grid(const Launch& launch) : launch_(launch), end_(volume(launch.grid_size)) {}
+  explicit Grid(const Launch& launch) : launch_(launch), end_(volume(launch.grid_size) / launch.cluster_blocks) {}
 
   void work() {
     const DefaultFloatEnvironment environment;
     uint64_t number = 0;
     try {
-      Block block(launch_, end_);
-      uint64_t busiest = 0;
-      while ((number = next_++) < end_) {
-        const uint64_t before = all_instructions(block.totals());
-        block.run(number);
-        busiest = std::max(busiest, all_instructions(block.totals()) - before);
-      }
+      Cluster cluster(launch_, end_);
+      while ((number = next_++) < end_) cluster.run(number);
+      const ptxsim_counters totals = cluster.totals();
       const std::scoped_lock lock(mutex_);
-      add_counters(counters_, block.totals());
-      counters_.busiest_block_instructions = std::max(counters_.busiest_block_instructions, busiest);
+      const uint64_t busiest = std::max(counters_.busiest_block_instructions, totals.busiest_block_instructions);
+      add_counters(counters_, totals);
+      counters_.busiest_block_instructions = busiest;
     } catch (...) {
       const std::scoped_lock lock(mutex_);
       if (number < end_) {
@@ -63,7 +55,7 @@ class Grid {
  private:
   const Launch& launch_;
   std::atomic<uint64_t> next_ = 0;
-  std::atomic<uint64_t> end_;  // A fault lowers it, which stops all later blocks.
+  std::atomic<uint64_t> end_;  // A fault lowers it, which stops all later clusters.
   std::mutex mutex_;
   std::exception_ptr fault_;
   ptxsim_counters counters_{.launches = 1, .blocks = volume(launch_.grid_size)};

@@ -21,6 +21,9 @@ struct Launch {
   Extent block_size;
   uint32_t dynamic_shared_bytes;
   std::byte* parameters;
+  uint32_t cluster_blocks;  // Along x.
+
+  uint32_t block_warps() const { return round_up(volume(block_size), kLanes) / kLanes; }
 };
 
 constexpr Extent coordinates(uint64_t number, const Extent& size) {

@@ -14,7 +14,7 @@ namespace kernelc::ptxsim {
 using Agent = uint8_t;
 inline constexpr int kMaxWarps = 32;
 inline constexpr int kMaxAgents = 256;
-// Warp w is agent w. Entry kFenced + w is its time as far as a proxy fence has covered. Streams follow.
+// A cluster's warp w is agent w. Entry kFenced + w is its time as far as a proxy fence has covered. Streams follow.
 inline constexpr int kFenced = kMaxWarps;
 inline constexpr int kFirstStream = 2 * kMaxWarps;
 

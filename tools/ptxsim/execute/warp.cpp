@@ -9,7 +9,11 @@
 namespace kernelc::ptxsim {
 
 Warp::Warp(Block& block, int index)
-    : block_(block), program_(block.program()), index_(index), local_(size_t{program_.local_bytes} * kLanes) {
+    : block_(block),
+      program_(block.program()),
+      index_(index),
+      agent_(block.rank() * block.launch().block_warps() + index),
+      local_(size_t{program_.local_bytes} * kLanes) {
   Row poisoned;
   std::memset(&poisoned, kPoison, sizeof poisoned);
   registers_.assign(program_.register_rows, poisoned);

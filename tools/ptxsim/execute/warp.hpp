@@ -32,6 +32,7 @@ struct WarpState {
   bool counted_at_barrier = false;
   uint32_t barrier_votes = 0;  // The outcome of the last barrier's reduction.
   uint32_t barrier_voters = 0;
+  uint32_t cluster_arrivals = 0;
   std::deque<PendingCopy> copies;
   PerLane<uint32_t> copy_groups{};
   uint64_t copies_issued = 0;
@@ -76,11 +77,9 @@ class Warp : public WarpState {
   // Lets other lanes and warps run after this instruction.
   void yield() { yielding_ = true; }
 
-  Access access(uint8_t flags, LaneMask lanes) const {
-    return {clock[index_] + 1, lanes, pc_, static_cast<Agent>(index_), flags};
-  }
+  Access access(uint8_t flags, LaneMask lanes) const { return {clock[agent_] + 1, lanes, pc_, agent_, flags}; }
   // Orders this warp's accesses so far before its later ones, and before whatever acquires its clock.
-  void tick() { ++clock[index_]; }
+  void tick() { ++clock[agent_]; }
   void release_into(Clock& other) {
     tick();
     other.join(clock);
@@ -107,6 +106,7 @@ class Warp : public WarpState {
   Block& block_;
   const Program& program_;
   int index_;
+  Agent agent_;
   std::vector<Row> registers_;
   std::vector<std::byte> local_;
   std::vector<Path> paths_;

@@ -112,7 +112,7 @@ void barrier(Decoder& d) {
     d.emit(run_warp_barrier, {}, {d.source(0, Type::kB32)});
     return;
   }
-  if (d.take("cluster")) d.refuse("clusters are not simulated");
+  if (d.take("cluster")) return decode_cluster_barrier(d);
   d.take("cta");
   const int kind = d.choose({"sync", "arrive", "red"});
   const bool reduces = kind == kCount;

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "tools/ptxsim/device/tensor_map.hpp"
+#include "tools/ptxsim/execute/cluster.hpp"
 #include "tools/ptxsim/isa/mbarrier.hpp"
 #include "tools/ptxsim/isa/opcodes.hpp"
 
@@ -16,13 +17,15 @@ struct BulkCopy {
   Address shared, global, mbarrier;  // `global` is the tensor map's address, if there are coordinates.
   std::vector<Slot> coordinates;
   Slot size;
+  Slot receivers;  // Of a multicast, as a mask of ranks.
 };
 
-// One thread's copy, cut into chunks that have been checked and counted.
+// One thread's copy, cut into chunks that have been checked, for one block's shared memory.
 class CopyPlan {
  public:
-  CopyPlan(Warp& warp, int lane, const BulkCopy& copy, Stream& stream)
+  CopyPlan(Warp& warp, int lane, const BulkCopy& copy, Block& block, Stream& stream)
       : warp_(warp),
+        block_(block),
         lane_(lane),
         copy_(copy),
         access_(warp.block().issue(stream, warp, Access::kAsyncProxy | (copy.loads ? Access::kWrite : 0))) {
@@ -37,17 +40,20 @@ class CopyPlan {
   std::vector<Chunk> chunks;
   uint16_t filling = 0;
 
+  void count() const {
+    ptxsim_counters& counters = block_.counters;
+    (copy_.loads ? counters.global_load_bytes : counters.global_store_bytes) += bytes_;
+    (copy_.loads ? counters.global_load_sectors : counters.global_store_sectors) += sectors_;
+  }
+
  private:
   void add(uint32_t shared, uint64_t global, uint32_t size) {
-    Block& block = warp_.block();
-    chunks.push_back({block.shared(warp_, lane_, shared, kChunkBytes),
+    chunks.push_back({block_.shared(warp_, lane_, shared, kChunkBytes),
                       size == 0 ? nullptr : resolve_global(warp_, lane_, global, size), size});
-    block.record_shared(warp_, lane_, shared, kChunkBytes, access_, warp_.clock);
+    block_.record_shared(warp_, lane_, shared, kChunkBytes, access_, warp_.clock);
     if (size == 0) return;
-    ptxsim_counters& counters = block.counters;
-    (copy_.loads ? counters.global_load_bytes : counters.global_store_bytes) += size;
-    (copy_.loads ? counters.global_load_sectors : counters.global_store_sectors) +=
-        std::exchange(sector_, global / 32) != global / 32;
+    bytes_ += size;
+    sectors_ += std::exchange(sector_, global / 32) != global / 32;
   }
 
   void add_range() {
@@ -118,10 +124,13 @@ class CopyPlan {
   }
 
   Warp& warp_;
+  Block& block_;
   int lane_;
   const BulkCopy& copy_;
   Access access_;
   uint64_t sector_ = 0;
+  uint64_t sectors_ = 0;
+  uint64_t bytes_ = 0;
 };
 
 void fill_shared(const std::vector<Chunk>& chunks, uint16_t filling) {
@@ -135,16 +144,25 @@ void fill_shared(const std::vector<Chunk>& chunks, uint16_t filling) {
   }
 }
 
-void load(Warp& warp, int lane, const BulkCopy& copy) {
-  Block& block = warp.block();
-  Mbarrier& barrier = find_mbarrier(warp, copy.mbarrier, lane);
-  CopyPlan plan(warp, lane, copy, barrier.copies);
+void load_into(Block& block, Warp& warp, int lane, const BulkCopy& copy, bool counts) {
+  Mbarrier& barrier = find_mbarrier(warp, block, shared_address(warp, copy.mbarrier, lane, sizeof(uint64_t)), lane);
+  CopyPlan plan(warp, lane, copy, block, barrier.copies);
+  if (counts) plan.count();
   block.complete_eventually(
       [&block, &barrier, chunks = std::move(plan.chunks), filling = plan.filling, stream = barrier.copies] {
         fill_shared(chunks, filling);
         barrier.arriving[stream.agent] = stream.issued;
         expect_bytes(block, barrier, -static_cast<int64_t>(chunks.size() * kChunkBytes), stream.last_pc);
       });
+}
+
+// A multicast reads global memory once, and uses the same offsets in each receiver.
+void load(Warp& warp, int lane, const BulkCopy& copy) {
+  if (!copy.receivers.present()) return load_into(warp.block(), warp, lane, copy, true);
+  const uint16_t ranks = warp.row(copy.receivers)[lane];
+  for_lanes(ranks, [&](int rank) {
+    load_into(warp.block().cluster().reach(warp, lane, rank), warp, lane, copy, rank == first_lane(ranks));
+  });
 }
 
 BulkStores& stores_of(Warp& warp, int lane) { return warp.block().async.stores[warp.index() * kLanes + lane]; }
@@ -157,7 +175,9 @@ void finish_stores(BulkStores& stores, uint32_t up_to) {
 
 void store(Warp& warp, int lane, const BulkCopy& copy) {
   BulkStores& stores = stores_of(warp, lane);
-  stores.unfinished.push_back(CopyPlan(warp, lane, copy, stores.stream).chunks);
+  CopyPlan plan(warp, lane, copy, warp.block(), stores.stream);
+  plan.count();
+  stores.unfinished.push_back(std::move(plan.chunks));
   if (warp.block().completes_early()) finish_stores(stores, stores.stream.issued);
 }
 
@@ -217,6 +237,7 @@ void decode_transfer(Decoder& d) {
   if (d.take("cta_group::1")) d.require_sm(100);
   copy.shared = d.address(copy.loads ? 0 : 1, Space::kShared);
   if (copy.loads) copy.mbarrier = d.address(copy.coordinates.empty() ? 3 : 2, Space::kShared);
+  if (copy.loads && d.take("multicast::cluster")) copy.receivers = d.source(d.operand_count() - 1, Type::kB16);
   d.emit(run_copy).details = copy;
 }
 

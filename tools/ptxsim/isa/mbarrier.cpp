@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "tools/ptxsim/execute/cluster.hpp"
 #include "tools/ptxsim/isa/lanewise.hpp"
 #include "tools/ptxsim/isa/opcodes.hpp"
 #include "tools/ptxsim/isa/ordering.hpp"
@@ -49,15 +50,19 @@ void invalidate(Warp& warp, const Instruction& instruction, int lane) {
   write_mark(warp, instruction, lane, 0, Access::kRead);
 }
 
-// Inputs: the arrivals, the bytes to expect first, and whether the arrivals are also dropped from later phases.
+// Inputs: the arrivals, the bytes to expect first, whether the arrivals are also dropped from later phases, and
+// whether the mbarrier may be another block's.
 void update(Warp& warp, const Instruction& instruction, int lane) {
-  Mbarrier& barrier = find_mbarrier(warp, instruction.detail<Address>(), lane);
+  const uint32_t address = shared_address(warp, instruction.detail<Address>(), lane, kBytes);
+  const bool is_mapped = address >> kRankShift != 0 && warp.row(instruction.inputs[3])[lane] != 0;
+  Block& block = is_mapped ? warp.block().cluster().reach(warp, lane, (address >> kRankShift) - 1) : warp.block();
+  Mbarrier& barrier = find_mbarrier(warp, block, is_mapped ? address % (1U << kRankShift) : address, lane);
   const int64_t count = warp.row(instruction.inputs[0])[lane];
   warp.set(instruction.result, lane, barrier.phase);
   if (count != 0) warp.release_into(barrier.arriving);
   barrier.pending_bytes += warp.row<int32_t>(instruction.inputs[1])[lane];
   barrier.expected -= count * warp.row(instruction.inputs[2])[lane];
-  arrive(warp.block(), barrier, count, warp.pc());
+  arrive(block, barrier, count, warp.pc());
 }
 
 template <void (*Step)(Warp&, const Instruction&, int)>
@@ -85,7 +90,7 @@ LaneMask run_test(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   return 0;
 }
 
-void decode_update(Decoder& d, Space space, bool arrives, bool drops) {
+void decode_update(Decoder& d, Space space, bool in_cluster, bool arrives, bool drops) {
   const int bytes_sign = d.take("expect_tx") ? 1 : !arrives && d.take("complete_tx") ? -1 : 0;
   if (bytes_sign != 0) d.require_sm(90);
   if (!arrives && bytes_sign == 0) d.refuse("unknown form of mbarrier");
@@ -95,7 +100,8 @@ void decode_update(Decoder& d, Space space, bool arrives, bool drops) {
   const Slot count = bytes_sign == 0 ? given : d.constant(arrives);
   Slot bytes = bytes_sign == 0 ? d.constant(0) : given;
   if (bytes_sign < 0) bytes = apply(d, [](int32_t x) { return -x; }, bytes);
-  d.emit(run_each<update>, arrives ? d.destination(0, Type::kB64) : Slot{}, {count, bytes, d.constant(drops)})
+  d.emit(run_each<update>, arrives ? d.destination(0, Type::kB64) : Slot{},
+         {count, bytes, d.constant(drops), d.constant(in_cluster)})
       .details = d.address(at, space);
 }
 
@@ -104,7 +110,8 @@ void decode_mbarrier(Decoder& d) {
   d.count_as(PTXSIM_CONTROL);
   d.expect("b64");
   take_ordering(d);
-  const Space space = d.take_space();
+  const bool in_cluster = d.take("shared::cluster");
+  const Space space = in_cluster ? Space::kShared : d.take_space();
   const int form = d.take_any({"init", "inval", "test_wait", "try_wait", "arrive", "arrive_drop"});
   if (form == kInit) {
     d.emit(run_each<initialise>, {}, {d.source(1, Type::kU32)}).details = d.address(0, space);
@@ -116,15 +123,17 @@ void decode_mbarrier(Decoder& d) {
     d.emit(run_test, d.destination(0, Type::kPred), {d.source(2, d.take("parity") ? Type::kU32 : Type::kB64)})
         .details = d.address(1, space);
   } else {
-    decode_update(d, space, form >= kArrive, form == kArriveAndDrop);
+    decode_update(d, space, in_cluster, form >= kArrive, form == kArriveAndDrop);
   }
 }
 
 }  // namespace
 
 Mbarrier& find_mbarrier(Warp& warp, const Address& address, int lane) {
-  Block& block = warp.block();
-  const uint32_t at = shared_address(warp, address, lane, kBytes);
+  return find_mbarrier(warp, warp.block(), shared_address(warp, address, lane, kBytes), lane);
+}
+
+Mbarrier& find_mbarrier(Warp& warp, Block& block, uint32_t at, int lane) {
   const auto found = block.async.mbarriers.find(at);
   if (std::memcmp(block.shared(warp, lane, at, kBytes), &kMark, kBytes) != 0 ||
       found == block.async.mbarriers.end()) {

@@ -21,7 +21,7 @@ Decode find_opcode(const Statement& statement) {
   static const Table others =
       table_of({integer_opcodes(), bit_opcodes(), compare_opcodes(), convert_opcodes(), memory_opcodes(),
                 atomic_opcodes(), warp_opcodes(), barrier_opcodes(), copy_opcodes(), mma_opcodes(),
-                mbarrier_opcodes(), wgmma_opcodes(), tcgen05_opcodes()});
+                mbarrier_opcodes(), cluster_opcodes(), wgmma_opcodes(), tcgen05_opcodes()});
   const auto names_float = [](std::string_view word) { return is_float(type_named(word).value_or(Type::kB32)); };
   const auto found = floating.find(statement.name);
   if (found != floating.end() && std::ranges::any_of(statement.modifiers, names_float)) return found->second;

@@ -20,11 +20,13 @@ Opcodes barrier_opcodes();
 Opcodes copy_opcodes();
 Opcodes mma_opcodes();
 Opcodes mbarrier_opcodes();
+Opcodes cluster_opcodes();
 Opcodes wgmma_opcodes();
 Opcodes tcgen05_opcodes();
 
 // Forms that share an opcode with those of another file.
 void decode_bulk_copy(Decoder& decoder);
+void decode_cluster_barrier(Decoder& decoder);
 void decode_tcgen05_mma(Decoder& decoder);
 void decode_tcgen05_copy(Decoder& decoder);
 

@@ -190,7 +190,7 @@ void decode_warp_wide(Decoder& d) {
 void decode_tcgen05(Decoder& d) {
   if (d.target().sm / 10 != 10 || d.target().suffix == 0)
     d.refuse("tcgen05 needs the target sm_100a, sm_100f or sm_103a");
-  if (d.take("cta_group::2")) d.refuse("clusters are not simulated");
+  if (d.take("cta_group::2")) d.refuse("products across two blocks are not simulated");
   d.count_as(PTXSIM_CONTROL);
   // Triton's kernels run on the hardware without these fences, so their absence is not reported.
   if (d.take_any({"fence::before_thread_sync", "fence::after_thread_sync"}) >= 0) return;

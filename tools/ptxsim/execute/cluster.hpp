@@ -1,0 +1,54 @@
+// Blocks that run together and can reach each other's shared memory. Without clusters, each block is one.
+#pragma once
+
+#include "tools/ptxsim/execute/block.hpp"
+
+namespace kernelc::ptxsim {
+
+// An address from mapa has its block's rank, plus 1, from this bit on.
+inline constexpr int kRankShift = 24;
+
+struct ClusterBarrier {
+  Clock arriving;
+  Clock completed;
+  uint32_t phase = 0;
+};
+
+// One object runs many clusters in turn.
+class Cluster {
+ public:
+  // Clusters from `end` on are abandoned.
+  Cluster(const Launch& launch, const std::atomic<uint64_t>& end);
+
+  void run(uint64_t number);
+  ptxsim_counters totals() const;
+
+  std::deque<Block>& blocks() { return blocks_; }
+  // For an access by that lane. Faults unless the block is there, and has not exited.
+  Block& reach(const Warp& warp, int lane, uint32_t rank);
+
+  // Something happened that could end another warp's wait.
+  void note_progress() { progressed_ = true; }
+  // A warp was stopped while it still had work to do.
+  void note_busy() { busy_ = true; }
+  // Runs the end of an asynchronous operation: at once, or when no warp can go on without one.
+  void complete_eventually(std::function<void()> completion);
+  // Gives 0 if none is left.
+  Agent new_stream() { return next_stream_ == kMaxAgents ? 0 : next_stream_++; }
+
+  ClusterBarrier barrier;
+
+ private:
+  bool complete_oldest();
+
+  const Launch& launch_;
+  const std::atomic<uint64_t>& end_;
+  std::deque<Block> blocks_;
+  std::deque<std::function<void()>> completions_;
+  uint64_t busiest_block_instructions_ = 0;
+  int next_stream_ = kFirstStream;
+  bool progressed_ = false;
+  bool busy_ = false;
+};
+
+}  // namespace kernelc::ptxsim
