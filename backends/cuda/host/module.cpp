@@ -133,21 +133,29 @@ class StreamQueue : public Queue {
   }
 
  private:
-  void enqueue(size_t kernel, int64_t items, bool persistent, const void* arguments) override {
-    if (items == 0) return;
+  int64_t blocks_for(const LoadedKernel& loaded, int64_t items, Grid grid) const {
+    if (grid == Grid::kWhole) return items;
     // Enough blocks that the last wave is a small share, and far fewer than a grid may have.
     constexpr int64_t kMostBlocksEach = 128;
+    const int64_t most = (grid == Grid::kPersistent ? loaded.resident_blocks : kMostBlocksEach) * multiprocessors();
+    return std::min(items, most - most % loaded.kernel.cluster_blocks);
+  }
+
+  void enqueue(size_t kernel, int64_t items, Grid grid, const void* arguments) override {
+    if (items == 0) return;
     const LoadedKernel& loaded = op_.kernels[kernel];
-    const int64_t blocks =
-        std::min(items, (persistent ? loaded.resident_blocks : kMostBlocksEach) * multiprocessors());
-    const CUlaunchConfig config{static_cast<unsigned>(blocks),
+    CUlaunchAttribute cluster{.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
+    cluster.value.clusterDim = {static_cast<unsigned>(loaded.kernel.cluster_blocks), 1, 1};
+    const CUlaunchConfig config{static_cast<unsigned>(blocks_for(loaded, items, grid)),
                                 1,
                                 1,
                                 static_cast<unsigned>(loaded.kernel.threads),
                                 1,
                                 1,
                                 static_cast<unsigned>(loaded.kernel.shared_bytes),
-                                stream_};
+                                stream_,
+                                &cluster,
+                                loaded.kernel.cluster_blocks > 1 ? 1U : 0U};
     void** const parameters = const_cast<void**>(&arguments);
     driver().check(graph_ != nullptr ? graph_->add_kernel(config, loaded.function, parameters)
                                      : driver().launch(&config, loaded.function, parameters, nullptr),

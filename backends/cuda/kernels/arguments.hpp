@@ -1,6 +1,7 @@
 // Each kernel's one argument, and the block shapes that host and kernel must agree on.
 //
 // Every kernel has a one-dimensional grid and strides over its work items, so a grid of any size does all the work.
+// Only those that Queue::start_whole starts need a block for each item.
 #pragma once
 
 #include "backends/cuda/kernels/layouts.hpp"

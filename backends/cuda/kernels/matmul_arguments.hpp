@@ -36,6 +36,7 @@ struct SplitTerms {
 struct MatmulWork {
   Factors factors;
   Extent extent;
+  Extent tiled;  // the same, with rows for whole pairs of tiles if blocks work in pairs
   int64_t first_matrix;
   int64_t first_row;
   int64_t first_column;

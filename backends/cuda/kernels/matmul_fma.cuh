@@ -89,7 +89,7 @@ class FmaLoop {
   KC_HD FmaLoop(const Factors& factors, const MatmulPass& pass)
       : a_(factors.a, pass, pass.tile.row, pass.rows), b_(factors.b, pass, pass.tile.column, pass.columns) {}
 
-  // The whole block must call it, and synchronise before it runs another.
+  // The whole block must call it, once.
   template <class MakeEpilogue>
   KC_HD void run(const MatmulPass& pass, const MakeEpilogue& make_epilogue) {
     const int warp_row = warp_index() * 2 * kThreadRows;
@@ -170,10 +170,8 @@ class FmaLoop {
 template <class Recipe, int Rows>
 __global__ void __launch_bounds__(kBlockThreads, Rows < 128 ? 2 : 1)
     matmul_fma(const __grid_constant__ MatmulArguments job) {
-  for_each_matmul_pass<Rows, FmaShape::kColumns>(job.work, [&](const MatmulPass& pass) {
-    FmaLoop<Recipe, Rows>(job.work.factors, pass).run(pass, [&] { return MatmulEpilogue<Recipe>(job, pass, 0); });
-    __syncthreads();
-  });
+  const MatmulPass pass = MatmulPasses<Rows, FmaShape::kColumns>(job.work)[blockIdx.x];
+  FmaLoop<Recipe, Rows>(job.work.factors, pass).run(pass, [&] { return MatmulEpilogue<Recipe>(job, pass, 0); });
 }
 
 }  // namespace kernelc::cuda

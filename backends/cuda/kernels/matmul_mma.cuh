@@ -1,4 +1,5 @@
-// `matmul` on the mma.sync loop: a block for each tile and part of k.
+// `matmul` on the mma.sync loop: a block for each tile and part of k. With a loop over several, the compiler
+// would keep what they share in registers, and spill.
 #pragma once
 
 #include "backends/cuda/kernels/matmul_epilogue.cuh"
@@ -29,12 +30,10 @@ __global__ void __launch_bounds__(kBlockThreads, Rows < 128 ? 2 : 1)
     matmul_mma(const __grid_constant__ MatmulArguments job) {
   using Shape = TileShape<Rows, Columns, WarpRows, WarpColumns, Stages, Recipe::A::kBytes / Recipe::B::kBytes>;
   static_assert(Shape::kThreads == kBlockThreads);
-  for_each_matmul_pass<Rows, Columns>(job.work, [&](const MatmulPass& pass) {
-    // The epilogue goes through the stages, which are free by then.
-    multiply_on_mma<Recipe, Shape>(job.work.factors, pass,
-                                   [&] { return MatmulEpilogue<Recipe>(job, pass, dynamic_shared_address()); });
-    __syncthreads();
-  });
+  const MatmulPass pass = MatmulPasses<Rows, Columns>(job.work)[blockIdx.x];
+  // The epilogue goes through the stages, which are free by then.
+  multiply_on_mma<Recipe, Shape>(job.work.factors, pass,
+                                 [&] { return MatmulEpilogue<Recipe>(job, pass, dynamic_shared_address()); });
 }
 
 }  // namespace kernelc::cuda

@@ -13,12 +13,15 @@ KC_HD void multiply_through_tma(const MatmulArguments& job) {
   constexpr int kStepTerms = TmaShape::kStepBytes / Recipe::A::kBytes;
   constexpr int kLoopBytes = TmaShape{Columns, Recipe::A::kScaledInLoop}.shared_bytes();
   Loop<Recipe, Columns>().run(job.maps, job.work.factors, [&](const auto& visit) {
-    for_each_matmul_pass<TmaShape::kRows, Columns>(job.work, [&](const MatmulPass& pass) {
+    const MatmulPasses<TmaShape::kRows, Columns> passes(job.work);
+#pragma unroll 1
+    for (uint32_t item = blockIdx.x; item < passes.count(); item += gridDim.x) {
+      const MatmulPass pass = passes[item];
       // Without terms, the factors are packed zeros.
       const int steps = (pass.terms - 1) / kStepTerms + 1;
       visit(TmaPass::of(pass.tile, pass.tile.matrix, pass.rows, pass.columns, pass.first_term / kStepTerms, steps),
             [&] { return MatmulEpilogue<Recipe>(job, pass, dynamic_shared_address() + kLoopBytes); });
-    });
+    }
   });
 }
 

@@ -13,6 +13,20 @@ KC_HD bool elect_one() {
   return elected != 0;
 }
 
+// 1, unless the kernel was launched in clusters.
+KC_HD uint32_t cluster_blocks() {
+  uint32_t blocks;
+  asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(blocks));
+  return blocks;
+}
+
+// After it, each block of the cluster may use the barriers that any has initialised. All threads must call it.
+KC_HD void synchronize_cluster() {
+  if (cluster_blocks() == 1) return __syncthreads();
+  __syncwarp();
+  asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
 struct Mbarrier {
   static constexpr uint32_t kBytes = 8;
 
@@ -23,6 +37,15 @@ struct Mbarrier {
   }
 
   KC_HD void arrive() const { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory"); }
+
+  // At the barrier with this address in that block of the cluster.
+  KC_HD void arrive_in(uint32_t rank) const {
+    asm volatile(
+        "{ .reg .b32 mapped; mapa.shared::cluster.u32 mapped, %0, %1;\n"
+        "mbarrier.arrive.shared::cluster.b64 _, [mapped]; }" ::"r"(address),
+        "r"(rank)
+        : "memory");
+  }
 
   // The phase then also waits for copies of that many bytes.
   KC_HD void arrive_expecting(uint32_t bytes) const {

@@ -3,6 +3,9 @@
 // Both loops are persistent, and take a *schedule*. schedule(visit) calls visit(pass, make_epilogue) for each
 // TmaPass of this block. Every role runs the schedule for itself, so it must depend on nothing that the kernel
 // writes. make_epilogue() is called once the pass's sums are complete; fragment.cuh says what it returns.
+//
+// The wgmma loop may be launched in *pairs*: clusters of two blocks, whose passes differ only in their rows. Each
+// block then loads half of b, for both, so the box of b's map has half the rows.
 #pragma once
 
 #include "backends/cuda/kernels/fragment.cuh"
@@ -77,6 +80,8 @@ class TmaPipeline {
 
   KC_HD TmaPipeline() : first_stage_(aligned_shared_memory()), ring_(first_stage_ + kStages * kStageBytes) {}
 
+  KC_HD static bool is_paired() { return __CUDA_ARCH__ == 900 && !Form::kDigits && cluster_blocks() == 2; }
+
   KC_HD Ring<kStages>& ring() { return ring_; }
 
   // Of the ring's current stage.
@@ -89,11 +94,11 @@ class TmaPipeline {
   static constexpr uint32_t kSpareBytes = TmaShape::kBarrierBytes - Ring<kStages>::kBytes;
   KC_HD uint32_t spare() const { return first_stage_ + kStages * kStageBytes + Ring<kStages>::kBytes; }
 
-  // For one thread, as Ring::init. A stage is refilled after `readers` arrivals.
+  // For one thread, as Ring::init. A stage is refilled after `readers` arrivals from each block.
   KC_HD void init(const TmaFactors& factors, uint32_t readers) const {
     prefetch(factors.a);
     prefetch(factors.b);
-    ring_.init(kScaled ? 1 + kWarpThreads : 1, readers);
+    ring_.init(kScaled ? 1 + kWarpThreads : 1, is_paired() ? 2 * readers : readers);
   }
 
   // The producer's whole life, for one warp. It runs ahead into the next pass as soon as stages are free.
@@ -106,13 +111,22 @@ class TmaPipeline {
         ring_.await_empty();
         if (!kScaled || elect_one()) {
           ring_.full().arrive_expecting(kFactorBytes);
-          load_factor<TmaShape::kRows>(a(), maps.a, factors.a, step, pass.row, pass.layer);
-          load_factor<Columns>(b(), maps.b, factors.b, step, pass.column, pass.layer);
+          load_factor<TmaShape::kRows, false>(a(), maps.a, factors.a, step, pass.row, pass.layer);
+          if (is_paired()) {
+            const int first = blockIdx.x % 2 * (Columns / 2);
+            load_factor<Columns / 2, true>(b() + first * TmaShape::kStepBytes, maps.b, factors.b, step,
+                                           pass.column + first, pass.layer);
+          } else {
+            load_factor<Columns, false>(b(), maps.b, factors.b, step, pass.column, pass.layer);
+          }
         }
         if constexpr (kScaled) load_scales(factors, pass, step);
       }
     });
     if constexpr (kScaled) asm volatile("cp.async.wait_all;" ::: "memory");
+    // The block must outlive the other's arrivals at its barriers.
+#pragma unroll 1
+    for (int i = 0; is_paired() && i < kStages; ++i, ring_.advance()) ring_.await_empty();
   }
 
  private:
@@ -128,26 +142,35 @@ class TmaPipeline {
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
   }
 
+  // NOLINTBEGIN(bugprone-branch-clone): the check does not read the text of inline assembly.
+  template <bool ForBoth>
   KC_HD void load(uint32_t to, const TensorMap& map, int x, int y, int z) const {
-    asm volatile(
-        "cp.async.bulk.tensor.3d.shared::cluster.global.tile.mbarrier::complete_tx::bytes"
-        " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(to),
-        "l"(&map), "r"(x), "r"(y), "r"(z), "r"(ring_.full().address)
-        : "memory");
+#define KC_LOAD_BOX(multicast, receivers)                                                                   \
+  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.tile.mbarrier::complete_tx::bytes" multicast \
+               " [%0], [%1, {%2, %3, %4}], [%5]" receivers ";" ::"r"(to),                                   \
+               "l"(&map), "r"(x), "r"(y), "r"(z), "r"(ring_.full().address), "h"(uint16_t{0b11})            \
+               : "memory")
+    if constexpr (ForBoth) {
+      KC_LOAD_BOX(".multicast::cluster", ", %6");
+    } else {
+      KC_LOAD_BOX("", "");
+    }
+#undef KC_LOAD_BOX
   }
+  // NOLINTEND(bugprone-branch-clone)
 
   // A factor that the whole batch shares has one layer.
-  template <int Rows>
+  template <int Rows, bool ForBoth>
   KC_HD void load_factor(uint32_t to, const TensorMap& map, const Factor& x, int step, int row, int layer) const {
     if (!Form::kDigits && x.values.matrix_bytes == 0) layer = 0;
     if (Form::kTransposes && x.transposed) {
 #pragma unroll
       for (int box = 0; box < Rows / TmaShape::kBoxSide; ++box) {
-        load(to + box * TmaShape::kBoxBytes, map, 2 * row + box * TmaShape::kStepBytes, step * TmaShape::kBoxSide,
-             layer);
+        load<ForBoth>(to + box * TmaShape::kBoxBytes, map, 2 * row + box * TmaShape::kStepBytes,
+                      step * TmaShape::kBoxSide, layer);
       }
     } else {
-      load(to, map, step * TmaShape::kStepBytes, row, layer);
+      load<ForBoth>(to, map, step * TmaShape::kStepBytes, row, layer);
     }
   }
 

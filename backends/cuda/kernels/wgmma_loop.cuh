@@ -17,7 +17,7 @@ class WgmmaLoop {
   KC_HD void run(const TmaFactors& maps, const Factors& factors, const Schedule& schedule) {
     const int warp = warp_index();
     if (warp == kConsumerWarps && elect_one()) pipeline_.init(maps, kConsumerWarps);
-    __syncthreads();
+    synchronize_cluster();
     if (warp >= kConsumerWarps) {
       asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kProducerRegisters));
       if (warp == kConsumerWarps) pipeline_.produce(maps, factors, schedule);
@@ -62,10 +62,14 @@ class WgmmaLoop {
     if (row < pass.rows) hand_over(make_epilogue(), row, 0, pass.columns, sums.fragments);
   }
 
-  // Each warp answers for its own reads of a stage.
+  // Each warp answers for its own reads of a stage, to each block that fills it.
   KC_HD static void release(Mbarrier empty) {
     __syncwarp();
-    if (lane_index() == 0) empty.arrive();
+    if (Pipeline::is_paired()) {
+      if (lane_index() < 2) empty.arrive_in(lane_index());
+    } else if (lane_index() == 0) {
+      empty.arrive();
+    }
   }
 
   // For a warpgroup whose rows are all outside the matrix.

@@ -102,12 +102,16 @@ class Matmul : public OperationOf<MatmulOp> {
   }
 
   std::vector<plugin::Variant> variants(const kc_launch& launch, int multiprocessors) const override {
+    const Extent extent = extent_of(launch);
     const int parts = split_for(launch, multiprocessors).parts;
     const auto tiling = [&](int32_t id) {
-      return Tiling(kernels_.tiles[id].rows, kernels_.tiles[id].columns, extent_of(launch), parts, multiprocessors);
+      const MatmulKernels::Tiled& tile = kernels_.tiles[id];
+      return Tiling(tile.rows, tile.columns, extent, parts, multiprocessors, tile.kernel.cluster_blocks);
     };
     std::vector<plugin::Variant> variants;
     for (int32_t id = 0; std::cmp_less(id, kernels_.tiles.size()); ++id) {
+      const int blocks = kernels_.tiles[id].kernel.cluster_blocks;
+      if (blocks > 1 && (extent.m <= TmaShape::kRows || multiprocessors < blocks)) continue;
       variants.push_back(tiling(id).variant(id));
       if (parts > 1) variants.back().reason += fmt::format("; k is in {} parts", parts);
     }
@@ -169,15 +173,17 @@ class Matmul : public OperationOf<MatmulOp> {
              Queue& queue) const {
     MatmulWork& work = job.work;
     const MatmulKernels::Tiled& tile = kernels_.tiles.at(launch.variant);
-    const int64_t passes = work.split.parts * work.extent.tiles(tile.rows, tile.columns);
+    const int blocks = tile.kernel.cluster_blocks;
+    work.tiled = {work.extent.batch, round_up(work.extent.m, tile.rows), work.extent.n};
+    const int64_t passes = work.split.parts * blocks * work.extent.tiles(tile.rows, tile.columns);
     if (passes > std::numeric_limits<int32_t>::max()) {
       throw plugin::Failure(KC_PLUGIN_UNSUPPORTED, "matmul: a launch has at most 2^31 - 1 tiles");
     }
     if (work.split.parts > 1)
       SplitMemory(work.extent).attach(work.split, static_cast<uint8_t*>(launch.scratch), queue);
-    if (kernels_.loop != MatmulKernels::Loop::kTma) return queue.start(launch.variant, passes, job);
-    job.maps = {a.tensor_map(work.factors.a, tile.rows, queue, target().loop),
-                b.tensor_map(work.factors.b, tile.columns, queue, target().loop)};
+    if (kernels_.loop != MatmulKernels::Loop::kTma) return queue.start_whole(launch.variant, passes, job);
+    job.maps = {a.tensor_map(work.factors.a, tile.rows / blocks, queue, target().loop),
+                b.tensor_map(work.factors.b, tile.columns / blocks, queue, target().loop)};
     queue.start_persistent(launch.variant, passes, job);
   }
 

@@ -91,9 +91,16 @@ std::vector<Tiled> tma_tiles(const std::string& recipe, const MatmulOp& op, bool
              is_wgmma ? kWgmmaThreads : kTcgen05Threads,
              TmaShape{columns, op.a.block_terms > 0}.shared_bytes() + kStagingBytes}};
   };
-  // These are bound by their scaling on the FP32 units, which a wider tile doesn't lessen.
-  if (op.kind == (is_wgmma ? Kind::kMxfp8 : Kind::kPerBlock)) return {tile(128)};
-  return {tile(128), tile(256)};
+  std::vector<Tiled> tiles{tile(128)};
+  // The others are bound by their scaling on the FP32 units, which a wider tile doesn't lessen.
+  if (op.kind != (is_wgmma ? Kind::kMxfp8 : Kind::kPerBlock)) tiles.push_back(tile(256));
+  // The same kernels again, launched in pairs.
+  for (size_t i = 0, alone = is_wgmma ? tiles.size() : 0; i < alone; ++i) {
+    Tiled& pair = tiles.emplace_back(tile(tiles[i].columns));
+    pair.kernel.cluster_blocks = 2;
+    pair.rows *= 2;
+  }
+  return tiles;
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ struct MatmulKernels {
   enum class Loop { kFma, kMmaSync, kTma };
 
   struct Tiled {
-    int rows;
+    int rows;  // of all the blocks of a cluster
     int columns;
     Kernel kernel;
   };

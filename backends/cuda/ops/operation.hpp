@@ -24,6 +24,7 @@ struct Kernel {
   std::string expression;  // the same for NVRTC, with namespaces
   int threads;
   int shared_bytes;
+  int cluster_blocks = 1;  // its work items come in whole clusters
   bool is_helper = false;  // a report never names it
 };
 
@@ -50,13 +51,19 @@ class Queue {
   // that an op starts, helpers aside, is the one that the report names.
   template <class Arguments>
   void start(size_t kernel, int64_t items, const Arguments& arguments) {
-    enqueue(kernel, items, false, &arguments);
+    enqueue(kernel, items, Grid::kLimited, &arguments);
   }
 
   // With no more blocks than the device holds at once, for a kernel whose blocks are costly to start.
   template <class Arguments>
   void start_persistent(size_t kernel, int64_t items, const Arguments& arguments) {
-    enqueue(kernel, items, true, &arguments);
+    enqueue(kernel, items, Grid::kPersistent, &arguments);
+  }
+
+  // With a block for each of at most 2^31 - 1 items, for a kernel that does not stride.
+  template <class Arguments>
+  void start_whole(size_t kernel, int64_t items, const Arguments& arguments) {
+    enqueue(kernel, items, Grid::kWhole, &arguments);
   }
 
   virtual void zero(void* memory, size_t bytes) = 0;
@@ -67,8 +74,11 @@ class Queue {
   const void* constants() const { return constants_; }
   int64_t multiprocessors() const { return multiprocessors_; }
 
+ protected:
+  enum class Grid { kLimited, kPersistent, kWhole };
+
  private:
-  virtual void enqueue(size_t kernel, int64_t items, bool persistent, const void* arguments) = 0;
+  virtual void enqueue(size_t kernel, int64_t items, Grid grid, const void* arguments) = 0;
 
   const Driver& driver_;
   const void* constants_;
