@@ -32,6 +32,7 @@ lint: everything
 
 bench: everything
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BUILD)/bin/kernelc-bench-cpu
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BUILD)/bin/kernelc-bench-cpu-matmul
 
 gpu-kit: everything
 	.venv/bin/python tools/gpu-kit/pack.py $(BUILD) $(SHARED) $(BUILD)/gpu-kit

@@ -5,13 +5,18 @@ execute_process(
   COMMAND "${KERNELC_PYTHON}" -c "import scipy_openblas32 as b; print(b.get_lib_dir() + '/' + b.get_library(True))"
   OUTPUT_VARIABLE openblas_library OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE openblas_missing ERROR_QUIET)
 if(openblas_missing)
-  message(NOTICE "kernelc: ${KERNELC_PYTHON} lacks scipy-openblas32, so kernelc-bench-cpu is not built")
+  message(NOTICE "kernelc: ${KERNELC_PYTHON} lacks scipy-openblas32, so the CPU benchmarks are not built")
 else()
-  add_executable(kernelc-bench-cpu cpu_gemm.cpp int8_peak.cpp openblas.cpp)
-  target_compile_definitions(kernelc-bench-cpu PRIVATE KERNELC_OPENBLAS="${openblas_library}")
-  target_link_libraries(kernelc-bench-cpu PRIVATE
+  add_library(kernelc_bench_openblas STATIC openblas.cpp)
+  target_compile_definitions(kernelc_bench_openblas PRIVATE KERNELC_OPENBLAS="${openblas_library}")
+  target_link_libraries(kernelc_bench_openblas PUBLIC
     kernelc_compiler benchmark::benchmark fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
-  add_dependencies(kernelc-bench-cpu kernelc_cpu)
+  add_executable(kernelc-bench-cpu cpu_gemm.cpp int8_peak.cpp)
+  add_executable(kernelc-bench-cpu-matmul cpu_matmul.cpp)
+  foreach(program IN ITEMS kernelc-bench-cpu kernelc-bench-cpu-matmul)
+    target_link_libraries(${program} PRIVATE kernelc_bench_openblas)
+    add_dependencies(${program} kernelc_cpu)
+  endforeach()
 endif()
 
 if(KERNELC_HAS_CUDA AND TARGET CUDA::cublas)

@@ -4,9 +4,7 @@
 #include <omp.h>
 
 #include <algorithm>
-#include <chrono>
 #include <random>
-#include <thread>
 
 #include "bench/gemm_program.hpp"
 #include "bench/int8_peak.hpp"
@@ -35,15 +33,6 @@ class Square {
   std::shared_ptr<void> memory_;
   int64_t shape_[2] = {kSize, kSize};
 };
-
-template <class Work>
-double seconds_of(const Work& work) {
-  // Both libraries' threads spin for a while after a call, and would take cores from the other's.
-  std::this_thread::sleep_for(std::chrono::milliseconds(150));
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
 
 class Bench {
  public:

@@ -9,6 +9,10 @@
 namespace kernelc::bench {
 namespace {
 
+constexpr int kRowMajor = 101;
+constexpr int kNoTranspose = 111;
+constexpr int kTranspose = 112;
+
 void* loaded(void* address) {
   if (address == nullptr) throw std::runtime_error(std::string("OpenBLAS can't be loaded: ") + dlerror());
   return address;
@@ -26,15 +30,23 @@ OpenBlas::OpenBlas(int threads) {
   unsetenv("OPENBLAS_L2_SIZE");
   void* library = loaded(dlopen(KERNELC_OPENBLAS, RTLD_NOW));
   function_in<void(int)>(library, "scipy_openblas_set_num_threads")(threads);
-  dgemm_ = function_in<Dgemm>(library, "scipy_cblas_dgemm");
+  dgemm_ = function_in<Gemm<double>>(library, "scipy_cblas_dgemm");
+  sgemm_ = function_in<Gemm<float>>(library, "scipy_cblas_sgemm");
+  sgemv_ = function_in<Sgemv>(library, "scipy_cblas_sgemv");
   description_ = std::string("kernel ") + function_in<char*()>(library, "scipy_openblas_get_corename")() + " of " +
                  function_in<char*()>(library, "scipy_openblas_get_config")();
 }
 
 void OpenBlas::multiply(int n, const double* a, const double* b, double* c) const {
-  constexpr int kRowMajor = 101;
-  constexpr int kNoTranspose = 111;
   dgemm_(kRowMajor, kNoTranspose, kNoTranspose, n, n, n, 1, a, n, b, n, 0, c, n);
+}
+
+void OpenBlas::multiply(int m, int n, int k, bool trans_b, const float* a, const float* b, float* c) const {
+  const int width = trans_b ? k : n;
+  if (m > 1)
+    return sgemm_(kRowMajor, kNoTranspose, trans_b ? kTranspose : kNoTranspose, m, n, k, 1, a, k, b, width, 0, c,
+                  n);
+  sgemv_(kRowMajor, trans_b ? kNoTranspose : kTranspose, trans_b ? n : k, width, 1, b, width, a, 1, 0, c, 1);
 }
 
 }  // namespace kernelc::bench

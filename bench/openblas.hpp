@@ -1,7 +1,9 @@
 // The CPU benchmarks' peer: OpenBLAS, on the kernel that it picks for itself.
 #pragma once
 
+#include <chrono>
 #include <string>
+#include <thread>
 
 namespace kernelc::bench {
 
@@ -14,13 +16,29 @@ class OpenBlas {
   const std::string& description() const { return description_; }
   // c = a · b, all row-major and n × n.
   void multiply(int n, const double* a, const double* b, double* c) const;
+  // c [m, n] = a [m, k] · b, where b is [k, n] or, with `trans_b`, [n, k]. One row goes through SGEMV.
+  void multiply(int m, int n, int k, bool trans_b, const float* a, const float* b, float* c) const;
 
  private:
-  using Dgemm = void(int order, int trans_a, int trans_b, int m, int n, int k, double alpha, const double* a,
-                     int lda, const double* b, int ldb, double beta, double* c, int ldc);
+  template <class Real>
+  using Gemm = void(int order, int trans_a, int trans_b, int m, int n, int k, Real alpha, const Real* a, int lda,
+                    const Real* b, int ldb, Real beta, Real* c, int ldc);
+  using Sgemv = void(int order, int trans, int rows, int columns, float alpha, const float* a, int lda,
+                     const float* x, int x_stride, float beta, float* y, int y_stride);
 
-  Dgemm* dgemm_;
+  Gemm<double>* dgemm_;
+  Gemm<float>* sgemm_;
+  Sgemv* sgemv_;
   std::string description_;
 };
+
+template <class Work>
+double seconds_of(const Work& work) {
+  // Both libraries' threads spin for a while after a call, and would take cores from the other's.
+  std::this_thread::sleep_for(std::chrono::milliseconds(150));
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
 
 }  // namespace kernelc::bench

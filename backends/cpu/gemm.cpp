@@ -2,13 +2,12 @@
 #include <cmath>
 
 #include "backends/cpu/block_product.hpp"
+#include "backends/cpu/blocking.hpp"
 #include "backends/cpu/fp64_step.hpp"
 
 namespace kernelc::cpu {
 namespace {
 
-// A native GEMM has no other workspace, and the smallest is 64 MiB.
-constexpr int64_t kScratchBudget = int64_t{48} << 20;
 constexpr int64_t kMostBlockRows = 1024;
 constexpr int64_t kMostBlockColumns = 4096;
 constexpr int64_t kDouble = sizeof(double);
@@ -67,7 +66,7 @@ class Gemm : public Fp64Step {
   Room room_for(const kc_launch& launch) const {
     const Shape shape(*launch.outputs[0]);
     const int64_t side = round_up(greater(shape.rows, shape.columns), kMostTileColumns);
-    const int64_t third = kScratchBudget / kDouble / machine_.threads / 3;
+    const int64_t third = kProductBudget / kDouble / machine_.threads / 3;
     const int64_t cached = machine_.cache_bytes / 2 / kDouble;
     const auto square = static_cast<int64_t>(std::sqrt(lesser(third, kMostBlockRows * kRunTerms)));
     return {
@@ -83,7 +82,7 @@ class Gemm : public Fp64Step {
     const double per_term = static_cast<double>(shape.entries()) / (2 * kernels_.lanes) +
                             static_cast<double>(shape.batches * (shape.rows + shape.columns));
     return {machine_, per_term * static_cast<double>(terms_of(launch) + 8), room_for(launch).doubles() * kDouble,
-            kScratchBudget};
+            kProductBudget};
   }
 
   Destination oriented(const kc_launch& launch, int64_t batch, bool swapped) const {
@@ -105,28 +104,9 @@ class Gemm : public Fp64Step {
     return cycles(out.transposed()) < cycles(out);
   }
 
-  // The grid, within those limits on a block, that the busiest thread finishes soonest.
   Grid cut(const Shape& shape, int64_t threads, int64_t most_rows, int64_t most_columns) const {
-    // Packing a row of a factor takes about as long as multiplying it by this many vectors.
-    constexpr int64_t kPackingVectors = 4;
-    const auto time = [&](const Grid& grid) {
-      const int64_t packing = kPackingVectors * kernels_.lanes * (grid.height() + grid.width());
-      return divide_up(grid.count(), threads) * (grid.height() * grid.width() + packing);
-    };
-    const int64_t least_down = divide_up(shape.rows, most_rows);
-    const int64_t least_across = divide_up(shape.columns, most_columns);
-    const auto grid_of = [&](int64_t down, int64_t across) {
-      return Grid(shape, even_block(shape.rows, down, kernels_.tile_rows),
-                  even_block(shape.columns, across, kernels_.tile_columns));
-    };
-    Grid best = grid_of(least_down, least_across);
-    for (int64_t more_down = 0; more_down < threads; ++more_down) {
-      for (int64_t more_across = 0; (more_down + 1) * more_across < threads; ++more_across) {
-        const Grid grid = grid_of(least_down + more_down, least_across + more_across);
-        if (time(grid) < time(best)) best = grid;
-      }
-    }
-    return best;
+    return soonest_grid(shape, threads, {most_rows, kernels_.tile_rows}, {most_columns, kernels_.tile_columns},
+                        kernels_.lanes);
   }
 
   // With so few uses of each entry, packing would take longer than the product.

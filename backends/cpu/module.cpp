@@ -9,10 +9,12 @@
 
 namespace kernelc::cpu {
 
+MakeStep make_attention;
 MakeStep make_copy;
 MakeStep make_sparse_format, make_sddmm, make_sparse_softmax, make_spmm, make_sparse_attention,
     make_sparse_attention_grad;
 MakeStep make_elementwise, make_normalize, make_quantize, make_dequantize, make_gather;
+MakeStep make_matmul;
 
 namespace {
 
@@ -24,6 +26,7 @@ struct Recipe {
 };
 
 constexpr Recipe kRecipes[] = {
+    {"attention", make_attention},
     {"copy", make_copy},
     {"sparse.format", make_sparse_format},
     {"sparse.sddmm", make_sddmm},
@@ -36,6 +39,7 @@ constexpr Recipe kRecipes[] = {
     {"quantize", make_quantize},
     {"dequantize", make_dequantize},
     {"gather", make_gather},
+    {"matmul", make_matmul},
 };
 
 struct Fp64Recipe {

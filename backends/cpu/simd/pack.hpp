@@ -1,25 +1,9 @@
 // Copies a strided block into panels whose rows lie along the lanes of vectors.
 #pragma once
 
-#include <utility>
-
-#include "backends/cpu/simd/vectors.hpp"
+#include "backends/cpu/simd/transpose.hpp"
 
 namespace kernelc::cpu::KC_PATH {
-
-// Swaps the off-diagonal Span × Span squares of each square of twice that size, and so on down to single entries.
-template <size_t Span, size_t... Lane>
-[[gnu::always_inline]] inline void transpose(Doubles (&square)[kLanes], std::index_sequence<Lane...> lanes) {
-  KC_UNROLL_ALL
-  for (size_t i = 0; i < kLanes; ++i) {
-    if ((i & Span) != 0) continue;
-    const Doubles upper = square[i];
-    const Doubles lower = square[i + Span];
-    square[i] = __builtin_shufflevector(upper, lower, ((Lane & Span) != 0 ? kLanes + Lane - Span : Lane)...);
-    square[i + Span] = __builtin_shufflevector(upper, lower, ((Lane & Span) != 0 ? kLanes + Lane : Lane + Span)...);
-  }
-  if constexpr (Span > 1) transpose<Span / 2>(square, lanes);
-}
 
 // One vector's worth of rows, from `first` on. There may be fewer rows, or none.
 inline void pack_lanes(const Matrix x, int64_t first, int64_t height, int64_t terms, double* to) {
@@ -40,7 +24,7 @@ inline int64_t pack_by_transposing(const Matrix x, int64_t height, double* to) {
       square[i] = load<Doubles>(from);
       __builtin_prefetch(from + kLanes * x.row_stride, 0, 2);
     }
-    transpose<kLanes / 2>(square, std::make_index_sequence<kLanes>());
+    transpose(square);
     KC_UNROLL_ALL
     for (int64_t i = 0; i < kLanes; ++i) save(to + (t + i) * height, square[i]);
   }

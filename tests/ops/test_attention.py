@@ -1,0 +1,175 @@
+"""Dense attention: sizes, layouts, masks, sinks, lengths and FP8."""
+
+import numpy as np
+import pytest
+from runner import dynamic, normal, rounded, single_op, worst_error
+
+# In 16 bits, a GPU rounds the weights to the operands' type, and every backend rounds the result.
+ERRORS = {"f32": 1e-5, "f16": 2e-3, "bf16": 1.2e-2}
+# Only the weights are rounded here, each by at most 2^-4, and then the result.
+FP8_ERROR = 0.05
+
+# Each is (heads, key heads, queries, keys, d, dv).
+PREFILL, DECODE, SHORT_OF_KEYS = (2, 1, 150, 300, 64, 64), (4, 2, 1, 1100, 64, 64), (3, 3, 70, 33, 40, 24)
+
+
+def program(element, attributes="", sinks=False, lengths=False):
+    extras = {"sinks": dynamic(1, "f32")} if sinks else {}
+    extras |= {"lengths": dynamic(1, "i32")} if lengths else {}
+    names = ", ".join(f'"{name}"' for name in extras)
+    attributes = ", ".join(filter(None, [attributes, names and f"with = [{names}]"]))
+    x = dynamic(4, element)
+    return single_op("kc.attention", [x, x, x, *extras.values()], [x], attributes)
+
+
+def operands(rng, element, shape, batch=1):
+    heads, key_heads, queries, keys, d, dv = shape
+    shapes = [(heads, queries, d), (key_heads, keys, d), (key_heads, keys, dv)]
+    return [normal(rng, element, batch, *each) for each in shapes]
+
+
+def attend_row(query, keys, values, sink):
+    scores = np.append(keys @ query, sink)
+    if np.all(scores == -np.inf):
+        return 0
+    weights = np.exp(scores - scores.max())
+    return weights[:-1] @ values / weights.sum()
+
+
+def reference(q, k, v, causal=False, window=0, sinks=None, lengths=None, scale=None):
+    """One row at a time, from only the keys that it sees."""
+    out = np.zeros((*q.shape[:3], v.shape[3]))
+    q = q * (q.shape[3] ** -0.5 if scale is None else scale)
+    for batch, head, row in np.ndindex(q.shape[:3]):
+        length = k.shape[2] if lengths is None else lengths[batch]
+        after_own = row + 1 + length - q.shape[2]
+        seen = slice(max(after_own - window, 0) if window else 0, max(after_own, 0) if causal else length)
+        keys, values = (x[batch, head * k.shape[1] // q.shape[1], seen] for x in (k, v))
+        out[batch, head, row] = attend_row(
+            q[batch, head, row], keys, values, -np.inf if sinks is None else sinks[head]
+        )
+    return out
+
+
+@pytest.mark.parametrize("element", ERRORS)
+@pytest.mark.parametrize("shape", [PREFILL, DECODE, SHORT_OF_KEYS])
+def test_causal(kc, rng, element, shape):
+    q, k, v = operands(rng, element, shape, batch=2)
+    got = kc.run(program(element, "causal = true"), q, k, v)
+    assert worst_error(got, reference(q, k, v, causal=True)) < ERRORS[element]
+
+
+@pytest.mark.parametrize(("d", "dv"), [(1, 7), (33, 65), (128, 128), (192, 128), (256, 256)])
+@pytest.mark.parametrize("queries", [2, 37])
+def test_any_head_size(kc, rng, d, dv, queries):
+    q, k, v = operands(rng, "f16", (2, 1, queries, 141, d, dv))
+    assert worst_error(kc.run(program("f16"), q, k, v), reference(q, k, v)) < ERRORS["f16"]
+
+
+@pytest.mark.parametrize("shape", [PREFILL, DECODE])
+def test_sizes_that_the_program_fixes(kc, rng, shape):
+    x = "tensor<?x?x?x64xbf16>"
+    q, k, v = operands(rng, "bf16", shape)
+    got = kc.run(single_op("kc.attention", [x] * 3, [x], "scale = -0.2"), q, k, v)
+    assert worst_error(got, reference(q, k, v, scale=-0.2)) < ERRORS["bf16"]
+
+
+@pytest.mark.parametrize("order", [(0, 2, 1, 3), (0, 1, 3, 2), (3, 1, 2, 0)])
+@pytest.mark.parametrize("queries", [1, 45])
+def test_operands_and_a_result_that_are_views(kc, rng, order, queries):
+    """Each order is its own inverse."""
+    x, perm = dynamic(4, "f16"), f"{{perm = {list(order)}}}"
+    source = f"""func.func @main(%a: {x}, %b: {x}, %c: {x}) -> {x} {{
+      %q = kc.transpose %a {perm} : ({x}) -> {x}
+      %k = kc.transpose %b {perm} : ({x}) -> {x}
+      %v = kc.transpose %c {perm} : ({x}) -> {x}
+      %out = kc.attention %q, %k, %v : ({x}, {x}, {x}) -> {x}
+      %turned = kc.transpose %out {perm} : ({x}) -> {x}
+      return %turned : {x}
+    }}"""
+    q, k, v = operands(rng, "f16", (4, 2, queries, 77, 40, 40), batch=2)
+    got = kc.run(source, *(each.transpose(order).copy() for each in (q, k, v)))
+    assert worst_error(got.transpose(order), reference(q, k, v)) < ERRORS["f16"]
+
+
+@pytest.mark.parametrize(("causal", "window"), [(True, 1), (True, 48), (False, 200)])
+@pytest.mark.parametrize("shape", [(2, 1, 150, 420, 64, 64), DECODE, SHORT_OF_KEYS])
+def test_a_window_with_sinks(kc, rng, causal, window, shape):
+    q, k, v = operands(rng, "f16", shape)
+    sinks = normal(rng, "f32", shape[0]) + 1
+    sinks[0] = -np.inf
+    got = kc.run(program("f16", f"causal = {str(causal).lower()}, window = {window}", sinks=True), q, k, v, sinks)
+    assert worst_error(got, reference(q, k, v, causal, window, sinks)) < ERRORS["f16"]
+
+
+def spoil_past(lengths, *tensors):
+    for x in tensors:
+        for batch, length in enumerate(lengths):
+            x[batch, :, length:] = np.nan
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("shape", [(2, 1, 40, 200, 64, 64), DECODE])
+def test_nothing_past_a_length_is_read(kc, rng, causal, shape):
+    lengths = np.array([shape[3], 0, 1, 129])
+    q, k, v = operands(rng, "bf16", shape, batch=4)
+    spoil_past(lengths, k, v)
+    got = kc.run(program("bf16", f"causal = {str(causal).lower()}", lengths=True), q, k, v, lengths)
+    assert worst_error(got, reference(q, k, v, causal, lengths=lengths)) < ERRORS["bf16"]
+
+
+@pytest.mark.parametrize("length", [-1, 34])
+def test_a_length_out_of_range_is_an_error(kc, rng, length):
+    q, k, v = operands(rng, "bf16", SHORT_OF_KEYS, batch=2)
+    message = kc.refusal(program("bf16", "causal = true", lengths=True), q, k, v, np.array([33, length]))
+    assert "length 1 is negative, or more than the keys" in message
+
+
+@pytest.mark.parametrize(("batch", "queries", "keys"), [(0, 3, 5), (2, 0, 5), (2, 3, 0), (1, 40, 0)])
+def test_an_empty_axis(kc, rng, batch, queries, keys):
+    got = kc.run(program("f16"), *operands(rng, "f16", (2, 1, queries, keys, 32, 32), batch))
+    assert got.shape == (batch, 2, queries, 32)
+    assert not got.any()
+
+
+@pytest.mark.parametrize("shape", [PREFILL, DECODE])
+@pytest.mark.parametrize("offset", [-300, 300])
+def test_scores_far_from_zero_that_keep_rising(kc, rng, shape, offset):
+    q, k, v = operands(rng, "f16", shape)
+    q[..., 0], k[..., 0] = 8, rounded(offset + np.linspace(0, 40, shape[3]), "f16")
+    assert worst_error(kc.run(program("f16"), q, k, v), reference(q, k, v)) < ERRORS["f16"]
+
+
+@pytest.mark.parametrize("queries", [3, 90])
+def test_a_nan_reaches_only_its_results(kc, rng, queries):
+    q, k, v = operands(rng, "f16", (3, 3, queries, 100, 64, 64))
+    q[0, 0, 1, 63] = k[0, 1, 99, 0] = v[0, 2, 0, 5] = np.nan
+    got, want = kc.run(program("f16", "causal = true"), q, k, v), reference(q, k, v, causal=True)
+    np.testing.assert_array_equal(np.isnan(got), np.isnan(want))
+    assert worst_error(np.nan_to_num(got), np.nan_to_num(want)) < ERRORS["f16"]
+
+
+def test_a_row_with_nothing_to_attend_to_is_zero_beside_a_nan(kc, rng):
+    q, k, v = operands(rng, "f16", SHORT_OF_KEYS)
+    v[:, :, 0] = np.nan
+    assert not kc.run(program("f16", "causal = true"), q, k, v)[:, :, : 70 - 33].any()
+
+
+def exact_in_fp8(rng, like, axis, varied):
+    """Values that every recipe quantises without error, since each run of 32 along the axis starts with 7 times a
+    power of two. With `varied`, that power differs from line to line."""
+    x = np.moveaxis(rng.integers(-4, 5, like.shape).astype(np.float64), axis, -1)
+    x[..., ::32] = 7 * rng.choice([-1, 1], x[..., ::32].shape)
+    powers = 2.0 ** rng.integers(-1, 2, (*x.shape[:-1], 1)) if varied else 1
+    return np.moveaxis(x * powers / 4, -1, axis).copy()
+
+
+@pytest.mark.parametrize("scaling", ["tensor", "block", "mxfp8"])
+@pytest.mark.parametrize("shape", [(2, 1, 70, 300, 160, 72), (4, 2, 1, 1100, 128, 128)])
+def test_fp8_rounds_only_the_weights_of_operands_that_it_holds(kc, rng, scaling, shape):
+    lengths = np.array([shape[3], 131])
+    likes = operands(rng, "bf16", shape, batch=2)
+    q, k, v = (exact_in_fp8(rng, x, axis, scaling != "tensor") for x, axis in zip(likes, [3, 3, 2], strict=True))
+    spoil_past(lengths, k, v)
+    got = kc.run(program("bf16", f'causal = true, scaling = "{scaling}"', lengths=True), q, k, v, lengths)
+    assert 0.01 < worst_error(got, reference(q, k, v, causal=True, lengths=lengths)) < FP8_ERROR
