@@ -16,6 +16,7 @@ struct Features {
   int64_t row_stride;
   int64_t stride;
   int64_t size;
+  int64_t prefetched_bytes;  // of each row, by `dots`
 };
 
 // Row i has the entries from bounds[i] up to bounds[i + 1].
@@ -31,7 +32,7 @@ struct DotsJob {
   Features right;
   const int32_t* right_rows;
   int64_t count;
-  Features next;  // the caller will soon read its `right_rows`. It may have a size of 0
+  Features next;  // the caller will soon read its `right_rows`. It may be all zeros
 };
 
 template <class Sum>

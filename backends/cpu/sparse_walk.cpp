@@ -37,8 +37,18 @@ char* address_of(const kc_operand& tensor, int64_t row, int64_t head, int64_t fe
 
 int64_t feature_stride(const kc_operand& x) { return x.shape[2] == 1 ? 1 : x.strides[2]; }
 
+// Short heads that lie side by side are fetched in groups, by the first of each. The processor follows a long one.
+int64_t prefetched_bytes(const kc_operand& x, int64_t head) {
+  constexpr int64_t kGroupBytes = 512;
+  const int64_t bytes = x.shape[2] * bytes_of(x.element);
+  if (bytes == 0 || feature_stride(x) != 1) return 0;
+  const int64_t group = x.strides[1] == x.shape[2] ? greater<int64_t>(kGroupBytes / bytes, 1) : 1;
+  return head % group == 0 ? lesser(lesser(group, x.shape[1] - head) * bytes, 2 * kGroupBytes) : 0;
+}
+
 Features features_of(const kc_operand& x, int64_t head, int64_t first = 0, int64_t most = INT64_MAX) {
-  return {address_of(x, 0, head, first), x.strides[0], feature_stride(x), lesser(most, x.shape[2] - first)};
+  return {address_of(x, 0, head, first), x.strides[0], feature_stride(x), lesser(most, x.shape[2] - first),
+          prefetched_bytes(x, head)};
 }
 
 // A result this many times the second cache would push out the rows that are gathered, and be read in vain first.

@@ -1,4 +1,4 @@
-"""Each sparse op alone, and sparse matrices as arguments and results."""
+"""Each sparse op alone."""
 
 from fractions import Fraction
 
@@ -143,24 +143,11 @@ def test_infinities_and_nan_come_out_as_ieee_gives_them(kc):
     np.testing.assert_array_equal(got, [np.inf, np.nan, np.nan, 6])
 
 
-@pytest.mark.parametrize("name", ["scores.npz", "scores.mtx"])
-def test_a_sparse_result_is_saved_with_its_pattern(kc, rng, name):
-    pattern, q, k = ref.uneven(rng), normal(rng, "f32", 70, 4), normal(rng, "f32", 45, 4)
-    q[1] = 0
-    program = single_op("kc.sddmm", [PATTERN, *[dynamic(2, "f32")] * 2], [sparse("f32")])
-    kc.call(program, pattern, q, k, flags=["-o", name])
-    read = scipy.sparse.load_npz if name.endswith("npz") else scipy.io.mmread
-    got = scipy.sparse.csr_array(read(kc.folder / name))
-    np.testing.assert_array_equal(got.indptr, pattern.indptr)
-    np.testing.assert_array_equal(got.indices, pattern.indices)
-    assert ref.error(got.data, ref.sddmm(pattern, q, k)) < TOLERANCE["f32"]
-
-
 def test_the_format_is_prepared_and_is_no_launch(kc, rng):
     pattern, x = ref.uneven(rng), normal(rng, "f32", 45, 8)
     assert worst_error(kc.run(product("f32"), pattern, x, flags=["--repeat=3"]), pattern @ x) < TOLERANCE["f32"]
     assert kc.steps("op") == ["sparse.spmm"]
-    assert kc.report["prepare_seconds"] > 0
+    assert kc.report["prepare_seconds"] > kc.report["format_seconds"] > 0
     assert kc.report["workspace_bytes"] >= 4 * pattern.nnz
 
 

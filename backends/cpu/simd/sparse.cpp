@@ -5,8 +5,6 @@
 namespace kernelc::cpu::KC_PATH {
 namespace {
 
-// The processor follows a longer row by itself.
-constexpr int64_t kMostPrefetchedBytes = 1024;
 // Dot products that run side by side, to hide the latency of their sums.
 constexpr int kSideBySide = 4;
 static_assert(kLookahead + kSideBySide <= kSlack && kFloatLanes <= kSlack);
@@ -60,14 +58,24 @@ template <class Element>
   }
 }
 
+#ifdef __AVX512F__
+inline __m512i zero_extended(__m128i x) { return _mm512_maskz_mov_epi32(0xF, _mm512_castsi128_si512(x)); }
+inline __m512i zero_extended(__m256i x) { return _mm512_maskz_mov_epi32(0xFF, _mm512_castsi256_si512(x)); }
+#endif
+
 // The other lanes are 0, and their memory is not touched.
 template <class Element>
 [[gnu::always_inline]] inline VectorOf<Element> load_some(const Element* from, int64_t stride, int64_t count) {
   [[maybe_unused]] Element padded[sizeof(Floats) / sizeof(Element)];
   [[maybe_unused]] const int64_t bytes = count * static_cast<int64_t>(sizeof(Element));
 #if defined(__AVX512F__)
+  // The narrowest load that will do. One that crosses into the next cache line is slow, even if those lanes are
+  // masked.
+  const __mmask32 halves = (uint64_t{1} << bytes / 2) - 1;
   if (stride == 1) {
-    save(padded, _mm512_maskz_loadu_epi8(~uint64_t{0} >> (64 - bytes), from));
+    save(padded, bytes <= 16                           ? zero_extended(_mm_maskz_loadu_epi16(halves, from))
+                 : bytes <= 32 || sizeof(Element) == 2 ? zero_extended(_mm256_maskz_loadu_epi16(halves, from))
+                                                       : _mm512_maskz_loadu_epi16(halves, from));
     return load_whole(padded);
   }
 #elif defined(__AVX2__)
@@ -85,7 +93,7 @@ template <class Element>
 template <class Sum>
 void save_some(Sum* to, VectorOf<Sum> x, int64_t count) {
 #if defined(__AVX512F__)
-  _mm512_mask_storeu_epi8(to, ~uint64_t{0} >> (64 - count * sizeof(Sum)), __m512i(x));
+  _mm512_mask_storeu_epi32(to, (1U << count * sizeof(Sum) / 4) - 1, __m512i(x));
 #else
   for (int64_t lane = 0; lane < count; ++lane) to[lane] = x[lane];
 #endif
@@ -102,9 +110,9 @@ const Element* row_of(const Features& x, int64_t row) {
 template <class Element>
 [[gnu::always_inline]] inline void prefetch_row(const Features& x, int64_t row) {
   const auto* first = reinterpret_cast<const char*>(row_of<Element>(x, row));
-  const int64_t bytes = lesser<int64_t>(x.size * sizeof(Element), kMostPrefetchedBytes);
+
 #pragma GCC unroll 4
-  for (int64_t at = 0; at < bytes; at += kLineBytes) prefetch(first + at);
+  for (int64_t at = 0; at < x.prefetched_bytes; at += kLineBytes) prefetch(first + at);
 }
 
 // Whether the processor's own prefetching will do.
@@ -146,7 +154,9 @@ template <class Element>
       b[i] = row_of<Element>(right, right_rows[first + i]);
     }
     const int64_t later = first + kLookahead;
-    for (int i = 0; i < kSideBySide && !are_consecutive(right_rows + later); ++i) {
+    const bool prefetches =
+        right.prefetched_bytes + next.prefetched_bytes > 0 && !are_consecutive(right_rows + later);
+    for (int i = 0; i < kSideBySide && prefetches; ++i) {
       prefetch_row<Element>(right, right_rows[later + i]);
       if (left_rows[later + i] != left_rows[later + i - 1]) prefetch_row<Element>(left, left_rows[later + i]);
       prefetch_row<Element>(next, right_rows[first + i]);

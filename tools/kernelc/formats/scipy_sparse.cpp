@@ -34,7 +34,12 @@ Positions compressed_positions(const Npz& archive, int64_t rows, size_t stored) 
   const std::vector<int64_t> starts = read_indices(archive, "indptr");
   const std::vector<int64_t> columns = read_indices(archive, "indices");
   require(std::ssize(starts) - 1 == rows, "the length of indptr does not fit the shape");
-  require(starts.front() == 0 && std::ranges::is_sorted(starts), "indptr does not rise from 0");
+  require(starts.front() == 0, "indptr does not start at 0");
+  const auto fall = std::ranges::is_sorted_until(starts);
+  if (fall != starts.end()) {
+    throw Fault("the sparse matrix is damaged: indptr[{}] is {}, which is less than the {} before it",
+                fall - starts.begin(), *fall, fall[-1]);
+  }
   require(columns.size() == stored, "indices and data differ in length");
   require(starts.back() <= std::ssize(columns), "indptr points past the data");
   Positions positions = room_for(starts.back());
