@@ -169,7 +169,7 @@ ValueId FunctionBuilder::copy(ValueId source, ValueId destination, std::string l
 }
 
 void FunctionBuilder::require(plan::Require require) {
-  const auto is_nested = [&](const plan::Require::Shown& shown) { return progress_.at(shown.value).list > 0; };
+  const auto is_nested = [&](const plan::Require::Shown& shown) { return progress_.at(shown.value).list > scope_; };
   if (std::ranges::any_of(require.shown, is_nested)) require.shown.clear();
   for (const plan::Require::Shown& shown : require.shown) allocate(shown.value);
   if (require.shown.empty()) {
@@ -179,7 +179,7 @@ void FunctionBuilder::require(plan::Require require) {
         require.shown.push_back({argument.name, argument.value});
     }
   }
-  open_.front().push_back({std::move(require)});
+  open_.at(scope_).push_back({std::move(require)});
 }
 
 plan::Steps FunctionBuilder::collect(const std::function<void()>& write) {
@@ -187,6 +187,15 @@ plan::Steps FunctionBuilder::collect(const std::function<void()>& write) {
   write();
   plan::Steps steps = std::move(open_.back());
   open_.pop_back();
+  return steps;
+}
+
+plan::Steps FunctionBuilder::scope(const std::function<void()>& write) {
+  const size_t outer = std::exchange(scope_, open_.size());
+  plan::Steps steps = collect(write);
+  scope_ = outer;
+  codegen::place_values(draft_, steps);
+  progress_.resize(draft_.values.size());
   return steps;
 }
 
@@ -199,7 +208,7 @@ void FunctionBuilder::once(ValueId source, const std::function<void()>& write) {
 
 const Draft& FunctionBuilder::place_values() {
   function().steps = std::move(open_.front());
-  codegen::place_values(draft_);
+  codegen::place_values(draft_, function().steps);
   return draft_;
 }
 

@@ -57,10 +57,12 @@ class FunctionBuilder {
   // Allocates a tensor that no step will write.
   void allocate(plan::ValueId value) { allocate(value, 0, 0); }
   void add(plan::Step step) { open_.back().push_back(std::move(step)); }
-  // At the top level, before whatever is being collected.
+  // In the innermost scope, before whatever is being collected.
   void require(plan::Require require);
   // The steps that `write` adds, for a Select or a Tile to hold.
   plan::Steps collect(const std::function<void()>& write);
+  // The same for a Loop or a Branch, whose steps may not run: they keep their checks. Copies in them are removed.
+  plan::Steps scope(const std::function<void()>& write);
   // Adds a Once of the steps that `write` adds. It holds the Allocates of what they write.
   void once(plan::ValueId source, const std::function<void()>& write);
 
@@ -85,6 +87,7 @@ class FunctionBuilder {
   Draft draft_;
   std::vector<Progress> progress_;
   std::vector<plan::Steps> open_{1};  // outermost first
+  size_t scope_ = 0;                  // the open list that gets checks
   std::optional<size_t> once_in_;     // the open list that gets the Once being written
 };
 

@@ -43,6 +43,11 @@ void drop_allocates(Draft& draft, const std::set<ValueId>& spares) {
   };
   drop_from(draft.function.steps);
   for_each<plan::Once>(draft, [&](plan::Once& once) { drop_from(once.steps); });
+  for_each<plan::Loop>(draft, [&](plan::Loop& loop) { drop_from(loop.steps); });
+  for_each<plan::Branch>(draft, [&](plan::Branch& branch) {
+    drop_from(branch.taken);
+    drop_from(branch.otherwise);
+  });
   for_each<plan::Select>(draft, [&](plan::Select& select) {
     for (plan::Select::Alternative& alternative : select.alternatives) drop_from(alternative.steps);
   });
@@ -168,6 +173,13 @@ void choose_layouts(Draft& draft) {
   std::set<ValueId> factors;
   for_each<plan::Launch>(draft, [&](const plan::Launch& launch) {
     for (size_t i = 0; i < factor_count(draft.ops[launch.op]); ++i) factors.insert(draft.owner(launch.inputs[i]));
+  });
+  // Each of a pair stands in for the other, so neither may be padded.
+  for_each<plan::Loop>(draft, [&](const plan::Loop& loop) {
+    for (const plan::Loop::Carried& carried : loop.carried) {
+      factors.erase(carried.current);
+      factors.erase(carried.next);
+    }
   });
   for_each<plan::Allocate>(draft, [&](plan::Allocate& allocate) {
     const plan::Type& type = draft.function.values[allocate.value];

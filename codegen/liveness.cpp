@@ -75,6 +75,11 @@ class Liveness {
   void note_action(plan::Select& select, Buffers& /*allocated*/, Buffers& used) {
     for (plan::Select::Alternative& alternative : select.alternatives) release_in(alternative.steps, used);
   }
+  void note_action(plan::Loop& loop, Buffers& /*allocated*/, Buffers& used) { release_in(loop.steps, used); }
+  void note_action(plan::Branch& branch, Buffers& /*allocated*/, Buffers& used) {
+    release_in(branch.taken, used);
+    release_in(branch.otherwise, used);
+  }
   void note_action(plan::Tile& tile, Buffers& /*allocated*/, Buffers& used) {
     for (const plan::Tile::Slice& slice : tile.slices) buffers_of_[slice.value] = buffers_of_[slice.source];
     release_in(tile.steps, used);

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "codegen/lowering.hpp"
+#include "ir/loop_ops.hpp"
 #include "ir/signature.hpp"
 #include "ir/sparse_ops.hpp"
 #include "ir/views.hpp"
@@ -47,8 +48,7 @@ class FunctionLowering {
     const mlir::Type type = argument.getType();
     if (ir::is_sparse(argument)) return add_sparse_argument(lowerer_, argument, name, declared_sizes(type));
     lowerer_.bind(argument, builder_.add_argument(name, ir::plan_type_of(type).value(), declared_sizes(type)));
-    if (type.isIndex() || type.isInteger(64) || type.isInteger(32))
-      lowerer_.bind_integer(argument, plan::scalar(lowerer_.id(argument)));
+    if (type.isIntOrIndex()) lowerer_.bind_integer(argument, plan::scalar(lowerer_.id(argument)));
   }
 
   ValueId tensor_of(mlir::Value returned) {
@@ -99,8 +99,11 @@ class FunctionLowering {
   void insist_on_updates_in_place(const Draft& draft, const plan::Parameter& result, mlir::Value value) {
     const plan::Parameter& argument = argument_under(result);
     mlir::Operation* stray = nullptr;
-    while (const mlir::Value earlier = ir::memory_source(value)) {
-      if (ir::is_update(value.getDefiningOp()) && draft.owner(lowerer_.id(value)) != argument.value)
+    const auto before = [](mlir::Value later) {
+      return ir::is_control(later.getDefiningOp()) ? ir::updated_within(later) : ir::memory_source(later);
+    };
+    while (const mlir::Value earlier = before(value)) {
+      if (!ir::is_view(value.getDefiningOp()) && draft.owner(lowerer_.id(value)) != argument.value)
         stray = stray == nullptr ? value.getDefiningOp() : stray;
       value = earlier;
     }

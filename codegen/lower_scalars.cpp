@@ -45,7 +45,9 @@ void emit_constant(Lowerer& lowerer, Operation* op) {
   const mlir::Value result = op->getResult(0);
   if (!ir::is_tensor(result)) {
     const auto integer = mlir::dyn_cast<mlir::IntegerAttr>(op->getAttr("value"));
-    if (integer) lowerer.bind_integer(result, whole(ir::count_of(integer)));
+    if (!integer) return;
+    const bool is_truth = result.getType().isInteger(1);
+    lowerer.bind_integer(result, whole(is_truth ? int64_t{ir::flag_of(integer)} : ir::count_of(integer)));
     return;
   }
   const mlir::RankedTensorType type = ir::tensor_type(result);
@@ -76,8 +78,24 @@ std::optional<Expression> divide(Lowerer& lowerer, Operation* op, const Expressi
   return name.starts_with("rem") ? x - truncated * y : truncated;
 }
 
+// Truths are 0 or 1.
+Expression compare(llvm::StringRef predicate, const Expression& x, const Expression& y) {
+  const auto is_positive = [](const Expression& number) { return min(max(number, whole(0)), whole(1)); };
+  if (predicate == "slt") return is_positive(y - x);
+  if (predicate == "sgt") return is_positive(x - y);
+  if (predicate == "sle") return is_positive(y - x + whole(1));
+  if (predicate == "sge") return is_positive(x - y + whole(1));
+  const Expression differs = min(max(x - y, y - x), whole(1));
+  return predicate == "ne" ? differs : whole(1) - differs;
+}
+
 std::optional<Expression> calculate(Lowerer& lowerer, Operation* op, const Shape& x) {
   const llvm::StringRef name = op->getName().stripDialect();
+  if (name == "cmpi") return compare(ir::predicate_of(op), x[0], x[1]);
+  if (name == "andi") return min(x[0], x[1]);
+  if (name == "ori") return max(x[0], x[1]);
+  if (name == "xori") return compare("ne", x[0], x[1]);
+  if (name == "select") return x[0] * x[1] + (whole(1) - x[0]) * x[2];
   if (name.ends_with("ui")) {
     for (const Expression& operand : x)
       require_at_most(lowerer, op, whole(0), operand, "an unsigned size can't be {right}");
@@ -101,8 +119,8 @@ void emit_integer(Lowerer& lowerer, Operation* op) {
   const mlir::Type type = op->getResult(0).getType();
   Shape operands;
   for (const mlir::Value operand : op->getOperands()) operands.push_back(lowerer.integer(op, operand));
-  const bool is_truth = type.isInteger(1) || op->getOperand(0).getType().isInteger(1);
-  const std::optional<Expression> result = is_truth ? std::nullopt : calculate(lowerer, op, operands);
+  const std::optional<Expression> result =
+      ir::is_host_arithmetic(op) ? calculate(lowerer, op, operands) : std::nullopt;
   if (!result) throw Error(KC_ERROR_UNSUPPORTED, located(op, kSizeRule));
   if (term_count(*result) > kMostTerms)
     throw Error(KC_ERROR_UNSUPPORTED, located(op, fmt::format("a size may have {} terms at most", kMostTerms)));

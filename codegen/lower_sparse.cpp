@@ -256,9 +256,9 @@ constexpr auto kLowerings = std::to_array<Lowering>({
 // One format serves every op on the argument's pattern.
 void add_format(Lowerer& lowerer, mlir::BlockArgument argument) {
   std::vector<Operation*> readers;
-  for (Operation& op : *argument.getOwner()) {
-    if (ir::reads_format(&op) && ir::pattern_of(op.getOperand(0)) == argument) readers.push_back(&op);
-  }
+  argument.getOwner()->walk([&](Operation* op) {
+    if (ir::reads_format(op) && ir::pattern_of(op->getOperand(0)) == argument) readers.push_back(op);
+  });
   if (readers.empty()) return;
   const bool blocks = llvm::any_of(readers, [](Operation* op) {
     return mlir::isa<ir::SparseAttentionOp, ir::FusedSparseOp>(op) &&

@@ -5,6 +5,7 @@
 #include "codegen/lowering.hpp"
 #include "ir/element_ops.hpp"
 #include "ir/formula_ops.hpp"
+#include "ir/loop_ops.hpp"
 #include "ir/signature.hpp"
 
 namespace kernelc::codegen {
@@ -50,6 +51,7 @@ const Lowering* find_lowering(Operation* op) {
   for (const std::span<const Lowering> family : {
            formula_lowerings(),
            gemm_lowerings(),
+           loop_lowerings(),
            scalar_lowerings(),
            scaled_lowerings(),
            select_lowerings(),
@@ -146,7 +148,7 @@ void Lowerer::lower_op(Operation* op) {
 
 void Lowerer::lower_block(mlir::Block& block) {
   for (Operation& op : block.without_terminator()) {
-    if (mlir::isa<mlir::func::FuncOp>(block.getParentOp())) counters_.reset();
+    if (mlir::isa<mlir::func::FuncOp, ir::LoopOp, ir::BranchOp>(block.getParentOp())) counters_.reset();
     lower_op(&op);
   }
 }
@@ -154,6 +156,13 @@ void Lowerer::lower_block(mlir::Block& block) {
 plan::Steps Lowerer::lower_region(Operation* op, ValueId destination) {
   bind(ir::yielded_by(op).front(), destination);
   return builder.collect([&] { lower_block(op->getRegion(0).front()); });
+}
+
+plan::Steps Lowerer::scope(const std::function<void()>& write) {
+  ir::EqualSizes outer = equal_sizes_;
+  plan::Steps steps = builder.scope(write);
+  equal_sizes_ = std::move(outer);
+  return steps;
 }
 
 int32_t Lowerer::counters() {

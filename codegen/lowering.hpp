@@ -43,6 +43,7 @@ inline plan::Attributes no_attributes(mlir::Operation* /*op*/) { return {}; }
 // One for each lower_*.cpp. find_lowering lists them.
 std::span<const Lowering> formula_lowerings();
 std::span<const Lowering> gemm_lowerings();
+std::span<const Lowering> loop_lowerings();
 std::span<const Lowering> scalar_lowerings();
 std::span<const Lowering> scaled_lowerings();
 std::span<const Lowering> select_lowerings();
@@ -90,6 +91,8 @@ class Lowerer {
   void lower_block(mlir::Block& block);
   // The steps of a tile's region, whose yielded value is written to `destination`.
   plan::Steps lower_region(mlir::Operation* op, plan::ValueId destination);
+  // The steps that `write` adds, for a Loop or a Branch to hold.
+  plan::Steps scope(const std::function<void()>& write);
 
   // The counter set of the source op that is being lowered.
   int32_t counters();

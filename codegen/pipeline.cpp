@@ -39,6 +39,13 @@ void ask_about(mlir::Operation* op, const RequireSupport& require_support) {
     if (!known) throw Error(KC_ERROR_INVALID_PROGRAM, located(op, "its result " + ir::type_fault(type)));
     asked.outputs.push_back(*known);
   }
+  for (mlir::Region& region : op->getRegions()) {
+    for (mlir::Block& block : region) {
+      for (mlir::Operation& inner : block.without_terminator()) ask_about(&inner, require_support);
+    }
+  }
+  // The runtime runs loops and branches itself.
+  if (op->getNumRegions() > 0) return;
   try {
     require_support(asked);
   } catch (const Error& error) {
@@ -46,25 +53,52 @@ void ask_about(mlir::Operation* op, const RequireSupport& require_support) {
   }
 }
 
-void record_source(FuncOp source, plan::Function& function) {
-  llvm::DenseMap<mlir::Value, int32_t> numbers;
-  const auto number = [&](mlir::Value value) { return numbers.try_emplace(value, numbers.size()).first->second; };
-  const auto operands_of = [&](mlir::Operation& op) {
-    std::vector<int32_t> operands;
-    for (const mlir::Value operand : op.getOperands()) operands.push_back(number(operand));
-    return operands;
-  };
-  for (const mlir::Value argument : source.getArguments()) number(argument);
-  for (mlir::Operation& op : source.front().without_terminator()) {
-    function.source.push_back(
-        {op.getName().getStringRef().str(), describe(&op), operands_of(op), short_place_of(&op)});
-    for (const mlir::Value result : op.getResults()) {
-      number(result);
-      llvm::raw_string_ostream(function.source.back().results.emplace_back()) << result.getType();
+class SourceRecorder {
+ public:
+  explicit SourceRecorder(plan::Function& function) : function_(function) {}
+
+  void record(FuncOp source) {
+    for (const mlir::Value argument : source.getArguments()) numbers_.try_emplace(argument, numbers_.size());
+    record_ops(source.front());
+    function_.source_returns = numbers_of(source.front().back().getOperands());
+  }
+
+ private:
+  std::vector<int32_t> numbers_of(mlir::ValueRange values) const {
+    std::vector<int32_t> numbers;
+    for (const mlir::Value value : values) numbers.push_back(numbers_.at(value));
+    return numbers;
+  }
+
+  void add(std::string name, mlir::Operation* at, plan::Attributes attributes, mlir::ValueRange inputs,
+           mlir::ValueRange results) {
+    function_.source.push_back({std::move(name), std::move(attributes), numbers_of(inputs), short_place_of(at)});
+    for (const mlir::Value result : results) {
+      numbers_.try_emplace(result, numbers_.size());
+      llvm::raw_string_ostream(function_.source.back().results.emplace_back()) << result.getType();
     }
   }
-  function.source_returns = operands_of(source.front().back());
-}
+
+  void record_ops(mlir::Block& block) {
+    for (mlir::Operation& op : block.without_terminator()) {
+      const size_t index = function_.source.size();
+      add(op.getName().getStringRef().str(), &op, describe(&op), op.getOperands(), op.getResults());
+      std::vector<int64_t> lengths;
+      for (mlir::Region& region : op.getRegions()) {
+        if (region.empty()) continue;
+        const size_t first = function_.source.size();
+        add("begin", &op, {}, {}, region.getArguments());
+        record_ops(region.front());
+        add("end", &op, {}, region.front().back().getOperands(), {});
+        lengths.push_back(static_cast<int64_t>(function_.source.size() - first));
+      }
+      if (!lengths.empty()) function_.source[index].attributes["regions"] = lengths;
+    }
+  }
+
+  plan::Function& function_;
+  llvm::DenseMap<mlir::Value, int32_t> numbers_;
+};
 
 }  // namespace
 
@@ -152,7 +186,7 @@ plan::Plan Source::plan(const plan::Target& target, const RequireSupport& requir
   Module lowered = state_->lower(target, require_support);
   for (auto [source, function] : llvm::zip(state_->module().getOps<FuncOp>(), lowered->getOps<FuncOp>())) {
     plan.functions.push_back(lower_function(function, plan.ops));
-    record_source(source, plan.functions.back());
+    SourceRecorder(plan.functions.back()).record(source);
   }
   return plan;
 }

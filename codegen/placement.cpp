@@ -14,16 +14,17 @@ namespace {
 using plan::ValueId;
 
 struct Access {
-  size_t step = 0;  // at the top level
+  size_t step = 0;  // in the list
   ValueId view = 0;
   bool writes = false;
   const std::string* location = nullptr;
+  bool is_controlled = false;  // by a loop or a branch, within which nothing is known of places and order
 };
 
 // Decides which tensors become views, and which copies go.
 class Placement {
  public:
-  explicit Placement(Draft& draft) : draft_(draft), steps_(draft.function.steps), layouts_(draft) {
+  Placement(Draft& draft, plan::Steps& steps) : draft_(draft), steps_(steps), layouts_(draft) {
     for (size_t i = 0; i < steps_.size(); ++i) {
       const auto* allocate = std::get_if<plan::Allocate>(&steps_[i].action);
       if (allocate != nullptr && draft.values[allocate->value].in_workspace) movable_.insert(allocate->value);
@@ -85,12 +86,21 @@ class Placement {
   }
 
   void note(size_t index, const plan::Step& step) {
-    const auto* launch = std::get_if<plan::Launch>(&step.action);
-    if (launch == nullptr) return;
-    for (const ValueId view : launch->inputs)
-      accesses_[draft_.owner(view)].push_back({index, view, false, &launch->location});
-    for (const ValueId view : launch->outputs)
-      accesses_[draft_.owner(view)].push_back({index, view, true, &launch->location});
+    const auto& outermost = steps_[index].action;
+    const bool controlled =
+        std::holds_alternative<plan::Loop>(outermost) || std::holds_alternative<plan::Branch>(outermost);
+    const auto add = [&](ValueId view, bool writes, const std::string& location) {
+      accesses_[draft_.owner(view)].push_back({index, view, writes, &location, controlled});
+    };
+    if (const auto* launch = std::get_if<plan::Launch>(&step.action)) {
+      for (const ValueId view : launch->inputs) add(view, false, launch->location);
+      for (const ValueId view : launch->outputs) add(view, true, launch->location);
+    }
+    if (const auto* branch = std::get_if<plan::Branch>(&step.action); branch != nullptr && branch->condition)
+      add(*branch->condition, false, branch->location);
+    // The placement of an inner list has counted on these.
+    if (const auto* reshape = std::get_if<plan::Reshape>(&step.action); reshape != nullptr && reshape->copy.empty())
+      layouts_.admit(*reshape);
   }
 
   // Tries to make the tensor that `source` shows a view of `destination`.
@@ -166,6 +176,7 @@ class Placement {
   }
 
   bool clash(const Access& write, const Access& later) const {
+    if (write.is_controlled || later.is_controlled) return true;
     if (are_disjoint(draft_, write.view, later.view)) return false;
     return write.step != later.step || later.writes || !is_update_in_place(write.view, later.view);
   }
@@ -194,10 +205,10 @@ class Placement {
   std::set<size_t> removed_;
 };
 
-// Writes the top level again, with each definition just before its first use.
+// Writes the list again, with each definition just before its first use.
 class Rewriter {
  public:
-  Rewriter(Draft& draft, size_t first_new_value) : draft_(draft), old_(std::move(draft.function.steps)) {
+  Rewriter(Draft& draft, plan::Steps steps, size_t first_new_value) : draft_(draft), old_(std::move(steps)) {
     for (size_t i = 0; i < old_.size(); ++i) {
       const std::optional<ValueId> value = defined_by(old_[i]);
       if (value) pending_[*value] = {draft.values[*value].view.value_or(old_[i]), i};
@@ -255,10 +266,10 @@ class Rewriter {
 
 }  // namespace
 
-void place_values(Draft& draft) {
+void place_values(Draft& draft, plan::Steps& steps) {
   const size_t value_count = draft.values.size();
-  const std::set<size_t> removed = Placement(draft).remove_copies();
-  draft.function.steps = Rewriter(draft, value_count).rewrite(removed);
+  const std::set<size_t> removed = Placement(draft, steps).remove_copies();
+  steps = Rewriter(draft, std::move(steps), value_count).rewrite(removed);
 }
 
 }  // namespace kernelc::codegen

@@ -5,8 +5,8 @@
 
 namespace kernelc::codegen {
 
-// It changes no value that any step reads. Afterwards, each view and Allocate at the top level stands just before
+// It changes no value that any step reads. Afterwards, each view and Allocate of the list stands just before
 // its first use, and those with none are gone.
-void place_values(Draft& draft);
+void place_values(Draft& draft, plan::Steps& steps);
 
 }  // namespace kernelc::codegen

@@ -5,6 +5,7 @@
 #include <mlir/IR/DialectImplementation.h>
 
 #include "ir/dialect_defs.inc"
+#include "ir/loop_ops.hpp"
 #define GET_ATTRDEF_CLASSES
 #include "ir/attrdef_defs.inc"
 #define GET_TYPEDEF_CLASSES
@@ -54,6 +55,7 @@ void KCDialect::initialize() {
 #define GET_OP_LIST
 #include "ir/op_defs.inc"
       >();
+  add_loop_ops(*this);
   add_sparse_ops(*this);
   add_scaled_ops(*this);
   add_tensor_ops(*this);

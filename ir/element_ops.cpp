@@ -84,6 +84,16 @@ bool is_element_op(Operation* op) {
   return op->getName().getDialectNamespace() == "arith" || op->getName().getDialectNamespace() == "math";
 }
 
+bool is_host_arithmetic(Operation* op) {
+  if (!is_element_op(op)) return false;
+  if (op->getOperand(0).getType().isInteger(1)) return is_among(op, " andi ori xori select ");
+  if (op->getResult(0).getType().isInteger(1))
+    return short_name(op) == "cmpi" && !predicate_of(op).starts_with('u');
+  return is_among(op,
+                  " addi subi muli divsi divui remsi remui floordivsi ceildivsi ceildivui maxsi maxui minsi minui"
+                  " extsi extui trunci index_cast index_castui ");
+}
+
 std::string predicate_of(Operation* op) {
   if (auto test = mlir::dyn_cast<mlir::arith::CmpFOp>(op)) return stringifyEnum(test.getPredicate()).str();
   if (auto test = mlir::dyn_cast<mlir::arith::CmpIOp>(op)) return stringifyEnum(test.getPredicate()).str();

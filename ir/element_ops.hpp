@@ -24,4 +24,7 @@ std::vector<int> add_element_op(Formula& formula, mlir::Operation* op, std::span
 // Adds the value as a `const`, if it is a constant number, a splat constant, or a broadcast of either.
 std::optional<int> add_constant(Formula& formula, mlir::Value value);
 
+// Whether a plan's expressions can work the op out, given integers or truths that they know.
+bool is_host_arithmetic(mlir::Operation* op);
+
 }  // namespace kernelc::ir

@@ -4,6 +4,7 @@
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 
 #include "ir/formula_ops.hpp"
+#include "ir/loop_ops.hpp"
 #include "ir/scaled_ops.hpp"
 #include "ir/tensor_ops.hpp"
 #include "ir/views.hpp"
@@ -42,6 +43,9 @@ plan::ValueId Sizes::number_of(Value leaf) {
 
 Shape Sizes::of(Value tensor) {
   if (const auto known = shapes_.find(tensor); known != shapes_.end()) return known->second;
+  const auto argument = mlir::dyn_cast<mlir::BlockArgument>(tensor);
+  if (auto loop = argument ? mlir::dyn_cast<LoopOp>(argument.getOwner()->getParentOp()) : nullptr)
+    return of(loop.getOperand(argument.getArgNumber()));
   const auto result = mlir::dyn_cast<mlir::OpResult>(tensor);
   const std::optional<Shape> derived = result ? derive(result) : std::nullopt;
   Shape shape;
@@ -88,6 +92,8 @@ std::optional<Shape> Sizes::derive(mlir::OpResult tensor) {
     return from_operands(tensor_type(tensor), op->getOperands().drop_front());
   if (auto slice = mlir::dyn_cast<mlir::tensor::ExtractSliceOp>(op))
     return from_operands(slice.getType(), slice.getSizes());
+  if (auto loop = mlir::dyn_cast<LoopOp>(op)) return of(loop.initial()[tensor.getResultNumber()]);
+  if (const Value source = updated_within(tensor)) return of(source);
   if (is_update(op)) return of(memory_source(tensor));
   if (auto concat = mlir::dyn_cast<mlir::tensor::ConcatOp>(op)) {
     Shape shape = of(concat.getInputs().front());

@@ -68,6 +68,7 @@ int64_t Values::scalar(ValueId argument) const {
          function_.body().arguments[index].name);
   }
   scalars_read_[index] = given.scalar;
+  if (given.operand.element == KC_ELEMENT_I1) return (given.scalar & UINT8_MAX) != 0 ? 1 : 0;
   return given.operand.element == KC_ELEMENT_I32 ? static_cast<int32_t>(given.scalar)
                                                  : static_cast<int64_t>(given.scalar);
 }

@@ -4,7 +4,7 @@
 
 #include <unordered_map>
 
-#include "ir/dialect.hpp"
+#include "ir/loop_ops.hpp"
 
 namespace kernelc::ir {
 
@@ -14,8 +14,8 @@ void drop_unused_ops(mlir::Block& block) {
   for (Operation& op : llvm::make_early_inc_range(llvm::reverse(block))) {
     if (mlir::isOpTriviallyDead(&op) && !mlir::isa<AlternativeOp>(op)) {
       op.erase();
-    } else if (mlir::isa<SelectOp, AlternativeOp>(op)) {
-      drop_unused_ops(op.getRegion(0).front());
+    } else if (!mlir::isa<TileProductOp, TileTermsOp>(op)) {
+      for (mlir::Region& region : op.getRegions()) llvm::for_each(region, drop_unused_ops);
     }
   }
 }
@@ -39,6 +39,9 @@ void merge_repeated_ops(mlir::Block& block) {
   using Equivalence = mlir::OperationEquivalence;
   std::unordered_multimap<size_t, Operation*> seen;
   for (Operation& op : llvm::make_early_inc_range(block)) {
+    if (is_control(&op)) {
+      for (mlir::Region& region : op.getRegions()) merge_repeated_ops(region.front());
+    }
     const auto scaling = op.getAttrOfType<mlir::StringAttr>("scaling");
     if (op.getNumResults() == 0 || op.getNumRegions() > 0 || (scaling && scaling == "delayed")) continue;
     const size_t hash = Equivalence::computeHash(&op, Equivalence::directHashValue, Equivalence::ignoreHashValue,

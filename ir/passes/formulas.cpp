@@ -6,6 +6,7 @@
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 
 #include "ir/element_ops.hpp"
+#include "ir/loop_ops.hpp"
 #include "ir/passes/cleanup.hpp"
 #include "ir/passes/passes.hpp"
 #include "ir/signature.hpp"
@@ -71,12 +72,20 @@ class Rewriter {
     failed_ = true;
   }
 
+  // What has been required before this point of the block.
+  EqualSizes& equal_in(mlir::Block* block) {
+    Operation* parent = block->getParentOp();
+    if (mlir::isa<mlir::func::FuncOp>(parent) || equal_.contains(block)) return equal_[block];
+    EqualSizes& outer = equal_in(parent->getBlock());
+    return is_control(parent) ? equal_[block] = outer : outer;
+  }
+
   void require(const Expression& left, Relation relation, const Expression& right, std::string_view fault) {
     if (left == right || (relation == Relation::kEqualOrOne && is_one(left))) return;
     const std::string message = fmt::format("{}: {}", op_->getName().getStringRef().str(), fault);
     if (is_constant(left) && is_constant(right)) {
       if (const auto broken = fault_in_constants({left, right, std::string(fault), {}, relation})) fail(*broken);
-    } else if (relation != Relation::kEqual || equal_.join(left, right)) {
+    } else if (relation != Relation::kEqual || equal_in(op_->getBlock()).join(left, right)) {
       RequireOp::create(builder_, op_->getLoc(), sizes_.value_of(left), sizes_.value_of(right),
                         llvm::StringRef(kRelationWords.at(static_cast<size_t>(relation))), message);
     }
@@ -268,7 +277,7 @@ class Rewriter {
 
   Sizes sizes_;
   mlir::OpBuilder builder_;
-  EqualSizes equal_;
+  std::map<mlir::Block*, EqualSizes> equal_;
   llvm::DenseMap<Value, Value> tensors_;
   Operation* op_ = nullptr;
   bool failed_ = false;

@@ -275,7 +275,9 @@ mlir::LogicalResult fuse_sparse(mlir::ModuleOp module, const PassOptions& /*opti
   for (auto function : module.getOps<mlir::func::FuncOp>()) {
     function.walk(separate_patterns);
     drop_unused_ops(function.front());
-    for (const SddmmOp sddmm : llvm::to_vector(function.getOps<SddmmOp>())) fuse(sddmm);
+    std::vector<SddmmOp> scores;
+    function.walk([&](SddmmOp sddmm) { scores.push_back(sddmm); });
+    for (const SddmmOp sddmm : scores) fuse(sddmm);
     drop_unused_ops(function.front());
   }
   return mlir::success();

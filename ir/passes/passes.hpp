@@ -22,6 +22,7 @@ struct PassOptions {
 mlir::LogicalResult inline_calls(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult apply_defaults(mlir::ModuleOp module, const PassOptions& options);
 // These fit it to the target.
+mlir::LogicalResult rewrite_loops(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult choose_fp64(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult prepare_factors(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult rewrite_to_residues(mlir::ModuleOp module, const PassOptions& options);
@@ -41,6 +42,7 @@ inline constexpr std::array<PassInfo, 2> kSourcePasses{{
     {"kc-defaults", "Give each op the default fp64, accuracy and scaling where it names none", apply_defaults},
 }};
 inline constexpr auto kTargetPasses = std::to_array<PassInfo>({
+    {"kc-loops", "Rewrite scf's loops and branches, so that they carry only tensors", rewrite_loops},
     {"kc-choose-fp64", "Turn fp64 = \"auto\" into a choice among the target's units", choose_fp64},
     {"kc-prepare-factors", "Offer ways that split a bound argument only once", prepare_factors},
     {"kc-ozaki", "Rewrite f64 products on int8 or FP8 units into residue ops", rewrite_to_residues},

@@ -1,6 +1,7 @@
 // Rewrites narrow products, attention and kc.quantize into the ops that plugins run, with the quantisers that their
 // recipes need. The pipeline has settled scaling = "auto" by now; where it hasn't, that means "none".
 #include <llvm/ADT/TypeSwitch.h>
+#include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
@@ -9,6 +10,7 @@
 
 #include "ir/factors.hpp"
 #include "ir/formula.hpp"
+#include "ir/loop_ops.hpp"
 #include "ir/passes/cleanup.hpp"
 #include "ir/passes/passes.hpp"
 #include "ir/scaled_ops.hpp"
@@ -107,8 +109,19 @@ class Rewriter {
  public:
   explicit Rewriter(mlir::MLIRContext* context) : builder_(context) {}
 
+  // What is made in a block serves only that block, and those within it.
+  LogicalResult rewrite(mlir::Block& block) {
+    const llvm::SaveAndRestore outer_transposes(transposes_);
+    const llvm::SaveAndRestore outer_quantized(quantized_);
+    return mlir::success(llvm::all_of(block, [&](Operation& op) { return succeeded(rewrite(&op)); }));
+  }
+
   // Ops that it replaces are left unused.
   LogicalResult rewrite(Operation* op) {
+    if (is_control(op)) {
+      return mlir::success(
+          llvm::all_of(op->getRegions(), [&](mlir::Region& region) { return succeeded(rewrite(region.front())); }));
+    }
     auto gemm = mlir::dyn_cast<GemmOp>(op);
     if (gemm ? gemm.is_fp64() : !mlir::isa<AttentionOp, QuantizeOp, DequantizeOp>(op)) return mlir::success();
     op_ = op;
@@ -327,10 +340,7 @@ class Rewriter {
 
 LogicalResult apply_scaling(mlir::ModuleOp module, const PassOptions& /*options*/) {
   for (auto function : module.getOps<mlir::func::FuncOp>()) {
-    Rewriter rewriter(module.getContext());
-    for (Operation& op : function.front()) {
-      if (failed(rewriter.rewrite(&op))) return mlir::failure();
-    }
+    if (failed(Rewriter(module.getContext()).rewrite(function.front()))) return mlir::failure();
     drop_unused_ops(function.front());
   }
   return mlir::success();

@@ -119,10 +119,11 @@ class Validator {
     }
     if (expression.kind == Expression::Kind::kScalar) {
       const Type& type = use(expression.value);
-      require(type.kind == KC_OPERAND_SCALAR &&
-                  (type.element == KC_ELEMENT_I64 || type.element == KC_ELEMENT_I32) &&
-                  std::ranges::count(function_.arguments, expression.value, &Parameter::value) > 0,
-              "it takes a size from what is no integer argument");
+      require(
+          type.kind == KC_OPERAND_SCALAR &&
+              (type.element == KC_ELEMENT_I64 || type.element == KC_ELEMENT_I32 || type.element == KC_ELEMENT_I1) &&
+              std::ranges::count(function_.arguments, expression.value, &Parameter::value) > 0,
+          "it takes a size from what is no integer argument");
     }
     for (const Expression& operand : expression.operands) check(operand);
   }

@@ -1,6 +1,7 @@
 #include "tools/kernelc/check/plain/evaluation.hpp"
 
 #include <bit>
+#include <numeric>
 
 #include "tools/kernelc/formats/fault.hpp"
 
@@ -21,6 +22,83 @@ bool coin(uint64_t seed, uint64_t at) {
   return (std::popcount((mixed ^ (mixed >> 29)) * kOdd) & 1) != 0;
 }
 
+class Evaluation {
+ public:
+  Evaluation(const SourceFunction& function, const Values& arguments, int trial, Workers& workers)
+      : function_(function), values_(arguments.begin(), arguments.end()), trial_(trial), workers_(workers) {
+    size_t outer_end = 0;
+    for (size_t index = 0; index < function.ops.size(); ++index) {
+      first_result_.push_back(values_.size());
+      values_.resize(values_.size() + function.ops[index].results.size());
+      if (index >= outer_end) outer_end = end_of(index);
+      for (const size_t input : function.ops[index].inputs) needed_until_[input] = outer_end;
+    }
+    for (const size_t returned : function.returns) needed_until_.erase(returned);
+  }
+
+  Values results() {
+    for (size_t index = 0; index < function_.ops.size(); index = end_of(index)) {
+      run(index);
+      for (const auto& [value, end] : needed_until_) {
+        if (end == end_of(index)) values_[value].reset();
+      }
+    }
+    return pick(function_.returns);
+  }
+
+ private:
+  SourceOp::Numbers regions_of(size_t index) const {
+    return function_.ops.at(index).attribute("regions", SourceOp::Numbers{});
+  }
+
+  size_t end_of(size_t index) const {
+    const SourceOp::Numbers lengths = regions_of(index);
+    return std::accumulate(lengths.begin(), lengths.end(), index + 1);
+  }
+
+  Values pick(const std::vector<size_t>& numbers) const {
+    Values picked;
+    for (const size_t number : numbers) picked.push_back(values_.at(number).value());
+    return picked;
+  }
+
+  void define(size_t index, const Values& results) {
+    for (size_t i = 0; i < results.size(); ++i) values_.at(first_result_.at(index) + i) = results[i];
+  }
+
+  Values run_region(size_t begin, size_t end, const Values& arguments) {
+    define(begin, arguments);
+    for (size_t index = begin + 1; index + 1 < end; index = end_of(index)) run(index);
+    return pick(function_.ops.at(end - 1).inputs);
+  }
+
+  void run(size_t index) {
+    const SourceOp& op = function_.ops[index];
+    const uint64_t seed = (++calls_ << 8) + trial_;
+    Call call{op, pick(op.inputs), {op.results.begin(), op.results.end()}, workers_, trial_, seed};
+    size_t begin = index + 1;
+    for (const Real length : regions_of(index)) {
+      const size_t end = begin + static_cast<size_t>(length);
+      call.regions.emplace_back([=, this](const Values& arguments) { return run_region(begin, end, arguments); });
+      begin = end;
+    }
+    Values results = formats::at_place(fmt::format("{}: checking {}", op.location, op.name),
+                                       [&] { return registered().at(op.name)(call); });
+    for (Value& result : results) {
+      if (!call.is_reference() && is_float(result.dtype())) result = result.rounded_to(result.dtype());
+    }
+    define(index, results);
+  }
+
+  const SourceFunction& function_;
+  std::vector<std::optional<Value>> values_;
+  std::vector<size_t> first_result_;
+  std::map<size_t, size_t> needed_until_;  // the end of the last op of the top level that reads the value
+  int trial_;
+  Workers& workers_;
+  uint64_t calls_ = 0;
+};
+
 }  // namespace
 
 Shape Call::integers(const std::string& attribute) const {
@@ -39,34 +117,12 @@ bool register_rules(std::map<std::string, Rule> rules) {
   return rules.empty();
 }
 
-bool has_rule(const std::string& op_name) { return registered().contains(op_name); }
+bool has_rule(const std::string& op_name) {
+  return registered().contains(op_name) || op_name == "begin" || op_name == "end";
+}
 
-Values evaluate(const SourceFunction& function, Values arguments, int trial, Workers& workers) {
-  std::vector<std::optional<Value>> values(arguments.begin(), arguments.end());
-  arguments.clear();
-  std::map<size_t, const SourceOp*> last_reader;
-  for (const SourceOp& op : function.ops) {
-    for (const size_t input : op.inputs) last_reader[input] = &op;
-  }
-  for (const size_t returned : function.returns) last_reader.erase(returned);
-
-  for (const SourceOp& op : function.ops) {
-    const uint64_t seed = (uint64_t{values.size()} << 8) + trial;
-    Call call{op, {}, {op.results.begin(), op.results.end()}, workers, trial, seed};
-    for (const size_t input : op.inputs) call.inputs.push_back(values.at(input).value());
-    const Values results = formats::at_place(fmt::format("{}: checking {}", op.location, op.name),
-                                             [&] { return registered().at(op.name)(call); });
-    for (const Value& result : results) {
-      const bool rounds = !call.is_reference() && is_float(result.dtype());
-      values.emplace_back(rounds ? result.rounded_to(result.dtype()) : result);
-    }
-    for (const size_t input : op.inputs) {
-      if (last_reader.contains(input) && last_reader[input] == &op) values[input].reset();
-    }
-  }
-  Values results;
-  for (const size_t returned : function.returns) results.push_back(values.at(returned).value());
-  return results;
+Values evaluate(const SourceFunction& function, const Values& arguments, int trial, Workers& workers) {
+  return Evaluation(function, arguments, trial, workers).results();
 }
 
 }  // namespace kernelc::check::plain

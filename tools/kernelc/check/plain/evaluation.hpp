@@ -20,6 +20,8 @@ struct Call {
   Workers& workers;
   int trial;
   uint64_t seed;
+  // Each takes its block's arguments, and gives the operands of its terminator.
+  std::vector<std::function<Values(const Values&)>> regions{};
 
   bool is_reference() const { return trial == 0; }
   Value result(const Shape& shape, size_t index = 0) const { return {types.at(index).dtype, shape}; }
@@ -35,7 +37,7 @@ bool register_rules(std::map<std::string, Rule> rules);
 bool has_rule(const std::string& op_name);
 
 // One for each result.
-Values evaluate(const SourceFunction& function, Values arguments, int trial, Workers& workers);
+Values evaluate(const SourceFunction& function, const Values& arguments, int trial, Workers& workers);
 
 // The unit roundoff of the arithmetic in which values of the type are computed.
 inline Real working_roundoff(Dtype dtype) { return dtype == Dtype::kF64 ? 0x1p-53L : 0x1p-24L; }
