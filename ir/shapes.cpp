@@ -28,7 +28,7 @@ struct Factors {
   Expression joined() const {
     Expression all = plan::constant(constant);
     if (constant == 0) return all;
-    for (const Expression& factor : others) all = is_one(all) ? factor : std::move(all) * factor;
+    for (const Expression& factor : others) all = is_one(all) ? factor : all * factor;
     return all;
   }
 };

@@ -103,7 +103,7 @@ std::optional<Shape> Sizes::derive(mlir::OpResult tensor) {
   }
   if (mlir::isa<DequantizeOp>(op)) return of(op->getOperand(0));
   if (mlir::isa<SelectOp>(op)) {
-    const Shape shape = of(yielded_by(&op->getRegion(0).front().front())[tensor.getResultNumber()]);
+    Shape shape = of(yielded_by(&op->getRegion(0).front().front())[tensor.getResultNumber()]);
     if (llvm::all_of(shape, [&](const Expression& size) { return is_visible_outside(size, op); })) return shape;
   }
   const bool is_scales = tensor.getResultNumber() == 1 && (is_quantizer(op) || op->hasAttr("quantize"));
