@@ -156,7 +156,8 @@ class Program:
         return "\n  ".join([heading, *self.lines, ending]) + "\n}\n"
 
     def run(self, kc, *results, over=None, flags=()):
-        got = kc.run(self.text(results, over), *self.inputs, results=len(results), flags=flags)
+        # Each thread's scratch memory counts as workspace.
+        got = kc.run(self.text(results, over), *self.inputs, results=len(results), flags=["--threads=1", *flags])
         return got if len(results) > 1 else [got]
 
     def check(self, kc, *results, over=None, flags=()):

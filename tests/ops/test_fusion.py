@@ -65,19 +65,19 @@ def test_work_follows_slices_and_fills_the_pieces_of_a_concat(kc, rng):
 
 def test_costly_work_is_not_repeated_for_a_broadcast(kc, rng):
     p = Program(rng)
-    assert fused_ops(kc, p, p.binary("mulf", p.argument(40, 8), p.tanh(p.argument(8)))) == ["elementwise"] * 2
-    assert kc.report["workspace_bytes"] < 40 * 8 * 4
+    assert fused_ops(kc, p, p.binary("mulf", p.argument(400, 80), p.tanh(p.argument(80)))) == ["elementwise"] * 2
+    assert kc.report["workspace_bytes"] < 400 * 80
 
 
 def test_a_read_of_a_cache_stays_ahead_of_its_update(kc, rng):
     p = Program(rng)
-    cache = p.argument(300, 8)
+    cache = p.argument(4000, 8)
     old = p.slice(cache, 0, 5, 1)
     doubled = p.binary("addf", old, old)
     updated = p.insert(p.argument(1, 8), cache, 0, 5)
     change = p.binary("subf", p.slice(updated, 0, 5, 1), doubled)
     fused_ops(kc, p, change, updated, over=cache)
-    assert kc.report["workspace_bytes"] < 300 * 8
+    assert kc.report["workspace_bytes"] < cache.array.size
 
 
 def test_products_take_their_bias_and_a_gate(kc, rng):
