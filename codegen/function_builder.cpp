@@ -112,7 +112,7 @@ std::vector<ValueId> FunctionBuilder::pieces(ValueId source, int32_t axis, const
     piece[axis] = size;
     values.push_back(part(source, offsets, piece, Shape(piece.size(), ir::whole(1))));
     draft_.values.back().first_piece = values.front();
-    offsets[axis] = offsets[axis] + size;
+    offsets[axis] = ir::sum(offsets[axis], size);
   }
   return values;
 }

@@ -1,5 +1,6 @@
 // Lowers a function: its signature, and the way in which each result reaches the caller's memory.
 #include <fmt/format.h>
+#include <mlir/Dialect/Tensor/IR/Tensor.h>
 
 #include "codegen/lowering.hpp"
 #include "ir/loop_ops.hpp"
@@ -95,6 +96,23 @@ class FunctionLowering {
     for (const auto& [source, result] : in_place) builder_.copy(source, result, place);
   }
 
+  // Whether the value is a concat that puts a slice of the argument back where it was.
+  bool keeps_a_piece(const Draft& draft, mlir::Value value, ValueId argument) const {
+    auto concat = value.getDefiningOp<mlir::tensor::ConcatOp>();
+    if (!concat) return false;
+    const size_t axis = concat.getDim();
+    plan::Expression start = ir::whole(0);
+    for (const ValueId piece : lowerer_.ids(concat.getInputs())) {
+      const auto* part = draft.view_of<plan::Part>(piece);
+      if (part != nullptr && part->source == argument && ir::is_one(part->steps[axis]) &&
+          ir::constant_difference(part->offsets[axis], start) == 0) {
+        return true;
+      }
+      start = ir::sum(start, draft.values[piece].shape[axis]);
+    }
+    return false;
+  }
+
   // A result that is its argument with some slices replaced must not cost a copy of the rest.
   void insist_on_updates_in_place(const Draft& draft, const plan::Parameter& result, mlir::Value value) {
     const plan::Parameter& argument = argument_under(result);
@@ -107,7 +125,10 @@ class FunctionLowering {
         stray = stray == nullptr ? value.getDefiningOp() : stray;
       value = earlier;
     }
-    if (stray == nullptr || lowerer_.id(value) != argument.value) return;
+    const bool is_rejoined = keeps_a_piece(draft, value, argument.value);
+    if (is_rejoined && stray == nullptr && draft.owner(lowerer_.id(value)) != argument.value)
+      stray = value.getDefiningOp();
+    if (stray == nullptr || (!is_rejoined && lowerer_.id(value) != argument.value)) return;
     const std::string& obstacle = draft.values[draft.owner(lowerer_.id(stray->getResult(0)))].obstacle;
     const std::string reason = obstacle.empty() ? "the views between them don't keep each element in its place"
                                                 : fmt::format("what it overwrites is still needed at {}", obstacle);

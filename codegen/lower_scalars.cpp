@@ -16,9 +16,6 @@ using mlir::Operation;
 using plan::Expression;
 using Relation = plan::Require::Relation;
 
-// Expressions are trees, so reusing a value doubles them.
-constexpr size_t kMostTerms = 256;
-
 // ---- Constants ----
 
 // One for each element, or one in all for a number or a splat.
@@ -109,12 +106,6 @@ std::optional<Expression> calculate(Lowerer& lowerer, Operation* op, const Shape
   return x.size() == 2 ? divide(lowerer, op, x[0], x[1]) : std::nullopt;
 }
 
-size_t term_count(const Expression& expression) {
-  size_t count = 1;
-  for (const Expression& operand : expression.operands) count += term_count(operand);
-  return count;
-}
-
 void emit_integer(Lowerer& lowerer, Operation* op) {
   const mlir::Type type = op->getResult(0).getType();
   Shape operands;
@@ -122,8 +113,7 @@ void emit_integer(Lowerer& lowerer, Operation* op) {
   const std::optional<Expression> result =
       ir::is_host_arithmetic(op) ? calculate(lowerer, op, operands) : std::nullopt;
   if (!result) throw Error(KC_ERROR_UNSUPPORTED, located(op, kSizeRule));
-  if (term_count(*result) > kMostTerms)
-    throw Error(KC_ERROR_UNSUPPORTED, located(op, fmt::format("a size may have {} terms at most", kMostTerms)));
+  limit_terms(op, *result);
   if (type.isInteger(32)) {
     require_at_most(lowerer, op, *result, whole(INT32_MAX), "{left} does not fit in i32");
     require_at_most(lowerer, op, whole(INT32_MIN), *result, "{right} does not fit in i32");

@@ -128,7 +128,8 @@ Shape shape_of_concat(Lowerer& lowerer, Operation* op) {
   for (unsigned operand = 1; operand < op->getNumOperands(); ++operand) {
     for (const auto [axis, size] : llvm::enumerate(lowerer.shape(op->getOperand(operand)))) {
       if (std::cmp_equal(axis, joined_axis(op))) {
-        shape[axis] = shape[axis] + size;
+        shape[axis] = ir::sum(shape[axis], size);
+        limit_terms(op, shape[axis]);
         continue;
       }
       lowerer.require(op,

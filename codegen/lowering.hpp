@@ -62,6 +62,9 @@ std::string short_place_of(mlir::Operation* op);
 // "model.ir:3:8: kc.gemm: " and the message.
 std::string located(mlir::Operation* op, std::string_view message);
 
+// Refuses a size that has grown too long to be written into a plan.
+void limit_terms(mlir::Operation* op, const plan::Expression& size);
+
 // What lowerings share while one function is lowered. A fault in the program is thrown as an Error.
 class Lowerer {
  public:

@@ -17,9 +17,15 @@ bool shows_source_as_it_is(const Draft& draft, ValueId id) {
          std::ranges::equal(view->axes, std::views::iota(0, draft.function.values[view->source].rank));
 }
 
+bool are_equal(const Shape& one, const Shape& other) {
+  return std::ranges::equal(
+      one, other, [](const auto& left, const auto& right) { return ir::constant_difference(left, right) == 0; });
+}
+
 bool is_alike(const plan::View& one, const plan::View& other) { return one.axes == other.axes; }
 bool is_alike(const plan::Part& one, const plan::Part& other) {
-  return one.offsets == other.offsets && one.sizes == other.sizes && one.steps == other.steps;
+  return are_equal(one.offsets, other.offsets) && are_equal(one.sizes, other.sizes) &&
+         are_equal(one.steps, other.steps);
 }
 bool is_alike(const plan::Reshape& one, const plan::Reshape& other) {
   return one.copy.empty() && other.copy.empty() && one.shape == other.shape;
@@ -35,9 +41,8 @@ bool are_same(const Draft& draft, ValueId one, ValueId other) {
 
 bool ends_before(const plan::Part& one, const plan::Part& other) {
   for (size_t axis = 0; axis < one.sizes.size(); ++axis) {
-    const plan::Expression gap =
-        other.offsets[axis] - (one.offsets[axis] + (one.sizes[axis] - ir::whole(1)) * one.steps[axis]);
-    if (ir::is_constant(gap) && gap.constant > 0) return true;
+    const plan::Expression last = one.offsets[axis] + (one.sizes[axis] - ir::whole(1)) * one.steps[axis];
+    if (ir::constant_difference(other.offsets[axis], last) > 0) return true;
   }
   return false;
 }

@@ -39,8 +39,7 @@ class Placement {
       for (size_t i = steps_.size(); i-- > 0;) {
         const plan::Launch* copy = copy_at(i);
         if (copy == nullptr) continue;
-        if (is_same_view(draft_, copy->inputs[0], copy->outputs[0]) || move(i, copy->inputs[0], copy->outputs[0]))
-          removed_.insert(i);
+        if (changes_nothing(copy) || move(i, copy->inputs[0], copy->outputs[0])) removed_.insert(i);
       }
     }
     for (size_t i = 0; i < steps_.size(); ++i) {
@@ -55,6 +54,10 @@ class Placement {
     const auto* launch = std::get_if<plan::Launch>(&steps_[step].action);
     return launch != nullptr && draft_.ops[launch->op].name == "copy" && !removed_.contains(step) ? launch
                                                                                                   : nullptr;
+  }
+
+  bool changes_nothing(const plan::Launch* copy) const {
+    return copy != nullptr && is_same_view(draft_, copy->inputs[0], copy->outputs[0]);
   }
 
   bool is_movable(ValueId tensor) const { return movable_.contains(tensor) && draft_.values[tensor].order.empty(); }
@@ -165,8 +168,10 @@ class Placement {
     const auto stays = [&](const Access& access) { return access.step != copy && !removed_.contains(access.step); };
     for (const Access& access : own | std::views::filter(stays)) {
       if (access.writes && access.step > copy) return &access;
+      const bool is_idle = changes_nothing(copy_at(access.step));
       for (const Access& other : others) {
-        const bool early = access.writes && access.step <= other.step && other.step < copy;
+        const bool early =
+            access.writes && (other.writes || !is_idle) && access.step <= other.step && other.step < copy;
         const bool late = other.writes && copy < other.step && other.step <= access.step;
         if (early && stays(other) && clash(access, other)) return &other;
         if (late && stays(other) && clash(other, access)) return &access;

@@ -33,6 +33,28 @@ struct Factors {
   }
 };
 
+// A constant plus a multiple of each term.
+struct Sum {
+  double constant = 0;
+  std::map<Expression, double, ExpressionOrder> terms;
+
+  void add(const Expression& size, double times) {
+    using enum Expression::Kind;
+    const Shape& operands = size.operands;
+    if (is_constant(size)) {
+      constant += times * size.constant;
+    } else if (size.kind == kAdd || size.kind == kSubtract) {
+      add(operands[0], times);
+      add(operands[1], size.kind == kAdd ? times : -times);
+    } else if (size.kind == kMultiply && std::ranges::any_of(operands, is_constant)) {
+      const int factor = is_constant(operands[0]) ? 0 : 1;
+      add(operands[1 - factor], times * operands[factor].constant);
+    } else if ((terms[size] += times) == 0) {
+      terms.erase(size);
+    }
+  }
+};
+
 using Axes = std::span<const int32_t>;
 
 std::vector<int32_t> long_axes(const Shape& shape) {
@@ -87,6 +109,29 @@ Expression quotient(const Expression& size, int64_t divisor) {
   if (std::fmod(factors.constant, static_cast<double>(divisor)) != 0) return floor_divide(size, whole(divisor));
   factors.constant /= static_cast<double>(divisor);
   return factors.joined();
+}
+
+Expression sum(const Expression& left, const Expression& right) {
+  Sum both;
+  both.add(left, 1);
+  both.add(right, 1);
+  Expression all = plan::constant(both.constant);
+  for (const auto& [term, times] : both.terms) {
+    const Expression multiple = product(std::array{plan::constant(times), term});
+    all = all == whole(0) ? multiple : all + multiple;
+  }
+  return all;
+}
+
+std::optional<double> constant_difference(const Expression& left, const Expression& right) {
+  Sum sum;
+  sum.add(left, 1);
+  sum.add(right, -1);
+  return sum.terms.empty() ? std::optional(sum.constant) : std::nullopt;
+}
+
+int leaf_count(const Expression& size) {
+  return size.operands.empty() ? 1 : leaf_count(size.operands[0]) + leaf_count(size.operands[1]);
 }
 
 std::vector<AxisGroup> reshape_groups(const Shape& from, const Shape& to) {

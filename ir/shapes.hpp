@@ -26,6 +26,15 @@ plan::Expression product(std::span<const plan::Expression> sizes);
 // Rounded down. It has no division in it if the divisor divides the size's constant factor.
 plan::Expression quotient(const plan::Expression& size, int64_t divisor);
 
+// With like terms gathered, so that it stays short.
+plan::Expression sum(const plan::Expression& left, const plan::Expression& right);
+
+// The first less the second, if that is seen to be the same in every call.
+std::optional<double> constant_difference(const plan::Expression& left, const plan::Expression& right);
+
+// Expressions are trees, so a size that is used twice in the next one doubles this.
+int leaf_count(const plan::Expression& size);
+
 // Axes that hold the same elements before and after a reshape. Axes of size 1 are in none.
 struct AxisGroup {
   std::vector<int32_t> from;

@@ -105,11 +105,10 @@ class ParameterList {
   llvm::DenseSet<int64_t> aliased_;
 };
 
-// MLIR lets any op carry any attribute. One on a module, a function or a call would look as if it applied to the
-// ops inside, and do nothing. Another tool's marks on a module are harmless.
+// MLIR lets any op carry any attribute. One that the op doesn't know would look as if it applied, and do
+// nothing. Another tool's marks on a module are harmless.
 LogicalResult reject_stray_attributes(mlir::Operation* op) {
   const bool is_module = mlir::isa<mlir::ModuleOp>(op);
-  if (!is_module && op->getName().getDialectNamespace() != "func") return success();
   for (const mlir::NamedAttribute attribute : op->getDiscardableAttrs()) {
     const llvm::StringRef name = attribute.getName().getValue();
     if (!is_module || name.starts_with("kc.")) return error_at(op) << "unknown attribute '" << name << "'";

@@ -20,10 +20,6 @@ using Kind = Expression::Kind;
 // Past this, a size that is squared or doubled again and again would grow without bound.
 constexpr int kMostLeaves = 16;
 
-int leaf_count(const Expression& size) {
-  return size.operands.empty() ? 1 : leaf_count(size.operands[0]) + leaf_count(size.operands[1]);
-}
-
 // Both are visible at one place, so they are in one block, or one's block encloses the other's.
 Value later_of(Value one, Value other) {
   if (one.getParentBlock() != other.getParentBlock())
@@ -97,9 +93,9 @@ std::optional<Shape> Sizes::derive(mlir::OpResult tensor) {
   if (is_update(op)) return of(memory_source(tensor));
   if (auto concat = mlir::dyn_cast<mlir::tensor::ConcatOp>(op)) {
     Shape shape = of(concat.getInputs().front());
-    Expression& sum = shape[concat.getDim()];
-    for (const Value piece : concat.getInputs().drop_front()) sum = std::move(sum) + of(piece)[concat.getDim()];
-    if (leaf_count(sum) <= kMostLeaves) return shape;
+    Expression& total = shape[concat.getDim()];
+    for (const Value piece : concat.getInputs().drop_front()) total = sum(total, of(piece)[concat.getDim()]);
+    if (leaf_count(total) <= kMostLeaves) return shape;
   }
   if (mlir::isa<DequantizeOp>(op)) return of(op->getOperand(0));
   if (mlir::isa<SelectOp>(op)) {

@@ -67,6 +67,8 @@ class Outline {
     lines.push_back("+" + (names_[step.value] = fmt::format("t{}", intermediates_++)));
   }
   void add(const plan::Release& step) { lines.push_back("-" + names_.at(step.value)); }
+  void add(const plan::Loop& /*step*/) { lines.emplace_back("loop"); }
+  void add(const plan::Branch& /*step*/) { lines.emplace_back("branch"); }
   template <class View>
   void add(const View& step) {
     names_[step.value] = names_.at(step.source);

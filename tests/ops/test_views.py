@@ -62,6 +62,12 @@ def test_rows_move_within_a_cache(kc, rng):
     assert kc.report["workspace_bytes"] < cache.array.size
 
 
+def test_old_rows_can_be_put_back_into_a_result_that_overwrites_them(kc, rng):
+    p = Program(rng, dynamic=0)
+    x = p.argument(6, 8)
+    p.check(kc, p.insert(p.slice(x, 0, 1, 2), p.binary("mulf", x, x), 0, 1), over=x)
+
+
 def test_an_update_without_an_alias_keeps_the_old_value(kc, rng):
     p = Program(rng)
     x = p.softmax(p.argument(6, 8))
@@ -75,6 +81,30 @@ def test_an_update_in_place_is_refused_if_the_old_value_is_still_needed(kc, rng)
     message = kc.refusal(p.text([p.binary("subf", updated, cache), updated], over=cache), *p.inputs)
     assert "model.ir:2:9: tensor.insert_slice: result1 can't be written in place over a0" in message
     assert "still needed at model.ir:3:9" in message
+
+
+REJOINED = """!v = tensor<?xf32>
+func.func @main(%x: !v, %new: !v, %at: index) -> (!v, !v {kc.alias = 0}) {
+  %c0 = arith.constant 0 : index
+  %size = tensor.dim %x, %c0 : !v
+  %count = tensor.dim %new, %c0 : !v
+  %end = arith.addi %count, %at : index
+  %rest = arith.subi %size, %end : index
+  %before = tensor.extract_slice %x[0] [%at] [1] : !v to !v
+  %after = tensor.extract_slice %x[%end] [%rest] [1] : !v to !v
+  %y = tensor.concat dim(0) %before, %new, %after : (!v, !v, !v) -> !v
+  %other = arith.addf %y, OTHER : !v
+  return %other, %y : !v, !v
+}"""
+
+
+def test_a_concat_in_place_leaves_alone_the_pieces_that_stay(kc):
+    inputs = np.arange(6.0), np.array([8.0, 9.0]), 3
+    assert kc.run(REJOINED.replace("OTHER", "%y"), *inputs, results=2)[1].tolist() == [0, 1, 2, 8, 9, 5]
+    assert kc.steps("op") == ["copy", "elementwise"]
+    assert "tensor.concat: result1 can't be written in place" in kc.refusal(
+        REJOINED.replace("OTHER", "%x"), *inputs
+    )
 
 
 @pytest.mark.only("cpu")
