@@ -194,7 +194,8 @@ KC_HD void add_run(SumFragment<float, Blocks>& sums, const SumFragment<float, Bl
     const uint32_t scales = right.scale(run, sums.column(0));
 #pragma unroll
     for (int i = 0; i < Blocks; ++i) {
-      add_scaled(products.blocks[i], rows, load_shared<float2>(scales + i * 8 * sizeof(float)), sums.blocks[i]);
+      add_scaled(products.blocks[i], rows, load_shared<float2>(scales + i * 8 * int{sizeof(float)}),
+                 sums.blocks[i]);
     }
   } else {
     sums.add(products);

@@ -68,8 +68,8 @@ struct SharedTile {
     for (int line = 0; line < Lines; line += kPassLines, from += kPassLines * source.tensor.row_stride) {
 #pragma unroll
       for (int panel = 0; panel < kPanels; ++panel) {
-        copy_async<16>(at(thread / 8, byte) + line * kLineBytes + panel * kPanelBytes, from + panel * kLineBytes,
-                       panel * kLineBytes + byte < Terms * Tile::kBytes);
+        copy_async<16>(at(thread / 8, byte) + line * kLineBytes + panel * kPanelBytes,
+                       from + int64_t{panel} * kLineBytes, panel * kLineBytes + byte < Terms * Tile::kBytes);
       }
     }
     return true;
