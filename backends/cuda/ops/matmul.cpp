@@ -175,7 +175,7 @@ class Matmul : public OperationOf<MatmulOp> {
     const MatmulKernels::Tiled& tile = kernels_.tiles.at(launch.variant);
     const int blocks = tile.kernel.cluster_blocks;
     work.tiled = {work.extent.batch, round_up(work.extent.m, tile.rows), work.extent.n};
-    const int64_t passes = work.split.parts * blocks * work.extent.tiles(tile.rows, tile.columns);
+    const int64_t passes = work.extent.tiles(tile.rows, tile.columns) * blocks * work.split.parts;
     if (passes > std::numeric_limits<int32_t>::max()) {
       throw plugin::Failure(KC_PLUGIN_UNSUPPORTED, "matmul: a launch has at most 2^31 - 1 tiles");
     }
