@@ -14,9 +14,6 @@ namespace kernelc::cuda {
 struct SumRun {
   float values[kRunColumns];
 
-  KC_HD float4 half(int i) const {
-    return {values[4 * i], values[4 * i + 1], values[4 * i + 2], values[4 * i + 3]};
-  }
   KC_HD static SumRun of(float4 x, float4 y) { return {{x.x, x.y, x.z, x.w, y.x, y.y, y.z, y.w}}; }
 };
 
@@ -69,7 +66,7 @@ class StagedRuns {
       for (int j = 0; j < Width / 8; ++j) {
         const int block = piece / 2 * Width / 8 + j;
         const float (&sums)[4] = fragments_[block / kBlocks].blocks[block % kBlocks];
-        store_pair(at(row, Fragment::column(2 * j)), sums[piece % 2 * 2], sums[piece % 2 * 2 + 1]);
+        store_pair(at(row, Fragment::column(2 * j)), sums[piece % 2 == 0 ? 0 : 2], sums[piece % 2 == 0 ? 1 : 3]);
       }
     }
     __syncwarp();
@@ -90,9 +87,10 @@ class PartialSums {
   KC_HD PartialSums(const MatmulWork& work, const MatmulPass& pass) : work_(work), pass_(pass) {}
 
   KC_HD void store(int row, int column, const SumRun& run) const {
-    float4* const to = at(row, column) + pass_.part * work_.split.part_stride;
-    __stcg(to, run.half(0));
-    __stcg(to + 1, run.half(1));
+    const float (&x)[kRunColumns] = run.values;
+    float4* const to = at(row, column) + int64_t{pass_.part} * work_.split.part_stride;
+    to[0] = {x[0], x[1], x[2], x[3]};
+    to[1] = {x[4], x[5], x[6], x[7]};
   }
 
   // For a whole warp, which has stored its sums from that corner on. True if all other parts are there too.
