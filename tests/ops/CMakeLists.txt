@@ -25,3 +25,17 @@ if(KERNELC_HAS_CUDA)
   set_tests_properties(patterns_test_sim_sm_90 PROPERTIES LABELS heavy
     ENVIRONMENT "KERNELC_BACKEND=sim:sm_90;KERNELC_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache")
 endif()
+
+if(KERNELC_HAS_CUDA)
+  add_executable(casts_test casts_test.cpp)
+  target_link_libraries(casts_test PRIVATE GTest::gtest_main fmt::fmt kernelc_compiler)
+  target_include_directories(casts_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  add_dependencies(casts_test kernelc_plugins)
+  # sm_80 casts to FP8 in software, and later GPUs in hardware.
+  foreach(backend IN ITEMS cpu sim:sm_80 sim:sm_90)
+    string(REPLACE "sim:" "" name casts_${backend})
+    add_test(NAME ${name} COMMAND casts_test)
+    set_tests_properties(${name} PROPERTIES
+      ENVIRONMENT "KERNELC_BACKEND=${backend};KERNELC_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache")
+  endforeach()
+endif()

@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -36,3 +37,12 @@ def kc(tmp_path):
 @pytest.fixture
 def rng(request):
     return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.fixture(params=["", "avx2", "portable"] if BACKEND == "cpu" else [""])
+def each_path(request, kc):
+    """On the CPU, runs a test on the best vector path and on the lesser ones."""
+    if request.param == "avx2" and "avx2" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this processor has no AVX2")
+    if request.param:
+        kc.environment["KERNELC_CPU_PATH"] = request.param

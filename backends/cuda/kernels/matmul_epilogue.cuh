@@ -7,56 +7,9 @@
 #include "backends/cuda/kernels/block_scales.cuh"
 #include "backends/cuda/kernels/formula.cuh"
 #include "backends/cuda/kernels/matmul_sums.cuh"
-#include "numerics/quantize.hpp"
+#include "backends/cuda/kernels/scaling.cuh"
 
 namespace kernelc::cuda {
-
-struct NoTail {
-  static constexpr int kBlock = 0;
-};
-
-template <class Fp8, int Block, numerics::MxRounding Rounding>
-struct QuantizingTail {
-  static constexpr int kBlock = Block;
-
-  // For a whole warp, in which neighbouring lanes have the runs of a block.
-  KC_HD static void store(const MatmulArguments& job, Place<3> place, int count, const SumRun& run) {
-    const auto [scale, multiplier] = scale_of(run, count);
-    float scaled[kRunColumns];
-#pragma unroll
-    for (int i = 0; i < kRunColumns; ++i) {
-      // Times 0, an infinity gives NaN, and anything else a zero of its own sign.
-      scaled[i] = __fmaf_rn(run.values[i], 0, run.values[i] * multiplier);
-    }
-    const Run<Fp8, kRunColumns> data{{narrow_four<Fp8>(scaled[0], scaled[1], scaled[2], scaled[3]),
-                                      narrow_four<Fp8>(scaled[4], scaled[5], scaled[6], scaled[7])}};
-    data.store(job.data, place, count);
-    place.at[2] = static_cast<uint64_t>(place.at[2]) / Block;
-    if (count > 0 && lane_index() % kLanes == 0) *place.in<Scale>(job.scales) = scale;
-  }
-
- private:
-  static constexpr bool kMx = Block == numerics::kMxBlock;
-  static constexpr int kLanes = Block / kRunColumns;
-  using Scale = typename Either<kMx, E8M0, float>::Type;
-
-  KC_HD static numerics::BlockScale<Scale> scale_of(const SumRun& run, int count) {
-    uint32_t largest = 0;
-#pragma unroll
-    for (int i = 0; i < kRunColumns; ++i) {
-      if (i < count && (kMx || isfinite(run.values[i])))
-        largest = max(largest, __float_as_uint(run.values[i]) << 1);
-    }
-#pragma unroll
-    for (int apart = 1; apart < kLanes; apart *= 2)
-      largest = max(largest, __shfl_xor_sync(kWholeWarp, largest, apart));
-    if constexpr (kMx) {
-      return numerics::mx_scale<Fp8>(largest >> 1, Rounding);
-    } else {
-      return numerics::float_scale<Fp8>(__uint_as_float(largest >> 1));
-    }
-  }
-};
 
 template <class Recipe>
 class MatmulEpilogue {
@@ -146,7 +99,8 @@ class MatmulEpilogue {
       apply_scales(own, run);
       formula.compute(job_.epilogue, run.values);
       formula.store(job_.epilogue, place_of(own), count);
-      if constexpr (Tail::kBlock > 0) Tail::store(job_, place_of(own), count, run);
+      if constexpr (Tail::kBlock > 0)
+        Tail::quantize(run.values, count, place_of(own), job_.scales).store(job_.data, place_of(own), count);
     }
   }
 

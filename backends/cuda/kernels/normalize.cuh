@@ -1,7 +1,7 @@
 // Softmax and norms. A group of threads takes a row in two passes: the first measures what the prologue yields, and
 // the second hands the result to the epilogue. What shared memory can't hold in between is read again.
 //
-// `Recipe` is a Cut with a Norm, a Prologue, an Epilogue, and Blocks, which is void unless it ends by quantising.
+// `Recipe` is a Cut with a Norm, a Prologue, an Epilogue, and the Blocks that it ends by quantising.
 #pragma once
 
 #include "backends/cuda/kernels/patch.cuh"
@@ -139,7 +139,7 @@ class RowShare {
       for (int i = 0; i < N; ++i) values[i] = Norm::centered(values[i], row.center) * factor;
       epilogue.compute(job_.epilogue, values);
       epilogue.store(job_.epilogue, first, count);
-      if constexpr (!kSameType<typename Recipe::Blocks, void>) {
+      if constexpr (Recipe::Blocks::kBlock > 0) {
         float yielded[N];
 #pragma unroll
         for (int i = 0; i < N; ++i) yielded[i] = values[i];

@@ -29,6 +29,10 @@ KC_HD Run<Fp8, N> scaled_to(const float (&values)[N], float multiplier) {
   return data;
 }
 
+struct NoBlocks {
+  static constexpr int kBlock = 0;
+};
+
 // Blocks along the last axis, each of which is the runs of neighbouring lanes.
 template <class Fp8, int Block, numerics::MxRounding Rounding>
 struct RowBlocks {

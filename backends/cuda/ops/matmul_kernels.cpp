@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "backends/cuda/kernels/matmul_arguments.hpp"
-#include "backends/cuda/ops/formula_source.hpp"
+#include "backends/cuda/ops/patching.hpp"
 
 namespace kernelc::cuda {
 namespace {
@@ -34,12 +34,6 @@ std::string_view type_name(kc_element element) {
 std::string form_of(const MatmulOp::Factor& x) {
   return fmt::format("FactorForm<Element::k{}, ScaleType::k{}, {}, {}>", type_name(x.element), type_name(x.scales),
                      x.block_rows, x.block_terms);
-}
-
-std::string tail_of(const backends::Quantized& x) {
-  if (!x) return "NoTail";
-  return fmt::format("QuantizingTail<{}, {}, numerics::MxRounding::k{}>", device_type(x.element), x.block.back(),
-                     x.rounding == numerics::MxRounding::kUp ? "Up" : "Floor");
 }
 
 std::string recipe_name(const MatmulOp& op) {
@@ -109,7 +103,7 @@ MatmulKernels::MatmulKernels(const Target& target, const MatmulOp& op) : loop(lo
   const std::string recipe = recipe_name(op);
   recipe_source = fmt::format(
       "struct {} : ProductForm<{}, {}> {{\n  using Epilogue = EpilogueFormula;\n  using Tail = {};\n}};\n", recipe,
-      form_of(op.a), form_of(op.b), tail_of(op.quantized));
+      form_of(op.a), form_of(op.b), row_blocks_type(op.quantized));
   if (loop == Loop::kFma) {
     file = "matmul_fma.cuh";
     tiles = {fma_tile(recipe, 32), fma_tile(recipe, 128)};

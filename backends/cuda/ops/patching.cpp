@@ -90,7 +90,7 @@ Unit Cut::unit(std::string_view function, std::string_view file, std::string_vie
 }
 
 std::string row_blocks_type(const backends::Quantized& how) {
-  if (!how) return "void";
+  if (!how) return "NoBlocks";
   return fmt::format("RowBlocks<{}, {}, numerics::MxRounding::{}>", device_type(how.element), how.block.back(),
                      how.rounding == numerics::MxRounding::kUp ? "kUp" : "kFloor");
 }

@@ -29,7 +29,7 @@ struct Cut {
   int layers;
 };
 
-// A RowBlocks of kernels/scaling.cuh, or void if nothing is quantised.
+// A RowBlocks of kernels/scaling.cuh, or NoBlocks if nothing is quantised.
 std::string row_blocks_type(const backends::Quantized& how);
 
 // Fills `tensors` from the launch's first two outputs.

@@ -1,0 +1,99 @@
+"""Softmax, the norms and gather, on rows of every length that the kernels treat differently."""
+
+import numpy as np
+import pytest
+import scipy.special
+from programs import Program
+from runner import dynamic, normal, rounded, single_op, worst_error
+
+SHAPES = [(0, 5), (3, 0), (300, 1), (70, 5), (37, 100), (9, 771), (3, 4096), (2, 9001), (2, 70001)]
+TOLERANCE = {"f64": 1e-14, "f32": 1e-6, "bf16": 4e-3}
+elements = pytest.mark.parametrize(
+    "element", ["f64", "f32", pytest.param("bf16", marks=pytest.mark.quick("sm_90"))]
+)
+
+
+def norm(kc, kind, element, x, *vectors):
+    types = [dynamic(x.ndim, element)] + [dynamic(1, element)] * len(vectors)
+    return kc.run(single_op(f"kc.{kind}", types, types[:1]), x, *vectors)
+
+
+def scaled(x):
+    return x / np.sqrt((x**2).sum(axis=-1, keepdims=True) / max(x.shape[-1], 1) + 1e-5)
+
+
+def centered(x):
+    return x - x.sum(axis=-1, keepdims=True) / max(x.shape[-1], 1)
+
+
+@elements
+def test_softmax(kc, rng, element):
+    for shape in SHAPES:
+        x = normal(rng, element, *shape) * 4
+        want = scipy.special.softmax(x, axis=1) if x.size else x
+        assert worst_error(norm(kc, "softmax", element, x), want) < TOLERANCE[element], shape
+
+
+@elements
+def test_layer_norm(kc, rng, element):
+    for shape in SHAPES:
+        x, (gamma, beta) = normal(rng, element, *shape), normal(rng, element, 2, shape[1])
+        got = norm(kc, "layer_norm", element, x, gamma, beta)
+        assert worst_error(got, scaled(centered(x)) * gamma + beta) < TOLERANCE[element], shape
+
+
+@elements
+def test_rms_norm(kc, rng, element):
+    for shape in SHAPES:
+        x, gamma = normal(rng, element, *shape), normal(rng, element, shape[1])
+        assert worst_error(norm(kc, "rms_norm", element, x, gamma), scaled(x) * gamma) < TOLERANCE[element], shape
+
+
+@pytest.mark.parametrize("length", [45, 70001])
+def test_masked_and_broken_rows_of_a_softmax(kc, rng, length, each_path):
+    x = normal(rng, "f32", 5, length) + 1e4
+    x[0], x[1, :-3], x[2, 7], x[3, -1] = -np.inf, -np.inf, np.nan, np.inf
+    got = norm(kc, "softmax", "f32", rounded(x, "f32"))
+    assert not got[0].any() and not got[1, :-3].any() and np.isnan(got[2:4]).all()
+    assert worst_error(got[[1, 4]], scipy.special.softmax(rounded(x[[1, 4]], "f32"), axis=1)) < 1e-6
+
+
+@pytest.mark.parametrize("length", [771, 70001])
+def test_a_layer_norm_far_from_zero_loses_only_the_rounding_of_its_mean(kc, rng, length, each_path):
+    x = rounded(rng.standard_normal((4, length)) + 4096, "f32")
+    got = norm(kc, "layer_norm", "f32", x, np.ones(length), np.zeros(length))
+    assert worst_error(got, scaled(centered(x))) < 4096 * 2.0**-21
+
+
+def test_a_norm_takes_a_transposed_sum(kc, rng):
+    for a, b, c in [(2, 50, 300), (1, 1, 9), (1, 3, 40000)]:
+        p = Program(rng)
+        total = p.binary("addf", p.transpose(p.argument(c, b, a), 2, 1, 0), p.argument(a, b, c))
+        p.check(kc, total, p.transpose(p.rms_norm(total), 1, 0, 2))
+
+
+@pytest.mark.parametrize("length", [100, 9001, 70001])
+def test_a_residual_is_updated_in_place_beside_its_norm(kc, rng, length):
+    p = Program(rng)
+    stream = p.argument(2, length)
+    total = p.binary("addf", stream, p.argument(2, length))
+    p.check(kc, p.binary("mulf", p.rms_norm(total), stream), total, over=stream)
+
+
+@pytest.mark.parametrize(
+    "element,index,table,indices",
+    [
+        pytest.param("bf16", "i32", (50, 264), (3, 11), marks=pytest.mark.quick("sm_80")),
+        ("f64", "i64", (9,), (700,)),
+        ("f8E4M3FN", "i32", (5, 3, 37), (40,)),
+        ("f32", "i64", (4, 1), (0,)),
+    ],
+)
+def test_gather(kc, rng, element, index, table, indices):
+    x, chosen = normal(rng, element, *table), rng.integers(table[0], size=indices)
+    types = [dynamic(x.ndim, element), dynamic(chosen.ndim, index)]
+    program = single_op("kc.gather", types, [dynamic(x.ndim + chosen.ndim - 1, element)])
+    np.testing.assert_array_equal(kc.run(program, x, chosen), x[chosen])
+    if chosen.size:
+        chosen.flat[[23, 30]] = -1, table[0]
+        assert "23" in kc.refusal(program, x, chosen)
