@@ -3,6 +3,7 @@
 #include <kernelc/frontend.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <new>
 
@@ -33,6 +34,7 @@ ir::Defaults defaults_of(const kc_context* context, const kc_compile_options& op
   check_call(context != nullptr, "the context is null");
   ir::Defaults defaults{options.fp64 != nullptr ? options.fp64 : kc_frontend_default(context, "fp64"),
                         options.accuracy != nullptr ? options.accuracy : kc_frontend_default(context, "accuracy")};
+  if (options.calibration != nullptr) defaults.scaling = "auto";
   if (options.scaling != nullptr) defaults.scaling = options.scaling;
   if (options.fusion != nullptr) defaults.fusion = options.fusion;
   if (const auto fault = defaults.fault()) throw Error(KC_ERROR_INVALID_CALL, *fault);
@@ -51,6 +53,21 @@ std::vector<plan::Target> targets_of(kc_context* context, const kc_compile_optio
   return targets;
 }
 
+Samples samples_of(const kc_calibration& calibration) {
+  check_call(calibration.size >= sizeof calibration, "kc_calibration.size is not set");
+  check_call(calibration.measure != nullptr, "the calibration has no function to measure with");
+  check_call(calibration.arguments != nullptr || calibration.argument_count == 0, "the sample arguments are null");
+  check_call(calibration.tolerance >= 0 && std::isfinite(calibration.tolerance),
+             "the tolerance must be a finite number that is not negative");
+  Samples samples{.entry = calibration.entry != nullptr ? calibration.entry : "",
+                  .tolerance = calibration.tolerance};
+  for (const auto& [shape, rank, integer, bound] : std::span(calibration.arguments, calibration.argument_count)) {
+    check_call(shape != nullptr || rank == 0, "a sample argument's shape is null");
+    samples.arguments.push_back({{shape, shape + rank}, integer, bound != 0});
+  }
+  return samples;
+}
+
 class Job {
  public:
   Job(kc_context* context, const kc_compile_options& options)
@@ -58,7 +75,9 @@ class Job {
         defaults_(defaults_of(context, options)),
         targets_(targets_of(context, options)),
         source_({options.source, options.source_length},
-                options.source_name != nullptr ? options.source_name : "model.ir", defaults_) {}
+                options.source_name != nullptr ? options.source_name : "model.ir", defaults_) {
+    if (options.calibration != nullptr) calibrate(*options.calibration);
+  }
 
   plan::Compilation compilation() {
     plan::Compilation compilation{
@@ -66,6 +85,7 @@ class Job {
         source_.text(),
         {{"fp64", defaults_.fp64}, {"accuracy", defaults_.accuracy}, {"scaling", defaults_.scaling}}};
     if (defaults_.fusion == "off") compilation.options["fusion"] = defaults_.fusion;
+    compilation.options.merge(calibrated_);
     if (!targets_.front().device.empty()) compilation.options["device"] = targets_.front().device;
     for (const plan::Target& target : targets_)
       compilation.plans.push_back(source_.plan(target, plugin_of(target)));
@@ -83,6 +103,21 @@ class Job {
   }
 
  private:
+  void calibrate(const kc_calibration& calibration) {
+    Samples samples = samples_of(calibration);
+    samples.runs_on = plan::from_text<plan::Target>(make_string(kc_frontend_target, context_, "cpu", nullptr));
+    samples.measure = [&](const plan::Plan& plan) {
+      const std::string text = plan::to_text(plan::Compilation{source_.file_name(), source_.text(), {}, {plan}});
+      const auto trial = make_handle(kc_program_free, kc_frontend_assemble, context_, text.c_str());
+      double error = NAN;
+      if (calibration.measure(calibration.user, trial.get(), &error) != 0)
+        throw Error(KC_ERROR_FAILED, "a trial of the calibration failed");
+      return error;
+    };
+    const std::string explanation = source_.calibrate(samples, targets_, calibrated_);
+    if (calibration.explain != nullptr) calibration.explain(calibration.user, explanation.c_str());
+  }
+
   void log_remarks() const {
     for (const std::string& remark : source_.remarks()) kc_frontend_warn(context_, remark.c_str());
   }
@@ -97,6 +132,7 @@ class Job {
   ir::Defaults defaults_;
   std::vector<plan::Target> targets_;
   Source source_;
+  std::map<std::string, std::string> calibrated_;  // for the bundle's options
 };
 
 // Sets `*output` to what `make` gives, and turns whatever it throws into an error.

@@ -51,10 +51,9 @@ void emit_matmul(Lowerer& lowerer, Operation* op) {
 
 // Null unless the value shows an argument in a way that no other argument can change.
 Value argument_behind(Value value) {
-  Operation* op = nullptr;
-  for (; ir::is_view(op = value.getDefiningOp()) && op->getNumOperands() == 1; value = op->getOperand(0)) {
-  }
-  return op == nullptr && ir::is_tensor(value) ? value : nullptr;
+  Operation* op = value.getDefiningOp();
+  if (op == nullptr) return ir::is_tensor(value) ? value : nullptr;
+  return ir::is_view(op) && op->getNumOperands() == 1 ? argument_behind(op->getOperand(0)) : nullptr;
 }
 
 bool serves_only_kernels(Operation* op) {

@@ -4,8 +4,11 @@
 #include <llvm/Support/Path.h>
 #include <mlir/Pass/PassManager.h>
 
+#include "codegen/calibration.hpp"
 #include "codegen/cost_model.hpp"
 #include "codegen/lowering.hpp"
+#include "codegen/open_ops.hpp"
+#include "codegen/versions.hpp"
 #include "ir/passes/passes.hpp"
 #include "ir/reader.hpp"
 #include "ir/signature.hpp"
@@ -100,6 +103,38 @@ class SourceRecorder {
   llvm::DenseMap<mlir::Value, int32_t> numbers_;
 };
 
+Scenario scenario_of(const Samples& samples, const plan::Function& function) {
+  if (samples.arguments.size() != function.arguments.size()) {
+    throw Error(KC_ERROR_INVALID_CALL,
+                fmt::format("@{} has {} arguments, but the calibration has {}", function.name,
+                            function.arguments.size(), samples.arguments.size()));
+  }
+  Scenario scenario;
+  for (const auto [sample, argument] : llvm::zip(samples.arguments, function.arguments)) {
+    if (std::ssize(sample.shape) == function.values[argument.value].rank)
+      scenario.shapes[argument.value] = sample.shape;
+    scenario.scalars[argument.value] = sample.integer;
+    if (sample.bound) scenario.bound.insert(argument.value);
+  }
+  return scenario;
+}
+
+// "no scaling", or "block scaling for 6 ops"
+std::string label_of(const Recipes& recipes) {
+  std::vector<std::string> parts;
+  for (const std::string_view name : ir::kRecipeWords) {
+    const auto count = std::ranges::count(recipes, name);
+    if (count > 0) parts.push_back(fmt::format("{} scaling for {} op{}", name, count, count == 1 ? "" : "s"));
+  }
+  return parts.empty() ? "no scaling" : fmt::format("{}", fmt::join(parts, " and "));
+}
+
+// Each function of the source, in one version or in several that follow one another.
+struct Lowered {
+  Module module;
+  std::vector<std::vector<Recipes>> versions;
+};
+
 }  // namespace
 
 class Source::State {
@@ -116,13 +151,45 @@ class Source::State {
     if (failed(run(ir::kSourcePasses, {defaults}, *module_))) fail(KC_ERROR_INVALID_PROGRAM);
   }
 
-  Module lower(const plan::Target& target, const RequireSupport& require_support) {
+  Lowered lower(const plan::Target& target, const RequireSupport& require_support) {
+    Lowered lowered{mlir::ModuleOp::create(module_->getLoc())};
     for (FuncOp function : module_->getOps<FuncOp>()) {
       for (mlir::Operation& op : function.front().without_terminator()) ask_about(&op, require_support);
+      for (const auto [index, recipes] :
+           llvm::enumerate(lowered.versions.emplace_back(versions_of(function, target)))) {
+        FuncOp version = with_recipes(function, recipes);
+        if (index > 0) version.setName(fmt::format("{}, version {}", function.getName().str(), index + 1));
+        lowered.module->push_back(version);
+      }
     }
-    Module lowered = module_->clone();
-    if (failed(run(ir::kTargetPasses, {defaults_, target, gemm_seconds}, *lowered))) fail(KC_ERROR_UNSUPPORTED);
+    fit(*lowered.module, target);
     return lowered;
+  }
+
+  // A plan of this function alone.
+  plan::Plan trial(FuncOp function, const Recipes& recipes, const plan::Target& target) {
+    Module module = mlir::ModuleOp::create(module_->getLoc());
+    const FuncOp version = with_recipes(function, recipes);
+    module->push_back(version);
+    fit(*module, target);
+    plan::Plan plan{target.architecture, target.device};
+    plan.functions.push_back(lower_function(version, plan.ops));
+    return plan;
+  }
+
+  Costs costs_of(FuncOp function, const plan::Target& target) {
+    return {target, [this, function, &target](const Recipes& recipes) { return trial(function, recipes, target); }};
+  }
+
+  FuncOp entry(const std::string& name) {
+    auto functions = module_->getOps<FuncOp>();
+    if (name.empty() && llvm::hasSingleElement(functions)) return *functions.begin();
+    if (auto named = module_->lookupSymbol<FuncOp>(name)) return named;
+    throw Error(KC_ERROR_INVALID_CALL, fmt::format("{}: name one of its public functions to calibrate", name_));
+  }
+
+  void settle(FuncOp function, const plan::Target& target, Recipes recipes) {
+    calibrated_[{function, target.architecture}] = std::move(recipes);
   }
 
   const std::string& text() const { return text_; }
@@ -131,6 +198,20 @@ class Source::State {
   mlir::ModuleOp module() const { return *module_; }
 
  private:
+  // The version with no scaling stays, for small sizes and small workspaces.
+  std::vector<Recipes> versions_of(FuncOp function, const plan::Target& target) {
+    const auto found = calibrated_.find({function, target.architecture});
+    Costs costs = costs_of(function, target);
+    if (found == calibrated_.end()) return versions_to_compile(open_ops(function), costs);
+    std::vector<Recipes> versions{Recipes(found->second.size(), "none")};
+    if (found->second != versions[0]) versions.push_back(found->second);
+    return versions;
+  }
+
+  void fit(mlir::ModuleOp module, const plan::Target& target) {
+    if (failed(run(ir::kTargetPasses, {defaults_, target, gemm_seconds}, module))) fail(KC_ERROR_UNSUPPORTED);
+  }
+
   mlir::LogicalResult run(std::span<const ir::PassInfo> passes, const ir::PassOptions& options, mlir::ModuleOp on) {
     mlir::PassManager manager(context_.get());
     for (const ir::PassInfo& pass : passes) manager.addPass(std::make_unique<ir::ModulePass>(pass, options));
@@ -159,6 +240,7 @@ class Source::State {
   ir::Defaults defaults_;
   std::string first_error_;
   std::vector<std::string> remarks_;
+  std::map<std::pair<mlir::Operation*, std::string>, Recipes> calibrated_;  // by function and architecture
   std::unique_ptr<mlir::MLIRContext> context_;
   Module module_;
 };
@@ -174,18 +256,45 @@ const std::vector<std::string>& Source::remarks() const { return state_->remarks
 
 std::string Source::file_name() const { return llvm::sys::path::filename(state_->name()).str(); }
 
+std::string Source::calibrate(const Samples& samples, std::span<const plan::Target> targets,
+                              std::map<std::string, std::string>& options) {
+  FuncOp function = state_->entry(samples.entry);
+  const auto trial = [&](const Recipes& recipes) { return state_->trial(function, recipes, samples.runs_on); };
+  const std::vector<OpenOp> ops = open_ops(function);
+  const Scenario scenario = scenario_of(samples, trial(Recipes(ops.size(), "none")).functions[0]);
+  Calibrator calibrator(ops, samples.tolerance,
+                        [&](const Recipes& recipes) { return samples.measure(trial(recipes)); });
+  std::string text;
+  for (const plan::Target& target : targets) {
+    Costs costs = state_->costs_of(function, target);
+    auto [recipes, explanation] = calibrator.choose(costs, scenario);
+    text += fmt::format("@{} on {}:\n{}", function.getName().str(), target.architecture, explanation);
+    options["recipes." + target.architecture] = recipes_text(recipes);
+    state_->settle(function, target, std::move(recipes));
+  }
+  options["tolerance"] = fmt::to_string(samples.tolerance);
+  return text;
+}
+
 std::string Source::lowered_ir(const plan::Target& target, const RequireSupport& require_support) {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  state_->lower(target, require_support)->print(stream);
+  state_->lower(target, require_support).module->print(stream);
   return text;
 }
 
 plan::Plan Source::plan(const plan::Target& target, const RequireSupport& require_support) {
   plan::Plan plan{target.architecture, target.device};
-  Module lowered = state_->lower(target, require_support);
-  for (auto [source, function] : llvm::zip(state_->module().getOps<FuncOp>(), lowered->getOps<FuncOp>())) {
-    plan.functions.push_back(lower_function(function, plan.ops));
+  Lowered lowered = state_->lower(target, require_support);
+  auto next = lowered.module->getOps<FuncOp>().begin();
+  for (const auto [source, all_recipes] : llvm::zip(state_->module().getOps<FuncOp>(), lowered.versions)) {
+    std::vector<Version> versions;
+    for (const Recipes& recipes : all_recipes) {
+      Version& version = versions.emplace_back(Version{label_of(recipes), lower_function(*next++, plan.ops)});
+      if (all_recipes.size() > 1) version.seconds = plan_seconds(version.function, plan.ops, target);
+      if (versions.size() > 1) version.seconds = plan::constant(kLeastSpeedup) * std::move(version.seconds);
+    }
+    plan.functions.push_back(join_versions(std::move(versions)));
     SourceRecorder(plan.functions.back()).record(source);
   }
   return plan;

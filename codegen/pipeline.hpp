@@ -4,6 +4,7 @@
 #include <functional>
 #include <kernelc/kernelc.hpp>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -15,6 +16,20 @@ namespace kernelc::codegen {
 // Throws an Error that says why, if the target's plugin can't run a source op.
 using RequireSupport = std::function<void(const plan::Op&)>;
 
+// See kc_calibration.
+struct Samples {
+  struct Argument {
+    std::vector<int64_t> shape;
+    int64_t integer = 0;
+    bool bound = false;
+  };
+  std::string entry;  // empty for the only public function
+  std::vector<Argument> arguments;
+  double tolerance = 0;
+  plan::Target runs_on;
+  std::function<double(const plan::Plan&)> measure;
+};
+
 // A program that has been parsed, verified and inlined, and has its defaults.
 class Source {
  public:
@@ -25,6 +40,10 @@ class Source {
   // As a bundle keeps them: valid UTF-8, and the name without its folder.
   const std::string& text() const;
   std::string file_name() const;
+
+  // Settles one function's scaling = "auto" for these targets, and says how. Each then has an entry in `options`.
+  std::string calibrate(const Samples& samples, std::span<const plan::Target> targets,
+                        std::map<std::string, std::string>& options);
 
   std::string lowered_ir(const plan::Target& target, const RequireSupport& require_support);
   plan::Plan plan(const plan::Target& target, const RequireSupport& require_support);

@@ -64,7 +64,7 @@ std::string Factor::scales_text() const {
 }
 
 std::vector<std::string> recipes_open_to(mlir::Operation* op) {
-  std::vector<std::string> recipes{"tensor", "block", "mxfp8"};
+  std::vector<std::string> recipes{"block", "mxfp8"};
   auto gemm = mlir::dyn_cast<GemmOp>(op);
   if (!gemm) return recipes;
   const Factor a(gemm, 0);

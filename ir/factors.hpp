@@ -25,7 +25,8 @@ struct Factor {
   std::string scales_text() const;
 };
 
-// The recipes that a kc.gemm or a kc.attention can choose among, besides "none".
+// The recipes that "auto" may give a kc.gemm or a kc.attention, besides "none". None has one scale for a whole
+// tensor, which one outlier can ruin.
 std::vector<std::string> recipes_open_to(mlir::Operation* op);
 
 }  // namespace kernelc::ir

@@ -97,6 +97,11 @@ std::optional<Shape> Sizes::derive(mlir::OpResult tensor) {
     for (const Value piece : concat.getInputs().drop_front()) total = sum(total, of(piece)[concat.getDim()]);
     if (leaf_count(total) <= kMostLeaves) return shape;
   }
+  if (mlir::isa<FusedAttentionOp>(op)) {
+    Shape shape = of(op->getOperand(0));
+    shape.back() = of(op->getOperand(2)).back();
+    return shape;
+  }
   if (mlir::isa<DequantizeOp>(op)) return of(op->getOperand(0));
   if (mlir::isa<SelectOp>(op)) {
     Shape shape = of(yielded_by(&op->getRegion(0).front().front())[tensor.getResultNumber()]);

@@ -36,6 +36,8 @@ plan::Target describe_target(const Context& context, const std::string& architec
     const DeviceEntry& entry = context.device_table().named(device);
     target.device = entry.name;
     target.figures = entry.figures;
+  } else {
+    target.figures = context.device_table().nearest({architecture}).figures;
   }
   return target;
 }

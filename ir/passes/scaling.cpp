@@ -17,6 +17,7 @@
 #include "ir/signature.hpp"
 #include "ir/size_rules.hpp"
 #include "ir/tensor_ops.hpp"
+#include "ir/views.hpp"
 #include "numerics/quantize.hpp"
 
 namespace kernelc::ir {
@@ -29,6 +30,9 @@ using mlir::RankedTensorType;
 using mlir::Value;
 using Attributes = llvm::SmallVector<mlir::NamedAttribute>;
 using Counts = std::vector<int64_t>;
+
+constexpr llvm::StringLiteral kUnreadable =
+    "a block must lie in one matrix, and hold all terms or a multiple of 32";
 
 // An operand as a plugin takes it. A plain one has no scales.
 struct Scaled {
@@ -86,6 +90,12 @@ Formula prologue_of(const Request& request) {
   }
   formula.yield(value);
   return formula;
+}
+
+bool comes_from_dequantize(Value value) {
+  Operation* op = value.getDefiningOp();
+  while (is_view(op) || mlir::isa_and_present<BroadcastOp, ReshapeOp>(op)) op = op->getOperand(0).getDefiningOp();
+  return mlir::isa_and_present<DequantizeOp>(op);
 }
 
 LogicalResult verify_kinds(GemmOp op, const Factor& a, const Factor& b, llvm::StringRef recipe) {
@@ -264,19 +274,35 @@ class Rewriter {
         transposed(create_with<MatmulOp>(type, operands, attributes).getResult(0), axes));
   }
 
+  void remark_on_expanding(const Factor& factor, const llvm::Twine& reason) {
+    mlir::emitRemark(op_->getLoc()) << "kc.gemm: " << factor.role << " is expanded first: " << reason;
+  }
+
+  void remark_if_expanded(const Factor& factor, llvm::StringRef reason) {
+    if (factor.is_quantized()) remark_on_expanding(factor, "it has " + factor.scales_text() + ", and " + reason);
+  }
+
   LogicalResult rewrite_gemm(GemmOp op) {
     const Factor a(op, 0);
     const Factor b(op, 1);
     if (failed(verify_kinds(op, a, b, recipe()))) return mlir::failure();
+    for (const Factor* factor : {&a, &b}) {
+      if (!factor->is_quantized() && comes_from_dequantize(factor->data))
+        remark_on_expanding(*factor, "only transposes may stand between it and its kc.dequantize");
+    }
     if (!a.recipe().empty() && a.recipe() == b.recipe()) {
       multiply(op, {as_given(a), as_given(b)}, a.recipe());
     } else if (recipe() != "none" && !(a.is_quantized() && b.is_quantized())) {
       multiply(op, {as_quantized(op, 0, a), as_quantized(op, 1, b)}, recipe());
     } else if (b.suits_weights()) {
+      remark_if_expanded(a, "FP8 units don't take them and b's together");
       multiply(op, {as_plain(op, 0), as_given(b)}, "none");
     } else if (a.suits_weights()) {
+      remark_if_expanded(b, kUnreadable);
       multiply(op, {as_plain(op, 1), as_given(a)}, "none", /*swapped=*/true);
     } else {
+      remark_if_expanded(a, kUnreadable);
+      remark_if_expanded(b, kUnreadable);
       multiply(op, {as_plain(op, 0), as_plain(op, 1)}, "none");
     }
     return mlir::success();

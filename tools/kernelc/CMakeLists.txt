@@ -34,6 +34,7 @@ find_package(CLI11 REQUIRED)
 add_executable(kernelc
   arguments.cpp
   bench.cpp
+  calibrate.cpp
   compile.cpp
   describe.cpp
   execution.cpp

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <kernelc/kernelc.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,14 +16,6 @@ struct CompileFlags {
   std::string accuracy;
   std::string scaling;
   std::string fusion;
-};
-
-struct CompileCall {
-  std::string model;
-  std::vector<std::string> architectures;
-  CompileFlags flags;
-  std::string output;
-  std::string emit;
 };
 
 struct RunCall {
@@ -40,6 +33,16 @@ struct RunCall {
   uint64_t workspace = 0;
   std::string report;
   bool check = false;
+};
+
+struct CompileCall {
+  std::string model;
+  std::vector<std::string> architectures;
+  CompileFlags flags;
+  std::string output;
+  std::string emit;
+  std::optional<double> tolerance;  // set if it is to calibrate
+  RunCall samples;
 };
 
 struct BenchCall {

@@ -1,6 +1,7 @@
 // kernelc compile: from IR to a bundle, or to one of its stages as text.
 #include <filesystem>
 
+#include "tools/kernelc/calibrate.hpp"
 #include "tools/kernelc/commands.hpp"
 #include "tools/kernelc/formats/fault.hpp"
 #include "tools/kernelc/formats/output_files.hpp"
@@ -35,7 +36,9 @@ std::string bundle_path(const CompileCall& call) {
 }  // namespace
 
 void compile_command(const Context& context, const CompileCall& call) {
-  const CompileOptions options = Model(call.model).compile_options(call.architectures, call.flags);
+  CompileOptions options = Model(call.model).compile_options(call.architectures, call.flags);
+  if (call.tolerance)
+    options.calibration = calibration_of(context, options, call, call.emit.empty() ? stdout : stderr);
   if (!call.emit.empty()) {
     fmt::print("{}", stage_text(context, options, call.emit));
     return;

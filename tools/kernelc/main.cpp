@@ -1,5 +1,6 @@
 // The kernelc command: its options, and the exit status of each way in which it can end.
 #include <CLI/CLI.hpp>
+#include <array>
 #include <csignal>
 #include <limits>
 
@@ -35,17 +36,36 @@ uint64_t workspace_size(const std::string& text) {
   return bytes;
 }
 
+std::array<CLI::Option*, 3> add_argument_flags(CLI::App& command, RunCall& call) {
+  return {
+      add_repeatable(command, "--inputs", call.input_files, "Fill the other arguments by name; repeatable")
+          ->type_name("FILE"),
+      add_repeatable(command, "--bind", call.bound,
+                     "Prepare this argument once, as a weight; `*` matches; repeatable")
+          ->type_name("NAME"),
+      command.add_option("--entry", call.entry, "The function; by default the only public one")->type_name("NAME")};
+}
+
+void add_calibration_flags(CLI::App& command, CompileCall& call) {
+  CLI::Option* calibrate =
+      command
+          .add_option("--calibrate", call.samples.inputs, "Choose each op's scaling by its error on these inputs")
+          ->expected(0, CLI::detail::expected_max_vector_size)
+          ->type_name("[NAME=]INPUT");
+  calibrate->needs(
+      command.add_option("--tolerance", call.tolerance, "The relative error that scaling may cause in a result")
+          ->type_name("T")
+          ->needs(calibrate));
+  for (CLI::Option* option : add_argument_flags(command, call.samples)) option->needs(calibrate);
+}
+
 void add_execution_flags(CLI::App& command, RunCall& call) {
   const CLI::Range positive(1, std::numeric_limits<int32_t>::max(), "");
   command.add_option("model", call.model, "The program")->required()->type_name("MODEL.ir|FILE.kcb");
   command
       .add_option("input", call.inputs, "A .npy, .npz, .safetensors or .mtx, FILE:NAME, a number, or random:4x4")
       ->type_name("[NAME=]INPUT");
-  add_repeatable(command, "--inputs", call.input_files, "Fill the other arguments by name; repeatable")
-      ->type_name("FILE");
-  add_repeatable(command, "--bind", call.bound, "Prepare this argument once, as a weight; `*` matches; repeatable")
-      ->type_name("NAME");
-  command.add_option("--entry", call.entry, "The function; by default the only public one")->type_name("NAME");
+  add_argument_flags(command, call);
   command.add_option("--backend", call.backend, "auto, cpu, cuda[:N] or sim:ARCH")->type_name("NAME");
   command.add_option("--threads", call.threads, "CPU threads; by default one a core")->check(positive);
   command.add_option("--repeat", call.repeat, "Run this often, and report the median time")->check(positive);
@@ -118,6 +138,7 @@ class CommandLine {
         ->check(CLI::IsMember({"ir", "plan", "cuda", "ptx"}))
         ->excludes(output->type_name("FILE"));
     add_compile_flags(command, compile_.flags);
+    add_calibration_flags(command, compile_);
   }
 
   void add_run() {

@@ -8,6 +8,28 @@
 extern "C" {
 #endif
 
+/* What the cost model needs to know of an argument of the samples. */
+typedef struct kc_sample_argument {
+  const int64_t* shape; /* of a dense tensor */
+  size_t rank;
+  int64_t integer; /* the value of an integer scalar */
+  int32_t bound;   /* whether the host will bind it */
+} kc_sample_argument;
+
+/* Settles one function's scaling = "auto" by trials, which the caller runs on samples and judges. */
+typedef struct kc_calibration {
+  size_t size;
+  const char* entry;                   /* NULL: the only public function */
+  const kc_sample_argument* arguments; /* in the function's order */
+  size_t argument_count;
+  double tolerance;
+  /* Sets the error of a program for "cpu", which it only borrows. The first has "none" for each "auto".
+   * Anything but 0 in return ends the compiling. */
+  int32_t (*measure)(void* user, kc_program* trial, double* error);
+  void (*explain)(void* user, const char* text); /* is told what was chosen and why; may be NULL */
+  void* user;
+} kc_calibration;
+
 typedef struct kc_compile_options {
   size_t size;
   const char* source; /* MLIR text */
@@ -20,7 +42,8 @@ typedef struct kc_compile_options {
   const char* fp64;
   const char* accuracy;
   const char* scaling;
-  const char* fusion; /* "off" gives each op a kernel of its own; NULL: "on" */
+  const char* fusion;                /* "off" gives each op a kernel of its own; NULL: "on" */
+  const kc_calibration* calibration; /* may be NULL; with one, a NULL `scaling` is "auto" */
 } kc_compile_options;
 
 KC_API kc_error* kc_compile(kc_context* context, const kc_compile_options* options, kc_program** program);

@@ -3,11 +3,63 @@
 
 #include <kernelc/compiler.h>
 
+#include <exception>
+#include <functional>
 #include <kernelc/kernelc.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace kernelc {
+
+// As kc_calibration. What its functions throw comes out of the call that compiles.
+struct Calibration {
+  struct Argument {
+    std::vector<int64_t> shape;
+    int64_t integer = 0;
+    bool bound = false;
+  };
+  std::string entry;
+  std::vector<Argument> arguments;
+  double tolerance = 0;
+  std::function<double(const Program&)> measure;
+  std::function<void(std::string_view)> explain;
+
+  template <class Use>
+  auto with_c_calibration(const Use& use) const {
+    struct Call {
+      const Calibration& calibration;
+      std::exception_ptr failure;
+      std::string explanation;
+    } call{*this, nullptr, {}};
+    const auto c_measure = [](void* user, kc_program* trial, double* error) -> int32_t {
+      Call& self = *static_cast<Call*>(user);
+      try {
+        *error = self.calibration.measure(Program({trial, [](kc_program*) {}}));
+      } catch (...) {
+        self.failure = std::current_exception();
+      }
+      return self.failure ? 1 : 0;
+    };
+    const auto c_explain = [](void* user, const char* text) { static_cast<Call*>(user)->explanation = text; };
+    std::vector<kc_sample_argument> samples;
+    samples.reserve(arguments.size());
+    for (const auto& [shape, integer, bound] : arguments)
+      samples.push_back({shape.data(), shape.size(), integer, bound ? 1 : 0});
+    const kc_calibration calibration{sizeof calibration, null_if_empty(entry),
+                                     samples.data(),     samples.size(),
+                                     tolerance,          c_measure,
+                                     c_explain,          &call};
+    try {
+      auto made = use(&calibration);
+      if (explain) explain(call.explanation);
+      return made;
+    } catch (const Error&) {
+      if (call.failure) std::rethrow_exception(call.failure);
+      throw;
+    }
+  }
+};
 
 // As kc_compile_options, with an empty string for NULL.
 struct CompileOptions {
@@ -19,17 +71,21 @@ struct CompileOptions {
   std::string accuracy;
   std::string scaling;
   std::string fusion;
+  std::optional<Calibration> calibration;
 
   template <class Use>
   auto with_c_options(const Use& use) const {
     std::vector<const char*> names;
     names.reserve(architectures.size());
     for (const std::string& architecture : architectures) names.push_back(architecture.c_str());
-    const kc_compile_options options{sizeof options,         source.data(),        source.size(),
-                                     source_name.c_str(),    names.data(),         names.size(),
-                                     null_if_empty(device),  null_if_empty(fp64),  null_if_empty(accuracy),
-                                     null_if_empty(scaling), null_if_empty(fusion)};
-    return use(&options);
+    const auto use_with = [&](const kc_calibration* c_calibration) {
+      const kc_compile_options options{sizeof options,         source.data(),         source.size(),
+                                       source_name.c_str(),    names.data(),          names.size(),
+                                       null_if_empty(device),  null_if_empty(fp64),   null_if_empty(accuracy),
+                                       null_if_empty(scaling), null_if_empty(fusion), c_calibration};
+      return use(&options);
+    };
+    return calibration ? calibration->with_c_calibration(use_with) : use_with(nullptr);
   }
 };
 

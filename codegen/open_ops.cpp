@@ -1,0 +1,57 @@
+#include "codegen/open_ops.hpp"
+
+#include "codegen/lowering.hpp"
+#include "ir/factors.hpp"
+
+namespace kernelc::codegen {
+namespace {
+
+using mlir::Operation;
+
+std::vector<Operation*> open_in(mlir::func::FuncOp function) {
+  std::vector<Operation*> ops;
+  for (Operation& op : function.front()) {
+    const auto scaling = op.getAttrOfType<mlir::StringAttr>("scaling");
+    if (scaling && scaling == "auto" && !ir::recipes_open_to(&op).empty()) ops.push_back(&op);
+  }
+  return ops;
+}
+
+std::string kind_of(Operation* op) {
+  std::string kind;
+  llvm::raw_string_ostream stream(kind);
+  stream << op->getName() << op->getAttrDictionary() << op->getResult(0).getType();
+  for (const mlir::Value operand : op->getOperands()) {
+    stream << operand.getType();
+    if (Operation* maker = operand.getDefiningOp()) stream << maker->getName();
+  }
+  for (Operation* user : op->getUsers()) stream << user->getName();
+  return kind;
+}
+
+// The calls of one function share a place, so their weights tell them apart.
+std::string title_of(Operation* op, mlir::func::FuncOp function) {
+  std::string title = fmt::format("{}: {}", short_place_of(op), op->getName().getStringRef().str());
+  auto gemm = mlir::dyn_cast<ir::GemmOp>(op);
+  if (const auto weights = gemm ? mlir::dyn_cast<mlir::BlockArgument>(ir::Factor(gemm, 1).data) : nullptr)
+    title += " with " + ir::word_of(function.getArgAttr(weights.getArgNumber(), ir::kNameAttribute)).str();
+  return title;
+}
+
+}  // namespace
+
+std::vector<OpenOp> open_ops(mlir::func::FuncOp function) {
+  std::vector<OpenOp> ops;
+  for (Operation* op : open_in(function))
+    ops.push_back({title_of(op, function), kind_of(op), ir::recipes_open_to(op), !mlir::isa<ir::GemmOp>(op)});
+  return ops;
+}
+
+mlir::func::FuncOp with_recipes(mlir::func::FuncOp function, const Recipes& recipes) {
+  const mlir::func::FuncOp copy = function.clone();
+  for (const auto [op, recipe] : llvm::zip_equal(open_in(copy), recipes))
+    op->setAttr("scaling", mlir::StringAttr::get(op->getContext(), recipe));
+  return copy;
+}
+
+}  // namespace kernelc::codegen

@@ -1,0 +1,15 @@
+// The ops of a function that leave their recipe to the compiler.
+#pragma once
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+
+#include "codegen/recipes.hpp"
+
+namespace kernelc::codegen {
+
+std::vector<OpenOp> open_ops(mlir::func::FuncOp function);
+
+// A copy of the function, in which each open op has its recipe. The caller must put it in a module.
+mlir::func::FuncOp with_recipes(mlir::func::FuncOp function, const Recipes& recipes);
+
+}  // namespace kernelc::codegen

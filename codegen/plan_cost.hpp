@@ -1,0 +1,32 @@
+// How long a lowered function takes: a roofline for each launch. Fusion, shared quantisers and prepared weights
+// count as they really are, since the plan shows them. docs/scaling.md gives the formulas.
+#pragma once
+
+#include <set>
+#include <span>
+
+#include "runtime/plan/plan.hpp"
+
+namespace kernelc::codegen {
+
+// Seconds, over the function's arguments and the device's figures. Of nested steps, only a Once's count: no op
+// with a recipe lies within the others.
+plan::Expression plan_seconds(const plan::Function& function, std::span<const plan::Op> ops,
+                              const plan::Target& target);
+
+// A call of a function, as far as its cost depends on it.
+struct Scenario {
+  std::map<plan::ValueId, std::vector<int64_t>> shapes;  // of arguments
+  std::map<plan::ValueId, int64_t> scalars;
+  int64_t other_sizes = 0;  // stands for each size and scalar that is not given
+  std::set<plan::ValueId> bound;
+  bool all_bound = false;
+};
+
+// On the target's figures. It is infinite if the device lacks a unit that the work needs.
+double seconds_in(const Scenario& scenario, const plan::Expression& seconds, const plan::Target& target);
+
+// Null if the target has none of that name.
+const plan::Target::Unit* unit_named(const plan::Target& target, std::string_view name);
+
+}  // namespace kernelc::codegen
