@@ -179,7 +179,16 @@ void FunctionBuilder::require(plan::Require require) {
         require.shown.push_back({argument.name, argument.value});
     }
   }
-  open_.at(scope_).push_back({std::move(require)});
+  // Placement may make an earlier value a view that is valid only if this holds, so it goes as early as it can.
+  const auto is_given = [&](ValueId value) {
+    return std::ranges::count(function().arguments, value, &plan::Parameter::value) > 0;
+  };
+  plan::Steps& steps = open_.at(scope_);
+  auto place = steps.end();
+  if (std::ranges::all_of(needed_by({require}), is_given)) {
+    while (place != steps.begin() && !std::holds_alternative<plan::Require>(place[-1].action)) --place;
+  }
+  steps.insert(place, {std::move(require)});
 }
 
 plan::Steps FunctionBuilder::collect(const std::function<void()>& write) {

@@ -159,8 +159,9 @@ TEST(Plan, TheSourceIsKeptWithItsDefaults) {
   ASSERT_EQ(function.source.size(), 4);
   EXPECT_THAT(function.source[3].inputs, ElementsAre(5, 1, 5));
   EXPECT_THAT(function.source_returns, ElementsAre(6));
-  const plan::Attributes expected{{"trans_a", int64_t{0}},  {"trans_b", int64_t{1}}, {"alpha", 1.0},  {"beta", 1.0},
-                                  {"accuracy", "standard"}, {"bits", int64_t{0}},    {"fp64", "auto"}};
+  const plan::Attributes expected{{"trans_a", int64_t{0}}, {"trans_b", int64_t{1}},  {"alpha", 1.0},
+                                  {"beta", 1.0},           {"accuracy", "standard"}, {"bits", int64_t{0}},
+                                  {"fp64", "auto"},        {"scaling", "none"}};
   EXPECT_EQ(function.source[3].attributes, expected);
 }
 

@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -89,7 +90,22 @@ def test_only_fma_is_fused(kc, rng, element, each_path):
 
 FUNCTIONS = {
     name: getattr(np, name)
-    for name in ["cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh"]
+    for name in [
+        "cbrt",
+        "exp",
+        "exp2",
+        "expm1",
+        "log",
+        "log2",
+        "log10",
+        "log1p",
+        "sin",
+        "cos",
+        "tan",
+        "sinh",
+        "cosh",
+        "tanh",
+    ]
 } | {f"a{name}": getattr(np, f"arc{name}") for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]}
 FUNCTIONS |= {"rsqrt": lambda a: 1 / np.sqrt(a), "erf": scipy.special.erf, "erfc": np.vectorize(math.erfc)}
 
@@ -214,7 +230,7 @@ def test_every_narrow_value_and_tie(kc, element, each_path):
     ops = [(f"arith.extf %a : !{element} to !f32", "f32"), (f"arith.truncf %b : !f32 to !{element}", element)]
     # From a file of f32, the command would saturate an infinity.
     stored = kc.checkpoint("every", {"a": every.astype(dtype)})
-    wide, narrow = run_each(kc, ops, a=(element, f"{stored}:a"), b=("f32", x))
+    wide, narrow = run_each(kc, ops, a=(element, Path(f"{stored}:a")), b=("f32", x))
     assert_same_bits(wide, every, "extf")
     assert_same_bits(narrow, rounded(np.clip(x, -limit, limit), element), "truncf")
 

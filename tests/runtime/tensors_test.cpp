@@ -2,6 +2,7 @@
 #include <array>
 #include <kernelc/compiler.hpp>
 #include <numeric>
+#include <ranges>
 
 #include "tests/runtime/support.hpp"
 
@@ -112,7 +113,7 @@ TEST_F(Tensors, WeightsAreQuantisedOnceForEachBinding) {
     instance.launch(arguments, std::array{y.value()});
     EXPECT_THAT(y.elements, Each(wanted));
     const std::string report = instance.report();
-    return report.find(R"("op": "quantize")") == report.rfind(R"("op": "quantize")") ? 1 : 2;
+    return std::ranges::distance(std::views::split(report, std::string_view(R"("quantize")"))) - 1;
   };
   instance.bind(w.value("w"));
   EXPECT_EQ(quantisers_in_a_call({x.value()}, 128), 2);
@@ -153,7 +154,7 @@ TEST_F(Tensors, AHistoryThatIsNoneIsRefused) {
   const auto refused = [&](const std::string& name, const std::vector<float>& values) {
     return refusal(KC_ERROR_INVALID_VALUE, [&] { instance.write_state(name, values); });
   };
-  EXPECT_THAT(refused("other", {}), HasSubstr("has no state 'other'"));
+  EXPECT_THAT(refused("other", {1}), HasSubstr("has no state 'other'"));
   EXPECT_THAT(refused(state.name, {1}), HasSubstr("values, not 1"));
   EXPECT_THAT(refused(state.name, std::vector<float>(state.length, -1)), HasSubstr("value 0 is -1"));
   EXPECT_THAT(instance.read_state(state), Each(0));
