@@ -18,12 +18,17 @@ void check_call(bool holds, const char* fault) {
 }
 
 // A caller's struct may be shorter or longer than this version's.
-kc_compile_options complete(const kc_compile_options* given) {
+kc_compile_options complete(const kc_compile_options* given, bool may_go_by_device = false) {
   check_call(given != nullptr, "the compile options are null");
   check_call(given->size >= offsetof(kc_compile_options, device), "kc_compile_options.size is not set");
   kc_compile_options options{};
   std::memcpy(&options, given, std::min(given->size, sizeof options));
   check_call(options.source != nullptr || options.source_length == 0, "the source is null");
+  if (may_go_by_device && options.architecture_count == 0 && options.device != nullptr) {
+    static constexpr const char* kThatOfTheDevice = "";
+    options.architectures = &kThatOfTheDevice;
+    options.architecture_count = 1;
+  }
   check_call(options.architectures != nullptr && options.architecture_count > 0, "no architecture is named");
   check_call(std::count(options.architectures, options.architectures + options.architecture_count, nullptr) == 0,
              "an architecture's name is null");
@@ -53,19 +58,28 @@ std::vector<plan::Target> targets_of(kc_context* context, const kc_compile_optio
   return targets;
 }
 
+SampleCall call_of(const char* entry, const kc_sample_argument* arguments, size_t count) {
+  check_call(arguments != nullptr || count == 0, "the sample arguments are null");
+  SampleCall call{entry != nullptr ? entry : ""};
+  for (const auto& [shape, rank, integer, bound] : std::span(arguments, count)) {
+    check_call(shape != nullptr || rank == 0, "a sample argument's shape is null");
+    call.arguments.push_back({{shape, shape + rank}, integer, bound != 0});
+  }
+  return call;
+}
+
 Samples samples_of(const kc_calibration& calibration) {
   check_call(calibration.size >= sizeof calibration, "kc_calibration.size is not set");
   check_call(calibration.measure != nullptr, "the calibration has no function to measure with");
-  check_call(calibration.arguments != nullptr || calibration.argument_count == 0, "the sample arguments are null");
   check_call(calibration.tolerance >= 0 && std::isfinite(calibration.tolerance),
              "the tolerance must be a finite number that is not negative");
-  Samples samples{.entry = calibration.entry != nullptr ? calibration.entry : "",
-                  .tolerance = calibration.tolerance};
-  for (const auto& [shape, rank, integer, bound] : std::span(calibration.arguments, calibration.argument_count)) {
-    check_call(shape != nullptr || rank == 0, "a sample argument's shape is null");
-    samples.arguments.push_back({{shape, shape + rank}, integer, bound != 0});
-  }
-  return samples;
+  return {call_of(calibration.entry, calibration.arguments, calibration.argument_count), calibration.tolerance};
+}
+
+kc_bytes* bytes_of(const std::string& text) {
+  kc_bytes* bytes = kc_frontend_bytes(text.data(), text.size());
+  if (bytes == nullptr) throw std::bad_alloc();
+  return bytes;
 }
 
 class Job {
@@ -98,6 +112,15 @@ class Job {
     for (const plan::Target& target : targets_) {
       text += fmt::format("// {}\n{}", target.architecture, source_.lowered_ir(target, plugin_of(target)));
     }
+    log_remarks();
+    return text;
+  }
+
+  std::string explanation(const kc_explain_request* request) {
+    check_call(request != nullptr && request->size >= sizeof *request, "kc_explain_request.size is not set");
+    check_call(request->ideal_alpha > 0 && std::isfinite(request->ideal_alpha), "alpha must be a positive number");
+    const std::string text = source_.explain(call_of(request->entry, request->arguments, request->argument_count),
+                                             targets_.front(), plugin_of(targets_.front()), request->ideal_alpha);
     log_remarks();
     return text;
   }
@@ -168,10 +191,10 @@ kc_error* kc_compile(kc_context* context, const kc_compile_options* options, kc_
 }
 
 kc_error* kc_compile_to_ir(kc_context* context, const kc_compile_options* options, kc_bytes** text) {
-  return guarded(text, [&] {
-    const std::string lowered = Job(context, complete(options)).lowered_ir();
-    kc_bytes* bytes = kc_frontend_bytes(lowered.data(), lowered.size());
-    if (bytes == nullptr) throw std::bad_alloc();
-    return bytes;
-  });
+  return guarded(text, [&] { return bytes_of(Job(context, complete(options)).lowered_ir()); });
+}
+
+kc_error* kc_explain(kc_context* context, const kc_compile_options* options, const kc_explain_request* request,
+                     kc_bytes** json) {
+  return guarded(json, [&] { return bytes_of(Job(context, complete(options, true)).explanation(request)); });
 }

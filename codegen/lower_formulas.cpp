@@ -97,16 +97,19 @@ Shape shape_of_loaded(Lowerer& lowerer, Operation* op) {
   return lowerer.shape(*llvm::find_if(ir::FormulaValues(op).loaded, ir::is_tensor));
 }
 
-void declare_formula_results(Lowerer& lowerer, Operation* op, const Shape& range) {
+void declare_formula_results(Lowerer& lowerer, Operation* op, const Shape& range, const Shape& terms) {
   const ir::FormulaValues parts(op);
+  const auto range_of = [&](mlir::Value tensor) -> const Shape& {
+    return ir::tensor_type(tensor).getRank() == std::ssize(range) ? range : terms;
+  };
   for (const mlir::Value loaded : llvm::make_filter_range(parts.loaded, ir::is_tensor)) {
-    for (size_t axis = 0; axis < range.size(); ++axis) {
+    for (const auto [axis, size] : llvm::enumerate(range_of(loaded))) {
       lowerer.require(op,
-                      {lowerer.shape(loaded)[axis], range[axis],
+                      {lowerer.shape(loaded)[axis], size,
                        fmt::format("along axis {}, an operand has size {{left}} and the result {{right}}", axis)});
     }
   }
-  for (const mlir::Value stored : parts.stored) lowerer.declare(stored, range);
+  for (const mlir::Value stored : parts.stored) lowerer.declare(stored, range_of(stored));
   if (parts.own_outputs.empty()) return;
   Shape blocks;
   for (const auto [size, block] : llvm::zip(range, ir::quantized_block(op)))

@@ -19,17 +19,6 @@ std::string word(Operation* op, llvm::StringRef attribute) { return ir::word_of(
 
 // ---- Products ----
 
-Shape shape_of_matmul(Lowerer& lowerer, Operation* op) {
-  Shape shape = lowerer.shape(op->getOperand(0));
-  shape.back() = lowerer.shape(op->getOperand(1)).end()[-2];
-  return lowerer.as_declared(op, std::move(shape));
-}
-
-ValueId with_batch(Lowerer& lowerer, Value matrix) {
-  const ValueId value = lowerer.id(matrix);
-  return ir::tensor_type(matrix).getRank() == 3 ? value : lowerer.builder.view(value, {plan::kNoAxis, 0, 1});
-}
-
 void emit_matmul(Lowerer& lowerer, Operation* op) {
   plan::Launch launch{.scaling = word(op, "scaling")};
   for (const Value operand : ir::FormulaValues(op).own_inputs)
@@ -172,5 +161,16 @@ constexpr auto kLowerings = std::to_array<Lowering>({
 }  // namespace
 
 std::span<const Lowering> scaled_lowerings() { return kLowerings; }
+
+Shape shape_of_matmul(Lowerer& lowerer, Operation* op) {
+  Shape shape = lowerer.shape(op->getOperand(0));
+  shape.back() = lowerer.shape(op->getOperand(1)).end()[-2];
+  return lowerer.as_declared(op, std::move(shape));
+}
+
+ValueId with_batch(Lowerer& lowerer, Value matrix) {
+  const ValueId value = lowerer.id(matrix);
+  return ir::tensor_type(matrix).getRank() == 3 ? value : lowerer.builder.view(value, {plan::kNoAxis, 0, 1});
+}
 
 }  // namespace kernelc::codegen

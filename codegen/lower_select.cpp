@@ -1,6 +1,7 @@
-// Lowers kc.select. Every alternative writes the same memory.
+// Lowers kc.select, and ops that have several methods. Every alternative writes the same memory.
 #include "codegen/lowering.hpp"
 #include "ir/cost_text.hpp"
+#include "ir/sparse_ops.hpp"
 
 namespace kernelc::codegen {
 namespace {
@@ -8,11 +9,18 @@ namespace {
 using mlir::Operation;
 using plan::Expression;
 
-Expression with_sizes(Expression cost, const Lowerer& lowerer, Operation* select) {
-  if (cost.kind == Expression::Kind::kExtent) return lowerer.shape(select->getOperand(cost.value)).at(cost.axis);
-  if (cost.kind == Expression::Kind::kBound) return plan::bound(lowerer.id(select->getOperand(cost.value)));
-  for (Expression& operand : cost.operands) operand = with_sizes(std::move(operand), lowerer, select);
+// A sparse operand's sizes are its rows, columns and entries.
+Expression with_sizes(Expression cost, const Lowerer& lowerer, Operation* op) {
+  if (cost.kind == Expression::Kind::kExtent) {
+    const mlir::Value operand = op->getOperand(cost.value);
+    return lowerer.shape(ir::is_sparse(operand) ? ir::pattern_of(operand) : operand).at(cost.axis);
+  }
+  for (Expression& operand : cost.operands) operand = with_sizes(std::move(operand), lowerer, op);
   return cost;
+}
+
+Expression read_cost(llvm::StringRef text, const Lowerer& lowerer, Operation* op) {
+  return with_sizes(ir::parse_cost(text).value(), lowerer, op);
 }
 
 // What a view yields, or comes from outside, has to be copied.
@@ -33,9 +41,9 @@ void emit_select(Lowerer& lowerer, Operation* op) {
   for (const mlir::Value result : op->getResults()) lowerer.reserve(result);
   plan::Select select;
   for (ir::AlternativeOp alternative : op->getRegion(0).getOps<ir::AlternativeOp>()) {
-    select.alternatives.push_back({alternative.getLabel().str(),
-                                   with_sizes(ir::parse_cost(alternative.getSeconds()).value(), lowerer, op),
+    select.alternatives.push_back({alternative.getLabel().str(), read_cost(alternative.getSeconds(), lowerer, op),
                                    lowerer.builder.collect([&] { lower_alternative(lowerer, alternative); })});
+    if (const auto when = alternative.getWhen()) select.alternatives.back().when = read_cost(*when, lowerer, op);
     if (const auto side = alternative.getPrepared())
       select.alternatives.back().bound = lowerer.id(op->getOperand(*side));
   }
@@ -58,5 +66,26 @@ constexpr std::array<Lowering, 1> kLowerings{{{"kc.select", emit_select, nullptr
 }  // namespace
 
 std::span<const Lowering> select_lowerings() { return kLowerings; }
+
+void launch_by_method(Lowerer& lowerer, Operation* op, const std::string& name, plan::Attributes attributes,
+                      plan::Launch launch, int32_t rank) {
+  const bool is_f64 = lowerer.builder.type(launch.inputs.back()).element == KC_ELEMENT_F64;
+  const auto launch_as = [&](const std::string& method) {
+    attributes["method"] = method;
+    launch.fp64 = is_f64 ? method : "";
+    const bool is_exact = attributes.contains("accuracy") && attributes.at("accuracy") == plan::Attribute("exact");
+    launch.counters = method == "native" || is_exact ? std::nullopt : std::optional(lowerer.counters());
+    launch_with_formulas(lowerer, op, name, attributes, launch, rank);
+  };
+  const auto methods = op->getAttrOfType<mlir::ArrayAttr>("methods");
+  plan::Select select;
+  for (const auto pair : methods.getAsRange<mlir::ArrayAttr>()) {
+    const std::string method = ir::word_of(pair[0]).str();
+    if (methods.size() == 1) return launch_as(method);
+    select.alternatives.push_back({method, read_cost(ir::word_of(pair[1]), lowerer, op),
+                                   lowerer.builder.collect([&] { launch_as(method); })});
+  }
+  lowerer.builder.add({std::move(select)});
+}
 
 }  // namespace kernelc::codegen

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "codegen/lowering.hpp"
-#include "ir/formula.hpp"
+#include "ir/formula_ops.hpp"
 #include "ir/signature.hpp"
 #include "ir/sparse_ops.hpp"
 
@@ -88,7 +88,7 @@ class SparseLaunch {
  public:
   // `with_heads` is the dense operand that says how many heads there are.
   SparseLaunch(Lowerer& lowerer, Operation* op, Value with_heads) : lowerer_(lowerer), op_(op) {
-    declare_results(lowerer, op);
+    if (!ir::has_formulas(op)) declare_results(lowerer, op);
     launch.inputs = {lowerer.formats.at(ir::pattern_of(op->getOperand(0)))};
     launch.location = short_place_of(op);
     if (with_heads && ir::tensor_type(with_heads).getRank() == 3) heads_ = lowerer.shape(with_heads)[1];
@@ -173,6 +173,21 @@ void emit_spmm(Lowerer& lowerer, Operation* op) {
   step.add("sparse.spmm", {});
 }
 
+Shape shape_of_spmv(Lowerer& lowerer, Operation* op) { return checked_shapes(lowerer, op).front(); }
+
+void emit_spmv(Lowerer& lowerer, Operation* op) {
+  const Value x = op->getOperand(1);
+  SparseLaunch step(lowerer, op, x);
+  step.launch.inputs.push_back(step.scalars(values_as(lowerer, op->getOperand(0), ir::sum_type_of(x))));
+  step.launch.inputs.push_back(lowerer.id(x));
+  launch_by_method(lowerer, op, "sparse.spmv", {{"accuracy", mlir::cast<ir::SpmvOp>(op).getAccuracy().str()}},
+                   std::move(step.launch));
+}
+
+void emit_rows(Lowerer& lowerer, Operation* op) {
+  lowerer.bind_integer(op->getResult(0), lowerer.shape(op->getOperand(0))[0]);
+}
+
 void emit_attention(Lowerer& lowerer, Operation* op) {
   auto attention = mlir::cast<ir::SparseAttentionOp>(op);
   SparseLaunch step(lowerer, op, attention.getV());
@@ -245,6 +260,8 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"kc.sddmm", emit_sddmm, nullptr, nullptr, describe_scale<ir::SddmmOp>},
     {"kc.sparse_softmax", emit_softmax},
     {"kc.spmm", emit_spmm, nullptr, nullptr, describe_spmm},
+    {"kc.spmv", emit_spmv, shape_of_spmv},
+    {"kc.rows", emit_rows},
     {"kc.values", emit_values, nullptr, nullptr, no_attributes},
     {"kc.with_values", emit_with_values, nullptr, nullptr, no_attributes},
     {"kc.sparse_attention", emit_attention, nullptr, nullptr, describe_scale<ir::SparseAttentionOp>},

@@ -61,6 +61,7 @@ const Lowering* find_lowering(Operation* op) {
            scalar_lowerings(),
            scaled_lowerings(),
            select_lowerings(),
+           solver_lowerings(),
            sparse_lowerings(),
            view_lowerings(),
        }) {
@@ -72,7 +73,7 @@ const Lowering* find_lowering(Operation* op) {
 
 bool may_overwrite(mlir::OpResult result, mlir::Value operand) {
   Operation* op = result.getOwner();
-  if (ir::has_formulas(op)) return may_store_over(result, operand);
+  if (ir::has_formulas(op) && may_store_over(result, operand)) return true;
   const auto rule = find_lowering(op)->may_overwrite;
   return rule != nullptr && rule(op, operand);
 }

@@ -24,7 +24,7 @@ struct Lowering {
   // Requires what must hold of the operands' sizes, and gives the one result's shape, or the shape that the op's
   // formulas range over. The results are then declared. If it is null, `emit` declares or binds whatever it makes.
   Shape (*shape)(Lowerer& lowerer, mlir::Operation* op) = nullptr;
-  // Whether the op may write its result over this operand. Ops with formulas need none.
+  // Whether the op may write its result over this operand. An op with formulas needs it only for its own operands.
   bool (*may_overwrite)(mlir::Operation* op, mlir::Value operand) = nullptr;
 
   // For an op that programs may write: its attributes, as plugins and checks see them.
@@ -47,6 +47,7 @@ std::span<const Lowering> loop_lowerings();
 std::span<const Lowering> scalar_lowerings();
 std::span<const Lowering> scaled_lowerings();
 std::span<const Lowering> select_lowerings();
+std::span<const Lowering> solver_lowerings();
 std::span<const Lowering> sparse_lowerings();
 std::span<const Lowering> view_lowerings();
 
@@ -117,8 +118,9 @@ class Lowerer {
 
 // The shape of the first tensor that the op loads.
 Shape shape_of_loaded(Lowerer& lowerer, mlir::Operation* op);
-// Declares the results, quantised data and scales included, and requires the range of every loaded tensor.
-void declare_formula_results(Lowerer& lowerer, mlir::Operation* op, const Shape& range);
+// Declares the results, quantised data and scales included, and requires the range of every loaded tensor. A
+// reduction's prologue has the range `terms`.
+void declare_formula_results(Lowerer& lowerer, mlir::Operation* op, const Shape& range, const Shape& terms = {});
 // Whether the op's formulas may store the result over the operand.
 bool may_store_over(mlir::OpResult result, mlir::Value operand);
 // `launch` holds the op's own inputs, and a quantiser's own outputs. This adds the place, the formulas, all that
@@ -126,6 +128,18 @@ bool may_store_over(mlir::OpResult result, mlir::Value operand);
 // `rank`.
 void launch_with_formulas(Lowerer& lowerer, mlir::Operation* op, std::string name, plan::Attributes attributes,
                           plan::Launch launch, int32_t rank = 0);
+
+// The same once for each of the op's `methods`, within a Select if there are several. The op must be f64 for the
+// report to name the method.
+void launch_by_method(Lowerer& lowerer, mlir::Operation* op, const std::string& name, plan::Attributes attributes,
+                      plan::Launch launch, int32_t rank = 0);
+
+// ---- Products ----
+
+// Of an op whose first two operands are [m, k] and [n, k], or batches of them.
+Shape shape_of_matmul(Lowerer& lowerer, mlir::Operation* op);
+// The matrix, with a batch axis if it has none.
+plan::ValueId with_batch(Lowerer& lowerer, mlir::Value matrix);
 
 // ---- Sparse matrices ----
 

@@ -6,6 +6,7 @@
 
 #include "codegen/calibration.hpp"
 #include "codegen/cost_model.hpp"
+#include "codegen/explain.hpp"
 #include "codegen/lowering.hpp"
 #include "codegen/open_ops.hpp"
 #include "codegen/versions.hpp"
@@ -103,16 +104,26 @@ class SourceRecorder {
   llvm::DenseMap<mlir::Value, int32_t> numbers_;
 };
 
-Scenario scenario_of(const Samples& samples, const plan::Function& function) {
-  if (samples.arguments.size() != function.arguments.size()) {
-    throw Error(KC_ERROR_INVALID_CALL,
-                fmt::format("@{} has {} arguments, but the calibration has {}", function.name,
-                            function.arguments.size(), samples.arguments.size()));
+Scenario scenario_of(const SampleCall& call, const plan::Function& function) {
+  if (call.arguments.size() != function.arguments.size()) {
+    throw Error(KC_ERROR_INVALID_CALL, fmt::format("@{} has {} arguments, but {} are described", function.name,
+                                                   function.arguments.size(), call.arguments.size()));
   }
   Scenario scenario;
-  for (const auto [sample, argument] : llvm::zip(samples.arguments, function.arguments)) {
-    if (std::ssize(sample.shape) == function.values[argument.value].rank)
-      scenario.shapes[argument.value] = sample.shape;
+  for (const auto [sample, argument] : llvm::zip(call.arguments, function.arguments)) {
+    const plan::Type& type = function.values[argument.value];
+    const bool is_sparse = type.kind == KC_OPERAND_SPARSE;
+    std::vector<int64_t> declared = argument.shape;
+    if (is_sparse) declared.insert(declared.begin() + 2, plan::kDynamic);
+    if (!std::ranges::equal(declared, sample.shape, [](int64_t wanted, int64_t given) {
+          return given >= 0 && (wanted == plan::kDynamic || wanted == given);
+        })) {
+      throw Error(KC_ERROR_INVALID_VALUE, fmt::format("argument '{}' of @{} can't have the sizes [{}]",
+                                                      argument.name, function.name, fmt::join(sample.shape, ", ")));
+    }
+    scenario.shapes[argument.value] = sample.shape;
+    if (const auto entries = argument.entries)
+      scenario.shapes[*entries] = {sample.shape.begin() + 2, sample.shape.end()};
     scenario.scalars[argument.value] = sample.integer;
     if (sample.bound) scenario.bound.insert(argument.value);
   }
@@ -185,7 +196,7 @@ class Source::State {
     auto functions = module_->getOps<FuncOp>();
     if (name.empty() && llvm::hasSingleElement(functions)) return *functions.begin();
     if (auto named = module_->lookupSymbol<FuncOp>(name)) return named;
-    throw Error(KC_ERROR_INVALID_CALL, fmt::format("{}: name one of its public functions to calibrate", name_));
+    throw Error(KC_ERROR_INVALID_CALL, fmt::format("{}: name one of its public functions", name_));
   }
 
   void settle(FuncOp function, const plan::Target& target, Recipes recipes) {
@@ -209,7 +220,7 @@ class Source::State {
   }
 
   void fit(mlir::ModuleOp module, const plan::Target& target) {
-    if (failed(run(ir::kTargetPasses, {defaults_, target, gemm_seconds}, module))) fail(KC_ERROR_UNSUPPORTED);
+    if (failed(run(ir::kTargetPasses, {defaults_, target, kCostModel}, module))) fail(KC_ERROR_UNSUPPORTED);
   }
 
   mlir::LogicalResult run(std::span<const ir::PassInfo> passes, const ir::PassOptions& options, mlir::ModuleOp on) {
@@ -274,6 +285,14 @@ std::string Source::calibrate(const Samples& samples, std::span<const plan::Targ
   }
   options["tolerance"] = fmt::to_string(samples.tolerance);
   return text;
+}
+
+std::string Source::explain(const SampleCall& call, const plan::Target& target,
+                            const RequireSupport& require_support, double ideal_alpha) {
+  const std::string name = state_->entry(call.entry).getName().str();
+  const plan::Plan lowered = plan(target, require_support);
+  const plan::Function& function = *std::ranges::find(lowered.functions, name, &plan::Function::name);
+  return codegen::explain(lowered, function, target, scenario_of(call, function), ideal_alpha);
 }
 
 std::string Source::lowered_ir(const plan::Target& target, const RequireSupport& require_support) {

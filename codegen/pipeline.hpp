@@ -16,8 +16,8 @@ namespace kernelc::codegen {
 // Throws an Error that says why, if the target's plugin can't run a source op.
 using RequireSupport = std::function<void(const plan::Op&)>;
 
-// See kc_calibration.
-struct Samples {
+// One call of a function, as far as its cost depends on it. See kc_sample_argument.
+struct SampleCall {
   struct Argument {
     std::vector<int64_t> shape;
     int64_t integer = 0;
@@ -25,6 +25,10 @@ struct Samples {
   };
   std::string entry;  // empty for the only public function
   std::vector<Argument> arguments;
+};
+
+// See kc_calibration.
+struct Samples : SampleCall {
   double tolerance = 0;
   plan::Target runs_on;
   std::function<double(const plan::Plan&)> measure;
@@ -47,6 +51,10 @@ class Source {
 
   std::string lowered_ir(const plan::Target& target, const RequireSupport& require_support);
   plan::Plan plan(const plan::Target& target, const RequireSupport& require_support);
+
+  // See kc_explain.
+  std::string explain(const SampleCall& call, const plan::Target& target, const RequireSupport& require_support,
+                      double ideal_alpha);
 
   // What the passes had to say about slower ways that they took, each once.
   const std::vector<std::string>& remarks() const;

@@ -1,4 +1,4 @@
-// Follows a plan's values to their shapes, and adds up the time of its launches.
+// Adds up the time of a plan's launches.
 #include "codegen/plan_cost.hpp"
 
 #include <algorithm>
@@ -62,133 +62,105 @@ bool has_word(const plan::Op& op, const std::string& attribute, const char* word
   return found != op.attributes.end() && found->second == plan::Attribute(word);
 }
 
-class Estimator {
+class LaunchModel {
  public:
-  Estimator(const plan::Function& function, std::span<const plan::Op> ops, const plan::Target& target)
-      : function_(function), ops_(ops), target_(target), values_(function.values.size()) {
-    for (const plan::Parameter& argument : function.arguments) {
-      note_argument(argument.value, argument.shape);
-      if (argument.entries) note_argument(*argument.entries, {});
-    }
-    for (const plan::Constant& fixed : function.constants) {
-      for (const int64_t size : fixed.shape)
-        values_[fixed.value].shape.push_back(constant(static_cast<double>(size)));
-    }
-  }
+  LaunchModel(const plan::Op& op, const plan::Launch& step, const PlanShapes& shapes, const plan::Target& target)
+      : op_(op), step_(step), shapes_(shapes), target_(target) {}
 
-  Expression seconds_of(const plan::Steps& steps) {
-    Sum sum;
-    for (const plan::Step& step : steps) std::visit([&](const auto& action) { note(action, sum); }, step.action);
-    return sum.total();
+  LaunchCost cost() const {
+    // A tensor's largest magnitude takes a pass of its own.
+    const int passes = op_.name == "quantize" && has_word(op_, "scaling", "tensor") ? 2 : 1;
+    Sum bytes;
+    add_bytes(op_.inputs, step_.inputs, passes, bytes);
+    add_bytes(op_.outputs, step_.outputs, 1, bytes);
+    return {op_.name == "matmul"      ? matmul_seconds()
+            : op_.name == "attention" ? attention_seconds()
+                                      : constant(0),
+            bytes.total(), passes};
   }
 
  private:
-  struct Value {
-    Shape shape;
-    Shape stored;                     // the shape of what memory holds, which a broadcast doesn't enlarge
-    std::optional<ValueId> argument;  // that it is a view of
-  };
+  const Shape& input(size_t index) const { return shapes_[step_.inputs.at(index)].shape; }
 
-  void note_argument(ValueId value, const std::vector<int64_t>& declared) {
-    const plan::Type& type = function_.values[value];
-    Shape shape;
-    for (int32_t axis = 0; axis < type.rank; ++axis) {
-      const bool fixed = type.kind == KC_OPERAND_TENSOR && !declared.empty() && declared[axis] != plan::kDynamic;
-      shape.push_back(fixed ? constant(static_cast<double>(declared[axis])) : plan::extent(value, axis));
-    }
-    values_[value] = {shape, shape, value};
-  }
-
-  // The cost is read before any step has run, when only arguments have extents.
-  Expression over_arguments(Expression size) const {
-    if (size.kind == Expression::Kind::kExtent) return values_[size.value].shape.at(size.axis);
-    for (Expression& operand : size.operands) operand = over_arguments(std::move(operand));
-    return size;
-  }
-
-  void give_shape(ValueId value, Shape shape, std::optional<ValueId> argument) {
-    for (Expression& size : shape) size = over_arguments(std::move(size));
-    values_[value] = {shape, shape, argument};
-  }
-
-  static void note(const auto& /*costless*/, Sum& /*sum*/) {}
-  void note(const plan::Allocate& step, Sum& /*sum*/) { give_shape(step.value, step.shape, {}); }
-  void note(const plan::Part& step, Sum& /*sum*/) {
-    give_shape(step.value, step.sizes, values_[step.source].argument);
-  }
-  void note(const plan::Reshape& step, Sum& /*sum*/) {
-    give_shape(step.value, step.shape, values_[step.source].argument);
-  }
-  void note(const plan::Broadcast& step, Sum& /*sum*/) {
-    give_shape(step.value, step.shape, values_[step.source].argument);
-    values_[step.value].stored = values_[step.source].stored;
-  }
-  void note(const plan::View& step, Sum& /*sum*/) {
-    Value view = values_[step.source];
-    view.shape.clear();
-    for (const int32_t axis : step.axes)
-      view.shape.push_back(axis == plan::kNoAxis ? constant(1) : values_[step.source].shape.at(axis));
-    values_[step.value] = std::move(view);
-  }
-  void note(const plan::Once& step, Sum& sum) {
-    const std::optional<ValueId> argument = values_[step.source].argument;
-    sum.add((argument ? constant(1) - plan::bound(*argument) : constant(1)) * seconds_of(step.steps));
-  }
-  void note(const plan::Launch& step, Sum& sum) {
-    const plan::Op& op = ops_[step.op];
-    // A tensor's largest magnitude takes a pass of its own.
-    const bool two_passes = op.name == "quantize" && has_word(op, "scaling", "tensor");
-    Sum bytes;
-    add_bytes(step.inputs, two_passes ? 2 : 1, bytes);
-    add_bytes(step.outputs, 1, bytes);
-    Expression time = bytes.total() / figure("bandwidth");
-    if (op.name == "matmul") time = max(matmul_seconds(op, step), std::move(time));
-    if (op.name == "attention") time = max(attention_seconds(op, step), std::move(time));
-    sum.add(std::move(time));
-    sum.add(figure("launch"));
-    if (two_passes) sum.add(figure("launch"));
-  }
-
-  void add_bytes(const std::vector<ValueId>& values, double passes, Sum& bytes) const {
-    for (const ValueId value : values) {
-      const plan::Type& type = function_.values[value];
-      if (type.kind != KC_OPERAND_TENSOR) continue;
-      bytes.add(product_of(passes * plan::info_of(type.element).bytes, values_[value].stored));
+  void add_bytes(std::span<const plan::Type> types, std::span<const ValueId> values, int passes, Sum& bytes) const {
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (types[i].kind == KC_OPERAND_TENSOR)
+        bytes.add(product_of(passes * plan::info_of(types[i].element).bytes, shapes_[values[i]].stored));
     }
   }
 
   // The first input's type and the recipe tell the unit. Work on one that the target doesn't list is the same in
   // every version that is compared, so it is left out.
-  Expression multiply_adds(const Expression& count, const plan::Op& op, const plan::Launch& step) const {
-    const int bytes = plan::info_of(op.inputs.at(0).element).bytes;
-    const std::string recipe = step.scaling == "delayed" ? "tensor" : step.scaling;
+  Expression multiply_adds(const Expression& count) const {
+    const int bytes = plan::info_of(op_.inputs.at(0).element).bytes;
+    const std::string recipe = step_.scaling == "delayed" ? "tensor" : step_.scaling;
     const auto* unit = unit_named(target_, bytes == 4 ? "f32" : bytes == 2 ? "f16" : "scaled." + recipe);
     return unit == nullptr ? constant(0) : constant(2 / unit->efficiency) * count / figure(unit->rate);
   }
 
-  Expression matmul_seconds(const plan::Op& op, const plan::Launch& step) const {
-    Shape sizes = values_[step.inputs.at(0)].shape;
-    sizes.push_back(values_[step.inputs.at(1)].shape.at(1));
-    return multiply_adds(product_of(1, sizes), op, step);
+  Expression matmul_seconds() const {
+    Shape sizes = input(0);
+    sizes.push_back(input(1).at(1));
+    return multiply_adds(product_of(1, sizes));
   }
 
-  Expression attention_seconds(const plan::Op& op, const plan::Launch& step) const {
-    const Shape& q = values_[step.inputs.at(0)].shape;
-    const Shape& v = values_[step.inputs.at(2)].shape;
+  Expression attention_seconds() const {
+    const Shape& q = input(0);
+    const Shape& v = input(2);
     const auto integer = [&](const char* name) {
-      return static_cast<double>(std::get<int64_t>(op.attributes.at(name)));
+      return static_cast<double>(std::get<int64_t>(op_.attributes.at(name)));
     };
     Expression seen = v[2];
     if (integer("causal") != 0) seen = v[2] - min(q[2], v[2]) / constant(2);
     if (integer("causal") != 0 && integer("window") != 0) seen = min(std::move(seen), constant(integer("window")));
     return product_of(1, {q[0], q[1], q[2], seen}) *
-           (multiply_adds(q[3] + v[3], op, step) + constant(kSoftmaxPerScore) / figure("scalar"));
+           (multiply_adds(q[3] + v[3]) + constant(kSoftmaxPerScore) / figure("scalar"));
   }
 
-  const plan::Function& function_;
+  const plan::Op& op_;
+  const plan::Launch& step_;
+  const PlanShapes& shapes_;
+  const plan::Target& target_;
+};
+
+class Estimator {
+ public:
+  Estimator(const plan::Function& function, std::span<const plan::Op> ops, const plan::Target& target)
+      : ops_(ops), target_(target), shapes_(function) {}
+
+  Expression seconds_of(const plan::Steps& steps) {
+    Sum sum;
+    for (const plan::Step& step : steps) {
+      shapes_.note(step);
+      std::visit([&](const auto& action) { add(action, sum); }, step.action);
+    }
+    return sum.total();
+  }
+
+ private:
+  static void add(const auto& /*costless*/, Sum& /*sum*/) {}
+  void add(const plan::Once& step, Sum& sum) {
+    const std::optional<ValueId> argument = shapes_[step.source].argument;
+    sum.add((argument ? constant(1) - plan::bound(*argument) : constant(1)) * seconds_of(step.steps));
+  }
+  void add(const plan::Loop& step, Sum& sum) {
+    const Expression count = step.condition ? constant(1) : max(shapes_.over_arguments(step.count), constant(0));
+    sum.add(count * seconds_of(step.steps));
+  }
+  void add(const plan::Branch& step, Sum& sum) {
+    Expression taken = seconds_of(step.taken);
+    sum.add(max(std::move(taken), seconds_of(step.otherwise)));
+  }
+  void add(const plan::Launch& step, Sum& sum) {
+    auto [compute, bytes, kernels] = launch_cost(ops_[step.op], step, shapes_, target_);
+    Expression memory = std::move(bytes) / figure("bandwidth");
+    sum.add(compute == constant(0) ? std::move(memory) : max(std::move(compute), std::move(memory)));
+    for (int kernel = 0; kernel < kernels; ++kernel) sum.add(figure("launch"));
+  }
+
   std::span<const plan::Op> ops_;
   const plan::Target& target_;
-  std::vector<Value> values_;
+  PlanShapes shapes_;
 };
 
 class ScenarioOnTarget : public plan::Environment {
@@ -214,6 +186,11 @@ class ScenarioOnTarget : public plan::Environment {
 };
 
 }  // namespace
+
+LaunchCost launch_cost(const plan::Op& op, const plan::Launch& step, const PlanShapes& shapes,
+                       const plan::Target& target) {
+  return LaunchModel(op, step, shapes, target).cost();
+}
 
 Expression plan_seconds(const plan::Function& function, std::span<const plan::Op> ops, const plan::Target& target) {
   return Estimator(function, ops, target).seconds_of(function.steps);

@@ -1,16 +1,27 @@
 // How long a lowered function takes: a roofline for each launch. Fusion, shared quantisers and prepared weights
-// count as they really are, since the plan shows them. docs/scaling.md gives the formulas.
+// count as they really are, since the plan shows them. docs/cost-model.md gives the formulas.
 #pragma once
 
 #include <set>
 #include <span>
 
-#include "runtime/plan/plan.hpp"
+#include "codegen/plan_shapes.hpp"
 
 namespace kernelc::codegen {
 
-// Seconds, over the function's arguments and the device's figures. Of nested steps, only a Once's count: no op
-// with a recipe lies within the others.
+// Over the function's arguments and the device's figures. Only narrow products and attention have a compute time
+// here; cost_model.hpp has the f64 ops.
+struct LaunchCost {
+  plan::Expression compute_seconds;
+  plan::Expression bytes;
+  int kernels = 1;
+};
+
+LaunchCost launch_cost(const plan::Op& op, const plan::Launch& step, const PlanShapes& shapes,
+                       const plan::Target& target);
+
+// Seconds, over the same. Selects and Tiles are left out, since no op with a recipe lies within one. A loop that
+// has a condition counts once, and a branch as its slower side.
 plan::Expression plan_seconds(const plan::Function& function, std::span<const plan::Op> ops,
                               const plan::Target& target);
 

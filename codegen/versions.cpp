@@ -72,6 +72,7 @@ class Renumbering {
   void apply(plan::Select& step) { apply(step.alternatives); }
   void apply(plan::Select::Alternative& alternative) {
     apply_all(alternative.seconds, alternative.steps, alternative.bound);
+    if (alternative.when) apply(*alternative.when);
   }
   void apply(plan::Tile& step) { apply_all(step.axes, step.slices, step.steps); }
   void apply(plan::Tile::Axis& axis) { apply(axis.extent); }

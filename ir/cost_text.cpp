@@ -13,7 +13,7 @@ using plan::Expression;
 using Kind = Expression::Kind;
 
 int precedence(const Expression& expression) {
-  if (expression.kind == Kind::kAdd) return 0;
+  if (expression.kind == Kind::kAdd || expression.kind == Kind::kSubtract) return 0;
   return expression.kind == Kind::kMultiply || expression.kind == Kind::kDivide ? 1 : 2;
 }
 
@@ -38,8 +38,15 @@ class Parser {
 
   Expression sum() {
     Expression left = product();
-    while (take("+")) left = std::move(left) + product();
-    return left;
+    while (true) {
+      if (take("+")) {
+        left = std::move(left) + product();
+      } else if (take("-")) {
+        left = std::move(left) - product();
+      } else {
+        return left;
+      }
+    }
   }
 
   Expression product() {
@@ -61,6 +68,10 @@ class Parser {
     if (take("max(")) {
       Expression left = before(",", sum());
       return max(std::move(left), before(")", sum()));
+    }
+    if (take("min(")) {
+      Expression left = before(",", sum());
+      return min(std::move(left), before(")", sum()));
     }
     if (take("dim(")) {
       const auto operand = before(",", number<int32_t>());
@@ -122,12 +133,16 @@ std::string print_cost(const Expression& expression) {
       return expression.name;
     case Kind::kAdd:
       return infix('+');
+    case Kind::kSubtract:
+      return infix('-');
     case Kind::kMultiply:
       return infix('*');
     case Kind::kDivide:
       return infix('/');
     case Kind::kMax:
-      return fmt::format("max({}, {})", print_cost(expression.operands[0]), print_cost(expression.operands[1]));
+    case Kind::kMin:
+      return fmt::format("{}({}, {})", expression.kind == Kind::kMax ? "max" : "min",
+                         print_cost(expression.operands[0]), print_cost(expression.operands[1]));
     default:
       return fmt::format("dim({}, {})", expression.value, expression.axis);
   }

@@ -58,6 +58,7 @@ void KCDialect::initialize() {
   add_loop_ops(*this);
   add_sparse_ops(*this);
   add_scaled_ops(*this);
+  add_solver_ops(*this);
   add_tensor_ops(*this);
   addInterfaces<SchemeAliases>();
 }

@@ -33,14 +33,21 @@ std::vector<int64_t> counts_of(mlir::Attribute attribute);
 bool is_counts(mlir::Attribute attribute, int64_t least, int64_t most);
 // Whether an attribute is an integer from `least` to `most`.
 bool is_count(mlir::Attribute attribute, int64_t least, int64_t most);
+// Whether an attribute is a finite number.
+bool is_real(mlir::Attribute attribute);
 
+// The type of the op's first result must allow this shape.
+mlir::LogicalResult verify_result_shape(mlir::Operation* op, llvm::ArrayRef<int64_t> shape);
 mlir::LogicalResult verify_attributes(mlir::Operation* op);
+// Native FP64 meets only the standard contract. The message says which of the two came from a default.
+mlir::LogicalResult verify_native(mlir::Operation* op, bool default_fp64, bool default_contract);
 mlir::LogicalResult verify_same_scheme(mlir::Operation* op);
 mlir::LogicalResult verify_formulas(mlir::Operation* op);
 
 // Each family of ops has its own .td, header and source file, and one of these there.
 void add_sparse_ops(mlir::Dialect& dialect);
 void add_scaled_ops(mlir::Dialect& dialect);
+void add_solver_ops(mlir::Dialect& dialect);
 void add_tensor_ops(mlir::Dialect& dialect);
 
 template <class... Ops>

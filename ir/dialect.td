@@ -98,6 +98,9 @@ class KC_FormulaOp<string mnemonic, dag attributes> : KC_Op<mnemonic, [KC_HasFor
   let arguments = !con((ins Variadic<AnyType>:$inputs), attributes);
   let results = (outs Variadic<AnyRankedTensor>:$outputs);
 }
+// Pairs of a way to run an f64 op, as the fp64 attribute names it, and its seconds as in a kc.alternative. The
+// cheapest runs.
+defvar KC_Methods = ArrayAttr;
 // What the fusion pass sets on an op with an epilogue, to have it end by quantising.
 defvar KC_Tail = (ins OptionalAttr<StrAttr>:$quantize, OptionalAttr<StrAttr>:$rounding);
 

@@ -64,4 +64,11 @@ class Formula {
   std::map<Instruction, int> numbers_;
 };
 
+// An epilogue that only stores what it is handed.
+inline Formula storing(kc_element handed, kc_element stored) {
+  Formula formula;
+  formula.store(0, formula.cast(stored, formula.in(handed)));
+  return formula;
+}
+
 }  // namespace kernelc::ir

@@ -1,6 +1,7 @@
 #include "ir/formula_ops.hpp"
 
 #include "ir/signature.hpp"
+#include "ir/solver_ops.hpp"
 #include "numerics/quantize.hpp"
 
 namespace kernelc::ir {
@@ -22,22 +23,21 @@ unsigned slot_count(mlir::Operation* op, llvm::StringRef verb) {
   return count;
 }
 
-// Whether a formula that ranges over the op's first result can load or store the value as this type.
-bool is_in_range(mlir::Operation* op, mlir::Value value, kc_element element) {
+// Whether a formula of that rank can load or store the value as this type.
+bool is_in_range(int64_t rank, mlir::Value value, kc_element element) {
   const std::optional<plan::Type> type = plan_type_of(value.getType());
-  return type && type->element == element &&
-         (!is_tensor(value) || type->rank == tensor_type(op->getResult(0)).getRank());
+  return type && type->element == element && (!is_tensor(value) || type->rank == rank);
 }
 
 mlir::LogicalResult verify_operands(mlir::Operation* op) {
   const FormulaParts parts(op);
   for (const auto& [name, formula] : parts.formulas) {
     for (const Formula::Instruction& load : formula.instructions()) {
-      if (load.verb == "load" && !is_in_range(op, parts.loaded[load.slot()], load.type))
+      if (load.verb == "load" && !is_in_range(range_rank(op, name), parts.loaded[load.slot()], load.type))
         return error_at(op) << "its " << name << " can't load " << parts.loaded[load.slot()].getType();
     }
     for (const auto& [output, value] : formula.stores) {
-      if (!is_in_range(op, parts.stored[output], formula.type(value)))
+      if (!is_in_range(range_rank(op, name), parts.stored[output], formula.type(value)))
         return error_at(op) << "its " << name << " can't store " << parts.stored[output].getType();
     }
   }
@@ -56,6 +56,12 @@ mlir::LogicalResult verify_formulas(mlir::Operation* op) {
   if (slot_count(op, "load ") > op->getNumOperands() || slot_count(op, "store ") > op->getNumResults())
     return error_at(op) << "its formulas name more operands or results than it has";
   return verify_operands(op);
+}
+
+int64_t range_rank(mlir::Operation* op, llvm::StringRef formula) {
+  auto reduction = mlir::dyn_cast<FusedReduceOp>(op);
+  if (!reduction) return tensor_type(op->getResult(0)).getRank();
+  return std::ssize(term_sizes(reduction)) - (formula == kPrologue ? 0 : std::ssize(reduction.getAxes()));
 }
 
 FormulaValues::FormulaValues(mlir::Operation* op) {

@@ -3,11 +3,11 @@
 // - Such an op has a `formula`, a `prologue` or an `epilogue`, or the last two.
 // - Its own operands and results come first. `load T 0` is the first operand after those, and `store T 0` the first
 //   result after those. The last operand is loaded, and the last result stored, if any is.
-// - The formulas range over the shape of the first result, which every loaded tensor has too.
+// - The formulas range over the shape of the first result, which every loaded tensor has too. Only a reduction has
+//   two ranges: its prologue's is that of its terms.
 // - An op with a prologue and no epilogue is a quantiser. It has `scaling`, `block` and `rounding`, and no operands
 //   of its own. Its own results are the data and the scales.
-// - An op with an epilogue and no prologue is a product of its first two operands, whose summed axes are last.
-// - An op with an epilogue has KC_Tail. If `quantize` is set, its own results are the data and the scales.
+// - An op with an epilogue may have KC_Tail. If `quantize` is set, its own results are the data and the scales.
 #pragma once
 
 #include "ir/dialect.hpp"
@@ -23,9 +23,12 @@ inline bool has_formulas(mlir::Operation* op) { return op != nullptr && op->hasT
 inline bool is_quantizer(mlir::Operation* op) {
   return has_formulas(op) && op->hasAttr(kPrologue) && !op->hasAttr(kEpilogue);
 }
-inline bool is_matmul(mlir::Operation* op) {
-  return has_formulas(op) && op->hasAttr(kEpilogue) && !op->hasAttr(kPrologue);
+inline bool takes_tail(mlir::Operation* op) {
+  return llvm::is_contained(op->getName().getAttributeNames(), llvm::StringRef("quantize"));
 }
+
+// The number of axes of the range of the op's formula of that name.
+int64_t range_rank(mlir::Operation* op, llvm::StringRef formula);
 
 // The operands and results of a verified op, by their roles.
 struct FormulaValues {

@@ -31,9 +31,9 @@ def KC_AlternativeOp : KC_RegionOp<"alternative", [HasParent<"SelectOp">]> {
   let summary = "Ops that give a kc.select's results, and their time as a formula";
   let description = [{
     With `prepared`, it is open only while the host has bound that operand of the kc.select, and may keep what it
-    derives from the operand.
+    derives from the operand. With `when`, it is open only where that formula is positive, and there goes first.
   }];
-  let arguments = (ins StrAttr:$label, StrAttr:$seconds, KC_Side:$prepared);
+  let arguments = (ins StrAttr:$label, StrAttr:$seconds, KC_Side:$prepared, OptionalAttr<StrAttr>:$when);
   let assemblyFormat = "$label `seconds` $seconds attr-dict-with-keyword $region";
 }
 

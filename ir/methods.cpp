@@ -45,6 +45,23 @@ std::vector<Method> methods_of(const plan::Target& target, std::string_view cont
   return methods;
 }
 
+std::vector<Method> fused_methods_of(const plan::Target& target, Sweep::Kind kind) {
+  std::vector<Method> methods;
+  for (const plan::Target::Unit& unit : target.units) {
+    if (unit.name == "fp64") methods.push_back({"native", unit});
+  }
+  if (kind != Sweep::Kind::kThinProduct) methods.push_back({"int64"});
+  for (const plan::Target::Unit& unit : target.units) {
+    if (unit.name == "sliced.int8" || unit.name == "sliced.fp8")
+      methods.push_back({unit.name.substr(unit.name.find('.') + 1), unit});
+  }
+  return methods;
+}
+
+double seconds_on(const plan::Target& target, const plan::Expression& seconds) {
+  return plan::evaluate(seconds, NamedDevice(target));
+}
+
 std::optional<double> known_seconds(const plan::Expression& seconds, const plan::Target& target) {
   const NamedDevice device(target);
   const double value = plan::evaluate(seconds, device);

@@ -17,7 +17,5 @@ def KC_GemmOp : KC_Op<"gemm"> {
     ::llvm::StringRef contract() { return getBits() ? "bits" : getAccuracy().value_or("standard"); }
     // What multiplies c. It is 0 whenever c is not read.
     double effective_beta() { return getC() ? getBeta() : 0.0; }
-    // Native FP64 meets only the standard contract. The message says which of the two came from a default.
-    ::mlir::LogicalResult verify_native(bool default_fp64, bool default_contract);
   }];
 }

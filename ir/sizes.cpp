@@ -6,6 +6,8 @@
 #include "ir/formula_ops.hpp"
 #include "ir/loop_ops.hpp"
 #include "ir/scaled_ops.hpp"
+#include "ir/solver_ops.hpp"
+#include "ir/sparse_ops.hpp"
 #include "ir/tensor_ops.hpp"
 #include "ir/views.hpp"
 
@@ -61,11 +63,19 @@ Expression Sizes::of_integer(Value integer) {
     size = whole(*number);
   } else if (auto dim = integer.getDefiningOp<mlir::tensor::DimOp>()) {
     size = of(dim.getSource()).at(dim.getConstantIndex().value());
+  } else if (auto rows = integer.getDefiningOp<RowsOp>()) {
+    size = rows_of(rows.getPattern());
   } else if (auto times = integer.getDefiningOp<mlir::arith::MulIOp>()) {
     const Expression both = product(std::array{of_integer(times.getLhs()), of_integer(times.getRhs())});
     if (leaf_count(both) <= kMostLeaves) size = both;
   }
   return integers_[integer] = size;
+}
+
+Expression Sizes::rows_of(Value sparse) {
+  const Value pattern = pattern_of(sparse);
+  const int64_t declared = dense_type(pattern).getDimSize(0);
+  return mlir::ShapedType::isDynamic(declared) ? plan::extent(number_of(pattern), 0) : whole(declared);
 }
 
 Shape Sizes::from_operands(mlir::RankedTensorType type, mlir::ValueRange sizes) {
@@ -107,6 +117,12 @@ std::optional<Shape> Sizes::derive(mlir::OpResult tensor) {
     Shape shape = of(yielded_by(&op->getRegion(0).front().front())[tensor.getResultNumber()]);
     if (llvm::all_of(shape, [&](const Expression& size) { return is_visible_outside(size, op); })) return shape;
   }
+  if (auto reduction = mlir::dyn_cast<FusedReduceOp>(op)) {
+    Shape shape;
+    for (const Value size : term_sizes(reduction)) shape.push_back(of_integer(size));
+    if (tensor_type(tensor).getRank() == std::ssize(shape)) return shape;
+    return without_axes<Expression>(shape, reduction.getAxes());
+  }
   const bool is_scales = tensor.getResultNumber() == 1 && (is_quantizer(op) || op->hasAttr("quantize"));
   return has_formulas(op) && !is_scales ? derive_range(op) : std::nullopt;
 }
@@ -116,7 +132,13 @@ std::optional<Shape> Sizes::derive_range(Operation* op) {
   if (mlir::isa<ElementwiseOp, NormalizeOp>(op))
     return from_operands(tensor_type(op->getResult(0)), parts.own_inputs);
   if (is_quantizer(op)) return of(*llvm::find_if(parts.loaded, is_tensor));
-  if (!is_matmul(op)) return std::nullopt;
+  if (mlir::isa<FusedStencilOp>(op)) return of(op->getOperand(0));
+  if (mlir::isa<SpmvOp>(op)) {
+    Shape shape = of(op->getOperand(1));
+    shape[0] = rows_of(op->getOperand(0));
+    return shape;
+  }
+  if (!mlir::isa<MatmulOp, ThinProductOp>(op)) return std::nullopt;
   Shape shape = of(op->getOperand(0));
   shape.back() = of(op->getOperand(1)).end()[-2];
   return shape;
@@ -140,6 +162,8 @@ Value Sizes::spell(const Expression& size) {
   if (is_constant(size))
     return mlir::arith::ConstantIndexOp::create(builder, place, static_cast<int64_t>(size.constant));
   const bool is_extent = size.kind == Kind::kExtent;
+  if (is_extent && is_sparse(leaves_[size.value]))
+    return RowsOp::create(builder, place, builder.getIndexType(), leaves_[size.value]);
   const Value left = is_extent ? leaves_[size.value] : value_of(size.operands[0]);
   const Value right = value_of(is_extent ? whole(size.axis) : size.operands[1]);
   builder.setInsertionPointAfterValue(later_of(left, right));

@@ -30,6 +30,7 @@ class Sizes {
  private:
   std::optional<Shape> derive(mlir::OpResult tensor);
   std::optional<Shape> derive_range(mlir::Operation* op);
+  plan::Expression rows_of(mlir::Value sparse);
   Shape from_operands(mlir::RankedTensorType type, mlir::ValueRange sizes);
   bool is_visible_outside(const plan::Expression& size, mlir::Operation* op) const;
   plan::ValueId number_of(mlir::Value leaf);

@@ -129,6 +129,7 @@ mlir::FloatType sum_type_of(Value value) {
 std::string written_name(Operation* op) {
   if (mlir::isa<FusedSparseOp>(op)) return "kc.sddmm and its kc.spmm";
   if (mlir::isa<ScoresShapeOp>(op)) return "kc.sddmm";
+  if (mlir::isa<SpmvOp>(op)) return "kc.spmm";
   return mlir::isa<SparseSoftmaxOp>(op) ? "kc.softmax" : op->getName().getStringRef().str();
 }
 

@@ -21,7 +21,8 @@ mlir::FloatType sum_type_of(mlir::Value value);
 
 // Whether the op walks its first operand's pattern, and so needs the plugin's format of it.
 inline bool reads_format(mlir::Operation* op) {
-  return mlir::isa<SddmmOp, SparseSoftmaxOp, SpmmOp, SparseAttentionOp, SparseAttentionGradOp, FusedSparseOp>(op);
+  return mlir::isa<SddmmOp, SparseSoftmaxOp, SpmmOp, SpmvOp, SparseAttentionOp, SparseAttentionGradOp,
+                   FusedSparseOp>(op);
 }
 
 // For messages: the op's name, or those of the ops that a pass made it of.

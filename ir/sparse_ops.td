@@ -17,6 +17,8 @@ def KC_SpmmOp : KC_SparseOp<"spmm", "A sparse matrix times a dense one",
     (ins KC_Sparse:$matrix, AnyRankedTensor:$x, KC_Word:$accuracy, KC_Word:$fp64), (outs AnyRankedTensor:$result)> {
   let extraClassDeclaration = [{
     bool is_fp64() { return getX().getType().getElementType().isF64(); }
+    // Whether it has asked for more than native units give, or for others.
+    bool is_emulated() { return getAccuracy() == "exact" || (getFp64() && getFp64() != "auto" && getFp64() != "native"); }
   }];
 }
 
@@ -47,6 +49,16 @@ def KC_SparseSoftmaxOp : KC_SparseOp<"sparse_softmax", "A kc.softmax of a sparse
 def KC_FusedSparseOp : KC_SparseOp<"fused_sparse", "kc.sddmm, a formula, perhaps kc.softmax, and kc.spmm in one",
     !con(KC_Heads, (ins Variadic<AnyRankedTensor>:$loaded, KC_Factor:$scale, StrAttr:$scores, BoolAttr:$softmax)),
     (outs AnyRankedTensor:$out)>;
+
+def KC_SpmvOp : KC_FormulaOp<"spmv", (ins StrAttr:$epilogue, KC_WordAttr:$accuracy, KC_Methods:$methods)> {
+  let summary = "Multiplies a sparse matrix by each vector of x, and hands each sum to its epilogue";
+}
+
+def KC_RowsOp : KC_Op<"rows"> {
+  let summary = "The number of a sparse matrix's rows";
+  let arguments = (ins KC_Sparse:$pattern);
+  let results = (outs Index:$result);
+}
 
 def KC_ScoresShapeOp : KC_SparseOp<"scores_shape", "Stands for fused scores where only their shape is read",
     (ins KC_Sparse:$pattern, AnyRankedTensor:$q, AnyRankedTensor:$k), (outs KC_Sparse:$result)>;

@@ -34,7 +34,7 @@ class Writer {
 
   void write() {
     if (mlir::isa<SddmmOp, ScoresShapeOp>(op_)) return gives(q_and_k().with_heads(rows_and_columns()));
-    if (mlir::isa<SpmmOp>(op_)) return product();
+    if (mlir::isa<SpmmOp, SpmvOp>(op_)) return product();
     if (mlir::isa<ValuesOp>(op_)) return gives(matrix_.after({matrix_[kEntries]}, kHeads));
     if (mlir::isa<WithValuesOp>(op_)) return with_values();
     if (mlir::isa<SparseAttentionOp, FusedSparseOp>(op_)) return attention();

@@ -28,13 +28,6 @@ LogicalResult verify_same_element(Operation* op) {
   return error_at(op) << "the result must have x's element type, " << x << ", not " << result;
 }
 
-LogicalResult verify_result_shape(Operation* op, llvm::ArrayRef<int64_t> shape) {
-  const RankedTensorType declared = tensor_type(op->getResult(0));
-  if (succeeded(mlir::verifyCompatibleShape(shape, declared.getShape()))) return success();
-  return error_at(op) << "the result is declared as " << declared << ", but the operands give "
-                      << declared.clone(shape);
-}
-
 LogicalResult verify_broadcast(Operation* op, RankedTensorType target) {
   const RankedTensorType x = tensor_type(op->getOperand(0));
   const auto fits = [](int64_t from, int64_t to) {

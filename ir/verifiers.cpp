@@ -1,4 +1,6 @@
 // The rules of the kc dialect that TableGen can't state.
+#include <mlir/IR/TypeUtilities.h>
+
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -15,11 +17,6 @@ using mlir::success;
 
 bool is_flag(mlir::Attribute value) {
   return mlir::isa<mlir::UnitAttr, mlir::BoolAttr>(value) || is_count(value, 0, 1);
-}
-
-bool is_real(mlir::Attribute value) {
-  if (mlir::isa<mlir::FloatAttr>(value)) return std::isfinite(real_of(value));
-  return is_count(value, std::numeric_limits<int64_t>::min(), std::numeric_limits<int64_t>::max());
 }
 
 // What the attribute must be, or nothing if it is. A name means the same on every op.
@@ -103,7 +100,7 @@ LogicalResult verify_contract(GemmOp op) {
     return error_at(op) << "scaling = " << op.getScalingAttr()
                         << " applies only to f32, f16 and bf16 operands, not f64";
   if (op.getBits() && op.getAccuracy()) return error_at(op) << "bits and accuracy are two contracts; give only one";
-  return op.verify_native(false, false);
+  return verify_native(op, false, false);
 }
 
 LogicalResult verify_yield(mlir::Operation* op, mlir::TypeRange types) {
@@ -139,6 +136,18 @@ bool is_split_of_side(mlir::Value digits, int64_t side) {
 }
 
 }  // namespace
+
+bool is_real(mlir::Attribute attribute) {
+  if (mlir::isa<mlir::FloatAttr>(attribute)) return std::isfinite(real_of(attribute));
+  return is_count(attribute, std::numeric_limits<int64_t>::min(), std::numeric_limits<int64_t>::max());
+}
+
+LogicalResult verify_result_shape(mlir::Operation* op, llvm::ArrayRef<int64_t> shape) {
+  const mlir::RankedTensorType declared = tensor_type(op->getResult(0));
+  if (succeeded(mlir::verifyCompatibleShape(shape, declared.getShape()))) return success();
+  return error_at(op) << "the result is declared as " << declared << ", but the operands give "
+                      << declared.clone(shape);
+}
 
 LogicalResult verify_attributes(mlir::Operation* op) {
   for (const mlir::NamedAttribute attribute : op->getAttrs()) {
@@ -193,12 +202,16 @@ LogicalResult GemmOp::verify() {
                  succeeded(verify_contract(*this)));
 }
 
-LogicalResult GemmOp::verify_native(bool default_fp64, bool default_contract) {
-  if (getFp64() != "native" || contract() == "standard") return success();
+LogicalResult verify_native(mlir::Operation* op, bool default_fp64, bool default_contract) {
+  const auto is = [&](llvm::StringRef name, llvm::StringRef word) {
+    return op->getAttr(name) && word_of(op->getAttr(name)) == word;
+  };
+  const mlir::Attribute bits = op->getAttr("bits");
+  if (!is("fp64", "native") || (!bits && !is("accuracy", "exact"))) return success();
   const auto origin = [](bool is_default) { return is_default ? " (the default in use)" : ""; };
-  const std::string asked = getBits() ? fmt::format("bits = {}", *getBits()) : "accuracy = \"exact\"";
-  return error_at(*this) << "fp64 = \"native\"" << origin(default_fp64) << " can't give " << asked
-                         << origin(default_contract) << "; use fp64 = \"auto\", \"int8\" or \"fp8\"";
+  const std::string asked = bits ? fmt::format("bits = {}", count_of(bits)) : "accuracy = \"exact\"";
+  return error_at(op) << "fp64 = \"native\"" << origin(default_fp64) << " can't give " << asked
+                      << origin(default_contract) << "; use fp64 = \"auto\", \"int8\" or \"fp8\"";
 }
 
 LogicalResult SelectOp::verifyRegions() {
@@ -209,7 +222,9 @@ LogicalResult SelectOp::verifyRegions() {
 }
 
 LogicalResult AlternativeOp::verifyRegions() {
-  if (!parse_cost(getSeconds())) return error_at(*this) << "\"" << getSeconds() << "\" is not a formula";
+  for (const llvm::StringRef text : {getSeconds(), getWhen().value_or("1")}) {
+    if (!parse_cost(text)) return error_at(*this) << "\"" << text << "\" is not a formula";
+  }
   return verify_yield(*this, getParentOp().getResultTypes());
 }
 

@@ -13,7 +13,7 @@
 namespace kernelc::ir {
 
 inline constexpr std::array<std::string_view, 2> kAccuracyWords{"standard", "exact"};
-inline constexpr std::array<std::string_view, 4> kFp64Words{"auto", "native", "int8", "fp8"};
+inline constexpr std::array<std::string_view, 5> kFp64Words{"auto", "native", "int8", "fp8", "int64"};
 inline constexpr std::array<std::string_view, 6> kScalingWords{"none",  "tensor", "delayed",
                                                                "block", "mxfp8",  "auto"};
 inline constexpr std::array<std::string_view, 2> kFusionWords{"on", "off"};

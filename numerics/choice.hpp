@@ -188,8 +188,6 @@ struct RowScale {
 // The largest guard digit. Both are digits of every scheme on those units.
 KC_HD int magnitude_limit(const Scheme& scheme) { return scheme.units == Units::kInt8 ? 127 : 16; }
 
-KC_HD float power_of_two(int exponent) { return float_from(static_cast<uint32_t>(exponent + 127) << 23); }
-
 // Under Contract::kBits the shift is always the contract's own, so that the fallback can round by it too.
 KC_HD RowScale scale_row(const Scheme& scheme, const RowSummary& row, int budget, int64_t terms) {
   if (row.non_finite != 0) return {0, 0, 0, RowScale::kUnusable};

@@ -40,6 +40,8 @@ KC_HD int trailing_zeros(uint64_t nonzero) { return __ffsll(static_cast<int64_t>
 KC_HD uint64_t multiply_high(uint64_t a, uint64_t b) { return __umul64hi(a, b); }
 KC_HD double fused_multiply_add(double a, double b, double c) { return __fma_rn(a, b, c); }
 KC_HD double unfused_multiply(double a, double b) { return __dmul_rn(a, b); }
+KC_HD double square_root(double x) { return __dsqrt_rn(x); }
+KC_HD float square_root(float x) { return __fsqrt_rn(x); }
 #else
 KC_HD uint64_t bits_of(double x) { return __builtin_bit_cast(uint64_t, x); }
 KC_HD uint32_t bits_of(float x) { return __builtin_bit_cast(uint32_t, x); }
@@ -52,7 +54,12 @@ KC_HD uint64_t multiply_high(uint64_t a, uint64_t b) {
 }
 KC_HD double fused_multiply_add(double a, double b, double c) { return __builtin_fma(a, b, c); }
 KC_HD double unfused_multiply(double a, double b) { return a * b; }
+KC_HD double square_root(double x) { return __builtin_sqrt(x); }
+KC_HD float square_root(float x) { return __builtin_sqrtf(x); }
 #endif
+
+// For exponents from -126 to 127.
+KC_HD float power_of_two(int exponent) { return float_from(static_cast<uint32_t>(exponent + 127) << 23); }
 
 template <class T>
 KC_HD constexpr T lesser(T a, T b) {

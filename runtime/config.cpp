@@ -31,7 +31,7 @@ struct WordSetting {
 
 const std::vector<WordSetting> kWordSettings{
     {"backend", "KERNELC_BACKEND", &Config::backend, {}},
-    {"fp64", "KERNELC_FP64", &Config::fp64, {"auto", "native", "int8", "fp8"}},
+    {"fp64", "KERNELC_FP64", &Config::fp64, {"auto", "native", "int8", "fp8", "int64"}},
     {"accuracy", "KERNELC_ACCURACY", &Config::accuracy, {"standard", "exact"}},
     {"variant", "KERNELC_VARIANT", &Config::variant, {}},
     {"log_level", "KERNELC_LOG_LEVEL", &Config::log_level, {"debug", "info", "warning", "off"}},

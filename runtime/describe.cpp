@@ -87,7 +87,7 @@ Json step_json(const plan::Plan& plan, const Report& report, const Report::Step&
   if (!launch.counters) return json;
   const Counters& counters = report.counters[*launch.counters];
   json["products"] = counters[KC_COUNTER_PRODUCTS];
-  json["moduli"] = counters[KC_COUNTER_MODULI];
+  if (plan.ops[launch.op].name == "residue.product") json["moduli"] = counters[KC_COUNTER_MODULI];
   json["fallback_fraction"] = static_cast<double>(counters[KC_COUNTER_REJECTED]) /
                               static_cast<double>(std::max<uint64_t>(counters[KC_COUNTER_ENTRIES], 1));
   return json;

@@ -227,17 +227,22 @@ class Scheduler {
     schedule_.derivations.resize(earlier.derivations);
   }
 
+  bool is_open(const plan::Select::Alternative& alternative) {
+    return (!alternative.bound || is_bound_by_host(*alternative.bound)) &&
+           (!alternative.when || values_.real(*alternative.when) > 0);
+  }
+
   void run(const plan::Select& step) {
     if (freedom_ == Freedom::kNone && limits_.known_to_fit->alternatives.contains(&step))
       return run_scoped(limits_.known_to_fit->alternatives.at(&step)->steps);
     std::vector<std::pair<double, const plan::Select::Alternative*>> by_cost;
     for (const plan::Select::Alternative& alternative : step.alternatives) {
-      if (alternative.bound && !is_bound_by_host(*alternative.bound)) continue;
+      if (!is_open(alternative)) continue;
       // A unit that the device lacks has a rate of 0, which gives NaN when there is no work.
       const double seconds = values_.real(alternative.seconds);
       by_cost.emplace_back(std::isnan(seconds) ? INFINITY : seconds, &alternative);
     }
-    std::ranges::sort(by_cost);
+    std::ranges::sort(by_cost, {}, [](const auto& each) { return std::pair(!each.second->when, each); });
     const Checkpoint before = checkpoint();
     for (const auto& [seconds, alternative] : by_cost) {
       if (alternative->bound && freedom_ == Freedom::kNothingKept) continue;

@@ -26,6 +26,8 @@ CompiledTarget compile_plan(const Context& context, plan::Plan plan) {
 }  // namespace
 
 plan::Target describe_target(const Context& context, const std::string& architecture, const char* device) {
+  if (architecture.empty() && device != nullptr)
+    return describe_target(context, context.device_table().named(device).architecture, device);
   const kc_target_traits* traits = nullptr;
   call_plugin(table_of(context.plugin_for(architecture)).describe_target, architecture.c_str(), &traits);
   plan::Target target{architecture};

@@ -132,6 +132,12 @@ struct Formula {
   // Whether the launch has its parameters, and each tensor that it loads or stores has this shape.
   bool fits(const kc_launch& launch, Shape shape) const;
 
+  // Whether all it does is to store what it is handed, or to yield a tensor as it is. That tensor is in slot 0.
+  bool only_moves() const {
+    return instructions.size() == 2 && tensor_inputs.size() + outputs.size() == 1 &&
+           instructions[0].verb == (outputs.empty() ? Verb::kLoad : Verb::kIn);
+  }
+
   std::string text;
   int rank = 0;
   std::vector<Instruction> instructions;

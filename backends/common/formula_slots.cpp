@@ -34,6 +34,17 @@ Strided strided_of(const kc_operand& tensor) {
   return strided;
 }
 
+void AxisOrder::apply(Strided& tensor) const {
+  Strided moved{tensor.data};
+  for (size_t axis = kAxes - sources.size(); const int source : sources)
+    moved.strides[axis++] = source == kNoAxis ? 0 : tensor.strides[kAxes - rank + source];
+  tensor = moved;
+}
+
+void AxisOrder::apply(FormulaArguments& arguments) const {
+  for (Strided& tensor : arguments.tensors) apply(tensor);
+}
+
 uint64_t bits_of_constant(const Instruction& constant) {
   using namespace numerics;
   const double real = constant.real;

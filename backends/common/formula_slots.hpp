@@ -8,6 +8,18 @@ namespace kernelc::backends {
 
 Strided strided_of(const kc_operand& tensor);
 
+// For each new axis, the slowest first, the old one that it is, or kNoAxis for one of size 1. Both are counted
+// among the last axes: the old among `rank`.
+struct AxisOrder {
+  static constexpr int kNoAxis = -1;
+
+  void apply(Strided& tensor) const;
+  void apply(FormulaArguments& arguments) const;
+
+  int rank;
+  std::span<const int> sources;
+};
+
 // A `const` instruction's value, as memory would hold it.
 uint64_t bits_of_constant(const Instruction& constant);
 

@@ -7,23 +7,26 @@ namespace kernelc::backends {
 
 // The compiler's verifiers admit only types that these plugins have.
 void require_source_op(const plugin::Op& op) {
-  constexpr std::array<std::string_view, 17> kOwnOps{"kc.gemm",
-                                                     "kc.attention",
-                                                     "kc.softmax",
-                                                     "kc.layer_norm",
-                                                     "kc.rms_norm",
-                                                     "kc.quantize",
-                                                     "kc.dequantize",
-                                                     "kc.gather",
-                                                     "kc.broadcast",
-                                                     "kc.transpose",
-                                                     "kc.reshape",
-                                                     "kc.sddmm",
-                                                     "kc.spmm",
-                                                     "kc.values",
-                                                     "kc.with_values",
-                                                     "kc.sparse_attention",
-                                                     "kc.sparse_attention_grad"};
+  constexpr auto kOwnOps = std::to_array<std::string_view>({"kc.gemm",
+                                                            "kc.attention",
+                                                            "kc.softmax",
+                                                            "kc.layer_norm",
+                                                            "kc.rms_norm",
+                                                            "kc.quantize",
+                                                            "kc.dequantize",
+                                                            "kc.gather",
+                                                            "kc.broadcast",
+                                                            "kc.transpose",
+                                                            "kc.reshape",
+                                                            "kc.sddmm",
+                                                            "kc.spmm",
+                                                            "kc.values",
+                                                            "kc.with_values",
+                                                            "kc.sparse_attention",
+                                                            "kc.sparse_attention_grad",
+                                                            "kc.stencil",
+                                                            "kc.reduce",
+                                                            "kc.dot"});
   const std::string_view dialect = op.name().substr(0, op.name().find('.'));
   if (dialect == "arith" || dialect == "math" || dialect == "tensor") return;
   if (std::ranges::count(kOwnOps, op.name()) == 0)

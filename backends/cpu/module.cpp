@@ -15,6 +15,7 @@ MakeStep make_sparse_format, make_sddmm, make_sparse_softmax, make_spmm, make_sp
     make_sparse_attention_grad;
 MakeStep make_elementwise, make_normalize, make_quantize, make_dequantize, make_gather;
 MakeStep make_matmul;
+MakeStep make_stencil, make_reduce, make_spmv, make_thin_product;
 
 namespace {
 
@@ -40,6 +41,10 @@ constexpr Recipe kRecipes[] = {
     {"dequantize", make_dequantize},
     {"gather", make_gather},
     {"matmul", make_matmul},
+    {"stencil", make_stencil},
+    {"reduce", make_reduce},
+    {"sparse.spmv", make_spmv},
+    {"thin_product", make_thin_product},
 };
 
 struct Fp64Recipe {

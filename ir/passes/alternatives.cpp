@@ -32,7 +32,7 @@ void add_alternative(SelectOp select, GemmOp op, const Method& method, const pla
                                            : *prepared == 0 ? " with a prepared"
                                                             : " with b prepared");
   auto alternative = AlternativeOp::create(builder, op.getLoc(), label, print_cost(seconds),
-                                           prepared ? builder.getI64IntegerAttr(*prepared) : nullptr);
+                                           prepared ? builder.getI64IntegerAttr(*prepared) : nullptr, nullptr);
   builder.createBlock(&alternative.getRegion());
   auto copy = mlir::cast<GemmOp>(builder.clone(*op));
   copy.setFp64Attr(builder.getStringAttr(method.name));

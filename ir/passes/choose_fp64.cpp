@@ -1,6 +1,6 @@
 // Decides how each f64 product runs. What can't be decided yet becomes a kc.select, for the runtime to decide.
 #include "ir/passes/alternatives.hpp"
-#include "ir/passes/passes.hpp"
+#include "ir/passes/sweeps.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -30,14 +30,21 @@ mlir::LogicalResult choose(GemmOp op, const PassOptions& options) {
   if (!op.is_fp64()) return mlir::success();
   const auto methods = methods_for(op, options.target);
   if (methods.empty()) return mlir::failure();
+  const Thinness thinness = thinness_of(op, options);
+  if (thinness == Thinness::kAlways) {
+    replace_by_thin_product(op, options);
+    return mlir::success();
+  }
   const GemmSizes sizes = sizes_of(op);
   std::vector<Candidate> candidates;
   candidates.reserve(methods.size());
-  for (const Method& method : methods) candidates.push_back({method, options.gemm_seconds(method, sizes)});
-  if (const Candidate* best = cheapest(candidates, options.target)) {
+  for (const Method& method : methods) candidates.push_back({method, options.seconds.gemm(method, sizes)});
+  const Candidate* best = cheapest(candidates, options.target);
+  if (best != nullptr && thinness == Thinness::kNever) {
     op.setFp64Attr(mlir::StringAttr::get(op.getContext(), best->method.name));
   } else {
     const SelectOp select = select_in_place_of(op);
+    if (thinness == Thinness::kSometimes) add_thin_alternatives(select, op, options);
     for (const auto& [method, seconds] : candidates) add_alternative(select, op, method, seconds);
     op.erase();
   }

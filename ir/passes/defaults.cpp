@@ -3,21 +3,28 @@
 
 #include "ir/passes/passes.hpp"
 #include "ir/scaled_ops.hpp"
+#include "ir/solver_ops.hpp"
 #include "ir/sparse_ops.hpp"
 
 namespace kernelc::ir {
 namespace {
 
-mlir::LogicalResult apply(GemmOp op, const Defaults& defaults) {
-  mlir::Builder builder(op);
-  if (!op.getScaling()) op.setScalingAttr(builder.getStringAttr(op.is_fp64() ? "none" : defaults.scaling));
-  if (!op.is_fp64()) return mlir::success();
+// For whichever of fp64 and accuracy the op has.
+mlir::LogicalResult apply_to_f64(mlir::Operation* op, const Defaults& defaults) {
+  const auto fill = [&](llvm::StringRef name, const std::string& word) {
+    if (op->getAttr(name) || !llvm::is_contained(op->getName().getAttributeNames(), name)) return false;
+    op->setAttr(name, mlir::StringAttr::get(op->getContext(), word));
+    return true;
+  };
+  if (!tensor_type(op->getOperand(mlir::isa<SpmmOp>(op) ? 1 : 0)).getElementType().isF64()) return mlir::success();
+  const bool default_fp64 = fill("fp64", defaults.fp64);
+  return verify_native(op, default_fp64, !op->getAttr("bits") && fill("accuracy", defaults.accuracy));
+}
 
-  const bool named_fp64 = op.getFp64().has_value();
-  const bool named_contract = op.getAccuracy() || op.getBits();
-  if (!named_fp64) op.setFp64Attr(builder.getStringAttr(defaults.fp64));
-  if (!named_contract) op.setAccuracyAttr(builder.getStringAttr(defaults.accuracy));
-  return op.verify_native(/*default_fp64=*/!named_fp64, /*default_contract=*/!named_contract);
+mlir::LogicalResult apply(GemmOp op, const Defaults& defaults) {
+  if (!op.getScaling())
+    op.setScalingAttr(mlir::StringAttr::get(op.getContext(), op.is_fp64() ? "none" : defaults.scaling));
+  return apply_to_f64(op, defaults);
 }
 
 mlir::LogicalResult apply(AttentionOp op, const Defaults& defaults) {
@@ -34,19 +41,13 @@ mlir::LogicalResult apply(QuantizeOp op, const Defaults& defaults) {
   return op.verify();
 }
 
-mlir::LogicalResult apply(SpmmOp op, const Defaults& defaults) {
-  mlir::Builder builder(op);
-  if (op.is_fp64() && !op.getFp64()) op.setFp64Attr(builder.getStringAttr(defaults.fp64));
-  if (op.is_fp64() && !op.getAccuracy()) op.setAccuracyAttr(builder.getStringAttr(defaults.accuracy));
-  return mlir::success();
-}
-
 }  // namespace
 
 mlir::LogicalResult apply_defaults(mlir::ModuleOp module, const PassOptions& options) {
   const auto visit = [&](mlir::Operation* op) -> mlir::WalkResult {
     return llvm::TypeSwitch<mlir::Operation*, mlir::LogicalResult>(op)
-        .Case<GemmOp, AttentionOp, QuantizeOp, SpmmOp>([&](auto known) { return apply(known, options.defaults); })
+        .Case<GemmOp, AttentionOp, QuantizeOp>([&](auto known) { return apply(known, options.defaults); })
+        .Case<SpmmOp, StencilOp, ReduceOp, DotOp>([&](auto known) { return apply_to_f64(known, options.defaults); })
         .Default(mlir::success());
   };
   return mlir::failure(module.walk(visit).wasInterrupted());

@@ -1,5 +1,5 @@
-// Rewrites each element-wise op and norm into an op with formulas, and gives it and each view its sizes as
-// operands. What the sizes must satisfy becomes kc.require ops, which stay as they are however the others are
+// Rewrites each element-wise op, norm and reduction into an op with formulas, and gives it and each view its sizes
+// as operands. What the sizes must satisfy becomes kc.require ops, which stay as they are however the others are
 // fused.
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
@@ -11,6 +11,7 @@
 #include "ir/passes/passes.hpp"
 #include "ir/signature.hpp"
 #include "ir/sizes.hpp"
+#include "ir/solver_ops.hpp"
 #include "ir/tensor_ops.hpp"
 
 namespace kernelc::ir {
@@ -37,7 +38,7 @@ class Rewriter {
     op_ = op;
     builder_.setInsertionPoint(op);
     llvm::TypeSwitch<Operation*>(op)
-        .Case<BroadcastOp, ReshapeOp, TransposeOp, tensor::CastOp, tensor::DimOp, tensor::EmptyOp,
+        .Case<BroadcastOp, DotOp, ReduceOp, ReshapeOp, TransposeOp, tensor::CastOp, tensor::DimOp, tensor::EmptyOp,
               tensor::ExtractOp, tensor::FromElementsOp, tensor::SplatOp>([&](auto known) { rewrite_op(known); })
         .Case([&](LayerNormOp norm) { rewrite_norm("layer", norm.getEps()); })
         .Case([&](RmsNormOp norm) { rewrite_norm("rms", norm.getEps()); })
@@ -212,6 +213,7 @@ class Rewriter {
 
   // ---- Formulas ----
 
+  // Of the op's tensor operands.
   Shape common_shape() {
     std::optional<Shape> common;
     for (const Value operand : llvm::make_filter_range(op_->getOperands(), is_tensor)) {
@@ -222,14 +224,14 @@ class Rewriter {
                 fmt::format("along axis {}, its operands have the sizes {{left}} and {{right}}", axis));
       }
     }
-    return common ? as_declared(*common) : Shape{};
+    return common.value_or(Shape{});
   }
 
   // An op on numbers stays too, in case sizes need it.
   void rewrite_element_op() {
     if (const auto fault = element_op_fault(op_)) return fail(*fault);
     const bool on_tensors = is_tensor(op_->getResult(0));
-    const Shape shape = common_shape();
+    const Shape shape = on_tensors ? as_declared(common_shape()) : Shape{};
     Formula formula;
     Operands operands{on_tensors ? sizes_.values_for(result_type(), shape) : llvm::SmallVector<Value>{}};
     std::vector<int> given;
@@ -272,6 +274,40 @@ class Rewriter {
     epilogue.store(0, epilogue.cast(element_of(op_->getResult(0)), value));
     replace(NormalizeOp::create(builder_, op_->getLoc(), op_->getResultTypes(), operands.all(), kind,
                                 llvm::APFloat(eps), prologue.text(), epilogue.text(), nullptr, nullptr)
+                .getResult(0));
+  }
+
+  // ---- Reductions ----
+
+  void rewrite_op(ReduceOp op) {
+    const llvm::StringRef kind = op.getKind().value();
+    reduce(kind, op.reduced_axes(), op.getAccuracy() == "exact" && kind != "max" && kind != "min", op.getX());
+  }
+
+  // A formula rounds its products, so an exact sum must be given the factors.
+  void rewrite_op(DotOp op) {
+    const auto axes = llvm::to_vector(llvm::seq(op.getX().getType().getRank()));
+    const bool is_exact = op.getAccuracy() == "exact";
+    if (is_exact && op.getX() == op.getY()) return reduce("squares", axes, true, op.getX());
+    reduce("sum", axes, is_exact, op.getX(), op.getY());
+  }
+
+  void reduce(llvm::StringRef kind, llvm::ArrayRef<int64_t> axes, bool is_exact, Value x, Value factor = {}) {
+    const Shape shape = common_shape();
+    as_declared(without_axes<Expression>(shape, axes));
+    Operands operands;
+    for (const Expression& size : shape) operands.sizes.push_back(sizes_.value_of(size));
+    const kc_element working = element_of(x) == KC_ELEMENT_F64 ? KC_ELEMENT_F64 : KC_ELEMENT_F32;
+    Formula prologue;
+    const auto load = [&](Value tensor) { return prologue.cast(working, operands.load(prologue, tensor)); };
+    const int term = load(x);
+    if (factor && is_exact) operands.sizes.push_back(factor);
+    prologue.yield(factor && !is_exact ? prologue.apply("mulf", working, {term, load(factor)}) : term);
+    replace(FusedReduceOp::create(builder_, op_->getLoc(), op_->getResultTypes(), operands.all(),
+                                  builder_.getStringAttr(kind), builder_.getI64ArrayAttr(axes),
+                                  builder_.getStringAttr(is_exact ? "exact" : "standard"),
+                                  builder_.getStringAttr(prologue.text()),
+                                  builder_.getStringAttr(storing(working, element_of(op_->getResult(0))).text()))
                 .getResult(0));
   }
 

@@ -105,6 +105,7 @@ bool join_epilogue(Operation* op) {
   if (!is_elementwise(op) || is_better_repeated(op)) return false;
   for (const Value loaded : loaded_from(op, has_open_epilogue, /*through_views=*/true)) {
     Operation* host = before_views(loaded).getDefiningOp();
+    if (tensor_type(before_views(loaded)).getRank() != range_rank(host, kEpilogue)) continue;
     if (host == loaded.getDefiningOp()) {
       if (merge_ops(host, op) != nullptr) return true;
     } else if (Operation* moved = move_before_views(mlir::cast<ElementwiseOp>(op), loaded)) {
@@ -125,7 +126,7 @@ bool can_be_tail(Operation* op) {
 
 bool join_as_tail(Operation* op) {
   return can_be_tail(op) && llvm::any_of(loaded_from(op, has_open_epilogue), [&](Value loaded) {
-           return merge_ops(loaded.getDefiningOp(), op) != nullptr;
+           return takes_tail(loaded.getDefiningOp()) && merge_ops(loaded.getDefiningOp(), op) != nullptr;
          });
 }
 

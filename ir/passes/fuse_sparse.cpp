@@ -195,6 +195,7 @@ bool can_fuse(Flow& flow, Operation* softmax) {
   if (element_of(flow.spmm.getX()) != element_of(flow.sddmm.getQ())) {
     return refuse(flow.spmm, "x has another element type than q and k", "the kc.spmm");
   }
+  if (flow.spmm.is_emulated()) return refuse(flow.spmm, "the product is exact or emulated", "the kc.spmm");
   return flow.work.size() <= kMostWork || refuse(flow.spmm, "too many ops work on them", "the kc.spmm");
 }
 
@@ -257,21 +258,9 @@ void separate_patterns(Operation* op) {
   }
 }
 
-mlir::LogicalResult require_native(SpmmOp op) {
-  const bool is_exact = op.getAccuracy() == "exact";
-  if (!is_exact && op.getFp64() != "int8" && op.getFp64() != "fp8") return mlir::success();
-  return error_at(op) << (is_exact ? "accuracy = " : "fp64 = ")
-                      << (is_exact ? op.getAccuracyAttr() : op.getFp64Attr())
-                      << " is not supported for a sparse product, which runs on native units under the standard "
-                         "contract; if that is the default, give the op "
-                      << (is_exact ? "accuracy = \"standard\"" : "fp64 = \"native\"");
-}
-
 }  // namespace
 
 mlir::LogicalResult fuse_sparse(mlir::ModuleOp module, const PassOptions& /*options*/) {
-  if (module.walk([](SpmmOp op) { return mlir::WalkResult(require_native(op)); }).wasInterrupted())
-    return mlir::failure();
   for (auto function : module.getOps<mlir::func::FuncOp>()) {
     function.walk(separate_patterns);
     drop_unused_ops(function.front());

@@ -15,7 +15,7 @@ namespace kernelc::ir {
 struct PassOptions {
   Defaults defaults;
   plan::Target target;
-  GemmCost gemm_seconds = nullptr;
+  CostModel seconds;
 };
 
 // These give the program as its author meant it, whatever the target.
@@ -27,6 +27,7 @@ mlir::LogicalResult choose_fp64(mlir::ModuleOp module, const PassOptions& option
 mlir::LogicalResult prepare_factors(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult rewrite_to_residues(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult fuse_sparse(mlir::ModuleOp module, const PassOptions& options);
+mlir::LogicalResult rewrite_sweeps(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult apply_scaling(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult write_formulas(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult fuse(mlir::ModuleOp module, const PassOptions& options);
@@ -47,6 +48,7 @@ inline constexpr auto kTargetPasses = std::to_array<PassInfo>({
     {"kc-prepare-factors", "Offer ways that split a bound argument only once", prepare_factors},
     {"kc-ozaki", "Rewrite f64 products on int8 or FP8 units into residue ops", rewrite_to_residues},
     {"kc-fuse-sparse", "Fuse kc.sddmm, work on its scores, kc.softmax and kc.spmm", fuse_sparse},
+    {"kc-sweeps", "Rewrite stencils and SpMV into ops with an epilogue and a list of methods", rewrite_sweeps},
     {"kc-scaling", "Rewrite narrow products and attention, with the quantisers of their recipes", apply_scaling},
     // Passes that match source ops, or write them, go above.
     {"kc-formulas", "Rewrite element-wise ops and norms into formulas, and spell out sizes", write_formulas},

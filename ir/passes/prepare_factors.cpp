@@ -14,11 +14,11 @@ void offer(GemmOp op, const Method& method, const PassOptions& options) {
   const bool stands_alone = !select;
   if (stands_alone) {
     select = select_in_place_of(op);
-    add_alternative(select, op, method, options.gemm_seconds(method, sizes));
+    add_alternative(select, op, method, options.seconds.gemm(method, sizes));
   }
   for (const int side : {0, 1}) {
     sizes.prepared = side;
-    if (is_argument(side)) add_alternative(select, op, method, options.gemm_seconds(method, sizes), side);
+    if (is_argument(side)) add_alternative(select, op, method, options.seconds.gemm(method, sizes), side);
   }
   if (stands_alone) op.erase();
 }

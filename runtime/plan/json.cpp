@@ -46,7 +46,7 @@ KC_FIELDS(Broadcast, value, source, shape)
 KC_FIELDS(Part, value, source, offsets, sizes, steps)
 KC_FIELDS(Reshape, value, source, shape, copy)
 KC_FIELDS(Launch, op, inputs, outputs, parameters, location, counters, fp64, scaling, bad_index, bad_offset)
-KC_FIELDS(Select::Alternative, label, bound, seconds, steps)
+KC_FIELDS(Select::Alternative, label, bound, when, seconds, steps)
 KC_FIELDS(Select, alternatives)
 KC_FIELDS(Tile::Axis, extent, granule, reduction)
 KC_FIELDS(Tile::Slice, value, source, axes)
@@ -106,7 +106,10 @@ struct Writer {
     return json;
   }
 
-  static Json write(const std::optional<int32_t>& number) { return number ? Json(*number) : Json(); }
+  template <class T>
+  static Json write(const std::optional<T>& given) {
+    return given ? write(*given) : Json();
+  }
 
   static Json write(const Attribute& attribute) {
     return std::visit([](const auto& held) { return write(held); }, attribute);
@@ -173,8 +176,9 @@ struct Reader {
     for (const auto& [name, item] : json.get_ref<const Json::object_t&>()) read(item, items[name]);
   }
 
-  static void read(const Json& json, std::optional<int32_t>& number) {
-    if (!json.is_null()) read(json, number.emplace());
+  template <class T>
+  static void read(const Json& json, std::optional<T>& wanted) {
+    if (!json.is_null()) read(json, wanted.emplace());
   }
 
   static void read(const Json& json, Attribute& attribute) {

@@ -126,13 +126,15 @@ struct Launch {
   std::string bad_offset;
 };
 
-// Runs the cheapest alternative that fits in the workspace.
+// Runs the cheapest alternative that fits in the workspace, and of equals the first.
 struct Select {
   struct Alternative {
     std::string label;
     Expression seconds;
     Steps steps;
     std::optional<ValueId> bound;  // if set, it is considered only while the host has bound this argument
+    // If set, it is considered only where this is positive, and there before any that has none.
+    std::optional<Expression> when;
   };
   std::vector<Alternative> alternatives;
 };

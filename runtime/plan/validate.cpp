@@ -224,10 +224,12 @@ class Validator {
   }
 
   void check(const Select& step) {
-    require(std::ranges::any_of(step.alternatives, [](const Select::Alternative& each) { return !each.bound; }),
+    require(std::ranges::any_of(step.alternatives,
+                                [](const Select::Alternative& each) { return !each.bound && !each.when; }),
             "a select has no alternative that is always open");
     for (const Select::Alternative& alternative : step.alternatives) {
       check(alternative.seconds);
+      if (alternative.when) check(*alternative.when);
       if (alternative.bound) use(*alternative.bound);
       check_straight(alternative.steps);
       check_scope(alternative.steps, state_);

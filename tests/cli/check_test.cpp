@@ -32,8 +32,10 @@ Expected last_of(const std::vector<std::string>& ops, const std::vector<Dense>& 
   std::string source;
   for (const std::string& text : ops) source += (source.empty() ? "" : ",") + text;
   const size_t last = arguments.size() + ops.size() - 1;
+  std::vector<Input> inputs;
+  std::ranges::transform(arguments, std::back_inserter(inputs), [](const Dense& tensor) { return Input{tensor}; });
   Workers workers(3);
-  return evaluate(parse_source(fmt::format(R"({{"source": [{}], "returns": [{}]}})", source, last)), arguments,
+  return evaluate(parse_source(fmt::format(R"({{"source": [{}], "returns": [{}]}})", source, last)), inputs,
                   workers)[0];
 }
 

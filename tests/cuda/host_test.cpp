@@ -164,7 +164,7 @@ TEST_F(Host, CompilesAgainOnlyForAnotherTargetOrACutCacheEntry) {
 
 // Bundles hold kernels that were compiled against these layouts. If one changes, raise kKernelInterface with it.
 TEST(KernelInterface, HasTheSizesOfItsVersion) {
-  EXPECT_EQ(kKernelInterface, 2);
+  EXPECT_EQ(kKernelInterface, 3);
   const std::array sizes{
       sizeof(CopyArguments),     sizeof(GemmArguments),    sizeof(SummarizeArguments), sizeof(MergeArguments),
       sizeof(ScaleArguments),    sizeof(SplitArguments),   sizeof(ProductArguments),   sizeof(ReconstructArguments),

@@ -27,7 +27,7 @@ const plan::Target kB300 = gpu("B300", 24);
 ir::GemmSizes sizes(double m, double n, double k) { return {constant(1), constant(m), constant(n), constant(k)}; }
 
 double seconds(const ir::Method& method, const plan::Target& target, const ir::GemmSizes& problem) {
-  return ir::known_seconds(gemm_seconds(method, problem), target).value();
+  return ir::known_seconds(kCostModel.gemm(method, problem), target).value();
 }
 
 std::string pick(const plan::Target& target, const ir::GemmSizes& problem, std::string_view contract = "standard") {

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import subprocess
+import zipfile
 from pathlib import Path
 
 import ml_dtypes
@@ -113,6 +115,22 @@ class Runner:
         self.call(program, *inputs, flags=[*flags, *(f"--output={name}" for name in names)], backend=backend)
         arrays = [np.load(self.folder / name) for name in names]
         return arrays if results > 1 else arrays[0]
+
+    def counted(self, program, *inputs, flags=()):
+        """On a simulator, the counters of each kernel that ran, by its symbol."""
+        self.environment["PTXSIM_COUNTERS"] = "counters.json"
+        self.call(program, *inputs, flags=flags)
+        return json.loads((self.folder / "counters.json").read_text())
+
+    def assert_nothing_spills(self, program, *flags):
+        """On a simulator, of every kernel that the program has for its architecture."""
+        self.command(
+            "compile", self.saved("model", program), "--arch", BACKEND.removeprefix("sim:"), "-o", "all.kcb", *flags
+        )
+        with zipfile.ZipFile(self.folder / "all.kcb") as bundle:
+            report = "".join(bundle.read(name).decode() for name in bundle.namelist() if name.endswith(".log"))
+        assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", report)) == {"0"}, report
+        assert not re.search(r"warning|Performance Loss", report), report
 
     def refusal(self, program, *inputs, flags=()):
         return self.call(program, *inputs, flags=flags, status=1).stderr

@@ -98,7 +98,7 @@ def test_a_loop_writes_slices_in_place_at_its_index(kc, rng):
     np.testing.assert_array_equal(last, 2.0**41 * u)
     assert kc.report["host_syncs"] == 0
     assert kc.report["workspace_bytes"] < log.nbytes / 8
-    assert "model.ir:14:" in kc.refusal(RECORDING, log[:, :399], u)
+    assert "model.ir:15:" in kc.refusal(RECORDING, log[:, :399], u)
 
 
 def test_a_loop_may_read_the_original_of_what_it_updates(kc, rng):

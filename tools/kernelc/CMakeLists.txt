@@ -38,15 +38,19 @@ add_executable(kernelc
   compile.cpp
   describe.cpp
   execution.cpp
+  explain.cpp
   main.cpp
   model.cpp
+  plot.cpp
   report.cpp
   run.cpp
   state_file.cpp
   summary.cpp
+  sweep.cpp
   terminal.cpp)
 # These parse options and print JSON. Optimising them would only lengthen the build.
-set_source_files_properties(bench.cpp describe.cpp main.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(bench.cpp describe.cpp explain.cpp main.cpp plot.cpp report.cpp sweep.cpp
+  PROPERTIES COMPILE_OPTIONS -O0)
 target_link_libraries(kernelc PRIVATE
   kernelc_check kernelc_compiler kernelc_formats kernelc_runtime CLI11::CLI11 nlohmann_json::nlohmann_json)
 add_dependencies(kernelc kernelc_plugins)

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <fnmatch.h>
 
+#include "tools/kernelc/formats/convert.hpp"
 #include "tools/kernelc/formats/fault.hpp"
 #include "tools/kernelc/formats/input.hpp"
 #include "tools/kernelc/formats/text.hpp"
@@ -78,19 +79,12 @@ const InputFile* file_holding(const std::string& name, const std::vector<InputFi
   return holder;
 }
 
-// For each argument with no word, the file that holds it.
+// For each argument with no word, the file that holds it, if any does.
 std::vector<const InputFile*> assign_files(const std::vector<InputFile>& files, const Words& words,
                                            const Names& names) {
   std::vector<const InputFile*> holders(names.size());
-  Names missing;
   for (size_t index = 0; index < names.size(); ++index) {
-    if (words[index]) continue;
-    holders[index] = file_holding(names[index], files);
-    if (holders[index] == nullptr) missing.push_back(names[index]);
-  }
-  if (!missing.empty()) {
-    throw Fault("no input is given for '{}'{}; {}", fmt::join(missing, "', '"),
-                files.empty() ? "" : ", here or in --inputs", takes_text(names));
+    if (!words[index]) holders[index] = file_holding(names[index], files);
   }
   return holders;
 }
@@ -124,6 +118,15 @@ Argument as_argument(const formats::Input& input, const kc_parameter& parameter)
   return {input.origin, values, pattern};
 }
 
+Argument while_reading(const std::string& source, const std::function<Argument()>& read) {
+  const Progress progress("reading " + source);
+  try {
+    return read();
+  } catch (const std::bad_alloc&) {
+    throw Fault("{}: not enough memory to read it", source);
+  }
+}
+
 }  // namespace
 
 formats::Dtype dtype_of(const kc_parameter& parameter) {
@@ -132,7 +135,7 @@ formats::Dtype dtype_of(const kc_parameter& parameter) {
   return *dtype;
 }
 
-std::vector<Argument> read_arguments(const Function& function, const RunCall& call) {
+std::vector<Argument> read_arguments(const Function& function, const RunCall& call, const StandIn& stand_in) {
   Names names(function.argument_count());
   for (size_t index = 0; index < names.size(); ++index) names[index] = function.argument(index).name;
   const Words words = assign_words(call.inputs, names);
@@ -140,22 +143,53 @@ std::vector<Argument> read_arguments(const Function& function, const RunCall& ca
   const std::vector<InputFile> files = open_input_files(call.input_files);
   const std::vector<const InputFile*> holders = assign_files(files, words, names);
 
+  std::vector<std::optional<Argument>> made(names.size());
+  Names missing;
+  for (size_t index = 0; index < names.size(); ++index) {
+    const std::optional<std::string>& word = words[index];
+    if (stand_in && holders[index] == nullptr) made[index] = stand_in(index, word ? &*word : nullptr);
+    if (!made[index] && !word && holders[index] == nullptr) missing.push_back(names[index]);
+  }
+  if (!missing.empty()) {
+    throw Fault("no input is given for '{}'{}; {}", fmt::join(missing, "', '"),
+                files.empty() ? "" : ", here or in --inputs", takes_text(names));
+  }
+
   std::vector<Argument> arguments;
   for (size_t index = 0; index < names.size(); ++index) {
     const kc_parameter& parameter = function.argument(index);
-    const std::string& source = words[index] ? *words[index] : holders[index]->path();
-    if (source.empty()) throw formats::WrongCall("the input for '{}' is empty", names[index]);
-    const Progress progress("reading " + source);
-    try {
-      const formats::Input input =
-          words[index] ? formats::read_input(source, index, warn) : holders[index]->read(names[index]);
-      arguments.push_back(as_argument(input, parameter));
-      arguments.back().bound = bound[index] || parameter.kind == KC_VALUE_SPARSE;
-    } catch (const std::bad_alloc&) {
-      throw Fault("{}: not enough memory to read it", source);
+    const InputFile* holder = holders[index];
+    if (const std::optional<Argument>& given = made[index]) {
+      arguments.push_back(*given);
+    } else if (holder != nullptr) {
+      arguments.push_back(
+          while_reading(holder->path(), [&] { return as_argument(holder->read(names[index]), parameter); }));
+    } else {
+      arguments.push_back(read_argument(parameter, words[index].value_or(""), index));
     }
+    arguments.back().bound = bound[index] || parameter.kind == KC_VALUE_SPARSE;
   }
   return arguments;
+}
+
+Argument read_argument(const kc_parameter& parameter, const std::string& word, size_t index) {
+  if (word.empty()) throw formats::WrongCall("the input for '{}' is empty", parameter.name);
+  return while_reading(word, [&] { return as_argument(formats::read_input(word, index, warn), parameter); });
+}
+
+std::vector<SampleArgument> samples_of(const Function& function, const std::vector<Argument>& arguments) {
+  std::vector<SampleArgument> samples;
+  for (const auto& [origin, tensor, pattern, bound] : arguments) {
+    const kc_parameter& parameter = function.argument(samples.size());
+    SampleArgument& sample = samples.emplace_back(SampleArgument{tensor.shape, 0, bound});
+    if (pattern) {
+      sample.shape = {pattern->rows, pattern->columns, pattern->entries()};
+      if (tensor.shape.size() == 2) sample.shape.push_back(tensor.shape[1]);
+    } else if (parameter.kind == KC_VALUE_SCALAR && parameter.element[0] == 'i' && tensor.count() == 1) {
+      sample.integer = convert(tensor, formats::Dtype::kI64).elements<int64_t>()[0];
+    }
+  }
+  return samples;
 }
 
 }  // namespace kernelc::cli

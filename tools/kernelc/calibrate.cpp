@@ -6,6 +6,7 @@
 #include "tools/kernelc/execution.hpp"
 #include "tools/kernelc/formats/convert.hpp"
 #include "tools/kernelc/formats/fault.hpp"
+#include "tools/kernelc/model.hpp"
 
 namespace kernelc::cli {
 namespace {
@@ -54,32 +55,19 @@ class Trials {
   std::vector<Dense> reference_;
 };
 
-Calibration::Argument sample_of(const Argument& argument, const kc_parameter& parameter) {
-  Calibration::Argument sample{.bound = argument.bound};
-  if (parameter.kind == KC_VALUE_TENSOR) sample.shape = argument.tensor.shape;
-  if (parameter.kind == KC_VALUE_SCALAR && parameter.dtype.code == kDLInt)
-    sample.integer = convert(argument.tensor, Dtype::kI64).elements<int64_t>()[0];
-  return sample;
-}
-
 }  // namespace
 
 Calibration calibration_of(const Context& context, const CompileOptions& options, const CompileCall& call,
                            std::FILE* out) {
   const Device cpu(context, "cpu");
-  CompileOptions for_cpu = options;
-  for_cpu.architectures = {cpu.architecture()};
-  for_cpu.device.clear();
-  const Function function(compile(context, for_cpu), cpu, call.samples.entry);
+  const Function function = load_for_cpu(context, cpu, options, call.samples.entry);
   RunCall samples = call.samples;
   samples.model = call.model;
   // A --calibrate with no input of its own leaves an empty word.
   std::erase(samples.inputs, "");
   std::vector<Argument> arguments = read_arguments(function, samples);
 
-  Calibration calibration{.entry = samples.entry, .tolerance = call.tolerance.value_or(0)};
-  for (size_t i = 0; i < arguments.size(); ++i)
-    calibration.arguments.push_back(sample_of(arguments[i], function.argument(i)));
+  Calibration calibration{samples.entry, samples_of(function, arguments), call.tolerance.value_or(0)};
   calibration.measure = Trials(cpu, samples.entry, std::move(arguments));
   calibration.explain = [out](std::string_view text) { fmt::print(out, "{}", text); };
   return calibration;

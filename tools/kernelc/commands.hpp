@@ -48,11 +48,23 @@ struct CompileCall {
 struct BenchCall {
   RunCall run{.repeat = 10};
   bool tune = false;
+  bool sweep = false;
+  std::pair<int64_t, int64_t> batches{1, 4096};
+  std::string plot;
+};
+
+struct ExplainCall {
+  RunCall run;
+  std::string architecture;
+  double alpha = 10;
+  std::string plot;
 };
 
 void compile_command(const Context& context, const CompileCall& call);
 void run_command(const Context& context, const RunCall& call);
 void bench_command(const Context& context, const BenchCall& call, bool as_json);
+void sweep_command(const Context& context, const BenchCall& call, bool as_json);
+void explain_command(const Context& context, const ExplainCall& call, bool as_json);
 void inspect_command(const Context& context, const std::string& path, bool as_json);
 void doctor_command(const Context& context, bool as_json);
 void cache_info_command(const Context& context, bool as_json);

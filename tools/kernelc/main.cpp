@@ -22,7 +22,8 @@ CLI::Option* add_repeatable(CLI::App& command, const std::string& name, std::vec
 }
 
 void add_compile_flags(CLI::App& command, CompileFlags& flags) {
-  command.add_option("--fp64", flags.fp64, "Default units for FP64: auto, native, int8 or fp8")->type_name("UNITS");
+  command.add_option("--fp64", flags.fp64, "Default units for FP64: auto, native, int8, fp8 or int64")
+      ->type_name("UNITS");
   command.add_option("--accuracy", flags.accuracy, "Default contract: standard or exact")->type_name("CONTRACT");
   command.add_option("--scaling", flags.scaling, "Default scaling, for ops that have one")->type_name("KIND");
   command.add_option("--fusion", flags.fusion, "Whether to merge ops into one kernel")->type_name("on|off");
@@ -86,6 +87,7 @@ class CommandLine {
     add_compile();
     add_run();
     add_bench();
+    add_explain();
     add_describing_commands();
   }
 
@@ -155,10 +157,38 @@ class CommandLine {
   }
 
   void add_bench() {
-    CLI::App& command = add_command(app_, "bench", "Time each step, and show the tile that it takes and why",
-                                    [this](const Context& context) { bench_command(context, bench_, json_); });
+    CLI::App& command = add_command(
+        app_, "bench", "Time each step, and show the tile that it takes and why",
+        [this](const Context& context) { (bench_.sweep ? sweep_command : bench_command)(context, bench_, json_); });
     add_execution_flags(command, bench_.run);
-    command.add_flag("--tune", bench_.tune, "Time every tile, and keep the fastest in the cache");
+    CLI::Option* tune =
+        command.add_flag("--tune", bench_.tune, "Time every tile, and keep the fastest in the cache");
+    CLI::Option* sweep =
+        command.add_flag("--sweep", bench_.sweep, "Time a range of batch sizes, and fit t = F*b + C")
+            ->excludes(tune);
+    command.add_option("--batches", bench_.batches, "The range; 1:4096 by default")
+        ->delimiter(':')
+        ->type_name("FIRST:LAST")
+        ->needs(sweep);
+    command.add_option("--plot", bench_.plot, "Draw the times and the fit")->type_name("FILE.svg")->needs(sweep);
+    command.add_flag("--json", json_, "Print JSON");
+  }
+
+  void add_explain() {
+    CLI::App& command =
+        add_command(app_, "explain", "Predict each op's time, native and emulated, and what limits it",
+                    [this](const Context& context) { explain_command(context, explain_, json_); });
+    command.add_option("model", explain_.run.model, "The program")->required()->type_name("MODEL.ir");
+    command
+        .add_option("input", explain_.run.inputs, "As for run, or only sizes: 4096x4096, or ROWSxCOLUMNS:ENTRIES")
+        ->type_name("[NAME=]INPUT");
+    add_argument_flags(command, explain_.run);
+    add_compile_flags(command, explain_.run.flags);
+    command.add_option("--arch", explain_.architecture, "By default that of --device, or of this machine")
+        ->type_name("ARCH");
+    command.add_option("--alpha", explain_.alpha,
+                       "Products for each FP64 one in the ideal row, where splitting is free; 10 by default");
+    command.add_option("--plot", explain_.plot, "Draw the roofline")->type_name("FILE.svg");
     command.add_flag("--json", json_, "Print JSON");
   }
 
@@ -181,6 +211,7 @@ class CommandLine {
   std::vector<std::string> more_architectures_;
   RunCall run_;
   BenchCall bench_;
+  ExplainCall explain_;
   std::string bundle_;
   std::string config_;
   bool verbose_ = false;

@@ -46,4 +46,10 @@ Function Model::load_function(const Context& context, const Device& device, cons
   return {program, device, call.entry};
 }
 
+Function load_for_cpu(const Context& context, const Device& cpu, CompileOptions options, const std::string& entry) {
+  options.architectures = {cpu.architecture()};
+  options.device.clear();
+  return {compile(context, options), cpu, entry};
+}
+
 }  // namespace kernelc::cli

@@ -29,4 +29,7 @@ class Model {
   formats::Bytes content_;
 };
 
+// The function as the CPU would run it, whatever target the options name.
+Function load_for_cpu(const Context& context, const Device& cpu, CompileOptions options, const std::string& entry);
+
 }  // namespace kernelc::cli

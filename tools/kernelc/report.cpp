@@ -13,22 +13,27 @@ namespace {
 
 using Json = nlohmann::json;
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
-
 double fallback_percent(const Json& step) { return 100 * step.value("fallback_fraction", 0.0); }
 
 std::string step_text(const Json& step) {
   const std::string location = step.value("location", "");
   const std::string units = step.at("fp64");
-  if (!step.contains("products")) return fmt::format("{}: ran on {} FP64 units\n", location, units);
-  return fmt::format("{}: ran on {} units, with {} products and {} moduli; {:.3g}% of the entries fell back\n",
-                     location, units, step.at("products").dump(), step.at("moduli").dump(), fallback_percent(step));
+  if (units == "native") return fmt::format("{}: ran on native FP64 units\n", location);
+  const std::string fallen = fmt::format("{:.3g}% of the entries fell back", fallback_percent(step));
+  if (!step.contains("products")) return fmt::format("{}: ran exactly, on integers\n", location);
+  if (step.at("op") != "residue.product")
+    return fmt::format("{}: ran by {}, in registers; {}\n", location,
+                       units == "int64" ? "wide integers" : units + " slices", fallen);
+  return fmt::format("{}: ran on {} units, with {} products and {} moduli; {}\n", location, units,
+                     step.at("products").dump(), step.at("moduli").dump(), fallen);
 }
 
 }  // namespace
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
 
 Report::Report(const std::string& instance_report, std::vector<double> call_seconds, double prepare_seconds,
                std::optional<double> format_seconds) {
@@ -58,7 +63,7 @@ Report::Report(const std::string& instance_report, std::vector<double> call_seco
   how_it_ran +=
       fmt::format("{} ({}): {:.3g} s\n", report.value("backend", ""), report.value("device", ""), seconds);
   if (!fallbacks.empty()) {
-    fallback_warning = fmt::format("{} fell back from residues to a slower path that meets the contract",
+    fallback_warning = fmt::format("{} fell back from emulation to a slower path that meets the contract",
                                    fmt::join(fallbacks, " and "));
   }
 }

@@ -20,4 +20,6 @@ struct Report {
   std::map<std::string, std::string> fp8_recipes;  // by the location of the op that ran one
 };
 
+double median(std::vector<double> values);
+
 }  // namespace kernelc::cli

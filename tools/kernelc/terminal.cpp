@@ -7,6 +7,7 @@
 
 #include <cerrno>
 #include <chrono>
+#include <cmath>
 #include <condition_variable>
 #include <cstdio>
 #include <cstring>
@@ -71,6 +72,15 @@ void flush_standard_output() {
 
 Progress::Progress(std::string activity, std::function<double()> share_done) {
   if (isatty(STDERR_FILENO) != 0) painter_ = std::jthread(paint, std::move(activity), std::move(share_done));
+}
+
+std::string duration_text(double seconds) {
+  if (seconds == 0 || !std::isfinite(seconds)) return seconds == 0 ? "0" : "-";
+  // What would round to 1000 takes the next unit.
+  for (const auto& [unit, name] : {std::pair(1e-9, "ns"), std::pair(1e-6, "µs"), std::pair(1e-3, "ms")}) {
+    if (seconds / unit < 999.5) return fmt::format("{:.3g} {}", seconds / unit, name);
+  }
+  return fmt::format("{:.3g} s", seconds);
 }
 
 }  // namespace kernelc::cli

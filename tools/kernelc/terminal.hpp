@@ -26,4 +26,7 @@ class Progress {
   std::jthread painter_;
 };
 
+// "3.2 ms", or "-" if it is not finite.
+std::string duration_text(double seconds);
+
 }  // namespace kernelc::cli

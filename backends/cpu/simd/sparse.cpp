@@ -118,23 +118,6 @@ template <class Element>
 // Whether the processor's own prefetching will do.
 inline bool are_consecutive(const int32_t* rows) { return rows[kSideBySide - 1] - rows[0] == kSideBySide - 1; }
 
-template <class Vector>
-[[gnu::always_inline]] inline void stream(void* to, Vector x) {
-#if defined(__AVX512F__)
-  _mm512_stream_si512(static_cast<__m512i*>(to), __m512i(x));
-#elif defined(__AVX2__)
-  _mm256_stream_si256(static_cast<__m256i*>(to), __m256i(x));
-#else
-  save(to, x);
-#endif
-}
-
-inline void finish_streams() {
-#ifdef __AVX2__
-  _mm_sfence();
-#endif
-}
-
 // ---- The loops ----
 
 template <class Element>

@@ -30,6 +30,24 @@ void save(void* to, Vector x) {
   __builtin_memcpy(to, &x, sizeof x);
 }
 
+// Past the caches, to an aligned address.
+template <class Vector>
+[[gnu::always_inline]] inline void stream(void* to, Vector x) {
+#if defined(__AVX512F__)
+  _mm512_stream_si512(static_cast<__m512i*>(to), __m512i(x));
+#elif defined(__AVX2__)
+  _mm256_stream_si256(static_cast<__m256i*>(to), __m256i(x));
+#else
+  save(to, x);
+#endif
+}
+
+inline void finish_streams() {
+#ifdef __AVX2__
+  _mm_sfence();
+#endif
+}
+
 // Subtracting +0 changes no value, not even -0.
 inline Doubles splat(double x) { return x - Doubles{}; }
 inline Doubles magnitude(Doubles x) { return Doubles(Longs(x) & INT64_MAX); }

@@ -22,6 +22,11 @@ double digit_efficiency(MainLoop loop, bool promotes) {
   return promotes ? 0.7 : 0.8;
 }
 
+// Of the unit's peak, which on these chips only the newer instructions reach.
+double mma_sync_efficiency(MainLoop loop) {
+  return loop == MainLoop::kTcgen05 ? 0.25 : loop == MainLoop::kWgmma ? 0.6 : 0.9;
+}
+
 struct MatmulEfficiencies {
   double f16;
   double per_tensor;
@@ -48,7 +53,11 @@ std::vector<kc_unit> units_of(const Target& target) {
           {kSize, "f16", "f16", matmul.f16, kF32ExactBits},
           {kSize, "scaled.tensor", fp8_rate, matmul.per_tensor, fp8_bits},
           {kSize, "scaled.block", fp8_rate, matmul.per_block, fp8_bits},
-          {kSize, "scaled.mxfp8", fp8_rate, matmul.mxfp8, fp8_bits}};
+          {kSize, "scaled.mxfp8", fp8_rate, matmul.mxfp8, fp8_bits},
+          {kSize, "sliced.int8", "int8", mma_sync_efficiency(int8_loop(target)), kInt32ExactBits},
+          slices_as_fp8(target)
+              ? kc_unit{kSize, "sliced.fp8", "fp8", mma_sync_efficiency(target.loop), fp8_bits}
+              : kc_unit{kSize, "sliced.fp8", "f16", mma_sync_efficiency(target.loop), kF32ExactBits}};
 }
 
 }  // namespace

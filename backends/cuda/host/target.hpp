@@ -29,6 +29,11 @@ constexpr MainLoop int8_loop(const Target& target) {
   return target.int8_needs_mma_sync ? MainLoop::kMmaSync : target.loop;
 }
 
+// Elsewhere mma.sync would widen FP8 to f16, which holds a whole byte of a slice.
+constexpr bool slices_as_fp8(const Target& target) {
+  return target.fp8 == Fp8Path::kPromoted && target.loop == MainLoop::kMmaSync;
+}
+
 // As kc_unit's exact_bits.
 inline constexpr int kInt32ExactBits = 30;
 inline constexpr int kF32ExactBits = 24;

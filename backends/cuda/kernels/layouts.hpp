@@ -7,7 +7,7 @@
 
 namespace kernelc::cuda {
 
-inline constexpr int kKernelInterface = 2;
+inline constexpr int kKernelInterface = 3;
 
 KC_HD constexpr int64_t divide_up(int64_t x, int64_t unit) { return (x + unit - 1) / unit; }
 KC_HD constexpr int64_t round_up(int64_t x, int64_t unit) { return divide_up(x, unit) * unit; }

@@ -17,6 +17,7 @@ inline constexpr int kWarps = kThreads / kWarpThreads;
 
 inline constexpr int kWindowRows = 16;
 inline constexpr int kSectionBytes = 256;
+inline constexpr int kLongLevel = 6;
 
 // An array that follows the header.
 template <class T>
@@ -66,6 +67,7 @@ struct alignas(16) Lines {
   int32_t hub_count;
   int32_t hub_piece_count;
   Section<Hub> hubs;
+  int32_t long_count;  // the first pieces: those of hubs, and those of more than 2^kLongLevel entries
 
   KC_HD Places places_in(const void* format) const { return {places.start == 0 ? nullptr : places.in(format)}; }
 };

@@ -187,8 +187,9 @@ KC_HD void cut_hub(const ListArguments& job, int32_t line, const Range& range, u
   }
 }
 
-KC_HD void publish(const ListArguments& job, uint32_t piece_count) {
+KC_HD void publish(const ListArguments& job, uint32_t piece_count, uint32_t long_count) {
   Lines& lines = *job.lines;
+  lines.long_count = long_count;
   lines.piece_count = piece_count;
   lines.pieces = job.layout.pieces;
   lines.hubs = job.layout.hubs;
@@ -208,7 +209,8 @@ __global__ void __launch_bounds__(kThreads) list_pieces(const ListArguments job)
   const uint32_t whole = lane <= cut ? job.tally->lines[lane] : 0;
   const uint32_t piece_count = job.tally->hub_pieces[cut] + __reduce_add_sync(kWholeWarp, whole);
   const uint32_t level_start = piece_count - sum_before(whole) - whole;
-  if (thread_in_grid() == 0) publish(job, piece_count);
+  const uint32_t long_count = __shfl_sync(kWholeWarp, level_start, kLongLevel);
+  if (thread_in_grid() == 0) publish(job, piece_count, long_count);
 
   for (int64_t line = thread_in_grid(); line < round_up(job.line_count, kWarpThreads); line += threads_in_grid()) {
     const Range range = line < job.line_count ? job.ranges[line] : Range{};

@@ -10,6 +10,7 @@ namespace kernelc::cuda {
 MakeOperation make_attention;
 MakeOperation make_copy;
 MakeOperation make_matmul;
+MakeOperation make_stencil, make_reduce, make_spmv, make_thin_product;
 MakeOperation make_sparse_format, make_sddmm, make_sparse_softmax, make_spmm, make_sparse_attention,
     make_sparse_gradient;
 MakeOperation make_elementwise, make_normalize, make_quantize, make_dequantize, make_gather;
@@ -33,6 +34,10 @@ const std::map<std::string_view, MakeOperation*>& makers() {
       {"attention", make_attention},
       {"copy", make_copy},
       {"matmul", make_matmul},
+      {"stencil", make_stencil},
+      {"reduce", make_reduce},
+      {"sparse.spmv", make_spmv},
+      {"thin_product", make_thin_product},
   };
   return all;
 }

@@ -8,9 +8,9 @@
 extern "C" {
 #endif
 
-/* What the cost model needs to know of an argument of the samples. */
+/* What the cost model needs to know of an argument of a call. */
 typedef struct kc_sample_argument {
-  const int64_t* shape; /* of a dense tensor */
+  const int64_t* shape; /* of a sparse matrix: rows, columns, entries and perhaps heads */
   size_t rank;
   int64_t integer; /* the value of an integer scalar */
   int32_t bound;   /* whether the host will bind it */
@@ -50,6 +50,20 @@ KC_API kc_error* kc_compile(kc_context* context, const kc_compile_options* optio
 
 /* The IR after the passes, for each architecture in turn. */
 KC_API kc_error* kc_compile_to_ir(kc_context* context, const kc_compile_options* options, kc_bytes** text);
+
+/* A call that is to be predicted, and not run. */
+typedef struct kc_explain_request {
+  size_t size;
+  const char* entry; /* NULL: the only public function */
+  const kc_sample_argument* arguments;
+  size_t argument_count;
+  double ideal_alpha; /* low-precision products for each FP64 one, in the row that charges for nothing else */
+} kc_explain_request;
+
+/* What the cost model predicts of each op, as JSON, on the first architecture. With `device` set, the options may
+ * name none, for that device's. */
+KC_API kc_error* kc_explain(kc_context* context, const kc_compile_options* options,
+                            const kc_explain_request* request, kc_bytes** json);
 
 #ifdef __cplusplus
 }

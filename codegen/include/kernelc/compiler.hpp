@@ -12,15 +12,26 @@
 
 namespace kernelc {
 
+// As kc_sample_argument.
+struct SampleArgument {
+  std::vector<int64_t> shape;
+  int64_t integer = 0;
+  bool bound = false;
+};
+
+// They refer to the arguments.
+inline std::vector<kc_sample_argument> c_arguments(const std::vector<SampleArgument>& arguments) {
+  std::vector<kc_sample_argument> samples;
+  samples.reserve(arguments.size());
+  for (const auto& [shape, integer, bound] : arguments)
+    samples.push_back({shape.data(), shape.size(), integer, bound ? 1 : 0});
+  return samples;
+}
+
 // As kc_calibration. What its functions throw comes out of the call that compiles.
 struct Calibration {
-  struct Argument {
-    std::vector<int64_t> shape;
-    int64_t integer = 0;
-    bool bound = false;
-  };
   std::string entry;
-  std::vector<Argument> arguments;
+  std::vector<SampleArgument> arguments;
   double tolerance = 0;
   std::function<double(const Program&)> measure;
   std::function<void(std::string_view)> explain;
@@ -42,10 +53,7 @@ struct Calibration {
       return self.failure ? 1 : 0;
     };
     const auto c_explain = [](void* user, const char* text) { static_cast<Call*>(user)->explanation = text; };
-    std::vector<kc_sample_argument> samples;
-    samples.reserve(arguments.size());
-    for (const auto& [shape, integer, bound] : arguments)
-      samples.push_back({shape.data(), shape.size(), integer, bound ? 1 : 0});
+    const std::vector<kc_sample_argument> samples = c_arguments(arguments);
     const kc_calibration calibration{sizeof calibration, null_if_empty(entry),
                                      samples.data(),     samples.size(),
                                      tolerance,          c_measure,
@@ -98,6 +106,16 @@ inline Program compile(const Context& context, const CompileOptions& options) {
 inline std::string compile_to_ir(const Context& context, const CompileOptions& options) {
   return options.with_c_options(
       [&](const kc_compile_options* c_options) { return make_string(kc_compile_to_ir, context.get(), c_options); });
+}
+
+inline std::string explain(const Context& context, const CompileOptions& options, const std::string& entry,
+                           const std::vector<SampleArgument>& arguments, double ideal_alpha) {
+  const std::vector<kc_sample_argument> samples = c_arguments(arguments);
+  const kc_explain_request request{sizeof request, null_if_empty(entry), samples.data(), samples.size(),
+                                   ideal_alpha};
+  return options.with_c_options([&](const kc_compile_options* c_options) {
+    return make_string(kc_explain, context.get(), c_options, &request);
+  });
 }
 
 }  // namespace kernelc

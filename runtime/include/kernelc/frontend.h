@@ -17,7 +17,8 @@ KC_API const char* kc_frontend_default(const kc_context* context, const char* na
 
 KC_API void kc_frontend_warn(const kc_context* context, const char* message);
 
-/* Gives a plan::Target. `device` is NULL, or a name from the device table. */
+/* Gives a plan::Target. `device` is NULL, or a name from the device table, whose architecture an empty one stands
+ * for. */
 KC_API kc_error* kc_frontend_target(kc_context* context, const char* architecture, const char* device,
                                     kc_bytes** target_json);
 

@@ -3,12 +3,18 @@
 
 #include <cmath>
 #include <limits>
+#include <optional>
 #include <span>
 #include <string>
 
-#include "tools/kernelc/formats/dense.hpp"
+#include "tools/kernelc/formats/pattern.hpp"
 
 namespace kernelc::check {
+
+inline constexpr long double kRoundoff = 0x1p-53L;
+inline constexpr long double kTiniest = std::numeric_limits<double>::denorm_min();
+// The magnitude from which rounding gives infinity.
+inline constexpr long double kOverflow = 0x1p1024L * (1 - kRoundoff / 2);
 
 // The entry is within `radius` of `center`. A center that is not finite must be matched as it is.
 struct Enclosure {
@@ -22,8 +28,9 @@ inline constexpr Enclosure kNoPromise{0, std::numeric_limits<long double>::infin
 
 struct Expected {
   std::string contract;
-  formats::Dense nearest;     // with no enclosures, the very bits that the value must have
-  formats::Bytes enclosed{};  // empty, or an Enclosure for each entry of an f64 value
+  formats::Dense nearest;                     // with no enclosures, the very bits that the value must have
+  formats::Bytes enclosed{};                  // empty, or an Enclosure for each entry of an f64 value
+  std::optional<formats::Pattern> pattern{};  // of a sparse argument, whose values the rest describes
 
   bool has_contract() const { return !contract.empty(); }
   bool is_exact() const { return enclosed.size == 0; }

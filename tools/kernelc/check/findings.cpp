@@ -45,9 +45,7 @@ void require_references(const SourceFunction& function) {
 
 std::vector<Finding> examine(const SourceFunction& function, const std::vector<Input>& arguments,
                              const std::vector<formats::Dense>& results, Workers& workers) {
-  std::vector<formats::Dense> tensors;
-  std::ranges::transform(arguments, std::back_inserter(tensors), &Input::tensor);
-  const std::vector<Expected> expected = evaluate(function, tensors, workers);
+  const std::vector<Expected> expected = evaluate(function, arguments, workers);
   std::vector<Finding> findings(results.size());
   for (size_t index = 0; index < results.size(); ++index) {
     if (!expected[index].has_contract()) continue;

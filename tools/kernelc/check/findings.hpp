@@ -1,18 +1,9 @@
 // What --check says of each result: by its FP64 contract where it has one, and else by a plain evaluation.
 #pragma once
 
-#include <optional>
-
 #include "tools/kernelc/check/source.hpp"
-#include "tools/kernelc/formats/pattern.hpp"
 
 namespace kernelc::check {
-
-// A tensor, or a sparse matrix's values and pattern.
-struct Input {
-  formats::Dense tensor;
-  std::optional<formats::Pattern> pattern;
-};
 
 struct Finding {
   bool holds = false;

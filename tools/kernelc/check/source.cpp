@@ -54,11 +54,12 @@ SourceFunction parse_source(const std::string& description) {
   return function;
 }
 
-std::vector<Expected> evaluate(const SourceFunction& function, const std::vector<formats::Dense>& arguments,
+std::vector<Expected> evaluate(const SourceFunction& function, const std::vector<Input>& arguments,
                                Workers& workers) {
   std::vector<Expected> values;
   values.reserve(arguments.size() + function.ops.size());
-  for (const formats::Dense& argument : arguments) values.push_back({"the copy of an argument", argument});
+  for (const auto& [tensor, pattern] : arguments)
+    values.push_back({"the copy of an argument", tensor, {}, pattern});
   for (const SourceOp& op : function.ops) {
     const std::vector<Expected> inputs = pick(values, op.inputs);
     const auto is_promised = [](const Expected& input) {

@@ -36,6 +36,12 @@ struct SourceFunction {
   std::vector<size_t> returns;
 };
 
+// A tensor, or a sparse matrix's values and pattern.
+struct Input {
+  formats::Dense tensor;
+  std::optional<formats::Pattern> pattern{};
+};
+
 using Reference = Expected (*)(const SourceOp& op, const std::vector<Expected>& inputs, Workers& workers);
 
 // To initialise a constant with, in the op's own file.
@@ -45,7 +51,7 @@ bool register_reference(const std::string& op_name, Reference reference);
 SourceFunction parse_source(const std::string& description);
 
 // One for each result. That has no contract unless it comes from f64 arguments, through ops that have one.
-std::vector<Expected> evaluate(const SourceFunction& function, const std::vector<formats::Dense>& arguments,
+std::vector<Expected> evaluate(const SourceFunction& function, const std::vector<Input>& arguments,
                                Workers& workers);
 
 }  // namespace kernelc::check

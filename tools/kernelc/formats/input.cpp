@@ -15,8 +15,6 @@
 namespace kernelc::formats {
 namespace {
 
-constexpr std::string_view kRandom = "random:";
-
 // What is often found in place of a file that kernelc reads.
 void refuse_lookalikes(std::string_view text) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kLookalikes{{
@@ -62,14 +60,9 @@ std::optional<Dense> parse_scalar(const std::string& word) {
 }
 
 Dense random_normal(const std::string& sizes, uint64_t seed) {
-  Shape shape;
-  for (size_t start = 0; start <= sizes.size();) {
-    const size_t end = std::min(sizes.find('x', start), sizes.size());
-    shape.push_back(parse_integer(sizes.substr(start, end - start)).value_or(-1));
-    if (shape.back() < 0) throw WrongCall("expected sizes with an x between them, such as random:2048x2048");
-    start = end + 1;
-  }
-  Dense array = zeros(Dtype::kF64, shape);
+  const std::optional<Shape> shape = parse_shape(sizes);
+  if (!shape) throw WrongCall("expected sizes with an x between them, such as random:2048x2048");
+  Dense array = zeros(Dtype::kF64, *shape);
   std::mt19937_64 engine(seed);
   std::normal_distribution<double> normal;
   for (double& value : array.elements<double>()) value = normal(engine);

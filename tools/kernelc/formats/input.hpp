@@ -14,6 +14,8 @@
 
 namespace kernelc::formats {
 
+inline constexpr std::string_view kRandom = "random:";
+
 struct Input {
   std::string origin;  // as the user would write it
   Array array;

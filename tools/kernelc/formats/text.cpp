@@ -75,6 +75,17 @@ std::optional<uint64_t> parse_size(std::string_view text) {
   return static_cast<uint64_t>(*size);
 }
 
+std::optional<std::vector<int64_t>> parse_shape(std::string_view text) {
+  std::vector<int64_t> shape;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find('x', start), text.size());
+    shape.push_back(parse_integer(text.substr(start, end - start)).value_or(-1));
+    if (shape.back() < 0) return std::nullopt;
+    start = end + 1;
+  }
+  return shape;
+}
+
 std::string lower_case(std::string_view text) {
   std::string lower(text);
   for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace kernelc::formats {
 
@@ -19,6 +20,9 @@ std::optional<uint64_t> parse_unsigned(std::string_view text);
 
 // A count of bytes, such as 4096, 64MiB, 1.5GiB or 2GB. K, M, G and T alone count in powers of 1024.
 std::optional<uint64_t> parse_size(std::string_view text);
+
+// Sizes with an x between them, such as 2048x2048.
+std::optional<std::vector<int64_t>> parse_shape(std::string_view text);
 
 std::string lower_case(std::string_view text);
 

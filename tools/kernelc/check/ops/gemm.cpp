@@ -12,11 +12,7 @@ namespace {
 using formats::Dense;
 using formats::Dtype;
 
-constexpr long double kRoundoff = 0x1p-53L;
-constexpr long double kTiniest = std::numeric_limits<double>::denorm_min();
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-// The magnitude from which rounding gives infinity.
-constexpr long double kOverflow = 0x1p1024L * (1 - kRoundoff / 2);
 
 struct Attributes {
   explicit Attributes(const SourceOp& op)

@@ -1,0 +1,47 @@
+// The op `reduce`.
+#pragma once
+
+#include "backends/common/axes.hpp"
+
+namespace kernelc::backends {
+
+struct ReduceOp {
+  enum class Kind { kSum, kMax, kMin, kNorm2, kSquares };
+
+  // A launch's tensors, with the axes that are kept merged where they can be, and likewise the others. Each of the
+  // two sets lies in the last axes of its own sizes, the fastest last.
+  struct Layout {
+    // The prologue and the factor over one list of axes. Each entry is a kept axis, counted from the last as 0, or
+    // the complement (~) of a reduced one.
+    void arrange(std::span<const int> axes, FormulaArguments& arguments, Strided& factor) const;
+
+    Axes::Sizes kept;
+    Axes::Sizes reduced;
+    int64_t results;
+    int64_t terms;   // of each
+    bool is_across;  // whether neighbouring results' terms lie closer than one result's
+    FormulaArguments epilogue;
+    std::array<FormulaArguments, 2> prologues;  // over the kept axes, and over the others
+    std::array<Strided, 2> factors;
+  };
+
+  explicit ReduceOp(const plugin::Op& op);
+  void check_shapes(const kc_launch& launch) const;
+  Shape range(const kc_launch& launch) const { return {launch.parameters, static_cast<size_t>(prologue.rank)}; }
+  // Of the results, and of each one's terms.
+  std::pair<int64_t, int64_t> counts(const kc_launch& launch) const;
+  Layout bind(const kc_launch& launch, const FormulaSlots& before, const FormulaSlots& after) const;
+
+  Kind kind;
+  bool is_exact;
+  bool has_factor;            // the first input, which multiplies each term exactly
+  uint32_t reduced_axes = 0;  // a bit for each
+  kc_element working;
+  Formula prologue;
+  Formula epilogue;
+
+ private:
+  bool reduces(int axis) const { return (reduced_axes >> axis & 1) != 0; }
+};
+
+}  // namespace kernelc::backends

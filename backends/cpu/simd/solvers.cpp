@@ -1,0 +1,18 @@
+// One path's table of the loops that memory limits.
+#include "backends/cpu/simd/folds.hpp"
+#include "backends/cpu/simd/sweeps.hpp"
+
+namespace kernelc::cpu::KC_PATH {
+
+extern constexpr SolverKernels kSolverKernels{
+    .f64 = {weigh_rows<double>, fold<double>, fold_down<double>},
+    .f32 = {weigh_rows<float>, fold<float>, fold_down<float>},
+    .stream = stream_bytes,
+    .fence = finish_streams,
+    .peel = peel,
+    .split_products = split_products,
+    .multiply_along_terms = multiply_along_terms,
+    .multiply_along_rows = multiply_along_rows,
+};
+
+}  // namespace kernelc::cpu::KC_PATH
