@@ -25,8 +25,15 @@ bool link(std::map<int32_t, int32_t>& chains, int32_t outer, int32_t inner) {
   return last != outer && !is_inner(chains, inner) && chains.emplace(outer, inner).second;
 }
 
-// How many of an op's first inputs go through the matrix units.
-size_t factor_count(const plan::Op& op) { return op.name == "matmul" ? 2 : op.name == "attention" ? 3 : 0; }
+// The inputs of an op that go through the matrix units.
+std::vector<size_t> factors_of(const plan::Op& op) {
+  if (op.name == "attention") return {0, 1, 2};
+  if (!op.name.ends_with("matmul")) return {};
+  if (op.name == "matmul" || op.attributes.at("gated") == plan::Attribute(int64_t{0})) return {0, 1};
+  // The gate's weights follow the factors, their scales, the offsets and the bias.
+  const size_t scales = op.attributes.count("a_block") + op.attributes.count("b_block");
+  return {0, 1, 3 + scales + std::get<int64_t>(op.attributes.at("bias"))};
+}
 
 template <class Action, class Visit>
 void for_each(Draft& draft, const Visit& visit) {
@@ -172,7 +179,7 @@ void choose_layouts(Draft& draft) {
 
   std::set<ValueId> factors;
   for_each<plan::Launch>(draft, [&](const plan::Launch& launch) {
-    for (size_t i = 0; i < factor_count(draft.ops[launch.op]); ++i) factors.insert(draft.owner(launch.inputs[i]));
+    for (const size_t i : factors_of(draft.ops[launch.op])) factors.insert(draft.owner(launch.inputs[i]));
   });
   // Each of a pair stands in for the other, so neither may be padded.
   for_each<plan::Loop>(draft, [&](const plan::Loop& loop) {

@@ -1,5 +1,6 @@
 // Lowers narrow products, attention and quantising. The scaling pass has required what their sizes must satisfy.
 #include "codegen/lowering.hpp"
+#include "ir/expert_ops.hpp"
 #include "ir/formula_ops.hpp"
 #include "ir/scaled_ops.hpp"
 #include "ir/tensor_ops.hpp"
@@ -29,25 +30,33 @@ void emit_matmul(Lowerer& lowerer, Operation* op) {
     Shape shape = lowerer.builder.shape(scales);
     if (std::exchange(shape[0], batch) != batch) scales = lowerer.builder.broadcast(scales, shape);
   }
-  plan::Attributes attributes;
-  for (const char* name : {"a_block", "b_block"}) {
-    if (const mlir::Attribute block = op->getAttr(name)) attributes[name] = ir::counts_of(block);
-  }
-  launch_with_formulas(lowerer, op, "matmul", std::move(attributes), std::move(launch), 3);
+  launch_with_formulas(lowerer, op, "matmul", blocks_of_factors(op), std::move(launch), 3);
 }
 
 // ---- Quantisers ----
+
+// Whether the integer comes from nothing but constants and that argument's sizes.
+bool is_fixed_by(Value integer, Value argument, int depth = 0) {
+  constexpr int kDeepest = 8;
+  Operation* op = integer.getDefiningOp();
+  if (integer == argument) return true;
+  return op != nullptr && !ir::is_tensor(integer) && op->getNumRegions() == 0 && depth < kDeepest &&
+         op->getName().getStringRef() != "tensor.extract" &&
+         llvm::all_of(op->getOperands(), [&](Value operand) { return is_fixed_by(operand, argument, depth + 1); });
+}
 
 // Null unless the value shows an argument in a way that no other argument can change.
 Value argument_behind(Value value) {
   Operation* op = value.getDefiningOp();
   if (op == nullptr) return ir::is_tensor(value) ? value : nullptr;
-  return ir::is_view(op) && op->getNumOperands() == 1 ? argument_behind(op->getOperand(0)) : nullptr;
+  const Value argument = ir::is_view(op) ? argument_behind(op->getOperand(0)) : nullptr;
+  const auto is_fixed = [&](Value size) { return is_fixed_by(size, argument); };
+  return argument && llvm::all_of(op->getOperands().drop_front(), is_fixed) ? argument : nullptr;
 }
 
 bool serves_only_kernels(Operation* op) {
   return llvm::all_of(op->getUsers(), [](Operation* user) {
-    return mlir::isa<ir::MatmulOp, ir::FusedAttentionOp>(user) || user->getName().getStringRef() == "tensor.dim" ||
+    return mlir::isa<ir::MatmulOp, ir::GroupedMatmulOp, ir::FusedAttentionOp>(user) || user->getName().getStringRef() == "tensor.dim" ||
            (mlir::isa<ir::TransposeOp>(user) && serves_only_kernels(user));
   });
 }
@@ -166,6 +175,14 @@ Shape shape_of_matmul(Lowerer& lowerer, Operation* op) {
   Shape shape = lowerer.shape(op->getOperand(0));
   shape.back() = lowerer.shape(op->getOperand(1)).end()[-2];
   return lowerer.as_declared(op, std::move(shape));
+}
+
+plan::Attributes blocks_of_factors(Operation* op) {
+  plan::Attributes attributes;
+  for (const char* name : {"a_block", "b_block"}) {
+    if (const mlir::Attribute block = op->getAttr(name)) attributes[name] = ir::counts_of(block);
+  }
+  return attributes;
 }
 
 ValueId with_batch(Lowerer& lowerer, Value matrix) {

@@ -55,6 +55,7 @@ const Lowering* find_lowering(Operation* op) {
   const llvm::StringRef name =
       ir::is_element_op(op) ? llvm::StringRef(kAnyElementOp) : op->getName().getStringRef();
   for (const std::span<const Lowering> family : {
+           expert_lowerings(),
            formula_lowerings(),
            gemm_lowerings(),
            loop_lowerings(),

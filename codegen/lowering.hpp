@@ -41,6 +41,7 @@ inline constexpr std::string_view kSizeRule =
 inline plan::Attributes no_attributes(mlir::Operation* /*op*/) { return {}; }
 
 // One for each lower_*.cpp. find_lowering lists them.
+std::span<const Lowering> expert_lowerings();
 std::span<const Lowering> formula_lowerings();
 std::span<const Lowering> gemm_lowerings();
 std::span<const Lowering> loop_lowerings();
@@ -138,6 +139,8 @@ void launch_by_method(Lowerer& lowerer, mlir::Operation* op, const std::string& 
 
 // Of an op whose first two operands are [m, k] and [n, k], or batches of them.
 Shape shape_of_matmul(Lowerer& lowerer, mlir::Operation* op);
+// The attributes a_block and b_block, as far as the op has them.
+plan::Attributes blocks_of_factors(mlir::Operation* op);
 // The matrix, with a batch axis if it has none.
 plan::ValueId with_batch(Lowerer& lowerer, mlir::Value matrix);
 

@@ -2,6 +2,7 @@
 
 #include "codegen/lowering.hpp"
 #include "ir/factors.hpp"
+#include "ir/scaled_ops.hpp"
 
 namespace kernelc::codegen {
 namespace {
@@ -10,10 +11,10 @@ using mlir::Operation;
 
 std::vector<Operation*> open_in(mlir::func::FuncOp function) {
   std::vector<Operation*> ops;
-  for (Operation& op : function.front()) {
-    const auto scaling = op.getAttrOfType<mlir::StringAttr>("scaling");
-    if (scaling && scaling == "auto" && !ir::recipes_open_to(&op).empty()) ops.push_back(&op);
-  }
+  function.walk([&](Operation* op) {
+    const auto scaling = op->getAttrOfType<mlir::StringAttr>("scaling");
+    if (scaling && scaling == "auto" && !ir::recipes_open_to(op).empty()) ops.push_back(op);
+  });
   return ops;
 }
 
@@ -32,8 +33,9 @@ std::string kind_of(Operation* op) {
 // The calls of one function share a place, so their weights tell them apart.
 std::string title_of(Operation* op, mlir::func::FuncOp function) {
   std::string title = fmt::format("{}: {}", short_place_of(op), op->getName().getStringRef().str());
-  auto gemm = mlir::dyn_cast<ir::GemmOp>(op);
-  if (const auto weights = gemm ? mlir::dyn_cast<mlir::BlockArgument>(ir::Factor(gemm, 1).data) : nullptr)
+  if (mlir::isa<ir::AttentionOp>(op)) return title;
+  const auto weights = mlir::dyn_cast<mlir::BlockArgument>(ir::Factor(op, 1).data);
+  if (weights && weights.getOwner() == &function.front())
     title += " with " + ir::word_of(function.getArgAttr(weights.getArgNumber(), ir::kNameAttribute)).str();
   return title;
 }
@@ -43,7 +45,7 @@ std::string title_of(Operation* op, mlir::func::FuncOp function) {
 std::vector<OpenOp> open_ops(mlir::func::FuncOp function) {
   std::vector<OpenOp> ops;
   for (Operation* op : open_in(function))
-    ops.push_back({title_of(op, function), kind_of(op), ir::recipes_open_to(op), !mlir::isa<ir::GemmOp>(op)});
+    ops.push_back({title_of(op, function), kind_of(op), ir::recipes_open_to(op), mlir::isa<ir::AttentionOp>(op)});
   return ops;
 }
 

@@ -73,7 +73,7 @@ class LaunchModel {
     Sum bytes;
     add_bytes(op_.inputs, step_.inputs, passes, bytes);
     add_bytes(op_.outputs, step_.outputs, 1, bytes);
-    return {op_.name == "matmul"      ? matmul_seconds()
+    return {op_.name.ends_with("matmul") ? matmul_seconds()
             : op_.name == "attention" ? attention_seconds()
                                       : constant(0),
             bytes.total(), passes};
@@ -101,7 +101,8 @@ class LaunchModel {
   Expression matmul_seconds() const {
     Shape sizes = input(0);
     sizes.push_back(input(1).at(1));
-    return multiply_adds(product_of(1, sizes));
+    const auto gated = op_.attributes.find("gated");
+    return multiply_adds(product_of(gated == op_.attributes.end() ? 1 : 1 + std::get<int64_t>(gated->second), sizes));
   }
 
   Expression attention_seconds() const {

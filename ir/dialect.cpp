@@ -59,6 +59,7 @@ void KCDialect::initialize() {
   add_sparse_ops(*this);
   add_scaled_ops(*this);
   add_solver_ops(*this);
+  add_expert_ops(*this);
   add_tensor_ops(*this);
   addInterfaces<SchemeAliases>();
 }

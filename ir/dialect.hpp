@@ -45,6 +45,7 @@ mlir::LogicalResult verify_same_scheme(mlir::Operation* op);
 mlir::LogicalResult verify_formulas(mlir::Operation* op);
 
 // Each family of ops has its own .td, header and source file, and one of these there.
+void add_expert_ops(mlir::Dialect& dialect);
 void add_sparse_ops(mlir::Dialect& dialect);
 void add_scaled_ops(mlir::Dialect& dialect);
 void add_solver_ops(mlir::Dialect& dialect);

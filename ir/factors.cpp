@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
 
+#include "ir/expert_ops.hpp"
 #include "ir/scaled_ops.hpp"
 #include "ir/tensor_ops.hpp"
 #include "numerics/quantize.hpp"
@@ -22,10 +23,20 @@ bool has_scales_by_matrix(const Factor& factor) { return factor.block.size() == 
 
 }  // namespace
 
-Factor::Factor(GemmOp op, int side) : role(side == 0 ? "a" : "b"), data(op->getOperand(side)) {
+std::vector<int64_t> factor_axes(mlir::Operation* op, int side) {
+  if (auto grouped = mlir::dyn_cast<GroupedGemmOp>(op)) {
+    if (side == 0) return {0, 1};
+    return {0, grouped.column_axis(), 3 - grouped.column_axis()};
+  }
   const Product product(op);
+  std::vector<int64_t> axes;
   llvm::copy_if((side == 0 ? product.a : product.b).axes, std::back_inserter(axes),
                 [](int axis) { return axis >= 0; });
+  return axes;
+}
+
+Factor::Factor(mlir::Operation* op, int side)
+    : role(side == 0 ? "a" : "b"), data(op->getOperand(side)), axes(factor_axes(op, side)) {
   if (tensor_type(data).getElementTypeBitWidth() == 8) {
     block.assign(axes.size(), 0);
     return;
@@ -38,6 +49,8 @@ Factor::Factor(GemmOp op, int side) : role(side == 0 ? "a" : "b"), data(op->getO
   }
   auto dequantize = source.getDefiningOp<DequantizeOp>();
   if (!dequantize) return;
+  // A group may start within a block of rows.
+  if (mlir::isa<GroupedGemmOp>(op) && side == 0 && dequantize.block_sizes()[source_axes[0]] > 1) return;
   data = dequantize.getData();
   scales = dequantize.getScales();
   axes = source_axes;
@@ -65,11 +78,10 @@ std::string Factor::scales_text() const {
 
 std::vector<std::string> recipes_open_to(mlir::Operation* op) {
   std::vector<std::string> recipes{"block", "mxfp8"};
-  auto gemm = mlir::dyn_cast<GemmOp>(op);
-  if (!gemm) return recipes;
-  const Factor a(gemm, 0);
-  const Factor b(gemm, 1);
-  if (gemm.is_fp64() || (a.is_quantized() && b.is_quantized())) return {};
+  if (mlir::isa<AttentionOp>(op)) return recipes;
+  const Factor a(op, 0);
+  const Factor b(op, 1);
+  if (tensor_type(op->getOperand(0)).getElementType().isF64() || (a.is_quantized() && b.is_quantized())) return {};
   const Factor& given = a.is_quantized() ? a : b;
   if (given.is_quantized()) std::erase_if(recipes, [&](const std::string& name) { return name != given.recipe(); });
   return recipes;

@@ -1,13 +1,16 @@
-// The factors of a narrow kc.gemm as it finds them: plain, or quantised already.
+// The factors of a narrow kc.gemm or a kc.grouped_gemm as it finds them: plain, or quantised already.
 #pragma once
 
 #include "ir/dialect.hpp"
 
 namespace kernelc::ir {
 
+// The axes of the op's operand, with the summed one last.
+std::vector<int64_t> factor_axes(mlir::Operation* op, int side);
+
 // A factor with the summed axis last.
 struct Factor {
-  Factor(GemmOp op, int side);
+  Factor(mlir::Operation* op, int side);
 
   const char* role;
   // The op's operand, or the data of the kc.dequantize that it comes from.
@@ -25,7 +28,7 @@ struct Factor {
   std::string scales_text() const;
 };
 
-// The recipes that "auto" may give a kc.gemm or a kc.attention, besides "none". None has one scale for a whole
+// The recipes that "auto" may give a product or a kc.attention, besides "none". None has one scale for a whole
 // tensor, which one outlier can ruin.
 std::vector<std::string> recipes_open_to(mlir::Operation* op);
 

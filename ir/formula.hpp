@@ -27,7 +27,7 @@ class Formula {
 
   int add(Instruction instruction);
   int apply(std::string verb, kc_element type, std::vector<int> operands);
-  int in(kc_element type) { return add({"in", type, {}, "0"}); }
+  int in(kc_element type, int which = 0) { return add({"in", type, {}, std::to_string(which)}); }
   int load(kc_element type, int input) { return add({"load", type, {}, std::to_string(input)}); }
   // It must be a value of the type.
   int real(kc_element type, double value);

@@ -5,9 +5,11 @@
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 
+#include "ir/expert_ops.hpp"
 #include "ir/scaled_ops.hpp"
 #include "ir/shapes.hpp"
 #include "ir/tensor_ops.hpp"
+#include "numerics/routing.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -24,13 +26,14 @@ struct Size {
   Value tensor;
   int64_t axis = 0;
   int64_t block = 1;
+  int64_t more = 0;  // is added, where a block is 1
 
   std::optional<int64_t> fixed() const {
     if (!tensor) return block;
     if (block == 0) return 1;
     const int64_t size = tensor_type(tensor).getDimSize(axis);
     if (mlir::ShapedType::isDynamic(size)) return std::nullopt;
-    return llvm::divideCeilSigned(size, block);
+    return llvm::divideCeilSigned(size, block) + more;
   }
 };
 
@@ -104,9 +107,72 @@ Rules rules_of(DequantizeOp op) {
   return rules_of_blocks({"data", op.getData()}, op.getScales(), op.block_sizes(), op.getResult());
 }
 
+Size number(int64_t value) { return {.block = value}; }
+
+void add_result_rules(Rules& rules, const char* role, Value result, std::initializer_list<Size> sizes) {
+  for (int64_t axis = 0; const Size& size : sizes) {
+    rules.push_back({size, {role, result, axis}, declared_size_rule(axis)});
+    ++axis;
+  }
+}
+
+Rules rules_of(RouteOp op) {
+  const Size experts{"logits", op.getLogits(), 1};
+  const int64_t picks = op.getTopK().value();
+  const int64_t groups = op.getGroups().value_or(1);
+  const int64_t top_groups = op.getTopGroups().value_or(1);
+  Rules rules{
+      {experts, number(numerics::kMostExperts), "it has {left} experts, and {right} is the most", Relation::kAtMost},
+      {number(picks), experts, "top_k is {left}, but there are {right} experts", Relation::kAtMost}};
+  if (groups > 1) {
+    rules.push_back({experts, number(groups), "{left} experts don't make {right} equal groups", Relation::kMultipleOf});
+    rules.push_back({number(llvm::divideCeilSigned(picks, top_groups)),
+                     {"logits", op.getLogits(), 1, groups},
+                     "top_k and top_groups need groups of {left} experts, but each has {right}",
+                     Relation::kAtMost});
+  }
+  if (op.getBias()) rules.push_back(same(experts, {"bias", op.getBias()}, "each expert needs one bias"));
+  add_result_rules(rules, "weights", op.getWeights(), {{"logits", op.getLogits()}, number(picks)});
+  add_result_rules(rules, "experts", op.getExperts(), {{"logits", op.getLogits()}, number(picks)});
+  return rules;
+}
+
+// The sizes of its rows are required when they are lowered.
+Rules rules_of(DispatchOp op) {
+  const Size tokens{"experts", op.getExperts()};
+  Rules rules{same({"x", op.getX()}, tokens, "the numbers of tokens differ")};
+  add_result_rules(rules, "offsets", op.getOffsets(), {number(op.getNumExperts().value() + 1)});
+  add_result_rules(rules, "slots", op.getSlots(), {tokens, {"experts", op.getExperts(), 1}});
+  return rules;
+}
+
+Rules rules_of(GroupedGemmOp op) {
+  const Size groups{"w", op.getW()};
+  const Size columns{"w", op.getW(), op.column_axis()};
+  Rules rules{same({"rows", op.getRows(), 1}, {"w", op.getW(), 3 - columns.axis}, "inner sizes differ"),
+              {number(1), groups, "w must have a group", Relation::kAtMost},
+              {{"w", op.getW(), 0, 1, 1},
+               {"offsets", op.getOffsets()},
+               "w's groups need {left} offsets, from 0 to the end of the last, not {right}"}};
+  if (op.getBias()) {
+    rules.push_back(same(groups, {"bias", op.getBias()}, "the numbers of groups differ"));
+    rules.push_back(same(columns, {"bias", op.getBias(), 1}, "the numbers of columns differ"));
+  }
+  add_result_rules(rules, "the result", op.getResult(), {{"rows", op.getRows()}, columns});
+  return rules;
+}
+
+Rules rules_of(CombineOp op) {
+  const Size tokens{"slots", op.getSlots()};
+  Rules rules{same(tokens, {"weights", op.getWeights()}, "the numbers of tokens differ"),
+              same({"slots", op.getSlots(), 1}, {"weights", op.getWeights(), 1}, "the numbers of picks differ")};
+  add_result_rules(rules, "the result", op.getResult(), {tokens, {"rows", op.getRows(), 1}});
+  return rules;
+}
+
 // A result's `?` is whatever the operands make it.
 Rules binding_rules(Operation* op) {
-  Rules rules = llvm::TypeSwitch<Operation*, Rules>(op).Case<GemmOp, AttentionOp, QuantizeOp, DequantizeOp>(
+  Rules rules = llvm::TypeSwitch<Operation*, Rules>(op).Case<GemmOp, AttentionOp, QuantizeOp, DequantizeOp, RouteOp, DispatchOp, GroupedGemmOp, CombineOp>(
       [](auto known) { return rules_of(known); });
   std::erase_if(rules,
                 [&](const Rule& rule) { return !rule.right.fixed() && rule.right.tensor.getDefiningOp() == op; });
@@ -119,6 +185,7 @@ Value spell(mlir::OpBuilder& builder, mlir::Location place, const Size& size) {
   };
   if (const std::optional<int64_t> fixed = size.fixed()) return constant(*fixed);
   const Value extent = mlir::tensor::DimOp::create(builder, place, size.tensor, size.axis);
+  if (size.more != 0) return mlir::arith::AddIOp::create(builder, place, extent, constant(size.more));
   return size.block == 1 ? extent : mlir::arith::CeilDivSIOp::create(builder, place, extent, constant(size.block));
 }
 
@@ -131,9 +198,10 @@ mlir::LogicalResult verify_size_rules(Operation* op) {
     if (!one || !other) continue;
     const std::optional<std::string> broken = fault_in_constants({whole(*one), whole(*other), fault, {}, relation});
     if (!broken) continue;
-    mlir::InFlightDiagnostic error = error_at(op)
-                                     << *broken << ": " << left.role << " is " << left.tensor.getType();
-    if (right.tensor) error << " and " << right.role << " is " << right.tensor.getType();
+    mlir::InFlightDiagnostic error = error_at(op) << *broken;
+    for (const char* joint = ": "; const Size& size : {left, right}) {
+      if (size.tensor) error << std::exchange(joint, " and ") << size.role << " is " << size.tensor.getType();
+    }
     return error;
   }
   return mlir::success();

@@ -1,4 +1,4 @@
-// What narrow products, attention and quantising demand of their operands' sizes. A verifier checks the rules whose
+// What narrow products, attention, quantising and experts demand of their operands' sizes. A verifier checks the rules whose
 // sizes are static, and the rest become kc.require ops.
 #pragma once
 

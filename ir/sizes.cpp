@@ -3,6 +3,7 @@
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 
+#include "ir/expert_ops.hpp"
 #include "ir/formula_ops.hpp"
 #include "ir/loop_ops.hpp"
 #include "ir/scaled_ops.hpp"
@@ -123,8 +124,21 @@ std::optional<Shape> Sizes::derive(mlir::OpResult tensor) {
     if (tensor_type(tensor).getRank() == std::ssize(shape)) return shape;
     return without_axes<Expression>(shape, reduction.getAxes());
   }
+  if (std::optional<Shape> shape = derive_for_experts(tensor)) return shape;
   const bool is_scales = tensor.getResultNumber() == 1 && (is_quantizer(op) || op->hasAttr("quantize"));
   return has_formulas(op) && !is_scales ? derive_range(op) : std::nullopt;
+}
+
+std::optional<Shape> Sizes::derive_for_experts(mlir::OpResult tensor) {
+  Operation* op = tensor.getOwner();
+  const auto operand = [&](unsigned index) { return of(op->getOperand(index)); };
+  const bool is_first = tensor.getResultNumber() == 0;
+  if (auto route = mlir::dyn_cast<RouteOp>(op)) return Shape{operand(0)[0], whole(route.getTopK().value())};
+  if (auto sort = mlir::dyn_cast<SortPicksOp>(op)) return is_first ? Shape{whole(sort.getNumExperts() + 1)} : operand(0);
+  if (auto gemm = mlir::dyn_cast<GroupedGemmOp>(op)) return Shape{operand(0)[0], operand(1)[gemm.column_axis()]};
+  if (mlir::isa<ScatterOp>(op) && is_first) return Shape{product(operand(1)), operand(0)[1]};
+  if (mlir::isa<FusedCombineOp>(op)) return Shape{operand(1)[0], operand(0)[1]};
+  return std::nullopt;
 }
 
 std::optional<Shape> Sizes::derive_range(Operation* op) {
@@ -138,7 +152,7 @@ std::optional<Shape> Sizes::derive_range(Operation* op) {
     shape[0] = rows_of(op->getOperand(0));
     return shape;
   }
-  if (!mlir::isa<MatmulOp, ThinProductOp>(op)) return std::nullopt;
+  if (!mlir::isa<MatmulOp, GroupedMatmulOp, ThinProductOp>(op)) return std::nullopt;
   Shape shape = of(op->getOperand(0));
   shape.back() = of(op->getOperand(1)).end()[-2];
   return shape;

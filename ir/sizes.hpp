@@ -29,6 +29,7 @@ class Sizes {
 
  private:
   std::optional<Shape> derive(mlir::OpResult tensor);
+  std::optional<Shape> derive_for_experts(mlir::OpResult tensor);
   std::optional<Shape> derive_range(mlir::Operation* op);
   plan::Expression rows_of(mlir::Value sparse);
   Shape from_operands(mlir::RankedTensorType type, mlir::ValueRange sizes);

@@ -147,7 +147,10 @@ class Parser {
 
   void read_source(Instruction& read) {
     constexpr int kMostParameters = 64;
-    if (read.verb == Verb::kIn) return expect(index(0, 1) == 0 && read.type == context_.in);
+    if (read.verb == Verb::kIn) {
+      read.integer = index(0, context_.handed);
+      return expect(read.type == context_.in);
+    }
     if (read.verb == Verb::kLoad) return read_load(read);
     if (read.verb == Verb::kConst && is_float(read.type)) {
       read.real = number<double>(cut(rest_, " "));

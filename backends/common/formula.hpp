@@ -121,6 +121,7 @@ struct FormulaContext {
   int own_outputs = 0;
   kc_element in = KC_ELEMENT_NONE;  // none if it hands over nothing
   bool yields = false;
+  int handed = 1;  // how many values it hands over, if any
 };
 
 struct Formula {

@@ -115,12 +115,11 @@ class Attention : public StepOf<backends::AttentionOp> {
   }
 
   void check_lengths(const kc_launch& launch, const Sizes& sizes) const {
-    if (!op_.lengths_input || launch.counters == nullptr) return;
+    if (!op_.lengths_input) return;
     const kc_operand& lengths = *launch.inputs[*op_.lengths_input];
-    uint64_t& counter = launch.counters[KC_COUNTER_BAD_INDEX];
     for (int64_t batch = 0; batch < sizes.batches; ++batch) {
       const int32_t length = static_cast<const int32_t*>(lengths.data)[batch * lengths.strides[0]];
-      if (length < 0 || length > sizes.keys) counter = greater<uint64_t>(counter, UINT64_MAX - batch);
+      if (length < 0 || length > sizes.keys) note_fault(launch, KC_COUNTER_BAD_INDEX, batch);
     }
   }
 

@@ -25,10 +25,11 @@ class Epilogue {
 
     // It may change the sums.
     void write(const Grid::Place& block, const Sums& sums);
+    // `gate` is a second product's sums, laid out alike.
+    void write_rows(const Grid::Place& first, int64_t rows, int64_t columns, const FloatRows& sums,
+                    float* gate = nullptr);
 
    private:
-    void write_rows(const Grid::Place& first, int64_t rows, int64_t columns, const FloatRows& sums);
-
     Evaluator evaluator_;
     std::optional<Quantizer> quantizer_;
   };

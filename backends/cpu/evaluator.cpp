@@ -87,6 +87,7 @@ void Evaluator::run(const Place& first, int64_t rows, int64_t columns, Handed in
     is_crossed |= tensor.is_crossed_along(kRowAxis);
   }
   const Plane handed_in{static_cast<char*>(in.data), 0, in.stride, 1};
+  const Plane second_in{static_cast<char*>(in.second), 0, in.stride, 1};
   const Plane handed_out{static_cast<char*>(yielded.data), 0, yielded.stride, 1};
 
   const int64_t tall = is_crossed ? lesser(rows, Interpreter::kRun / kCrossedWidth) : 1;
@@ -96,7 +97,7 @@ void Evaluator::run(const Place& first, int64_t rows, int64_t columns, Handed in
     for (int64_t column = 0; column < columns; column += width) {
       const Patch patch{row, column, lesser(height, rows - row), lesser(width, columns - column)};
       for (const Interpreter::Transfer& each : interpreter_.loads_)
-        load(each, each.slot == Interpreter::kHandedSlot ? handed_in : planes[each.slot], patch);
+        load(each, each.slot >= 0 ? planes[each.slot] : each.slot == Interpreter::kHandedSlot ? handed_in : second_in, patch);
       run_steps(interpreter_.steps_, patch.rows * patch.columns);
       for (const Interpreter::Transfer& each : interpreter_.stores_) {
         const bool yields = each.slot == Interpreter::kHandedSlot;

@@ -121,6 +121,24 @@ Piece ScaleTable::piece_of(const Factor& x) {
   return x.piece(table, shift);
 }
 
+Factor factor_of(const kc_launch& launch, const backends::MatmulOp::Factor& form, int64_t batch) {
+  const kc_operand& x = *launch.inputs[form.input];
+  Factor factor{Plane(x, batch * x.strides[0]), x.shape[1], x.shape[2]};
+  if (!form.is_scaled()) return factor;
+  const kc_operand& scales = *launch.inputs[form.scales_input];
+  factor.scales = Plane(scales, batch * scales.strides[0]);
+  factor.block_rows = form.block_rows;
+  factor.block_terms = form.block_terms;
+  return factor;
+}
+
+void widen_row(const ProductKernels& kernels, const kc_operand& x, int64_t row, int64_t first, int64_t count, float* to) {
+  const int64_t stride = x.strides[x.rank - 1];
+  const int64_t offset = (x.rank > 1 ? row * x.strides[0] : 0) + first * stride;
+  kernels.widen({static_cast<const char*>(x.data) + offset * backends::bytes_of(x.element), x.element, 1, count, 0, stride},
+                {to, 0});
+}
+
 void clear_rows(const FloatRows& x, int64_t first, int64_t end, int64_t columns) {
   for (int64_t row = first; row < end; ++row) std::fill_n(x[row], columns, 0.0F);
 }

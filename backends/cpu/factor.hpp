@@ -1,6 +1,7 @@
 // A factor narrower than f64, with its scales, and how it is handed to the kernels in pieces.
 #pragma once
 
+#include "backends/common/matmul.hpp"
 #include "backends/cpu/product_kernels.hpp"
 
 namespace kernelc::cpu {
@@ -45,6 +46,11 @@ struct Factor {
   // Whether a value of the row times its scale could overflow f32, or lose bits as a subnormal.
   bool is_extreme(int64_t row) const;
 };
+
+Factor factor_of(const kc_launch& launch, const backends::MatmulOp::Factor& form, int64_t batch);
+
+// Part of a row of a plain matrix, as f32. `to` is padded to whole units.
+void widen_row(const ProductKernels& kernels, const kc_operand& x, int64_t row, int64_t first, int64_t count, float* to);
 
 // Holds the scales of one piece at a time, as f32.
 class ScaleTable {

@@ -21,14 +21,14 @@ class Gather : public StepOf<backends::GatherOp> {
           Place place = patch.first;
           place.at[kRowAxis] += row;
           for (int64_t column = 0; column < patch.columns; column += width, place.at[kColumnAxis] += width)
-            copy_run(tensors, place, width, launch.counters);
+            copy_run(tensors, place, width, launch);
         }
       });
     });
   }
 
  private:
-  void copy_run(const backends::Gathered& tensors, const Place& first, int64_t count, uint64_t* counters) const {
+  void copy_run(const backends::Gathered& tensors, const Place& first, int64_t count, const kc_launch& launch) const {
     const int64_t index =
         op_.indices == KC_ELEMENT_I32 ? *first.in<int32_t>(tensors.indices) : *first.in<int64_t>(tensors.indices);
     const int bytes = op_.element_bytes;
@@ -41,10 +41,7 @@ class Gather : public StepOf<backends::GatherOp> {
     }
     const uint64_t zero = 0;
     copy_strided(to, to_steps, &zero, {0, 0}, 1, count, bytes);
-    if (counters == nullptr) return;
-#pragma omp critical(kernelc_bad_index)
-    counters[KC_COUNTER_BAD_INDEX] =
-        greater(counters[KC_COUNTER_BAD_INDEX], UINT64_MAX - first.offset_in(tensors.position));
+    note_fault(launch, KC_COUNTER_BAD_INDEX, first.offset_in(tensors.position));
   }
 };
 

@@ -29,6 +29,7 @@ inline Place place_of(std::initializer_list<int64_t> last_axes) {
 struct Handed {
   void* data = nullptr;
   int64_t stride = 0;  // between rows, in elements
+  void* second = nullptr;  // `in T 1`, which is laid out alike
 };
 
 class Interpreter {
@@ -51,6 +52,7 @@ class Interpreter {
   // A loop may write up to a unit too far, and runs that are a power of two apart would share cache sets.
   static constexpr int64_t kRunBytes = (kRun + kRunUnit) * sizeof(double) + 64;
   static constexpr int kHandedSlot = -1;
+  static constexpr int kSecondHandedSlot = -2;
 
   struct Transfer {
     int run;

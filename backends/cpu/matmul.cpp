@@ -17,17 +17,6 @@ constexpr int64_t kSplitRows = 8 * kRowUnit;
 constexpr int64_t kSplitColumns = numerics::kScaleBlock;
 constexpr int64_t kMostSplitBlocks = 8;
 
-Factor factor_of(const kc_launch& launch, int input, const MatmulOp::Factor& form, int64_t batch) {
-  const kc_operand& x = *launch.inputs[input];
-  Factor factor{Plane(x, batch * x.strides[0]), x.shape[1], x.shape[2]};
-  if (!form.is_scaled()) return factor;
-  const kc_operand& scales = *launch.inputs[form.scales_input];
-  factor.scales = Plane(scales, batch * scales.strides[0]);
-  factor.block_rows = form.block_rows;
-  factor.block_terms = form.block_terms;
-  return factor;
-}
-
 struct Sizes {
   explicit Sizes(const kc_launch& launch) : result(*launch.inputs[0]), terms(result.columns) {
     result.columns = launch.inputs[1]->shape[1];
@@ -141,8 +130,8 @@ class Matmul : public StepOf<MatmulOp> {
 
   Block block_at(const kc_launch& launch, const Grid& grid, int64_t number) const {
     const Grid::Place place = grid[number];
-    return {place, factor_of(launch, 0, op_.a, place.batch).row_block(place.row, grid.height()),
-            factor_of(launch, 1, op_.b, place.batch).row_block(place.column, grid.width())};
+    return {place, factor_of(launch, op_.a, place.batch).row_block(place.row, grid.height()),
+            factor_of(launch, op_.b, place.batch).row_block(place.column, grid.width())};
   }
 
   void run_split(const kc_launch& launch, const Sizes& sizes, const Team& team, const Cut& cut) const {

@@ -14,7 +14,8 @@ MakeStep make_copy;
 MakeStep make_sparse_format, make_sddmm, make_sparse_softmax, make_spmm, make_sparse_attention,
     make_sparse_attention_grad;
 MakeStep make_elementwise, make_normalize, make_quantize, make_dequantize, make_gather;
-MakeStep make_matmul;
+MakeStep make_matmul, make_grouped_matmul;
+MakeStep make_route, make_sort_picks, make_scatter, make_combine;
 MakeStep make_stencil, make_reduce, make_spmv, make_thin_product;
 
 namespace {
@@ -41,6 +42,11 @@ constexpr Recipe kRecipes[] = {
     {"dequantize", make_dequantize},
     {"gather", make_gather},
     {"matmul", make_matmul},
+    {"grouped_matmul", make_grouped_matmul},
+    {"route", make_route},
+    {"sort_picks", make_sort_picks},
+    {"scatter", make_scatter},
+    {"combine", make_combine},
     {"stencil", make_stencil},
     {"reduce", make_reduce},
     {"sparse.spmv", make_spmv},

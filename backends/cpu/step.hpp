@@ -60,6 +60,13 @@ class DefaultArithmetic {
   std::fenv_t host_{};
 };
 
+// For BAD_INDEX and BAD_OFFSET, from any thread. The lowest place is kept.
+inline void note_fault(const kc_launch& launch, kc_counter counter, int64_t place) {
+  if (launch.counters == nullptr) return;
+#pragma omp critical(kernelc_fault)
+  launch.counters[counter] = greater(launch.counters[counter], ~static_cast<uint64_t>(place));
+}
+
 // The threads of one launch, each with its own scratch. The sizes depend on shapes alone and grow with them.
 class Team {
  public:

@@ -1,6 +1,7 @@
 // Gives each op the defaults for the attributes that it doesn't name.
 #include <llvm/ADT/TypeSwitch.h>
 
+#include "ir/expert_ops.hpp"
 #include "ir/passes/passes.hpp"
 #include "ir/scaled_ops.hpp"
 #include "ir/solver_ops.hpp"
@@ -27,8 +28,8 @@ mlir::LogicalResult apply(GemmOp op, const Defaults& defaults) {
   return apply_to_f64(op, defaults);
 }
 
-mlir::LogicalResult apply(AttentionOp op, const Defaults& defaults) {
-  if (!op.getScaling()) op.setScalingAttr(mlir::StringAttr::get(op.getContext(), defaults.scaling));
+mlir::LogicalResult apply_scaling_default(mlir::Operation* op, const Defaults& defaults) {
+  if (!op->getAttr("scaling")) op->setAttr("scaling", mlir::StringAttr::get(op->getContext(), defaults.scaling));
   return mlir::success();
 }
 
@@ -46,7 +47,8 @@ mlir::LogicalResult apply(QuantizeOp op, const Defaults& defaults) {
 mlir::LogicalResult apply_defaults(mlir::ModuleOp module, const PassOptions& options) {
   const auto visit = [&](mlir::Operation* op) -> mlir::WalkResult {
     return llvm::TypeSwitch<mlir::Operation*, mlir::LogicalResult>(op)
-        .Case<GemmOp, AttentionOp, QuantizeOp>([&](auto known) { return apply(known, options.defaults); })
+        .Case<AttentionOp, GroupedGemmOp>([&](auto known) { return apply_scaling_default(known, options.defaults); })
+        .Case<GemmOp, QuantizeOp>([&](auto known) { return apply(known, options.defaults); })
         .Case<SpmmOp, StencilOp, ReduceOp, DotOp>([&](auto known) { return apply_to_f64(known, options.defaults); })
         .Default(mlir::success());
   };

@@ -14,8 +14,7 @@ using mlir::Operation;
 using mlir::Value;
 using Ops = llvm::SetVector<Operation*>;
 
-// A kernel takes each tensor's address and strides as parameters, and keeps a formula's values in registers.
-constexpr int kMostTensors = 12;
+// A kernel keeps a formula's values in registers.
 constexpr int kMostNumbers = 16;
 constexpr size_t kMostInstructions = 256;
 
@@ -70,7 +69,7 @@ class Merger {
     const auto tensors = llvm::count_if(loaded_, is_tensor);
     // A quantiser takes its range from a tensor that it loads.
     if (tensors == 0 && is_quantizer(members_.front())) return false;
-    return tensors + std::ssize(stored_) <= kMostTensors && std::ssize(loaded_) - tensors <= kMostNumbers &&
+    return tensors + std::ssize(stored_) <= kMostFormulaTensors && std::ssize(loaded_) - tensors <= kMostNumbers &&
            llvm::all_of(writers_, [](const auto& named) {
              return named.second.formula.instructions().size() <= kMostInstructions;
            });

@@ -5,6 +5,9 @@
 
 namespace kernelc::ir {
 
+// A kernel takes each tensor's address and strides as parameters.
+inline constexpr int kMostFormulaTensors = 12;
+
 // Puts the guest's formula into the host's, where the later of the two stood, and erases both. The guest is a
 // kc.elementwise, or a quantiser that becomes the host's tail. Their ranges must be equal.
 //

@@ -28,9 +28,11 @@ mlir::LogicalResult prepare_factors(mlir::ModuleOp module, const PassOptions& op
 mlir::LogicalResult rewrite_to_residues(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult fuse_sparse(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult rewrite_sweeps(mlir::ModuleOp module, const PassOptions& options);
+mlir::LogicalResult rewrite_experts(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult apply_scaling(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult write_formulas(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult fuse(mlir::ModuleOp module, const PassOptions& options);
+mlir::LogicalResult fuse_experts(mlir::ModuleOp module, const PassOptions& options);
 
 struct PassInfo {
   const char* name;
@@ -49,10 +51,12 @@ inline constexpr auto kTargetPasses = std::to_array<PassInfo>({
     {"kc-ozaki", "Rewrite f64 products on int8 or FP8 units into residue ops", rewrite_to_residues},
     {"kc-fuse-sparse", "Fuse kc.sddmm, work on its scores, kc.softmax and kc.spmm", fuse_sparse},
     {"kc-sweeps", "Rewrite stencils and SpMV into ops with an epilogue and a list of methods", rewrite_sweeps},
+    {"kc-experts", "Split each dispatch, and each grouped product whose halves are used apart", rewrite_experts},
     {"kc-scaling", "Rewrite narrow products and attention, with the quantisers of their recipes", apply_scaling},
     // Passes that match source ops, or write them, go above.
     {"kc-formulas", "Rewrite element-wise ops and norms into formulas, and spell out sizes", write_formulas},
     {"kc-fuse", "Merge formulas into chains, prologues and epilogues", fuse},
+    {"kc-fuse-experts", "Merge a quantiser into its dispatch, and a gate into the product that it gates", fuse_experts},
 });
 
 // One of the above, for a pass manager. The entry's address is the pass's identity. The options must outlive it.

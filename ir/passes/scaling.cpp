@@ -4,14 +4,17 @@
 #include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
 
 #include <cmath>
 
+#include "ir/expert_ops.hpp"
 #include "ir/factors.hpp"
 #include "ir/formula.hpp"
 #include "ir/loop_ops.hpp"
 #include "ir/passes/cleanup.hpp"
+#include "ir/passes/indices.hpp"
 #include "ir/passes/passes.hpp"
 #include "ir/scaled_ops.hpp"
 #include "ir/signature.hpp"
@@ -98,7 +101,7 @@ bool comes_from_dequantize(Value value) {
   return mlir::isa_and_present<DequantizeOp>(op);
 }
 
-LogicalResult verify_kinds(GemmOp op, const Factor& a, const Factor& b, llvm::StringRef recipe) {
+LogicalResult verify_kinds(Operation* op, const Factor& a, const Factor& b, llvm::StringRef recipe) {
   if (a.is_quantized() && b.is_quantized()) {
     const auto element = [](const Factor& factor) {
       return factor.scales ? element_of(factor.scales) : KC_ELEMENT_F32;
@@ -123,6 +126,7 @@ class Rewriter {
   LogicalResult rewrite(mlir::Block& block) {
     const llvm::SaveAndRestore outer_transposes(transposes_);
     const llvm::SaveAndRestore outer_quantized(quantized_);
+    const llvm::SaveAndRestore outer_ends(ends_);
     return mlir::success(llvm::all_of(block, [&](Operation& op) { return succeeded(rewrite(&op)); }));
   }
 
@@ -133,12 +137,12 @@ class Rewriter {
           llvm::all_of(op->getRegions(), [&](mlir::Region& region) { return succeeded(rewrite(region.front())); }));
     }
     auto gemm = mlir::dyn_cast<GemmOp>(op);
-    if (gemm ? gemm.is_fp64() : !mlir::isa<AttentionOp, QuantizeOp, DequantizeOp>(op)) return mlir::success();
+    if (gemm ? gemm.is_fp64() : !mlir::isa<GroupedGemmOp, AttentionOp, QuantizeOp, DequantizeOp>(op)) return mlir::success();
     op_ = op;
     ++counts_[op->getName()];
     builder_.setInsertionPoint(op);
     require_size_rules(op);
-    if (gemm) return rewrite_gemm(gemm);
+    if (mlir::isa<GemmOp, GroupedGemmOp>(op)) return rewrite_product();
     llvm::TypeSwitch<Operation*>(op).Case<AttentionOp, QuantizeOp, DequantizeOp>(
         [&](auto known) { rewrite_op(known); });
     return mlir::success();
@@ -181,7 +185,9 @@ class Rewriter {
   QuantizerOp quantizer(const Request& request, mlir::TypeRange types, llvm::StringRef rounding, const char* role) {
     llvm::SmallVector<Value> loaded{request.x};
     if (request.lengths) {
-      const Value lengths = reshaped(request.lengths, {tensor_type(request.lengths).getDimSize(0), 1, 1, 1});
+      Counts shape(request.block.size(), 1);
+      shape[0] = tensor_type(request.lengths).getDimSize(0);
+      const Value lengths = reshaped(request.lengths, shape);
       loaded.push_back(
           create<BroadcastOp>(tensor_type(request.x).clone(builder_.getI32Type()), lengths, request.x));
     }
@@ -244,66 +250,88 @@ class Rewriter {
     return {data, create<arith::ConstantOp>(mlir::DenseElementsAttr::get(type, 1.0F)), factor.block};
   }
 
-  Scaled as_plain(GemmOp op, int side) {
-    const Value operand = op->getOperand(side);
-    const bool has_terms_last = side == 0 ? !op.getTransA() : op.getTransB();
-    return {has_terms_last ? operand : transposed(operand, last_two_swapped(op.getType().getRank()))};
+  Scaled as_plain(int side) { return {transposed(op_->getOperand(side), factor_axes(op_, side))}; }
+
+  // The last offset, as a vector of one.
+  Value end_of_groups(Value offsets) {
+    Value& end = ends_[offsets];
+    if (end) return end;
+    const Value count = create<mlir::tensor::DimOp>(offsets, 0);
+    const Value last = create<arith::SubIOp>(count, create<arith::ConstantIndexOp>(1));
+    const mlir::OpFoldResult one = builder_.getIndexAttr(1);
+    return end = create<mlir::tensor::ExtractSliceOp>(offsets, llvm::ArrayRef<mlir::OpFoldResult>{last},
+                                                      llvm::ArrayRef{one}, llvm::ArrayRef{one});
   }
 
-  Scaled as_quantized(GemmOp op, int side, const Factor& factor) {
+  Scaled as_quantized(int side, const Factor& factor) {
     if (factor.is_quantized()) return as_given(factor);
-    Counts block = blocks_along_rows(recipe(), op.getType().getRank());
-    if (side == 1 && recipe() == "block") block.end()[-2] = numerics::kScaleBlock;
-    return quantized({as_plain(op, side).data, recipe(), block}, factor.role);
+    Request request{as_plain(side).data, recipe(), blocks_along_rows(recipe(), std::ssize(factor.axes))};
+    if (side == 1 && recipe() == "block") request.block.end()[-2] = numerics::kScaleBlock;
+    // Rows in no group may hold anything, and must not reach a scale that others share.
+    if (auto grouped = mlir::dyn_cast<GroupedGemmOp>(op_); grouped && side == 0 && request.block[0] == 0)
+      request.lengths = end_of_groups(grouped.getOffsets());
+    return quantized(request, factor.role);
   }
 
   // With `swapped`, the factors are b and a, and their product is the result's transpose.
-  void multiply(GemmOp op, const std::array<Scaled, 2>& factors, llvm::StringRef scaling, bool swapped = false) {
-    const Counts axes = swapped ? last_two_swapped(op.getType().getRank()) : Counts{};
+  void multiply(const std::array<Scaled, 2>& factors, llvm::StringRef scaling, bool swapped = false) {
     llvm::SmallVector<Value> operands{factors[0].data, factors[1].data};
-    Attributes attributes{{"epilogue", word(epilogue_of(op).text())}, {"scaling", word(scaling)}};
+    Attributes attributes{{"scaling", word(scaling)}};
     for (const auto [name, factor] : llvm::zip(std::array{"a_block", "b_block"}, factors)) {
       if (!factor.scales) continue;
       operands.push_back(factor.scales);
       attributes.emplace_back(name, builder_.getI64ArrayAttr(llvm::ArrayRef(factor.block).take_back(2)));
     }
-    if (op.effective_beta() != 0) operands.push_back(transposed(op.getC(), axes));
-    RankedTensorType type = op.getType();
+    Value result = op_->getResult(0);
+    RankedTensorType type = tensor_type(result);
+    if (auto grouped = mlir::dyn_cast<GroupedGemmOp>(op_)) {
+      llvm::append_range(operands, op_->getOperands().drop_front(2));
+      if (grouped.getBias()) attributes.emplace_back("bias", builder_.getUnitAttr());
+      attributes.emplace_back("epilogue", word(storing(KC_ELEMENT_F32, element_of(result)).text()));
+      return result.replaceAllUsesWith(create_with<GroupedMatmulOp>(type, operands, attributes).getResult(0));
+    }
+    auto gemm = mlir::cast<GemmOp>(op_);
+    const Counts axes = swapped ? last_two_swapped(type.getRank()) : Counts{};
+    attributes.emplace_back("epilogue", word(epilogue_of(gemm).text()));
+    if (gemm.effective_beta() != 0) operands.push_back(transposed(gemm.getC(), axes));
     if (swapped) type = type.clone(mlir::applyPermutation(type.getShape(), axes));
-    op.getResult().replaceAllUsesWith(
-        transposed(create_with<MatmulOp>(type, operands, attributes).getResult(0), axes));
+    result.replaceAllUsesWith(transposed(create_with<MatmulOp>(type, operands, attributes).getResult(0), axes));
   }
 
   void remark_on_expanding(const Factor& factor, const llvm::Twine& reason) {
-    mlir::emitRemark(op_->getLoc()) << "kc.gemm: " << factor.role << " is expanded first: " << reason;
+    mlir::emitRemark(op_->getLoc()) << op_->getName().getStringRef() << ": " << factor.role
+                                    << " is expanded first: " << reason;
   }
 
   void remark_if_expanded(const Factor& factor, llvm::StringRef reason) {
     if (factor.is_quantized()) remark_on_expanding(factor, "it has " + factor.scales_text() + ", and " + reason);
   }
 
-  LogicalResult rewrite_gemm(GemmOp op) {
-    const Factor a(op, 0);
-    const Factor b(op, 1);
-    if (failed(verify_kinds(op, a, b, recipe()))) return mlir::failure();
+  LogicalResult rewrite_product() {
+    const Factor a(op_, 0);
+    const Factor b(op_, 1);
+    const bool is_grouped = mlir::isa<GroupedGemmOp>(op_);
+    if (failed(verify_kinds(op_, a, b, recipe()))) return mlir::failure();
     for (const Factor* factor : {&a, &b}) {
-      if (!factor->is_quantized() && comes_from_dequantize(factor->data))
-        remark_on_expanding(*factor, "only transposes may stand between it and its kc.dequantize");
+      if (factor->is_quantized() || !comes_from_dequantize(factor->data)) continue;
+      remark_on_expanding(*factor, factor->data.getDefiningOp<DequantizeOp>()
+                                       ? "a group may start within its blocks of rows"
+                                       : "only transposes may stand between it and its kc.dequantize");
     }
     if (!a.recipe().empty() && a.recipe() == b.recipe()) {
-      multiply(op, {as_given(a), as_given(b)}, a.recipe());
+      multiply({as_given(a), as_given(b)}, a.recipe());
     } else if (recipe() != "none" && !(a.is_quantized() && b.is_quantized())) {
-      multiply(op, {as_quantized(op, 0, a), as_quantized(op, 1, b)}, recipe());
+      multiply({as_quantized(0, a), as_quantized(1, b)}, recipe());
     } else if (b.suits_weights()) {
       remark_if_expanded(a, "FP8 units don't take them and b's together");
-      multiply(op, {as_plain(op, 0), as_given(b)}, "none");
-    } else if (a.suits_weights()) {
+      multiply({as_plain(0), as_given(b)}, "none");
+    } else if (a.suits_weights() && !is_grouped) {
       remark_if_expanded(b, kUnreadable);
-      multiply(op, {as_plain(op, 1), as_given(a)}, "none", /*swapped=*/true);
+      multiply({as_plain(1), as_given(a)}, "none", /*swapped=*/true);
     } else {
-      remark_if_expanded(a, kUnreadable);
+      remark_if_expanded(a, a.suits_weights() ? "the weights have none that match" : kUnreadable);
       remark_if_expanded(b, kUnreadable);
-      multiply(op, {as_plain(op, 0), as_plain(op, 1)}, "none");
+      multiply({as_plain(0), as_plain(1)}, "none");
     }
     return mlir::success();
   }
@@ -316,23 +344,10 @@ class Rewriter {
     return sinks.getType() == type ? sinks : create<arith::ExtFOp>(type, sinks);
   }
 
-  // A length that is out of range stays so.
-  Value as_i32(Value lengths) {
-    RankedTensorType type = tensor_type(lengths);
-    if (element_of(lengths) == KC_ELEMENT_I32) return lengths;
-    const auto limit = [&](int64_t value) -> Value {
-      const Value number = create<arith::ConstantOp>(mlir::DenseElementsAttr::get(type.clone(Counts{}), value));
-      return create<BroadcastOp>(type, number, lengths);
-    };
-    const Value raised = create<arith::MaxSIOp>(lengths, limit(-1));
-    const Value clamped = create<arith::MinSIOp>(raised, limit(INT32_MAX));
-    return create<arith::TruncIOp>(type.clone(builder_.getI32Type()), clamped);
-  }
-
   void rewrite_op(AttentionOp op) {
     const Value sinks = operand_with(op, "sinks");
     Value lengths = operand_with(op, "lengths");
-    if (lengths) lengths = as_i32(lengths);
+    if (lengths) lengths = as_i32(builder_, op.getLoc(), lengths);
     llvm::SmallVector<Value> operands{op.getQ(), op.getK(), op.getV()};
     if (recipe() != "none") {
       const Counts block = blocks_along_rows(recipe(), 4);
@@ -359,6 +374,7 @@ class Rewriter {
   Operation* op_ = nullptr;
   llvm::DenseMap<mlir::OperationName, int> counts_;
   llvm::DenseMap<std::pair<Value, mlir::Attribute>, Value> transposes_;
+  llvm::DenseMap<Value, Value> ends_;
   llvm::DenseMap<Value, std::vector<std::pair<Request, Scaled>>> quantized_;
 };
 

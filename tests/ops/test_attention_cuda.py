@@ -32,8 +32,8 @@ def program(kind, d="?", dv="?", attributes="causal = true", more=()):
 
 
 def inputs(rng, kind, shape, batch=1):
-    """In 8 bits, every recipe holds these exactly, and the weights too, which SCALE makes powers of two. So the bound
-    is that of bf16."""
+    """In 8 bits, every recipe holds these exactly, and the weights too, which SCALE makes powers of two. So the
+    bound is that of bf16."""
     q, k, v = operands(rng, element_of(kind), shape, batch)
     if kind in ERRORS:
         return q, k, v

@@ -32,6 +32,14 @@ struct IndexRun {
   }
 };
 
+// For a formula that is handed two values: it stands for `in T 0`, and `second` for `in T 1`.
+struct HandedPair {
+  float first;
+  float second;
+
+  KC_HD operator float() const { return first; }
+};
+
 // N consecutive places along the last axis, of which the first `count` exist. The others compute garbage.
 // Loading several runs before computing any keeps more loads in flight.
 template <class F, int N>
@@ -49,6 +57,11 @@ struct FormulaRun {
   KC_HD void compute(const FormulaArguments& arguments, Real (&handed)[N]) {
 #pragma unroll
     for (int i = 0; i < N; ++i) handed[i] = static_cast<Real>(F::compute(arguments, values, i, handed[i]));
+  }
+
+  KC_HD void compute(const FormulaArguments& arguments, float (&handed)[N], const float (&second)[N]) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) handed[i] = F::compute(arguments, values, i, HandedPair{handed[i], second[i]});
   }
 
   template <int Rank>

@@ -11,6 +11,58 @@
 
 namespace kernelc::cuda {
 
+// The turns of a source that reach into the matrix. The source's corner is at that place in the tile.
+template <class Source>
+class RunWalk {
+ public:
+  KC_HD RunWalk(const MatmulPass& pass, int row, int column)
+      : lane_row_(row + Source::lane_row()),
+        lane_column_(column + lane_index() % Source::kRowLanes * kRunColumns),
+        rows_(numerics::lesser(pass.rows - row, Source::kRows)),
+        columns_(numerics::lesser(pass.columns - column, Source::kColumns)) {}
+
+  KC_HD bool has(Turn turn) const { return turn.column < columns_; }
+  KC_HD Turn after(Turn turn) const {
+    if (turn.row + Source::kTurnRows < rows_) return {turn.row + Source::kTurnRows, turn.column};
+    return {0, turn.column + Source::kRowLanes * kRunColumns};
+  }
+  KC_HD Turn in_tile(Turn turn) const { return {lane_row_ + turn.row, lane_column_ + turn.column}; }
+
+ private:
+  int lane_row_;
+  int lane_column_;
+  int rows_;
+  int columns_;
+};
+
+// A piece is as wide as a block of the tail, at least.
+template <class Tail, class Fragment, int Count>
+KC_HD auto staged_runs(const Fragment (&fragments)[Count], uint32_t staging) {
+  constexpr int kWidth = numerics::greater(numerics::lesser(Count * Fragment::kColumns, 64), Tail::kBlock);
+  return StagedRuns<Fragment, Count, kWidth>(fragments, staging);
+}
+
+template <class Side>
+KC_HD float scale_at(const Factor& x, int64_t matrix, int64_t first, int row, int rows) {
+  if constexpr (Side::kScale == ScaleType::kNone) {
+    return 1;
+  } else {
+    return decode_scale<Side>(fetch_scale<Side>(x.scale<Side>(matrix, first + numerics::lesser(row, rows - 1), 0)));
+  }
+}
+
+// The scales are multiplied first, since a sum times one of them may overflow where the result doesn't.
+template <class Form>
+KC_HD void apply_scales(const Factor& a, const Factor& b, const MatmulPass& pass, Turn own, SumRun& run) {
+  if constexpr (Form::B::kScale != ScaleType::kNone && !Form::B::kScaledInLoop) {
+    const Tile& tile = pass.tile;
+    const float of_row = scale_at<typename Form::A>(a, tile.matrix, tile.row, own.row, pass.rows);
+#pragma unroll
+    for (int i = 0; i < kRunColumns; ++i)
+      run.values[i] *= of_row * scale_at<typename Form::B>(b, tile.matrix, tile.column, own.column + i, pass.columns);
+  }
+}
+
 template <class Recipe>
 class MatmulEpilogue {
  public:
@@ -20,16 +72,13 @@ class MatmulEpilogue {
 
   template <class Fragment, int Count>
   KC_HD void take_all(int row, int column, const Fragment (&fragments)[Count]) const {
-    constexpr int kWidth = numerics::greater(numerics::lesser(Count * Fragment::kColumns, 64), Tail::kBlock);
-    take_runs(row, column, StagedRuns<Fragment, Count, kWidth>(fragments, staging_));
+    take_runs(row, column, staged_runs<Tail>(fragments, staging_));
   }
 
   // For a whole warp. The source's corner is at that place in the tile.
   template <class Source>
   KC_HD void take_runs(int row, int column, Source source) const {
-    const Walk<Source> walk{row + Source::lane_row(), column + lane_index() % Source::kRowLanes * kRunColumns,
-                            numerics::lesser(pass_.rows - row, Source::kRows),
-                            numerics::lesser(pass_.columns - column, Source::kColumns)};
+    const RunWalk<Source> walk(pass_, row, column);
     if (job_.work.split.parts > 1) {
       const PartialSums partial(job_.work, pass_);
 #pragma unroll 1
@@ -47,22 +96,6 @@ class MatmulEpilogue {
   using Tail = typename Recipe::Tail;
   using Formula = FormulaRun<typename Recipe::Epilogue, kRunColumns>;
 
-  // The turns that reach into the matrix.
-  template <class Source>
-  struct Walk {
-    int lane_row;
-    int lane_column;
-    int rows;
-    int columns;
-
-    KC_HD bool has(Turn turn) const { return turn.column < columns; }
-    KC_HD Turn after(Turn turn) const {
-      if (turn.row + Source::kTurnRows < rows) return {turn.row + Source::kTurnRows, turn.column};
-      return {0, turn.column + Source::kRowLanes * kRunColumns};
-    }
-    KC_HD Turn in_tile(Turn turn) const { return {lane_row + turn.row, lane_column + turn.column}; }
-  };
-
   // Of the run's columns, as Run counts them.
   KC_HD int count_at(Turn own) const { return own.row < pass_.rows ? pass_.columns - own.column : 0; }
 
@@ -75,7 +108,7 @@ class MatmulEpilogue {
 
   // With so few warps, little else hides the formula's loads. So they run a turn ahead, where registers allow.
   template <class Source>
-  KC_HD void finish(const Walk<Source>& walk, Source& source) const {
+  KC_HD void finish(const RunWalk<Source>& walk, Source& source) const {
     constexpr bool kLoadsAhead = sizeof(Formula) <= 64;
     Formula loaded{};
     const auto load = [&](Turn turn) {
@@ -96,34 +129,11 @@ class MatmulEpilogue {
       if (!kLoadsAhead) load(turn);
       Formula formula = loaded;
       if (kLoadsAhead) load(walk.after(turn));
-      apply_scales(own, run);
+      apply_scales<Recipe>(job_.work.factors.a, job_.work.factors.b, pass_, own, run);
       formula.compute(job_.epilogue, run.values);
       formula.store(job_.epilogue, place_of(own), count);
       if constexpr (Tail::kBlock > 0)
         Tail::quantize(run.values, count, place_of(own), job_.scales).store(job_.data, place_of(own), count);
-    }
-  }
-
-  // The scales are multiplied first, since a sum times one of them may overflow where the result doesn't.
-  KC_HD void apply_scales(Turn own, SumRun& run) const {
-    if constexpr (Recipe::B::kScale != ScaleType::kNone && !Recipe::B::kScaledInLoop) {
-      const Factors& factors = job_.work.factors;
-      const float of_row = scale_at<typename Recipe::A>(factors.a, pass_.tile.row, own.row, pass_.rows);
-#pragma unroll
-      for (int i = 0; i < kRunColumns; ++i) {
-        run.values[i] *=
-            of_row * scale_at<typename Recipe::B>(factors.b, pass_.tile.column, own.column + i, pass_.columns);
-      }
-    }
-  }
-
-  template <class Side>
-  KC_HD float scale_at(const Factor& x, int64_t first, int row, int rows) const {
-    if constexpr (Side::kScale == ScaleType::kNone) {
-      return 1;
-    } else {
-      const int64_t inside = first + numerics::lesser(row, rows - 1);
-      return decode_scale<Side>(fetch_scale<Side>(x.scale<Side>(pass_.tile.matrix, inside, 0)));
     }
   }
 

@@ -86,8 +86,8 @@ class FmaLoader {
 template <class Form, int Rows>
 class FmaLoop {
  public:
-  KC_HD FmaLoop(const Factors& factors, const MatmulPass& pass)
-      : a_(factors.a, pass, pass.tile.row, pass.rows), b_(factors.b, pass, pass.tile.column, pass.columns) {}
+  KC_HD FmaLoop(const Factor& a, const Factor& b, const MatmulPass& pass)
+      : a_(a, pass, pass.tile.row, pass.rows), b_(b, pass, pass.tile.column, pass.columns) {}
 
   // The whole block must call it, once.
   template <class MakeEpilogue>
@@ -171,7 +171,7 @@ template <class Recipe, int Rows>
 __global__ void __launch_bounds__(kBlockThreads, Rows < 128 ? 2 : 1)
     matmul_fma(const __grid_constant__ MatmulArguments job) {
   const MatmulPass pass = MatmulPasses<Rows, FmaShape::kColumns>(job.work)[blockIdx.x];
-  FmaLoop<Recipe, Rows>(job.work.factors, pass).run(pass, [&] { return MatmulEpilogue<Recipe>(job, pass, 0); });
+  FmaLoop<Recipe, Rows>(job.work.factors.a, job.work.factors.b, pass).run(pass, [&] { return MatmulEpilogue<Recipe>(job, pass, 0); });
 }
 
 }  // namespace kernelc::cuda

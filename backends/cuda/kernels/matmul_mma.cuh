@@ -10,16 +10,16 @@
 namespace kernelc::cuda {
 
 template <class Form, class Shape, class MakeEpilogue>
-KC_HD void multiply_on_mma(const Factors& factors, const MatmulPass& pass, const MakeEpilogue& make_epilogue) {
+KC_HD void multiply_on_mma(const Factor& a, const Factor& b, const MatmulPass& pass, const MakeEpilogue& make_epilogue) {
   using LoaderA = FactorLoader<Form, Shape, true>;
   using LoaderB = FactorLoader<Form, Shape, false>;
   const auto run = [&]<class Product>(const Product& product) {
     constexpr int kStepTerms = kStepBytes / Form::B::kBytes;
-    MmaLoop<Product, Shape, LoaderA, LoaderB>({factors.a, pass}, {factors.b, pass}, product)
+    MmaLoop<Product, Shape, LoaderA, LoaderB>({a, pass}, {b, pass}, product)
         .run((pass.terms + kStepTerms - 1) / kStepTerms, pass.rows, pass.columns, make_epilogue);
   };
   if constexpr (Form::kTransposes) {
-    run(OrientedProduct<Form::A::kType, Shape>(factors.a.transposed, factors.b.transposed));
+    run(OrientedProduct<Form::A::kType, Shape>(a.transposed, b.transposed));
   } else {
     run(Fp8Product<Form, Shape>());
   }
@@ -32,7 +32,7 @@ __global__ void __launch_bounds__(kBlockThreads, Rows < 128 ? 2 : 1)
   static_assert(Shape::kThreads == kBlockThreads);
   const MatmulPass pass = MatmulPasses<Rows, Columns>(job.work)[blockIdx.x];
   // The epilogue goes through the stages, which are free by then.
-  multiply_on_mma<Recipe, Shape>(job.work.factors, pass,
+  multiply_on_mma<Recipe, Shape>(job.work.factors.a, job.work.factors.b, pass,
                                  [&] { return MatmulEpilogue<Recipe>(job, pass, dynamic_shared_address()); });
 }
 

@@ -15,6 +15,10 @@ struct SumRun {
   float values[kRunColumns];
 
   KC_HD static SumRun of(float4 x, float4 y) { return {{x.x, x.y, x.z, x.w, y.x, y.y, y.z, y.w}}; }
+  KC_HD void store(float4* to) const {
+    to[0] = {values[0], values[1], values[2], values[3]};
+    to[1] = {values[4], values[5], values[6], values[7]};
+  }
 };
 
 // Its place among the warp's sums.
@@ -87,10 +91,7 @@ class PartialSums {
   KC_HD PartialSums(const MatmulWork& work, const MatmulPass& pass) : work_(work), pass_(pass) {}
 
   KC_HD void store(int row, int column, const SumRun& run) const {
-    const float (&x)[kRunColumns] = run.values;
-    float4* const to = at(row, column) + int64_t{pass_.part} * work_.split.part_stride;
-    to[0] = {x[0], x[1], x[2], x[3]};
-    to[1] = {x[4], x[5], x[6], x[7]};
+    run.store(at(row, column) + int64_t{pass_.part} * work_.split.part_stride);
   }
 
   // For a whole warp, which has stored its sums from that corner on. True if all other parts are there too.

@@ -8,18 +8,23 @@
 
 namespace kernelc::cuda {
 
+// A pass without terms still takes a step. If k is 0, the factors are packed zeros.
+template <class Form>
+KC_HD TmaPass tma_pass_of(const MatmulPass& pass) {
+  constexpr int kStepTerms = TmaShape::kStepBytes / Form::A::kBytes;
+  return TmaPass::of(pass.tile, pass.tile.matrix, pass.rows, pass.columns, pass.first_term / kStepTerms,
+                     (pass.terms - 1) / kStepTerms + 1);
+}
+
 template <template <class, int> class Loop, class Recipe, int Columns>
 KC_HD void multiply_through_tma(const MatmulArguments& job) {
-  constexpr int kStepTerms = TmaShape::kStepBytes / Recipe::A::kBytes;
   constexpr int kLoopBytes = TmaShape{Columns, Recipe::A::kScaledInLoop}.shared_bytes();
   Loop<Recipe, Columns>().run(job.maps, job.work.factors, [&](const auto& visit) {
     const MatmulPasses<TmaShape::kRows, Columns> passes(job.work);
 #pragma unroll 1
     for (uint32_t item = blockIdx.x; item < passes.count(); item += gridDim.x) {
       const MatmulPass pass = passes[item];
-      // Without terms, the factors are packed zeros.
-      const int steps = (pass.terms - 1) / kStepTerms + 1;
-      visit(TmaPass::of(pass.tile, pass.tile.matrix, pass.rows, pass.columns, pass.first_term / kStepTerms, steps),
+      visit(tma_pass_of<Recipe>(pass),
             [&] { return MatmulEpilogue<Recipe>(job, pass, dynamic_shared_address() + kLoopBytes); });
     }
   });

@@ -36,23 +36,33 @@ struct NoBlocks {
 // Blocks along the last axis, each of which is the runs of neighbouring lanes.
 template <class Fp8, int Block, numerics::MxRounding Rounding>
 struct RowBlocks {
+  using Data = Fp8;
   static constexpr int kBlock = Block;
 
-  // Writes the scale, and returns the data. The whole warp must call it.
-  template <int N, int Rank>
-  KC_HD static Run<Fp8, N> quantize(const float (&values)[N], int count, Place<Rank> first, const Strided& scales) {
+  // The whole warp must call it.
+  template <int N>
+  KC_HD static auto scale_of(const float (&values)[N], int count) {
     constexpr bool kMx = Block == numerics::kMxBlock;
     uint32_t largest = largest_bits<!kMx>(values, count);
 #pragma unroll
     for (int apart = 1; apart < Block / N; apart *= 2)
       largest = max(largest, __shfl_xor_sync(kWholeWarp, largest, apart));
-    const auto found = [&] {
-      if constexpr (kMx) return numerics::mx_scale<Fp8>(largest, Rounding);
-      if constexpr (!kMx) return numerics::float_scale<Fp8>(__uint_as_float(largest));
-    }();
+    if constexpr (kMx) return numerics::mx_scale<Fp8>(largest, Rounding);
+    if constexpr (!kMx) return numerics::float_scale<Fp8>(__uint_as_float(largest));
+  }
+
+  // `first` is the place of the lane's run of N.
+  template <int N, class Scale, int Rank>
+  KC_HD static void store_scale(Scale scale, int count, Place<Rank> first, const Strided& scales) {
     first.at[Rank - 1] = static_cast<uint64_t>(first.at[Rank - 1]) / Block;
-    if (count > 0 && lane_index() % (Block / N) == 0)
-      *first.template in<decltype(found.scale)>(scales) = found.scale;
+    if (count > 0 && lane_index() % (Block / N) == 0) *first.template in<Scale>(scales) = scale;
+  }
+
+  // Writes the scale, and returns the data. The whole warp must call it.
+  template <int N, int Rank>
+  KC_HD static Run<Fp8, N> quantize(const float (&values)[N], int count, const Place<Rank>& first, const Strided& scales) {
+    const auto found = scale_of(values, count);
+    store_scale<N>(found.scale, count, first, scales);
     return scaled_to<Fp8>(values, found.multiplier);
   }
 };

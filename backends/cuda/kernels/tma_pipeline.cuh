@@ -34,6 +34,9 @@ struct TmaPass {
   int columns;
   int first_step;
   int steps;  // at least 1
+  // If set, these stand in for the loop's b, whose orientation they must have.
+  const TensorMap* other_map = nullptr;
+  const Factor* other_b = nullptr;
 
   KC_HD static TmaPass of(const Tile& tile, int64_t layer, int rows, int columns, int first_step, int steps) {
     __builtin_assume(steps > 0);
@@ -106,6 +109,8 @@ class TmaPipeline {
   KC_HD void produce(const TmaFactors& maps, const Factors& factors, const Schedule& schedule) {
     if (!kScaled && !elect_one()) return;
     schedule([&](const TmaPass& pass, const auto& /*make_epilogue*/) {
+      const TensorMap& map_b = pass.other_map != nullptr ? *pass.other_map : maps.b;
+      const Factor& factor_b = pass.other_b != nullptr ? *pass.other_b : factors.b;
 #pragma unroll 1
       for (int step = pass.first_step; step < pass.first_step + pass.steps; ++step, ring_.advance()) {
         ring_.await_empty();
@@ -114,13 +119,13 @@ class TmaPipeline {
           load_factor<TmaShape::kRows, false>(a(), maps.a, factors.a, step, pass.row, pass.layer);
           if (is_paired()) {
             const int first = blockIdx.x % 2 * (Columns / 2);
-            load_factor<Columns / 2, true>(b() + first * TmaShape::kStepBytes, maps.b, factors.b, step,
+            load_factor<Columns / 2, true>(b() + first * TmaShape::kStepBytes, map_b, factor_b, step,
                                            pass.column + first, pass.layer);
           } else {
-            load_factor<Columns, false>(b(), maps.b, factors.b, step, pass.column, pass.layer);
+            load_factor<Columns, false>(b(), map_b, factor_b, step, pass.column, pass.layer);
           }
         }
-        if constexpr (kScaled) load_scales(factors, pass, step);
+        if constexpr (kScaled) load_scales(factors, factor_b, pass, step);
       }
     });
     if constexpr (kScaled) asm volatile("cp.async.wait_all;" ::: "memory");
@@ -175,13 +180,13 @@ class TmaPipeline {
   }
 
   // By cp.async, which unlike TMA takes any strides and can reorder words.
-  KC_HD void load_scales(const Factors& factors, const TmaPass& pass, int step) const {
+  KC_HD void load_scales(const Factors& factors, const Factor& factor_b, const TmaPass& pass, int step) const {
     using A = typename Form::A;
     constexpr int kBlocks = TmaShape::kStepBytes / A::kBlockTerms;
     const int left = (factors.terms + A::kBlockTerms - 1) / A::kBlockTerms - step * kBlocks;
     const int bytes = numerics::lesser(left, kBlocks) * (4 / kBlocks);
     load_words<A, TmaShape::kRows>(scales_a(), factors.a, pass.layer, pass.row, pass.rows, step * kBlocks, bytes);
-    load_words<typename Form::B, Columns>(scales_b(), factors.b, pass.layer, pass.column, pass.columns,
+    load_words<typename Form::B, Columns>(scales_b(), factor_b, pass.layer, pass.column, pass.columns,
                                           step * kBlocks, bytes);
     asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(ring_.full().address) : "memory");
   }

@@ -85,7 +85,7 @@ class Writer {
       return fmt::format("from_bits<{}>(arguments.uniforms[{}])", type, slots_.slot_of(each));
     switch (each.verb) {
       case Verb::kIn:
-        return "in";
+        return each.integer == 0 ? "in" : "in.second";
       case Verb::kLoad:
       case Verb::kIndex:
         return fmt::format("values.slot{}[i]", slots_.slot_of(each));

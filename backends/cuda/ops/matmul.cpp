@@ -1,25 +1,17 @@
 // matmul: chooses the tile and the parts of k, shares out the scratch, and starts a product for each pair of
 // panels.
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <limits>
-#include <utility>
 
 #include "backends/cuda/ops/formula_source.hpp"
 #include "backends/cuda/ops/matmul_factor.hpp"
 #include "backends/cuda/ops/operands.hpp"
-#include "backends/cuda/ops/tiling.hpp"
 
 namespace kernelc::cuda {
 namespace {
 
 using backends::MatmulOp;
 
-constexpr int64_t kMostTerms = int64_t{1} << 30;
-constexpr int64_t kScratchAlignment = 256;
-// Enough for panels of 2048 rows at k = 8192, whose product fills a large device.
-constexpr int64_t kMostPanelBytes = 32 << 20;
 
 // A shorter part would save less than it costs to add the parts.
 constexpr int64_t kLeastPartTerms = 512;
@@ -69,64 +61,37 @@ int64_t split_room(const kc_launch& launch) {
   return round_up(std::min(SplitMemory(extent_of(launch)).bytes(parts), kMostSplitBytes), kScratchAlignment);
 }
 
-// Strides aren't known when the scratch is sized, so there is always room to pack.
-int64_t panel_room(const MatmulFactor& x) {
-  const int64_t most = std::max(kMostPanelBytes, MatmulFactor::kPanelRows * x.most_row_bytes());
-  return round_up(std::min(x.most_bytes(), most), kScratchAlignment);
-}
-
 class Matmul : public OperationOf<MatmulOp> {
  public:
   Matmul(const Target& target, const plugin::Op& source)
       : OperationOf(target, source), kernels_(target, op()), slots_(op().epilogue) {}
 
   Unit unit() const override {
-    std::vector<Kernel> kernels;
-    kernels.reserve(kernels_.tiles.size() + 1);
-    for (const MatmulKernels::Tiled& tile : kernels_.tiles) kernels.push_back(tile.kernel);
-    if (kernels_.loop != MatmulKernels::Loop::kFma) kernels.emplace_back("pack_factor").is_helper = true;
-    return generated_unit("matmul", kernels_.file, std::move(kernels),
+    return generated_unit("matmul", kernels_.file, kernels_.all(),
                           formula_source("EpilogueFormula", op().epilogue) + kernels_.recipe_source);
   }
 
   void check_shapes(const kc_launch& launch) const override {
     op().check_shapes(launch);
-    if (terms_of(launch) > kMostTerms) {
-      throw plugin::Failure(KC_PLUGIN_UNSUPPORTED,
-                            fmt::format("matmul: k is {}, and 2^30 is the most on a GPU", terms_of(launch)));
-    }
+    MatmulKernels::require_few_terms(launch);
   }
 
   size_t scratch_size(const kc_launch& launch) const override {
-    return split_room(launch) + panel_room({op(), kernels_, launch, 0}) + panel_room({op(), kernels_, launch, 1});
+    return split_room(launch) + MatmulFactor(op().a, kernels_, launch).room() + MatmulFactor(op().b, kernels_, launch).room();
   }
 
   std::vector<plugin::Variant> variants(const kc_launch& launch, int multiprocessors) const override {
-    const Extent extent = extent_of(launch);
-    const int parts = split_for(launch, multiprocessors).parts;
-    const auto tiling = [&](int32_t id) {
-      const MatmulKernels::Tiled& tile = kernels_.tiles[id];
-      return Tiling(tile.rows, tile.columns, extent, parts, multiprocessors, tile.kernel.cluster_blocks);
-    };
-    std::vector<plugin::Variant> variants;
-    for (int32_t id = 0; std::cmp_less(id, kernels_.tiles.size()); ++id) {
-      const int blocks = kernels_.tiles[id].kernel.cluster_blocks;
-      if (blocks > 1 && (extent.m <= TmaShape::kRows || multiprocessors < blocks)) continue;
-      variants.push_back(tiling(id).variant(id));
-      if (parts > 1) variants.back().reason += fmt::format("; k is in {} parts", parts);
-    }
-    std::ranges::stable_sort(variants, {}, [&](const plugin::Variant& x) { return tiling(x.id).busiest_work(); });
-    return variants;
+    return kernels_.variants(extent_of(launch), split_for(launch, multiprocessors).parts, multiprocessors);
   }
 
   void launch(const kc_launch& launch, Queue& queue) const override {
     const Extent whole = extent_of(launch);
     if (whole.tiles(1, 1) == 0) return;
-    MatmulFactor a(op(), kernels_, launch, 0);
-    MatmulFactor b(op(), kernels_, launch, 1);
+    MatmulFactor a(op().a, kernels_, launch);
+    MatmulFactor b(op().b, kernels_, launch);
     uint8_t* const panels = static_cast<uint8_t*>(launch.scratch) + split_room(launch);
-    a.set_room(panels, panel_room(a));
-    b.set_room(panels + panel_room(a), panel_room(b));
+    a.set_room(panels);
+    b.set_room(panels + a.room());
 
     MatmulArguments job = arguments_of(launch, queue.multiprocessors());
     MatmulWork& work = job.work;

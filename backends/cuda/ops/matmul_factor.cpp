@@ -40,11 +40,11 @@ int64_t MatmulFactor::Part::padded_bytes() const {
   return round_up(std::max<int64_t>(terms * element_bytes, 1), kChunkBytes);
 }
 
-MatmulFactor::MatmulFactor(const backends::MatmulOp& op, const MatmulKernels& kernels, const kc_launch& launch,
-                           int input)
+MatmulFactor::MatmulFactor(const backends::MatmulOp::Factor& form, const MatmulKernels& kernels,
+                           const kc_launch& launch, Limits limits)
     : pack_kernel_(kernels.pack_kernel()),
-      batch_(launch.inputs[input]->shape[0]),
-      rows_(launch.inputs[input]->shape[1]) {
+      batch_(launch.inputs[form.input]->shape[0]),
+      rows_(launch.inputs[form.input]->shape[1]) {
   using enum MatmulKernels::Loop;
   const auto part_of = [](const kc_operand& x, kc_element element) -> Part {
     const int bytes = backends::bytes_of(element);
@@ -54,15 +54,14 @@ MatmulFactor::MatmulFactor(const backends::MatmulOp& op, const MatmulKernels& ke
     return x.terms > 0 && has_aligned_lines(x.view, {x.terms, x.view.term_bytes}, {rows_, x.view.row_bytes},
                                             x.element_bytes, alignment);
   };
-  const backends::MatmulOp::Factor& form = input == 0 ? op.a : op.b;
-  values_ = part_of(*launch.inputs[input], form.element);
+  values_ = part_of(*launch.inputs[form.input], form.element);
   if (form.is_scaled()) scales_ = part_of(*launch.inputs[form.scales_input], form.scales);
 
   values_.may_be_packed = kernels.loop != kFma;
   if (!values_.may_be_packed) {
     transposed_ = rows_are_closer(values_.view);
   } else if (!lies_by_rows(values_, kChunkBytes)) {
-    transposed_ = op.kind == backends::MatmulOp::Kind::kPlain && values_.terms > 0 &&
+    transposed_ = limits.may_transpose && kernels.reads_either_axis && values_.terms > 0 &&
                   has_aligned_lines(values_.view, {rows_, values_.view.row_bytes},
                                     {values_.terms, values_.view.term_bytes}, values_.element_bytes, kChunkBytes);
     values_.is_packed = !transposed_;
@@ -70,22 +69,15 @@ MatmulFactor::MatmulFactor(const backends::MatmulOp& op, const MatmulKernels& ke
   // The TMA pipeline copies a step's four E8M0 scales as one word.
   scales_.may_be_packed = kernels.loop == kTma && form.scales == KC_ELEMENT_F8E8M0FNU;
   scales_.is_packed = scales_.may_be_packed && !lies_by_rows(scales_, sizeof(uint32_t));
-}
 
-int64_t MatmulFactor::most_row_bytes() const {
-  return (values_.may_be_packed ? values_.padded_bytes() : 0) +
-         (scales_.may_be_packed ? scales_.padded_bytes() : 0);
+  const int64_t most_row_bytes =
+      (values_.may_be_packed ? values_.padded_bytes() : 0) + (scales_.may_be_packed ? scales_.padded_bytes() : 0);
+  const int64_t whole = size_product({batch_, rows_, most_row_bytes});
+  room_bytes_ = round_up(std::min(whole, std::max(limits.panel_bytes, kPanelRows * most_row_bytes)), kScratchAlignment);
 }
-
-int64_t MatmulFactor::most_bytes() const { return size_product({batch_, rows_, most_row_bytes()}); }
 
 int64_t MatmulFactor::row_bytes() const {
   return (values_.is_packed ? values_.padded_bytes() : 0) + (scales_.is_packed ? scales_.padded_bytes() : 0);
-}
-
-void MatmulFactor::set_room(uint8_t* memory, int64_t size) {
-  room_ = memory;
-  room_bytes_ = size;
 }
 
 int64_t MatmulFactor::panel_matrices() const {

@@ -6,6 +6,8 @@
 
 namespace kernelc::cuda {
 
+inline constexpr int64_t kScratchAlignment = 256;
+
 // Some rows of some matrices.
 struct Panel {
   int64_t first_matrix = 0;
@@ -21,19 +23,27 @@ class MatmulFactor {
   // A panel that isn't a whole matrix has a multiple of this many rows, and so of every tile's.
   static constexpr int64_t kPanelRows = 256;
 
-  // `input` is 0 for a and 1 for b.
-  MatmulFactor(const backends::MatmulOp& op, const MatmulKernels& kernels, const kc_launch& launch, int input);
+  // Enough for panels of 2048 rows at k = 8192, whose product fills a large device.
+  static constexpr int64_t kMostPanelBytes = 32 << 20;
 
-  // The most that packing could take, for a row and for them all. These depend on the shapes alone.
-  int64_t most_row_bytes() const;
-  int64_t most_bytes() const;
+  struct Limits {
+    int64_t panel_bytes;
+    bool may_transpose;
+  };
 
+  MatmulFactor(const backends::MatmulOp::Factor& form, const MatmulKernels& kernels, const kc_launch& launch,
+               Limits limits = {kMostPanelBytes, true});
+
+  // The scratch in which it is packed, which holds the whole factor or kPanelRows at least. Strides aren't known
+  // when the scratch is sized, so there is always room.
+  int64_t room() const { return room_bytes_; }
+  void set_room(uint8_t* memory) { room_ = memory; }
+
+  bool is_transposed() const { return transposed_; }
   // What packing takes for a row, given the strides. It is 0 if the factor is read in place.
   int64_t row_bytes() const;
   int64_t bytes() const { return batch_ * rows_ * row_bytes(); }
 
-  // The scratch in which it is packed, which holds the whole factor or kPanelRows at least.
-  void set_room(uint8_t* memory, int64_t size);
   int64_t panel_matrices() const;
   int64_t panel_rows() const;
 

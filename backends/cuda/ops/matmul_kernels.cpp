@@ -2,8 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "backends/cuda/kernels/matmul_arguments.hpp"
 #include "backends/cuda/ops/patching.hpp"
+#include "backends/cuda/ops/tiling.hpp"
 
 namespace kernelc::cuda {
 namespace {
@@ -52,13 +56,13 @@ MatmulKernels::Loop loop_for(const Target& target, const MatmulOp& op) {
   return target.loop == MainLoop::kMmaSync || op.kind == Kind::kWeightsOnly ? kMmaSync : kTma;
 }
 
-Tiled fma_tile(const std::string& recipe, int rows) {
+Tiled fma_tile(const std::string& family, const std::string& recipe, int rows) {
   return {rows,
           FmaShape::kColumns,
-          {"matmul_fma", fmt::format("{}, {}", recipe, rows), kBlockThreads, FmaShape{rows}.shared_bytes()}};
+          {family + "_fma", fmt::format("{}, {}", recipe, rows), kBlockThreads, FmaShape{rows}.shared_bytes()}};
 }
 
-std::vector<Tiled> mma_tiles(const std::string& recipe, const MatmulOp& op) {
+std::vector<Tiled> mma_tiles(const std::string& family, const std::string& recipe, const MatmulOp& op) {
   const bool weights_only = op.kind == Kind::kWeightsOnly;
   const auto tile = [&](int rows, int columns, int warp_rows, int warp_columns) -> Tiled {
     const int stages = weights_only && rows == 128 ? 3 : 4;
@@ -66,7 +70,7 @@ std::vector<Tiled> mma_tiles(const std::string& recipe, const MatmulOp& op) {
     const int scale_bytes = op.b.block_terms > 0 ? (stages + 1) * mma_scale_bytes(rows, columns) : 0;
     return {rows,
             columns,
-            {"matmul_mma",
+            {family + "_mma",
              fmt::format("{}, {}, {}, {}, {}, {}", recipe, rows, columns, warp_rows, warp_columns, stages),
              kBlockThreads, stages * stage_bytes + scale_bytes}};
   };
@@ -77,11 +81,11 @@ std::vector<Tiled> mma_tiles(const std::string& recipe, const MatmulOp& op) {
   return {tile(32, 128, 16, 32), tile(128, 128, 64, 32)};
 }
 
-std::vector<Tiled> tma_tiles(const std::string& recipe, const MatmulOp& op, bool is_wgmma) {
+std::vector<Tiled> tma_tiles(const std::string& family, const std::string& recipe, const MatmulOp& op, bool is_wgmma) {
   const auto tile = [&](int columns) -> Tiled {
     return {TmaShape::kRows,
             columns,
-            {is_wgmma ? "matmul_wgmma" : "matmul_tcgen05", fmt::format("{}, {}", recipe, columns),
+            {family + (is_wgmma ? "_wgmma" : "_tcgen05"), fmt::format("{}, {}", recipe, columns),
              is_wgmma ? kWgmmaThreads : kTcgen05Threads,
              TmaShape{columns, op.a.block_terms > 0}.shared_bytes() + kStagingBytes}};
   };
@@ -99,21 +103,60 @@ std::vector<Tiled> tma_tiles(const std::string& recipe, const MatmulOp& op, bool
 
 }  // namespace
 
-MatmulKernels::MatmulKernels(const Target& target, const MatmulOp& op) : loop(loop_for(target, op)) {
+MatmulKernels::MatmulKernels(const Target& target, const MatmulOp& op) : MatmulKernels(target, op, "matmul", "") {}
+
+MatmulKernels::MatmulKernels(const Target& target, const backends::GroupedMatmulOp& op)
+    : MatmulKernels(target, op, "grouped",
+                    fmt::format("  static constexpr bool kGated = {};\n  static constexpr bool kHasBias = {};\n"
+                                "  using Bias = {};\n",
+                                op.is_gated(), op.has_bias(), device_type(op.has_bias() ? op.bias : KC_ELEMENT_F32))) {}
+
+MatmulKernels::MatmulKernels(const Target& target, const MatmulOp& op, const std::string& family, std::string_view members)
+    : loop(loop_for(target, op)), reads_either_axis(op.kind == Kind::kPlain) {
   const std::string recipe = recipe_name(op);
   recipe_source = fmt::format(
-      "struct {} : ProductForm<{}, {}> {{\n  using Epilogue = EpilogueFormula;\n  using Tail = {};\n}};\n", recipe,
-      form_of(op.a), form_of(op.b), row_blocks_type(op.quantized));
+      "struct {} : ProductForm<{}, {}> {{\n  using Epilogue = EpilogueFormula;\n  using Tail = {};\n{}}};\n", recipe,
+      form_of(op.a), form_of(op.b), row_blocks_type(op.quantized), members);
   if (loop == Loop::kFma) {
-    file = "matmul_fma.cuh";
-    tiles = {fma_tile(recipe, 32), fma_tile(recipe, 128)};
+    file = family + "_fma.cuh";
+    tiles = {fma_tile(family, recipe, 32), fma_tile(family, recipe, 128)};
   } else if (loop == Loop::kMmaSync) {
-    file = "matmul_mma.cuh";
-    tiles = mma_tiles(recipe, op);
+    file = family + "_mma.cuh";
+    tiles = mma_tiles(family, recipe, op);
   } else {
-    file = "matmul_tma.cuh";
-    tiles = tma_tiles(recipe, op, target.loop == MainLoop::kWgmma);
+    file = family + "_tma.cuh";
+    tiles = tma_tiles(family, recipe, op, target.loop == MainLoop::kWgmma);
   }
+}
+
+std::vector<Kernel> MatmulKernels::all() const {
+  std::vector<Kernel> kernels;
+  kernels.reserve(tiles.size() + 1);
+  for (const Tiled& tile : tiles) kernels.push_back(tile.kernel);
+  if (loop != Loop::kFma) kernels.emplace_back("pack_factor").is_helper = true;
+  return kernels;
+}
+
+std::vector<plugin::Variant> MatmulKernels::variants(const Extent& extent, int parts, int multiprocessors) const {
+  const auto tiling = [&](int32_t id) {
+    const Tiled& tile = tiles[id];
+    return Tiling(tile.rows, tile.columns, extent, parts, multiprocessors, tile.kernel.cluster_blocks);
+  };
+  std::vector<plugin::Variant> offered;
+  for (int32_t id = 0; std::cmp_less(id, tiles.size()); ++id) {
+    const int blocks = tiles[id].kernel.cluster_blocks;
+    if (blocks > 1 && (extent.m <= TmaShape::kRows || multiprocessors < blocks)) continue;
+    offered.push_back(tiling(id).variant(id));
+    if (parts > 1) offered.back().reason += fmt::format("; k is in {} parts", parts);
+  }
+  std::ranges::stable_sort(offered, {}, [&](const plugin::Variant& x) { return tiling(x.id).busiest_work(); });
+  return offered;
+}
+
+void MatmulKernels::require_few_terms(const kc_launch& launch) {
+  const int64_t terms = launch.inputs[0]->shape[2];
+  if (terms > int64_t{1} << 30)
+    throw plugin::Failure(KC_PLUGIN_UNSUPPORTED, fmt::format("matmul: k is {}, and 2^30 is the most on a GPU", terms));
 }
 
 }  // namespace kernelc::cuda

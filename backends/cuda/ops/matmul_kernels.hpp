@@ -16,16 +16,27 @@ struct MatmulKernels {
   };
 
   MatmulKernels(const Target& target, const backends::MatmulOp& op);
+  MatmulKernels(const Target& target, const backends::GroupedMatmulOp& op);
 
-  // The kernel that packs factors follows the tiles in the unit.
+  // The tiles, and then the kernel that packs factors, if the loop needs one.
+  std::vector<Kernel> all() const;
+  // The best first.
+  std::vector<plugin::Variant> variants(const Extent& extent, int parts, int multiprocessors) const;
+  static void require_few_terms(const kc_launch& launch);
+
   size_t pack_kernel() const { return tiles.size(); }
   // Blocks of the smallest tile that a multiprocessor should get.
   int blocks_each() const { return loop == Loop::kTma ? 1 : 2; }
 
   Loop loop;
+  bool reads_either_axis;
   std::string recipe_source;  // of the type that the kernels take; it follows EpilogueFormula
-  std::string_view file;
+  std::string file;
   std::vector<Tiled> tiles;  // the smallest first
+
+ private:
+  // `family` starts the names of the file and the kernels. `members` are more of the recipe's.
+  MatmulKernels(const Target& target, const backends::MatmulOp& op, const std::string& family, std::string_view members);
 };
 
 }  // namespace kernelc::cuda

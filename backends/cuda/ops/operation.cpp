@@ -9,7 +9,8 @@ namespace kernelc::cuda {
 
 MakeOperation make_attention;
 MakeOperation make_copy;
-MakeOperation make_matmul;
+MakeOperation make_matmul, make_grouped_matmul;
+MakeOperation make_route, make_sort_picks, make_scatter, make_combine;
 MakeOperation make_stencil, make_reduce, make_spmv, make_thin_product;
 MakeOperation make_sparse_format, make_sddmm, make_sparse_softmax, make_spmm, make_sparse_attention,
     make_sparse_gradient;
@@ -34,6 +35,11 @@ const std::map<std::string_view, MakeOperation*>& makers() {
       {"attention", make_attention},
       {"copy", make_copy},
       {"matmul", make_matmul},
+    {"grouped_matmul", make_grouped_matmul},
+    {"route", make_route},
+    {"sort_picks", make_sort_picks},
+    {"scatter", make_scatter},
+    {"combine", make_combine},
       {"stencil", make_stencil},
       {"reduce", make_reduce},
       {"sparse.spmv", make_spmv},

@@ -1,0 +1,159 @@
+// Rewrites kc.dispatch and kc.combine into the ops that plugins run. A grouped product that is used only as two
+// slices of its columns becomes two products, which kc-fuse-experts can join again with one epilogue.
+#include <llvm/ADT/TypeSwitch.h>
+#include <mlir/Dialect/Tensor/IR/Tensor.h>
+#include <mlir/Dialect/Utils/StaticValueUtils.h>
+
+#include "ir/expert_ops.hpp"
+#include "ir/factors.hpp"
+#include "ir/formula.hpp"
+#include "ir/passes/cleanup.hpp"
+#include "ir/passes/indices.hpp"
+#include "ir/passes/passes.hpp"
+#include "ir/scaled_ops.hpp"
+#include "ir/signature.hpp"
+#include "ir/size_rules.hpp"
+#include "ir/sizes.hpp"
+
+namespace kernelc::ir {
+namespace {
+
+using mlir::Operation;
+using mlir::OpFoldResult;
+using mlir::Value;
+using mlir::tensor::DimOp;
+using mlir::tensor::ExtractSliceOp;
+
+// A part of one axis.
+struct Span {
+  OpFoldResult offset;
+  OpFoldResult size;
+  OpFoldResult stride;
+};
+
+Span columns_of(ExtractSliceOp slice) {
+  return {slice.getMixedOffsets()[1], slice.getMixedSizes()[1], slice.getMixedStrides()[1]};
+}
+
+class Rewriter {
+ public:
+  explicit Rewriter(mlir::func::FuncOp function) : sizes_(function), builder_(function.getContext()) {}
+
+  // Ops that it replaces are left unused.
+  void rewrite(Operation* op) {
+    builder_.setInsertionPoint(op);
+    llvm::TypeSwitch<Operation*>(op)
+        .Case([](RouteOp route) { require_size_rules(route); })
+        .Case<DispatchOp, GroupedGemmOp, CombineOp>([&](auto known) { rewrite_op(known); });
+  }
+
+ private:
+  void rewrite_op(DispatchOp op) {
+    require_size_rules(op);
+    auto sort = SortPicksOp::create(builder_, op.getLoc(), op.getOffsets().getType(), op.getSlots().getType(),
+                                    as_i32(builder_, op.getLoc(), op.getExperts()), op.getNumExpertsAttr());
+    auto scatter = ScatterOp::create(builder_, op.getLoc(), mlir::TypeRange{op.getRows().getType()},
+                                     mlir::ValueRange{op.getX(), sort.getSlots()});
+    op->replaceAllUsesWith(mlir::ValueRange{scatter.getResult(0), sort.getOffsets(), sort.getSlots()});
+  }
+
+  void rewrite_op(CombineOp op) {
+    require_size_rules(op);
+    const Value slots = as_i32(builder_, op.getLoc(), op.getSlots());
+    op->replaceAllUsesWith(FusedCombineOp::create(builder_, op.getLoc(), op->getResultTypes(),
+                                                  mlir::ValueRange{op.getRows(), slots, op.getWeights()},
+                                                  storing(KC_ELEMENT_F32, element_of(op)).text()));
+  }
+
+  void rewrite_op(GroupedGemmOp op) {
+    op.getOffsetsMutable().assign(as_i32(builder_, op.getLoc(), op.getOffsets()));
+    const auto users = llvm::filter_to_vector(op->getUsers(), [](Operation* user) { return !asks_a_size(user); });
+    if (users.size() != 2 || !llvm::all_of(users, [&](Operation* user) { return can_be_own_product(op, user); }))
+      return;
+    require_size_rules(op);
+    for (Operation* user : users) multiply_for(op, mlir::cast<ExtractSliceOp>(user));
+    for (Operation* user : llvm::filter_to_vector(op->getUsers(), asks_a_size))
+      user->getResult(0).replaceAllUsesWith(sizes_.value_of(sizes_.of_integer(user->getResult(0))));
+  }
+
+  static bool asks_a_size(Operation* op) {
+    auto dim = mlir::dyn_cast<DimOp>(op);
+    const std::optional<int64_t> axis = dim ? dim.getConstantIndex() : std::nullopt;
+    return axis == 0 || axis == 1;
+  }
+
+  bool can_be_own_product(GroupedGemmOp op, Operation* user) {
+    auto slice = mlir::dyn_cast<ExtractSliceOp>(user);
+    if (!slice || slice.getType().getRank() != 2 || slice->getBlock() != op->getBlock() ||
+        !mlir::isConstantIntValue(slice.getMixedOffsets()[0], 0) ||
+        !mlir::isConstantIntValue(slice.getMixedStrides()[0], 1) || sizes_.of(slice)[0] != sizes_.of(op)[0]) {
+      return false;
+    }
+    const Span columns = columns_of(slice);
+    const bool is_dense = mlir::isConstantIntValue(columns.stride, 1);
+    auto dequantize = op.getW().getDefiningOp<DequantizeOp>();
+    if (!dequantize && Factor(op, 1).scales) return false;
+    const bool is_read_in_place = dequantize || !is_one_of(op.getScaling().value_or("none"), kRecipeWords);
+    // Neither axis would be contiguous, so the weights would be packed in every call.
+    if (!is_dense && is_read_in_place && !op.getTransB()) return false;
+    const int64_t block = dequantize ? dequantize.block_sizes()[op.column_axis()] : 0;
+    const std::optional<int64_t> offset = mlir::getConstantIntValue(columns.offset);
+    return block <= 1 || (is_dense && offset && *offset % block == 0 && mlir::getConstantIntValue(columns.size));
+  }
+
+  Value cut(Value x, int64_t axis, const Span& span, mlir::Location place) {
+    const int64_t rank = tensor_type(x).getRank();
+    llvm::SmallVector<OpFoldResult> offsets(rank, builder_.getIndexAttr(0));
+    llvm::SmallVector<OpFoldResult> sizes = mlir::tensor::getMixedSizes(builder_, place, x);
+    llvm::SmallVector<OpFoldResult> strides(rank, builder_.getIndexAttr(1));
+    std::tie(offsets[axis], sizes[axis], strides[axis]) = std::tie(span.offset, span.size, span.stride);
+    return ExtractSliceOp::create(builder_, place, x, offsets, sizes, strides);
+  }
+
+  // Quantised weights stay so.
+  Value cut_weights(Value w, int64_t axis, const Span& span, mlir::Location place) {
+    auto whole = w.getDefiningOp<DequantizeOp>();
+    if (!whole) return cut(w, axis, span, place);
+    const int64_t block = whole.block_sizes()[axis];
+    const auto in_blocks = [&](OpFoldResult count) -> OpFoldResult {
+      if (block == 1) return count;
+      return builder_.getIndexAttr(llvm::divideCeilSigned(mlir::getConstantIntValue(count).value(), block));
+    };
+    const Value data = cut(whole.getData(), axis, span, place);
+    Value scales = whole.getScales();
+    if (block > 0) scales = cut(scales, axis, {in_blocks(span.offset), in_blocks(span.size), span.stride}, place);
+    return DequantizeOp::create(builder_, whole.getLoc(), tensor_type(data).clone(whole.getType().getElementType()),
+                                data, scales, whole.getBlockAttr());
+  }
+
+  void multiply_for(GroupedGemmOp whole, ExtractSliceOp slice) {
+    builder_.setInsertionPoint(slice);
+    if (auto dequantize = whole.getW().getDefiningOp<DequantizeOp>()) require_size_rules(dequantize);
+    const Span columns = columns_of(slice);
+    llvm::SmallVector<Value> operands = whole->getOperands();
+    operands[1] = cut_weights(whole.getW(), whole.column_axis(), columns, slice.getLoc());
+    if (whole.getBias()) operands.back() = cut(whole.getBias(), 1, columns, slice.getLoc());
+    slice->replaceAllUsesWith(
+        GroupedGemmOp::create(builder_, whole.getLoc(), slice->getResultTypes(), operands, whole->getAttrs()));
+  }
+
+  Sizes sizes_;
+  mlir::OpBuilder builder_;
+};
+
+}  // namespace
+
+mlir::LogicalResult rewrite_experts(mlir::ModuleOp module, const PassOptions& /*options*/) {
+  for (auto function : module.getOps<mlir::func::FuncOp>()) {
+    std::vector<Operation*> ops;
+    function.walk([&](Operation* op) {
+      if (mlir::isa<RouteOp, DispatchOp, GroupedGemmOp, CombineOp>(op)) ops.push_back(op);
+    });
+    Rewriter rewriter(function);
+    for (Operation* op : ops) rewriter.rewrite(op);
+    drop_unused_ops(function.front());
+  }
+  return mlir::success();
+}
+
+}  // namespace kernelc::ir
