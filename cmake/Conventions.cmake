@@ -14,6 +14,11 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
+# Most of a file's time, in the compiler and in clang-tidy, goes to its headers. So a target's files are compiled in
+# batches, and a file's private names must be unique in its target. -DCMAKE_UNITY_BUILD=OFF compiles each file alone.
+option(CMAKE_UNITY_BUILD "Compile each target's files in batches" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+
 # Results are specified to the bit, so the compiler may not fuse a multiply with an add on its own.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers)
 include_directories("${PROJECT_SOURCE_DIR}")

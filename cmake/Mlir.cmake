@@ -46,13 +46,3 @@ function(kernelc_tablegen output generator source)
     DEPENDS "${source}" ${ARGN}
     VERBATIM)
 endfunction()
-
-# Parsing MLIR's headers is nearly half the time that a file of the compiler takes, so the targets share one parse.
-function(kernelc_precompile_mlir first)
-  target_precompile_headers(${first} PRIVATE <fmt/format.h> <llvm/ADT/TypeSwitch.h> <mlir/Dialect/Arith/IR/Arith.h>
-    <mlir/Dialect/Func/IR/FuncOps.h> <mlir/Dialect/Tensor/IR/Tensor.h> <mlir/IR/BuiltinOps.h> <mlir/Pass/Pass.h>
-    <map> <ranges> <set> <span> <variant>)
-  foreach(other IN LISTS ARGN)
-    target_precompile_headers(${other} REUSE_FROM ${first})
-  endforeach()
-endfunction()

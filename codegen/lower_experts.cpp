@@ -54,20 +54,24 @@ plan::Attributes describe_dispatch(Operation* op) {
 void emit_sort(Lowerer& lowerer, Operation* op) {
   auto sort = mlir::cast<ir::SortPicksOp>(op);
   const Shape picks = lowerer.shape(sort.getExperts());
-  lowerer.require(op, {ir::product(picks), ir::whole(INT32_MAX),
+  lowerer.require(op, {ir::product(picks),
+                       ir::whole(INT32_MAX),
                        "kc.dispatch: there are {left} picks, and an i32 slot holds {right}",
-                       {}, plan::Require::Relation::kAtMost});
+                       {},
+                       plan::Require::Relation::kAtMost});
   declare(lowerer, sort.getOffsets(), {ir::whole(sort.getNumExperts() + 1)});
   declare(lowerer, sort.getSlots(), picks);
   plan::Launch launch = launch_of(lowerer, op);
   launch.counters = lowerer.counters();
-  launch.bad_index = fmt::format("kc.dispatch: the expert at entry {{place}} is not from 0 to {}", sort.getNumExperts() - 1);
+  launch.bad_index =
+      fmt::format("kc.dispatch: the expert at entry {{place}} is not from 0 to {}", sort.getNumExperts() - 1);
   lowerer.builder.launch("sort_picks", describe_dispatch(op), std::move(launch));
 }
 
 void emit_scatter(Lowerer& lowerer, Operation* op) {
   auto scatter = mlir::cast<ir::ScatterOp>(op);
-  Shape shape = lowerer.as_declared(op, {ir::product(lowerer.shape(scatter.getSlots())), lowerer.shape(scatter.getX())[1]});
+  Shape shape =
+      lowerer.as_declared(op, {ir::product(lowerer.shape(scatter.getSlots())), lowerer.shape(scatter.getX())[1]});
   lowerer.declare(op->getResult(0), shape);
   plan::Attributes attributes;
   if (const auto recipe = scatter.getQuantize()) {
@@ -100,8 +104,9 @@ void emit_grouped_matmul(Lowerer& lowerer, Operation* op) {
   auto product = mlir::cast<ir::GroupedMatmulOp>(op);
   plan::Launch launch{.counters = lowerer.counters(),
                       .scaling = product.getScaling().str(),
-                      .bad_offset = "kc.grouped_gemm: offset {place} is bad: offsets must start at 0, never "
-                                    "decrease, and not pass the number of rows"};
+                      .bad_offset =
+                          "kc.grouped_gemm: offset {place} is bad: offsets must start at 0, never "
+                          "decrease, and not pass the number of rows"};
   const plan::Expression groups = lowerer.shape(op->getOperand(1))[0];
   for (const auto [index, operand] : llvm::enumerate(ir::FormulaValues(op).own_inputs)) {
     const bool is_of_rows = index == 0 || (index == 2 && product.getABlock());
@@ -117,7 +122,7 @@ void emit_grouped_matmul(Lowerer& lowerer, Operation* op) {
   launch_with_formulas(lowerer, op, "grouped_matmul", std::move(attributes), std::move(launch), 3);
 }
 
-constexpr auto kLowerings = std::to_array<Lowering>({
+constexpr auto kExpertLowerings = std::to_array<Lowering>({
     {"kc.route", emit_route, nullptr, nullptr, describe_route},
     {"kc.dispatch", nullptr, nullptr, nullptr, describe_dispatch},
     {"kc.grouped_gemm", nullptr, nullptr, nullptr, describe_grouped_gemm},
@@ -130,6 +135,6 @@ constexpr auto kLowerings = std::to_array<Lowering>({
 
 }  // namespace
 
-std::span<const Lowering> expert_lowerings() { return kLowerings; }
+std::span<const Lowering> expert_lowerings() { return kExpertLowerings; }
 
 }  // namespace kernelc::codegen

@@ -81,7 +81,7 @@ plan::Attributes describe_norm(Operation* op) {
   return {{"eps", mlir::cast<Norm>(op).getEps()}};
 }
 
-constexpr auto kLowerings = std::to_array<Lowering>({
+constexpr auto kFormulaLowerings = std::to_array<Lowering>({
     {"kc.elementwise", emit_elementwise, shape_of_sizes},
     {"kc.normalize", emit_normalize, shape_of_sizes},
     {"kc.softmax", nullptr, nullptr, nullptr, no_attributes},
@@ -91,7 +91,7 @@ constexpr auto kLowerings = std::to_array<Lowering>({
 
 }  // namespace
 
-std::span<const Lowering> formula_lowerings() { return kLowerings; }
+std::span<const Lowering> formula_lowerings() { return kFormulaLowerings; }
 
 Shape shape_of_loaded(Lowerer& lowerer, Operation* op) {
   return lowerer.shape(*llvm::find_if(ir::FormulaValues(op).loaded, ir::is_tensor));

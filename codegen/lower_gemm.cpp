@@ -220,7 +220,7 @@ void emit_fallback(Lowerer& lowerer, Operation* op) {
               {{"alpha", fallback.getAlpha()}, {"beta", fallback.getBeta()}});
 }
 
-constexpr std::array<Lowering, 10> kLowerings{{
+constexpr std::array<Lowering, 10> kGemmLowerings{{
     {"kc.gemm", emit_gemm, shape_of_product, is_no_factor, describe_gemm},
     {"kc.tile_product", emit_tile_product, shape_of_product, is_no_factor},
     {"kc.tile_terms", emit_tile_terms},
@@ -235,6 +235,6 @@ constexpr std::array<Lowering, 10> kLowerings{{
 
 }  // namespace
 
-std::span<const Lowering> gemm_lowerings() { return kLowerings; }
+std::span<const Lowering> gemm_lowerings() { return kGemmLowerings; }
 
 }  // namespace kernelc::codegen

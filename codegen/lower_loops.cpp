@@ -133,7 +133,7 @@ void emit_branch(Lowerer& lowerer, Operation* op) {
   builder.add({std::move(branch)});
 }
 
-constexpr auto kLowerings = std::to_array<Lowering>({
+constexpr auto kLoopLowerings = std::to_array<Lowering>({
     {"kc.branch", emit_branch},
     {"kc.loop", emit_loop},
     {"scf.for", nullptr, nullptr, nullptr, no_attributes},
@@ -143,6 +143,6 @@ constexpr auto kLowerings = std::to_array<Lowering>({
 
 }  // namespace
 
-std::span<const Lowering> loop_lowerings() { return kLowerings; }
+std::span<const Lowering> loop_lowerings() { return kLoopLowerings; }
 
 }  // namespace kernelc::codegen

@@ -146,7 +146,7 @@ void emit_require(Lowerer& lowerer, Operation* op) {
   throw Error(KC_ERROR_UNSUPPORTED, located(op, kSizeRule));
 }
 
-constexpr auto kLowerings = std::to_array<Lowering>({
+constexpr auto kScalarLowerings = std::to_array<Lowering>({
     {kAnyElementOp, emit_integer, nullptr, nullptr, describe_element_op},
     {"arith.constant", emit_constant, nullptr, nullptr, describe_constant},
     {"kc.require", emit_require},
@@ -159,6 +159,6 @@ constexpr auto kLowerings = std::to_array<Lowering>({
 
 }  // namespace
 
-std::span<const Lowering> scalar_lowerings() { return kLowerings; }
+std::span<const Lowering> scalar_lowerings() { return kScalarLowerings; }
 
 }  // namespace kernelc::codegen

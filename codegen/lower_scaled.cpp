@@ -56,7 +56,8 @@ Value argument_behind(Value value) {
 
 bool serves_only_kernels(Operation* op) {
   return llvm::all_of(op->getUsers(), [](Operation* user) {
-    return mlir::isa<ir::MatmulOp, ir::GroupedMatmulOp, ir::FusedAttentionOp>(user) || user->getName().getStringRef() == "tensor.dim" ||
+    return mlir::isa<ir::MatmulOp, ir::GroupedMatmulOp, ir::FusedAttentionOp>(user) ||
+           user->getName().getStringRef() == "tensor.dim" ||
            (mlir::isa<ir::TransposeOp>(user) && serves_only_kernels(user));
   });
 }
@@ -158,7 +159,7 @@ void emit_attention(Lowerer& lowerer, Operation* op) {
   lowerer.builder.launch("attention", std::move(attributes), std::move(launch));
 }
 
-constexpr auto kLowerings = std::to_array<Lowering>({
+constexpr auto kScaledLowerings = std::to_array<Lowering>({
     {"kc.attention", nullptr, nullptr, nullptr, describe_attention<ir::AttentionOp>},
     {"kc.quantize", nullptr, nullptr, nullptr, describe_quantize},
     {"kc.dequantize", emit_dequantize, shape_of_dequantize, nullptr, describe_dequantize},
@@ -169,7 +170,7 @@ constexpr auto kLowerings = std::to_array<Lowering>({
 
 }  // namespace
 
-std::span<const Lowering> scaled_lowerings() { return kLowerings; }
+std::span<const Lowering> scaled_lowerings() { return kScaledLowerings; }
 
 Shape shape_of_matmul(Lowerer& lowerer, Operation* op) {
   Shape shape = lowerer.shape(op->getOperand(0));

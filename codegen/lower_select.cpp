@@ -61,11 +61,11 @@ bool select_may_overwrite(Operation* op, mlir::Value operand) {
   });
 }
 
-constexpr std::array<Lowering, 1> kLowerings{{{"kc.select", emit_select, nullptr, select_may_overwrite}}};
+constexpr std::array<Lowering, 1> kSelectLowerings{{{"kc.select", emit_select, nullptr, select_may_overwrite}}};
 
 }  // namespace
 
-std::span<const Lowering> select_lowerings() { return kLowerings; }
+std::span<const Lowering> select_lowerings() { return kSelectLowerings; }
 
 void launch_by_method(Lowerer& lowerer, Operation* op, const std::string& name, plan::Attributes attributes,
                       plan::Launch launch, int32_t rank) {

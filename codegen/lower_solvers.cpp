@@ -80,7 +80,7 @@ void emit_reduce(Lowerer& lowerer, Operation* op) {
   launch_with_formulas(lowerer, op, "reduce", std::move(attributes), std::move(launch));
 }
 
-constexpr auto kLowerings = std::to_array<Lowering>({
+constexpr auto kSolverLowerings = std::to_array<Lowering>({
     {"kc.stencil", nullptr, nullptr, nullptr, describe_stencil},
     {"kc.reduce", nullptr, nullptr, nullptr, describe_reduce},
     {"kc.dot", nullptr, nullptr, nullptr, describe_dot},
@@ -91,6 +91,6 @@ constexpr auto kLowerings = std::to_array<Lowering>({
 
 }  // namespace
 
-std::span<const Lowering> solver_lowerings() { return kLowerings; }
+std::span<const Lowering> solver_lowerings() { return kSolverLowerings; }
 
 }  // namespace kernelc::codegen

@@ -188,7 +188,7 @@ void emit_rows(Lowerer& lowerer, Operation* op) {
   lowerer.bind_integer(op->getResult(0), lowerer.shape(op->getOperand(0))[0]);
 }
 
-void emit_attention(Lowerer& lowerer, Operation* op) {
+void emit_sparse_attention(Lowerer& lowerer, Operation* op) {
   auto attention = mlir::cast<ir::SparseAttentionOp>(op);
   SparseLaunch step(lowerer, op, attention.getV());
   step.read_features({attention.getQ(), attention.getK(), attention.getV()});
@@ -256,7 +256,7 @@ plan::Attributes describe_spmm(Operation* op) {
           {"fp64", spmm.getFp64().value_or("auto").str()}};
 }
 
-constexpr auto kLowerings = std::to_array<Lowering>({
+constexpr auto kSparseLowerings = std::to_array<Lowering>({
     {"kc.sddmm", emit_sddmm, nullptr, nullptr, describe_scale<ir::SddmmOp>},
     {"kc.sparse_softmax", emit_softmax},
     {"kc.spmm", emit_spmm, nullptr, nullptr, describe_spmm},
@@ -264,7 +264,7 @@ constexpr auto kLowerings = std::to_array<Lowering>({
     {"kc.rows", emit_rows},
     {"kc.values", emit_values, nullptr, nullptr, no_attributes},
     {"kc.with_values", emit_with_values, nullptr, nullptr, no_attributes},
-    {"kc.sparse_attention", emit_attention, nullptr, nullptr, describe_scale<ir::SparseAttentionOp>},
+    {"kc.sparse_attention", emit_sparse_attention, nullptr, nullptr, describe_scale<ir::SparseAttentionOp>},
     {"kc.sparse_attention_grad", emit_gradients, nullptr, nullptr, describe_scale<ir::SparseAttentionGradOp>},
     {"kc.fused_sparse", emit_fused},
     {"kc.scores_shape", declare_results},
@@ -302,7 +302,7 @@ void add_format(Lowerer& lowerer, mlir::BlockArgument argument) {
 
 }  // namespace
 
-std::span<const Lowering> sparse_lowerings() { return kLowerings; }
+std::span<const Lowering> sparse_lowerings() { return kSparseLowerings; }
 
 void add_sparse_argument(Lowerer& lowerer, mlir::BlockArgument argument, std::string name,
                          const std::vector<int64_t>& sizes) {

@@ -167,7 +167,7 @@ void emit_gather(Lowerer& lowerer, Operation* op) {
                           .bad_index = "kc.gather: index {place} is out of range"});
 }
 
-constexpr auto kLowerings = std::to_array<Lowering>({
+constexpr auto kViewLowerings = std::to_array<Lowering>({
     {"kc.transpose", emit_transpose, nullptr, nullptr, describe_transpose},
     {"kc.broadcast", nullptr, nullptr, nullptr, no_attributes},
     {"kc.broadcast_to", emit_broadcast},
@@ -183,6 +183,6 @@ constexpr auto kLowerings = std::to_array<Lowering>({
 
 }  // namespace
 
-std::span<const Lowering> view_lowerings() { return kLowerings; }
+std::span<const Lowering> view_lowerings() { return kViewLowerings; }
 
 }  // namespace kernelc::codegen

@@ -1,5 +1,7 @@
 #include "codegen/open_ops.hpp"
 
+#include <fmt/format.h>
+
 #include "codegen/lowering.hpp"
 #include "ir/factors.hpp"
 #include "ir/scaled_ops.hpp"

@@ -74,8 +74,8 @@ class LaunchModel {
     add_bytes(op_.inputs, step_.inputs, passes, bytes);
     add_bytes(op_.outputs, step_.outputs, 1, bytes);
     return {op_.name.ends_with("matmul") ? matmul_seconds()
-            : op_.name == "attention" ? attention_seconds()
-                                      : constant(0),
+            : op_.name == "attention"    ? attention_seconds()
+                                         : constant(0),
             bytes.total(), passes};
   }
 
@@ -102,7 +102,8 @@ class LaunchModel {
     Shape sizes = input(0);
     sizes.push_back(input(1).at(1));
     const auto gated = op_.attributes.find("gated");
-    return multiply_adds(product_of(gated == op_.attributes.end() ? 1 : 1 + std::get<int64_t>(gated->second), sizes));
+    return multiply_adds(
+        product_of(gated == op_.attributes.end() ? 1 : 1 + std::get<int64_t>(gated->second), sizes));
   }
 
   Expression attention_seconds() const {

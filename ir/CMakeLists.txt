@@ -33,4 +33,4 @@ add_dependencies(kernelc_ir kernelc_ir_tables)
 target_include_directories(kernelc_ir SYSTEM PUBLIC "${generated}")
 target_link_libraries(kernelc_ir PUBLIC kernelc_ir_base kernelc_mlir)
 # g++ 12 sees an uninitialised read that isn't there in the generated attribute parser.
-set_source_files_properties(dialect.cpp PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>")
+target_compile_options(kernelc_ir PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>")

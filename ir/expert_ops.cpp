@@ -115,11 +115,12 @@ LogicalResult DispatchOp::verify() {
 }
 
 LogicalResult GroupedGemmOp::verify() {
-  if (failed(verify_roles(*this, {{"rows", getRows(), {"m", "k"}, kFactors},
-                                  {"w", getW(), {"groups", getTransB() ? "n" : "k", getTransB() ? "k" : "n"}, kFactors},
-                                  {"offsets", getOffsets(), {"groups + 1"}, kIndices},
-                                  {"bias", getBias(), {"groups", "n"}, kFloats},
-                                  {"the result", getResult(), {"m", "n"}, kFloats}}))) {
+  if (failed(verify_roles(*this,
+                          {{"rows", getRows(), {"m", "k"}, kFactors},
+                           {"w", getW(), {"groups", getTransB() ? "n" : "k", getTransB() ? "k" : "n"}, kFactors},
+                           {"offsets", getOffsets(), {"groups + 1"}, kIndices},
+                           {"bias", getBias(), {"groups", "n"}, kFloats},
+                           {"the result", getResult(), {"m", "n"}, kFloats}}))) {
     return failure();
   }
   const Type rows = element_type(getRows());

@@ -21,7 +21,7 @@ using Relation = plan::Require::Relation;
 constexpr int64_t kLargestHead = 256;
 
 // The number of blocks along an axis of a tensor or, with no tensor, `block` itself.
-struct Size {
+struct BlockCount {
   const char* role = "";
   Value tensor;
   int64_t axis = 0;
@@ -38,14 +38,14 @@ struct Size {
 };
 
 struct Rule {
-  Size left;
-  Size right;
+  BlockCount left;
+  BlockCount right;
   std::string fault;  // with {left} and {right}
   Relation relation = Relation::kEqual;
 };
 using Rules = std::vector<Rule>;
 
-Rule same(const Size& left, const Size& right, std::string_view fault) {
+Rule same(const BlockCount& left, const BlockCount& right, std::string_view fault) {
   return {left, right, fmt::format("{}: {} has {{left}} and {} has {{right}}", fault, left.role, right.role)};
 }
 
@@ -60,16 +60,16 @@ Rules rules_of(GemmOp op) {
 }
 
 Rules rules_of(AttentionOp op) {
-  const auto q = [&](int axis) { return Size{"q", op.getQ(), axis}; };
-  const auto k = [&](int axis) { return Size{"k", op.getK(), axis}; };
-  const auto v = [&](int axis) { return Size{"v", op.getV(), axis}; };
+  const auto q = [&](int axis) { return BlockCount{"q", op.getQ(), axis}; };
+  const auto k = [&](int axis) { return BlockCount{"k", op.getK(), axis}; };
+  const auto v = [&](int axis) { return BlockCount{"v", op.getV(), axis}; };
   Rules rules{same(q(0), k(0), "batch sizes differ"),
               same(q(0), v(0), "batch sizes differ"),
               same(k(1), v(1), "the numbers of heads differ"),
               {q(1), k(1), "q has {left} heads, which is no multiple of k's {right}", Relation::kMultipleOf},
               same(k(2), v(2), "the numbers of keys differ"),
               same(q(3), k(3), "head sizes differ")};
-  for (const Size& head : {q(3), k(3), v(3)}) {
+  for (const BlockCount& head : {q(3), k(3), v(3)}) {
     rules.push_back({head,
                      {.block = kLargestHead},
                      fmt::format("{}'s head size is {{left}}, and the largest is {{right}}", head.role),
@@ -79,13 +79,13 @@ Rules rules_of(AttentionOp op) {
     rules.push_back(same(q(1), {"sinks", sinks}, "each head needs one sink"));
   if (const Value lengths = operand_with(op, "lengths"))
     rules.push_back(same(q(0), {"lengths", lengths}, "each sequence needs one length"));
-  for (const Size& size : {q(0), q(1), q(2), v(3)})
+  for (const BlockCount& size : {q(0), q(1), q(2), v(3)})
     rules.push_back({size, {"the result", op.getResult(), size.axis}, declared_size_rule(size.axis)});
   return rules;
 }
 
 // `given` is the operand that has the data's shape.
-Rules rules_of_blocks(Size given, Value scales, const std::vector<int64_t>& block, Value result) {
+Rules rules_of_blocks(BlockCount given, Value scales, const std::vector<int64_t>& block, Value result) {
   Rules rules;
   for (const auto [axis, size] : llvm::enumerate(block)) {
     given.axis = static_cast<int64_t>(axis);
@@ -107,25 +107,26 @@ Rules rules_of(DequantizeOp op) {
   return rules_of_blocks({"data", op.getData()}, op.getScales(), op.block_sizes(), op.getResult());
 }
 
-Size number(int64_t value) { return {.block = value}; }
+BlockCount number(int64_t value) { return {.block = value}; }
 
-void add_result_rules(Rules& rules, const char* role, Value result, std::initializer_list<Size> sizes) {
-  for (int64_t axis = 0; const Size& size : sizes) {
+void add_result_rules(Rules& rules, const char* role, Value result, std::initializer_list<BlockCount> sizes) {
+  for (int64_t axis = 0; const BlockCount& size : sizes) {
     rules.push_back({size, {role, result, axis}, declared_size_rule(axis)});
     ++axis;
   }
 }
 
 Rules rules_of(RouteOp op) {
-  const Size experts{"logits", op.getLogits(), 1};
+  const BlockCount experts{"logits", op.getLogits(), 1};
   const int64_t picks = op.getTopK().value();
   const int64_t groups = op.getGroups().value_or(1);
   const int64_t top_groups = op.getTopGroups().value_or(1);
-  Rules rules{
-      {experts, number(numerics::kMostExperts), "it has {left} experts, and {right} is the most", Relation::kAtMost},
-      {number(picks), experts, "top_k is {left}, but there are {right} experts", Relation::kAtMost}};
+  Rules rules{{experts, number(numerics::kMostExperts), "it has {left} experts, and {right} is the most",
+               Relation::kAtMost},
+              {number(picks), experts, "top_k is {left}, but there are {right} experts", Relation::kAtMost}};
   if (groups > 1) {
-    rules.push_back({experts, number(groups), "{left} experts don't make {right} equal groups", Relation::kMultipleOf});
+    rules.push_back(
+        {experts, number(groups), "{left} experts don't make {right} equal groups", Relation::kMultipleOf});
     rules.push_back({number(llvm::divideCeilSigned(picks, top_groups)),
                      {"logits", op.getLogits(), 1, groups},
                      "top_k and top_groups need groups of {left} experts, but each has {right}",
@@ -139,7 +140,7 @@ Rules rules_of(RouteOp op) {
 
 // The sizes of its rows are required when they are lowered.
 Rules rules_of(DispatchOp op) {
-  const Size tokens{"experts", op.getExperts()};
+  const BlockCount tokens{"experts", op.getExperts()};
   Rules rules{same({"x", op.getX()}, tokens, "the numbers of tokens differ")};
   add_result_rules(rules, "offsets", op.getOffsets(), {number(op.getNumExperts().value() + 1)});
   add_result_rules(rules, "slots", op.getSlots(), {tokens, {"experts", op.getExperts(), 1}});
@@ -147,8 +148,8 @@ Rules rules_of(DispatchOp op) {
 }
 
 Rules rules_of(GroupedGemmOp op) {
-  const Size groups{"w", op.getW()};
-  const Size columns{"w", op.getW(), op.column_axis()};
+  const BlockCount groups{"w", op.getW()};
+  const BlockCount columns{"w", op.getW(), op.column_axis()};
   Rules rules{same({"rows", op.getRows(), 1}, {"w", op.getW(), 3 - columns.axis}, "inner sizes differ"),
               {number(1), groups, "w must have a group", Relation::kAtMost},
               {{"w", op.getW(), 0, 1, 1},
@@ -163,7 +164,7 @@ Rules rules_of(GroupedGemmOp op) {
 }
 
 Rules rules_of(CombineOp op) {
-  const Size tokens{"slots", op.getSlots()};
+  const BlockCount tokens{"slots", op.getSlots()};
   Rules rules{same(tokens, {"weights", op.getWeights()}, "the numbers of tokens differ"),
               same({"slots", op.getSlots(), 1}, {"weights", op.getWeights(), 1}, "the numbers of picks differ")};
   add_result_rules(rules, "the result", op.getResult(), {tokens, {"rows", op.getRows(), 1}});
@@ -172,14 +173,16 @@ Rules rules_of(CombineOp op) {
 
 // A result's `?` is whatever the operands make it.
 Rules binding_rules(Operation* op) {
-  Rules rules = llvm::TypeSwitch<Operation*, Rules>(op).Case<GemmOp, AttentionOp, QuantizeOp, DequantizeOp, RouteOp, DispatchOp, GroupedGemmOp, CombineOp>(
-      [](auto known) { return rules_of(known); });
+  Rules rules =
+      llvm::TypeSwitch<Operation*, Rules>(op)
+          .Case<GemmOp, AttentionOp, QuantizeOp, DequantizeOp, RouteOp, DispatchOp, GroupedGemmOp, CombineOp>(
+              [](auto known) { return rules_of(known); });
   std::erase_if(rules,
                 [&](const Rule& rule) { return !rule.right.fixed() && rule.right.tensor.getDefiningOp() == op; });
   return rules;
 }
 
-Value spell(mlir::OpBuilder& builder, mlir::Location place, const Size& size) {
+Value spell(mlir::OpBuilder& builder, mlir::Location place, const BlockCount& size) {
   const auto constant = [&](int64_t number) -> Value {
     return mlir::arith::ConstantIndexOp::create(builder, place, number);
   };
@@ -199,7 +202,7 @@ mlir::LogicalResult verify_size_rules(Operation* op) {
     const std::optional<std::string> broken = fault_in_constants({whole(*one), whole(*other), fault, {}, relation});
     if (!broken) continue;
     mlir::InFlightDiagnostic error = error_at(op) << *broken;
-    for (const char* joint = ": "; const Size& size : {left, right}) {
+    for (const char* joint = ": "; const BlockCount& size : {left, right}) {
       if (size.tensor) error << std::exchange(joint, " and ") << size.role << " is " << size.tensor.getType();
     }
     return error;

@@ -1,5 +1,5 @@
-// What narrow products, attention, quantising and experts demand of their operands' sizes. A verifier checks the rules whose
-// sizes are static, and the rest become kc.require ops.
+// What narrow products, attention, quantising and experts demand of their operands' sizes. A verifier checks the
+// rules whose sizes are static, and the rest become kc.require ops.
 #pragma once
 
 #include "ir/dialect.hpp"

@@ -134,7 +134,8 @@ std::optional<Shape> Sizes::derive_for_experts(mlir::OpResult tensor) {
   const auto operand = [&](unsigned index) { return of(op->getOperand(index)); };
   const bool is_first = tensor.getResultNumber() == 0;
   if (auto route = mlir::dyn_cast<RouteOp>(op)) return Shape{operand(0)[0], whole(route.getTopK().value())};
-  if (auto sort = mlir::dyn_cast<SortPicksOp>(op)) return is_first ? Shape{whole(sort.getNumExperts() + 1)} : operand(0);
+  if (auto sort = mlir::dyn_cast<SortPicksOp>(op))
+    return is_first ? Shape{whole(sort.getNumExperts() + 1)} : operand(0);
   if (auto gemm = mlir::dyn_cast<GroupedGemmOp>(op)) return Shape{operand(0)[0], operand(1)[gemm.column_axis()]};
   if (mlir::isa<ScatterOp>(op) && is_first) return Shape{product(operand(1)), operand(0)[1]};
   if (mlir::isa<FusedCombineOp>(op)) return Shape{operand(1)[0], operand(0)[1]};

@@ -7,7 +7,7 @@ namespace kernelc::ir {
 namespace {
 
 using Size = SparseSizes::Size;
-using Sizes = std::vector<Size>;
+using SizeList = std::vector<Size>;
 using enum SparseSizes::Axis;
 
 struct Operand {
@@ -18,13 +18,13 @@ struct Operand {
   Size operator[](int axis) const { return {role, value, axis}; }
 
   // The sizes given, then this operand's from `first` up to `last`.
-  Sizes after(Sizes sizes, int first, int last) const {
+  SizeList after(SizeList sizes, int first, int last) const {
     for (int axis = first; axis < last; ++axis) sizes.push_back((*this)[axis]);
     return sizes;
   }
-  Sizes after(Sizes sizes, int first) const { return after(std::move(sizes), first, rank()); }
+  SizeList after(SizeList sizes, int first) const { return after(std::move(sizes), first, rank()); }
   // The sizes given, then the heads of a q, k or v that has them.
-  Sizes with_heads(Sizes sizes) const { return after(std::move(sizes), 1, rank() - 1); }
+  SizeList with_heads(SizeList sizes) const { return after(std::move(sizes), 1, rank() - 1); }
 };
 
 class Writer {
@@ -44,8 +44,8 @@ class Writer {
 
  private:
   Operand operand(const char* role, unsigned index) const { return {role, op_->getOperand(index)}; }
-  Sizes rows_and_columns() const { return {matrix_[kRows], matrix_[kColumns]}; }
-  void gives(Sizes shape) { sizes_.results.push_back(std::move(shape)); }
+  SizeList rows_and_columns() const { return {matrix_[kRows], matrix_[kColumns]}; }
+  void gives(SizeList shape) { sizes_.results.push_back(std::move(shape)); }
 
   void one_for_each(const Operand& tensor, int axis) {
     const char* unit = axis == kRows ? "row" : axis == kColumns ? "column" : "entry";

@@ -31,7 +31,7 @@ std::string place_text(DLDevice place) {
 
 bool fits(int64_t size, int64_t declared) { return declared == plan::kDynamic || size == declared; }
 
-std::span<const int64_t> shape_of(const DLTensor& tensor) {
+std::span<const int64_t> host_shape_of(const DLTensor& tensor) {
   if (tensor.ndim < 0 || (tensor.ndim > 0 && tensor.shape == nullptr)) throw std::runtime_error("has no shape");
   const std::span<const int64_t> shape(tensor.shape, tensor.ndim);
   if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; }))
@@ -62,7 +62,7 @@ class Reader {
     if (value.kind != value_kind_of(type_.kind))
       throw std::runtime_error("has the wrong kind for " + declaration());
     if (type_.kind == KC_OPERAND_SPARSE) return read_sparse(value, given);
-    const std::span<const int64_t> shape = shape_of(value.tensor);
+    const std::span<const int64_t> shape = host_shape_of(value.tensor);
     if (!std::ranges::equal(shape, parameter_.shape, fits)) refuse(shape_text(shape));
     if (!is_type(value.tensor.dtype, type_.element)) refuse(type_text(value.tensor.dtype));
     if (type_.kind == KC_OPERAND_SCALAR) return read_scalar(value.tensor, given);
@@ -79,7 +79,7 @@ class Reader {
   // Its rank and type have been checked.
   kc_operand tensor(const DLTensor& given, kc_element element) const {
     kc_operand operand{sizeof operand, KC_OPERAND_TENSOR, element, given.ndim};
-    std::ranges::copy(shape_of(given), operand.shape);
+    std::ranges::copy(host_shape_of(given), operand.shape);
     make_row_major(operand);
     if (given.strides != nullptr) std::copy_n(given.strides, given.ndim, operand.strides);
     if (!has_sane_strides(operand)) throw std::runtime_error("has strides that reach past any memory");
@@ -107,7 +107,7 @@ class Reader {
   }
 
   kc_operand values(const DLTensor& given, int64_t entries) const {
-    const std::span<const int64_t> shape = shape_of(given);
+    const std::span<const int64_t> shape = host_shape_of(given);
     const int64_t wanted[] = {entries, parameter_.shape.back()};
     if (!std::ranges::equal(shape, std::span(wanted, type_.rank - 1), fits)) {
       throw std::runtime_error(fmt::format("has values that are {}, but as {} it needs {}", shape_text(shape),
@@ -119,7 +119,7 @@ class Reader {
   }
 
   kc_operand indices(const DLTensor& given, kc_element element) const {
-    if (shape_of(given).size() != 1 || !is_type(given.dtype, element))
+    if (host_shape_of(given).size() != 1 || !is_type(given.dtype, element))
       throw std::runtime_error("has indices that are not two vectors, both of i32 or both of i64");
     const kc_operand vector = tensor(given, element);
     if (vector.shape[0] > 1 && vector.strides[0] != 1)

@@ -9,7 +9,8 @@ namespace {
 
 int read_count(const plugin::Op& op, std::string_view attribute, int least, int most) {
   const int64_t count = op.integer(attribute);
-  require(count >= least && count <= most, op.name(), fmt::format("its {} must be from {} to {}", attribute, least, most));
+  require(count >= least && count <= most, op.name(),
+          fmt::format("its {} must be from {} to {}", attribute, least, most));
   return static_cast<int>(count);
 }
 
@@ -71,8 +72,9 @@ void ScatterOp::check_shapes(const kc_launch& launch) const {
   const kc_operand& x = *launch.inputs[0];
   const kc_operand& slots = *launch.inputs[1];
   const int64_t shape[] = {slots.shape[0] * slots.shape[1], x.shape[1]};
-  require_shapes(slots.shape[0] == x.shape[0] && has_shape(*launch.outputs[0], shape) && quantized.fits(launch, shape),
-                 "scatter");
+  require_shapes(
+      slots.shape[0] == x.shape[0] && has_shape(*launch.outputs[0], shape) && quantized.fits(launch, shape),
+      "scatter");
 }
 
 CombineOp::CombineOp(const plugin::Op& op) {

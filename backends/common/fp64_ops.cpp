@@ -18,7 +18,7 @@ using numerics::Units;
 
 // One word for each operand, and one letter for each axis. A tensor's letters are capitals.
 // Axes with one letter have one size. An op with alpha and beta may also take c, shaped like its first output.
-struct Form {
+struct Signature {
   std::string_view name;
   Fp64Kind kind;
   std::vector<std::string_view> inputs;
@@ -26,8 +26,8 @@ struct Form {
   size_t parameters = 0;
 };
 
-const std::vector<Form>& forms() {
-  static const std::vector<Form> all{
+const std::vector<Signature>& forms() {
+  static const std::vector<Signature> all{
       {"gemm", Fp64Kind::kGemm, {"BMK", "BNK"}, {"BMN"}},
       {"residue.summarize", Fp64Kind::kSummarize, {"BMK"}, {"bmk"}},
       {"residue.scale", Fp64Kind::kScale, {"bmk", "bnk"}, {"", "bmk", "bnk"}},
@@ -51,7 +51,7 @@ bool has_type(const kc_operand_type* type, std::string_view axes) {
 }
 
 // Whether the op takes c.
-bool check_types(const plugin::Op& op, const Form& form) {
+bool check_types(const plugin::Op& op, const Signature& form) {
   const bool has_c = has_epilogue(form.kind) && op.inputs().size() == form.inputs.size() + 1;
   require_types(
       std::ranges::equal(op.inputs().first(op.inputs().size() - (has_c ? 1 : 0)), form.inputs, has_type) &&
@@ -118,10 +118,10 @@ numerics::Prepared read_prepared(const plugin::Op& op) {
   return static_cast<numerics::Prepared>(read_word(op, "prepared", {"neither", "a", "b", "alone"}));
 }
 
-// The size that each letter of a Form stands for.
-class Sizes {
+// The size that each letter of a Signature stands for.
+class LetterSizes {
  public:
-  Sizes() { size_.fill(-1); }
+  LetterSizes() { size_.fill(-1); }
 
   bool match(const kc_operand& operand, std::string_view axes) {
     for (size_t axis = 0; axis < axes.size(); ++axis) {
@@ -144,7 +144,7 @@ class Sizes {
 }  // namespace
 
 Fp64Op read_fp64_op(const plugin::Op& op) {
-  const auto form = std::ranges::find(forms(), op.name(), &Form::name);
+  const auto form = std::ranges::find(forms(), op.name(), &Signature::name);
   require(form != forms().end(), op.name(), "this plugin has no such op");
   Fp64Op read{form->kind};
   const bool has_c = check_types(op, *form);
@@ -156,8 +156,8 @@ Fp64Op read_fp64_op(const plugin::Op& op) {
 }
 
 void Fp64Op::check_shapes(const kc_launch& launch) const {
-  const Form& form = *std::ranges::find(forms(), kind, &Form::kind);
-  Sizes sizes;
+  const Signature& form = *std::ranges::find(forms(), kind, &Signature::kind);
+  LetterSizes sizes;
   bool fit = launch.parameter_count == form.parameters;
   for (size_t i = 0; i < launch.input_count; ++i) {
     fit = fit && sizes.match(*launch.inputs[i], i < form.inputs.size() ? form.inputs[i] : form.outputs[0]);

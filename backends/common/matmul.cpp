@@ -75,8 +75,9 @@ void MatmulOp::read_epilogue(const plugin::Op& op, const OperandReader& inputs, 
   OperandReader outputs(op, op.outputs());
   require_types(outputs.next_rank() == 3, op.name());
   quantized = Quantized::tail_of(op, outputs);
-  epilogue = Formula(op, "epilogue",
-                     {3, inputs.count_read(), outputs.count_read(), KC_ELEMENT_F32, static_cast<bool>(quantized), handed});
+  epilogue =
+      Formula(op, "epilogue",
+              {3, inputs.count_read(), outputs.count_read(), KC_ELEMENT_F32, static_cast<bool>(quantized), handed});
 }
 
 bool MatmulOp::fits(const kc_launch& launch) const {
@@ -115,7 +116,8 @@ void GroupedMatmulOp::check_shapes(const kc_launch& launch) const {
     return has_matrices(launch, each.factor, groups) &&
            (!has_bias() || has_shape(*launch.inputs[each.bias_input], {groups, launch.inputs[1]->shape[1]}));
   };
-  require_shapes(launch.inputs[0]->shape[0] == 1 && groups > 0 && has_shape(*launch.inputs[offsets_input], {groups + 1}) &&
+  require_shapes(launch.inputs[0]->shape[0] == 1 && groups > 0 &&
+                     has_shape(*launch.inputs[offsets_input], {groups + 1}) &&
                      std::ranges::all_of(weights, is_whole) && fits(launch),
                  "grouped_matmul");
   require(std::max(groups, launch.inputs[0]->shape[1]) < INT32_MAX, "grouped_matmul",

@@ -26,7 +26,11 @@ void require_source_op(const plugin::Op& op) {
                                                             "kc.sparse_attention_grad",
                                                             "kc.stencil",
                                                             "kc.reduce",
-                                                            "kc.dot", "kc.route", "kc.dispatch", "kc.grouped_gemm", "kc.combine"});
+                                                            "kc.dot",
+                                                            "kc.route",
+                                                            "kc.dispatch",
+                                                            "kc.grouped_gemm",
+                                                            "kc.combine"});
   const std::string_view dialect = op.name().substr(0, op.name().find('.'));
   if (dialect == "arith" || dialect == "math" || dialect == "tensor") return;
   if (std::ranges::count(kOwnOps, op.name()) == 0)

@@ -10,12 +10,12 @@
 namespace kernelc::cpu {
 namespace {
 
-constexpr int64_t kMostRows = 32 * kRowUnit;
+constexpr int64_t kMostQueryRows = 32 * kRowUnit;
 constexpr int64_t kMostSplitRows = 4 * kRowUnit;
 constexpr int64_t kLeastSplitKeys = 512;
 
-struct Sizes {
-  explicit Sizes(const kc_launch& launch)
+struct AttentionSizes {
+  explicit AttentionSizes(const kc_launch& launch)
       : batches(launch.inputs[0]->shape[0]),
         key_heads(launch.inputs[1]->shape[1]),
         all_rows(launch.inputs[0]->shape[1] * launch.inputs[0]->shape[2]),
@@ -35,9 +35,9 @@ struct Sizes {
 };
 
 struct Scratch {
-  Scratch(FloatArena& arena, const Sizes& sizes)
-      : buffers(arena, lesser(sizes.all_rows, kMostRows), sizes.keys, sizes.d, sizes.dv),
-        attended(arena, lesser(sizes.all_rows, kMostRows), sizes.dv) {}
+  Scratch(FloatArena& arena, const AttentionSizes& sizes)
+      : buffers(arena, lesser(sizes.all_rows, kMostQueryRows), sizes.keys, sizes.d, sizes.dv),
+        attended(arena, lesser(sizes.all_rows, kMostQueryRows), sizes.dv) {}
 
   AttentionBuffers buffers;
   Attended attended;
@@ -46,7 +46,7 @@ struct Scratch {
 // What the tasks of split keys leave for merging.
 class Shares {
  public:
-  Shares(void* memory, const Sizes& sizes)
+  Shares(void* memory, const AttentionSizes& sizes)
       : memory_(static_cast<char*>(memory)), rows_(lesser(sizes.all_rows, kMostSplitRows)), dv_(sizes.dv) {
     FloatArena arena(nullptr);
     if (sizes.keys >= 2 * kLeastSplitKeys) Attended(arena, rows_, dv_);
@@ -86,12 +86,12 @@ class Attention : public StepOf<backends::AttentionOp> {
   using StepOf::StepOf;
 
   size_t scratch_size(const kc_launch& launch) const override {
-    const Sizes sizes(launch);
+    const AttentionSizes sizes(launch);
     return team_for(sizes).scratch_bytes() + Shares(nullptr, sizes).bytes();
   }
 
   void run(const kc_launch& launch) const override {
-    const Sizes sizes(launch);
+    const AttentionSizes sizes(launch);
     check_lengths(launch, sizes);
     if (sizes.groups() == 0 || sizes.rows() == 0) return;
     const int64_t splits =
@@ -101,7 +101,7 @@ class Attention : public StepOf<backends::AttentionOp> {
   }
 
  private:
-  Team team_for(const Sizes& sizes) const {
+  Team team_for(const AttentionSizes& sizes) const {
     FloatArena arena(nullptr);
     const Scratch counted(arena, sizes);
     const double per_term = static_cast<double>(sizes.batches) *
@@ -110,11 +110,11 @@ class Attention : public StepOf<backends::AttentionOp> {
             kProductBudget};
   }
 
-  HeadGroup group_at(const kc_launch& launch, const Sizes& sizes, int64_t group) const {
+  HeadGroup group_at(const kc_launch& launch, const AttentionSizes& sizes, int64_t group) const {
     return {product_kernels(machine_), op_, launch, group / sizes.key_heads, group % sizes.key_heads};
   }
 
-  void check_lengths(const kc_launch& launch, const Sizes& sizes) const {
+  void check_lengths(const kc_launch& launch, const AttentionSizes& sizes) const {
     if (!op_.lengths_input) return;
     const kc_operand& lengths = *launch.inputs[*op_.lengths_input];
     for (int64_t batch = 0; batch < sizes.batches; ++batch) {
@@ -123,13 +123,13 @@ class Attention : public StepOf<backends::AttentionOp> {
     }
   }
 
-  void run_whole(const kc_launch& launch, const Sizes& sizes) const {
+  void run_whole(const kc_launch& launch, const AttentionSizes& sizes) const {
     // With fewer rows, packing the keys and values would take a tenth of the time.
     constexpr int64_t kLeastRows = 4 * kRowUnit;
     const Team team = team_for(sizes);
     const int64_t for_threads = team.size() > 1 ? divide_up(4 * team.size(), sizes.groups()) : 1;
     const int64_t parts =
-        greater(divide_up(sizes.rows(), kMostRows), lesser(for_threads, sizes.rows() / kLeastRows));
+        greater(divide_up(sizes.rows(), kMostQueryRows), lesser(for_threads, sizes.rows() / kLeastRows));
     const int64_t height = even_block(sizes.rows(), parts, kRowUnit);
     const int64_t blocks = divide_up(sizes.rows(), height);
     team.run(launch, sizes.groups() * blocks, [&](int64_t task, char* memory) {
@@ -144,7 +144,7 @@ class Attention : public StepOf<backends::AttentionOp> {
     });
   }
 
-  void run_split(const kc_launch& launch, const Sizes& sizes, int64_t splits) const {
+  void run_split(const kc_launch& launch, const AttentionSizes& sizes, int64_t splits) const {
     const Team team = team_for(sizes);
     const Shares shares(static_cast<char*>(launch.scratch) + team.scratch_bytes(), sizes);
     const Interval rows{0, sizes.rows()};

@@ -54,10 +54,12 @@ class SortPicks : public StepOf<backends::SortPicksOp> {
     };
     int32_t next[numerics::kMostExperts + 1] = {};
     for_each_pick([&](int64_t token, int64_t j, int bin) {
-      if (next[bin]++ == 0 && bin == op_.experts) note_fault(launch, KC_COUNTER_BAD_INDEX, token * picks.shape[1] + j);
+      if (next[bin]++ == 0 && bin == op_.experts)
+        note_fault(launch, KC_COUNTER_BAD_INDEX, token * picks.shape[1] + j);
     });
     std::exclusive_scan(next, next + op_.experts + 1, next, 0);
-    for (int bin = 0; bin <= op_.experts; ++bin) static_cast<int32_t*>(offsets.data)[bin * offsets.strides[0]] = next[bin];
+    for (int bin = 0; bin <= op_.experts; ++bin)
+      static_cast<int32_t*>(offsets.data)[bin * offsets.strides[0]] = next[bin];
     for_each_pick([&](int64_t token, int64_t j, int bin) { index_at(*launch.outputs[1], token, j) = next[bin]++; });
   }
 };
@@ -107,19 +109,23 @@ class Combine : public StepOf<backends::CombineOp> {
     for_each_run(team_for(launch), launch, launch.inputs[1]->shape[0], launch.inputs[0]->shape[1],
                  [&](int64_t token, int64_t first, int64_t count, char* scratch) {
                    float sums[kRun] = {};
-                   for (int64_t j = 0; j < launch.inputs[1]->shape[1]; ++j) add(launch, token, j, first, count, sums);
+                   for (int64_t j = 0; j < launch.inputs[1]->shape[1]; ++j)
+                     add(launch, token, j, first, count, sums);
                    Evaluator(epilogue_, arguments, scratch).run(place_of({token, first}), 1, count, {sums, kRun});
                  });
   }
 
  private:
-  Team team_for(const kc_launch& launch) const { return {machine_, cycles_to_move(launch), epilogue_.scratch_bytes()}; }
+  Team team_for(const kc_launch& launch) const {
+    return {machine_, cycles_to_move(launch), epilogue_.scratch_bytes()};
+  }
 
   void add(const kc_launch& launch, int64_t token, int64_t pick, int64_t first, int64_t count, float* sums) const {
     const kc_operand& rows = *launch.inputs[0];
     const kc_operand& slots = *launch.inputs[1];
     const int64_t slot = index_at(slots, token, pick);
-    if (slot < 0 || slot >= rows.shape[0]) return note_fault(launch, KC_COUNTER_BAD_INDEX, token * slots.shape[1] + pick);
+    if (slot < 0 || slot >= rows.shape[0])
+      return note_fault(launch, KC_COUNTER_BAD_INDEX, token * slots.shape[1] + pick);
     float row[kRun];
     widen_row(product_kernels(machine_), *launch.inputs[2], token, pick, 1, row);
     const float weight = row[0];

@@ -26,7 +26,8 @@ void Epilogue::Writer::write(const Grid::Place& block, const Sums& sums) {
   }
 }
 
-void Epilogue::Writer::write_rows(const Grid::Place& first, int64_t rows, int64_t columns, const FloatRows& sums, float* gate) {
+void Epilogue::Writer::write_rows(const Grid::Place& first, int64_t rows, int64_t columns, const FloatRows& sums,
+                                  float* gate) {
   const Place place = place_of({first.batch, first.row, first.column});
   const Handed handed{sums.data, sums.stride, gate};
   evaluator_.run(place, rows, columns, handed, handed);

@@ -97,7 +97,11 @@ void Evaluator::run(const Place& first, int64_t rows, int64_t columns, Handed in
     for (int64_t column = 0; column < columns; column += width) {
       const Patch patch{row, column, lesser(height, rows - row), lesser(width, columns - column)};
       for (const Interpreter::Transfer& each : interpreter_.loads_)
-        load(each, each.slot >= 0 ? planes[each.slot] : each.slot == Interpreter::kHandedSlot ? handed_in : second_in, patch);
+        load(each,
+             each.slot >= 0                          ? planes[each.slot]
+             : each.slot == Interpreter::kHandedSlot ? handed_in
+                                                     : second_in,
+             patch);
       run_steps(interpreter_.steps_, patch.rows * patch.columns);
       for (const Interpreter::Transfer& each : interpreter_.stores_) {
         const bool yields = each.slot == Interpreter::kHandedSlot;

@@ -132,11 +132,13 @@ Factor factor_of(const kc_launch& launch, const backends::MatmulOp::Factor& form
   return factor;
 }
 
-void widen_row(const ProductKernels& kernels, const kc_operand& x, int64_t row, int64_t first, int64_t count, float* to) {
+void widen_row(const ProductKernels& kernels, const kc_operand& x, int64_t row, int64_t first, int64_t count,
+               float* to) {
   const int64_t stride = x.strides[x.rank - 1];
   const int64_t offset = (x.rank > 1 ? row * x.strides[0] : 0) + first * stride;
-  kernels.widen({static_cast<const char*>(x.data) + offset * backends::bytes_of(x.element), x.element, 1, count, 0, stride},
-                {to, 0});
+  kernels.widen(
+      {static_cast<const char*>(x.data) + offset * backends::bytes_of(x.element), x.element, 1, count, 0, stride},
+      {to, 0});
 }
 
 void clear_rows(const FloatRows& x, int64_t first, int64_t end, int64_t columns) {

@@ -50,7 +50,8 @@ struct Factor {
 Factor factor_of(const kc_launch& launch, const backends::MatmulOp::Factor& form, int64_t batch);
 
 // Part of a row of a plain matrix, as f32. `to` is padded to whole units.
-void widen_row(const ProductKernels& kernels, const kc_operand& x, int64_t row, int64_t first, int64_t count, float* to);
+void widen_row(const ProductKernels& kernels, const kc_operand& x, int64_t row, int64_t first, int64_t count,
+               float* to);
 
 // Holds the scales of one piece at a time, as f32.
 class ScaleTable {

@@ -39,7 +39,7 @@ struct Rows {
 };
 
 // One block of the result, with the rows of the factors that it needs.
-struct Block {
+struct FallbackBlock {
   const Kernels& kernels;
   const Rejected& rejected;
   Grid::Place at;
@@ -82,7 +82,7 @@ std::span<const double> contiguous_run(const Matrix& x, int64_t i, int64_t term,
   return {spare, static_cast<size_t>(run.columns)};
 }
 
-void multiply_whole(const Block& block, NativeScratch& scratch) {
+void multiply_whole(const FallbackBlock& block, NativeScratch& scratch) {
   const Kernels& kernels = block.kernels;
   const BlockProduct product{kernels, scratch.packed_a, scratch.packed_b, kSide,
                              Matrix{scratch.partial, kSide, kSide, kSide, 1}};
@@ -95,7 +95,7 @@ void multiply_whole(const Block& block, NativeScratch& scratch) {
   });
 }
 
-void multiply_column(const Block& block, int64_t j, const Rows& rows, NativeScratch& scratch) {
+void multiply_column(const FallbackBlock& block, int64_t j, const Rows& rows, NativeScratch& scratch) {
   double sums[kSide] = {};
   for (int64_t term = 0; term < block.b.columns; term += kCopiedTerms) {
     const auto b = contiguous_run(block.b, j, term, scratch.packed_b);
@@ -108,7 +108,7 @@ void multiply_column(const Block& block, int64_t j, const Rows& rows, NativeScra
 }
 
 // Whether dot products would take longer than multiplying the whole block.
-bool is_crowded(const Block& block, int64_t rejected) {
+bool is_crowded(const FallbackBlock& block, int64_t rejected) {
   constexpr int64_t kDotCost = 6;
   constexpr int64_t kGatheredDotCost = 64;
   const int64_t padded =
@@ -118,7 +118,8 @@ bool is_crowded(const Block& block, int64_t rejected) {
          padded;
 }
 
-void accumulate_column(const Block& block, int64_t j, const Rows& rows, bool rounds, ExactScratch& scratch) {
+void accumulate_column(const FallbackBlock& block, int64_t j, const Rows& rows, bool rounds,
+                       ExactScratch& scratch) {
   const auto step_of = [rounds](const RowScale& scale) { return rounds ? -scale.shift : numerics::kLeastExponent; };
   const int step_b = step_of(block.b_scales[j]);
   std::fill_n(scratch.specials, rows.count, 0);
@@ -185,7 +186,7 @@ class Fallback : public Fp64Step {
             static_cast<int64_t>(is_native() ? sizeof(NativeScratch) : sizeof(ExactScratch))};
   }
 
-  void run_block(const Block& block, void* scratch) const {
+  void run_block(const FallbackBlock& block, void* scratch) const {
     const int64_t count = block.count_rejected();
     if (count == 0) return;
     if (is_native() && is_crowded(block, count))

@@ -28,7 +28,8 @@ class Gather : public StepOf<backends::GatherOp> {
   }
 
  private:
-  void copy_run(const backends::Gathered& tensors, const Place& first, int64_t count, const kc_launch& launch) const {
+  void copy_run(const backends::Gathered& tensors, const Place& first, int64_t count,
+                const kc_launch& launch) const {
     const int64_t index =
         op_.indices == KC_ELEMENT_I32 ? *first.in<int32_t>(tensors.indices) : *first.in<int64_t>(tensors.indices);
     const int bytes = op_.element_bytes;

@@ -10,10 +10,9 @@ namespace {
 
 constexpr int64_t kMostBlockRows = 1024;
 constexpr int64_t kMostBlockColumns = 4096;
-constexpr int64_t kDouble = sizeof(double);
 
 // What fits in one thread's scratch.
-struct Room {
+struct GemmRoom {
   int64_t run_terms;
   int64_t a_rows;
   int64_t b_rows;
@@ -31,7 +30,7 @@ class Gemm : public Fp64Step {
   void run(const kc_launch& launch) const override {
     if (suits_dot_products(launch)) return run_dot_products(launch);
     const Team team = team_for(launch);
-    const Room room = room_for(launch);
+    const GemmRoom room = room_for(launch);
     const bool swapped = is_better_transposed(launch);
     const Destination whole = oriented(launch, 0, swapped);
     // Partial sums can't go where c still has to be read.
@@ -63,7 +62,7 @@ class Gemm : public Fp64Step {
   static int64_t terms_of(const kc_launch& launch) { return launch.inputs[0]->shape[2]; }
 
   // Strides are not known yet, so either side of the result may end up as the rows.
-  Room room_for(const kc_launch& launch) const {
+  GemmRoom room_for(const kc_launch& launch) const {
     const Shape shape(*launch.outputs[0]);
     const int64_t side = round_up(greater(shape.rows, shape.columns), kMostTileColumns);
     const int64_t third = kProductBudget / kDouble / machine_.threads / 3;

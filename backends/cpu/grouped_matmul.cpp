@@ -14,8 +14,8 @@ struct Start {
   int64_t task;
 };
 
-struct Sizes {
-  explicit Sizes(const kc_launch& launch)
+struct GroupedSizes {
+  explicit GroupedSizes(const kc_launch& launch)
       : groups(launch.inputs[1]->shape[0]),
         m(launch.inputs[0]->shape[1]),
         n(launch.inputs[1]->shape[1]),
@@ -33,12 +33,12 @@ class GroupedMatmul : public StepOf<GroupedMatmulOp> {
       : StepOf(machine, op), products_(product_kernels(machine)), epilogue_(machine, op_.epilogue, op_.quantized) {}
 
   size_t scratch_size(const kc_launch& launch) const override {
-    const Sizes sizes(launch);
+    const GroupedSizes sizes(launch);
     return team_for(sizes).scratch_bytes() + (sizes.groups + 2) * sizeof(Start);
   }
 
   void run(const kc_launch& launch) const override {
-    const Sizes sizes(launch);
+    const GroupedSizes sizes(launch);
     const Team team = team_for(sizes);
     const std::span starts(reinterpret_cast<Start*>(static_cast<char*>(launch.scratch) + team.scratch_bytes()),
                            sizes.groups + 2);
@@ -89,11 +89,11 @@ class GroupedMatmul : public StepOf<GroupedMatmulOp> {
   static Form form_for(int64_t rows) { return rows <= kThinRows ? Form::kFewRows : Form::kWide; }
 
   // With room for a wide product even if n is small, since few columns get no form of their own here.
-  NarrowProduct::Room room_for(const Sizes& sizes) const {
+  NarrowProduct::Room room_for(const GroupedSizes& sizes) const {
     return {machine_, sizes.m, greater(sizes.n, kThinRows + 1), sizes.k};
   }
 
-  Scratch scratch_in(char* memory, const Sizes& sizes) const {
+  Scratch scratch_in(char* memory, const GroupedSizes& sizes) const {
     const NarrowProduct::Room room = room_for(sizes);
     FloatArena arena(memory);
     return {arena.take(epilogue_.scratch_floats()),
@@ -104,14 +104,15 @@ class GroupedMatmul : public StepOf<GroupedMatmulOp> {
             arena.bytes_taken()};
   }
 
-  Team team_for(const Sizes& sizes) const {
+  Team team_for(const GroupedSizes& sizes) const {
     const double rows = static_cast<double>(sizes.m + 8 * lesser(sizes.groups, sizes.m));
-    const double cycles = rows * static_cast<double>(sizes.n) * static_cast<double>(sizes.k + 8) / (2 * kernels_.lanes);
+    const double cycles =
+        rows * static_cast<double>(sizes.n) * static_cast<double>(sizes.k + 8) / (2 * kernels_.lanes);
     return {machine_, cycles, scratch_in(nullptr, sizes).bytes, kProductBudget};
   }
 
   // A bad offset is moved to the nearest good one.
-  void read_offsets(const kc_launch& launch, const Sizes& sizes, std::span<Start> starts) const {
+  void read_offsets(const kc_launch& launch, const GroupedSizes& sizes, std::span<Start> starts) const {
     const kc_operand& offsets = *launch.inputs[op_.offsets_input];
     for (int64_t i = 0; i <= sizes.groups; ++i) {
       const int64_t offset = static_cast<const int32_t*>(offsets.data)[i * offsets.strides[0]];
@@ -122,7 +123,7 @@ class GroupedMatmul : public StepOf<GroupedMatmulOp> {
   }
 
   // A group gets tasks by its share of the rows, so that a thread's last one is short.
-  Grid cut(const kc_launch& launch, const Sizes& sizes, int64_t rows, int64_t threads) const {
+  Grid cut(const kc_launch& launch, const GroupedSizes& sizes, int64_t rows, int64_t threads) const {
     constexpr int64_t kTasksEach = 4;
     Shape shape(*launch.outputs[0]);
     shape.rows = rows;
@@ -154,16 +155,17 @@ class GroupedMatmul : public StepOf<GroupedMatmulOp> {
   template <class Finish>
   void multiply(const kc_launch& launch, const Block& block, const GroupedMatmulOp::Weights& weights,
                 Scratch& scratch, float* memory, const Finish& finish) const {
-    if (block.group == Sizes(launch).groups) {
+    if (block.group == GroupedSizes(launch).groups) {
       const Sums zeros = NarrowProduct::all_of(block.form, block.rows, block.columns, memory);
       clear_rows(zeros.values, 0, block.rows, block.columns);
       return finish(zeros);
     }
     if (op_.has_bias())
-      widen_row(products_, *launch.inputs[weights.bias_input], block.group, block.column, block.columns, scratch.bias);
+      widen_row(products_, *launch.inputs[weights.bias_input], block.group, block.column, block.columns,
+                scratch.bias);
     scratch.product.run(block.form, factor_of(launch, op_.a, 0).row_block(block.row, block.rows),
-                        factor_of(launch, weights.factor, block.group).row_block(block.column, block.columns), memory,
-                        [&](const Sums& sums) {
+                        factor_of(launch, weights.factor, block.group).row_block(block.column, block.columns),
+                        memory, [&](const Sums& sums) {
                           if (op_.has_bias()) add_bias(scratch.bias + sums.column, sums);
                           finish(sums);
                         });

@@ -76,7 +76,9 @@ class Interpreter::Builder {
     const bool is_constant = each.verb == Verb::kConst;
     const bool is_uniform = is_constant || built_.slots_.is_uniform(each);
     const Transfer transfer{new_value(is_uniform),
-                            is_constant ? kHandedSlot : each.verb == Verb::kIn ? (each.integer == 0 ? kHandedSlot : kSecondHandedSlot) : built_.slots_.slot_of(each),
+                            is_constant              ? kHandedSlot
+                            : each.verb == Verb::kIn ? (each.integer == 0 ? kHandedSlot : kSecondHandedSlot)
+                                                     : built_.slots_.slot_of(each),
                             backends::bytes_of(each.type),
                             is_narrow(each.type)         ? kernels_.widening(each.type)
                             : each.type == KC_ELEMENT_I1 ? load_bools

@@ -28,7 +28,7 @@ inline Place place_of(std::initializer_list<int64_t> last_axes) {
 // Rows of what an op hands to a formula, or takes from it.
 struct Handed {
   void* data = nullptr;
-  int64_t stride = 0;  // between rows, in elements
+  int64_t stride = 0;      // between rows, in elements
   void* second = nullptr;  // `in T 1`, which is laid out alike
 };
 

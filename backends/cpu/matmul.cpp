@@ -42,7 +42,7 @@ struct Cut {
 };
 
 // One block of the result.
-struct Block {
+struct MatmulBlock {
   Grid::Place place;
   Factor a;
   Factor b;
@@ -68,7 +68,7 @@ class Matmul : public StepOf<MatmulOp> {
     team.run(launch, cut.grid.count(), [&](int64_t task, char* memory) {
       Scratch scratch = scratch_in(memory, sizes);
       Epilogue::Writer writer(epilogue_, launch, arguments, scratch.formula);
-      const Block block = block_at(launch, cut.grid, task);
+      const MatmulBlock block = block_at(launch, cut.grid, task);
       scratch.product.run(sizes.form, block.a, block.b, scratch.sums,
                           [&](const Sums& sums) { writer.write(block.place, sums); });
     });
@@ -128,7 +128,7 @@ class Matmul : public StepOf<MatmulOp> {
     return {grid_of(splits > 1 ? most : rows), splits};
   }
 
-  Block block_at(const kc_launch& launch, const Grid& grid, int64_t number) const {
+  MatmulBlock block_at(const kc_launch& launch, const Grid& grid, int64_t number) const {
     const Grid::Place place = grid[number];
     return {place, factor_of(launch, op_.a, place.batch).row_block(place.row, grid.height()),
             factor_of(launch, op_.b, place.batch).row_block(place.column, grid.width())};
@@ -140,7 +140,7 @@ class Matmul : public StepOf<MatmulOp> {
     const int64_t each = even_block(sizes.terms, cut.splits, kTileTerms);
     const int64_t splits = divide_up(sizes.terms, each);
     team.run(launch, cut.grid.count() * splits, [&](int64_t task, char* memory) {
-      const Block block = block_at(launch, cut.grid, task / splits);
+      const MatmulBlock block = block_at(launch, cut.grid, task / splits);
       const int64_t first = task % splits * each;
       scratch_in(memory, sizes)
           .product.run(sizes.form, block.a.term_block(first, each), block.b.term_block(first, each),
@@ -148,7 +148,7 @@ class Matmul : public StepOf<MatmulOp> {
     });
     const FormulaArguments arguments = epilogue_.formula().bind(launch);
     team.run(launch, cut.grid.count(), [&](int64_t task, char* memory) {
-      const Block block = block_at(launch, cut.grid, task);
+      const MatmulBlock block = block_at(launch, cut.grid, task);
       const auto whole =
           NarrowProduct::all_of(sizes.form, block.a.rows, block.b.rows, shares + task * splits * share_floats);
       for (int64_t split = 1; split < splits; ++split) whole.add(whole.values.data + split * share_floats);

@@ -18,7 +18,9 @@ double sum_of(const double* run, int64_t count, const Term& term) {
   return sum;
 }
 
-double weight_of(double score, double highest) { return std::exp(score - (highest == -INFINITY ? 0 : highest)); }
+double softmax_weight(double score, double highest) {
+  return std::exp(score - (highest == -INFINITY ? 0 : highest));
+}
 
 Moments measure(const RowKernels& kernels, NormKind kind, float* run, int64_t count) {
   return kernels.measure(kind, run, count);
@@ -28,7 +30,7 @@ Moments measure(const RowKernels& /*kernels*/, NormKind kind, double* run, int64
   if (kind == NormKind::kSoftmax) {
     double highest = -INFINITY;
     for (int64_t i = 0; i < count; ++i) highest = greater(highest, run[i]);
-    for (int64_t i = 0; i < count; ++i) run[i] = weight_of(run[i], highest);
+    for (int64_t i = 0; i < count; ++i) run[i] = softmax_weight(run[i], highest);
     return {highest, sum_of(run, count, std::identity())};
   }
   const double mean = kind == NormKind::kRms ? 0 : sum_of(run, count, std::identity()) / static_cast<double>(count);
@@ -46,7 +48,7 @@ void rescale(const RowKernels& /*kernels*/, double* run, int64_t count, double c
 Moments merged(NormKind kind, const Moments& a, double a_count, const Moments& b, double b_count) {
   if (kind == NormKind::kSoftmax) {
     const double highest = greater(a.center, b.center);
-    return {highest, a.spread * weight_of(a.center, highest) + b.spread * weight_of(b.center, highest)};
+    return {highest, a.spread * softmax_weight(a.center, highest) + b.spread * softmax_weight(b.center, highest)};
   }
   const double gap = b.center - a.center;
   const double share = b_count / (a_count + b_count);
@@ -136,9 +138,10 @@ class Normalize : public StepOf<backends::NormalizeOp> {
     });
     each_part([&](const Patch& part, double /*earlier*/) {
       worker.prologue.run(part.first, 1, part.columns, {}, {values});
-      const double weight = op_.kind == NormKind::kSoftmax
-                                ? weight_of(measure(rows_, op_.kind, values, part.columns).center, whole.center)
-                                : 1;
+      const double weight =
+          op_.kind == NormKind::kSoftmax
+              ? softmax_weight(measure(rows_, op_.kind, values, part.columns).center, whole.center)
+              : 1;
       apply(whole, row.columns, weight, values, part.columns);
       finish(worker, part, values);
     });

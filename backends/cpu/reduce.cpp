@@ -18,7 +18,6 @@ using backends::ReduceOp;
 constexpr int64_t kPatchTerms = kPeeledTerms;
 constexpr int64_t kLeastPartTerms = 32768;
 constexpr int64_t kWantedTasks = 64;
-constexpr int64_t kDouble = sizeof(double);
 
 // The tallies of a block of results, as SolverKernels::fold_down has them.
 class Tallies {
@@ -99,8 +98,8 @@ class LongSums {
 
 // How a launch is cut. A block is some results along the fastest kept axis. A patch is their terms at some places
 // along the fastest reduced axis.
-struct Cut : ReduceOp::Layout {
-  Cut(const ReduceOp::Layout& layout, int64_t most_results, bool may_go_down)
+struct ReduceCut : ReduceOp::Layout {
+  ReduceCut(const ReduceOp::Layout& layout, int64_t most_results, bool may_go_down)
       : Layout(layout), goes_down(may_go_down && is_across && kept.back() >= 4) {
     const int64_t length = whole_units(reduced.back(), 1);
     const int64_t wanted = goes_down   ? most_results
@@ -149,7 +148,7 @@ class Reduce : public StepOf<ReduceOp> {
   }
 
   void run(const kc_launch& launch) const override {
-    const Cut cut(op_.bind(launch, prologue_.slots(), epilogue_.slots()), Sums::kMostResults, !op_.is_exact);
+    const ReduceCut cut(op_.bind(launch, prologue_.slots(), epilogue_.slots()), Sums::kMostResults, !op_.is_exact);
     const Team threads = team(launch);
     const int64_t bytes = sum_bytes(launch);
     const auto sums_in = [&](char* memory) { return Sums(op_.kind, solvers_, memory, cut.block_results); };
@@ -182,15 +181,15 @@ class Reduce : public StepOf<ReduceOp> {
             sum_bytes(launch) + 2 * kPatchBytes + greater(prologue_.scratch_bytes(), epilogue_.scratch_bytes())};
   }
 
-  void add_part(const Cut& cut, int64_t block, int64_t part, const Sums& sums, char* scratch) const {
+  void add_part(const ReduceCut& cut, int64_t block, int64_t part, const Sums& sums, char* scratch) const {
     sums.clear();
-    const Place first = Cut::place_of(block, cut.kept, cut.line_blocks, cut.block_results);
+    const Place first = ReduceCut::place_of(block, cut.kept, cut.line_blocks, cut.block_results);
     const int64_t results = lesser(cut.block_results, cut.kept.back() - first.at[kColumnAxis]);
     FormulaArguments arguments = cut.patch_arguments;
     Evaluator evaluator(prologue_, arguments, scratch + 2 * kPatchBytes);
     const int64_t share = divide_up(cut.patches, cut.parts);
     for (int64_t patch = part * share; patch < lesser((part + 1) * share, cut.patches); ++patch) {
-      const Place along = Cut::place_of(patch, cut.reduced, cut.line_patches, cut.patch_length);
+      const Place along = ReduceCut::place_of(patch, cut.reduced, cut.line_patches, cut.patch_length);
       const int64_t length = lesser(cut.patch_length, cut.reduced.back() - along.at[kColumnAxis]);
       // The evaluator sees the patch's corner as place 1 along an axis before the patch's own two.
       for (size_t i = 0; i < prologue_.slots().tensors().size(); ++i) {
@@ -228,8 +227,8 @@ class Reduce : public StepOf<ReduceOp> {
     return reinterpret_cast<const double*>(room);
   }
 
-  void finish(const Cut& cut, int64_t block, const Sums& sums, char* scratch) const {
-    const Place first = Cut::place_of(block, cut.kept, cut.line_blocks, cut.block_results);
+  void finish(const ReduceCut& cut, int64_t block, const Sums& sums, char* scratch) const {
+    const Place first = ReduceCut::place_of(block, cut.kept, cut.line_blocks, cut.block_results);
     const int64_t results = lesser(cut.block_results, cut.kept.back() - first.at[kColumnAxis]);
     auto* values = reinterpret_cast<Real*>(scratch);
     for (int64_t i = 0; i < results; ++i) values[i] = static_cast<Real>(sums.result(i));

@@ -26,9 +26,9 @@ struct AttentionOp : backends::SparseAttentionOp {
 };
 
 template <class Sum>
-class Attention : public SparseJob<Sum> {
+class SparseAttention : public SparseJob<Sum> {
  public:
-  Attention(const Machine& machine, const AttentionOp& op, const kc_launch& launch)
+  SparseAttention(const Machine& machine, const AttentionOp& op, const kc_launch& launch)
       : SparseJob<Sum>(machine, launch, launch.inputs[1]->shape[2] + launch.inputs[3]->shape[2], op.scratch_each()),
         op_(op),
         sums_(*launch.outputs[0], this->entries, this->shelf),
@@ -93,7 +93,7 @@ class Attention : public SparseJob<Sum> {
 }  // namespace
 
 std::unique_ptr<Step> make_sparse_attention(const Machine& machine, const plugin::Op& op) {
-  return make_sparse_step<Attention>(machine, AttentionOp(machine, op));
+  return make_sparse_step<SparseAttention>(machine, AttentionOp(machine, op));
 }
 
 }  // namespace kernelc::cpu

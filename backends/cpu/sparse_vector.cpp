@@ -19,7 +19,7 @@ using backends::SpmvOp;
 constexpr int64_t kTaskRuns = 32;
 
 // One vector of a launch.
-struct Product {
+struct VectorProduct {
   SparseSide side;
   const void* values;
   int64_t value_stride;
@@ -37,7 +37,7 @@ double widened(T x) {
 }
 
 template <class Value, class Element>
-auto terms_of(const Product& product, int32_t first) {
+auto terms_of(const VectorProduct& product, int32_t first) {
   return [&product, first](int64_t i) {
     const SparseSide& side = product.side;
     const int64_t place = side.header->in_host_order ? first + i : side.places[first + i];
@@ -63,10 +63,10 @@ template <class Term>
 }
 
 // Row i has the entries from bounds[i] up to bounds[i + 1]. Narrow types are summed in f64.
-using SumRows = void (*)(const Product& product, const int32_t* bounds, int64_t rows, double* sums);
+using SumVectorRows = void (*)(const VectorProduct& product, const int32_t* bounds, int64_t rows, double* sums);
 
 template <class Value, class Element>
-void sum_rows(const Product& product, const int32_t* bounds, int64_t rows, double* sums) {
+void sum_rows(const VectorProduct& product, const int32_t* bounds, int64_t rows, double* sums) {
   if (!product.side.header->in_host_order || product.value_stride != 1 || product.x_stride != 1) {
     for (int64_t row = 0; row < rows; ++row)
       sums[row] = native_sum(bounds[row + 1] - bounds[row], terms_of<Value, Element>(product, bounds[row]));
@@ -82,15 +82,16 @@ void sum_rows(const Product& product, const int32_t* bounds, int64_t rows, doubl
 }
 
 template <class Visit>
-SumRows with_narrow_type(kc_element element, const Visit& visit) {
+SumVectorRows with_narrow_type(kc_element element, const Visit& visit) {
   if (element == KC_ELEMENT_F16) return visit(numerics::F16{});
   return element == KC_ELEMENT_BF16 ? visit(numerics::BF16{}) : visit(float{});
 }
 
-SumRows native_loop(const SpmvOp& op) {
+SumVectorRows native_loop(const SpmvOp& op) {
   if (op.element == KC_ELEMENT_F64) return sum_rows<double, double>;
   return with_narrow_type(op.values, [&]<class Value>(Value) {
-    return with_narrow_type(op.element, []<class Element>(Element) -> SumRows { return sum_rows<Value, Element>; });
+    return with_narrow_type(op.element,
+                            []<class Element>(Element) -> SumVectorRows { return sum_rows<Value, Element>; });
   });
 }
 
@@ -157,9 +158,9 @@ class Spmv : public StepOf<SpmvOp> {
     const auto at = [](const Strided& tensor, const Place& place, kc_element element) {
       return static_cast<const char*>(tensor.data) + place.offset_in(tensor) * backends::bytes_of(element);
     };
-    const Product product{SparseSide::by_rows(*launch.inputs[0]),
-                          at(vectors.values, place_of({0, head}), op_.values), vectors.values.strides[kRowAxis],
-                          at(vectors.x, origin, op_.element), vectors.x.strides[kColumnAxis]};
+    const VectorProduct product{
+        SparseSide::by_rows(*launch.inputs[0]), at(vectors.values, place_of({0, head}), op_.values),
+        vectors.values.strides[kRowAxis], at(vectors.x, origin, op_.element), vectors.x.strides[kColumnAxis]};
     const SparseSide& side = product.side;
     const Team threads = team(launch);
     void* pieces = static_cast<char*>(launch.scratch) + threads.scratch_bytes();
@@ -183,12 +184,12 @@ class Spmv : public StepOf<SpmvOp> {
     });
   }
 
-  static void add_exactly(const Product& product, int32_t first, int32_t end, LongSum& total) {
+  static void add_exactly(const VectorProduct& product, int32_t first, int32_t end, LongSum& total) {
     const auto term = terms_of<double, double>(product, first);
     for (int64_t i = 0; i < end - first; ++i) total.add_product(term(i).first, term(i).second);
   }
 
-  void sum(const kc_launch& launch, const Product& product, const int32_t* bounds, int64_t rows,
+  void sum(const kc_launch& launch, const VectorProduct& product, const int32_t* bounds, int64_t rows,
            double* sums) const {
     if (op_.method == backends::Method::kNative) return native_(product, bounds, rows, sums);
     int64_t rejected = 0;
@@ -206,7 +207,7 @@ class Spmv : public StepOf<SpmvOp> {
     count_emulated(launch, rows, rejected);
   }
 
-  void sum_piece(const kc_launch& launch, const Product& product, const Run& run, void* pieces) const {
+  void sum_piece(const kc_launch& launch, const VectorProduct& product, const Run& run, void* pieces) const {
     const int32_t bounds[] = {run.first, run.first + run.entries};
     if (!op_.is_exact) return sum(launch, product, bounds, 1, static_cast<double*>(pieces) + run.piece);
     add_exactly(product, bounds[0], bounds[1], *new (static_cast<LongSum*>(pieces) + run.piece) LongSum);
@@ -222,7 +223,7 @@ class Spmv : public StepOf<SpmvOp> {
     return sums->rounded();
   }
 
-  const SumRows native_ = native_loop(op_);
+  const SumVectorRows native_ = native_loop(op_);
   const Interpreter epilogue_{machine_, op_.epilogue};
 };
 

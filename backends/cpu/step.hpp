@@ -12,6 +12,8 @@
 
 namespace kernelc::cpu {
 
+constexpr int64_t kDouble = sizeof(double);
+
 // One op of a plan, on one machine. Its functions have the contracts of kc_plugin's.
 class Step {
  public:

@@ -11,7 +11,7 @@ using numerics::RowSummary;
 
 constexpr int64_t kStripRows = kMostTileColumns;
 // The first run is then the head.
-constexpr int64_t kRunTerms = numerics::kHeadTerms;
+constexpr int64_t kSummaryRunTerms = numerics::kHeadTerms;
 
 // The least e with x < 2^e.
 int top_of(double positive) {
@@ -41,8 +41,9 @@ class Summarize : public Fp64Step {
       const Matrix strip = matrix_of(*launch.inputs[0], batch).row_block(row, kStripRows);
       RowSummary* summaries = static_cast<RowSummary*>(launch.outputs[0]->data) + batch * shape.rows + row;
       std::fill_n(summaries, strip.rows, RowSummary{});
-      for (int64_t term = 0; term < strip.columns; term += kRunTerms) {
-        add_run(strip.column_block(term, kRunTerms), term == 0, reinterpret_cast<double*>(scratch), summaries);
+      for (int64_t term = 0; term < strip.columns; term += kSummaryRunTerms) {
+        add_run(strip.column_block(term, kSummaryRunTerms), term == 0, reinterpret_cast<double*>(scratch),
+                summaries);
       }
     });
   }
@@ -51,7 +52,7 @@ class Summarize : public Fp64Step {
   Team team_for(const kc_launch& launch) const {
     const Shape shape(*launch.inputs[0]);
     return {machine_, 4.0 * static_cast<double>(shape.entries()),
-            kStripRows * lesser(shape.columns, kRunTerms) * int64_t{sizeof(double)}};
+            kStripRows * lesser(shape.columns, kSummaryRunTerms) * int64_t{sizeof(double)}};
   }
 
   void add_run(const Matrix& run, bool is_head, double* packed, RowSummary* summaries) const {

@@ -11,14 +11,13 @@ namespace kernelc::cpu {
 namespace {
 
 using backends::ThinProductOp;
-using Factors = ThinProductOp::Factors;
+using ThinFactors = ThinProductOp::Factors;
 
-constexpr int64_t kDouble = sizeof(double);
 constexpr int64_t kTaskRows = 256;
 // b is packed this many terms at a time.
 constexpr int64_t kPackedTerms = 4096;
-constexpr int64_t kLeastPartTerms = 4 * kPackedTerms;
-constexpr int64_t kWantedTasks = 64;
+constexpr int64_t kLeastThinTerms = 4 * kPackedTerms;
+constexpr int64_t kWantedThinTasks = 64;
 
 Matrix matrix_in(const Strided& tensor, int64_t matrix, int64_t rows, int64_t columns) {
   return {backends::Place<3>{{matrix, 0, 0}}.in<double>(tensor), rows, columns, tensor.strides[kRowAxis],
@@ -31,12 +30,12 @@ Matrix with_contiguous_terms(const Matrix& x, double* spare) {
   return {spare, x.rows, x.columns, x.columns, 1};
 }
 
-struct Cut {
-  explicit Cut(const Factors& sizes)
+struct ThinCut {
+  explicit ThinCut(const ThinFactors& sizes)
       : blocks_each(divide_up(sizes.rows, kTaskRows)),
         blocks(sizes.batch * blocks_each),
-        parts(std::clamp<int64_t>(sizes.terms / kLeastPartTerms, 1,
-                                  whole_units(kWantedTasks / whole_units(blocks, 1), 1))),
+        parts(std::clamp<int64_t>(sizes.terms / kLeastThinTerms, 1,
+                                  whole_units(kWantedThinTasks / whole_units(blocks, 1), 1))),
         part_terms(even_block(sizes.terms, parts, kPackedTerms)) {}
 
   int64_t blocks_each;  // of a matrix
@@ -50,15 +49,15 @@ class ThinProduct : public StepOf<ThinProductOp> {
   using StepOf::StepOf;
 
   size_t scratch_size(const kc_launch& launch) const override {
-    const Factors sizes = op_.bind(launch, epilogue_.slots());
+    const ThinFactors sizes = op_.bind(launch, epilogue_.slots());
     return team(sizes).scratch_bytes() +
-           (sizes.terms < 2 * kLeastPartTerms ? 0 : kWantedTasks * sums_in(sizes) * kDouble);
+           (sizes.terms < 2 * kLeastThinTerms ? 0 : kWantedThinTasks * sums_in(sizes) * kDouble);
   }
 
   void run(const kc_launch& launch) const override {
-    const Factors factors = op_.bind(launch, epilogue_.slots());
+    const ThinFactors factors = op_.bind(launch, epilogue_.slots());
     const Team threads = team(factors);
-    const Cut cut(factors);
+    const ThinCut cut(factors);
     const int64_t count = sums_in(factors);
     auto* partials = reinterpret_cast<double*>(static_cast<char*>(launch.scratch) + threads.scratch_bytes());
     threads.run(launch, cut.blocks * cut.parts, [&](int64_t task, char* scratch) {
@@ -75,21 +74,21 @@ class ThinProduct : public StepOf<ThinProductOp> {
 
  private:
   // The sums of a task, as [vector][row].
-  static int64_t sum_stride(const Factors& sizes) { return round_up(lesser(sizes.rows, kTaskRows), 8); }
-  static int64_t sums_in(const Factors& sizes) { return sum_stride(sizes) * sizes.vectors; }
-  static int64_t packed_terms(const Factors& sizes) { return round_up(lesser(sizes.terms, kPackedTerms), 8); }
+  static int64_t sum_stride(const ThinFactors& sizes) { return round_up(lesser(sizes.rows, kTaskRows), 8); }
+  static int64_t sums_in(const ThinFactors& sizes) { return sum_stride(sizes) * sizes.vectors; }
+  static int64_t packed_terms(const ThinFactors& sizes) { return round_up(lesser(sizes.terms, kPackedTerms), 8); }
   // Those, then packed terms for each vector and for one row.
-  static int64_t own_bytes(const Factors& sizes) {
+  static int64_t own_bytes(const ThinFactors& sizes) {
     return (sums_in(sizes) + (sizes.vectors + 1) * packed_terms(sizes)) * kDouble;
   }
 
-  Team team(const Factors& sizes) const {
+  Team team(const ThinFactors& sizes) const {
     const double each = op_.method == backends::Method::kNative ? 1 : 8 * static_cast<double>(sizes.vectors);
     return {machine_, static_cast<double>(sizes.batch * sizes.rows) * static_cast<double>(sizes.terms + 8) * each,
             own_bytes(sizes) + epilogue_.scratch_bytes()};
   }
 
-  void multiply(const kc_launch& launch, const Factors& factors, const Cut& cut, int64_t task, double* sums,
+  void multiply(const kc_launch& launch, const ThinFactors& factors, const ThinCut& cut, int64_t task, double* sums,
                 double* spare) const {
     const int64_t matrix = task / cut.parts / cut.blocks_each;
     const int64_t first = lesser(task % cut.parts * cut.part_terms, factors.terms);
@@ -127,7 +126,7 @@ class ThinProduct : public StepOf<ThinProductOp> {
     count_emulated(launch, a.rows * b.rows, rejected);
   }
 
-  void finish(const Factors& factors, const Cut& cut, int64_t block, double* sums, char* scratch) const {
+  void finish(const ThinFactors& factors, const ThinCut& cut, int64_t block, double* sums, char* scratch) const {
     const int64_t matrix = block / cut.blocks_each;
     const int64_t first = block % cut.blocks_each * kTaskRows;
     const int64_t rows = lesser(kTaskRows, factors.rows - first);

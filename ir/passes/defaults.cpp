@@ -47,7 +47,8 @@ mlir::LogicalResult apply(QuantizeOp op, const Defaults& defaults) {
 mlir::LogicalResult apply_defaults(mlir::ModuleOp module, const PassOptions& options) {
   const auto visit = [&](mlir::Operation* op) -> mlir::WalkResult {
     return llvm::TypeSwitch<mlir::Operation*, mlir::LogicalResult>(op)
-        .Case<AttentionOp, GroupedGemmOp>([&](auto known) { return apply_scaling_default(known, options.defaults); })
+        .Case<AttentionOp, GroupedGemmOp>(
+            [&](auto known) { return apply_scaling_default(known, options.defaults); })
         .Case<GemmOp, QuantizeOp>([&](auto known) { return apply(known, options.defaults); })
         .Case<SpmmOp, StencilOp, ReduceOp, DotOp>([&](auto known) { return apply_to_f64(known, options.defaults); })
         .Default(mlir::success());

@@ -35,9 +35,9 @@ Span columns_of(ExtractSliceOp slice) {
   return {slice.getMixedOffsets()[1], slice.getMixedSizes()[1], slice.getMixedStrides()[1]};
 }
 
-class Rewriter {
+class ExpertRewriter {
  public:
-  explicit Rewriter(mlir::func::FuncOp function) : sizes_(function), builder_(function.getContext()) {}
+  explicit ExpertRewriter(mlir::func::FuncOp function) : sizes_(function), builder_(function.getContext()) {}
 
   // Ops that it replaces are left unused.
   void rewrite(Operation* op) {
@@ -149,7 +149,7 @@ mlir::LogicalResult rewrite_experts(mlir::ModuleOp module, const PassOptions& /*
     function.walk([&](Operation* op) {
       if (mlir::isa<RouteOp, DispatchOp, GroupedGemmOp, CombineOp>(op)) ops.push_back(op);
     });
-    Rewriter rewriter(function);
+    ExpertRewriter rewriter(function);
     for (Operation* op : ops) rewriter.rewrite(op);
     drop_unused_ops(function.front());
   }

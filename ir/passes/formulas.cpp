@@ -29,9 +29,9 @@ RankedTensorType rank_0_type(Value number) {
   return RankedTensorType::get({}, type.isIndex() ? mlir::IntegerType::get(type.getContext(), 64) : type);
 }
 
-class Rewriter {
+class FormulaRewriter {
  public:
-  explicit Rewriter(mlir::func::FuncOp function) : sizes_(function), builder_(function.getContext()) {}
+  explicit FormulaRewriter(mlir::func::FuncOp function) : sizes_(function), builder_(function.getContext()) {}
 
   // Ops that it replaces are left unused.
   mlir::LogicalResult rewrite(Operation* op) {
@@ -325,7 +325,7 @@ mlir::LogicalResult write_formulas(mlir::ModuleOp module, const PassOptions& /*o
   for (auto function : module.getOps<mlir::func::FuncOp>()) {
     std::vector<Operation*> ops;
     function.getBody().walk([&](Operation* op) { ops.push_back(op); });
-    Rewriter rewriter(function);
+    FormulaRewriter rewriter(function);
     if (!llvm::all_of(ops, [&](Operation* op) { return succeeded(rewriter.rewrite(op)); })) return mlir::failure();
     drop_unused_ops(function.front());
     merge_repeated_ops(function.front());

@@ -17,9 +17,9 @@ using mlir::Value;
 
 // Tries something at an op with formulas, and says whether it succeeded. It may add, move and erase ops, but no
 // later op with formulas.
-using Rule = bool (*)(Operation* op);
+using FusionRule = bool (*)(Operation* op);
 
-bool sweep(mlir::Block& block, Rule rule) {
+bool sweep(mlir::Block& block, FusionRule rule) {
   const auto next_from = [&](mlir::Block::iterator place) {
     return std::find_if(place, block.end(), [](Operation& op) { return has_formulas(&op) && !op.use_empty(); });
   };
@@ -32,7 +32,7 @@ bool sweep(mlir::Block& block, Rule rule) {
   return changed;
 }
 
-void settle(mlir::Block& block, Rule rule) {
+void settle(mlir::Block& block, FusionRule rule) {
   while (sweep(block, rule)) {
   }
 }

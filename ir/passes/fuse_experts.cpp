@@ -24,9 +24,9 @@ void join_dispatch(QuantizerOp op) {
   const std::array narrow{KC_ELEMENT_F32, KC_ELEMENT_F16, KC_ELEMENT_BF16};
   if ((steps.size() != 1 && !widens) || !llvm::is_contained(narrow, steps[0].type)) return;
   mlir::OpBuilder builder(op);
-  op->replaceAllUsesWith(ScatterOp::create(
-      builder, scatter.getLoc(), op->getResultTypes(), scatter.getX(), scatter.getSlots(),
-      builder.getStringAttr(op.getScaling()), builder.getStringAttr(op.getRounding())));
+  op->replaceAllUsesWith(ScatterOp::create(builder, scatter.getLoc(), op->getResultTypes(), scatter.getX(),
+                                           scatter.getSlots(), builder.getStringAttr(op.getScaling()),
+                                           builder.getStringAttr(op.getRounding())));
   erase_if_unused(op);
 }
 
@@ -43,7 +43,8 @@ bool can_gate(GroupedMatmulOp gate, GroupedMatmulOp op) {
   const GroupedOperands ours(op);
   const size_t moved = FormulaValues(gate).loaded.size() + FormulaValues(op).loaded.size() + op->getNumResults();
   return theirs.rows == ours.rows && llvm::equal(theirs.weights, ours.weights, have_one_type) &&
-         llvm::all_of(gate->getUses(), [&](mlir::OpOperand& use) { return use.getOwner() == op && is_loaded(use); }) &&
+         llvm::all_of(gate->getUses(),
+                      [&](mlir::OpOperand& use) { return use.getOwner() == op && is_loaded(use); }) &&
          moved <= kMostFormulaTensors && !would_pass_update(gate, op);
 }
 

@@ -84,9 +84,9 @@ Control control_of(Operation* op, HostNumbers& host) {
   return index.use_empty() || host.steers(index) ? Control::kOnHost : Control::kCountedOnBoth;
 }
 
-class Rewriter {
+class LoopRewriter {
  public:
-  explicit Rewriter(Operation* op) : op_(op), builder_(op) {}
+  explicit LoopRewriter(Operation* op) : op_(op), builder_(op) {}
 
   void rewrite(Control control) {
     const Values results = mlir::isa<scf::ForOp>(op_)     ? rewrite_for(mlir::cast<scf::ForOp>(op_), control)
@@ -227,7 +227,7 @@ mlir::LogicalResult rewrite_loops(mlir::ModuleOp module, const PassOptions& /*op
   });
   for (const auto& [op, control] : inner_first) {
     if (failed(check(op))) return mlir::failure();
-    Rewriter(op).rewrite(control);
+    LoopRewriter(op).rewrite(control);
   }
   for (auto function : module.getOps<mlir::func::FuncOp>()) drop_unused_ops(function.front());
   return mlir::success();

@@ -4,9 +4,9 @@
 namespace kernelc::ir {
 namespace {
 
-class Rewriter {
+class OzakiRewriter {
  public:
-  Rewriter(GemmOp op, const Method& method) : op_(op), builder_(op), at_(op.getLoc()) {
+  OzakiRewriter(GemmOp op, const Method& method) : op_(op), builder_(op), at_(op.getLoc()) {
     constexpr int64_t kAny = mlir::ShapedType::kDynamic;
     tile_ = mlir::RankedTensorType::get({kAny, kAny, kAny}, builder_.getF64Type());
     const numerics::Scheme& scheme = *method.scheme;
@@ -107,7 +107,7 @@ mlir::LogicalResult rewrite_to_residues(mlir::ModuleOp module, const PassOptions
   return for_each_gemm(module, [&](GemmOp op) {
     if (!op.is_on_residues()) return mlir::success();
     const std::vector<Method> methods = methods_for(op, options.target);
-    if (!methods.empty()) Rewriter(op, methods.front()).rewrite();
+    if (!methods.empty()) OzakiRewriter(op, methods.front()).rewrite();
     return mlir::success(!methods.empty());
   });
 }

@@ -56,7 +56,8 @@ inline constexpr auto kTargetPasses = std::to_array<PassInfo>({
     // Passes that match source ops, or write them, go above.
     {"kc-formulas", "Rewrite element-wise ops and norms into formulas, and spell out sizes", write_formulas},
     {"kc-fuse", "Merge formulas into chains, prologues and epilogues", fuse},
-    {"kc-fuse-experts", "Merge a quantiser into its dispatch, and a gate into the product that it gates", fuse_experts},
+    {"kc-fuse-experts", "Merge a quantiser into its dispatch, and a gate into the product that it gates",
+     fuse_experts},
 });
 
 // One of the above, for a pass manager. The entry's address is the pass's identity. The options must outlive it.

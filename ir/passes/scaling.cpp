@@ -118,9 +118,9 @@ LogicalResult verify_kinds(Operation* op, const Factor& a, const Factor& b, llvm
                       << "\"none\" or \"auto\"";
 }
 
-class Rewriter {
+class ScalingRewriter {
  public:
-  explicit Rewriter(mlir::MLIRContext* context) : builder_(context) {}
+  explicit ScalingRewriter(mlir::MLIRContext* context) : builder_(context) {}
 
   // What is made in a block serves only that block, and those within it.
   LogicalResult rewrite(mlir::Block& block) {
@@ -137,7 +137,8 @@ class Rewriter {
           llvm::all_of(op->getRegions(), [&](mlir::Region& region) { return succeeded(rewrite(region.front())); }));
     }
     auto gemm = mlir::dyn_cast<GemmOp>(op);
-    if (gemm ? gemm.is_fp64() : !mlir::isa<GroupedGemmOp, AttentionOp, QuantizeOp, DequantizeOp>(op)) return mlir::success();
+    if (gemm ? gemm.is_fp64() : !mlir::isa<GroupedGemmOp, AttentionOp, QuantizeOp, DequantizeOp>(op))
+      return mlir::success();
     op_ = op;
     ++counts_[op->getName()];
     builder_.setInsertionPoint(op);
@@ -382,7 +383,7 @@ class Rewriter {
 
 LogicalResult apply_scaling(mlir::ModuleOp module, const PassOptions& /*options*/) {
   for (auto function : module.getOps<mlir::func::FuncOp>()) {
-    if (failed(Rewriter(module.getContext()).rewrite(function.front()))) return mlir::failure();
+    if (failed(ScalingRewriter(module.getContext()).rewrite(function.front()))) return mlir::failure();
     drop_unused_ops(function.front());
   }
   return mlir::success();

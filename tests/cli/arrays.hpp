@@ -3,12 +3,15 @@
 
 #include <gmock/gmock.h>
 
+#include <limits>
 #include <vector>
 
 #include "tools/kernelc/formats/convert.hpp"
 #include "tools/kernelc/formats/fault.hpp"
 
 namespace kernelc::formats {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 template <class T = double>
 Dense array_of(const Shape& shape, const std::vector<T>& values, Dtype dtype = Dtype::kF64) {

@@ -17,7 +17,6 @@ using testing::HasSubstr;
 using Values = std::vector<double>;
 
 constexpr double kU = 0x1p-53;
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr double kLargest = std::numeric_limits<double>::max();
 constexpr std::string_view kExact = R"("accuracy": "exact")";

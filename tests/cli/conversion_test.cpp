@@ -17,8 +17,6 @@ using numerics::F16;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 // Every code has the value that the format defines, and every boundary between two codes rounds the right way.
 template <class Float>
 void expect_every_code(int fraction_bits, double largest) {

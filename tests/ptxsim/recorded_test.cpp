@@ -15,7 +15,7 @@ struct Recording {
   Format format;
 };
 
-struct Case {
+struct RecordedCase {
   std::vector<uint8_t> a, b;
   uint32_t c, d;
 };
@@ -27,13 +27,13 @@ std::vector<uint8_t> little_endian(const std::string& hex, size_t element_bytes)
   return bytes;
 }
 
-std::vector<Case> read_cases(const std::string& path, const Format& format) {
-  std::vector<Case> cases;
+std::vector<RecordedCase> read_cases(const std::string& path, const Format& format) {
+  std::vector<RecordedCase> cases;
   std::istringstream lines(read_file(path));
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with('#')) continue;
     std::string a, b;
-    Case& one = cases.emplace_back();
+    RecordedCase& one = cases.emplace_back();
     std::istringstream(line) >> a >> b >> std::hex >> one.c >> one.d;
     one.a = little_endian(a, format.bytes);
     one.b = little_endian(b, format.bytes);
@@ -50,7 +50,7 @@ TEST_P(Recorded, MatchesBitForBit) {
   const std::string path =
       std::string(shared == nullptr ? "" : shared) + "/data/tensor_core/" + gpu + "_" + format.name + ".txt";
   if (!std::filesystem::exists(path)) GTEST_SKIP() << "KERNELC_SHARED_DIR does not hold the recordings";
-  const std::vector<Case> cases = read_cases(path, format);
+  const std::vector<RecordedCase> cases = read_cases(path, format);
   ASSERT_EQ(cases.size(), 1000);
 
   const bool by_wgmma = sm == 90 && format.bytes == 1;

@@ -31,26 +31,14 @@ target_compile_options(kernelc_check PRIVATE -fopenmp-simd)
 target_link_libraries(kernelc_check PUBLIC kernelc_formats Threads::Threads PRIVATE nlohmann_json::nlohmann_json)
 
 find_package(CLI11 REQUIRED)
-add_executable(kernelc
-  arguments.cpp
-  bench.cpp
-  calibrate.cpp
-  compile.cpp
-  describe.cpp
-  execution.cpp
-  explain.cpp
-  main.cpp
-  model.cpp
-  plot.cpp
-  report.cpp
-  run.cpp
-  state_file.cpp
-  summary.cpp
-  sweep.cpp
+add_executable(kernelc arguments.cpp calibrate.cpp compile.cpp execution.cpp model.cpp run.cpp state_file.cpp summary.cpp
   terminal.cpp)
 # These parse options and print JSON. Optimising them would only lengthen the build.
-set_source_files_properties(bench.cpp describe.cpp explain.cpp main.cpp plot.cpp report.cpp sweep.cpp
-  PROPERTIES COMPILE_OPTIONS -O0)
-target_link_libraries(kernelc PRIVATE
-  kernelc_check kernelc_compiler kernelc_formats kernelc_runtime CLI11::CLI11 nlohmann_json::nlohmann_json)
+add_library(kernelc_printing OBJECT bench.cpp describe.cpp explain.cpp main.cpp plot.cpp report.cpp sweep.cpp)
+target_compile_options(kernelc_printing PRIVATE -O0)
+foreach(target IN ITEMS kernelc kernelc_printing)
+  target_link_libraries(${target} PRIVATE
+    kernelc_check kernelc_compiler kernelc_formats kernelc_runtime CLI11::CLI11 nlohmann_json::nlohmann_json)
+endforeach()
+target_link_libraries(kernelc PRIVATE kernelc_printing)
 add_dependencies(kernelc kernelc_plugins)

@@ -16,7 +16,7 @@
 namespace kernelc::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 // The B300 projections of Matsuoka, "FP8 is All You Need" (arXiv:2606.06510), over native FP64.
 struct Published {
@@ -61,10 +61,10 @@ std::optional<Argument> sizes_alone(const kc_parameter& parameter, const std::st
 // ---- Text ----
 
 // JSON has null for a time that is infinite, because the device lacks the unit.
-double number(const Json& object, const char* key) {
+double number(const OrderedJson& object, const char* key) {
   return object.at(key).is_null() ? INFINITY : object.at(key).get<double>();
 }
-std::string text(const Json& object, const char* key) { return object.at(key); }
+std::string text(const OrderedJson& object, const char* key) { return object.at(key); }
 
 std::string figure_text(double value, std::string_view unit = "") {
   return std::isfinite(value) ? fmt::format("{:.3g}{}", value, unit) : "-";
@@ -75,15 +75,15 @@ void print_row(const std::array<std::string, 8>& cells, bool is_chosen = false) 
              cells[2], cells[3], cells[4], cells[5], cells[6], cells[7]);
 }
 
-void print_methods(const Json& op) {
+void print_methods(const OrderedJson& op) {
   print_row({"fp64", "α", "β", "γ", "splitting", "limit", "predicted", "over native"});
-  for (const Json& row : op.at("methods")) {
+  for (const OrderedJson& row : op.at("methods")) {
     print_row({text(row, "method"), figure_text(number(row, "alpha")), figure_text(number(row, "beta")),
                duration_text(number(row, "gamma_seconds")), duration_text(number(row, "splitting_seconds")),
                text(row, "limit"), duration_text(number(row, "seconds")), figure_text(number(row, "speedup"), "×")},
               row.at("method") == op.at("fp64"));
   }
-  const Json& ideal = op.at("ideal");
+  const OrderedJson& ideal = op.at("ideal");
   print_row({"ideal", figure_text(number(ideal, "alpha")), "1", "0", "free", text(ideal, "limit"),
              duration_text(number(ideal, "seconds")), figure_text(number(ideal, "speedup"), "×")});
   if (op.contains("published")) {
@@ -92,17 +92,17 @@ void print_methods(const Json& op) {
   }
 }
 
-std::string device_text(const Json& all) {
+std::string device_text(const OrderedJson& all) {
   const std::string device = all.at("device");
   return fmt::format("{} ({})", device.empty() ? "a typical device" : device, text(all, "architecture"));
 }
 
-void print_explanation(const Json& all) {
+void print_explanation(const OrderedJson& all) {
   fmt::print("@{} on {}. Every time is a prediction of the cost model, not a measurement.\n", text(all, "function"),
              device_text(all));
   double total = 0;
   bool has_open_count = false;
-  for (const Json& op : all.at("ops")) {
+  for (const OrderedJson& op : all.at("ops")) {
     const bool is_open = op.at("times").is_null();
     const double times = is_open ? 1 : number(op, "times");
     has_open_count = has_open_count || is_open;
@@ -127,24 +127,24 @@ void print_explanation(const Json& all) {
 
 // ---- The roofline ----
 
-Plot roofline(const Json& all, double alpha) {
+Plot roofline(const OrderedJson& all, double alpha) {
   constexpr double kTera = 1e12;
   std::map<std::string, std::vector<Plot::Point>> by_method;
   double least = 0.1;
   double most = 1000;
-  for (const Json& op : all.at("ops")) {
+  for (const OrderedJson& op : all.at("ops")) {
     if (!op.contains("methods") || number(op, "operations") == 0) continue;
     const double intensity = number(op, "operations") / number(op, "bytes");
     least = std::min(least, intensity);
     most = std::max(most, intensity);
-    for (const Json& row : op.at("methods")) {
+    for (const OrderedJson& row : op.at("methods")) {
       const std::string label =
           row.at("method") == op.at("fp64") ? text(op, "op") + ", " + text(op, "location") : "";
       by_method[row.at("method")].push_back(
           {intensity, number(op, "operations") / number(row, "seconds") / kTera, label});
     }
   }
-  const Json& figures = all.at("figures");
+  const OrderedJson& figures = all.at("figures");
   const double bandwidth = number(figures, "bandwidth");
   const auto roof = [&](std::string name, double peak) {
     const auto at = [&](double intensity) {
@@ -163,8 +163,8 @@ Plot roofline(const Json& all, double alpha) {
   return plot;
 }
 
-void add_published(Json& all, double alpha) {
-  for (Json& op : all.at("ops")) {
+void add_published(OrderedJson& all, double alpha) {
+  for (OrderedJson& op : all.at("ops")) {
     const auto* found = std::ranges::find(kPublished, text(op, "op"), &Published::op);
     if (found != kPublished.end() && op.contains("methods") && all.at("device") == "B300" &&
         alpha == kPublishedAlpha)
@@ -187,7 +187,8 @@ void explain_command(const Context& context, const ExplainCall& call, bool as_js
   const std::vector<Argument> arguments = read_arguments(function, run, [&](size_t index, const std::string* word) {
     return sizes_alone(function.argument(index), word);
   });
-  Json all = Json::parse(explain(context, options, run.entry, samples_of(function, arguments), call.alpha));
+  OrderedJson all =
+      OrderedJson::parse(explain(context, options, run.entry, samples_of(function, arguments), call.alpha));
   add_published(all, call.alpha);
   svg = roofline(all, call.alpha).svg();
   as_json ? fmt::print("{}\n", all.dump(2)) : print_explanation(all);

@@ -71,7 +71,8 @@ __global__ void __launch_bounds__(kBlockThreads, 2) combine(const __grid_constan
         const bool exists = first + i < job.runs.top_k;
         const int64_t slot = exists ? slot_of(job.runs, token, first + i) : -1;
         rows[i].load(job.rows, Place<2>{{slot, column}}, slot < 0 ? 0 : count);
-        weights[i] = slot < 0 ? 0 : widen(*Place<2>{{token, first + i}}.in<const typename Recipe::Weight>(job.weights));
+        weights[i] =
+            slot < 0 ? 0 : widen(*Place<2>{{token, first + i}}.in<const typename Recipe::Weight>(job.weights));
         if (exists && slot < 0 && column == 0 && job.bad_index != nullptr)
           atomicMax(job.bad_index, ~static_cast<uint64_t>(token * job.runs.top_k + first + i));
       }

@@ -19,7 +19,8 @@ struct RouteArguments {
   int32_t experts;
 };
 
-// Each warp of the grid takes the next `warp_picks` picks. A pick's bin is its expert, or one more bin if it is bad.
+// Each warp of the grid takes the next `warp_picks` picks. A pick's bin is its expert, or one more bin if it is
+// bad.
 struct SortPicksArguments {
   backends::Strided picks;
   backends::Strided offsets;

@@ -33,7 +33,8 @@ class GroupedEpilogue {
       FormulaRun<typename Recipe::Epilogue, kRunColumns> formula;
       SumRun gate{};
       if (!pass_.is_gate) formula.load(product.epilogue, place, count);
-      if (Recipe::kGated && !pass_.is_gate && count > 0) gate = SumRun::of(__ldcg(waiting(own)), __ldcg(waiting(own) + 1));
+      if (Recipe::kGated && !pass_.is_gate && count > 0)
+        gate = SumRun::of(__ldcg(waiting(own)), __ldcg(waiting(own) + 1));
       SumRun run = finished(source, turn, own, place.at[2], count);
       if (pass_.is_gate) {
         if (count > 0) run.store(waiting(own));
@@ -59,7 +60,8 @@ class GroupedEpilogue {
     const MatmulWork& work = job_.product.work;
     Run<typename Recipe::Bias, kRunColumns> bias;
     if constexpr (Recipe::kHasBias)
-      bias.load(pass_.is_gate ? job_.gate_bias : job_.bias, Place<2>{{work.first_matrix + pass_.tile.matrix, column}}, count);
+      bias.load(pass_.is_gate ? job_.gate_bias : job_.bias,
+                Place<2>{{work.first_matrix + pass_.tile.matrix, column}}, count);
     SumRun run = source.take(turn);
     apply_scales<Recipe>(work.factors.a, pass_.weights(job_), pass_, own, run);
     if constexpr (Recipe::kHasBias) {

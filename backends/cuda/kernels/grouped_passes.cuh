@@ -27,7 +27,8 @@ __global__ void __launch_bounds__(kBlockThreads) list_tiles(const ListTilesArgum
     if (offset < start || offset > job.rows) report(group + 1);
     reached = max(reached, static_cast<int>(highest.all));
 
-    const bool is_wanted = group == job.groups ? job.first_group == 0 : group >= job.first_group && group < job.end_group;
+    const bool is_wanted =
+        group == job.groups ? job.first_group == 0 : group >= job.first_group && group < job.end_group;
     const int begin = max(start, job.first_row);
     const int rows = is_wanted ? max(min(clamped, job.end_row) - begin, 0) : 0;
     const auto tiles = static_cast<int>(round_up(divide_up(rows, job.tile_rows), job.cluster_blocks));

@@ -30,7 +30,8 @@ __global__ void __launch_bounds__(kWgmmaThreads, 1) grouped_wgmma(const __grid_c
 }
 
 template <class Recipe, int Columns>
-__global__ void __launch_bounds__(kTcgen05Threads, 1) grouped_tcgen05(const __grid_constant__ GroupedArguments job) {
+__global__ void __launch_bounds__(kTcgen05Threads, 1)
+    grouped_tcgen05(const __grid_constant__ GroupedArguments job) {
   multiply_groups_through_tma<Tcgen05Loop, Recipe, Columns>(job);
 }
 

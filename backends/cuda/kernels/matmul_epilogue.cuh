@@ -59,7 +59,8 @@ KC_HD void apply_scales(const Factor& a, const Factor& b, const MatmulPass& pass
     const float of_row = scale_at<typename Form::A>(a, tile.matrix, tile.row, own.row, pass.rows);
 #pragma unroll
     for (int i = 0; i < kRunColumns; ++i)
-      run.values[i] *= of_row * scale_at<typename Form::B>(b, tile.matrix, tile.column, own.column + i, pass.columns);
+      run.values[i] *=
+          of_row * scale_at<typename Form::B>(b, tile.matrix, tile.column, own.column + i, pass.columns);
   }
 }
 

@@ -171,7 +171,9 @@ template <class Recipe, int Rows>
 __global__ void __launch_bounds__(kBlockThreads, Rows < 128 ? 2 : 1)
     matmul_fma(const __grid_constant__ MatmulArguments job) {
   const MatmulPass pass = MatmulPasses<Rows, FmaShape::kColumns>(job.work)[blockIdx.x];
-  FmaLoop<Recipe, Rows>(job.work.factors.a, job.work.factors.b, pass).run(pass, [&] { return MatmulEpilogue<Recipe>(job, pass, 0); });
+  FmaLoop<Recipe, Rows>(job.work.factors.a, job.work.factors.b, pass).run(pass, [&] {
+    return MatmulEpilogue<Recipe>(job, pass, 0);
+  });
 }
 
 }  // namespace kernelc::cuda

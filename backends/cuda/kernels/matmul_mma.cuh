@@ -10,7 +10,8 @@
 namespace kernelc::cuda {
 
 template <class Form, class Shape, class MakeEpilogue>
-KC_HD void multiply_on_mma(const Factor& a, const Factor& b, const MatmulPass& pass, const MakeEpilogue& make_epilogue) {
+KC_HD void multiply_on_mma(const Factor& a, const Factor& b, const MatmulPass& pass,
+                           const MakeEpilogue& make_epilogue) {
   using LoaderA = FactorLoader<Form, Shape, true>;
   using LoaderB = FactorLoader<Form, Shape, false>;
   const auto run = [&]<class Product>(const Product& product) {

@@ -66,7 +66,9 @@ class BlockPicks {
     const uint32_t first = (blockIdx.x * kBlockWarps + warp_) * job_.warp_picks;
     for (uint32_t at = first; at < min(first + job_.warp_picks, job_.count); at += kWarpThreads) {
       const uint32_t pick = at + lane_index();
-      visit(pick, pick < job_.count ? min(*place_of(pick).template in<const uint32_t>(job_.picks), uint32_t{Experts}) : kBins);
+      visit(pick, pick < job_.count
+                      ? min(*place_of(pick).template in<const uint32_t>(job_.picks), uint32_t{Experts})
+                      : kBins);
     }
   }
 

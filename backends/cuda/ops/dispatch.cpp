@@ -20,7 +20,9 @@ TokenRuns runs_of(const kc_launch& launch, const kc_operand& rows) {
   return {strided_of(slots), slots.shape[0], slots.shape[1], rows.shape[1], rows.shape[0]};
 }
 
-int64_t blocks_for(const TokenRuns& runs, int run) { return divide_up(runs.tokens * runs.across(run), kBlockWarps); }
+int64_t blocks_for(const TokenRuns& runs, int run) {
+  return divide_up(runs.tokens * runs.across(run), kBlockWarps);
+}
 
 class Route : public OperationOf<backends::RouteOp> {
  public:
@@ -30,10 +32,11 @@ class Route : public OperationOf<backends::RouteOp> {
     const auto& [is_sigmoid, has_bias, top_k, groups, top_groups, scale] = op().router;
     return generated_unit(
         "route", "route.cuh", {{"route", "Recipe", RouteArguments::kWarps * kWarpThreads}},
-        recipe_of(fmt::format("  using Logit = {};\n  using Bias = {};\n  static constexpr int kMostExperts = {};\n"
-                              "  KC_HD static constexpr numerics::Router router() {{ return {{{}, {}, {}, {}, {}, {:a}F}}; }}\n",
-                              device_type(op().logits), device_type(op().bias), op().most_experts, is_sigmoid,
-                              has_bias, top_k, groups, top_groups, scale)));
+        recipe_of(fmt::format(
+            "  using Logit = {};\n  using Bias = {};\n  static constexpr int kMostExperts = {};\n"
+            "  KC_HD static constexpr numerics::Router router() {{ return {{{}, {}, {}, {}, {}, {:a}F}}; }}\n",
+            device_type(op().logits), device_type(op().bias), op().most_experts, is_sigmoid, has_bias, top_k,
+            groups, top_groups, scale)));
   }
 
   void launch(const kc_launch& launch, Queue& queue) const override {
@@ -93,9 +96,10 @@ class Scatter : public OperationOf<backends::ScatterOp> {
   Unit unit() const override {
     const std::string element = op().quantized ? std::string(device_type(op().element))
                                                : fmt::format("Chunk<{}>", backends::bytes_of(op().element));
-    return generated_unit("scatter", "dispatch.cuh", {{"scatter", "Recipe"}},
-                          recipe_of(fmt::format("  using Element = {};\n  static constexpr int kRun = {};\n  using Blocks = {};\n",
-                                                element, run(), row_blocks_type(op().quantized))));
+    return generated_unit(
+        "scatter", "dispatch.cuh", {{"scatter", "Recipe"}},
+        recipe_of(fmt::format("  using Element = {};\n  static constexpr int kRun = {};\n  using Blocks = {};\n",
+                              element, run(), row_blocks_type(op().quantized))));
   }
 
   void launch(const kc_launch& launch, Queue& queue) const override {
@@ -114,16 +118,18 @@ class Combine : public OperationOf<backends::CombineOp> {
   using OperationOf::OperationOf;
 
   Unit unit() const override {
-    return generated_unit("combine", "dispatch.cuh", {{"combine", "Recipe"}},
-                          formula_source("After", op().epilogue) +
-                              recipe_of(fmt::format("  using Element = {};\n  using Weight = {};\n  using Epilogue = After;\n"
-                                                    "  static constexpr int kRun = {};\n",
-                                                    device_type(op().rows), device_type(op().weights), run())));
+    return generated_unit(
+        "combine", "dispatch.cuh", {{"combine", "Recipe"}},
+        formula_source("After", op().epilogue) +
+            recipe_of(fmt::format("  using Element = {};\n  using Weight = {};\n  using Epilogue = After;\n"
+                                  "  static constexpr int kRun = {};\n",
+                                  device_type(op().rows), device_type(op().weights), run())));
   }
 
   void launch(const kc_launch& launch, Queue& queue) const override {
     const CombineArguments job{runs_of(launch, *launch.inputs[0]), strided_of(*launch.inputs[0]),
-                               strided_of(*launch.inputs[2]), counter_of(launch, KC_COUNTER_BAD_INDEX), slots_.bind(launch)};
+                               strided_of(*launch.inputs[2]), counter_of(launch, KC_COUNTER_BAD_INDEX),
+                               slots_.bind(launch)};
     queue.start(0, blocks_for(job.runs, run()), job);
   }
 

@@ -20,7 +20,7 @@ constexpr int64_t kPanelBytes = 8 << 20;
 constexpr int64_t kMostGateBytes = 20 << 20;
 
 // The groups, all their rows, and the columns.
-Extent extent_of(const kc_launch& launch) {
+Extent grouped_extent_of(const kc_launch& launch) {
   return {launch.inputs[1]->shape[0], launch.inputs[0]->shape[1], launch.inputs[1]->shape[1]};
 }
 
@@ -43,10 +43,11 @@ struct Operands {
   Operands(const GroupedMatmulOp& op, const MatmulKernels& kernels, const kc_launch& launch)
       : a(op.a, kernels, launch, {kPanelBytes, false}), b(op.b, kernels, launch, {kPanelBytes, true}) {
     for (const Tiled& tile : kernels.tiles) {
-      const int64_t entries = 1 + most_row_tiles(extent_of(launch), tile);
+      const int64_t entries = 1 + most_row_tiles(grouped_extent_of(launch), tile);
       list_bytes = std::max(list_bytes, round_up(entries * int64_t{sizeof(RowTile)}, kScratchAlignment));
       if (!op.is_gated()) continue;
-      const int64_t blocks = std::min(most_passes(extent_of(launch), tile), kMostGateBytes / tile_bytes(tile));
+      const int64_t blocks =
+          std::min(most_passes(grouped_extent_of(launch), tile), kMostGateBytes / tile_bytes(tile));
       gate_bytes = std::max(gate_bytes, blocks * tile_bytes(tile));
     }
     if (!op.is_gated()) return;
@@ -80,7 +81,10 @@ struct Operands {
 class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
  public:
   GroupedMatmul(const Target& target, const plugin::Op& source)
-      : OperationOf(target, source), kernels_(target, op()), slots_(op().epilogue), list_kernel_(kernels_.all().size()) {}
+      : OperationOf(target, source),
+        kernels_(target, op()),
+        slots_(op().epilogue),
+        list_kernel_(kernels_.all().size()) {}
 
   Unit unit() const override {
     std::vector<Kernel> kernels = kernels_.all();
@@ -92,7 +96,7 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
   void check_shapes(const kc_launch& launch) const override {
     op().check_shapes(launch);
     MatmulKernels::require_few_terms(launch);
-    backends::require(most_passes(extent_of(launch), kernels_.tiles[0]) <= INT32_MAX / 2, "grouped_matmul",
+    backends::require(most_passes(grouped_extent_of(launch), kernels_.tiles[0]) <= INT32_MAX / 2, "grouped_matmul",
                       "on a GPU, it must have fewer than 2^30 tiles");
   }
 
@@ -100,13 +104,13 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
 
   // As if the rows were shared out evenly.
   std::vector<plugin::Variant> variants(const kc_launch& launch, int multiprocessors) const override {
-    const Extent whole = extent_of(launch);
+    const Extent whole = grouped_extent_of(launch);
     const int64_t groups = std::clamp<int64_t>(whole.m, 1, whole.batch);
     return kernels_.variants({groups, divide_up(whole.m, groups), whole.n}, 1, multiprocessors);
   }
 
   void launch(const kc_launch& launch, Queue& queue) const override {
-    const Extent whole = extent_of(launch);
+    const Extent whole = grouped_extent_of(launch);
     Operands operands(op(), kernels_, launch);
     GroupedArguments job = arguments_of(launch);
     operands.share(static_cast<uint8_t*>(launch.scratch), job);
@@ -151,11 +155,11 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
     const kc_operand* offsets = launch.inputs[op().offsets_input];
     queue.start(list_kernel_, 1,
                 ListTilesArguments{data_of<const int32_t>(offsets), offsets->strides[0],
-                                   counter_of(launch, KC_COUNTER_BAD_OFFSET), job.list, narrow(extent_of(launch).batch),
-                                   narrow(extent_of(launch).m), narrow(work.first_matrix),
-                                   narrow(work.first_matrix + work.extent.batch), narrow(work.first_row),
-                                   narrow(work.first_row + work.extent.m), tile.rows / tile.kernel.cluster_blocks,
-                                   tile.kernel.cluster_blocks});
+                                   counter_of(launch, KC_COUNTER_BAD_OFFSET), job.list,
+                                   narrow(grouped_extent_of(launch).batch), narrow(grouped_extent_of(launch).m),
+                                   narrow(work.first_matrix), narrow(work.first_matrix + work.extent.batch),
+                                   narrow(work.first_row), narrow(work.first_row + work.extent.m),
+                                   tile.rows / tile.kernel.cluster_blocks, tile.kernel.cluster_blocks});
   }
 
   void multiply(GroupedArguments& job, Operands& operands, int32_t variant, Queue& queue) const {

@@ -12,13 +12,12 @@ namespace {
 
 using backends::MatmulOp;
 
-
 // A shorter part would save less than it costs to add the parts.
 constexpr int64_t kLeastPartTerms = 512;
 constexpr int64_t kMostParts = 32;
 constexpr int64_t kMostSplitBytes = 12 << 20;
 
-Extent extent_of(const kc_launch& launch) {
+Extent product_extent_of(const kc_launch& launch) {
   return {launch.inputs[0]->shape[0], launch.inputs[0]->shape[1], launch.inputs[1]->shape[1]};
 }
 
@@ -58,7 +57,8 @@ class SplitMemory {
 int64_t split_room(const kc_launch& launch) {
   const int64_t parts = most_parts(terms_of(launch));
   if (parts == 1) return 0;
-  return round_up(std::min(SplitMemory(extent_of(launch)).bytes(parts), kMostSplitBytes), kScratchAlignment);
+  return round_up(std::min(SplitMemory(product_extent_of(launch)).bytes(parts), kMostSplitBytes),
+                  kScratchAlignment);
 }
 
 class Matmul : public OperationOf<MatmulOp> {
@@ -77,15 +77,16 @@ class Matmul : public OperationOf<MatmulOp> {
   }
 
   size_t scratch_size(const kc_launch& launch) const override {
-    return split_room(launch) + MatmulFactor(op().a, kernels_, launch).room() + MatmulFactor(op().b, kernels_, launch).room();
+    return split_room(launch) + MatmulFactor(op().a, kernels_, launch).room() +
+           MatmulFactor(op().b, kernels_, launch).room();
   }
 
   std::vector<plugin::Variant> variants(const kc_launch& launch, int multiprocessors) const override {
-    return kernels_.variants(extent_of(launch), split_for(launch, multiprocessors).parts, multiprocessors);
+    return kernels_.variants(product_extent_of(launch), split_for(launch, multiprocessors).parts, multiprocessors);
   }
 
   void launch(const kc_launch& launch, Queue& queue) const override {
-    const Extent whole = extent_of(launch);
+    const Extent whole = product_extent_of(launch);
     if (whole.tiles(1, 1) == 0) return;
     MatmulFactor a(op().a, kernels_, launch);
     MatmulFactor b(op().b, kernels_, launch);
@@ -113,7 +114,7 @@ class Matmul : public OperationOf<MatmulOp> {
  private:
   // It is the same for every tile, so that all give the same bits.
   SplitTerms split_for(const kc_launch& launch, int64_t multiprocessors) const {
-    const Extent extent = extent_of(launch);
+    const Extent extent = product_extent_of(launch);
     const int64_t terms = std::max<int64_t>(terms_of(launch), 1);
     const int64_t tiles = std::max<int64_t>(extent.tiles(kernels_.tiles[0].rows, kernels_.tiles[0].columns), 1);
     const int64_t parts = std::min({multiprocessors * kernels_.blocks_each() / tiles, most_parts(terms),

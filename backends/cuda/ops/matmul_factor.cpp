@@ -21,13 +21,14 @@ bool rows_are_closer(const ByteMatrices& x) {
   return x.row_bytes != 0 && std::abs(x.row_bytes) < std::abs(x.term_bytes);
 }
 
-struct Axis {
+struct FactorAxis {
   int64_t size;
   int64_t bytes;
 };
 
 // Whether the lines are contiguous, follow one another upwards, and each start on a multiple of `alignment`.
-bool has_aligned_lines(const ByteMatrices& x, Axis along, Axis across, int element_bytes, int alignment) {
+bool has_aligned_lines(const ByteMatrices& x, FactorAxis along, FactorAxis across, int element_bytes,
+                       int alignment) {
   const auto starts = reinterpret_cast<intptr_t>(x.data) | x.matrix_bytes | across.bytes;
   return (along.size == 1 || along.bytes == element_bytes) && (across.size == 1 || across.bytes > 0) &&
          x.matrix_bytes >= 0 && starts % alignment == 0;
@@ -73,7 +74,8 @@ MatmulFactor::MatmulFactor(const backends::MatmulOp::Factor& form, const MatmulK
   const int64_t most_row_bytes =
       (values_.may_be_packed ? values_.padded_bytes() : 0) + (scales_.may_be_packed ? scales_.padded_bytes() : 0);
   const int64_t whole = size_product({batch_, rows_, most_row_bytes});
-  room_bytes_ = round_up(std::min(whole, std::max(limits.panel_bytes, kPanelRows * most_row_bytes)), kScratchAlignment);
+  room_bytes_ =
+      round_up(std::min(whole, std::max(limits.panel_bytes, kPanelRows * most_row_bytes)), kScratchAlignment);
 }
 
 int64_t MatmulFactor::row_bytes() const {

@@ -81,7 +81,8 @@ std::vector<Tiled> mma_tiles(const std::string& family, const std::string& recip
   return {tile(32, 128, 16, 32), tile(128, 128, 64, 32)};
 }
 
-std::vector<Tiled> tma_tiles(const std::string& family, const std::string& recipe, const MatmulOp& op, bool is_wgmma) {
+std::vector<Tiled> tma_tiles(const std::string& family, const std::string& recipe, const MatmulOp& op,
+                             bool is_wgmma) {
   const auto tile = [&](int columns) -> Tiled {
     return {TmaShape::kRows,
             columns,
@@ -106,17 +107,19 @@ std::vector<Tiled> tma_tiles(const std::string& family, const std::string& recip
 MatmulKernels::MatmulKernels(const Target& target, const MatmulOp& op) : MatmulKernels(target, op, "matmul", "") {}
 
 MatmulKernels::MatmulKernels(const Target& target, const backends::GroupedMatmulOp& op)
-    : MatmulKernels(target, op, "grouped",
-                    fmt::format("  static constexpr bool kGated = {};\n  static constexpr bool kHasBias = {};\n"
-                                "  using Bias = {};\n",
-                                op.is_gated(), op.has_bias(), device_type(op.has_bias() ? op.bias : KC_ELEMENT_F32))) {}
+    : MatmulKernels(
+          target, op, "grouped",
+          fmt::format("  static constexpr bool kGated = {};\n  static constexpr bool kHasBias = {};\n"
+                      "  using Bias = {};\n",
+                      op.is_gated(), op.has_bias(), device_type(op.has_bias() ? op.bias : KC_ELEMENT_F32))) {}
 
-MatmulKernels::MatmulKernels(const Target& target, const MatmulOp& op, const std::string& family, std::string_view members)
+MatmulKernels::MatmulKernels(const Target& target, const MatmulOp& op, const std::string& family,
+                             std::string_view members)
     : loop(loop_for(target, op)), reads_either_axis(op.kind == Kind::kPlain) {
   const std::string recipe = recipe_name(op);
   recipe_source = fmt::format(
-      "struct {} : ProductForm<{}, {}> {{\n  using Epilogue = EpilogueFormula;\n  using Tail = {};\n{}}};\n", recipe,
-      form_of(op.a), form_of(op.b), row_blocks_type(op.quantized), members);
+      "struct {} : ProductForm<{}, {}> {{\n  using Epilogue = EpilogueFormula;\n  using Tail = {};\n{}}};\n",
+      recipe, form_of(op.a), form_of(op.b), row_blocks_type(op.quantized), members);
   if (loop == Loop::kFma) {
     file = family + "_fma.cuh";
     tiles = {fma_tile(family, recipe, 32), fma_tile(family, recipe, 128)};
@@ -156,7 +159,8 @@ std::vector<plugin::Variant> MatmulKernels::variants(const Extent& extent, int p
 void MatmulKernels::require_few_terms(const kc_launch& launch) {
   const int64_t terms = launch.inputs[0]->shape[2];
   if (terms > int64_t{1} << 30)
-    throw plugin::Failure(KC_PLUGIN_UNSUPPORTED, fmt::format("matmul: k is {}, and 2^30 is the most on a GPU", terms));
+    throw plugin::Failure(KC_PLUGIN_UNSUPPORTED,
+                          fmt::format("matmul: k is {}, and 2^30 is the most on a GPU", terms));
 }
 
 }  // namespace kernelc::cuda

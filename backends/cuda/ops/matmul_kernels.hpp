@@ -36,7 +36,8 @@ struct MatmulKernels {
 
  private:
   // `family` starts the names of the file and the kernels. `members` are more of the recipe's.
-  MatmulKernels(const Target& target, const backends::MatmulOp& op, const std::string& family, std::string_view members);
+  MatmulKernels(const Target& target, const backends::MatmulOp& op, const std::string& family,
+                std::string_view members);
 };
 
 }  // namespace kernelc::cuda

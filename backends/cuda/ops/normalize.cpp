@@ -10,7 +10,7 @@ namespace kernelc::cuda {
 namespace {
 
 // Fixed, so that the cut, and with it the sums' rounding, is the same on every device.
-constexpr int64_t kWantedBlocks = 512;
+constexpr int64_t kWantedRowBlocks = 512;
 // So that a warp's accesses to a row are whole cache lines, or to a transposed row whole sectors.
 constexpr int64_t kLeastRowThreads = 8;
 constexpr int64_t kLeastCrossedRowThreads = 4;
@@ -30,7 +30,7 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
   }
 
   size_t scratch_size(const kc_launch& launch) const override {
-    return may_cut(backends::NormalizeOp::range(launch).back()) ? kWantedBlocks * sizeof(Moments<double>) : 0;
+    return may_cut(backends::NormalizeOp::range(launch).back()) ? kWantedRowBlocks * sizeof(Moments<double>) : 0;
   }
 
   void launch(const kc_launch& launch, Queue& queue) const override {
@@ -46,7 +46,7 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
 
     const int64_t length = axes.columns();
     const int64_t wanted_parts =
-        may_cut(length) ? std::clamp<int64_t>(kWantedBlocks / job.rows, 1, kBlockThreads) : 1;
+        may_cut(length) ? std::clamp<int64_t>(kWantedRowBlocks / job.rows, 1, kBlockThreads) : 1;
     job.part_length = round_up(divide_up(length, wanted_parts), held_ * kBlockThreads);
     job.parts = static_cast<int>(divide_up(length, job.part_length));
     const int64_t threads = job.parts > 1 ? kBlockThreads : row_threads(axes);

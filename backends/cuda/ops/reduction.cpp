@@ -14,10 +14,10 @@
 namespace kernelc::cuda {
 namespace {
 
-using Kind = backends::ReduceOp::Kind;
+using ReduceKind = backends::ReduceOp::Kind;
 
 // Fixed, so that the cut, and with it the sums' rounding, is the same on every device.
-constexpr int64_t kWantedBlocks = 1024;
+constexpr int64_t kWantedReduceBlocks = 1024;
 constexpr int64_t kWarps = kBlockThreads / kWarpThreads;
 // Of results that lie side by side, a block takes this many.
 constexpr int64_t kMostWidth = 64;
@@ -51,14 +51,14 @@ class Reduce : public OperationOf<backends::ReduceOp> {
     const std::string members =
         op().is_exact
             ? fmt::format("static constexpr auto kTerms = ExactTerm::{};\n  static constexpr bool kTakesRoot = {};",
-                          op().has_factor           ? "kProduct"
-                          : op().kind == Kind::kSum ? "kValue"
-                                                    : "kSquare",
-                          op().kind == Kind::kNorm2)
-        : op().kind == Kind::kSum ? fmt::format("using Tally = numerics::SumTally<{}>;", real)
-        : op().kind == Kind::kNorm2
+                          op().has_factor                 ? "kProduct"
+                          : op().kind == ReduceKind::kSum ? "kValue"
+                                                          : "kSquare",
+                          op().kind == ReduceKind::kNorm2)
+        : op().kind == ReduceKind::kSum ? fmt::format("using Tally = numerics::SumTally<{}>;", real)
+        : op().kind == ReduceKind::kNorm2
             ? fmt::format("using Tally = numerics::NormTally<{}>;", real)
-            : fmt::format("using Tally = numerics::ExtremeTally<{}, {}>;", real, op().kind == Kind::kMax);
+            : fmt::format("using Tally = numerics::ExtremeTally<{}, {}>;", real, op().kind == ReduceKind::kMax);
     return generated_unit(
         "reduce", "reduction.cuh",
         op().is_exact
@@ -74,12 +74,12 @@ class Reduce : public OperationOf<backends::ReduceOp> {
   size_t scratch_size(const kc_launch& launch) const override {
     const auto [results, terms] = op().counts(launch);
     if (op().is_exact)
-      return terms < 2 * kLeastExactRuns ? 0 : std::min(results, kWantedBlocks) * sizeof(LongAccumulator);
-    const int64_t most_parts = std::min(terms / (2 * layers_ * (kBlockThreads / kMostWidth)), kWantedBlocks);
-    return most_parts < 2
-               ? 0
-               : std::min(std::min(results, kWantedBlocks * kMostWidth) * most_parts, kWantedBlocks * kMostWidth) *
-                     kLargestTally;
+      return terms < 2 * kLeastExactRuns ? 0 : std::min(results, kWantedReduceBlocks) * sizeof(LongAccumulator);
+    const int64_t most_parts = std::min(terms / (2 * layers_ * (kBlockThreads / kMostWidth)), kWantedReduceBlocks);
+    return most_parts < 2 ? 0
+                          : std::min(std::min(results, kWantedReduceBlocks * kMostWidth) * most_parts,
+                                     kWantedReduceBlocks * kMostWidth) *
+                                kLargestTally;
   }
 
   void launch(const kc_launch& launch, Queue& queue) const override {
@@ -105,7 +105,7 @@ class Reduce : public OperationOf<backends::ReduceOp> {
   }
 
   static void launch_exact(ReduceArguments job, Queue& queue) {
-    cut(job, job.results > kWantedBlocks ? 1 : kWantedBlocks * kWarps / job.results, kLeastExactRuns);
+    cut(job, job.results > kWantedReduceBlocks ? 1 : kWantedReduceBlocks * kWarps / job.results, kLeastExactRuns);
     if (job.parts > 1) queue.zero(job.partials, job.results * sizeof(LongAccumulator));
     queue.start(0, divide_up(job.results * job.parts, kWarps), job);
     if (job.parts > 1) queue.start(1, job.results, job);
@@ -121,7 +121,7 @@ class Reduce : public OperationOf<backends::ReduceOp> {
   void launch_tallies(ReduceArguments job, Queue& queue) const {
     const int64_t runs_each = int64_t{2} * layers_;
     const int64_t blocks = share_out(job, runs_each);
-    cut(job, kWantedBlocks / blocks, job.depth * runs_each);
+    cut(job, kWantedReduceBlocks / blocks, job.depth * runs_each);
     queue.start(0, blocks * job.parts, job);
     if (job.parts == 1) return;
     job.runs = std::exchange(job.parts, 1);

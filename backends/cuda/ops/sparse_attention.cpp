@@ -9,9 +9,7 @@
 namespace kernelc::cuda::sparse {
 namespace {
 
-enum Input { kFormat, kQ, kK, kV };
-
-class Attention : public OperationOf<backends::SparseAttentionOp> {
+class SparseAttention : public OperationOf<backends::SparseAttentionOp> {
  public:
   using OperationOf::OperationOf;
 
@@ -53,7 +51,7 @@ class Attention : public OperationOf<backends::SparseAttentionOp> {
 namespace kernelc::cuda {
 
 std::unique_ptr<Operation> make_sparse_attention(const Target& target, const plugin::Op& op) {
-  return std::make_unique<sparse::Attention>(target, op);
+  return std::make_unique<sparse::SparseAttention>(target, op);
 }
 
 }  // namespace kernelc::cuda

@@ -4,7 +4,6 @@
 namespace kernelc::cuda::sparse {
 namespace {
 
-enum Input { kFormat, kQ, kK, kV, kOut, kLse, kOutGradient, kBias };
 enum Output { kQGradient, kKGradient, kVGradient, kBiasGradient };
 enum Helper { kMerge = kAfterAccesses, kDeltas };
 

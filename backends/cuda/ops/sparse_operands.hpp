@@ -9,6 +9,9 @@
 
 namespace kernelc::cuda::sparse {
 
+// The inputs of the backward pass. The first four are those of attention too.
+enum AttentionInput { kFormat, kQ, kK, kV, kOut, kLse, kOutGradient, kBias };
+
 // The shape of a pattern or of its format.
 struct Pattern {
   explicit Pattern(const kc_operand& x) : rows(x.shape[0]), columns(x.shape[1]), entries(x.shape[2]) {}

@@ -9,9 +9,9 @@ namespace kernelc::cuda {
 namespace {
 
 // Fixed, so that the cut, and with it the sums' rounding, is the same on every device.
-constexpr int64_t kWantedBlocks = 1024;
+constexpr int64_t kWantedThinBlocks = 1024;
 // The partial sums of so many terms add under 2% to the traffic.
-constexpr int64_t kLeastPartTerms = 1024;
+constexpr int64_t kLeastThinTerms = 1024;
 
 class ThinProduct : public OperationOf<backends::ThinProductOp> {
  public:
@@ -30,17 +30,17 @@ class ThinProduct : public OperationOf<backends::ThinProductOp> {
 
   size_t scratch_size(const kc_launch& launch) const override {
     const auto sizes = op().bind(launch, slots_);
-    const int64_t most_parts = std::min(sizes.terms / kLeastPartTerms, kWantedBlocks);
+    const int64_t most_parts = std::min(sizes.terms / kLeastThinTerms, kWantedThinBlocks);
     const auto rows = static_cast<int64_t>(size_product({sizes.batch, sizes.rows, most_parts}));
     return most_parts < 2
                ? 0
-               : std::min(rows, kWantedBlocks * ThinArguments::kBlockRows) * sizes.vectors * sizeof(double);
+               : std::min(rows, kWantedThinBlocks * ThinArguments::kBlockRows) * sizes.vectors * sizeof(double);
   }
 
   void launch(const kc_launch& launch, Queue& queue) const override {
     const auto [batch, rows, vectors, terms, a, b, c, epilogue] = op().bind(launch, slots_);
     const int64_t blocks = batch * divide_up(rows, ThinArguments::kBlockRows);
-    const int64_t wanted = std::max<int64_t>(std::min(terms / kLeastPartTerms, kWantedBlocks / blocks), 1);
+    const int64_t wanted = std::max<int64_t>(std::min(terms / kLeastThinTerms, kWantedThinBlocks / blocks), 1);
     const int64_t part_terms =
         round_up(std::max<int64_t>(divide_up(terms, wanted), 1), ThinArguments::kSegmentTerms);
     const int64_t parts = std::max<int64_t>(divide_up(terms, part_terms), 1);

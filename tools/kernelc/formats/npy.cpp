@@ -12,7 +12,7 @@
 namespace kernelc::formats {
 namespace {
 
-struct Header {
+struct NpyHeader {
   std::string_view descr;
   bool fortran_order = false;
   Shape shape;
@@ -42,7 +42,7 @@ std::string_view parse_descr(std::string_view text) {
   return text.substr(1, end - 1);
 }
 
-Shape parse_shape(std::string_view text) {
+Shape parse_tuple(std::string_view text) {
   const size_t end = text.find(')');
   const auto damaged = [&] { return Fault("the .npy header is damaged: its shape is {}", excerpt(text)); };
   if (!text.starts_with('(') || end == std::string_view::npos) throw damaged();
@@ -58,7 +58,7 @@ Shape parse_shape(std::string_view text) {
   return shape;
 }
 
-Header parse_header(const Bytes& file) {
+NpyHeader parse_header(const Bytes& file) {
   const std::string_view text = file.text();
   if (!text.starts_with(kNpyMagic)) throw Fault("this is not a .npy: it starts with {}", excerpt(text));
   constexpr size_t kLengthAt = 8;
@@ -78,7 +78,7 @@ Header parse_header(const Bytes& file) {
   if (!order.starts_with("True") && !order.starts_with("False")) {
     throw Fault("the .npy header is damaged: its fortran_order is {}", excerpt(order));
   }
-  return {descr, order.starts_with("True"), parse_shape(from_value_of(dict, "shape")),
+  return {descr, order.starts_with("True"), parse_tuple(from_value_of(dict, "shape")),
           file.slice(end, text.size() - end)};
 }
 
@@ -120,7 +120,7 @@ std::string header_for(std::string_view descr, const Shape& shape) {
 }  // namespace
 
 Dense read_npy(const Bytes& file) {
-  Header header = parse_header(file);
+  NpyHeader header = parse_header(file);
   Dense array = view_of(header.data, dtype_of(header.descr), header.shape);
   if (array.bytes.size < header.data.size) {
     throw Fault("{} bytes follow its {}; a .npy holds one array, so save several as .npz",

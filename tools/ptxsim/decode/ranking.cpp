@@ -14,9 +14,9 @@ struct BasicBlock {
 };
 
 // Bourdoncle's weak topological order: Tarjan's components, each ordered again without its head.
-class Ordering {
+class Ranker {
  public:
-  explicit Ordering(std::vector<BasicBlock>& blocks) : blocks_(blocks) { visit(0); }
+  explicit Ranker(std::vector<BasicBlock>& blocks) : blocks_(blocks) { visit(0); }
   const std::vector<uint32_t>& last_to_first() const { return order_; }
 
  private:
@@ -71,7 +71,7 @@ std::vector<BasicBlock> find_basic_blocks(std::vector<Instruction>& code) {
 
 void rank_instructions(std::vector<Instruction>& code) {
   std::vector<BasicBlock> blocks = find_basic_blocks(code);
-  const Ordering ordering(blocks);
+  const Ranker ordering(blocks);
   uint32_t rank = code.size();
   for (const uint32_t index : ordering.last_to_first()) {
     for (uint32_t pc = blocks[index].end; pc > blocks[index].begin; --pc) code[pc - 1].rank = --rank;

@@ -18,7 +18,7 @@ LaneMask run_arrive(Warp& warp, const Instruction&, LaneMask lanes) {
   return 0;
 }
 
-LaneMask run_wait(Warp& warp, const Instruction&, LaneMask lanes) {
+LaneMask run_cluster_wait(Warp& warp, const Instruction&, LaneMask lanes) {
   Cluster& cluster = warp.block().cluster();
   ClusterBarrier& barrier = cluster.barrier;
   if (barrier.phase != warp.cluster_arrivals) {
@@ -52,7 +52,7 @@ void decode_cluster_barrier(Decoder& d) {
   d.require_sm(90);
   take_ordering(d);
   d.take("aligned");
-  d.emit(d.choose({"arrive", "wait"}) == 0 ? run_arrive : run_wait);
+  d.emit(d.choose({"arrive", "wait"}) == 0 ? run_arrive : run_cluster_wait);
 }
 
 Opcodes cluster_opcodes() { return {{"mapa", map_address}}; }

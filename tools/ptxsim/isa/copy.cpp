@@ -51,7 +51,7 @@ LaneMask run_async_copy(Warp& warp, const Instruction& instruction, LaneMask lan
   return 0;
 }
 
-LaneMask run_commit(Warp& warp, const Instruction&, LaneMask lanes) {
+LaneMask run_copy_commit(Warp& warp, const Instruction&, LaneMask lanes) {
   for_lanes(lanes, [&](int lane) { ++warp.copy_groups[lane]; });
   return 0;
 }
@@ -71,7 +71,7 @@ void forget_finished(Warp& warp) {
 }
 
 // Input 0 is the number of groups that may stay pending.
-LaneMask run_wait(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+LaneMask run_copy_wait(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   const uint32_t allowed = warp.row(instruction.inputs[0])[0];
   for (PendingCopy& copy : warp.copies) {
     LaneMask due = 0;
@@ -118,9 +118,9 @@ void async_copy(Decoder& d) {
   if (d.take("mbarrier")) return arrive_on_finish(d);
   enum { kCommit, kWaitGroup, kWaitAll, kThroughL1, kThroughL2 };
   const int form = d.choose({"commit_group", "wait_group", "wait_all", "ca", "cg"});
-  if (form == kCommit || form == kWaitAll) d.emit(run_commit);
+  if (form == kCommit || form == kWaitAll) d.emit(run_copy_commit);
   if (form == kWaitGroup || form == kWaitAll)
-    d.emit(run_wait, {}, {d.constant(form == kWaitAll ? 0 : d.literal(0))});
+    d.emit(run_copy_wait, {}, {d.constant(form == kWaitAll ? 0 : d.literal(0))});
   if (form < kThroughL1) return;
   d.count_as(PTXSIM_MEMORY);
   take_cache_hints(d);

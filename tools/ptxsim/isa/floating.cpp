@@ -159,7 +159,7 @@ Slot magnitude(Decoder& d, Slot value) {
   return bitwise(d, 0, value, d.constant(~uint64_t{0} >> (value.wide ? 1 : 33), value.wide));
 }
 
-void negate_or_abs(Decoder& d) {
+void float_negate_or_abs(Decoder& d) {
   FloatStatement(d).compute(
       1, [&](const Slots& in) { return d.opcode() == "neg" ? negative(d, in[0]) : magnitude(d, in[0]); });
 }
@@ -174,13 +174,13 @@ void copy_sign(Decoder& d) {
 
 // -0 is below +0. A NaN loses to a number, unless NaNs are kept.
 template <class T>
-T extreme(T x, T y, bool largest, bool keep_nan) {
+T float_extreme(T x, T y, bool largest, bool keep_nan) {
   const bool x_below = x < y || (x == y && std::signbit(x));
   const T of_numbers = x_below != largest ? x : y;
   return canonical(std::isnan(x) ? (keep_nan ? x : y) : std::isnan(y) ? (keep_nan ? y : x) : of_numbers);
 }
 
-void min_or_max(Decoder& d) {
+void float_min_or_max(Decoder& d) {
   FloatStatement statement(d);
   const bool three = d.operand_count() == 4;
   if (three) d.require_sm(100);
@@ -192,8 +192,8 @@ void min_or_max(Decoder& d) {
       if (of_magnitudes) value = magnitude(d, value);
       result = !result ? value : with_float(value.wide, [&]<class T>(T) {
         return apply(
-            d, [](T x, T y, uint32_t largest, uint32_t keep) { return extreme(x, y, largest, keep); }, *result,
-            value, d.constant(d.opcode() == "max"), keep_nan);
+            d, [](T x, T y, uint32_t largest, uint32_t keep) { return float_extreme(x, y, largest, keep); },
+            *result, value, d.constant(d.opcode() == "max"), keep_nan);
       });
     }
     return *result;
@@ -233,11 +233,11 @@ Opcodes float_opcodes() {
           {"lg2", approximate<::log2>},
           {"ex2", approximate<::exp2>},
           {"tanh", approximate<::tanh>},
-          {"neg", negate_or_abs},
-          {"abs", negate_or_abs},
+          {"neg", float_negate_or_abs},
+          {"abs", float_negate_or_abs},
           {"copysign", copy_sign},
-          {"min", min_or_max},
-          {"max", min_or_max},
+          {"min", float_min_or_max},
+          {"max", float_min_or_max},
           {"testp", test_class}};
 }
 

@@ -151,7 +151,7 @@ void multiply(Warp& warp, int lane, const TensorMma& mma) {
   warp.block().counters.tensor_multiply_adds += product.multiply_adds();
 }
 
-LaneMask run_mma(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+LaneMask run_tensor_mma(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   for_lanes(lanes, [&](int lane) { multiply(warp, lane, instruction.detail<TensorMma>()); });
   return 0;
 }
@@ -161,7 +161,7 @@ struct TensorCopy {
   uint32_t rows, chunks;  // 32 rows are copied to every quarter.
 };
 
-LaneMask run_copy(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+LaneMask run_tensor_copy(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   const auto& copy = instruction.detail<TensorCopy>();
   const uint32_t columns = 4 * copy.chunks;
   for_lanes(lanes, [&](int lane) {
@@ -200,7 +200,7 @@ void decode_tcgen05_mma(Decoder& d) {
   }
   mma.accumulates = d.source(next, Type::kPred);
   d.count_as(PTXSIM_TENSOR);
-  d.emit(run_mma).details = mma;
+  d.emit(run_tensor_mma).details = mma;
 }
 
 void decode_tcgen05_copy(Decoder& d) {
@@ -209,7 +209,7 @@ void decode_tcgen05_copy(Decoder& d) {
   d.count_as(PTXSIM_MEMORY);
   const TensorCopy copy{d.address(0, Space::kGeneric), shape == 0 ? kQuarterRows : TensorMemory::kRows,
                         shape == 2 ? 2U : 1U};
-  d.emit(run_copy, {}, {d.source(1, Type::kB64)}).details = copy;
+  d.emit(run_tensor_copy, {}, {d.source(1, Type::kB64)}).details = copy;
 }
 
 }  // namespace kernelc::ptxsim

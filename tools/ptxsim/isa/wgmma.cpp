@@ -14,7 +14,7 @@ namespace {
 
 constexpr int kGroupWarps = 4;
 constexpr int kWarpRows = 16;
-constexpr int kRows = kGroupWarps * kWarpRows;
+constexpr int kGroupRows = kGroupWarps * kWarpRows;
 
 struct Wgmma {
   MatrixProduct shape;
@@ -57,7 +57,7 @@ class GroupProduct {
     const size_t warp_entries = size_t{kWarpRows} * product.n;
     const bool accumulates = (uniform(wgmma_.accumulates) & 1) != 0;
     if (wgmma_.a.empty())
-      reader.read_a(uniform(wgmma_.a_descriptor), wgmma_.a_transposed, product.a_type, kRows, a_);
+      reader.read_a(uniform(wgmma_.a_descriptor), wgmma_.a_transposed, product.a_type, kGroupRows, a_);
     reader.read_b(uniform(wgmma_.b_descriptor), wgmma_.b_transposed, product.b_type, product.n, b_);
     if (!accumulates) std::fill_n(c_, kGroupWarps * warp_entries, 0);
     for (size_t i = 0; i < kGroupWarps; ++i) {
@@ -65,7 +65,7 @@ class GroupProduct {
       read_a_fragment(member(i), wgmma_.a, a_ + i * kWarpRows * kMaxProductWords);
       if (accumulates) move_c_fragment<false>(member(i), wgmma_.d, c_ + i * warp_entries, product.n);
     }
-    if (wgmma_.negates) negate_floats(product.a_type, a_, kRows * kMaxProductWords);
+    if (wgmma_.negates) negate_floats(product.a_type, a_, kGroupRows * kMaxProductWords);
     product.a = a_;
     product.b = b_;
     product.c = c_;
@@ -100,8 +100,8 @@ class GroupProduct {
   Block& block_;
   int first_;
   const Wgmma& wgmma_;
-  alignas(32) uint32_t a_[kRows * kMaxProductWords], b_[kMaxProductWords * kMaxProductSide],
-      c_[kRows * kMaxProductSide];
+  alignas(32) uint32_t a_[kGroupRows * kMaxProductWords], b_[kMaxProductWords * kMaxProductSide],
+      c_[kGroupRows * kMaxProductSide];
 };
 
 LaneMask run_product(Warp& warp, const Instruction& instruction, LaneMask lanes) {
@@ -150,7 +150,7 @@ MatrixProduct take_shape(Decoder& d) {
   const auto take_input = [&] {
     return accumulator == kS32 ? d.take_type({kS8, kU8}) : d.take_type({kE4m3, kE5m2, kF16, kBf16, kTf32});
   };
-  MatrixProduct shape{kRows, 0, kMaxProductWords, take_input(), take_input()};
+  MatrixProduct shape{kGroupRows, 0, kMaxProductWords, take_input(), take_input()};
   std::from_chars(size.begin(), size.end(), shape.n);
   const int step = accumulator == kS32 && shape.n > 32 ? 16 : 8;
   const bool types_agree = shape.a_type == shape.b_type || bytes_of(shape.a_type) + bytes_of(shape.b_type) == 2;

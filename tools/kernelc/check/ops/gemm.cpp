@@ -237,7 +237,7 @@ Expected gemm(const SourceOp& op, const std::vector<Expected>& inputs, Workers& 
   return Gemm(op, inputs).evaluate(workers);
 }
 
-[[maybe_unused]] const bool kRegistered = register_reference("kc.gemm", gemm);
+[[maybe_unused]] const bool kHasGemm = register_reference("kc.gemm", gemm);
 
 }  // namespace
 }  // namespace kernelc::check

@@ -93,9 +93,9 @@ Expected spmm(const SourceOp& op, const std::vector<Expected>& inputs, Workers& 
   });
 }
 
-[[maybe_unused]] const bool kRegistered = register_reference("kc.stencil", stencil) &&
-                                          register_reference("kc.reduce", sum) &&
-                                          register_reference("kc.dot", sum) && register_reference("kc.spmm", spmm);
+[[maybe_unused]] const bool kHasSums = register_reference("kc.stencil", stencil) &&
+                                       register_reference("kc.reduce", sum) && register_reference("kc.dot", sum) &&
+                                       register_reference("kc.spmm", spmm);
 
 }  // namespace
 }  // namespace kernelc::check

@@ -9,7 +9,7 @@
 namespace kernelc::check::plain {
 namespace {
 
-constexpr Real kRoundoff = 0x1p-24L;
+constexpr Real kF32Roundoff = 0x1p-24L;
 
 // The places of the scores, from the highest down. Ties go to the lower place, and a NaN comes first.
 std::vector<int64_t> best_first(std::span<const Real> scores) {
@@ -61,7 +61,7 @@ Values route(const Call& call) {
     const Real total = is_sigmoid ? std::accumulate(shares.begin(), shares.end(), Real{0}) : Softmax(shares).total;
     for (int64_t j = 0, at = token * top_k; j < top_k; ++j, ++at) {
       const Real weight = total == 0 ? 0 : call.op.attribute("scale", 1.0) * shares[j] / total;
-      results[0][at] = call.stray(weight, 8 * kRoundoff * std::abs(weight), at);
+      results[0][at] = call.stray(weight, 8 * kF32Roundoff * std::abs(weight), at);
       results[1][at] = static_cast<Real>(picks[j]);
     }
   });
@@ -73,7 +73,8 @@ Values dispatch(const Call& call) {
   const Value& picks = call.inputs[1];
   const int64_t width = x.shape()[1];
   const auto experts = static_cast<int64_t>(call.op.attribute("num_experts", 1.0));
-  const Values results{call.result({picks.count(), width}), call.result({experts + 1}, 1), call.result(picks.shape(), 2)};
+  const Values results{call.result({picks.count(), width}), call.result({experts + 1}, 1),
+                       call.result(picks.shape(), 2)};
   std::vector<int64_t> order(picks.count());
   std::iota(order.begin(), order.end(), 0);
   const auto expert_of = [&](int64_t pick) { return picks[pick]; };
@@ -95,13 +96,14 @@ Values grouped_gemm(const Call& call) {
   rows.dequantized = call.inputs[0].dequantized;
   std::fill(&rows[static_cast<int64_t>(ends.back()) * rows.shape()[1]], &rows[rows.count()], 0);
   const Value a = as_quantized(rows, recipe, Dtype::kE4M3);
-  const Value b = as_quantized(call.op.attribute("trans_b", 0.0) != 0 ? call.inputs[1] : last_axes_swapped(call.inputs[1]),
-                               recipe, Dtype::kE4M3, numerics::kScaleBlock);
+  const Value b =
+      as_quantized(call.op.attribute("trans_b", 0.0) != 0 ? call.inputs[1] : last_axes_swapped(call.inputs[1]),
+                   recipe, Dtype::kE4M3, numerics::kScaleBlock);
   const int64_t n = b.shape()[1];
   const Value result = call.result({a.shape()[0], n});
   const Rows a_rows(a);
   const Rows b_rows(b);
-  const Real roundoff = a.dequantized && b.dequantized ? kFp8SumRoundoff : kRoundoff;
+  const Real roundoff = a.dequantized && b.dequantized ? kFp8SumRoundoff : kF32Roundoff;
   call.workers.for_each(a.shape()[0], [&](int64_t row) {
     const int64_t group = std::ranges::upper_bound(ends, static_cast<Real>(row)) - ends.begin();
     for (int64_t column = 0, at = row * n; column < n; ++column, ++at) {
@@ -126,12 +128,12 @@ Values combine(const Call& call) {
     Sum sum;
     for (int64_t pick = at / width * top_k; pick < (at / width + 1) * top_k; ++pick)
       sum.add(call.inputs[2][pick] * rows[static_cast<int64_t>(slots[pick]) * width + at % width]);
-    result[at] = call.stray(sum.value, sum.allowance(kRoundoff), at);
+    result[at] = call.stray(sum.value, sum.allowance(kF32Roundoff), at);
   });
   return {result};
 }
 
-[[maybe_unused]] const bool kRegistered = register_rules(
+[[maybe_unused]] const bool kHasExperts = register_rules(
     {{"kc.route", route}, {"kc.dispatch", dispatch}, {"kc.grouped_gemm", grouped_gemm}, {"kc.combine", combine}});
 
 }  // namespace

@@ -52,7 +52,7 @@ Rule on(Sign sign, Wide (*function)(const Integers&)) {
   return [=](const Call& call) { return Values{map_integers(call, sign, function)}; };
 }
 
-Values compare(const Call& call) {
+Values compare_integers(const Call& call) {
   const auto predicate = call.op.attribute<std::string>("predicate", "");
   const std::string relation = predicate.substr(predicate.size() - 2);
   const bool if_less = relation[0] == 'l' || relation == "ne";
@@ -90,13 +90,13 @@ Values add_with_carry(const Call& call) {
 
 using enum Sign;
 
-[[maybe_unused]] const bool kRegistered = register_rules({
+[[maybe_unused]] const bool kHasIntegers = register_rules({
     {"arith.addi", on(kSigned, sum)},
     {"arith.addui_extended", add_with_carry},
     {"arith.andi", on(kSigned, [](const Integers& n) { return n.x & n.y; })},
     {"arith.ceildivsi", on(kSigned, ceiling)},
     {"arith.ceildivui", on(kUnsigned, ceiling)},
-    {"arith.cmpi", compare},
+    {"arith.cmpi", compare_integers},
     {"arith.divsi", on(kSigned, quotient)},
     {"arith.divui", on(kUnsigned, quotient)},
     {"arith.extsi", on(kSigned, same)},

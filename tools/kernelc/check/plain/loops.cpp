@@ -29,7 +29,7 @@ Values branch(const Call& call) {
   return taken < call.regions.size() ? call.regions[taken]({}) : Values{};
 }
 
-[[maybe_unused]] const bool kRegistered =
+[[maybe_unused]] const bool kHasLoops =
     register_rules({{"scf.for", counted_loop}, {"scf.while", conditional_loop}, {"scf.if", branch}});
 
 }  // namespace

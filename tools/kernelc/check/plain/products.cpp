@@ -151,7 +151,7 @@ class Attention {
   Rows v_;
 };
 
-[[maybe_unused]] const bool kRegistered = register_rules(
+[[maybe_unused]] const bool kHasProducts = register_rules(
     {{"kc.gemm", gemm}, {"kc.attention", [](const Call& call) { return Values{Attention(call).evaluate()}; }}});
 
 }  // namespace

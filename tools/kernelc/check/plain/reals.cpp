@@ -47,7 +47,7 @@ Values narrow(const Call& call) {
   return {is_fp8(result.dtype()) ? result.rounded_to(result.dtype()) : result};
 }
 
-Values compare(const Call& call) {
+Values compare_reals(const Call& call) {
   const auto predicate = call.op.attribute<std::string>("predicate", "");
   const std::string relation = predicate.substr(1);
   const bool if_ordered = predicate == "true" || predicate == "ord";
@@ -75,7 +75,7 @@ Values bitcast(const Call& call) {
   return {Value(bits)};
 }
 
-[[maybe_unused]] const bool kRegistered = register_rules({
+[[maybe_unused]] const bool kHasReals = register_rules({
     {"arith.addf", exact([](const Operands& x) { return x[0] + x[1]; })},
     {"arith.subf", exact([](const Operands& x) { return x[0] - x[1]; })},
     {"arith.mulf", exact([](const Operands& x) { return x[0] * x[1]; })},
@@ -89,7 +89,7 @@ Values bitcast(const Call& call) {
     {"arith.select", exact([](const Operands& x) { return x[0] != 0 ? x[1] : x[2]; })},
     {"arith.extf", narrow},
     {"arith.truncf", narrow},
-    {"arith.cmpf", compare},
+    {"arith.cmpf", compare_reals},
     {"arith.bitcast", bitcast},
     {"math.absf", exact(of<fabsl>)},
     {"math.ceil", exact(of<ceill>)},

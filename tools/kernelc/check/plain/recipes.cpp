@@ -96,7 +96,7 @@ Values dequantize_op(const Call& call) {
   return {dequantize(data, call.inputs[1], {data.shape(), call.integers("block")}, call.types[0].dtype)};
 }
 
-[[maybe_unused]] const bool kRegistered =
+[[maybe_unused]] const bool kHasRecipes =
     register_rules({{"kc.quantize", quantize_op}, {"kc.dequantize", dequantize_op}});
 
 }  // namespace

@@ -65,7 +65,7 @@ Values norm(const Call& call) {
   return {result};
 }
 
-[[maybe_unused]] const bool kRegistered =
+[[maybe_unused]] const bool kHasRows =
     register_rules({{"kc.softmax", softmax}, {"kc.layer_norm", norm}, {"kc.rms_norm", norm}});
 
 }  // namespace

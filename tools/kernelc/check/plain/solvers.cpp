@@ -42,7 +42,7 @@ Values reduce(const Call& call) {
   return {result};
 }
 
-[[maybe_unused]] const bool kRegistered =
+[[maybe_unused]] const bool kHasSolvers =
     register_rules({{"kc.stencil", stencil}, {"kc.reduce", reduce}, {"kc.dot", reduce}});
 
 }  // namespace

@@ -166,7 +166,7 @@ Values attention_grad(const Call& call) {
   return results;
 }
 
-[[maybe_unused]] const bool kRegistered = register_rules({
+[[maybe_unused]] const bool kHasSparse = register_rules({
     {"kc.sddmm", sddmm},
     {"kc.spmm", spmm},
     {"kc.sparse_attention", attention},

@@ -127,7 +127,7 @@ Rule single(Value (*make)(const Call&)) {
 
 Value same(const Call& call) { return call.inputs[0]; }
 
-[[maybe_unused]] const bool kRegistered = register_rules({
+[[maybe_unused]] const bool kHasViews = register_rules({
     {"arith.constant", single(constant)},
     {"kc.broadcast", single([](const Call& call) { return spread(call.inputs[0], call.inputs[1].shape()); })},
     {"kc.gather", single(gather)},
