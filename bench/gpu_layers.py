@@ -1,16 +1,13 @@
 """Products, attention and a BERT layer on a GPU, beside cuBLASLt, cuDNN and torch.compile. It needs PyTorch."""
 
 import importlib
-from pathlib import Path
 from typing import Any
 
 import peers
-from gpu_peers import Bench, run_cases, torch
+from gpu_peers import EXAMPLES, Bench, run_cases, torch
 
 functional = torch.nn.functional
 backends = importlib.import_module("torch.nn.attention")
-
-EXAMPLES = Path(__file__).parents[1] / "examples"
 
 BF16_GEMM = """!m = tensor<?x?xbf16>
 func.func @gemm(%a: !m, %b: !m) -> !m {

@@ -13,6 +13,8 @@ import peers
 torch = importlib.import_module("torch")
 safetensors = importlib.import_module("safetensors.torch")
 
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
 
 class Bench:
     def __init__(self, settings: argparse.Namespace, folder: Path) -> None:
@@ -24,6 +26,26 @@ class Bench:
     def normal(self, dtype: Any, *shape: int) -> Any:
         return torch.randn(shape, device=self.device).to(dtype)
 
+    def program(
+        self,
+        name: str,
+        source: str,
+        tensors: Mapping[str, Any],
+        files: Sequence[Path] = (),
+        flags: Sequence[str] = (),
+        result_count: int = 1,
+    ) -> peers.Program:
+        folder = self.folder / name
+        folder.mkdir()
+        checkpoint = folder / "inputs.safetensors"
+        safetensors.save_file({key: tensor.cpu().contiguous() for key, tensor in tensors.items()}, checkpoint)
+        flags = [f"--backend={self.settings.backend}", f"--inputs={checkpoint}", *flags]
+        return peers.Program(self.settings, folder, source, files, flags, result_count)
+
+    def verdict(self, program: peers.Program, times: peers.Times) -> str:
+        kernels = dict.fromkeys(step["kernel"] for step in program.report()["steps"])
+        return f"{'results agree' if self.rehearsal else times} ({', '.join(kernels)})"
+
     def race(
         self,
         source: str,
@@ -33,12 +55,14 @@ class Bench:
         *,
         files: Sequence[Path] = (),
         flags: Sequence[str] = (),
+        result_count: int = 1,
+        want: Any = None,
     ) -> str:
-        """Both sides are timed on the host, from a call to the end of the wait for it."""
-        checkpoint = self.folder / "inputs.safetensors"
-        safetensors.save_file({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, checkpoint)
-        flags = [f"--backend={self.settings.backend}", f"--inputs={checkpoint}", *flags]
-        program = peers.Program(self.settings, self.folder, source, files, flags)
+        """Both sides are timed on the host, from a call to the end of the wait for it.
+
+        Our first result must agree with `want`, or else with the peer's.
+        """
+        program = self.program("ours", source, tensors, files, flags, result_count)
 
         def finished_peer() -> None:
             peer()
@@ -46,9 +70,9 @@ class Bench:
                 torch.cuda.synchronize(self.device)
 
         times = peers.race(program, finished_peer)
-        peers.require_agreement(program.results()[0], peer().float().cpu().numpy(), tolerance)
-        kernels = dict.fromkeys(step["kernel"] for step in program.report()["steps"])
-        return f"{'results agree' if self.rehearsal else times} ({', '.join(kernels)})"
+        want = peer() if want is None else want
+        peers.require_agreement(program.results()[0], want.double().cpu().numpy(), tolerance)
+        return self.verdict(program, times)
 
 
 def run_cases(parser: argparse.ArgumentParser, cases: Mapping[str, Callable[[Bench], str]]) -> None:
@@ -67,7 +91,7 @@ def run_cases(parser: argparse.ArgumentParser, cases: Mapping[str, Callable[[Ben
         with tempfile.TemporaryDirectory() as folder:
             try:
                 print(f"{name}: {cases[name](Bench(settings, Path(folder)))}", flush=True)
-            except (RuntimeError, SystemExit) as error:
+            except (ImportError, RuntimeError, SystemExit) as error:
                 print(f"{name}: FAILED: {error}", flush=True)
                 failed.append(name)
     if failed:

@@ -37,9 +37,14 @@ foreach(tile IN ITEMS 128x128 128x256)
   add_variant_test(sm_103 ${tile} LABEL heavy)
 endforeach()
 
-kernelc_add_test(cuda_sparse_test SOURCES sparse_test.cpp LIBRARIES kernelc_compiler ptxsim)
-add_dependencies(cuda_sparse_test kernelc_plugins)
-set_property(TEST cuda_sparse_test APPEND PROPERTY ENVIRONMENT KERNELC_BACKEND=sim:sm_90)
+kernelc_add_test(cuda_embedding_test SOURCES capture_test.cpp sparse_test.cpp LIBRARIES kernelc_compiler ptxsim)
+add_dependencies(cuda_embedding_test kernelc_plugins)
+set_property(TEST cuda_embedding_test APPEND PROPERTY ENVIRONMENT KERNELC_BACKEND=sim:sm_90)
+foreach(architecture IN ITEMS sm_80 sm_89 sm_100)
+  add_test(NAME cuda_capture_${architecture} COMMAND cuda_embedding_test --gtest_filter=*CapturedLayer*)
+  set_tests_properties(cuda_capture_${architecture} PROPERTIES LABELS heavy
+    ENVIRONMENT "KERNELC_BACKEND=sim:${architecture};${cache}")
+endforeach()
 
 add_test(NAME cuda_bundles_test
   COMMAND "${KERNELC_PYTHON}" -B -m pytest -q -p no:cacheprovider "${CMAKE_CURRENT_SOURCE_DIR}/test_bundles.py")

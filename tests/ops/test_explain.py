@@ -145,7 +145,7 @@ class TestExplain:
     def test_sizes_that_do_not_fit_are_refused(self, kc):
         model = kc.saved("model", gemm())
         assert "30x40" in kc.command("explain", model, "30x40", "41x50", "--device", "h100", status=1).stderr
-        assert "H100" in kc.command("explain", model, "4x4", "4x4", "--device", "h10", status=1).stderr
+        assert "H100" in kc.command("explain", model, "4x4", "4x4", "--device", "h10", status=2).stderr
 
 
 @pytest.mark.only("cpu")

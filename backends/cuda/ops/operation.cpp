@@ -64,8 +64,8 @@ Unit generated_unit(std::string_view stem, std::string_view file, std::vector<Ke
                     std::string generated) {
   std::string decisive = generated;
   for (const Kernel& kernel : kernels) decisive += kernel.expression;
-  return {fmt::format("{}_{:016x}", stem, XXH3_64bits(decisive.data(), decisive.size())), file, std::move(kernels),
-          std::move(generated)};
+  return {fmt::format("{}_{:016x}", stem, XXH3_64bits(decisive.data(), decisive.size())), std::string(file),
+          std::move(kernels), std::move(generated)};
 }
 
 std::unique_ptr<Operation> make_operation(const Target& target, const plugin::Op& op) {

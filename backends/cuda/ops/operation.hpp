@@ -31,7 +31,7 @@ struct Kernel {
 // Kernels that are compiled and cached together. The name decides the rest.
 struct Unit {
   std::string name;
-  std::string_view file;
+  std::string file;
   std::vector<Kernel> kernels;
   std::string generated;  // source that follows the file's, within its namespace, such as a formula
 };

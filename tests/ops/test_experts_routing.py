@@ -1,0 +1,118 @@
+"""kc.route, kc.dispatch and kc.combine."""
+
+import numpy as np
+import pytest
+import scipy.special
+from expert_reference import OFFSETS, PICKS, sigmoid_routing, softmax_routing
+from runner import BACKEND, dynamic, normal, single_op, worst_error
+
+DEEPSEEK = 'top_k = 8, score = "sigmoid", groups = 8, top_groups = 4, scale = 2.5'
+
+
+def route(attributes, element="f32", with_bias=False):
+    operands = [dynamic(2, element)] + [dynamic(1, "f32")] * with_bias
+    return single_op("kc.route", operands, [dynamic(2, "f32"), PICKS], attributes)
+
+
+def dispatch(experts, element="bf16", index="i32"):
+    rows = dynamic(2, element)
+    return single_op("kc.dispatch", [rows, dynamic(2, index)], [rows, OFFSETS, PICKS], f"num_experts = {experts}")
+
+
+def combine(element="bf16"):
+    return single_op("kc.combine", [dynamic(2, element), PICKS, dynamic(2, "f32")], [dynamic(2, "f32")])
+
+
+@pytest.mark.parametrize(("experts", "top_k"), [(1, 1), (33, 33), (128, 4), (1000, 40)])
+def test_the_softmax_rule(kc, rng, experts, top_k):
+    logits = normal(rng, "bf16", 21, experts)
+    weights, picks = kc.run(route(f"top_k = {top_k}", "bf16"), logits, results=2)
+    want_weights, want_picks = softmax_routing(logits, top_k)
+    np.testing.assert_array_equal(picks, want_picks)
+    np.testing.assert_allclose(weights, want_weights, rtol=2e-6)
+
+
+@pytest.mark.quick("sm_90")
+def test_the_grouped_sigmoid_rule(kc, rng):
+    # Every sum of two scores and biases differs from every other by far more than f32 rounds.
+    logits, bias = scipy.special.logit(rng.integers(1, 16, (19, 256)) / 16), rng.uniform(-2, -1, 256).astype("f4")
+    weights, picks = kc.run(route(DEEPSEEK, with_bias=True), logits, bias, results=2)
+    want_weights, want_picks = sigmoid_routing(logits, bias, 8, 8, 4, 2.5)
+    np.testing.assert_array_equal(picks, want_picks)
+    np.testing.assert_allclose(weights, want_weights, rtol=2e-6)
+    assert kc.report["launches"] == 1
+
+
+@pytest.mark.parametrize("attributes", ["top_k = 8", DEEPSEEK])
+def test_wild_logits_still_pick_distinct_experts_and_spoil_no_other_token(kc, rng, attributes):
+    logits = normal(rng, "f32", 6, 64)
+    clean = kc.run(route(attributes), logits, results=2)
+    logits[0], logits[1], logits[2, 7], logits[3, ::2] = np.nan, -np.inf, np.nan, np.inf
+    weights, picks = kc.run(route(attributes), logits, results=2)
+    assert all(len(set(row)) == 8 and set(row) <= set(range(64)) for row in picks)
+    assert np.isnan(weights[2]).any()
+    np.testing.assert_equal([weights[4:], picks[4:]], [each[4:] for each in clean])
+
+
+@pytest.mark.only("sim:", "cuda")
+@pytest.mark.parametrize("attributes", ["top_k = 8", DEEPSEEK])
+def test_a_gpu_routes_with_the_cpus_bits(kc, rng, attributes):
+    logits = 8 * normal(rng, "f32", 70, 256)
+    np.testing.assert_equal(
+        *(kc.run(route(attributes), logits, results=2, backend=each) for each in ("cpu", BACKEND))
+    )
+
+
+@pytest.mark.parametrize(("attributes", "experts", "words"), [("top_k = 9", 8, "top_k"), (DEEPSEEK, 60, "groups")])
+def test_too_few_or_uneven_experts_are_refused(kc, attributes, experts, words):
+    message = kc.refusal(route(attributes), np.zeros((3, experts)))
+    assert "model.ir:2" in message and words in message
+
+
+@pytest.mark.parametrize(
+    ("tokens", "top_k", "experts", "features", "element", "index"),
+    [
+        (0, 2, 4, 8, "bf16", "i32"),
+        (37, 3, 5, 13, "f32", "i64"),
+        pytest.param(900, 8, 256, 24, "bf16", "i32", marks=pytest.mark.quick("sm_90")),
+        (50, 1, 2048, 1, "f64", "i32"),
+    ],
+)
+def test_dispatch_sorts_by_expert_and_then_by_token(kc, rng, tokens, top_k, experts, features, element, index):
+    x, picks = normal(rng, element, tokens, features), (experts * rng.random((tokens, top_k)) ** 3).astype(int)
+    rows, offsets, slots = kc.run(dispatch(experts, element, index), x, picks, results=3)
+    order = np.argsort(picks.ravel(), kind="stable")
+    np.testing.assert_array_equal(rows, x[order // top_k])
+    np.testing.assert_array_equal(offsets, np.searchsorted(picks.ravel()[order], np.arange(experts + 1)))
+    np.testing.assert_array_equal(slots.ravel(), np.argsort(order))
+    assert kc.report["host_syncs"] == 0
+
+
+@pytest.mark.parametrize(("index", "bad"), [("i32", -1), ("i32", 4), ("i64", 1 << 32)])
+def test_a_bad_expert_is_reported(kc, rng, index, bad):
+    picks = rng.integers(0, 4, (1500, 2))
+    picks[1200, 1] = picks[1400, 0] = bad
+    message = kc.refusal(dispatch(4, index=index), normal(rng, "bf16", 1500, 8), picks)
+    assert "model.ir:2" in message and "2401" in message
+
+
+@pytest.mark.parametrize(("element", "features"), [("bf16", 264), ("f32", 7)])
+def test_combine_reads_only_the_slots_that_it_is_given(kc, rng, each_path, element, features):
+    rows, weights = normal(rng, element, 80, features), normal(rng, "f32", 23, 3)
+    slots = rng.integers(0, 70, (23, 3))
+    rows[70:] = np.nan
+    got = kc.run(combine(element), rows, slots, weights)
+    assert worst_error(got, np.einsum("tk,tkf->tf", weights, rows[slots])) < 1e-6
+
+
+@pytest.mark.parametrize("bad", [-1, 10, 2**31 - 1])
+def test_a_bad_slot_is_reported(kc, rng, bad):
+    slots = rng.integers(0, 10, (5, 2))
+    slots[3, 1] = bad
+    assert "entry 7" in kc.refusal(combine(), normal(rng, "bf16", 10, 16), slots, np.ones((5, 2)))
+
+
+@pytest.mark.only("sim:")
+def test_no_routing_kernel_spills(kc):
+    for program in (route(DEEPSEEK, with_bias=True), route("top_k = 4", "bf16"), dispatch(256), combine()):
+        kc.assert_nothing_spills(program)
