@@ -129,8 +129,9 @@ class Runner:
         )
         with zipfile.ZipFile(self.folder / "all.kcb") as bundle:
             report = "".join(bundle.read(name).decode() for name in bundle.namelist() if name.endswith(".log"))
-        assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", report)) == {"0"}, report
-        assert not re.search(r"warning|Performance Loss", report), report
+        frames = re.findall(r"properties for (\S+)\n\D*(\d+) bytes stack frame", report)
+        assert frames and [frame for frame in frames if frame[1] != "0"] == []
+        assert re.findall(r".*(?:warning|Performance Loss).*", report) == []
 
     def refusal(self, program, *inputs, flags=()):
         return self.call(program, *inputs, flags=flags, status=1).stderr

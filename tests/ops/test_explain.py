@@ -2,6 +2,7 @@
 
 import json
 import xml.etree.ElementTree as ET
+from operator import itemgetter
 
 import numpy as np
 import pytest
@@ -68,13 +69,18 @@ METHODS = ["native", "int64", "int8", "fp8"]
     [(*each, method) for each in SWEEPS for method in METHODS if each[0] != "thin" or method != "int64"],
 )
 def test_a_fused_kernel_does_what_the_model_counts(kc, rng, kind, size, method):
-    counters, op, predicted = counted_and_predicted(kc, *sweep(rng, kind, size), ["--fp64", method])
+    program, inputs = sweep(rng, kind, size)
+    counters, op, predicted = counted_and_predicted(kc, program, inputs, ["--fp64", method])
     assert sum(predicted["instructions"].values()) == pytest.approx(total(counters, kind, instructions), rel=0.25)
     assert predicted["beta"] == 1
-    moved = total(counters, kind, lambda kernel: kernel["global_load_bytes"] + kernel["global_store_bytes"])
-    # The model has each number of x or b read once, and the cache serves the rest. A tile's halo is read twice.
-    repeated = {"stencil": 0.25 * op["bytes"], "spmv": 4 * op["operations"], "thin": op["operations"] / 32}[kind]
-    assert moved - repeated <= 1.1 * op["bytes"]
+    native = kc.counted(program, *inputs, flags=["--fp64=native"])
+    for way in ("global_load_sectors", "global_store_sectors"):
+        assert total(counters, kind, itemgetter(way)) <= 1.1 * total(native, kind, itemgetter(way))
+    # The counters know no cache, so they count each gather of SpMV's x, which the model does not.
+    if kind != "spmv":
+        moved = total(counters, kind, lambda kernel: kernel["global_load_bytes"] + kernel["global_store_bytes"])
+        halo_or_vectors = 0.25 * op["bytes"] if kind == "stencil" else op["operations"] / 32
+        assert moved - halo_or_vectors <= 1.1 * op["bytes"]
 
 
 @pytest.mark.only("sm_90")

@@ -42,6 +42,6 @@ def test_a_sum_reads_each_term_once(kc, rng, more):
 
 def test_a_thin_product_by_slices_needs_almost_no_fp64(kc, rng):
     a, b = rng.standard_normal((64, 2048)), rng.standard_normal((2048, 1))
-    [kernel] = kc.counted(gemm(), a, b, flags=["--fp64", "int8"]).values()
-    assert kernel["instructions"]["tensor_fp64"] == 0
-    assert 32 * kernel["instructions"]["fp64"] < np.size(a) / 8
+    counts = [kernel["instructions"] for kernel in kc.counted(gemm(), a, b, flags=["--fp64", "int8"]).values()]
+    assert sum(count["tensor_fp64"] for count in counts) == 0
+    assert 32 * sum(count["fp64"] for count in counts) < np.size(a) / 8

@@ -32,9 +32,14 @@ KC_HD auto native_sum(const Value& value, int point) {
 inline constexpr int kBatchTaps = numerics::FixedSum::kMostTerms;
 using TapBatch = numerics::Normalized[kBatchTaps];
 
+// The compiler keeps the weights' fragments in registers from point to point. Only so many fit, so the others are
+// made from a lane number that is read afresh.
+template <class Method>
+inline constexpr int kKeptTaps = kSameType<Method, Fp8Slices> ? 0 : kSameType<Method, F16Slices> ? 8 : 16;
+
 // For two points. Taps past the last are zeros.
 template <class Method>
-KC_HD void add_batch(const TapBatch& weights, const TapBatch (&values)[2], int count,
+KC_HD void add_batch(const TapBatch& weights, const TapBatch (&values)[2], int count, int lane,
                      numerics::FixedSum (&sums)[2]) {
   if constexpr (kSameType<Method, WideIntegers>) {
 #pragma unroll
@@ -42,8 +47,8 @@ KC_HD void add_batch(const TapBatch& weights, const TapBatch (&values)[2], int c
   } else {
     // A lane gets back the two columns that its place in its row's four names. A weight stands only where a lane's
     // place meets those columns, so four products give each lane all eight columns of its own points.
-    const int column = lane_index() / 4;
-    const bool is_mine = column / 2 == lane_index() % 4;
+    const int column = lane / 4;
+    const bool is_mine = column / 2 == lane % 4;
     typename Method::Sum columns[4][4] = {};
 #pragma unroll
     for (int i = 0; i < 2; ++i) sums[i] = {0, numerics::top_of_products(weights, values[i])};
@@ -93,7 +98,9 @@ KC_HD uint32_t weigh_points(const Value& value, Real (&results)[Points]) {
             values[i][p] = numerics::normalized(exists ? numerics::bits_of(value(point + i, tap)) : 0);
         }
         numerics::FixedSum sums[2];
-        add_batch<Method>(weights, values, Taps::kCount - first, sums);
+        int lane = lane_index();
+        if (first >= kKeptTaps<Method>) asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
+        add_batch<Method>(weights, values, Taps::kCount - first, lane, sums);
 #pragma unroll
         for (int i = 0; i < 2; ++i) first == 0 ? void(totals[i] = sums[i]) : totals[i].merge(sums[i]);
       }
