@@ -47,8 +47,10 @@ std::vector<Method> methods_of(const plan::Target& target, std::string_view cont
 
 std::vector<Method> fused_methods_of(const plan::Target& target, Sweep::Kind kind) {
   std::vector<Method> methods;
+  // A plugin that takes kc.gemm need not have thin products, so it has to offer them.
+  const std::string_view native = kind == Sweep::Kind::kThinProduct ? "thin.fp64" : "fp64";
   for (const plan::Target::Unit& unit : target.units) {
-    if (unit.name == "fp64") methods.push_back({"native", unit});
+    if (unit.name == native) methods.push_back({"native", unit});
   }
   if (kind != Sweep::Kind::kThinProduct) methods.push_back({"int64"});
   for (const plan::Target::Unit& unit : target.units) {

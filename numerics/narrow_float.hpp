@@ -15,14 +15,14 @@ enum class Overflow {
 
 namespace narrow_detail {
 
-constexpr int kDoubleFractionBits = 52;
-constexpr int kDoubleBias = 1023;
-constexpr uint64_t kDoubleInfinity = uint64_t{0x7FF} << kDoubleFractionBits;
-constexpr uint64_t kDoubleSign = uint64_t{1} << 63;
-constexpr int kFloatFractionBits = 23;
-constexpr int kFloatBias = 127;
-constexpr uint32_t kFloatInfinity = 0x7F800000;
-constexpr uint32_t kFloatNan = 0x7FC00000;
+inline constexpr int kDoubleFractionBits = 52;
+inline constexpr int kDoubleBias = 1023;
+inline constexpr uint64_t kDoubleInfinity = uint64_t{0x7FF} << kDoubleFractionBits;
+inline constexpr uint64_t kDoubleSign = uint64_t{1} << 63;
+inline constexpr int kFloatFractionBits = 23;
+inline constexpr int kFloatBias = 127;
+inline constexpr uint32_t kFloatInfinity = 0x7F800000;
+inline constexpr uint32_t kFloatNan = 0x7FC00000;
 
 // The code of the nearest magnitude, in a format whose exponent has no upper end. Infinity counts as 2^1024.
 KC_HD uint32_t nearest_code(uint64_t magnitude, int fraction_bits, int least_exponent) {

@@ -11,6 +11,7 @@ namespace {
 
 using formats::array_of;
 using formats::Dense;
+using formats::kInfinity;
 using formats::values_of;
 using testing::ElementsAre;
 using testing::HasSubstr;

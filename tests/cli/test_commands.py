@@ -133,7 +133,8 @@ def test_check_catches_a_bundle_that_computes_something_else(kernelc):
     kernelc("compile", kernelc.gemm('fp64 = "native"'), "--arch", "cpu")
     with zipfile.ZipFile("gemm.kcb") as honest, zipfile.ZipFile("wrong.kcb", "w") as wrong:
         plan = json.loads(honest.read("cpu/plan.json"))
-        plan["ops"][0]["attributes"]["alpha"] = 1 + 1e-13
+        for op in plan["ops"]:
+            op["attributes"]["alpha"] = 1 + 1e-13
         for name in honest.namelist():
             wrong.writestr(name, json.dumps(plan) if name == "cpu/plan.json" else honest.read(name))
     done = kernelc("run", "wrong.kcb", *INPUTS, "-o", "c.npy", "--check", status=1)

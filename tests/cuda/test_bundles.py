@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 ARCHITECTURES = ["sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_103", "sm_110", "sm_120"]
-# Units for copy, gemm, summarize, scale, both fallbacks, and a split, product and reconstruct for int8 and for FP8.
-UNITS = 12
-KERNELS = 15
+# Units for copy, gemm, summarize, scale, both fallbacks, a split, product and reconstruct for int8 and for FP8,
+# and two thin products.
+UNITS = 14
+KERNELS = 21
 # A product on wgmma or tcgen05 has a second tile.
 SECOND_TILES = {"sm_90": 2, "sm_100": 2, "sm_103": 1, "sm_110": 2}
 
@@ -99,7 +100,7 @@ def test_the_working_directory_is_in_no_file(tmp_path):
         for name in ("here", "somewhere-else")
     )
     assert here == there
-    assert '"/kernelc/backends/cuda/kernels/mma_loop.cuh"' in text_of(here, ".ptx")[0]
+    assert '"/kernelc/backends/cuda/kernels/mma_loop.cuh"' in text_of(here, "gemm.ptx")[0]
 
 
 def test_programs_that_differ_in_attributes_share_their_units(tmp_path):

@@ -129,6 +129,8 @@ class Runner:
         )
         with zipfile.ZipFile(self.folder / "all.kcb") as bundle:
             report = "".join(bundle.read(name).decode() for name in bundle.namelist() if name.endswith(".log"))
+            # NVRTC names what has internal linkage after the folder and the process, so no two bundles would agree.
+            assert [name for name in bundle.namelist() if b"_INTERNAL_" in bundle.read(name)] == []
         frames = re.findall(r"properties for (\S+)\n\D*(\d+) bytes stack frame", report)
         assert frames and [frame for frame in frames if frame[1] != "0"] == []
         assert re.findall(r".*(?:warning|Performance Loss).*", report) == []

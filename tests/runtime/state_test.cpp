@@ -52,13 +52,15 @@ TEST_F(State, PrepareSplitsSoThatNoLaunchHasTo) {
 }
 
 TEST_F(State, AFactorTooLargeToKeepIsSplitInEveryCall) {
-  HostMatrix row(1, 2000, 1);
+  // With fewer rows it would be a thin product, which has no digits.
+  HostMatrix rows(9, 2000, 1);
   HostMatrix weights(2000, 600, 2);
-  HostMatrix c(1, 600, 3);
-  HostMatrix out(1, 600, 0);
+  HostMatrix c(9, 600, 3);
+  HostMatrix out(9, 600, 0);
   Instance instance(load(), 12 << 20);
   instance.bind(weights.value("b"));
-  for (int call = 0; call < 2; ++call) instance.launch(std::array{row.value(), c.value()}, std::array{out.value()});
+  for (int call = 0; call < 2; ++call)
+    instance.launch(std::array{rows.value(), c.value()}, std::array{out.value()});
   EXPECT_THAT(out.entries, Each(4003));
   EXPECT_EQ(count_of(instance.report(), "residue.split"), 2);
 }

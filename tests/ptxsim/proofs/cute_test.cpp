@@ -7,7 +7,7 @@
 namespace kernelc::ptxsim {
 namespace {
 
-constexpr size_t kN = 128, kK = 128;
+constexpr size_t kCuteN = 128, kCuteK = 128;
 
 std::string compile_with_cute(const Device& device) {
   static const std::string package = run_python(
@@ -26,15 +26,15 @@ void expect_exact(int sm, unsigned threads, const std::vector<Product>& products
   const Device device(sm);
   const Module module(compile_with_cute(device));
   for (const auto& [kernel, format, m] : products) {
-    auto a_values = small_numbers(m * kK, 1);
-    auto b_values = small_numbers(kN * kK, 2);
+    auto a_values = small_numbers(m * kCuteK, 1);
+    auto b_values = small_numbers(kCuteN * kCuteK, 2);
     const Buffer a(format.encode(a_values)), b(format.encode(b_values));
     const bool scaled = kernel == "scaled";
-    const Buffer a_scales(scaled ? apply_scales(a_values, kK, 3) : std::vector<uint8_t>(1));
-    const Buffer b_scales(scaled ? apply_scales(b_values, kK, 4) : std::vector<uint8_t>(1));
-    const Buffer<uint32_t> c(m * kN);
+    const Buffer a_scales(scaled ? apply_scales(a_values, kCuteK, 3) : std::vector<uint8_t>(1));
+    const Buffer b_scales(scaled ? apply_scales(b_values, kCuteK, 4) : std::vector<uint8_t>(1));
+    const Buffer<uint32_t> c(m * kCuteN);
     EXPECT_EQ(module.launch(kernel, {1, threads, 130 * 1024}, a, b, c, a_scales, b_scales), CUDA_SUCCESS) << kernel;
-    EXPECT_TRUE(c.read() == exact_product(format, a_values, b_values, kK)) << kernel;
+    EXPECT_TRUE(c.read() == exact_product(format, a_values, b_values, kCuteK)) << kernel;
   }
 }
 
