@@ -26,8 +26,12 @@ CompiledTarget compile_plan(const Context& context, plan::Plan plan) {
 }  // namespace
 
 plan::Target describe_target(const Context& context, const std::string& architecture, const char* device) {
-  if (architecture.empty() && device != nullptr)
-    return describe_target(context, context.device_table().named(device).architecture, device);
+  if (architecture.empty() && device != nullptr) {
+    const DeviceEntry& entry = context.device_table().named(device);
+    in_context(fmt::format("name an architecture whose kernels {} is to run (--arch)", entry.name),
+               KC_ERROR_INVALID_CALL, [&] { context.plugin_for(entry.architecture); });
+    return describe_target(context, entry.architecture, device);
+  }
   const kc_target_traits* traits = nullptr;
   call_plugin(table_of(context.plugin_for(architecture)).describe_target, architecture.c_str(), &traits);
   plan::Target target{architecture};

@@ -153,6 +153,11 @@ class TestExplain:
         assert "30x40" in kc.command("explain", model, "30x40", "41x50", "--device", "h100", status=1).stderr
         assert "H100" in kc.command("explain", model, "4x4", "4x4", "--device", "h10", status=2).stderr
 
+    def test_a_device_with_no_plugin_borrows_an_architecture(self, kc):
+        words = ["explain", kc.saved("model", gemm()), "4096x4096", "4096x4096", "--device", "rubin"]
+        assert "--arch" in kc.command(*words, status=2).stderr
+        assert "Rubin" in kc.command(*words, "--arch", "sm_103").stdout
+
 
 @pytest.mark.only("cpu")
 def test_a_sweep_fits_a_line_to_its_own_points(kc):

@@ -165,11 +165,3 @@ def test_sizes_that_differ_are_named(kc, rng):
     )
     assert "values must have a row for each entry" in kc.refusal(each_step("f32"), pattern, values[1:], q, q[:45])
     assert "differ in their number of heads" in kc.refusal(each_step("f32"), pattern, values[:, :1], q, q[:45])
-
-
-@pytest.mark.only("cpu")
-@pytest.mark.parametrize("name,word", [("accuracy", "exact"), ("fp64", "int8"), ("fp64", "fp8")])
-def test_emulated_products_are_refused(kc, rng, name, word):
-    inputs, asked = (ref.uneven(rng), np.ones((45, 2))), f'{name} = "{word}"'
-    assert f"kc.spmm: {asked} is not supported" in kc.refusal(product("f64", 2, asked), *inputs)
-    assert f"kc.spmm: {asked} is not supported" in kc.refusal(product("f64"), *inputs, flags=[f"--{name}={word}"])

@@ -177,8 +177,14 @@ KC_HD double emulated_sum(const SpmvArguments& job, const VectorProduct<Recipe>&
   return is_accepted ? sum : again;
 }
 
+// Nibbles take more registers than so many blocks would leave.
 template <class Recipe>
-__global__ void __launch_bounds__(kThreads, kLeastBlocks) spmv(const __grid_constant__ SpmvArguments job) {
+inline constexpr int kLeastSpmvBlocks =
+    kSameType<typename Recipe::Method, Fp8Slices> ? kLeastBlocks / 2 : kLeastBlocks;
+
+template <class Recipe>
+__global__ void __launch_bounds__(kThreads, kLeastSpmvBlocks<Recipe>)
+    spmv(const __grid_constant__ SpmvArguments job) {
   using Sum = typename VectorProduct<Recipe>::Sum;
   const Lines lines = job.format->rows;
   count_sums<typename Recipe::Method>(job.counters, int64_t{lines.piece_count} * job.heads * job.features);

@@ -33,9 +33,9 @@ inline constexpr int kBatchTaps = numerics::FixedSum::kMostTerms;
 using TapBatch = numerics::Normalized[kBatchTaps];
 
 // The compiler keeps the weights' fragments in registers from point to point. Only so many fit, so the others are
-// made from a lane number that is read afresh.
+// made from a lane number that has been through a shuffle, which ptxas does not move out of a loop.
 template <class Method>
-inline constexpr int kKeptTaps = kSameType<Method, Fp8Slices> ? 0 : kSameType<Method, F16Slices> ? 8 : 16;
+inline constexpr int kKeptTaps = kSameType<Method, Fp8Slices> ? 0 : kBatchTaps;
 
 // For two points. Taps past the last are zeros.
 template <class Method>
@@ -49,25 +49,28 @@ KC_HD void add_batch(const TapBatch& weights, const TapBatch (&values)[2], int c
     // place meets those columns, so four products give each lane all eight columns of its own points.
     const int column = lane / 4;
     const bool is_mine = column / 2 == lane % 4;
-    typename Method::Sum columns[4][4] = {};
 #pragma unroll
     for (int i = 0; i < 2; ++i) sums[i] = {0, numerics::top_of_products(weights, values[i])};
+    // Unrolled, so many products of nibbles are started at once that the registers run out.
+    constexpr int kUnrolled = kSameType<Method, Fp8Slices> ? 1 : 4;
+#pragma unroll kUnrolled
+    for (int pair = 0; pair < 4; ++pair) {
+      typename Method::Sum columns[4] = {};
 #pragma unroll
-    for (int p = 0; p < kBatchTaps; ++p) {
-      if (p >= count) break;
-      const auto aligned = [&](int i) {
-        return slices_of<Method>(values[i][p], sums[i].top - weights[p].top - values[i][p].top);
-      };
-      Slices weight = slices_of<Method>(weights[p]).reversed().for_column(column % 2);
-      if (!is_mine) weight.bytes = 0;
+      for (int p = 0; p < kBatchTaps; ++p) {
+        if (p >= count) break;
+        const auto aligned = [&](int i) {
+          return slices_of<Method>(values[i][p], sums[i].top - weights[p].top - values[i][p].top);
+        };
+        Slices weight = slices_of<Method>(weights[p]).reversed().for_column(column % 2);
+        if (!is_mine) weight.bytes = 0;
+        Method::multiply(columns, aligned(0), aligned(1), weight.for_column(2 * pair));
+      }
 #pragma unroll
-      for (int pair = 0; pair < 4; ++pair)
-        Method::multiply(columns[pair], aligned(0), aligned(1), weight.for_column(2 * pair));
-    }
-#pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const auto* two = columns[i / 2] + (i % 2 == 0 ? 0 : 2);
-      sums[i % 2].sum += share_of_columns<Method>(Method::whole(two[0]), Method::whole(two[1]), i / 2, 3);
+      for (int i = 0; i < 2; ++i) {
+        sums[i].sum +=
+            share_of_columns<Method>(Method::whole(columns[2 * i]), Method::whole(columns[2 * i + 1]), pair, 3);
+      }
     }
   }
 }
@@ -81,16 +84,20 @@ KC_HD uint32_t weigh_points(const Value& value, Real (&results)[Points]) {
     for (int point = 0; point < Points; ++point) results[point] = native_sum<Taps>(value, point);
   } else {
     constexpr int kUnrolled = kIsUnrolled<Taps> ? Taps::kCount : 1;
+    // The nibbles of a whole batch would not fit the registers.
+    constexpr int kStep = kSameType<Method, Fp8Slices> ? kBatchTaps / 2 : kBatchTaps;
 #pragma unroll 1
     for (int point = 0; point < Points; point += 2) {
       numerics::FixedSum totals[2];
 #pragma unroll kUnrolled
-      for (int first = 0; first < Taps::kCount; first += kBatchTaps) {
+      for (int first = 0; first < Taps::kCount; first += kStep) {
+        // It keeps a batch's loads behind the batch before, whose registers they need.
+        if (first > 0) __syncwarp();
         TapBatch weights;
         TapBatch values[2];
 #pragma unroll
         for (int p = 0; p < kBatchTaps; ++p) {
-          const bool exists = first + p < Taps::kCount;
+          const bool exists = p < kStep && first + p < Taps::kCount;
           const Tap tap = Taps::at(exists ? first + p : 0);
           weights[p] = numerics::normalized(exists ? tap.weight : 0);
 #pragma unroll
@@ -99,8 +106,8 @@ KC_HD uint32_t weigh_points(const Value& value, Real (&results)[Points]) {
         }
         numerics::FixedSum sums[2];
         int lane = lane_index();
-        if (first >= kKeptTaps<Method>) asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
-        add_batch<Method>(weights, values, Taps::kCount - first, lane, sums);
+        if (first >= kKeptTaps<Method>) lane = __shfl_sync(kWholeWarp, lane, lane);
+        add_batch<Method>(weights, values, min(Taps::kCount - first, kStep), lane, sums);
 #pragma unroll
         for (int i = 0; i < 2; ++i) first == 0 ? void(totals[i] = sums[i]) : totals[i].merge(sums[i]);
       }
