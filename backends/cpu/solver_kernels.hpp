@@ -23,8 +23,10 @@ struct Peeled {
 
 template <class Real>
 struct RealKernels {
-  // out[i] = the sum of weights[p] · rows[p][i], by fused multiply-adds in that order.
-  void (*weigh_rows)(const Real* const* rows, const Real* weights, int64_t taps, Real* out, int64_t count);
+  // out[i] = the sum of weights[p] · rows[p][i], by fused multiply-adds in that order. The `count` numbers at
+  // `next` are prefetched.
+  void (*weigh_rows)(const Real* const* rows, const Real* weights, int64_t taps, Real* out, int64_t count,
+                     const Real* next);
   // Adds the terms to one tally.
   void (*fold)(ReduceKind kind, const Real* terms, int64_t count, Tally& tally);
   // Adds each column to its own tally. Part p of column j's is parts[p · part_stride + j], with room for whole

@@ -50,7 +50,7 @@ class RowWork {
  public:
   static int64_t scratch_bytes(const StencilOp& op) {
     return kRunPoints * int64_t{sizeof(Real)} +
-           round_up(std::ssize(op.taps) * (2 * sizeof(Real*) + sizeof(double)), 64);
+           round_up(std::ssize(op.taps) * (2 * sizeof(Real*) + 2 * sizeof(int64_t) + sizeof(double)), 64);
   }
 
   RowWork(const StencilOp& op, const Sweep& sweep, const SolverKernels& kernels, char* scratch)
@@ -60,18 +60,30 @@ class RowWork {
         sums_(reinterpret_cast<Real*>(scratch)),
         rows_(reinterpret_cast<const Real**>(sums_ + kRunPoints)),
         runs_(rows_ + op.taps.size()),
-        weights_(reinterpret_cast<Real*>(runs_ + op.taps.size())) {
-    for (size_t p = 0; p < op.taps.size(); ++p) weights_[p] = static_cast<Real>(op.taps[p].weight);
+        row_steps_(reinterpret_cast<int64_t*>(runs_ + op.taps.size())),
+        shifts_(row_steps_ + op.taps.size()),
+        weights_(reinterpret_cast<Real*>(shifts_ + op.taps.size())) {
+    for (size_t p = 0; p < op.taps.size(); ++p) {
+      const Offset offset = sweep.ordered(op.taps[p].offset);
+      weights_[p] = static_cast<Real>(op.taps[p].weight);
+      row_steps_[p] = backends::Place<3>{{offset[0], offset[1], 0}}.offset_in(sweep.u);
+      shifts_[p] = offset[2];
+    }
   }
 
   // `out` may be null, for the thread's own memory.
   Real* compute(int64_t z, int64_t y, int64_t first, int64_t end, Real* out) {
     if (out == nullptr) out = sums_;
     own_row_ = row_at(z, y);
-    is_kept_ = op_.boundary == Boundary::kKeep && (sweep_.reaches_out(0, z) || sweep_.reaches_out(1, y));
-    for (size_t p = 0; p < op_.taps.size(); ++p) {
-      const Offset offset = sweep_.ordered(op_.taps[p].offset);
-      rows_[p] = row_at(z + offset[0], y + offset[1]);
+    const bool reaches_out = sweep_.reaches_out(0, z) || sweep_.reaches_out(1, y);
+    is_kept_ = op_.boundary == Boundary::kKeep && reaches_out;
+    if (reaches_out) {
+      for (int64_t p = 0; p < taps_; ++p) {
+        const Offset offset = sweep_.ordered(op_.taps[p].offset);
+        rows_[p] = row_at(z + offset[0], y + offset[1]);
+      }
+    } else {
+      for (int64_t p = 0; p < taps_; ++p) rows_[p] = own_row_ + row_steps_[p];
     }
     const bool by_vector = step_ == 1 && !is_kept_ && op_.method == backends::Method::kNative;
     const int64_t inner_first = by_vector ? std::clamp(sweep_.before[2], first, end) : end;
@@ -97,35 +109,43 @@ class RowWork {
     return place.at[0] < 0 || place.at[1] < 0 ? nullptr : place.in<const Real>(sweep_.u);
   }
 
-  int64_t shift_of(size_t tap) const { return op_.taps[tap].offset[sweep_.order[2]]; }
-
   void weigh_inner(int64_t first, int64_t count, Real* out) {
-    static constexpr Real kZeros[kRunPoints] = {};
-    for (size_t p = 0; p < op_.taps.size(); ++p)
-      runs_[p] = rows_[p] == nullptr ? kZeros : rows_[p] + first + shift_of(p);
-    kernels_.of<Real>().weigh_rows(runs_, weights_, std::ssize(op_.taps), out, count);
+    for (int64_t p = 0; p < taps_; ++p) runs_[p] = rows_[p] == nullptr ? kZeros : rows_[p] + first + shifts_[p];
+    // Only the leading tap meets memory that is not yet in the cache. What it reads in the next run is fetched
+    // now, and so arrives while this run's results are being written.
+    const int next_axis = first + count + sweep_.after[2] < sweep_.sizes[2] ? 2 : sweep_.sizes[1] > 1 ? 1 : 0;
+    const Real* next = runs_[leading_] + (next_axis == 2 ? count : sweep_.u.strides[kFirstAxis + next_axis]);
+    kernels_.of<Real>().weigh_rows(runs_, weights_, taps_, out, count, rows_[leading_] == nullptr ? kZeros : next);
   }
 
   Real point(int64_t x) {
     if (is_kept_ || (op_.boundary == Boundary::kKeep && sweep_.reaches_out(2, x))) return own_row_[x * step_];
-    const auto term = [&](int64_t p) {
-      const int64_t at = inside(2, x + shift_of(p));
-      return std::pair(weights_[p], rows_[p] == nullptr || at < 0 ? 0 : rows_[p][at * step_]);
-    };
-    if (op_.method != backends::Method::kNative)
-      return static_cast<Real>(emulated_sum(std::ssize(op_.taps), term, rejected_));
-    Real sum = weights_[0] * term(0).second;
-    for (int64_t p = 1; p < std::ssize(op_.taps); ++p) sum = std::fma(weights_[p], term(p).second, sum);
+    for (int64_t p = 0; p < taps_; ++p) {
+      const int64_t at = inside(2, x + shifts_[p]);
+      runs_[p] = rows_[p] == nullptr || at < 0 ? kZeros : rows_[p] + at * step_;
+    }
+    const auto term = [&](int64_t p) { return std::pair(weights_[p], *runs_[p]); };
+    if (op_.method != backends::Method::kNative) return static_cast<Real>(emulated_sum(taps_, term, rejected_));
+    Real sum = 0;
+    kernels_.of<Real>().weigh_rows(runs_, weights_, taps_, &sum, 1, kZeros);
     return sum;
   }
+
+  static constexpr Real kZeros[kRunPoints] = {};
 
   const StencilOp& op_;
   const Sweep& sweep_;
   const SolverKernels& kernels_;
   const int64_t step_ = sweep_.u.strides[kColumnAxis];
+  const int64_t taps_ = std::ssize(op_.taps);
+  const int64_t leading_ =
+      std::ranges::max_element(op_.taps, {}, [&](const auto& tap) { return sweep_.ordered(tap.offset); }) -
+      op_.taps.begin();
   Real* sums_;
   const Real** rows_;  // of each tap; null outside the grid
   const Real** runs_;
+  int64_t* row_steps_;  // from a point's row to each tap's
+  int64_t* shifts_;     // along the row
   Real* weights_;
   const Real* own_row_ = nullptr;
   bool is_kept_ = false;
