@@ -113,7 +113,7 @@ void emit_grouped_matmul(Lowerer& lowerer, Operation* op) {
     plan::ValueId input = is_of_rows ? with_batch(lowerer, operand) : lowerer.id(operand);
     // The groups may share their scales.
     Shape shape = lowerer.builder.shape(input);
-    if (!is_of_rows && shape.size() == 3 && ir::is_one(shape[0]) && std::exchange(shape[0], groups) != groups)
+    if (!is_of_rows && shape.size() == 3 && std::exchange(shape[0], groups) != groups)
       input = lowerer.builder.broadcast(input, shape);
     launch.inputs.push_back(input);
   }

@@ -49,8 +49,9 @@ struct Sum {
     } else if (size.kind == kMultiply && std::ranges::any_of(operands, is_constant)) {
       const int factor = is_constant(operands[0]) ? 0 : 1;
       add(operands[1 - factor], times * operands[factor].constant);
-    } else if ((terms[size] += times) == 0) {
-      terms.erase(size);
+    } else {
+      terms[size] += times;
+      if (terms[size] == 0) terms.erase(size);
     }
   }
 };

@@ -70,7 +70,7 @@ KC_HD bool compare(T a, T b, int outcomes) {
 // These two give a float that rounds to any narrower type as x itself would: an inexact one has its last bit set.
 KC_HD float rounded_to_odd(double x) {
   const auto nearest = static_cast<float>(x);
-  if (!(nearest < x || nearest > x)) return nearest;
+  if (!(nearest < x) && !(nearest > x)) return nearest;
   return float_from((bits_of(nearest) - ((nearest > x) == (x > 0) ? 1 : 0)) | 1);
 }
 

@@ -94,7 +94,8 @@ bool Instance::can_reuse_schedule(const MemoryLimits& limits) const {
   if (scheduled_limits_ != limits) return false;
   auto layout = scheduled_layouts_.begin();
   const auto is_same = [&](const Given& given) {
-    return has_same_layout(given.operand, *layout++) && has_same_layout(given.entries, *layout++);
+    const auto own = std::exchange(layout, layout + 2);
+    return has_same_layout(given.operand, own[0]) && has_same_layout(given.entries, own[1]);
   };
   const auto is_unchanged = [&](const auto& scalar) { return arguments_[scalar.first].scalar == scalar.second; };
   return std::ranges::all_of(arguments_, is_same) && std::ranges::all_of(results_, is_same) &&

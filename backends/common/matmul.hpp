@@ -43,6 +43,7 @@ struct GroupedMatmulOp : MatmulOp {
   };
 
   explicit GroupedMatmulOp(const plugin::Op& op);
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): steps hold each op as its own type.
   void check_shapes(const kc_launch& launch) const;
 
   bool has_bias() const { return bias != KC_ELEMENT_NONE; }

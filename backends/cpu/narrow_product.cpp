@@ -35,7 +35,7 @@ NarrowProduct::Room::Room(const Machine& machine, int64_t m, int64_t n, int64_t 
     : terms(k), sum_floats(thin_sum_floats(m, n)) {
   if (form_for(m, n) != Form::kWide) return;
   // A square of sums, and a run of terms of each factor, take about one thread's part of the budget.
-  const auto part = static_cast<double>(kProductBudget / kFloat / machine.threads);
+  const int64_t part = kProductBudget / kFloat / machine.threads;
   const int64_t side = lesser(static_cast<int64_t>(0.95 * std::sqrt(part)) - kLeftStride, kMostRows);
   const int64_t cached = machine.cache_bytes / 2 / kFloat / kTileTerms;
   a_rows = lesser(round_up(m, kRowUnit), greater(round_down(side, kRowUnit), 8 * kRowUnit));

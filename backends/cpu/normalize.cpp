@@ -158,7 +158,7 @@ class Normalize : public StepOf<backends::NormalizeOp> {
   // Each row of floats that the epilogue yields lies over the start of the row that it is handed.
   template <class Real>
   void finish(Worker& worker, const Patch& patch, Real* values) const {
-    const Handed yielded{values, patch.columns * static_cast<int64_t>(sizeof(Real) / sizeof(float))};
+    const Handed yielded{values, patch.columns * (std::is_same_v<Real, double> ? 2 : 1)};
     worker.epilogue.run(patch.first, patch.rows, patch.columns, {values, patch.columns}, yielded);
     if (worker.job.quantizer) worker.job.quantizer->write_blocks(patch, yielded);
   }

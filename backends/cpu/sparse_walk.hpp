@@ -79,7 +79,7 @@ class RunWork;
 template <class Sum>
 class Walk {
  public:
-  Walk(const Machine& machine, const kc_launch& launch, const Team& team, const SparseSide& side);
+  Walk(const Machine& machine, const kc_launch& launch, const Team& team, const SparseSide& walked);
 
   // Calls work(RunWork&, the thread's scratch).
   template <class Work>
@@ -132,7 +132,7 @@ class RunWork {
  public:
   using Array = RunArray<Sum>;
 
-  RunWork(const Walk<Sum>& walk, const Run& run);
+  RunWork(const Walk<Sum>& walk, const Run& given);
 
   bool is_piece() const { return run.piece != Run::kWholeRows; }
   int32_t row_of(int64_t entry) const { return rows_[entry]; }

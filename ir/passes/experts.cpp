@@ -9,11 +9,13 @@
 #include "ir/formula.hpp"
 #include "ir/passes/cleanup.hpp"
 #include "ir/passes/indices.hpp"
+#include "ir/passes/merging.hpp"
 #include "ir/passes/passes.hpp"
 #include "ir/scaled_ops.hpp"
 #include "ir/signature.hpp"
 #include "ir/size_rules.hpp"
 #include "ir/sizes.hpp"
+#include "numerics/quantize.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -86,7 +88,8 @@ class ExpertRewriter {
     auto slice = mlir::dyn_cast<ExtractSliceOp>(user);
     if (!slice || slice.getType().getRank() != 2 || slice->getBlock() != op->getBlock() ||
         !mlir::isConstantIntValue(slice.getMixedOffsets()[0], 0) ||
-        !mlir::isConstantIntValue(slice.getMixedStrides()[0], 1) || sizes_.of(slice)[0] != sizes_.of(op)[0]) {
+        !mlir::isConstantIntValue(slice.getMixedStrides()[0], 1) || sizes_.of(slice)[0] != sizes_.of(op)[0] ||
+        would_pass_update(op, user)) {
       return false;
     }
     const Span columns = columns_of(slice);
@@ -96,9 +99,21 @@ class ExpertRewriter {
     const bool is_read_in_place = dequantize || !is_one_of(op.getScaling().value_or("none"), kRecipeWords);
     // Neither axis would be contiguous, so the weights would be packed in every call.
     if (!is_dense && is_read_in_place && !op.getTransB()) return false;
-    const int64_t block = dequantize ? dequantize.block_sizes()[op.column_axis()] : 0;
+    if (!dequantize) return keeps_scales(op, columns);
+    const int64_t block = dequantize.block_sizes()[op.column_axis()];
     const std::optional<int64_t> offset = mlir::getConstantIntValue(columns.offset);
     return block <= 1 || (is_dense && offset && *offset % block == 0 && mlir::getConstantIntValue(columns.size));
+  }
+
+  // Whether the op's recipe gives these columns, alone, the scales that they have in the whole of w.
+  static bool keeps_scales(GroupedGemmOp op, const Span& columns) {
+    const llvm::StringRef recipe = op.getScaling().value_or("none");
+    if (recipe != "block") return recipe != "tensor" && recipe != "delayed";
+    const auto is_whole_blocks = [](OpFoldResult count) {
+      return mlir::getConstantIntValue(count).value_or(1) % numerics::kScaleBlock == 0;
+    };
+    return mlir::isConstantIntValue(columns.stride, 1) && is_whole_blocks(columns.offset) &&
+           is_whole_blocks(columns.size);
   }
 
   Value cut(Value x, int64_t axis, const Span& span, mlir::Location place) {

@@ -43,6 +43,7 @@ bool reads_only_shape(mlir::OpOperand& use) {
 struct Flow {
   explicit Flow(SddmmOp source) : sddmm(source) {
     work.insert(sddmm);
+    // NOLINTNEXTLINE(modernize-loop-convert): following a use adds to the work.
     for (size_t next = 0; next < work.size(); ++next) {
       for (mlir::OpOperand& use : work[next]->getUses()) follow(use);
     }

@@ -158,7 +158,7 @@ class Patterns : public ::testing::Test {
   Instance instance_{function_};
   std::vector<std::shared_ptr<void>> memories_;
   std::deque<Indices> shapes_;
-  kc_pattern pattern_{};
+  kc_pattern pattern_;
   std::vector<kc_value> arguments_;
   std::vector<kc_value> results_;
 };

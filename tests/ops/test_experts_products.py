@@ -83,6 +83,46 @@ def test_quantised_weights_are_read_as_they_are(kc, rng):
     assert len(kc.report["steps"]) == 1
 
 
+@pytest.mark.only("cpu", "sm_90")
+def test_groups_may_share_their_scales(kc, rng):
+    rows, data, offsets = integers(rng, 9, 32), integers(rng, 3, 32, 8), offsets_of([2, 3, 4])
+    types = "tensor<?x?xbf16>", "tensor<?x?x?xf8E4M3FN>", "tensor<?x?x?xf32>", "tensor<?x?x?xbf16>"
+    program = """func.func @main(%x: {0}, %data: {1}, %scale: {2}, %at: {4}) -> tensor<?x?xf32> {{
+      %w = kc.dequantize %data, %scale {{block = [0, 0, 0]}} : ({1}, {2}) -> {3}
+      %y = kc.grouped_gemm %x, %w, %at : ({0}, {3}, {4}) -> tensor<?x?xf32>
+      return %y : tensor<?x?xf32>
+    }}""".format(*types, OFFSETS)
+    got = kc.run(program, rows, data, np.full((1, 1, 1), 0.5), offsets)
+    np.testing.assert_array_equal(got, grouped_product(rows, data / 2, offsets))
+
+
+def difference_of_slices(size, second, stride, update=""):
+    """With `update`, a row of x is overwritten between the product and its slices."""
+    x, part = "tensor<8x64xbf16>", f"tensor<8x{size}xf32>"
+    return f"""func.func @main(%x: {x}, %w: tensor<2x256x64xbf16>, %at: {OFFSETS})
+        -> ({part}, {x} {{kc.alias = 0}}) {{
+      %p = kc.grouped_gemm %x, %w, %at {{trans_b}} : ({x}, tensor<2x256x64xbf16>, {OFFSETS}) -> tensor<8x256xf32>
+      %row = arith.constant dense<1.0> : tensor<1x64xbf16>
+      %new = tensor.insert_slice %row into %x[1, 0] [1, 64] [1, 1] : tensor<1x64xbf16> into {x}
+      %a = tensor.extract_slice %p[0, 0] [8, {size}] [1, {stride}] : tensor<8x256xf32> to {part}
+      %b = tensor.extract_slice %p[0, {second}] [8, {size}] [1, {stride}] : tensor<8x256xf32> to {part}
+      %d = arith.subf %a, %b : {part}
+      return %d, {"%new" if update else "%x"} : {part}, {x}
+    }}"""
+
+
+@pytest.mark.only("cpu")
+@pytest.mark.parametrize("scaling", ["none", "tensor", "block", "mxfp8"])
+@pytest.mark.parametrize("slices", [(128, 128, 1), (128, 1, 2), (96, 96, 1), (128, 128, 1, "update")])
+def test_slices_of_a_product_have_the_bits_of_the_whole(kc, rng, scaling, slices):
+    inputs = normal(rng, "bf16", 8, 64), normal(rng, "bf16", 2, 256, 64), offsets_of([3, 5])
+    inputs[1][:, 0, 0] = inputs[1][:, 120, 0] = 2.0**20
+    whole = kc.run(grouped_program("bf16", "trans_b"), *inputs, flags=[f"--scaling={scaling}"])
+    got, _ = kc.run(difference_of_slices(*slices), *inputs, flags=[f"--scaling={scaling}"], results=2)
+    size, second, stride = slices[:3]
+    np.testing.assert_array_equal(got, whole[:, ::stride][:, :size] - whole[:, second::stride][:, :size])
+
+
 @pytest.mark.parametrize(
     ("offsets", "entry"), [([1, 4, 8], 0), ([0, 6, 4], 2), ([0, -5, 8], 1), ([0, 4, 9], 2), ([0, 2**31 - 1, 8], 1)]
 )

@@ -43,6 +43,14 @@ def test_the_grouped_sigmoid_rule(kc, rng):
     assert kc.report["launches"] == 1
 
 
+@pytest.mark.only("cpu")
+def test_check_accepts_sigmoids_that_tie_or_vanish_in_f32(kc, rng):
+    logits = 5 * normal(rng, "f32", 512, 256)
+    logits[0], logits[1], logits[1, 0] = -120, 17, 18
+    weights, _ = kc.run(route(DEEPSEEK), logits, results=2, flags=["--check"])
+    np.testing.assert_allclose(weights.sum(axis=1), [0] + [2.5] * 511, rtol=1e-6)
+
+
 @pytest.mark.parametrize("attributes", ["top_k = 8", DEEPSEEK])
 def test_wild_logits_still_pick_distinct_experts_and_spoil_no_other_token(kc, rng, attributes):
     logits = normal(rng, "f32", 6, 64)

@@ -39,10 +39,11 @@ Execution::Execution(Device device, Function function, const std::vector<Argumen
 
 const kc_pattern* Execution::place(const kc_parameter& parameter, const formats::Pattern& pattern) {
   const formats::DtypeInfo& type = info_of(pattern.indices.dtype);
+  const std::string element(type.name);
   const kc_parameter vector{.name = parameter.name,
                             .kind = KC_VALUE_TENSOR,
                             .dtype = {kDLInt, static_cast<uint8_t>(8 * type.bytes), 1},
-                            .element = type.name.data()};
+                            .element = element.c_str()};
   const auto upload = [&](const formats::Dense& indices, Slot& slot) {
     slot = {indices.shape, {}, allocate(vector, indices.shape)};
     device_.upload(slot.memory.data.get(), indices.bytes.data.get(), indices.bytes.size);

@@ -91,6 +91,8 @@ class Fp8Product : public WarpTile<float, Shape> {
     }
 #pragma unroll
     for (int j = 0; j < Place::kBlocksAcross; ++j) {
+      // Without it, ptxas loads the scales of all 128 columns at once, and has no registers left to widen in.
+      if (kWidens && Place::kBlocksAcross > 8 && j % 4 == 0) __syncwarp();
       const uint32_t first = slots_.at(false, half, this->column + Band::column(2 * j));
       const float2 columns = B::kScaledInLoop ? load_shared<float2>(first) : float2{1, 1};
 #pragma unroll

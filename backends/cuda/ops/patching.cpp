@@ -63,7 +63,7 @@ Patching Cut::patching(const backends::Axes& axes, int least_columns) const {
   int64_t threads = std::min<int64_t>(power_of_two_above(runs), kBlockThreads);
   if (axes.is_crossed() && axes.rows() >= kLeastTurnedRows) threads = std::min(threads, kTurnedRowThreads);
   while (threads > kTurnedRowThreads && !wastes_little(runs, threads) &&
-         wastes_little(axes.rows(), 2 * kBlockThreads / threads)) {
+         wastes_little(axes.rows(), int64_t{2} * kBlockThreads / threads)) {
     threads /= 2;
   }
   Patching patching = layered(axes, run, static_cast<int>(std::max<int64_t>(threads, least_columns / run)));

@@ -75,7 +75,8 @@ class Reduce : public OperationOf<backends::ReduceOp> {
     const auto [results, terms] = op().counts(launch);
     if (op().is_exact)
       return terms < 2 * kLeastExactRuns ? 0 : std::min(results, kWantedReduceBlocks) * sizeof(LongAccumulator);
-    const int64_t most_parts = std::min(terms / (2 * layers_ * (kBlockThreads / kMostWidth)), kWantedReduceBlocks);
+    const int64_t most_parts =
+        std::min(terms / (int64_t{2} * layers_ * (kBlockThreads / kMostWidth)), kWantedReduceBlocks);
     return most_parts < 2 ? 0
                           : std::min(std::min(results, kWantedReduceBlocks * kMostWidth) * most_parts,
                                      kWantedReduceBlocks * kMostWidth) *

@@ -136,8 +136,8 @@ inline kc_value tensor_value(const DLTensor& tensor, const char* name = nullptr,
 }
 
 // It borrows the pattern too. A bare pattern needs no values.
-inline kc_value sparse_value(const kc_pattern& pattern, const DLTensor& values = {}, const char* name = nullptr,
-                             const char* origin = nullptr) {
+inline kc_value sparse_value(const kc_pattern& pattern, const DLTensor& values = {nullptr, {kDLCPU, 0}},
+                             const char* name = nullptr, const char* origin = nullptr) {
   return {sizeof(kc_value), KC_VALUE_SPARSE, name, origin, values, &pattern};
 }
 

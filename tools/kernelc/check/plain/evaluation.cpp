@@ -53,7 +53,7 @@ class Evaluation {
 
   size_t end_of(size_t index) const {
     const SourceOp::Numbers lengths = regions_of(index);
-    return std::accumulate(lengths.begin(), lengths.end(), index + 1);
+    return index + 1 + static_cast<size_t>(std::accumulate(lengths.begin(), lengths.end(), 0.0L));
   }
 
   Values pick(const std::vector<size_t>& numbers) const {

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "numerics/quantize.hpp"
+#include "numerics/routing.hpp"
 #include "tools/kernelc/check/plain/evaluation.hpp"
 #include "tools/kernelc/check/plain/recipes.hpp"
 #include "tools/kernelc/check/plain/sums.hpp"
@@ -29,7 +30,8 @@ std::vector<int64_t> candidates(const Call& call, const std::vector<Real>& score
   for (int64_t group = 0; group < groups; ++group) {
     const std::span own(scores.data() + group * size, size);
     const std::vector<int64_t> order = best_first(own);
-    group_scores[group] = own[order[0]] + (call.inputs.size() > 1 && size > 1 ? own[order[1]] : 0);
+    group_scores[group] =
+        static_cast<float>(own[order[0]] + (call.inputs.size() > 1 && size > 1 ? own[order[1]] : 0));
   }
   std::vector<int64_t> winners = best_first(group_scores);
   winners.resize(static_cast<size_t>(call.op.attribute("top_groups", 1.0)));
@@ -47,13 +49,15 @@ Values route(const Call& call) {
   call.workers.for_each(logits.shape()[0], [&](int64_t token) {
     const auto plain = [&](int64_t expert) {
       const Real logit = logits[token * experts + expert];
-      return is_sigmoid ? 1 / (1 + std::exp(-logit)) : logit;
+      return is_sigmoid ? static_cast<float>(1 / (1 + std::exp(-logit))) : logit;
     };
     std::vector<Real> scores(experts);
     for (int64_t expert = 0; expert < experts; ++expert) {
-      const Real score = plain(expert) + (call.inputs.size() > 1 ? call.inputs[1][expert] : 0);
-      // Sigmoids that f32 can't tell apart are tied.
-      scores[expert] = is_sigmoid ? static_cast<float>(score) : score;
+      // Which sigmoids tie in f32 depends on how they are worked out, so the order is by the router's own
+      // arithmetic.
+      const Real logit = logits[token * experts + expert];
+      const auto bias = static_cast<float>(call.inputs.size() > 1 ? call.inputs[1][expert] : 0);
+      scores[expert] = is_sigmoid ? numerics::sigmoid(static_cast<float>(logit)) + bias : logit;
     }
     const std::vector<int64_t> picks = candidates(call, scores);
     std::vector<Real> shares(top_k);

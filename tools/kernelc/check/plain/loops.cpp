@@ -7,10 +7,12 @@ namespace {
 Values counted_loop(const Call& call) {
   const Real step = call.inputs[2][0];
   Values carried(call.inputs.begin() + 3, call.inputs.end());
-  for (Value index = call.inputs[0]; step > 0 && index[0] < call.inputs[1][0]; index[0] += step) {
+  Value index = call.inputs[0];
+  while (step > 0 && index[0] < call.inputs[1][0]) {
     carried.insert(carried.begin(), index);
     carried = call.regions.at(0)(carried);
     index = index.copy();
+    index[0] += step;
   }
   return carried;
 }
