@@ -41,6 +41,8 @@ class Explainer {
     }
   }
 
+  bool has_used_an_index() const { return shapes_.has_used_an_index(); }
+
   Json ops = Json::array();
 
  private:
@@ -82,9 +84,11 @@ class Explainer {
   }
 
   void visit(const plan::Loop& step, const Json& times) {
-    walk(step.steps, step.condition || times.is_null()
-                         ? Json()
-                         : Json(times.get<double>() * std::max(value_of(step.count), 0.0)));
+    const bool is_open = step.condition || times.is_null();
+    const Json within = is_open ? Json() : Json(times.get<double>() * std::max(value_of(step.count), 0.0));
+    shapes_.enter(step);
+    walk(step.steps, within);
+    shapes_.leave();
   }
 
   void visit(const plan::Branch& step, const Json& times) {
@@ -241,6 +245,7 @@ std::string explain(const plan::Plan& plan, const plan::Function& function, cons
                           {"architecture", target.architecture},
                           {"device", target.device},
                           {"figures", target.figures},
+                          {"takes_middle_iteration", explainer.has_used_an_index()},
                           {"ops", explainer.ops}});
 }
 

@@ -68,7 +68,8 @@ void require_at_most(Lowerer& lowerer, Operation* op, const Expression& left, co
 std::optional<Expression> divide(Lowerer& lowerer, Operation* op, const Expression& x, const Expression& y) {
   const llvm::StringRef name = op->getName().stripDialect();
   if (!name.contains("div") && !name.starts_with("rem")) return std::nullopt;
-  require_at_most(lowerer, op, whole(1), y, "the divisor of a size must be positive, not {right}");
+  require_at_most(lowerer, op, whole(1), y,
+                  "a loop's step, or the divisor of a size, must be positive, not {right}");
   if (name.starts_with("floor")) return floor_divide(x, y);
   if (name.starts_with("ceil")) return divide_up(x, y);
   const Expression truncated = floor_divide(max(x, whole(0)), y) - floor_divide(max(whole(0) - x, whole(0)), y);

@@ -36,7 +36,8 @@ inline constexpr llvm::StringLiteral kAnyElementOp = "arith or math";
 
 inline constexpr std::string_view kSizeRule =
     "sizes and offsets must come from constants, tensor.dim and integer arguments, by adding, subtracting, "
-    "multiplying, dividing, min and max";
+    "multiplying, dividing, min and max; a tensor's element won't do, nor will a number that a loop or a branch "
+    "carries";
 
 inline plan::Attributes no_attributes(mlir::Operation* /*op*/) { return {}; }
 

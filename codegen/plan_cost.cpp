@@ -147,7 +147,9 @@ class Estimator {
   }
   void add(const plan::Loop& step, Sum& sum) {
     const Expression count = step.condition ? constant(1) : max(shapes_.over_arguments(step.count), constant(0));
+    shapes_.enter(step);
     sum.add(count * seconds_of(step.steps));
+    shapes_.leave();
   }
   void add(const plan::Branch& step, Sum& sum) {
     Expression taken = seconds_of(step.taken);

@@ -29,9 +29,16 @@ void PlanShapes::note_argument(const plan::Type& type, ValueId value, const std:
 
 Expression PlanShapes::over_arguments(Expression size) const {
   if (size.kind == Expression::Kind::kExtent) return values_[size.value].shape.at(size.axis);
-  if (size.kind == Expression::Kind::kIteration) return ir::whole(0);
+  if (size.kind == Expression::Kind::kIteration) {
+    has_used_an_index_ = true;
+    return middles_.at(size.axis);
+  }
   for (Expression& operand : size.operands) operand = over_arguments(std::move(operand));
   return size;
+}
+
+void PlanShapes::enter(const plan::Loop& loop) {
+  middles_.push_back(floor_divide(max(over_arguments(loop.count), ir::whole(0)), ir::whole(2)));
 }
 
 void PlanShapes::give_shape(ValueId value, Shape shape, std::optional<ValueId> source) {

@@ -99,7 +99,8 @@ class Writer {
     const Operand x = operand("x", 1);
     one_for_each(x, kColumns);
     if (matrix_.rank() == 3) same(x[1], matrix_[kHeads], "number of heads");
-    gives(x.after({matrix_[kRows]}, 1));
+    // An epilogue may store several results.
+    for (unsigned i = 0; i < op_->getNumResults(); ++i) gives(x.after({matrix_[kRows]}, 1));
   }
 
   void with_values() {

@@ -16,6 +16,17 @@ class FlowBuilder {
   FlowBuilder(Values& values, const std::vector<ScheduledLaunch>& launches, ScheduleSteps schedule)
       : values_(values), launches_(launches), schedule_(std::move(schedule)) {}
 
+  // How far the present list of steps has come, for taking back what follows.
+  struct Mark {
+    size_t parts;
+    size_t placed;
+  };
+  Mark mark() const { return {parts_.size(), placed_}; }
+  void return_to(const Mark& earlier) {
+    parts_.resize(earlier.parts);
+    placed_ = earlier.placed;
+  }
+
   Flow flow_of(const plan::Steps& steps);
   void add(const plan::Loop& loop);
   void add(const plan::Branch& branch);

@@ -214,10 +214,11 @@ class Scheduler {
     Decisions decisions;
     size_t launches;
     size_t derivations;
+    FlowBuilder::Mark flow;
   };
 
   Checkpoint checkpoint() const {
-    return {arena_, schedule_.decisions, schedule_.launches.size(), schedule_.derivations.size()};
+    return {arena_, schedule_.decisions, schedule_.launches.size(), schedule_.derivations.size(), flow_.mark()};
   }
 
   void restore(const Checkpoint& earlier) {
@@ -225,6 +226,7 @@ class Scheduler {
     schedule_.decisions = earlier.decisions;
     schedule_.launches.resize(earlier.launches);
     schedule_.derivations.resize(earlier.derivations);
+    flow_.return_to(earlier.flow);
   }
 
   bool is_open(const plan::Select::Alternative& alternative) {

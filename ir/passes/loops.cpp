@@ -152,10 +152,10 @@ class LoopRewriter {
   Values rewrite_for(scf::ForOp loop, Control control) {
     const Value first = loop.getLowerBound();
     const Value step = loop.getStep();
-    const auto goes_on = [&](Value index) -> Value {
-      const Value zero = make<arith::ConstantOp>(builder_.getZeroAttr(step.getType()));
+    // `grown` is above `before` unless the step is not positive, or the index has wrapped around.
+    const auto goes_on = [&](Value index, Value grown, Value before) -> Value {
       return make<arith::AndIOp>(make<arith::CmpIOp>(arith::CmpIPredicate::slt, index, loop.getUpperBound()),
-                                 make<arith::CmpIOp>(arith::CmpIPredicate::sgt, step, zero));
+                                 make<arith::CmpIOp>(arith::CmpIPredicate::sgt, grown, before));
     };
     const auto with_next_index = [&](const Values& index_and_carried) {
       Values next = splice(*loop.getBody(), index_and_carried);
@@ -165,11 +165,12 @@ class LoopRewriter {
     Values initial = loop.getInitArgs();
     if (control != Control::kOnHost) initial.insert(initial.begin(), first);
     if (control == Control::kOnDevice) {
-      initial.insert(initial.begin(), goes_on(first));
+      initial.insert(initial.begin(),
+                     goes_on(first, step, make<arith::ConstantOp>(builder_.getZeroAttr(step.getType()))));
       return make_loop({}, initial, [&](Value /*number*/, Values carried) {
         carried.erase(carried.begin());
         Values next = with_next_index(carried);
-        next.insert(next.begin(), goes_on(next[0]));
+        next.insert(next.begin(), goes_on(next[0], next[0], carried[0]));
         return next;
       });
     }

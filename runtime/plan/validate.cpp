@@ -231,7 +231,6 @@ class Validator {
       check(alternative.seconds);
       if (alternative.when) check(*alternative.when);
       if (alternative.bound) use(*alternative.bound);
-      check_straight(alternative.steps);
       check_scope(alternative.steps, state_);
     }
   }
@@ -251,7 +250,7 @@ class Validator {
     check_scope(step.steps, std::move(before));
   }
 
-  // The scheduler takes back what it tried in a select or a tile, and can do that only for launches.
+  // A tile's steps, and a once's, are scheduled as plain lists of launches.
   static void check_straight(const Steps& steps) {
     for (const Step& step : steps) {
       require(!std::holds_alternative<Loop>(step.action) && !std::holds_alternative<Branch>(step.action),

@@ -141,6 +141,24 @@ class TestExplain:
         ops = explained(kc, ROOT / "examples/heat.ir", "64x64x64", "64x64x64", "50", "--device", "h100")["ops"]
         assert [op["times"] for op in ops if op["op"] == "stencil"] == [50]
 
+    def test_a_loop_that_runs_to_an_outer_index_counts_its_mean(self, kc):
+        triangle = """!v = tensor<?xf64>
+        func.func @main(%a: !v, %k: index) -> !v {
+          %c0 = arith.constant 0 : index
+          %c1 = arith.constant 1 : index
+          %r = scf.for %i = %c0 to %k step %c1 iter_args(%x = %a) -> (!v) {
+            %s = scf.for %j = %c0 to %i step %c1 iter_args(%y = %x) -> (!v) {
+              %z = kc.stencil %y {offsets = [[0], [1]], weights = [0.5, 0.5]} : (!v) -> !v
+              scf.yield %z : !v
+            }
+            scf.yield %s : !v
+          }
+          return %r : !v
+        }"""
+        told = explained(kc, triangle, "1000", "101", "--device", "h100")
+        assert [op["times"] for op in told["ops"] if op["op"] == "stencil"] == [sum(range(101))]
+        assert told["takes_middle_iteration"]
+
     def test_the_roofline_is_svg_whatever_the_files_name(self, kc):
         model = kc.saved("a<b>&c", seven_points())
         kc.command("explain", model, "64x64x64", "--device", "b300", "--plot", "roof.svg")

@@ -170,6 +170,35 @@ def test_a_for_loop_whose_bound_is_on_the_device(kc, rng):
         assert kc.report["host_syncs"] == (count + 1) * ON_A_GPU
 
 
+def test_an_index_on_the_device_stops_where_it_would_overflow(kc):
+    source = program(
+        "(%x: !v, %first: i32, %last: tensor<i32>, %step: i32) -> !v",
+        """%end = tensor.extract %last[] : tensor<i32>
+        %r = scf.for %i = %first to %end step %step iter_args(%y = %x) -> (!v) : i32 {
+          %more = arith.addf %y, %x : !v
+          scf.yield %more : !v
+        }
+        return %r : !v""",
+    )
+    np.testing.assert_array_equal(kc.run(source, np.ones(2), 2**31 - 8, 2**31 - 1, 4), [3, 3])
+
+
+@pytest.mark.only("sm_90", "cuda")
+def test_each_version_of_auto_scaling_may_hold_a_loop(kc, rng):
+    matrix = "tensor<?x?xbf16>"
+    source = program(
+        f"(%x: {matrix}, %w: {matrix}, %count: index) -> {matrix}",
+        f"""%r = scf.for %i = %c0 to %count step %c1 iter_args(%y = %x) -> ({matrix}) {{
+          %next = kc.gemm %y, %w : ({matrix}, {matrix}) -> {matrix}
+          scf.yield %next : {matrix}
+        }}
+        return %r : {matrix}""",
+    )
+    assert '"select"' in kc.emit(source, "plan", "sm_90", "--scaling=auto")
+    x, turn = normal(rng, "bf16", 5, 32), np.roll(np.eye(32), 1, axis=1)
+    np.testing.assert_array_equal(kc.run(source, x, turn, 3, flags=["--scaling=auto"]), np.roll(x, 3, axis=1))
+
+
 def test_a_branch_that_is_not_taken_checks_nothing(kc):
     source = program(
         "(%x: !v, %y: !v, %wanted: i1) -> !v",

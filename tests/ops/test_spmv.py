@@ -89,3 +89,16 @@ def test_a_residual_is_one_step(kc, rng):
     assert [op for op in kc.steps("op") if op != "sparse.format"] == ["sparse.spmv"]
     assert "model.ir:4:" in kc.refusal(program, a, x, b[1:])
     assert "x must have a row for each column" in kc.refusal(program, a, x[1:], b)
+
+
+def test_the_product_may_be_stored_beside_what_is_made_of_it(kc, rng):
+    program = """!v = tensor<?xf64>
+    func.func @main(%a: !kc.sparse<?x?xf64>, %x: !v) -> (!v, !v) {
+      %ax = kc.spmm %a, %x : (!kc.sparse<?x?xf64>, !v) -> !v
+      %square = arith.mulf %ax, %ax : !v
+      return %ax, %square : !v, !v
+    }"""
+    a, x = matrix(rng, lengths=LENGTHS), rng.standard_normal(COLUMNS)
+    product, square = kc.run(program, a, x, results=2)
+    np.testing.assert_allclose(product, a @ x, rtol=0, atol=1e-12)
+    np.testing.assert_array_equal(square, product * product)

@@ -123,6 +123,8 @@ void print_explanation(const OrderedJson& all) {
   }
   fmt::print("\nPredicted in all: {}{}.\n", duration_text(total),
              has_open_count ? ", counting once what the data decides" : "");
+  if (all.at("takes_middle_iteration"))
+    fmt::print("Where the work depends on a loop's index, the middle iteration stands for all.\n");
 }
 
 // ---- The roofline ----
