@@ -72,6 +72,7 @@ KC_HD uint32_t fp8_code_by_adding(float x) {
 template <class T>
 KC_HD uint32_t narrow_pair(float first, float second) {
   uint32_t pair = 0;
+  // NOLINTBEGIN(bugprone-branch-clone): it does not compare the text of asm.
   if constexpr (kSameType<T, F16>) {
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
   } else if constexpr (kSameType<T, BF16>) {
@@ -87,6 +88,7 @@ KC_HD uint32_t narrow_pair(float first, float second) {
     }
     pair = bytes;
   }
+  // NOLINTEND(bugprone-branch-clone)
   return pair;
 }
 

@@ -109,7 +109,7 @@ class RowShare {
     row_ = (rows_before * kBlockThreads + threadIdx.x) >> job.row_shift;
     length_ = numerics::lesser(job.part_length, job.sizes[kColumnAxis] - start);
     first_ = backends::place_numbered<kRank, 1>(row_, job.sizes);
-    first_.at[kRank - 1] = start + (threadIdx.x & (group_ - 1)) * N;
+    first_.at[kRank - 1] = start + int64_t{threadIdx.x & (group_ - 1)} * N;
     end_ = row_ < job.rows ? start + length_ : 0;
     trips_ = ((length_ - 1) / N >> job.row_shift) + 1;
   }

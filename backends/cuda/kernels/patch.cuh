@@ -49,7 +49,7 @@ class Turner {
 
   template <int Bytes>
   KC_HD static void* memory() {
-    __shared__ uint4 stage[kBlockThreads * Bytes / sizeof(uint4)];
+    __shared__ uint4 stage[size_t{kBlockThreads} * Bytes / sizeof(uint4)];
     return stage;
   }
 

@@ -45,12 +45,12 @@ struct Run {
   Word words[N / kInWord];
 
   KC_HD T operator[](int i) const {
-    return same_bits<T>(static_cast<Bits>(words[i / kInWord] >> (i % kInWord * 8 * sizeof(T))));
+    return same_bits<T>(static_cast<Bits>(words[i / kInWord] >> (i % kInWord * sizeof(T) * 8)));
   }
 
   // Elements must be set in order, from the first.
   KC_HD void set(int i, T value) {
-    const Word moved = static_cast<Word>(same_bits<Bits>(value)) << (i % kInWord * 8 * sizeof(T));
+    const Word moved = static_cast<Word>(same_bits<Bits>(value)) << (i % kInWord * sizeof(T) * 8);
     words[i / kInWord] = i % kInWord == 0 ? moved : words[i / kInWord] | moved;
   }
 

@@ -130,8 +130,8 @@ KC_HD void sweep_tile(const StencilArguments& job, const Place<3>& corner, int64
   const int first_row = static_cast<int>(threadIdx.x) / kTile.columns() * kPoints;
   const int first_column = static_cast<int>(threadIdx.x) % kTile.columns();
   const auto place_of = [&](int64_t plane, int point) {
-    return Place<3>{
-        {plane, corner.at[1] + first_row + point * kRowStep, corner.at[2] + first_column + point * kColumnStep}};
+    return Place<3>{{plane, corner.at[1] + (first_row + point * kRowStep),
+                     corner.at[2] + (first_column + point * kColumnStep)}};
   };
   const auto reaches_out = [&](const Place<3>& place, int axis) {
     return Recipe::kBoundary == Boundary::kKeep &&

@@ -66,7 +66,7 @@ class ThinTile {
   static constexpr int kVectors = Recipe::kVectors;
   static constexpr int kSegmentTerms = ThinArguments::kSegmentTerms;
 
-  KC_HD int64_t row_of(int half, int lane) const { return first_row_ + 8 * half + lane / 4; }
+  KC_HD int64_t row_of(int half, int lane) const { return first_row_ + (8 * half + lane / 4); }
   KC_HD Place<3> place_of(int result, int lane) const {
     return {{matrix_, row_of(result / 2, lane), lane % 4 * 2 + result % 2}};
   }
