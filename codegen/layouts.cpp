@@ -180,6 +180,11 @@ void choose_layouts(Draft& draft) {
   std::set<ValueId> factors;
   for_each<plan::Launch>(draft, [&](const plan::Launch& launch) {
     for (const size_t i : factors_of(draft.ops[launch.op])) factors.insert(draft.owner(launch.inputs[i]));
+    if (!draft.ops[launch.op].name.ends_with("matmul")) return;
+    // MX scales are loaded several to a word.
+    for (const ValueId input : launch.inputs) {
+      if (draft.function.values[input].element == KC_ELEMENT_F8E8M0FNU) factors.insert(draft.owner(input));
+    }
   });
   // Each of a pair stands in for the other, so neither may be padded.
   for_each<plan::Loop>(draft, [&](const plan::Loop& loop) {

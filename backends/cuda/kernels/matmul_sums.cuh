@@ -61,7 +61,9 @@ class StagedRuns {
   KC_HD void store_piece(Turn turn) const {
     constexpr int kBlocks = Fragment::kColumns / 8;
     const int wanted = turn.column / Width * 2 + turn.row / 8;
-    const uint32_t row = Fragment::row(0) - turn.row % 8;
+    uint32_t row = Fragment::row(0) - turn.row % 8;
+    // Otherwise the addresses of so wide a piece are kept in registers from turn to turn, and others spill.
+    if constexpr (Width > 64) row = __shfl_sync(kWholeWarp, row, lane_index());
     __syncwarp();
 #pragma unroll
     for (int piece = 0; piece < 2 * kColumns / Width; ++piece) {
