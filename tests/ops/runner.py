@@ -131,9 +131,8 @@ class Runner:
             report = "".join(bundle.read(name).decode() for name in bundle.namelist() if name.endswith(".log"))
             # NVRTC names what has internal linkage after the folder and the process, so no two bundles would agree.
             assert [name for name in bundle.namelist() if b"_INTERNAL_" in bundle.read(name)] == []
-        frames = re.findall(r"properties for (\S+)\n\D*(\d+) bytes stack frame", report)
-        assert frames and [frame for frame in frames if frame[1] != "0"] == []
-        assert re.findall(r".*(?:warning|Performance Loss).*", report) == []
+        assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", report)) == {"0"}, report
+        assert not re.search(r"warning|Performance Loss", report), report
 
     def refusal(self, program, *inputs, flags=()):
         return self.call(program, *inputs, flags=flags, status=1).stderr

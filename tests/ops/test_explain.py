@@ -13,7 +13,9 @@ from test_stencil import BOX, SEVEN, stencil
 from test_thin import gemm
 
 WARP = 32
-SECTOR = 32
+SPMV_THREADS = 128
+HEADER_BYTES = 40
+PIECE_BYTES = 16
 
 
 def explained(kc, program, *words):
@@ -76,11 +78,14 @@ def test_a_fused_kernel_does_what_the_model_counts(kc, rng, kind, size, method):
     native = kc.counted(program, *inputs, flags=["--fp64=native"])
     for way in ("global_load_sectors", "global_store_sectors"):
         assert total(counters, kind, itemgetter(way)) <= 1.1 * total(native, kind, itemgetter(way))
-    # The counters know no cache, so they count each gather of SpMV's x, which the model does not.
-    if kind != "spmv":
-        moved = total(counters, kind, lambda kernel: kernel["global_load_bytes"] + kernel["global_store_bytes"])
-        halo_or_vectors = 0.25 * op["bytes"] if kind == "stencil" else op["operations"] / 32
-        assert moved - halo_or_vectors <= 1.1 * op["bytes"]
+    moved = total(counters, kind, lambda kernel: kernel["global_load_bytes"] + kernel["global_store_bytes"])
+    # The model has each number of x or b read once, and the cache serves the rest. A tile's halo is read twice.
+    repeated = {"stencil": 0.25 * op["bytes"], "spmv": 4 * op["operations"], "thin": op["operations"] / 32}[kind]
+    if kind == "spmv":
+        # The counters charge every lane for the format's header and its row's piece, which lanes read together.
+        threads = SPMV_THREADS * total(counters, kind, itemgetter("blocks"))
+        repeated += threads * (HEADER_BYTES + PIECE_BYTES) - inputs[0].shape[0] * PIECE_BYTES
+    assert moved - repeated <= 1.1 * op["bytes"]
 
 
 @pytest.mark.only("sm_90")
