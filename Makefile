@@ -2,19 +2,23 @@
 
 BUILD ?= build
 CMAKE_FLAGS ?=
+PREFIX ?= /usr/local
 # The acceptance tests and their data, which live outside this repository.
 SHARED ?= $(abspath ../shared)
 
 JOBS := $(shell nproc)
 CTEST := KERNELC_SHARED_DIR=$(SHARED) ctest --test-dir $(BUILD) --output-on-failure --parallel $(JOBS)
 
-.PHONY: build demo test test-all acceptance lint bench gpu-kit everything packages clean
+.PHONY: build demo install test test-all acceptance sanitize fuzz lint bench gpu-kit everything packages clean
 
 build: $(BUILD)/build.ninja
-	cmake --build $(BUILD) --parallel $(JOBS) --target kernelc kernelc-opt kernelc_plugins
+	cmake --build $(BUILD) --parallel $(JOBS) --target kernelc_installed kernelc-opt
 
 demo: build
 	$(BUILD)/bin/kernelc run examples/gemm.ir random:1024x1024 random:1024x1024 --fp64 int8 --check
+
+install: build
+	cmake --install $(BUILD) --prefix $(PREFIX)
 
 test: everything
 	$(CTEST) --label-exclude heavy
@@ -22,17 +26,25 @@ test: everything
 acceptance: everything
 	tests/run-acceptance $(BUILD) $(SHARED) subset
 
-test-all: everything .venv/heavy-installed
+test-all: everything .venv/heavy-installed .venv-torch/installed
+	tools/setup/install-debian-packages tools/setup/debian-packages-heavy.txt
 	$(CTEST)
 	tests/run-acceptance $(BUILD) $(SHARED) whole
+
+sanitize: .venv/installed
+	tools/setup/install-debian-packages tools/setup/debian-packages-sanitizers.txt
+	KERNELC_SHARED_DIR=$(SHARED) tests/run-sanitizers $(BUILD)
+
+fuzz: build .venv/installed
+	tools/setup/install-debian-packages tools/setup/debian-packages-sanitizers.txt
+	.venv/bin/python tests/fuzz/run.py $(BUILD)
 
 lint: everything
 	tools/setup/install-debian-packages tools/setup/debian-packages-lint.txt
 	tools/lint $(BUILD)
 
-bench: everything
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BUILD)/bin/kernelc-bench-cpu
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BUILD)/bin/kernelc-bench-cpu-matmul
+bench: everything .venv-torch/installed
+	bench/run-cpu $(BUILD) $(SHARED)
 
 gpu-kit: everything
 	.venv/bin/python tools/gpu-kit/pack.py $(BUILD) $(SHARED) $(BUILD)/gpu-kit
@@ -54,6 +66,11 @@ $(BUILD)/build.ninja: | packages
 
 .venv/heavy-installed: tools/setup/requirements-heavy.txt .venv/installed
 	.venv/bin/pip install --quiet --requirement $<
+	touch $@
+
+.venv-torch/installed: tools/setup/requirements-torch.txt | packages
+	python3 -m venv .venv-torch
+	.venv-torch/bin/pip install --quiet --requirement $<
 	touch $@
 
 clean:

@@ -24,4 +24,6 @@ endif()
 if(KERNELC_TESTS OR KERNELC_BENCHMARKS)
   set(KERNELC_PYTHON "${PROJECT_SOURCE_DIR}/.venv/bin/python" CACHE FILEPATH
       "A Python that has the packages of tools/setup/requirements.txt")
+  set(KERNELC_TORCH_PYTHON "${PROJECT_SOURCE_DIR}/.venv-torch/bin/python" CACHE FILEPATH
+      "The same Python, with the packages of tools/setup/requirements-torch.txt")
 endif()

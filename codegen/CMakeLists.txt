@@ -9,10 +9,10 @@ set_source_files_properties(explain.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # From text to plans. It reaches plugins only through what its caller lends it.
 file(GLOB lowerings CONFIGURE_DEPENDS lower*.cpp)
-add_library(kernelc_pipeline STATIC open_ops.cpp pipeline.cpp ${lowerings})
+add_library(kernelc_pipeline STATIC open_ops.cpp pipeline.cpp support.cpp ${lowerings})
 target_link_libraries(kernelc_pipeline PUBLIC kernelc_planning PRIVATE kernelc_ir)
 
 add_library(kernelc_compiler SHARED compiler.cpp)
-target_include_directories(kernelc_compiler PUBLIC include)
+target_include_directories(kernelc_compiler PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 target_link_libraries(kernelc_compiler PUBLIC kernelc_runtime PRIVATE kernelc_pipeline)
 kernelc_export_only(kernelc_compiler "kc_*")

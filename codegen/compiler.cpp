@@ -6,12 +6,15 @@
 #include <cmath>
 #include <cstring>
 #include <new>
+#include <set>
 
 #include "codegen/pipeline.hpp"
 #include "runtime/plan/json.hpp"
 
 namespace kernelc::codegen {
 namespace {
+
+constexpr size_t kLargestSourceMib = 64;
 
 void check_call(bool holds, const char* fault) {
   if (!holds) throw Error(KC_ERROR_INVALID_CALL, fault);
@@ -23,7 +26,13 @@ kc_compile_options complete(const kc_compile_options* given, bool may_go_by_devi
   check_call(given->size >= offsetof(kc_compile_options, device), "kc_compile_options.size is not set");
   kc_compile_options options{};
   std::memcpy(&options, given, std::min(given->size, sizeof options));
+  if (options.source_name == nullptr) options.source_name = "model.ir";
   check_call(options.source != nullptr || options.source_length == 0, "the source is null");
+  if (options.source_length > kLargestSourceMib << 20) {
+    throw Error(KC_ERROR_INVALID_PROGRAM,
+                fmt::format("{}: it is past the limit of {} MiB on IR; pass large constants as arguments",
+                            options.source_name, kLargestSourceMib));
+  }
   if (may_go_by_device && options.architecture_count == 0 && options.device != nullptr) {
     static constexpr const char* kThatOfTheDevice = "";
     options.architectures = &kThatOfTheDevice;
@@ -37,8 +46,8 @@ kc_compile_options complete(const kc_compile_options* given, bool may_go_by_devi
 
 ir::Defaults defaults_of(const kc_context* context, const kc_compile_options& options) {
   check_call(context != nullptr, "the context is null");
-  ir::Defaults defaults{options.fp64 != nullptr ? options.fp64 : kc_frontend_default(context, "fp64"),
-                        options.accuracy != nullptr ? options.accuracy : kc_frontend_default(context, "accuracy")};
+  ir::Defaults defaults{options.fp64 != nullptr ? options.fp64 : kc_context_setting(context, "fp64"),
+                        options.accuracy != nullptr ? options.accuracy : kc_context_setting(context, "accuracy")};
   if (options.calibration != nullptr) defaults.scaling = "auto";
   if (options.scaling != nullptr) defaults.scaling = options.scaling;
   if (options.fusion != nullptr) defaults.fusion = options.fusion;
@@ -88,8 +97,7 @@ class Job {
       : context_(context),
         defaults_(defaults_of(context, options)),
         targets_(targets_of(context, options)),
-        source_({options.source, options.source_length},
-                options.source_name != nullptr ? options.source_name : "model.ir", defaults_) {
+        source_({options.source, options.source_length}, options.source_name, defaults_) {
     if (options.calibration != nullptr) calibrate(*options.calibration);
   }
 
@@ -119,8 +127,16 @@ class Job {
   std::string explanation(const kc_explain_request* request) {
     check_call(request != nullptr && request->size >= sizeof *request, "kc_explain_request.size is not set");
     check_call(request->ideal_alpha > 0 && std::isfinite(request->ideal_alpha), "alpha must be a positive number");
+    std::set<std::string> objections;
+    Support support = plugin_of(targets_.front());
+    support.objection = [&, ask = support.objection](const plan::Op& op) {
+      std::optional<std::string> reason = ask(op);
+      if (reason && objections.insert(*reason).second)
+        kc_frontend_warn(context_, (*reason + "; it is predicted as if it did").c_str());
+      return reason;
+    };
     const std::string text = source_.explain(call_of(request->entry, request->arguments, request->argument_count),
-                                             targets_.front(), plugin_of(targets_.front()), request->ideal_alpha);
+                                             targets_.front(), support, request->ideal_alpha);
     log_remarks();
     return text;
   }
@@ -128,7 +144,7 @@ class Job {
  private:
   void calibrate(const kc_calibration& calibration) {
     Samples samples = samples_of(calibration);
-    samples.runs_on = plan::from_text<plan::Target>(make_string(kc_frontend_target, context_, "cpu", nullptr));
+    samples.runs_on = cpu_target();
     samples.measure = [&](const plan::Plan& plan) {
       const std::string text = plan::to_text(plan::Compilation{source_.file_name(), source_.text(), {}, {plan}});
       const auto trial = make_handle(kc_program_free, kc_frontend_assemble, context_, text.c_str());
@@ -145,10 +161,25 @@ class Job {
     for (const std::string& remark : source_.remarks()) kc_frontend_warn(context_, remark.c_str());
   }
 
-  RequireSupport plugin_of(const plan::Target& target) const {
-    return [this, &target](const plan::Op& op) {
-      throw_if(kc_frontend_supports(context_, target.architecture.c_str(), plan::to_text(op).c_str()));
-    };
+  plan::Target cpu_target() const {
+    return plan::from_text<plan::Target>(make_string(kc_frontend_target, context_, plan::kCpu, nullptr));
+  }
+
+  std::optional<std::string> objection(const std::string& architecture, const plan::Op& op) const {
+    const std::string question = plan::to_text(op);
+    try {
+      throw_if(kc_frontend_supports(context_, architecture.c_str(), question.c_str()));
+      return std::nullopt;
+    } catch (const Error& error) {
+      if (error.code() != KC_ERROR_UNSUPPORTED) throw;
+      throw_if(kc_frontend_supports(context_, plan::kCpu, question.c_str()));
+      return fmt::format("{} doesn't take {}: {}", architecture, op.name, error.what());
+    }
+  }
+
+  Support plugin_of(const plan::Target& target) const {
+    return {[this, &target](const plan::Op& op) { return objection(target.architecture, op); },
+            [this] { return cpu_target(); }};
   }
 
   kc_context* context_;

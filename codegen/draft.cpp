@@ -76,27 +76,6 @@ std::vector<int32_t> row_major(size_t rank) {
   return order;
 }
 
-void walk(plan::Step& step, const std::function<void(plan::Step&)>& visit) {
-  visit(step);
-  const auto walk_all = [&](plan::Steps& steps) {
-    for (plan::Step& inner : steps) walk(inner, visit);
-  };
-  if (auto* reshape = std::get_if<plan::Reshape>(&step.action)) walk_all(reshape->copy);
-  if (auto* tile = std::get_if<plan::Tile>(&step.action)) walk_all(tile->steps);
-  if (auto* once = std::get_if<plan::Once>(&step.action)) walk_all(once->steps);
-  if (auto* loop = std::get_if<plan::Loop>(&step.action)) {
-    walk_all(loop->steps);
-    for (plan::Loop::Carried& carried : loop->carried) walk_all(carried.settle);
-  }
-  if (auto* branch = std::get_if<plan::Branch>(&step.action)) {
-    walk_all(branch->taken);
-    walk_all(branch->otherwise);
-  }
-  if (auto* select = std::get_if<plan::Select>(&step.action)) {
-    for (plan::Select::Alternative& alternative : select->alternatives) walk_all(alternative.steps);
-  }
-}
-
 std::optional<ValueId> defined_by(const plan::Step& step) {
   if (std::holds_alternative<plan::Release>(step.action)) return std::nullopt;
   std::optional<ValueId> defined;

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "ir/shapes.hpp"
-#include "runtime/plan/plan.hpp"
+#include "runtime/plan/walk.hpp"
 
 namespace kernelc::codegen {
 
@@ -48,9 +48,6 @@ struct Draft {
 
 // 0, 1, and so on: the order of the axes of a row-major tensor.
 std::vector<int32_t> row_major(size_t rank);
-
-// Visits the step, and then those nested in it.
-void walk(plan::Step& step, const std::function<void(plan::Step&)>& visit);
 
 // The value that an Allocate or a view defines.
 std::optional<plan::ValueId> defined_by(const plan::Step& step);

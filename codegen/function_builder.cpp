@@ -17,8 +17,9 @@ bool is_same(const plan::Op& one, const plan::Op& other) {
     const double* real = std::get_if<double>(&left.second);
     return real == nullptr || std::signbit(*real) == std::signbit(std::get<double>(right.second));
   };
-  return one.name == other.name && one.inputs == other.inputs && one.outputs == other.outputs &&
-         one.attributes == other.attributes && std::ranges::equal(one.attributes, other.attributes, same_sign);
+  return one.name == other.name && one.handover == other.handover && one.inputs == other.inputs &&
+         one.outputs == other.outputs && one.attributes == other.attributes &&
+         std::ranges::equal(one.attributes, other.attributes, same_sign);
 }
 
 int32_t place_among(std::vector<plan::Op>& ops, const plan::Op& op) {
@@ -152,6 +153,8 @@ void FunctionBuilder::allocate(ValueId value, int32_t op, int32_t output) {
 
 void FunctionBuilder::launch(std::string name, plan::Attributes attributes, plan::Launch launch) {
   plan::Op op{std::move(name), std::move(attributes)};
+  // Every plugin has copies.
+  if (op.name != "copy") op.handover = handover_;
   for (const ValueId value : launch.inputs) op.inputs.push_back(type(value));
   for (const ValueId value : launch.outputs) op.outputs.push_back(type(value));
   launch.op = static_cast<int32_t>(draft_.ops.size());
@@ -160,6 +163,12 @@ void FunctionBuilder::launch(std::string name, plan::Attributes attributes, plan
   for (size_t i = 0; i < launch.outputs.size(); ++i)
     allocate(launch.outputs[i], launch.op, static_cast<int32_t>(i));
   add({std::move(launch)});
+}
+
+void FunctionBuilder::with_handover(std::optional<std::string> reason, const std::function<void()>& write) {
+  std::swap(handover_, reason);
+  write();
+  std::swap(handover_, reason);
 }
 
 ValueId FunctionBuilder::copy(ValueId source, ValueId destination, std::string location) {

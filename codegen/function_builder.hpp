@@ -52,6 +52,8 @@ class FunctionBuilder {
 
   // Fills in launch.op, with the types of the launch's values.
   void launch(std::string name, plan::Attributes attributes, plan::Launch launch);
+  // With a reason, what `write` launches goes to the CPU plugin.
+  void with_handover(std::optional<std::string> reason, const std::function<void()>& write);
   // Returns the destination.
   plan::ValueId copy(plan::ValueId source, plan::ValueId destination, std::string location);
   // Allocates a tensor that no step will write.
@@ -85,6 +87,7 @@ class FunctionBuilder {
   void allocate(plan::ValueId value, int32_t op, int32_t output);
 
   Draft draft_;
+  std::optional<std::string> handover_;
   std::vector<Progress> progress_;
   std::vector<plan::Steps> open_{1};  // outermost first
   size_t scope_ = 0;                  // the open list that gets checks

@@ -29,10 +29,16 @@ bool link(std::map<int32_t, int32_t>& chains, int32_t outer, int32_t inner) {
 std::vector<size_t> factors_of(const plan::Op& op) {
   if (op.name == "attention") return {0, 1, 2};
   if (!op.name.ends_with("matmul")) return {};
-  if (op.name == "matmul" || op.attributes.at("gated") == plan::Attribute(int64_t{0})) return {0, 1};
+  std::vector<size_t> factors{0, 1};
+  // MX scales are loaded several to a word.
+  for (size_t i = 2; i < op.inputs.size(); ++i) {
+    if (op.inputs[i].element == KC_ELEMENT_F8E8M0FNU) factors.push_back(i);
+  }
+  if (op.name == "matmul" || op.attributes.at("gated") == plan::Attribute(int64_t{0})) return factors;
   // The gate's weights follow the factors, their scales, the offsets and the bias.
   const size_t scales = op.attributes.count("a_block") + op.attributes.count("b_block");
-  return {0, 1, 3 + scales + std::get<int64_t>(op.attributes.at("bias"))};
+  factors.push_back(3 + scales + std::get<int64_t>(op.attributes.at("bias")));
+  return factors;
 }
 
 template <class Action, class Visit>
@@ -180,11 +186,6 @@ void choose_layouts(Draft& draft) {
   std::set<ValueId> factors;
   for_each<plan::Launch>(draft, [&](const plan::Launch& launch) {
     for (const size_t i : factors_of(draft.ops[launch.op])) factors.insert(draft.owner(launch.inputs[i]));
-    if (!draft.ops[launch.op].name.ends_with("matmul")) return;
-    // MX scales are loaded several to a word.
-    for (const ValueId input : launch.inputs) {
-      if (draft.function.values[input].element == KC_ELEMENT_F8E8M0FNU) factors.insert(draft.owner(input));
-    }
   });
   // Each of a pair stands in for the other, so neither may be padded.
   for_each<plan::Loop>(draft, [&](const plan::Loop& loop) {

@@ -15,6 +15,10 @@ Expression with_sizes(Expression cost, const Lowerer& lowerer, Operation* op) {
     const mlir::Value operand = op->getOperand(cost.value);
     return lowerer.shape(ir::is_sparse(operand) ? ir::pattern_of(operand) : operand).at(cost.axis);
   }
+  // The runtime would give the device's figures.
+  if (const ir::Handover* handover = ir::handover_of(op);
+      handover != nullptr && cost.kind == Expression::Kind::kFigure)
+    return plan::constant(handover->cpu.figures.at(cost.name));
   for (Expression& operand : cost.operands) operand = with_sizes(std::move(operand), lowerer, op);
   return cost;
 }

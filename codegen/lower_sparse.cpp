@@ -286,7 +286,7 @@ void add_format(Lowerer& lowerer, mlir::BlockArgument argument) {
   const std::string subject =
       fmt::format("{}: the sparse matrix '{}'", ir::written_name(readers[0]), parameter_of(lowerer, argument).name);
   const ValueId format = lowerer.builder.declare({KC_OPERAND_OPAQUE}, lowerer.shape(argument));
-  lowerer.builder.once(pattern, [&] {
+  const auto launch = [&] {
     lowerer.builder.launch(
         "sparse.format", {{"blocks", int64_t{blocks}}, {"transposed", int64_t{transposed}}},
         {.inputs = {pattern},
@@ -296,7 +296,8 @@ void add_format(Lowerer& lowerer, mlir::BlockArgument argument) {
          .bad_index = subject + " has an index out of range, at entry {place}",
          .bad_offset = subject + " has a bad offset for row {place}: offsets must start at 0, never decrease, and "
                                  "end at the number of entries"});
-  });
+  };
+  lowerer.on_behalf_of(readers[0], [&] { lowerer.builder.once(pattern, launch); });
   lowerer.formats[argument] = format;
 }
 

@@ -138,6 +138,11 @@ Shape Lowerer::as_declared(Operation* op, Shape shape) {
   return shape;
 }
 
+void Lowerer::on_behalf_of(Operation* op, const std::function<void()>& write) {
+  const ir::Handover* handover = ir::handover_of(op);
+  builder.with_handover(handover != nullptr ? std::optional(handover->reason) : std::nullopt, write);
+}
+
 void Lowerer::lower_op(Operation* op) {
   const Lowering* lowering = find_lowering(op);
   if (lowering == nullptr || lowering->emit == nullptr)
@@ -147,7 +152,7 @@ void Lowerer::lower_op(Operation* op) {
   } else if (lowering->shape != nullptr) {
     declare(op->getResult(0), lowering->shape(*this, op));
   }
-  lowering->emit(*this, op);
+  on_behalf_of(op, [&] { lowering->emit(*this, op); });
   for (const mlir::OpResult result : op->getResults()) {
     const bool may_be_in_place = lowering->may_overwrite != nullptr || ir::has_formulas(op);
     if (may_be_in_place) builder.set_operands(id(result), operands_of(*this, result));

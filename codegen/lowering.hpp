@@ -11,6 +11,7 @@
 
 #include "codegen/function_builder.hpp"
 #include "ir/dialect.hpp"
+#include "ir/handover.hpp"
 
 namespace kernelc::codegen {
 
@@ -93,6 +94,8 @@ class Lowerer {
   // Requires the sizes that the op's one result declares, and gives the shape with those in it.
   Shape as_declared(mlir::Operation* op, Shape shape);
 
+  // What `write` launches goes to the plugin that runs the op.
+  void on_behalf_of(mlir::Operation* op, const std::function<void()>& write);
   // Lowers each op but the terminator.
   void lower_block(mlir::Block& block);
   // The steps of a tile's region, whose yielded value is written to `destination`.

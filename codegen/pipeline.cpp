@@ -9,6 +9,7 @@
 #include "codegen/explain.hpp"
 #include "codegen/lowering.hpp"
 #include "codegen/open_ops.hpp"
+#include "codegen/support.hpp"
 #include "codegen/versions.hpp"
 #include "ir/passes/passes.hpp"
 #include "ir/reader.hpp"
@@ -23,38 +24,6 @@ using Module = mlir::OwningOpRef<mlir::ModuleOp>;
 // A comment saved in another encoding must not stop a bundle from holding the source.
 std::string as_utf8(llvm::StringRef text) {
   return llvm::json::isUTF8(text) ? text.str() : llvm::json::fixUTF8(text);
-}
-
-plan::Attributes describe(mlir::Operation* op) {
-  const Lowering* lowering = find_lowering(op);
-  if (lowering == nullptr) throw Error(KC_ERROR_UNSUPPORTED, located(op, "this op is not supported"));
-  if (lowering->describe == nullptr) {
-    throw Error(KC_ERROR_INVALID_PROGRAM,
-                located(op, "only the compiler writes this op; compile the original program"));
-  }
-  return lowering->describe(op);
-}
-
-void ask_about(mlir::Operation* op, const RequireSupport& require_support) {
-  plan::Op asked{op->getName().getStringRef().str(), describe(op)};
-  for (const mlir::Type type : op->getOperandTypes()) asked.inputs.push_back(ir::plan_type_of(type).value());
-  for (const mlir::Type type : op->getResultTypes()) {
-    const std::optional<plan::Type> known = ir::plan_type_of(type);
-    if (!known) throw Error(KC_ERROR_INVALID_PROGRAM, located(op, "its result " + ir::type_fault(type)));
-    asked.outputs.push_back(*known);
-  }
-  for (mlir::Region& region : op->getRegions()) {
-    for (mlir::Block& block : region) {
-      for (mlir::Operation& inner : block.without_terminator()) ask_about(&inner, require_support);
-    }
-  }
-  // The runtime runs loops and branches itself.
-  if (op->getNumRegions() > 0) return;
-  try {
-    require_support(asked);
-  } catch (const Error& error) {
-    throw Error(error.code(), located(op, error.what()));
-  }
 }
 
 class SourceRecorder {
@@ -86,7 +55,7 @@ class SourceRecorder {
   void record_ops(mlir::Block& block) {
     for (mlir::Operation& op : block.without_terminator()) {
       const size_t index = function_.source.size();
-      add(op.getName().getStringRef().str(), &op, describe(&op), op.getOperands(), op.getResults());
+      add(op.getName().getStringRef().str(), &op, describe_source_op(&op), op.getOperands(), op.getResults());
       std::vector<int64_t> lengths;
       for (mlir::Region& region : op.getRegions()) {
         if (region.empty()) continue;
@@ -162,10 +131,10 @@ class Source::State {
     if (failed(run(ir::kSourcePasses, {defaults}, *module_))) fail(KC_ERROR_INVALID_PROGRAM);
   }
 
-  Lowered lower(const plan::Target& target, const RequireSupport& require_support) {
+  Lowered lower(const plan::Target& target, const Support& support) {
     Lowered lowered{mlir::ModuleOp::create(module_->getLoc())};
     for (FuncOp function : module_->getOps<FuncOp>()) {
-      for (mlir::Operation& op : function.front().without_terminator()) ask_about(&op, require_support);
+      mark_handovers(function, support, handovers_);
       for (const auto [index, recipes] :
            llvm::enumerate(lowered.versions.emplace_back(versions_of(function, target)))) {
         FuncOp version = with_recipes(function, recipes);
@@ -240,8 +209,8 @@ class Source::State {
   }
 
   std::string place(const mlir::Diagnostic& diagnostic) const {
-    return mlir::isa<mlir::FileLineColLoc>(diagnostic.getLocation()) ? place_of(diagnostic.getLocation())
-                                                                     : name_ + ":1:1";
+    return diagnostic.getLocation()->findInstanceOf<mlir::FileLineColLoc>() ? place_of(diagnostic.getLocation())
+                                                                            : name_ + ":1:1";
   }
 
   [[noreturn]] void fail(kc_error_code code) { throw Error(code, as_utf8(std::exchange(first_error_, ""))); }
@@ -252,6 +221,7 @@ class Source::State {
   std::string first_error_;
   std::vector<std::string> remarks_;
   std::map<std::pair<mlir::Operation*, std::string>, Recipes> calibrated_;  // by function and architecture
+  std::deque<ir::Handover> handovers_;
   std::unique_ptr<mlir::MLIRContext> context_;
   Module module_;
 };
@@ -287,24 +257,24 @@ std::string Source::calibrate(const Samples& samples, std::span<const plan::Targ
   return text;
 }
 
-std::string Source::explain(const SampleCall& call, const plan::Target& target,
-                            const RequireSupport& require_support, double ideal_alpha) {
+std::string Source::explain(const SampleCall& call, const plan::Target& target, const Support& support,
+                            double ideal_alpha) {
   const std::string name = state_->entry(call.entry).getName().str();
-  const plan::Plan lowered = plan(target, require_support);
+  const plan::Plan lowered = plan(target, support);
   const plan::Function& function = *std::ranges::find(lowered.functions, name, &plan::Function::name);
   return codegen::explain(lowered, function, target, scenario_of(call, function), ideal_alpha);
 }
 
-std::string Source::lowered_ir(const plan::Target& target, const RequireSupport& require_support) {
+std::string Source::lowered_ir(const plan::Target& target, const Support& support) {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  state_->lower(target, require_support).module->print(stream);
+  state_->lower(target, support).module->print(stream);
   return text;
 }
 
-plan::Plan Source::plan(const plan::Target& target, const RequireSupport& require_support) {
+plan::Plan Source::plan(const plan::Target& target, const Support& support) {
   plan::Plan plan{target.architecture, target.device};
-  Lowered lowered = state_->lower(target, require_support);
+  Lowered lowered = state_->lower(target, support);
   auto next = lowered.module->getOps<FuncOp>().begin();
   for (const auto [source, all_recipes] : llvm::zip(state_->module().getOps<FuncOp>(), lowered.versions)) {
     std::vector<Version> versions;

@@ -13,8 +13,12 @@
 
 namespace kernelc::codegen {
 
-// Throws an Error that says why, if the target's plugin can't run a source op.
-using RequireSupport = std::function<void(const plan::Op&)>;
+// What the plugins say of source ops.
+struct Support {
+  // Why the target's plugin lacks the op, if it does. Throws an Error if the CPU plugin can't run it either.
+  std::function<std::optional<std::string>(const plan::Op&)> objection;
+  std::function<plan::Target()> cpu;
+};
 
 // One call of a function, as far as its cost depends on it. See kc_sample_argument.
 struct SampleCall {
@@ -49,11 +53,11 @@ class Source {
   std::string calibrate(const Samples& samples, std::span<const plan::Target> targets,
                         std::map<std::string, std::string>& options);
 
-  std::string lowered_ir(const plan::Target& target, const RequireSupport& require_support);
-  plan::Plan plan(const plan::Target& target, const RequireSupport& require_support);
+  std::string lowered_ir(const plan::Target& target, const Support& support);
+  plan::Plan plan(const plan::Target& target, const Support& support);
 
   // See kc_explain.
-  std::string explain(const SampleCall& call, const plan::Target& target, const RequireSupport& require_support,
+  std::string explain(const SampleCall& call, const plan::Target& target, const Support& support,
                       double ideal_alpha);
 
   // What the passes had to say about slower ways that they took, each once.

@@ -71,5 +71,8 @@ KC_HD constexpr T greater(T a, T b) {
   return a < b ? b : a;
 }
 
+KC_HD constexpr int64_t divide_up(int64_t x, int64_t unit) { return (x + unit - 1) / unit; }
+KC_HD constexpr int64_t round_up(int64_t x, int64_t unit) { return divide_up(x, unit) * unit; }
+
 }  // namespace numerics
 }  // namespace kernelc

@@ -1,5 +1,5 @@
 add_library(kernelc_plugin_abi INTERFACE)
-target_include_directories(kernelc_plugin_abi INTERFACE include)
+target_include_directories(kernelc_plugin_abi INTERFACE "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 
 find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(tomlplusplus REQUIRED)

@@ -19,8 +19,15 @@ target_link_libraries(kernelc_runtime_parts
   PUBLIC kernelc_plan kernelc_plugin_loader fmt::fmt
   PRIVATE nlohmann_json::nlohmann_json spdlog::spdlog PkgConfig::libzip)
 
+if(KERNELC_HAS_CUDA)
+  find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h HINTS ${CUDAToolkit_INCLUDE_DIRS} REQUIRED)
+  target_include_directories(kernelc_runtime_parts SYSTEM PRIVATE "${NVTX_INCLUDE_DIR}")
+  target_compile_definitions(kernelc_runtime_parts PRIVATE KERNELC_HAS_NVTX)
+endif()
+
 add_library(kernelc_runtime SHARED)
-set_target_properties(kernelc_runtime PROPERTIES OUTPUT_NAME kernelc SOVERSION 0)
-target_include_directories(kernelc_runtime PUBLIC include "${DLPACK_INCLUDE_DIR}")
+set_target_properties(kernelc_runtime PROPERTIES OUTPUT_NAME kernelc)
+target_include_directories(kernelc_runtime PUBLIC
+  "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<BUILD_INTERFACE:${DLPACK_INCLUDE_DIR}>")
 target_link_libraries(kernelc_runtime PRIVATE kernelc_runtime_parts)
 kernelc_export_only(kernelc_runtime "kc_*")

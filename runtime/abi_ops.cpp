@@ -25,8 +25,9 @@ kc_attribute abi_attribute(const std::string& name, const plan::Attribute& value
 
 }  // namespace
 
-AbiOps::AbiOps(std::span<const plan::Op> ops) {
+AbiOps::AbiOps(std::span<const plan::Op> ops, bool handed_over) {
   for (const plan::Op& op : ops) {
+    if (op.handover.has_value() != handed_over) continue;
     AbiList<kc_attribute>& attributes = attributes_.emplace_back();
     for (const auto& [name, value] : op.attributes) attributes.add(abi_attribute(name, value));
     add({sizeof(kc_op), op.name.c_str(), attributes.data(), attributes.size(), add_types(op.inputs),

@@ -29,7 +29,8 @@ class AbiList {
 // Borrows the ops.
 class AbiOps : public AbiList<kc_op> {
  public:
-  explicit AbiOps(std::span<const plan::Op> ops);
+  // Takes those that are handed over to the CPU plugin, or those that are not.
+  AbiOps(std::span<const plan::Op> ops, bool handed_over);
 
  private:
   const kc_operand_type* const* add_types(const std::vector<plan::Type>& types);

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 
 #include "runtime/layout.hpp"
 #include "runtime/sized_struct.hpp"
@@ -11,22 +10,19 @@
 namespace kernelc::runtime {
 namespace {
 
-// The tensors that a host's value holds in the device's memory.
-std::array<kc_operand, 3> tensors_of(const Given& given) {
-  const kc_operand& operand = given.operand;
-  const kc_operand none{.rank = 1};
-  if (operand.kind != KC_OPERAND_SPARSE) return {operand.kind == KC_OPERAND_TENSOR ? operand : none, none, none};
-  const auto indices = [&](int64_t count, const void* data) {
-    return kc_operand{
-        .element = operand.element, .rank = 1, .shape = {count}, .strides = {1}, .data = const_cast<void*>(data)};
-  };
-  return {indices(operand.compressed != 0 ? operand.shape[0] + 1 : operand.shape[2], operand.rows),
-          indices(operand.shape[2], operand.data), given.entries.rank > 0 ? given.entries : none};
-}
-
+// With any of the tensors that a host's value holds in the device's memory.
 bool overlaps(const kc_operand& tensor, const Given& given) {
-  return std::ranges::any_of(tensors_of(given),
-                             [&](const kc_operand& held) { return runtime::overlaps(tensor, held); });
+  const kc_operand& operand = given.operand;
+  if (operand.kind != KC_OPERAND_SPARSE)
+    return operand.kind == KC_OPERAND_TENSOR && runtime::overlaps(tensor, operand);
+  const auto overlaps_indices = [&](int64_t count, const void* data) {
+    return runtime::overlaps(
+        tensor,
+        {.element = operand.element, .rank = 1, .shape = {count}, .strides = {1}, .data = const_cast<void*>(data)});
+  };
+  return overlaps_indices(row_index_count(operand), operand.rows) ||
+         overlaps_indices(operand.shape[2], operand.data) ||
+         (given.entries.rank > 0 && runtime::overlaps(tensor, given.entries));
 }
 
 std::string names_of(const std::vector<plan::Parameter>& parameters) {

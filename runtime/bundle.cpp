@@ -12,6 +12,8 @@ namespace {
 using plan::Json;
 
 constexpr uint64_t kLargestBundle = uint64_t{1} << 30;
+constexpr uint64_t kLargestManifest = uint64_t{16} << 20;
+constexpr uint64_t kLargestPlan = uint64_t{256} << 20;
 constexpr const char* kManifest = "manifest.json";
 constexpr const char* kSource = "source.ir";
 
@@ -22,7 +24,8 @@ std::string file_member(const std::string& architecture, const std::string& name
 
 CompiledTarget read_target(ZipReader& archive, const Json& listed) {
   const auto architecture = listed.at("architecture").get<std::string>();
-  CompiledTarget target{listed.at("plugin"), plan::from_text<plan::Plan>(archive.read(plan_member(architecture)))};
+  CompiledTarget target{listed.at("plugin"),
+                        plan::from_text<plan::Plan>(archive.read(plan_member(architecture), kLargestPlan))};
   if (target.plan.architecture != architecture) throw std::runtime_error("a plan is for another architecture");
   plan::validate(target.plan);
   for (const std::string& name : listed.at("files").get<std::vector<std::string>>()) {
@@ -33,7 +36,7 @@ CompiledTarget read_target(ZipReader& archive, const Json& listed) {
 
 Program read_program(std::string_view bytes, const std::string& label) {
   ZipReader archive(bytes, kLargestBundle);
-  const Json manifest = plan::parse_json(archive.read(kManifest));
+  const Json manifest = plan::parse_json(archive.read(kManifest, kLargestManifest));
   if (manifest.at("format") != kBundleFormat) {
     fail(KC_ERROR_UNSUPPORTED, "{}: it has bundle format {}, from {}, but kernelc {} reads format {}", label,
          manifest.at("format").dump(), manifest.value("producer", "an unknown producer"), kc_version(),
@@ -43,6 +46,22 @@ Program read_program(std::string_view bytes, const std::string& label) {
                   manifest.at("options")};
   for (const Json& listed : manifest.at("targets")) program.targets.push_back(read_target(archive, listed));
   return program;
+}
+
+// What could not be opened is not written.
+void require_readable(const std::string& label, const std::vector<std::pair<std::string, std::string>>& members) {
+  const auto require_within = [&](const std::string& what, uint64_t bytes, uint64_t limit) {
+    if (bytes > limit)
+      fail(KC_ERROR_UNSUPPORTED, "{}: {} would take {}, and the limit is {}", label, what, size_text(bytes),
+           size_text(limit));
+  };
+  uint64_t total = 0;
+  for (const auto& [name, bytes] : members) {
+    if (name == kManifest) require_within(name, bytes.size(), kLargestManifest);
+    if (name.ends_with(plan_member(""))) require_within(name, bytes.size(), kLargestPlan);
+    total += bytes.size();
+  }
+  require_within("its bundle", total, kLargestBundle);
 }
 
 }  // namespace
@@ -65,6 +84,7 @@ std::string write_bundle(const Program& program) {
                                             {"source_name", program.source_name},
                                             {"options", program.options},
                                             {"targets", targets}});
+  require_readable(program.label, members);
   return write_zip(members);
 }
 

@@ -65,7 +65,7 @@ int64_t count_in(const TomlTable& table, const char* key) {
 void apply_file(Config& config, const fs::path& file, bool found_in_working_directory) {
   const TomlTable table = TomlTable::read(file);
   table.allow_only({"backend", "fp64", "accuracy", "log_level", "threads", "workspace_mib", "cache_dir",
-                    "plugin_path", "device_table", "variant"});
+                    "plugin_path", "device_table", "variant", "blas_summary"});
   // Both lead to code, and merely working in a downloaded folder must not run any.
   if (found_in_working_directory) {
     constexpr std::string_view kRefusal =
@@ -81,6 +81,7 @@ void apply_file(Config& config, const fs::path& file, bool found_in_working_dire
       table.fail(setting.key, objection);
     config.*setting.member = *word;
   }
+  config.blas_summary = table.find<bool>("blas_summary").value_or(false);
   config.threads = static_cast<int32_t>(count_in(table, "threads"));
   config.workspace_limit = static_cast<uint64_t>(count_in(table, "workspace_mib")) << 20;
   if (const auto folder = table.find<std::string>("cache_dir")) config.cache_dir = resolve(path, *folder);
@@ -109,7 +110,28 @@ void apply_word(Config& config, const WordSetting& setting, const char* source, 
   config.*setting.member = word;
 }
 
+bool truth_of(const char* name, std::string_view word) {
+  for (const auto& [no, yes] : {std::pair("0", "1"), {"false", "true"}, {"off", "on"}, {"no", "yes"}}) {
+    if (word == no || word == yes) return word == yes;
+  }
+  fail(KC_ERROR_INVALID_CALL, "{} is \"{}\", but must be 1 or 0", name, word);
+}
+
+// Slurm's comes last, since it is also set, to 0, for every rank that another launcher starts within a job.
+int32_t read_local_rank() {
+  for (const char* name : {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_RANK",
+                           "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "SLURM_LOCALID"}) {
+    // PyTorch's programs set -1 for no rank.
+    if (const char* rank = variable(name))
+      return static_cast<int32_t>(std::clamp<long>(std::strtol(rank, nullptr, 10), 0, INT32_MAX));
+  }
+  return 0;
+}
+
 void apply_environment(Config& config) {
+  config.local_rank = read_local_rank();
+  constexpr const char* kSummary = "KERNELC_BLAS_SUMMARY";
+  if (const char* word = variable(kSummary)) config.blas_summary = truth_of(kSummary, word);
   for (const WordSetting& setting : kWordSettings) {
     apply_word(config, setting, setting.variable, variable(setting.variable));
   }
@@ -125,6 +147,12 @@ void apply_environment(Config& config) {
 }
 
 }  // namespace
+
+const char* setting_of(const Config& config, std::string_view key) {
+  if (key == "blas_summary") return config.blas_summary ? "true" : "false";
+  const auto setting = std::ranges::find(kWordSettings, key, &WordSetting::key);
+  return setting != kWordSettings.end() ? (config.*setting->member).c_str() : nullptr;
+}
 
 Config load_config(const char* file, const char* log_level) {
   Config config{.cache_dir = user_folder("XDG_CACHE_HOME", ".cache")};

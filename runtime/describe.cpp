@@ -4,6 +4,7 @@
 #include "runtime/error.hpp"
 #include "runtime/layout.hpp"
 #include "runtime/plan/json_forms.hpp"
+#include "runtime/plan/walk.hpp"
 #include "runtime/types.hpp"
 
 namespace kernelc::runtime {
@@ -32,7 +33,7 @@ Json plugin_json(const Context& context, const plugins::Plugin& plugin) {
   Json json{{"name", manifest.name},       {"manifest", plugin.manifest_file().string()},
             {"backend", manifest.backend}, {"architectures", manifest.architectures},
             {"rejected", nullptr},         {"no_devices", nullptr},
-            {"devices", Json::array()}};
+            {"devices", Json::array()},    {"library", manifest.library.string()}};
   try {
     plugin.table();
     json["devices"] = list_of(list_devices(context, plugin), device_json);
@@ -43,6 +44,17 @@ Json plugin_json(const Context& context, const plugins::Plugin& plugin) {
     json["rejected"] = error.what();
   }
   return json;
+}
+
+bool checks_data(const plan::Steps& steps) {
+  bool checks = false;
+  for (const plan::Step& outermost : steps) {
+    walk(outermost, [&](const plan::Step& step) {
+      const auto* launch = std::get_if<plan::Launch>(&step.action);
+      checks = checks || (launch != nullptr && !(launch->bad_index.empty() && launch->bad_offset.empty()));
+    });
+  }
+  return checks;
 }
 
 Json function_json(const plan::Function& function) {
@@ -57,6 +69,7 @@ Json function_json(const plan::Function& function) {
   return {{"name", function.name},
           {"arguments", list_of(function.arguments, argument_json)},
           {"results", list_of(function.results, result_json)},
+          {"checks_data", checks_data(function.steps)},
           {"source", function.source},
           {"returns", function.source_returns}};
 }
@@ -77,6 +90,10 @@ Json step_json(const plan::Plan& plan, const Report& report, const Report::Step&
             {"kernel", step.kernel},
             {"location", launch.location},
             {"launches", step.launches}};
+  if (const std::optional<std::string>& reason = plan.ops[launch.op].handover) {
+    json["backend"] = plan::kCpu;
+    json["handover"] = *reason;
+  }
   if (!launch.scaling.empty()) json["scaling"] = launch.scaling;
   const plan::Attributes& attributes = plan.ops[launch.op].attributes;
   if (launch.counters && attributes.contains("scaling") && attributes.at("scaling") == plan::Attribute("delayed")) {
@@ -158,6 +175,17 @@ std::string describe(const Program& program) {
                           {"source_name", program.source_name},
                           {"options", program.options},
                           {"targets", list_of(program.targets, target_json)}});
+}
+
+std::string describe(const Schedule& schedule) {
+  const auto choice_json = [](const Choice& choice) {
+    const auto alternative_json = [](const auto& predicted) {
+      return Json{{"label", predicted.second->label}, {"seconds", predicted.first}};
+    };
+    return Json{{"taken", choice.taken->label}, {"alternatives", list_of(choice.by_seconds, alternative_json)}};
+  };
+  return plan::dump_json(
+      {{"workspace_bytes", schedule.workspace_bytes}, {"choices", list_of(schedule.choices, choice_json)}});
 }
 
 std::string describe(const plan::Function& function) { return plan::dump_json(function_json(function)); }

@@ -10,6 +10,7 @@ namespace kernelc::runtime {
 std::string describe(const Context& context);
 std::string describe(const Cache& cache);
 std::string describe(const Program& program);
+std::string describe(const Schedule& schedule);
 std::string describe(const plan::Function& function);
 std::string describe(const Function& function, const Report& report);
 std::string describe(const Function& function, const std::vector<Measurement>& measured);

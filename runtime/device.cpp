@@ -8,6 +8,7 @@
 #include <set>
 
 #include "runtime/error.hpp"
+#include "runtime/plan/plan.hpp"
 
 namespace kernelc::runtime {
 namespace {
@@ -67,6 +68,13 @@ std::optional<int32_t> ordinal_in(const std::string& backend, size_t colon) {
   return ordinal;
 }
 
+// The ranks on a machine take the devices of the best backend in turn.
+DeviceInfo share_of_rank(std::vector<DeviceInfo> devices, int32_t local_rank) {
+  const std::string best = devices.front().plugin->manifest().backend;
+  std::erase_if(devices, [&](const DeviceInfo& device) { return device.plugin->manifest().backend != best; });
+  return devices[local_rank % devices.size()];
+}
+
 void require_known(const Context& context, const std::string& family) {
   std::set<std::string> known{"auto"};
   for (const plugins::Plugin& plugin : context.registry().plugins()) {
@@ -114,15 +122,16 @@ DeviceInfo choose_device(const Context& context, const std::string& backend) {
   const std::optional<int32_t> ordinal = ordinal_in(backend, colon);
   Survey found = survey(
       context, [&](const plugins::Manifest& manifest) { return family == "auto" || manifest.backend == family; });
+  if (!ordinal && !found.devices.empty()) return share_of_rank(found.devices, context.config().local_rank);
   for (DeviceInfo& device : found.devices) {
-    if (!ordinal || device.ordinal == *ordinal) return std::move(device);
+    if (device.ordinal == ordinal) return std::move(device);
   }
   if (found.reasons.empty()) found.reasons.insert(fmt::format("its plugins found {} in all", found.devices.size()));
   fail(KC_ERROR_UNAVAILABLE, "no device for backend \"{}\": {}", backend, fmt::join(found.reasons, "; "));
 }
 
 Device::Device(std::shared_ptr<const Context> context, DeviceInfo info, int32_t threads)
-    : context_(std::move(context)), info_(std::move(info)), table_(table_of(*info_.plugin)) {
+    : context_(std::move(context)), info_(std::move(info)), table_(table_of(*info_.plugin)), threads_(threads) {
   kc_device_request request = request_for(*context_, info_.simulator);
   request.ordinal = info_.ordinal;
   request.threads = threads;
@@ -162,5 +171,15 @@ void Device::zero(void* memory, size_t bytes, void* stream) const {
 }
 
 void Device::synchronize(void* stream) const { call_plugin(table_.synchronize, handle_, stream); }
+
+bool Device::is_capturing(void* stream) const {
+  int32_t captured = 0;
+  if (can_record()) call_plugin(table_.is_captured, handle_, stream, &captured);
+  return captured != 0;
+}
+
+std::shared_ptr<const Device> Device::open_cpu() const {
+  return std::make_shared<Device>(context_, choose_device(*context_, plan::kCpu), threads_);
+}
 
 }  // namespace kernelc::runtime

@@ -49,11 +49,18 @@ class Device : public std::enable_shared_from_this<Device> {
   void copy(void* to, const void* from, size_t bytes, kc_copy_direction direction, void* stream) const;
   void zero(void* memory, size_t bytes, void* stream) const;
   void synchronize(void* stream) const;
+  bool can_record() const {
+    return table_.size > offsetof(kc_plugin, is_captured) && table_.is_captured != nullptr;
+  }
+  bool is_capturing(void* stream) const;
+  // The CPU plugin's device, with this one's count of threads.
+  std::shared_ptr<const Device> open_cpu() const;
 
  private:
   std::shared_ptr<const Context> context_;
   DeviceInfo info_;
   const kc_plugin& table_;
+  int32_t threads_;
   kc_plugin_device* handle_ = nullptr;
 };
 

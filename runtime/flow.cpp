@@ -40,7 +40,7 @@ Flow Flow::repeat(int64_t count, const Flow& body) {
 Flow Flow::decided_by(Kind kind, std::vector<Placed> conditions, std::vector<Flow> parts, std::string location) {
   Flow flow{.kind = kind, .parts = std::move(parts), .conditions = std::move(conditions)};
   for (const Flow& part : flow.parts) flow.length += part.length;
-  flow.waits_at = std::move(location);
+  flow.waits_at = std::move(location) + ": this condition must be read back from the device";
   return flow;
 }
 

@@ -29,7 +29,7 @@ struct Flow {
   std::vector<Placed> conditions{};
 
   double length = 0;       // in launches. Where the device decides, each part counts once
-  std::string waits_at{};  // the location of the first step within it that reads a condition back, if one does
+  std::string waits_at{};  // where and why it first waits for the device, if it does
 };
 
 }  // namespace kernelc::runtime

@@ -14,7 +14,11 @@ constexpr int64_t kMostUnrolledLaunches = 1'000'000;
 }  // namespace
 
 void FlowBuilder::close_launches() {
-  parts_.push_back(Flow::launches(std::exchange(placed_, launches_.size()), launches_.size()));
+  Flow flow = Flow::launches(std::exchange(placed_, launches_.size()), launches_.size());
+  const auto own = std::span(launches_).subspan(std::min(flow.first, flow.end));
+  if (const auto waiting = std::ranges::find(own, true, &ScheduledLaunch::is_handed_over); waiting != own.end())
+    flow.waits_at = waiting->step->location + ": this op runs on the cpu plugin";
+  parts_.push_back(std::move(flow));
 }
 
 Flow FlowBuilder::flow_of(const plan::Steps& steps) {

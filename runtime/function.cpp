@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "runtime/abi_ops.hpp"
 #include "runtime/error.hpp"
 #include "runtime/plan/element.hpp"
 #include "runtime/types.hpp"
@@ -67,12 +66,12 @@ Function::Function(std::shared_ptr<const Program> program, std::shared_ptr<const
       body_(find_entry(*program_, target_.plan, entry)),
       figures_(find_figures(*device_, target_.plan)),
       arguments_(describe(body_, body_.arguments)),
-      results_(describe(body_, body_.results)) {
+      results_(describe(body_, body_.results)),
+      modules_(in_context(program_->label, KC_ERROR_FAILED, [&] { return Modules(device_, target_); })) {
   for (const plan::State& state : body_.states) {
     states_.push_back({sizeof(kc_state), state.name.c_str(), static_cast<size_t>(state.length)});
   }
   upload_constants();
-  in_context(program_->label, KC_ERROR_FAILED, [&] { load_module(); });
 }
 
 void Function::upload_constants() {
@@ -84,22 +83,6 @@ void Function::upload_constants() {
     constants_.push_back(device_->allocate_owned(bytes.size(), "for a constant"));
     device_->copy(constants_.back().get(), bytes.data(), bytes.size(), KC_COPY_TO_DEVICE, nullptr);
   }
-}
-
-void Function::load_module() {
-  const std::string& plugin = device_->info().plugin->manifest().name;
-  if (target_.plugin != plugin) {
-    fail(KC_ERROR_UNSUPPORTED, "its {} code is plugin {}'s, but the device is plugin {}'s", plan().architecture,
-         target_.plugin, plugin);
-  }
-  const AbiOps ops(plan().ops);
-  AbiList<kc_file> files;
-  for (const CompiledTarget::File& file : target_.files) {
-    files.add({sizeof(kc_file), file.name.c_str(), file.bytes.data(), file.bytes.size()});
-  }
-  const kc_load_request request{sizeof request, plan().architecture.c_str(), ops.data(), ops.size(), files.data(),
-                                files.size()};
-  call_plugin(device_->table().load, device_->handle(), &request, &module_);
 }
 
 }  // namespace kernelc::runtime

@@ -6,8 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "runtime/device.hpp"
-#include "runtime/program.hpp"
+#include "runtime/modules.hpp"
 
 namespace kernelc::runtime {
 
@@ -15,14 +14,13 @@ class Function {
  public:
   // A null `entry` means the only public function.
   Function(std::shared_ptr<const Program> program, std::shared_ptr<const Device> device, const char* entry);
-  ~Function() { device_->table().unload(module_); }
   Function(const Function&) = delete;
   Function& operator=(const Function&) = delete;
 
   const Device& device() const { return *device_; }
   const plan::Plan& plan() const { return target_.plan; }
   const plan::Function& body() const { return body_; }
-  kc_plugin_module* module() const { return module_; }
+  const Modules& modules() const { return modules_; }
   const std::vector<kc_parameter>& arguments() const { return arguments_; }
   const std::vector<kc_parameter>& results() const { return results_; }
   const std::vector<kc_state>& states() const { return states_; }
@@ -32,7 +30,6 @@ class Function {
 
  private:
   void upload_constants();
-  void load_module();
 
   std::shared_ptr<const Program> program_;
   std::shared_ptr<const Device> device_;
@@ -43,7 +40,7 @@ class Function {
   std::vector<kc_parameter> results_;
   std::vector<kc_state> states_;
   std::vector<std::shared_ptr<void>> constants_;
-  kc_plugin_module* module_ = nullptr;
+  Modules modules_;
 };
 
 }  // namespace kernelc::runtime

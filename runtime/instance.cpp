@@ -5,6 +5,7 @@
 #include "runtime/arena.hpp"
 #include "runtime/error.hpp"
 #include "runtime/layout.hpp"
+#include "runtime/trace.hpp"
 
 namespace kernelc::runtime {
 namespace {
@@ -63,8 +64,6 @@ Schedule Instance::schedule_for_shapes(HostValues arguments) {
   binder_.match_arguments(arguments, Use::kShapes, arguments_);
   return make_schedule(*function_, arguments_, {}, {limit(), limit()});
 }
-
-size_t Instance::workspace_size(HostValues arguments) { return schedule_for_shapes(arguments).workspace_bytes; }
 
 void Instance::prepare(HostValues arguments, void* stream) {
   prepared_arguments_.reset();
@@ -146,6 +145,7 @@ void Instance::schedule_call(const kc_call& call) {
 }
 
 void Instance::launch(const kc_call& call) {
+  const TraceRange range(function_->body().name);
   finished_stream_.reset();
   binder_.match_arguments({call.arguments, call.argument_count}, Use::kData, arguments_);
   binder_.match_results({call.results, call.result_count}, results_);
@@ -158,13 +158,13 @@ void Instance::launch(const kc_call& call) {
   if (!is_prepared_for_arguments()) prepared_arguments_.reset();
   memory_.reserve(schedule_, call.workspace == nullptr, scheduled_limits_->total);
   workspace_ = call.workspace != nullptr ? static_cast<std::byte*>(call.workspace) : memory_.workspace().data();
-  stream_ = call.stream;
+  call_ = call;
   if (player_.records()) forget_recordings_of_other_data();
 
   report_.steps.clear();
   report_.host_syncs = report_.replays = 0;
   report_.workspace_bytes = schedule_.total_bytes();
-  launches_done_ = 0;
+  launches_done_.store(0, std::memory_order_relaxed);
   progress_.store(0, std::memory_order_relaxed);
   if (std::ranges::any_of(schedule_.launches,
                           [](const ScheduledLaunch& each) { return each.step->counters.has_value(); })) {
@@ -213,14 +213,17 @@ void Instance::forget_recordings_of_other_data() {
 }
 
 Report::Step Instance::launch(size_t index, kc_plugin_recording* recording) {
-  return run(schedule_.launches[index], workspace_, counters_, stream_, recording);
+  return run(schedule_.launches[index], workspace_, counters_, call_.stream, recording);
 }
 
-void Instance::launch_part(ScheduledLaunch& scheduled) { run(scheduled, workspace_, counters_, stream_); }
+void Instance::launch_part(ScheduledLaunch& scheduled) { run(scheduled, workspace_, counters_, call_.stream); }
 
 void Instance::advance(double launches) {
-  launches_done_ = launches_done_ + launches;
+  launches_done_.store(launches_done_ + launches, std::memory_order_relaxed);
   show_progress(0);
+  const bool is_done = schedule_.flow.waits_at.empty() && launches_done_ >= schedule_.flow.length;
+  if (!is_done && call_.should_stop != nullptr && call_.should_stop(call_.should_stop_user) != 0)
+    fail(KC_ERROR_STOPPED, "@{} was stopped before its end", function_->body().name);
 }
 
 // Nobody knows how often a `while` will go round, so one stays just short of the end.
@@ -269,8 +272,13 @@ Report::Step Instance::run(ScheduledLaunch& scheduled, std::byte* workspace, con
   launch.progress = [](void* user, double done) { static_cast<Instance*>(user)->show_progress(done); };
 
   kc_launch_record launched{.size = sizeof launched, .kernel = ""};
-  in_context(step.location, KC_ERROR_FAILED,
-             [&] { call_plugin(device().table().launch, function_->module(), &launch, &launched); });
+  std::vector<size_t> opaque_bytes;
+  if (scheduled.is_handed_over) {
+    for (const Placed& placed : scheduled.operands) opaque_bytes.push_back(placed.opaque_bytes);
+    if (device().location().device_type != kDLCPU) ++report_.host_syncs;
+  }
+  const TraceRange range(scheduled.title);
+  in_context(step.location, KC_ERROR_FAILED, [&] { function_->modules().launch(launch, opaque_bytes, launched); });
   return {&step, launched.kernel, launched.launches};
 }
 

@@ -22,7 +22,7 @@ class Instance final : Player::Call {
   void unbind(const char* name);
 
   kc_operand result_shape(HostValues arguments, size_t result);
-  size_t workspace_size(HostValues arguments);
+  Schedule schedule_for_shapes(HostValues arguments);
   void prepare(HostValues arguments, void* stream);
   void launch(const kc_call& call);
   // These two wait for the last call.
@@ -40,7 +40,6 @@ class Instance final : Player::Call {
  private:
   const Device& device() const { return function_->device(); }
   size_t limit();
-  Schedule schedule_for_shapes(HostValues arguments);
   bool is_prepared_for_arguments() const;
   bool can_reuse_schedule(const MemoryLimits& limits) const;
   MemoryLimits limits_for(const kc_call& call);
@@ -76,7 +75,7 @@ class Instance final : Player::Call {
   std::vector<Given> results_;
   std::vector<const kc_operand*> operand_pointers_;
   std::byte* workspace_ = nullptr;
-  void* stream_ = nullptr;
+  kc_call call_{};
 
   // The last schedule, and what it was made for.
   Schedule schedule_;

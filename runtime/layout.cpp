@@ -75,6 +75,33 @@ class Lattice {
 
 bool is_empty(const kc_operand& operand) { return std::ranges::count(shape_of(operand), 0) > 0; }
 
+Extent extent_of(const kc_operand& operand) {
+  const int64_t width = element_bytes(operand);
+  Extent extent{0, width};
+  for (int axis = 0; axis < operand.rank; ++axis) {
+    const int64_t reach = operand.strides[axis] * (operand.shape[axis] - 1) * width;
+    (reach < 0 ? extent.begin : extent.end) += reach;
+  }
+  return extent;
+}
+
+void for_each_run(const kc_operand& operand, const std::function<void(int64_t, size_t)>& visit) {
+  if (is_empty(operand)) return;
+  std::vector<std::pair<int64_t, int64_t>> axes;  // steps in bytes, and sizes
+  for (int axis = 0; axis < operand.rank; ++axis) {
+    if (operand.shape[axis] > 1)
+      axes.emplace_back(std::abs(operand.strides[axis]) * element_bytes(operand), operand.shape[axis]);
+  }
+  std::ranges::sort(axes, std::greater());
+  int64_t run = element_bytes(operand);
+  for (; !axes.empty() && axes.back().first == run; axes.pop_back()) run *= axes.back().second;
+  const auto walk = [&](const auto& self, size_t axis, int64_t offset) -> void {
+    if (axis == axes.size()) return visit(offset, run);
+    for (int64_t i = 0; i < axes[axis].second; ++i) self(self, axis + 1, offset + i * axes[axis].first);
+  };
+  walk(walk, 0, extent_of(operand).begin);
+}
+
 size_t make_row_major(kc_operand& operand) {
   int64_t count = 1;
   for (int axis = operand.rank - 1; axis >= 0; --axis) {
@@ -107,6 +134,10 @@ bool is_same_tensor(const kc_operand& a, const kc_operand& b) {
 
 bool overlaps(const kc_operand& a, const kc_operand& b) {
   if (is_empty(a) || is_empty(b)) return false;
+  const int64_t distance = reinterpret_cast<int64_t>(b.data) - reinterpret_cast<int64_t>(a.data);
+  const Extent of_a = extent_of(a);
+  const Extent of_b = extent_of(b);
+  if (of_a.end <= distance + of_b.begin || distance + of_b.end <= of_a.begin) return false;
   // An offset up from b's lowest byte meets one down from a's highest if the two add up to the distance between
   // them.
   Lattice both;
@@ -118,7 +149,8 @@ bool overlaps(const kc_operand& a, const kc_operand& b) {
 
 bool overlaps_itself(const kc_operand& operand) {
   if (is_empty(operand)) return false;
-  std::array<std::pair<int64_t, int64_t>, KC_PLUGIN_MAX_RANK> axes{};
+  std::array<std::pair<int64_t, int64_t>, KC_PLUGIN_MAX_RANK> all{};
+  const std::span axes(all.data(), operand.rank);
   for (int axis = 0; axis < operand.rank; ++axis) {
     if (operand.shape[axis] > 1) axes[axis] = {std::abs(operand.strides[axis]), operand.shape[axis] - 1};
   }

@@ -3,6 +3,7 @@
 
 #include <kernelc/plugin.h>
 
+#include <functional>
 #include <span>
 
 namespace kernelc::runtime {
@@ -12,6 +13,21 @@ inline std::span<const int64_t> shape_of(const kc_operand& operand) {
 }
 
 bool is_empty(const kc_operand& operand);
+
+// The length of a sparse operand's `rows`.
+inline int64_t row_index_count(const kc_operand& pattern) {
+  return pattern.compressed != 0 ? pattern.shape[0] + 1 : pattern.shape[2];
+}
+
+// From the lowest byte of a tensor that is not empty to past its highest, counted from `data`.
+struct Extent {
+  int64_t begin;
+  int64_t end;
+};
+Extent extent_of(const kc_operand& operand);
+
+// Visits runs of adjacent bytes that together are the tensor's elements. Offsets are counted from `data`.
+void for_each_run(const kc_operand& operand, const std::function<void(int64_t offset, size_t bytes)>& visit);
 
 // Gives it row-major strides, and returns its size in bytes. Throws if no memory could hold it.
 size_t make_row_major(kc_operand& operand);

@@ -15,20 +15,13 @@ bool is_worth_recording(const Flow& flow) {
 }  // namespace
 
 Player::Player(const Device& device, bool may_record)
-    : device_(device),
-      knows_capture_(device.table().size > offsetof(kc_plugin, is_captured) &&
-                     device.table().is_captured != nullptr),
-      records_(may_record && knows_capture_) {}
+    : device_(device), records_(may_record && device.can_record()) {}
 
 void Player::start(const Flow& flow, void* stream) {
   stream_ = stream;
-  int32_t captured = 0;
-  if (knows_capture_) call_plugin(device_.table().is_captured, device_.handle(), stream, &captured);
-  captured_ = captured != 0;
+  captured_ = device_.is_capturing(stream);
   if (captured_ && !flow.waits_at.empty()) {
-    fail(KC_ERROR_INVALID_CALL,
-         "{}: this condition must be read back from the device, so the call can't be captured in a graph",
-         flow.waits_at);
+    fail(KC_ERROR_INVALID_CALL, "{}, so the call can't be captured in a graph", flow.waits_at);
   }
 }
 

@@ -48,7 +48,6 @@ class Player {
   Recorded record(const Flow& flow, Call& call);
 
   const Device& device_;
-  bool knows_capture_;
   bool records_;
   void* stream_ = nullptr;
   bool captured_ = false;

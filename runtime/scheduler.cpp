@@ -9,7 +9,6 @@
 #include "runtime/error.hpp"
 #include "runtime/flow_builder.hpp"
 #include "runtime/layout.hpp"
-#include "runtime/plan/element.hpp"
 #include "runtime/tile_sizes.hpp"
 #include "runtime/types.hpp"
 #include "runtime/views.hpp"
@@ -122,8 +121,7 @@ class Scheduler {
     if (result != body_.results.end()) return place_result(result - body_.results.begin(), value);
     size_t bytes = 0;
     if (value.operand.kind == KC_OPERAND_OPAQUE) {
-      call_plugin(function_.device().table().opaque_size, function_.module(), step.op, step.output, &value.operand,
-                  &bytes);
+      bytes = value.opaque_bytes = function_.modules().opaque_size(step.op, step.output, value.operand);
     } else {
       bytes = lay_out(value.operand, step.order, step.row_multiple);
     }
@@ -155,6 +153,9 @@ class Scheduler {
   void run(const plan::Launch& step) {
     if (has_nothing_to_write(step) || copies_onto_itself(step)) return;
     ScheduledLaunch& scheduled = schedule_.launches.emplace_back(ScheduledLaunch{&step});
+    const plan::Op& op = function_.plan().ops[step.op];
+    scheduled.title = op.name + " at " + step.location;
+    scheduled.is_handed_over = op.handover.has_value();
     for (const ValueId input : step.inputs) scheduled.operands.push_back(values_[input]);
     for (const ValueId output : step.outputs) scheduled.operands.push_back(values_[output]);
     for (const plan::Expression& parameter : step.parameters)
@@ -164,10 +165,8 @@ class Scheduler {
     std::vector<const kc_operand*> pointers;
     kc_launch launch{sizeof launch};
     describe_launch(scheduled, pointers, launch);
-    size_t scratch = 0;
-    in_context(step.location, KC_ERROR_FAILED, [&] {
-      call_plugin(function_.device().table().scratch_size, function_.module(), &launch, &scratch);
-    });
+    const size_t scratch =
+        in_context(step.location, KC_ERROR_FAILED, [&] { return function_.modules().scratch_size(launch); });
     if (scratch == 0) return;
     scheduled.scratch_offset = take(&step, scratch);
     arena_.give_back(scheduled.scratch_offset);
@@ -214,11 +213,17 @@ class Scheduler {
     Decisions decisions;
     size_t launches;
     size_t derivations;
+    size_t choices;
     FlowBuilder::Mark flow;
   };
 
   Checkpoint checkpoint() const {
-    return {arena_, schedule_.decisions, schedule_.launches.size(), schedule_.derivations.size(), flow_.mark()};
+    return {arena_,
+            schedule_.decisions,
+            schedule_.launches.size(),
+            schedule_.derivations.size(),
+            schedule_.choices.size(),
+            flow_.mark()};
   }
 
   void restore(const Checkpoint& earlier) {
@@ -226,6 +231,7 @@ class Scheduler {
     schedule_.decisions = earlier.decisions;
     schedule_.launches.resize(earlier.launches);
     schedule_.derivations.resize(earlier.derivations);
+    schedule_.choices.resize(earlier.choices);
     flow_.return_to(earlier.flow);
   }
 
@@ -253,7 +259,9 @@ class Scheduler {
       run_scoped(alternative->steps);
       // Within a tile, it is the tile that gives way.
       if (tile_sizes_) return;
-      if (fits()) return remark_on(*alternative, seconds, *by_cost.front().second);
+      if (!fits()) continue;
+      schedule_.choices.push_back({alternative, by_cost});
+      return remark_on(*alternative, seconds, *by_cost.front().second);
     }
   }
 
@@ -293,47 +301,26 @@ class Scheduler {
     schedule_.decisions.tiles.emplace(&step, *tile_sizes_);
   }
 
-  // One axis of the current tile.
-  struct Range {
-    int64_t extent;
-    int64_t size;
-    int64_t start = 0;
-  };
-
   void run_tiles(const plan::Tile& step) {
-    std::vector<Range> ranges;
+    std::vector<TileRange> ranges;
     for (const plan::Tile::Axis& axis : step.axes) {
       const int64_t extent = values_.size(axis.extent);
       if (extent == 0 && !axis.reduction) return;
       ranges.push_back({extent, tile_sizes_->size(axis, extent)});
     }
     do {
-      for (const plan::Tile::Slice& slice : step.slices) cut_slice(slice, ranges);
+      for (const plan::Tile::Slice& slice : step.slices) values_.cut(slice, ranges);
       run_scoped(step.steps);
     } while (!first_tile_only_ && advance(ranges));
   }
 
-  static bool advance(std::vector<Range>& ranges) {
-    for (Range& range : std::views::reverse(ranges)) {
+  static bool advance(std::vector<TileRange>& ranges) {
+    for (TileRange& range : std::views::reverse(ranges)) {
       range.start += range.size;
       if (range.start < range.extent) return true;
       range.start = 0;
     }
     return false;
-  }
-
-  void cut_slice(const plan::Tile::Slice& slice, const std::vector<Range>& ranges) {
-    Value& value = values_[slice.value] = values_[slice.source];
-    value.origin = {};
-    for (size_t axis = 0; axis < slice.axes.size(); ++axis) {
-      if (slice.axes[axis] == plan::kNoAxis) continue;
-      const Range& range = ranges[slice.axes[axis]];
-      if (range.extent != value.operand.shape[axis])
-        values_.refuse_plan("tiles operands that don't fit each other");
-      value.operand.shape[axis] = std::min(range.size, range.extent - range.start);
-      value.origin.at(axis) = range.start;
-      value.offset += range.start * value.operand.strides[axis] * plan::info_of(value.operand.element).bytes;
-    }
   }
 
   const Function& function_;
@@ -365,25 +352,7 @@ bool schedule_within(const Function& function, std::span<const Given> arguments,
          (!schedule.derivations.empty() && attempt(Freedom::kNothingKept));
 }
 
-void give_shapes(const plan::Steps& steps, Values& values) {
-  for (const plan::Step& step : steps) {
-    std::visit(
-        [&](const auto& action) {
-          if constexpr (requires { values.run(action); }) values.run(action);
-          if constexpr (requires { values.give_shape(action); }) values.give_shape(action);
-        },
-        step.action);
-    if (const auto* once = std::get_if<plan::Once>(&step.action)) give_shapes(once->steps, values);
-  }
-}
-
 }  // namespace
-
-size_t Schedule::total_bytes() const {
-  size_t bytes = workspace_bytes;
-  for (const Derivation& derivation : derivations) bytes += derivation.bytes;
-  return bytes;
-}
 
 Schedule make_schedule(const Function& function, std::span<const Given> arguments, std::span<const Given> results,
                        const MemoryLimits& limits) {
@@ -398,29 +367,6 @@ std::optional<Schedule> try_schedule(const Function& function, std::span<const G
   Schedule schedule;
   if (!schedule_within(function, arguments, results, limits, schedule)) return std::nullopt;
   return schedule;
-}
-
-std::vector<kc_operand> result_shapes(const Function& function, std::span<const Given> arguments) {
-  Values values(function, arguments, true);
-  give_shapes(function.body().steps, values);
-  std::vector<kc_operand> shapes;
-  shapes.reserve(function.results().size());
-  for (const plan::Parameter& result : function.body().results) shapes.push_back(values[result.value].operand);
-  return shapes;
-}
-
-void describe_launch(const ScheduledLaunch& scheduled, std::vector<const kc_operand*>& pointers,
-                     kc_launch& launch) {
-  pointers.clear();
-  for (const Placed& placed : scheduled.operands) pointers.push_back(&placed.operand);
-  launch.op = scheduled.step->op;
-  launch.inputs = pointers.data();
-  launch.input_count = scheduled.step->inputs.size();
-  launch.outputs = pointers.data() + launch.input_count;
-  launch.output_count = scheduled.step->outputs.size();
-  launch.parameters = scheduled.parameters.data();
-  launch.parameter_count = scheduled.parameters.size();
-  launch.variant = scheduled.variant;
 }
 
 }  // namespace kernelc::runtime

@@ -11,7 +11,7 @@ CompiledTarget compile_plan(const Context& context, plan::Plan plan) {
   in_context("the compiler made a faulty plan", KC_ERROR_FAILED, [&] { plan::validate(plan); });
   const plugins::Plugin& plugin = context.plugin_for(plan.architecture);
   CompiledTarget target{plugin.manifest().name, std::move(plan)};
-  const AbiOps ops(target.plan.ops);
+  const AbiOps ops(target.plan.ops, /*handed_over=*/false);
   const auto keep = [](void* user, const kc_file* file) {
     static_cast<CompiledTarget*>(user)->files.push_back(
         {file->name, {static_cast<const char*>(file->bytes), file->length}});
@@ -49,7 +49,7 @@ plan::Target describe_target(const Context& context, const std::string& architec
 }
 
 void require_support(const Context& context, const std::string& architecture, const plan::Op& op) {
-  const AbiOps ops({&op, 1});
+  const AbiOps ops({&op, 1}, /*handed_over=*/false);
   call_plugin(table_of(context.plugin_for(architecture)).supports, architecture.c_str(), ops.data()[0]);
 }
 

@@ -22,6 +22,18 @@ bool holds(plan::Require::Relation relation, int64_t left, int64_t right) {
   return left == right || (relation == kEqualOrOne && left == 1);
 }
 
+void give_shapes(const plan::Steps& steps, Values& values) {
+  for (const plan::Step& step : steps) {
+    std::visit(
+        [&](const auto& action) {
+          if constexpr (requires { values.run(action); }) values.run(action);
+          if constexpr (requires { values.give_shape(action); }) values.give_shape(action);
+        },
+        step.action);
+    if (const auto* once = std::get_if<plan::Once>(&step.action)) give_shapes(once->steps, values);
+  }
+}
+
 }  // namespace
 
 Values::Values(const Function& function, std::span<const Given> arguments, bool keeping)
@@ -153,11 +165,33 @@ void Values::run(const plan::Part& step) {
   view.offset += *first * plan::info_of(view.operand.element).bytes;
 }
 
+void Values::cut(const plan::Tile::Slice& slice, std::span<const TileRange> ranges) {
+  Value& value = values_[slice.value] = values_[slice.source];
+  value.origin = {};
+  for (size_t axis = 0; axis < slice.axes.size(); ++axis) {
+    if (slice.axes[axis] == plan::kNoAxis) continue;
+    const TileRange& range = ranges[slice.axes[axis]];
+    if (range.extent != value.operand.shape[axis]) refuse_plan("tiles operands that don't fit each other");
+    value.operand.shape[axis] = std::min(range.size, range.extent - range.start);
+    value.origin.at(axis) = range.start;
+    value.offset += range.start * value.operand.strides[axis] * plan::info_of(value.operand.element).bytes;
+  }
+}
+
 bool Values::try_reshape(const plan::Reshape& step, ValueId source) {
   values_[step.value] = values_[source];
   return reshape(values_[step.value].operand, sizes(step.shape));
 }
 
 void Values::give_shape(const plan::Reshape& step) { give_shape(plan::Allocate{step.value, step.shape}); }
+
+std::vector<kc_operand> result_shapes(const Function& function, std::span<const Given> arguments) {
+  Values values(function, arguments, true);
+  give_shapes(function.body().steps, values);
+  std::vector<kc_operand> shapes;
+  shapes.reserve(function.results().size());
+  for (const plan::Parameter& result : function.body().results) shapes.push_back(values[result.value].operand);
+  return shapes;
+}
 
 }  // namespace kernelc::runtime

@@ -18,6 +18,14 @@ struct Placed {
   Memory memory = Memory::kWorkspace;
   size_t index = 0;    // among the function's of that kind; for kEntries, the sparse argument
   int64_t offset = 0;  // in bytes
+  size_t opaque_bytes = 0;
+};
+
+// One axis of the current tile.
+struct TileRange {
+  int64_t extent;
+  int64_t size;
+  int64_t start = 0;
 };
 
 class Values : plan::Environment {
@@ -51,6 +59,7 @@ class Values : plan::Environment {
   void run(const plan::View& step);
   void run(const plan::Broadcast& step);
   void run(const plan::Part& step);
+  void cut(const plan::Tile::Slice& slice, std::span<const TileRange> ranges);
   // Views `source`, which stands for the step's own, and says whether its strides allowed that.
   bool try_reshape(const plan::Reshape& step, plan::ValueId source);
   // For when only the shape matters.
@@ -79,5 +88,7 @@ class Values : plan::Environment {
   mutable std::map<size_t, uint64_t> scalars_read_;
   mutable std::vector<Iteration> iterations_;
 };
+
+std::vector<kc_operand> result_shapes(const Function& function, std::span<const Given> arguments);
 
 }  // namespace kernelc::runtime

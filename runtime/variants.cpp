@@ -12,16 +12,14 @@ namespace kernelc::runtime {
 namespace {
 
 std::vector<Variant> list_variants(const Function& function, const ScheduledLaunch& scheduled) {
-  const kc_plugin& table = function.device().table();
   std::vector<Variant> offered;
-  if (table.size <= offsetof(kc_plugin, list_variants) || table.list_variants == nullptr) return offered;
   std::vector<const kc_operand*> pointers;
   kc_launch launch{sizeof launch};
   describe_launch(scheduled, pointers, launch);
   const kc_variant_visitor keep = [](void* user, const kc_variant* variant) {
     static_cast<std::vector<Variant>*>(user)->push_back({variant->id, variant->name, variant->reason});
   };
-  call_plugin(table.list_variants, function.module(), &launch, keep, &offered);
+  function.modules().list_variants(launch, keep, &offered);
   return offered;
 }
 

@@ -26,6 +26,10 @@ std::unique_ptr<zip_t, decltype(&zip_discard)> open(const Source& source, int fl
   return {archive, zip_discard};
 }
 
+[[noreturn]] void refuse_size(const std::string& what, uint64_t limit) {
+  throw std::runtime_error(what + " expands past the limit of " + std::to_string(limit >> 20) + " MiB");
+}
+
 }  // namespace
 
 std::string write_zip(const std::vector<std::pair<std::string, std::string>>& members) {
@@ -52,20 +56,24 @@ std::string write_zip(const std::vector<std::pair<std::string, std::string>>& me
 }
 
 ZipReader::ZipReader(std::string_view bytes, uint64_t limit)
-    : archive_(open(source_of(bytes), ZIP_RDONLY | ZIP_CHECKCONS)), allowance_(limit) {}
+    : archive_(open(source_of(bytes), ZIP_RDONLY | ZIP_CHECKCONS)), limit_(limit) {}
 
-std::string ZipReader::read(const std::string& name) {
+std::string ZipReader::read(const std::string& name, uint64_t limit) {
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen(archive_.get(), name.c_str(), 0),
                                                                 zip_fclose);
-  if (!file) throw std::runtime_error(name + ": " + zip_strerror(archive_.get()));
-  // The size that the archive claims is not trusted, and libzip compares checksums only on reading the end.
+  zip_stat_t claimed;
+  if (!file || zip_stat(archive_.get(), name.c_str(), 0, &claimed) != 0)
+    throw std::runtime_error(name + ": " + zip_strerror(archive_.get()));
+  if (claimed.size > limit) refuse_size(name, limit);
+  if (claimed.size > limit_ - expanded_) refuse_size("it", limit_);
+  expanded_ += claimed.size;
+  // Memory follows what really comes out, and libzip compares checksums only on reading the end.
   std::string bytes;
   std::string piece(1 << 16, '\0');
   while (const zip_int64_t length = zip_fread(file.get(), piece.data(), piece.size())) {
     if (length < 0) throw std::runtime_error(name + ": " + zip_file_strerror(file.get()));
-    if (std::cmp_greater(length, allowance_)) throw std::runtime_error("it expands to more than a bundle may hold");
-    allowance_ -= length;
     bytes.append(piece, 0, length);
+    if (bytes.size() > claimed.size) throw std::runtime_error(name + " is longer than the archive says");
   }
   return bytes;
 }

@@ -17,15 +17,16 @@ std::string write_zip(const std::vector<std::pair<std::string, std::string>>& me
 // Borrows the bytes.
 class ZipReader {
  public:
-  // Reading fails rather than expand to more than `limit` bytes in all.
+  // Reading fails at once if it would expand to more than `limit` bytes in all.
   ZipReader(std::string_view bytes, uint64_t limit);
 
-  // Verifies the member's checksum.
-  std::string read(const std::string& name);
+  // Verifies the member's checksum. `limit` is on this member alone.
+  std::string read(const std::string& name, uint64_t limit = UINT64_MAX);
 
  private:
   std::shared_ptr<zip> archive_;
-  uint64_t allowance_;
+  uint64_t limit_;
+  uint64_t expanded_ = 0;
 };
 
 }  // namespace kernelc::runtime

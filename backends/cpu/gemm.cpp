@@ -29,6 +29,7 @@ class Gemm : public Fp64Step {
 
   void run(const kc_launch& launch) const override {
     if (suits_dot_products(launch)) return run_dot_products(launch);
+    if (run_if_small(launch)) return;
     const Team team = team_for(launch);
     const GemmRoom room = room_for(launch);
     const bool swapped = is_better_transposed(launch);
@@ -106,6 +107,24 @@ class Gemm : public Fp64Step {
   Grid cut(const Shape& shape, int64_t threads, int64_t most_rows, int64_t most_columns) const {
     return soonest_grid(shape, threads, {most_rows, kernels_.tile_rows}, {most_columns, kernels_.tile_columns},
                         kernels_.lanes);
+  }
+
+  bool run_if_small(const kc_launch& launch) const {
+    // A second thread starts to pay at about this many multiply-adds, and both factors still fit the first cache.
+    constexpr double kMostSmallWork = 64 * 64 * 64;
+    const kc_operand& out = *launch.outputs[0];
+    const int64_t terms = terms_of(launch);
+    if (terms > kRunTerms ||
+        static_cast<double>(Shape(out).entries()) * static_cast<double>(terms + 1) > kMostSmallWork)
+      return false;
+    const bool swapped = out.strides[2] != 1;
+    const kc_operand& along_rows = *launch.inputs[swapped ? 0 : 1];
+    if (terms == 0 || along_rows.strides[1] != 1 || along_rows.shape[1] < kernels_.lanes) return false;
+    for (int64_t batch = 0; batch < out.shape[0]; ++batch) {
+      kernels_.multiply_small(matrix_of(*launch.inputs[swapped ? 1 : 0], batch), matrix_of(along_rows, batch),
+                              oriented(launch, batch, swapped));
+    }
+    return true;
   }
 
   // With so few uses of each entry, packing would take longer than the product.

@@ -161,6 +161,8 @@ struct Kernels {
   // One tile, from two packed panels: sums = a · b + earlier. `earlier` may be null, or `sums` itself.
   void (*multiply)(const double* a, const double* b, int64_t terms, const double* earlier, int64_t earlier_stride,
                    double* sums, int64_t stride);
+  // All of a · bᵀ, with no packing. b has `lanes` rows at least, and a row stride of 1.
+  void (*multiply_small)(const Matrix& a, const Matrix& b, const Destination& destination);
   // Of two contiguous runs.
   double (*dot)(const double* a, const double* b, int64_t terms);
   // Applies the epilogue to at most 64 columns. `skipped` is null, or has for each row a mask of entries to leave.

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <omp.h>
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
 
 #include <atomic>
 #include <cfenv>
@@ -50,16 +53,29 @@ using MakeStep = std::unique_ptr<Step>(const Machine& machine, const plugin::Op&
 // While it lives, this thread rounds to nearest, keeps subnormals and traps nothing, whatever the host has set.
 class DefaultArithmetic {
  public:
+  DefaultArithmetic(const DefaultArithmetic&) = delete;
+  DefaultArithmetic& operator=(const DefaultArithmetic&) = delete;
+#ifdef __x86_64__
+  // <cfenv> would also swap the x87's state, which no kernel uses, and that takes as long as a small product.
+  DefaultArithmetic() : host_(_mm_getcsr()) {
+    if ((host_ & ~_MM_EXCEPT_MASK) != _MM_MASK_MASK) _mm_setcsr(_MM_MASK_MASK);
+  }
+  ~DefaultArithmetic() {
+    if (_mm_getcsr() != host_) _mm_setcsr(host_);
+  }
+
+ private:
+  unsigned host_;
+#else
   DefaultArithmetic() {
     std::fegetenv(&host_);
     std::fesetenv(FE_DFL_ENV);
   }
   ~DefaultArithmetic() { std::fesetenv(&host_); }
-  DefaultArithmetic(const DefaultArithmetic&) = delete;
-  DefaultArithmetic& operator=(const DefaultArithmetic&) = delete;
 
  private:
   std::fenv_t host_{};
+#endif
 };
 
 // For BAD_INDEX and BAD_OFFSET, from any thread. The lowest place is kept.

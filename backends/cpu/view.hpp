@@ -7,11 +7,11 @@
 
 namespace kernelc::cpu {
 
+using numerics::divide_up;
 using numerics::greater;
 using numerics::lesser;
+using numerics::round_up;
 
-constexpr int64_t divide_up(int64_t x, int64_t divisor) { return (x + divisor - 1) / divisor; }
-constexpr int64_t round_up(int64_t x, int64_t unit) { return divide_up(x, unit) * unit; }
 constexpr int64_t round_down(int64_t x, int64_t unit) { return x / unit * unit; }
 // Never less than one unit.
 constexpr int64_t whole_units(int64_t x, int64_t unit) { return greater<int64_t>(x / unit, 1) * unit; }

@@ -28,7 +28,7 @@ const Candidate* cheapest(const std::vector<Candidate>& candidates, const plan::
 
 mlir::LogicalResult choose(GemmOp op, const PassOptions& options) {
   if (!op.is_fp64()) return mlir::success();
-  const auto methods = methods_for(op, options.target);
+  const auto methods = methods_for(op, options);
   if (methods.empty()) return mlir::failure();
   const Thinness thinness = thinness_of(op, options);
   if (thinness == Thinness::kAlways) {
@@ -39,7 +39,7 @@ mlir::LogicalResult choose(GemmOp op, const PassOptions& options) {
   std::vector<Candidate> candidates;
   candidates.reserve(methods.size());
   for (const Method& method : methods) candidates.push_back({method, options.seconds.gemm(method, sizes)});
-  const Candidate* best = cheapest(candidates, options.target);
+  const Candidate* best = cheapest(candidates, target_of(op, options.target));
   if (best != nullptr && thinness == Thinness::kNever) {
     op.setFp64Attr(mlir::StringAttr::get(op.getContext(), best->method.name));
   } else {
@@ -53,7 +53,8 @@ mlir::LogicalResult choose(GemmOp op, const PassOptions& options) {
 
 }  // namespace
 
-std::vector<Method> methods_for(GemmOp op, const plan::Target& target) {
+std::vector<Method> methods_for(GemmOp op, const PassOptions& options) {
+  const plan::Target& target = target_of(op, options.target);
   const std::vector<Method> offered = methods_of(target, op.contract(), static_cast<int>(op.getBits().value_or(0)));
   const llvm::StringRef asked = op.getFp64().value_or("auto");
   std::vector<Method> methods;

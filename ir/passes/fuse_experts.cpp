@@ -14,7 +14,7 @@ using mlir::Value;
 void join_dispatch(QuantizerOp op) {
   auto scatter = op->getNumOperands() == 1 ? op->getOperand(0).getDefiningOp<ScatterOp>() : nullptr;
   if (!scatter || scatter.getQuantize() || op->getNumResults() != 2 || op.getBlock().front() != 1 ||
-      scatter->getBlock() != op->getBlock() || would_pass_update(scatter, op)) {
+      scatter->getBlock() != op->getBlock() || !run_on_one_plugin(scatter, op) || would_pass_update(scatter, op)) {
     return;
   }
   // The prologue must only load a narrow float, or widen it too.
@@ -35,7 +35,7 @@ bool can_gate(GroupedMatmulOp gate, GroupedMatmulOp op) {
   const auto have_one_type = [](Value one, Value other) {
     return tensor_type(one).getElementType() == tensor_type(other).getElementType();
   };
-  if (gate.getGated() || gate.getQuantize() || gate->getBlock() != op->getBlock() ||
+  if (gate.getGated() || gate.getQuantize() || gate->getBlock() != op->getBlock() || !run_on_one_plugin(gate, op) ||
       !llvm::all_of(std::array{"a_block", "b_block", "bias"}, has_same)) {
     return false;
   }

@@ -187,6 +187,8 @@ bool can_fuse(Flow& flow, Operation* softmax) {
     if (mlir::isa<SparseSoftmaxOp>(op) && op != softmax) {
       return refuse(op, "other work stands between the kc.softmax and the kc.spmm", "the kc.softmax");
     }
+    if (handover_of(op) != nullptr && handover_of(flow.sddmm) == nullptr)
+      return refuse(op, "the plugin lacks some of the work on them", "this op");
   }
   for (Operation* reader : {softmax, flow.spmm.getOperation()}) {
     if (reader != nullptr && pattern_of(reader->getOperand(0)) != pattern_of(flow.sddmm)) {

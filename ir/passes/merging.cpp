@@ -3,6 +3,7 @@
 #include <llvm/ADT/SetVector.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 
+#include "ir/handover.hpp"
 #include "ir/passes/cleanup.hpp"
 #include "ir/tensor_ops.hpp"
 #include "ir/views.hpp"
@@ -192,7 +193,7 @@ bool meet_only_in_formulas(Operation* first, Operation* second) {
 }  // namespace
 
 Operation* merge_ops(Operation* host, Operation* guest) {
-  if (host->getBlock() != guest->getBlock()) return nullptr;
+  if (host->getBlock() != guest->getBlock() || !run_on_one_plugin(host, guest)) return nullptr;
   const auto [first, second] = host->isBeforeInBlock(guest) ? std::pair(host, guest) : std::pair(guest, host);
   if (!meet_only_in_formulas(first, second)) return nullptr;
   std::optional<Ops> moved = dependents_before(first, second);

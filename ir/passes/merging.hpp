@@ -11,8 +11,8 @@ inline constexpr int kMostFormulaTensors = 12;
 // Puts the guest's formula into the host's, where the later of the two stood, and erases both. The guest is a
 // kc.elementwise, or a quantiser that becomes the host's tail. Their ranges must be equal.
 //
-// Gives null, and changes nothing, if one needs the other by way of a third op, if an update in place would be
-// lost, or if the op would outgrow a kernel's limits.
+// Gives null, and changes nothing, if one needs the other by way of a third op, if they run on two plugins, if an
+// update in place would be lost, or if the op would outgrow a kernel's limits.
 mlir::Operation* merge_ops(mlir::Operation* host, mlir::Operation* guest);
 
 // Replaces a kc.elementwise by one without its unused results. One must be used.

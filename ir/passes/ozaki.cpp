@@ -106,7 +106,7 @@ class OzakiRewriter {
 mlir::LogicalResult rewrite_to_residues(mlir::ModuleOp module, const PassOptions& options) {
   return for_each_gemm(module, [&](GemmOp op) {
     if (!op.is_on_residues()) return mlir::success();
-    const std::vector<Method> methods = methods_for(op, options.target);
+    const std::vector<Method> methods = methods_for(op, options);
     if (!methods.empty()) OzakiRewriter(op, methods.front()).rewrite();
     return mlir::success(!methods.empty());
   });

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "ir/dialect.hpp"
+#include "ir/handover.hpp"
 #include "ir/methods.hpp"
 #include "ir/words.hpp"
 
@@ -80,8 +81,8 @@ class ModulePass : public mlir::OperationPass<mlir::ModuleOp> {
   const PassOptions& options_;
 };
 
-// The target's methods that an f64 op's attributes allow. If there are none, it emits an error that says why.
-std::vector<Method> methods_for(GemmOp op, const plan::Target& target);
+// The methods that an f64 op's attributes allow, where it runs. If there are none, it emits an error that says why.
+std::vector<Method> methods_for(GemmOp op, const PassOptions& options);
 
 // Visits each kc.gemm, until a visit fails. A visit may replace its op.
 inline mlir::LogicalResult for_each_gemm(mlir::ModuleOp module,

@@ -32,7 +32,7 @@ mlir::LogicalResult prepare_factors(mlir::ModuleOp module, const PassOptions& op
     if (op.is_on_residues()) ops.push_back(op);
   });
   for (const GemmOp op : ops) {
-    const std::vector<Method> methods = methods_for(op, options.target);
+    const std::vector<Method> methods = methods_for(op, options);
     if (methods.empty()) return mlir::failure();
     offer(op, methods.front(), options);
   }

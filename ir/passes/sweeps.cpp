@@ -23,12 +23,14 @@ constexpr int64_t kLeastThinTerms = 64;
 
 // "auto" leaves native, and the best emulation if its arithmetic is faster. Which of those two runs depends on
 // whether memory hides the difference. `typical` has constant sizes.
-std::vector<Method> worth_compiling(llvm::StringRef asked, const Sweep& typical, const PassOptions& options) {
-  std::vector<Method> methods = fused_methods_of(options.target, typical.kind);
+std::vector<Method> worth_compiling(Operation* op, llvm::StringRef asked, const Sweep& typical,
+                                    const PassOptions& options) {
+  const plan::Target& target = target_of(op, options.target);
+  std::vector<Method> methods = fused_methods_of(target, typical.kind);
   std::erase_if(methods, [&](const Method& method) { return asked != "auto" && asked != method.name; });
   if (methods.size() <= 1) return methods;
   const Method best = std::ranges::min(methods, {}, [&](const Method& method) {
-    return seconds_on(options.target, options.seconds.arithmetic(method, typical));
+    return seconds_on(target, options.seconds.arithmetic(method, typical));
   });
   std::erase_if(methods, [&](const Method& method) { return method.name != "native" && method.name != best.name; });
   return methods;
@@ -50,7 +52,7 @@ mlir::ArrayAttr methods_attribute(Operation* op, llvm::StringRef asked, const Sw
                                   const PassOptions& options) {
   mlir::Builder builder(op);
   const std::vector<Method> methods =
-      asked.empty() ? std::vector<Method>{{"native"}} : worth_compiling(asked, typical, options);
+      asked.empty() ? std::vector<Method>{{"native"}} : worth_compiling(op, asked, typical, options);
   if (!methods.empty()) return listed_with_costs(builder, methods, sweep, options);
   error_at(op) << options.target.architecture << " has no unit for fp64 = \"" << asked << '"';
   return nullptr;
@@ -125,7 +127,7 @@ std::vector<Method> thin_methods(GemmOp op, const PassOptions& options) {
   const GemmSizes sizes = sizes_of(op);
   const Expression vectors =
       is_below(sizes.m, 2) || is_below(sizes.n, 2) ? constant(1) : constant(kMostThinVectors);
-  return worth_compiling(op.getFp64().value_or("auto"),
+  return worth_compiling(op, op.getFp64().value_or("auto"),
                          {Sweep::Kind::kThinProduct, constant(1), constant(kTypicalRow), vectors}, options);
 }
 

@@ -19,6 +19,10 @@ kc_error* kc_context_describe(kc_context* context, kc_bytes** json) {
   return guarded(__func__, {context, json}, [&] { *json = new kc_bytes{describe(*context->object)}; });
 }
 
+const char* kc_context_setting(const kc_context* context, const char* key) {
+  return setting_of(context->object->config(), key);
+}
+
 kc_error* kc_cache_describe(kc_context* context, kc_bytes** json) {
   return guarded(__func__, {context, json}, [&] { *json = new kc_bytes{describe(context->object->cache())}; });
 }
@@ -77,4 +81,8 @@ kc_error* kc_device_download(kc_device* device, void* to, const void* from, size
 
 kc_error* kc_device_synchronize(kc_device* device, void* stream) {
   return guarded(__func__, {device}, [&] { device->object->synchronize(stream); });
+}
+
+kc_error* kc_device_is_capturing(kc_device* device, void* stream, int32_t* capturing) {
+  return guarded(__func__, {device, capturing}, [&] { *capturing = device->object->is_capturing(stream) ? 1 : 0; });
 }

@@ -1,6 +1,8 @@
 // The C API's programs, and the front end's calls that make them.
 #include <kernelc/frontend.h>
 
+#include <set>
+
 #include "runtime/api/handles.hpp"
 #include "runtime/bundle.hpp"
 #include "runtime/describe.hpp"
@@ -29,6 +31,17 @@ void warn_of_unused_settings(const runtime::Context& context, const runtime::Pro
   }
 }
 
+void warn_of_handovers(const runtime::Context& context, const runtime::Program& program) {
+  std::set<std::string_view> told;
+  for (const runtime::CompiledTarget& target : program.targets) {
+    for (const plan::Op& op : target.plan.ops) {
+      if (!op.handover || !told.insert(*op.handover).second) continue;
+      context.log().write(KC_LOG_WARNING,
+                          fmt::format("{}: {}; the cpu plugin runs it", program.label, *op.handover));
+    }
+  }
+}
+
 }  // namespace
 
 kc_error* kc_program_load(kc_context* context, const void* bundle, size_t length, const char* name,
@@ -37,6 +50,7 @@ kc_error* kc_program_load(kc_context* context, const void* bundle, size_t length
     auto opened = std::make_shared<runtime::Program>(
         runtime::read_bundle({static_cast<const char*>(bundle), length}, name != nullptr ? name : "bundle"));
     warn_of_unused_settings(*context->object, *opened);
+    warn_of_handovers(*context->object, *opened);
     *program = new kc_program{std::move(opened)};
   });
 }
@@ -54,11 +68,6 @@ kc_error* kc_program_describe(const kc_program* program, kc_bytes** json) {
 kc_error* kc_program_text(const kc_program* program, const char* architecture, const char* what, kc_bytes** text) {
   return guarded(__func__, {program, architecture, what, text},
                  [&] { *text = new kc_bytes{program->object->text(architecture, what)}; });
-}
-
-const char* kc_frontend_default(const kc_context* context, const char* name) {
-  const runtime::Config& config = context->object->config();
-  return (std::string_view(name) == "fp64" ? config.fp64 : config.accuracy).c_str();
 }
 
 void kc_frontend_warn(const kc_context* context, const char* message) {
@@ -79,7 +88,9 @@ kc_error* kc_frontend_supports(kc_context* context, const char* architecture, co
 
 kc_error* kc_frontend_assemble(kc_context* context, const char* compilation_json, kc_program** program) {
   return guarded(__func__, {context, compilation_json, program}, [&] {
-    *program = new kc_program{std::make_shared<runtime::Program>(
-        assemble(*context->object, plan::from_text<plan::Compilation>(compilation_json)))};
+    auto made = std::make_shared<runtime::Program>(
+        assemble(*context->object, plan::from_text<plan::Compilation>(compilation_json)));
+    warn_of_handovers(*context->object, *made);
+    *program = new kc_program{std::move(made)};
   });
 }

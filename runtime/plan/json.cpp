@@ -36,7 +36,7 @@ size_t index_in(const std::array<std::string_view, Count>& names, const Json& na
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(KC_FIELD, __VA_ARGS__)) \
   }
 
-KC_FIELDS(Op, name, attributes, inputs, outputs)
+KC_FIELDS(Op, name, attributes, inputs, outputs, handover)
 KC_FIELDS(Require::Shown, role, value)
 KC_FIELDS(Require, left, right, message, shown, relation)
 KC_FIELDS(Allocate, value, shape, op, output, order, row_multiple)
@@ -163,7 +163,10 @@ struct Reader {
 
   template <Record T>
   static void read(const Json& json, T& record) {
-    fields(record, [&](const char* name, auto& field) { read(json.at(name), field); });
+    // An optional field may be left out, so that one can be added without a new format.
+    fields(record, [&](const char* name, auto& field) {
+      if (json.contains(name) || !requires { field.has_value(); }) read(json.at(name), field);
+    });
   }
 
   template <class T>
@@ -250,12 +253,21 @@ void lay_out(const Json& json, size_t indent, std::string& text) {
 
 }  // namespace
 
+// The parser's own callback could count the depth, but with one it takes time quadratic in an array's length.
 Json parse_json(std::string_view text) {
   constexpr int kDeepest = 256;
-  return Json::parse(text, [](int depth, Json::parse_event_t, const Json&) {
-    if (depth > kDeepest) throw std::runtime_error("its JSON is nested too deeply");
-    return true;
-  });
+  int64_t depth = 0;
+  bool in_string = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (letter == '"') in_string = !in_string;
+    if (letter == '\\') ++at;
+    if (in_string) continue;
+    if (letter == ']' || letter == '}') --depth;
+    if ((letter == '[' || letter == '{') && ++depth > kDeepest)
+      throw std::runtime_error("its JSON nests more than " + std::to_string(kDeepest) + " deep");
+  }
+  return Json::parse(text);
 }
 
 std::string dump_json(const Json& json) {

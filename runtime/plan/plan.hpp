@@ -16,6 +16,7 @@ namespace kernelc::plan {
 
 inline constexpr int64_t kDynamic = -1;
 inline constexpr int32_t kNoAxis = -1;
+inline constexpr const char* kCpu = "cpu";  // the architecture and the backend of the plugin that has every op
 
 using Attribute = std::variant<int64_t, double, std::string, std::vector<int64_t>>;
 using Attributes = std::map<std::string, Attribute>;
@@ -34,6 +35,7 @@ struct Op {
   Attributes attributes;
   std::vector<Type> inputs;
   std::vector<Type> outputs;
+  std::optional<std::string> handover;  // if set, why the CPU plugin runs it in place of the plan's own
 };
 
 struct Step;

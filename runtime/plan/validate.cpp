@@ -159,6 +159,7 @@ class Validator {
                 below(step.output, plan_.ops[step.op].outputs.size()) &&
                 plan_.ops[step.op].outputs[step.output] == type,
             "an intermediate has no op to size it");
+    makers_[step.value] = &plan_.ops[step.op];
   }
 
   void check(const Release& step) {
@@ -219,6 +220,11 @@ class Validator {
     const auto fits = [this](ValueId value, const Type& type) { return use(value) == type; };
     require(std::ranges::equal(step.inputs, op.inputs, fits) && std::ranges::equal(step.outputs, op.outputs, fits),
             "a launch's operands don't fit its op");
+    for (const ValueId value : step.inputs) {
+      const auto maker = makers_.find(value);
+      require(maker == makers_.end() || maker->second->handover.has_value() == op.handover.has_value(),
+              "an intermediate passes from one plugin to another");
+    }
     for (const Expression& parameter : step.parameters) check(parameter);
     require(!step.counters || below(*step.counters, function_.counter_sets), "it names counters that don't exist");
   }
@@ -297,7 +303,8 @@ class Validator {
   const Plan& plan_;
   const Function& function_;
   std::vector<Use> state_;
-  std::vector<bool> counted_;  // for each Loop around the present step
+  std::map<ValueId, const Op*> makers_;  // of the opaque values
+  std::vector<bool> counted_;            // for each Loop around the present step
 };
 
 }  // namespace

@@ -21,7 +21,7 @@ INPUTS = ("random:20x30", "random:30x10")
 
 
 def names_here():
-    return {path.name for path in Path().iterdir()} - {"cache"}
+    return {path.name for path in Path().iterdir()}
 
 
 def two_results():
@@ -94,6 +94,7 @@ def test_a_terminal_shows_progress_and_an_interrupt_changes_nothing(kernelc):
             while b"running: 0%" not in shown:
                 shown += os.read(ours, 100)
         process.send_signal(signal.SIGINT)
+    assert b"error: interrupted" in os.read(ours, 4096)
     os.close(ours)
     assert process.returncode == -signal.SIGINT, shown
     assert Path("c.npy").read_text() == "earlier"
@@ -215,18 +216,15 @@ def test_config_and_version(kernelc):
     ]
 
 
-def test_the_cache_fills_and_is_cleared(kernelc):
-    if not any(
-        "sm_80" in plugin["architectures"] for plugin in json.loads(kernelc("doctor", "--json").stdout)["plugins"]
-    ):
-        pytest.skip("only the CUDA plugins use the cache")
+@pytest.mark.simulator
+def test_the_cache_fills_and_is_cleared(kernelc, cold_cache):
     kernelc("compile", kernelc.gemm('fp64 = "native"'), "--arch", "sm_80", "cpu")
     assert json.loads(kernelc("cache", "info", "--json").stdout)["entries"] > 0
     assert "removed" in kernelc("cache", "clear").stdout
     assert "0 bytes" in kernelc("cache").stdout
 
 
-def test_bench_times_each_step(kernelc):
+def test_bench_times_each_step(kernelc, cold_cache):
     words = ("bench", kernelc.gemm('fp64 = "int8"'), "random:40x30", "random:30x20", "--repeat", 2)
     steps = json.loads(kernelc(*words, "--json").stdout)["steps"]
     assert [step["shape"] for step in steps if step["op"] == "residue.product"] == ["1x40x20"]
@@ -234,9 +232,16 @@ def test_bench_times_each_step(kernelc):
     assert " ms  in all, on " in kernelc(*words, "--tune").stdout
 
 
+@pytest.mark.simulator
 def test_the_simulator_shows_no_time_and_is_never_tuned(kernelc):
-    if json.loads(kernelc("doctor", "--json").stdout)["simulator"] is None:
-        pytest.skip("this build has no simulator")
     words = ("bench", kernelc.gemm('fp64 = "native"'), "random:4x4", "random:4x4", "--backend", "sim:sm_80")
     assert " ms" not in kernelc(*words).stdout
     assert "real device" in kernelc.refusal(*words, "--tune")
+
+
+def test_a_stored_bundle_of_format_1_still_runs(kernelc):
+    """It is examples/conjugate_gradients.ir, compiled by kernelc 0.1.0. Never make it again."""
+    np.save("a.npy", 3 * np.eye(20) - np.eye(20, k=1) - np.eye(20, k=-1))
+    np.save("b.npy", np.ones(20))
+    kernelc("run", Path(__file__).parent / "stored/format-1.kcb", "a.npy", "b.npy", 1e-12, 100, "-o", "out.npz")
+    np.testing.assert_allclose(np.load("a.npy") @ np.load("out.npz")["x"], 1)

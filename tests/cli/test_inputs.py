@@ -177,6 +177,7 @@ def test_what_is_not_an_input(kernelc, content, cause):
     assert cause in message
 
 
+@pytest.mark.unsanitized
 def test_too_little_memory(kernelc):
     def limit():
         resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))

@@ -59,6 +59,23 @@ TEST_P(Native, TakesThinAndEmptyShapes) {
   }
 }
 
+// A product this small is not packed, and the same rows within a large one are.
+TEST_P(Native, GivesASmallProductTheBitsOfALargeOne) {
+  constexpr int64_t kRows = 11;
+  constexpr int64_t kTerms = 37;
+  for (int64_t n = 3; n < 60; ++n) {
+    Problem large{{random_.normal(2500, kTerms)}, {random_.normal(n, kTerms)}};
+    large.alpha = 0.3;
+    large.orders[1] = Order::kColumns;
+    Problem small = large;
+    small.a = {Dense(kRows, kTerms)};
+    std::copy_n(large.a[0].values.begin(), kRows * kTerms, small.a[0].values.begin());
+    Dense expected(kRows, n);
+    std::copy_n(run_native(machine(), large)[0].values.begin(), kRows * n, expected.values.begin());
+    EXPECT_TRUE(same_bits(run_native(machine(), small), {expected})) << n;
+  }
+}
+
 TEST_P(Native, TakesBatches) {
   expect_exact(integers(3, 4, 5, 3000));
   expect_exact(integers(40, 50, 300, 4));

@@ -46,6 +46,4 @@ foreach(architecture IN ITEMS sm_80 sm_89 sm_100)
     ENVIRONMENT "KERNELC_BACKEND=sim:${architecture};${cache}")
 endforeach()
 
-add_test(NAME cuda_bundles_test
-  COMMAND "${KERNELC_PYTHON}" -B -m pytest -q -p no:cacheprovider "${CMAKE_CURRENT_SOURCE_DIR}/test_bundles.py")
-set_tests_properties(cuda_bundles_test PROPERTIES ENVIRONMENT "KERNELC=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kernelc;${cache}")
+kernelc_add_pytest(cuda_bundles_test ARGUMENTS test_bundles.py)

@@ -41,7 +41,7 @@ def compiled(folder, source, architecture, *options, **environment):
     """The bundle's members, by name."""
     folder.mkdir(exist_ok=True)
     (folder / "model.ir").write_text(source)
-    command = [os.environ["KERNELC"], "compile", "model.ir", "--arch", architecture, *options]
+    command = [os.environ["KERNELC_BINARY"], "compile", "model.ir", "--arch", architecture, *options]
     subprocess.run(command, cwd=folder, env=os.environ | environment, check=True)
     with zipfile.ZipFile(folder / "model.kcb") as bundle:
         return {name: bundle.read(name) for name in bundle.namelist()}

@@ -12,10 +12,12 @@ namespace kernelc::testing {
 
 inline const plan::Target kTarget{"test", {{"fp64", "fp64"}, {"int8", "int8", 1, 30}, {"fp8", "fp8", 1, 24}}};
 
+inline const codegen::Support kTakesAll{[](const plan::Op&) { return std::optional<std::string>(); }};
+
 // The text may use !m, a matrix of f64 of any size. That alias takes the first line.
 inline plan::Plan compile(const std::string& text, const std::string& fp64 = "native") {
   codegen::Source source("!m = tensor<?x?xf64>\n" + text, "folder/model.ir", {fp64});
-  plan::Plan plan = source.plan(kTarget, [](const plan::Op&) {});
+  plan::Plan plan = source.plan(kTarget, kTakesAll);
   plan::validate(plan);
   return plan;
 }

@@ -21,7 +21,7 @@ std::string replaced(std::string text, const std::string& from, const std::strin
 
 std::string plan_of(const std::string& text, const std::string& name = "model.ir") {
   codegen::Source source(text, name, {});
-  return plan::to_text(source.plan(kTarget, [](const plan::Op&) {}));
+  return plan::to_text(source.plan(kTarget, kTakesAll));
 }
 
 // Pieces 1 to `count`. In the pattern, {0} is the piece's number and {1} that of the one before.
@@ -70,18 +70,18 @@ TEST(Source, OpsWithNoLoweringAreNamed) {
 }
 
 TEST(Source, LoweredIrIsNotAProgram) {
-  const std::string lowered = codegen::Source(kSquare, "model.ir", {}).lowered_ir(kTarget, [](const plan::Op&) {});
+  const std::string lowered = codegen::Source(kSquare, "model.ir", {}).lowered_ir(kTarget, kTakesAll);
   EXPECT_THAT(refusal(lowered), HasSubstr("kc.select: only the compiler writes this op"));
 }
 
 TEST(Source, APluginsRefusalGetsTheOpsPlace) {
   codegen::Source source(replaced(kSquare, "f64", "bf16"), "model.ir", {});
-  const auto refuse = [](const plan::Op& op) {
+  const auto refuse = [](const plan::Op& op) -> std::optional<std::string> {
     EXPECT_EQ(op.name, "kc.gemm");
     EXPECT_EQ(op.inputs, std::vector(2, plan::Type{KC_OPERAND_TENSOR, KC_ELEMENT_BF16, 2}));
     throw Error(KC_ERROR_UNSUPPORTED, "it takes only f64");
   };
-  EXPECT_EQ(refusal_of([&] { source.plan(kTarget, refuse); }), "model.ir:2:8: kc.gemm: it takes only f64");
+  EXPECT_EQ(refusal_of([&] { source.plan(kTarget, {refuse}); }), "model.ir:2:8: kc.gemm: it takes only f64");
 }
 
 TEST(Source, DeepNestingIsRefused) {

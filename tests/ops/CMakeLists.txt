@@ -1,11 +1,7 @@
 # Every test runs on the CPU. On a simulated GPU, those marked `quick` for it run, and the rest are heavy.
 function(add_ops_test backend extent)
   string(REPLACE ":" "_" name "ops_${backend}_${extent}")
-  add_test(NAME ${name}
-    COMMAND "${KERNELC_PYTHON}" -B -m pytest -q -p no:cacheprovider "${CMAKE_CURRENT_SOURCE_DIR}")
-  set(environment KERNELC_BINARY=$<TARGET_FILE:kernelc> KERNELC_BACKEND=${backend} KERNELC_TEST_EXTENT=${extent}
-    KERNELC_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache)
-  set_tests_properties(${name} PROPERTIES LABELS "${ARGN}" ENVIRONMENT "${environment}")
+  kernelc_add_pytest(${name} LABEL "${ARGN}" ENVIRONMENT KERNELC_BACKEND=${backend} KERNELC_TEST_EXTENT=${extent})
 endfunction()
 
 add_ops_test(cpu whole)

@@ -120,6 +120,17 @@ def test_random_programs_give_numpys_bits(kc, seed):
     fused_ops(kc, p, *p.results(), over=p.state)
 
 
+@pytest.mark.only("sim", "cuda")
+@pytest.mark.parametrize("with_rows", [False, True])
+def test_random_programs_agree_with_the_cpu(kc, with_rows):
+    """Each GPU draws its own. Sums of products and of rows may go in another order, and round to bf16 after."""
+    p = RandomProgram(np.random.default_rng(list(BACKEND.encode())), length=16, with_rows=with_rows)
+    results = p.results()
+    on_cpu = kc.run(p.text(results, p.state), *p.inputs, results=len(results), backend="cpu")
+    for got, want in zip(p.run(kc, *results, over=p.state), on_cpu, strict=True):
+        np.testing.assert_allclose(got, want, rtol=0, atol=0 if p.is_exact else 2**-7 * np.abs(want).max())
+
+
 @pytest.mark.only("cpu")
 @pytest.mark.parametrize("seed", range(15))
 def test_random_programs_with_norms_and_products_keep_their_bits(kc, seed):

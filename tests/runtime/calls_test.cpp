@@ -158,5 +158,23 @@ TEST_F(Calls, ThreadsShareAFunction) {
   }
 }
 
+TEST_F(Calls, TheHostCanStopOneBetweenStepsAndCallAgain) {
+  Instance instance(load());
+  const std::vector<kc_value> given = arguments();
+  const kc_value result = out_.value();
+  int asked = 0;
+  const kc_call call{.size = sizeof call,
+                     .arguments = given.data(),
+                     .argument_count = given.size(),
+                     .results = &result,
+                     .result_count = 1,
+                     .should_stop = [](void* count) -> int32_t { return ++*static_cast<int*>(count) == 2 ? 1 : 0; },
+                     .should_stop_user = &asked};
+  EXPECT_THAT(refusal(KC_ERROR_STOPPED, [&] { instance.launch(call); }), HasSubstr("@update was stopped"));
+  EXPECT_THAT(out_.entries, Each(0));
+  instance.launch(call);
+  EXPECT_THAT(out_.entries, Each(37));
+}
+
 }  // namespace
 }  // namespace kernelc::testing

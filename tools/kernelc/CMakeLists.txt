@@ -1,24 +1,5 @@
-# The file formats and the reference of --check need nothing else of the product, and are tested on their own.
-add_library(kernelc_formats STATIC
-  formats/bytes.cpp
-  formats/convert.cpp
-  formats/dense.cpp
-  formats/input.cpp
-  formats/matrix_market.cpp
-  formats/npy.cpp
-  formats/npz.cpp
-  formats/output.cpp
-  formats/output_files.cpp
-  formats/pattern.cpp
-  formats/safetensors.cpp
-  formats/scipy_sparse.cpp
-  formats/sparse.cpp
-  formats/text.cpp)
-target_link_libraries(kernelc_formats
-  PUBLIC fmt::fmt
-  PRIVATE kernelc_numerics nlohmann_json::nlohmann_json PkgConfig::libzip)
-
-# An object library, because nothing refers to an op's file: it registers itself.
+# The reference of --check needs nothing else of the product. It is an object library, because nothing refers to
+# an op's file: it registers itself.
 file(GLOB references CONFIGURE_DEPENDS check/ops/*.cpp check/plain/*.cpp)
 add_library(kernelc_check OBJECT
   check/exact_sum.cpp
@@ -32,13 +13,15 @@ target_link_libraries(kernelc_check PUBLIC kernelc_formats Threads::Threads PRIV
 
 find_package(CLI11 REQUIRED)
 add_executable(kernelc arguments.cpp calibrate.cpp compile.cpp execution.cpp model.cpp run.cpp state_file.cpp summary.cpp
-  terminal.cpp)
+  terminal.cpp conformance/cases.cpp conformance/guarded.cpp conformance/trial.cpp)
 # These parse options and print JSON. Optimising them would only lengthen the build.
-add_library(kernelc_printing OBJECT bench.cpp describe.cpp explain.cpp main.cpp plot.cpp report.cpp sweep.cpp)
+add_library(kernelc_printing OBJECT bench.cpp check_plugin.cpp describe.cpp explain.cpp main.cpp plot.cpp report.cpp
+  sweep.cpp)
 target_compile_options(kernelc_printing PRIVATE -O0)
 foreach(target IN ITEMS kernelc kernelc_printing)
   target_link_libraries(${target} PRIVATE
-    kernelc_check kernelc_compiler kernelc_formats kernelc_runtime CLI11::CLI11 nlohmann_json::nlohmann_json)
+    kernelc_check kernelc_compiler kernelc_formats kernelc_plugin_abi CLI11::CLI11 nlohmann_json::nlohmann_json
+    ${CMAKE_DL_LIBS})
 endforeach()
 target_link_libraries(kernelc PRIVATE kernelc_printing)
 add_dependencies(kernelc kernelc_plugins)

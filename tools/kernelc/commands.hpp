@@ -60,6 +60,12 @@ struct ExplainCall {
   std::string plot;
 };
 
+struct CheckPluginCall {
+  std::string path;
+  std::string backend;
+  std::string config;
+};
+
 void compile_command(const Context& context, const CompileCall& call);
 void run_command(const Context& context, const RunCall& call);
 void bench_command(const Context& context, const BenchCall& call, bool as_json);
@@ -69,5 +75,7 @@ void inspect_command(const Context& context, const std::string& path, bool as_js
 void doctor_command(const Context& context, bool as_json);
 void cache_info_command(const Context& context, bool as_json);
 void cache_clear_command(const Context& context);
+// Gives the exit status.
+int check_plugin_command(const CheckPluginCall& call);
 
 }  // namespace kernelc::cli

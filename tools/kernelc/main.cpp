@@ -1,4 +1,6 @@
 // The kernelc command: its options, and the exit status of each way in which it can end.
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <array>
 #include <csignal>
@@ -89,6 +91,7 @@ class CommandLine {
     add_bench();
     add_explain();
     add_describing_commands();
+    add_check_plugin();
   }
 
   int execute(int count, char** words) {
@@ -104,7 +107,7 @@ class CommandLine {
       tell(level == KC_LOG_WARNING ? "warning" : "note", message);
     };
     action_(Context({sizeof(kc_context_options), null_if_empty(config_), verbose_ ? "debug" : nullptr, log}));
-    return 0;
+    return status_;
   }
 
  private:
@@ -205,6 +208,18 @@ class CommandLine {
     for (CLI::App* command : {&inspect, &doctor, &cache, &info}) command->add_flag("--json", json_, "Print JSON");
   }
 
+  void add_check_plugin() {
+    CLI::App& command =
+        add_command(app_, "check-plugin", "Test a plugin against the ABI and the references of --check",
+                    [this](const Context&) {
+                      check_plugin_.config = config_;
+                      status_ = check_plugin_command(check_plugin_);
+                    });
+    command.add_option("plugin", check_plugin_.path, "Its manifest, or its library")->required()->type_name("PATH");
+    command.add_option("--backend", check_plugin_.backend, "One of its devices; by default the first")
+        ->type_name("NAME");
+  }
+
   CLI::App app_{"Compiles tensor programs, and runs them on CPUs and GPUs.", "kernelc"};
   Action action_;
   CompileCall compile_;
@@ -212,6 +227,8 @@ class CommandLine {
   RunCall run_;
   BenchCall bench_;
   ExplainCall explain_;
+  CheckPluginCall check_plugin_;
+  int status_ = 0;
   std::string bundle_;
   std::string config_;
   bool verbose_ = false;
@@ -225,9 +242,18 @@ int fail(int status, std::string_view message) {
   return status;
 }
 
+// The process still ends by the signal, which is how a shell knows to stop its script too.
+void report_interrupt(int number) {
+  constexpr std::string_view kMessage = "\nerror: interrupted\n";
+  std::ignore = write(STDERR_FILENO, kMessage.data(), kMessage.size());
+  std::signal(number, SIG_DFL);
+  std::raise(number);
+}
+
 int run_main(int count, char** words) {
   // A limit on file size then fails a write, with a message, instead of ending the process.
   std::signal(SIGXFSZ, SIG_IGN);
+  if (std::signal(SIGINT, report_interrupt) == SIG_IGN) std::signal(SIGINT, SIG_IGN);
   try {
     const int status = CommandLine().execute(count, words);
     flush_standard_output();

@@ -19,7 +19,8 @@ CompileOptions Model::compile_options(const std::vector<std::string>& architectu
                                       const CompileFlags& flags) const {
   const std::string_view text = content_.text();
   if (is_bundle()) throw formats::Fault("{}: this is a bundle, and only IR text can be compiled", path_);
-  if (text.find('\0') != std::string_view::npos) {
+  constexpr size_t kLookedAt = 4096;
+  if (text.substr(0, kLookedAt).find('\0') != std::string_view::npos) {
     throw formats::Fault("{}: this is neither IR text in UTF-8 nor a bundle: it starts with {}", path_,
                          formats::excerpt(text));
   }

@@ -46,6 +46,11 @@ Report::Report(const std::string& instance_report, std::vector<double> call_seco
 
   std::vector<std::string> fallbacks;
   for (const Json& step : report.at("steps")) {
+    if (step.contains("handover")) {
+      const std::string line =
+          fmt::format("{}: ran on the cpu plugin, as {}\n", step.value("location", ""), step.value("handover", ""));
+      if (how_it_ran.find(line) == std::string::npos) how_it_ran += line;
+    }
     if (step.contains("fp64")) how_it_ran += step_text(step);
     if (const std::string recipe = step.value("scaling", "none"); recipe != "none") {
       how_it_ran += fmt::format("{}: ran in FP8, with {} scaling\n", step.value("location", ""), recipe);

@@ -5,6 +5,8 @@
  *   PTXSIM_SEED=N                  0 runs warps in order; any other value shuffles them reproducibly
  *   PTXSIM_MEMORY_MIB=N            the memory size of every device
  *   PTXSIM_THREADS=N               host threads that run blocks (default: all)
+ *   PTXSIM_FAIL_ALLOCATION=N       as ptxsim_fail_allocation
+ *   PTXSIM_FAIL_LAUNCH=N           as ptxsim_fail_launch
  *   PTXSIM_COUNTERS=FILE           write the counters there, as JSON, when the library is unloaded
  */
 #ifndef PTXSIM_H_
@@ -60,6 +62,10 @@ typedef struct ptxsim_counters {
 
 PTXSIM_API void ptxsim_set_completion(ptxsim_completion completion);
 PTXSIM_API void ptxsim_set_seed(uint64_t seed);
+
+/* The nth allocation, or the nth kernel to start, counted from now and from 1, fails. With 0, none does. */
+PTXSIM_API void ptxsim_fail_allocation(uint64_t nth);
+PTXSIM_API void ptxsim_fail_launch(uint64_t nth);
 
 /* The report of the latest fault, or "" if there was none. It is valid until this thread asks again. */
 PTXSIM_API const char* ptxsim_last_report(void);

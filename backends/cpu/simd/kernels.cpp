@@ -2,6 +2,7 @@
 #include "backends/cpu/simd/multiply.hpp"
 #include "backends/cpu/simd/pack.hpp"
 #include "backends/cpu/simd/rebuild.hpp"
+#include "backends/cpu/simd/small.hpp"
 #include "backends/cpu/simd/split.hpp"
 #include "backends/cpu/simd/summarize.hpp"
 
@@ -16,6 +17,7 @@ extern constexpr Kernels kKernels{
     .digit_terms = kDigitTerms,
     .pack = pack,
     .multiply = multiply,
+    .multiply_small = multiply_small,
     .dot = dot,
     .store = store,
     .find_extremes = find_extremes,

@@ -116,11 +116,18 @@ std::vector<plugin::File> Backend::compile(const plugin::Host& host, std::string
 std::vector<plugin::DeviceInfo> Backend::list_devices(const kc_device_request& request) const {
   const Driver& driver = Driver::open(request.simulator);
   std::vector<plugin::DeviceInfo> served;
+  std::vector<Gpu> gpus;
   for (int ordinal = 0, count = count_gpus(driver); ordinal < count; ++ordinal) {
-    const Gpu gpu = describe_gpu(driver, ordinal);
+    const Gpu& gpu = gpus.emplace_back(describe_gpu(driver, ordinal));
     plugin::DeviceInfo info{ordinal, gpu.name, {}, kDLCUDA, gpu.memory_bytes};
     for (const Target& target : runnable_on(gpu.architecture)) info.architectures.emplace_back(target.name);
     if (!info.architectures.empty()) served.push_back(std::move(info));
+  }
+  // A fault, so that `--backend auto` doesn't pass over them in silence.
+  constexpr int kOldestMajor = 8;
+  if (!gpus.empty() && std::ranges::max(gpus, {}, &Gpu::major).major < kOldestMajor) {
+    throw plugin::Failure(KC_PLUGIN_FAILED, fmt::format("{} is {}, and kernelc needs sm_80 or later", gpus[0].name,
+                                                        gpus[0].architecture));
   }
   return served;
 }

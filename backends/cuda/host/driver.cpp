@@ -93,8 +93,8 @@ Gpu describe_gpu(const Driver& driver, int ordinal) {
   driver.check(driver.device_name(name, sizeof name - 1, gpu.handle), action);
   driver.check(driver.device_memory(&gpu.memory_bytes, gpu.handle), action);
   gpu.name = name;
-  gpu.architecture = fmt::format("sm_{}{}", attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
-                                 attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
+  gpu.major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  gpu.architecture = fmt::format("sm_{}{}", gpu.major, attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
   gpu.multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   return gpu;
 }

@@ -66,6 +66,7 @@ struct Driver {
 struct Gpu {
   CUdevice handle = 0;
   std::string name;
+  int major = 0;
   std::string architecture;
   size_t memory_bytes = 0;
   int multiprocessors = 0;

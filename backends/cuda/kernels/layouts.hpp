@@ -9,8 +9,8 @@ namespace kernelc::cuda {
 
 inline constexpr int kKernelInterface = 3;
 
-KC_HD constexpr int64_t divide_up(int64_t x, int64_t unit) { return (x + unit - 1) / unit; }
-KC_HD constexpr int64_t round_up(int64_t x, int64_t unit) { return divide_up(x, unit) * unit; }
+using numerics::divide_up;
+using numerics::round_up;
 
 // A batch of strided f64 matrices. A factor's columns are its terms.
 struct Matrices {

@@ -259,7 +259,8 @@ typedef struct kc_plugin {
 
   /* `*traits` lives as long as the library. */
   kc_plugin_status (*describe_target)(const char* architecture, const kc_target_traits** traits, kc_message* why);
-  /* Asked of each op of the source program, before lowering. */
+  /* Asked of each op of the source program, before lowering. The CPU plugin runs one that is UNSUPPORTED. Every
+   * plugin has the plan's op `copy`, which is not asked about. */
   kc_plugin_status (*supports)(const char* architecture, const kc_op* op, kc_message* why);
   kc_plugin_status (*compile)(const kc_compile_request* request, kc_message* why);
 

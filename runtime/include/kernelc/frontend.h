@@ -12,9 +12,6 @@ extern "C" {
 KC_API kc_error* kc_frontend_error(kc_error_code code, const char* message);
 KC_API kc_bytes* kc_frontend_bytes(const char* data, size_t length); /* NULL if memory has run out */
 
-/* The configured default of "fp64" or "accuracy". It lives as long as the context. */
-KC_API const char* kc_frontend_default(const kc_context* context, const char* name);
-
 KC_API void kc_frontend_warn(const kc_context* context, const char* message);
 
 /* Gives a plan::Target. `device` is NULL, or a name from the device table, whose architecture an empty one stands

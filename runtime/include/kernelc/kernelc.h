@@ -37,7 +37,8 @@ typedef enum kc_error_code {
   KC_ERROR_UNSUPPORTED = 4,
   KC_ERROR_UNAVAILABLE = 5, /* no such plugin, driver or device on this machine */
   KC_ERROR_OUT_OF_MEMORY = 6,
-  KC_ERROR_FAILED = 7
+  KC_ERROR_FAILED = 7,
+  KC_ERROR_STOPPED = 8 /* by kc_call.should_stop */
 } kc_error_code;
 
 KC_API kc_error_code kc_error_get_code(const kc_error* error);
@@ -71,9 +72,13 @@ KC_API void kc_context_free(kc_context* context);
 /* Loads every plugin, and gives JSON:
  * {"version", "config": {"path" (or null), "backend", "fp64", "accuracy", "cache_dir", "plugin_path": []},
  *  "simulator" (its path, or null), "device_table": [{"name", "architecture", "projection"}],
- *  "plugins": [{"name", "manifest", "backend", "architectures": [], "rejected" (why, or null),
+ *  "plugins": [{"name", "manifest", "library", "backend", "architectures": [], "rejected" (why, or null),
  *               "no_devices" (why, or null), "devices": [{"ordinal", "name", "architecture", "memory_bytes"}]}]} */
 KC_API kc_error* kc_context_describe(kc_context* context, kc_bytes** json);
+
+/* The value in force of "backend", "fp64", "accuracy", "variant", "log_level" or "blas_summary", as kernelc.toml
+ * spells it, and NULL for any other key. It loads no plugin, and lives as long as the context. */
+KC_API const char* kc_context_setting(const kc_context* context, const char* key);
 
 /* JSON: {"directory", "entries", "bytes"}. */
 KC_API kc_error* kc_cache_describe(kc_context* context, kc_bytes** json);
@@ -107,6 +112,8 @@ KC_API void kc_device_release(kc_device* device, void* memory);
 KC_API kc_error* kc_device_upload(kc_device* device, void* to, const void* from, size_t bytes, void* stream);
 KC_API kc_error* kc_device_download(kc_device* device, void* to, const void* from, size_t bytes, void* stream);
 KC_API kc_error* kc_device_synchronize(kc_device* device, void* stream);
+/* Whether the host is capturing the stream into a graph, so that nothing on it can be waited for. */
+KC_API kc_error* kc_device_is_capturing(kc_device* device, void* stream, int32_t* capturing);
 
 /* ---- Programs: compiled code for one or more architectures. kernelc/compiler.h makes them from IR. ---- */
 
@@ -158,7 +165,7 @@ KC_API const kc_parameter* kc_function_result(const kc_function* function, size_
 
 /* JSON: {"name", "arguments": [{"name", "type"}], "results": [{"name", "type", "alias" (or null)}],
  *        "source": [{"op", "attributes": {}, "inputs": [], "location", "results": [types]}],
- *        "returns": []}
+ *        "returns": [], "checks_data" (whether kc_instance_status can find a fault)}
  * "source" is the function before lowering, with defaults filled in. Its values are numbered: the arguments first,
  * then each op's results. A real attribute that is not finite is {"real": "inf" | "-inf" | "nan"}. */
 KC_API kc_error* kc_function_describe(const kc_function* function, kc_bytes** json);
@@ -210,12 +217,17 @@ KC_API void kc_instance_free(kc_instance* instance);
 KC_API kc_error* kc_instance_bind(kc_instance* instance, const kc_value* argument);
 KC_API kc_error* kc_instance_unbind(kc_instance* instance, const char* name);
 
-/* Of the arguments given to the next three, only the types and shapes are read, and the values of those scalars
+/* Of the arguments given to the next four, only the types and shapes are read, and the values of those scalars
  * that the program takes sizes or offsets from. The shape of a sparse result is that of its values. */
 KC_API kc_error* kc_instance_result_shape(kc_instance* instance, const kc_value* arguments, size_t argument_count,
                                           size_t result, int64_t shape[KC_MAX_RANK]);
 KC_API kc_error* kc_instance_workspace_size(kc_instance* instance, const kc_value* arguments, size_t argument_count,
                                             size_t* bytes);
+/* What a call would choose, with the cost model's predictions. A time is null where the device lacks the unit.
+ * JSON:
+ * {"workspace_bytes", "choices": [{"taken" (a label), "alternatives": [{"label", "seconds"}]}]} */
+KC_API kc_error* kc_instance_preview(kc_instance* instance, const kc_value* arguments, size_t argument_count,
+                                     kc_bytes** json);
 /* Allocates the workspace for the largest shapes to come, and derives what it can from the bound arguments. That is
  * ordered on the stream, which must follow the instance's earlier calls, and is complete on return. After it, a
  * launch on shapes no larger does not compile, allocate device memory or wait. */
@@ -233,6 +245,10 @@ typedef struct kc_call {
   void* stream;
   void* workspace; /* optional: device memory, aligned to 256 bytes, to use in place of the instance's */
   size_t workspace_bytes;
+  /* Optional. It is asked between steps, on the calling thread, and anything but 0 ends the call. The results are
+   * then not to be used, but the instance may be. */
+  int32_t (*should_stop)(void* user);
+  void* should_stop_user;
 } kc_call;
 
 /* Queues the function on the stream. Calls on one instance share its workspace, so they must not overlap in time.
@@ -263,7 +279,7 @@ KC_API kc_error* kc_instance_write_state(kc_instance* instance, const char* name
  * "replays", "workspace_bytes", "steps": [{"op", "kernel", "location", "launches"}]}. The main step of an FP64 op
  * adds "fp64", and if it is emulated "products", "moduli" and "fallback_fraction". That of an op that can be scaled
  * adds "scaling", and a delayed quantiser adds "clipped", the number of values that were too large for its scale.
- */
+ * A step that the device's plugin lacks adds "backend", which is "cpu", and the reason as "handover". */
 KC_API kc_error* kc_instance_report(kc_instance* instance, kc_bytes** json);
 
 typedef struct kc_measure_options {

@@ -62,6 +62,11 @@ class Context : public Handle<kc_context> {
       : Handle(make_handle(kc_context_free, kc_context_create, &options)) {}
 
   std::string describe() const { return make_string(kc_context_describe, get()); }
+  std::string setting(const std::string& key) const {
+    const char* value = kc_context_setting(get(), key.c_str());
+    if (value == nullptr) throw Error(KC_ERROR_INVALID_CALL, "there is no setting '" + key + "'");
+    return value;
+  }
   std::string describe_cache() const { return make_string(kc_cache_describe, get()); }
   void clear_cache() const { throw_if(kc_cache_clear(get())); }
 };
@@ -90,6 +95,11 @@ class Device : public Handle<kc_device> {
     throw_if(kc_device_download(get(), to, from, bytes, stream));
   }
   void synchronize(void* stream = nullptr) const { throw_if(kc_device_synchronize(get(), stream)); }
+  bool is_capturing(void* stream) const {
+    int32_t capturing = 0;
+    throw_if(kc_device_is_capturing(get(), stream, &capturing));
+    return capturing != 0;
+  }
 };
 
 class Program : public Handle<kc_program> {
@@ -165,16 +175,19 @@ class Instance : public Handle<kc_instance> {
     throw_if(kc_instance_workspace_size(get(), arguments.data(), arguments.size(), &bytes));
     return bytes;
   }
+  std::string preview(Values arguments) {
+    return make_string(kc_instance_preview, get(), arguments.data(), arguments.size());
+  }
   void prepare(Values arguments, void* stream = nullptr) {
     throw_if(kc_instance_prepare(get(), arguments.data(), arguments.size(), stream));
   }
 
   void launch(Values arguments, Values results, void* stream = nullptr, void* workspace = nullptr,
               size_t workspace_bytes = 0) {
-    const kc_call call{sizeof call,    arguments.data(), arguments.size(), results.data(),
-                       results.size(), stream,           workspace,        workspace_bytes};
-    throw_if(kc_instance_launch(get(), &call));
+    launch(kc_call{sizeof(kc_call), arguments.data(), arguments.size(), results.data(), results.size(), stream,
+                   workspace, workspace_bytes});
   }
+  void launch(const kc_call& call) { throw_if(kc_instance_launch(get(), &call)); }
   std::string measure(Values arguments, Values results, int32_t repeat = 0, bool tune = false) {
     const kc_call call{sizeof call, arguments.data(), arguments.size(), results.data(), results.size()};
     const kc_measure_options options{sizeof options, repeat, tune ? 1 : 0};

@@ -70,6 +70,8 @@ NpyHeader parse_header(const Bytes& file) {
   size_t length = 0;
   std::memcpy(&length, text.data() + kLengthAt, length_bytes);
   const size_t end = kLengthAt + length_bytes + length;
+  if (end > kLongestNpyHeader)
+    throw Fault("its .npy header takes {}, and the limit is {}", size_text(end), size_text(kLongestNpyHeader));
   if (end > text.size()) throw cut();
 
   const std::string_view dict = text.substr(end - length, length);
@@ -117,15 +119,22 @@ std::string header_for(std::string_view descr, const Shape& shape) {
   return std::string(kNpyMagic) + version_and_length + dict;
 }
 
-}  // namespace
-
-Dense read_npy(const Bytes& file) {
-  NpyHeader header = parse_header(file);
+Dense as_stored(const NpyHeader& header) {
   Dense array = view_of(header.data, dtype_of(header.descr), header.shape);
   if (array.bytes.size < header.data.size) {
     throw Fault("{} bytes follow its {}; a .npy holds one array, so save several as .npz",
                 header.data.size - array.bytes.size, type_text(array.dtype, array.shape));
   }
+  return array;
+}
+
+}  // namespace
+
+void check_npy(const Bytes& file) { as_stored(parse_header(file)); }
+
+Dense read_npy(const Bytes& file) {
+  const NpyHeader header = parse_header(file);
+  Dense array = as_stored(header);
   if (header.descr.starts_with('>')) array = with_bytes_swapped(array);
   if (!header.fortran_order) return array;
   std::ranges::reverse(array.shape);

@@ -9,7 +9,12 @@ namespace kernelc::formats {
 
 inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
+inline constexpr size_t kLongestNpyHeader = size_t{1} << 20;
+
 Dense read_npy(const Bytes& file);
+
+// Finds every fault that read_npy would, and reads no more than the header.
+void check_npy(const Bytes& file);
 
 // A .npy that holds one string, of ASCII letters.
 std::string read_npy_word(const Bytes& file);

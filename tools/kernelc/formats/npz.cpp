@@ -12,6 +12,8 @@ namespace kernelc::formats {
 namespace {
 
 constexpr std::string_view kSuffix = ".npy";
+// Deflate, which NumPy uses, can't pass 1032.
+constexpr size_t kMostExpansion = 1100;
 
 using Source = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
@@ -69,7 +71,7 @@ Npz::Npz(Bytes file) : file_(std::move(file)), archive_(open_archive(memory_sour
   }
 }
 
-Bytes Npz::member(const std::string& name) const {
+Bytes Npz::unpack(const std::string& name, void (*check)(const Bytes&)) const {
   const std::string path = name + std::string(kSuffix);
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen(archive_.get(), path.c_str(), 0),
                                                                 zip_fclose);
@@ -77,14 +79,23 @@ Bytes Npz::member(const std::string& name) const {
   if (!file || zip_stat(archive_.get(), path.c_str(), 0, &status) != 0) {
     throw Fault("cannot unpack {}: {}", path, zip_strerror(archive_.get()));
   }
+  if (status.size / kMostExpansion > std::min<size_t>(status.comp_size, file_.size)) {
+    throw Fault("{} would expand to {}, and the limit is {} times its size in the file", path,
+                size_text(status.size), kMostExpansion);
+  }
   Bytes bytes = allocate(status.size, path);
   size_t filled = 0;
   zip_int64_t got = 1;
-  constexpr size_t kLargestRead = size_t{1} << 30;
-  while (filled < bytes.size && (got = zip_fread(file.get(), bytes.data.get() + filled,
-                                                 std::min(bytes.size - filled, kLargestRead))) > 0) {
-    filled += got;
-  }
+  const auto fill_to = [&](size_t end) {
+    constexpr size_t kLargestRead = size_t{1} << 30;
+    while (filled < end && got > 0) {
+      got = zip_fread(file.get(), bytes.data.get() + filled, std::min(end - filled, kLargestRead));
+      filled += std::max<zip_int64_t>(got, 0);
+    }
+  };
+  fill_to(std::min(bytes.size, kLongestNpyHeader));
+  if (filled == kLongestNpyHeader) at_place(name, [&] { check(bytes); });
+  fill_to(bytes.size);
   // The checksum is compared only by a read that meets the end.
   char beyond = 0;
   if (filled == bytes.size) got = zip_fread(file.get(), &beyond, 1);
@@ -95,8 +106,13 @@ Bytes Npz::member(const std::string& name) const {
 }
 
 Dense Npz::read(const std::string& name) const {
-  const Bytes bytes = member(name);
+  const Bytes bytes = unpack(name, check_npy);
   return at_place(name, [&] { return read_npy(bytes); });
+}
+
+std::string Npz::read_word(const std::string& name) const {
+  return read_npy_word(
+      unpack(name, [](const Bytes& bytes) { throw Fault("{} is no word", size_text(bytes.size)); }));
 }
 
 void write_npz(std::span<const NamedDense> arrays, const Sink& sink) {

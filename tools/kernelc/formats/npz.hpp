@@ -22,10 +22,13 @@ class Npz {
 
   const std::vector<std::string>& names() const { return names_; }
   bool holds(std::string_view name) const { return std::ranges::count(names_, name) != 0; }
-  Bytes member(const std::string& name) const;
   Dense read(const std::string& name) const;
+  std::string read_word(const std::string& name) const;
 
  private:
+  // `check` sees the member when only its header is unpacked.
+  Bytes unpack(const std::string& name, void (*check)(const Bytes&)) const;
+
   Bytes file_;
   std::shared_ptr<zip> archive_;
   std::vector<std::string> names_;

@@ -13,6 +13,47 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr size_t kLengthBytes = sizeof(uint64_t);
+constexpr size_t kLongestIndex = 100'000'000;  // the format's own limit
+constexpr int kDeepestIndex = 8;
+
+template <class... Arguments>
+Fault damaged_index(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  return Fault("the .safetensors header is damaged: {}",
+               fmt::format(format, std::forward<Arguments>(arguments)...));
+}
+
+Shape counts_in(const Json& entry, const char* key, const std::string& name) {
+  Shape counts;
+  for (const Json& number : entry.at(key).get_ref<const Json::array_t&>()) {
+    if (!number.is_number_unsigned() || number.get<uint64_t>() > INT64_MAX)
+      throw damaged_index("{} has {} in its {}", name, excerpt(number.dump()), key);
+    counts.push_back(number.get<int64_t>());
+  }
+  return counts;
+}
+
+Safetensors::Entry entry_of(const Json& entry, const std::string& name, const Bytes& data) {
+  const Shape ends = counts_in(entry, "data_offsets", name);
+  if (ends.size() != 2) throw damaged_index("{} needs two data_offsets", name);
+  if (ends[0] > ends[1]) throw damaged_index("{} ends before it starts", name);
+  if (std::cmp_greater(ends[1], data.size))
+    throw Fault("the file is cut short: {} ends at byte {} of the data, and {} are there", name, ends[1],
+                data.size);
+  return {entry.at("dtype").get<std::string>(), counts_in(entry, "shape", name),
+          data.slice(ends[0], ends[1] - ends[0])};
+}
+
+void require_apart(const std::map<std::string, Safetensors::Entry>& entries) {
+  std::vector<std::tuple<const char*, const char*, std::string_view>> spans;
+  for (const auto& [name, entry] : entries) {
+    const char* start = entry.bytes.data.get();
+    if (entry.bytes.size > 0) spans.emplace_back(start, start + entry.bytes.size, name);
+  }
+  std::ranges::sort(spans);
+  const auto first =
+      std::ranges::adjacent_find(spans, [](const auto& a, const auto& b) { return get<1>(a) > get<0>(b); });
+  if (first != spans.end()) throw damaged_index("{} and {} overlap", get<2>(first[0]), get<2>(first[1]));
+}
 
 }  // namespace
 
@@ -25,23 +66,27 @@ Safetensors::Safetensors(const Bytes& file) {
   uint64_t length = 0;
   std::memcpy(&length, file.data.get(), kLengthBytes);
   if (length > file.size - kLengthBytes) throw Fault("the file is cut short in its .safetensors header");
+  if (length > kLongestIndex) throw Fault("its .safetensors header is past the limit of {} bytes", kLongestIndex);
   const Bytes data = file.slice(kLengthBytes + length, file.size - kLengthBytes - length);
+  std::string name;
+  // A tensor is taken as soon as it is parsed, since a whole tree would hide a name that comes twice.
+  const auto take = [&](int depth, Json::parse_event_t event, const Json& parsed) {
+    using enum Json::parse_event_t;
+    if (depth > kDeepestIndex) throw damaged_index("it nests more than {} deep", kDeepestIndex);
+    if (depth == 1 && event == key) name = parsed.get<std::string>();
+    if (depth > 0 && name == "__metadata__") return false;
+    if (depth > 1 && event == object_start) throw damaged_index("{} has an object in one of its fields", name);
+    if (depth != 1 || event == key || event == object_start) return true;
+    if (event != object_end) throw damaged_index("{} is no tensor", name);
+    if (!entries_.emplace(name, entry_of(parsed, name, data)).second) throw damaged_index("it has {} twice", name);
+    return false;
+  };
   try {
-    const Json index = Json::parse(file.text().substr(kLengthBytes, length));
-    for (const auto& [name, entry] : index.items()) {
-      if (name == "__metadata__") continue;
-      const auto [begin, end] = entry.at("data_offsets").get<std::array<uint64_t, 2>>();
-      if (begin > end) throw Fault("the .safetensors header is damaged: {} ends before it starts", name);
-      if (end > data.size) {
-        throw Fault("the file is cut short: {} ends at byte {} of the data, and {} are there", name, end,
-                    data.size);
-      }
-      entries_[name] = {entry.at("dtype").get<std::string>(), entry.at("shape").get<Shape>(),
-                        data.slice(begin, end - begin)};
-    }
+    std::ignore = Json::parse(file.text().substr(kLengthBytes, length), take);
   } catch (const Json::exception& error) {
-    throw Fault("the .safetensors header is damaged: {}", error.what());
+    throw damaged_index("{}", error.what());
   }
+  require_apart(entries_);
 }
 
 std::vector<std::string> Safetensors::names() const {
@@ -59,8 +104,7 @@ Dense Safetensors::read(const std::string& name) const {
                 entry.dtype.starts_with('C') ? "complex " : "", excerpt(entry.dtype));
   }
   if (byte_size(*dtype, entry.shape) != entry.bytes.size) {
-    throw Fault("the .safetensors header is damaged: {} is {}, yet has {} bytes", name,
-                type_text(*dtype, entry.shape), entry.bytes.size);
+    throw damaged_index("{} is {}, yet has {} bytes", name, type_text(*dtype, entry.shape), entry.bytes.size);
   }
   return {*dtype, entry.shape, entry.bytes};
 }

@@ -16,17 +16,18 @@ bool is_safetensors(std::string_view file);
 // A tensor that is never asked for is never read, so it may be of any type.
 class Safetensors {
  public:
+  struct Entry {
+    std::string dtype;
+    Shape shape;
+    Bytes bytes;
+  };
+
   explicit Safetensors(const Bytes& file);
 
   std::vector<std::string> names() const;
   Dense read(const std::string& name) const;
 
  private:
-  struct Entry {
-    std::string dtype;
-    Shape shape;
-    Bytes bytes;
-  };
   std::map<std::string, Entry> entries_;
 };
 

@@ -150,7 +150,7 @@ bool is_scipy_sparse(const Npz& archive) {
 }
 
 Sparse read_scipy_sparse(const Npz& archive) {
-  const std::string layout = read_npy_word(archive.member("format"));
+  const std::string layout = archive.read_word("format");
   const Shape shape = read_indices(archive, "shape");
   if (shape.empty() || shape.size() > 3) {
     throw Fault("it is a sparse array of rank {}, and kernelc reads those of rank 1 to 3", shape.size());

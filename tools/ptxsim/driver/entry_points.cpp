@@ -115,6 +115,7 @@ constexpr ErrorText kErrors[] = {
     ERROR_TEXT(CUDA_ERROR_INVALID_HANDLE, "invalid handle"),
     ERROR_TEXT(CUDA_ERROR_NOT_FOUND, "no such name"),
     ERROR_TEXT(CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel went out of bounds"),
+    ERROR_TEXT(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, "too few resources for a launch"),
     ERROR_TEXT(CUDA_ERROR_LAUNCH_TIMEOUT, "a kernel deadlocked"),
     ERROR_TEXT(CUDA_ERROR_ASSERT, "a kernel's assertion failed"),
     ERROR_TEXT(CUDA_ERROR_ILLEGAL_INSTRUCTION, "a kernel misused an instruction"),

@@ -53,6 +53,14 @@ void ptxsim_set_seed(uint64_t seed) {
   with_simulator([&](Simulator& simulator) { simulator.options.seed = seed; });
 }
 
+void ptxsim_fail_allocation(uint64_t nth) {
+  with_simulator([&](Simulator& simulator) { simulator.failing_allocation = {nth}; });
+}
+
+void ptxsim_fail_launch(uint64_t nth) {
+  with_simulator([&](Simulator& simulator) { simulator.failing_launch = {nth}; });
+}
+
 const char* ptxsim_last_report() {
   thread_local std::string report;
   with_simulator([](Simulator& simulator) { report = simulator.report; });

@@ -104,6 +104,7 @@ CUresult cuMemAllocAsync(CUdeviceptr* dptr, size_t bytesize, CUstream hStream) {
   return driver_call([&](Simulator& simulator) {
     check_allocation(simulator, hStream);
     require_argument(dptr != nullptr && bytesize != 0, "an allocation needs a result pointer and a size");
+    simulator.failing_allocation.count(CUDA_ERROR_OUT_OF_MEMORY);
     *dptr = simulator.memory.allocate(simulator.context().device, bytesize);
   });
 }

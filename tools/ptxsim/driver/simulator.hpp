@@ -89,6 +89,15 @@ class Handles {
   std::map<T*, std::unique_ptr<T>> objects;
 };
 
+// A failure that a test has asked for.
+struct Injection {
+  uint64_t countdown = 0;
+
+  void count(CUresult result) {
+    if (countdown > 0 && --countdown == 0) throw Fault(result, "this failure was injected");
+  }
+};
+
 struct Simulator {
   Simulator();
 
@@ -101,6 +110,8 @@ struct Simulator {
 
   bool initialised = false;
   Options options;
+  Injection failing_allocation;
+  Injection failing_launch;
   DeviceMemory memory;
   std::array<CUctx_st, kArchitectures.size()> contexts;
   Handles<CUstream_st> streams;

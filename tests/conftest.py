@@ -1,4 +1,4 @@
-"""Runs the kernelc command in a folder of its own, with a cache of its own."""
+"""Runs the kernelc command in a folder of its own, and skips the tests that this build can't run."""
 
 import os
 import subprocess
@@ -7,12 +7,28 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-BINARY = Path(os.environ.get("KERNELC_BINARY", Path(__file__).parents[2] / "build/bin/kernelc")).absolute()
+ROOT = Path(__file__).parents[1]
+BUILD = Path(os.environ.get("KERNELC_BUILD", ROOT / "build")).absolute()
+BINARY = BUILD / "bin/kernelc"
 MATRIX = "tensor<?x?xf64>"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "simulator: it needs the CUDA plugins and the simulator")
+    config.addinivalue_line("markers", "unsanitized: a sanitizer's own memory or time would break it")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("simulator") and not (BUILD / "lib/libptxsim.so").exists():
+        pytest.skip("this build has no CUDA plugins")
+    if item.get_closest_marker("unsanitized") and os.environ.get("KERNELC_SANITIZE"):
+        pytest.skip("this build has a sanitizer")
 
 
 class Command:
     binary = BINARY
+    build = BUILD
+    examples = ROOT / "examples"
 
     def __call__(self, *words, status=0, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "errors": "replace", **options}
@@ -54,6 +70,12 @@ def kernelc(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("KERNELC_FP64", "KERNELC_ACCURACY", "KERNELC_PLUGIN_PATH"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("KERNELC_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("KERNELC_CACHE_DIR", str(BUILD / "test-cache"))
     monkeypatch.setenv("KERNELC_BACKEND", "cpu")
     return Command()
+
+
+@pytest.fixture
+def cold_cache(kernelc, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNELC_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"

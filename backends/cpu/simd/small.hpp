@@ -1,0 +1,54 @@
+// Native FP64 products that are too small to repay packing. Each sum runs over the terms in order, as in
+// `multiply`, so the bits are the same.
+#pragma once
+
+#include "backends/cpu/simd/multiply.hpp"
+
+namespace kernelc::cpu::KC_PATH {
+
+// The sums of a tile at (row, column). Rows past a's last repeat that one.
+template <int Vectors>
+void multiply_in_place(const Matrix& a, const Matrix& b, int64_t row, int64_t column, double* sums) {
+  const double* rows[kTileRows];
+  KC_UNROLL_ALL
+  for (int64_t i = 0; i < kTileRows; ++i) rows[i] = &a(lesser(row + i, a.rows - 1), 0);
+  Doubles tile[kTileRows][Vectors] = {};
+  const double* columns = b.data + column;
+  for (int64_t left = a.columns, at = 0; left > 0; --left, at += a.column_stride, columns += b.column_stride) {
+    Doubles terms[Vectors];
+    KC_UNROLL_ALL
+    for (int64_t j = 0; j < Vectors; ++j) terms[j] = load<Doubles>(columns + j * kLanes);
+    KC_UNROLL_ALL
+    for (int i = 0; i < kTileRows; ++i) {
+      KC_UNROLL_ALL
+      for (int j = 0; j < Vectors; ++j) tile[i][j] = multiply_add(splat(rows[i][at]), terms[j], tile[i][j]);
+    }
+  }
+  KC_UNROLL_ALL
+  for (int64_t i = 0; i < kTileRows; ++i) {
+    KC_UNROLL_ALL
+    for (int64_t j = 0; j < Vectors; ++j) save(sums + i * kTileColumns + j * kLanes, tile[i][j]);
+  }
+}
+
+inline void multiply_small(const Matrix& a, const Matrix& b, const Destination& destination) {
+  for (int64_t done = 0; done < b.rows;) {
+    const int64_t left = (b.rows - done) / kLanes;
+    // A tile of one vector is bound by its loads, so none is left over if that can be helped.
+    const int64_t vectors = left == kTileVectors + 1 ? 2 : lesser<int64_t>(greater<int64_t>(left, 1), kTileVectors);
+    // The last vector steps back over columns that are done, so that it reads nothing past the end.
+    const int64_t column = lesser(done, b.rows - kLanes);
+    const int64_t width = column + vectors * kLanes - done;
+    const auto multiply_tile = vectors == 1   ? multiply_in_place<1>
+                               : vectors == 2 ? multiply_in_place<2>
+                                              : multiply_in_place<kTileVectors>;
+    for (int64_t row = 0; row < a.rows; row += kTileRows) {
+      alignas(64) double sums[kTileRows * kTileColumns];
+      multiply_tile(a, b, row, column, sums);
+      store(sums + (done - column), kTileColumns, nullptr, destination.block(row, done, kTileRows, width));
+    }
+    done += width;
+  }
+}
+
+}  // namespace kernelc::cpu::KC_PATH

@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(kernelc_blas SHARED ${sources})
+target_link_libraries(kernelc_blas PRIVATE kernelc_compiler fmt::fmt nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+kernelc_export_only(kernelc_blas "dgemm_; zgemm_; dsyrk_; cblas_*; cublas*")
+add_dependencies(kernelc_blas kernelc_plugins)

@@ -1,0 +1,30 @@
+if(NOT KERNELC_WHEEL)
+  set(Python_EXECUTABLE "${KERNELC_PYTHON}")
+endif()
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 2.10 CONFIG REQUIRED)
+
+Python_add_library(kernelc_python MODULE WITH_SOABI dlpack.cpp module.cpp python_instance.cpp)
+target_link_libraries(kernelc_python PRIVATE kernelc_compiler pybind11::headers)
+target_link_options(kernelc_python PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/python.map")
+file(CONFIGURE OUTPUT python.map CONTENT "{ global: PyInit_*; local: *; };\n")
+add_dependencies(kernelc_python kernelc_plugins)
+
+set(package "${PROJECT_BINARY_DIR}/python/kernelc")
+set_target_properties(kernelc_python PROPERTIES
+  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN/sdk/lib")
+
+if(KERNELC_WHEEL)
+  install(TARGETS kernelc_python DESTINATION kernelc)
+else()
+  # With build/python on PYTHONPATH, the package is the checkout's, and its SDK is the build tree.
+  file(MAKE_DIRECTORY "${package}/sdk")
+  file(GLOB sources CONFIGURE_DEPENDS kernelc/*.py kernelc/*.pyi kernelc/py.typed kernelc/torch)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source FILENAME name)
+    file(CREATE_LINK "${source}" "${package}/${name}" SYMBOLIC)
+  endforeach()
+  foreach(folder IN ITEMS bin lib)
+    file(CREATE_LINK "../../../${folder}" "${package}/sdk/${folder}" SYMBOLIC)
+  endforeach()
+endif()

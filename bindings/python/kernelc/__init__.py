@@ -1,0 +1,28 @@
+"""Compiles and runs kernelc's programs on arrays of NumPy, SciPy, PyTorch and CuPy, without copying them."""
+
+from kernelc import _native
+from kernelc._device import DeviceArray, to_device
+from kernelc._direct import attention, matmul, sparse_attention
+from kernelc._errors import ArgumentError, Error, OutOfMemoryError, ProgramError
+from kernelc._function import Function, Prepared, compile, load
+from kernelc._paths import sdk_path
+from kernelc._sparse import Sparse
+
+__version__ = _native.version()
+__all__ = [
+    "ArgumentError",
+    "DeviceArray",
+    "Error",
+    "Function",
+    "OutOfMemoryError",
+    "Prepared",
+    "ProgramError",
+    "Sparse",
+    "attention",
+    "compile",
+    "load",
+    "matmul",
+    "sdk_path",
+    "sparse_attention",
+    "to_device",
+]

@@ -1,0 +1,83 @@
+"""Calls that need no IR."""
+
+import operator
+from typing import Any
+
+from kernelc._programs import WIDE_FLOATS, attributes, one_op, pick, require, sparse_attention_types, tensor
+
+FP8 = ("f8E4M3FN", "f8E5M2")
+
+
+def matmul(
+    a: Any,
+    b: Any,
+    *,
+    accuracy: str | None = None,
+    bits: int | None = None,
+    fp64: str | None = None,
+    scaling: str | None = None,
+    out: Any = None,
+) -> Any:
+    """a @ b, for two matrices or two batches of them. The options are kc.gemm's. FP8 factors give float32."""
+    element = require(a, "a", (2, 3), WIDE_FLOATS + FP8)
+    rank = len(a.shape)
+    other = require(b, "b", (rank,), FP8 if element in FP8 else (element,))
+    arguments = {"a": tensor(rank, element), "b": tensor(rank, other)}
+    results = {"out": tensor(rank, "f32" if element in FP8 else element)}
+    options = attributes(
+        accuracy=accuracy, bits=None if bits is None else operator.index(bits), fp64=fp64, scaling=scaling
+    )
+    return one_op("gemm", arguments, results, options)(a, b, out=out)
+
+
+def attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    *,
+    scale: float | None = None,
+    causal: bool = False,
+    window: int | None = None,
+    sinks: Any = None,
+    lengths: Any = None,
+    scaling: str | None = None,
+    out: Any = None,
+) -> Any:
+    """softmax(scale · q kᵀ) v, over [batch, heads, tokens, size]. The options are kc.attention's."""
+    element = require(q, "q", (4,), WIDE_FLOATS[1:])
+    require(v, "v", (4,), (element,))
+    keys, values = tensor(4, element, q.shape[-1]), tensor(4, element, v.shape[-1])
+    extras = {}
+    if sinks is not None:
+        extras["sinks"] = tensor(1, require(sinks, "sinks", (1,), WIDE_FLOATS[1:]))
+    if lengths is not None:
+        extras["lengths"] = tensor(1, require(lengths, "lengths", (1,), ("i32", "i64")))
+    options = attributes(
+        scale=None if scale is None else float(scale),
+        causal=bool(causal),
+        window=None if window is None else operator.index(window),
+        scaling=scaling,
+        **{"with": list(extras) or None},
+    )
+    function = one_op("attention", {"q": keys, "k": keys, "v": values} | extras, {"out": values}, options)
+    return function(q, k, v, *(extra for extra in (sinks, lengths) if extra is not None), out=out)
+
+
+def default_scale(q: Any, scale: float | None) -> float:
+    return float(max(q.shape[-1], 1) ** -0.5 if scale is None else scale)
+
+
+def sparse_attention(
+    pattern: Any, q: Any, k: Any, v: Any, *, scale: float | None = None, bias: Any = None, out: Any = None
+) -> Any:
+    """Attention of each row of q to the rows of k and v that the pattern's row names.
+
+    q, k and v are [nodes, size] or [nodes, heads, size]. `scale` is 1/√size by default. `bias` is added to the
+    scores, and has a value for each entry, in the pattern's order, and for each head.
+    """
+    types = sparse_attention_types(q, v, bias is not None)
+    options = attributes(scale=default_scale(q, scale))
+    function = one_op(
+        "sparse_attention", pick(types, "pattern", "q", "k", "v", "bias"), pick(types, "out"), options
+    )
+    return function(pattern, q, k, v, *([] if bias is None else [bias]), out=out)

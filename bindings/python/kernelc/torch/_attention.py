@@ -1,0 +1,153 @@
+"""Dense and sparse attention."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import kernelc
+from kernelc._direct import default_scale
+from kernelc._programs import attributes, one_op, pick, sparse_attention_types
+from kernelc._sparse import Sparse, as_sparse
+
+
+def _detached(*tensors: Tensor | None) -> list[Tensor]:
+    return [each.detach() for each in tensors if each is not None]
+
+
+@torch.library.custom_op("kernelc::attention", mutates_args=())
+def _attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    sinks: Tensor | None,
+    lengths: Tensor | None,
+    scale: float | None,
+    causal: bool,
+    window: int | None,
+) -> Tensor:
+    sinks = None if sinks is None else sinks.detach()
+    return kernelc.attention(
+        *_detached(q, k, v), sinks=sinks, lengths=lengths, scale=scale, causal=causal, window=window
+    )
+
+
+@_attention.register_fake
+def _attention_shape(q: Tensor, k: Tensor, v: Tensor, *options: object) -> Tensor:
+    return q.new_empty((*q.shape[:-1], v.shape[-1]))
+
+
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    *,
+    scale: float | None = None,
+    causal: bool = False,
+    window: int | None = None,
+    sinks: Tensor | None = None,
+    lengths: Tensor | None = None,
+) -> Tensor:
+    """As `kernelc.attention`. It has no gradient, and a backward pass through it raises."""
+    return _attention(q, k, v, sinks, lengths, scale, causal, window)
+
+
+@torch.library.custom_op("kernelc::sparse_attention", mutates_args=())
+def _sparse_attention(
+    rows: Tensor,
+    columns: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    bias: Tensor | None,
+    compressed: bool,
+    scale: float,
+) -> tuple[Tensor, Tensor]:
+    types = sparse_attention_types(q, v, bias is not None)
+    function = one_op(
+        "sparse_attention",
+        pick(types, "pattern", "q", "k", "v", "bias"),
+        pick(types, "out", "lse"),
+        attributes(scale=scale),
+    )
+    out, lse = function(
+        Sparse((len(q), len(k)), rows.contiguous(), columns.contiguous(), None, compressed),
+        *_detached(q, k, v, bias),
+    )
+    return out, lse
+
+
+@_sparse_attention.register_fake
+def _sparse_attention_shapes(
+    rows: Tensor, columns: Tensor, q: Tensor, k: Tensor, v: Tensor, *options: object
+) -> tuple[Tensor, Tensor]:
+    sums = torch.promote_types(q.dtype, torch.float32)
+    return q.new_empty((*q.shape[:-1], v.shape[-1])), q.new_empty(q.shape[:-1], dtype=sums)
+
+
+@torch.library.custom_op("kernelc::sparse_attention_grad", mutates_args=())
+def _sparse_attention_grad(
+    rows: Tensor,
+    columns: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    bias: Tensor | None,
+    out: Tensor,
+    lse: Tensor,
+    gradient: Tensor,
+    compressed: bool,
+    scale: float,
+) -> list[Tensor]:
+    types = sparse_attention_types(q, v, bias is not None)
+    types["gradient"] = types["out"]
+    arguments = pick(types, "pattern", "q", "k", "v", "out", "lse", "gradient", "bias")
+    function = one_op(
+        "sparse_attention_grad", arguments, pick(types, "q", "k", "v", "bias"), attributes(scale=scale)
+    )
+    pattern = Sparse((len(q), len(k)), rows.contiguous(), columns.contiguous(), None, compressed)
+    return list(function(pattern, *_detached(q, k, v, out, lse, gradient, bias)))
+
+
+@_sparse_attention_grad.register_fake
+def _sparse_attention_grad_shapes(
+    rows: Tensor, columns: Tensor, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, *rest: object
+) -> list[Tensor]:
+    return [each.new_empty(each.shape) for each in (q, k, v, bias) if each is not None]
+
+
+def _keep_sparse(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    ctx.save_for_backward(*inputs[:6], *output)
+    ctx.mark_non_differentiable(output[1])
+    ctx.options = inputs[6:]
+
+
+def _sparse_gradients(ctx: Any, gradient: Tensor, _of_lse: Tensor) -> tuple[Tensor | None, ...]:
+    of_q, of_k, of_v, *of_bias = _sparse_attention_grad(*ctx.saved_tensors, gradient, *ctx.options)
+    return None, None, of_q, of_k, of_v, of_bias[0] if of_bias else None, None, None
+
+
+_sparse_attention.register_autograd(_sparse_gradients, setup_context=_keep_sparse)
+
+
+def sparse_attention(
+    pattern: Sparse | Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    *,
+    scale: float | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """As `kernelc.sparse_attention`, with gradients for q, k, v and the bias.
+
+    `torch.compile` can't trace PyTorch's sparse tensors, so give it a `kernelc.Sparse` of index tensors.
+    """
+    matrix = as_sparse(pattern, "pattern")
+    if tuple(matrix.shape) != (q.shape[0], k.shape[0]):
+        raise kernelc.ArgumentError(
+            f"argument 'pattern' is {matrix.shape}, but q has {q.shape[0]} rows and k {k.shape[0]}"
+        )
+    return _sparse_attention(
+        matrix.rows, matrix.columns, q, k, v, bias, matrix.compressed, default_scale(q, scale)
+    )[0]

@@ -1,0 +1,146 @@
+"""Matrix products and linear layers."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import kernelc
+from kernelc._programs import WIDE_FLOATS, attributes, compiled, one_op, require, tensor
+
+# For each recipe of a linear layer: the block of weights that shares a scale, and that scale's type.
+RECIPES = {"tensor": ([0, 0], "f32"), "block": ([128, 128], "f32"), "mxfp8": ([1, 32], "f8E8M0FNU")}
+
+
+def require_recipe(scaling: str) -> None:
+    if scaling not in RECIPES:
+        raise kernelc.ArgumentError(f"scaling is {scaling!r}, but must be one of {list(RECIPES)}")
+
+
+@torch.library.custom_op("kernelc::matmul", mutates_args=())
+def _matmul(a: Tensor, b: Tensor, accuracy: str | None, fp64: str | None, scaling: str | None) -> Tensor:
+    require(a, "a", (2, 3), WIDE_FLOATS)
+    if scaling == "delayed":
+        raise kernelc.ArgumentError("scaling is 'delayed', whose history a PyTorch op can't keep")
+    return kernelc.matmul(a.detach(), b.detach(), accuracy=accuracy, fp64=fp64, scaling=scaling)
+
+
+@_matmul.register_fake
+def _matmul_shape(a: Tensor, b: Tensor, accuracy: str | None, fp64: str | None, scaling: str | None) -> Tensor:
+    return a.new_empty((*a.shape[:-1], b.shape[-1]))
+
+
+def _keep_factors(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[:2])
+    ctx.options = inputs[2:]
+
+
+def _matmul_gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    a, b = ctx.saved_tensors
+    of_a = _matmul(gradient, b.mT, *ctx.options) if ctx.needs_input_grad[0] else None
+    of_b = _matmul(a.mT, gradient, *ctx.options) if ctx.needs_input_grad[1] else None
+    return of_a, of_b, None, None, None
+
+
+_matmul.register_autograd(_matmul_gradients, setup_context=_keep_factors)
+
+
+def matmul(
+    a: Tensor, b: Tensor, *, accuracy: str | None = None, fp64: str | None = None, scaling: str | None = None
+) -> Tensor:
+    """As `kernelc.matmul`. The gradients are products with the same options."""
+    return _matmul(a, b, accuracy, fp64, scaling)
+
+
+def _run_linear(
+    x: Tensor, weights: dict[str, tuple[Tensor, str]], prelude: str, bias: Tensor | None, scaling: str
+) -> Tensor:
+    """`weights` has the arguments, with their types, from which `prelude` makes %weight."""
+    element = require(x, "x", (2,), WIDE_FLOATS[1:])
+    given = {"x": (x, "!m")} | weights | ({} if bias is None else {"bias": (bias, "!v")})
+    add_bias = "%rows = kc.broadcast %bias, %product : (!v, !m) -> !m\n  %sum = arith.addf %product, %rows : !m"
+    function = compiled(f"""!m = {tensor(2, element)}
+!v = {tensor(1, element)}
+func.func @linear({", ".join(f"%{name}: {spelled}" for name, (_, spelled) in given.items())}) -> !m {{
+  {prelude}
+  %product = kc.gemm %x, %weight {attributes(trans_b=True, scaling=scaling)} : (!m, !m) -> !m
+  {"" if bias is None else add_bias}
+  return {"%product" if bias is None else "%sum"} : !m
+}}""")
+    return function(*(value.detach() for value, _ in given.values()))
+
+
+@torch.library.custom_op("kernelc::fp8_linear", mutates_args=())
+def _fp8_linear(x: Tensor, weight: Tensor, bias: Tensor | None, scaling: str) -> Tensor:
+    require_recipe(scaling)
+    return _run_linear(x, {"weight": (weight, "!m")}, "", bias, scaling)
+
+
+@_fp8_linear.register_fake
+def _fp8_linear_shape(x: Tensor, weight: Tensor, bias: Tensor | None, scaling: str) -> Tensor:
+    return x.new_empty((x.shape[0], weight.shape[0]))
+
+
+def _fp8_linear_gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    x, weight = ctx.saved_tensors
+    of_x = _matmul(gradient, weight, None, None, ctx.scaling) if ctx.needs_input_grad[0] else None
+    of_weight = _matmul(gradient.mT, x, None, None, ctx.scaling) if ctx.needs_input_grad[1] else None
+    return of_x, of_weight, gradient.sum(0) if ctx.needs_input_grad[2] else None, None
+
+
+def _keep_linear(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[:2])
+    ctx.scaling = inputs[3]
+
+
+_fp8_linear.register_autograd(_fp8_linear_gradients, setup_context=_keep_linear)
+
+
+@torch.library.custom_op("kernelc::quantized_linear", mutates_args=())
+def _quantized_linear(x: Tensor, data: Tensor, scales: Tensor, bias: Tensor | None, scaling: str) -> Tensor:
+    block, scale = RECIPES[scaling]
+    data_type, scales_type = tensor(2, "f8E4M3FN"), tensor(2, scale)
+    weights = {
+        "data": (data.view(torch.float8_e4m3fn), data_type),
+        "scales": (scales.view(torch.float32 if scale == "f32" else torch.float8_e8m0fnu), scales_type),
+    }
+    prelude = (
+        f"%weight = kc.dequantize %data, %scales {attributes(block=block)} : ({data_type}, {scales_type}) -> !m"
+    )
+    return _run_linear(x, weights, prelude, bias, scaling)
+
+
+@_quantized_linear.register_fake
+def _quantized_linear_shape(x: Tensor, data: Tensor, scales: Tensor, bias: Tensor | None, scaling: str) -> Tensor:
+    return x.new_empty((x.shape[0], data.shape[0]))
+
+
+def quantize_weight(weight: Tensor, scaling: str) -> tuple[Tensor, Tensor]:
+    """Data and scales, as bytes, which a module's `to(dtype)` leaves alone."""
+    block, scale = RECIPES[scaling]
+    arguments = {"weight": tensor(2, require(weight, "weight", (2,), WIDE_FLOATS[1:]))}
+    results = {"data": tensor(2, "f8E4M3FN"), "scales": tensor(2, scale)}
+    options = attributes(scaling=scaling, block=block if scaling == "block" else None)
+    data, scales = one_op("quantize", arguments, results, options)(weight.detach())
+    return data.view(torch.uint8), scales.view(torch.uint8)
+
+
+def _autocast(value: Tensor) -> Tensor:
+    device = value.device.type
+    return value.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else value
+
+
+def _as_rows(x: Tensor) -> Tensor:
+    return _autocast(x).unsqueeze(0).flatten(end_dim=-2)
+
+
+def fp8_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, scaling: str = "mxfp8") -> Tensor:
+    """`torch.nn.functional.linear`, with its product and those of its gradients in FP8."""
+    rows = _fp8_linear(_as_rows(x), _autocast(weight), None if bias is None else _autocast(bias), scaling)
+    return rows.reshape(*x.shape[:-1], weight.shape[0])
+
+
+def quantized_linear(x: Tensor, data: Tensor, scales: Tensor, bias: Tensor | None, scaling: str) -> Tensor:
+    """`fp8_linear` on what `quantize_weight` gave. It has no gradient."""
+    rows = _quantized_linear(_as_rows(x), data, scales, None if bias is None else _autocast(bias), scaling)
+    return rows.reshape(*x.shape[:-1], data.shape[0])

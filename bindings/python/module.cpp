@@ -1,0 +1,142 @@
+// kernelc._native: the embedding API, as thinly as Python can take it. _native.pyi describes it.
+#include <pybind11/stl.h>
+
+#include <kernelc/compiler.hpp>
+
+#include "bindings/python/python_instance.hpp"
+
+namespace kernelc::python {
+namespace {
+
+using WithoutGil = py::call_guard<py::gil_scoped_release>;
+using Place = std::pair<int, int>;
+
+struct Memory {
+  std::shared_ptr<void> held;
+};
+
+void* pointer(uintptr_t address) { return reinterpret_cast<void*>(address); }
+
+void raise_as_python(std::exception_ptr failure) {
+  try {
+    std::rethrow_exception(std::move(failure));
+  } catch (const Error& error) {
+    const py::object type = py::module_::import("kernelc._errors").attr("of_code")(static_cast<int>(error.code()));
+    PyErr_SetObject(type.ptr(), py::bytes(error.what()).attr("decode")("utf-8", "replace").ptr());
+  }
+}
+
+std::vector<kc_parameter> listed(const Function& function, const kc_parameter* (*at)(const kc_function*, size_t)) {
+  std::vector<kc_parameter> all;
+  while (const kc_parameter* parameter = at(function.get(), all.size())) all.push_back(*parameter);
+  return all;
+}
+
+py::list as_tuples(const std::vector<kc_parameter>& parameters) {
+  constexpr std::array kKinds{"tensor", "scalar", "sparse"};
+  py::list tuples;
+  for (const kc_parameter& each : parameters)
+    tuples.append(py::make_tuple(each.name, kKinds.at(each.kind), each.element, each.alias, each.pattern));
+  return tuples;
+}
+
+void define_machine(py::module_& module) {
+  py::class_<Context>(module, "Context").def(py::init()).def("describe", &Context::describe, WithoutGil());
+  py::class_<Memory>(module, "Memory").def_property_readonly("address", [](const Memory& memory) {
+    return reinterpret_cast<uintptr_t>(memory.held.get());
+  });
+  py::class_<Device>(module, "Device")
+      .def(py::init<const Context&, const std::string&>(), WithoutGil())
+      .def_property_readonly("name", &Device::name)
+      .def_property_readonly("architecture", &Device::architecture)
+      .def_property_readonly(
+          "place",
+          [](const Device& device) { return Place(device.location().device_type, device.location().device_id); })
+      .def(
+          "allocate", [](const Device& device, size_t bytes) { return Memory{device.allocate(bytes)}; },
+          WithoutGil())
+      .def(
+          "upload",
+          [](const Device& device, uintptr_t to, uintptr_t from, size_t bytes) {
+            device.upload(pointer(to), pointer(from), bytes);
+          },
+          WithoutGil())
+      .def(
+          "download",
+          [](const Device& device, uintptr_t to, uintptr_t from, size_t bytes) {
+            device.download(pointer(to), pointer(from), bytes);
+          },
+          WithoutGil())
+      .def("is_capturing",
+           [](const Device& device, uintptr_t stream) { return device.is_capturing(pointer(stream)); })
+      .def(
+          "synchronize", [](const Device& device, uintptr_t stream) { device.synchronize(pointer(stream)); },
+          WithoutGil());
+}
+
+void define_programs(py::module_& module) {
+  py::class_<Program>(module, "Program")
+      .def(py::init<const Context&, std::string_view, const std::string&>())
+      .def("describe", &Program::describe)
+      .def("save", [](const Program& program) { return py::bytes(program.save()); });
+  module.def(
+      "compile",
+      [](const Context& context, std::string source, std::string name, std::vector<std::string> architectures,
+         std::string fp64, std::string accuracy, std::string scaling, std::string fusion) {
+        return compile(context, {std::move(source), std::move(name), std::move(architectures), "", std::move(fp64),
+                                 std::move(accuracy), std::move(scaling), std::move(fusion)});
+      },
+      WithoutGil());
+  py::class_<Function>(module, "Function")
+      .def(py::init<const Program&, const Device&, const std::string&>(), WithoutGil())
+      .def("describe", &Function::describe)
+      .def("arguments", [](const Function& function) { return as_tuples(listed(function, kc_function_argument)); })
+      .def("results", [](const Function& function) { return as_tuples(listed(function, kc_function_result)); })
+      .def("states", [](const Function& function) {
+        std::map<std::string, size_t> lengths;
+        for (const kc_state& state : function.states()) lengths[state.name] = state.length;
+        return lengths;
+      });
+}
+
+void define_instance(py::module_& module) {
+  py::class_<PythonInstance>(module, "Instance")
+      .def(py::init<const Function&, Device>())
+      .def("bind", &PythonInstance::bind)
+      .def("plan", &PythonInstance::plan)
+      .def("prepare", &PythonInstance::prepare)
+      .def("launch", &PythonInstance::launch)
+      .def(
+          "report", [](PythonInstance& self) { return self.instance().report(); }, WithoutGil())
+      .def(
+          "read_state",
+          [](PythonInstance& self, const std::string& name, size_t length, uintptr_t stream) {
+            return self.instance().read_state({sizeof(kc_state), name.c_str(), length}, pointer(stream));
+          },
+          WithoutGil())
+      .def(
+          "write_state",
+          [](PythonInstance& self, const std::string& name, const std::vector<float>& values, uintptr_t stream) {
+            self.instance().write_state(name, values, pointer(stream));
+          },
+          WithoutGil());
+}
+
+py::capsule wrap(py::object owner, uintptr_t address, Place place, std::pair<uint8_t, uint8_t> type,
+                 std::vector<int64_t> shape, std::vector<int64_t> strides, bool is_versioned, bool is_read_only) {
+  const DLTensor tensor{
+      pointer(address), {static_cast<DLDeviceType>(place.first), place.second}, 0, {type.first, type.second, 1}};
+  return make_capsule(std::move(owner), tensor, std::move(shape), std::move(strides), is_versioned, is_read_only);
+}
+
+}  // namespace
+}  // namespace kernelc::python
+
+PYBIND11_MODULE(_native, module) {
+  using namespace kernelc::python;
+  py::register_local_exception_translator(raise_as_python);
+  module.def("version", kc_version).def("wrap", wrap);
+  define_machine(module);
+  define_programs(module);
+  define_instance(module);
+}

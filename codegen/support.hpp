@@ -1,0 +1,19 @@
+// Asks a target's plugin about a function's ops, and marks those that go to the CPU plugin.
+#pragma once
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+
+#include <deque>
+
+#include "codegen/pipeline.hpp"
+#include "ir/handover.hpp"
+
+namespace kernelc::codegen {
+
+// An op's attributes, as plugins and checks see them. Throws if programs may not write it.
+plan::Attributes describe_source_op(mlir::Operation* op);
+
+// The marks replace any earlier ones, and point into `handovers`.
+void mark_handovers(mlir::func::FuncOp function, const Support& support, std::deque<ir::Handover>& handovers);
+
+}  // namespace kernelc::codegen

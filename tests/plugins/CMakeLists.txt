@@ -1,0 +1,15 @@
+kernelc_add_test_library(altered_toy altered_toy.c)
+target_link_libraries(altered_toy PRIVATE kernelc_plugin_abi)
+
+kernelc_add_test_library(toy_of_abi_1_0 "${PROJECT_SOURCE_DIR}/examples/plugin/toy.c")
+target_include_directories(toy_of_abi_1_0 PRIVATE abi-1.0)
+
+kernelc_add_pytest(plugins_test)
+
+if(KERNELC_HAS_CUDA)
+  foreach(plugin IN ITEMS sm80 sm89 sm90 sm100)
+    add_test(NAME check_plugin_${plugin} COMMAND kernelc check-plugin "${KERNELC_PLUGIN_DIR}/${plugin}.toml")
+    set_tests_properties(check_plugin_${plugin} PROPERTIES LABELS heavy FAIL_REGULAR_EXPRESSION "on the cpu plugin"
+      ENVIRONMENT "KERNELC_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache")
+  endforeach()
+endif()

@@ -1,0 +1,148 @@
+"""The custom ops, on the CPU."""
+
+import copy
+import math
+import re
+from pathlib import Path
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+from torch import nn
+from torch.testing import assert_close
+
+import kernelc
+import kernelc.torch as kt
+
+OPS = torch.ops.kernelc
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def leaf(*shape, dtype=torch.float32):
+    return torch.randn(*shape, dtype=dtype, requires_grad=True)
+
+
+def graph(nodes=9):
+    seen = (torch.rand(nodes, nodes) < 0.4) | torch.eye(nodes, dtype=torch.bool)
+    return seen, kernelc.Sparse((nodes, nodes), *seen.nonzero().T.contiguous())
+
+
+def relative_error(got, want):
+    return ((got - want).norm() / want.norm()).item()
+
+
+def test_plain_calls_take_and_give_tensors():
+    a, b = torch.randn(6, 7, dtype=torch.bfloat16), torch.randn(5, 7, dtype=torch.bfloat16)
+    assert_close(kernelc.matmul(a, b.T), (a.float() @ b.float().T).bfloat16())
+    (seen, pattern), x = graph(), torch.randn(9, 8)
+    expected = nn.functional.scaled_dot_product_attention(x, x, x, seen)
+    for form in (pattern, seen.to_sparse_csr(), seen.to_sparse()):
+        assert_close(kernelc.sparse_attention(form, x, x, x), expected)
+    with pytest.raises(kernelc.ArgumentError, match="argument 'b' .* requires a gradient"):
+        kernelc.matmul(x, leaf(8, 2))
+    with pytest.raises(kernelc.ArgumentError, match="argument 'a' is on the device 'meta'"):
+        kernelc.matmul(x.to("meta"), x.T)
+
+
+def test_every_op_passes_opcheck():
+    _, pattern = graph()
+    edges = (pattern.rows, pattern.columns)
+    frozen = kt.convert_to_fp8(nn.Linear(64, 8), freeze=True)
+    heads = torch.randn(3, 1, 2, 5, 16).unbind()
+    for op, arguments in [
+        (OPS.matmul, (leaf(4, 5, dtype=torch.float64), leaf(5, 3, dtype=torch.float64), "exact", None, None)),
+        (OPS.matmul, (leaf(2, 4, 5), leaf(2, 5, 3), None, None, None)),
+        (OPS.fp8_linear, (leaf(4, 64), leaf(8, 64), leaf(8), "mxfp8")),
+        (OPS.fp8_linear, (leaf(4, 64), leaf(8, 64), None, "block")),
+        (OPS.quantized_linear, (torch.randn(4, 64), frozen.weight_data, frozen.weight_scales, None, "mxfp8")),
+        (OPS.attention, (*heads, None, None, None, True, None)),
+        (OPS.sparse_attention, (*edges, leaf(9, 8), leaf(9, 8), leaf(9, 4), None, False, 0.5)),
+        (OPS.sparse_attention, (*edges, *(leaf(9, 2, 8) for _ in range(3)), leaf(len(edges[0]), 2), False, 0.5)),
+    ]:
+        assert set(torch.library.opcheck(op.default, arguments).values()) == {"SUCCESS"}
+
+
+def test_gradients_agree_with_finite_differences():
+    double = {"dtype": torch.float64}
+    assert torch.autograd.gradcheck(kt.matmul, (leaf(4, 5, **double), leaf(5, 3, **double)))
+    _, pattern = graph()
+    inputs = (*(leaf(9, 2, 4, **double) for _ in range(3)), leaf(len(pattern.rows), 2, **double))
+    assert torch.autograd.gradcheck(lambda q, k, v, bias: kt.sparse_attention(pattern, q, k, v, bias=bias), inputs)
+
+
+@pytest.mark.parametrize("scaling", ["mxfp8", "block", "tensor"])
+def test_an_fp8_linear_and_its_gradients_are_as_near_as_fp8_allows(scaling):
+    inputs, gradient = (leaf(3, 20, 160), leaf(70, 160), leaf(70)), torch.randn(3, 20, 70)
+    got, want = kt.fp8_linear(*inputs, scaling=scaling), nn.functional.linear(*inputs)
+    assert 0.01 < relative_error(got, want) < 0.05
+    for ours, theirs in zip(*(torch.autograd.grad(y, inputs, gradient) for y in (got, want)), strict=True):
+        assert relative_error(ours, theirs) < 0.05
+
+
+def test_a_whole_graph_compiles_with_its_backward_pass():
+    _, pattern = graph()
+
+    def layer(x, weight):
+        h = kt.fp8_linear(x, weight)
+        return kt.matmul(kt.sparse_attention(pattern, h, h, h), weight)
+
+    inputs = leaf(9, 64), leaf(32, 64)
+    compiled, eager = torch.compile(layer, fullgraph=True)(*inputs), layer(*inputs)
+    assert_close(compiled, eager)
+    assert_close(*(torch.autograd.grad(y.sum(), inputs) for y in (compiled, eager)))
+
+
+@pytest.mark.parametrize("scaling", ["mxfp8", "block", "tensor"])
+def test_a_converted_model_keeps_its_parameters_and_a_frozen_one_its_results(scaling):
+    model, x = nn.Sequential(nn.Linear(64, 200), nn.GELU(), nn.Linear(200, 8, bias=False)), torch.randn(5, 64)
+    want, weights = model(x), copy.deepcopy(model.state_dict())
+    got = kt.convert_to_fp8(model, scaling)(x)
+    assert 0.01 < relative_error(got, want) < 0.1
+    assert_close(model.state_dict(), weights)
+    assert_close(kt.convert_to_fp8(model, scaling, freeze=True)(x), got)
+
+
+def test_pytorchs_encoder_does_not_pass_by_fp8():
+    model, x = nn.TransformerEncoderLayer(64, 4, 128, batch_first=True).eval(), torch.randn(2, 5, 64)
+    with torch.no_grad():
+        want = model(x)
+        assert 1e-3 < relative_error(kt.convert_to_fp8(model)(x), want) < 0.05
+
+
+def test_a_skipped_layer_stays():
+    model = kt.convert_to_fp8(nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4)), skip=lambda name: name == "1")
+    assert list(map(type, model)) == [kt.Fp8Linear, nn.Linear]
+
+
+def triton_ptx(block):
+    @triton.jit
+    def double(x, size: tl.constexpr):
+        tl.store(x + tl.arange(0, size), 2 * tl.load(x + tl.arange(0, size)))
+
+    source = triton.compiler.ASTSource(double, {"x": "*fp32", "size": "constexpr"}, {"size": block})
+    return triton.compile(source, target=triton.backends.compiler.GPUTarget("cuda", 90, 32)).asm["ptx"]
+
+
+def test_the_compiler_shares_a_process_with_tritons_own_llvm_and_mlir(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    assert ".entry double" in triton_ptx(64)
+    sine = kernelc.compile("""func.func @sine(%x: tensor<?xf64>) -> tensor<?xf64> {
+      %y = math.sin %x : tensor<?xf64>
+      return %y : tensor<?xf64>
+    }""")
+    assert sine(torch.ones(1, dtype=torch.float64)).item() == pytest.approx(math.sin(1))
+    if (kernelc.sdk_path() / "lib/libptxsim.so").exists():
+        sine.save(tmp_path / "sine.kcb", ["sm_90"])
+    assert ".entry double" in triton_ptx(128)
+
+
+def test_the_manuals_example():
+    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    names = {}
+    exec(re.search(r"needs PyTorch.*?```python(.*?)```", page, re.DOTALL)[1], names)
+    assert names["model"][0].weight.grad.any()
