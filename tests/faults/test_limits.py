@@ -108,10 +108,12 @@ def test_a_bundle(kernelc, member, content, claims, cause):
 
 
 def doubling_calls(levels):
-    body = "(%x: f32) -> f32 {{ %y = call @f{0}(%x) : (f32) -> f32"
-    body += " %z = call @f{0}(%y) : (f32) -> f32  return %z : f32 }}"
-    last = f"func.func private @f{levels}(%x: f32) -> f32 {{ %y = arith.negf %x : f32  return %y : f32 }}"
-    return "\n".join([*(f"func.func {'private' * (i > 0)} @f{i}{body.format(i + 1)}" for i in range(levels)), last])
+    body = "(%x: f32) -> f32 {{ %y = call @g{0}(%x) : (f32) -> f32"
+    body += " %z = call @g{0}(%y) : (f32) -> f32  return %z : f32 }}"
+    last = f"func.func private @g{levels}(%x: f32) -> f32 {{ %y = arith.negf %x : f32  return %y : f32 }}"
+    return "\n".join(
+        [*(f"func.func {'private' * (i > 0)} @g{i}{body.format(i + 1)}" for i in range(levels)), last]
+    ).replace("f32", "tensor<f32>")
 
 
 PROGRAMS = {

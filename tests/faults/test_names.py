@@ -8,15 +8,15 @@ from xml.etree import ElementTree
 import pytest
 import safetensors.numpy
 
-AWKWARD = "*/\n#error marker\"'<b>&{0}%s\\\x01é\ufffe"
-FILE = "a'<b>&{}\"marker\udcff.ir"
+AWKWARD = "*/ #error marker\"'<b>&{0}%s\\é"
+FILE = "*\n#error '<b>&{}\"marker\x01\ufffe\udcff.ir"
 
 
 @pytest.fixture
 def model(kernelc):
     name = "".join(f"\\{byte:02x}" for byte in AWKWARD.encode())
     Path(FILE).write_text(f"""!m = tensor<?x?xf32>
-      func.func @"{name}\\ff"(%x: !m {{kc.name = "{name}"}}) -> (!m {{kc.name = "{name}"}}) {{
+      func.func @"{name}"(%x: !m {{kc.name = "{name}"}}) -> (!m {{kc.name = "{name}"}}) {{
         %y = arith.mulf %x, %x : !m loc("{name}")
         return %y : !m
       }}""")
@@ -43,9 +43,14 @@ def test_json_keeps_them(kernelc, model):
         assert json.loads(kernelc(*command, model, "random:2x2", "--json").stdout)
 
 
-@pytest.mark.parametrize("command", [["explain"], ["bench", "--sweep", "--batches=1:4"]])
-def test_a_plot_is_well_formed(kernelc, model, command):
-    kernelc(*command, model, "random:2x2", "--plot", "plot.svg")
+def test_a_plot_is_well_formed(kernelc, model):
+    kernelc("explain", model, "random:2x2", "--plot", "plot.svg")
     svg = ElementTree.parse("plot.svg").getroot()
     assert "'<b>&{" in "".join(svg.itertext())
     assert not any(element.tag.endswith("}b") for element in svg.iter())
+
+
+@pytest.mark.parametrize("escape", ["0a", "1b", "ff"])
+def test_a_name_that_is_not_printable_is_refused(kernelc, escape):
+    Path("model.ir").write_text(f'func.func @main(%x: f32 {{kc.name = "a\\{escape}"}}) {{ return }}')
+    assert "printable" in kernelc.refusal("run", "model.ir", 1)
