@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
+#include <utility>
 
 #include "runtime/layout.hpp"
 #include "runtime/sized_struct.hpp"
@@ -23,6 +25,31 @@ bool overlaps(const kc_operand& tensor, const Given& given) {
   return overlaps_indices(row_index_count(operand), operand.rows) ||
          overlaps_indices(operand.shape[2], operand.data) ||
          (given.entries.rank > 0 && runtime::overlaps(tensor, given.entries));
+}
+
+bool is_laid_out_as(const DLTensor& tensor, const kc_operand& operand) {
+  if (tensor.ndim != operand.rank || (tensor.ndim > 0 && tensor.shape == nullptr)) return false;
+  int64_t row_major = 1;
+  for (int axis = operand.rank - 1; axis >= 0; row_major *= operand.shape[axis--]) {
+    const int64_t stride = tensor.strides != nullptr ? tensor.strides[axis] : row_major;
+    if (tensor.shape[axis] != operand.shape[axis] || stride != operand.strides[axis]) return false;
+  }
+  return true;
+}
+
+// Null unless the value is that of `given` but for its address.
+void* new_address(const kc_value& value, const kc_parameter& parameter, const Given& given, DLDevice place) {
+  const DLTensor& tensor = value.tensor;
+  const bool is_alike =
+      value.size == sizeof value && value.kind == KC_VALUE_TENSOR && parameter.kind == KC_VALUE_TENSOR &&
+      (value.name == nullptr || std::strcmp(value.name, parameter.name) == 0) && value.origin == nullptr &&
+      given.origin.empty() && tensor.data != nullptr && given.operand.data != nullptr &&
+      std::memcmp(&tensor.dtype, &parameter.dtype, sizeof tensor.dtype) == 0 &&
+      tensor.device.device_type == place.device_type && tensor.device.device_id == place.device_id &&
+      is_laid_out_as(tensor, given.operand);
+  if (!is_alike) return nullptr;
+  void* address = static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+  return (reinterpret_cast<uintptr_t>(address) & (tensor.dtype.bits / 8 - 1)) == 0 ? address : nullptr;
 }
 
 std::string names_of(const std::vector<plan::Parameter>& parameters) {
@@ -119,6 +146,29 @@ void Binder::match_arguments(HostValues values, Use use, std::vector<Given>& arg
 void Binder::match_results(HostValues values, std::vector<Given>& results) const {
   results.assign(function_.results().size(), {});
   match(results_side(), values, Use::kData, results);
+}
+
+Binder::Likeness Binder::rematch(const kc_call& call, std::vector<Given>& arguments,
+                                 std::vector<Given>& results) const {
+  const DLDevice place = function_.device().location();
+  bool has_moved = false;
+  const auto is_alike = [&](HostValues values, const std::vector<kc_parameter>& parameters,
+                            std::vector<Given>& matched) {
+    size_t taken = 0;
+    for (size_t i = 0; i < matched.size(); ++i) {
+      if (matched[i].bound) continue;
+      if (taken == values.count || values.first == nullptr || values.first->size != sizeof(kc_value)) return false;
+      void* address = new_address(values.first[taken++], parameters[i], matched[i], place);
+      if (address == nullptr) return false;
+      has_moved = std::exchange(matched[i].operand.data, address) != address || has_moved;
+    }
+    return taken == values.count;
+  };
+  if (!is_alike({call.arguments, call.argument_count}, function_.arguments(), arguments) ||
+      !is_alike({call.results, call.result_count}, function_.results(), results)) {
+    return Likeness::kOther;
+  }
+  return has_moved ? Likeness::kMoved : Likeness::kSame;
 }
 
 void Binder::check_places(const std::vector<Given>& arguments, const std::vector<Given>& results) const {

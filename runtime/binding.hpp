@@ -30,6 +30,11 @@ class Binder {
   void match_arguments(HostValues values, Use use, std::vector<Given>& arguments) const;
   void match_results(HostValues values, std::vector<Given>& results) const;
 
+  // A short cut for a call whose values are tensors that differ from these, which an earlier call matched, in no
+  // more than their addresses. It takes the new addresses. After kOther, the values must be matched anew.
+  enum class Likeness { kOther, kMoved, kSame };
+  Likeness rematch(const kc_call& call, std::vector<Given>& arguments, std::vector<Given>& results) const;
+
   // Results must be apart from everything, or exactly in the place of the argument that they alias.
   void check_places(const std::vector<Given>& arguments, const std::vector<Given>& results) const;
   void check_workspace(void* workspace, size_t bytes, const std::vector<Given>& arguments,

@@ -52,16 +52,21 @@ void Instance::unbind(const char* name) {
   prepared_arguments_.reset();
 }
 
+void Instance::match_shapes(HostValues arguments) {
+  is_admitted_ = false;
+  binder_.match_arguments(arguments, Use::kShapes, arguments_);
+}
+
 kc_operand Instance::result_shape(HostValues arguments, size_t result) {
   if (result >= function_->results().size()) {
     fail(KC_ERROR_INVALID_CALL, "@{} has no result {}", function_->body().name, result);
   }
-  binder_.match_arguments(arguments, Use::kShapes, arguments_);
+  match_shapes(arguments);
   return result_shapes(*function_, arguments_)[result];
 }
 
 Schedule Instance::schedule_for_shapes(HostValues arguments) {
-  binder_.match_arguments(arguments, Use::kShapes, arguments_);
+  match_shapes(arguments);
   return make_schedule(*function_, arguments_, {}, {limit(), limit()});
 }
 
@@ -144,21 +149,36 @@ void Instance::schedule_call(const kc_call& call) {
   scheduled_limits_ = std::move(limits);
 }
 
+void Instance::admit(const kc_call& call) {
+  using enum Binder::Likeness;
+  const bool may_repeat = std::exchange(is_admitted_, false) && scheduled_limits_ &&
+                          call.workspace == call_.workspace && call.workspace_bytes == call_.workspace_bytes;
+  const Binder::Likeness likeness = may_repeat ? binder_.rematch(call, arguments_, results_) : kOther;
+  if (likeness == kOther) {
+    binder_.match_arguments({call.arguments, call.argument_count}, Use::kData, arguments_);
+    binder_.match_results({call.results, call.result_count}, results_);
+    schedule_call(call);
+  }
+  if (likeness != kSame) {
+    binder_.check_places(arguments_, results_);
+    if (call.workspace != nullptr)
+      binder_.check_workspace(call.workspace, schedule_.workspace_bytes, arguments_, results_);
+  }
+  player_.start(schedule_.flow, call.stream);
+  if (likeness == kOther) {
+    // Larger shapes may replace the memory that was prepared.
+    if (!is_prepared_for_arguments()) prepared_arguments_.reset();
+    memory_.reserve(schedule_, call.workspace == nullptr, scheduled_limits_->total);
+  }
+  call_ = call;
+  is_admitted_ = true;
+}
+
 void Instance::launch(const kc_call& call) {
   const TraceRange range(function_->body().name);
   finished_stream_.reset();
-  binder_.match_arguments({call.arguments, call.argument_count}, Use::kData, arguments_);
-  binder_.match_results({call.results, call.result_count}, results_);
-  schedule_call(call);
-  binder_.check_places(arguments_, results_);
-  if (call.workspace != nullptr)
-    binder_.check_workspace(call.workspace, schedule_.workspace_bytes, arguments_, results_);
-  player_.start(schedule_.flow, call.stream);
-  // Larger shapes may replace the memory that was prepared.
-  if (!is_prepared_for_arguments()) prepared_arguments_.reset();
-  memory_.reserve(schedule_, call.workspace == nullptr, scheduled_limits_->total);
+  admit(call);
   workspace_ = call.workspace != nullptr ? static_cast<std::byte*>(call.workspace) : memory_.workspace().data();
-  call_ = call;
   if (player_.records()) forget_recordings_of_other_data();
 
   report_.steps.clear();

@@ -43,7 +43,10 @@ class Instance final : Player::Call {
   bool is_prepared_for_arguments() const;
   bool can_reuse_schedule(const MemoryLimits& limits) const;
   MemoryLimits limits_for(const kc_call& call);
+  void match_shapes(HostValues arguments);
   void schedule_call(const kc_call& call);
+  // Checks the call, and gives it a schedule and memory.
+  void admit(const kc_call& call);
   void* finished_stream() const;
   void require_sound_derivations(void* stream) const;
   void derive(void* stream);
@@ -76,6 +79,7 @@ class Instance final : Player::Call {
   std::vector<const kc_operand*> operand_pointers_;
   std::byte* workspace_ = nullptr;
   kc_call call_{};
+  bool is_admitted_ = false;  // whether its values are still as `admit` left them
 
   // The last schedule, and what it was made for.
   Schedule schedule_;

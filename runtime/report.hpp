@@ -1,7 +1,7 @@
 // What really ran in one call.
 #pragma once
 
-#include <algorithm>
+#include <unordered_map>
 #include <vector>
 
 #include "runtime/counters.hpp"
@@ -16,12 +16,18 @@ struct Report {
   };
 
   void add(const Step& step) {
-    const auto found = std::ranges::find(steps, step.launch, &Step::launch);
-    if (found == steps.end()) return steps.push_back(step);
-    found->launches += step.launches;
+    size_t& place = places[step.launch];
+    if (place < steps.size() && steps[place].launch == step.launch) {
+      steps[place].launches += step.launches;
+    } else {
+      place = steps.size();
+      steps.push_back(step);
+    }
   }
 
   std::vector<Step> steps;
+  // Where each was last put. It outlasts a call, so that the next allocates nothing.
+  std::unordered_map<const plan::Launch*, size_t> places;
   std::vector<Counters> counters;
   size_t workspace_bytes = 0;
   int64_t host_syncs = 0;

@@ -10,9 +10,9 @@ namespace kernelc::python {
 
 namespace py = pybind11;
 
-// The capsule is not consumed, so the tensor lasts as long as it does.
+// The tensor lasts as long as its keeper, which is an array or a capsule that is not consumed.
 struct Borrowed {
-  py::object capsule;
+  py::object keeper;
   DLTensor tensor;
   bool is_read_only;
 };

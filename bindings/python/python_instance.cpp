@@ -56,14 +56,17 @@ class SignalWatch {
 
 void PythonInstance::Values::clear() {
   values.clear();
-  capsules.clear();
+  keepers.clear();
   patterns.clear();
+  sizes.clear();
 }
 
 DLTensor PythonInstance::Values::add_tensor(py::handle value, const kc_parameter& parameter, bool is_result) {
   Borrowed borrowed;
   try {
-    borrowed = borrow(value);
+    std::optional<Borrowed> viewed = numpy.view(value, sizes.emplace_back());
+    borrowed = viewed ? std::move(*viewed) : borrow(value);
+    if (!viewed) numpy.learn(value, borrowed.tensor.dtype);
   } catch (py::error_already_set& problem) {
     if (!problem.matches(PyExc_Exception)) throw;
     refuse(parameter, is_result, "can't be shared through DLPack: " + py::str(problem.value()).cast<std::string>());
@@ -71,7 +74,7 @@ DLTensor PythonInstance::Values::add_tensor(py::handle value, const kc_parameter
     refuse(parameter, is_result, std::string("can't be shared through DLPack: ") + problem.what());
   }
   if (is_result && borrowed.is_read_only) refuse(parameter, is_result, "would be written to a read-only array");
-  capsules.push_back(std::move(borrowed.capsule));
+  keepers.push_back(std::move(borrowed.keeper));
   return borrowed.tensor;
 }
 
@@ -155,7 +158,7 @@ void PythonInstance::launch(const py::tuple& arguments, const py::tuple& results
     const py::gil_scoped_release released;
     instance_.launch(kc_call{sizeof(kc_call), call.arguments().data(), call.arguments().size(),
                              call.results().data(), call.results().size(), queue, lent.tensor.data,
-                             lent.capsule ? static_cast<size_t>(lent.tensor.shape[0]) : 0, SignalWatch::should_stop,
+                             lent.keeper ? static_cast<size_t>(lent.tensor.shape[0]) : 0, SignalWatch::should_stop,
                              &watch});
     if (check && !device_.is_capturing(queue)) instance_.check_status();
   } catch (const Error& error) {

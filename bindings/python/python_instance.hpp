@@ -5,7 +5,7 @@
 #include <kernelc/kernelc.hpp>
 #include <map>
 
-#include "bindings/python/dlpack.hpp"
+#include "bindings/python/numpy_view.hpp"
 
 namespace kernelc::python {
 
@@ -25,8 +25,10 @@ class PythonInstance {
   // Values, and all that they point to.
   struct Values {
     std::vector<kc_value> values;
-    std::vector<py::object> capsules;
+    std::vector<py::object> keepers;
     std::deque<kc_pattern> patterns;
+    std::deque<ViewSizes> sizes;
+    NumpyViewer numpy;
 
     void clear();
     DLTensor add_tensor(py::handle value, const kc_parameter& parameter, bool is_result);

@@ -158,6 +158,36 @@ TEST_F(Calls, ThreadsShareAFunction) {
   }
 }
 
+TEST_F(Calls, OneThatIsLikeTheLastIsCheckedAllTheSame) {
+  Instance instance(load());
+  HostMatrix other{2, 4, 1};
+  int64_t by_columns[] = {1, 2};
+  const std::function<void(kc_value&)> changes[] = {
+      [&](kc_value& c) { c.tensor.data = out_.entries.data(); },
+      [](kc_value& c) { c.tensor.data = nullptr; },
+      [](kc_value& c) { c.tensor.byte_offset = 4; },
+      [](kc_value& c) { c.tensor.dtype.code = kDLInt; },
+      [](kc_value& c) { c.tensor.device.device_type = kDLCUDA; },
+      [&](kc_value& c) { c.tensor.shape = a_.shape.data(); },
+      [](kc_value& c) { c.name = "a"; },
+  };
+  for (const auto& change : changes) {
+    std::vector<kc_value> given = arguments();
+    instance.launch(given, std::array{out_.value()});
+    change(given[2]);
+    EXPECT_NE(refused(instance, given, out_.value()), "");
+  }
+  std::vector<kc_value> given = arguments();
+  instance.launch(given, std::array{out_.value()});
+  other.entries[1] = 2;
+  given[2] = other.value();
+  instance.launch(given, std::array{out_.value()});
+  EXPECT_EQ(out_.entries[1], 32);
+  given[2].tensor.strides = by_columns;
+  instance.launch(given, std::array{out_.value()});
+  EXPECT_EQ(out_.entries[4], 32);
+}
+
 TEST_F(Calls, TheHostCanStopOneBetweenStepsAndCallAgain) {
   Instance instance(load());
   const std::vector<kc_value> given = arguments();

@@ -81,13 +81,17 @@ inline double dot(const double* a, const double* b, int64_t terms) {
   return sum;
 }
 
+inline Doubles with_one_nan(Doubles x) {
+  return magnitude(x) <= __builtin_inf() ? x : splat(numerics::double_from(numerics::kNanBits));
+}
+
 // numerics::Epilogue::apply. Without c, `c` is not read.
 inline Doubles apply(const numerics::Epilogue& epilogue, Doubles product, const double* c) {
   Doubles result = product;
   if (epilogue.has_c || epilogue.alpha != 1) {
     result = fused(splat(epilogue.alpha), product, epilogue.has_c ? epilogue.beta * load<Doubles>(c) : Doubles{});
   }
-  return magnitude(result) <= __builtin_inf() ? result : splat(numerics::double_from(numerics::kNanBits));
+  return with_one_nan(result);
 }
 
 inline void store(const double* products, int64_t stride, const uint64_t* skipped, const Destination& destination) {

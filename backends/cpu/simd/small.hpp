@@ -6,9 +6,10 @@
 
 namespace kernelc::cpu::KC_PATH {
 
-// The sums of a tile at (row, column). Rows past a's last repeat that one.
+// The tile at (row, column), less its first `done` columns. Rows past a's last repeat that one.
 template <int Vectors>
-void multiply_in_place(const Matrix& a, const Matrix& b, int64_t row, int64_t column, double* sums) {
+void multiply_in_place(const Matrix& a, const Matrix& b, int64_t row, int64_t column, int64_t done,
+                       const Destination& destination) {
   const double* rows[kTileRows];
   KC_UNROLL_ALL
   for (int64_t i = 0; i < kTileRows; ++i) rows[i] = &a(lesser(row + i, a.rows - 1), 0);
@@ -24,11 +25,25 @@ void multiply_in_place(const Matrix& a, const Matrix& b, int64_t row, int64_t co
       for (int j = 0; j < Vectors; ++j) tile[i][j] = multiply_add(splat(rows[i][at]), terms[j], tile[i][j]);
     }
   }
-  KC_UNROLL_ALL
-  for (int64_t i = 0; i < kTileRows; ++i) {
+  const auto for_each_vector = [&](const auto& visit) __attribute__((always_inline)) {
     KC_UNROLL_ALL
-    for (int64_t j = 0; j < Vectors; ++j) save(sums + i * kTileColumns + j * kLanes, tile[i][j]);
+    for (int64_t i = 0; i < kTileRows; ++i) {
+      KC_UNROLL_ALL
+      for (int64_t j = 0; j < Vectors; ++j) visit(i, j * kLanes, tile[i][j]);
+    }
+  };
+  const numerics::Epilogue& epilogue = destination.epilogue;
+  if (done == 0 && row + kTileRows <= a.rows && destination.out.column_stride == 1 && !epilogue.has_c &&
+      epilogue.alpha == 1) {
+    double* const out = &destination.out(row, column);
+    const int64_t stride = destination.out.row_stride;
+    return for_each_vector(
+        [&](int64_t i, int64_t j, Doubles sums) { save(out + i * stride + j, with_one_nan(sums)); });
   }
+  alignas(64) double held[kTileRows * kTileColumns];
+  for_each_vector([&](int64_t i, int64_t j, Doubles sums) { save(held + i * kTileColumns + j, sums); });
+  store(held + done, kTileColumns, nullptr,
+        destination.block(row, column + done, kTileRows, Vectors * kLanes - done));
 }
 
 inline void multiply_small(const Matrix& a, const Matrix& b, const Destination& destination) {
@@ -38,16 +53,12 @@ inline void multiply_small(const Matrix& a, const Matrix& b, const Destination& 
     const int64_t vectors = left == kTileVectors + 1 ? 2 : lesser<int64_t>(greater<int64_t>(left, 1), kTileVectors);
     // The last vector steps back over columns that are done, so that it reads nothing past the end.
     const int64_t column = lesser(done, b.rows - kLanes);
-    const int64_t width = column + vectors * kLanes - done;
     const auto multiply_tile = vectors == 1   ? multiply_in_place<1>
                                : vectors == 2 ? multiply_in_place<2>
                                               : multiply_in_place<kTileVectors>;
-    for (int64_t row = 0; row < a.rows; row += kTileRows) {
-      alignas(64) double sums[kTileRows * kTileColumns];
-      multiply_tile(a, b, row, column, sums);
-      store(sums + (done - column), kTileColumns, nullptr, destination.block(row, done, kTileRows, width));
-    }
-    done += width;
+    for (int64_t row = 0; row < a.rows; row += kTileRows)
+      multiply_tile(a, b, row, column, done - column, destination);
+    done = column + vectors * kLanes;
   }
 }
 

@@ -221,7 +221,7 @@ class Prepared:
         self._worker.instance.prepare(arguments, stream)
 
         # Small calls on NumPy's own arrays would otherwise spend most of their time in Python.
-        self._shapes: list[tuple[int, ...]] | None = None
+        self._plain_types: tuple[type, ...] | None = None
         parameters = loaded.arguments + loaded.results
         dtypes = [ELEMENTS[parameter.element].dtype for parameter in parameters]
         is_plain = (
@@ -232,9 +232,10 @@ class Prepared:
             is_plain
             and self._library is NUMPY
             and len(loaded.results) == 1
+            and not loaded.states
             and all(type(each) is np.ndarray for each in values)
         ):
-            self._shapes = [value.shape for value in values]
+            self._plain_types = (np.ndarray,) * len(values)
             self._result_shape = self._worker.instance.plan(arguments, False)[0][0]
             self._result_dtype = dtypes[-1]
         self._lock = self._worker.lock
@@ -243,15 +244,15 @@ class Prepared:
 
     def __call__(self, /, *values: Any, out: Any = None, **named: Any) -> Any:
         """As a call of the function."""
-        if (
-            out is None
-            and not named
-            and [type(each) is np.ndarray and each.shape for each in values] == self._shapes
-        ):
+        if out is None and not named and tuple(map(type, values)) == self._plain_types:
             result = np.empty(self._result_shape, self._result_dtype)
-            with self._lock:
-                self._launch(values, (result,), 0, None, self._check)
-            return result
+            try:
+                with self._lock:
+                    self._launch(values, (result,), 0, None, self._check)
+                return result
+            except ArgumentError:
+                # The result may need another shape. Any other fault comes up again below.
+                pass
         function = self._function
         values = function._in_order(values, named)
         with self._lock:
