@@ -29,8 +29,9 @@ struct Draft {
     bool is_tile = false;
     std::optional<plan::ValueId> first_piece;  // shared by Parts that don't overlap
 
-    std::vector<Operand> operands;  // of the step that first writes it
-    std::string obstacle;           // the place of the step that kept it from lying where it is copied to
+    std::vector<Operand> operands;   // of the step that first writes it
+    std::optional<size_t> argument;  // its place among the function's, if it is one
+    std::string obstacle;            // the place of the step that kept it from lying where it is copied to
   };
 
   plan::ValueId add_value(plan::Type type, Value value);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <utility>
 
 #include "codegen/layouts.hpp"
@@ -47,8 +48,10 @@ ValueId FunctionBuilder::add_argument(std::string name, plan::Type type, const s
     const auto axis = static_cast<int32_t>(shape.size());
     shape.push_back(size == plan::kDynamic ? plan::extent(value, axis) : ir::whole(size));
   }
+  add_given(type, std::move(shape));
+  draft_.values[value].argument = function().arguments.size();
   function().arguments.push_back({std::move(name), value, sizes});
-  return add_given(type, std::move(shape));
+  return value;
 }
 
 ValueId FunctionBuilder::add_constant(kc_element element, const std::vector<int64_t>& sizes,
@@ -148,7 +151,7 @@ void FunctionBuilder::allocate(ValueId value, int32_t op, int32_t output) {
   Progress& progress = progress_.at(value);
   if (!std::exchange(progress.awaited, false)) return;
   if (progress.list == once_in_) ++progress.list;
-  open_.at(progress.list).push_back({plan::Allocate{value, shape(value), op, output}});
+  open_.at(progress.list).unchecked.push_back({plan::Allocate{value, shape(value), op, output}});
 }
 
 void FunctionBuilder::launch(std::string name, plan::Attributes attributes, plan::Launch launch) {
@@ -183,27 +186,23 @@ void FunctionBuilder::require(plan::Require require) {
   for (const plan::Require::Shown& shown : require.shown) allocate(shown.value);
   if (require.shown.empty()) {
     const std::vector<ValueId> named = needed_by({require});
-    for (const plan::Parameter& argument : function().arguments) {
-      if (type(argument.value).kind != KC_OPERAND_SCALAR && std::ranges::count(named, argument.value) > 0)
-        require.shown.push_back({argument.name, argument.value});
+    for (const ValueId value : std::set(named.begin(), named.end())) {
+      const std::optional<size_t> argument = draft_.values[value].argument;
+      if (argument && type(value).kind != KC_OPERAND_SCALAR)
+        require.shown.push_back({function().arguments[*argument].name, value});
     }
   }
   // Placement may make an earlier value a view that is valid only if this holds, so it goes as early as it can.
-  const auto is_given = [&](ValueId value) {
-    return std::ranges::count(function().arguments, value, &plan::Parameter::value) > 0;
-  };
-  plan::Steps& steps = open_.at(scope_);
-  auto place = steps.end();
-  if (std::ranges::all_of(needed_by({require}), is_given)) {
-    while (place != steps.begin() && !std::holds_alternative<plan::Require>(place[-1].action)) --place;
-  }
-  steps.insert(place, {std::move(require)});
+  const bool can_go_early = std::ranges::all_of(
+      needed_by({require}), [&](ValueId value) { return draft_.values[value].argument.has_value(); });
+  OpenList& list = open_.at(scope_);
+  (can_go_early ? list.checked : list.whole()).push_back({std::move(require)});
 }
 
 plan::Steps FunctionBuilder::collect(const std::function<void()>& write) {
   open_.emplace_back();
   write();
-  plan::Steps steps = std::move(open_.back());
+  plan::Steps steps = std::move(open_.back().whole());
   open_.pop_back();
   return steps;
 }
@@ -225,7 +224,7 @@ void FunctionBuilder::once(ValueId source, const std::function<void()>& write) {
 }
 
 const Draft& FunctionBuilder::place_values() {
-  function().steps = std::move(open_.front());
+  function().steps = std::move(open_.front().whole());
   codegen::place_values(draft_, function().steps);
   return draft_;
 }

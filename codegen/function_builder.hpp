@@ -1,6 +1,7 @@
 // Writes one function of a plan. It knows each value's shape, and allocates a value just before its first use.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <string>
 #include <vector>
@@ -58,7 +59,7 @@ class FunctionBuilder {
   plan::ValueId copy(plan::ValueId source, plan::ValueId destination, std::string location);
   // Allocates a tensor that no step will write.
   void allocate(plan::ValueId value) { allocate(value, 0, 0); }
-  void add(plan::Step step) { open_.back().push_back(std::move(step)); }
+  void add(plan::Step step) { open_.back().unchecked.push_back(std::move(step)); }
   // In the innermost scope, before whatever is being collected.
   void require(plan::Require require);
   // The steps that `write` adds, for a Select or a Tile to hold.
@@ -81,6 +82,18 @@ class FunctionBuilder {
     bool awaited = false;  // that list is still to get its Allocate
   };
 
+  // A list of steps that is being written, cut after its last check.
+  struct OpenList {
+    plan::Steps checked;
+    plan::Steps unchecked;
+
+    plan::Steps& whole() {
+      std::ranges::move(unchecked, std::back_inserter(checked));
+      unchecked.clear();
+      return checked;
+    }
+  };
+
   plan::ValueId next_value() const { return static_cast<plan::ValueId>(draft_.values.size()); }
   plan::ValueId add_value(plan::Type type, Shape shape, Progress progress);
   plan::ValueId add_view(plan::ValueId source, Shape shape, plan::Step step);
@@ -89,9 +102,9 @@ class FunctionBuilder {
   Draft draft_;
   std::optional<std::string> handover_;
   std::vector<Progress> progress_;
-  std::vector<plan::Steps> open_{1};  // outermost first
-  size_t scope_ = 0;                  // the open list that gets checks
-  std::optional<size_t> once_in_;     // the open list that gets the Once being written
+  std::vector<OpenList> open_{1};  // outermost first
+  size_t scope_ = 0;               // the open list that gets checks
+  std::optional<size_t> once_in_;  // the open list that gets the Once being written
 };
 
 }  // namespace kernelc::codegen

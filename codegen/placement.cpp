@@ -250,15 +250,13 @@ class Rewriter {
   void hoist_checks(size_t end) {
     for (; checked_ < end; ++checked_) {
       const auto* check = std::get_if<plan::Require>(&old_[checked_].action);
-      const auto is_known = [&](const plan::Require::Shown& shown) { return is_argument(shown.value); };
+      const auto is_known = [&](const plan::Require::Shown& shown) {
+        return draft_.values[shown.value].argument.has_value();
+      };
       if (check == nullptr || !std::ranges::all_of(check->shown, is_known)) continue;
       steps_.push_back({*check});
       hoisted_.insert(checked_);
     }
-  }
-
-  bool is_argument(ValueId value) const {
-    return std::ranges::count(draft_.function.arguments, value, &plan::Parameter::value) > 0;
   }
 
   Draft& draft_;

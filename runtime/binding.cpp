@@ -121,7 +121,11 @@ void Binder::match(const Side& side, HostValues values, Use use, std::vector<Giv
     }
     take(side, index, value, use, matched[index]);
   }
-  const auto first_missing = [&] { return std::ranges::find(matched, false, &Given::present) - matched.begin(); };
+  auto next = matched.begin();
+  const auto first_missing = [&] {
+    next = std::ranges::find(next, matched.end(), false, &Given::present);
+    return next - matched.begin();
+  };
   for (size_t i = 0; i < values.count; ++i) {
     const kc_value value = values[i];
     if (value.name != nullptr) continue;

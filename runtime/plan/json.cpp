@@ -233,10 +233,12 @@ struct Reader {
   static void read(const Json& json, Step& step) { read_action(json, index_in(kStepKinds, json.at("step")), step); }
 };
 
+std::string one_line(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
 // Gives a container a line for each member only where one line would be too long to read.
 void lay_out(const Json& json, size_t indent, std::string& text) {
   constexpr size_t kWidth = 100;
-  const std::string flat = json.dump(-1, ' ', false, Json::error_handler_t::replace);
+  const std::string flat = one_line(json);
   if (!json.is_structured() || flat.size() <= kWidth) {
     text += flat;
     return;
@@ -245,7 +247,7 @@ void lay_out(const Json& json, size_t indent, std::string& text) {
   const char* separator = "\n";
   for (const auto& member : json.items()) {
     text.append(std::exchange(separator, ",\n")).append(indent + 1, ' ');
-    if (json.is_object()) text += Json(member.key()).dump(-1, ' ', false, Json::error_handler_t::replace) + ": ";
+    if (json.is_object()) text += one_line(member.key()) + ": ";
     lay_out(member.value(), indent + 1, text);
   }
   text.append("\n").append(indent, ' ') += flat.back();
@@ -286,7 +288,8 @@ void to_json(Json& json, const SourceOp& op) {
 
 std::string to_text(const Op& op) { return dump_json(Writer::write(op)); }
 std::string to_text(const Plan& plan) { return dump_json(Writer::write(plan)); }
-std::string to_text(const Compilation& compilation) { return dump_json(Writer::write(compilation)); }
+// No person reads this one, and laying it out would take as long as compiling.
+std::string to_text(const Compilation& compilation) { return one_line(Writer::write(compilation)); }
 std::string to_text(const Target& target) { return dump_json(Writer::write(target)); }
 
 template <class T>

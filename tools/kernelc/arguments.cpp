@@ -70,7 +70,7 @@ std::vector<InputFile> open_input_files(const Names& paths) {
 const InputFile* file_holding(const std::string& name, const std::vector<InputFile>& files) {
   const InputFile* holder = nullptr;
   for (const InputFile& file : files) {
-    if (std::ranges::count(*file.names(), name) == 0) continue;
+    if (!file.holds(name)) continue;
     if (holder != nullptr) {
       throw Fault("both {1} and {2} hold '{0}'; choose one, as in {0}={2}:{0}", name, holder->path(), file.path());
     }

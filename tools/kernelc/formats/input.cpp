@@ -118,12 +118,20 @@ std::optional<std::vector<std::string>> InputFile::names() const {
   return std::nullopt;
 }
 
+bool InputFile::holds(const std::string& name) const {
+  if (const auto* archive = std::get_if<Npz>(&content_)) return archive->holds(name);
+  const auto* tensors = std::get_if<Safetensors>(&content_);
+  return tensors != nullptr && tensors->holds(name);
+}
+
 Input InputFile::read(const std::string& name) const {
   return at_place(path_, [&]() -> Input {
-    const auto held = names();
-    if (!held) throw Fault("it holds one array with no name, so leave out ':{}'", name);
-    if (held->empty()) throw Fault("it holds no arrays");
-    if (std::ranges::count(*held, name) == 0) throw Fault("it holds no '{}', only {}", name, listed(*held));
+    if (!holds(name)) {
+      const auto held = names();
+      if (!held) throw Fault("it holds one array with no name, so leave out ':{}'", name);
+      if (held->empty()) throw Fault("it holds no arrays");
+      throw Fault("it holds no '{}', only {}", name, listed(*held));
+    }
     const auto* archive = std::get_if<Npz>(&content_);
     return {path_ + ":" + name,
             archive != nullptr ? archive->read(name) : std::get<Safetensors>(content_).read(name)};

@@ -30,6 +30,7 @@ class InputFile {
   const std::string& path() const { return path_; }
   // Nothing for a format that holds one array with no name.
   std::optional<std::vector<std::string>> names() const;
+  bool holds(const std::string& name) const;
   Input read(const std::string& name) const;
   Input read_only_array() const;
 

@@ -71,6 +71,10 @@ Npz::Npz(Bytes file) : file_(std::move(file)), archive_(open_archive(memory_sour
   }
 }
 
+bool Npz::holds(const std::string& name) const {
+  return zip_name_locate(archive_.get(), (name + std::string(kSuffix)).c_str(), 0) >= 0;
+}
+
 Bytes Npz::unpack(const std::string& name, void (*check)(const Bytes&)) const {
   const std::string path = name + std::string(kSuffix);
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen(archive_.get(), path.c_str(), 0),

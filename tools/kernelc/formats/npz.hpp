@@ -21,7 +21,7 @@ class Npz {
   explicit Npz(Bytes file);
 
   const std::vector<std::string>& names() const { return names_; }
-  bool holds(std::string_view name) const { return std::ranges::count(names_, name) != 0; }
+  bool holds(const std::string& name) const;
   Dense read(const std::string& name) const;
   std::string read_word(const std::string& name) const;
 

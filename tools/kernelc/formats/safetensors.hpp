@@ -25,6 +25,7 @@ class Safetensors {
   explicit Safetensors(const Bytes& file);
 
   std::vector<std::string> names() const;
+  bool holds(const std::string& name) const { return entries_.contains(name); }
   Dense read(const std::string& name) const;
 
  private:
