@@ -9,6 +9,8 @@
 #include <cstdlib>
 #include <fstream>
 #include <kernelc/plugin.hpp>
+#include <sstream>
+#include <thread>
 
 namespace kernelc::cpu {
 
@@ -73,9 +75,26 @@ Machine detect_machine(int threads) {
           cache_bytes > 0 ? cache_bytes : kUsualCacheBytes};
 }
 
-bool claim_threads() {
-  static const pid_t owner = getpid();
-  return getpid() == owner;
+bool can_use_openmp() {
+  // The fork may have come before the first call, or even before the plugin was loaded.
+  static const pid_t unforked = [] {
+    constexpr int kFieldsBeforeFlags = 6;
+    constexpr unsigned kForkedWithoutExec = 0x40;
+    std::string line;
+    std::getline(std::ifstream("/proc/self/stat"), line, '\0');
+    std::istringstream fields(line.substr(line.rfind(')') + 1));
+    for (int skipped = 0; skipped < kFieldsBeforeFlags; ++skipped) fields >> line;
+    unsigned flags = 0;
+    fields >> flags;
+    return (flags & kForkedWithoutExec) != 0 ? 0 : getpid();
+  }();
+  return getpid() == unforked;
+}
+
+void on_new_threads(int threads, const std::function<void(int)>& work) {
+  std::vector<std::jthread> others;
+  for (int thread = 1; thread < threads; ++thread) others.emplace_back(work, thread);
+  work(0);
 }
 
 }  // namespace kernelc::cpu

@@ -1,6 +1,7 @@
 // The processor, and the vector path that runs on it.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -33,8 +34,11 @@ struct Machine {
 // Obeys KERNELC_CPU_PATH. 0 threads means one for each processor that this process may use.
 Machine detect_machine(int threads);
 
-// Call it before starting threads. It is false in the child of a process that has started some, where OpenMP would
-// wait for ever for threads that the fork didn't copy.
-bool claim_threads();
+// False in the child of a fork. There GNU's OpenMP would wait for ever for threads that the fork didn't copy, even
+// if it was the host that had started them.
+bool can_use_openmp();
+
+// Calls work(thread) on each of that many threads, of which this one is 0.
+void on_new_threads(int threads, const std::function<void(int)>& work);
 
 }  // namespace kernelc::cpu

@@ -118,12 +118,14 @@ class Team {
         for (int64_t task = first; task < lesser(first + grain, tasks); ++task) work(task, scratch);
       }
     };
-    if (threads <= 1 || !claim_threads()) return take_turns(0);
-#pragma omp parallel num_threads(threads)
-    {
+    if (threads <= 1) return take_turns(0);
+    const auto as_thread = [&](int thread) {
       const DefaultArithmetic arithmetic;
-      take_turns(omp_get_thread_num());
-    }
+      take_turns(thread);
+    };
+    if (!can_use_openmp()) return on_new_threads(threads, as_thread);
+#pragma omp parallel num_threads(threads)
+    as_thread(omp_get_thread_num());
   }
 
  private:

@@ -115,6 +115,10 @@ def test_a_wrong_option_or_index_is_named():
     x = np.ones((3, 4))
     with pytest.raises(kernelc.Error, match="accuracy"):
         kernelc.matmul(x, x.T, accuracy="perfect")
+    with pytest.raises(kernelc.ArgumentError, match="history every direct call would share"):
+        kernelc.matmul(x.astype("f4"), x.T.astype("f4"), scaling="delayed")
+    with pytest.raises(kernelc.ArgumentError, match="'pattern' has the shape"):
+        kernelc.sparse_attention(kernelc.Sparse((3.0, 3), np.array([0]), np.array([0])), x, x, x)
     with pytest.raises(kernelc.ArgumentError, match="'pattern' has an index out of range, at entry 1"):
         kernelc.sparse_attention(kernelc.Sparse((3, 3), np.array([0, 1]), np.array([0, 3])), x, x, x)
 

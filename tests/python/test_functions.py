@@ -68,7 +68,8 @@ def test_a_prepared_function_checks_its_arguments_all_the_same():
     a = integers(8, 8)
     prepared = kernelc.compile(EXAMPLES / "gemm.ir").prepare(a, a)
     assert_array_equal(prepared(a.T, a), a.T @ a)
-    assert_array_equal(prepared(a[:3], b=a), a[:3] @ a)
+    assert_array_equal(prepared(a[:3], a), a[:3] @ a)
+    assert_array_equal(prepared(a, b=a, out=np.empty_like(a)), prepared(a, a, out=np.empty_like(a)))
     with pytest.raises(kernelc.ArgumentError, match="argument 'b' is f32"):
         prepared(a, a.astype("f4"))
 
@@ -78,8 +79,18 @@ def test_the_history_of_delayed_scaling_can_be_restored():
     first, second = (kernelc.compile(EXAMPLES / "linear.ir", scaling="delayed") for _ in range(2))
     first(x * 100, weight, bias)
     second.write_state(first.read_state())
-    assert_array_equal(second(x, weight, bias), first(x, weight, bias))
-    np.testing.assert_equal(second.read_state(), first.read_state())
+    prepared, bound = second.prepare(x, weight, bias), second.bind(bias=bias)
+    expected = first(x, weight, bias)
+    for function, arguments in [(second, (x, weight, bias)), (prepared, (x, weight, bias)), (bound, (x, weight))]:
+        assert_array_equal(function(*arguments), expected)
+        np.testing.assert_equal(function.read_state(), first.read_state())
+
+
+def test_a_result_is_not_lost_in_a_numpy_scalar():
+    same = kernelc.compile("func.func @same(%x: tensor<f64>) -> tensor<f64> { return %x : tensor<f64> }")
+    assert same(np.float64(2)) == 2
+    with pytest.raises(kernelc.ArgumentError, match="read-only"):
+        same(np.array(2.0), out=np.float64(0))
 
 
 def test_a_bundle_is_saved_and_loaded(tmp_path):

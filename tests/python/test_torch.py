@@ -75,6 +75,20 @@ def test_gradients_agree_with_finite_differences():
     assert torch.autograd.gradcheck(lambda q, k, v, bias: kt.sparse_attention(pattern, q, k, v, bias=bias), inputs)
 
 
+def test_forward_mode_is_refused_rather_than_zero():
+    x = torch.randn(9, 9)
+    for function in (kt.matmul, kt.fp8_linear, lambda q, k: kt.sparse_attention(graph()[1], q, k, k)):
+        with pytest.raises(NotImplementedError, match="forward-mode"):
+            torch.func.jvp(function, (x, x), (x, x))
+
+
+def test_autocast_narrows_all_but_f64():
+    x = torch.randn(9, 9)
+    with torch.autocast("cpu"):
+        assert kt.matmul(kt.fp8_linear(x, x), x).dtype == torch.bfloat16
+        assert kt.matmul(x.double(), x.double()).dtype == torch.float64
+
+
 @pytest.mark.parametrize("scaling", ["mxfp8", "block", "tensor"])
 def test_an_fp8_linear_and_its_gradients_are_as_near_as_fp8_allows(scaling):
     inputs, gradient = (leaf(3, 20, 160), leaf(70, 160), leaf(70)), torch.randn(3, 20, 70)

@@ -123,7 +123,7 @@ void run_checks(Checklist& list, const CheckPluginCall& call) {
   };
   const auto open = [&] {
     device.emplace(context, call.backend.empty() ? backend_for(plugin) : call.backend);
-    if (device->plugin() != plugin.at("name"))
+    if (device->plugin() != plugin.at("name").get<std::string>())
       throw Fault("{} belongs to plugin {}", device->name(), device->plugin());
     check_memory(*device);
     return device->name();

@@ -39,9 +39,9 @@ struct Lanes {
   // A NaN wins. Of two zeros, the bits decide.
   static Doubles merged(Doubles a, Doubles b) {
     if constexpr (Kind == ReduceKind::kMax)
-      return a == b ? Doubles(Longs(a) & Longs(b)) : (b > a) | (b != b) ? b : a;
+      return a == b ? Doubles(Longs(a) & Longs(b)) : ((b > a) | (b != b)) ? b : a;
     if constexpr (Kind == ReduceKind::kMin)
-      return a == b ? Doubles(Longs(a) | Longs(b)) : (b < a) | (b != b) ? b : a;
+      return a == b ? Doubles(Longs(a) | Longs(b)) : ((b < a) | (b != b)) ? b : a;
     return a + b;
   }
 

@@ -18,7 +18,7 @@ from kernelc._elements import BEYOND_NUMPY, ELEMENTS
 from kernelc._errors import ArgumentError, Error, ProgramError
 from kernelc._libraries import GENERIC, NUMPY, Library, library_of
 from kernelc._sparse import as_sparse
-from kernelc._worker import Loaded, Worker
+from kernelc._worker import Loaded, State, Worker
 
 
 class _Argument(NamedTuple):
@@ -61,6 +61,7 @@ class _Workers:
     lock: threading.Lock = field(default_factory=threading.Lock)
     pools: dict[tuple[object, ...], list[Worker]] = field(default_factory=dict)
     recent: threading.local = field(default_factory=threading.local)
+    inherited: dict[object, State] = field(default_factory=dict)  # by device, from the function that was bound
 
 
 class Function:
@@ -102,13 +103,16 @@ class Function:
             worker.lock.release()
 
     def bind(self, /, **values: Any) -> "Function":
-        """The function without these arguments, which must not change. What it derives from them is kept."""
+        """The function without these arguments, which must not change. What it derives from them is kept.
+
+        It starts with a copy of the histories of delayed scaling, as a prepared function does.
+        """
         names = [argument.name for argument in self._code.arguments]
         self._require_known(values, names)
         bound = copy.copy(self)
         bound._bound = self._bound | {names.index(name): value for name, value in values.items()}
         bound._unbound = [each for index, each in enumerate(self._code.arguments) if index not in bound._bound]
-        bound._workers = _Workers()
+        bound._workers = _Workers(inherited=self._states())
         return bound
 
     def prepare(self, /, *values: Any, **named: Any) -> "Prepared":
@@ -121,22 +125,13 @@ class Function:
 
     def read_state(self) -> dict[str, NDArray[np.float32]]:
         """The histories of delayed scaling, on the device of this thread's last call."""
-        worker = self._recent_worker()
-        with worker.lock:
-            read = worker.instance.read_state
-            return {
-                name: np.array(read(name, size, worker.stream), np.float32)
-                for name, size in worker.loaded.states.items()
-            }
+        return self._recent_worker().read_state()
 
-    def write_state(self, state: Mapping[str, Any], backend: str | None = None) -> None:
+    def write_state(self, state: State, backend: str | None = None) -> None:
         """Restores what `read_state` gave, on a backend's device: by default the function's own, else the CPU."""
         worker = self._take_worker(open_device(backend) if backend else self._device or open_device("cpu"), 0)
-        try:
-            for name, history in state.items():
-                worker.instance.write_state(name, np.asarray(history, np.float32).tolist(), worker.stream)
-        finally:
-            worker.lock.release()
+        worker.lock.release()
+        worker.write_state(state)
 
     def save(self, path: str | os.PathLike[str], architectures: Sequence[str] = ("cpu",)) -> None:
         """Writes the whole program as a bundle. One that was loaded is written as it is."""
@@ -192,11 +187,16 @@ class Function:
                 if worker.lock.acquire(blocking=False):
                     return worker
             if not (pool and loaded.states):
-                pool.append(Worker(loaded, self._bound, stream))
+                pool.append(Worker(loaded, self._bound, stream, self._workers.inherited.get(device, {})))
                 pool[-1].lock.acquire()
                 return pool[-1]
         pool[0].lock.acquire()
         return pool[0]
+
+    def _states(self) -> dict[object, State]:
+        with self._workers.lock:
+            keepers = [pool[0] for pool in self._workers.pools.values() if pool and pool[0].loaded.states]
+        return self._workers.inherited | {worker.loaded.device: worker.read_state() for worker in keepers}
 
     def _recent_worker(self) -> Worker:
         worker: Worker | None = getattr(self._workers.recent, "worker", None)
@@ -216,7 +216,7 @@ class Prepared:
         self._library, device = function._locate(values)
         stream = self._library.stream(device.place)
         loaded = function._code.on(device)
-        self._worker = Worker(loaded, function._bound, stream)
+        self._worker = Worker(loaded, function._bound, stream, function._states().get(device, {}))
         arguments = self._worker.share_arguments(values, stream)
         self._worker.instance.prepare(arguments, stream)
 
@@ -244,8 +244,8 @@ class Prepared:
 
     def __call__(self, /, *values: Any, out: Any = None, **named: Any) -> Any:
         """As a call of the function."""
-        if out is None and not named and tuple(map(type, values)) == self._plain_types:
-            result = np.empty(self._result_shape, self._result_dtype)
+        if not named and tuple(map(type, values)) == self._plain_types and (out is None or type(out) is np.ndarray):
+            result = np.empty(self._result_shape, self._result_dtype) if out is None else out
             try:
                 with self._lock:
                     self._launch(values, (result,), 0, None, self._check)
@@ -261,6 +261,13 @@ class Prepared:
     def report(self) -> dict[str, Any]:
         """What ran in the last call. It waits for that call."""
         return self._worker.report()
+
+    def read_state(self) -> dict[str, NDArray[np.float32]]:
+        """Its own histories of delayed scaling."""
+        return self._worker.read_state()
+
+    def write_state(self, state: State) -> None:
+        self._worker.write_state(state)
 
 
 def compile(

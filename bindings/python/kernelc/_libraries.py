@@ -60,7 +60,8 @@ class Numpy(Library):
         if type(array) is not np.ndarray:
             if isinstance(array, np.ma.MaskedArray):
                 raise BufferError("its mask would be ignored; pass its filled()")
-            array = np.asarray(array)
+            # A scalar becomes a temporary array, where a result would be lost.
+            array = np.broadcast_to(array, ()) if isinstance(array, np.generic) else np.asarray(array)
         if array.dtype not in BEYOND_NUMPY:
             return array
         if any(stride % array.itemsize for stride in array.strides):

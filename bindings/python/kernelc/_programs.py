@@ -42,6 +42,10 @@ def attributes(**values: object) -> str:
 
 @functools.lru_cache(maxsize=256)
 def compiled(source: str) -> Function:
+    if '"delayed"' in source:
+        raise ArgumentError(
+            "scaling is 'delayed', whose history every direct call would share; use kernelc.compile"
+        )
     return compile(source)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kernelc import _native
 from kernelc._device import HOST
@@ -15,6 +16,8 @@ from kernelc._elements import ELEMENTS
 from kernelc._errors import ArgumentError
 from kernelc._libraries import NUMPY, Library, library_of, share
 from kernelc._sparse import as_sparse
+
+State = Mapping[str, Any]  # the histories of delayed scaling, by name
 
 
 class Parameter(NamedTuple):
@@ -58,6 +61,8 @@ def _shared(value: Any, parameter: Parameter, stream: int) -> object:
     if parameter.kind == "scalar":
         return _scalar(value, parameter)
     matrix = as_sparse(value, name)
+    if len(matrix.shape) != 2 or not all(isinstance(size, numbers.Integral) for size in matrix.shape):
+        raise ArgumentError(f"argument '{name}' has the shape {matrix.shape}, which must be two integers")
     values = None if parameter.element == "i1" or matrix.values is None else share(matrix.values, name, stream)
     return (
         *matrix.shape,
@@ -76,9 +81,9 @@ def _arrays_of(value: object, parameter: Parameter) -> list[object]:
 
 
 class Worker:
-    """Whoever uses it holds its lock. `bound` is by the arguments' places."""
+    """Whoever calls it holds its lock, which the other methods take themselves. `bound` is by the arguments' places."""
 
-    def __init__(self, loaded: Loaded, bound: Mapping[int, object], stream: int) -> None:
+    def __init__(self, loaded: Loaded, bound: Mapping[int, object], stream: int, state: State) -> None:
         self.lock = threading.Lock()
         self.loaded = loaded
         self.stream = stream  # of its last call
@@ -87,6 +92,7 @@ class Worker:
         self._unbound = [index for index in range(len(loaded.arguments)) if index not in bound]
         for index, value in bound.items():
             self.instance.bind(index, _shared(value, loaded.arguments[index], stream))
+        self.write_state(state)
 
     def share_arguments(self, values: Sequence[object], stream: int) -> tuple[object, ...]:
         parameters = self.loaded.arguments
@@ -151,3 +157,15 @@ class Worker:
         with self.lock:
             report: dict[str, Any] = json.loads(self.instance.report())
         return report
+
+    def read_state(self) -> dict[str, NDArray[np.float32]]:
+        with self.lock:
+            return {
+                name: np.array(self.instance.read_state(name, size, self.stream), np.float32)
+                for name, size in self.loaded.states.items()
+            }
+
+    def write_state(self, state: State) -> None:
+        with self.lock:
+            for name, history in state.items():
+                self.instance.write_state(name, np.asarray(history, np.float32).tolist(), self.stream)

@@ -9,6 +9,7 @@ import kernelc
 from kernelc._direct import default_scale
 from kernelc._programs import attributes, one_op, pick, sparse_attention_types
 from kernelc._sparse import Sparse, as_sparse
+from kernelc.torch._tangents import refuse_tangents
 
 
 def _detached(*tensors: Tensor | None) -> list[Tensor]:
@@ -49,6 +50,7 @@ def attention(
     lengths: Tensor | None = None,
 ) -> Tensor:
     """As `kernelc.attention`. It has no gradient, and a backward pass through it raises."""
+    refuse_tangents(q, k, v, sinks)
     return _attention(q, k, v, sinks, lengths, scale, causal, window)
 
 
@@ -143,6 +145,7 @@ def sparse_attention(
 
     `torch.compile` can't trace PyTorch's sparse tensors, so give it a `kernelc.Sparse` of index tensors.
     """
+    refuse_tangents(q, k, v, bias)
     matrix = as_sparse(pattern, "pattern")
     if tuple(matrix.shape) != (q.shape[0], k.shape[0]):
         raise kernelc.ArgumentError(

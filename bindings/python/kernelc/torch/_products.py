@@ -7,6 +7,7 @@ from torch import Tensor
 
 import kernelc
 from kernelc._programs import WIDE_FLOATS, attributes, compiled, one_op, require, tensor
+from kernelc.torch._tangents import refuse_tangents
 
 # For each recipe of a linear layer: the block of weights that shares a scale, and that scale's type.
 RECIPES = {"tensor": ([0, 0], "f32"), "block": ([128, 128], "f32"), "mxfp8": ([1, 32], "f8E8M0FNU")}
@@ -20,8 +21,6 @@ def require_recipe(scaling: str) -> None:
 @torch.library.custom_op("kernelc::matmul", mutates_args=())
 def _matmul(a: Tensor, b: Tensor, accuracy: str | None, fp64: str | None, scaling: str | None) -> Tensor:
     require(a, "a", (2, 3), WIDE_FLOATS)
-    if scaling == "delayed":
-        raise kernelc.ArgumentError("scaling is 'delayed', whose history a PyTorch op can't keep")
     return kernelc.matmul(a.detach(), b.detach(), accuracy=accuracy, fp64=fp64, scaling=scaling)
 
 
@@ -49,7 +48,8 @@ def matmul(
     a: Tensor, b: Tensor, *, accuracy: str | None = None, fp64: str | None = None, scaling: str | None = None
 ) -> Tensor:
     """As `kernelc.matmul`. The gradients are products with the same options."""
-    return _matmul(a, b, accuracy, fp64, scaling)
+    refuse_tangents(a, b)
+    return _matmul(_autocast(a), _autocast(b), accuracy, fp64, scaling)
 
 
 def _run_linear(
@@ -127,7 +127,8 @@ def quantize_weight(weight: Tensor, scaling: str) -> tuple[Tensor, Tensor]:
 
 def _autocast(value: Tensor) -> Tensor:
     device = value.device.type
-    return value.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else value
+    is_cast = torch.is_autocast_enabled(device) and value.dtype != torch.float64
+    return value.to(torch.get_autocast_dtype(device)) if is_cast else value
 
 
 def _as_rows(x: Tensor) -> Tensor:
@@ -136,11 +137,13 @@ def _as_rows(x: Tensor) -> Tensor:
 
 def fp8_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, scaling: str = "mxfp8") -> Tensor:
     """`torch.nn.functional.linear`, with its product and those of its gradients in FP8."""
+    refuse_tangents(x, weight, bias)
     rows = _fp8_linear(_as_rows(x), _autocast(weight), None if bias is None else _autocast(bias), scaling)
     return rows.reshape(*x.shape[:-1], weight.shape[0])
 
 
 def quantized_linear(x: Tensor, data: Tensor, scales: Tensor, bias: Tensor | None, scaling: str) -> Tensor:
     """`fp8_linear` on what `quantize_weight` gave. It has no gradient."""
+    refuse_tangents(x, bias)
     rows = _quantized_linear(_as_rows(x), data, scales, None if bias is None else _autocast(bias), scaling)
     return rows.reshape(*x.shape[:-1], data.shape[0])
