@@ -29,11 +29,12 @@ if(KERNELC_SANITIZE)
   endif()
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
   add_compile_options(-fsanitize=${KERNELC_SANITIZE} -fno-sanitize-recover=all -g1)
-  # A shared runtime can be preloaded into Python.
-  add_link_options(-fsanitize=${KERNELC_SANITIZE} -shared-libsan -frtlib-add-rpath)
   string(REGEX REPLACE "^(a|t).*" "libclang_rt.\\1san-${CMAKE_SYSTEM_PROCESSOR}.so" runtime ${KERNELC_SANITIZE})
   execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=${runtime}
                   OUTPUT_VARIABLE KERNELC_SANITIZER_RUNTIME OUTPUT_STRIP_TRAILING_WHITESPACE)
+  cmake_path(GET KERNELC_SANITIZER_RUNTIME PARENT_PATH runtime_folder)
+  # A shared runtime can be preloaded into Python.
+  add_link_options(-fsanitize=${KERNELC_SANITIZE} -shared-libsan "LINKER:-rpath,${runtime_folder}")
 endif()
 
 # The build tree has the shape of an installed one, and can be moved.

@@ -7,7 +7,8 @@ kernelc_add_test(cpu_test
   LIBRARIES kernelc_cpu_core kernelc_cpu_emulated)
 
 foreach(path IN ITEMS avx2 avx512)
-  if(TARGET kernelc_cpu_${path})
+  # A sanitizer keeps out of line what the product has inlined.
+  if(TARGET kernelc_cpu_${path} AND NOT KERNELC_SANITIZE)
     add_test(NAME cpu_${path}_is_isolated
       COMMAND "${CMAKE_COMMAND}" "-DNM=${CMAKE_NM}" "-DOBJECT=$<TARGET_OBJECTS:kernelc_cpu_${path}>" "-DPATH=${path}"
               -P "${CMAKE_CURRENT_SOURCE_DIR}/check_isolation.cmake")

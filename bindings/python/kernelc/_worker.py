@@ -81,7 +81,7 @@ def _arrays_of(value: object, parameter: Parameter) -> list[object]:
 
 
 class Worker:
-    """Whoever calls it holds its lock, which the other methods take themselves. `bound` is by the arguments' places."""
+    """A call needs its lock held; the other methods take it. `bound` is by the arguments' places."""
 
     def __init__(self, loaded: Loaded, bound: Mapping[int, object], stream: int, state: State) -> None:
         self.lock = threading.Lock()

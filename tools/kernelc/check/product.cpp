@@ -38,7 +38,7 @@ struct PanelSums {
 
 // Ogita, Rump and Oishi's Dot2 for one row against a panel. Lanes that the panel lacks hold rubbish.
 KERNELC_WITH_FMA PanelSums dot_panel(const Terms& terms, const double* panel, int64_t stride) {
-  PanelSums sums;
+  PanelSums sums{};
   for (const Term& term : terms) {
     const double x = term.value;
     const double* y = panel + term.index * stride;
