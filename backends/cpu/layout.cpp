@@ -17,9 +17,10 @@ void set_power_of_two(const Factors& factors, int64_t row, int exponent) {
   factors.second[row] = power_of_two(exponent - exponent / 2);
 }
 
-Scales::Scales(const kc_operand& operand) : rows_(operand.shape[1]), count_(operand.shape[0] * rows_ + kPadding) {
-  const auto field = [&](int index) { return static_cast<double*>(operand.data) + index * count_; };
-  const auto integers = [&](int index) { return static_cast<int64_t*>(operand.data) + index * count_; };
+Scales::Scales(const kc_operand& operand) : rows_(operand.shape[1]) {
+  const int64_t count = count_of(operand);
+  const auto field = [&](int index) { return static_cast<double*>(operand.data) + index * count; };
+  const auto integers = [&](int index) { return static_cast<int64_t*>(operand.data) + index * count; };
   lanes_ = {{field(0), field(1)}, {field(2), field(3)}, field(4), field(5), integers(6), integers(7)};
   plain_ = reinterpret_cast<numerics::RowScale*>(field(ScaleLanes::kFields));
 }

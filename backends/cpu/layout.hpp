@@ -22,15 +22,18 @@ class Scales {
 
   explicit Scales(const kc_operand& operand);
 
-  size_t bytes() const { return count_ * (ScaleLanes::kFields * sizeof(double) + sizeof(numerics::RowScale)); }
+  static size_t bytes(const kc_operand& operand) {
+    return count_of(operand) * (ScaleLanes::kFields * sizeof(double) + sizeof(numerics::RowScale));
+  }
   const numerics::RowScale* plain(int64_t batch, int64_t row) const { return plain_ + batch * rows_ + row; }
   ScaleLanes lanes(int64_t batch, int64_t row) const { return lanes_.from(batch * rows_ + row); }
   // `row` counts through all batches.
   void set(int64_t row, const numerics::RowScale& scale) const;
 
  private:
+  static int64_t count_of(const kc_operand& operand) { return operand.shape[0] * operand.shape[1] + kPadding; }
+
   int64_t rows_;
-  int64_t count_;
   ScaleLanes lanes_;
   numerics::RowScale* plain_;
 };

@@ -15,7 +15,7 @@ class Scale : public Fp64Step {
   using Fp64Step::Fp64Step;
 
   size_t opaque_size(size_t output, const kc_operand& operand) const override {
-    return output == 0 ? sizeof(numerics::Choice) : Scales(operand).bytes();
+    return output == 0 ? sizeof(numerics::Choice) : Scales::bytes(operand);
   }
 
   void run(const kc_launch& reporting) const override {

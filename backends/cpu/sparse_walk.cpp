@@ -31,8 +31,8 @@ const SumKernels<Sum>& kernels_for(const SparseKernels& all, kc_element element)
 
 char* address_of(const kc_operand& tensor, int64_t row, int64_t head, int64_t feature = 0) {
   const int64_t along = feature == 0 ? 0 : feature * tensor.strides[2];
-  return static_cast<char*>(tensor.data) +
-         (row * tensor.strides[0] + head * tensor.strides[1] + along) * bytes_of(tensor.element);
+  return advanced(static_cast<char*>(tensor.data),
+                  (row * tensor.strides[0] + head * tensor.strides[1] + along) * bytes_of(tensor.element));
 }
 
 int64_t feature_stride(const kc_operand& x) { return x.shape[2] == 1 ? 1 : x.strides[2]; }

@@ -20,6 +20,12 @@ constexpr int64_t even_block(int64_t size, int64_t parts, int64_t unit) {
   return round_up(greater<int64_t>(divide_up(size, parts), 1), unit);
 }
 
+// An empty tensor may have no address, and C++ allows no offset from null.
+template <class T>
+[[gnu::always_inline]] inline T* advanced(T* data, int64_t offset) {
+  return data == nullptr ? nullptr : data + offset;
+}
+
 // In a factor, the columns are the terms of the sum.
 struct Matrix {
   double* data = nullptr;
@@ -33,15 +39,15 @@ struct Matrix {
 
   // Cut short at the edges.
   Matrix block(int64_t i, int64_t j, int64_t height, int64_t width) const {
-    return {data + i * row_stride + j * column_stride, lesser(height, rows - i), lesser(width, columns - j),
-            row_stride, column_stride};
+    return {advanced(data, i * row_stride + j * column_stride), lesser(height, rows - i),
+            lesser(width, columns - j), row_stride, column_stride};
   }
   Matrix row_block(int64_t i, int64_t height) const { return block(i, 0, height, columns); }
   Matrix column_block(int64_t j, int64_t width) const { return block(0, j, rows, width); }
 };
 
 inline Matrix matrix_of(const kc_operand& tensor, int64_t batch) {
-  return {static_cast<double*>(tensor.data) + batch * tensor.strides[0], tensor.shape[1], tensor.shape[2],
+  return {advanced(static_cast<double*>(tensor.data), batch * tensor.strides[0]), tensor.shape[1], tensor.shape[2],
           tensor.strides[1], tensor.strides[2]};
 }
 

@@ -123,14 +123,17 @@ TEST_P(Native, MeetsTheContractWithTheSameBitsAtEveryThreadCount) {
 
 // Gives this thread and OpenMP's a strange arithmetic.
 void disturb_arithmetic(bool disturbed) {
-#pragma omp parallel num_threads(3)
-  {
+  const auto disturb = [&] {
     std::fesetround(disturbed ? FE_UPWARD : FE_TONEAREST);
 #ifdef __x86_64__
     constexpr unsigned kFlushing = 0x8040;
     __builtin_ia32_ldmxcsr((__builtin_ia32_stmxcsr() & ~kFlushing) | (disturbed ? kFlushing : 0));
 #endif
-  }
+  };
+#pragma omp parallel num_threads(3)
+  disturb();
+  // LLVM's OpenMP has put this thread's back.
+  disturb();
 }
 
 TEST_P(Native, AndResiduesIgnoreAndKeepTheHostsArithmetic) {

@@ -2,6 +2,8 @@
 
 add_library(ptxsim_rig STATIC rig.cpp)
 target_link_libraries(ptxsim_rig PUBLIC ptxsim GTest::gmock PRIVATE CUDA::nvrtc)
+# CMake's NVRTC target names the driver too, which this machine may lack.
+target_link_options(ptxsim_rig INTERFACE LINKER:--as-needed)
 target_compile_definitions(ptxsim_rig PRIVATE PTXSIM_SOURCE_ROOT="${PROJECT_SOURCE_DIR}")
 target_compile_options(ptxsim_rig PRIVATE -O1)
 
