@@ -15,15 +15,17 @@
 #endif
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define KC_TABLE_OF_EACH_PATH(Table, function) \
-  namespace portable {                         \
-  extern const Table k##Table;                 \
-  }                                            \
-  namespace avx2 {                             \
-  extern const Table k##Table;                 \
-  }                                            \
-  namespace avx512 {                           \
-  extern const Table k##Table;                 \
-  }                                            \
-  inline const Table& function(const Machine& machine) { return KC_TABLE_NAMED(machine.path.name, k##Table); }
+#define KC_TABLE_OF_EACH_PATH(Table, function)                            \
+  namespace portable {                                                    \
+  extern const Table k##Table;                                            \
+  }                                                                       \
+  namespace avx2 {                                                        \
+  extern const Table k##Table;                                            \
+  }                                                                       \
+  namespace avx512 {                                                      \
+  extern const Table k##Table;                                            \
+  }                                                                       \
+  inline const Table& function([[maybe_unused]] const Machine& machine) { \
+    return KC_TABLE_NAMED(machine.path.name, k##Table);                   \
+  }
 // NOLINTEND(bugprone-macro-parentheses)
