@@ -11,9 +11,9 @@ dependencies:
   - cmake>=3.25
   - dlpack
   - fmt
-  - gcc=13
-  - gxx=13
-  - libboost-headers
+  - gcc=15  # no older than the one that built the libraries below
+  - gxx=15
+  - libboost-devel
   - libzip
   - llvmdev=21
   - make
@@ -23,7 +23,7 @@ dependencies:
   - pkg-config
   - pybind11
   - python>=3.11
-  - spdlog
+  - spdlog>=1.15  # older ones carry a copy of fmt
   - tomlplusplus
   - xxhash
   - zlib

@@ -1,6 +1,6 @@
 // FP64 GEMM on the CPU plugin, beside OpenBLAS. Each iteration times one call of each, and the ratios are of the
 // best times. OMP_NUM_THREADS sets the threads of both, and KERNELC_CPU_PATH the plugin's path.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <omp.h>
 
 #include <algorithm>

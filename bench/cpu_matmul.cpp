@@ -1,6 +1,6 @@
 // Narrow products on the CPU plugin, beside OpenBLAS's f32 product of the same values. Each iteration times both,
 // and the ratios are of the best times. OMP_NUM_THREADS sets the threads of both.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <omp.h>
 
 #include <algorithm>

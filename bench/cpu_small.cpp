@@ -18,7 +18,7 @@ void small_product(benchmark::State& state) {
   const OpenBlas peer(1);
   alignas(64) std::array<std::array<double, size_t{kSide} * kSide>, 4> matrices{};
   auto& [a, b, ours, theirs] = matrices;
-  std::mt19937_64 engine(1);
+  std::mt19937_64 engine(1);  // NOLINT(bugprone-random-generator-seed): runs must compare
   for (auto& matrix : matrices) std::ranges::generate(matrix, [&] { return std::normal_distribution()(engine); });
   int64_t shape[] = {kSide, kSide};
   const auto value_of = [&](double* data) {

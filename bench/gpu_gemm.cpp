@@ -1,7 +1,7 @@
 // FP64 GEMM and the int8 main loop on a GPU, beside cuBLAS. The contenders take turns, and each ratio is of their
 // best times. KERNELC_BACKEND names the device. On the simulator it only rehearses: sizes are tiny, and no peer
 // runs.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 #include <optional>

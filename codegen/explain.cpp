@@ -2,6 +2,7 @@
 #include "codegen/explain.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <kernelc/kernelc.hpp>
 

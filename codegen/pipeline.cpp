@@ -1,5 +1,6 @@
 #include "codegen/pipeline.hpp"
 
+#include <fmt/ranges.h>
 #include <llvm/Support/JSON.h>
 #include <llvm/Support/Path.h>
 #include <mlir/Pass/PassManager.h>

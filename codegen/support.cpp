@@ -1,6 +1,6 @@
 #include "codegen/support.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "codegen/lowering.hpp"
 #include "ir/expert_ops.hpp"

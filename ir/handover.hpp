@@ -28,6 +28,7 @@ inline const plan::Target& target_of(mlir::Operation* op, const plan::Target& us
   const Handover* handover = handover_of(op);
   return handover != nullptr ? handover->cpu : usual;
 }
+const plan::Target& target_of(mlir::Operation* op, const plan::Target&& usual) = delete;
 
 inline bool run_on_one_plugin(mlir::Operation* one, mlir::Operation* other) {
   return (handover_of(one) == nullptr) == (handover_of(other) == nullptr);

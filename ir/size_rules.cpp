@@ -184,7 +184,7 @@ Rules binding_rules(Operation* op) {
 
 Value spell(mlir::OpBuilder& builder, mlir::Location place, const BlockCount& size) {
   const auto constant = [&](int64_t number) -> Value {
-    return mlir::arith::ConstantIndexOp::create(builder, place, number);
+    return mlir::arith::ConstantOp::create(builder, place, builder.getIndexAttr(number));
   };
   if (const std::optional<int64_t> fixed = size.fixed()) return constant(*fixed);
   const Value extent = mlir::tensor::DimOp::create(builder, place, size.tensor, size.axis);

@@ -175,7 +175,8 @@ Value Sizes::spell(const Expression& size) {
   auto builder = mlir::OpBuilder::atBlockBegin(&function_.front());
   const mlir::Location place = function_.getLoc();
   if (is_constant(size))
-    return mlir::arith::ConstantIndexOp::create(builder, place, static_cast<int64_t>(size.constant));
+    return mlir::arith::ConstantOp::create(builder, place,
+                                           builder.getIndexAttr(static_cast<int64_t>(size.constant)));
   const bool is_extent = size.kind == Kind::kExtent;
   if (is_extent && is_sparse(leaves_[size.value]))
     return RowsOp::create(builder, place, builder.getIndexType(), leaves_[size.value]);

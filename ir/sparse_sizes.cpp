@@ -1,5 +1,5 @@
 // The sizes that each sparse op requires and gives. Its operands must have the ranks that the verifier allows.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "ir/sparse_ops.hpp"
 

@@ -1,6 +1,6 @@
 #include "plugins/manifest.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <kernelc/plugin.h>
 
 #include "plugins/toml_table.hpp"

@@ -1,6 +1,7 @@
 #include "plugins/toml_table.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
@@ -95,7 +96,7 @@ bool TomlTable::has(std::string_view key) const { return table_in(table_).contai
 void TomlTable::allow_only(std::initializer_list<std::string_view> keys) const {
   for (const auto& [key, value] : table_in(table_)) {
     if (std::ranges::find(keys, key.str()) == keys.end()) {
-      fail(key.str(), fmt::format("is unknown; the keys here are {}", fmt::join(keys, ", ")));
+      fail(key.str(), fmt::format("is unknown; the keys here are {}", fmt::join(keys.begin(), keys.end(), ", ")));
     }
   }
 }

@@ -1,6 +1,7 @@
 #include "runtime/device_table.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cctype>

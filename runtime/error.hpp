@@ -1,7 +1,7 @@
 // The runtime's one exception. The C API turns it into a kc_error.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <kernelc/plugin.h>
 
 #include <kernelc/kernelc.hpp>

@@ -1,6 +1,7 @@
 #include "runtime/program.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "runtime/error.hpp"
 #include "runtime/plan/json.hpp"

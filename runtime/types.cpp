@@ -1,6 +1,6 @@
 #include "runtime/types.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/plan/element.hpp"
 

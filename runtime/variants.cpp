@@ -1,6 +1,7 @@
 #include "runtime/variants.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "backends/common/expert_ops.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 #include "backends/common/formula.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

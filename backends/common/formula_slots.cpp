@@ -1,6 +1,6 @@
 #include "backends/common/formula_slots.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

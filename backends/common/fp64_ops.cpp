@@ -1,6 +1,6 @@
 #include "backends/common/fp64_ops.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

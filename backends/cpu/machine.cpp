@@ -2,6 +2,7 @@
 #include "backends/cpu/machine.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <omp.h>
 #include <sys/utsname.h>
 #include <unistd.h>

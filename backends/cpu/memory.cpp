@@ -1,7 +1,7 @@
 // Reads Linux's accounts of memory.
 #include "backends/cpu/memory.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>

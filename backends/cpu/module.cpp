@@ -1,7 +1,7 @@
 // Gives each op its step and its name in reports.
 #include "backends/cpu/module.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 // The plugin `cpu`: one device, the host itself. Its kernels are built in, so compiling only checks the ops.
 #include <dlpack/dlpack.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <cstring>

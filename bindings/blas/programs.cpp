@@ -1,6 +1,6 @@
 #include "bindings/blas/programs.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <vector>
 

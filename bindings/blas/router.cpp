@@ -1,7 +1,7 @@
 #include "bindings/blas/router.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -76,14 +76,14 @@ class Router {
  public:
   Router() {
     try {
-      context_.emplace();
+      const Context& context = context_.emplace();
+      backend_ = context.setting("backend");
+      forced_ = context.setting("fp64") != "auto" || context.setting("accuracy") != "standard";
+      counting_ = context.setting("blas_summary") == "true";
     } catch (const std::exception& problem) {
+      context_.reset();
       unusable_ = problem.what();
-      return;
     }
-    backend_ = context_->setting("backend");
-    forced_ = context_->setting("fp64") != "auto" || context_->setting("accuracy") != "standard";
-    counting_ = context_->setting("blas_summary") == "true";
   }
 
   Outcome on_host(Routine routine, const Product& product, bool can_decline) {

@@ -151,15 +151,15 @@ void PythonInstance::prepare(const py::tuple& arguments, uintptr_t stream) {
 void PythonInstance::launch(const py::tuple& arguments, const py::tuple& results, uintptr_t stream,
                             py::handle workspace, bool check) {
   const Call call(*this, arguments, results);
-  const Borrowed lent = workspace.is_none() ? Borrowed{} : borrow(workspace);
+  const auto lent = workspace.is_none() ? std::nullopt : std::optional(borrow(workspace));
   auto* const queue = reinterpret_cast<void*>(stream);
   SignalWatch watch;
   try {
     const py::gil_scoped_release released;
-    instance_.launch(kc_call{sizeof(kc_call), call.arguments().data(), call.arguments().size(),
-                             call.results().data(), call.results().size(), queue, lent.tensor.data,
-                             lent.keeper ? static_cast<size_t>(lent.tensor.shape[0]) : 0, SignalWatch::should_stop,
-                             &watch});
+    instance_.launch(
+        kc_call{sizeof(kc_call), call.arguments().data(), call.arguments().size(), call.results().data(),
+                call.results().size(), queue, lent ? lent->tensor.data : nullptr,
+                lent ? static_cast<size_t>(lent->tensor.shape[0]) : 0, SignalWatch::should_stop, &watch});
     if (check && !device_.is_capturing(queue)) instance_.check_status();
   } catch (const Error& error) {
     if (error.code() == KC_ERROR_STOPPED) throw py::error_already_set();

@@ -169,7 +169,8 @@ class Merger {
     for (const auto [before, now] : llvm::zip(tensor_type(host->getResult(0)).getShape(), first.getShape())) {
       const Value size = mlir::ShapedType::isDynamic(before) ? *next++ : Value();
       if (mlir::ShapedType::isDynamic(now))
-        sizes.push_back(size ? size : mlir::arith::ConstantIndexOp::create(builder, host->getLoc(), before));
+        sizes.push_back(
+            size ? size : mlir::arith::ConstantOp::create(builder, host->getLoc(), builder.getIndexAttr(before)));
     }
     return sizes;
   }

@@ -258,7 +258,7 @@ class ScalingRewriter {
     Value& end = ends_[offsets];
     if (end) return end;
     const Value count = create<mlir::tensor::DimOp>(offsets, 0);
-    const Value last = create<arith::SubIOp>(count, create<arith::ConstantIndexOp>(1));
+    const Value last = create<arith::SubIOp>(count, create<arith::ConstantOp>(builder_.getIndexAttr(1)));
     const mlir::OpFoldResult one = builder_.getIndexAttr(1);
     return end = create<mlir::tensor::ExtractSliceOp>(offsets, llvm::ArrayRef<mlir::OpFoldResult>{last},
                                                       llvm::ArrayRef{one}, llvm::ArrayRef{one});

@@ -1,5 +1,5 @@
 // The copy kernel, for each size of element, between layouts that it can and can't join into fewer axes.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <array>

@@ -1,5 +1,5 @@
 // The residue product on the TMA loops, in the tile that KERNELC_VARIANT names.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "tests/cuda/simulated.hpp"
 #include "tests/support/hostile_data.hpp"

@@ -1,6 +1,6 @@
 #include "tests/gemm/gemm_case.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <kernelc/compiler.hpp>

@@ -1,6 +1,6 @@
 // Every f16 and bf16 value, against the host casts of the toolkit. Programs run on KERNELC_BACKEND.
 #include <cuda_fp8.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <array>

@@ -1,5 +1,5 @@
 // Sparse patterns as a host gives them through the C++ API, in forms that no file can have.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>

@@ -2,6 +2,7 @@
 #include "tools/kernelc/arguments.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <fnmatch.h>
 
 #include "tools/kernelc/formats/convert.hpp"

@@ -1,5 +1,5 @@
 // kernelc bench: the time of each step, with the variant that it takes and why.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

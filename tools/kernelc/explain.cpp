@@ -1,5 +1,6 @@
 // kernelc explain: what the cost model predicts of each op, as a table, as JSON or as a roofline.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <nlohmann/json.hpp>

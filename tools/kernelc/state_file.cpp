@@ -2,6 +2,7 @@
 #include "tools/kernelc/state_file.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

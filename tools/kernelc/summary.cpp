@@ -1,7 +1,7 @@
 // Statistics of an array, and its top left corner.
 #include "tools/kernelc/summary.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <limits>

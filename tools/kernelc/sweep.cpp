@@ -1,5 +1,6 @@
 // kernelc bench --sweep: times a range of batch sizes, and fits t = F·b + C to them.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <cstring>

@@ -1,7 +1,7 @@
 // The progress line is drawn by a thread of its own, and wiped before anything else is printed.
 #include "tools/kernelc/terminal.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 

@@ -43,7 +43,7 @@ void multiply_in_place(const Matrix& a, const Matrix& b, int64_t row, int64_t co
   alignas(64) double held[kTileRows * kTileColumns];
   for_each_vector([&](int64_t i, int64_t j, Doubles sums) { save(held + i * kTileColumns + j, sums); });
   store(held + done, kTileColumns, nullptr,
-        destination.block(row, column + done, kTileRows, Vectors * kLanes - done));
+        destination.block(row, column + done, kTileRows, int64_t{Vectors} * kLanes - done));
 }
 
 inline void multiply_small(const Matrix& a, const Matrix& b, const Destination& destination) {
@@ -53,9 +53,9 @@ inline void multiply_small(const Matrix& a, const Matrix& b, const Destination& 
     const int64_t vectors = left == kTileVectors + 1 ? 2 : lesser<int64_t>(greater<int64_t>(left, 1), kTileVectors);
     // The last vector steps back over columns that are done, so that it reads nothing past the end.
     const int64_t column = lesser(done, b.rows - kLanes);
-    const auto multiply_tile = vectors == 1   ? multiply_in_place<1>
-                               : vectors == 2 ? multiply_in_place<2>
-                                              : multiply_in_place<kTileVectors>;
+    static constexpr decltype(&multiply_in_place<1>) kByWidth[] = {multiply_in_place<1>, multiply_in_place<2>,
+                                                                   multiply_in_place<kTileVectors>};
+    const auto multiply_tile = kByWidth[lesser<int64_t>(vectors, 3) - 1];
     for (int64_t row = 0; row < a.rows; row += kTileRows)
       multiply_tile(a, b, row, column, done - column, destination);
     done = column + vectors * kLanes;

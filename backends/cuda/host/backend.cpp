@@ -1,7 +1,7 @@
 #include "backends/cuda/host/backend.hpp"
 
 #include <dlpack/dlpack.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "backends/cuda/host/compile.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <sstream>

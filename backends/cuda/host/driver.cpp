@@ -1,7 +1,7 @@
 #include "backends/cuda/host/driver.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <kernelc/plugin.hpp>
 #include <map>

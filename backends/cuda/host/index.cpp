@@ -1,6 +1,6 @@
 #include "backends/cuda/host/index.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <kernelc/plugin.hpp>
 #include <sstream>

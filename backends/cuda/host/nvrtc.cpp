@@ -1,7 +1,7 @@
 #include "backends/cuda/host/nvrtc.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nvrtc.h>
 
 #include <kernelc/plugin.hpp>

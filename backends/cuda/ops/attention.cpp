@@ -1,5 +1,5 @@
 // attention: describes the tensors, picks a kernel, and shares out the rows and keys among blocks.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

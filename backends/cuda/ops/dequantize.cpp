@@ -1,5 +1,5 @@
 // dequantize: blocks are run-time arguments, so one kernel serves each set of types.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

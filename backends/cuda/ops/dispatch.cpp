@@ -1,5 +1,5 @@
 // route, sort_picks, scatter and combine: their grids depend on the number of tokens alone.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

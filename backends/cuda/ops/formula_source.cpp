@@ -1,6 +1,6 @@
 #include "backends/cuda/ops/formula_source.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 

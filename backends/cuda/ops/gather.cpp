@@ -1,5 +1,5 @@
 // gather: moves elements as bits, so types of one size share a kernel.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "backends/cuda/ops/patching.hpp"
 

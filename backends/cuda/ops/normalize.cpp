@@ -1,5 +1,5 @@
 // normalize: gives each row as few threads as can hold it, and cuts rows into parts where they are few and long.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

@@ -1,6 +1,6 @@
 #include "backends/cuda/ops/operation.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <xxhash.h>
 
 #include <map>

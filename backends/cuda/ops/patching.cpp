@@ -1,6 +1,6 @@
 #include "backends/cuda/ops/patching.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

@@ -1,5 +1,5 @@
 // residue.product: picks the main loop, the operand type and the tile, and how many terms can be summed exactly.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <limits>

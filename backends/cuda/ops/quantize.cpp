@@ -1,5 +1,5 @@
 // quantize: one launch for blocks, and two for a whole tensor.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

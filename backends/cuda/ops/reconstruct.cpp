@@ -1,5 +1,5 @@
 // residue.reconstruct.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "backends/cuda/ops/scheme_tables.hpp"
 

@@ -1,6 +1,6 @@
 // reduce: shares each result among as many threads as suit its terms, and cuts those into parts where results are
 // few.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

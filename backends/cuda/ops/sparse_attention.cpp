@@ -1,5 +1,5 @@
 // sparse.attention: one kernel for the three steps, and one that merges the pieces of hubs.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 

@@ -1,6 +1,6 @@
 #include "backends/cuda/ops/sparse_operands.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 

@@ -1,5 +1,5 @@
 // sparse.sddmm, sparse.softmax and sparse.spmm: the three steps of attention, each alone.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "backends/cuda/ops/formula_source.hpp"
 #include "backends/cuda/ops/sparse_operands.hpp"

@@ -1,5 +1,5 @@
 // sparse.spmv: gives short rows as many lanes as take the mean row in one step.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 

@@ -1,5 +1,5 @@
 // residue.split. Both sides take one layout.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numeric>
 

@@ -1,5 +1,6 @@
 // stencil: the taps are compiled in, and the sizes are not.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // thin_product: cuts the terms into parts where the rows alone would leave the device idle.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

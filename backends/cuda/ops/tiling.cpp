@@ -1,6 +1,6 @@
 #include "backends/cuda/ops/tiling.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace kernelc::cuda {
 

@@ -1,7 +1,7 @@
 // Comparing a result with what was promised.
 #include "tools/kernelc/check/expected.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "tools/kernelc/formats/convert.hpp"
 

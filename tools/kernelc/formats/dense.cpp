@@ -2,6 +2,7 @@
 #include "tools/kernelc/formats/dense.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <bit>
 #include <cstring>

@@ -1,7 +1,7 @@
 // The two ways in which a command fails, and a way to say where.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 #include <string_view>

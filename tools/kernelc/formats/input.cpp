@@ -2,6 +2,7 @@
 #include "tools/kernelc/formats/input.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <random>
@@ -177,7 +178,7 @@ std::pair<Pattern, Dense> as_sparse(const Input& input, Dtype dtype, size_t rank
     return {pattern_of(matrix), values_as(matrix, dtype)};
   };
   return at_place(input.origin, [&] {
-    const Shape& shape = std::visit([](const auto& array) -> const Shape& { return array.shape; }, input.array);
+    const Shape shape = std::visit([](const auto& array) { return array.shape; }, input.array);
     if (shape.size() != rank) {
       throw Fault("it has rank {}, but the argument is a sparse matrix {}, of rank {}", shape.size(),
                   rank == 3 ? "with heads" : "without heads", rank);

@@ -2,6 +2,7 @@
 #include "tools/kernelc/formats/matrix_market.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <type_traits>
 

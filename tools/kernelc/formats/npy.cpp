@@ -2,6 +2,7 @@
 #include "tools/kernelc/formats/npy.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstring>
 

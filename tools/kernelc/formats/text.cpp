@@ -1,7 +1,7 @@
 // Parsing numbers: from_chars first, and a slower path for the spellings that it lacks.
 #include "tools/kernelc/formats/text.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>

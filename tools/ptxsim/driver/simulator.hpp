@@ -94,7 +94,8 @@ struct Injection {
   uint64_t countdown = 0;
 
   void count(CUresult result) {
-    if (countdown > 0 && --countdown == 0) throw Fault(result, "this failure was injected");
+    if (countdown == 0) return;
+    if (--countdown == 0) throw Fault(result, "this failure was injected");
   }
 };
 

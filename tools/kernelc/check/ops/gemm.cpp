@@ -1,5 +1,5 @@
 // What each contract promises about kc.gemm, also when its operands are known only to within a bound.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <optional>
 

@@ -1,6 +1,6 @@
 #include "tools/kernelc/check/plain/comparison.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 
