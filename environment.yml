@@ -30,6 +30,7 @@ dependencies:
   - zstd
   # The CUDA plugins and the simulator
   - cuda-version=13
+  - cuda-crt
   - cuda-cudart-dev
   - cuda-nvcc-tools
   - cuda-nvrtc-dev
