@@ -6,6 +6,9 @@
 
 namespace kernelc::cpu::KC_PATH {
 
+// The pieces of this many words stay in the first cache while each modulus passes over them.
+inline constexpr int64_t kSplitWords = 192;
+
 // Of the four terms that make one vector of words.
 struct Pieces {
   Doubles low[kWordBytes];
@@ -52,21 +55,25 @@ inline void write_residues(const Pieces* pieces, int64_t count, const DigitRule 
 
 inline void look_up_digits(const Pieces* pieces, int64_t count, const DigitRule rule, Word* digits,
                            int64_t plane_words) {
+  // Three passes through memory take less time than moving single lanes in and out of vectors.
+  alignas(64) Word found[kSplitWords * kWordBytes];
+  const auto vector_at = [&](int64_t v, int64_t i) { return found + (v * kWordBytes + i) * kLanes; };
   for (int64_t v = 0; v < count; ++v) {
     Doubles residues[kWordBytes];
     reduce_pieces(pieces[v], rule, residues);
-    Ints found[kWordBytes] = {};
     KC_UNROLL_ALL
-    for (int i = 0; i < kWordBytes; ++i) {
-      const Ints index = truncate(residues[i]);
-      KC_UNROLL_ALL
-      for (int lane = 0; lane < kLanes; ++lane) found[i][lane] = static_cast<int32_t>(rule.table[index[lane]]);
-    }
-    for (int product = 0; product < rule.products; ++product) {
+    for (int i = 0; i < kWordBytes; ++i) save(vector_at(v, i), truncate(residues[i]));
+  }
+#pragma GCC unroll 8
+  for (Word* word = found; word != vector_at(count, 0); ++word) *word = rule.table[*word];
+  for (int product = 0; product < rule.products; ++product, digits += plane_words) {
+    for (int64_t v = 0; v < count; ++v) {
       Ints words{};
       KC_UNROLL_ALL
-      for (int i = 0; i < kWordBytes; ++i) words |= ((found[i] >> (8 * product)) & 0xFF) << (8 * i);
-      save(digits + product * plane_words + v * kLanes, words);
+      for (int i = 0; i < kWordBytes; ++i)
+        words |= ((load<Ints>(vector_at(v, i)) >> (8 * product)) & 0xFF) << (8 * i);
+      save(digits + v * kLanes, words);
+      __builtin_prefetch(digits + (count + v) * kLanes, 1, 2);
     }
   }
 }
@@ -98,10 +105,8 @@ inline void split_guard(const SplitJob& job) {
 }
 
 inline void split(const SplitJob& job) {
-  // The pieces of this many words stay in the first cache while each modulus passes over them.
-  constexpr int64_t kWords = 192;
-  Pieces pieces[kWords / kLanes];
-  const int64_t terms_at_once = kWords / job.height * kWordBytes;
+  Pieces pieces[kSplitWords / kLanes];
+  const int64_t terms_at_once = kSplitWords / job.height * kWordBytes;
   for (int64_t first = 0; first < job.terms; first += terms_at_once) {
     int64_t count = 0;
     for (int64_t t = first; t < lesser(first + terms_at_once, job.terms); t += kWordBytes) {
