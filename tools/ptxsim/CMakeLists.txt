@@ -19,6 +19,8 @@ target_link_libraries(ptxsim PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threa
 # Registers are reinterpreted freely and their arithmetic wraps. The rest lets the loops over lanes vectorise.
 target_compile_options(ptxsim PRIVATE
   -O3 -fno-strict-aliasing -fwrapv -fno-math-errno -fno-trapping-math -fopenmp-simd)
+# Instructions run under their own rounding mode. Without this, Clang converts an unsigned 0 to -0 when rounding down.
+target_compile_options(ptxsim PRIVATE $<$<CXX_COMPILER_ID:Clang>:-frounding-math>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(PTXSIM_MARCH x86-64-v3 CACHE STRING "The -march of the simulator; x86-64 for a processor without AVX2")
   target_compile_options(ptxsim PRIVATE -march=${PTXSIM_MARCH})
