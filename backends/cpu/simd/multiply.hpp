@@ -15,13 +15,13 @@ template <int Held, class Vector, int Vectors>
   using Lane = decltype(+Vector{}[0]);
   constexpr int64_t kStepBytes = Vectors * sizeof(Vector);
   constexpr int64_t kStepsAhead = 8;
-  constexpr size_t kBytesAhead = 2048;
+  constexpr int64_t kLanesAhead = 2048 / sizeof(Lane);
   const auto* a = static_cast<const Lane*>(a_panel);
   const auto* b = static_cast<const char*>(b_panel);
 #pragma GCC unroll 4
   for (int64_t step = 0; step < steps; ++step, a += kTileRows, b += kStepBytes) {
     // The wide tile's panel of b pushes a's out of the first cache.
-    if (sizeof(Vector) == kLineBytes) __builtin_prefetch(a + kBytesAhead / sizeof(Lane));
+    if (sizeof(Vector) == kLineBytes) __builtin_prefetch(a + kLanesAhead);
     Vector columns[Vectors];
     KC_UNROLL_ALL
     for (int j = 0; j < Held; ++j) {
