@@ -68,8 +68,7 @@ void require_at_most(Lowerer& lowerer, Operation* op, const Expression& left, co
 std::optional<Expression> divide(Lowerer& lowerer, Operation* op, const Expression& x, const Expression& y) {
   const llvm::StringRef name = op->getName().stripDialect();
   if (!name.contains("div") && !name.starts_with("rem")) return std::nullopt;
-  require_at_most(lowerer, op, whole(1), y,
-                  "a loop's step, or the divisor of a size, must be positive, not {right}");
+  require_at_most(lowerer, op, whole(1), y, "the divisor of a size must be positive, not {right}");
   if (name.starts_with("floor")) return floor_divide(x, y);
   if (name.starts_with("ceil")) return divide_up(x, y);
   const Expression truncated = floor_divide(max(x, whole(0)), y) - floor_divide(max(whole(0) - x, whole(0)), y);
@@ -144,6 +143,9 @@ void emit_require(Lowerer& lowerer, Operation* op) {
 }
 
 [[noreturn]] void refuse_as_size(Lowerer& /*lowerer*/, Operation* op) {
+  // A number that a loop or a branch carries is read by a tensor.extract that the user did not write.
+  if (op->getLoc() == op->getOperand(0).getLoc())
+    throw Error(KC_ERROR_UNSUPPORTED, fmt::format("{}: {}", place_of(op->getLoc()), kSizeRule));
   throw Error(KC_ERROR_UNSUPPORTED, located(op, kSizeRule));
 }
 

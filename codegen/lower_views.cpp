@@ -39,20 +39,11 @@ void emit_reshape(Lowerer& lowerer, Operation* op) {
 
 void require_within(Lowerer& lowerer, Operation* op, size_t axis, const plan::Part& part,
                     const Expression& extent) {
-  const auto require = [&](const Expression& left, const Expression& right, std::string_view fault) {
-    const std::string message =
-        fmt::format("{}: along axis {}, {}", op->getName().getStringRef().str(), axis, fault);
-    lowerer.require(op, {left, right, message, {}, Relation::kAtMost});
-  };
-  const Expression& size = part.sizes[axis];
-  require(ir::whole(0), part.offsets[axis], "the offset is {right}, which is negative");
-  if (size.kind != Expression::Kind::kExtent) require(ir::whole(0), size, "the size is {right}, which is negative");
-  require(ir::whole(1), part.steps[axis], "the stride is {right}, which is not positive");
-  const Expression span = ir::is_one(part.steps[axis])
-                              ? size
-                              : max(ir::whole(0), (size - ir::whole(1)) * part.steps[axis] + ir::whole(1));
-  require(part.offsets[axis] == ir::whole(0) ? span : part.offsets[axis] + span, extent,
-          "the slice ends at {left}, but the tensor's size is {right}");
+  for (plan::Require& rule :
+       ir::slice_rules(axis, part.offsets[axis], part.sizes[axis], part.steps[axis], extent)) {
+    rule.message = fmt::format("{}: {}", op->getName().getStringRef().str(), rule.message);
+    lowerer.require(op, std::move(rule));
+  }
 }
 
 // The part of `whole` that a slice op names, without the axes that the op drops.

@@ -163,6 +163,22 @@ std::optional<std::string> fault_in_constants(const plan::Require& require) {
   return message == require.message ? fmt::format("{}: {} and {}", message, left, right) : message;
 }
 
+std::vector<plan::Require> slice_rules(size_t axis, const Expression& offset, const Expression& size,
+                                       const Expression& stride, const Expression& extent) {
+  std::vector<plan::Require> rules;
+  const auto at_most = [&](const Expression& left, const Expression& right, std::string_view fault) {
+    rules.push_back(
+        {left, right, fmt::format("along axis {}, {}", axis, fault), {}, plan::Require::Relation::kAtMost});
+  };
+  at_most(whole(0), offset, "the offset is {right}, which is negative");
+  if (size.kind != Expression::Kind::kExtent) at_most(whole(0), size, "the size is {right}, which is negative");
+  at_most(whole(1), stride, "the stride is {right}, which is not positive");
+  const Expression span = is_one(stride) ? size : max(whole(0), (size - whole(1)) * stride + whole(1));
+  at_most(offset == whole(0) ? span : offset + span, extent,
+          "the slice ends at {left}, but the tensor's size is {right}");
+  return rules;
+}
+
 std::string declared_size_rule(size_t axis) {
   return fmt::format("along axis {}, the result has size {{left}}, but is declared with {{right}}", axis);
 }

@@ -53,6 +53,10 @@ std::optional<std::string> fault_in_constants(const plan::Require& require);
 // For a Require that a size, on the left, is what the result's type declares.
 std::string declared_size_rule(size_t axis);
 
+// What keeps a slice within its tensor along one axis.
+std::vector<plan::Require> slice_rules(size_t axis, const plan::Expression& offset, const plan::Expression& size,
+                                       const plan::Expression& stride, const plan::Expression& extent);
+
 // Sizes that have been required to be equal.
 class EqualSizes {
  public:

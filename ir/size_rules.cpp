@@ -216,10 +216,15 @@ void require_size_rules(Operation* op) {
     if (left.fixed() && right.fixed()) continue;
     const Value one = spell(builder, op->getLoc(), left);
     const Value other = spell(builder, op->getLoc(), right);
-    RequireOp::create(builder, op->getLoc(), one, other,
-                      llvm::StringRef(kRelationWords.at(static_cast<size_t>(relation))),
-                      fmt::format("{}: {}", op->getName().getStringRef().str(), fault));
+    require_for(op, one, relation, other, fault);
   }
+}
+
+void require_for(Operation* op, Value left, Relation relation, Value right, std::string_view fault) {
+  mlir::OpBuilder builder(op);
+  RequireOp::create(builder, op->getLoc(), left, right,
+                    llvm::StringRef(kRelationWords.at(static_cast<size_t>(relation))),
+                    fmt::format("{}: {}", op->getName().getStringRef().str(), fault));
 }
 
 }  // namespace kernelc::ir

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ir/dialect.hpp"
+#include "runtime/plan/plan.hpp"
 
 namespace kernelc::ir {
 
@@ -11,5 +12,9 @@ mlir::LogicalResult verify_size_rules(mlir::Operation* op);
 
 // Inserts them before the op.
 void require_size_rules(mlir::Operation* op);
+
+// Inserts one kc.require before the op, whose message names the op even when that has been rewritten.
+void require_for(mlir::Operation* op, mlir::Value left, plan::Require::Relation relation, mlir::Value right,
+                 std::string_view fault);
 
 }  // namespace kernelc::ir

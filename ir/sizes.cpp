@@ -186,6 +186,8 @@ Value Sizes::spell(const Expression& size) {
   if (is_extent) return mlir::tensor::DimOp::create(builder, place, left, right);
   if (size.kind == Kind::kMultiply) return mlir::arith::MulIOp::create(builder, place, left, right);
   if (size.kind == Kind::kAdd) return mlir::arith::AddIOp::create(builder, place, left, right);
+  if (size.kind == Kind::kSubtract) return mlir::arith::SubIOp::create(builder, place, left, right);
+  if (size.kind == Kind::kMax) return mlir::arith::MaxSIOp::create(builder, place, left, right);
   return mlir::arith::FloorDivSIOp::create(builder, place, left, right);
 }
 

@@ -141,7 +141,23 @@ class ExpertRewriter {
                                 data, scales, whole.getBlockAttr());
   }
 
+  // The slice of the weights is checked too, but its message would name their axis.
+  void require_within(GroupedGemmOp product, ExtractSliceOp slice) {
+    const auto size = [&](OpFoldResult count) {
+      const std::optional<int64_t> fixed = mlir::getConstantIntValue(count);
+      return fixed ? whole(*fixed) : sizes_.of_integer(mlir::cast<Value>(count));
+    };
+    const Span columns = columns_of(slice);
+    for (const plan::Require& rule :
+         slice_rules(1, size(columns.offset), size(columns.size), size(columns.stride), sizes_.of(product)[1])) {
+      if (is_constant(rule.left) && is_constant(rule.right) && !fault_in_constants(rule)) continue;
+      const Value left = sizes_.value_of(rule.left);
+      require_for(slice, left, rule.relation, sizes_.value_of(rule.right), rule.message);
+    }
+  }
+
   void multiply_for(GroupedGemmOp whole, ExtractSliceOp slice) {
+    require_within(whole, slice);
     builder_.setInsertionPoint(slice);
     if (auto dequantize = whole.getW().getDefiningOp<DequantizeOp>()) require_size_rules(dequantize);
     const Span columns = columns_of(slice);

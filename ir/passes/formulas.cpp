@@ -10,6 +10,7 @@
 #include "ir/passes/cleanup.hpp"
 #include "ir/passes/passes.hpp"
 #include "ir/signature.hpp"
+#include "ir/size_rules.hpp"
 #include "ir/sizes.hpp"
 #include "ir/solver_ops.hpp"
 #include "ir/tensor_ops.hpp"
@@ -83,12 +84,11 @@ class FormulaRewriter {
 
   void require(const Expression& left, Relation relation, const Expression& right, std::string_view fault) {
     if (left == right || (relation == Relation::kEqualOrOne && is_one(left))) return;
-    const std::string message = fmt::format("{}: {}", op_->getName().getStringRef().str(), fault);
     if (is_constant(left) && is_constant(right)) {
       if (const auto broken = fault_in_constants({left, right, std::string(fault), {}, relation})) fail(*broken);
     } else if (relation != Relation::kEqual || equal_in(op_->getBlock()).join(left, right)) {
-      RequireOp::create(builder_, op_->getLoc(), sizes_.value_of(left), sizes_.value_of(right),
-                        llvm::StringRef(kRelationWords.at(static_cast<size_t>(relation))), message);
+      const Value one = sizes_.value_of(left);
+      require_for(op_, one, relation, sizes_.value_of(right), fault);
     }
   }
 

@@ -4,12 +4,14 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
+#include <mlir/Dialect/Utils/StaticValueUtils.h>
 #include <mlir/IR/IRMapping.h>
 
 #include "ir/element_ops.hpp"
 #include "ir/loop_ops.hpp"
 #include "ir/passes/cleanup.hpp"
 #include "ir/passes/passes.hpp"
+#include "ir/size_rules.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -175,6 +177,11 @@ class LoopRewriter {
       });
     }
     const auto as_index = [&](Value integer) { return cast(builder_.getIndexType(), integer); };
+    if (mlir::getConstantIntValue(step).value_or(0) < 1) {
+      const Value one = make<arith::ConstantOp>(builder_.getIndexAttr(1));
+      require_for(loop, one, plan::Require::Relation::kAtMost, as_index(step),
+                  "its step must be positive, not {right}");
+    }
     const Value span = make<arith::SubIOp>(as_index(loop.getUpperBound()), as_index(first));
     return make_loop(make<arith::CeilDivSIOp>(span, as_index(step)), initial, [&](Value number, Values carried) {
       if (control == Control::kCountedOnBoth) return with_next_index(carried);

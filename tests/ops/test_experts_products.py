@@ -123,6 +123,28 @@ def test_slices_of_a_product_have_the_bits_of_the_whole(kc, rng, scaling, slices
     np.testing.assert_array_equal(got, whole[:, ::stride][:, :size] - whole[:, second::stride][:, :size])
 
 
+@pytest.mark.only("cpu")
+@pytest.mark.parametrize("layout", ["", "{trans_b}"])
+def test_a_slice_outside_a_product_is_refused_by_the_products_own_axis(kc, rng, layout):
+    x, w, whole, part = "tensor<8x16xbf16>", "tensor<2x16x16xbf16>", "tensor<8x16xf32>", "tensor<8x4xf32>"
+    source = f"""func.func @main(%x: {x}, %w: {w}, %at: {OFFSETS}, %first: index, %stride: index) -> {part} {{
+      %p = kc.grouped_gemm %x, %w, %at {layout} : ({x}, {w}, {OFFSETS}) -> {whole}
+      %a = tensor.extract_slice %p[0, 0] [8, 4] [1, 1] : {whole} to {part}
+      %b = tensor.extract_slice %p[0, %first] [8, 4] [1, {"%stride" if layout else 1}] : {whole} to {part}
+      %d = arith.subf %a, %b : {part}
+      return %d : {part}
+    }}"""
+    inputs = integers(rng, 8, 16), integers(rng, 2, 16, 16), offsets_of([8, 0])
+    product = inputs[0] @ (inputs[1][0].T if layout else inputs[1][0])
+    first, stride = (6, 3) if layout else (12, 1)
+    np.testing.assert_array_equal(
+        kc.run(source, *inputs, first, stride), product[:, :4] - product[:, first::stride]
+    )
+    for bad, fault in [(first + 1, "the slice ends at 17, but the tensor's size is 16"), (-1, "the offset is -1")]:
+        message = kc.refusal(source, *inputs, flags=[f"first={bad}", f"stride={stride}"])
+        assert f"model.ir:4:12: tensor.extract_slice: along axis 1, {fault}" in message
+
+
 @pytest.mark.parametrize(
     ("offsets", "entry"), [([1, 4, 8], 0), ([0, 6, 4], 2), ([0, -5, 8], 1), ([0, 4, 9], 2), ([0, 2**31 - 1, 8], 1)]
 )

@@ -47,7 +47,25 @@ def test_a_repeated_call_is_one_graph(kc, rng):
 
 
 def test_a_step_that_is_not_positive_is_refused(kc):
-    assert "must be positive, not 0" in kc.refusal(FIBONACCI, np.ones(2), np.ones(2), 0, 3, 0)
+    message = kc.refusal(FIBONACCI, np.ones(2), np.ones(2), 0, 3, 0)
+    assert "model.ir:7:8: scf.for: its step must be positive, not 0" in message
+
+
+@pytest.mark.only("cpu")
+@pytest.mark.parametrize("offset", ["%at", "%c0"], ids=["in the body", "only after the loop"])
+def test_a_carried_number_as_an_offset_is_refused_at_its_loop(kc, offset):
+    source = program(
+        "(%x: !v, %n: index) -> (tensor<1xf64>, tensor<1xf64>)",
+        f"""%zero = arith.constant dense<0.0> : tensor<1xf64>
+        %r:2 = scf.for %i = %c0 to %n step %c1 iter_args(%at = %c0, %y = %zero) -> (index, tensor<1xf64>) {{
+          %one = tensor.extract_slice %x[{offset}] [1] [1] : !v to tensor<1xf64>
+          %next = arith.addi %at, %c1 : index
+          scf.yield %next, %one : index, tensor<1xf64>
+        }}
+        %last = tensor.extract_slice %x[%r#0] [1] [1] : !v to tensor<1xf64>
+        return %r#1, %last : tensor<1xf64>, tensor<1xf64>""",
+    )
+    assert "model.ir:8:16: sizes and offsets must come from" in kc.refusal(source, np.ones(4), 2)
 
 
 def test_the_index_as_data_is_counted_on_the_device(kc):
