@@ -103,6 +103,16 @@ def test_the_working_directory_is_in_no_file(tmp_path):
     assert '"/kernelc/backends/cuda/kernels/mma_loop.cuh"' in text_of(here, "gemm.ptx")[0]
 
 
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_the_layout_of_nvrtcs_heap_changes_no_file(tmp_path, architecture):
+    usual = compiled(tmp_path, EVERY_KERNEL, architecture)
+    # Without its lists of freed blocks, malloc hands out addresses in another order.
+    tunables = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
+    cache = str(tmp_path / "cache")
+    other = compiled(tmp_path, EVERY_KERNEL, architecture, GLIBC_TUNABLES=tunables, KERNELC_CACHE_DIR=cache)
+    assert [name for name in usual if usual[name] != other[name]] == []
+
+
 def test_programs_that_differ_in_attributes_share_their_units(tmp_path):
     cache = tmp_path / "cache"
 

@@ -58,24 +58,29 @@ class QuadBuilder {
         job_.residues.at<Residue>(0, tile_.matrix, tile_.row + row_, tile_.column) + first_place;
     const Quad patterns = guard_sums(residues, kPatterns);
     const Quad magnitudes = guard_sums(residues, kMagnitudes);
-    numerics::Wide<Limbs> integers[kEntries];
-    rebuild(residues, integers);
-    numerics::Evidence evidence[kEntries];
+    Entry entries[kEntries];
+    rebuild(residues, entries);
 #pragma unroll
     for (int i = 0; i < kEntries; ++i) {
-      evidence[i] = {numerics::decode_guard_sum(magnitudes[i]),
-                     staged_.choice.pattern_terms > 0 && patterns[i] == 0};
+      entries[i].evidence = {numerics::decode_guard_sum(magnitudes[i]),
+                             staged_.choice.pattern_terms > 0 && patterns[i] == 0};
     }
 #pragma unroll 1
     for (int i = 0; i < kEntries; ++i) {
-      settle(ResidueSlots::column_at<Residue>(first_place + i), integers[0], evidence[0]);
-      shift_down(integers);
-      shift_down(evidence);
+      settle(ResidueSlots::column_at<Residue>(first_place + i), entries[0]);
+      shift_down(entries);
     }
   }
 
  private:
   using Quad = Packed<8 * sizeof(Residue), kEntries>;
+
+  // With an array for each member, NVRTC 13.0 orders the loop's registers by addresses in its own heap, so the
+  // same source can give different bytes.
+  struct Entry {
+    numerics::Wide<Limbs> integer;
+    numerics::Evidence evidence;
+  };
 
   // Zeros if that product wasn't taken.
   KC_HD Quad guard_sums(const Residue* residues, int product) const {
@@ -84,7 +89,7 @@ class QuadBuilder {
                                           (staged_.first_guard_slot + product) * job_.residues.slot_entries);
   }
 
-  KC_HD void rebuild(const Residue* slot, numerics::Wide<Limbs> (&integers)[kEntries]) const {
+  KC_HD void rebuild(const Residue* slot, Entry (&entries)[kEntries]) const {
     numerics::CrtSum<Limbs> sums[kEntries];
 #pragma unroll 4
     for (int modulus = 0; modulus < staged_.choice.count; ++modulus, slot += job_.residues.slot_entries) {
@@ -93,15 +98,15 @@ class QuadBuilder {
       for (int i = 0; i < kEntries; ++i) sums[i].add(staged_.basis, modulus, quad[i]);
     }
 #pragma unroll
-    for (int i = 0; i < kEntries; ++i) integers[i] = sums[i].finish(staged_.basis);
+    for (int i = 0; i < kEntries; ++i) entries[i].integer = sums[i].finish(staged_.basis);
   }
 
-  KC_HD void settle(int column, const numerics::Wide<Limbs>& integer, const numerics::Evidence& evidence) const {
+  KC_HD void settle(int column, const Entry& entry) const {
     if (column >= tile_.columns) return;
     const numerics::RowScale a = staged_.scales_a[row_];
     const numerics::RowScale b = staged_.scales_b[column];
     const numerics::Verdict verdict =
-        numerics::judge(staged_.contract, integer, a, b, evidence, numerics::tolerance_for(job_.terms));
+        numerics::judge(staged_.contract, entry.integer, a, b, entry.evidence, numerics::tolerance_for(job_.terms));
     if (verdict.accepted) {
       staged_.product(row_, column) = verdict.product;
     } else {
