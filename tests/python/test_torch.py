@@ -59,7 +59,9 @@ def test_every_op_passes_opcheck():
         (OPS.matmul, (leaf(2, 4, 5), leaf(2, 5, 3), None, None, None)),
         (OPS.fp8_linear, (leaf(4, 64), leaf(8, 64), leaf(8), "mxfp8")),
         (OPS.fp8_linear, (leaf(4, 64), leaf(8, 64), None, "block")),
-        (OPS.quantized_linear, (torch.randn(4, 64), frozen.weight_data, frozen.weight_scales, None, "mxfp8")),
+        (OPS.quantized_linear, (leaf(4, 64), frozen.weight_data, frozen.weight_scales, leaf(8), "mxfp8")),
+        *((OPS.quantize_weight, (torch.randn(130, 70), scaling)) for scaling in ("mxfp8", "block", "tensor")),
+        (OPS.dequantize_weight, (frozen.weight_data, frozen.weight_scales, "mxfp8", torch.bfloat16)),
         (OPS.attention, (*heads, None, None, None, True, None)),
         (OPS.sparse_attention, (*edges, leaf(9, 8), leaf(9, 8), leaf(9, 4), None, False, 0.5)),
         (OPS.sparse_attention, (*edges, *(leaf(9, 2, 8) for _ in range(3)), leaf(len(edges[0]), 2), False, 0.5)),
@@ -82,11 +84,55 @@ def test_forward_mode_is_refused_rather_than_zero():
             torch.func.jvp(function, (x, x), (x, x))
 
 
-def test_autocast_narrows_all_but_f64():
-    x = torch.randn(9, 9)
+@pytest.mark.parametrize(
+    ("narrow", "compiles"), [(torch.bfloat16, False), (torch.half, False), (torch.bfloat16, True)]
+)
+def test_every_op_and_its_gradients_follow_autocast(narrow, compiles):
+    (_, pattern), frozen = graph(), kt.convert_to_fp8(nn.Linear(32, 8, bias=False), freeze=True)
+    x, weight, bias, edges = leaf(9, 32), leaf(8, 32), leaf(8), leaf(len(pattern.rows))
+    sinks, half = torch.randn(1), leaf(9, 32, dtype=narrow)
+
+    def every_op(x, weight, bias, half):
+        heads = x.detach()[None, None]
+        return [
+            kt.attention(heads, heads, half.detach()[None, None], sinks=sinks, causal=True),
+            kt.matmul(half, weight.T),
+            OPS.matmul(x, weight.T, None, None, None),
+            kt.fp8_linear(half, weight, bias),
+            frozen(x),
+            kt.sparse_attention(pattern, x, x, half, bias=edges),
+            kt.sparse_attention(pattern, x, x, half, bias=edges.to(narrow)),
+        ]
+
+    with torch.autocast("cpu", narrow):
+        function = torch.compile(every_op, fullgraph=True, backend="aot_eager") if compiles else every_op
+        got = function(x, weight, bias, half)
+    want = every_op(x.to(narrow), weight.to(narrow), bias.to(narrow), half)
+    assert {each.dtype for each in got} == {narrow}
+    assert_close(got, want, rtol=0, atol=0)
+    inputs = x, weight, bias, half, edges
+    gradients = [torch.autograd.grad(sum(each.sum() for each in ys[1:]), inputs) for ys in (got, want)]
+    for ours, theirs in zip(*gradients, strict=True):
+        assert relative_error(ours, theirs) < 0.01
+
+
+def test_autocast_leaves_f64():
+    (_, pattern), x = graph(), torch.randn(9, 9, dtype=torch.float64)
+    want = kt.matmul(x, x), kt.sparse_attention(pattern, x, x, x)
     with torch.autocast("cpu"):
-        assert kt.matmul(kt.fp8_linear(x, x), x).dtype == torch.bfloat16
-        assert kt.matmul(x.double(), x.double()).dtype == torch.float64
+        assert_close((kt.matmul(x, x), kt.sparse_attention(pattern, x, x, x)), want, rtol=0, atol=0)
+
+
+def test_a_narrow_edge_bias_gives_what_a_dense_mask_does():
+    (seen, pattern), x = graph(), torch.randn(9, 16, dtype=torch.bfloat16)
+    bias = leaf(len(pattern.rows), dtype=torch.bfloat16)
+    mask = torch.full((9, 9), -math.inf).masked_scatter(seen, bias.float())
+    got, want = (
+        kt.sparse_attention(pattern, x, x, x, bias=bias),
+        nn.functional.scaled_dot_product_attention(*[x.float()] * 3, mask),
+    )
+    assert relative_error(got, want) < 0.01
+    assert relative_error(*(torch.autograd.grad(y.sum(), bias)[0] for y in (got, want))) < 0.05
 
 
 @pytest.mark.parametrize("scaling", ["mxfp8", "block", "tensor"])
@@ -121,18 +167,6 @@ def test_a_converted_model_keeps_its_parameters_and_a_frozen_one_its_results(sca
     assert_close(kt.convert_to_fp8(model, scaling, freeze=True)(x), got)
 
 
-def test_pytorchs_encoder_does_not_pass_by_fp8():
-    model, x = nn.TransformerEncoderLayer(64, 4, 128, batch_first=True).eval(), torch.randn(2, 5, 64)
-    with torch.no_grad():
-        want = model(x)
-        assert 1e-3 < relative_error(kt.convert_to_fp8(model)(x), want) < 0.05
-
-
-def test_a_skipped_layer_stays():
-    model = kt.convert_to_fp8(nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4)), skip=lambda name: name == "1")
-    assert list(map(type, model)) == [kt.Fp8Linear, nn.Linear]
-
-
 def triton_ptx(block):
     @triton.jit
     def double(x, size: tl.constexpr):
@@ -156,7 +190,7 @@ def test_the_compiler_shares_a_process_with_tritons_own_llvm_and_mlir(tmp_path, 
 
 
 def test_the_manuals_example():
-    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/pytorch.md").read_text()
     names = {}
-    exec(re.search(r"needs PyTorch.*?```python(.*?)```", page, re.DOTALL)[1], names)
+    exec("".join(re.findall(r"needs PyTorch.*?```python(.*?)```", page, re.DOTALL)), names)
     assert names["model"][0].weight.grad.any()

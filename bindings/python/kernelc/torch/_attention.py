@@ -9,6 +9,8 @@ import kernelc
 from kernelc._direct import default_scale
 from kernelc._programs import attributes, one_op, pick, sparse_attention_types
 from kernelc._sparse import Sparse, as_sparse
+from kernelc.torch._autocast import follow_autocast
+from kernelc.torch._dtensor import replicated_like
 from kernelc.torch._tangents import refuse_tangents
 
 
@@ -38,6 +40,10 @@ def _attention_shape(q: Tensor, k: Tensor, v: Tensor, *options: object) -> Tenso
     return q.new_empty((*q.shape[:-1], v.shape[-1]))
 
 
+# Sinks join the softmax's sums, which are f32 whatever q is.
+follow_autocast("attention", "q", "k", "v")
+
+
 def attention(
     q: Tensor,
     k: Tensor,
@@ -52,6 +58,13 @@ def attention(
     """As `kernelc.attention`. It has no gradient, and a backward pass through it raises."""
     refuse_tangents(q, k, v, sinks)
     return _attention(q, k, v, sinks, lengths, scale, causal, window)
+
+
+def _as_scores(bias: Tensor | None, q: Tensor) -> Tensor | None:
+    """The kernels take a bias in the type of their sums. Autocast, or a 16-bit model, gives a narrower one."""
+    if bias is None or not bias.is_floating_point():
+        return bias
+    return bias.to(torch.promote_types(bias.dtype, torch.promote_types(q.dtype, torch.float32)))
 
 
 @torch.library.custom_op("kernelc::sparse_attention", mutates_args=())
@@ -74,7 +87,7 @@ def _sparse_attention(
     )
     out, lse = function(
         Sparse((len(q), len(k)), rows.contiguous(), columns.contiguous(), None, compressed),
-        *_detached(q, k, v, bias),
+        *_detached(q, k, v, _as_scores(bias, q)),
     )
     return out, lse
 
@@ -108,7 +121,8 @@ def _sparse_attention_grad(
         "sparse_attention_grad", arguments, pick(types, "q", "k", "v", "bias"), attributes(scale=scale)
     )
     pattern = Sparse((len(q), len(k)), rows.contiguous(), columns.contiguous(), None, compressed)
-    return list(function(pattern, *_detached(q, k, v, out, lse, gradient, bias)))
+    gradients = function(pattern, *_detached(q, k, v, out, lse, gradient, _as_scores(bias, q)))
+    return [each.to(operand.dtype) for each, operand in zip(gradients, _detached(q, k, v, bias), strict=True)]
 
 
 @_sparse_attention_grad.register_fake
@@ -130,6 +144,7 @@ def _sparse_gradients(ctx: Any, gradient: Tensor, _of_lse: Tensor) -> tuple[Tens
 
 
 _sparse_attention.register_autograd(_sparse_gradients, setup_context=_keep_sparse)
+follow_autocast("sparse_attention", "q", "k", "v")
 
 
 def sparse_attention(
@@ -151,6 +166,5 @@ def sparse_attention(
         raise kernelc.ArgumentError(
             f"argument 'pattern' is {matrix.shape}, but q has {q.shape[0]} rows and k {k.shape[0]}"
         )
-    return _sparse_attention(
-        matrix.rows, matrix.columns, q, k, v, bias, matrix.compressed, default_scale(q, scale)
-    )[0]
+    rows, columns = (replicated_like(q, indices) for indices in (matrix.rows, matrix.columns))
+    return _sparse_attention(rows, columns, q, k, v, bias, matrix.compressed, default_scale(q, scale))[0]

@@ -1,12 +1,14 @@
 """Matrix products and linear layers."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
 import kernelc
-from kernelc._programs import WIDE_FLOATS, attributes, compiled, one_op, require, tensor
+from kernelc._programs import WIDE_FLOATS, attributes, compiled, require, tensor
+from kernelc.torch._autocast import follow_autocast
 from kernelc.torch._tangents import refuse_tangents
 
 # For each recipe of a linear layer: the block of weights that shares a scale, and that scale's type.
@@ -42,6 +44,7 @@ def _matmul_gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
 
 
 _matmul.register_autograd(_matmul_gradients, setup_context=_keep_factors)
+follow_autocast("matmul", "a", "b")
 
 
 def matmul(
@@ -49,10 +52,10 @@ def matmul(
 ) -> Tensor:
     """As `kernelc.matmul`. The gradients are products with the same options."""
     refuse_tangents(a, b)
-    return _matmul(_autocast(a), _autocast(b), accuracy, fp64, scaling)
+    return _matmul(a, b, accuracy, fp64, scaling)
 
 
-def _run_linear(
+def run_linear(
     x: Tensor, weights: dict[str, tuple[Tensor, str]], prelude: str, bias: Tensor | None, scaling: str
 ) -> Tensor:
     """`weights` has the arguments, with their types, from which `prelude` makes %weight."""
@@ -73,7 +76,7 @@ func.func @linear({", ".join(f"%{name}: {spelled}" for name, (_, spelled) in giv
 @torch.library.custom_op("kernelc::fp8_linear", mutates_args=())
 def _fp8_linear(x: Tensor, weight: Tensor, bias: Tensor | None, scaling: str) -> Tensor:
     require_recipe(scaling)
-    return _run_linear(x, {"weight": (weight, "!m")}, "", bias, scaling)
+    return run_linear(x, {"weight": (weight, "!m")}, "", bias, scaling)
 
 
 @_fp8_linear.register_fake
@@ -94,56 +97,14 @@ def _keep_linear(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 _fp8_linear.register_autograd(_fp8_linear_gradients, setup_context=_keep_linear)
+follow_autocast("fp8_linear", "x", "weight", "bias")
 
 
-@torch.library.custom_op("kernelc::quantized_linear", mutates_args=())
-def _quantized_linear(x: Tensor, data: Tensor, scales: Tensor, bias: Tensor | None, scaling: str) -> Tensor:
-    block, scale = RECIPES[scaling]
-    data_type, scales_type = tensor(2, "f8E4M3FN"), tensor(2, scale)
-    weights = {
-        "data": (data.view(torch.float8_e4m3fn), data_type),
-        "scales": (scales.view(torch.float32 if scale == "f32" else torch.float8_e8m0fnu), scales_type),
-    }
-    prelude = (
-        f"%weight = kc.dequantize %data, %scales {attributes(block=block)} : ({data_type}, {scales_type}) -> !m"
-    )
-    return _run_linear(x, weights, prelude, bias, scaling)
-
-
-@_quantized_linear.register_fake
-def _quantized_linear_shape(x: Tensor, data: Tensor, scales: Tensor, bias: Tensor | None, scaling: str) -> Tensor:
-    return x.new_empty((x.shape[0], data.shape[0]))
-
-
-def quantize_weight(weight: Tensor, scaling: str) -> tuple[Tensor, Tensor]:
-    """Data and scales, as bytes, which a module's `to(dtype)` leaves alone."""
-    block, scale = RECIPES[scaling]
-    arguments = {"weight": tensor(2, require(weight, "weight", (2,), WIDE_FLOATS[1:]))}
-    results = {"data": tensor(2, "f8E4M3FN"), "scales": tensor(2, scale)}
-    options = attributes(scaling=scaling, block=block if scaling == "block" else None)
-    data, scales = one_op("quantize", arguments, results, options)(weight.detach())
-    return data.view(torch.uint8), scales.view(torch.uint8)
-
-
-def _autocast(value: Tensor) -> Tensor:
-    device = value.device.type
-    is_cast = torch.is_autocast_enabled(device) and value.dtype != torch.float64
-    return value.to(torch.get_autocast_dtype(device)) if is_cast else value
-
-
-def _as_rows(x: Tensor) -> Tensor:
-    return _autocast(x).unsqueeze(0).flatten(end_dim=-2)
+def as_rows(x: Tensor) -> Tensor:
+    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
 def fp8_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, scaling: str = "mxfp8") -> Tensor:
     """`torch.nn.functional.linear`, with its product and those of its gradients in FP8."""
     refuse_tangents(x, weight, bias)
-    rows = _fp8_linear(_as_rows(x), _autocast(weight), None if bias is None else _autocast(bias), scaling)
-    return rows.reshape(*x.shape[:-1], weight.shape[0])
-
-
-def quantized_linear(x: Tensor, data: Tensor, scales: Tensor, bias: Tensor | None, scaling: str) -> Tensor:
-    """`fp8_linear` on what `quantize_weight` gave. It has no gradient."""
-    refuse_tangents(x, bias)
-    rows = _quantized_linear(_as_rows(x), data, scales, None if bias is None else _autocast(bias), scaling)
-    return rows.reshape(*x.shape[:-1], data.shape[0])
+    return _fp8_linear(as_rows(x), weight, bias, scaling).reshape(*x.shape[:-1], weight.shape[0])
