@@ -2,7 +2,7 @@
 
 add_library(ptxsim SHARED
   decode/decoder.cpp decode/ranking.cpp decode/symbols.cpp decode/translate.cpp
-  device/memory.cpp
+  device/machine.cpp device/memory.cpp
   driver/devices.cpp driver/entry_points.cpp driver/extras.cpp driver/graphs.cpp driver/kernels.cpp
   driver/memory.cpp driver/modules.cpp driver/simulator.cpp driver/streams.cpp driver/tensor_maps.cpp
   execute/access.cpp execute/block.cpp execute/cluster.cpp execute/launch.cpp execute/races.cpp
@@ -12,7 +12,7 @@ add_library(ptxsim SHARED
   isa/tensor_core.cpp isa/warp_wide.cpp
   isa/bulk_copy.cpp isa/cluster.cpp isa/mbarrier.cpp isa/shared_operand.cpp isa/tcgen05.cpp isa/tcgen05_mma.cpp
   isa/tensor_memory.cpp isa/wgmma.cpp
-  ptx/lexer.cpp ptx/parser.cpp)
+  ptx/cubin.cpp ptx/lexer.cpp ptx/parser.cpp)
 target_include_directories(ptxsim SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(ptxsim PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
@@ -35,3 +35,7 @@ set_target_properties(ptxsim PROPERTIES CXX_VISIBILITY_PRESET default)
 target_compile_options(ptxsim PRIVATE -fno-semantic-interposition)
 target_link_options(ptxsim PRIVATE "LINKER:-Bsymbolic")
 kernelc_export_only(ptxsim "cu*; ptxsim_*")
+
+# With this folder on LD_LIBRARY_PATH, a program that opens the real driver gets the simulator.
+file(MAKE_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/ptxsim")
+file(CREATE_LINK ../libptxsim.so "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/ptxsim/libcuda.so.1" SYMBOLIC)

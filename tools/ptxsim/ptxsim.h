@@ -1,6 +1,8 @@
 /* What libptxsim exports besides the CUDA Driver API: fault reports, counters and scheduling options.
  *
  * Environment, read once when the library is first used:
+ *   PTXSIM_GPU=NAME                show one device, as that real GPU (h100, say), and take CUBINs with line
+ * information PTXSIM_MULTIPROCESSORS=N       of every device (default 4, or the real GPU's)
  *   PTXSIM_COMPLETION=late|early   when asynchronous copies and products finish (default late)
  *   PTXSIM_SEED=N                  0 runs warps in order; any other value shuffles them reproducibly
  *   PTXSIM_MEMORY_MIB=N            the memory size of every device

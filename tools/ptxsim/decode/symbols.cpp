@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "tools/ptxsim/device/architecture.hpp"
+#include "tools/ptxsim/device/machine.hpp"
 #include "tools/ptxsim/device/memory.hpp"
 
 namespace kernelc::ptxsim {
@@ -26,8 +26,8 @@ const std::map<std::string_view, SpecialValue> kSpecialValues = {
     {"%cluster_nctarank", [](Place at, int) { return at.cluster_size[0]; }},
     {"%laneid", [](Place at, int) { return at.lane; }},
     {"%warpid", [](Place at, int) { return at.warp; }},
-    {"%smid", [](Place at, int) { return at.block_number % kMultiprocessors; }},
-    {"%nsmid", [](Place, int) { return kMultiprocessors; }},
+    {"%smid", [](Place at, int) { return at.block_number % machine().multiprocessors; }},
+    {"%nsmid", [](Place, int) { return machine().multiprocessors; }},
     {"%lanemask_eq", [](Place at, int) { return 1U << at.lane; }},
     {"%lanemask_lt", [](Place at, int) { return (1U << at.lane) - 1; }},
     {"%lanemask_le", [](Place at, int) { return (2U << at.lane) - 1; }},

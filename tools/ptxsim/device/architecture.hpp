@@ -1,4 +1,4 @@
-// The simulated devices, in order of ordinal, and their limits.
+// The simulated architectures and their limits.
 #pragma once
 
 #include <array>
@@ -27,8 +27,6 @@ inline constexpr auto kArchitectures = std::to_array<Architecture>({
     {120, 100, 1536, 24, 96},
 });
 
-// Few, so that a persistent block takes several tiles of a small problem.
-inline constexpr uint32_t kMultiprocessors = 4;
 inline constexpr uint32_t kMaxThreadsPerBlock = 1024;
 inline constexpr uint32_t kRegistersPerMultiprocessor = 65536;
 inline constexpr uint32_t kSharedBytesWithoutOptIn = 48 * 1024;

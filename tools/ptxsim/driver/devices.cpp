@@ -1,6 +1,7 @@
 // Entry points for devices and contexts.
 #include <cstdio>
 
+#include "tools/ptxsim/device/machine.hpp"
 #include "tools/ptxsim/driver/simulator.hpp"
 
 using namespace kernelc::ptxsim;
@@ -11,7 +12,7 @@ uint32_t attribute_of(const Architecture& architecture, CUdevice_attribute attri
   const std::map<CUdevice_attribute, uint32_t> values = {
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, architecture.sm / 10},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, architecture.sm % 10},
-      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, kMultiprocessors},
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, machine().multiprocessors},
       {CU_DEVICE_ATTRIBUTE_WARP_SIZE, kLanes},
       {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kMaxThreadsPerBlock},
       {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, kMaxBlock[0]},
@@ -58,7 +59,7 @@ CUresult cuDriverGetVersion(int* driverVersion) {
 }
 
 CUresult cuDeviceGetCount(int* count) {
-  return driver_call([&](Simulator&) { answer(count, kArchitectures.size()); });
+  return driver_call([&](Simulator&) { answer(count, machine().devices.size()); });
 }
 
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
@@ -68,7 +69,7 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 CUresult cuDeviceGetName(char* name, int len, CUdevice dev) {
   return driver_call([&](Simulator&) {
     require_argument(name != nullptr && len > 0, "there is no room for the name");
-    std::snprintf(name, len, "ptxsim sm_%d", architecture_of(dev).sm);
+    std::snprintf(name, len, "%s", machine().name_of(architecture_of(dev)).c_str());
   });
 }
 

@@ -3,18 +3,23 @@
 #include <cstring>
 
 #include "tools/ptxsim/decode/translate.hpp"
+#include "tools/ptxsim/device/machine.hpp"
 #include "tools/ptxsim/driver/simulator.hpp"
+#include "tools/ptxsim/ptx/cubin.hpp"
 
 using namespace kernelc::ptxsim;
 
 namespace {
 
-void check_target(const Target& target, int sm) {
+// Only plain PTX runs on a later major version.
+void check_target(const Target& target, int sm, bool is_cubin) {
+  const bool is_portable = target.suffix == 0 && !is_cubin;
   const bool runs =
-      target.suffix == 'a' ? target.sm == sm : target.sm <= sm && (target.suffix == 0 || target.sm / 10 == sm / 10);
+      target.suffix == 'a' ? target.sm == sm : target.sm <= sm && (is_portable || target.sm / 10 == sm / 10);
   if (runs) return;
-  throw Fault(CUDA_ERROR_NO_BINARY_FOR_GPU, fmt::format("PTX for sm_{}{} does not run on sm_{}", target.sm,
-                                                        std::string(target.suffix != 0, target.suffix), sm));
+  throw Fault(CUDA_ERROR_NO_BINARY_FOR_GPU,
+              fmt::format("{} for sm_{}{} does not run on sm_{}", is_cubin ? "a CUBIN" : "PTX", target.sm,
+                          std::string(target.suffix != 0, target.suffix), sm));
 }
 
 void initialise(const Variable& variable, const GlobalAddresses& globals, std::byte* bytes) {
@@ -60,11 +65,14 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return driver_call([&](Simulator& simulator) {
     require_argument(module != nullptr && image != nullptr, "the module or its image is null");
     auto loaded = std::make_unique<CUmod_st>(&simulator.context(), static_cast<const char*>(image));
-    if (loaded->text.starts_with("\177ELF") || loaded->text.starts_with("\x50\xed\x55\xba")) {
+    const bool is_cubin = loaded->text.starts_with("\177ELF");
+    if (is_cubin && !machine().real_gpu.empty()) {
+      loaded->text = ptx_in_cubin(static_cast<const char*>(image));
+    } else if (is_cubin || loaded->text.starts_with("\x50\xed\x55\xba")) {
       throw Fault(CUDA_ERROR_INVALID_IMAGE, "the image is a CUBIN or a fat binary; the simulator runs only PTX");
     }
     loaded->syntax = parse_module(loaded->text);
-    check_target(loaded->syntax.target, architecture_of(loaded->context->device).sm);
+    check_target(loaded->syntax.target, architecture_of(loaded->context->device).sm, is_cubin);
     try {
       place_globals(simulator.memory, *loaded);
     } catch (const Fault&) {

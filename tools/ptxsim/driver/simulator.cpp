@@ -1,32 +1,17 @@
 // The library's one Simulator: its settings, its lock and its reports.
 #include "tools/ptxsim/driver/simulator.hpp"
 
-#include <charconv>
 #include <cstdio>
-#include <cstdlib>
 #include <mutex>
 #include <thread>
+
+#include "tools/ptxsim/device/machine.hpp"
+#include "tools/ptxsim/device/settings.hpp"
 
 namespace kernelc::ptxsim {
 namespace {
 
 constexpr uint64_t kDefaultMemoryMib = 8192;
-
-std::string_view setting(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
-uint64_t number_setting(const char* name, uint64_t otherwise) {
-  const std::string_view text = setting(name);
-  if (text.empty()) return otherwise;
-  uint64_t value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc{} || end != text.end()) {
-    throw Fault(CUDA_ERROR_INVALID_VALUE, fmt::format("{} must be a whole number, not '{}'", name, text));
-  }
-  return value;
-}
 
 void report(Simulator* simulator, const char* text) {
   std::fprintf(stderr, "ptxsim: %s\n", text);
@@ -44,14 +29,14 @@ Simulator::Simulator() : memory(number_setting("PTXSIM_MEMORY_MIB", kDefaultMemo
   options.host_threads = number_setting("PTXSIM_THREADS", std::thread::hardware_concurrency());
   failing_allocation = {number_setting("PTXSIM_FAIL_ALLOCATION", 0)};
   failing_launch = {number_setting("PTXSIM_FAIL_LAUNCH", 0)};
-  for (size_t device = 0; device < contexts.size(); ++device) contexts[device].device = device;
+  for (size_t device = 0; device < machine().devices.size(); ++device) contexts[device].device = device;
 }
 
 const Architecture& architecture_of(CUdevice device) {
-  if (device < 0 || std::cmp_greater_equal(device, kArchitectures.size())) {
+  if (device < 0 || std::cmp_greater_equal(device, machine().devices.size())) {
     throw Fault(CUDA_ERROR_INVALID_DEVICE, fmt::format("there is no device {}", device));
   }
-  return kArchitectures[device];
+  return machine().devices[device];
 }
 
 CUctx_st& Simulator::primary_context(CUdevice device) {
