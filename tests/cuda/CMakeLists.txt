@@ -2,11 +2,15 @@ kernelc_add_test(cuda_host_test SOURCES arithmetic_test.cpp host_test.cpp tensor
   LIBRARIES kernelc_cuda ptxsim)
 target_compile_definitions(cuda_host_test PRIVATE KERNELC_SIMULATOR="$<TARGET_FILE:ptxsim>")
 
-add_executable(cuda_kernels_test kernels_test.cpp copy_test.cpp traffic_test.cpp variants_test.cpp ../gemm/gemm_case.cpp)
+# One program for every GPU. KERNELC_BACKEND says which, so the GPU kit can run it on a real device.
+add_executable(cuda_kernels_test
+  kernels_test.cpp copy_test.cpp sparse_test.cpp traffic_test.cpp variants_test.cpp ../gemm/gemm_case.cpp)
 target_link_libraries(cuda_kernels_test PRIVATE
-  GTest::gtest_main nlohmann_json::nlohmann_json fmt::fmt kernelc_compiler kernelc_test_reference ptxsim)
+  GTest::gmock GTest::gtest_main nlohmann_json::nlohmann_json fmt::fmt kernelc_compiler kernelc_test_reference
+  ${CMAKE_DL_LIBS})
+target_include_directories(cuda_kernels_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_compile_options(cuda_kernels_test PRIVATE -O1)
-add_dependencies(cuda_kernels_test kernelc_plugins)
+add_dependencies(cuda_kernels_test kernelc_plugins ptxsim)
 
 set(cache "KERNELC_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache")
 
@@ -26,8 +30,9 @@ endfunction()
 
 # Between them, these three run every operand type of mma.sync, and both forms of the f64 instruction.
 foreach(architecture IN ITEMS sm_80 sm_89 sm_90)
-  add_kernels_test(kernels_test ${architecture} "-*/Variant.*:*/Traffic.*")
+  add_kernels_test(kernels_test ${architecture} "-*/Variant.*:*/Traffic.*:*/Patterns.*")
 endforeach()
+add_kernels_test(patterns sm_90 "*/Patterns.*")
 add_kernels_test(traffic sm_100 "*/Traffic.*")
 add_kernels_test(traffic sm_90 "*/Traffic.*" LABEL heavy)
 add_variant_test(sm_90 128x64)
@@ -37,7 +42,7 @@ foreach(tile IN ITEMS 128x128 128x256)
   add_variant_test(sm_103 ${tile} LABEL heavy)
 endforeach()
 
-kernelc_add_test(cuda_embedding_test SOURCES capture_test.cpp sparse_test.cpp LIBRARIES kernelc_compiler ptxsim)
+kernelc_add_test(cuda_embedding_test SOURCES capture_test.cpp LIBRARIES kernelc_compiler ptxsim)
 add_dependencies(cuda_embedding_test kernelc_plugins)
 set_property(TEST cuda_embedding_test APPEND PROPERTY ENVIRONMENT KERNELC_BACKEND=sim:sm_90)
 foreach(architecture IN ITEMS sm_80 sm_89 sm_100)
@@ -47,3 +52,4 @@ foreach(architecture IN ITEMS sm_80 sm_89 sm_100)
 endforeach()
 
 kernelc_add_pytest(cuda_bundles_test ARGUMENTS test_bundles.py)
+kernelc_add_pytest(cuda_kit_test ARGUMENTS test_stand_in.py test_kit_summary.py)

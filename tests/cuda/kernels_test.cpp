@@ -1,6 +1,8 @@
-// The kernels on the simulator that KERNELC_BACKEND names: their results in every order of completion, and what its
-// counters say of them.
-#include "tests/cuda/simulated.hpp"
+// The FP64 kernels, at sizes that fill the GPU that KERNELC_BACKEND names: their results, and on the simulator what
+// its counters say of them.
+#include <gmock/gmock.h>
+
+#include "tests/cuda/kernel_fixture.hpp"
 
 namespace kernelc::testing {
 namespace {
@@ -13,33 +15,37 @@ void expect_no_bank_conflicts(const char* kernel, ptxsim_shared_class fragments)
 }
 
 TEST_F(Kernels, NativeProductOnLargeTiles) {
-  run_both_ways(normal("native", "standard", 131, 197, 45, 2));
-  expect_no_bank_conflicts("LargeF64Tile", PTXSIM_SHARED_LOAD);
+  const GemmOutcome outcome = run_both_ways(normal("native", "standard", 131, 197, 45, 3 * device_scale()));
+  EXPECT_THAT(outcome.kernels, ::testing::HasSubstr("LargeF64Tile"));
+  if (is_simulated()) expect_no_bank_conflicts("LargeF64Tile", PTXSIM_SHARED_LOAD);
 }
 
 TEST_F(Kernels, NativeProductOnSmallTilesInTheOtherOrientation) {
-  GemmCase gemm = normal("native", "standard", 61, 131, 45);
+  GemmCase gemm = normal("native", "standard", 61, 131, 45, 7 * device_scale());
   gemm.layouts = {kTransposed, kTransposed};
-  run_both_ways(gemm);
-  expect_no_bank_conflicts("SmallF64Tile", PTXSIM_SHARED_LOAD);
+  EXPECT_THAT(run_both_ways(gemm).kernels, ::testing::HasSubstr("SmallF64Tile"));
+  if (is_simulated()) expect_no_bank_conflicts("SmallF64Tile", PTXSIM_SHARED_LOAD);
 }
 
 // 18 tile rows are one whole band of the tile order, and part of another.
 TEST_F(Kernels, NativeProductCoversSeveralBandsOfTiles) {
-  run_and_check(normal("native", "standard", 2200, 131, 3));
+  run_and_check(normal("native", "standard", 2200, 128 * device_scale() + 3, 3));
 }
 
+// A grid has at most 128 blocks for each multiprocessor.
 TEST_F(Kernels, BlocksStrideOverMoreWorkThanTheGridHolds) {
-  run_and_check(normal("native", "standard", 2, 3, 9, 600));
-  GemmCase gemm = normal("int8", "8", 1, 2, 3, 600);
-  spoil_rows(gemm.a, 590, 600);
+  const int64_t batch = 600 * device_scale();
+  run_and_check(normal("native", "standard", 2, 3, 9, batch));
+  GemmCase gemm = normal("int8", "8", 1, 2, 3, batch);
+  spoil_rows(gemm.a, batch - 10, batch);
   run_and_check(gemm);
 }
 
 TEST_F(Kernels, OrdinaryResiduesHaveNoBankConflictsInTheLoopAndNoFp64) {
   for (const char* units : {"int8", "fp8"}) {
     // The terms go round the stages more than once.
-    EXPECT_EQ(run_both_ways(normal(units, "standard", 131, 259, 330)).fallback_fraction, 0);
+    EXPECT_EQ(run_both_ways(normal(units, "standard", 131, 259, 330, device_scale())).fallback_fraction, 0);
+    if (!is_simulated()) continue;
     if (!uses_tma(units)) expect_no_bank_conflicts("residue_product", PTXSIM_SHARED_LDMATRIX);
     const ptxsim_counters all = counters_of("");
     EXPECT_EQ(all.instructions[PTXSIM_FP64] + all.instructions[PTXSIM_TENSOR_FP64], 0) << units;
@@ -49,34 +55,42 @@ TEST_F(Kernels, OrdinaryResiduesHaveNoBankConflictsInTheLoopAndNoFp64) {
 
 TEST_F(Kernels, FewLongRowsAreSummarisedInParts) {
   run_both_ways(normal("int8", "exact", 3, 35, 9001));
-  EXPECT_EQ(counters_of("merge_summaries").launches, 2);
+  if (is_simulated()) {
+    EXPECT_EQ(counters_of("merge_summaries").launches, 2);
+  }
 }
 
 TEST_F(Kernels, NativeFallbackTakesEntriesOrWholeTiles) {
-  GemmCase gemm = normal("int8", "standard", 70, 131, 45);
-  spoil_rows(gemm.a, 66, 67);
-  run_both_ways(gemm);
-  EXPECT_GT(counters_of("fallback_native").instructions[PTXSIM_FP64], 0);
-  EXPECT_EQ(counters_of("fallback_native").instructions[PTXSIM_TENSOR_FP64], 0);
-  spoil_rows(gemm.a, 10, 40);
-  run_both_ways(gemm);
-  expect_no_bank_conflicts("fallback_native", PTXSIM_SHARED_LOAD);
+  GemmCase gemm = normal("int8", "standard", 70, 131, 45, device_scale());
+  for (int64_t first = 0; first < gemm.a.rows; first += 70) spoil_rows(gemm.a, first + 66, first + 67);
+  EXPECT_GT(run_both_ways(gemm).fallback_fraction, 0);
+  if (is_simulated()) {
+    EXPECT_GT(counters_of("fallback_native").instructions[PTXSIM_FP64], 0);
+    EXPECT_EQ(counters_of("fallback_native").instructions[PTXSIM_TENSOR_FP64], 0);
+  }
+  for (int64_t first = 0; first < gemm.a.rows; first += 70) spoil_rows(gemm.a, first + 10, first + 40);
+  EXPECT_GT(run_both_ways(gemm).fallback_fraction, 0.4);
+  if (is_simulated()) expect_no_bank_conflicts("fallback_native", PTXSIM_SHARED_LOAD);
 }
 
 // Row i of a has two huge terms that cancel, and they meet the first i + 1 rows of b. So the rows of the result
 // have every number of rejected entries, and every size of group sums some.
 TEST_F(Kernels, ExactFallbackTakesAnyNumberOfEntriesInARow) {
   constexpr int64_t kRows = 67;
-  GemmCase gemm = normal("int8", "exact", kRows, kRows, 2 * kRows + 3);
-  for (int64_t i = 0; i < kRows; ++i) {
-    for (int64_t j = 0; j < kRows; ++j) {
-      gemm.a(i, 2 * j) = i == j ? 0x1p300 : 0;
-      gemm.a(i, 2 * j + 1) = -gemm.a(i, 2 * j);
-      gemm.b(j, 2 * i + 1) = j <= i ? gemm.b(j, 2 * i) : 0;
+  GemmCase gemm = normal("int8", "exact", kRows, kRows, 2 * kRows + 3, device_scale());
+  for (int64_t first = 0; first < gemm.a.rows; first += kRows) {
+    for (int64_t i = 0; i < kRows; ++i) {
+      for (int64_t j = 0; j < kRows; ++j) {
+        gemm.a(first + i, 2 * j) = i == j ? 0x1p300 : 0;
+        gemm.a(first + i, 2 * j + 1) = -gemm.a(first + i, 2 * j);
+        gemm.b(first + j, 2 * i + 1) = j <= i ? gemm.b(first + j, 2 * i) : 0;
+      }
     }
   }
   EXPECT_NEAR(run_both_ways(gemm).fallback_fraction, 0.5, 0.05);
-  EXPECT_EQ(counters_of("fallback_exact").instructions[PTXSIM_FP64], 0);
+  if (is_simulated()) {
+    EXPECT_EQ(counters_of("fallback_exact").instructions[PTXSIM_FP64], 0);
+  }
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include <random>
 
 #include "numerics/narrow_float.hpp"
-#include "tools/ptxsim/ptxsim.h"
+#include "tests/cuda/gpu.hpp"
 
 namespace kernelc::testing {
 namespace {
@@ -45,15 +45,14 @@ class Patterns : public ::testing::TestWithParam<std::tuple<kc_sparse_format, in
   static int index_bits() { return std::get<1>(GetParam()); }
   static bool is_full() { return std::get<2>(GetParam()); }
 
-  void TearDown() override { EXPECT_STREQ(ptxsim_last_report(), ""); }
+  void TearDown() override { expect_no_simulator_report(); }
 
   int64_t below(int64_t limit) { return static_cast<int64_t>(random_() % limit); }
 
-  // Row 3 and column 1 are hubs, and many edges are parallel. Both axes take two passes to sort.
-  Graph random_graph() {
-    constexpr int kEntries = 4000;
-    Graph graph{300, 280};
-    for (int i = 0; i < kEntries; ++i) graph.row_indices.push_back(i % 16 == 0 ? 3 : below(graph.rows - 2));
+  // Row 3 and column 1 are hubs, and many edges are parallel. Both axes take at least two passes to sort.
+  Graph random_graph(int64_t scale = 1) {
+    Graph graph{300 * scale, 280 * scale};
+    for (int i = 0; i < 4000 * scale; ++i) graph.row_indices.push_back(i % 16 == 0 ? 3 : below(graph.rows - 2));
     if (is_csr()) std::ranges::sort(graph.row_indices);
     for (const int64_t row : graph.row_indices) {
       const int64_t near = (row / 16 * 16 + below(24)) % graph.columns;
@@ -113,7 +112,7 @@ class Patterns : public ::testing::TestWithParam<std::tuple<kc_sparse_format, in
     const std::vector<F16> v = random_rows(graph.columns);
     const std::vector<F16> out_gradient = random_rows(graph.rows);
     const std::array results{upload_rows(q), upload_rows(k)};
-    ptxsim_reset_counters();
+    reset_counters();
     instance_.launch(
         std::array{sparse_value(pattern), upload_rows(q), upload_rows(k), upload_rows(v),
                    tensor_value(upload(bias, kDLFloat, {std::ssize(bias)})), upload_rows(out_gradient)},
@@ -157,10 +156,10 @@ class Patterns : public ::testing::TestWithParam<std::tuple<kc_sparse_format, in
 };
 
 TEST_P(Patterns, EntriesKeepTheirPlacesInAnyOrder) {
-  run_and_check(random_graph());
-  ptxsim_counters counters{};
-  ptxsim_read_counters("attention", &counters);
-  EXPECT_EQ(counters.tensor_multiply_adds > 0, is_full());
+  run_and_check(random_graph(device_scale()));
+  if (is_simulated()) {
+    EXPECT_EQ(counters_of("attention").tensor_multiply_adds > 0, is_full());
+  }
 }
 
 // The kernels that follow the format's run all the same, and the simulator faults on any access out of bounds.

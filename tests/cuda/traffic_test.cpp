@@ -1,7 +1,7 @@
 // The passes around the residue product move little more than they must, by the simulator's count of sectors.
 #include "numerics/row_summary.hpp"
 #include "numerics/scheme.hpp"
-#include "tests/cuda/simulated.hpp"
+#include "tests/cuda/kernel_fixture.hpp"
 
 namespace kernelc::testing {
 namespace {
@@ -11,7 +11,7 @@ constexpr double kAllowed = 1.1;
 double moved_bytes(const char* kernel) {
   constexpr int kSectorBytes = 32;
   ptxsim_counters counters{};
-  ptxsim_read_counters(kernel, &counters);
+  KC_DRIVER(ptxsim_read_counters)(kernel, &counters);
   return static_cast<double>(counters.global_load_sectors + counters.global_store_sectors) * kSectorBytes;
 }
 
@@ -25,6 +25,10 @@ void expect_near_the_least(const char* pass, double moved, double least) {
 // not.
 class Traffic : public Kernels, public ::testing::WithParamInterface<std::tuple<std::string, bool>> {
  protected:
+  void SetUp() override {
+    if (!is_simulated()) GTEST_SKIP() << "it reads the simulator's counters";
+  }
+
   static const std::string& units() { return std::get<0>(GetParam()); }
 
   GemmCase oriented(int64_t m, int64_t n, int64_t k) {
@@ -58,7 +62,7 @@ TEST_P(Traffic, OfReconstructAndTheProductsStores) {
   for (const double beta : {0, 2}) {
     gemm.beta = beta;
     gemm.c = random_.normal(kSide, kSide);
-    ptxsim_reset_counters();
+    reset_counters();
     const GemmOutcome outcome = run_and_check(gemm);
     ASSERT_EQ(outcome.fallback_fraction, 0);
     // Each modulus has a slot, and so has the guard's product of magnitudes.

@@ -1,7 +1,8 @@
 // The residue product on the TMA loops, in the tile that KERNELC_VARIANT names.
 #include <fmt/format.h>
+#include <gmock/gmock.h>
 
-#include "tests/cuda/simulated.hpp"
+#include "tests/cuda/kernel_fixture.hpp"
 #include "tests/support/hostile_data.hpp"
 
 namespace kernelc::testing {
@@ -15,10 +16,12 @@ class Variant : public Kernels, public ::testing::WithParamInterface<std::string
     columns_ = std::stoi(std::string(name).substr(std::size("128x") - 1));
     const int widest = architecture() == "sm_90" && GetParam() == "fp8" ? 128 : 256;
     if (!uses_tma(GetParam()) || (columns_ != widest && 2 * columns_ != widest))
-      GTEST_SKIP() << "it is not offered";
+      GTEST_SKIP() << "this GPU does not offer that tile for these units";
   }
 
-  void expect_that_it_ran() const {
+  void expect_that_it_ran(const GemmOutcome& outcome) const {
+    EXPECT_THAT(outcome.kernels, ::testing::HasSubstr(fmt::format("Digits, {}>", columns_)));
+    if (!is_simulated()) return;
     const ptxsim_counters counters = counters_of(fmt::format("DigitsELi{}E", columns_).c_str());
     EXPECT_GT(counters.tensor_multiply_adds, 0);
     // Factors reach the tensor cores through TMA and descriptors alone, so no warp can meet a bank conflict.
@@ -30,24 +33,24 @@ class Variant : public Kernels, public ::testing::WithParamInterface<std::string
   int64_t columns_ = 0;
 };
 
-// The simulator has four multiprocessors, so each block takes a dozen tiles or more. Three steps to a tile go round
-// every number of stages at a different place each time. One warpgroup has no rows in the lower tiles.
+// Each block takes a dozen tiles or more. Three steps to a tile go round every number of stages at a different
+// place each time. One warpgroup has no rows in the lower tiles.
 TEST_P(Variant, BlocksTakeManyRaggedTilesAndTheStagesWrap) {
-  EXPECT_EQ(run_both_ways(normal(GetParam(), "standard", 128 + 19, columns_ + 67, 300)).fallback_fraction, 0);
-  expect_that_it_ran();
+  const GemmOutcome outcome =
+      run_both_ways(normal(GetParam(), "standard", 128 + 19, columns_ + 67, 300, device_scale()));
+  EXPECT_EQ(outcome.fallback_fraction, 0);
+  expect_that_it_ran(outcome);
 }
 
 TEST_P(Variant, TheStagesWrapWithinOneTileOfABatch) {
-  run_both_ways(normal(GetParam(), "20", 67, 5, 1200, 2));
-  expect_that_it_ran();
+  expect_that_it_ran(run_both_ways(normal(GetParam(), "20", 67, 5, 1200, 2 * device_scale())));
 }
 
 // More terms than one pass may take.
 TEST_P(Variant, LongSumsOfLargeDigitsStayExact) {
   const Matrix x =
       nearly_constant_rows(32, GetParam() == "fp8" && architecture() != "sm_90" ? 16384 + 200 : 65536 + 200);
-  run_and_check({GetParam(), "8", x, x});
-  expect_that_it_ran();
+  expect_that_it_ran(run_and_check({GetParam(), "8", x, x}));
 }
 
 INSTANTIATE_TEST_SUITE_P(Units, Variant, ::testing::Values("int8", "fp8"));

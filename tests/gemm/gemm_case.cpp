@@ -103,6 +103,7 @@ void read_report(const std::string& text, GemmOutcome& outcome) {
   outcome.launches = report["launches"];
   outcome.workspace_bytes = report["workspace_bytes"];
   for (const auto& step : report["steps"]) {
+    outcome.kernels += step.value("kernel", "") + '\n';
     outcome.moduli = step.value("moduli", outcome.moduli);
     outcome.fallback_fraction = step.value("fallback_fraction", outcome.fallback_fraction);
   }

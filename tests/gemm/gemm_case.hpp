@@ -40,6 +40,7 @@ struct GemmOutcome {
   uint64_t workspace_bytes = 0;
   int moduli = 0;
   double fallback_fraction = 0;
+  std::string kernels;  // their names, a line for each step
 };
 
 // An empty backend is the configured one. It fails the test if memory around the result is written.

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from runner import BACKEND, Runner
+from gpu import ARCHITECTURE, BACKEND, ON_CUDA
+from runner import Runner
 
 
 def pytest_configure(config):
@@ -14,8 +15,25 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "only(*backends): it runs where the backend's name holds one of these")
 
 
+def reason_to_skip(backends):
+    """On a real GPU, for a test that names these. One that holds on the CPU and on some GPU holds on every GPU."""
+    if {"cuda", "cpu", ARCHITECTURE} & set(backends):
+        return None
+    architectures = [name for name in backends if name.startswith("sm_")]
+    return f"it is for {' and '.join(architectures)}" if architectures else "it needs the simulator"
+
+
+def pytest_runtest_setup(item):
+    only = item.get_closest_marker("only")
+    if ON_CUDA and only and (reason := reason_to_skip(only.args)):
+        pytest.skip(reason)
+
+
 def wanted(item):
     only, quick = item.get_closest_marker("only"), item.get_closest_marker("quick")
+    # A real GPU drops only the CPU's tests. It skips others that it can't run, so that they are counted.
+    if ON_CUDA:
+        return not only or only.args != ("cpu",)
     if only and not any(word in BACKEND for word in only.args):
         return False
     if os.environ.get("KERNELC_TEST_EXTENT") is None or BACKEND == "cpu":

@@ -179,7 +179,7 @@ TEST_F(Patterns, OneInstanceTakesEveryFormAndIndexType) {
 }
 
 TEST_F(Patterns, ManyEntriesAreSortedByManyThreads) {
-  if (device_.plugin() != "cpu") GTEST_SKIP() << "it would take the simulator minutes";
+  if (device_.name().starts_with("ptxsim")) GTEST_SKIP() << "it would take the simulator minutes";
   const Graph graph = random_graph(70001, 3000, 150000, false);
   give<int32_t>(graph, KC_SPARSE_COO, graph.row_of);
   expect_right(graph);

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import pytest
 import safetensors.numpy
 import scipy.sparse
+from gpu import ARCHITECTURE, BACKEND, SIMULATED
 
 ROOT = Path(__file__).parents[2]
 BINARY = Path(os.environ.get("KERNELC_BINARY", ROOT / "build/bin/kernelc")).absolute()
-BACKEND = os.environ.get("KERNELC_BACKEND", "cpu")
 
 DTYPES = {
     "f64": np.float64,
@@ -69,6 +70,7 @@ class Runner:
         self.folder = folder
         self.environment = {}
         self.report = {}
+        self.stderr = ""
 
     def command(self, *words, status=0):
         done = subprocess.run(
@@ -80,6 +82,7 @@ class Runner:
             timeout=600,
             check=False,
         )
+        self.stderr = done.stderr
         assert done.returncode == status, done.stderr
         return done
 
@@ -116,17 +119,22 @@ class Runner:
         arrays = [np.load(self.folder / name) for name in names]
         return arrays if results > 1 else arrays[0]
 
-    def counted(self, program, *inputs, flags=()):
-        """On a simulator, the counters of each kernel that ran, by its symbol."""
+    def counting(self, run):
+        """What `run` returns, and the counters of each kernel that ran, by its symbol. A real GPU gives None."""
+        if not SIMULATED:
+            return run(), None
         self.environment["PTXSIM_COUNTERS"] = "counters.json"
-        self.call(program, *inputs, flags=flags)
-        return json.loads((self.folder / "counters.json").read_text())
+        return run(), json.loads((self.folder / "counters.json").read_text())
+
+    def counted(self, program, *inputs, flags=()):
+        """The counters alone, for a test that checks nothing else, and that a real GPU therefore skips."""
+        if not SIMULATED:
+            pytest.skip("it reads the simulator's counters")
+        return self.counting(lambda: self.call(program, *inputs, flags=flags))[1]
 
     def assert_nothing_spills(self, program, *flags):
-        """On a simulator, of every kernel that the program has for its architecture."""
-        self.command(
-            "compile", self.saved("model", program), "--arch", BACKEND.removeprefix("sim:"), "-o", "all.kcb", *flags
-        )
+        """Of every kernel that the program has for the GPU's architecture."""
+        self.command("compile", self.saved("model", program), "--arch", ARCHITECTURE, "-o", "all.kcb", *flags)
         with zipfile.ZipFile(self.folder / "all.kcb") as bundle:
             report = "".join(bundle.read(name).decode() for name in bundle.namelist() if name.endswith(".log"))
             # NVRTC names what has internal linkage after the folder and the process, so no two bundles would agree.

@@ -1,18 +1,18 @@
-"""Attention's CUDA kernels: which one runs, what the simulator counts of it, and what ptxas says of it."""
+"""Attention's CUDA kernels: their values at sizes that fill the GPU, which one runs, what ptxas says of it, and on
+the simulator what its counters say."""
 
-import json
 import re
 import zipfile
 
 import numpy as np
 import pytest
-from runner import BACKEND, dynamic, normal, single_op, worst_error
+from gpu import ARCHITECTURE, DEVICE_SCALE, SIMULATED
+from runner import dynamic, normal, single_op, worst_error
 from test_attention import ERRORS, exact_in_fp8, operands, reference, spoil_past
 
-pytestmark = pytest.mark.only("sim:")
+pytestmark = pytest.mark.only("sim:", "cuda")
 
-ARCHITECTURE = BACKEND.removeprefix("sim:")
-LOOP = {"sm_90": "wgmma", "sm_100": "tcgen05", "sm_103": "tcgen05"}.get(ARCHITECTURE, "mma")
+LOOP = {"sm_90": "wgmma", "sm_100": "tcgen05", "sm_103": "tcgen05", "sm_110": "tcgen05"}.get(ARCHITECTURE, "mma")
 KINDS = ["f32", "f16", "bf16", "tensor", "block", "mxfp8"]
 SCALE = np.log(2) / 7
 
@@ -31,7 +31,7 @@ def program(kind, d="?", dv="?", attributes="causal = true", more=()):
     return single_op("kc.attention", [x, x, y, *more], [y], f'{attributes}, scale = {SCALE}, scaling = "{scaling}"')
 
 
-def inputs(rng, kind, shape, batch=1):
+def inputs(rng, kind, shape, batch=DEVICE_SCALE):
     """In 8 bits, every recipe holds these exactly, and the weights too, which SCALE makes powers of two. So the
     bound is that of bf16."""
     q, k, v = operands(rng, element_of(kind), shape, batch)
@@ -56,22 +56,25 @@ def causal(q, k, v, **more):
     return reference(q, k, v, causal=True, scale=SCALE, **more)
 
 
-def counted(kc, *arguments):
-    """The result, and the counters of each of attention's kernels that ran."""
-    kc.environment["PTXSIM_COUNTERS"] = str(kc.folder / "counters.json")
-    got = kc.run(*arguments)
-    kernels = json.loads((kc.folder / "counters.json").read_text())
+def checked(kc, kind, want, *arguments):
+    """The result, and on the simulator the counters of each of attention's kernels that ran."""
+    got, kernels = kc.counting(lambda: kc.run(*arguments))
+    assert worst_error(got, want) < ERRORS[element_of(kind)]
+    if not SIMULATED:
+        return got, None
     return got, {match[1]: kernels[name] for name in kernels if (match := re.search(r"attention_([a-z\d]+)", name))}
 
 
-def check_both_ways(kc, kind, want, *arguments):
-    """With early completion and shuffled warps, the bits must be the same."""
-    got, kernels = counted(kc, *arguments)
-    assert worst_error(got, want) < ERRORS[element_of(kind)]
+def check_both_ways(kc, kind, names, want, *arguments):
+    """A second run must give the same bits. The simulator makes it with early completion and shuffled warps."""
+    got, kernels = checked(kc, kind, want, *arguments)
+    assert any(name.startswith(f"attention_{names[0]}<") for name in kc.steps("kernel"))
     kc.environment |= {"PTXSIM_COMPLETION": "early", "PTXSIM_SEED": "7"}
     np.testing.assert_array_equal(kc.run(*arguments), got)
-    for counters in kernels.values():
-        assert not any(counters["shared_bank_conflicts"].values())
+    if SIMULATED:
+        assert set(kernels) == set(names)
+        for counters in kernels.values():
+            assert not any(counters["shared_bank_conflicts"].values())
     return kernels
 
 
@@ -92,43 +95,46 @@ def main_kernel(kind):
 def test_blocks_take_several_ragged_items_and_the_stages_wrap(kc, rng, kind, d, dv):
     """A group of 3 doesn't divide a tile's rows, and the last tile has too few for a second warpgroup."""
     q, k, v = inputs(rng, kind, (6, 2, 100, 400, 128, 128))
-    kernels = check_both_ways(kc, kind, causal(q, k, v), program(kind, d, dv), q, k, v)
-    assert list(kernels) == [main_kernel(kind)]
+    check_both_ways(kc, kind, [main_kernel(kind)], causal(q, k, v), program(kind, d, dv), q, k, v)
 
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(("d", "dv"), [(48, 32), (144, 208)])
 def test_the_smallest_and_the_largest_tiles(kc, rng, kind, d, dv):
     q, k, v = inputs(rng, kind, (2, 2, 140, 300, d, dv))
-    kernels = check_both_ways(kc, kind, causal(q, k, v), program(kind), q, k, v)
-    assert list(kernels) == [main_kernel(kind)]
+    check_both_ways(kc, kind, [main_kernel(kind)], causal(q, k, v), program(kind), q, k, v)
 
 
 @pytest.mark.parametrize("kind", [quick("bf16", on=["sm_80", "sm_90", "sm_100"]), "tensor", "block", "mxfp8"])
 @pytest.mark.parametrize("length", [1900, 70, 0])
 def test_decoding_splits_the_keys_and_merges_them_in_order(kc, rng, kind, length):
     q, k, v = inputs(rng, kind, (4, 1, 2, 2000, 128, 128))
-    sinks, lengths = normal(rng, "f32", 4), np.array([length])
+    sinks, lengths = normal(rng, "f32", 4), np.full(len(q), length)
     spoil_past(lengths, k, v)
     more = [dynamic(1, "f32"), dynamic(1, "i32")]
     source = program(kind, 128, 128, 'causal = true, with = ["sinks", "lengths"]', more)
     want = causal(q, k, v, sinks=sinks, lengths=lengths)
-    kernels = check_both_ways(kc, kind, want, source, q, k, v, sinks, lengths)
-    assert set(kernels) == {LOOP, "merge"}
-    assert kernels[LOOP]["blocks"] >= 4
+    kernels = check_both_ways(kc, kind, [LOOP, "merge"], want, source, q, k, v, sinks, lengths)
+    if SIMULATED:
+        assert kernels[LOOP]["blocks"] >= 4 * len(q)
 
 
 def test_a_group_of_heads_reads_its_keys_once(kc, rng):
     q, k, v = inputs(rng, "bf16", (16, 2, 1, 1024, 128, 128))
-    _, kernels = counted(kc, program("bf16", 128, 128), q, k, v)
-    assert 2 * (k.size + v.size) <= kernels[LOOP]["global_load_bytes"] < 2.1 * (k.size + v.size)
+    _, kernels = checked(kc, "bf16", causal(q, k, v), program("bf16", 128, 128), q, k, v)
+    if SIMULATED:
+        assert 2 * (k.size + v.size) <= kernels[LOOP]["global_load_bytes"] < 2.1 * (k.size + v.size)
 
 
-@pytest.mark.parametrize(("attributes", "share"), [("causal = true", 0.57), ("causal = true, window = 100", 0.25)])
-def test_hidden_tiles_are_not_multiplied(kc, rng, attributes, share):
+@pytest.mark.parametrize(("window", "share"), [(0, 0.57), (100, 0.25)])
+def test_hidden_tiles_are_not_multiplied(kc, rng, window, share):
     q, k, v = inputs(rng, "bf16", (2, 2, 1024, 1024, 64, 64))
-    counters = counted(kc, program("bf16", attributes=attributes), q, k, v)[1][LOOP]
-    assert 0 < counters["tensor_multiply_adds"] < share * 2 * 1024 * 1024 * (64 + 64)
+    source = program("bf16", attributes="causal = true" + f", window = {window}" * (window > 0))
+    _, kernels = checked(kc, "bf16", causal(q, k, v, window=window), source, q, k, v)
+    if not SIMULATED:
+        return
+    counters = kernels[LOOP]
+    assert 0 < counters["tensor_multiply_adds"] < share * len(q) * 2 * 1024 * 1024 * (64 + 64)
     if LOOP != "mma":
         mean = sum(counters["instructions"].values()) / counters["blocks"]
         assert counters["busiest_block_instructions"] < 1.15 * mean
@@ -136,7 +142,7 @@ def test_hidden_tiles_are_not_multiplied(kc, rng, attributes, share):
 
 def test_heads_whose_keys_overflow_the_cache_go_in_sections(kc, rng):
     """Two heads fill a section. The length keeps the work small."""
-    q, k, v = inputs(rng, "f16", (5, 5, 150, 200, 128, 128))
+    q, k, v = inputs(rng, "f16", (5, 5, 150, 200, 128, 128), batch=1)
     padded = [np.pad(x.astype(np.float16), [(0, 0), (0, 0), (0, 22000 - 200), (0, 0)]) for x in (k, v)]
     source = program("f16", attributes='causal = true, with = ["lengths"]', more=[dynamic(1, "i32")])
     got = kc.run(source, q, *padded, np.array([200]))
@@ -146,8 +152,7 @@ def test_heads_whose_keys_overflow_the_cache_go_in_sections(kc, rng):
 @pytest.mark.parametrize(("heads", "d"), [(2, 100), (2, 33), (130, 64)])
 def test_what_tma_cannot_address_is_reported_as_mma(kc, rng, heads, d):
     q, k, v = inputs(rng, "bf16", (heads, 1, 3, 150, d, d))
-    assert list(check_both_ways(kc, "bf16", causal(q, k, v), program("bf16"), q, k, v)) == ["mma"]
-    assert kc.steps("kernel")[0].startswith("attention_mma<")
+    check_both_ways(kc, "bf16", ["mma"], causal(q, k, v), program("bf16"), q, k, v)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@ import re
 
 import numpy as np
 import pytest
-from runner import BACKEND, dynamic, normal, single_op, worst_error
+from gpu import ARCHITECTURE
+from runner import dynamic, normal, single_op, worst_error
 
 PRODUCT = single_op("kc.gemm", [dynamic(2, "bf16")] * 2, [dynamic(2, "f32")], 'scaling = "auto"')
 
@@ -34,7 +35,7 @@ def slow_device(kc):
     figures = {"fp64_tflops": 1e-5, "int8_tops": 1e-3, "fp8_tflops": 1e-3, "f16_tflops": 2.5e-4, "fp32_tflops": 1}
     figures |= {"bandwidth_gbs": 1000, "launch_us": 100}
     lines = [f'{name} = {{ value = {value}, source = "test" }}' for name, value in figures.items()]
-    head = ["[sources]", 'test = "made up"', "[[device]]", 'name = "slow"', f'architecture = "{BACKEND[4:]}"']
+    head = ["[sources]", 'test = "made up"', "[[device]]", 'name = "slow"', f'architecture = "{ARCHITECTURE}"']
     (kc.folder / "devices.toml").write_text("\n".join(head + lines))
     (kc.folder / "slow.toml").write_text('device_table = "devices.toml"')
     return ["--config", "slow.toml", "--device", "slow"]
@@ -77,7 +78,7 @@ def test_attention_stays_in_16_bits_unless_it_is_calibrated(kc):
 @pytest.mark.only("sm_90", "sm_100")
 def test_one_bundle_chooses_at_each_call_and_an_outlier_row_spares_the_others(kc, rng):
     flags = slow_device(kc)
-    kc.command("compile", kc.saved("model", PRODUCT), "--arch", BACKEND[4:], *flags)
+    kc.command("compile", kc.saved("model", PRODUCT), "--arch", ARCHITECTURE, *flags)
     bundle, flags = kc.folder / "model.kcb", flags[:2]
     a, b = normal(rng, "bf16", 64, 256), normal(rng, "bf16", 256, 128)
     a[3], a[4] = a[3] * 2.0**40, 0

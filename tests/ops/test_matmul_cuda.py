@@ -1,19 +1,19 @@
-"""What only a GPU's products have: tiles, parts of k, packing, and the quality of the compiled kernels."""
+"""What only a GPU's products have: tiles, parts of k and packing, at sizes that fill it; the quality of the
+compiled kernels; and on the simulator what its counters say."""
 
-import json
 import re
 import zipfile
 
 import numpy as np
 import pytest
 import scipy.special
-from runner import BACKEND, dynamic, normal, rounded, single_op, worst_error
+from gpu import ARCHITECTURE, DEVICE_SCALE, DEVICE_SIDE, SIMULATED
+from runner import dynamic, normal, rounded, single_op, worst_error
 from test_matmul import in_every_layout, integers, limit_for, product_program, random_factors, run_form
 
-pytestmark = pytest.mark.only("sim:")
+pytestmark = pytest.mark.only("sim:", "cuda")
 
-ARCHITECTURE = BACKEND.removeprefix("sim:")
-HAS_TMA = ARCHITECTURE in ("sm_90", "sm_100", "sm_103")
+HAS_TMA = ARCHITECTURE in ("sm_90", "sm_100", "sm_103", "sm_110")
 EARLY_AND_SHUFFLED = {"PTXSIM_COMPLETION": "early", "PTXSIM_SEED": "7", "PTXSIM_THREADS": "1"}
 
 
@@ -28,10 +28,11 @@ def tiles_for(form):
 
 
 def counted(kc, run, **environment):
-    """What `run` returns, and the simulator's counters for the products, which must all have taken one kernel."""
-    kc.environment = {"PTXSIM_COUNTERS": "counters.json", **environment}
-    result = run()
-    kernels = json.loads((kc.folder / "counters.json").read_text())
+    """What `run` returns, and on the simulator the counters of the products, which must all take one kernel."""
+    kc.environment = environment
+    result, kernels = kc.counting(run)
+    if not SIMULATED:
+        return result, None
     (counters,) = (each for name, each in kernels.items() if re.search(r"\dmatmul_", name))
     return result, counters
 
@@ -54,17 +55,24 @@ def on_every_tile(kc, form, run):
     results, kernels = [], set()
     for i, tile in enumerate(tiles_for(form)):
         result, counters = counted(kc, run, KERNELC_VARIANT=tile, **(EARLY_AND_SHUFFLED if i % 2 else {}))
-        assert not any(counters["shared_bank_conflicts"].values()), tile
+        assert "has no variant" not in kc.stderr
         np.testing.assert_array_equal(result, results[0] if results else result, tile)
         results.append(result)
-        kernels.add((kc.steps("kernel")[0], counters["global_load_bytes"]))
-    assert len(kernels) == len(results), "a tile was not offered"
+        if SIMULATED:
+            assert not any(counters["shared_bank_conflicts"].values()), tile
+            kernels.add((kc.steps("kernel")[0], counters["global_load_bytes"]))
+            assert len(kernels) == len(results), f"{tile} ran as another tile did"
     assert_cleanly_compiled(kc)
     return results[0]
 
 
 # Every edge is ragged, a pair's second block has no rows at the end, and each block takes several tiles.
-M, N = 256 + 24, 256 + 16
+M, N = 256 * (DEVICE_SIDE - 1) + 24, 256 * (DEVICE_SIDE - 1) + 16
+
+
+def widened(columns):
+    """With as many tiles for each multiprocessor as these columns have on 4."""
+    return columns + (DEVICE_SCALE - 1) * -(-columns // 128) * 128
 
 
 @pytest.mark.parametrize(
@@ -101,7 +109,7 @@ def test_only_unaligned_factors_are_packed(kc, rng, transposed, size, launches):
     assert kc.steps("kernel")[0].startswith("matmul_")
 
 
-@pytest.mark.only("sm_90")
+@pytest.mark.only("sm_90", "cuda")
 def test_a_large_unaligned_factor_is_packed_in_panels(kc, rng):
     a, b = rng.integers(-3, 4, (2100, 8191), np.int8).astype(np.float32), integers(rng, 8191, 3)
     np.testing.assert_array_equal(kc.run(product_program("bf16"), a, b), a @ b)
@@ -111,30 +119,35 @@ def test_a_large_unaligned_factor_is_packed_in_panels(kc, rng):
 
 @pytest.mark.parametrize("element", [pytest.param("bf16", marks=pytest.mark.quick("sm_90")), "f32"])
 def test_a_thin_product_shares_out_k_and_adds_the_parts_in_a_fixed_order(kc, rng, element):
-    a, b = normal(rng, element, 19, 2056), normal(rng, element, 2056, 104)
+    a, b = normal(rng, element, 19, 2056), normal(rng, element, 2056, widened(104))
 
     def run():
         return kc.run(product_program(element), a, b)
 
     got, counters = counted(kc, run)
     assert worst_error(got, a @ b) < 1e-5
-    assert (counters["launches"], counters["blocks"]) == (1, 4)
+    assert kc.report["launches"] == 1
+    if SIMULATED:
+        assert (counters["launches"], counters["blocks"]) == (1, 4 * DEVICE_SCALE)
     np.testing.assert_array_equal(counted(kc, run, **EARLY_AND_SHUFFLED)[0], got)
 
 
 @pytest.mark.parametrize("form", ["block", "mxfp8", "weights_block"])
 def test_each_part_of_k_takes_its_own_scales(kc, rng, form):
-    pair, counters = counted(kc, lambda: run_form(kc, form, *random_factors(rng, form, 3, 40, 1700)))
+    pair, counters = counted(kc, lambda: run_form(kc, form, *random_factors(rng, form, 3, widened(40), 1700)))
     assert worst_error(*pair) < limit_for(form)
-    assert counters["blocks"] == 3
+    if SIMULATED:
+        assert counters["blocks"] == 3 * DEVICE_SCALE
 
 
 def test_batch_sizes_share_a_handful_of_kernels(kc, rng):
     b = integers(rng, 16, 136)
     kernels, logs = set(), []
     kc.environment = {"KERNELC_LOG_LEVEL": "info"}
-    for m in (1, 2, 33, 128, 129, 1000, 4096):
-        logs.append(kc.call(product_program("bf16"), integers(rng, m, 16), b).stderr)
+    for m in (1, 2, 33, 128, 129, 1000, 4096 * DEVICE_SCALE):
+        a = integers(rng, m, 16)
+        np.testing.assert_array_equal(kc.run(product_program("bf16"), a, b), a @ b)
+        logs.append(kc.stderr)
         kernels.update(kc.steps("kernel"))
     assert len(kernels) == 2
     assert not any("compiling" in log for log in logs[1:])
@@ -159,8 +172,9 @@ def test_a_long_epilogue_stays_in_registers_and_stores_whole_sectors(kc, rng):
     z = a @ b + bias
     got = on_every_tile(kc, "bf16", lambda: kc.run(FEED_FORWARD, a, b, bias, skip))
     assert worst_error(got, rounded(z * scipy.special.erf(z), "bf16") + skip) < 5e-3
-    _, counters = counted(kc, lambda: kc.run(FEED_FORWARD, a, b, bias, skip))
-    assert 32 * counters["global_store_sectors"] == counters["global_store_bytes"] == 2 * M * N
+    if SIMULATED:
+        _, counters = counted(kc, lambda: kc.run(FEED_FORWARD, a, b, bias, skip))
+        assert 32 * counters["global_store_sectors"] == counters["global_store_bytes"] == 2 * M * N
 
 
 @pytest.mark.parametrize(("scaling", "scales"), [("block", "f32"), ("mxfp8", "f8E8M0FNU")])
@@ -172,10 +186,12 @@ def test_a_quantising_tail_follows_the_sum_of_the_parts(kc, rng, scaling, scales
       %data, %scales = kc.quantize %c {{{recipe}}} : ({y}) -> ({both})
       return %data, %scales : {both}
     }}"""
-    a, b = integers(rng, 5, 1024), integers(rng, 1024, 200)
+    a, b = integers(rng, 5, 1024), integers(rng, 1024, widened(200))
     got, counters = counted(kc, lambda: kc.run(program, a, b, results=2))
-    assert (kc.report["launches"], counters["blocks"]) == (1, 4)
-    assert not any(counters["shared_bank_conflicts"].values())
+    assert kc.report["launches"] == 1
+    if SIMULATED:
+        assert counters["blocks"] == 4 * DEVICE_SCALE
+        assert not any(counters["shared_bank_conflicts"].values())
     assert_cleanly_compiled(kc)
     apart = kc.run(single_op("kc.quantize", [y], results, recipe), a @ b, results=2, backend="cpu")
     for ours, want in zip(got, apart, strict=True):

@@ -1,14 +1,13 @@
-"""The memory traffic and the registers of the CUDA kernels for element-wise work, rows and scales."""
+"""The CUDA kernels for element-wise work, rows and scales: their values, memory traffic and registers."""
 
-import json
-import re
-import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
-from runner import BACKEND, dynamic, normal
+from gpu import MULTIPROCESSORS
+from runner import dynamic, normal
 
-pytestmark = pytest.mark.only("sim:")
+pytestmark = pytest.mark.only("sim:", "cuda")
 SECTOR_BYTES = 32
 ROWS, COLUMNS = 128, 1024
 TYPES = f"!x = {dynamic(2, 'bf16')}\n!q = {dynamic(2, 'f8E4M3FN')}\n!i = {dynamic(1, 'i32')}\n"
@@ -33,19 +32,32 @@ CASES = {
 }
 
 
+def program_of(name):
+    body, result, *_ = CASES[name]
+    return f"{TYPES}func.func @main(%x: !x, %i: !i) -> {result} {{\n{body}\nreturn %y : {result} }}"
+
+
+@pytest.mark.only("sm_90", "cuda")
 @pytest.mark.parametrize("name", CASES)
-def test_each_byte_moves_once_and_nothing_spills(kc, rng, name):
-    body, result, read, written = CASES[name]
-    program = f"{TYPES}func.func @main(%x: !x, %i: !i) -> {result} {{\n{body}\nreturn %y : {result} }}"
-    kc.environment["PTXSIM_COUNTERS"] = "counters.json"
-    kc.run(program, normal(rng, "bf16", ROWS, COLUMNS), np.arange(ROWS)[::-1].copy())
-    (counters,) = json.loads((kc.folder / "counters.json").read_text()).values()
+def test_many_waves_of_ragged_rows_agree_with_the_cpu(kc, rng, name):
+    """A grid has at most 128 blocks for each multiprocessor. Only softmax's sums may go in another order."""
+    rows = 131 * MULTIPROCESSORS + 5
+    inputs = program_of(name), Path(f"random:{rows}x2056"), rng.permutation(rows)
+    got, want = kc.run(*inputs), kc.run(*inputs, backend="cpu")
+    assert got.shape == want.shape
+    assert np.all(abs(got - want) <= (2**-7 * want if name == "softmax" else 0))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_each_byte_moves_once(kc, rng, name):
+    *_, read, written = CASES[name]
+    inputs = normal(rng, "bf16", ROWS, COLUMNS), np.arange(ROWS)[::-1].copy()
+    (counters,) = kc.counted(program_of(name), *inputs).values()
     # The margins are for indices and scales, of which a warp touches a few bytes in each of several sectors.
     assert read <= counters["global_load_sectors"] * SECTOR_BYTES / (ROWS * COLUMNS) <= read + 0.15
     assert written <= counters["global_store_sectors"] * SECTOR_BYTES / (ROWS * COLUMNS) <= written + 0.3
 
-    kc.command("compile", "model.ir", "--arch", BACKEND.removeprefix("sim:"))
-    with zipfile.ZipFile(kc.folder / "model.kcb") as bundle:
-        (report,) = [bundle.read(each).decode() for each in bundle.namelist() if each.endswith(".log")]
-    assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", report)) == {"0"}, report
-    assert "warning" not in report
+
+@pytest.mark.parametrize("name", CASES)
+def test_nothing_spills(kc, name):
+    kc.assert_nothing_spills(program_of(name))

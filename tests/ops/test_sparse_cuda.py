@@ -1,6 +1,5 @@
-"""The two methods of sparse attention on a GPU, and what the simulator's counters and ptxas say of them."""
+"""The two methods of sparse attention on a GPU: their values, and what ptxas and the simulator's counters say."""
 
-import json
 import os
 import re
 import zipfile
@@ -11,24 +10,29 @@ import pytest
 import scipy.io
 import scipy.sparse
 import sparse_reference as ref
-from runner import BACKEND, dynamic, normal, single_op, worst_error
+from gpu import ARCHITECTURE, DEVICE_SCALE, SIMULATED
+from runner import dynamic, normal, single_op, worst_error
 from sparse_reference import PATTERN, TOLERANCE, three_steps
 
-pytestmark = pytest.mark.only("sim:")
+pytestmark = pytest.mark.only("sim:", "cuda")
 SECTOR_BYTES = 32
 
 
 class Counted:
-    """One run of a program, and the counters of its kernels."""
+    """One run of a program, and on the simulator the counters of its kernels."""
 
     def __init__(self, kc, program, *inputs, results=1):
-        kc.environment["PTXSIM_COUNTERS"] = "counters.json"
-        self.result = kc.run(program, *inputs, results=results)
-        self.kernels = json.loads((kc.folder / "counters.json").read_text())
-        (self.attention,) = self.named("9attention")
-        (self.merge,) = self.named("merge_hubs")
-        self.took_tensor_cores = self.attention["tensor_multiply_adds"] > 0
-        self.split_hubs = self.merge["global_store_bytes"] > 0
+        self.result, self.kernels = kc.counting(lambda: kc.run(program, *inputs, results=results))
+        if SIMULATED:
+            (self.attention,) = self.named("9attention")
+            (self.merge,) = self.named("merge_hubs")
+            self.took_tensor_cores = self.attention["tensor_multiply_adds"] > 0
+
+    def assert_method(self, tensor_cores, split_hubs=False):
+        """The device chooses it, so only the counters tell."""
+        if SIMULATED:
+            assert self.took_tensor_cores == tensor_cores
+            assert not split_hubs or self.merge["global_store_bytes"] > 0
 
     def named(self, part):
         return [counters for name, counters in self.kernels.items() if part in name]
@@ -47,17 +51,21 @@ def q_k_v(rng, element, pattern, heads, d, dv=None):
 
 
 def ragged_blocks(rng):
-    """Full enough for tensor cores, with an empty row, an empty window, and a last window of 5 rows."""
-    mask = rng.random((69, 75)) < 0.4
-    mask[3] = mask[16:32] = False
-    return scipy.sparse.csr_array(mask.astype(float))
+    """Full enough for tensor cores, with an empty row, an empty window, and a last window that is not whole."""
+    masks = rng.random((DEVICE_SCALE, 69, 75)) < 0.4
+    masks[:, 3] = masks[:, 16:32] = False
+    return sorted_pattern(scipy.sparse.block_diag(list(map(scipy.sparse.csr_array, masks))))
+
+
+def sorted_pattern(matrix):
+    return scipy.sparse.csr_array(matrix, dtype=float).sorted_indices().sign()
 
 
 def with_global_tokens(size=1500, reach=12, tokens=5):
-    rows, columns = np.indices((size, size), sparse=True)
-    return scipy.sparse.csr_array(
-        (abs(rows - columns) <= reach) | (rows < tokens) | (columns < tokens), dtype=float
-    )
+    band = scipy.sparse.diags_array([1.0] * (2 * reach + 1), offsets=range(-reach, reach + 1), shape=(size, size))
+    first_rows = scipy.sparse.csr_array(np.ones((tokens, size)))
+    first_rows.resize(size, size)
+    return sorted_pattern(band + first_rows + first_rows.T)
 
 
 def slots_of(pattern):
@@ -74,16 +82,18 @@ def attend(kc, rng, element, pattern, *sizes):
 @pytest.mark.parametrize("element", ["f16", "bf16"])
 def test_windows_with_any_heads_and_feature_sizes(kc, rng, element):
     for sizes in [(2, 8, 72), (1, 128, 128), (1, 264, 200), (3, 1, 17), (1, 150, 131), (2, 0, 9)]:
-        assert attend(kc, rng, element, ragged_blocks(rng), *sizes).took_tensor_cores
+        attend(kc, rng, element, ragged_blocks(rng), *sizes).assert_method(tensor_cores=True)
 
 
-def test_a_hub_window_is_split_and_gives_the_same_bits_in_any_order(kc):
-    pattern, results = with_global_tokens(), []
+def test_a_hub_window_is_split_and_gives_the_same_bits_in_any_order(kc, rng):
+    pattern = with_global_tokens(1500 * DEVICE_SCALE)
+    inputs = q_k_v(rng, "f16", pattern, 2, 16)
+    want, results = kc.run(three_steps("f64", heads=True), pattern, *inputs, backend="cpu"), []
     for seed, completion in [(0, "late"), (7, "early")]:
         kc.environment |= {"PTXSIM_SEED": str(seed), "PTXSIM_COMPLETION": completion}
-        run = attend(kc, np.random.default_rng(1), "f16", pattern, 2, 16)
-        assert run.took_tensor_cores
-        assert run.split_hubs
+        run = Counted(kc, three_steps("f16", heads=True), pattern, *inputs)
+        assert worst_error(run.result, want) < TOLERANCE["f16"]
+        run.assert_method(tensor_cores=True, split_hubs=True)
         results.append(run.result)
     np.testing.assert_array_equal(*results)
 
@@ -94,7 +104,7 @@ def test_infinities_and_nan_in_a_window_reach_only_neighbours(kc, rng, size):
     q, k, v = q_k_v(rng, "f16", pattern, 1, 8, size)
     v[5, 0, 3], v[40, 0, 66], v[74, 0, 9] = np.nan, np.inf, -np.inf
     run = Counted(kc, three_steps("f16", heads=True), pattern, q, k, v)
-    assert run.took_tensor_cores
+    run.assert_method(tensor_cores=True)
     np.testing.assert_allclose(run.result, ref.attention(pattern, q, k, v, 0.25), rtol=2e-3, atol=1e-3)
 
 
@@ -107,7 +117,7 @@ def test_windows_take_a_bias_and_give_a_wide_result_its_precision(kc, rng):
         bias[(rng.random(pattern.nnz) < 0.2) | (ref.rows_of(pattern) == 2)] = -np.inf
         run = Counted(kc, program, pattern, q, k, v, bias, results=2)
         out, lse = run.result
-        assert run.took_tensor_cores
+        run.assert_method(tensor_cores=True)
         assert worst_error(out, ref.attention(pattern, q, k, v, 1, bias)) < 5e-5
         np.testing.assert_allclose(lse, ref.log_sum_exp(pattern, ref.sddmm(pattern, q, k) + bias), atol=2e-5)
 
@@ -121,7 +131,7 @@ def test_scores_beyond_f16_keep_their_bits_without_a_softmax(kc, rng):
         q, k, v = q_k_v(rng, "f16", pattern, 1, 16)
         q, k, v = (np.float64(np.float16(x)) for x in (q * score_size, k * score_size, v * value_size))
         run = Counted(kc, program, pattern, q, k, v)
-        assert run.took_tensor_cores
+        run.assert_method(tensor_cores=True)
         assert worst_error(run.result, ref.spmm(pattern, ref.sddmm(pattern, q, k, 0.25), v)) < TOLERANCE["f16"]
 
 
@@ -145,12 +155,13 @@ def check_traffic(run, pattern, record_property):
 def test_traffic_and_balance_on_tensor_cores(kc, rng, record_property):
     pattern = with_global_tokens()
     run = attend(kc, rng, "f16", pattern, 1, 128)
-    assert run.took_tensor_cores
-    check_traffic(run, pattern, record_property)
+    run.assert_method(tensor_cores=True)
+    if SIMULATED:
+        check_traffic(run, pattern, record_property)
 
 
 @pytest.mark.parametrize("name", [pytest.param("cora", marks=pytest.mark.quick("sm_90")), "pubmed", "github"])
-@pytest.mark.only("sim:sm_90")
+@pytest.mark.only("sm_90", "cuda")
 def test_traffic_and_balance_on_real_graphs(kc, rng, name, record_property):
     path = Path(os.environ.get("KERNELC_SHARED_DIR", "absent"), f"data/graphs/{name}.mtx").absolute()
     if not path.exists():
@@ -158,11 +169,14 @@ def test_traffic_and_balance_on_real_graphs(kc, rng, name, record_property):
     pattern = scipy.sparse.csr_array(scipy.io.mmread(path))
     features = Path(f"random:{pattern.shape[0]}x1x128")
     run = Counted(kc, three_steps("f16", heads=True), path, features, features, features)
-    assert not run.took_tensor_cores
-    assert run.split_hubs
-    check_traffic(run, pattern, record_property)
+    want = kc.run(three_steps("f16", heads=True), path, features, features, features, backend="cpu")
+    assert worst_error(run.result, want) < TOLERANCE["f16"]
+    run.assert_method(tensor_cores=False, split_hubs=True)
+    if SIMULATED:
+        check_traffic(run, pattern, record_property)
 
 
+@pytest.mark.skipif(not SIMULATED, reason="it reads the simulator's counters")
 def test_the_format_takes_work_in_proportion_to_the_entries(kc, rng):
     def work_for_an_entry(rows):
         pattern = ref.with_degrees(rng, np.minimum(rng.zipf(2, rows) + 6, 300), 300)
@@ -176,7 +190,7 @@ def test_the_format_takes_work_in_proportion_to_the_entries(kc, rng):
 EVERY_KERNEL = f"""!dense = tensor<?x?x?xELEMENT>
 !sums = tensor<?x?xSUM>
 !scores = !kc.sparse<?x?x?xSUM>
-func.func @main(%g: {PATTERN}, %x: !dense, %bias: !sums) -> (!dense, !dense, !dense, !sums, !dense, !scores) {{
+func.func @main(%g: {PATTERN}, %x: !dense, %bias: !sums) -> (!dense, !dense, !dense, !sums, !dense, !sums) {{
   %out, %lse = kc.sparse_attention %g, %x, %x, %x, %bias
       : ({PATTERN}, !dense, !dense, !dense, !sums) -> (!dense, !sums)
   %dq, %dk, %dv, %dbias = kc.sparse_attention_grad %g, %x, %x, %x, %out, %lse, %x, %bias
@@ -184,14 +198,31 @@ func.func @main(%g: {PATTERN}, %x: !dense, %bias: !sums) -> (!dense, !dense, !de
   %s = kc.sddmm %g, %x, %x : ({PATTERN}, !dense, !dense) -> !scores
   %p = kc.softmax %s : (!scores) -> !scores
   %y = kc.spmm %p, %x : (!scores, !dense) -> !dense
-  return %dq, %dk, %dv, %dbias, %y, %p : !dense, !dense, !dense, !sums, !dense, !scores
+  %weights = kc.values %p : (!scores) -> !sums
+  return %dq, %dk, %dv, %dbias, %y, %weights : !dense, !dense, !dense, !sums, !dense, !sums
 }}"""
+
+
+def every_kernel(element):
+    return EVERY_KERNEL.replace("ELEMENT", element).replace("SUM", "f64" if element == "f64" else "f32")
+
+
+@pytest.mark.only("sm_90", "cuda")
+def test_every_kernel_on_many_rows_with_hubs_agrees_with_the_cpu(kc, rng):
+    size = 1200 * DEVICE_SCALE + 1
+    rows = np.repeat(np.arange(size), np.minimum(rng.zipf(1.8, size) - 1, 2000))
+    columns = (size * rng.random(len(rows)) ** 4).astype(int)
+    pattern = sorted_pattern(scipy.sparse.coo_array((np.ones(len(rows)), (rows, columns)), (size, size)))
+    inputs = pattern, rng.standard_normal((size, 2, 12)) / 2, rng.standard_normal((pattern.nnz, 2))
+    program = every_kernel("f64")
+    on_cpu = kc.run(program, *inputs, results=6, backend="cpu")
+    for got, want in zip(kc.run(program, *inputs, results=6), on_cpu, strict=True):
+        assert ref.error(got, want) < TOLERANCE["f64"]
 
 
 @pytest.mark.parametrize("element", ["f64", "f32", "f16", "bf16"])
 def test_no_kernel_spills(kc, element):
-    program = EVERY_KERNEL.replace("ELEMENT", element).replace("SUM", "f64" if element == "f64" else "f32")
-    kc.command("compile", kc.saved("model", program), "--arch", BACKEND.removeprefix("sim:"))
+    kc.command("compile", kc.saved("model", every_kernel(element)), "--arch", ARCHITECTURE)
     with zipfile.ZipFile(kc.folder / "model.kcb") as bundle:
         reports = [bundle.read(name).decode() for name in bundle.namelist() if re.search(r"sparse_\w+\.log$", name)]
     assert len(reports) == 6
