@@ -5,11 +5,13 @@ CMAKE_FLAGS ?=
 PREFIX ?= /usr/local
 # The acceptance tests and their data, which live outside this repository.
 SHARED ?= $(abspath ../shared)
+# The GPU kit's Python package is built for this one too. It must have the version of the GPU machine's.
+KIT_PYTHON ?= .venv-kit/bin/python
 
 JOBS := $(shell nproc)
 CTEST := KERNELC_SHARED_DIR=$(SHARED) ctest --test-dir $(BUILD) --output-on-failure --parallel $(JOBS)
 
-.PHONY: build demo install test test-all acceptance sanitize fuzz lint bench gpu-kit everything packages clean
+.PHONY: build demo install test proofs test-all acceptance sanitize fuzz lint bench gpu-kit rehearsal everything packages clean
 
 build: $(BUILD)/build.ninja
 	cmake --build $(BUILD) --parallel $(JOBS) --target kernelc_installed kernelc-opt
@@ -20,13 +22,16 @@ demo: build
 install: build
 	cmake --install $(BUILD) --prefix $(PREFIX)
 
-test: everything
-	$(CTEST) --label-exclude heavy
+test: everything .venv-torch/installed
+	$(CTEST) --label-exclude 'heavy|proofs'
 
-acceptance: everything
+proofs: everything .venv/proofs-installed
+	$(CTEST) --label-regex proofs --no-tests=error
+
+acceptance: everything .venv-torch/installed
 	tests/run-acceptance $(BUILD) $(SHARED) subset
 
-test-all: everything .venv/heavy-installed .venv-torch/installed
+test-all: everything .venv/proofs-installed .venv-torch/installed
 	tools/setup/install-debian-packages tools/setup/debian-packages-heavy.txt
 	$(CTEST)
 	tests/run-acceptance $(BUILD) $(SHARED) whole
@@ -46,8 +51,14 @@ lint: everything
 bench: everything .venv-torch/installed
 	bench/run-cpu $(BUILD) $(SHARED)
 
-gpu-kit: everything
+gpu-kit: everything $(KIT_PYTHON)
+	tools/setup/install-debian-packages tools/setup/debian-packages-kit.txt
+	cmake -B $(BUILD) -DKERNELC_KIT_PYTHON=$(abspath $(KIT_PYTHON)) --log-level=NOTICE
+	cmake --build $(BUILD) --parallel $(JOBS) --target kernelc_kit_python
 	.venv/bin/python tools/gpu-kit/pack.py $(BUILD) $(SHARED) $(BUILD)/gpu-kit
+
+rehearsal: gpu-kit .venv-torch/installed
+	KERNELC_CACHE_DIR=$(abspath $(BUILD))/test-cache tools/gpu-kit/rehearse $(BUILD)/gpu-kit $(KIT_PYTHON)
 
 everything: .venv/installed $(BUILD)/build.ninja
 	cmake -B $(BUILD) -DKERNELC_TESTS=ON -DKERNELC_BENCHMARKS=ON --log-level=NOTICE
@@ -64,13 +75,22 @@ $(BUILD)/build.ninja: | packages
 	.venv/bin/pip install --quiet --requirement $<
 	touch $@
 
-.venv/heavy-installed: tools/setup/requirements-heavy.txt .venv/installed
+.venv/proofs-installed: tools/setup/requirements-proofs.txt .venv/installed
 	.venv/bin/pip install --quiet --requirement $<
 	touch $@
 
 .venv-torch/installed: tools/setup/requirements-torch.txt | packages
 	python3 -m venv .venv-torch
 	.venv-torch/bin/pip install --quiet --requirement $<
+	touch $@
+
+# Debian 12 has no Python 3.12, so it comes from conda-forge.
+.venv-kit/bin/python: tools/setup/requirements-kit.txt
+	@command -v micromamba >/dev/null || \
+	  { echo "error: install micromamba, or name a Python 3.12: make gpu-kit KIT_PYTHON=/usr/bin/python3.12" >&2; exit 1; }
+	rm -rf .venv-kit
+	micromamba create --yes --quiet --prefix $(abspath .venv-kit) --override-channels --channel conda-forge python=3.12 pip
+	$@ -m pip install --quiet --requirement $< || { rm -rf .venv-kit; exit 1; }
 	touch $@
 
 clean:

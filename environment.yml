@@ -41,4 +41,5 @@ dependencies:
   - gtest
   - llvm-tools=21
   - mpfr
+  - patchelf
   - rapidcheck

@@ -12,9 +12,13 @@ kernelc_add_test(ptxsim_test
           ordinary_test.cpp pipeline_test.cpp recorded_test.cpp
   LIBRARIES ptxsim_rig)
 
-# Checks against other people's compilers and layouts. Only running them needs tools/setup/requirements-heavy.txt.
+# Checks against other people's compilers and layouts. Only running them needs tools/setup/requirements-proofs.txt.
 kernelc_add_test(ptxsim_proofs SOURCES proofs/cute_test.cpp proofs/triton_test.cpp LIBRARIES ptxsim_rig)
 target_compile_definitions(ptxsim_proofs PRIVATE
   KERNELC_PYTHON="${KERNELC_PYTHON}" PTXSIM_PROOFS="${CMAKE_CURRENT_SOURCE_DIR}/proofs"
   PTXSIM_GENERATED="${CMAKE_CURRENT_BINARY_DIR}/generated" CUDA_INCLUDE="${CUDAToolkit_TARGET_DIR}/include")
-set_tests_properties(ptxsim_proofs PROPERTIES LABELS heavy)
+set_tests_properties(ptxsim_proofs PROPERTIES LABELS proofs)
+# Nearly all the time goes to compiling CuTe for two architectures, so the second has an entry that can run meanwhile.
+set_property(TEST ptxsim_proofs APPEND PROPERTY ENVIRONMENT "GTEST_FILTER=-Cute.Tcgen05*")
+add_test(NAME ptxsim_proofs_tcgen05 COMMAND ptxsim_proofs --gtest_filter=Cute.Tcgen05*)
+set_tests_properties(ptxsim_proofs_tcgen05 PROPERTIES LABELS proofs)

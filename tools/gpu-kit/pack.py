@@ -1,23 +1,19 @@
 """Packs a relocatable folder that tests and times kernelc on a GPU machine with no build tools and no network."""
 
 import argparse
+import os
 import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-LARGEST_KIT = 40 * 2**20
+LARGEST_KIT = 48 * 2**20
 HERE = Path(__file__).parent
-PROGRAMS = ("kernelc", "gemm_test", "kernelc-bench-gpu")
+ROOT = HERE.parents[1]
+PROGRAMS = ("kernelc", "gemm_test", "cuda_kernels_test", "casts_test", "patterns_test", "kernelc-bench-gpu")
 # The C and C++ runtimes must match the machine's driver and loader, and the toolkit's libraries are too large.
 LEFT_TO_THE_MACHINE = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cu\w+|nv\w+)\.so")
-
-# A wrapper keeps the kit's libraries away from Python and the other tools that run beside it.
-WRAPPER = """#!/bin/sh
-kit=$(dirname "$(readlink -f "$0")")/..
-LD_LIBRARY_PATH=$kit/lib${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}} exec "$kit/libexec/{name}" "$@"
-"""
 
 
 def needed_libraries(binaries: list[Path]) -> dict[str, Path]:
@@ -27,9 +23,12 @@ def needed_libraries(binaries: list[Path]) -> dict[str, Path]:
     return {name: Path(path) for name, path in found if not LEFT_TO_THE_MACHINE.match(name)}
 
 
-def copy_binary(source: Path, target: Path) -> None:
+def copy_binary(source: Path, target: Path, kit: Path) -> None:
+    """The copy finds the kit's libraries by itself, so that it can be imported or preloaded."""
     target.parent.mkdir(parents=True, exist_ok=True)
     subprocess.run(["strip", "--strip-unneeded", "-o", target, source], check=True)
+    libraries = os.path.relpath(kit / "lib", target.parent)
+    subprocess.run(["patchelf", "--set-rpath", f"$ORIGIN/{libraries}", target], check=True)
 
 
 def copy_files(source: Path, target: Path) -> None:
@@ -42,26 +41,37 @@ def copy_files(source: Path, target: Path) -> None:
 
 
 def pack_binaries(build: Path, kit: Path) -> None:
-    programs = [build / "bin" / name for name in PROGRAMS]
-    plugins = sorted((build / "lib/kernelc/plugins").glob("*.so"))
-    loaded_at_run_time = [*plugins, build / "lib/libptxsim.so"]
+    modules = [*build.glob("python/kernelc/_native.*.so"), *build.glob("kit-python/_native.*.so")]
+    in_place = [
+        *(build / "bin" / name for name in PROGRAMS),
+        *build.glob("lib/kernelc/plugins/*.so"),
+        *(build / "lib" / name for name in ("libptxsim.so", "ptxsim/libcuda.so.1", "libkernelc_blas.so")),
+    ]
+    sources = {kit / binary.relative_to(build): binary for binary in in_place}
+    sources |= {kit / "python/kernelc" / module.name: module for module in modules}
+    # A rehearsal's model of cuBLAS.
+    sources[kit / "lib/ptxsim/libidle_cublas.so"] = build / "tests/blas/libidle_cublas.so"
+    sources |= {kit / "lib" / name: path for name, path in needed_libraries(list(sources.values())).items()}
     copy_files(build / "lib/kernelc", kit / "lib/kernelc")
-    for library in loaded_at_run_time:
-        copy_binary(library, kit / library.relative_to(build))
-    for name, library in needed_libraries(programs + loaded_at_run_time).items():
-        copy_binary(library, kit / "lib" / name)
-    (kit / "bin").mkdir()
-    for program in programs:
-        copy_binary(program, kit / "libexec" / program.name)
-        wrapper = kit / "bin" / program.name
-        wrapper.write_text(WRAPPER.format(name=program.name))
-        wrapper.chmod(0o755)
+    for target, source in sources.items():
+        copy_binary(source, target, kit)
+
+
+def pack_python(kit: Path) -> None:
+    """The package's own installed tree is the kit."""
+    package = kit / "python/kernelc"
+    copy_files(ROOT / "bindings/python/kernelc", package)
+    (package / "sdk").mkdir()
+    for folder in ("bin", "lib"):
+        (package / "sdk" / folder).symlink_to(f"../../../{folder}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
-    parser.add_argument("shared", type=Path, help="holds acceptance/ and data/, which are packed if they are there")
+    parser.add_argument(
+        "shared", type=Path, help="its acceptance/, data/ and released/ are packed if they are there"
+    )
     parser.add_argument("kit", type=Path, help="the folder to make; it is replaced")
     arguments = parser.parse_args()
     build, kit = arguments.build, arguments.kit
@@ -71,11 +81,13 @@ def main() -> None:
     if kit.exists():
         shutil.rmtree(kit)
     pack_binaries(build, kit)
-    shutil.copy(HERE / "run", kit)
+    pack_python(kit)
+    for script in ("run", "simulate", "summary.py"):
+        shutil.copy(HERE / script, kit)
     copy_files(HERE / "suites", kit / "suites")
-    for folder in ("bench", "examples", "tests/ops"):
-        copy_files(HERE.parents[1] / folder, kit / folder)
-    for folder in ("acceptance", "data"):
+    for folder in ("bench", "examples", "tests/ops", "tests/frameworks"):
+        copy_files(ROOT / folder, kit / folder)
+    for folder in ("acceptance", "data", "released"):
         copy_files(arguments.shared / folder, kit / "shared" / folder)
 
     size = sum(file.stat().st_size for file in kit.rglob("*") if file.is_file())

@@ -15,7 +15,7 @@ inline std::string run_python(const std::string& arguments) {
   std::string output;
   for (int c = 0; pipe != nullptr && (c = std::fgetc(pipe)) != EOF;) output += static_cast<char>(c);
   if (pipe == nullptr || pclose(pipe) != 0) {
-    throw std::runtime_error(command + " failed; it needs the packages of tools/setup/requirements-heavy.txt");
+    throw std::runtime_error(command + " failed; it needs the packages of tools/setup/requirements-proofs.txt");
   }
   return output;
 }

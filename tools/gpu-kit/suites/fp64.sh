@@ -5,13 +5,13 @@ large_tiles=(128x256 128x128)
 
 tests() {
   local tile
-  attempt tests 90 "${gemm_test[@]}"
+  native_tests tests 90 gemm_test "$(selection '-Large.*' '*')"
   for tile in "${large_tiles[@]}"; do
-    KERNELC_VARIANT=$tile attempt "tests, $tile" 25 "${gemm_test[@]}" --gtest_filter='*SeveralTiles*:*LongSums*'
+    KERNELC_VARIANT=$tile native_tests "tests, $tile" 25 gemm_test "$(selection '*SeveralTiles*' '*SeveralTiles*:*LongSums*')"
   done
 }
 
-acceptance() { acceptance_tests 100 'one_bundle or (real_matrices and bcsstk02)' test_fp64_gemm.py test_compile.py; }
+acceptance() { acceptance_tests 100 'real_matrices and bcsstk02' test_fp64_gemm.py test_compile.py; }
 
 sanitize_tile() { KERNELC_VARIANT=$2 sanitize "$1" "$2" "$3" "${gemm_test[@]}" --gtest_filter="$4"; }
 
@@ -24,7 +24,7 @@ sanitizer() {
 }
 
 benchmarks() {
-  if ldd "$kit/libexec/kernelc-bench-gpu" | grep 'libcu.*not found'; then
+  if ldd "$kit/bin/kernelc-bench-gpu" | grep 'libcu.*not found'; then
     skip benchmarks "the toolkit lacks cuBLAS or its runtime"
   else
     attempt benchmarks 115 "$kit/bin/kernelc-bench-gpu"

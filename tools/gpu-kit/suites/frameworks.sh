@@ -1,0 +1,11 @@
+# The Python package and the BLAS stand-in, beside the machine's own PyTorch, CuPy and cuBLAS.
+smoke=$kit/tests/frameworks
+
+tests() {
+  python_tests "tests, package" 60 "$smoke/test_package.py"
+  has_packages "tests, PyTorch" torch && python_tests "tests, PyTorch" 170 "$smoke/test_pytorch.py"
+  has_packages "tests, CuPy" cupy && python_tests "tests, CuPy" 90 "$smoke/test_cupy.py"
+  python_tests "tests, cuBLAS" 90 "$smoke/test_cublas.py"
+}
+
+acceptance() { has_packages acceptance torch transformers && acceptance_tests 80 means_the_same test_python.py; }
