@@ -6,6 +6,7 @@
 #include <map>
 
 #include "backends/cuda/host/backend.hpp"
+#include "backends/cuda/host/index.hpp"
 #include "backends/cuda/kernels/tma_arguments.hpp"
 
 namespace kernelc::cuda {
@@ -119,7 +120,7 @@ TEST_F(Host, LeavesTheCallersContextCurrent) {
 TEST_F(Host, RefusesCompiledFilesThatItCannotUse) {
   std::vector<plugin::File> files = compile_copy();
   std::string& index = files.back().bytes;
-  const std::string interface = "interface " + std::to_string(kKernelInterface);
+  const std::string interface = std::string("interface ") + kernel_interface();
   index = "interface 0\nnvrtc 13000\n";
   expect_refusal("its kernels have interface version 0", files);
   index = interface + "\nnvrtc 99000\n";
@@ -160,18 +161,6 @@ TEST_F(Host, CompilesAgainOnlyForAnotherTargetOrACutCacheEntry) {
   EXPECT_EQ(compile_copy()[2].bytes, cubin);
   EXPECT_EQ(compilations_, 2);
   EXPECT_NE(compile_copy("sm_86")[2].bytes, cubin);
-}
-
-// Bundles hold kernels that were compiled against these layouts. If one changes, raise kKernelInterface with it.
-TEST(KernelInterface, HasTheSizesOfItsVersion) {
-  EXPECT_EQ(kKernelInterface, 3);
-  const std::array sizes{
-      sizeof(CopyArguments),     sizeof(GemmArguments),    sizeof(SummarizeArguments), sizeof(MergeArguments),
-      sizeof(ScaleArguments),    sizeof(SplitArguments),   sizeof(ProductArguments),   sizeof(ReconstructArguments),
-      sizeof(FallbackArguments), sizeof(SchemeTables),     sizeof(RejectedTile),       sizeof(numerics::RowSummary),
-      sizeof(numerics::Demand),  sizeof(numerics::Choice), sizeof(numerics::RowScale), sizeof(TmaProductArguments)};
-  EXPECT_THAT(sizes,
-              ::testing::ElementsAre(224, 184, 88, 32, 104, 104, 128, 208, 216, 16540, 516, 48, 40, 20, 16, 384));
 }
 
 }  // namespace

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+ROOT = Path(__file__).parents[2]
 ARCHITECTURES = ["sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_103", "sm_110", "sm_120"]
 # Units for copy, gemm, summarize, scale, both fallbacks, a split, product and reconstruct for int8 and for FP8,
 # and two thin products.
@@ -130,3 +131,32 @@ def test_programs_that_differ_in_attributes_share_their_units(tmp_path):
     exact = entries_after('accuracy = "exact"')
     assert len(exact - standard) == 1, "only the fallback differs"
     assert entries_after("bits = 20") == exact
+
+
+def interface_of(folder, **texts):
+    """The digest that the build gives these files."""
+    paths = [folder / name.replace("_", ".") for name in texts]
+    for path, text in zip(paths, texts.values(), strict=True):
+        path.write_text(text)
+    definitions = [f"-DROOT={folder}", f"-DFILES={';'.join(map(str, paths))}", f"-DOUTPUT={folder}/out.cpp"]
+    subprocess.run(["cmake", *definitions, "-P", ROOT / "backends/cuda/embed_sources.cmake"], check=True)
+    return re.search(r'kernel_interface\(\) { return "(\w+)"', (folder / "out.cpp").read_text())[1]
+
+
+def test_the_interface_follows_the_code_of_every_header_and_no_comment(tmp_path):
+    first = interface_of(tmp_path, a_hpp="struct A { int x; int y; };")
+    assert first == interface_of(tmp_path, a_hpp="// Why.\nstruct A {\n  int x;  /* a * b */\n  int y;\n};\n")
+    assert first == interface_of(tmp_path, a_hpp="struct A { int x; int y; };", a_cuh="void kernel(A a);")
+    assert first != interface_of(tmp_path, a_hpp="struct A { int y; int x; };")
+    assert first != interface_of(tmp_path, a_hpp="struct A { int x; int y; };", new_h="struct B {};")
+
+
+def test_a_bundle_has_the_interface_of_all_that_the_host_shares_with_kernels(tmp_path):
+    built = Path(os.environ["KERNELC_BUILD"], "backends/cuda/embedded_sources.cpp").read_text()
+    embedded = set(re.findall(r'^    {"([^"]+)", R"', built, re.MULTILINE))
+    assert {str(path.relative_to(ROOT)) for path in (ROOT / "backends/cuda/kernels").rglob("*.*")} <= embedded
+    host = [path for path in (ROOT / "backends").rglob("*") if path.suffix in (".cpp", ".hpp")]
+    assert [path for path in host if re.search(r'#include ".*\.cuh"', path.read_text())] == []
+    digest = re.search(r'kernel_interface\(\) { return "(\w+)"', built)[1]
+    (index,) = text_of(compiled(tmp_path, gemm('fp64 = "native"'), "sm_80"), "index.txt")
+    assert index.startswith(f"interface {digest}\n")

@@ -1,6 +1,6 @@
 // The file that tells load() what compile() made. It is text:
 //
-//     interface 1
+//     interface <kernel_interface()>
 //     nvrtc 13000
 //     <symbol> <name expression>     (a line for each kernel)
 #pragma once
@@ -12,6 +12,9 @@
 namespace kernelc::cuda {
 
 inline constexpr std::string_view kIndexFile = "index.txt";
+
+// A digest of every header that the host and the kernels share. embed_sources.cmake defines it.
+const char* kernel_interface();
 
 struct Index {
   int nvrtc_version = 0;

@@ -1,13 +1,10 @@
 // How tensors, intermediates and constant tables lie in device memory. Host and kernels both compile this file.
-// A change here, or in arguments.hpp, that a compiled kernel would notice must raise kKernelInterface.
 #pragma once
 
 #include "numerics/modular.hpp"
 #include "numerics/reconstruction.hpp"
 
 namespace kernelc::cuda {
-
-inline constexpr int kKernelInterface = 3;
 
 using numerics::divide_up;
 using numerics::round_up;

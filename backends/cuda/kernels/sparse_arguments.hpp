@@ -1,5 +1,4 @@
 // How a sparse format lies in device memory, and the arguments of the kernels that build and read it.
-// A change that a compiled kernel would notice must raise kKernelInterface.
 #pragma once
 
 #include "backends/common/formula_arguments.hpp"
