@@ -5,8 +5,9 @@
 
 #include <cerrno>
 #include <fstream>
-#include <random>
 #include <sstream>
+
+#include "runtime/pending_file.hpp"
 
 namespace kernelc::runtime {
 namespace {
@@ -45,18 +46,20 @@ void Cache::put(std::string_view key, std::string_view value) const {
   if (folder_.empty()) return;
   fs::create_directories(folder_);
   const std::string name = digest(key);
-  // A process id would not be unique among the machines of a cluster.
-  std::random_device random;
-  const fs::path partial = folder_ / fmt::format("{}-{:08x}{:08x}{}", name, random(), random(), kPartialExtension);
-  std::ofstream file(partial, std::ios::binary);
-  file << first_line(name, value) << '\n' << value;
-  file.close();
-  std::error_code failure(file ? 0 : errno, std::generic_category());
-  if (file) fs::rename(partial, (folder_ / name).concat(kEntryExtension), failure);
-  if (!failure) return;
-  std::error_code already_gone;
-  fs::remove(partial, already_gone);
-  throw std::system_error(failure, folder_.string());
+  const std::string entry = fmt::format("{}\n{}", first_line(name, value), value);
+  try {
+    PendingFile file((folder_ / name).concat(kEntryExtension), std::string(kPartialExtension));
+    for (std::string_view rest = entry; !rest.empty();) {
+      const ssize_t written = write(file.descriptor(), rest.data(), rest.size());
+      if (written < 0 && errno != EINTR) throw std::system_error(errno, std::generic_category());
+      rest.remove_prefix(std::max<ssize_t>(written, 0));
+    }
+    file.publish();
+  } catch (const std::system_error& failure) {
+    // Another process is storing the same entry.
+    if (failure.code() == std::errc::device_or_resource_busy) return;
+    throw std::system_error(failure.code(), folder_.string());
+  }
 }
 
 std::vector<fs::directory_entry> Cache::files() const {

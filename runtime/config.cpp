@@ -151,6 +151,8 @@ void apply_environment(Config& config) {
 
 const char* setting_of(const Config& config, std::string_view key) {
   if (key == "blas_summary") return config.blas_summary ? "true" : "false";
+  if (key == "config_path") return config.file ? config.file->c_str() : "";
+  if (key == "device_table") return config.device_table ? config.device_table->c_str() : "";
   const auto setting = std::ranges::find(kWordSettings, key, &WordSetting::key);
   return setting != kWordSettings.end() ? (config.*setting->member).c_str() : nullptr;
 }

@@ -107,6 +107,11 @@ TEST(Text, IntegersLoseNothing) {
   EXPECT_EQ(parse_integer("1.2e1"), 12);
   EXPECT_EQ(parse_integer("9223372036854775808"), std::nullopt);
   EXPECT_EQ(parse_integer("1.5"), std::nullopt);
+  EXPECT_EQ(parse_integer("-0.09007199254740993D+17"), -9007199254740993);
+  EXPECT_EQ(parse_integer("1200e-2"), 12);
+  EXPECT_EQ(parse_integer("-0.0"), 0);
+  EXPECT_EQ(parse_integer("3.00000000000000000001"), std::nullopt);
+  EXPECT_EQ(parse_integer("1e19"), std::nullopt);
   EXPECT_EQ(parse_unsigned("-1"), std::nullopt);
 }
 

@@ -1,14 +1,28 @@
 // The readers on odd and damaged bytes, and the replacing of outputs. test_inputs.py has the files that NumPy
 // writes.
+#include <fcntl.h>
+
 #include <csignal>
 #include <filesystem>
 #include <fstream>
 
+#include "runtime/pending_file.hpp"
 #include "tests/cli/arrays.hpp"
 #include "tools/kernelc/formats/input.hpp"
 #include "tools/kernelc/formats/npy.hpp"
 #include "tools/kernelc/formats/output.hpp"
 #include "tools/kernelc/formats/output_files.hpp"
+
+static bool has_unnamed_files = true;
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker gives these names.
+extern "C" int __real_open(const char* path, int flags, mode_t mode);
+extern "C" int __wrap_open(const char* path, int flags, mode_t mode) {
+  if (has_unnamed_files || (flags & O_TMPFILE) != O_TMPFILE) return __real_open(path, flags, mode);
+  errno = EOPNOTSUPP;
+  return -1;
+}
+// NOLINTEND(bugprone-reserved-identifier)
 
 namespace kernelc::formats {
 namespace {
@@ -23,7 +37,10 @@ class Files : public testing::Test {
     std::string pattern = testing::TempDir() + "kernelc-XXXXXX";
     folder_ = mkdtemp(pattern.data());
   }
-  void TearDown() override { fs::remove_all(folder_); }
+  void TearDown() override {
+    has_unnamed_files = true;
+    fs::remove_all(folder_);
+  }
 
   std::string path(const std::string& name) const { return folder_ / name; }
   std::string written(const std::string& name, std::string_view content) const {
@@ -147,7 +164,7 @@ TEST_F(Files, AnNpyThatClaimsAHugeShapeIsCutShort) {
 }
 
 TEST_F(Files, AFailedWriterLeavesEveryFileAsItWas) {
-  OutputFiles files;
+  OutputFiles files({});
   files.add(written("a", "old"), text("new"));
   files.add(path("b"), [](const Sink&) { throw Fault("no room"); });
   EXPECT_THAT(fault_of([&] { files.commit(); }), HasSubstr("b: no room"));
@@ -156,7 +173,7 @@ TEST_F(Files, AFailedWriterLeavesEveryFileAsItWas) {
 }
 
 TEST_F(Files, AFailedRenameUndoesTheOthers) {
-  OutputFiles files;
+  OutputFiles files({});
   files.add(written("a", "old"), text("new"));
   files.add(path("b"), text("new"));
   files.add(path("c"), text("new"));
@@ -167,7 +184,7 @@ TEST_F(Files, AFailedRenameUndoesTheOthers) {
 }
 
 TEST_F(Files, AnInterruptWhileWritingEndsTheProcessAndLeavesNoTrace) {
-  OutputFiles files;
+  OutputFiles files({});
   files.add(written("a", "old"), [](const Sink& sink) {
     sink("half");
     std::raise(SIGINT);
@@ -181,11 +198,52 @@ TEST_F(Files, AnInterruptWhileWritingEndsTheProcessAndLeavesNoTrace) {
   EXPECT_EQ(file_count(), 1);
 }
 
+void write_half_and_die(const Sink& sink) {
+  sink("half");
+  std::raise(SIGKILL);
+}
+
+TEST_F(Files, AKilledWriterLeavesNoTrace) {
+  OutputFiles files({});
+  files.add(written("a", "old"), text("new"));
+  files.add(path("b"), write_half_and_die);
+  EXPECT_EXIT(files.commit(), testing::KilledBySignal(SIGKILL), "");
+  EXPECT_EQ(content("a"), "old");
+  EXPECT_EQ(file_count(), 1);
+}
+
+TEST_F(Files, WithNoUnnamedFilesTheNextWriterRemovesWhatAKilledOneLeft) {
+  has_unnamed_files = false;
+  OutputFiles killed({});
+  killed.add(written("a", "old"), write_half_and_die);
+  EXPECT_EXIT(killed.commit(), testing::KilledBySignal(SIGKILL), "");
+  EXPECT_EQ(content("a"), "old");
+  EXPECT_EQ(file_count(), 2);
+  OutputFiles next({});
+  next.add(path("a"), text("new"));
+  next.commit();
+  EXPECT_EQ(content("a"), "new");
+  EXPECT_EQ(file_count(), 1);
+}
+
+TEST_F(Files, ALiveWritersFileIsLeftAlone) {
+  has_unnamed_files = false;
+  runtime::PendingFile slow(path("a"), ".new");
+  ASSERT_EQ(write(slow.descriptor(), "slow", 4), 4);
+  OutputFiles quick({});
+  quick.add(path("a"), text("quick"));
+  quick.commit();
+  EXPECT_EQ(content("a"), "quick");
+  slow.publish();
+  EXPECT_EQ(content("a"), "slow");
+  EXPECT_EQ(file_count(), 1);
+}
+
 TEST_F(Files, LinksAndPermissionsAreKept) {
   fs::permissions(written("private", "old"), fs::perms::owner_read | fs::perms::owner_write);
   fs::create_symlink("private", path("link"));
   fs::create_symlink("absent", path("dangling"));
-  OutputFiles files;
+  OutputFiles files({});
   files.add(path("link"), text("one"));
   files.add(path("dangling"), text("two"));
   EXPECT_THAT(fault_of([&] { files.add(path("private"), text("")); }), HasSubstr("two outputs"));

@@ -1,8 +1,14 @@
 """Inputs as NumPy, SciPy and safetensors write them, and the ways of naming one."""
 
+import bz2
 import gzip
+import io
+import json
 import os
+import pickle
 import resource
+import struct
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -114,6 +120,39 @@ def test_bf16_widens_and_fp8_does_not(kernelc):
     assert "scales" in kernelc.refusal("run", kernelc.identity(), "w.safetensors:narrow")
 
 
+@pytest.mark.parametrize("suffix", ["npy", "safetensors", "npz"])
+@pytest.mark.parametrize(
+    ("element", "dtype"),
+    [
+        ("f8E4M3FN", ml_dtypes.float8_e4m3fn),
+        ("f8E5M2", ml_dtypes.float8_e5m2),
+        ("f8E8M0FNU", ml_dtypes.float8_e8m0fnu),
+    ],
+)
+def test_unsigned_bytes_are_the_bits_of_an_8_bit_float(kernelc, element, dtype, suffix):
+    codes = np.arange(256, dtype=np.uint8).reshape(16, 16)
+    np.save("x.npy", codes)
+    safetensors.numpy.save_file({"x": codes}, "x.safetensors")
+    scipy.sparse.save_npz("x.npz", scipy.sparse.csr_array(codes))
+    assert_array_equal(kernelc.read(f"x.{suffix}", f"tensor<?x?x{element}>"), codes.view(dtype).astype(np.float32))
+
+
+def test_other_integers_are_values_for_fp8(kernelc):
+    np.save("x.npy", np.array([56, -2], np.int8))
+    assert_array_equal(kernelc.read("x.npy", "tensor<?xf8E4M3FN>"), [56, -2])
+
+
+def test_an_integer_is_never_rounded(kernelc):
+    assert kernelc.read("9007199254740993.0", "tensor<i64>").item() == 2**53 + 1
+    assert kernelc.read("9.223372036854775807e18", "tensor<i64>").item() == 2**63 - 1
+    for word in ("-9223372036854775809", "1.00000000000000000001", "1e-400"):
+        assert "i64 cannot hold" in kernelc.refusal("run", kernelc.identity("tensor<i64>"), f"x={word}")
+    np.save("x.npy", np.array([2**53 + 1, -1234567]))
+    summary = kernelc("run", kernelc.identity("tensor<?xi64>"), "x.npy").stdout
+    assert "min -1234567, max 9007199254740993," in summary
+    assert summary.split()[-2:] == ["9007199254740993", "-1234567"]
+
+
 def test_numbers(kernelc):
     assert kernelc.read("-1.5e3", "tensor<f64>") == -1500
     assert kernelc.read("x=-inf", "tensor<f32>") == -np.inf
@@ -156,6 +195,54 @@ def test_matching_inputs_to_arguments(kernelc):
     )
 
 
+def test_gzip_of_one_member_or_of_several(kernelc):
+    matrix = np.random.default_rng(0).standard_normal((300, 100))
+    scipy.io.mmwrite(file := io.BytesIO(), scipy.sparse.coo_array(matrix))
+    text = file.getvalue()
+    for parts in ([text], [text[:1001], text[1001:], b""]):
+        Path("a.mtx.gz").write_bytes(b"".join(gzip.compress(part, 1) for part in parts))
+        assert_array_equal(kernelc.read("a.mtx.gz"), matrix)
+
+
+def test_a_gzip_bomb_is_refused(kernelc):
+    Path("a.mtx.gz").write_bytes(gzip.compress(b" " * 2**20) * 300)
+    assert "a.mtx.gz: it expands past 256.0 MiB" in kernelc.refusal("run", kernelc.identity(), "a.mtx.gz")
+
+
+def test_a_sharded_checkpoint(kernelc):
+    Path("model").mkdir()
+    safetensors.numpy.save_file({"a": SAMPLE}, "model/1.safetensors")
+    safetensors.numpy.save_file({"b": SAMPLE.T.copy()}, "model/2.safetensors")
+    shards = {"a": "1.safetensors", "b": "2.safetensors", "lost": "3.safetensors", "moved": "1.safetensors"}
+    # A download cache keeps each file elsewhere, behind a link.
+    Path("blob").write_text(json.dumps({"metadata": {"total_size": 384}, "weight_map": shards}, indent=2))
+    index = Path("model/model.safetensors.index.json")
+    index.symlink_to("../blob")
+    assert_array_equal(kernelc.result(kernelc.gemm(), "--inputs", index), SAMPLE @ SAMPLE.T)
+    assert_array_equal(kernelc.read(f"{index}:b"), SAMPLE.T)
+    assert "shard model/3.safetensors: cannot read: No such" in kernelc.refusal("run", "same.ir", f"{index}:lost")
+    assert "holds no such tensor" in kernelc.refusal("run", "same.ir", f"{index}:moved")
+
+
+@pytest.mark.parametrize("kind", ["tensor<?x?xf64>", "tensor<?x?xf32>", "!kc.sparse<?x?xf64>"])
+def test_an_unaligned_tensor(kernelc, kind):
+    header = json.dumps({"x": {"dtype": "F64", "shape": SAMPLE.shape, "data_offsets": [0, SAMPLE.nbytes]}}).encode()
+    header += b" " * ((3 - len(header)) % 8)
+    Path("x.safetensors").write_bytes(struct.pack("<Q", len(header)) + header + SAMPLE.tobytes())
+    assert_array_equal(kernelc.read("x.safetensors", kind), SAMPLE)
+
+
+@pytest.mark.parametrize("words", ["same.ir w.pt", "same.ir w.pt:x", "same.ir --inputs w.pt", "w.pt 1"])
+def test_a_pytorch_file_is_named_as_such(kernelc, words):
+    with zipfile.ZipFile("w.pt", "w") as archive:
+        archive.writestr("w/data.pkl", pickle.dumps({}))
+        archive.writestr("w/data/0", SAMPLE.tobytes())
+    kernelc.identity()
+    message = kernelc.refusal("run", *words.split())
+    assert "w.pt: it is a PyTorch file (.pt" in message
+    assert "safetensors.torch.save_file" in message
+
+
 def test_a_pipe(kernelc):
     text = "%%MatrixMarket matrix array real general\n30000 1\n" + "0.5\n" * 30000
     assert kernelc.result(kernelc.identity(), "/dev/stdin", input=text).sum() == 15000
@@ -165,10 +252,20 @@ def test_a_pipe(kernelc):
     ("content", "cause"),
     [
         (b"", "empty"),
-        (gzip.compress(b"1"), "gzip"),
+        (gzip.compress(gzip.compress(b"1"), mtime=0), "gzip twice"),
+        (gzip.compress(b"%%MatrixMarket matrix array real general\n1 1\n5", mtime=0)[:-1], "cut short"),
+        (gzip.compress(b"1", mtime=0)[:-8] + bytes(8), "damaged"),
+        (gzip.compress(tarfile.TarInfo("a.mtx").tobuf(), mtime=0), "tar archive"),
+        (bz2.compress(b"1"), "bzip2"),
+        (pickle.dumps([1.0]), "pickle"),
+        (pickle.dumps(0x1950A86A20F9469CFC6C, 2), "PyTorch"),
+        (b'{"hidden_size": 768}', "weight_map"),
+        (b'{"weight_map": {"x": 1}}', "damaged"),
+        (b'{"weight_map": {"x": "../x.safetensors"}}', "folder"),
         ("%%".encode("utf-16"), "UTF-16"),
         (b"1,2\n3,4\n", "not a .npy"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_is_not_an_input(kernelc, content, cause):
     Path("x.dat").write_bytes(content)

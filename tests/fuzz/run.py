@@ -1,6 +1,7 @@
 """Builds the fuzzer beside a build of kernelc, and runs it on each parser. Its corpora and findings stay there."""
 
 import argparse
+import gzip
 import io
 import os
 import subprocess
@@ -52,6 +53,8 @@ def seeds(build):
             for matrix in (SAMPLE, sparse, SAMPLE.astype(int), np.tril(SAMPLE) - np.triu(SAMPLE))
             for options in ({}, {"symmetry": "general"})
         ],
+        "gzip": [gzip.compress(archives[0]), gzip.compress(b"1") * 2],
+        "index": [b'{"metadata": {"total_size": 8}, "weight_map": {"a": "1.safetensors", "b": "x/../2"}}'],
         "manifest": [member(bundles[0], "manifest.json")],
         "plan": [b"".join(member(bundle, "cpu/plan.json").split()) for bundle in bundles],
     }

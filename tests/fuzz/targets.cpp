@@ -11,6 +11,7 @@
 #include "runtime/plan/validate.hpp"
 #include "runtime/zip_archive.hpp"
 #include "tools/kernelc/formats/fault.hpp"
+#include "tools/kernelc/formats/gzip.hpp"
 #include "tools/kernelc/formats/input.hpp"
 #include "tools/kernelc/formats/scipy_sparse.hpp"
 
@@ -57,6 +58,7 @@ void read_sparse_members(const Bytes& file) {
 void read_safetensors(const Bytes& file) {
   if (!formats::is_safetensors(file.text())) return;
   const formats::Safetensors tensors(file);
+  update_safetensors(file, {}, [](std::string_view) {});
   for (const std::string& name : tensors.names()) use_as_argument(tensors.read(name));
 }
 
@@ -92,6 +94,8 @@ const std::map<std::string_view, void (*)(const Bytes&)> kTargets{
     {"scipy", read_sparse_members},
     {"safetensors", read_safetensors},
     {"mtx", [](const Bytes& file) { use_as_argument(formats::read_matrix_market(file.text(), "", [](auto&) {})); }},
+    {"gzip", [](const Bytes& file) { formats::gunzip(file); }},
+    {"index", [](const Bytes& file) { formats::read_shard_index(file.text(), "index.json"); }},
     {"manifest", read_manifest},
     {"plan", read_plan},
 };

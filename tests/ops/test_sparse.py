@@ -20,6 +20,18 @@ def product(element, rank=2, attributes=""):
     return single_op("kc.spmm", [sparse(element), dynamic(rank, element)], [dynamic(rank, element)], attributes)
 
 
+def on_given_values(op, element, operands, result):
+    """The op on a pattern and its values, which unlike a file's may be zero."""
+    types = [sparse(element), *operands]
+    more = "".join(f", %x{index}: {each}" for index, each in enumerate(operands))
+    names = "".join(f", %x{index}" for index in range(len(operands)))
+    return f"""func.func @main(%g: {PATTERN}, %values: {dynamic(1, element)}{more}) -> {result} {{
+      %a = kc.with_values %g, %values : ({PATTERN}, {dynamic(1, element)}) -> {sparse(element)}
+      %r = {op} %a{names} : ({", ".join(types)}) -> {result}
+      return %r : {result}
+    }}"""
+
+
 def each_step(element):
     """The three ops with heads, on operands of their own so that none is fused."""
     return f"""!dense = {dynamic(3, element)}
@@ -92,7 +104,7 @@ def test_every_entry_of_a_pattern_is_a_one(kc, rng):
       return %sums, %means : tensor<?x?xf32>, tensor<?x?xf32>
     }}"""
     pattern, x = ref.uneven(rng), normal(rng, "f16", 45, 8)
-    sums, means = kc.run(program, ref.with_values(pattern, np.zeros(pattern.nnz)), x, results=2)
+    sums, means = kc.run(program, ref.with_values(pattern, np.full(pattern.nnz, -2.5)), x, results=2)
     assert ref.error(sums, pattern @ x) < TOLERANCE["f32"]
     assert ref.error(means, pattern @ x / np.maximum(pattern.sum(axis=1), 1)[:, None]) < TOLERANCE["f32"]
 
@@ -117,8 +129,8 @@ def test_operands_and_results_with_any_strides(kc, rng):
 def test_softmax_of_extreme_scores(kc):
     rows = [[-np.inf, -np.inf], [-np.inf, 3], [1e30, 1e30], [-1e30, -1e30], [np.nan, 1], [0, -200]]
     want = [[0, 0], [0, 1], [0.5, 0.5], [0.5, 0.5], [np.nan, np.nan], [1, 0]]
-    scores = ref.with_values(scipy.sparse.csr_array(np.ones((6, 2))), np.ravel(rows))
-    kc.call(single_op("kc.softmax", [sparse("f32")], [sparse("f32")]), scores, flags=["-o", "weights.npz"])
+    program = on_given_values("kc.softmax", "f32", [], sparse("f32"))
+    kc.call(program, np.ones((6, 2)), np.ravel(rows), flags=["-o", "weights.npz"])
     np.testing.assert_array_equal(scipy.sparse.load_npz(kc.folder / "weights.npz").toarray(), want)
 
 
@@ -138,8 +150,9 @@ def test_f64_product_meets_the_standard_contract(kc, rng):
 
 
 def test_infinities_and_nan_come_out_as_ieee_gives_them(kc):
-    a = scipy.sparse.csr_array(([1.0, 0.0, 1.0, -1.0, 2.0], [0, 0, 0, 1, 2], [0, 1, 2, 4, 5]), shape=(4, 3))
-    got = kc.run(product("f64", 1), a, np.array([np.inf, np.inf, 3]))
+    pattern = scipy.sparse.csr_array((np.ones(5), [0, 0, 0, 1, 2], [0, 1, 2, 4, 5]), shape=(4, 3))
+    program = on_given_values("kc.spmm", "f64", [dynamic(1, "f64")], dynamic(1, "f64"))
+    got = kc.run(program, pattern, np.array([1.0, 0, 1, -1, 2]), np.array([np.inf, np.inf, 3]))
     np.testing.assert_array_equal(got, [np.inf, np.nan, np.nan, 6])
 
 

@@ -18,7 +18,7 @@ def identity(kind):
 
 def test_entries_are_sorted_and_duplicates_added(kc):
     jumbled = scipy.sparse.coo_array(([1.0, 2, 4, 0, 8], ([2, 0, 2, 1, 0], [1, 3, 1, 0, 2])), shape=(3, 4))
-    np.testing.assert_array_equal(kc.run(VALUES, jumbled), [8, 2, 0, 5])
+    np.testing.assert_array_equal(kc.run(VALUES, jumbled), [8, 2, 5])
 
 
 def test_dense_and_sparse_convert_into_each_other(kc, rng):
@@ -29,7 +29,7 @@ def test_dense_and_sparse_convert_into_each_other(kc, rng):
 
 def test_a_pattern_can_be_returned(kc, rng):
     pattern = ref.uneven(rng)
-    got = kc.run(identity(PATTERN), ref.with_values(pattern, np.zeros(pattern.nnz)))
+    got = kc.run(identity(PATTERN), ref.with_values(pattern, np.full(pattern.nnz, -2.5)))
     np.testing.assert_array_equal(got, pattern.toarray())
 
 

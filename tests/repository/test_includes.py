@@ -18,7 +18,7 @@ MAY_USE = {
     "backends/common": ("numerics/", *ABI),
     "backends/cpu": ("numerics/", "backends/common/", *ABI),
     "backends/cuda": ("numerics/", "backends/common/", *ABI),
-    "tools/kernelc": ("numerics/", *ABI, *PUBLIC),
+    "tools/kernelc": ("numerics/", "runtime/pending_file.", *ABI, *PUBLIC),
     "tools/kernelc-opt": ("ir/", "codegen/cost_model.", *MLIR),
     "tools/ptxsim": (),
     "bindings/blas": PUBLIC,

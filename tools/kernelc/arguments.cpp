@@ -62,7 +62,9 @@ std::vector<InputFile> open_input_files(const Names& paths) {
   std::vector<InputFile> files;
   for (const std::string& path : paths) {
     if (!files.emplace_back(path, warn).names()) {
-      throw Fault("{0}: --inputs takes a .safetensors or a .npz of named arrays; give this one as NAME={0}", path);
+      throw Fault(
+          "{0}: --inputs takes a .safetensors, its index.json or a .npz of named arrays; give this one as NAME={0}",
+          path);
     }
   }
   return files;

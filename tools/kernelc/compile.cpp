@@ -4,8 +4,8 @@
 #include "tools/kernelc/calibrate.hpp"
 #include "tools/kernelc/commands.hpp"
 #include "tools/kernelc/formats/fault.hpp"
-#include "tools/kernelc/formats/output_files.hpp"
 #include "tools/kernelc/model.hpp"
+#include "tools/kernelc/outputs.hpp"
 #include "tools/kernelc/terminal.hpp"
 
 namespace kernelc::cli {
@@ -24,28 +24,24 @@ std::string stage_text(const Context& context, const CompileOptions& options, co
 }
 
 std::string bundle_path(const CompileCall& call) {
-  namespace fs = std::filesystem;
-  const std::string path = call.output.empty() ? fs::path(call.model).stem().string() + ".kcb" : call.output;
-  std::error_code absent;
-  if (fs::equivalent(path, call.model, absent)) {
-    throw formats::WrongCall("{}: the bundle would replace its own source; name another file with -o", path);
-  }
-  return path;
+  return call.output.empty() ? std::filesystem::path(call.model).stem().string() + ".kcb" : call.output;
 }
 
 }  // namespace
 
 void compile_command(const Context& context, const CompileCall& call) {
   CompileOptions options = Model(call.model).compile_options(call.architectures, call.flags);
+  RunCall inputs = call.samples;
+  inputs.model = call.model;
+  std::string bundle;
+  formats::OutputFiles files(files_read_by(context, inputs));
+  if (call.emit.empty()) files.add(bundle_path(call), [&](const formats::Sink& sink) { sink(bundle); });
   if (call.tolerance)
     options.calibration = calibration_of(context, options, call, call.emit.empty() ? stdout : stderr);
   if (!call.emit.empty()) {
     fmt::print("{}", stage_text(context, options, call.emit));
     return;
   }
-  std::string bundle;
-  formats::OutputFiles files;
-  files.add(bundle_path(call), [&](const formats::Sink& sink) { sink(bundle); });
   {
     const Progress progress("compiling " + call.model);
     bundle = compile(context, options).save();

@@ -8,9 +8,9 @@
 #include "tools/kernelc/arguments.hpp"
 #include "tools/kernelc/formats/fault.hpp"
 #include "tools/kernelc/formats/input.hpp"
-#include "tools/kernelc/formats/output_files.hpp"
 #include "tools/kernelc/formats/text.hpp"
 #include "tools/kernelc/model.hpp"
+#include "tools/kernelc/outputs.hpp"
 #include "tools/kernelc/plot.hpp"
 #include "tools/kernelc/terminal.hpp"
 
@@ -183,7 +183,7 @@ void explain_command(const Context& context, const ExplainCall& call, bool as_js
   if (!call.architecture.empty() || run.flags.device.empty())
     options.architectures = {call.architecture.empty() ? Device(context, "").architecture() : call.architecture};
   std::string svg;
-  formats::OutputFiles files;
+  formats::OutputFiles files(files_read_by(context, run));
   if (!call.plot.empty()) files.add(call.plot, [&](const formats::Sink& sink) { sink(svg); });
 
   const Function function = load_for_cpu(context, Device(context, "cpu"), options, run.entry);

@@ -9,10 +9,9 @@
 #include "tools/kernelc/execution.hpp"
 #include "tools/kernelc/formats/fault.hpp"
 #include "tools/kernelc/formats/output.hpp"
-#include "tools/kernelc/formats/output_files.hpp"
-#include "tools/kernelc/formats/safetensors.hpp"
 #include "tools/kernelc/formats/text.hpp"
 #include "tools/kernelc/model.hpp"
+#include "tools/kernelc/outputs.hpp"
 #include "tools/kernelc/report.hpp"
 #include "tools/kernelc/state_file.hpp"
 #include "tools/kernelc/stopwatch.hpp"
@@ -36,19 +35,32 @@ bool one_file_takes_all(const RunCall& call) {
   return call.outputs.size() == 1 && formats::output_format(call.outputs[0]).holds_several;
 }
 
-// The writers read the outcome as it is when the files are committed.
-formats::OutputFiles open_outputs(const RunCall& call, const Outcome& outcome) {
-  formats::OutputFiles files;
+bool is_checkpoint(const std::string& path, const formats::OutputFormat& format) {
+  return format.is_checkpoint != nullptr &&
+         formats::at_place(path, [&] { return format.is_checkpoint(formats::read_file(path)); });
+}
+
+// The writers read the outcome, and what a checkpoint holds, as they are when the files are committed.
+formats::OutputFiles open_outputs(const Context& context, const RunCall& call, const Outcome& outcome) {
+  formats::OutputFiles files(files_read_by(context, call));
   for (size_t index = 0; index < call.outputs.size(); ++index) {
-    const formats::OutputFormat& format = formats::output_format(call.outputs[index]);
-    files.add(call.outputs[index], [&call, &outcome, index, &format](const formats::Sink& sink) {
-      const std::span results(outcome.results);
-      format.write_results(one_file_takes_all(call) ? results : results.subspan(index, 1), sink);
-    });
+    const std::string& path = call.outputs[index];
+    const formats::OutputFormat& format = formats::output_format(path);
+    const auto results = [&call, &outcome, index] {
+      const std::span<const Result> all(outcome.results);
+      return one_file_takes_all(call) ? all : all.subspan(index, 1);
+    };
+    if (files.is_source(path) && is_checkpoint(path, format)) {
+      files.add_checkpoint(path, [results, &format, &path](const formats::Sink& sink) {
+        format.write_checkpoint(formats::read_file(path), results(), sink);
+      });
+    } else {
+      files.add(path, [results, &format](const formats::Sink& sink) { format.write_results(results(), sink); });
+    }
   }
   if (!call.report.empty()) files.add(call.report, [&](const formats::Sink& sink) { sink(outcome.report->json); });
   if (!call.state.empty()) {
-    files.add(call.state, [&](const formats::Sink& sink) { write_safetensors(outcome.states, sink); });
+    files.add(call.state, [&](const formats::Sink& sink) { write_state_file(call.state, outcome.states, sink); });
   }
   return files;
 }
@@ -129,7 +141,7 @@ void run_command(const Context& context, const RunCall& call) {
   const Model model(call.model);
   model.refuse_unused(call.flags);
   Outcome outcome;
-  const formats::OutputFiles files = open_outputs(call, outcome);
+  const formats::OutputFiles files = open_outputs(context, call, outcome);
 
   const Stopwatch loading;
   const Device device(context, call.backend, call.threads);

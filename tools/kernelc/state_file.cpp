@@ -68,4 +68,11 @@ std::vector<formats::NamedDense> read_state_file(const std::string& path, const 
   });
 }
 
+void write_state_file(const std::string& path, std::span<const formats::NamedDense> histories,
+                      const formats::Sink& sink) {
+  std::error_code absent;
+  if (!std::filesystem::is_regular_file(path, absent)) return write_safetensors(histories, sink);
+  update_safetensors(formats::read_file(path), histories, sink);
+}
+
 }  // namespace kernelc::cli

@@ -16,14 +16,19 @@ using formats::Dtype;
 
 constexpr size_t kCorner = 6;
 
-std::string statistics_text(std::span<const double> values) {
-  double least = std::numeric_limits<double>::infinity();
-  double greatest = -least;
+// An integer may be a count or an offset, so it keeps all its digits.
+std::string value_text(int64_t value) { return fmt::to_string(value); }
+std::string value_text(double value) { return fmt::format("{:.6g}", value); }
+
+template <class T>
+std::string statistics_text(std::span<T> values) {
+  T least = std::numeric_limits<T>::max();
+  T greatest = std::numeric_limits<T>::lowest();
   long double sum = 0;
   long double squares = 0;
   size_t finite = 0;
   size_t nans = 0;
-  for (const double value : values) {
+  for (const T value : values) {
     nans += std::isnan(value) ? 1 : 0;
     if (!std::isfinite(value)) continue;
     ++finite;
@@ -34,8 +39,8 @@ std::string statistics_text(std::span<const double> values) {
   }
   std::string text;
   if (finite != 0) {
-    text = fmt::format(", min {:.6g}, max {:.6g}, mean {:.6g}, norm {:.6g}", least, greatest, sum / finite,
-                       std::sqrt(squares));
+    text = fmt::format(", min {}, max {}, mean {:.6g}, norm {:.6g}", value_text(least), value_text(greatest),
+                       sum / finite, std::sqrt(squares));
   }
   if (nans != 0) text += fmt::format(", {} NaN", nans);
   if (finite + nans != values.size()) text += fmt::format(", {} infinite", values.size() - finite - nans);
@@ -43,12 +48,13 @@ std::string statistics_text(std::span<const double> values) {
 }
 
 // Rows run along the last axis.
-std::string corner_text(std::span<const double> values, size_t columns) {
+template <class T>
+std::string corner_text(std::span<T> values, size_t columns) {
   const size_t rows = values.size() / columns;
   std::string text;
   for (size_t row = 0; row < std::min(rows, kCorner); ++row) {
     for (size_t column = 0; column < std::min(columns, kCorner); ++column) {
-      text += fmt::format(" {:>13.6g}", values[row * columns + column]);
+      text += fmt::format(" {:>13}", value_text(values[row * columns + column]));
     }
     text += columns > kCorner ? " ...\n" : "\n";
   }
@@ -80,9 +86,11 @@ std::string summary_text(const formats::Result& result) {
   const std::string heading = fmt::format("{}: {}", result.name, type_text(array.dtype, array.shape));
   if (array.count() == 0) return heading + ", empty\n";
   if (array.shape.empty()) return fmt::format("{} = {}\n", heading, formats::entry_text(array, 0));
-  const Dense wide = convert(array, Dtype::kF64);
-  const auto values = wide.elements<double>();
-  return fmt::format("{}{}\n{}", heading, statistics_text(values), corner_text(values, array.shape.back()));
+  const auto text_of = [&](auto values) {
+    return fmt::format("{}{}\n{}", heading, statistics_text(values), corner_text(values, array.shape.back()));
+  };
+  return is_float(array.dtype) ? text_of(convert(array, Dtype::kF64).elements<double>())
+                               : text_of(convert(array, Dtype::kI64).elements<int64_t>());
 }
 
 }  // namespace kernelc::cli

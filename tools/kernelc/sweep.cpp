@@ -9,9 +9,9 @@
 #include "tools/kernelc/execution.hpp"
 #include "tools/kernelc/formats/fault.hpp"
 #include "tools/kernelc/formats/input.hpp"
-#include "tools/kernelc/formats/output_files.hpp"
 #include "tools/kernelc/line_fit.hpp"
 #include "tools/kernelc/model.hpp"
+#include "tools/kernelc/outputs.hpp"
 #include "tools/kernelc/plot.hpp"
 #include "tools/kernelc/report.hpp"
 #include "tools/kernelc/terminal.hpp"
@@ -127,7 +127,7 @@ void sweep_command(const Context& context, const BenchCall& call, bool as_json) 
   model.refuse_unused(run.flags);
   const Device device(context, run.backend, run.threads);
   std::string svg;
-  formats::OutputFiles files;
+  formats::OutputFiles files(files_read_by(context, run));
   if (!call.plot.empty()) files.add(call.plot, [&](const formats::Sink& sink) { sink(svg); });
   const Function function = model.load_function(context, device, run);
   const Batches batches(function, run);

@@ -9,6 +9,8 @@
 
 #include "tools/kernelc/formats/convert.hpp"
 #include "tools/kernelc/formats/fault.hpp"
+#include "tools/kernelc/formats/gzip.hpp"
+#include "tools/kernelc/formats/lookalikes.hpp"
 #include "tools/kernelc/formats/npy.hpp"
 #include "tools/kernelc/formats/scipy_sparse.hpp"
 #include "tools/kernelc/formats/text.hpp"
@@ -16,33 +18,11 @@
 namespace kernelc::formats {
 namespace {
 
-// What is often found in place of a file that kernelc reads.
-void refuse_lookalikes(std::string_view text) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kLookalikes{{
-      {"\x1f\x8b", "it is compressed with gzip; unpack it first"},
-      {"\xff\xfe", "it is UTF-16 text; save it as UTF-8 or ASCII"},
-      {"\xfe\xff", "it is UTF-16 text; save it as UTF-8 or ASCII"},
-      {"version https://git-lfs", "it is a Git LFS pointer; fetch the data with `git lfs pull`"},
-  }};
-  if (text.empty()) throw Fault("the file is empty");
-  for (const auto& [start, cause] : kLookalikes) {
-    if (text.starts_with(start)) throw Fault("{}", cause);
-  }
-}
-
 std::string listed(const std::vector<std::string>& names) {
   constexpr size_t kMostShown = 12;
   const size_t shown = std::min(names.size(), kMostShown);
   return fmt::format("{}{}", fmt::join(names.begin(), names.begin() + shown, ", "),
                      shown < names.size() ? fmt::format(" and {} more", names.size() - shown) : "");
-}
-
-// The length of the longest start of the word that is a file, and ends at a ':' or with the word.
-std::optional<size_t> path_length(const std::string& word) {
-  for (size_t end = word.size(); end != std::string::npos && end > 0; end = word.rfind(':', end - 1)) {
-    if (access(word.substr(0, end).c_str(), F_OK) == 0) return end;
-  }
-  return std::nullopt;
 }
 
 template <class T>
@@ -80,17 +60,41 @@ Shape with_rank(const Shape& shape, size_t rank) {
   return fitted.size() == rank ? fitted : shape;
 }
 
-void refuse_widened_fp8(const Dense& array, Dtype dtype) {
+// The file's values as an argument of this type means them: unsigned bytes are the bits of an 8-bit float.
+Dense as_meant_for(const Dense& array, Dtype dtype) {
   if (is_fp8(array.dtype) && info_of(dtype).bytes > 1) {
     throw Fault("it holds FP8 data ({}), which is refused for an argument of {}, since its scales would be lost",
                 info_of(array.dtype).name, info_of(dtype).name);
   }
+  return array.dtype == Dtype::kU8 && is_fp8(dtype) ? Dense{dtype, array.shape, array.bytes} : array;
+}
+
+Sparse as_meant_for(Sparse matrix, Dtype dtype) {
+  // Adding up duplicates has widened them.
+  if (matrix.stored_as_bytes && is_fp8(dtype)) matrix.values = values_as(matrix, Dtype::kU8);
+  matrix.values = as_meant_for(matrix.values, dtype);
+  return matrix;
+}
+
+// The content of a file, unpacked if it is compressed.
+Bytes read_data_file(const std::string& path) {
+  Bytes file = read_file(path);
+  if (file.text().starts_with(kGzipMagic) && !is_safetensors(file.text())) file = gunzip(file);
+  refuse_pickle(file);
+  return file;
+}
+
+Safetensors open_shard(const std::string& path) {
+  const Bytes file = read_data_file(path);
+  if (is_safetensors(file.text())) return Safetensors(file);
+  refuse_lookalikes(file.text());
+  throw Fault("this is not a .safetensors: it starts with {}", excerpt(file.text()));
 }
 
 }  // namespace
 
 InputFile::InputFile(std::string path, const Warn& warn) : path_(std::move(path)) {
-  const Bytes file = at_place(path_, [&] { return read_file(path_); });
+  const Bytes file = at_place(path_, [&] { return read_data_file(path_); });
   const std::string_view text = file.text();
   const bool is_binary = at_place(path_, [&] {
     if (is_safetensors(text)) {
@@ -100,14 +104,17 @@ InputFile::InputFile(std::string path, const Warn& warn) : path_(std::move(path)
     } else if (text.starts_with(kZipMagic)) {
       const Npz& archive = content_.emplace<Npz>(file);
       if (is_scipy_sparse(archive)) content_ = Input{path_, read_scipy_sparse(archive), true};
+    } else if (is_shard_index(text)) {
+      content_ = read_shard_index(text, path_);
     } else {
-      refuse_lookalikes(text);
+      if (!is_matrix_market(text)) refuse_lookalikes(text);
       return false;
     }
     return true;
   });
   if (is_binary) return;
-  if (!is_matrix_market(text) && !lower_case(path_).ends_with(".mtx")) {
+  const std::string name = lower_case(path_);
+  if (!is_matrix_market(text) && !name.ends_with(".mtx") && !name.ends_with(".mtx.gz")) {
     throw Fault("{}: this is not a .npy, .npz, .safetensors or .mtx: it starts with {}", path_, excerpt(text));
   }
   content_ = Input{path_, read_matrix_market(text, path_, warn), true};
@@ -116,11 +123,16 @@ InputFile::InputFile(std::string path, const Warn& warn) : path_(std::move(path)
 std::optional<std::vector<std::string>> InputFile::names() const {
   if (const auto* archive = std::get_if<Npz>(&content_)) return archive->names();
   if (const auto* tensors = std::get_if<Safetensors>(&content_)) return tensors->names();
-  return std::nullopt;
+  const auto* index = std::get_if<ShardIndex>(&content_);
+  if (index == nullptr) return std::nullopt;
+  std::vector<std::string> names;
+  for (const auto& [name, shard] : *index) names.push_back(name);
+  return names;
 }
 
 bool InputFile::holds(const std::string& name) const {
   if (const auto* archive = std::get_if<Npz>(&content_)) return archive->holds(name);
+  if (const auto* index = std::get_if<ShardIndex>(&content_)) return index->contains(name);
   const auto* tensors = std::get_if<Safetensors>(&content_);
   return tensors != nullptr && tensors->holds(name);
 }
@@ -133,9 +145,20 @@ Input InputFile::read(const std::string& name) const {
       if (held->empty()) throw Fault("it holds no arrays");
       throw Fault("it holds no '{}', only {}", name, listed(*held));
     }
-    const auto* archive = std::get_if<Npz>(&content_);
-    return {path_ + ":" + name,
-            archive != nullptr ? archive->read(name) : std::get<Safetensors>(content_).read(name)};
+    const std::string origin = path_ + ":" + name;
+    if (const auto* archive = std::get_if<Npz>(&content_)) return {origin, archive->read(name)};
+    if (const auto* tensors = std::get_if<Safetensors>(&content_)) return {origin, tensors->read(name)};
+    return {origin, read_from_shard(name)};
+  });
+}
+
+Dense InputFile::read_from_shard(const std::string& name) const {
+  const std::string& path = std::get<ShardIndex>(content_).at(name);
+  return at_place(fmt::format("it puts '{}' in the shard {}", name, path), [&] {
+    if (!shards_.contains(path)) shards_.emplace(path, open_shard(path));
+    const Safetensors& shard = shards_.at(path);
+    if (!shard.holds(name)) throw Fault("that file holds no such tensor");
+    return shard.read(name);
   });
 }
 
@@ -148,24 +171,33 @@ Input InputFile::read_only_array() const {
   return read(held->empty() ? "" : held->front());
 }
 
-bool names_a_file(const std::string& word) { return path_length(word).has_value(); }
+// The longest start of the word that is a file, and ends at a ':' or with the word.
+std::optional<std::string> file_named_by(const std::string& word) {
+  for (size_t end = word.size(); end != std::string::npos && end > 0; end = word.rfind(':', end - 1)) {
+    if (access(word.substr(0, end).c_str(), F_OK) == 0) return word.substr(0, end);
+  }
+  return std::nullopt;
+}
 
 Input read_input(const std::string& word, uint64_t seed, const Warn& warn) {
-  if (const auto number = parse_scalar(word)) return {word, *number};
+  if (const auto number = parse_scalar(word)) {
+    return {.origin = word, .array = *number, .is_rounded = is_float(number->dtype) && !parse_integer(word)};
+  }
   if (word.starts_with(kRandom)) {
     return {word, at_place(word, [&] { return random_normal(word.substr(kRandom.size()), seed); })};
   }
-  const size_t length = path_length(word).value_or(word.size());
-  const InputFile file(word.substr(0, length), warn);
+  const InputFile file(file_named_by(word).value_or(word), warn);
+  const size_t length = file.path().size();
   return length == word.size() ? file.read_only_array() : file.read(word.substr(length + 1));
 }
 
 Dense as_tensor(const Input& input, Dtype dtype, size_t rank) {
   Dense tensor = at_place(input.origin, [&] {
-    if (const auto* sparse = std::get_if<Sparse>(&input.array)) return to_dense(*sparse, dtype);
-    const auto& dense = std::get<Dense>(input.array);
-    refuse_widened_fp8(dense, dtype);
-    return convert(dense, dtype);
+    if (input.is_rounded && !is_float(dtype))
+      throw Fault("{} cannot hold the value {}", info_of(dtype).name, input.origin);
+    if (const auto* sparse = std::get_if<Sparse>(&input.array))
+      return to_dense(as_meant_for(*sparse, dtype), dtype);
+    return convert(as_meant_for(std::get<Dense>(input.array), dtype), dtype);
   });
   if (input.from_matrix_format) tensor.shape = with_rank(tensor.shape, rank);
   return tensor;
@@ -174,7 +206,6 @@ Dense as_tensor(const Input& input, Dtype dtype, size_t rank) {
 std::pair<Pattern, Dense> as_sparse(const Input& input, Dtype dtype, size_t rank) {
   const auto split = [&](const Sparse& matrix) -> std::pair<Pattern, Dense> {
     if (dtype == Dtype::kBool) return {pattern_of(matrix), zeros(dtype, {0})};
-    refuse_widened_fp8(matrix.values, dtype);
     return {pattern_of(matrix), values_as(matrix, dtype)};
   };
   return at_place(input.origin, [&] {
@@ -184,7 +215,8 @@ std::pair<Pattern, Dense> as_sparse(const Input& input, Dtype dtype, size_t rank
                   rank == 3 ? "with heads" : "without heads", rank);
     }
     const auto* sparse = std::get_if<Sparse>(&input.array);
-    return sparse != nullptr ? split(*sparse) : split(nonzeros_of(std::get<Dense>(input.array)));
+    return split(sparse != nullptr ? without_zeros(as_meant_for(*sparse, dtype))
+                                   : nonzeros_of(as_meant_for(std::get<Dense>(input.array), dtype)));
   });
 }
 

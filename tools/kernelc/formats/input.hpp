@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -11,6 +12,7 @@
 #include "tools/kernelc/formats/npz.hpp"
 #include "tools/kernelc/formats/pattern.hpp"
 #include "tools/kernelc/formats/safetensors.hpp"
+#include "tools/kernelc/formats/shard_index.hpp"
 
 namespace kernelc::formats {
 
@@ -20,6 +22,7 @@ struct Input {
   std::string origin;  // as the user would write it
   Array array;
   bool from_matrix_format = false;  // which has no other way to hold a vector than as one row or column
+  bool is_rounded = false;          // a written number that is no 64-bit integer, though its f64 may be one
 };
 
 // A file whose format is told from its content. Every Fault starts with its path.
@@ -35,12 +38,16 @@ class InputFile {
   Input read_only_array() const;
 
  private:
+  Dense read_from_shard(const std::string& name) const;
+
   std::string path_;
-  std::variant<Input, Npz, Safetensors> content_;
+  std::variant<Input, Npz, Safetensors, ShardIndex> content_;
+  mutable std::map<std::string, Safetensors> shards_;  // by path; each is opened when it is first needed
 };
 
-// Whether the word is FILE or FILE:NAME for a file that exists.
-bool names_a_file(const std::string& word);
+// FILE, if the word is FILE or FILE:NAME for a file that exists.
+std::optional<std::string> file_named_by(const std::string& word);
+inline bool names_a_file(const std::string& word) { return file_named_by(word).has_value(); }
 
 // Reads FILE, FILE:NAME, a number or random:SHAPE.
 Input read_input(const std::string& word, uint64_t seed, const Warn& warn);
@@ -48,8 +55,8 @@ Input read_input(const std::string& word, uint64_t seed, const Warn& warn);
 // The input as an argument of this element type. A rank that does not fit is left for the runtime to refuse.
 Dense as_tensor(const Input& input, Dtype dtype, size_t rank);
 
-// The input as a sparse argument of rank 2, or 3 with heads. Its values have the element type; a bare pattern, of
-// i1, has none.
+// The input as a sparse argument of rank 2, or 3 with heads, whose entries are its values that are not zero. They
+// have the element type; a bare pattern, of i1, has none.
 std::pair<Pattern, Dense> as_sparse(const Input& input, Dtype dtype, size_t rank);
 
 }  // namespace kernelc::formats

@@ -95,7 +95,9 @@ Dtype dtype_of(std::string_view descr) {
   if (code.starts_with('S') || code.starts_with('U')) throw refusal("strings, not numbers");
   if (code.starts_with('M') || code.starts_with('m')) throw refusal("dates or durations, not numbers");
   if (code.starts_with('V') || code == "f1") {
-    throw refusal("raw bytes, since .npy cannot name bf16 or FP8; save them as .safetensors, or as float32");
+    throw refusal(
+        "raw bytes, since .npy cannot name bf16 or FP8; save them as .safetensors, as float32, or FP8 as "
+        ".view(numpy.uint8)");
   }
   throw refusal("values of a type that kernelc does not know");
 }

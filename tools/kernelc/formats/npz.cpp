@@ -41,7 +41,7 @@ bool add_member(zip_t* archive, const std::string& name, NpyParts& parts) {
       {{reinterpret_cast<zip_uint8_t*>(parts.header.data()), parts.header.size()},
        {reinterpret_cast<zip_uint8_t*>(parts.data.data.get()), parts.data.size}}};
   zip_source_t* source = zip_source_buffer_fragment(archive, fragments.data(), parts.data.size == 0 ? 1 : 2, 0);
-  const zip_int64_t index = zip_file_add(archive, name.c_str(), source, ZIP_FL_ENC_UTF_8);
+  const zip_int64_t index = zip_file_add(archive, name.c_str(), source, ZIP_FL_ENC_UTF_8 | ZIP_FL_OVERWRITE);
   if (index < 0) {
     zip_source_free(source);
     return false;
@@ -61,13 +61,30 @@ void drain(const Source& source, const Sink& sink) {
   if (got < 0) throw Fault("cannot make the .npz: {}", zip_error_strerror(zip_source_error(source.get())));
 }
 
+// libzip writes to a copy of the earlier archive, which may be empty.
+void write_over(std::string_view earlier, std::span<NpzMember> members, const Sink& sink) {
+  const Source memory = memory_source(earlier);
+  Archive archive = open_archive(memory, earlier.empty() ? ZIP_TRUNCATE : 0);
+  const bool added = std::ranges::all_of(members, [&](NpzMember& member) {
+    return add_member(archive.get(), member.name + std::string(kSuffix), member.parts);
+  });
+  if (!added || zip_close(archive.get()) != 0) throw Fault("cannot make the .npz: {}", zip_strerror(archive.get()));
+  // Closing has freed it.
+  std::ignore = archive.release();
+  drain(memory, sink);
+}
+
 }  // namespace
 
 Npz::Npz(Bytes file) : file_(std::move(file)), archive_(open_archive(memory_source(file_.text()), ZIP_RDONLY)) {
   for (zip_int64_t index = 0; index < zip_get_num_entries(archive_.get(), 0); ++index) {
     const char* found = zip_get_name(archive_.get(), index, 0);
     const std::string_view name = found == nullptr ? "" : found;
-    if (name.ends_with(kSuffix)) names_.emplace_back(name.substr(0, name.size() - kSuffix.size()));
+    if (name.ends_with(kSuffix)) {
+      names_.emplace_back(name.substr(0, name.size() - kSuffix.size()));
+    } else {
+      other_members_.emplace_back(name);
+    }
   }
 }
 
@@ -119,23 +136,15 @@ std::string Npz::read_word(const std::string& name) const {
       unpack(name, [](const Bytes& bytes) { throw Fault("{} is no word", size_text(bytes.size)); }));
 }
 
-void write_npz(std::span<const NamedDense> arrays, const Sink& sink) {
+void write_npz(std::span<const NamedDense> arrays, const Sink& sink) { update_npz({}, arrays, sink); }
+
+void update_npz(const Bytes& file, std::span<const NamedDense> arrays, const Sink& sink) {
   std::vector<NpzMember> members;
   members.reserve(arrays.size());
   for (const auto& [name, array] : arrays) members.push_back({name, npy_parts(array)});
-  write_npz_members(std::move(members), sink);
+  write_over(file.text(), members, sink);
 }
 
-void write_npz_members(std::vector<NpzMember> members, const Sink& sink) {
-  const Source memory = memory_source({});
-  Archive archive = open_archive(memory, ZIP_TRUNCATE);
-  const bool added = std::ranges::all_of(members, [&](NpzMember& member) {
-    return add_member(archive.get(), member.name + std::string(kSuffix), member.parts);
-  });
-  if (!added || zip_close(archive.get()) != 0) throw Fault("cannot make the .npz: {}", zip_strerror(archive.get()));
-  // Closing has freed it.
-  std::ignore = archive.release();
-  drain(memory, sink);
-}
+void write_npz_members(std::vector<NpzMember> members, const Sink& sink) { write_over({}, members, sink); }
 
 }  // namespace kernelc::formats

@@ -21,6 +21,8 @@ class Npz {
   explicit Npz(Bytes file);
 
   const std::vector<std::string>& names() const { return names_; }
+  // Those that are no .npy.
+  const std::vector<std::string>& other_members() const { return other_members_; }
   bool holds(const std::string& name) const;
   Dense read(const std::string& name) const;
   std::string read_word(const std::string& name) const;
@@ -32,10 +34,14 @@ class Npz {
   Bytes file_;
   std::shared_ptr<zip> archive_;
   std::vector<std::string> names_;
+  std::vector<std::string> other_members_;
 };
 
 // Stored, as numpy.savez does. The same arrays give the same bytes.
 void write_npz(std::span<const NamedDense> arrays, const Sink& sink);
+
+// The file, with the arrays in place of any of their names. Its other members are copied as they are stored.
+void update_npz(const Bytes& file, std::span<const NamedDense> arrays, const Sink& sink);
 
 struct NpzMember {
   std::string name;

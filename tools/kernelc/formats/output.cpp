@@ -31,10 +31,26 @@ void write_sparse_mtx(const Pattern& pattern, const Dense& values, const Sink& s
   write_matrix_market(with_values(pattern, values), sink);
 }
 
+bool is_npz_checkpoint(const Bytes& file) {
+  if (!file.text().starts_with(kZipMagic)) return false;
+  const Npz archive(file);
+  return !archive.names().empty() && !is_scipy_sparse(archive);
+}
+
+bool is_safetensors_checkpoint(const Bytes& file) { return is_safetensors(file.text()); }
+
+std::vector<NamedDense> as_dense_arrays(std::span<const Result> results) {
+  std::vector<NamedDense> arrays;
+  for (const auto& [name, array, pattern] : results) {
+    arrays.push_back({name, pattern ? to_dense(with_values(*pattern, array), array.dtype) : array});
+  }
+  return arrays;
+}
+
 constexpr std::array<OutputFormat, 4> kFormats{{
     {".npy", false, kAnyRank, write_one_npy},
-    {".npz", true, kAnyRank, write_npz, write_scipy_sparse},
-    {".safetensors", true, kAnyRank, write_safetensors},
+    {".npz", true, kAnyRank, write_npz, write_scipy_sparse, is_npz_checkpoint, update_npz},
+    {".safetensors", true, kAnyRank, write_safetensors, nullptr, is_safetensors_checkpoint, update_safetensors},
     {".mtx", false, 2, write_one_mtx, write_sparse_mtx},
 }};
 
@@ -44,11 +60,11 @@ void OutputFormat::write_results(std::span<const Result> results, const Sink& si
   if (results.size() == 1 && results[0].pattern && write_sparse != nullptr) {
     return write_sparse(*results[0].pattern, results[0].array, sink);
   }
-  std::vector<NamedDense> arrays;
-  for (const auto& [name, array, pattern] : results) {
-    arrays.push_back({name, pattern ? to_dense(with_values(*pattern, array), array.dtype) : array});
-  }
-  write(arrays, sink);
+  write(as_dense_arrays(results), sink);
+}
+
+void OutputFormat::write_checkpoint(const Bytes& earlier, std::span<const Result> results, const Sink& sink) const {
+  update(earlier, as_dense_arrays(results), sink);
 }
 
 const OutputFormat& output_format(const std::string& path) {

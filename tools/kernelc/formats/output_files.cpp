@@ -11,8 +11,8 @@
 #include <csignal>
 #include <cstring>
 #include <list>
-#include <random>
 
+#include "runtime/pending_file.hpp"
 #include "tools/kernelc/formats/fault.hpp"
 #include "tools/kernelc/formats/text.hpp"
 
@@ -53,12 +53,22 @@ void require(bool succeeded) {
   if (!succeeded) throw Fault("cannot write: {}", std::strerror(errno));
 }
 
-void write_to(const Descriptor& file, const OutputFiles::Writer& writer) {
+// As at_place, for work that may throw std::system_error.
+template <class Work>
+void while_writing(const std::string& path, const Work& work) {
+  try {
+    at_place(path, work);
+  } catch (const std::system_error& error) {
+    throw Fault("{}: cannot write: {}", path, error.code().message());
+  }
+}
+
+void write_to(int file, const OutputFiles::Writer& writer) {
   writer([&](std::string_view bytes) {
     constexpr size_t kBetweenSignalChecks = size_t{16} << 20;
     while (!bytes.empty()) {
       DeferredSignals::stop_if_pending();
-      const ssize_t written = write(file.get(), bytes.data(), std::min(bytes.size(), kBetweenSignalChecks));
+      const ssize_t written = write(file, bytes.data(), std::min(bytes.size(), kBetweenSignalChecks));
       require(written >= 0 || errno == EINTR);
       bytes.remove_prefix(std::max<ssize_t>(written, 0));
     }
@@ -106,71 +116,87 @@ Descriptor open_stream(const fs::path& target) {
   return stream;
 }
 
-// A temporary beside a target, which it can replace and then give back.
+// Only a regular file can be lost: a terminal or /dev/null may be read and written alike.
+bool is_same_file(const fs::path& one, const fs::path& other) {
+  std::error_code absent;
+  return fs::is_regular_file(one, absent) && fs::equivalent(one, other, absent);
+}
+
+constexpr const char* kNewExtension = ".new";
+
+// A new file that can replace a target, and then give it back.
 class Replacement {
  public:
-  Replacement(std::string shown, fs::path target) : shown_(std::move(shown)), target_(std::move(target)) {
-    const std::string stem = fmt::format(".kernelc-{}-{:08x}", getpid(), std::random_device()());
-    temporary_ = target_.parent_path() / (stem + ".new");
-    backup_ = target_.parent_path() / (stem + ".old");
-    file_ = Descriptor(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE));
-    require(static_cast<bool>(file_));
-  }
-  Replacement(const Replacement&) = delete;
-  ~Replacement() {
-    unlink(temporary_.c_str());
-    unlink(backup_.c_str());
+  Replacement(std::string shown, const fs::path& target)
+      : shown_(std::move(shown)),
+        target_(target),
+        backup_(runtime::PendingFile::name_beside(target, ".old")),
+        file_(target, kNewExtension),
+        earlier_(open(target.c_str(), O_PATH | O_CLOEXEC)) {
+    drop_backup();
   }
 
   void fill(const OutputFiles::Writer& writer) {
-    struct stat earlier{};
-    had_earlier_ = stat(target_.c_str(), &earlier) == 0;
-    if (had_earlier_) {
+    const int file = file_.descriptor();
+    if (struct stat earlier{}; earlier_ && fstat(earlier_.get(), &earlier) == 0) {
       // Only root may give a file away, and some file systems have no owners or modes.
-      if (fchown(file_.get(), earlier.st_uid, earlier.st_gid) != 0) {
-        std::ignore = fchown(file_.get(), static_cast<uid_t>(-1), earlier.st_gid);
+      if (fchown(file, earlier.st_uid, earlier.st_gid) != 0) {
+        std::ignore = fchown(file, static_cast<uid_t>(-1), earlier.st_gid);
       }
-      fchmod(file_.get(), earlier.st_mode & ACCESSPERMS);
+      fchmod(file, earlier.st_mode & ACCESSPERMS);
     }
-    write_to(file_, writer);
+    write_to(file, writer);
     // A network file system reports a full disk no sooner than this.
-    require(fsync(file_.get()) == 0);
+    require(fsync(file) == 0);
   }
 
-  void install() {
+  void install(bool may_be_undone) {
     // Without hard links there is no backup, and undo() leaves the new file.
-    if (had_earlier_) std::ignore = link(target_.c_str(), backup_.c_str());
-    at_place(shown_, [&] { require(rename(temporary_.c_str(), target_.c_str()) == 0); });
+    if (earlier_ && may_be_undone) std::ignore = link(target_.c_str(), backup_.c_str());
+    while_writing(shown_, [&] { file_.publish(); });
     installed_ = true;
   }
 
   void undo() const {
-    if (installed_) std::ignore = had_earlier_ ? rename(backup_.c_str(), target_.c_str()) : unlink(target_.c_str());
+    if (installed_) std::ignore = earlier_ ? rename(backup_.c_str(), target_.c_str()) : unlink(target_.c_str());
   }
+
+  void drop_backup() const { unlink(backup_.c_str()); }
 
  private:
   std::string shown_;
   fs::path target_;
-  fs::path temporary_;
   fs::path backup_;
-  Descriptor file_;
-  bool had_earlier_ = false;
+  runtime::PendingFile file_;
+  // While it is open, no rename stops to free its blocks, so temporary names last only for an instant.
+  Descriptor earlier_;
   bool installed_ = false;
 };
 
 }  // namespace
 
-void OutputFiles::add(const std::string& path, Writer writer) {
+bool OutputFiles::is_source(const std::string& path) const {
+  return std::ranges::any_of(sources_, [&](const SourceFile& source) { return is_same_file(path, source.path); });
+}
+
+void OutputFiles::add(const std::string& path, Writer writer, bool is_checkpoint) {
   if (path.empty()) throw WrongCall("an output's name is empty");
-  at_place(path, [&] {
+  while_writing(path, [&] {
     Output output{path, std::move(writer), follow_links(path)};
+    for (const SourceFile& source : sources_) {
+      if (is_checkpoint && source.may_be_checkpoint && !is_own_descriptor(output.target)) continue;
+      if (is_same_file(output.target, source.path))
+        throw WrongCall("this output would replace {} {}; name another file", source.role, source.path);
+    }
     output.stream = open_stream(output.target);
-    if (!output.stream) {
-      if (std::ranges::count(outputs_, output.target, &Output::target) != 0) {
+    for (const Output& other : outputs_) {
+      // What is written to one stream follows in order.
+      if (other.target == output.target ? !output.stream : is_same_file(other.target, output.target))
         throw WrongCall("two outputs would be written to this one file");
-      }
+    }
+    if (!output.stream) {
       const DeferredSignals deferred;
-      const Replacement trial(path, output.target);
+      const runtime::PendingFile trial(output.target, kNewExtension);
     }
     outputs_.push_back(std::move(output));
   });
@@ -187,18 +213,21 @@ void OutputFiles::commit() const {
   std::list<Replacement> replacements;
   for (const Output& output : outputs_) {
     if (output.stream) continue;
-    at_place(output.path, [&] { replacements.emplace_back(output.path, output.target).fill(output.writer); });
+    while_writing(output.path, [&] { replacements.emplace_back(output.path, output.target).fill(output.writer); });
   }
   for (const Output& output : outputs_) {
-    if (output.stream) at_place(output.path, [&] { write_to(output.stream, output.writer); });
+    if (output.stream) at_place(output.path, [&] { write_to(output.stream.get(), output.writer); });
   }
   DeferredSignals::stop_if_pending();
+  const auto drop_backups = [&] { std::ranges::for_each(replacements, &Replacement::drop_backup); };
   try {
-    for (Replacement& replacement : replacements) replacement.install();
+    for (Replacement& replacement : replacements) replacement.install(&replacement != &replacements.back());
   } catch (...) {
     for (const Replacement& replacement : replacements) replacement.undo();
+    drop_backups();
     throw;
   }
+  drop_backups();
 }
 
 }  // namespace kernelc::formats

@@ -7,6 +7,35 @@
 #include "tools/kernelc/formats/convert.hpp"
 
 namespace kernelc::formats {
+namespace {
+
+// A cell is a run of `heads` values.
+template <class Wide>
+std::vector<size_t> nonzero_cells_as(const Dense& wide, size_t heads) {
+  const auto values = wide.elements<Wide>();
+  std::vector<size_t> cells;
+  for (size_t cell = 0; cell * heads < values.size(); ++cell) {
+    if (std::ranges::any_of(values.subspan(cell * heads, heads), [](Wide x) { return x != 0; }))
+      cells.push_back(cell);
+  }
+  return cells;
+}
+
+std::vector<size_t> nonzero_cells(const Dense& array, size_t heads) {
+  if (array.dtype == Dtype::kLongDouble) return nonzero_cells_as<long double>(convert(array, array.dtype), heads);
+  return nonzero_cells_as<double>(convert(array, Dtype::kF64), heads);
+}
+
+// Gives each of the matrix's positions one of these cells.
+void take_values(Sparse& matrix, const Dense& from, std::span<const size_t> cells) {
+  matrix.values = zeros(from.dtype, values_shape(matrix));
+  const size_t width = head_count(matrix.shape) * info_of(from.dtype).bytes;
+  for (size_t entry = 0; entry < cells.size(); ++entry)
+    std::memcpy(matrix.values.bytes.data.get() + entry * width, from.bytes.data.get() + cells[entry] * width,
+                width);
+}
+
+}  // namespace
 
 Pattern pattern_of(const Sparse& matrix) {
   const int64_t entries = std::ssize(matrix.positions);
@@ -41,23 +70,21 @@ Sparse with_values(const Pattern& pattern, const Dense& values) {
 }
 
 Sparse nonzeros_of(const Dense& array) {
-  const Dense wide = convert(array, Dtype::kF64);
   const int64_t columns = column_count(array.shape);
-  const size_t heads = head_count(array.shape);
   Sparse matrix{array.shape};
-  for (int64_t cell = 0; cell * heads < array.count(); ++cell) {
-    if (std::ranges::any_of(wide.elements<double>().subspan(cell * heads, heads),
-                            [](double x) { return x != 0; })) {
-      matrix.positions.push_back({cell / columns, cell % columns});
-    }
-  }
-  matrix.values = zeros(array.dtype, values_shape(matrix));
-  const size_t width = heads * info_of(array.dtype).bytes;
-  char* value = matrix.values.bytes.data.get();
-  for (const auto [row, column] : matrix.positions) {
-    std::memcpy(value, array.bytes.data.get() + (row * columns + column) * width, width);
-    value += width;
-  }
+  const std::vector<size_t> cells = nonzero_cells(array, head_count(array.shape));
+  reserve(matrix.positions, cells.size(), kPositionsPurpose);
+  for (const int64_t cell : cells) matrix.positions.push_back({cell / columns, cell % columns});
+  take_values(matrix, array, cells);
+  return matrix;
+}
+
+Sparse without_zeros(Sparse matrix) {
+  const Dense stored = matrix.values;
+  const std::vector<size_t> cells = nonzero_cells(stored, head_count(matrix.shape));
+  for (size_t entry = 0; entry < cells.size(); ++entry) matrix.positions[entry] = matrix.positions[cells[entry]];
+  matrix.positions.resize(cells.size());
+  take_values(matrix, stored, cells);
   return matrix;
 }
 

@@ -23,4 +23,7 @@ Sparse with_values(const Pattern& pattern, const Dense& values);
 // The entries of an array of rank 1 to 3 that are not zero. At rank 3, one head that is not makes an entry.
 Sparse nonzeros_of(const Dense& array);
 
+// The entries that nonzeros_of finds in the matrix's dense form.
+Sparse without_zeros(Sparse matrix);
+
 }  // namespace kernelc::formats

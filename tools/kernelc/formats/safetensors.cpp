@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "tools/kernelc/formats/fault.hpp"
 #include "tools/kernelc/formats/text.hpp"
@@ -15,6 +16,7 @@ using Json = nlohmann::json;
 constexpr size_t kLengthBytes = sizeof(uint64_t);
 constexpr size_t kLongestIndex = 100'000'000;  // the format's own limit
 constexpr int kDeepestIndex = 8;
+constexpr const char* kMetadata = "__metadata__";
 
 template <class... Arguments>
 Fault damaged_index(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
@@ -55,6 +57,33 @@ void require_apart(const std::map<std::string, Safetensors::Entry>& entries) {
   if (first != spans.end()) throw damaged_index("{} and {} overlap", get<2>(first[0]), get<2>(first[1]));
 }
 
+void write_entries(std::map<std::string, Safetensors::Entry> entries, const std::string& metadata,
+                   std::span<const NamedDense> arrays, const Sink& sink) {
+  for (const auto& [name, array] : arrays) {
+    if (name == kMetadata) throw Fault("a .safetensors can't hold a tensor named {}", name);
+    entries[name] = {std::string(info_of(array.dtype).safetensors), array.shape, array.bytes};
+  }
+  // The format allows no gaps. A tensor's size is a multiple of its element's, known to kernelc or not, so this
+  // order keeps every tensor aligned.
+  std::vector<std::pair<std::string, Safetensors::Entry>> ordered(entries.begin(), entries.end());
+  std::ranges::stable_sort(ordered, std::greater{},
+                           [](const auto& named) { return std::gcd(named.second.bytes.size, kLengthBytes); });
+  Json index = Json::object();
+  if (!metadata.empty()) index[kMetadata] = Json::parse(metadata);
+  size_t offset = 0;
+  for (const auto& [name, entry] : ordered) {
+    index[name] = {
+        {"dtype", entry.dtype}, {"shape", entry.shape}, {"data_offsets", {offset, offset + entry.bytes.size}}};
+    offset += entry.bytes.size;
+  }
+  std::string header = index.dump();
+  header.append(-header.size() % kLengthBytes, ' ');
+  const uint64_t length = header.size();
+  sink({reinterpret_cast<const char*>(&length), kLengthBytes});
+  sink(header);
+  for (const auto& [name, entry] : ordered) sink(entry.bytes.text());
+}
+
 }  // namespace
 
 // The index is far shorter than 2^48 bytes, which tells its length from text.
@@ -74,7 +103,7 @@ Safetensors::Safetensors(const Bytes& file) {
     using enum Json::parse_event_t;
     if (depth > kDeepestIndex) throw damaged_index("it nests more than {} deep", kDeepestIndex);
     if (depth == 1 && event == key) name = parsed.get<std::string>();
-    if (depth > 0 && name == "__metadata__") return false;
+    if (depth > 0 && name == kMetadata) return true;
     if (depth > 1 && event == object_start) throw damaged_index("{} has an object in one of its fields", name);
     if (depth != 1 || event == key || event == object_start) return true;
     if (event != object_end) throw damaged_index("{} is no tensor", name);
@@ -82,7 +111,8 @@ Safetensors::Safetensors(const Bytes& file) {
     return false;
   };
   try {
-    std::ignore = Json::parse(file.text().substr(kLengthBytes, length), take);
+    const Json rest = Json::parse(file.text().substr(kLengthBytes, length), take);
+    if (rest.contains(kMetadata)) metadata_ = rest.at(kMetadata).dump();
   } catch (const Json::exception& error) {
     throw damaged_index("{}", error.what());
   }
@@ -110,24 +140,13 @@ Dense Safetensors::read(const std::string& name) const {
 }
 
 void write_safetensors(std::span<const NamedDense> arrays, const Sink& sink) {
-  // The format allows no gaps, so only this order keeps every tensor aligned.
-  std::vector<NamedDense> widest_first(arrays.begin(), arrays.end());
-  std::ranges::stable_sort(widest_first, std::greater{},
-                           [](const NamedDense& named) { return info_of(named.array.dtype).bytes; });
-  Json index = Json::object();
-  size_t offset = 0;
-  for (const auto& [name, array] : widest_first) {
-    index[name] = {{"dtype", info_of(array.dtype).safetensors},
-                   {"shape", array.shape},
-                   {"data_offsets", {offset, offset + array.bytes.size}}};
-    offset += array.bytes.size;
-  }
-  std::string header = index.dump();
-  header.append(-header.size() % kLengthBytes, ' ');
-  const uint64_t length = header.size();
-  sink({reinterpret_cast<const char*>(&length), kLengthBytes});
-  sink(header);
-  for (const NamedDense& named : widest_first) sink(named.array.bytes.text());
+  write_entries({}, "", arrays, sink);
+}
+
+void update_safetensors(const Bytes& file, std::span<const NamedDense> arrays, const Sink& sink) {
+  if (!is_safetensors(file.text())) throw Fault("it is not a .safetensors file");
+  const Safetensors earlier(file);
+  write_entries(earlier.entries(), earlier.metadata(), arrays, sink);
 }
 
 }  // namespace kernelc::formats

@@ -90,7 +90,13 @@ Sparse make_sparse(const Shape& shape, const std::vector<Position>& positions, c
   const std::vector<Entry> entries = sorted_entries(shape[0], positions);
   if (values.dtype == Dtype::kBool) return add_duplicates<bool>(shape, entries, convert(values, Dtype::kBool));
   if (values.dtype == Dtype::kU64) return add_duplicates<uint64_t>(shape, entries, convert(values, Dtype::kU64));
-  if (!is_float(values.dtype)) return add_duplicates<int64_t>(shape, entries, convert(values, Dtype::kI64));
+  if (!is_float(values.dtype)) {
+    Sparse matrix = add_duplicates<int64_t>(shape, entries, convert(values, Dtype::kI64));
+    matrix.stored_as_bytes = values.dtype == Dtype::kU8;
+    return matrix;
+  }
+  // In a wider type, duplicates that cancel in the dense form could leave an entry.
+  if (values.dtype == Dtype::kF32) return add_duplicates<float>(shape, entries, convert(values, Dtype::kF32));
   if (values.dtype != Dtype::kLongDouble)
     return add_duplicates<double>(shape, entries, convert(values, Dtype::kF64));
   return add_duplicates<long double>(shape, entries, convert(values, Dtype::kLongDouble));
@@ -105,7 +111,7 @@ Shape values_shape(const Sparse& matrix) {
 Sparse fold_heads(const Sparse& flat, const Shape& shape) {
   const int64_t heads = shape[2];
   const auto folded = [&](Position position) { return Position{position.row, position.column / heads}; };
-  Sparse matrix{shape};
+  Sparse matrix{.shape = shape, .stored_as_bytes = flat.stored_as_bytes};
   for (const Position position : flat.positions) {
     if (matrix.positions.empty() || matrix.positions.back() != folded(position)) {
       matrix.positions.push_back(folded(position));

@@ -24,7 +24,8 @@ inline constexpr std::string_view kPositionsPurpose = "the list of its entries";
 struct Sparse {
   Shape shape;  // rows, columns and perhaps heads; or of rank 1 for a vector, whose entries are in column 0
   std::vector<Position> positions;
-  Dense values;  // one for each position and head
+  Dense values;                  // one for each position and head
+  bool stored_as_bytes = false;  // whether the values were unsigned bytes before they were added up
 };
 
 inline int64_t column_count(const Shape& shape) { return shape.size() >= 2 ? shape[1] : 1; }
@@ -35,8 +36,8 @@ Shape values_shape(const Sparse& matrix);
 
 using Array = std::variant<Dense, Sparse>;
 
-// Sorts entries, and adds up duplicates in the order given: reals in f64 or wider, integers in 64 bits, and
-// booleans by `or`. An entry outside the shape is a Fault.
+// Sorts entries, and adds up duplicates in the order given: f32 in f32, as SciPy does; other reals in f64 or wider;
+// integers in 64 bits; and booleans by `or`. An entry outside the shape is a Fault.
 Sparse make_sparse(const Shape& shape, const std::vector<Position>& positions, const Dense& values);
 
 // Takes each run of `heads` columns as one entry. A head that is not stored is 0.

@@ -33,14 +33,34 @@ std::string with_c_exponent(std::string_view text) {
   return spelled;
 }
 
+// A real as its sign and digits alone, such as "-1500" for "-1.5e3". Nothing if it has a fraction, or is too long
+// for 64 bits.
+std::optional<std::string> integer_digits(const std::string& real) {
+  const size_t letter = std::min(real.find_first_of("eE"), real.size());
+  int32_t exponent = 0;
+  if (letter < real.size() && parse_whole(std::string_view(real).substr(letter + 1), exponent) != std::errc{})
+    return std::nullopt;
+  std::string digits = real.substr(0, letter);
+  std::erase_if(digits, [](char each) { return each == '+' || each == '-'; });
+  int64_t whole_digits = static_cast<int64_t>(std::min(digits.find('.'), digits.size())) + exponent;
+  std::erase(digits, '.');
+  const size_t first = digits.find_first_not_of('0');
+  if (first == std::string::npos) return "0";
+  digits = digits.substr(first, digits.find_last_not_of('0') + 1 - first);
+  whole_digits -= static_cast<int64_t>(first);
+  constexpr int64_t kMostDigits = 20;
+  if (whole_digits < std::ssize(digits) || whole_digits > kMostDigits) return std::nullopt;
+  digits.resize(whole_digits, '0');
+  return real.starts_with('-') ? "-" + digits : digits;
+}
+
 template <class T>
 std::optional<T> parse_integral(std::string_view text) {
   T value = 0;
   if (parse_whole(text, value) == std::errc{}) return value;
-  const std::optional<double> real = parse_real(text);
-  if (real && std::abs(*real) < 0x1p53 && *real == std::trunc(*real) && (std::is_signed_v<T> || *real >= 0)) {
-    return static_cast<T>(*real);
-  }
+  if (!std::isfinite(parse_real(text).value_or(NAN))) return std::nullopt;
+  const std::optional<std::string> digits = integer_digits(with_c_exponent(text));
+  if (digits && parse_whole(*digits, value) == std::errc{}) return value;
   return std::nullopt;
 }
 

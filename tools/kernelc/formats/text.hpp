@@ -14,7 +14,7 @@ namespace kernelc::formats {
 // The nearest f64. Also takes "inf", "nan", a leading '+', and Fortran's exponents: 1.5D+00 and 1.5-100.
 std::optional<double> parse_real(std::string_view text);
 
-// Also takes a whole number below 2^53 that is written as a real, such as 3.0 or 1e6.
+// Also takes a whole number that is written as a real, such as 3.0 or 1e6. Nothing is rounded.
 std::optional<int64_t> parse_integer(std::string_view text);
 std::optional<uint64_t> parse_unsigned(std::string_view text);
 
