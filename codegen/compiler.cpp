@@ -85,6 +85,35 @@ Samples samples_of(const kc_calibration& calibration) {
   return {call_of(calibration.entry, calibration.arguments, calibration.argument_count), calibration.tolerance};
 }
 
+// The configuration has no say in what a bundle means.
+ir::Defaults stored_defaults(const std::map<std::string, std::string>& options) {
+  ir::Defaults defaults;
+  for (const auto& [key, word] : {std::pair("fp64", &defaults.fp64),
+                                  {"accuracy", &defaults.accuracy},
+                                  {"scaling", &defaults.scaling},
+                                  {"fusion", &defaults.fusion}}) {
+    if (const auto stored = options.find(key); stored != options.end()) *word = stored->second;
+  }
+  if (const auto fault = defaults.fault()) throw Error(KC_ERROR_INVALID_PROGRAM, *fault);
+  return defaults;
+}
+
+// A bundle may name a device from a table that only the machine that compiled it has. The name then stays.
+plan::Target stored_target(kc_context* context, const std::string& architecture, const std::string& device) {
+  const auto target_on = [&](const char* name) {
+    return plan::from_text<plan::Target>(make_string(kc_frontend_target, context, architecture.c_str(), name));
+  };
+  plan::Target target = target_on(nullptr);
+  try {
+    return device.empty() ? target : target_on(device.c_str());
+  } catch (const Error& unknown) {
+    kc_frontend_warn(context,
+                     fmt::format("{}; the usual figures of {} are used", unknown.what(), architecture).c_str());
+    target.device = device;
+    return target;
+  }
+}
+
 kc_bytes* bytes_of(const std::string& text) {
   kc_bytes* bytes = kc_frontend_bytes(text.data(), text.size());
   if (bytes == nullptr) throw std::bad_alloc();
@@ -101,13 +130,25 @@ class Job {
     if (options.calibration != nullptr) calibrate(*options.calibration);
   }
 
+  // The job that made these plans.
+  Job(kc_context* context, const plan::Compilation& stored)
+      : context_(context),
+        defaults_(stored_defaults(stored.options)),
+        source_(stored.source, stored.source_name, defaults_),
+        more_options_(stored.options) {
+    const std::string device = stored.options.contains("device") ? stored.options.at("device") : "";
+    for (const plan::Plan& plan : stored.plans)
+      targets_.push_back(stored_target(context, plan.architecture, device));
+    source_.restore_calibration(stored.plans, more_options_);
+  }
+
   plan::Compilation compilation() {
     plan::Compilation compilation{
         source_.file_name(),
         source_.text(),
         {{"fp64", defaults_.fp64}, {"accuracy", defaults_.accuracy}, {"scaling", defaults_.scaling}}};
     if (defaults_.fusion == "off") compilation.options["fusion"] = defaults_.fusion;
-    compilation.options.merge(calibrated_);
+    compilation.options.merge(more_options_);
     if (!targets_.front().device.empty()) compilation.options["device"] = targets_.front().device;
     for (const plan::Target& target : targets_)
       compilation.plans.push_back(source_.plan(target, plugin_of(target)));
@@ -153,7 +194,7 @@ class Job {
         throw Error(KC_ERROR_FAILED, "a trial of the calibration failed");
       return error;
     };
-    const std::string explanation = source_.calibrate(samples, targets_, calibrated_);
+    const std::string explanation = source_.calibrate(samples, targets_, more_options_);
     if (calibration.explain != nullptr) calibration.explain(calibration.user, explanation.c_str());
   }
 
@@ -186,7 +227,7 @@ class Job {
   ir::Defaults defaults_;
   std::vector<plan::Target> targets_;
   Source source_;
-  std::map<std::string, std::string> calibrated_;  // for the bundle's options
+  std::map<std::string, std::string> more_options_;  // for the bundle, such as what calibrating chose
 };
 
 // Sets `*output` to what `make` gives, and turns whatever it throws into an error.
@@ -218,6 +259,25 @@ kc_error* kc_compile(kc_context* context, const kc_compile_options* options, kc_
     kc_program* assembled = nullptr;
     throw_if(kc_frontend_assemble(context, compilation.c_str(), &assembled));
     return assembled;
+  });
+}
+
+kc_error* kc_upgrade(kc_context* context, const kc_program* program, const kc_device* device,
+                     kc_program** upgraded) {
+  return guarded(upgraded, [&]() -> kc_program* {
+    check_call(context != nullptr && program != nullptr, "the context or the program is null");
+    const auto stored =
+        plan::from_text<plan::Compilation>(make_string(kc_frontend_outdated, context, program, device));
+    if (stored.plans.empty()) return nullptr;
+    try {
+      const std::string compilation = plan::to_text(Job(context, stored).compilation());
+      kc_program* assembled = nullptr;
+      throw_if(kc_frontend_reassemble(context, program, compilation.c_str(), &assembled));
+      return assembled;
+    } catch (const Error& error) {
+      throw Error(error.code(), fmt::format("{}: its source can't be compiled again: {}",
+                                            kc_frontend_label(program), error.what()));
+    }
   });
 }
 

@@ -110,6 +110,18 @@ std::string label_of(const Recipes& recipes) {
   return parts.empty() ? "no scaling" : fmt::format("{}", fmt::join(parts, " and "));
 }
 
+// Whether the plan has the function in just the versions that calibrating to these recipes gives.
+bool has_versions_of(const plan::Plan& plan, llvm::StringRef name, const Recipes& recipes) {
+  const auto function = std::ranges::find(plan.functions, name.str(), &plan::Function::name);
+  if (function == plan.functions.end()) return false;
+  const std::string plain = label_of({});
+  const auto* select =
+      function->steps.empty() ? nullptr : std::get_if<plan::Select>(&function->steps.back().action);
+  if (select == nullptr || select->alternatives.empty() || select->alternatives[0].label != plain)
+    return label_of(recipes) == plain;
+  return select->alternatives.size() == 2 && select->alternatives[1].label == label_of(recipes);
+}
+
 // Each function of the source, in one version or in several that follow one another.
 struct Lowered {
   Module module;
@@ -169,8 +181,8 @@ class Source::State {
     throw Error(KC_ERROR_INVALID_CALL, fmt::format("{}: name one of its public functions", name_));
   }
 
-  void settle(FuncOp function, const plan::Target& target, Recipes recipes) {
-    calibrated_[{function, target.architecture}] = std::move(recipes);
+  void settle(FuncOp function, const std::string& architecture, Recipes recipes) {
+    calibrated_[{function, architecture}] = std::move(recipes);
   }
 
   const std::string& text() const { return text_; }
@@ -252,10 +264,45 @@ std::string Source::calibrate(const Samples& samples, std::span<const plan::Targ
     auto [recipes, explanation] = calibrator.choose(costs, scenario);
     text += fmt::format("@{} on {}:\n{}", function.getName().str(), target.architecture, explanation);
     options["recipes." + target.architecture] = recipes_text(recipes);
-    state_->settle(function, target, std::move(recipes));
+    state_->settle(function, target.architecture, std::move(recipes));
   }
   options["tolerance"] = fmt::to_string(samples.tolerance);
+  options["calibrated." + function.getName().str()] = "true";
   return text;
+}
+
+void Source::restore_calibration(std::span<const plan::Plan> plans, std::map<std::string, std::string>& options) {
+  if (!options.contains("tolerance")) return;
+  const auto recipes_of = [&](const plan::Plan& plan) {
+    return parse_recipes(options["recipes." + plan.architecture]);
+  };
+  const auto key_of = [](FuncOp function) { return "calibrated." + function.getName().str(); };
+  std::vector<FuncOp> functions;
+  llvm::append_range(functions, state_->module().getOps<FuncOp>());
+  const auto keep_those = [&](const auto& matches) {
+    std::erase_if(functions, [&](FuncOp function) {
+      return !llvm::all_of(plans, [&](const plan::Plan& plan) { return matches(function, plan); });
+    });
+  };
+  const bool is_named =
+      llvm::any_of(functions, [&](FuncOp function) { return options.contains(key_of(function)); });
+  keep_those([&](FuncOp function, const plan::Plan& plan) {
+    return (!is_named || options.contains(key_of(function))) && recipes_fit(recipes_of(plan), open_ops(function));
+  });
+  // Format 1 doesn't name the function. Any that was stored in the calibrated versions keeps them.
+  if (!is_named && functions.size() > 1) {
+    keep_those([&](FuncOp function, const plan::Plan& plan) {
+      return has_versions_of(plan, function.getName(), recipes_of(plan));
+    });
+  }
+  if (functions.empty()) {
+    throw Error(KC_ERROR_UNSUPPORTED,
+                "the calibrated recipes fit none of its functions; use `kernelc compile --calibrate` on source.ir");
+  }
+  for (const FuncOp function : functions) {
+    options[key_of(function)] = "true";
+    for (const plan::Plan& plan : plans) state_->settle(function, plan.architecture, recipes_of(plan));
+  }
 }
 
 std::string Source::explain(const SampleCall& call, const plan::Target& target, const Support& support,

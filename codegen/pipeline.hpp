@@ -53,6 +53,9 @@ class Source {
   std::string calibrate(const Samples& samples, std::span<const plan::Target> targets,
                         std::map<std::string, std::string>& options);
 
+  // Settles it again, for these stored plans' targets, as the options that calibrate() wrote say.
+  void restore_calibration(std::span<const plan::Plan> plans, std::map<std::string, std::string>& options);
+
   std::string lowered_ir(const plan::Target& target, const Support& support);
   plan::Plan plan(const plan::Target& target, const Support& support);
 

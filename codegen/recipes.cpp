@@ -9,6 +9,7 @@
 #include <array>
 #include <cmath>
 #include <set>
+#include <sstream>
 
 namespace kernelc::codegen {
 namespace {
@@ -60,6 +61,19 @@ class VersionSet {
 }  // namespace
 
 std::string recipes_text(const Recipes& recipes) { return fmt::format("{}", fmt::join(recipes, ",")); }
+
+Recipes parse_recipes(const std::string& text) {
+  Recipes recipes;
+  std::istringstream list(text);
+  for (std::string recipe; std::getline(list, recipe, ',');) recipes.push_back(recipe);
+  return recipes;
+}
+
+bool recipes_fit(const Recipes& recipes, std::span<const OpenOp> ops) {
+  return std::ranges::equal(recipes, ops, [](const std::string& recipe, const OpenOp& op) {
+    return std::ranges::count(choices_of(op), recipe) > 0;
+  });
+}
 
 double Costs::seconds(const Recipes& recipes, const Scenario& scenario) {
   if (!known_.contains(recipes)) {

@@ -26,6 +26,10 @@ using Recipes = std::vector<std::string>;
 
 // "none,block,block"
 std::string recipes_text(const Recipes& recipes);
+Recipes parse_recipes(const std::string& text);
+
+// Whether there is one for each op, which allows it.
+bool recipes_fit(const Recipes& recipes, std::span<const OpenOp> ops);
 
 // Predicts a function's time under any recipes. Each combination is lowered once.
 class Costs {

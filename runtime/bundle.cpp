@@ -22,12 +22,24 @@ std::string file_member(const std::string& architecture, const std::string& name
   return fmt::format("{}/files/{}", architecture, name);
 }
 
-CompiledTarget read_target(ZipReader& archive, const Json& listed) {
+plan::Plan read_plan(std::string_view text, const std::string& architecture) {
+  auto stored = plan::from_text<plan::Plan>(text);
+  if (stored.architecture != architecture) throw std::runtime_error("a plan is for another architecture");
+  plan::validate(stored);
+  return stored;
+}
+
+CompiledTarget read_target(ZipReader& archive, const Json& listed, int format) {
   const auto architecture = listed.at("architecture").get<std::string>();
-  CompiledTarget target{listed.at("plugin"),
-                        plan::from_text<plan::Plan>(archive.read(plan_member(architecture), kLargestPlan))};
-  if (target.plan.architecture != architecture) throw std::runtime_error("a plan is for another architecture");
-  plan::validate(target.plan);
+  CompiledTarget target{listed.at("plugin"), {architecture}};
+  std::string text = archive.read(plan_member(architecture), kLargestPlan);
+  try {
+    target.plan = read_plan(text, architecture);
+  } catch (const std::runtime_error& problem) {
+    if (format == kBundleFormat) throw;
+    target.plan_fault = problem.what();
+  }
+  if (format != kBundleFormat) target.stored_plan = std::move(text);
   for (const std::string& name : listed.at("files").get<std::vector<std::string>>()) {
     target.files.push_back({name, archive.read(file_member(architecture, name))});
   }
@@ -37,14 +49,16 @@ CompiledTarget read_target(ZipReader& archive, const Json& listed) {
 Program read_program(std::string_view bytes, const std::string& label) {
   ZipReader archive(bytes, kLargestBundle);
   const Json manifest = plan::parse_json(archive.read(kManifest, kLargestManifest));
-  if (manifest.at("format") != kBundleFormat) {
-    fail(KC_ERROR_UNSUPPORTED, "{}: it has bundle format {}, from {}, but kernelc {} reads format {}", label,
-         manifest.at("format").dump(), manifest.value("producer", "an unknown producer"), kc_version(),
-         kBundleFormat);
+  const Json& format = manifest.at("format");
+  if (!format.is_number_integer() || format < 1 || format > kBundleFormat) {
+    fail(KC_ERROR_UNSUPPORTED, "{}: it has bundle format {}, from {}, but kernelc {} reads formats 1 to {}", label,
+         format.dump(), manifest.value("producer", "an unknown producer"), kc_version(), kBundleFormat);
   }
   Program program{label, manifest.at("producer"), manifest.at("source_name"), archive.read(kSource),
                   manifest.at("options")};
-  for (const Json& listed : manifest.at("targets")) program.targets.push_back(read_target(archive, listed));
+  program.format = format;
+  for (const Json& listed : manifest.at("targets"))
+    program.targets.push_back(read_target(archive, listed, program.format));
   return program;
 }
 
@@ -71,7 +85,7 @@ std::string write_bundle(const Program& program) {
   Json targets = Json::array();
   for (const CompiledTarget& target : program.targets) {
     const std::string& architecture = target.plan.architecture;
-    members.emplace_back(plan_member(architecture), plan::to_text(target.plan));
+    members.emplace_back(plan_member(architecture), program.text(architecture, "plan"));
     Json names = Json::array();
     for (const CompiledTarget::File& file : target.files) {
       members.emplace_back(file_member(architecture, file.name), file.bytes);
@@ -79,7 +93,7 @@ std::string write_bundle(const Program& program) {
     }
     targets.push_back({{"architecture", architecture}, {"plugin", target.plugin}, {"files", names}});
   }
-  members.front().second = plan::dump_json({{"format", kBundleFormat},
+  members.front().second = plan::dump_json({{"format", program.format},
                                             {"producer", program.producer},
                                             {"source_name", program.source_name},
                                             {"options", program.options},

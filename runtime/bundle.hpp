@@ -8,8 +8,6 @@
 
 namespace kernelc::runtime {
 
-inline constexpr int kBundleFormat = 1;
-
 std::string write_bundle(const Program& program);
 
 // Checks all of it. Messages start with `label`.

@@ -7,11 +7,40 @@
 #include <bit>
 
 #include "runtime/error.hpp"
+#include "runtime/outdated.hpp"
 #include "runtime/plan/element.hpp"
 #include "runtime/types.hpp"
 
 namespace kernelc::runtime {
 namespace {
+
+const CompiledTarget& find_target(const Program& program, const Device& device) {
+  const CompiledTarget& target = program.target_for(device.info().architectures);
+  if (!target.plan_fault.empty()) {
+    fail(KC_ERROR_UNSUPPORTED, "{}: its plan, from {}, can't be read ({}); {}", program.label, program.producer,
+         target.plan_fault, upgrade_advice(program));
+  }
+  return target;
+}
+
+// An outdated target runs if its plugin takes it, since the host may have no compiler.
+Modules load_modules(const Program& program, const CompiledTarget& target,
+                     const std::shared_ptr<const Device>& device) {
+  const auto load = [&] {
+    return in_context(program.label, KC_ERROR_FAILED, [&] { return Modules(device, target); });
+  };
+  const std::optional<std::string> why = why_outdated(program);
+  if (!why) return load();
+  try {
+    Modules modules = load();
+    device->context().log().write(
+        KC_LOG_WARNING, fmt::format("{}: {}, and runs as it was compiled, without the corrections since; {}",
+                                    program.label, *why, upgrade_advice(program)));
+    return modules;
+  } catch (const Error& error) {
+    fail(error.code(), "{}; {}", error.what(), upgrade_advice(program));
+  }
+}
 
 const plan::Function& find_entry(const Program& program, const plan::Plan& plan, const char* entry) {
   std::vector<std::string_view> names;
@@ -63,12 +92,12 @@ std::vector<kc_parameter> describe(const plan::Function& function, const std::ve
 Function::Function(std::shared_ptr<const Program> program, std::shared_ptr<const Device> device, const char* entry)
     : program_(std::move(program)),
       device_(std::move(device)),
-      target_(program_->target_for(device_->info().architectures)),
+      target_(find_target(*program_, *device_)),
       body_(find_entry(*program_, target_.plan, entry)),
       figures_(find_figures(*device_, target_.plan)),
       arguments_(describe(body_, body_.arguments)),
       results_(describe(body_, body_.results)),
-      modules_(in_context(program_->label, KC_ERROR_FAILED, [&] { return Modules(device_, target_); })) {
+      modules_(load_modules(*program_, target_, device_)) {
   for (const plan::State& state : body_.states) {
     states_.push_back({sizeof(kc_state), state.name.c_str(), static_cast<size_t>(state.length)});
   }

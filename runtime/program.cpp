@@ -24,7 +24,7 @@ const CompiledTarget& Program::target_for(const std::vector<std::string>& archit
 std::string Program::text(const std::string& architecture, std::string_view what) const {
   if (what == "source") return source;
   const CompiledTarget& target = target_for({architecture});
-  if (what == "plan") return plan::to_text(target.plan);
+  if (what == "plan") return format == kBundleFormat ? plan::to_text(target.plan) : target.stored_plan;
   if (what != "cuda" && what != "ptx") {
     fail(KC_ERROR_INVALID_CALL, "a program has no \"{}\" text; it has source, plan, cuda and ptx", what);
   }

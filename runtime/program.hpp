@@ -9,6 +9,10 @@
 
 namespace kernelc::runtime {
 
+// Raise it when a stored plan would be misread, or would not give what its source means. A bundle of an older
+// format is then compiled again. See docs/bundles.md.
+inline constexpr int kBundleFormat = 2;
+
 struct CompiledTarget {
   struct File {
     std::string name;
@@ -17,6 +21,10 @@ struct CompiledTarget {
   std::string plugin;
   plan::Plan plan;
   std::vector<File> files;
+  // Of an older format only. Its plan is saved as it was stored, and need not be one that this version can read: if
+  // it isn't, `plan` has only its architecture, and `plan_fault` the cause.
+  std::string stored_plan;
+  std::string plan_fault;
 };
 
 struct Program {
@@ -27,6 +35,7 @@ struct Program {
   std::string source;
   std::map<std::string, std::string> options;
   std::vector<CompiledTarget> targets;
+  int format = kBundleFormat;
 
   // The target for the first of these architectures that it has. Throws if it has none.
   const CompiledTarget& target_for(const std::vector<std::string>& architectures) const;

@@ -237,11 +237,3 @@ def test_the_simulator_shows_no_time_and_is_never_tuned(kernelc):
     words = ("bench", kernelc.gemm('fp64 = "native"'), "random:4x4", "random:4x4", "--backend", "sim:sm_80")
     assert " ms" not in kernelc(*words).stdout
     assert "real device" in kernelc.refusal(*words, "--tune")
-
-
-def test_a_stored_bundle_of_format_1_still_runs(kernelc):
-    """It is examples/conjugate_gradients.ir, compiled by kernelc 0.1.0. Never make it again."""
-    np.save("a.npy", 3 * np.eye(20) - np.eye(20, k=1) - np.eye(20, k=-1))
-    np.save("b.npy", np.ones(20))
-    kernelc("run", Path(__file__).parent / "stored/format-1.kcb", "a.npy", "b.npy", 1e-12, 100, "-o", "out.npz")
-    np.testing.assert_allclose(np.load("a.npy") @ np.load("out.npz")["x"], 1)

@@ -53,10 +53,19 @@ TEST_F(Bundles, AChangedByteIsRefusedOrHarmless) {
 TEST_F(Bundles, FaultsNameTheBundleAndTheCause) {
   EXPECT_THAT(refused(KC_ERROR_INVALID_PROGRAM, bundle_.substr(0, 200)), HasSubstr("my.kcb"));
   EXPECT_THAT(refused(KC_ERROR_INVALID_PROGRAM, ""), HasSubstr("my.kcb"));
-  EXPECT_THAT(refused(KC_ERROR_UNSUPPORTED, with_edit("manifest.json", "\"format\": 1", "\"format\": 99")),
+  EXPECT_THAT(refused(KC_ERROR_UNSUPPORTED, with_edit("manifest.json", "\"format\": 2", "\"format\": 99")),
               HasSubstr("my.kcb: it has bundle format 99"));
   EXPECT_THAT(refused(KC_ERROR_UNSUPPORTED, with_edit("cpu/plan.json", "256,255", "256,254")),
               AllOf(HasSubstr("my.kcb"), HasSubstr("modulus 254")));
+}
+
+TEST_F(Bundles, AnOlderOneIsSavedAsItIsUntilItIsUpgraded) {
+  const std::string older = with_edit("manifest.json", "\"format\": 2", "\"format\": 1");
+  const Program opened(context_, older, "my.kcb");
+  EXPECT_TRUE(opened.save() == older);
+  const Program upgraded = upgrade(context_, opened).value();
+  EXPECT_TRUE(upgraded.save() == bundle_);
+  EXPECT_FALSE(upgrade(context_, upgraded).has_value());
 }
 
 TEST_F(Bundles, ExpansionIsLimited) {

@@ -4,3 +4,7 @@ if(KERNELC_HAS_CUDA)
 endif()
 
 kernelc_add_pytest(sdk_test ENVIRONMENT "CC=${CMAKE_C_COMPILER}" "CXX=${CMAKE_CXX_COMPILER}")
+
+add_executable(load_bundle load_bundle.cpp)
+target_link_libraries(load_bundle PRIVATE kernelc_runtime)
+set_target_properties(load_bundle PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")

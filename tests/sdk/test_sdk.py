@@ -75,6 +75,16 @@ def test_a_host_from_pkg_config_runs_a_bundle_with_no_compiler(prefix, tmp_path)
     assert run(tmp_path / "host", tmp_path / "gemm.kcb", LD_LIBRARY_PATH=lib) == "19 22\n43 50\n"
 
 
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("sim:sm_90", marks=pytest.mark.simulator)])
+def test_a_host_with_no_compiler_is_told_to_upgrade_an_older_bundle(backend):
+    """The CPU's target still runs, and the GPU's can't."""
+    bundle = HERE.parent / "cli/stored/format-1-cuda.kcb"
+    words = [BUILD / "tests/sdk/load_bundle", bundle, backend]
+    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    assert done.stderr.count(f"`kernelc upgrade {bundle}`") == 1
+    assert (done.returncode, "warning" in done.stderr) == ((0, True) if backend == "cpu" else (1, False))
+
+
 def test_the_example_plugin_builds_from_the_installed_header_alone(prefix, tmp_path):
     source = shutil.copytree(prefix / "share/kernelc/examples/plugin", tmp_path / "source")
     built = build_project(source, tmp_path / "build", prefix)

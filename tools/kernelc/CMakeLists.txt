@@ -13,7 +13,7 @@ target_link_libraries(kernelc_check PUBLIC kernelc_formats Threads::Threads PRIV
 
 find_package(CLI11 REQUIRED)
 add_executable(kernelc arguments.cpp calibrate.cpp compile.cpp execution.cpp model.cpp outputs.cpp run.cpp state_file.cpp
-  summary.cpp terminal.cpp conformance/cases.cpp conformance/guarded.cpp conformance/trial.cpp)
+  summary.cpp terminal.cpp upgrade.cpp conformance/cases.cpp conformance/guarded.cpp conformance/trial.cpp)
 # These parse options and print JSON. Optimising them would only lengthen the build.
 add_library(kernelc_printing OBJECT bench.cpp check_plugin.cpp describe.cpp explain.cpp main.cpp plot.cpp report.cpp
   sweep.cpp)

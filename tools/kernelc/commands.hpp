@@ -60,6 +60,11 @@ struct ExplainCall {
   std::string plot;
 };
 
+struct UpgradeCall {
+  std::vector<std::string> bundles;
+  std::optional<std::string> output;
+};
+
 struct CheckPluginCall {
   std::string path;
   std::string backend;
@@ -71,6 +76,7 @@ void run_command(const Context& context, const RunCall& call);
 void bench_command(const Context& context, const BenchCall& call, bool as_json);
 void sweep_command(const Context& context, const BenchCall& call, bool as_json);
 void explain_command(const Context& context, const ExplainCall& call, bool as_json);
+void upgrade_command(const Context& context, const UpgradeCall& call);
 void inspect_command(const Context& context, const std::string& path, bool as_json);
 void doctor_command(const Context& context, bool as_json);
 void cache_info_command(const Context& context, bool as_json);

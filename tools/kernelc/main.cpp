@@ -66,7 +66,8 @@ void add_execution_flags(CLI::App& command, RunCall& call) {
   const CLI::Range positive(1, std::numeric_limits<int32_t>::max(), "");
   command.add_option("model", call.model, "The program")->required()->type_name("MODEL.ir|FILE.kcb");
   command
-      .add_option("input", call.inputs, "A .npy, .npz, .safetensors or .mtx, FILE:NAME, a number, or random:4x4")
+      .add_option("input", call.inputs,
+                  "A .npy, .npz, .safetensors or .mtx[.gz], FILE:NAME, a number, or random:4x4")
       ->type_name("[NAME=]INPUT");
   add_argument_flags(command, call);
   command.add_option("--backend", call.backend, "auto, cpu, cuda[:N] or sim:ARCH")->type_name("NAME");
@@ -90,6 +91,7 @@ class CommandLine {
     add_run();
     add_bench();
     add_explain();
+    add_upgrade();
     add_describing_commands();
     add_check_plugin();
   }
@@ -195,6 +197,14 @@ class CommandLine {
     command.add_flag("--json", json_, "Print JSON");
   }
 
+  void add_upgrade() {
+    CLI::App& command = add_command(app_, "upgrade", "Compile an older kernelc's bundles again, and rewrite them",
+                                    [this](const Context& context) { upgrade_command(context, upgrade_); });
+    command.add_option("bundle", upgrade_.bundles, "The bundles")->required()->type_name("FILE.kcb");
+    command.add_option("-o,--output", upgrade_.output, "Write here, and leave the bundle as it is")
+        ->type_name("FILE");
+  }
+
   void add_describing_commands() {
     CLI::App& inspect = add_command(app_, "inspect", "Show what a bundle holds",
                                     [this](const Context& context) { inspect_command(context, bundle_, json_); });
@@ -227,6 +237,7 @@ class CommandLine {
   RunCall run_;
   BenchCall bench_;
   ExplainCall explain_;
+  UpgradeCall upgrade_;
   CheckPluginCall check_plugin_;
   int status_ = 0;
   std::string bundle_;

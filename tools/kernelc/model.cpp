@@ -2,6 +2,7 @@
 #include "tools/kernelc/model.hpp"
 
 #include "tools/kernelc/formats/fault.hpp"
+#include "tools/kernelc/formats/lookalikes.hpp"
 #include "tools/kernelc/formats/npz.hpp"
 #include "tools/kernelc/formats/text.hpp"
 #include "tools/kernelc/terminal.hpp"
@@ -9,7 +10,9 @@
 namespace kernelc::cli {
 
 Model::Model(std::string path)
-    : path_(std::move(path)), content_(formats::at_place(path_, [&] { return formats::read_file(path_); })) {}
+    : path_(std::move(path)), content_(formats::at_place(path_, [&] { return formats::read_file(path_); })) {
+  formats::at_place(path_, [&] { formats::refuse_pickle(content_); });
+}
 
 bool Model::is_bundle() const { return content_.text().starts_with(formats::kZipMagic); }
 
@@ -42,9 +45,8 @@ void Model::refuse_unused(const CompileFlags& flags) const {
 
 Function Model::load_function(const Context& context, const Device& device, const RunCall& call) const {
   const Progress progress((is_bundle() ? "loading " : "compiling ") + path_);
-  const Program program =
-      is_bundle() ? load_bundle(context) : compile(context, compile_options({device.architecture()}, call.flags));
-  return {program, device, call.entry};
+  if (is_bundle()) return load_upgraded(context, load_bundle(context), device, call.entry);
+  return {compile(context, compile_options({device.architecture()}, call.flags)), device, call.entry};
 }
 
 Function load_for_cpu(const Context& context, const Device& cpu, CompileOptions options, const std::string& entry) {

@@ -14,7 +14,9 @@ class Model {
  public:
   explicit Model(std::string path);
 
+  std::string_view bytes() const { return content_.text(); }
   bool is_bundle() const;
+  // As it is stored, however old.
   Program load_bundle(const Context& context) const;
 
   // A Fault for a bundle, or for what is not text.

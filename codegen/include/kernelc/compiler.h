@@ -48,6 +48,13 @@ typedef struct kc_compile_options {
 
 KC_API kc_error* kc_compile(kc_context* context, const kc_compile_options* options, kc_program** program);
 
+/* Compiles an outdated bundle again, from the source and options that it holds. A target is outdated if the bundle
+ * has an older format, or if its plugin calls kernels through another interface. `*upgraded` is NULL if none is.
+ * With a device, only the target that it takes is compiled, a warning says so, and the result is only for loading
+ * functions on that device. With NULL, the result has every target, and can be saved in place of the bundle. */
+KC_API kc_error* kc_upgrade(kc_context* context, const kc_program* program, const kc_device* device,
+                            kc_program** upgraded);
+
 /* The IR after the passes, for each architecture in turn. */
 KC_API kc_error* kc_compile_to_ir(kc_context* context, const kc_compile_options* options, kc_bytes** text);
 

@@ -103,6 +103,20 @@ inline Program compile(const Context& context, const CompileOptions& options) {
   });
 }
 
+// As kc_upgrade. Nothing if the program is current.
+inline std::optional<Program> upgrade(const Context& context, const Program& program,
+                                      const Device* device = nullptr) {
+  const Program upgraded(make_handle(kc_program_free, kc_upgrade, context.get(), program.get(),
+                                     device != nullptr ? device->get() : nullptr));
+  return upgraded.get() != nullptr ? std::optional(upgraded) : std::nullopt;
+}
+
+// As Function's constructor, but an outdated bundle is compiled again first.
+inline Function load_upgraded(const Context& context, const Program& program, const Device& device,
+                              const std::string& entry = {}) {
+  return {upgrade(context, program, &device).value_or(program), device, entry};
+}
+
 inline std::string compile_to_ir(const Context& context, const CompileOptions& options) {
   return options.with_c_options(
       [&](const kc_compile_options* c_options) { return make_string(kc_compile_to_ir, context.get(), c_options); });

@@ -25,6 +25,18 @@ KC_API kc_error* kc_frontend_supports(kc_context* context, const char* architect
 /* Has each plan's plugin compile its ops. Takes a plan::Compilation. */
 KC_API kc_error* kc_frontend_assemble(kc_context* context, const char* compilation_json, kc_program** program);
 
+/* What messages call the program. It lives as long as the program. */
+KC_API const char* kc_frontend_label(const kc_program* program);
+
+/* Gives a plan::Compilation: the program's source and options, and the stored plan of each target that kc_upgrade
+ * is to compile again. `device` may be NULL. */
+KC_API kc_error* kc_frontend_outdated(kc_context* context, const kc_program* program, const kc_device* device,
+                                      kc_bytes** compilation_json);
+
+/* As kc_frontend_assemble, but the program also has those of the original's other targets that are current. */
+KC_API kc_error* kc_frontend_reassemble(kc_context* context, const kc_program* original,
+                                        const char* compilation_json, kc_program** program);
+
 #ifdef __cplusplus
 }
 #endif
