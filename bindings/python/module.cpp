@@ -26,22 +26,21 @@ void raise_as_python(std::exception_ptr failure) {
   }
 }
 
-std::vector<kc_parameter> listed(const Function& function, const kc_parameter* (*at)(const kc_function*, size_t)) {
-  std::vector<kc_parameter> all;
-  while (const kc_parameter* parameter = at(function.get(), all.size())) all.push_back(*parameter);
-  return all;
-}
-
-py::list as_tuples(const std::vector<kc_parameter>& parameters) {
+py::list results_of(const Function& function) {
   constexpr std::array kKinds{"tensor", "scalar", "sparse"};
   py::list tuples;
-  for (const kc_parameter& each : parameters)
+  for (size_t index = 0; index < function.result_count(); ++index) {
+    const kc_parameter& each = function.result(index);
     tuples.append(py::make_tuple(each.name, kKinds.at(each.kind), each.element, each.alias, each.pattern));
+  }
   return tuples;
 }
 
 void define_machine(py::module_& module) {
-  py::class_<Context>(module, "Context").def(py::init()).def("describe", &Context::describe, WithoutGil());
+  py::class_<Context>(module, "Context")
+      .def(py::init())
+      .def("setting", &Context::setting)
+      .def("describe", &Context::describe, WithoutGil());
   py::class_<Memory>(module, "Memory").def_property_readonly("address", [](const Memory& memory) {
     return reinterpret_cast<uintptr_t>(memory.held.get());
   });
@@ -90,8 +89,7 @@ void define_programs(py::module_& module) {
   py::class_<Function>(module, "Function")
       .def(py::init<const Program&, const Device&, const std::string&>(), WithoutGil())
       .def("describe", &Function::describe)
-      .def("arguments", [](const Function& function) { return as_tuples(listed(function, kc_function_argument)); })
-      .def("results", [](const Function& function) { return as_tuples(listed(function, kc_function_result)); })
+      .def("results", results_of)
       .def("states", [](const Function& function) {
         std::map<std::string, size_t> lengths;
         for (const kc_state& state : function.states()) lengths[state.name] = state.length;
@@ -129,13 +127,25 @@ py::capsule wrap(py::object owner, uintptr_t address, Place place, std::pair<uin
   return make_capsule(std::move(owner), tensor, std::move(shape), std::move(strides), is_versioned, is_read_only);
 }
 
+py::tuple layout_of(py::handle value) {
+  const Borrowed borrowed = borrow(value);
+  const DLTensor& tensor = borrowed.tensor;
+  const std::vector<int64_t> shape(tensor.shape, tensor.shape + tensor.ndim);
+  std::vector<int64_t> strides(shape.size());
+  int64_t row_major = 1;
+  for (int axis = tensor.ndim - 1; axis >= 0; row_major *= shape[axis--])
+    strides[axis] = tensor.strides != nullptr ? tensor.strides[axis] : row_major;
+  const uintptr_t address = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
+  return py::make_tuple(address, std::pair(tensor.dtype.code, tensor.dtype.bits), shape, strides);
+}
+
 }  // namespace
 }  // namespace kernelc::python
 
 PYBIND11_MODULE(_native, module) {
   using namespace kernelc::python;
   py::register_local_exception_translator(raise_as_python);
-  module.def("version", kc_version).def("wrap", wrap);
+  module.def("version", kc_version).def("wrap", wrap).def("layout_of", layout_of);
   define_machine(module);
   define_programs(module);
   define_instance(module);

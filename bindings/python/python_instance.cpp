@@ -14,6 +14,12 @@ namespace {
               std::string(is_result ? "result '" : "argument '") + parameter.name + "' " + fault);
 }
 
+// Libraries that lack the 8-bit floats keep them in unsigned bytes.
+bool are_bits_of(DLDataType given, DLDataType declared) {
+  return given.code == kDLUInt && given.bits == 8 && given.lanes == 1 &&
+         (declared.code == KC_DL_F8E4M3FN || declared.code == KC_DL_F8E5M2 || declared.code == KC_DL_F8E8M0FNU);
+}
+
 // All that result shapes and the workspace can depend on.
 std::vector<int64_t> signature_of(Instance::Values values) {
   std::vector<int64_t> signature;
@@ -75,6 +81,7 @@ DLTensor PythonInstance::Values::add_tensor(py::handle value, const kc_parameter
   }
   if (is_result && borrowed.is_read_only) refuse(parameter, is_result, "would be written to a read-only array");
   keepers.push_back(std::move(borrowed.keeper));
+  if (are_bits_of(borrowed.tensor.dtype, parameter.dtype)) borrowed.tensor.dtype = parameter.dtype;
   return borrowed.tensor;
 }
 
@@ -137,7 +144,12 @@ py::tuple PythonInstance::plan(const py::tuple& arguments, bool with_workspace) 
   py::list shapes;
   for (size_t index = 0; index < function_.result_count(); ++index)
     shapes.append(py::tuple(py::cast(instance_.result_shape(call.arguments(), index))));
-  plan_ = py::make_tuple(shapes, with_workspace ? instance_.workspace_size(call.arguments()) : 0);
+  size_t workspace_bytes = 0;
+  if (with_workspace) {
+    const py::gil_scoped_release released;
+    workspace_bytes = instance_.workspace_size(call.arguments());
+  }
+  plan_ = py::make_tuple(shapes, workspace_bytes);
   planned_for_ = std::move(signature);
   return plan_;
 }
@@ -149,17 +161,17 @@ void PythonInstance::prepare(const py::tuple& arguments, uintptr_t stream) {
 }
 
 void PythonInstance::launch(const py::tuple& arguments, const py::tuple& results, uintptr_t stream,
-                            py::handle workspace, bool check) {
+                            py::handle workspace, size_t workspace_bytes, bool check) {
   const Call call(*this, arguments, results);
   const auto lent = workspace.is_none() ? std::nullopt : std::optional(borrow(workspace));
   auto* const queue = reinterpret_cast<void*>(stream);
   SignalWatch watch;
   try {
     const py::gil_scoped_release released;
-    instance_.launch(
-        kc_call{sizeof(kc_call), call.arguments().data(), call.arguments().size(), call.results().data(),
-                call.results().size(), queue, lent ? lent->tensor.data : nullptr,
-                lent ? static_cast<size_t>(lent->tensor.shape[0]) : 0, SignalWatch::should_stop, &watch});
+    instance_.launch(kc_call{sizeof(kc_call), call.arguments().data(), call.arguments().size(),
+                             call.results().data(), call.results().size(), queue,
+                             lent ? lent->tensor.data : nullptr, workspace_bytes, SignalWatch::should_stop,
+                             &watch});
     if (check && !device_.is_capturing(queue)) instance_.check_status();
   } catch (const Error& error) {
     if (error.code() == KC_ERROR_STOPPED) throw py::error_already_set();

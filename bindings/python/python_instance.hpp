@@ -17,7 +17,7 @@ class PythonInstance {
   py::tuple plan(const py::tuple& arguments, bool with_workspace);
   void prepare(const py::tuple& arguments, uintptr_t stream);
   void launch(const py::tuple& arguments, const py::tuple& results, uintptr_t stream, py::handle workspace,
-              bool check);
+              size_t workspace_bytes, bool check);
 
   Instance& instance() { return instance_; }
 

@@ -94,12 +94,10 @@ class Elsewhere:
     [
         (np.ones((3, 3), "f4"), {}, "argument 'b' is f32, but must be f64"),
         (np.ones((3, 3), complex), {}, "argument 'b' is complex128"),
-        (np.ones((3, 3), ">f8"), {}, "argument 'b' is >f8"),
         (np.ones(3), {}, "argument 'b' has rank 1"),
         (np.ones((4, 3)), {}, "a is 3x3 and b is 4x3"),
         (Elsewhere(), {}, "argument 'b' is in CUDA device 0, but must be in host memory"),
         ([[1.0]], {}, "argument 'b' is a list"),
-        (np.ones((3, 3), "f8,i4")["f0"], {}, "argument 'b' can't be shared through DLPack"),
         (np.ma.ones((3, 3)), {}, "argument 'b' can't be shared through DLPack: its mask"),
         (scipy.sparse.eye_array(3), {}, "argument 'b' is a dia_array"),
         (np.ones((3, 3)), {"out": np.ones((2, 3))}, "result 'out' is 2x3"),

@@ -1,11 +1,12 @@
-"""Compiles and runs kernelc's programs on arrays of NumPy, SciPy, PyTorch and CuPy, without copying them."""
+"""Compiles and runs kernelc's programs on arrays of NumPy, SciPy, PyTorch and CuPy, where they lie."""
 
 from kernelc import _native
 from kernelc._device import DeviceArray, to_device
 from kernelc._direct import attention, matmul, sparse_attention
 from kernelc._errors import ArgumentError, Error, OutOfMemoryError, ProgramError
-from kernelc._function import Function, Prepared, compile, load
+from kernelc._function import Function, compile, load
 from kernelc._paths import sdk_path
+from kernelc._prepared import Prepared
 from kernelc._sparse import Sparse
 
 __version__ = _native.version()

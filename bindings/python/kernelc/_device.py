@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kernelc import _native
-from kernelc._elements import ELEMENTS, element_of
+from kernelc._elements import BYTES, ELEMENTS, Element, element_of
 from kernelc._errors import ArgumentError
 
 Place = tuple[int, int]  # DLPack's device type and number
@@ -23,12 +23,27 @@ def context() -> _native.Context:
     return _native.Context()
 
 
-@functools.cache
-def open_device(backend: str) -> _native.Device:
-    return _native.Device(context(), backend)
+class Device(_native.Device):
+    """A device that knows how it was asked for, which is how another process finds it again."""
+
+    def __init__(self, backend: str) -> None:
+        super().__init__(context(), backend)
+        self.backend = backend
+        self.is_host = self.place == HOST
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return open_device, (self.backend,)
 
 
-def device_at(place: Place, name: str) -> _native.Device:
+_devices: dict[str, Device] = {}
+
+
+def open_device(backend: str) -> Device:
+    # Threads that race to open one must end up with the same object, since histories are kept by it.
+    return _devices.get(backend) or _devices.setdefault(backend, Device(backend))
+
+
+def device_at(place: Place, name: str) -> Device:
     """The device that reads memory at that place. `name` is an argument that lies there."""
     if place[0] in (HOST[0], PINNED):
         return open_device("cpu")
@@ -42,17 +57,20 @@ def device_at(place: Place, name: str) -> _native.Device:
 class DeviceArray:
     """A row-major array in a device's memory. Other libraries take it with their `from_dlpack`."""
 
-    def __init__(self, device: _native.Device, shape: tuple[int, ...], element: str) -> None:
+    def __init__(self, device: Device, shape: tuple[int, ...], element: Element) -> None:
         self.shape = shape
         self.ndim = len(shape)
-        self.dtype = ELEMENTS[element].dtype
+        self.dtype = element.dtype
         self.nbytes = math.prod(shape) * self.dtype.itemsize
         self._device = device
-        self._element = ELEMENTS[element]
+        self._element = element
         self._memory = device.allocate(self.nbytes)
 
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, on {self._device.name})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return to_device, (self.numpy(), self._device.backend)
 
     def numpy(self) -> NDArray[Any]:
         """A copy in host memory."""
@@ -89,7 +107,9 @@ class DeviceArray:
 def to_device(array: ArrayLike, backend: str = "") -> DeviceArray:
     """Copies an array from the host to a backend's device; by default the configured one."""
     host = np.asarray(array, order="C")
+    element = BYTES if host.dtype == BYTES.dtype else ELEMENTS[element_of(host, "array")]
+    host = host.astype(element.dtype, copy=False)  # into the machine's byte order
     device = open_device(backend)
-    copy = DeviceArray(device, host.shape, element_of(host, "array"))
+    copy = DeviceArray(device, host.shape, element)
     device.upload(copy._memory.address, host.ctypes.data, host.nbytes)
     return copy

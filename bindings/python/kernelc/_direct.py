@@ -4,6 +4,7 @@ import operator
 from typing import Any
 
 from kernelc._programs import WIDE_FLOATS, attributes, one_op, pick, require, sparse_attention_types, tensor
+from kernelc._sparse import as_sparse, per_edge
 
 FP8 = ("f8E4M3FN", "f8E5M2")
 
@@ -40,6 +41,7 @@ def attention(
     window: int | None = None,
     sinks: Any = None,
     lengths: Any = None,
+    query_lengths: Any = None,
     scaling: str | None = None,
     out: Any = None,
 ) -> Any:
@@ -47,11 +49,12 @@ def attention(
     element = require(q, "q", (4,), WIDE_FLOATS[1:])
     require(v, "v", (4,), (element,))
     keys, values = tensor(4, element, q.shape[-1]), tensor(4, element, v.shape[-1])
-    extras = {}
-    if sinks is not None:
-        extras["sinks"] = tensor(1, require(sinks, "sinks", (1,), WIDE_FLOATS[1:]))
-    if lengths is not None:
-        extras["lengths"] = tensor(1, require(lengths, "lengths", (1,), ("i32", "i64")))
+    optional = {"sinks": sinks, "lengths": lengths, "query_lengths": query_lengths}
+    given = {name: array for name, array in optional.items() if array is not None}
+    extras = {
+        name: tensor(1, require(array, name, (1,), WIDE_FLOATS[1:] if name == "sinks" else ("i32", "i64")))
+        for name, array in given.items()
+    }
     options = attributes(
         scale=None if scale is None else float(scale),
         causal=bool(causal),
@@ -60,7 +63,7 @@ def attention(
         **{"with": list(extras) or None},
     )
     function = one_op("attention", {"q": keys, "k": keys, "v": values} | extras, {"out": values}, options)
-    return function(q, k, v, *(extra for extra in (sinks, lengths) if extra is not None), out=out)
+    return function(q, k, v, *given.values(), out=out)
 
 
 def default_scale(q: Any, scale: float | None) -> float:
@@ -76,8 +79,10 @@ def sparse_attention(
     scores, and has a value for each entry, in the pattern's order, and for each head.
     """
     types = sparse_attention_types(q, v, bias is not None)
+    require(k, "k", (len(q.shape),), WIDE_FLOATS)
+    pattern = as_sparse(pattern, "pattern", (q.shape[0], k.shape[0]))
     options = attributes(scale=default_scale(q, scale))
     function = one_op(
         "sparse_attention", pick(types, "pattern", "q", "k", "v", "bias"), pick(types, "out"), options
     )
-    return function(pattern, q, k, v, *([] if bias is None else [bias]), out=out)
+    return function(pattern, q, k, v, *([] if bias is None else [per_edge(pattern, bias, "bias")]), out=out)

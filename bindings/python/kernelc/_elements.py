@@ -1,5 +1,6 @@
 """The element types, as the IR, the array libraries and DLPack name them."""
 
+import functools
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -32,17 +33,20 @@ ELEMENTS = {
 BY_DTYPE_NAME = {element.dtype.name: name for name, element in ELEMENTS.items()}
 # NumPy can't export these itself.
 BEYOND_NUMPY = {ELEMENTS[name].dtype: name for name in ("bf16", "f8E4M3FN", "f8E5M2", "f8E8M0FNU")}
-_known: dict[object, str] = {}
+BYTES = Element(np.dtype(np.uint8), 1)  # no type of the IR's, but the bits of any 8-bit float
+
+
+@functools.cache  # NumPy takes microseconds to spell a type.
+def name_of(dtype: Any) -> str:
+    """The name that all the libraries give the type, whatever its byte order."""
+    return dtype.name if isinstance(dtype, np.dtype) else str(dtype).removeprefix("torch.")
 
 
 def element_of(array: Any, name: str) -> str:
     """The IR's name for the array's type. `name` is the argument's, for errors."""
     if not hasattr(array, "dtype"):
         raise ArgumentError(f"argument '{name}' is a {type(array).__name__}, not an array")
-    # NumPy takes microseconds to spell a type.
-    if array.dtype not in _known:
-        spelled = str(array.dtype).removeprefix("torch.")
-        if spelled not in BY_DTYPE_NAME:
-            raise ArgumentError(f"argument '{name}' is {spelled}, but kernelc takes {', '.join(BY_DTYPE_NAME)}")
-        _known[array.dtype] = BY_DTYPE_NAME[spelled]
-    return _known[array.dtype]
+    spelled = name_of(array.dtype)
+    if spelled not in BY_DTYPE_NAME:
+        raise ArgumentError(f"argument '{name}' is {spelled}, but kernelc takes {', '.join(BY_DTYPE_NAME)}")
+    return BY_DTYPE_NAME[spelled]

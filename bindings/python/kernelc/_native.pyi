@@ -1,6 +1,7 @@
 """The embedding API of kernelc.h. Addresses and streams are integers, and an empty string stands for NULL.
 
-A tensor or a scalar is passed as a DLPack capsule, which is borrowed, or as a NumPy array. A sparse argument is
+A tensor or a scalar is passed as a DLPack capsule, which is borrowed, or as a NumPy array. Unsigned bytes
+serve for an 8-bit float. A sparse argument is
 (rows, columns, compressed, row indices, column indices, values or None).
 """
 
@@ -21,7 +22,11 @@ def wrap(
 ) -> Any:
     """A DLPack capsule that keeps `owner` alive."""
 
+def layout_of(tensor: object, /) -> tuple[int, tuple[int, int], list[int], list[int]]:
+    """Its address, its type's code and bits, its shape, and its strides in elements."""
+
 class Context:
+    def setting(self, key: str, /) -> str: ...
     def describe(self) -> str: ...
 
 class Memory:
@@ -62,9 +67,8 @@ def compile(
 class Function:
     def __init__(self, program: Program, device: Device, entry: str, /) -> None: ...
     def describe(self) -> str: ...
-    def arguments(self) -> list[tuple[str, str, str, int, int]]:
+    def results(self) -> list[tuple[str, str, str, int, int]]:
         """Each one's name, kind, element, alias and pattern."""
-    def results(self) -> list[tuple[str, str, str, int, int]]: ...
     def states(self) -> dict[str, int]: ...
 
 class Instance:
@@ -80,6 +84,7 @@ class Instance:
         results: tuple[object, ...],
         stream: int,
         workspace: object,
+        workspace_bytes: int,
         check: bool,
         /,
     ) -> None:

@@ -46,7 +46,9 @@ def compiled(source: str) -> Function:
         raise ArgumentError(
             "scaling is 'delayed', whose history every direct call would share; use kernelc.compile"
         )
-    return compile(source)
+    function = compile(source)
+    function._is_cached = True
+    return function
 
 
 def one_op(op: str, arguments: dict[str, str], results: dict[str, str], op_attributes: str) -> Function:

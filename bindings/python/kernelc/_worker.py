@@ -1,83 +1,22 @@
 """One instance of a function on one device, and a call on it."""
 
-import dataclasses
 import json
-import numbers
 import threading
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelc import _native
-from kernelc._device import HOST
-from kernelc._elements import ELEMENTS
-from kernelc._errors import ArgumentError
-from kernelc._libraries import NUMPY, Library, library_of, share
-from kernelc._sparse import as_sparse
+from kernelc import _forks, _native, _workspace
+from kernelc._arguments import arrays_of, shared
+from kernelc._code import Loaded
+from kernelc._errors import ArgumentError, OutOfMemoryError
+from kernelc._libraries import GENERIC, Library, library_of, plain, share
+from kernelc._results import note_written, require_apart
+from kernelc._sparse import Reduced, Sparse
 
 State = Mapping[str, Any]  # the histories of delayed scaling, by name
-
-
-class Parameter(NamedTuple):
-    name: str
-    kind: str
-    element: str
-    alias: int
-    pattern: int
-
-
-class Loaded:
-    """A function on a device. Threads may share it."""
-
-    def __init__(self, program: _native.Program, device: _native.Device, entry: str) -> None:
-        self.device = device
-        self.function = _native.Function(program, device, entry)
-        self.arguments = [Parameter(*each) for each in self.function.arguments()]
-        self.results = [Parameter(*each) for each in self.function.results()]
-        self.states = self.function.states()
-        self.checks_data: bool = json.loads(self.function.describe())["checks_data"]
-
-
-def _scalar(value: Any, parameter: Parameter) -> object:
-    dtype = ELEMENTS[parameter.element].dtype
-    if parameter.element.startswith("i"):
-        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        fits = isinstance(value, numbers.Integral | np.bool_) and least <= int(value) <= most
-    else:
-        fits = isinstance(value, numbers.Real)
-    if not fits:
-        raise ArgumentError(
-            f"argument '{parameter.name}' is {value!r}, but must be a number that {parameter.element} holds"
-        )
-    return NUMPY.share(np.array(value, dtype), 0)
-
-
-def _shared(value: Any, parameter: Parameter, stream: int) -> object:
-    name = parameter.name
-    if parameter.kind == "tensor":
-        return share(value, name, stream)
-    if parameter.kind == "scalar":
-        return _scalar(value, parameter)
-    matrix = as_sparse(value, name)
-    if len(matrix.shape) != 2 or not all(isinstance(size, numbers.Integral) for size in matrix.shape):
-        raise ArgumentError(f"argument '{name}' has the shape {matrix.shape}, which must be two integers")
-    values = None if parameter.element == "i1" or matrix.values is None else share(matrix.values, name, stream)
-    return (
-        *matrix.shape,
-        matrix.compressed,
-        share(matrix.rows, name, stream),
-        share(matrix.columns, name, stream),
-        values,
-    )
-
-
-def _arrays_of(value: object, parameter: Parameter) -> list[object]:
-    if parameter.kind != "sparse":
-        return [value] if parameter.kind == "tensor" else []
-    matrix = as_sparse(value, parameter.name)
-    return [matrix.rows, matrix.columns, *([] if parameter.element == "i1" else [matrix.values])]
 
 
 class Worker:
@@ -86,72 +25,176 @@ class Worker:
     def __init__(self, loaded: Loaded, bound: Mapping[int, object], stream: int, state: State) -> None:
         self.lock = threading.Lock()
         self.loaded = loaded
-        self.stream = stream  # of its last call
-        self.instance = _native.Instance(loaded.function, loaded.device)
+        self.stream = stream  # of its last call that was not captured
+        self.was_captured = False
         self._bound = bound
-        self._unbound = [index for index in range(len(loaded.arguments)) if index not in bound]
-        for index, value in bound.items():
-            self.instance.bind(index, _shared(value, loaded.arguments[index], stream))
+        self._shared = {index: shared(value, loaded.arguments[index], stream) for index, value in bound.items()}
+        self._places = [index for index in range(len(loaded.arguments)) if index not in bound]
+        self._unbound = [loaded.arguments[index] for index in self._places]
+        self._workspace: _workspace.Workspace | None = None  # which it lends to all others
+        self._kept_for_graphs: list[object] = []
+        self.instance = self._new_instance()
         self.write_state(state)
+        _forks.watch(self)
+
+    def _new_instance(self) -> _native.Instance:
+        instance = _native.Instance(self.loaded.function, self.loaded.device)
+        for index, value in self._shared.items():
+            instance.bind(index, value)
+        return instance
+
+    def after_fork(self) -> None:
+        """An instance that was in the middle of a call is good for nothing but its histories."""
+        if not self.lock.locked():
+            return
+        self.lock = threading.Lock()
+        # CUDA refuses every call in a forked child, so there an error is all that is left to give.
+        if self.loaded.device.is_host:
+            state = self.read_state()
+            self.instance = self._new_instance()
+            self.write_state(state)
 
     def share_arguments(self, values: Sequence[object], stream: int) -> tuple[object, ...]:
-        parameters = self.loaded.arguments
         return tuple(
-            [_shared(value, parameters[index], stream) for index, value in zip(self._unbound, values, strict=True)]
+            [shared(value, argument, stream) for argument, value in zip(self._unbound, values, strict=True)]
         )
 
-    def _argument(self, values: Sequence[object], index: int) -> object:
-        return self._bound[index] if index in self._bound else values[self._unbound.index(index)]
-
-    def _all_follow(self, values: Sequence[object], results: Sequence[object], stream: int) -> bool:
-        arrays = list(results)
-        for index, value in zip(self._unbound, values, strict=True):
-            arrays += _arrays_of(value, self.loaded.arguments[index])
-        return all(library_of(array, "").follows(array, self.loaded.device.place, stream) for array in arrays)
+    def _argument(self, values: Sequence[object], index: int) -> Any:
+        return self._bound[index] if index in self._bound else values[self._places.index(index)]
 
     def call(
-        self, values: Sequence[object], out: Sequence[object], library: Library, check: bool, lend: bool
+        self,
+        given: Sequence[object],
+        taken: Sequence[object],
+        out: Sequence[object],
+        library: Library,
+        stream: int,
+        check: bool,
+        lend: bool,
     ) -> Any:
-        """`out` has an array, or None, for each result."""
+        """`taken` has what `take` made of each given value. `out` has an array, or None, for each result."""
         loaded, device = self.loaded, self.loaded.device
-        stream = library.stream(device.place)
+        is_capturing = not device.is_host and device.is_capturing(stream)
+        self.was_captured |= is_capturing
         # Two streams must not use one instance at once. Whoever captures a graph has ordered them already.
-        if stream != self.stream and not device.is_capturing(stream):
+        if stream != self.stream and not is_capturing:
             device.synchronize(self.stream)
             self.stream = stream
-        arguments = self.share_arguments(values, stream)
-        shapes, workspace_bytes = self.instance.plan(
-            arguments, lend and library.lends_workspace and device.place != HOST
-        )
-        results: list[object] = []
-        for parameter, shape, given in zip(loaded.results, shapes, out, strict=True):
-            if given is None and parameter.alias >= 0:
-                given = self._argument(values, parameter.alias)
-            if given is not None:
-                library_of(given, parameter.name).note_written(given)
-            results.append(library.empty(shape, parameter.element, device) if given is None else given)
-        workspace = (
-            library.share(library.empty((workspace_bytes,), "i1", device), stream) if workspace_bytes else None
-        )
-        shared = tuple(
-            [
-                share(result, parameter.name, stream)
-                for result, parameter in zip(results, loaded.results, strict=True)
-            ]
-        )
-        self.instance.launch(arguments, shared, stream, workspace, check and loaded.checks_data)
-        if (
-            device.place != HOST
-            and not self._all_follow(values, results, stream)
-            and not device.is_capturing(stream)
-        ):
+        arguments = self.share_arguments(taken, stream)
+        try:
+            shapes, workspace_bytes = self.instance.plan(arguments, lend)
+            results, written = self._results(given, taken, out, shapes, library, stream)
+            pointed = tuple(
+                [share(array, each.name, stream) for array, each in zip(written, loaded.results, strict=True)]
+            )
+            self._launch(arguments, pointed, library, stream, workspace_bytes, check, is_capturing)
+        except ArgumentError as problem:
+            self._explain(problem, taken)
+            raise
+        if is_capturing:
+            self._keep_copies(given, taken)
+        elif not device.is_host and not self._all_follow(taken, written, stream):
             device.synchronize(stream)
 
-        for index, parameter in enumerate(loaded.results):
-            if parameter.pattern >= 0:
-                pattern = as_sparse(self._argument(values, parameter.pattern), parameter.name)
-                results[index] = dataclasses.replace(pattern, values=results[index])
+        for index, result in enumerate(loaded.results):
+            if written[index] is not results[index]:
+                results[index][...] = written[index]
+            if result.pattern >= 0:
+                pattern = self._argument(taken, result.pattern)
+                results[index] = Sparse(
+                    pattern.shape, pattern.rows, pattern.columns, results[index], pattern.compressed
+                )
         return results[0] if len(results) == 1 else tuple(results)
+
+    def _results(
+        self,
+        given: Sequence[object],
+        taken: Sequence[object],
+        out: Sequence[object],
+        shapes: Sequence[tuple[int, ...]],
+        library: Library,
+        stream: int,
+    ) -> tuple[list[Any], list[Any]]:
+        """The arrays to give back, and those that the kernels write."""
+        loaded = self.loaded
+        results, written = [], []
+        has_stand_in = False
+        for result, shape, array in zip(loaded.results, shapes, out, strict=True):
+            if result.alias >= 0 and (array is None or array is self._argument(given, result.alias)):
+                array, target = self._argument(given, result.alias), self._argument(taken, result.alias)
+                note_written(array, result)
+            elif array is None:
+                array = target = library.empty(shape, result.element, loaded.device)
+            else:
+                target = plain(array, result.name)
+                note_written(array, result)
+            has_stand_in |= target is not array
+            results.append(array)
+            written.append(target)
+        if has_stand_in and len(results) > 1:
+            require_apart(results, loaded.results, stream)
+        return results, written
+
+    def _launch(
+        self,
+        arguments: tuple[object, ...],
+        results: tuple[object, ...],
+        library: Library,
+        stream: int,
+        size: int,
+        check: bool,
+        is_capturing: bool,
+    ) -> None:
+        """With a lent workspace of that size, or with the instance's own if it is 0."""
+        device, launch = self.loaded.device, self.instance.launch
+        check = check and self.loaded.checks_data
+        if size == 0:
+            launch(arguments, results, stream, None, 0, check)
+            return
+        is_shared = device.is_host or not library.lends_workspace
+        if not is_shared:
+            workspace = _workspace.allocate(library, device, size, stream)
+            if is_capturing and not library.reserves_for_graphs:
+                self._kept_for_graphs.append(workspace)
+        elif (spare := _workspace.borrow(device, size)) is not None:
+            workspace = spare
+        else:
+            workspace = self._workspace = _workspace.allocate(GENERIC, device, size, 0)
+        try:
+            # Tiles are cut to the workspace, so a larger one than was planned could change the last bits.
+            launch(arguments, results, stream, workspace.capsule, min(size, workspace.size), check)
+        except OutOfMemoryError:
+            # The plan is for row-major results, and others may need more. Nothing has been queued yet.
+            if is_capturing or workspace.size < size:
+                raise
+            launch(arguments, results, stream, None, 0, check)
+        finally:
+            if is_shared:
+                _workspace.give_back(device, workspace)
+
+    def _explain(self, problem: ArgumentError, taken: Sequence[object]) -> None:
+        """Raises a fuller error if the entries that it counts are not those that a matrix stores."""
+        for index, argument in enumerate(self.loaded.arguments):
+            matrix = self._argument(taken, index)
+            if isinstance(matrix, Reduced) and str(len(matrix.columns)) in str(problem):
+                raise ArgumentError(f"{problem}. {matrix.remark(argument.name)}") from None
+
+    def _keep_copies(self, given: Sequence[object], taken: Sequence[object]) -> None:
+        """A graph fills them anew in each replay, so their memory must not be given to other arrays."""
+        for argument, original, value in zip(self._unbound, given, taken, strict=True):
+            own = arrays_of(original, argument) if argument.kind == "tensor" or isinstance(original, Sparse) else []
+            self._kept_for_graphs += [
+                array
+                for array in arrays_of(value, argument)
+                if not library_of(array, argument.name).reserves_for_graphs
+                and all(array is not each for each in own)
+            ]
+
+    def _all_follow(self, taken: Sequence[object], results: Sequence[object], stream: int) -> bool:
+        arrays = list(results)
+        for argument, value in zip(self._unbound, taken, strict=True):
+            arrays += arrays_of(value, argument)
+        return all(library_of(array, "").follows(array, self.loaded.device.place, stream) for array in arrays)
 
     def report(self) -> dict[str, Any]:
         with self.lock:

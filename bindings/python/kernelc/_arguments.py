@@ -1,0 +1,120 @@
+"""Brings arguments into the forms that the runtime takes. Those that have such a form already are not copied."""
+
+import dataclasses
+import numbers
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernelc._elements import ELEMENTS, name_of
+from kernelc._errors import ArgumentError
+from kernelc._libraries import NUMPY, library_of, plain, share
+from kernelc._sparse import Sparse, as_sparse
+
+
+class Argument(NamedTuple):
+    name: str
+    type: str  # as the IR spells it
+    kind: str  # "tensor", "sparse" or "scalar"
+    element: str
+    sizes: tuple[int | None, ...]
+    is_written: bool
+
+    @staticmethod
+    def declared(name: str, spelled: str, is_written: bool) -> "Argument":
+        outer, _, inner = spelled.removesuffix(">").partition("<")
+        if not inner:
+            return Argument(name, spelled, "scalar", spelled, (), is_written)
+        *sizes, element = inner.split("x")
+        kind = "tensor" if outer == "tensor" else "sparse"
+        known = tuple(None if size == "?" else int(size) for size in sizes)
+        return Argument(name, spelled, kind, element, known, is_written)
+
+
+def count_nodes(arguments: Sequence[Argument], values: Sequence[Any]) -> int | None:
+    """For an edge_index: the rows of the first array, as PyG counts those of the nodes' features."""
+    for argument, value in zip(arguments, values, strict=True):
+        if argument.kind == "tensor" and len(getattr(value, "shape", ())) > 0:
+            return int(value.shape[0])
+    return None
+
+
+def take(value: Any, argument: Argument, nodes: int | None) -> Any:
+    """The value itself, or a copy that means the same."""
+    if argument.kind == "tensor":
+        if argument.element in ("i32", "i64") and not argument.is_written:
+            value = _with_declared_width(value, argument)
+        return plain(value, argument.name)
+    return _sparse(value, argument, nodes) if argument.kind == "sparse" else value
+
+
+def _integer_type(array: Any) -> str | None:
+    name = name_of(array.dtype) if hasattr(array, "dtype") else ""
+    return name if name.startswith(("int", "uint")) else None
+
+
+def _with_declared_width(array: Any, argument: Argument) -> Any:
+    given, declared = _integer_type(array), ELEMENTS[argument.element].dtype
+    if given is None or given == name_of(declared):
+        return array
+    library = library_of(array, argument.name)
+    if not np.can_cast(given, declared) and 0 not in array.shape:
+        values = None if library.is_capturing(array) else library.inspectable(array)
+        if values is None:
+            return array  # The runtime names the wrong type.
+        if int(values.min()) < np.iinfo(declared).min or int(values.max()) > np.iinfo(declared).max:
+            raise ArgumentError(f"argument '{argument.name}' has a value that {argument.element} can't hold")
+    return library.integers(array, name_of(declared))
+
+
+def _sparse(value: Any, argument: Argument, nodes: int | None) -> Sparse:
+    name = argument.name
+    height, width = (nodes if size is None else size for size in argument.sizes[:2])
+    matrix = as_sparse(value, name, None if height is None or width is None else (height, width))
+    if len(matrix.shape) != 2 or not all(isinstance(size, numbers.Integral) for size in matrix.shape):
+        raise ArgumentError(f"argument '{name}' has the shape {matrix.shape}, which must be two integers")
+    rows, columns = matrix.rows, matrix.columns
+    types = {_integer_type(rows), _integer_type(columns)}
+    if None not in types:
+        common = "int32" if types == {"int32"} else "int64"
+        rows, columns = (library_of(each, name).integers(each, common) for each in (rows, columns))
+    values = None if argument.element == "i1" or matrix.values is None else plain(matrix.values, name)
+    return dataclasses.replace(matrix, rows=rows, columns=columns, values=values)
+
+
+def arrays_of(taken: Any, argument: Argument) -> list[Any]:
+    if argument.kind != "sparse":
+        return [taken] if argument.kind == "tensor" else []
+    return [each for each in (taken.rows, taken.columns, taken.values) if each is not None]
+
+
+def shared(taken: Any, argument: Argument, stream: int) -> object:
+    """What `_native` takes for a value that `take` gave."""
+    name = argument.name
+    if argument.kind == "tensor":
+        return share(taken, name, stream)
+    if argument.kind == "scalar":
+        return _scalar(taken, argument)
+    values = None if taken.values is None else share(taken.values, name, stream)
+    return (
+        *taken.shape,
+        taken.compressed,
+        share(taken.rows, name, stream),
+        share(taken.columns, name, stream),
+        values,
+    )
+
+
+def _scalar(value: Any, argument: Argument) -> object:
+    dtype = ELEMENTS[argument.element].dtype
+    if argument.element.startswith("i"):
+        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        fits = isinstance(value, numbers.Integral | np.bool_) and least <= int(value) <= most
+    else:
+        fits = isinstance(value, numbers.Real)
+    if not fits:
+        raise ArgumentError(
+            f"argument '{argument.name}' is {value!r}, but must be a number that {argument.element} holds"
+        )
+    return NUMPY.share(np.array(value, dtype), 0)
