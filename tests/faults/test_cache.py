@@ -25,7 +25,7 @@ def test_with_a_full_disk_it_warns_once_and_leaves_no_scrap(kernelc, cold_cache)
     assert list(cold_cache.iterdir()) == []
 
 
-def test_a_writer_that_is_killed_leaves_nothing_that_is_read(kernelc, cold_cache):
+def test_a_writer_that_is_killed_leaves_nothing(kernelc, cold_cache):
     script = f"""import signal, kernelc
 signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
 kernelc.compile("{kernelc.identity()}", backend="sim:sm_80")"""
@@ -33,7 +33,7 @@ kernelc.compile("{kernelc.identity()}", backend="sim:sm_80")"""
         subprocess.run([sys.executable, "-Bc", script], preexec_fn=small_files, check=False).returncode
         == -signal.SIGXFSZ
     )
-    assert [path.stat().st_size for path in cold_cache.iterdir()] == [2000]
+    assert list(cold_cache.iterdir()) == []
     assert "cache miss" in kernelc("run", "same.ir", "random:3x3", "--backend=sim:sm_80", "--check", "-v").stderr
     assert "cache hit" in kernelc("run", "same.ir", "random:3x3", "--backend=sim:sm_80", "--check", "-v").stderr
     kernelc("cache", "clear")
