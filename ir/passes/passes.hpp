@@ -21,6 +21,7 @@ struct PassOptions {
 
 // These give the program as its author meant it, whatever the target.
 mlir::LogicalResult inline_calls(mlir::ModuleOp module, const PassOptions& options);
+mlir::LogicalResult widen_to_results(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult apply_defaults(mlir::ModuleOp module, const PassOptions& options);
 // These fit it to the target.
 mlir::LogicalResult rewrite_loops(mlir::ModuleOp module, const PassOptions& options);
@@ -41,8 +42,9 @@ struct PassInfo {
   mlir::LogicalResult (*run)(mlir::ModuleOp, const PassOptions&);
 };
 
-inline constexpr std::array<PassInfo, 2> kSourcePasses{{
+inline constexpr std::array<PassInfo, 3> kSourcePasses{{
     {"kc-inline", "Inline every call, and drop private functions and unused ops", inline_calls},
+    {"kc-widen", "Extend the operands of each op whose result is f64", widen_to_results},
     {"kc-defaults", "Give each op the default fp64, accuracy and scaling where it names none", apply_defaults},
 }};
 inline constexpr auto kTargetPasses = std::to_array<PassInfo>({

@@ -38,8 +38,6 @@ Values reduce(const Call& call) {
     if (x.dtype() != Dtype::kF64) sum.terms = 0;
     const Real total = call.stray(sum.value, sum.allowance(working_roundoff(x.dtype())), index);
     result[index] = is_extreme ? sign * highest : kind == "norm2" ? std::sqrt(total) : total;
-    // They end in f32, even for a wider result.
-    if (x.dtype() != Dtype::kF64 && !call.is_reference()) result[index] = static_cast<float>(result[index]);
   });
   return {result};
 }
