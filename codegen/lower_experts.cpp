@@ -63,9 +63,11 @@ void emit_sort(Lowerer& lowerer, Operation* op) {
   declare(lowerer, sort.getSlots(), picks);
   plan::Launch launch = launch_of(lowerer, op);
   launch.counters = lowerer.counters();
-  launch.bad_index =
-      fmt::format("kc.dispatch: the expert at entry {{place}} is not from 0 to {}", sort.getNumExperts() - 1);
-  lowerer.builder.launch("sort_picks", describe_dispatch(op), std::move(launch));
+  launch.bad_index = fmt::format("kc.dispatch: the expert at entry {{place}} is neither -1 nor from 0 to {}",
+                                 sort.getNumExperts() - 1);
+  plan::Attributes attributes = describe_dispatch(op);
+  if (sort.getSkips()) attributes["skips"] = int64_t{1};
+  lowerer.builder.launch("sort_picks", std::move(attributes), std::move(launch));
 }
 
 void emit_scatter(Lowerer& lowerer, Operation* op) {
@@ -90,7 +92,7 @@ void emit_combine(Lowerer& lowerer, Operation* op) {
   launch_with_formulas(lowerer, op, "combine", {},
                        {.inputs = lowerer.ids(ir::FormulaValues(op).own_inputs),
                         .counters = lowerer.counters(),
-                        .bad_index = "kc.combine: the slot at entry {place} is no row's"});
+                        .bad_index = "kc.combine: the slot at entry {place} is neither -1 nor a row's"});
 }
 
 // ---- Products ----

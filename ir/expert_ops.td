@@ -36,8 +36,8 @@ def KC_CombineOp : KC_ExpertOp<"combine", "Each token's weighted sum of its rows
 // ---- What passes write ----
 
 def KC_SortPicksOp : KC_Op<"sort_picks"> {
-  let summary = "The offsets and the slots of a kc.dispatch";
-  let arguments = (ins KC_Any:$experts, KC_CountAttr:$num_experts);
+  let summary = "The offsets and the slots of a kc.dispatch. With `skips`, a pick may be -1, and is sorted last";
+  let arguments = (ins KC_Any:$experts, KC_CountAttr:$num_experts, UnitAttr:$skips);
   let results = (outs KC_Any:$offsets, KC_Any:$slots);
 }
 

@@ -5,6 +5,9 @@
 
 namespace kernelc::numerics {
 
+// As a pick's expert, or as its slot, it says that the pick adds nothing.
+inline constexpr int kSkippedPick = -1;
+
 // A GPU keeps a token's scores, and a count for each expert, in shared memory.
 inline constexpr int kMostExperts = 2048;
 inline constexpr int kMostPicks = 256;

@@ -45,7 +45,8 @@ void RouteOp::check_shapes(const kc_launch& launch) const {
                  "route");
 }
 
-SortPicksOp::SortPicksOp(const plugin::Op& op) : experts(read_count(op, "num_experts", 1, numerics::kMostExperts)) {
+SortPicksOp::SortPicksOp(const plugin::Op& op)
+    : experts(read_count(op, "num_experts", 1, numerics::kMostExperts)), skips(op.has("skips")) {
   OperandReader outputs(op, op.outputs());
   require_types(OperandReader(op, op.inputs()).tensor(2) == KC_ELEMENT_I32 && outputs.tensor(1) == KC_ELEMENT_I32 &&
                     outputs.tensor(2) == KC_ELEMENT_I32,

@@ -21,6 +21,7 @@ struct SortPicksOp {
   void check_shapes(const kc_launch& launch) const;
 
   int experts;
+  bool skips;  // whether a pick may be -1
 };
 
 struct ScatterOp {

@@ -54,7 +54,8 @@ class SortPicks : public StepOf<backends::SortPicksOp> {
     };
     int32_t next[numerics::kMostExperts + 1] = {};
     for_each_pick([&](int64_t token, int64_t j, int bin) {
-      if (next[bin]++ == 0 && bin == op_.experts)
+      ++next[bin];
+      if (bin == op_.experts && !(op_.skips && index_at(picks, token, j) == numerics::kSkippedPick))
         note_fault(launch, KC_COUNTER_BAD_INDEX, token * picks.shape[1] + j);
     });
     std::exclusive_scan(next, next + op_.experts + 1, next, 0);
@@ -124,6 +125,7 @@ class Combine : public StepOf<backends::CombineOp> {
     const kc_operand& rows = *launch.inputs[0];
     const kc_operand& slots = *launch.inputs[1];
     const int64_t slot = index_at(slots, token, pick);
+    if (slot == numerics::kSkippedPick) return;
     if (slot < 0 || slot >= rows.shape[0])
       return note_fault(launch, KC_COUNTER_BAD_INDEX, token * slots.shape[1] + pick);
     float row[kRun];

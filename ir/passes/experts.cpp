@@ -16,6 +16,7 @@
 #include "ir/size_rules.hpp"
 #include "ir/sizes.hpp"
 #include "numerics/quantize.hpp"
+#include "numerics/routing.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -52,11 +53,25 @@ class ExpertRewriter {
  private:
   void rewrite_op(DispatchOp op) {
     require_size_rules(op);
+    const Value picks = as_i32(builder_, op.getLoc(), op.getExperts());
+    // A router never picks -1.
+    const bool skips = !picks.getDefiningOp<RouteOp>();
     auto sort = SortPicksOp::create(builder_, op.getLoc(), op.getOffsets().getType(), op.getSlots().getType(),
-                                    as_i32(builder_, op.getLoc(), op.getExperts()), op.getNumExpertsAttr());
+                                    picks, op.getNumExpertsAttr(), skips ? builder_.getUnitAttr() : nullptr);
     auto scatter = ScatterOp::create(builder_, op.getLoc(), mlir::TypeRange{op.getRows().getType()},
                                      mlir::ValueRange{op.getX(), sort.getSlots()});
-    op->replaceAllUsesWith(mlir::ValueRange{scatter.getResult(0), sort.getOffsets(), sort.getSlots()});
+    const Value slots = skips ? without_skipped(sort.getSlots(), picks, op.getLoc()) : sort.getSlots();
+    op->replaceAllUsesWith(mlir::ValueRange{scatter.getResult(0), sort.getOffsets(), slots});
+  }
+
+  // A skipped pick has a row past the last offset, so that every row is written. Its slot must not lead there,
+  // since later ops may put anything in that row.
+  Value without_skipped(Value slots, Value picks, mlir::Location place) {
+    namespace arith = mlir::arith;
+    const Value skipped = filled_like(builder_, place, slots, numerics::kSkippedPick);
+    const Value alike = mlir::tensor::CastOp::create(builder_, place, slots.getType(), picks);
+    const Value is_skipped = arith::CmpIOp::create(builder_, place, arith::CmpIPredicate::eq, alike, skipped);
+    return arith::SelectOp::create(builder_, place, is_skipped, skipped, slots);
   }
 
   void rewrite_op(CombineOp op) {

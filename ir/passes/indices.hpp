@@ -7,16 +7,21 @@
 
 namespace kernelc::ir {
 
-// One that is out of range stays so.
+// `value` in the shape and the element type of `like`, which holds integers.
+inline mlir::Value filled_like(mlir::OpBuilder& builder, mlir::Location place, mlir::Value like, int64_t value) {
+  mlir::RankedTensorType type = tensor_type(like);
+  const mlir::Attribute number = builder.getIntegerAttr(type.getElementType(), value);
+  const auto scalar = mlir::DenseElementsAttr::get(type.clone(llvm::ArrayRef<int64_t>{}), number);
+  return BroadcastOp::create(builder, place, type, mlir::arith::ConstantOp::create(builder, place, scalar), like);
+}
+
+// One that is out of range stays so. A pick or a slot of -1 is in range.
 inline mlir::Value as_i32(mlir::OpBuilder& builder, mlir::Location place, mlir::Value indices) {
   namespace arith = mlir::arith;
   mlir::RankedTensorType type = tensor_type(indices);
   if (type.getElementType().isInteger(32)) return indices;
-  const auto limit = [&](int64_t value) -> mlir::Value {
-    const auto number = mlir::DenseElementsAttr::get(type.clone(llvm::ArrayRef<int64_t>{}), value);
-    return BroadcastOp::create(builder, place, type, arith::ConstantOp::create(builder, place, number), indices);
-  };
-  const mlir::Value raised = arith::MaxSIOp::create(builder, place, indices, limit(-1));
+  const auto limit = [&](int64_t value) { return filled_like(builder, place, indices, value); };
+  const mlir::Value raised = arith::MaxSIOp::create(builder, place, indices, limit(-2));
   const mlir::Value clamped = arith::MinSIOp::create(builder, place, raised, limit(INT32_MAX));
   return arith::TruncIOp::create(builder, place, type.clone(builder.getI32Type()), clamped);
 }

@@ -96,12 +96,42 @@ def test_dispatch_sorts_by_expert_and_then_by_token(kc, rng, tokens, top_k, expe
     assert kc.report["host_syncs"] == 0
 
 
-@pytest.mark.parametrize(("index", "bad"), [("i32", -1), ("i32", 4), ("i64", 1 << 32)])
+@pytest.mark.parametrize(("index", "bad"), [("i32", -2), ("i64", -5), ("i32", 4), ("i64", 1 << 32)])
 def test_a_bad_expert_is_reported(kc, rng, index, bad):
     picks = rng.integers(0, 4, (1500, 2))
     picks[1200, 1] = picks[1400, 0] = bad
     message = kc.refusal(dispatch(4, index=index), normal(rng, "bf16", 1500, 8), picks)
     assert "model.ir:2" in message and "2401" in message
+
+
+@pytest.mark.parametrize("index", [pytest.param("i32", marks=pytest.mark.quick("sm_90")), "i64"])
+def test_a_pick_of_minus_one_is_sorted_last_and_has_no_slot(kc, rng, index):
+    x, picks = normal(rng, "bf16", 700, 8), rng.integers(-1, 4, (700, 3))
+    rows, offsets, slots = kc.run(dispatch(4, index=index), x, picks, results=3, flags=["--check"])
+    order = np.argsort(picks.ravel() % 5, kind="stable")
+    np.testing.assert_array_equal(rows, x[order // 3])
+    np.testing.assert_array_equal(offsets, [np.sum((picks >= 0) & (picks < expert)) for expert in range(5)])
+    np.testing.assert_array_equal(slots, np.where(picks < 0, -1, np.argsort(order).reshape(700, 3)))
+
+
+@pytest.mark.parametrize("scaling", ["none", "tensor", "mxfp8"])
+def test_a_skipped_pick_adds_nothing_whatever_its_row_and_weight_hold(kc, rng, scaling):
+    source = f"""!rows = tensor<?x?xbf16>
+    !w = tensor<?x?x?xbf16>
+    func.func @main(%x: !rows, %picks: {PICKS}, %weights: tensor<?x?xf32>, %w: !w) -> !rows {{
+      %rows, %offsets, %slots = kc.dispatch %x, %picks {{num_experts = 3}}
+          : (!rows, {PICKS}) -> (!rows, {OFFSETS}, {PICKS})
+      %made = kc.grouped_gemm %rows, %w, %offsets {{scaling = "{scaling}"}} : (!rows, !w, {OFFSETS}) -> !rows
+      %raised = math.exp %made : !rows
+      %y = kc.combine %raised, %slots, %weights : (!rows, {PICKS}, tensor<?x?xf32>) -> !rows
+      return %y : !rows
+    }}"""
+    x, w = normal(rng, "bf16", 20, 32), normal(rng, "bf16", 3, 32, 24) / 64
+    picks, weights = rng.integers(-1, 3, (20, 2)), rng.random((20, 2))
+    picks[7] = -1
+    want = np.einsum("tk,tkf->tf", weights * (picks >= 0), np.exp(np.einsum("td,tkdf->tkf", x, w[picks])))
+    x[7], weights[picks < 0] = 1e20, np.nan
+    assert worst_error(kc.run(source, x, picks, weights, w), want) < 0.01
 
 
 @pytest.mark.parametrize(("element", "features"), [("bf16", 264), ("f32", 7)])
@@ -113,7 +143,7 @@ def test_combine_reads_only_the_slots_that_it_is_given(kc, rng, each_path, eleme
     assert worst_error(got, np.einsum("tk,tkf->tf", weights, rows[slots])) < 1e-6
 
 
-@pytest.mark.parametrize("bad", [-1, 10, 2**31 - 1])
+@pytest.mark.parametrize("bad", [-2, 10, 2**31 - 1])
 def test_a_bad_slot_is_reported(kc, rng, bad):
     slots = rng.integers(0, 10, (5, 2))
     slots[3, 1] = bad

@@ -6,6 +6,7 @@
 #include "backends/cuda/kernels/expert_arguments.hpp"
 #include "backends/cuda/kernels/formula.cuh"
 #include "backends/cuda/kernels/scaling.cuh"
+#include "numerics/routing.hpp"
 
 namespace kernelc::cuda {
 
@@ -21,10 +22,10 @@ KC_HD void for_each_run(const TokenRuns& runs, const Visit& visit) {
   }
 }
 
-// Negative if it is out of range.
+// Below that of a skipped pick if it is out of range.
 KC_HD int64_t slot_of(const TokenRuns& runs, int64_t token, int64_t pick) {
   const int64_t slot = __ldg(Place<2>{{token, pick}}.in<const int32_t>(runs.slots));
-  return slot < runs.rows ? slot : -1;
+  return slot < runs.rows ? slot : numerics::kSkippedPick - 1;
 }
 
 template <class Recipe>
@@ -68,12 +69,12 @@ __global__ void __launch_bounds__(kBlockThreads, 2) combine(const __grid_constan
       float weights[kTogether];
 #pragma unroll
       for (int i = 0; i < kTogether; ++i) {
-        const bool exists = first + i < job.runs.top_k;
-        const int64_t slot = exists ? slot_of(job.runs, token, first + i) : -1;
+        const int64_t slot =
+            first + i < job.runs.top_k ? slot_of(job.runs, token, first + i) : numerics::kSkippedPick;
         rows[i].load(job.rows, Place<2>{{slot, column}}, slot < 0 ? 0 : count);
         weights[i] =
             slot < 0 ? 0 : widen(*Place<2>{{token, first + i}}.in<const typename Recipe::Weight>(job.weights));
-        if (exists && slot < 0 && column == 0 && job.bad_index != nullptr)
+        if (slot < numerics::kSkippedPick && column == 0 && job.bad_index != nullptr)
           atomicMax(job.bad_index, ~static_cast<uint64_t>(token * job.runs.top_k + first + i));
       }
 #pragma unroll

@@ -30,6 +30,7 @@ struct SortPicksArguments {
   uint32_t count;
   uint32_t top_k;
   uint32_t warp_picks;
+  bool skips;  // whether a pick may be -1
 };
 
 // A warp takes a run of one token's columns for each of its lanes.

@@ -4,6 +4,7 @@
 #include "backends/cuda/kernels/expert_arguments.hpp"
 #include "backends/cuda/kernels/reduce.cuh"
 #include "backends/cuda/kernels/run.cuh"
+#include "numerics/routing.hpp"
 
 namespace kernelc::cuda {
 
@@ -47,7 +48,8 @@ class BlockPicks {
         *place_of(pick).template in<uint32_t>(job_.slots) = slot;
         if (alike >> lane_index() == 1) counter(warp_, bin) = slot + 1;
       }
-      if (bin == Experts && job_.bad_index != nullptr) atomicMax(job_.bad_index, ~uint64_t{pick});
+      if (bin == Experts && job_.bad_index != nullptr && !is_skipped(pick))
+        atomicMax(job_.bad_index, ~uint64_t{pick});
       __syncwarp();
     });
   }
@@ -59,6 +61,10 @@ class BlockPicks {
   }
 
   KC_HD Place<2> place_of(uint32_t pick) const { return {{pick / job_.top_k, pick % job_.top_k}}; }
+
+  KC_HD bool is_skipped(uint32_t pick) const {
+    return job_.skips && *place_of(pick).template in<const int32_t>(job_.picks) == numerics::kSkippedPick;
+  }
 
   // The whole warp visits together. Past the last pick, the bin is kBins.
   template <class Visit>

@@ -72,7 +72,8 @@ class SortPicks : public OperationOf<backends::SortPicksOp> {
                                  counter_of(launch, KC_COUNTER_BAD_INDEX),
                                  static_cast<uint32_t>(picks(launch)),
                                  static_cast<uint32_t>(launch.inputs[0]->shape[1]),
-                                 static_cast<uint32_t>(each)};
+                                 static_cast<uint32_t>(each),
+                                 op().skips};
     if (blocks(launch) > 1) queue.start_whole(1, blocks(launch), job);
     queue.start_whole(0, blocks(launch), job);
   }

@@ -81,13 +81,13 @@ Values dispatch(const Call& call) {
                        call.result(picks.shape(), 2)};
   std::vector<int64_t> order(picks.count());
   std::iota(order.begin(), order.end(), 0);
-  const auto expert_of = [&](int64_t pick) { return picks[pick]; };
+  const auto expert_of = [&](int64_t pick) { return picks[pick] < 0 ? experts : picks[pick]; };
   std::ranges::stable_sort(order, {}, expert_of);
   for (int64_t expert = 0; expert <= experts; ++expert)
     results[1][expert] = std::ranges::lower_bound(order, static_cast<Real>(expert), {}, expert_of) - order.begin();
   for (int64_t slot = 0; slot < picks.count(); ++slot) {
     std::copy_n(&x[order[slot] / picks.shape()[1] * width], width, &results[0][slot * width]);
-    results[2][order[slot]] = static_cast<Real>(slot);
+    results[2][order[slot]] = picks[order[slot]] < 0 ? -1 : static_cast<Real>(slot);
   }
   return results;
 }
@@ -130,8 +130,10 @@ Values combine(const Call& call) {
   const Value result = call.result({slots.shape()[0], width});
   call.workers.for_each(result.count(), [&](int64_t at) {
     Sum sum;
-    for (int64_t pick = at / width * top_k; pick < (at / width + 1) * top_k; ++pick)
-      sum.add(call.inputs[2][pick] * rows[static_cast<int64_t>(slots[pick]) * width + at % width]);
+    for (int64_t pick = at / width * top_k; pick < (at / width + 1) * top_k; ++pick) {
+      if (slots[pick] >= 0)
+        sum.add(call.inputs[2][pick] * rows[static_cast<int64_t>(slots[pick]) * width + at % width]);
+    }
     result[at] = call.stray(sum.value, sum.allowance(kF32Roundoff), at);
   });
   return {result};
