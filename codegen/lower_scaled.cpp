@@ -1,4 +1,6 @@
 // Lowers narrow products, attention and quantising. The scaling pass has required what their sizes must satisfy.
+#include <llvm/ADT/StringExtras.h>
+
 #include "codegen/lowering.hpp"
 #include "ir/expert_ops.hpp"
 #include "ir/formula_ops.hpp"
@@ -127,6 +129,14 @@ plan::Attributes describe_attention(Operation* op) {
   return attributes;
 }
 
+// A program gives the optional operands in any order, so `with` repeats their names.
+plan::Attributes describe_source_attention(Operation* op) {
+  plan::Attributes attributes = describe_attention<ir::AttentionOp>(op);
+  if (const auto names = op->getAttrOfType<mlir::ArrayAttr>("with"))
+    attributes["with"] = llvm::join(names.getAsValueRange<mlir::StringAttr>(), " ");
+  return attributes;
+}
+
 Shape shape_of_attention(Lowerer& lowerer, Operation* op) {
   Shape shape = lowerer.shape(op->getOperand(0));
   shape.back() = lowerer.shape(op->getOperand(2)).back();
@@ -152,15 +162,16 @@ void emit_attention(Lowerer& lowerer, Operation* op) {
                       .outputs = lowerer.ids(op->getResults()),
                       .location = short_place_of(op),
                       .scaling = recipe};
-  if (ir::operand_with(op, "lengths")) {
-    launch.counters = lowerer.counters();
+  if (ir::operand_with(op, "lengths"))
     launch.bad_index = "kc.attention: length {place} is negative, or more than the keys that k holds";
-  }
+  if (ir::operand_with(op, "query_lengths"))
+    launch.bad_offset = "kc.attention: query length {place} is negative, or more than the queries that q holds";
+  if (!launch.bad_index.empty() || !launch.bad_offset.empty()) launch.counters = lowerer.counters();
   lowerer.builder.launch("attention", std::move(attributes), std::move(launch));
 }
 
 constexpr auto kScaledLowerings = std::to_array<Lowering>({
-    {"kc.attention", nullptr, nullptr, nullptr, describe_attention<ir::AttentionOp>},
+    {"kc.attention", nullptr, nullptr, nullptr, describe_source_attention},
     {"kc.quantize", nullptr, nullptr, nullptr, describe_quantize},
     {"kc.dequantize", emit_dequantize, shape_of_dequantize, nullptr, describe_dequantize},
     {"kc.matmul", emit_matmul, shape_of_matmul},

@@ -28,7 +28,7 @@ LogicalResult verify_with(AttentionOp op) {
            llvm::count(names, name) == 1;
   };
   if (!names || !llvm::all_of(names, is_extra))
-    return error_at(op) << "with must list " << listed(kAttentionExtras) << ", or both, not " << written;
+    return error_at(op) << "with must list " << listed(kAttentionExtras) << ", each once at most, not " << written;
   if (names.size() == op.getMore().size()) return success();
   return error_at(op) << "it has " << op.getMore().size() << " operands after q, k and v, but with names "
                       << names.size();
@@ -40,11 +40,13 @@ LogicalResult verify_extras(AttentionOp op) {
     if (type.getRank() != 1 || !type.getElementType().isFloat() || type.getElementTypeBitWidth() < 16)
       return error_at(op) << "sinks must be a vector of f64, f32, f16 or bf16, not " << type;
   }
-  if (const Value lengths = operand_with(op, "lengths")) {
+  for (const char* name : {"lengths", "query_lengths"}) {
+    const Value lengths = operand_with(op, name);
+    if (!lengths) continue;
     const RankedTensorType type = tensor_type(lengths);
     const mlir::Type element = type.getElementType();
     if (type.getRank() != 1 || !(element.isSignlessInteger(32) || element.isSignlessInteger(64)))
-      return error_at(op) << "lengths must be a vector of i32 or i64, not " << type;
+      return error_at(op) << name << " must be a vector of i32 or i64, not " << type;
   }
   return success();
 }

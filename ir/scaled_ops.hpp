@@ -9,7 +9,7 @@
 namespace kernelc::ir {
 
 // The optional operands of an attention, in the order in which plugins take them.
-inline constexpr std::array<std::string_view, 2> kAttentionExtras{"sinks", "lengths"};
+inline constexpr std::array<std::string_view, 3> kAttentionExtras{"sinks", "lengths", "query_lengths"};
 
 // The operand that a verified op's `with` gives this name, or null.
 mlir::Value operand_with(mlir::Operation* op, std::string_view name);

@@ -77,8 +77,10 @@ Rules rules_of(AttentionOp op) {
   }
   if (const Value sinks = operand_with(op, "sinks"))
     rules.push_back(same(q(1), {"sinks", sinks}, "each head needs one sink"));
-  if (const Value lengths = operand_with(op, "lengths"))
-    rules.push_back(same(q(0), {"lengths", lengths}, "each sequence needs one length"));
+  for (const char* name : {"lengths", "query_lengths"}) {
+    if (const Value lengths = operand_with(op, name))
+      rules.push_back(same(q(0), {name, lengths}, "each sequence needs one length"));
+  }
   for (const BlockCount& size : {q(0), q(1), q(2), v(3)})
     rules.push_back({size, {"the result", op.getResult(), size.axis}, declared_size_rule(size.axis)});
   return rules;

@@ -8,7 +8,7 @@ namespace {
 
 std::optional<int> read_vector(const plugin::Op& op, std::string_view name, kc_element element,
                                OperandReader& inputs) {
-  if (op.integer(name) == 0) return std::nullopt;
+  if (!op.has(name) || op.integer(name) == 0) return std::nullopt;
   require_types(inputs.tensor(1) == element, op.name());
   return inputs.count_read() - 1;
 }
@@ -34,6 +34,7 @@ AttentionOp::AttentionOp(const plugin::Op& op)
   }
   sinks_input = read_vector(op, "sinks", KC_ELEMENT_F32, inputs);
   lengths_input = read_vector(op, "lengths", KC_ELEMENT_I32, inputs);
+  query_lengths_input = read_vector(op, "query_lengths", KC_ELEMENT_I32, inputs);
   inputs.finish();
   outputs.finish();
   if (op.has("scale")) scale = op.real("scale");
@@ -59,7 +60,8 @@ void AttentionOp::check_shapes(const kc_launch& launch) const {
              has_shape(*launch.outputs[0], {q[0], q[1], q[2], v[3]}) && std::max(q[3], v[3]) <= kLargestHead &&
              (head_size == 0 || head_size == q[3]) && (value_size == 0 || value_size == v[3]) &&
              (!sinks_input || launch.inputs[*sinks_input]->shape[0] == q[1]) &&
-             (!lengths_input || launch.inputs[*lengths_input]->shape[0] == q[0]);
+             (!lengths_input || launch.inputs[*lengths_input]->shape[0] == q[0]) &&
+             (!query_lengths_input || launch.inputs[*query_lengths_input]->shape[0] == q[0]);
   for (int i = 0; scaling != Scaling::kNone && i < 3; ++i) {
     std::array<int64_t, 4> blocks{};
     blocks.fill(scaling == Scaling::kTensor ? 0 : 1);

@@ -23,6 +23,7 @@ struct AttentionOp {
   std::optional<double> scale;
   std::optional<int> sinks_input;
   std::optional<int> lengths_input;
+  std::optional<int> query_lengths_input;
   int64_t head_size;  // 0 if it is known only at run time
   int64_t value_size;
 };

@@ -92,7 +92,8 @@ class Attention : public StepOf<backends::AttentionOp> {
 
   void run(const kc_launch& launch) const override {
     const AttentionSizes sizes(launch);
-    check_lengths(launch, sizes);
+    check_lengths(launch, op_.lengths_input, sizes.keys, KC_COUNTER_BAD_INDEX);
+    check_lengths(launch, op_.query_lengths_input, launch.inputs[0]->shape[2], KC_COUNTER_BAD_OFFSET);
     if (sizes.groups() == 0 || sizes.rows() == 0) return;
     const int64_t splits =
         sizes.rows() <= kMostSplitRows ? count_splits(sizes.groups(), sizes.keys, kLeastSplitKeys) : 1;
@@ -114,12 +115,12 @@ class Attention : public StepOf<backends::AttentionOp> {
     return {product_kernels(machine_), op_, launch, group / sizes.key_heads, group % sizes.key_heads};
   }
 
-  void check_lengths(const kc_launch& launch, const AttentionSizes& sizes) const {
-    if (!op_.lengths_input) return;
-    const kc_operand& lengths = *launch.inputs[*op_.lengths_input];
-    for (int64_t batch = 0; batch < sizes.batches; ++batch) {
+  static void check_lengths(const kc_launch& launch, std::optional<int> input, int64_t most, kc_counter counter) {
+    if (!input) return;
+    const kc_operand& lengths = *launch.inputs[*input];
+    for (int64_t batch = 0; batch < lengths.shape[0]; ++batch) {
       const int32_t length = static_cast<const int32_t*>(lengths.data)[batch * lengths.strides[0]];
-      if (length < 0 || length > sizes.keys) note_fault(launch, KC_COUNTER_BAD_INDEX, batch);
+      if (length < 0 || length > most) note_fault(launch, counter, batch);
     }
   }
 

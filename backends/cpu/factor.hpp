@@ -22,7 +22,7 @@ struct Plane {
   const char* at(int64_t row, int64_t term) const { return data + (row * row_stride + term * term_stride) * bytes; }
 };
 
-// Some rows and terms of a matrix. Its first term is a multiple of 32.
+// Some rows and terms of a matrix. Its first term is a multiple of 32, unless all lie within one run of 32.
 struct Factor {
   Plane values;
   int64_t rows = 0;

@@ -10,11 +10,23 @@ constexpr int kQuery = 0;
 constexpr int kKey = 1;
 constexpr int kValue = 2;
 
-int64_t length_of(const backends::AttentionOp& op, const kc_launch& launch, int64_t batch) {
-  const int64_t keys = launch.inputs[kKey]->shape[2];
-  if (!op.lengths_input) return keys;
-  const kc_operand& lengths = *launch.inputs[*op.lengths_input];
-  return std::clamp<int64_t>(static_cast<const int32_t*>(lengths.data)[batch * lengths.strides[0]], 0, keys);
+numerics::AttentionMask<int64_t> mask_of(const backends::AttentionOp& op, const kc_launch& launch, int64_t batch) {
+  const auto length = [&](std::optional<int> input, int tokens) {
+    const int64_t most = launch.inputs[tokens]->shape[2];
+    if (!input) return most;
+    const kc_operand& lengths = *launch.inputs[*input];
+    return std::clamp<int64_t>(static_cast<const int32_t*>(lengths.data)[batch * lengths.strides[0]], 0, most);
+  };
+  return numerics::AttentionMask<int64_t>::of(length(op.lengths_input, kKey),
+                                              length(op.query_lengths_input, kQuery), op.lengths_input.has_value(),
+                                              op.causal);
+}
+
+bool has_finite_sum(const float* values, int64_t count) {
+  float sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (int64_t i = 0; i < count; ++i) sum += values[i];
+  return std::isfinite(sum);
 }
 
 }  // namespace
@@ -38,7 +50,7 @@ HeadGroup::HeadGroup(const ProductKernels& kernels, const backends::AttentionOp&
       heads_(launch.inputs[kQuery]->shape[1] / launch.inputs[kKey]->shape[1]),
       first_head_(key_head * heads_),
       queries_(launch.inputs[kQuery]->shape[2]),
-      length_(length_of(op, launch, batch)),
+      mask_(mask_of(op, launch, batch)),
       keys_(factor_of(kKey, key_head)),
       values_(factor_of(kValue, key_head)) {}
 
@@ -57,14 +69,15 @@ Factor HeadGroup::factor_of(int input, int64_t head) const {
   return factor;
 }
 
-// Both ends rise with the row.
 Interval HeadGroup::keys_of_row(int64_t row) const {
-  const int64_t after_own = greater<int64_t>(query_of(row) + 1 + length_ - queries_, 0);
-  return {op_.window > 0 ? greater<int64_t>(after_own - op_.window, 0) : 0, op_.causal ? after_own : length_};
+  const auto [first, end] = mask_.seen_by(query_of(row), op_.causal, op_.window);
+  return {first, end};
 }
 
 Interval HeadGroup::keys_seen(const Interval& rows) const {
-  return {round_down(keys_of_row(rows.first).first, kColumnUnit), keys_of_row(rows.end - 1).end};
+  const int64_t real_end = lesser(rows.end, mask_.queries * heads_);
+  if (real_end <= rows.first) return {0, 0};
+  return {round_down(keys_of_row(rows.first).first, kColumnUnit), keys_of_row(real_end - 1).end};
 }
 
 void HeadGroup::attend(const Interval& rows, const Interval& keys, AttentionBuffers& buffers,
@@ -77,9 +90,31 @@ void HeadGroup::attend(const Interval& rows, const Interval& keys, AttentionBuff
   for (int64_t first = round_down(keys.first, block); greater(first, keys.first) < keys.end; first += block) {
     const Interval part{greater(first, keys.first), lesser(first + block, keys.end)};
     if (heads_ * queries_ <= kThinRows) {
-      add_streamed(rows, part, buffers, to);
+      add_streamed(rows, part, buffers.queries, buffers, to);
     } else {
       add_packed(rows, part, buffers, to);
+    }
+  }
+  if (op_.causal || op_.window > 0) retry_if_not_finite(rows, keys, buffers, to);
+}
+
+// A hidden row of v is multiplied by a weight of 0, which passes a NaN or an infinity on. So a row whose sums are
+// not finite is made again alone, from only the keys that it sees.
+void HeadGroup::retry_if_not_finite(const Interval& rows, const Interval& keys, AttentionBuffers& buffers,
+                                    const Attended& to) const {
+  for (int64_t i = 0; i < rows.size(); ++i) {
+    // A NaN in the total is the row's own.
+    if (std::isnan(to.running[i].total) || has_finite_sum(to.sums[i], values_.rows)) continue;
+    to.running[i] = {-INFINITY, 0};
+    clear_rows(to.sums, i, i + 1, round_up(values_.rows, kColumnUnit));
+    const Interval seen = keys_of_row(rows.first + i);
+    const int64_t end = lesser(seen.end, keys.end);
+    for (int64_t first = greater(seen.first, keys.first); first < end;) {
+      // A part that starts within a run of scales must end with it.
+      const int64_t next = first % kColumnUnit == 0 ? first + kTileTerms : round_up(first, kColumnUnit);
+      add_streamed({rows.first + i, rows.first + i + 1}, {first, lesser(next, end)}, buffers.queries.from(i, 0),
+                   buffers, to.from(i));
+      first = next;
     }
   }
 }
@@ -104,10 +139,10 @@ void HeadGroup::weigh(const Interval& rows, const Interval& keys, const FloatRow
   }
 }
 
-void HeadGroup::add_streamed(const Interval& rows, const Interval& keys, AttentionBuffers& buffers,
-                             const Attended& to) const {
+void HeadGroup::add_streamed(const Interval& rows, const Interval& keys, const FloatRows& queries,
+                             AttentionBuffers& buffers, const Attended& to) const {
   clear_rows(buffers.scores, 0, rows.size(), kTileTerms);
-  kernels_.add_thin(buffers.queries, rows.size(), buffers.table.piece_of(keys_.row_block(keys.first, keys.size())),
+  kernels_.add_thin(queries, rows.size(), buffers.table.piece_of(keys_.row_block(keys.first, keys.size())),
                     buffers.scores);
   weigh(rows, keys, buffers.scores, to.running, to.sums);
   kernels_.add_thin(buffers.scores, rows.size(),

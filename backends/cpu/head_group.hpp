@@ -4,6 +4,7 @@
 
 #include "backends/common/attention.hpp"
 #include "backends/cpu/factor.hpp"
+#include "numerics/attention_mask.hpp"
 
 namespace kernelc::cpu {
 
@@ -27,6 +28,13 @@ struct Attended {
   Attended(FloatArena& arena, int64_t rows, int64_t value_size)
       : running(reinterpret_cast<Running*>(arena.take(2 * rows))),
         sums(arena.take_rows(rows, spaced(value_size))) {}
+
+  Attended from(int64_t row) const {
+    Attended later = *this;
+    later.running += row;
+    later.sums = sums.from(row, 0);
+    return later;
+  }
 };
 
 // One thread's scratch, for blocks of that many rows.
@@ -59,8 +67,10 @@ class HeadGroup {
   void load_queries(const Interval& rows, AttentionBuffers& buffers) const;
   void weigh(const Interval& rows, const Interval& keys, const FloatRows& scores, Running* running,
              const FloatRows& sums) const;
-  void add_streamed(const Interval& rows, const Interval& keys, AttentionBuffers& buffers,
+  void add_streamed(const Interval& rows, const Interval& keys, const FloatRows& queries, AttentionBuffers& buffers,
                     const Attended& to) const;
+  void retry_if_not_finite(const Interval& rows, const Interval& keys, AttentionBuffers& buffers,
+                           const Attended& to) const;
   void add_packed(const Interval& rows, const Interval& keys, AttentionBuffers& buffers, const Attended& to) const;
 
   const ProductKernels& kernels_;
@@ -70,7 +80,7 @@ class HeadGroup {
   int64_t heads_;
   int64_t first_head_;
   int64_t queries_;
-  int64_t length_;
+  numerics::AttentionMask<int64_t> mask_;
   Factor keys_;    // [keys, d]
   Factor values_;  // [dv, keys]
 };

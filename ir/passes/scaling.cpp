@@ -49,8 +49,8 @@ struct Request {
   Value x;
   llvm::StringRef recipe;
   Counts block;
-  Value lengths;  // if set, what lies past a sequence's length along `keys_axis` counts as 0
-  int keys_axis = 0;
+  Value lengths;  // if set, what lies past a sequence's length along `padded_axis` counts as 0
+  int padded_axis = 0;
 
   bool operator==(const Request&) const = default;
 };
@@ -86,7 +86,7 @@ Formula prologue_of(const Request& request) {
   int value = formula.load(element_of(request.x), 0);
   if (formula.type(value) == KC_ELEMENT_F64) value = formula.cast(KC_ELEMENT_F32, value);
   if (request.lengths) {
-    const int key = formula.add({"index", KC_ELEMENT_I64, {}, std::to_string(request.keys_axis)});
+    const int key = formula.add({"index", KC_ELEMENT_I64, {}, std::to_string(request.padded_axis)});
     const int length = formula.cast(KC_ELEMENT_I64, formula.load(KC_ELEMENT_I32, 1));
     const int is_valid = formula.apply("cmpi_slt", KC_ELEMENT_I1, {key, length});
     value = formula.apply("select", formula.type(value), {is_valid, value, formula.real(formula.type(value), 0)});
@@ -345,22 +345,38 @@ class ScalingRewriter {
     return sinks.getType() == type ? sinks : create<arith::ExtFOp>(type, sinks);
   }
 
+  Value lengths_named(std::string_view name) {
+    const Value lengths = operand_with(op_, name);
+    return lengths ? as_i32(builder_, op_->getLoc(), lengths) : lengths;
+  }
+
+  // How many of each sequence's queries are not padding, or null if none is.
+  Value real_queries(AttentionOp op, Value lengths, Value query_lengths) {
+    if (!op.getCausal() || !lengths) return query_lengths;
+    if (!query_lengths) return lengths;
+    return create<arith::MinSIOp>(lengths, create<mlir::tensor::CastOp>(lengths.getType(), query_lengths));
+  }
+
   void rewrite_op(AttentionOp op) {
     const Value sinks = operand_with(op, "sinks");
-    Value lengths = operand_with(op, "lengths");
-    if (lengths) lengths = as_i32(builder_, op.getLoc(), lengths);
+    const Value lengths = lengths_named("lengths");
+    const Value query_lengths = lengths_named("query_lengths");
     llvm::SmallVector<Value> operands{op.getQ(), op.getK(), op.getV()};
     if (recipe() != "none") {
       const Counts block = blocks_along_rows(recipe(), 4);
       const Counts swap = last_two_swapped(4);
-      const Scaled q = quantized({op.getQ(), recipe(), block}, "q");
+      Request queries{op.getQ(), recipe(), block};
+      // Padding may hold anything, and must not reach a scale that real queries share.
+      if (block[2] == 0) queries.lengths = real_queries(op, lengths, query_lengths);
+      if (queries.lengths) queries.padded_axis = 2;
+      const Scaled q = quantized(queries, "q");
       const Scaled k = quantized({op.getK(), recipe(), block, lengths, 2}, "k");
       const Scaled v = quantized({transposed(op.getV(), swap), recipe(), block, lengths, 3}, "v");
       operands = {q.data, k.data, transposed(v.data, swap), q.scales, k.scales, transposed(v.scales, swap)};
     }
     llvm::SmallVector<llvm::StringRef> names;
     for (const auto [name, extra] :
-         llvm::zip(kAttentionExtras, std::array{sinks ? as_f32(sinks) : sinks, lengths})) {
+         llvm::zip(kAttentionExtras, std::array{sinks ? as_f32(sinks) : sinks, lengths, query_lengths})) {
       if (!extra) continue;
       operands.push_back(extra);
       names.emplace_back(name);

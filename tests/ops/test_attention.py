@@ -13,8 +13,9 @@ FP8_ERROR = 0.05
 PREFILL, DECODE, SHORT_OF_KEYS = (2, 1, 150, 300, 64, 64), (4, 2, 1, 1100, 64, 64), (3, 3, 70, 33, 40, 24)
 
 
-def program(element, attributes="", sinks=False, lengths=False):
+def program(element, attributes="", sinks=False, lengths=False, query_lengths=False):
     extras = {"sinks": dynamic(1, "f32")} if sinks else {}
+    extras |= {"query_lengths": dynamic(1, "i64")} if query_lengths else {}
     extras |= {"lengths": dynamic(1, "i32")} if lengths else {}
     names = ", ".join(f'"{name}"' for name in extras)
     attributes = ", ".join(filter(None, [attributes, names and f"with = [{names}]"]))
@@ -36,13 +37,17 @@ def attend_row(query, keys, values, sink):
     return weights[:-1] @ values / weights.sum()
 
 
-def reference(q, k, v, causal=False, window=0, sinks=None, lengths=None, scale=None):
+def reference(q, k, v, causal=False, window=0, sinks=None, lengths=None, scale=None, query_lengths=None):
     """One row at a time, from only the keys that it sees."""
     out = np.zeros((*q.shape[:3], v.shape[3]))
     q = q * (q.shape[3] ** -0.5 if scale is None else scale)
     for batch, head, row in np.ndindex(q.shape[:3]):
         length = k.shape[2] if lengths is None else lengths[batch]
-        after_own = row + 1 + length - q.shape[2]
+        queries = q.shape[2] if query_lengths is None else query_lengths[batch]
+        aligned = queries if lengths is None else min(queries, length)
+        if row >= (aligned if causal else queries):
+            continue
+        after_own = row + 1 + length - aligned
         seen = slice(max(after_own - window, 0) if window else 0, max(after_own, 0) if causal else length)
         keys, values = (x[batch, head * k.shape[1] // q.shape[1], seen] for x in (k, v))
         out[batch, head, row] = attend_row(
@@ -118,6 +123,70 @@ def test_nothing_past_a_length_is_read(kc, rng, causal, shape):
     assert worst_error(got, reference(q, k, v, causal, lengths=lengths)) < ERRORS["bf16"]
 
 
+@pytest.mark.parametrize(
+    ("attributes", "causal", "window"),
+    [
+        pytest.param("causal = true", True, 0, marks=pytest.mark.quick("sm_90")),
+        ("causal = true, window = 20", True, 20),
+        ("window = 20", False, 20),
+    ],
+)
+def test_padding_on_the_right_changes_no_real_token(kc, rng, attributes, causal, window):
+    lengths = [150, 0, 5, 131]
+    q, k, v = operands(rng, "f16", (2, 1, 150, 150, 64, 64), batch=4)
+    spoil_past(lengths, q, k, v)
+    got = kc.run(program("f16", attributes, lengths=True), q, k, v, np.array(lengths), flags=["--check"])
+    for i, length in enumerate(lengths):
+        want = reference(*(x[[i], :, :length] for x in (q, k, v)), causal, window)
+        assert worst_error(got[[i], :, :length], want) < ERRORS["f16"]
+        assert not (causal and got[i, :, length:].any())
+
+
+@pytest.mark.parametrize(
+    ("causal", "window", "shape"),
+    [
+        pytest.param(True, 0, (2, 1, 70, 300, 64, 64), marks=pytest.mark.quick("sm_100")),
+        (True, 33, (2, 1, 70, 300, 64, 64)),
+        (False, 0, (2, 1, 70, 300, 64, 64)),
+        (True, 0, (4, 2, 4, 1100, 64, 64)),
+    ],
+)
+def test_a_padded_chunk_ends_at_its_last_key(kc, rng, causal, window, shape):
+    lengths, query_lengths = np.array([shape[3], 200, 129, 3]), np.array([1, 0, shape[2], 3])
+    q, k, v = operands(rng, "f16", shape, batch=4)
+    spoil_past(lengths, k, v)
+    spoil_past(query_lengths, q)
+    attributes = f"causal = {str(causal).lower()}" + f", window = {window}" * (window > 0)
+    source = program("f16", attributes, lengths=True, query_lengths=True)
+    got = kc.run(source, q, k, v, query_lengths, lengths, flags=["--check"])
+    for i, (keys, queries) in enumerate(zip(lengths, query_lengths, strict=True)):
+        want = reference(q[[i], :, :queries], k[[i], :, :keys], v[[i], :, :keys], causal, window)
+        assert worst_error(got[[i], :, :queries], want) < ERRORS["f16"]
+        assert not got[i, :, queries:].any()
+
+
+def test_query_lengths_alone(kc, rng):
+    q, k, v = operands(rng, "f16", (2, 1, 40, 70, 64, 64), batch=2)
+    got = kc.run(program("f16", "causal = true", query_lengths=True), q, k, v, np.array([7, 40]))
+    assert worst_error(got, reference(q, k, v, causal=True, query_lengths=[7, 40])) < ERRORS["f16"]
+
+
+@pytest.mark.parametrize("query_lengths", [[], [np.array([30, 40])]])
+def test_padded_queries_reach_no_scale(kc, rng, query_lengths):
+    q, k, v = operands(rng, "bf16", (2, 1, 40, 40, 64, 64), batch=2)
+    source = program("bf16", 'causal = true, scaling = "tensor"', lengths=True, query_lengths=bool(query_lengths))
+    want = kc.run(source, q, k, v, *query_lengths, np.array([30, 9]))
+    q[0, :, 30:] = q[1, :, 9:] = 1e20
+    np.testing.assert_array_equal(kc.run(source, q, k, v, *query_lengths, np.array([30, 9])), want)
+
+
+@pytest.mark.parametrize("length", [-1, 71, 1 << 32])
+def test_a_query_length_out_of_range_is_an_error(kc, rng, length):
+    q, k, v = operands(rng, "bf16", SHORT_OF_KEYS, batch=2)
+    message = kc.refusal(program("bf16", query_lengths=True), q, k, v, np.array([70, length]))
+    assert "query length 1 is negative, or more than the queries" in message
+
+
 @pytest.mark.parametrize("length", [-1, 34])
 def test_a_length_out_of_range_is_an_error(kc, rng, length):
     q, k, v = operands(rng, "bf16", SHORT_OF_KEYS, batch=2)
@@ -149,6 +218,27 @@ def test_a_nan_reaches_only_its_results(kc, rng, queries):
     assert worst_error(np.nan_to_num(got), np.nan_to_num(want)) < ERRORS["f16"]
 
 
+@pytest.mark.parametrize(
+    ("element", "causal", "window", "shape"),
+    [
+        pytest.param("f16", True, 0, (2, 1, 70, 150, 40, 40), marks=pytest.mark.quick("sm_80", "sm_90", "sm_100")),
+        ("bf16", True, 9, (1, 1, 140, 150, 32, 256)),
+        ("f32", False, 9, (1, 1, 70, 150, 16, 160)),
+        ("f32", True, 0, (2, 1, 4, 1100, 16, 160)),
+        ("f16", True, 3, (2, 1, 4, 1100, 64, 64)),
+    ],
+)
+def test_a_hidden_row_of_v_reaches_nobody(kc, rng, each_path, element, causal, window, shape):
+    q, k, v = operands(rng, element, shape)
+    v[0, 0, -2, 1::2], v[0, 0, -3, -2] = np.nan, np.inf
+    if window:
+        v[0, 0, -shape[2] - 2, ::4] = -np.inf
+    attributes = f"causal = {str(causal).lower()}" + f", window = {window}" * (window > 0)
+    got, want = kc.run(program(element, attributes), q, k, v), reference(q, k, v, causal, window)
+    np.testing.assert_array_equal(np.isfinite(got), np.isfinite(want))
+    assert worst_error(*(np.where(np.isfinite(x), x, 0) for x in (got, want))) < ERRORS[element]
+
+
 def test_a_row_with_nothing_to_attend_to_is_zero_beside_a_nan(kc, rng):
     q, k, v = operands(rng, "f16", SHORT_OF_KEYS)
     v[:, :, 0] = np.nan
@@ -173,3 +263,14 @@ def test_fp8_rounds_only_the_weights_of_operands_that_it_holds(kc, rng, scaling,
     spoil_past(lengths, k, v)
     got = kc.run(program("bf16", f'causal = true, scaling = "{scaling}"', lengths=True), q, k, v, lengths)
     assert 0.01 < worst_error(got, reference(q, k, v, causal=True, lengths=lengths)) < FP8_ERROR
+
+
+@pytest.mark.parametrize("scaling", ["tensor", "block", "mxfp8"])
+def test_in_fp8_a_hidden_nan_reaches_only_those_who_see_its_mx_block(kc, rng, scaling):
+    likes = operands(rng, "bf16", (1, 1, 200, 200, 160, 72))
+    q, k, v = (exact_in_fp8(rng, x, axis, scaling != "tensor") for x, axis in zip(likes, [3, 3, 2], strict=True))
+    v[0, 0, slice(64, 96) if scaling == "mxfp8" else 70] = np.nan
+    want = reference(q, k, v, causal=True, window=41)
+    got = kc.run(program("bf16", f'causal = true, window = 41, scaling = "{scaling}"'), q, k, v)
+    np.testing.assert_array_equal(np.isnan(got), np.isnan(want))
+    assert worst_error(np.nan_to_num(got), np.nan_to_num(want)) < FP8_ERROR

@@ -26,6 +26,13 @@ struct HeadTensor {
   }
 };
 
+// How many of each sequence's keys, or queries, are not padding.
+struct SequenceLengths {
+  const int32_t* data;  // or null, for all
+  int64_t stride;
+  uint64_t* fault;  // the counter for one that is out of range, or null
+};
+
 struct AttentionArguments {
   // A row of `partial` has the sums of values, and then the softmax's base and total.
   static constexpr int kStateColumns = 2;
@@ -41,9 +48,8 @@ struct AttentionArguments {
   const float* value_scale;  // of the whole of v, or null
   const float* sinks;        // or null
   int64_t sink_stride;
-  const int32_t* lengths;  // or null
-  int64_t length_stride;
-  uint64_t* bad_index;  // or null
+  SequenceLengths lengths;
+  SequenceLengths query_lengths;
 
   int32_t batch;
   Divider key_heads;

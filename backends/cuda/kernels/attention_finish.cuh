@@ -2,7 +2,7 @@
 // keys.
 #pragma once
 
-#include "backends/cuda/kernels/attention_softmax.cuh"
+#include "backends/cuda/kernels/attention_retry.cuh"
 
 namespace kernelc::cuda {
 
@@ -60,9 +60,9 @@ KC_HD void write_attention_row(const AttentionArguments& job, const AttentionIte
 }
 
 // For a whole warp, with the 16 rows from `row`. It spoils `sums`.
-template <class Sums>
+template <class Tile>
 KC_HD void finish_attention(const AttentionArguments& job, const AttentionItem& item, int row, SoftmaxState softmax,
-                            Sums& sums) {
+                            typename Tile::Sums& sums) {
 #pragma unroll
   for (float& total : softmax.total.of) {
     total += __shfl_xor_sync(kWholeWarp, total, 1);
@@ -71,8 +71,11 @@ KC_HD void finish_attention(const AttentionArguments& job, const AttentionItem& 
   // Rolled, to keep the code small: the second row takes the place of the first.
 #pragma unroll 1
   for (int half = 0; half < 2; ++half) {
-    const int own = row + Sums::row(half);
-    if (own < item.end_row) write_attention_row(job, item, own, softmax.base.of[0], softmax.total.of[0], sums);
+    const int own = row + Tile::Sums::row(half);
+    if (own < item.end_row) {
+      retry_if_not_finite<Tile>(job, item, own, softmax.total.of[0], sums);
+      write_attention_row(job, item, own, softmax.base.of[0], softmax.total.of[0], sums);
+    }
     shift_down(softmax.base.of);
     shift_down(softmax.total.of);
 #pragma unroll

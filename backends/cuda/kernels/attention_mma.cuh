@@ -28,7 +28,7 @@ class MmaAttention {
     SoftmaxState state = softmax_[0].state();
 #pragma unroll 1
     for (int strip = 0; strip < kStrips; ++strip) {
-      finish_attention(job_, item_, row(strip), state, sums_[0]);
+      finish_attention<Tile>(job_, item_, row(strip), state, sums_[0]);
       state = softmax_[kStrips - 1].state();
       shift_down(sums_);
     }

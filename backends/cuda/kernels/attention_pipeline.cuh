@@ -100,7 +100,8 @@ class AttentionPipeline {
   }
 
  private:
-  static constexpr int kLoaderRegisters = 40;
+  // A loader of atoms has 16 scales in flight.
+  static constexpr int kLoaderRegisters = Atoms ? 56 : 40;
   static constexpr int kLineBytes = AttentionShape::kPanelBytes;
 
   struct Corner {

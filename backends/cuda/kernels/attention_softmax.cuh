@@ -54,6 +54,14 @@ struct SoftmaxState {
   }
 };
 
+// What turns a product of q and k into a score in base 2.
+template <class Tile>
+KC_HD float score_scale(const AttentionArguments& job) {
+  if constexpr (Tile::kInputs != AttentionInputs::kTensor) return job.scale;
+  return job.scale *
+         (*reinterpret_cast<const float*>(job.q_scales.data) * *reinterpret_cast<const float*>(job.k_scales.data));
+}
+
 // A base stays put until the weights would pass 2^Slack times their usual top, so that sums are seldom rescaled.
 template <class Tile, int Slack = 0>
 class OnlineSoftmax {
@@ -63,13 +71,10 @@ class OnlineSoftmax {
   OnlineSoftmax() = default;
 
   // `row` is the first of the 16.
-  KC_HD OnlineSoftmax(const AttentionArguments& job, const AttentionItem& item, int row) : scale_(job.scale) {
-    if constexpr (Tile::kInputs == AttentionInputs::kTensor) {
-      scale_ *=
-          *reinterpret_cast<const float*>(job.q_scales.data) * *reinterpret_cast<const float*>(job.k_scales.data);
-    }
+  KC_HD OnlineSoftmax(const AttentionArguments& job, const AttentionItem& item, int row)
+      : scale_(score_scale<Tile>(job)) {
 #pragma unroll
-    for (int half = 0; half < 2; ++half) visible_[half] = visible_keys(job, item.length, row + Scores::row(half));
+    for (int half = 0; half < 2; ++half) visible_[half] = visible_keys(job, item.mask, row + Scores::row(half));
   }
 
   // Turns the products with the tile that starts at `key` into weights. Returns the factors for the sums so far.

@@ -198,7 +198,7 @@ class Tcgen05Attention {
         sums = load<Tile::kValues>(kSums);
       }
     }
-    finish_attention(job, item, row, softmax.state(), sums);
+    finish_attention<Tile>(job, item, row, softmax.state(), sums);
   }
 
   KC_HD Scores take_products() {

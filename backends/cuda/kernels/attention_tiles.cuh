@@ -99,7 +99,7 @@ struct SharedTile {
   }
 
  private:
-  using Scale = FactorForm<Element::kE4m3, Tile::shape().run() == 32 ? ScaleType::kE8m0 : ScaleType::kF32>;
+  using Scale = typename Tile::Scale;
   using Bits = typename Either<Tile::kBytes == 4, uint32_t,
                                typename Either<Tile::kBytes == 2, uint16_t, uint8_t>::Type>::Type;
 
@@ -197,7 +197,7 @@ KC_HD auto strided_source(const HeadTensor& x, const uint8_t* first, IndexRange 
 }
 
 KC_HD auto key_source(const AttentionArguments& job, const AttentionItem& item, const HeadTensor& x, int key) {
-  return strided_source(x, x.row(item.batch, item.key_head, key), {-key, item.length - key}, job.d);
+  return strided_source(x, x.row(item.batch, item.key_head, key), {-key, item.mask.keys - key}, job.d);
 }
 
 // In 8 bits, a column of `x` stands for `Keys` keys.
@@ -205,10 +205,11 @@ template <class Tile, int Keys = 1>
 KC_HD auto value_source(const AttentionArguments& job, const AttentionItem& item, const HeadTensor& x, int key) {
   if constexpr (Tile::k8Bit) {
     return strided_source(x, x.row(item.batch, item.key_head, item.first_value) + key / Keys * x.column_stride,
-                          {0, numerics::lesser(job.dv - item.first_value, int{Tile::kValues})}, item.length - key);
+                          {0, numerics::lesser(job.dv - item.first_value, int{Tile::kValues})},
+                          item.mask.keys - key);
   } else {
     return strided_source(x, x.row(item.batch, item.key_head, key) + item.first_value * x.column_stride,
-                          {-key, item.length - key}, job.dv - item.first_value);
+                          {-key, item.mask.keys - key}, job.dv - item.first_value);
   }
 }
 

@@ -49,7 +49,7 @@ class WgmmaAttention {
         sums = attend_overlapped();
       }
     }
-    finish_attention(job_, item_, row(), softmax_.state(), sums);
+    finish_attention<Tile>(job_, item_, row(), softmax_.state(), sums);
   }
 
  private:

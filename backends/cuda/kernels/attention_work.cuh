@@ -2,7 +2,9 @@
 #pragma once
 
 #include "backends/cuda/kernels/attention_arguments.hpp"
+#include "backends/cuda/kernels/factors.hpp"
 #include "backends/cuda/kernels/fragment.cuh"
+#include "numerics/attention_mask.hpp"
 
 namespace kernelc::cuda {
 
@@ -28,6 +30,7 @@ struct AttentionTile {
   static constexpr int kKeyRuns = shape().runs(kKeys);
   static_assert(!k8Bit || kHeadSlices % kHeadRuns == 0);
 
+  using Scale = FactorForm<Element::kE4m3, Inputs == AttentionInputs::kMxfp8 ? ScaleType::kE8m0 : ScaleType::kF32>;
   using Scores = SumFragment<float, kKeys / 8>;
   using Sums = SumFragment<float, Values / 8>;
 };
@@ -38,10 +41,23 @@ struct IndexRange {
   int end;
 };
 
-KC_HD IndexRange visible_keys(const AttentionArguments& job, int length, uint32_t row) {
-  const int own_key = numerics::lesser<int>(row / job.group, job.queries - 1) + length - job.queries;
-  return {job.window == 0 ? 0 : numerics::greater(own_key + 1 - job.window, 0),
-          job.causal ? numerics::greater(own_key + 1, 0) : length};
+using SequenceMask = numerics::AttentionMask<int>;
+
+KC_HD SequenceMask mask_of(const AttentionArguments& job, int batch) {
+  const auto length = [&](const SequenceLengths& lengths, int most) {
+    return lengths.data == nullptr
+               ? most
+               : numerics::lesser(numerics::greater(lengths.data[batch * lengths.stride], 0), most);
+  };
+  return SequenceMask::of(length(job.lengths, job.keys), length(job.query_lengths, job.queries),
+                          job.lengths.data != nullptr, job.causal);
+}
+
+// A row past the last is never written, and counts as the last so that it makes no warp apply a mask.
+KC_HD IndexRange visible_keys(const AttentionArguments& job, const SequenceMask& mask, uint32_t row) {
+  const auto [first, end] =
+      mask.seen_by(numerics::lesser<int>(row / job.group, job.queries - 1), job.causal, job.window);
+  return {first, end};
 }
 
 struct AttentionItem {
@@ -51,7 +67,7 @@ struct AttentionItem {
   int end_row;
   int first_value;
   int part;
-  int length;
+  SequenceMask mask;
   int first_key;
   int tiles;  // may be 0
 
@@ -72,8 +88,7 @@ struct AttentionItem {
     item.key_head = head % job.key_heads;
     item.first_row = ((job.sections - section) % 2 == 1 ? job.row_tiles - 1 - step : step) * job.tile_rows;
     item.end_row = numerics::lesser(item.first_row + job.tile_rows, job.rows());
-    item.length = job.lengths == nullptr ? job.keys : job.lengths[item.batch * job.length_stride];
-    item.length = numerics::lesser(numerics::greater(item.length, 0), job.keys);
+    item.mask = mask_of(job, item.batch);
     item.choose_tiles<Tile>(job);
     return item;
   }
@@ -93,8 +108,9 @@ struct AttentionItem {
   template <class Tile>
   KC_HD void choose_tiles(const AttentionArguments& job) {
     constexpr uint32_t kKeys = Tile::kKeys;
-    const uint32_t first = visible_keys(job, length, first_row).first;
-    uint32_t end = visible_keys(job, length, end_row - 1).end;
+    const int real_end = numerics::lesser<int>(end_row, mask.queries * job.group.value);
+    const uint32_t first = visible_keys(job, mask, first_row).first;
+    uint32_t end = visible_keys(job, mask, numerics::greater(real_end - 1, first_row)).end;
     if constexpr (Tile::k8Bit) end = (end + kKeys - 1) / kKeys * kKeys;
     const uint32_t all = (end - first + kKeys - 1) / kKeys;
     const uint32_t each = (all + job.parts.value - 1) / job.parts;
@@ -117,13 +133,17 @@ KC_HD void for_each_attention_item(const AttentionArguments& job, const Visit& v
 
 // Every thread of the grid must call it.
 KC_HD void report_bad_lengths(const AttentionArguments& job) {
-  if (job.lengths == nullptr || job.bad_index == nullptr || blockIdx.x != 0) return;
+  const auto report = [&](const SequenceLengths& lengths, int most) {
+    if (lengths.data == nullptr || lengths.fault == nullptr || blockIdx.x != 0) return;
 #pragma unroll 1
-  for (uint32_t i = threadIdx.x; i < job.batch; i += blockDim.x) {
-    const int length = job.lengths[int64_t{i} * job.length_stride];
-    if (length >= 0 && length <= job.keys) continue;
-    atomicMax(reinterpret_cast<unsigned long long*>(job.bad_index), ~uint64_t{0} - i);
-  }
+    for (uint32_t i = threadIdx.x; i < job.batch; i += blockDim.x) {
+      const int length = lengths.data[int64_t{i} * lengths.stride];
+      if (length >= 0 && length <= most) continue;
+      atomicMax(reinterpret_cast<unsigned long long*>(lengths.fault), ~uint64_t{0} - i);
+    }
+  };
+  report(job.lengths, job.keys);
+  report(job.query_lengths, job.queries);
 }
 
 }  // namespace kernelc::cuda

@@ -117,7 +117,7 @@ class Attention : public OperationOf<AttentionOp> {
       const TmaAttentionArguments arguments{q.map(maps, job.group.value, job.tile_rows / job.group.value),
                                             k.map(maps, 1, shape.keys()), v.map(maps, 1, shape.v_box_lines()), job};
       // Only the device knows the lengths, so only its own scheduler of blocks can balance them.
-      if (job.lengths == nullptr) {
+      if (job.lengths.data == nullptr && job.query_lengths.data == nullptr) {
         queue.start_persistent(kernel, job.items, arguments);
       } else {
         queue.start(kernel, job.items, arguments);
@@ -132,13 +132,20 @@ class Attention : public OperationOf<AttentionOp> {
   }
 
  private:
+  static SequenceLengths lengths_of(const kc_launch& launch, std::optional<int> input, kc_counter counter) {
+    if (!input) return {};
+    return {data_of<int32_t>(launch.inputs[*input]), launch.inputs[*input]->strides[0],
+            counter_of(launch, counter)};
+  }
+
   AttentionArguments job_of(const kc_launch& launch) const {
     const int64_t* q = launch.inputs[0]->shape;
     const int64_t* v = launch.inputs[2]->shape;
     count_of("heads in the batch", size_product({q[0], q[1]}));
     count_of("queries for one key head", size_product({q[1] / v[1], q[2]}));
     AttentionArguments job{.out = Operand(*launch.outputs[0], op().out).view(),
-                           .bad_index = counter_of(launch, KC_COUNTER_BAD_INDEX),
+                           .lengths = lengths_of(launch, op().lengths_input, KC_COUNTER_BAD_INDEX),
+                           .query_lengths = lengths_of(launch, op().query_lengths_input, KC_COUNTER_BAD_OFFSET),
                            .batch = static_cast<int32_t>(q[0]),
                            .key_heads = Divider::by(v[1]),
                            .group = Divider::by(q[1] / v[1]),
@@ -146,7 +153,7 @@ class Attention : public OperationOf<AttentionOp> {
                            .keys = count_of("keys", v[2]),
                            .d = static_cast<int32_t>(q[3]),
                            .dv = static_cast<int32_t>(v[3]),
-                           .window = static_cast<int32_t>(std::min(op().window, v[2])),
+                           .window = static_cast<int32_t>(std::min(op().window, std::max(v[2], q[2]))),
                            .scale = static_cast<float>(op().scale_for(q[3]) * std::numbers::log2e),
                            .output = op().out == KC_ELEMENT_F32   ? Element::kF32
                                      : op().out == KC_ELEMENT_F16 ? Element::kF16
@@ -155,10 +162,6 @@ class Attention : public OperationOf<AttentionOp> {
     if (op().sinks_input) {
       job.sinks = data_of<float>(launch.inputs[*op().sinks_input]);
       job.sink_stride = launch.inputs[*op().sinks_input]->strides[0];
-    }
-    if (op().lengths_input) {
-      job.lengths = data_of<int32_t>(launch.inputs[*op().lengths_input]);
-      job.length_stride = launch.inputs[*op().lengths_input]->strides[0];
     }
     if (op().scaling != backends::Scaling::kNone) add_scales(launch.inputs + AttentionOp::kFirstScales, job);
     return job;

@@ -1,4 +1,6 @@
 // kc.gemm and kc.attention.
+#include <sstream>
+
 #include "numerics/quantize.hpp"
 #include "tools/kernelc/check/plain/evaluation.hpp"
 #include "tools/kernelc/check/plain/recipes.hpp"
@@ -72,11 +74,13 @@ class Attention {
         value_size_(call.inputs[2].shape()[3]),
         scale_(call.op.attribute("scale", 1 / std::sqrt(static_cast<double>(call.inputs[0].shape()[3])))),
         recipe_(recipe_of(call)),
-        sinks_(optional_input(true)),
-        lengths_(optional_input(false)),
-        q_(as_quantized(call.inputs[0], recipe_, Dtype::kE4M3)),
-        k_(as_quantized(cleared_past_lengths(call.inputs[1]), recipe_, Dtype::kE4M3)),
-        v_(as_quantized(last_axes_swapped(cleared_past_lengths(call.inputs[2])), recipe_, Dtype::kE4M3)) {}
+        is_causal_(call.op.attribute("causal", 0.0) != 0),
+        sinks_(optional_input("sinks")),
+        lengths_(optional_input("lengths")),
+        query_lengths_(optional_input("query_lengths")),
+        q_(as_quantized(without_padding(0), recipe_, Dtype::kE4M3)),
+        k_(as_quantized(without_padding(1), recipe_, Dtype::kE4M3)),
+        v_(as_quantized(last_axes_swapped(without_padding(2)), recipe_, Dtype::kE4M3)) {}
 
   Value evaluate() const {
     const Value result = call_.result({call_.inputs[0].shape()[0], heads_, queries_, value_size_});
@@ -85,22 +89,32 @@ class Attention {
   }
 
  private:
-  // Sinks are reals, and lengths integers.
-  const Value* optional_input(bool real) const {
-    const auto found = std::find_if(call_.inputs.begin() + 3, call_.inputs.end(),
-                                    [&](const Value& input) { return is_float(input.dtype()) == real; });
-    return found == call_.inputs.end() ? nullptr : &*found;
+  const Value* optional_input(const std::string& name) const {
+    std::istringstream names(call_.op.attribute<std::string>("with", ""));
+    size_t input = 3;
+    for (std::string each; names >> each; ++input) {
+      if (each == name) return &call_.inputs.at(input);
+    }
+    return nullptr;
   }
 
   int64_t length(int64_t sequence) const {
     return lengths_ == nullptr ? keys_ : static_cast<int64_t>((*lengths_)[sequence]);
   }
 
-  Value cleared_past_lengths(const Value& rows) const {
-    const Value result = rows.copy();
-    const int64_t size = rows.shape()[3];
-    for (int64_t head = 0; head < rows.shape()[0] * key_heads_; ++head) {
-      std::fill(&result[(head * keys_ + length(head / key_heads_)) * size], &result[(head + 1) * keys_ * size], 0);
+  // With `within_keys`, no more than its length.
+  int64_t query_length(int64_t sequence, bool within_keys) const {
+    const int64_t given = query_lengths_ == nullptr ? queries_ : static_cast<int64_t>((*query_lengths_)[sequence]);
+    return within_keys && lengths_ != nullptr ? std::min(given, length(sequence)) : given;
+  }
+
+  // q, k or v, with zeros for padding.
+  Value without_padding(size_t input) const {
+    const Value result = call_.inputs[input].copy();
+    const Shape& shape = result.shape();
+    for (int64_t head = 0; head < shape[0] * shape[1]; ++head) {
+      const int64_t real = input == 0 ? query_length(head / shape[1], is_causal_) : length(head / shape[1]);
+      std::fill(&result[(head * shape[2] + real) * shape[3]], &result[(head + 1) * shape[2] * shape[3]], 0);
     }
     return result;
   }
@@ -109,9 +123,10 @@ class Attention {
     const int64_t sequence = row / queries_ / heads_;
     const int64_t head = row / queries_ % heads_;
     const int64_t key_head = sequence * key_heads_ + head / (heads_ / key_heads_);
-    const int64_t own = row % queries_ + length(sequence) - queries_;
+    const int64_t own = row % queries_ + length(sequence) - query_length(sequence, true);
+    const bool is_padding = row % queries_ >= query_length(sequence, is_causal_);
     const auto window = static_cast<int64_t>(call_.op.attribute("window", 0.0));
-    const int64_t end = call_.op.attribute("causal", 0.0) != 0 ? std::max<int64_t>(own + 1, 0) : length(sequence);
+    const int64_t end = is_padding ? 0 : is_causal_ ? std::max<int64_t>(own + 1, 0) : length(sequence);
     const int64_t first = window == 0 ? 0 : std::clamp<int64_t>(own + 1 - window, 0, end);
 
     const Dtype operand_type = call_.inputs[0].dtype();
@@ -129,9 +144,7 @@ class Attention {
     const Rows p(weights);
     for (int64_t column = 0, at = row * value_size_; column < value_size_; ++column, ++at) {
       const int64_t v_row = key_head * value_size_ + column;
-      Sum sum = p.dot(0, v_, v_row, first, end);
-      // A backend may multiply hidden rows of v by 0, which passes their NaN on.
-      if (!call_.is_reference() && end - first < keys_) sum.value = p.dot(0, v_, v_row).value;
+      const Sum sum = p.dot(0, v_, v_row, first, end);
       result[at] = softmax.share(call_.stray(sum.value, sum.allowance(roundoff), ~at));
     }
   }
@@ -144,8 +157,10 @@ class Attention {
   int64_t value_size_;
   Real scale_;
   std::string recipe_;
+  bool is_causal_;
   const Value* sinks_;
   const Value* lengths_;
+  const Value* query_lengths_;
   Rows q_;
   Rows k_;
   Rows v_;
