@@ -9,7 +9,7 @@ set_source_files_properties(explain.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # From text to plans. It reaches plugins only through what its caller lends it.
 file(GLOB lowerings CONFIGURE_DEPENDS lower*.cpp)
-add_library(kernelc_pipeline STATIC open_ops.cpp pipeline.cpp support.cpp ${lowerings})
+add_library(kernelc_pipeline STATIC host_arithmetic.cpp open_ops.cpp pipeline.cpp support.cpp ${lowerings})
 target_link_libraries(kernelc_pipeline PUBLIC kernelc_planning PRIVATE kernelc_ir)
 
 add_library(kernelc_compiler SHARED compiler.cpp)

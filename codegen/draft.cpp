@@ -47,6 +47,7 @@ struct Needs {
     name({step.test});
     if (step.condition) values.push_back(*step.condition);
   }
+  void operator()(const plan::Assert& step) { values.push_back(step.condition); }
   template <class Step>
   void operator()(const Step& step) {
     values.push_back(step.source);
@@ -95,9 +96,10 @@ std::vector<ValueId> needed_by(const plan::Step& step) {
 
 void add_named(const plan::Expression& expression, std::vector<ValueId>& values) {
   using enum plan::Expression::Kind;
-  const plan::Expression::Kind kind = expression.kind;
-  if (kind == kExtent || kind == kOrigin || kind == kScalar || kind == kBound) values.push_back(expression.value);
-  for (const plan::Expression& operand : expression.operands) add_named(operand, values);
+  for_each_leaf(expression, [&](const plan::Expression& leaf) {
+    if (leaf.kind == kExtent || leaf.kind == kOrigin || leaf.kind == kScalar || leaf.kind == kBound)
+      values.push_back(leaf.value);
+  });
 }
 
 }  // namespace kernelc::codegen

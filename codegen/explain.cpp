@@ -50,23 +50,28 @@ class Explainer {
   double value_of(const Expression& amount) const {
     return seconds_in(scenario_, shapes_.over_arguments(amount), target_);
   }
+  int64_t integer_of(const Expression& size) const {
+    return integer_in(scenario_, shapes_.over_arguments(size), target_);
+  }
   double figure(const char* name) const { return value_of(plan::figure(name)); }
-  double size(plan::ValueId value, size_t axis) const { return value_of(shapes_[value].shape.at(axis)); }
+  double size(plan::ValueId value, size_t axis) const { return static_cast<double>(sizes(value).at(axis)); }
 
   std::vector<int64_t> sizes(plan::ValueId value) const {
     std::vector<int64_t> all(shapes_[value].shape.size());
-    for (size_t axis = 0; axis < all.size(); ++axis) all[axis] = static_cast<int64_t>(size(value, axis));
+    for (size_t axis = 0; axis < all.size(); ++axis) all[axis] = integer_of(shapes_[value].shape[axis]);
     return all;
   }
 
   double count(plan::ValueId value, size_t first_axis = 0) const {
-    return value_of(ir::product(std::span(shapes_[value].shape).subspan(first_axis)));
+    double product = 1;
+    for (size_t axis = first_axis; axis < shapes_[value].shape.size(); ++axis) product *= size(value, axis);
+    return product;
   }
 
   static void visit(const auto& /*costless*/, const Json& /*times*/) {}
 
   void visit(plan::Require step, const Json& /*times*/) const {
-    for (Expression* side : {&step.left, &step.right}) *side = constant(value_of(*side));
+    for (Expression* side : {&step.left, &step.right}) *side = ir::whole(integer_of(*side));
     std::optional<std::string> fault = ir::fault_in_constants(step);
     if (!fault) return;
     for (const char* joint = ":"; const auto& [role, value] : step.shown)
@@ -86,14 +91,14 @@ class Explainer {
 
   void visit(const plan::Loop& step, const Json& times) {
     const bool is_open = step.condition || times.is_null();
-    const Json within = is_open ? Json() : Json(times.get<double>() * std::max(value_of(step.count), 0.0));
+    const Json within = is_open ? Json() : Json(times.get<double>() * static_cast<double>(integer_of(step.count)));
     shapes_.enter(step);
     walk(step.steps, within);
     shapes_.leave();
   }
 
   void visit(const plan::Branch& step, const Json& times) {
-    if (!step.condition) return walk(value_of(step.test) != 0 ? step.taken : step.otherwise, times);
+    if (!step.condition) return walk(integer_of(step.test) != 0 ? step.taken : step.otherwise, times);
     for (const plan::Steps* side : {&step.taken, &step.otherwise}) walk(*side, Json());
   }
 

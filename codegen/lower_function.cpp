@@ -21,9 +21,16 @@ std::vector<int64_t> declared_sizes(mlir::Type type) {
   return sizes;
 }
 
+struct NotInPlace : Error {
+  using Error::Error;
+};
+
 class FunctionLowering {
  public:
-  explicit FunctionLowering(mlir::func::FuncOp function) : function_(function), return_(&function.front().back()) {}
+  FunctionLowering(mlir::func::FuncOp function, bool forbids_wrapping)
+      : function_(function), return_(&function.front().back()) {
+    lowerer_.forbids_wrapping = forbids_wrapping;
+  }
 
   plan::Function lower(std::vector<plan::Op>& ops) && {
     builder_.function().name = function_.getName().str();
@@ -132,8 +139,9 @@ class FunctionLowering {
     const std::string& obstacle = draft.values[draft.owner(lowerer_.id(stray->getResult(0)))].obstacle;
     const std::string reason = obstacle.empty() ? "the views between them don't keep each element in its place"
                                                 : fmt::format("what it overwrites is still needed at {}", obstacle);
-    throw Error(KC_ERROR_INVALID_PROGRAM, located(stray, fmt::format("{} can't be written in place over {}: {}",
-                                                                     result.name, argument.name, reason)));
+    throw NotInPlace(KC_ERROR_INVALID_PROGRAM,
+                     located(stray, fmt::format("{} can't be written in place over {}: {}", result.name,
+                                                argument.name, reason)));
   }
 
   mlir::func::FuncOp function_;
@@ -145,7 +153,12 @@ class FunctionLowering {
 }  // namespace
 
 plan::Function lower_function(mlir::func::FuncOp function, std::vector<plan::Op>& ops) {
-  return FunctionLowering(function).lower(ops);
+  try {
+    return FunctionLowering(function, /*forbids_wrapping=*/false).lower(ops);
+  } catch (const NotInPlace&) {
+    // Slices at i32 offsets such as n and n + 1 are seen to lie side by side only if the sum can't wrap around.
+    return FunctionLowering(function, /*forbids_wrapping=*/true).lower(ops);
+  }
 }
 
 }  // namespace kernelc::codegen

@@ -20,7 +20,7 @@ constexpr int64_t kTermGranule = 256;
 // The result has no size yet but what its type declares.
 std::optional<Expression> size_of(const Lowerer& lowerer, Operation* op, const ir::Matrix& matrix, int axis) {
   const int64_t declared = matrix.declared_size(axis);
-  if (!mlir::ShapedType::isDynamic(declared)) return plan::constant(static_cast<double>(declared));
+  if (!mlir::ShapedType::isDynamic(declared)) return ir::whole(declared);
   if (matrix.value == op->getResult(0)) return std::nullopt;
   return lowerer.shape(matrix.value).at(matrix.axes.at(axis));
 }
@@ -190,7 +190,7 @@ void emit_prepare(Lowerer& lowerer, Operation* op) {
                        {.inputs = {summary, summary}, .outputs = scaled});
     launch_with_scheme(
         lowerer, op, "split", {{"side", prepare.getSideAttr().getInt()}},
-        {.inputs = {factor, scaled[1], scaled[0]}, .outputs = {digits}, .parameters = {plan::constant(0)}});
+        {.inputs = {factor, scaled[1], scaled[0]}, .outputs = {digits}, .parameters = {ir::whole(0)}});
   });
 }
 
@@ -199,8 +199,7 @@ void emit_product(Lowerer& lowerer, Operation* op) {
   // Within a kc.tile_terms, the residues have their memory already.
   lowerer.declare(product, shape_of_residues(lowerer, op));
   auto runs = mlir::dyn_cast<ir::TileTermsOp>(op->getParentOp());
-  const Expression first_term =
-      runs ? plan::origin(lowerer.id(runs.getBody()->getArgument(0)), 2) : plan::constant(0);
+  const Expression first_term = runs ? plan::origin(lowerer.id(runs.getBody()->getArgument(0)), 2) : ir::whole(0);
   launch_step(lowerer, op, op->getOperands(), {},
               {.parameters = {first_term}, .fp64 = product.getScheme().getUnits().str()});
 }

@@ -133,7 +133,14 @@ void emit_branch(Lowerer& lowerer, Operation* op) {
   builder.add({std::move(branch)});
 }
 
+void emit_assert(Lowerer& lowerer, Operation* op) {
+  auto check = mlir::cast<ir::AssertOp>(op);
+  lowerer.builder.add(
+      {plan::Assert{lowerer.id(check.getCondition()), check.getMessage().str(), short_place_of(op)}});
+}
+
 constexpr auto kLoopLowerings = std::to_array<Lowering>({
+    {"kc.assert", emit_assert},
     {"kc.branch", emit_branch},
     {"kc.loop", emit_loop},
     {"scf.for", nullptr, nullptr, nullptr, no_attributes},

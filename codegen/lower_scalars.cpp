@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 
+#include "codegen/host_arithmetic.hpp"
 #include "codegen/lowering.hpp"
 #include "ir/element_ops.hpp"
 #include "ir/signature.hpp"
@@ -59,66 +60,26 @@ plan::Attributes describe_constant(Operation* op) { return {{"bits", bits_of(op)
 
 // ---- Integers ----
 
-void require_at_most(Lowerer& lowerer, Operation* op, const Expression& left, const Expression& right,
-                     std::string_view fault) {
-  const std::string message = fmt::format("{}: {}", op->getName().getStringRef().str(), fault);
-  lowerer.require(op, {left, right, message, {}, Relation::kAtMost});
-}
-
-std::optional<Expression> divide(Lowerer& lowerer, Operation* op, const Expression& x, const Expression& y) {
-  const llvm::StringRef name = op->getName().stripDialect();
-  if (!name.contains("div") && !name.starts_with("rem")) return std::nullopt;
-  require_at_most(lowerer, op, whole(1), y, "the divisor of a size must be positive, not {right}");
-  if (name.starts_with("floor")) return floor_divide(x, y);
-  if (name.starts_with("ceil")) return divide_up(x, y);
-  const Expression truncated = floor_divide(max(x, whole(0)), y) - floor_divide(max(whole(0) - x, whole(0)), y);
-  return name.starts_with("rem") ? x - truncated * y : truncated;
-}
-
-// Truths are 0 or 1.
-Expression compare(llvm::StringRef predicate, const Expression& x, const Expression& y) {
-  const auto is_positive = [](const Expression& number) { return min(max(number, whole(0)), whole(1)); };
-  if (predicate == "slt") return is_positive(y - x);
-  if (predicate == "sgt") return is_positive(x - y);
-  if (predicate == "sle") return is_positive(y - x + whole(1));
-  if (predicate == "sge") return is_positive(x - y + whole(1));
-  const Expression differs = min(max(x - y, y - x), whole(1));
-  return predicate == "ne" ? differs : whole(1) - differs;
-}
-
-std::optional<Expression> calculate(Lowerer& lowerer, Operation* op, const Shape& x) {
-  const llvm::StringRef name = op->getName().stripDialect();
-  if (name == "cmpi") return compare(ir::predicate_of(op), x[0], x[1]);
-  if (name == "andi") return min(x[0], x[1]);
-  if (name == "ori") return max(x[0], x[1]);
-  if (name == "xori") return compare("ne", x[0], x[1]);
-  if (name == "select") return x[0] * x[1] + (whole(1) - x[0]) * x[2];
-  if (name.ends_with("ui")) {
-    for (const Expression& operand : x)
-      require_at_most(lowerer, op, whole(0), operand, "an unsigned size can't be {right}");
-  }
-  if (name.starts_with("index_cast") || name.starts_with("ext") || name == "trunci") return x[0];
-  if (name == "addi") return x[0] + x[1];
-  if (name == "subi") return x[0] - x[1];
-  if (name == "muli") return ir::product(x);
-  if (name == "maxsi" || name == "maxui") return max(x[0], x[1]);
-  if (name == "minsi" || name == "minui") return min(x[0], x[1]);
-  return x.size() == 2 ? divide(lowerer, op, x[0], x[1]) : std::nullopt;
-}
-
 void emit_integer(Lowerer& lowerer, Operation* op) {
-  const mlir::Type type = op->getResult(0).getType();
   Shape operands;
   for (const mlir::Value operand : op->getOperands()) operands.push_back(lowerer.integer(op, operand));
-  const std::optional<Expression> result =
-      ir::is_host_arithmetic(op) ? calculate(lowerer, op, operands) : std::nullopt;
-  if (!result) throw Error(KC_ERROR_UNSUPPORTED, located(op, kSizeRule));
-  limit_terms(op, *result);
-  if (type.isInteger(32)) {
-    require_at_most(lowerer, op, *result, whole(INT32_MAX), "{left} does not fit in i32");
-    require_at_most(lowerer, op, whole(INT32_MIN), *result, "{right} does not fit in i32");
+  if (!ir::is_host_arithmetic(op)) throw Error(KC_ERROR_UNSUPPORTED, located(op, kSizeRule));
+  if (is_division(op)) {
+    lowerer.require(op, {whole(1),
+                         combine(Expression::Kind::kMinUnsigned, operands[1], whole(1)),
+                         fmt::format("{}: its divisor is {{right}}", op->getName().getStringRef().str()),
+                         {},
+                         Relation::kAtMost});
   }
-  lowerer.bind_integer(op->getResult(0), *result);
+  const Expression result = host_arithmetic(op, operands);
+  const std::optional<Expression> plain = lowerer.forbids_wrapping ? without_wrapping(op, operands) : std::nullopt;
+  if (plain) {
+    lowerer.require(op,
+                    {*plain, result,
+                     fmt::format("{}: {{left}} wraps around to {{right}}, so a result can't be written in place",
+                                 op->getName().getStringRef().str())});
+  }
+  lowerer.bind_integer(op->getResult(0), plain.value_or(result));
 }
 
 plan::Attributes describe_element_op(Operation* op) {
@@ -128,7 +89,7 @@ plan::Attributes describe_element_op(Operation* op) {
 }
 
 void emit_dim(Lowerer& lowerer, Operation* op) {
-  const auto axis = static_cast<size_t>(lowerer.integer(op, op->getOperand(1)).constant);
+  const auto axis = static_cast<size_t>(lowerer.integer(op, op->getOperand(1)).integer);
   lowerer.bind_integer(op->getResult(0), lowerer.shape(op->getOperand(0)).at(axis));
 }
 

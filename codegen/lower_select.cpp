@@ -10,21 +10,21 @@ using mlir::Operation;
 using plan::Expression;
 
 // A sparse operand's sizes are its rows, columns and entries.
-Expression with_sizes(Expression cost, const Lowerer& lowerer, Operation* op) {
+Expression leaf_for(Expression cost, const Lowerer& lowerer, Operation* op) {
   if (cost.kind == Expression::Kind::kExtent) {
     const mlir::Value operand = op->getOperand(cost.value);
-    return lowerer.shape(ir::is_sparse(operand) ? ir::pattern_of(operand) : operand).at(cost.axis);
+    return as_real(lowerer.shape(ir::is_sparse(operand) ? ir::pattern_of(operand) : operand).at(cost.axis));
   }
   // The runtime would give the device's figures.
   if (const ir::Handover* handover = ir::handover_of(op);
       handover != nullptr && cost.kind == Expression::Kind::kFigure)
     return plan::constant(handover->cpu.figures.at(cost.name));
-  for (Expression& operand : cost.operands) operand = with_sizes(std::move(operand), lowerer, op);
   return cost;
 }
 
 Expression read_cost(llvm::StringRef text, const Lowerer& lowerer, Operation* op) {
-  return with_sizes(ir::parse_cost(text).value(), lowerer, op);
+  plan::Substitution with_sizes([&](Expression leaf) { return leaf_for(std::move(leaf), lowerer, op); });
+  return with_sizes(ir::parse_cost(text).value());
 }
 
 // What a view yields, or comes from outside, has to be copied.

@@ -123,7 +123,7 @@ class SparseLaunch {
   void add_attention(double scale, const ir::Formula& scores, bool softmax) {
     const auto fixed_size = [&](unsigned operand) {
       const plan::Expression& size = lowerer_.builder.shape(launch.inputs[operand]).back();
-      return ir::is_constant(size) ? static_cast<int64_t>(size.constant) : 0;
+      return ir::is_constant(size) ? size.integer : 0;
     };
     launch.outputs.insert(launch.outputs.begin(), features(op_->getResult(0)));
     add("sparse.attention", {{"scale", scale},

@@ -120,7 +120,11 @@ Shape shape_of_concat(Lowerer& lowerer, Operation* op) {
     for (const auto [axis, size] : llvm::enumerate(lowerer.shape(op->getOperand(operand)))) {
       if (std::cmp_equal(axis, joined_axis(op))) {
         shape[axis] = ir::sum(shape[axis], size);
-        limit_terms(op, shape[axis]);
+        lowerer.require(op, {shape[axis],
+                             ir::whole(ir::kMostElements),
+                             "tensor.concat: its size reaches {left}, and no tensor can have so many elements",
+                             {},
+                             Relation::kAtMost});
         continue;
       }
       lowerer.require(op,

@@ -45,12 +45,6 @@ std::string located(Operation* op, std::string_view message) {
   return fmt::format("{}: {}: {}", place_of(op->getLoc()), op->getName().getStringRef().str(), message);
 }
 
-void limit_terms(Operation* op, const Expression& size) {
-  constexpr int kMostTerms = 128;
-  if (ir::leaf_count(size) > kMostTerms)
-    throw Error(KC_ERROR_UNSUPPORTED, located(op, fmt::format("a size may have {} terms at most", kMostTerms)));
-}
-
 const Lowering* find_lowering(Operation* op) {
   const llvm::StringRef name =
       ir::is_element_op(op) ? llvm::StringRef(kAnyElementOp) : op->getName().getStringRef();

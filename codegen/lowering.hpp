@@ -36,9 +36,8 @@ struct Lowering {
 inline constexpr llvm::StringLiteral kAnyElementOp = "arith or math";
 
 inline constexpr std::string_view kSizeRule =
-    "sizes and offsets must come from constants, tensor.dim and integer arguments, by adding, subtracting, "
-    "multiplying, dividing, min and max; a tensor's element won't do, nor will a number that a loop or a branch "
-    "carries";
+    "sizes and offsets must come from constants, tensor.dim and integer arguments, by integer arithmetic; a "
+    "tensor's element won't do, nor will a number that a loop or a branch carries";
 
 inline plan::Attributes no_attributes(mlir::Operation* /*op*/) { return {}; }
 
@@ -65,9 +64,6 @@ std::string place_of(mlir::Location location);
 std::string short_place_of(mlir::Operation* op);
 // "model.ir:3:8: kc.gemm: " and the message.
 std::string located(mlir::Operation* op, std::string_view message);
-
-// Refuses a size that has grown too long to be written into a plan.
-void limit_terms(mlir::Operation* op, const plan::Expression& size);
 
 // What lowerings share while one function is lowered. A fault in the program is thrown as an Error.
 class Lowerer {
@@ -107,6 +103,7 @@ class Lowerer {
   int32_t counters();
 
   FunctionBuilder builder;
+  bool forbids_wrapping = false;  // of i32 arithmetic on the host, which is then checked in each call
   llvm::DenseMap<mlir::Value, plan::ValueId> formats;  // the plugin's, of each sparse argument's pattern
 
  private:

@@ -101,6 +101,7 @@ class Placement {
     }
     if (const auto* branch = std::get_if<plan::Branch>(&step.action); branch != nullptr && branch->condition)
       add(*branch->condition, false, branch->location);
+    if (const auto* check = std::get_if<plan::Assert>(&step.action)) add(check->condition, false, check->location);
     // The placement of an inner list has counted on these.
     if (const auto* reshape = std::get_if<plan::Reshape>(&step.action); reshape != nullptr && reshape->copy.empty())
       layouts_.admit(*reshape);

@@ -21,10 +21,11 @@ constexpr double kSoftmaxPerScore = 10;
 
 // Constants are gathered into one factor, which keeps the plan short.
 Expression product_of(double factor, const Shape& sizes) {
-  for (const Expression& size : sizes) factor *= size.kind == Expression::Kind::kConstant ? size.constant : 1;
+  const auto is_fixed = [](const Expression& size) { return as_real(size).kind == Expression::Kind::kConstant; };
+  for (const Expression& size : sizes) factor *= is_fixed(size) ? size.constant : 1;
   Expression product = constant(factor);
   for (const Expression& size : sizes) {
-    if (size.kind != Expression::Kind::kConstant) product = std::move(product) * size;
+    if (!is_fixed(size)) product = std::move(product) * as_real(size);
   }
   return product;
 }
@@ -112,11 +113,11 @@ class LaunchModel {
     const auto integer = [&](const char* name) {
       return static_cast<double>(std::get<int64_t>(op_.attributes.at(name)));
     };
-    Expression seen = v[2];
-    if (integer("causal") != 0) seen = v[2] - min(q[2], v[2]) / constant(2);
+    Expression seen = as_real(v[2]);
+    if (integer("causal") != 0) seen = seen - as_real(min(q[2], v[2])) / constant(2);
     if (integer("causal") != 0 && integer("window") != 0) seen = min(std::move(seen), constant(integer("window")));
-    return product_of(1, {q[0], q[1], q[2], seen}) *
-           (multiply_adds(q[3] + v[3]) + constant(kSoftmaxPerScore) / figure("scalar"));
+    return product_of(1, {q[0], q[1], q[2]}) * std::move(seen) *
+           (multiply_adds(as_real(q[3] + v[3])) + constant(kSoftmaxPerScore) / figure("scalar"));
   }
 
   const plan::Op& op_;
@@ -146,7 +147,8 @@ class Estimator {
     sum.add((argument ? constant(1) - plan::bound(*argument) : constant(1)) * seconds_of(step.steps));
   }
   void add(const plan::Loop& step, Sum& sum) {
-    const Expression count = step.condition ? constant(1) : max(shapes_.over_arguments(step.count), constant(0));
+    const Expression count =
+        step.condition ? constant(1) : max(as_real(shapes_.over_arguments(step.count)), constant(0));
     shapes_.enter(step);
     sum.add(count * seconds_of(step.steps));
     shapes_.leave();
@@ -203,6 +205,10 @@ Expression plan_seconds(const plan::Function& function, std::span<const plan::Op
 double seconds_in(const Scenario& scenario, const Expression& seconds, const plan::Target& target) {
   const double value = evaluate(seconds, ScenarioOnTarget(scenario, target));
   return std::isnan(value) ? INFINITY : value;
+}
+
+int64_t integer_in(const Scenario& scenario, const Expression& size, const plan::Target& target) {
+  return evaluate_integer(size, ScenarioOnTarget(scenario, target));
 }
 
 const plan::Target::Unit* unit_named(const plan::Target& target, std::string_view name) {

@@ -36,6 +36,7 @@ struct Scenario {
 
 // On the target's figures. It is infinite if the device lacks a unit that the work needs.
 double seconds_in(const Scenario& scenario, const plan::Expression& seconds, const plan::Target& target);
+int64_t integer_in(const Scenario& scenario, const plan::Expression& size, const plan::Target& target);
 
 // Null if the target has none of that name.
 const plan::Target::Unit* unit_named(const plan::Target& target, std::string_view name);

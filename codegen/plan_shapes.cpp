@@ -27,14 +27,13 @@ void PlanShapes::note_argument(const plan::Type& type, ValueId value, const std:
   values_[value] = {shape, shape, value};
 }
 
-Expression PlanShapes::over_arguments(Expression size) const {
-  if (size.kind == Expression::Kind::kExtent) return values_[size.value].shape.at(size.axis);
-  if (size.kind == Expression::Kind::kIteration) {
+Expression PlanShapes::over_arguments(const Expression& size) const {
+  return plan::Substitution([this](Expression leaf) {
+    if (leaf.kind == Expression::Kind::kExtent) return values_[leaf.value].shape.at(leaf.axis);
+    if (leaf.kind != Expression::Kind::kIteration) return leaf;
     has_used_an_index_ = true;
-    return middles_.at(size.axis);
-  }
-  for (Expression& operand : size.operands) operand = over_arguments(std::move(operand));
-  return size;
+    return middles_.at(leaf.axis);
+  })(size);
 }
 
 void PlanShapes::enter(const plan::Loop& loop) {
@@ -42,7 +41,7 @@ void PlanShapes::enter(const plan::Loop& loop) {
 }
 
 void PlanShapes::give_shape(ValueId value, Shape shape, std::optional<ValueId> source) {
-  for (Expression& size : shape) size = over_arguments(std::move(size));
+  for (Expression& size : shape) size = over_arguments(size);
   values_[value] = {shape, shape, source ? values_[*source].argument : std::nullopt};
 }
 

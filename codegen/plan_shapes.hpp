@@ -19,7 +19,7 @@ class PlanShapes {
   void note(const plan::Step& step);
 
   const Value& operator[](plan::ValueId value) const { return values_.at(value); }
-  plan::Expression over_arguments(plan::Expression size) const;
+  plan::Expression over_arguments(const plan::Expression& size) const;
 
   // Call these around a loop's steps. It is taken to be in its middle iteration, which is its mean wherever the
   // work grows evenly with the index.

@@ -36,12 +36,7 @@ class Renumbering {
     if (is_new) joined_.values.push_back(version_.values.at(value));
     value = number->second;
   }
-  void apply(plan::Expression& expression) {
-    using enum plan::Expression::Kind;
-    const auto kind = expression.kind;
-    if (kind == kExtent || kind == kOrigin || kind == kScalar || kind == kBound) apply(expression.value);
-    apply(expression.operands);
-  }
+  void apply(plan::Expression& expression) { expression = in_expressions_(expression); }
   template <class T>
   void apply(std::vector<T>& all) {
     for (T& each : all) apply(each);
@@ -80,6 +75,7 @@ class Renumbering {
   void apply(plan::Loop& step) { apply_all(step.count, step.condition, step.carried, step.steps); }
   void apply(plan::Loop::Carried& carried) { apply_all(carried.current, carried.next, carried.settle); }
   void apply(plan::Branch& step) { apply_all(step.test, step.condition, step.taken, step.otherwise); }
+  void apply(plan::Assert& step) { apply(step.condition); }
   void apply(std::optional<ValueId>& value) {
     if (value) apply(*value);
   }
@@ -88,6 +84,12 @@ class Renumbering {
   const plan::Function& version_;
   plan::Function& joined_;
   std::map<ValueId, ValueId> numbers_;
+  plan::Substitution in_expressions_{[this](plan::Expression leaf) {
+    using enum plan::Expression::Kind;
+    if (leaf.kind == kExtent || leaf.kind == kOrigin || leaf.kind == kScalar || leaf.kind == kBound)
+      apply(leaf.value);
+    return leaf;
+  }};
 };
 
 bool is_among(const std::vector<plan::Parameter>& parameters, ValueId value) {

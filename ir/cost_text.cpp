@@ -123,11 +123,12 @@ class Parser {
 std::string print_cost(const Expression& expression) {
   const auto infix = [&](char sign) {
     const int level = precedence(expression);
-    return fmt::format("{} {} {}", print_operand(expression.operands[0], level), sign,
-                       print_operand(expression.operands[1], level + 1));
+    return fmt::format("{} {} {}", print_operand(expression.left(), level), sign,
+                       print_operand(expression.right(), level + 1));
   };
   switch (expression.kind) {
     case Kind::kConstant:
+    case Kind::kInteger:
       return fmt::format("{}", expression.constant);
     case Kind::kFigure:
       return expression.name;
@@ -141,8 +142,8 @@ std::string print_cost(const Expression& expression) {
       return infix('/');
     case Kind::kMax:
     case Kind::kMin:
-      return fmt::format("{}({}, {})", expression.kind == Kind::kMax ? "max" : "min",
-                         print_cost(expression.operands[0]), print_cost(expression.operands[1]));
+      return fmt::format("{}({}, {})", expression.kind == Kind::kMax ? "max" : "min", print_cost(expression.left()),
+                         print_cost(expression.right()));
     default:
       return fmt::format("dim({}, {})", expression.value, expression.axis);
   }

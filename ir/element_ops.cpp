@@ -85,12 +85,10 @@ bool is_element_op(Operation* op) {
 }
 
 bool is_host_arithmetic(Operation* op) {
-  if (!is_element_op(op)) return false;
-  if (op->getOperand(0).getType().isInteger(1)) return is_among(op, " andi ori xori select ");
-  if (op->getResult(0).getType().isInteger(1))
-    return short_name(op) == "cmpi" && !predicate_of(op).starts_with('u');
-  return is_among(op,
+  return is_element_op(op) &&
+         is_among(op,
                   " addi subi muli divsi divui remsi remui floordivsi ceildivsi ceildivui maxsi maxui minsi minui"
+                  " andi ori xori shli shrsi shrui absi ctlz cttz ctpop cmpi select"
                   " extsi extui trunci index_cast index_castui ");
 }
 

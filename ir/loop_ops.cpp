@@ -10,7 +10,7 @@ namespace kernelc::ir {
 
 using mlir::Value;
 
-void add_loop_ops(mlir::Dialect& dialect) { add_ops<NextOp, LoopOp, BranchOp>(dialect); }
+void add_loop_ops(mlir::Dialect& dialect) { add_ops<NextOp, LoopOp, AssertOp, BranchOp>(dialect); }
 
 mlir::LogicalResult LoopOp::verifyRegions() {
   const bool fits = getNumOperands() > 0 && getNumOperands() - getNumResults() <= 1 &&

@@ -25,6 +25,12 @@ def KC_LoopOp : KC_Op<"loop", [SingleBlock]> {
   }];
 }
 
+def KC_AssertOp : Op<KC_Dialect, "assert", [KC_CheckedAttributes]> {
+  let summary = "Ends the call unless a condition on the device holds";
+  let arguments = (ins 0DTensorOf<[I1]>:$condition, StrAttr:$message);
+  let assemblyFormat = "$condition `else` $message attr-dict `:` type($condition)";
+}
+
 def KC_BranchOp : KC_Op<"branch", [SingleBlock]> {
   let summary = "Runs one of its regions, by a number that the host knows or by a tensor on the device";
   let arguments = (ins AnyTypeOf<[I1, 0DTensorOf<[I1]>]>:$condition);

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <tuple>
 
 namespace kernelc::ir {
@@ -11,22 +10,47 @@ namespace {
 
 using plan::Expression;
 
+// Past this many parts a sum or a product stays whole, or one that is doubled or squared again and again would take
+// exponential time.
+constexpr int kMostParts = 128;
+
+using Splits = bool (*)(const Expression&);
+
+bool has_few_parts(const Expression& size, Splits splits, int& left_over) {
+  return !splits(size) || (--left_over > 0 && has_few_parts(size.left(), splits, left_over) &&
+                           has_few_parts(size.right(), splits, left_over));
+}
+
+bool can_take_apart(const Expression& size, Splits splits) {
+  int left_over = kMostParts;
+  return splits(size) && has_few_parts(size, splits, left_over);
+}
+
+bool is_product(const Expression& size) { return size.kind == Expression::Kind::kMultiply; }
+
+bool is_linear(const Expression& size) {
+  return size.kind == Expression::Kind::kAdd || size.kind == Expression::Kind::kSubtract ||
+         (is_product(size) && (is_constant(size.left()) || is_constant(size.right())));
+}
+
+// Constants are unsigned here, so that they wrap around.
 struct Factors {
-  double constant = 1;
+  uint64_t constant = 1;
   Shape others;
 
   void multiply(const Expression& size) {
-    if (size.kind == Expression::Kind::kMultiply) {
-      for (const Expression& operand : size.operands) multiply(operand);
+    if (can_take_apart(size, is_product)) {
+      multiply(size.left());
+      multiply(size.right());
     } else if (is_constant(size)) {
-      constant *= size.constant;
+      constant *= size.integer;
     } else {
       others.insert(std::ranges::upper_bound(others, size, ExpressionOrder()), size);
     }
   }
 
   Expression joined() const {
-    Expression all = plan::constant(constant);
+    Expression all = whole(static_cast<int64_t>(constant));
     if (constant == 0) return all;
     for (const Expression& factor : others) all = is_one(all) ? factor : all * factor;
     return all;
@@ -35,23 +59,22 @@ struct Factors {
 
 // A constant plus a multiple of each term.
 struct Sum {
-  double constant = 0;
-  std::map<Expression, double, ExpressionOrder> terms;
+  uint64_t constant = 0;
+  std::map<Expression, uint64_t, ExpressionOrder> terms;
 
-  void add(const Expression& size, double times) {
-    using enum Expression::Kind;
-    const Shape& operands = size.operands;
+  void add(const Expression& size, uint64_t times) {
     if (is_constant(size)) {
-      constant += times * size.constant;
-    } else if (size.kind == kAdd || size.kind == kSubtract) {
-      add(operands[0], times);
-      add(operands[1], size.kind == kAdd ? times : -times);
-    } else if (size.kind == kMultiply && std::ranges::any_of(operands, is_constant)) {
-      const int factor = is_constant(operands[0]) ? 0 : 1;
-      add(operands[1 - factor], times * operands[factor].constant);
-    } else {
+      constant += times * size.integer;
+    } else if (!can_take_apart(size, is_linear)) {
       terms[size] += times;
       if (terms[size] == 0) terms.erase(size);
+    } else if (!is_product(size)) {
+      add(size.left(), times);
+      add(size.right(), size.kind == Expression::Kind::kAdd ? times : -times);
+    } else if (is_constant(size.left())) {
+      add(size.right(), times * size.left().integer);
+    } else {
+      add(size.left(), times * size.right().integer);
     }
   }
 };
@@ -91,11 +114,16 @@ void split(const Shape& from, Axes left, const Shape& to, Axes right, std::vecto
 
 bool ExpressionOrder::operator()(const Expression& left, const Expression& right) const {
   const auto head = [](const Expression& each) {
-    return std::tie(each.kind, each.constant, each.value, each.axis, each.name);
+    return std::tie(each.kind, each.constant, each.integer, each.value, each.axis, each.name);
   };
-  if (head(left) != head(right)) return head(left) < head(right);
-  const auto [one, other] = std::ranges::mismatch(left.operands, right.operands);
-  return one != left.operands.end() && (*this)(*one, *other);
+  if (left == right) return false;
+  const Expression* one = &left;
+  const Expression* other = &right;
+  while (head(*one) == head(*other) && !one->is_leaf()) {
+    const bool differ_first = one->left() != other->left();
+    for (const Expression** side : {&one, &other}) *side = differ_first ? &(*side)->left() : &(*side)->right();
+  }
+  return head(*one) < head(*other);
 }
 
 Expression product(std::span<const Expression> sizes) {
@@ -107,8 +135,9 @@ Expression product(std::span<const Expression> sizes) {
 Expression quotient(const Expression& size, int64_t divisor) {
   Factors factors;
   factors.multiply(size);
-  if (std::fmod(factors.constant, static_cast<double>(divisor)) != 0) return floor_divide(size, whole(divisor));
-  factors.constant /= static_cast<double>(divisor);
+  const auto constant = static_cast<int64_t>(factors.constant);
+  if (divisor < 1 || constant % divisor != 0) return floor_divide(size, whole(divisor));
+  factors.constant = constant / divisor;
   return factors.joined();
 }
 
@@ -116,23 +145,17 @@ Expression sum(const Expression& left, const Expression& right) {
   Sum both;
   both.add(left, 1);
   both.add(right, 1);
-  Expression all = plan::constant(both.constant);
-  for (const auto& [term, times] : both.terms) {
-    const Expression multiple = product(std::array{plan::constant(times), term});
-    all = all == whole(0) ? multiple : all + multiple;
-  }
+  Expression all = whole(static_cast<int64_t>(both.constant));
+  for (const auto& [term, times] : both.terms)
+    all = std::move(all) + product(std::array{whole(static_cast<int64_t>(times)), term});
   return all;
 }
 
-std::optional<double> constant_difference(const Expression& left, const Expression& right) {
+std::optional<int64_t> constant_difference(const Expression& left, const Expression& right) {
   Sum sum;
   sum.add(left, 1);
-  sum.add(right, -1);
-  return sum.terms.empty() ? std::optional(sum.constant) : std::nullopt;
-}
-
-int leaf_count(const Expression& size) {
-  return size.operands.empty() ? 1 : leaf_count(size.operands[0]) + leaf_count(size.operands[1]);
+  sum.add(right, -uint64_t{1});
+  return sum.terms.empty() ? std::optional(static_cast<int64_t>(sum.constant)) : std::nullopt;
 }
 
 std::vector<AxisGroup> reshape_groups(const Shape& from, const Shape& to) {
@@ -148,15 +171,15 @@ bool merges_axes(const Shape& from, const Shape& to) {
 
 std::optional<std::string> fault_in_constants(const plan::Require& require) {
   using enum plan::Require::Relation;
-  const double left = require.left.constant;
-  const double right = require.right.constant;
+  const int64_t left = require.left.integer;
+  const int64_t right = require.right.integer;
   if (left == right || (require.relation == kAtMost && left < right) ||
       (require.relation == kEqualOrOne && left == 1) ||
-      (require.relation == kMultipleOf && std::fmod(left, right) == 0)) {
+      (require.relation == kMultipleOf && right != 0 && (right == -1 || left % right == 0))) {
     return std::nullopt;
   }
   std::string message = require.message;
-  for (const auto& [blank, number] : {std::pair<std::string_view, double>{"{left}", left}, {"{right}", right}}) {
+  for (const auto& [blank, number] : {std::pair<std::string_view, int64_t>{"{left}", left}, {"{right}", right}}) {
     if (const size_t place = message.find(blank); place != std::string::npos)
       message.replace(place, blank.size(), fmt::to_string(number));
   }
@@ -173,9 +196,15 @@ std::vector<plan::Require> slice_rules(size_t axis, const Expression& offset, co
   at_most(whole(0), offset, "the offset is {right}, which is negative");
   if (size.kind != Expression::Kind::kExtent) at_most(whole(0), size, "the size is {right}, which is negative");
   at_most(whole(1), stride, "the stride is {right}, which is not positive");
+  // The slice's end is worked out only once it is known not to wrap around.
+  if (!is_one(stride)) {
+    at_most(size - whole(1), floor_divide(whole(INT64_MAX - 1), max(stride, whole(1))),
+            "the slice's end overflows 64 bits within {left} strides");
+  }
   const Expression span = is_one(stride) ? size : max(whole(0), (size - whole(1)) * stride + whole(1));
-  at_most(offset == whole(0) ? span : offset + span, extent,
-          "the slice ends at {left}, but the tensor's size is {right}");
+  if (offset != whole(0))
+    at_most(offset, whole(INT64_MAX) - span, "the offset is {left}, so the slice's end overflows 64 bits");
+  at_most(offset + span, extent, "the slice ends at {left}, but the tensor's size is {right}");
   return rules;
 }
 

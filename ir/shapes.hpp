@@ -1,4 +1,5 @@
-// Reasoning about shapes whose sizes are known only at run time.
+// Reasoning about shapes whose sizes are known only at run time. Sizes wrap around in 64 bits, and sums and
+// products may be rearranged all the same.
 #pragma once
 
 #include <map>
@@ -11,8 +12,11 @@ namespace kernelc::ir {
 
 using Shape = std::vector<plan::Expression>;
 
-inline plan::Expression whole(int64_t number) { return plan::constant(static_cast<double>(number)); }
-inline bool is_constant(const plan::Expression& size) { return size.kind == plan::Expression::Kind::kConstant; }
+// More than any memory holds, and so few that sums of sizes can't overflow.
+inline constexpr int64_t kMostElements = int64_t{1} << 58;
+
+inline plan::Expression whole(int64_t number) { return plan::integer(number); }
+inline bool is_constant(const plan::Expression& size) { return size.kind == plan::Expression::Kind::kInteger; }
 inline bool is_one(const plan::Expression& size) { return size == whole(1); }
 
 // An arbitrary order, for maps.
@@ -30,10 +34,7 @@ plan::Expression quotient(const plan::Expression& size, int64_t divisor);
 plan::Expression sum(const plan::Expression& left, const plan::Expression& right);
 
 // The first less the second, if that is seen to be the same in every call.
-std::optional<double> constant_difference(const plan::Expression& left, const plan::Expression& right);
-
-// Expressions are trees, so a size that is used twice in the next one doubles this.
-int leaf_count(const plan::Expression& size);
+std::optional<int64_t> constant_difference(const plan::Expression& left, const plan::Expression& right);
 
 // Axes that hold the same elements before and after a reshape. Axes of size 1 are in none.
 struct AxisGroup {

@@ -20,7 +20,7 @@ using mlir::Value;
 using plan::Expression;
 using Kind = Expression::Kind;
 
-// Past this, a size that is squared or doubled again and again would grow without bound.
+// Past this, a size is a leaf of its own, so that spelling one takes few ops.
 constexpr int kMostLeaves = 16;
 
 // Both are visible at one place, so they are in one block, or one's block encloses the other's.
@@ -162,7 +162,7 @@ std::optional<Shape> Sizes::derive_range(Operation* op) {
 bool Sizes::is_visible_outside(const Expression& size, Operation* op) const {
   if (size.kind == Kind::kExtent || size.kind == Kind::kScalar)
     return !op->isAncestor(Value(leaves_[size.value]).getParentBlock()->getParentOp());
-  return llvm::all_of(size.operands, [&](const Expression& operand) { return is_visible_outside(operand, op); });
+  return size.is_leaf() || (is_visible_outside(size.left(), op) && is_visible_outside(size.right(), op));
 }
 
 Value Sizes::value_of(const Expression& size) {
@@ -174,14 +174,12 @@ Value Sizes::spell(const Expression& size) {
   if (size.kind == Kind::kScalar) return leaves_[size.value];
   auto builder = mlir::OpBuilder::atBlockBegin(&function_.front());
   const mlir::Location place = function_.getLoc();
-  if (is_constant(size))
-    return mlir::arith::ConstantOp::create(builder, place,
-                                           builder.getIndexAttr(static_cast<int64_t>(size.constant)));
+  if (is_constant(size)) return mlir::arith::ConstantOp::create(builder, place, builder.getIndexAttr(size.integer));
   const bool is_extent = size.kind == Kind::kExtent;
   if (is_extent && is_sparse(leaves_[size.value]))
     return RowsOp::create(builder, place, builder.getIndexType(), leaves_[size.value]);
-  const Value left = is_extent ? leaves_[size.value] : value_of(size.operands[0]);
-  const Value right = value_of(is_extent ? whole(size.axis) : size.operands[1]);
+  const Value left = is_extent ? leaves_[size.value] : value_of(size.left());
+  const Value right = value_of(is_extent ? whole(size.axis) : size.right());
   builder.setInsertionPointAfterValue(later_of(left, right));
   if (is_extent) return mlir::tensor::DimOp::create(builder, place, left, right);
   if (size.kind == Kind::kMultiply) return mlir::arith::MulIOp::create(builder, place, left, right);

@@ -1,4 +1,4 @@
-add_library(kernelc_plan STATIC plan/expression.cpp plan/json.cpp plan/validate.cpp)
+add_library(kernelc_plan STATIC plan/arithmetic.cpp plan/expression.cpp plan/json.cpp plan/validate.cpp)
 target_link_libraries(kernelc_plan PUBLIC kernelc_plugin_abi PRIVATE nlohmann_json::nlohmann_json)
 
 find_package(spdlog REQUIRED)

@@ -21,7 +21,7 @@ Flow Flow::launches(size_t first, size_t end) {
 }
 
 Flow Flow::sequence(std::vector<Flow> parts) {
-  std::erase_if(parts, [](const Flow& part) { return part.length == 0 && part.waits_at.empty(); });
+  std::erase_if(parts, [](const Flow& part) { return part.is_empty(); });
   if (parts.size() == 1) return std::move(parts[0]);
   Flow flow{.kind = Kind::kRepeat, .parts = std::move(parts)};
   for (const Flow& part : flow.parts) {

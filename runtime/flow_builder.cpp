@@ -1,21 +1,22 @@
 #include "runtime/flow_builder.hpp"
 
 #include <algorithm>
+#include <utility>
 
-#include "runtime/error.hpp"
 #include "runtime/layout.hpp"
 
 namespace kernelc::runtime {
 namespace {
 
-// Each takes about a kilobyte of the host's memory.
-constexpr int64_t kMostUnrolledLaunches = 1'000'000;
+// Each takes about a kilobyte of the host's memory. A loop that is short enough to be one graph is kept whole.
+constexpr double kMostUnrolledLaunches = 4096;
 
 }  // namespace
 
 void FlowBuilder::close_launches() {
+  if (placed_ == launches_.size()) return;
   Flow flow = Flow::launches(std::exchange(placed_, launches_.size()), launches_.size());
-  const auto own = std::span(launches_).subspan(std::min(flow.first, flow.end));
+  const auto own = std::span(launches_).subspan(flow.first);
   if (const auto waiting = std::ranges::find(own, true, &ScheduledLaunch::is_handed_over); waiting != own.end())
     flow.waits_at = waiting->step->location + ": this op runs on the cpu plugin";
   parts_.push_back(std::move(flow));
@@ -24,7 +25,7 @@ void FlowBuilder::close_launches() {
 Flow FlowBuilder::flow_of(const plan::Steps& steps) {
   close_launches();
   std::vector<Flow> outer = std::exchange(parts_, {});
-  schedule_(steps);
+  steps_.run_scoped(steps);
   close_launches();
   return Flow::sequence(std::exchange(parts_, std::move(outer)));
 }
@@ -35,10 +36,15 @@ void FlowBuilder::swap_carried(const plan::Loop& loop) {
 }
 
 Flow FlowBuilder::iterate(const plan::Loop& loop) {
+  placed_ = launches_.size();
   Flow flow = flow_of(loop.steps);
   swap_carried(loop);
   ++values_.iterations().back().number;
   return flow;
+}
+
+void FlowBuilder::rewind(const plan::Loop& loop, int64_t iteration) {
+  if ((std::exchange(values_.iterations().back().number, iteration) - iteration) % 2 != 0) swap_carried(loop);
 }
 
 Flow FlowBuilder::settle(const plan::Loop& loop) {
@@ -49,24 +55,46 @@ Flow FlowBuilder::settle(const plan::Loop& loop) {
 }
 
 Flow FlowBuilder::counted(const plan::Loop& loop, int64_t count) {
+  if (count <= 0) return {};
+  Flow first = iterate(loop);
   std::vector<Flow> parts;
-  const auto is_unrolled = [&] { return values_.iterations().back().was_read; };
-  while (std::ssize(parts) < count && (parts.size() < 2 || is_unrolled())) {
-    parts.push_back(iterate(loop));
-    if (std::max(std::ssize(launches_), std::ssize(parts)) > kMostUnrolledLaunches) {
-      fail(
-          KC_ERROR_UNSUPPORTED,
-          "{}: this loop uses its index, so each of its {} iterations is planned apart, and they take more than {} "
-          "launches; split it over several calls",
-          loop.location, count, kMostUnrolledLaunches);
-    }
+  if (count == 1 || values_.iterations().back().was_read) {
+    parts.push_back(unrolled(loop, count, std::move(first)));
+  } else {
+    parts = {Flow::repeat(count / 2, Flow::sequence({first, iterate(loop)})), Flow::repeat(count % 2, first)};
   }
-  if (parts.size() % 2 != 0) swap_carried(loop);
-  if (std::ssize(parts) < count) {
-    parts = {Flow::repeat(count / 2, Flow::sequence(parts)), Flow::repeat(count % 2, parts[0])};
-  }
+  rewind(loop, 0);
   if (count % 2 != 0) parts.push_back(settle(loop));
   return Flow::sequence(std::move(parts));
+}
+
+Flow FlowBuilder::unrolled(const plan::Loop& loop, int64_t count, Flow first) {
+  std::vector<Flow> parts;
+  double kept = 0;
+  const auto keep = [&](Flow part) {
+    if (part.is_empty()) return;
+    kept += std::max(part.length, 1.0);
+    parts.push_back(std::move(part));
+  };
+  keep(std::move(first));
+  while (iterations_done() < count && kept <= kMostUnrolledLaunches) keep(iterate(loop));
+  if (iterations_done() < count) parts.push_back(deferred(loop, count));
+  return Flow::sequence(std::move(parts));
+}
+
+Flow FlowBuilder::deferred(const plan::Loop& loop, int64_t count) {
+  Flow flow{.kind = Flow::Kind::kDeferred};
+  const int64_t first = iterations_done();
+  steps_.dry_run([&] {
+    const Flow part = iterate(loop);
+    flow.length += part.length;
+    if (flow.waits_at.empty()) flow.waits_at = part.waits_at;
+    return iterations_done() < count;
+  });
+  placed_ = launches_.size();
+  rewind(loop, first);
+  flow.iterations = steps_.defer(loop, count);
+  return flow;
 }
 
 Flow FlowBuilder::conditional(const plan::Loop& loop) {
@@ -85,7 +113,8 @@ void FlowBuilder::add(const plan::Loop& loop) {
     if (!std::ranges::equal(shape_of(values_[carried.current].operand), shape_of(values_[carried.next].operand)))
       values_.refuse_plan("carries tensors of two shapes");
   }
-  const int64_t count = std::max<int64_t>(values_.integer(loop.count), 0);
+  const int64_t count = values_.integer(loop.count);
+  close_launches();
   values_.iterations().emplace_back();
   Flow flow = loop.condition ? conditional(loop) : counted(loop, count);
   values_.iterations().pop_back();
@@ -96,7 +125,14 @@ void FlowBuilder::add(const plan::Branch& branch) {
   Flow flow = branch.condition
                   ? Flow::decided_by(Flow::Kind::kBranch, {values_[*branch.condition]},
                                      {flow_of(branch.taken), flow_of(branch.otherwise)}, branch.location)
-                  : flow_of(values_.real(branch.test) != 0 ? branch.taken : branch.otherwise);
+                  : flow_of(values_.integer(branch.test) != 0 ? branch.taken : branch.otherwise);
+  parts_.push_back(std::move(flow));
+}
+
+void FlowBuilder::add(const plan::Assert& check) {
+  close_launches();
+  Flow flow = Flow::decided_by(Flow::Kind::kAssert, {values_[check.condition]}, {}, check.location);
+  flow.fault = check.location + ": " + check.message;
   parts_.push_back(std::move(flow));
 }
 

@@ -26,18 +26,45 @@ Instance::Instance(std::shared_ptr<const Function> function, const kc_instance_o
       binder_(*function_),
       variants_(*function_),
       memory_(device()),
-      limit_(options.workspace_limit != 0 ? options.workspace_limit : device().context().config().workspace_limit),
+      given_limit_(options.workspace_limit != 0 ? options.workspace_limit
+                                                : device().context().config().workspace_limit),
+      // Tiles choose their moduli apart, so the limit can change the last bits under the standard contract. A share
+      // of the whole memory is the same from run to run.
+      limit_(given_limit_ != 0 ? given_limit_ : device().info().memory_bytes / 3),
       counters_(*function_),
       derived_counters_(*function_),
       states_(*function_),
       player_(device(), options.no_replay == 0) {}
 
-size_t Instance::limit() {
-  // Tiles choose their moduli apart, so the limit can change the last bits under the standard contract. A share of
-  // the whole memory is the same from run to run; what is free counts only when it is short. It is read at first
-  // use, when the host has made its own allocations.
-  if (limit_ == 0) limit_ = std::min(device().info().memory_bytes / 3, device().available_memory() / 4 * 3);
-  return limit_;
+// Free memory counts only for what the instance has yet to allocate itself. It says nothing of what a host can
+// lend, whose caching allocator may hold nearly all of the device.
+std::optional<Instance::Shortage> Instance::fit_in_free_memory(Schedule& schedule, std::span<const Given> results,
+                                                               MemoryLimits limits, Workspace workspace) {
+  const bool is_own = workspace == Workspace::kOwn;
+  if (given_limit_ != 0 || memory_.holds(schedule, is_own)) return std::nullopt;
+  const Shortage shortage{memory_.room(), schedule.total_bytes() - (is_own ? 0 : schedule.workspace_bytes)};
+  if (shortage.wanted <= shortage.room) return std::nullopt;
+  limits.derived = shortage.room;
+  if (is_own) limits.workspace = limits.total = shortage.room;
+  schedule = make_schedule(*function_, arguments_, results, limits);
+  device().context().log().write(
+      KC_LOG_WARNING, fmt::format("@{} would take {} of memory, but too little is free, so it makes do with {}",
+                                  function_->body().name, size_text(shortage.wanted), size_text(shortage.room)));
+  return shortage;
+}
+
+// The workspace grows once that is worth scheduling again for. A host's graph holds its address, so after a capture
+// it stays.
+void Instance::reconsider_shortage(void* stream) {
+  if (!shortage_) return;
+  if (device().is_capturing(stream)) return shortage_.reset();
+  if (memory_.room() >= std::min(2 * shortage_->room, shortage_->wanted)) scheduled_limits_.reset();
+}
+
+void Instance::reserve(Workspace workspace, size_t limit) {
+  const bool is_own = workspace == Workspace::kOwn;
+  if (given_limit_ == 0 && !memory_.holds(schedule_, is_own)) limit = std::min(limit, memory_.room());
+  memory_.reserve(schedule_, is_own, limit);
 }
 
 void Instance::bind(const kc_value& argument) {
@@ -65,16 +92,29 @@ kc_operand Instance::result_shape(HostValues arguments, size_t result) {
   return result_shapes(*function_, arguments_)[result];
 }
 
-Schedule Instance::schedule_for_shapes(HostValues arguments) {
+Schedule Instance::schedule_for_shapes(HostValues arguments, Workspace workspace) {
   match_shapes(arguments);
-  return make_schedule(*function_, arguments_, {}, {limit(), limit()});
+  const MemoryLimits limits{limit_, limit_};
+  Schedule schedule = make_schedule(*function_, arguments_, {}, limits);
+  fit_in_free_memory(schedule, {}, limits, workspace);
+  return schedule;
+}
+
+size_t Instance::workspace_size(HostValues arguments) {
+  Schedule schedule = schedule_for_shapes(arguments, Workspace::kLent);
+  // Too much of the host's own memory is not refused, but ends the process. Asking what is free takes longer than
+  // a small call.
+  constexpr size_t kSmallWorkspace = size_t{16} << 20;
+  if (device().location().device_type == kDLCPU && schedule.workspace_bytes > kSmallWorkspace)
+    fit_in_free_memory(schedule, {}, {limit_, limit_}, Workspace::kOwn);
+  return schedule.workspace_bytes;
 }
 
 void Instance::prepare(HostValues arguments, void* stream) {
   prepared_arguments_.reset();
   forget_call();
   schedule_ = schedule_for_shapes(arguments);
-  memory_.reserve(schedule_, true, limit());
+  reserve(Workspace::kOwn, limit_);
   derive(stream);
   if (!schedule_.derivations.empty()) device().synchronize(stream);
   require_sound_derivations(stream);
@@ -107,7 +147,7 @@ bool Instance::can_reuse_schedule(const MemoryLimits& limits) const {
 }
 
 MemoryLimits Instance::limits_for(const kc_call& call) {
-  MemoryLimits limits{limit(), limit()};
+  MemoryLimits limits{limit_, limit_};
   // Smaller shapes may choose otherwise, but they must make do with what was prepared.
   if (is_prepared_for_arguments()) {
     memory_.describe_held(limits);
@@ -127,8 +167,10 @@ void Instance::schedule_call(const kc_call& call) {
   MemoryLimits limits = limits_for(call);
   if (can_reuse_schedule(limits)) return;
   scheduled_limits_.reset();
+  shortage_.reset();
   player_.forget();
-  if (std::optional<Schedule> schedule = try_schedule(*function_, arguments_, results_, limits)) {
+  const Interruption interrupt = [&] { stop_if_asked(call); };
+  if (std::optional<Schedule> schedule = try_schedule(*function_, arguments_, results_, limits, interrupt)) {
     schedule_ = std::move(*schedule);
   } else {
     if (limits.known_to_fit != nullptr && call.workspace == nullptr) {
@@ -138,8 +180,10 @@ void Instance::schedule_call(const kc_call& call) {
       prepared_arguments_.reset();
       limits = limits_for(call);
     }
-    schedule_ = make_schedule(*function_, arguments_, results_, limits);
+    schedule_ = make_schedule(*function_, arguments_, results_, limits, interrupt);
   }
+  const std::optional<Shortage> shortage = fit_in_free_memory(schedule_, results_, limits, workspace_of(call));
+  if (workspace_of(call) == Workspace::kOwn) shortage_ = shortage;
   variants_.apply(schedule_.launches);
   scheduled_layouts_.clear();
   for (const std::vector<Given>* side : {&arguments_, &results_}) {
@@ -151,6 +195,7 @@ void Instance::schedule_call(const kc_call& call) {
 
 void Instance::admit(const kc_call& call) {
   using enum Binder::Likeness;
+  reconsider_shortage(call.stream);
   const bool may_repeat = std::exchange(is_admitted_, false) && scheduled_limits_ &&
                           call.workspace == call_.workspace && call.workspace_bytes == call_.workspace_bytes;
   const Binder::Likeness likeness = may_repeat ? binder_.rematch(call, arguments_, results_) : kOther;
@@ -168,7 +213,7 @@ void Instance::admit(const kc_call& call) {
   if (likeness == kOther) {
     // Larger shapes may replace the memory that was prepared.
     if (!is_prepared_for_arguments()) prepared_arguments_.reset();
-    memory_.reserve(schedule_, call.workspace == nullptr, scheduled_limits_->total);
+    reserve(workspace_of(call), scheduled_limits_->total);
   }
   call_ = call;
   is_admitted_ = true;
@@ -191,7 +236,7 @@ void Instance::launch(const kc_call& call) {
     counters_.zero_all(call.stream);
   }
   derive(call.stream);
-  player_.play(schedule_.flow, *this, report_);
+  player_.play(schedule_, *this, report_);
   progress_.store(1, std::memory_order_relaxed);
   finished_stream_ = call.stream;
 }
@@ -232,8 +277,8 @@ void Instance::forget_recordings_of_other_data() {
   }
 }
 
-Report::Step Instance::launch(size_t index, kc_plugin_recording* recording) {
-  return run(schedule_.launches[index], workspace_, counters_, call_.stream, recording);
+Report::Step Instance::launch(ScheduledLaunch& scheduled, kc_plugin_recording* recording) {
+  return run(scheduled, workspace_, counters_, call_.stream, recording);
 }
 
 void Instance::launch_part(ScheduledLaunch& scheduled) { run(scheduled, workspace_, counters_, call_.stream); }
@@ -242,7 +287,11 @@ void Instance::advance(double launches) {
   launches_done_.store(launches_done_ + launches, std::memory_order_relaxed);
   show_progress(0);
   const bool is_done = schedule_.flow.waits_at.empty() && launches_done_ >= schedule_.flow.length;
-  if (!is_done && call_.should_stop != nullptr && call_.should_stop(call_.should_stop_user) != 0)
+  if (!is_done) stop_if_asked(call_);
+}
+
+void Instance::stop_if_asked(const kc_call& call) const {
+  if (call.should_stop != nullptr && call.should_stop(call.should_stop_user) != 0)
     fail(KC_ERROR_STOPPED, "@{} was stopped before its end", function_->body().name);
 }
 

@@ -15,6 +15,8 @@ namespace kernelc::runtime {
 
 class Instance final : Player::Call {
  public:
+  enum class Workspace { kOwn, kLent };
+
   Instance(std::shared_ptr<const Function> function, const kc_instance_options& options);
 
   const Function& function() const { return *function_; }
@@ -22,7 +24,9 @@ class Instance final : Player::Call {
   void unbind(const char* name);
 
   kc_operand result_shape(HostValues arguments, size_t result);
-  Schedule schedule_for_shapes(HostValues arguments);
+  Schedule schedule_for_shapes(HostValues arguments, Workspace workspace = Workspace::kOwn);
+  // What a host should lend.
+  size_t workspace_size(HostValues arguments);
   void prepare(HostValues arguments, void* stream);
   void launch(const kc_call& call);
   // These two wait for the last call.
@@ -38,8 +42,21 @@ class Instance final : Player::Call {
   void forget_call();
 
  private:
+  // A schedule needs more than the instance has room for.
+  struct Shortage {
+    size_t room;
+    size_t wanted;
+  };
+
+  static Workspace workspace_of(const kc_call& call) {
+    return call.workspace != nullptr ? Workspace::kLent : Workspace::kOwn;
+  }
+
   const Device& device() const { return function_->device(); }
-  size_t limit();
+  std::optional<Shortage> fit_in_free_memory(Schedule& schedule, std::span<const Given> results,
+                                             MemoryLimits limits, Workspace workspace);
+  void reconsider_shortage(void* stream);
+  void reserve(Workspace workspace, size_t limit);
   bool is_prepared_for_arguments() const;
   bool can_reuse_schedule(const MemoryLimits& limits) const;
   MemoryLimits limits_for(const kc_call& call);
@@ -55,8 +72,10 @@ class Instance final : Player::Call {
                    kc_plugin_recording* recording = nullptr);
   void forget_recordings_of_other_data();
   void show_progress(double launches);
+  void stop_if_asked(const kc_call& call) const;
 
-  Report::Step launch(size_t index, kc_plugin_recording* recording) override;
+  Report::Step launch(ScheduledLaunch& scheduled, kc_plugin_recording* recording) override;
+  void choose_variants(std::span<ScheduledLaunch> launches) override { variants_.extend(launches); }
   const void* address_of(const Placed& condition) override {
     return base_of(condition, workspace_) + condition.offset;
   }
@@ -66,6 +85,7 @@ class Instance final : Player::Call {
   Binder binder_;
   Variants variants_;
   InstanceMemory memory_;
+  uint64_t given_limit_;  // or 0
   uint64_t limit_;
   CounterSets counters_;
   CounterSets derived_counters_;  // they last as long as what was derived
@@ -85,6 +105,7 @@ class Instance final : Player::Call {
   Schedule schedule_;
   std::vector<kc_operand> scheduled_layouts_;
   std::optional<MemoryLimits> scheduled_limits_;
+  std::optional<Shortage> shortage_;  // of memory for its own workspace
   Player player_;
   std::vector<uint64_t> played_data_;  // the addresses and scalars that its recordings hold
 

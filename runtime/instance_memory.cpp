@@ -5,13 +5,26 @@
 namespace kernelc::runtime {
 
 size_t InstanceMemory::bytes_once_reserved(const Schedule& schedule, size_t workspace_bytes) const {
-  size_t total = std::max(workspace_.bytes, workspace_bytes);
-  for (const auto& [step, held] : derived_) total += held.bytes;
+  size_t total = bytes() - workspace_.bytes + std::max(workspace_.bytes, workspace_bytes);
   for (const Derivation& derivation : schedule.derivations) {
     const auto held = derived_.find(derivation.step);
     total += derivation.bytes - std::min(derivation.bytes, held != derived_.end() ? held->second.bytes : 0);
   }
   return total;
+}
+
+bool InstanceMemory::holds(const Schedule& schedule, bool with_workspace) const {
+  return bytes_once_reserved(schedule, with_workspace ? schedule.workspace_bytes : 0) == bytes();
+}
+
+size_t InstanceMemory::bytes() const {
+  size_t total = workspace_.bytes;
+  for (const auto& [step, held] : derived_) total += held.bytes;
+  return total;
+}
+
+size_t InstanceMemory::room() const {
+  return std::max<size_t>(bytes(), (bytes() + device_.available_memory()) / 4 * 3);
 }
 
 void InstanceMemory::grow(Buffer& buffer, size_t bytes, std::string_view purpose) const {

@@ -27,6 +27,12 @@ class InstanceMemory {
   // Allocates what the schedule needs and isn't held. What it doesn't need is dropped only to stay within `limit`.
   void reserve(const Schedule& schedule, bool with_workspace, size_t limit);
 
+  // Whether `reserve` would allocate nothing.
+  bool holds(const Schedule& schedule, bool with_workspace) const;
+  size_t bytes() const;
+  // The most that the instance should hold, by what the device has free now.
+  size_t room() const;
+
   // The limits under which a schedule needs nothing more.
   void describe_held(MemoryLimits& limits) const;
 

@@ -25,26 +25,28 @@ void Player::start(const Flow& flow, void* stream) {
   }
 }
 
-void Player::play(const Flow& flow, Call& call, Report& report) { run(flow, {call, report, nullptr}); }
+void Player::play(Schedule& schedule, Call& call, Report& report) {
+  run(schedule.flow, {schedule.launches, seen_, call, report, nullptr});
+}
 
 void Player::run(const Flow& flow, const Sink& sink) {
   if (!records_ || captured_ || sink.recording != nullptr || !is_worth_recording(flow))
     return run_parts(flow, sink);
-  const auto [entry, is_new] = seen_.try_emplace(&flow);
+  const auto [entry, is_new] = sink.seen.try_emplace(&flow);
   if (is_new) return run_parts(flow, sink);
   Recorded& recorded = entry->second;
-  if (recorded.recording == nullptr) recorded = record(flow, sink.call);
+  if (recorded.recording == nullptr) recorded = record(flow, sink);
   call_plugin(device_.table().replay, recorded.recording.get(), stream_);
   for (const Report::Step& step : recorded.content.steps) sink.report.add(step);
   ++sink.report.replays;
   sink.call.advance(flow.length);
 }
 
-Player::Recorded Player::record(const Flow& flow, Call& call) {
+Player::Recorded Player::record(const Flow& flow, const Sink& sink) {
   kc_plugin_recording* recording = nullptr;
   call_plugin(device_.table().create_recording, device_.handle(), &recording);
   Recorded recorded{{recording, device_.table().free_recording}};
-  run_parts(flow, {call, recorded.content, recording});
+  run_parts(flow, {sink.launches, sink.seen, sink.call, recorded.content, recording});
   return recorded;
 }
 
@@ -52,7 +54,7 @@ void Player::run_parts(const Flow& flow, const Sink& sink) {
   switch (flow.kind) {
     case Flow::Kind::kLaunches:
       for (size_t index = flow.first; index < flow.end; ++index) {
-        sink.report.add(sink.call.launch(index, sink.recording));
+        sink.report.add(sink.call.launch(sink.launches[index], sink.recording));
         if (sink.recording == nullptr) sink.call.advance(1);
       }
       return;
@@ -63,6 +65,16 @@ void Player::run_parts(const Flow& flow, const Sink& sink) {
       return;
     case Flow::Kind::kBranch:
       return run(flow.parts[holds(flow.conditions[0], sink) ? 0 : 1], sink);
+    case Flow::Kind::kAssert:
+      if (!holds(flow.conditions[0], sink)) throw Error(KC_ERROR_INVALID_VALUE, flow.fault);
+      return;
+    case Flow::Kind::kDeferred:
+      return flow.iterations([&](const Flow& iteration, std::span<ScheduledLaunch> launches) {
+        sink.call.choose_variants(launches);
+        // The next iteration's flow may lie where this one's did.
+        Seen seen;
+        run_parts(iteration, {launches, seen, sink.call, sink.report, sink.recording});
+      });
     case Flow::Kind::kWhile:
       size_t turn = 0;
       for (; holds(flow.conditions[turn], sink); turn = 1 - turn) run(flow.parts[turn], sink);

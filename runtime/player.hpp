@@ -14,7 +14,9 @@ class Player {
   // The call that the flow is run for.
   class Call {
    public:
-    virtual Report::Step launch(size_t index, kc_plugin_recording* recording) = 0;
+    virtual Report::Step launch(ScheduledLaunch& scheduled, kc_plugin_recording* recording) = 0;
+    // For launches that were not in the schedule.
+    virtual void choose_variants(std::span<ScheduledLaunch> launches) = 0;
     virtual const void* address_of(const Placed& condition) = 0;
     virtual void advance(double launches) = 0;
 
@@ -29,14 +31,17 @@ class Player {
   void forget() { seen_.clear(); }
   // Refuses a stream on which the flow can't run. It comes before anything is queued.
   void start(const Flow& flow, void* stream);
-  void play(const Flow& flow, Call& call, Report& report);
+  void play(Schedule& schedule, Call& call, Report& report);
 
  private:
   struct Recorded {
     std::shared_ptr<kc_plugin_recording> recording;  // null until the flow is seen again
     Report content;
   };
+  using Seen = std::map<const Flow*, Recorded>;
   struct Sink {
+    std::span<ScheduledLaunch> launches;
+    Seen& seen;
     Call& call;
     Report& report;
     kc_plugin_recording* recording;
@@ -45,13 +50,13 @@ class Player {
   void run(const Flow& flow, const Sink& sink);
   void run_parts(const Flow& flow, const Sink& sink);
   bool holds(const Placed& condition, const Sink& sink) const;
-  Recorded record(const Flow& flow, Call& call);
+  Recorded record(const Flow& flow, const Sink& sink);
 
   const Device& device_;
   bool records_;
   void* stream_ = nullptr;
   bool captured_ = false;
-  std::map<const Flow*, Recorded> seen_;
+  Seen seen_;
 };
 
 }  // namespace kernelc::runtime

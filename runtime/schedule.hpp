@@ -50,7 +50,7 @@ struct Choice {
 struct Schedule {
   Decisions decisions;
   std::vector<Derivation> derivations;
-  std::vector<ScheduledLaunch> launches;
+  std::vector<ScheduledLaunch> launches;  // of deferred iterations, only a sample that is in no flow
   Flow flow;
   std::vector<Choice> choices;  // of the selects outside tiles
   size_t workspace_bytes = 0;

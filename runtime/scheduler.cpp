@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <optional>
 #include <ranges>
 
@@ -20,20 +21,42 @@ using plan::ValueId;
 using Memory = Placed::Memory;
 using Value = Values::Value;
 
-class Scheduler {
+class Scheduler final : FlowBuilder::Steps {
  public:
   // How much is left to decide: everything; everything, but nothing may be kept for a bound argument; or nothing.
   enum class Freedom { kAll, kNothingKept, kNone };
 
   Scheduler(const Function& function, std::span<const Given> arguments, std::span<const Given> results,
-            MemoryLimits limits, Freedom freedom)
+            MemoryLimits limits, Freedom freedom, Interruption interrupt)
       : function_(function),
         body_(function.body()),
         arguments_(arguments),
         results_(results),
         limits_(std::move(limits)),
         freedom_(freedom),
+        interrupt_(std::move(interrupt)),
         values_(function, arguments, freedom != Freedom::kNothingKept) {}
+
+  // For deferred iterations. It goes on from where the other stands, and makes do with the memory that the other
+  // has come to need: whatever did not fit there doesn't fit here.
+  Scheduler(const Scheduler& other)
+      : function_(other.function_),
+        body_(other.body_),
+        arguments_(other.arguments_),
+        results_(other.results_),
+        limits_{.workspace = other.arena_.peak(),
+                .total = SIZE_MAX,
+                .derivations = {std::vector<const plan::Once*>{}},
+                .known_to_fit = other.limits_.known_to_fit},
+        freedom_(other.freedom_),
+        values_(other.values_),
+        arena_(other.arena_),
+        has_had_dry_run_(true) {
+    for (const Derivation& derivation : other.schedule_.derivations) {
+      schedule_.derivations.push_back({derivation.step, derivation.argument, derivation.bytes});
+      limits_.derivations->push_back(derivation.step);
+    }
+  }
 
   // Returns whether it fits. If not, the schedule is the smallest that was tried.
   bool schedule(Schedule& made) {
@@ -49,12 +72,14 @@ class Scheduler {
   }
 
  private:
+  using Remark = std::pair<kc_log_level, std::string>;
+
   bool fits() const {
     const auto is_allowed = [&](const Derivation& derivation) {
       return !limits_.derivations || std::ranges::count(*limits_.derivations, derivation.step) > 0;
     };
     return !outgrown_ && arena_.peak() <= limits_.workspace &&
-           arena_.peak() + schedule_.total_bytes() <= limits_.total &&
+           arena_.peak() + schedule_.total_bytes() <= limits_.total && schedule_.total_bytes() <= limits_.derived &&
            std::ranges::all_of(schedule_.derivations, is_allowed);
   }
 
@@ -66,10 +91,47 @@ class Scheduler {
     for (const plan::Step& step : steps) run(step);
   }
 
-  void run_scoped(const plan::Steps& steps) {
+  void run_scoped(const plan::Steps& steps) override {
     const Arena before = arena_;
     run(steps);
     arena_.rewind(before);
+  }
+
+  // One launch of each step stays in the schedule, for those who look for counters or time its kernels.
+  void dry_run(const std::function<bool()>& iterate) override {
+    if (has_had_dry_run_) return;
+    std::vector<ScheduledLaunch>& launches = schedule_.launches;
+    std::set<const plan::Launch*> sampled;
+    for (const ScheduledLaunch& launch : launches) sampled.insert(launch.step);
+    const auto is_repeat = [&](const ScheduledLaunch& launch) { return !sampled.insert(launch.step).second; };
+    const auto is_detail = [](const Remark& remark) { return remark.first == KC_LOG_DEBUG; };
+    const size_t choices = schedule_.choices.size();
+    for (bool goes_on = true; goes_on && fits();) {
+      const auto kept_launches = std::ssize(launches);
+      const auto kept_remarks = std::ssize(remarks_);
+      if (interrupt_) interrupt_();
+      goes_on = iterate();
+      launches.erase(std::remove_if(launches.begin() + kept_launches, launches.end(), is_repeat), launches.end());
+      remarks_.erase(std::remove_if(remarks_.begin() + kept_remarks, remarks_.end(), is_detail), remarks_.end());
+      schedule_.choices.resize(choices);
+    }
+  }
+
+  Flow::Iterations defer(const plan::Loop& loop, int64_t count) const override {
+    return [start = std::make_shared<const Scheduler>(*this), &loop, count](const Flow::RunIteration& run) {
+      Scheduler(*start).run_deferred(loop, count, run);
+    };
+  }
+
+  void run_deferred(const plan::Loop& loop, int64_t count, const Flow::RunIteration& run_iteration) {
+    while (values_.iterations().back().number < count) {
+      const Flow flow = flow_.iterate(loop);
+      if (!fits()) values_.refuse_plan("needs more memory in a loop than its dry run did");
+      run_iteration(flow, schedule_.launches);
+      schedule_.launches.clear();
+      schedule_.choices.clear();
+      remarks_.clear();
+    }
   }
 
   void run(const plan::Require& step) const { values_.run(step); }
@@ -78,6 +140,7 @@ class Scheduler {
   void run(const plan::Part& step) { values_.run(step); }
   void run(const plan::Loop& step) { flow_.add(step); }
   void run(const plan::Branch& step) { flow_.add(step); }
+  void run(const plan::Assert& step) { flow_.add(step); }
 
   void run(const plan::Reshape& step) {
     if (values_.try_reshape(step, step.source)) return;
@@ -153,6 +216,7 @@ class Scheduler {
   void run(const plan::Launch& step) {
     if (has_nothing_to_write(step) || copies_onto_itself(step)) return;
     ScheduledLaunch& scheduled = schedule_.launches.emplace_back(ScheduledLaunch{&step});
+    scheduled.operands.reserve(step.inputs.size() + step.outputs.size());
     const plan::Op& op = function_.plan().ops[step.op];
     scheduled.title = op.name + " at " + step.location;
     scheduled.is_handed_over = op.handover.has_value();
@@ -162,9 +226,8 @@ class Scheduler {
       scheduled.parameters.push_back(values_.integer(parameter));
     for (Placed& placed : scheduled.operands) placed.operand.data = nullptr;
 
-    std::vector<const kc_operand*> pointers;
     kc_launch launch{sizeof launch};
-    describe_launch(scheduled, pointers, launch);
+    describe_launch(scheduled, operand_pointers_, launch);
     const size_t scratch =
         in_context(step.location, KC_ERROR_FAILED, [&] { return function_.modules().scratch_size(launch); });
     if (scratch == 0) return;
@@ -201,10 +264,16 @@ class Scheduler {
     return values_[id].memory == Memory::kArgument && arguments_[values_[id].index].bound;
   }
 
+  // Once, however many iterations have cause to.
+  void warn(std::string text) {
+    Remark remark(KC_LOG_WARNING, std::move(text));
+    if (std::find(remarks_.rbegin(), remarks_.rend(), remark) == remarks_.rend())
+      remarks_.push_back(std::move(remark));
+  }
+
   void remark_on_not_keeping(const Value& source) {
-    remarks_.emplace_back(KC_LOG_WARNING,
-                          fmt::format("@{} has no room to keep what it derives from '{}', so every call derives it",
-                                      body_.name, body_.arguments[source.index].name));
+    warn(fmt::format("@{} has no room to keep what it derives from '{}', so every call derives it", body_.name,
+                     body_.arguments[source.index].name));
   }
 
   // What must be undone when an attempt doesn't fit.
@@ -270,9 +339,8 @@ class Scheduler {
     remarks_.emplace_back(KC_LOG_DEBUG, fmt::format("@{} takes {}, predicted at {:.3g} s on {}", body_.name,
                                                     taken.label, seconds, function_.figures().name));
     if (&taken == &cheapest) return;
-    remarks_.emplace_back(KC_LOG_WARNING,
-                          fmt::format("@{} takes {}, since {} doesn't fit in a workspace of {}", body_.name,
-                                      taken.label, cheapest.label, size_text(limits_.workspace)));
+    warn(fmt::format("@{} takes {}, since {} doesn't fit in a workspace of {}", body_.name, taken.label,
+                     cheapest.label, size_text(limits_.workspace)));
   }
 
   void run(const plan::Tile& step) {
@@ -329,23 +397,26 @@ class Scheduler {
   std::span<const Given> results_;
   MemoryLimits limits_;
   Freedom freedom_;
+  Interruption interrupt_;
 
   Values values_;
   Arena arena_;
   Schedule schedule_;  // its workspace_bytes stay 0 until the end
-  FlowBuilder flow_{values_, schedule_.launches, [this](const plan::Steps& steps) { run_scoped(steps); }};
+  FlowBuilder flow_{values_, schedule_.launches, *this};
+  std::vector<const kc_operand*> operand_pointers_;
   std::optional<TileSizes> tile_sizes_;  // while inside a Tile step
   bool first_tile_only_ = false;
   bool deriving_ = false;
-  bool outgrown_ = false;                                      // a buffer is larger than what was settled for it
-  std::vector<std::pair<kc_log_level, std::string>> remarks_;  // logged only if this schedule is taken
+  bool outgrown_ = false;  // a buffer is larger than what was settled for it
+  bool has_had_dry_run_ = false;
+  std::vector<Remark> remarks_;  // logged only if this schedule is taken
 };
 
 bool schedule_within(const Function& function, std::span<const Given> arguments, std::span<const Given> results,
-                     const MemoryLimits& limits, Schedule& schedule) {
+                     const MemoryLimits& limits, const Interruption& interrupt, Schedule& schedule) {
   using Freedom = Scheduler::Freedom;
   const auto attempt = [&](Freedom freedom) {
-    return Scheduler(function, arguments, results, limits, freedom).schedule(schedule);
+    return Scheduler(function, arguments, results, limits, freedom, interrupt).schedule(schedule);
   };
   // A select can't see that what it keeps will starve a later op.
   return attempt(Freedom::kAll) || (limits.known_to_fit != nullptr && attempt(Freedom::kNone)) ||
@@ -355,17 +426,18 @@ bool schedule_within(const Function& function, std::span<const Given> arguments,
 }  // namespace
 
 Schedule make_schedule(const Function& function, std::span<const Given> arguments, std::span<const Given> results,
-                       const MemoryLimits& limits) {
+                       const MemoryLimits& limits, const Interruption& interrupt) {
   Schedule schedule;
-  if (schedule_within(function, arguments, results, limits, schedule)) return schedule;
+  if (schedule_within(function, arguments, results, limits, interrupt, schedule)) return schedule;
   fail(KC_ERROR_OUT_OF_MEMORY, "@{} needs a workspace of at least {} for these shapes, but the limit is {}",
        function.body().name, size_text(schedule.workspace_bytes), size_text(limits.workspace));
 }
 
 std::optional<Schedule> try_schedule(const Function& function, std::span<const Given> arguments,
-                                     std::span<const Given> results, const MemoryLimits& limits) {
+                                     std::span<const Given> results, const MemoryLimits& limits,
+                                     const Interruption& interrupt) {
   Schedule schedule;
-  if (!schedule_within(function, arguments, results, limits, schedule)) return std::nullopt;
+  if (!schedule_within(function, arguments, results, limits, interrupt, schedule)) return std::nullopt;
   return schedule;
 }
 

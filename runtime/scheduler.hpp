@@ -2,6 +2,7 @@
 // select's choice, cuts tiles to fit, and places buffers. Nothing here touches the device.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -13,6 +14,7 @@ namespace kernelc::runtime {
 struct MemoryLimits {
   size_t workspace = 0;
   size_t total = 0;  // derived memory included
+  size_t derived = SIZE_MAX;
   // If set, only these may be used, since no more memory may be allocated.
   std::optional<std::vector<const plan::Once*>> derivations;
 
@@ -21,12 +23,17 @@ struct MemoryLimits {
   bool operator==(const MemoryLimits&) const = default;
 };
 
+// It is called now and then while a long loop is checked, and may throw.
+using Interruption = std::function<void()>;
+
+// The arguments, the results and `known_to_fit` must stay as they are for as long as the schedule may be run.
 // With no results, they are taken to be row-major. Throws KC_ERROR_OUT_OF_MEMORY if no tiling fits the limits.
 Schedule make_schedule(const Function& function, std::span<const Given> arguments, std::span<const Given> results,
-                       const MemoryLimits& limits);
+                       const MemoryLimits& limits, const Interruption& interrupt = {});
 
 // The same, but gives nothing if none fits.
 std::optional<Schedule> try_schedule(const Function& function, std::span<const Given> arguments,
-                                     std::span<const Given> results, const MemoryLimits& limits);
+                                     std::span<const Given> results, const MemoryLimits& limits,
+                                     const Interruption& interrupt = {});
 
 }  // namespace kernelc::runtime

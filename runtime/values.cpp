@@ -1,7 +1,6 @@
 #include "runtime/values.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "runtime/error.hpp"
 #include "runtime/layout.hpp"
@@ -15,10 +14,13 @@ namespace {
 using plan::ValueId;
 using Memory = Placed::Memory;
 
+// Far enough from overflow that a size can be rounded up, or added to another.
+constexpr int64_t kLargestSize = int64_t{1} << 58;
+
 bool holds(plan::Require::Relation relation, int64_t left, int64_t right) {
   using enum plan::Require::Relation;
   if (relation == kAtMost) return left <= right;
-  if (relation == kMultipleOf) return right == 0 ? left == 0 : left % right == 0;
+  if (relation == kMultipleOf) return right == 0 ? left == 0 : right == -1 || left % right == 0;
   return left == right || (relation == kEqualOrOne && left == 1);
 }
 
@@ -85,15 +87,9 @@ int64_t Values::scalar(ValueId argument) const {
                                                  : static_cast<int64_t>(given.scalar);
 }
 
-int64_t Values::integer(const plan::Expression& expression) const {
-  const double value = real(expression);
-  if (std::abs(value) < 0x1p53) return static_cast<int64_t>(value);
-  fail(KC_ERROR_INVALID_VALUE, "@{} meets a size that is out of range: {}", function_.body().name, value);
-}
-
 int64_t Values::size(const plan::Expression& expression) const {
   const int64_t value = integer(expression);
-  if (value >= 0) return value;
+  if (value >= 0 && value <= kLargestSize) return value;
   fail(KC_ERROR_INVALID_VALUE, "@{} meets a size that is out of range: {}", function_.body().name, value);
 }
 
@@ -160,9 +156,12 @@ void Values::run(const plan::Broadcast& step) {
 
 void Values::run(const plan::Part& step) {
   Value& view = values_[step.value] = values_[step.source];
-  const auto first = take_part(view.operand, sizes(step.offsets), sizes(step.sizes), sizes(step.steps));
-  if (!first) refuse_plan("takes a part that lies outside its tensor");
-  view.offset += *first * plan::info_of(view.operand.element).bytes;
+  for (int axis = 0; axis < view.operand.rank; ++axis) {
+    const auto first =
+        take_part(view.operand, axis, size(step.offsets[axis]), size(step.sizes[axis]), integer(step.steps[axis]));
+    if (!first) refuse_plan("takes a part that lies outside its tensor");
+    view.offset += *first * plan::info_of(view.operand.element).bytes;
+  }
 }
 
 void Values::cut(const plan::Tile::Slice& slice, std::span<const TileRange> ranges) {

@@ -50,7 +50,7 @@ class Values : plan::Environment {
   std::vector<Iteration>& iterations() { return iterations_; }
 
   double real(const plan::Expression& expression) const { return plan::evaluate(expression, *this); }
-  int64_t integer(const plan::Expression& expression) const;
+  int64_t integer(const plan::Expression& expression) const { return plan::evaluate_integer(expression, *this); }
   int64_t size(const plan::Expression& expression) const;
 
   // The value has no strides and no memory yet.

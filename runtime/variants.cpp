@@ -72,6 +72,13 @@ const VariantChoice& Variants::choice_for(const ScheduledLaunch& launch) {
 void Variants::apply(std::vector<ScheduledLaunch>& launches) {
   // A host whose shapes never repeat would otherwise make it grow without end.
   choices_.clear();
+  extend(launches);
+}
+
+void Variants::extend(std::span<ScheduledLaunch> launches) {
+  // A loop may have other shapes in each iteration.
+  constexpr size_t kMostChoices = 8192;
+  if (choices_.size() > kMostChoices) choices_.clear();
   for (ScheduledLaunch& launch : launches) launch.variant = choice_for(launch).id();
 }
 

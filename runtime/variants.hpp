@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,8 @@ class Variants {
   // Launches of one op on the same shapes share a choice.
   const VariantChoice& choice_for(const ScheduledLaunch& launch);
   void apply(std::vector<ScheduledLaunch>& launches);
+  // For more launches of the same call.
+  void extend(std::span<ScheduledLaunch> launches);
 
   // Throws if the cache can't keep it.
   void store_winner(const ScheduledLaunch& launch, const Variant& winner);

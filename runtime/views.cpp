@@ -59,16 +59,12 @@ bool reshape(kc_operand& operand, std::span<const int64_t> shape) {
   return true;
 }
 
-std::optional<int64_t> take_part(kc_operand& operand, std::span<const int64_t> offsets,
-                                 std::span<const int64_t> sizes, std::span<const int64_t> steps) {
-  int64_t first = 0;
-  for (int axis = 0; axis < operand.rank; ++axis) {
-    const int64_t room = operand.shape[axis] - offsets[axis];
-    if (steps[axis] < 1 || room < 0 || sizes[axis] > (room + steps[axis] - 1) / steps[axis]) return std::nullopt;
-    first += offsets[axis] * operand.strides[axis];
-    operand.shape[axis] = sizes[axis];
-    if (sizes[axis] > 1) operand.strides[axis] *= steps[axis];
-  }
+std::optional<int64_t> take_part(kc_operand& operand, int axis, int64_t offset, int64_t size, int64_t step) {
+  const int64_t room = operand.shape[axis] - offset;
+  if (step < 1 || room < size || (size > 1 && size - 1 > (room - 1) / step)) return std::nullopt;
+  const int64_t first = offset * operand.strides[axis];
+  operand.shape[axis] = size;
+  if (size > 1) operand.strides[axis] *= step;
   return first;
 }
 

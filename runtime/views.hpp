@@ -14,9 +14,8 @@ bool broadcast(kc_operand& operand, std::span<const int64_t> shape);
 
 bool reshape(kc_operand& operand, std::span<const int64_t> shape);
 
-// Gives the offset of the part's first element, in elements.
-std::optional<int64_t> take_part(kc_operand& operand, std::span<const int64_t> offsets,
-                                 std::span<const int64_t> sizes, std::span<const int64_t> steps);
+// Along one axis. Gives the offset of the part's first element, in elements.
+std::optional<int64_t> take_part(kc_operand& operand, int axis, int64_t offset, int64_t size, int64_t step);
 
 // Gives a new tensor its strides, as plan::Allocate says, and returns its size in bytes.
 size_t lay_out(kc_operand& operand, std::span<const int32_t> order, int64_t row_multiple);

@@ -128,9 +128,18 @@ class FormulaRewriter {
   }
 
   void fill(Value number, mlir::ValueRange dynamic_sizes) {
-    for (const Value size : dynamic_sizes) {
-      if (sizes_.of_integer(size).kind != Expression::Kind::kExtent)
-        require(whole(0), Relation::kAtMost, sizes_.of_integer(size), "a size is {right}, which is negative");
+    Shape shape;
+    for (const int64_t size : result_type().getShape()) {
+      if (!mlir::ShapedType::isDynamic(size)) shape.push_back(whole(size));
+    }
+    for (const Value given : dynamic_sizes) {
+      const Expression size = sizes_.of_integer(given);
+      if (size.kind != Expression::Kind::kExtent) {
+        require(whole(0), Relation::kAtMost, size, "a size is {right}, which is negative");
+        require(size, Relation::kAtMost, floor_divide(whole(kMostElements), max(product(shape), whole(1))),
+                "a size is {left}, and no tensor can have so many elements");
+      }
+      shape.push_back(size);
     }
     replace(BroadcastToOp::create(builder_, op_->getLoc(), result_type(), as_tensor(number), dynamic_sizes));
   }
@@ -190,7 +199,7 @@ class FormulaRewriter {
     if (open == result_type().getShape().end()) {
       require(count, Relation::kEqual, fixed, "x has {left} elements, but the result has {right}");
     } else {
-      to[open - result_type().getShape().begin()] = quotient(count, static_cast<int64_t>(fixed.constant));
+      to[open - result_type().getShape().begin()] = quotient(count, fixed.integer);
       if (product(to) != count)
         require(count, Relation::kMultipleOf, fixed,
                 "x has {left} elements, but the result needs a multiple of {right}");

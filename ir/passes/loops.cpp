@@ -154,10 +154,9 @@ class LoopRewriter {
   Values rewrite_for(scf::ForOp loop, Control control) {
     const Value first = loop.getLowerBound();
     const Value step = loop.getStep();
-    // `grown` is above `before` unless the step is not positive, or the index has wrapped around.
-    const auto goes_on = [&](Value index, Value grown, Value before) -> Value {
-      return make<arith::AndIOp>(make<arith::CmpIOp>(arith::CmpIPredicate::slt, index, loop.getUpperBound()),
-                                 make<arith::CmpIOp>(arith::CmpIPredicate::sgt, grown, before));
+    const bool may_be_bad = mlir::getConstantIntValue(step).value_or(0) < 1;
+    const auto is_less = [&](Value left, Value right) -> Value {
+      return make<arith::CmpIOp>(arith::CmpIPredicate::slt, left, right);
     };
     const auto with_next_index = [&](const Values& index_and_carried) {
       Values next = splice(*loop.getBody(), index_and_carried);
@@ -167,23 +166,33 @@ class LoopRewriter {
     Values initial = loop.getInitArgs();
     if (control != Control::kOnHost) initial.insert(initial.begin(), first);
     if (control == Control::kOnDevice) {
-      initial.insert(initial.begin(),
-                     goes_on(first, step, make<arith::ConstantOp>(builder_.getZeroAttr(step.getType()))));
+      if (may_be_bad) {
+        const Value zero = make<arith::ConstantOp>(builder_.getZeroAttr(step.getType()));
+        make<AssertOp>(wrapped(is_less(zero, step))[0], "scf.for: its step must be positive");
+      }
+      initial.insert(initial.begin(), is_less(first, loop.getUpperBound()));
       return make_loop({}, initial, [&](Value /*number*/, Values carried) {
         carried.erase(carried.begin());
         Values next = with_next_index(carried);
-        next.insert(next.begin(), goes_on(next[0], next[0], carried[0]));
+        // An index that has wrapped around has passed the bound.
+        const Value has_grown = is_less(carried[0], next[0]);
+        next.insert(next.begin(), make<arith::AndIOp>(is_less(next[0], loop.getUpperBound()), has_grown));
         return next;
       });
     }
     const auto as_index = [&](Value integer) { return cast(builder_.getIndexType(), integer); };
-    if (mlir::getConstantIntValue(step).value_or(0) < 1) {
+    if (may_be_bad) {
       const Value one = make<arith::ConstantOp>(builder_.getIndexAttr(1));
       require_for(loop, one, plan::Require::Relation::kAtMost, as_index(step),
                   "its step must be positive, not {right}");
     }
-    const Value span = make<arith::SubIOp>(as_index(loop.getUpperBound()), as_index(first));
-    return make_loop(make<arith::CeilDivSIOp>(span, as_index(step)), initial, [&](Value number, Values carried) {
+    // The bounds may be 2^63 or more apart, which only an unsigned number can say. No call lives to see the end of
+    // so many iterations, so their count may be capped.
+    const Value end = make<arith::MaxSIOp>(as_index(loop.getUpperBound()), as_index(first));
+    const Value span = make<arith::SubIOp>(end, as_index(first));
+    const Value count = make<arith::CeilDivUIOp>(span, as_index(step));
+    const Value most = make<arith::ConstantOp>(builder_.getIndexAttr(INT64_MAX));
+    return make_loop(make<arith::MinUIOp>(count, most), initial, [&](Value number, Values carried) {
       if (control == Control::kCountedOnBoth) return with_next_index(carried);
       const Value index = make<arith::AddIOp>(as_index(first), make<arith::MulIOp>(number, as_index(step)));
       carried.insert(carried.begin(), cast(step.getType(), index));
@@ -231,6 +240,8 @@ mlir::LogicalResult rewrite_loops(mlir::ModuleOp module, const PassOptions& /*op
   HostNumbers host;
   std::vector<std::pair<Operation*, Control>> inner_first;
   module.walk([&](Operation* op) {
+    // In the program's order, a long chain of arithmetic makes no deep recursion.
+    for (const Value result : op->getResults()) host.has(result);
     if (mlir::isa<scf::ForOp, scf::WhileOp, scf::IfOp>(op)) inner_first.emplace_back(op, control_of(op, host));
   });
   for (const auto& [op, control] : inner_first) {

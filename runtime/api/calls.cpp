@@ -74,9 +74,8 @@ kc_error* kc_instance_result_shape(kc_instance* instance, const kc_value* argume
 
 kc_error* kc_instance_workspace_size(kc_instance* instance, const kc_value* arguments, size_t argument_count,
                                      size_t* bytes) {
-  return guarded(__func__, {instance, bytes}, [&] {
-    *bytes = instance->object->schedule_for_shapes({arguments, argument_count}).workspace_bytes;
-  });
+  return guarded(__func__, {instance, bytes},
+                 [&] { *bytes = instance->object->workspace_size({arguments, argument_count}); });
 }
 
 kc_error* kc_instance_preview(kc_instance* instance, const kc_value* arguments, size_t argument_count,

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <stdexcept>
+#include <utility>
 
 #include "runtime/plan/element.hpp"
 #include "runtime/plan/json_forms.hpp"
@@ -11,14 +12,19 @@
 namespace kernelc::plan {
 namespace {
 
-constexpr std::array<std::string_view, 14> kExpressionKinds{"constant", "extent",    "origin", "figure", "scalar",
-                                                            "bound",    "iteration", "+",      "-",      "*",
-                                                            "/",        "//",        "max",    "min"};
+constexpr auto kExpressionKinds = std::to_array<std::string_view>(
+    {"constant",  "integer", "extent", "origin", "figure", "scalar", "bound",     "iteration", "+",
+     "-",         "*",       "/",      "//",     "max",    "min",    "ceildivsi", "remsi",     "divui",
+     "ceildivui", "remui",   "maxui",  "minui",  "andi",   "ori",    "xori",      "shli",      "shrsi",
+     "shrui",     "eq",      "slt",    "ult",    "ctpop",  "extsi"});
+static_assert(kExpressionKinds.size() == static_cast<size_t>(Expression::Kind::kSignExtend) + 1);
+// A function lists its large expressions once under this name, and ["shared", N] stands for number N.
+constexpr const char* kShared = "shared";
 constexpr std::array<std::string_view, 4> kOperandKinds{"tensor", "opaque", "scalar", "sparse"};
 constexpr std::array<std::string_view, 4> kRelations{"equal", "at most", "equal or one", "multiple of"};
-constexpr std::array<std::string_view, 13> kStepKinds{"require", "allocate", "release", "view",   "broadcast",
+constexpr std::array<std::string_view, 14> kStepKinds{"require", "allocate", "release", "view",   "broadcast",
                                                       "part",    "reshape",  "launch",  "select", "tile",
-                                                      "once",    "loop",     "branch"};
+                                                      "once",    "loop",     "branch",  "assert"};
 static_assert(kStepKinds.size() == std::variant_size_v<decltype(Step::action)>);
 
 template <size_t Count>
@@ -55,6 +61,7 @@ KC_FIELDS(Once, source, steps)
 KC_FIELDS(Loop::Carried, current, next, settle)
 KC_FIELDS(Loop, count, condition, carried, steps, location)
 KC_FIELDS(Branch, test, condition, taken, otherwise, location)
+KC_FIELDS(Assert, condition, message, location)
 KC_FIELDS(Parameter, name, value, shape, alias, entries, pattern)
 KC_FIELDS(Constant, value, shape, bits)
 KC_FIELDS(State, name, value, length)
@@ -76,56 +83,70 @@ concept Record = requires(T& record) { fields(record, AnyVisitor{}); };
 // As members of one class, the overloads can all call each other.
 struct Writer {
   template <class T>
-  static Json write(const T& plain) {
+  Json write(const T& plain) {
     return plain;
   }
 
-  static Json write(double real) {
+  Json write(double real) {
     if (std::isfinite(real)) return real;
     return {{"real", std::isnan(real) ? "nan" : real > 0 ? "inf" : "-inf"}};
   }
 
   template <Record T>
-  static Json write(const T& record) {
+  Json write(const T& record) {
     Json json = Json::object();
     fields(record, [&](const char* name, const auto& field) { json[name] = write(field); });
+    if constexpr (std::is_same_v<T, Function>) {
+      if (!shared.empty()) json[kShared] = std::exchange(shared, {});
+      references = {};
+    }
     return json;
   }
 
   template <class T>
-  static Json write(const std::vector<T>& items) {
+  Json write(const std::vector<T>& items) {
     Json json = Json::array();
     for (const T& item : items) json.push_back(write(item));
     return json;
   }
 
   template <class T>
-  static Json write(const std::map<std::string, T>& items) {
+  Json write(const std::map<std::string, T>& items) {
     Json json = Json::object();
     for (const auto& [name, item] : items) json[name] = write(item);
     return json;
   }
 
   template <class T>
-  static Json write(const std::optional<T>& given) {
+  Json write(const std::optional<T>& given) {
     return given ? write(*given) : Json();
   }
 
-  static Json write(const Attribute& attribute) {
-    return std::visit([](const auto& held) { return write(held); }, attribute);
+  Json write(const Attribute& attribute) {
+    return std::visit([this](const auto& held) { return write(held); }, attribute);
   }
 
-  static Json write(Require::Relation relation) { return kRelations.at(static_cast<size_t>(relation)); }
+  Json write(Require::Relation relation) { return kRelations.at(static_cast<size_t>(relation)); }
 
-  static Json write(const Type& type) {
+  Json write(const Type& type) {
     return Json::array({kOperandKinds.at(type.kind), info_of(type.element).name, type.rank});
   }
 
-  static Json write(const Expression& expression) {
+  Json write(const Expression& expression) {
+    return references.get(expression, [this](const Expression& each) {
+      if (!is_large(each)) return spell(each);
+      shared.push_back(spell(each));
+      return Json::array({kShared, shared.size() - 1});
+    });
+  }
+
+  Json spell(const Expression& expression) {
     const std::string_view kind = kExpressionKinds.at(static_cast<size_t>(expression.kind));
     switch (expression.kind) {
       case Expression::Kind::kConstant:
         return write(expression.constant);
+      case Expression::Kind::kInteger:
+        return expression.integer;
       case Expression::Kind::kExtent:
       case Expression::Kind::kOrigin:
         return Json::array({kind, expression.value, expression.axis});
@@ -137,32 +158,39 @@ struct Writer {
       case Expression::Kind::kIteration:
         return Json::array({kind, expression.axis});
       default:
-        return Json::array({kind, write(expression.operands[0]), write(expression.operands[1])});
+        return Json::array({kind, write(expression.left()), write(expression.right())});
     }
   }
 
-  static Json write(const Step& step) {
+  Json write(const Step& step) {
     Json json{{"step", kStepKinds.at(step.action.index())}};
-    json.update(std::visit([](const auto& action) { return write(action); }, step.action));
+    json.update(std::visit([this](const auto& action) { return write(action); }, step.action));
     return json;
   }
+
+  std::vector<Json> shared;
+  Memo<Json> references;
 };
 
 struct Reader {
   template <class T>
-  static void read(const Json& json, T& plain) {
+  void read(const Json& json, T& plain) {
     json.get_to(plain);
     if constexpr (std::is_integral_v<T>) {
       if (json.is_number_float() || Json(plain) != json) throw std::runtime_error(json.dump() + " is out of range");
     }
   }
 
-  static void read(const Json& json, double& real) {
+  void read(const Json& json, double& real) {
     real = json.is_object() ? std::stod(json.at("real").get<std::string>()) : json.get<double>();
   }
 
   template <Record T>
-  static void read(const Json& json, T& record) {
+  void read(const Json& json, T& record) {
+    if constexpr (std::is_same_v<T, Function>) {
+      shared.clear();
+      for (const Json& item : json.value(kShared, Json::array())) shared.push_back(expression_in(item));
+    }
     // An optional field may be left out, so that one can be added without a new format.
     fields(record, [&](const char* name, auto& field) {
       if (json.contains(name) || !requires { field.has_value(); }) read(json.at(name), field);
@@ -170,32 +198,32 @@ struct Reader {
   }
 
   template <class T>
-  static void read(const Json& json, std::vector<T>& items) {
+  void read(const Json& json, std::vector<T>& items) {
     for (const Json& item : json.get_ref<const Json::array_t&>()) read(item, items.emplace_back());
   }
 
   template <class T>
-  static void read(const Json& json, std::map<std::string, T>& items) {
+  void read(const Json& json, std::map<std::string, T>& items) {
     for (const auto& [name, item] : json.get_ref<const Json::object_t&>()) read(item, items[name]);
   }
 
   template <class T>
-  static void read(const Json& json, std::optional<T>& wanted) {
+  void read(const Json& json, std::optional<T>& wanted) {
     if (!json.is_null()) read(json, wanted.emplace());
   }
 
-  static void read(const Json& json, Attribute& attribute) {
+  void read(const Json& json, Attribute& attribute) {
     if (json.is_number_integer()) return read(json, attribute.emplace<int64_t>());
     if (json.is_string()) return read(json, attribute.emplace<std::string>());
     if (json.is_array()) return read(json, attribute.emplace<std::vector<int64_t>>());
     read(json, attribute.emplace<double>());
   }
 
-  static void read(const Json& json, Require::Relation& relation) {
+  void read(const Json& json, Require::Relation& relation) {
     relation = static_cast<Require::Relation>(index_in(kRelations, json));
   }
 
-  static void read(const Json& json, Type& type) {
+  void read(const Json& json, Type& type) {
     type.kind = static_cast<kc_operand_kind>(index_in(kOperandKinds, json.at(0)));
     const ElementInfo* element = element_named(json.at(1).get<std::string>());
     if (element == nullptr) throw std::runtime_error("unknown element type " + json.at(1).dump());
@@ -203,8 +231,17 @@ struct Reader {
     read(json.at(2), type.rank);
   }
 
-  static void read(const Json& json, Expression& expression) {
+  void read(const Json& json, Expression& expression) {
+    if (json.is_number_integer()) {
+      read(json, expression.integer);
+      expression = integer(expression.integer);
+      return;
+    }
     if (!json.is_array()) return read(json, expression.constant);
+    if (json.at(0) == kShared) {
+      expression = shared.at(json.at(1).get<size_t>());
+      return;
+    }
     expression.kind = static_cast<Expression::Kind>(index_in(kExpressionKinds, json.at(0)));
     switch (expression.kind) {
       case Expression::Kind::kExtent:
@@ -218,19 +255,29 @@ struct Reader {
         return read(json.at(1), expression.value);
       case Expression::Kind::kIteration:
         return read(json.at(1), expression.axis);
+      case Expression::Kind::kConstant:
+      case Expression::Kind::kInteger:
+        throw std::runtime_error("a number is written as a list");
       default:
-        read(json.at(1), expression.operands.emplace_back());
-        read(json.at(2), expression.operands.emplace_back());
+        expression = combine(expression.kind, expression_in(json.at(1)), expression_in(json.at(2)));
     }
   }
 
+  Expression expression_in(const Json& json) {
+    Expression expression;
+    read(json, expression);
+    return expression;
+  }
+
   template <size_t Kind = 0>
-  static void read_action(const Json& json, size_t kind, Step& step) {
+  void read_action(const Json& json, size_t kind, Step& step) {
     if (kind == Kind) return read(json, step.action.emplace<Kind>());
     if constexpr (Kind + 1 < kStepKinds.size()) read_action<Kind + 1>(json, kind, step);
   }
 
-  static void read(const Json& json, Step& step) { read_action(json, index_in(kStepKinds, json.at("step")), step); }
+  void read(const Json& json, Step& step) { read_action(json, index_in(kStepKinds, json.at("step")), step); }
+
+  std::vector<Expression> shared;
 };
 
 std::string one_line(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
@@ -280,23 +327,23 @@ std::string dump_json(const Json& json) {
 
 void to_json(Json& json, const SourceOp& op) {
   json = {{"op", op.name},
-          {"attributes", Writer::write(op.attributes)},
+          {"attributes", Writer().write(op.attributes)},
           {"inputs", op.inputs},
           {"location", op.location},
           {"results", op.results}};
 }
 
-std::string to_text(const Op& op) { return dump_json(Writer::write(op)); }
-std::string to_text(const Plan& plan) { return dump_json(Writer::write(plan)); }
+std::string to_text(const Op& op) { return dump_json(Writer().write(op)); }
+std::string to_text(const Plan& plan) { return dump_json(Writer().write(plan)); }
 // No person reads this one, and laying it out would take as long as compiling.
-std::string to_text(const Compilation& compilation) { return one_line(Writer::write(compilation)); }
-std::string to_text(const Target& target) { return dump_json(Writer::write(target)); }
+std::string to_text(const Compilation& compilation) { return one_line(Writer().write(compilation)); }
+std::string to_text(const Target& target) { return dump_json(Writer().write(target)); }
 
 template <class T>
 T from_text(std::string_view text) {
   try {
     T result;
-    Reader::read(parse_json(text), result);
+    Reader().read(parse_json(text), result);
     return result;
   } catch (const Json::exception& problem) {
     throw std::runtime_error(problem.what());

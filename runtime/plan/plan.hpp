@@ -166,7 +166,7 @@ struct Tile {
 // not bound they run in every call, as if they stood in the enclosing list, where the Releases of their values are.
 struct Once {
   ValueId source = 0;
-  Steps steps;  // no Select, Tile, Once, Loop, Branch or Release
+  Steps steps;  // no Select, Tile, Once, Loop, Branch, Assert or Release
 };
 
 // Runs its steps `count` times or, if it has a `condition`, for as long as that holds. What they define ends with
@@ -195,8 +195,16 @@ struct Branch {
   std::string location;
 };
 
+// Ends the call with the message unless a condition on the device holds.
+struct Assert {
+  ValueId condition = 0;  // an i1 tensor of rank 0, which is read back
+  std::string message;
+  std::string location;
+};
+
 struct Step {
-  std::variant<Require, Allocate, Release, View, Broadcast, Part, Reshape, Launch, Select, Tile, Once, Loop, Branch>
+  std::variant<Require, Allocate, Release, View, Broadcast, Part, Reshape, Launch, Select, Tile, Once, Loop, Branch,
+               Assert>
       action;
 };
 

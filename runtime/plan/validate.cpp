@@ -109,6 +109,10 @@ class Validator {
   }
 
   void check(const Expression& expression) const {
+    for_each_leaf(expression, [this](const Expression& leaf) { check_leaf(leaf); });
+  }
+
+  void check_leaf(const Expression& expression) const {
     if (expression.kind == Expression::Kind::kExtent || expression.kind == Expression::Kind::kOrigin) {
       require(below(expression.axis, use(expression.value).rank), "it names an axis that doesn't exist");
     }
@@ -125,7 +129,6 @@ class Validator {
               std::ranges::count(function_.arguments, expression.value, &Parameter::value) > 0,
           "it takes a size from what is no integer argument");
     }
-    for (const Expression& operand : expression.operands) check(operand);
   }
 
   void check(const Step& step) {
@@ -259,7 +262,8 @@ class Validator {
   // A tile's steps, and a once's, are scheduled as plain lists of launches.
   static void check_straight(const Steps& steps) {
     for (const Step& step : steps) {
-      require(!std::holds_alternative<Loop>(step.action) && !std::holds_alternative<Branch>(step.action),
+      require(!std::holds_alternative<Loop>(step.action) && !std::holds_alternative<Branch>(step.action) &&
+                  !std::holds_alternative<Assert>(step.action),
               "a loop or a branch stands where it may not");
     }
   }
@@ -287,6 +291,8 @@ class Validator {
     check_scope(step.taken, state_);
     check_scope(step.otherwise, state_);
   }
+
+  void check(const Assert& step) const { check_condition({}, step.condition); }
 
   void check(const Once& step) {
     check_straight(step.steps);

@@ -72,6 +72,7 @@ class Outline {
   void add(const plan::Release& step) { lines.push_back("-" + names_.at(step.value)); }
   void add(const plan::Loop& /*step*/) { lines.emplace_back("loop"); }
   void add(const plan::Branch& /*step*/) { lines.emplace_back("branch"); }
+  void add(const plan::Assert& /*step*/) { lines.emplace_back("assert"); }
   template <class View>
   void add(const View& step) {
     names_[step.value] = names_.at(step.source);

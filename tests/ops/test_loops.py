@@ -1,8 +1,12 @@
 """scf.for, scf.while and scf.if."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
-from runner import BACKEND, normal, worst_error
+from runner import BACKEND, BINARY, normal, worst_error
 
 ON_A_GPU = BACKEND != "cpu"
 PRELUDE = "!v = tensor<?xf64>\n!m = tensor<?x?xf64>\n!n = tensor<f64>\n"
@@ -119,6 +123,108 @@ def test_a_loop_writes_slices_in_place_at_its_index(kc, rng):
     assert "model.ir:15:" in kc.refusal(RECORDING, log[:, :399], u)
 
 
+FORCED = program(
+    "(%x: !v, %forcing: !v, %outer: index, %inner: index) -> !v",
+    """%c3 = arith.constant 3 : index
+    %n = tensor.dim %x, %c0 : !v
+    %r = scf.for %i = %c0 to %outer step %c1 iter_args(%u = %x) -> (!v) {
+      %s = scf.for %j = %c0 to %inner step %c1 iter_args(%v = %u) -> (!v) {
+        %both = arith.addi %i, %j : index
+        %at = arith.remsi %both, %c3 : index
+        %f = tensor.extract_slice %forcing[%at] [%n] [1] : !v to !v
+        %is_last = arith.cmpi ugt, %at, %c1 : index
+        %w = scf.if %is_last -> (!v) {
+          %less = arith.subf %f, %v : !v
+          scf.yield %less : !v
+        } else {
+          %more = arith.addf %v, %f : !v
+          scf.yield %more : !v
+        }
+        scf.yield %w : !v
+      }
+      scf.yield %s : !v
+    }
+    return %r : !v""",
+)
+
+
+@pytest.mark.parametrize("outer,inner", [(3, 2500), (1, 4099), (2, 4100), (3001, 1)])
+def test_long_loops_that_use_their_indices(kc, outer, inner):
+    x, forcing = np.zeros(2), np.array([1.0, 10, 100, 1000])
+    got = kc.run(FORCED, x, forcing, outer, inner, flags=["--repeat", 2])
+    for at in np.add.outer(range(outer), range(inner)).ravel() % 3:
+        x = forcing[at : at + 2] + (-x if at == 2 else x)
+    np.testing.assert_array_equal(got, x)
+    assert kc.report["host_syncs"] == 0
+
+
+def peak_kibibytes(kc, *words):
+    """Of the command alone. A child's peak starts at its parent's, so a small process goes between."""
+    measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL);"
+    measure += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    command = [sys.executable, "-c", measure, BINARY, *map(str, words)]
+    return int(subprocess.run(command, cwd=kc.folder, capture_output=True, check=True).stdout)
+
+
+@pytest.mark.only("cpu")
+@pytest.mark.skipif(bool(os.environ.get("KERNELC_SANITIZE")), reason="a sanitizer holds on to freed memory")
+@pytest.mark.parametrize("counts", [(1, 100000), (100000, 1), (20, 5000)])
+def test_a_loop_that_uses_its_index_takes_constant_memory(kc, counts):
+    call = ["run", kc.saved("model", FORCED), "random:2", "random:4", "--backend", BACKEND]
+    assert peak_kibibytes(kc, *call, *counts) < peak_kibibytes(kc, *call, 1, 1) + 40 * 1024
+
+
+PREFIX_SUMS = program(
+    "(%x: !v, %indices: tensor<?xi32>, %n: index) -> !n",
+    """%zero = arith.constant dense<0.0> : !n
+    %r = scf.for %i = %c0 to %n step %c1 iter_args(%total = %zero) -> (!n) {
+      %some = tensor.extract_slice %indices[0] [%i] [1] : tensor<?xi32> to tensor<?xi32>
+      %terms = kc.gather %x, %some : (!v, tensor<?xi32>) -> !v
+      %sum = kc.reduce %terms {kind = "sum"} : (!v) -> !n
+      %next = arith.addf %total, %sum : !n
+      scf.yield %next : !n
+    }
+    return %r : !n""",
+)
+
+
+@pytest.mark.only("cpu")
+def test_the_late_iterations_of_a_long_loop_get_their_memory_and_their_checks(kc):
+    x, indices = np.array([1.0, 3.0]), np.arange(3000) % 2
+    assert kc.run(PREFIX_SUMS, x, indices, 3001) == x[indices].cumsum().sum()
+    assert kc.report["workspace_bytes"] >= 3000 * 8
+    message = kc.refusal(PREFIX_SUMS, x, indices, 3002)
+    assert "model.ir:9:15: tensor.extract_slice: along axis 0, the slice ends at 3001" in message
+    indices[-1] = 2
+    assert "kc.gather: index 2999 is out of range" in kc.refusal(PREFIX_SUMS, x, indices, 3001)
+
+
+@pytest.mark.only("cpu")
+def test_a_long_loop_keeps_what_it_derives_and_fits_its_products_in_the_workspace(kc, rng):
+    source = program(
+        "(%x: !m, %w: !m, %n: index) -> !m",
+        """%late = arith.constant 4200 : index
+        %r = scf.for %i = %c0 to %n step %c1 iter_args(%y = %x) -> (!m) {
+          %is_late = arith.cmpi sge, %i, %late : index
+          %next = scf.if %is_late -> (!m) {
+            %product = kc.gemm %y, %w {fp64 = "int8", accuracy = "exact"} : (!m, !m) -> !m
+            scf.yield %product : !m
+          } else {
+            %negated = arith.negf %y : !m
+            scf.yield %negated : !m
+          }
+          scf.yield %next : !m
+        }
+        return %r : !m""",
+    )
+    x, turn = rng.integers(-9, 9, (400, 16)).astype(float), np.roll(np.eye(16), 1, axis=1)
+    np.testing.assert_array_equal(kc.run(source, x, turn, 4203, flags=["--bind", "w"]), np.roll(x, 3, axis=1))
+    limit = kc.report["workspace_bytes"] * 3 // 4
+    got = kc.run(source, x, turn, 4203, flags=["--bind", "w", "--workspace", limit])
+    np.testing.assert_array_equal(got, np.roll(x, 3, axis=1))
+    assert kc.report["workspace_bytes"] <= limit
+
+
 def test_a_loop_may_read_the_original_of_what_it_updates(kc, rng):
     body = """%rows = tensor.dim %x, %c0 : !v
     %r = scf.for %i = %c1 to %rows step %c1 iter_args(%kept = %x) -> (!v) {
@@ -188,6 +294,24 @@ def test_a_for_loop_whose_bound_is_on_the_device(kc, rng):
         assert kc.report["host_syncs"] == (count + 1) * ON_A_GPU
 
 
+@pytest.mark.quick("sm_90")
+def test_a_step_on_the_device_that_is_not_positive_is_refused(kc):
+    source = program(
+        "(%x: !v, %end: i32, %step: tensor<i32>) -> !v",
+        """%first = arith.constant 0 : i32
+        %by = tensor.extract %step[] : tensor<i32>
+        %r = scf.for %i = %first to %end step %by iter_args(%y = %x) -> (!v) : i32 {
+          %more = arith.addf %y, %x : !v
+          scf.yield %more : !v
+        }
+        return %r : !v""",
+    )
+    np.testing.assert_array_equal(kc.run(source, np.ones(2), 5, 2), [4, 4])
+    for end, step in [(3, 0), (3, -1), (0, 0)]:
+        message = kc.refusal(source, np.ones(2), end, flags=[f"step={step}"])
+        assert "model.ir:9:14: scf.for: its step must be positive" in message
+
+
 def test_an_index_on_the_device_stops_where_it_would_overflow(kc):
     source = program(
         "(%x: !v, %first: i32, %last: tensor<i32>, %step: i32) -> !v",
@@ -199,6 +323,7 @@ def test_an_index_on_the_device_stops_where_it_would_overflow(kc):
         return %r : !v""",
     )
     np.testing.assert_array_equal(kc.run(source, np.ones(2), 2**31 - 8, 2**31 - 1, 4), [3, 3])
+    assert "its step must be positive" in kc.refusal(source, np.ones(2), 0, 3, 0)
 
 
 @pytest.mark.only("sm_90", "cuda")

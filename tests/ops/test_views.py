@@ -108,6 +108,20 @@ def test_a_concat_in_place_leaves_alone_the_pieces_that_stay(kc):
 
 
 @pytest.mark.only("cpu")
+def test_a_concat_in_place_may_have_offsets_of_i32(kc):
+    end = """%narrow = arith.index_cast %count : index to i32
+    %sum = arith.addi %narrow, %first : i32
+    %end = arith.index_cast %sum : i32 to index
+    %at = arith.index_castui %first : i32 to index"""
+    source = REJOINED.replace("OTHER", "%y").replace("%at: index", "%first: i32")
+    source = source.replace("%end = arith.addi %count, %at : index", end)
+    inputs = np.arange(6.0), np.array([8.0, 9.0])
+    assert kc.run(source, *inputs, 3, results=2)[1].tolist() == [0, 1, 2, 8, 9, 5]
+    assert kc.steps("op") == ["copy", "elementwise"]
+    assert "arith.addi: 2147483649 wraps around to -2147483647" in kc.refusal(source, *inputs, 2**31 - 1)
+
+
+@pytest.mark.only("cpu")
 def test_a_chain_of_layers_reuses_two_buffers(kc, rng):
     p = Program(rng)
     x = p.argument(256, 256)

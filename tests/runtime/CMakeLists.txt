@@ -18,3 +18,9 @@ kernelc_add_test(runtime_api_test
   LIBRARIES kernelc_compiler kernelc_runtime PkgConfig::libzip ${CMAKE_DL_LIBS})
 target_compile_definitions(runtime_api_test PRIVATE TEST_PLUGIN_DIR="${CMAKE_CURRENT_BINARY_DIR}")
 add_dependencies(runtime_api_test kernelc_plugins spy ${test_plugins})
+
+if(KERNELC_HAS_CUDA)
+  kernelc_add_test(runtime_gpu_memory_test SOURCES gpu_memory_test.cpp LIBRARIES kernelc_compiler ptxsim)
+  add_dependencies(runtime_gpu_memory_test kernelc_plugins)
+  set_property(TEST runtime_gpu_memory_test APPEND PROPERTY ENVIRONMENT PTXSIM_MEMORY_MIB=96)
+endif()

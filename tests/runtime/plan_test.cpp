@@ -48,6 +48,21 @@ TEST(PlanJson, ReadsBackWhatItWrote) {
   EXPECT_NO_THROW(validate(from_text<Plan>(text)));
 }
 
+Expression& size_of_result(Plan& plan) { return std::get<Allocate>(steps_of(plan)[0].action).shape[0]; }
+
+TEST(PlanJson, WritesWhatExpressionsShareOnce) {
+  constexpr int kLevels = 20000;
+  Plan plan = tiled_copy();
+  Expression& size = size_of_result(plan);
+  for (int level = 0; level < kLevels; ++level) size = size * size + integer(INT64_MAX - level);
+  const std::string text = to_text(plan);
+  EXPECT_LT(text.size(), 100 * kLevels);
+  Plan read = from_text<Plan>(text);
+  EXPECT_NO_THROW(validate(read));
+  EXPECT_TRUE(size_of_result(read) == size);
+  EXPECT_THROW(from_text<Plan>(replaced(text, "[\"shared\",0]", "[\"shared\",7]")), std::runtime_error);
+}
+
 TEST(PlanJson, RefusesTextThatIsNoPlan) {
   const std::string text = to_text(tiled_copy());
   for (const std::string& broken :
@@ -67,6 +82,7 @@ TEST(PlanValidation, CatchesEachKindOfFault) {
       {"don't fit its op", [](Plan& plan) { plan.ops[0].inputs[0].element = KC_ELEMENT_F32; }},
       {"has no memory", [](Plan& plan) { steps_of(plan).push_back({Launch{0, {2}, {1}}}); }},
       {"didn't allocate", [](Plan& plan) { tile_of(plan).steps.push_back({Release{1}}); }},
+      {"no truth", [](Plan& plan) { steps_of(plan).push_back({Assert{0}}); }},
       {"never allocated", [](Plan& plan) { steps_of(plan).clear(); }},
       {"alias", [](Plan& plan) { plan.functions[0].results[0].alias = 1; }},
   };

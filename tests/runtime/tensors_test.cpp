@@ -104,6 +104,45 @@ TEST_F(Tensors, TheStatusNamesTheFirstBadIndexOfTheLastCallOnly) {
   EXPECT_THAT(y.elements, ElementsAre(6, 5, 5, 6));
 }
 
+TEST_F(Tensors, ALongLoopCanBeStoppedWhileItIsCheckedAndWhileItRuns) {
+  Instance instance(load(R"(func.func @f(%x: !v, %n: index) -> tensor<1xf32> {
+    %c0 = arith.constant 0 : index
+    %c1 = arith.constant 1 : index
+    %zero = arith.constant dense<0.0> : tensor<1xf32>
+    %total = scf.for %i = %c0 to %n step %c1 iter_args(%sum = %zero) -> (tensor<1xf32>) {
+      %at = arith.andi %i, %c1 : index
+      %term = tensor.extract_slice %x[%at] [1] [1] : !v to tensor<1xf32>
+      %next = arith.addf %sum, %term : tensor<1xf32>
+      scf.yield %next : tensor<1xf32>
+    }
+    return %total : tensor<1xf32> })"));
+  Floats x{{2}, {1, 3}};
+  HostTensor<int64_t> count{{}, {INT64_MAX}};
+  Floats y{{1}, {0}};
+  std::array arguments{x.value(), count.value()};
+  arguments[1].kind = KC_VALUE_SCALAR;
+  const kc_value result = y.value();
+  int patience = 0;
+  const kc_call call{.size = sizeof call,
+                     .arguments = arguments.data(),
+                     .argument_count = arguments.size(),
+                     .results = &result,
+                     .result_count = 1,
+                     .should_stop = [](void* left) -> int32_t { return --*static_cast<int*>(left) == 0 ? 1 : 0; },
+                     .should_stop_user = &patience};
+  const auto stop_after = [&](int questions) {
+    patience = questions;
+    EXPECT_THAT(refusal(KC_ERROR_STOPPED, [&] { instance.launch(call); }), HasSubstr("@f was stopped"));
+  };
+  stop_after(10);
+  count.elements[0] = 5001;
+  instance.launch(call);
+  stop_after(4500);
+  y.elements[0] = 0;
+  instance.launch(call);
+  EXPECT_THAT(y.elements, ElementsAre(10001));
+}
+
 TEST_F(Tensors, WeightsAreQuantisedOnceForEachBinding) {
   Instance instance(linear("mxfp8"));
   Floats x = filled(3, 64, 1);

@@ -66,7 +66,7 @@ struct Slice {
     const Shape steps = completed(call.integers("strides"), call, next);
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
       offset += offsets[axis] * strides[axis];
-      strides[axis] *= steps[axis];
+      if (sizes[axis] > 1) strides[axis] *= steps[axis];
     }
   }
 
