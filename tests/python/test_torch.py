@@ -63,6 +63,7 @@ def test_every_op_passes_opcheck():
         *((OPS.quantize_weight, (torch.randn(130, 70), scaling)) for scaling in ("mxfp8", "block", "tensor")),
         (OPS.dequantize_weight, (frozen.weight_data, frozen.weight_scales, "mxfp8", torch.bfloat16)),
         (OPS.attention, (*heads, None, None, None, True, None)),
+        (OPS.attention, (*heads, None, torch.tensor([4]), None, True, None, torch.tensor([2]))),
         (OPS.sparse_attention, (*edges, leaf(9, 8), leaf(9, 8), leaf(9, 4), None, False, 0.5)),
         (OPS.sparse_attention, (*edges, *(leaf(9, 2, 8) for _ in range(3)), leaf(len(edges[0]), 2), False, 0.5)),
     ]:
@@ -165,6 +166,41 @@ def test_a_converted_model_keeps_its_parameters_and_a_frozen_one_its_results(sca
     assert 0.01 < relative_error(got, want) < 0.1
     assert_close(model.state_dict(), weights)
     assert_close(kt.convert_to_fp8(model, scaling, freeze=True)(x), got)
+
+
+@pytest.mark.parametrize("compiles", [False, True])
+def test_a_padded_chunk_of_queries_ends_at_the_last_valid_key(compiles):
+    q, (k, v) = torch.randn(2, 2, 4, 16), torch.randn(2, 2, 2, 9, 16)
+    function = torch.compile(kt.attention, fullgraph=True, backend="aot_eager") if compiles else kt.attention
+    got = function(q, k, v, causal=True, lengths=torch.tensor([9, 6]), query_lengths=torch.tensor([4, 2]))
+    for index, (queries, keys) in enumerate([(4, 9), (2, 6)]):
+        seen = torch.ones(queries, keys, dtype=torch.bool).tril(keys - queries)
+        real = q[index, :, :queries], k[index, :, :keys], v[index, :, :keys]
+        assert_close(got[index, :, :queries], nn.functional.scaled_dot_product_attention(*real, seen))
+        assert not got[index, :, queries:].any()
+
+
+def unaligned(value):
+    memory = torch.frombuffer(bytearray(value.nbytes + 1), dtype=value.dtype, offset=1)
+    return memory.view(value.shape).copy_(value.detach()).requires_grad_(value.requires_grad)
+
+
+def test_unaligned_weights_train_and_freeze():
+    layer, x = nn.Linear(64, 8), leaf(3, 64)
+    shifted = copy.deepcopy(layer)
+    for each in shifted.parameters():
+        each.data = unaligned(each)
+    results = [kt.convert_to_fp8(each, "block")(x) for each in (shifted, layer)]
+    assert torch.equal(*results)
+    assert torch.equal(*(torch.autograd.grad(y.sum(), x)[0] for y in results))
+    kt.convert_to_fp8(shifted, "block", freeze=True)
+    # A checkpoint's bytes may start anywhere in its file.
+    state = {
+        name: torch.cat([each.flatten()[:1], each.flatten()])[1:].view_as(each)
+        for name, each in shifted.named_buffers()
+    }
+    shifted.load_state_dict(state | {"bias": shifted.bias}, assign=True)
+    assert_close(shifted(x), results[0])
 
 
 def triton_ptx(block):

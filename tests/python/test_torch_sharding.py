@@ -96,7 +96,7 @@ def parallel_layers(mesh):
 
 def attention(mesh):
     def attend(q, k, v, sinks, lengths):
-        return kt.attention(q, k, v, sinks=sinks, lengths=lengths, causal=True)
+        return kt.attention(q, k, v, sinks=sinks, lengths=lengths, query_lengths=lengths - 1, causal=True)
 
     for heads, key_heads in [(4, 2), (4, 1), (6, 3)]:
         keys = torch.randn(2, 2, key_heads, 6, 16)

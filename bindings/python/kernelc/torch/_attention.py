@@ -8,7 +8,7 @@ from torch import Tensor
 import kernelc
 from kernelc._direct import default_scale
 from kernelc._programs import attributes, one_op, pick, sparse_attention_types
-from kernelc._sparse import Sparse, as_sparse
+from kernelc._sparse import Sparse, as_sparse, per_edge
 from kernelc.torch._autocast import follow_autocast
 from kernelc.torch._dtensor import replicated_like
 from kernelc.torch._tangents import refuse_tangents
@@ -28,10 +28,17 @@ def _attention(
     scale: float | None,
     causal: bool,
     window: int | None,
+    query_lengths: Tensor | None = None,
 ) -> Tensor:
     sinks = None if sinks is None else sinks.detach()
     return kernelc.attention(
-        *_detached(q, k, v), sinks=sinks, lengths=lengths, scale=scale, causal=causal, window=window
+        *_detached(q, k, v),
+        sinks=sinks,
+        lengths=lengths,
+        query_lengths=query_lengths,
+        scale=scale,
+        causal=causal,
+        window=window,
     )
 
 
@@ -54,10 +61,11 @@ def attention(
     window: int | None = None,
     sinks: Tensor | None = None,
     lengths: Tensor | None = None,
+    query_lengths: Tensor | None = None,
 ) -> Tensor:
     """As `kernelc.attention`. It has no gradient, and a backward pass through it raises."""
     refuse_tangents(q, k, v, sinks)
-    return _attention(q, k, v, sinks, lengths, scale, causal, window)
+    return _attention(q, k, v, sinks, lengths, scale, causal, window, query_lengths)
 
 
 def _as_scores(bias: Tensor | None, q: Tensor) -> Tensor | None:
@@ -147,8 +155,13 @@ _sparse_attention.register_autograd(_sparse_gradients, setup_context=_keep_spars
 follow_autocast("sparse_attention", "q", "k", "v")
 
 
+def _as_indices(indices: Any, q: Tensor) -> Tensor:
+    """SciPy's are copied, since the backward pass reads them and autograd can't see a change to an array."""
+    return indices if isinstance(indices, Tensor) else torch.as_tensor(indices.copy(), device=q.device)
+
+
 def sparse_attention(
-    pattern: Sparse | Tensor,
+    pattern: Any,
     q: Tensor,
     k: Tensor,
     v: Tensor,
@@ -158,13 +171,15 @@ def sparse_attention(
 ) -> Tensor:
     """As `kernelc.sparse_attention`, with gradients for q, k, v and the bias.
 
-    `torch.compile` can't trace PyTorch's sparse tensors, so give it a `kernelc.Sparse` of index tensors.
+    `torch.compile` can't trace PyTorch's sparse tensors, so give it an edge_index or a `kernelc.Sparse`.
     """
     refuse_tangents(q, k, v, bias)
-    matrix = as_sparse(pattern, "pattern")
+    matrix = as_sparse(pattern, "pattern", (q.shape[0], k.shape[0]))
     if tuple(matrix.shape) != (q.shape[0], k.shape[0]):
         raise kernelc.ArgumentError(
             f"argument 'pattern' is {matrix.shape}, but q has {q.shape[0]} rows and k {k.shape[0]}"
         )
-    rows, columns = (replicated_like(q, indices) for indices in (matrix.rows, matrix.columns))
+    rows, columns = (replicated_like(q, _as_indices(each, q)) for each in (matrix.rows, matrix.columns))
+    # Autograd sees this selection, so each gradient goes back to the entry that its bias came with.
+    bias = per_edge(matrix, bias, "bias")
     return _sparse_attention(rows, columns, q, k, v, bias, matrix.compressed, default_scale(q, scale))[0]
