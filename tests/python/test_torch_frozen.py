@@ -100,6 +100,13 @@ def test_gradients_reach_its_input_and_bias(scaling):
     assert_close(of_bias, gradient.sum((0, 1)))
 
 
+def test_a_layer_that_was_frozen_in_inference_mode_runs_outside_it():
+    layer, x = nn.Linear(64, 8), torch.randn(64, requires_grad=True)
+    with torch.inference_mode():
+        kt.convert_to_fp8(layer, freeze=True)
+    assert_close(torch.autograd.grad(layer(x).sum(), x)[0], layer.weight.sum(0))
+
+
 def test_it_compiles_whole_with_its_weight_and_its_backward_pass():
     layer, x = frozen(nn.Linear(64, 8)), torch.randn(3, 64, requires_grad=True)
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch._subclasses import FakeTensor
 from torch.nn.utils import parametrize
 
 from kernelc._programs import WIDE_FLOATS, require
@@ -61,7 +62,7 @@ def _obstacle(model: nn.Module, layer: nn.Module, names: list[str]) -> str | Non
     for weight in layer.parameters():
         if nn.parameter.is_lazy(weight):
             return "the layer is lazy, and has not run yet"
-        if weight.dtype not in _WIDE_TYPES or not (type(weight.data) is Tensor or is_dtensor(weight)):
+        if weight.dtype not in _WIDE_TYPES or not (type(weight.data) in (Tensor, FakeTensor) or is_dtensor(weight)):
             return "the weight is not a plain tensor of floats"
     return None
 

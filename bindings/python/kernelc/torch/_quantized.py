@@ -54,8 +54,10 @@ def _quantize_weight_shapes(weight: Tensor, scaling: str) -> tuple[Tensor, Tenso
 
 def quantize_weight(weight: Tensor, scaling: str) -> tuple[Tensor, Tensor]:
     """Data and scales of a weight that is [out, in]."""
-    data, scales = _quantize_weight(weight.detach(), scaling)
-    return sharded_like(weight, data), scales
+    # A later call saves them for its backward pass, which PyTorch refuses for tensors made in inference mode.
+    with torch.inference_mode(False):
+        data, scales = _quantize_weight(weight.detach(), scaling)
+        return sharded_like(weight, data), scales
 
 
 @torch.library.custom_op("kernelc::dequantize_weight", mutates_args=())
