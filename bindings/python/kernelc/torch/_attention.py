@@ -160,6 +160,21 @@ def _as_indices(indices: Any, q: Tensor) -> Tensor:
     return indices if isinstance(indices, Tensor) else torch.as_tensor(indices.copy(), device=q.device)
 
 
+def _edges(pattern: Any, q: Tensor, k: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor, bool, Tensor | None]:
+    matrix = as_sparse(pattern, "pattern", (q.shape[0], k.shape[0]))
+    if tuple(matrix.shape) != (q.shape[0], k.shape[0]):
+        raise kernelc.ArgumentError(
+            f"argument 'pattern' is {matrix.shape}, but q has {q.shape[0]} rows and k {k.shape[0]}"
+        )
+    rows, columns = (replicated_like(q, _as_indices(each, q)) for each in (matrix.rows, matrix.columns))
+    # Autograd sees this selection, so each gradient goes back to the entry that its bias came with.
+    return rows, columns, matrix.compressed, per_edge(matrix, bias, "bias")
+
+
+# Which entries of a library's matrix are edges depends on its values.
+_edges_eagerly = torch.compiler.disable(_edges)
+
+
 def sparse_attention(
     pattern: Any,
     q: Tensor,
@@ -174,12 +189,6 @@ def sparse_attention(
     `torch.compile` can't trace PyTorch's sparse tensors, so give it an edge_index or a `kernelc.Sparse`.
     """
     refuse_tangents(q, k, v, bias)
-    matrix = as_sparse(pattern, "pattern", (q.shape[0], k.shape[0]))
-    if tuple(matrix.shape) != (q.shape[0], k.shape[0]):
-        raise kernelc.ArgumentError(
-            f"argument 'pattern' is {matrix.shape}, but q has {q.shape[0]} rows and k {k.shape[0]}"
-        )
-    rows, columns = (replicated_like(q, _as_indices(each, q)) for each in (matrix.rows, matrix.columns))
-    # Autograd sees this selection, so each gradient goes back to the entry that its bias came with.
-    bias = per_edge(matrix, bias, "bias")
-    return _sparse_attention(rows, columns, q, k, v, bias, matrix.compressed, default_scale(q, scale))[0]
+    is_traceable = isinstance(pattern, Sparse) or getattr(pattern, "layout", None) == torch.strided
+    rows, columns, compressed, bias = (_edges if is_traceable else _edges_eagerly)(pattern, q, k, bias)
+    return _sparse_attention(rows, columns, q, k, v, bias, compressed, default_scale(q, scale))[0]
