@@ -38,6 +38,8 @@ TEST_F(Kernels, BlocksStrideOverMoreWorkThanTheGridHolds) {
   run_and_check(normal("native", "standard", 2, 3, 9, batch));
   GemmCase gemm = normal("int8", "8", 1, 2, 3, batch);
   spoil_rows(gemm.a, batch - 10, batch);
+  // The last infinity meets a number that 8 bits round to 0.
+  gemm.b(gemm.b.rows - 1, (batch - 1) % 3) = 0x1p-20;
   run_and_check(gemm);
 }
 

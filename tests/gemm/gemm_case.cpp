@@ -124,7 +124,9 @@ Entry entry_at(const GemmCase& gemm, int64_t index) {
 double c_at(const GemmCase& gemm, int64_t index) { return gemm.beta != 0 ? gemm.beta * gemm.c.values[index] : 0.0; }
 
 void expect_rounded_once(const GemmCase& gemm, const Matrix& a, const Matrix& b, const Entry& at, double got) {
-  const double product = exact_dot(a, at.row_of_a, b, at.row_of_b);
+  double product = exact_dot(a, at.row_of_a, b, at.row_of_b);
+  // An infinity meets the other factor as it was given, even where that is rounded to 0.
+  if (std::isnan(product)) product = exact_dot(gemm.a, at.row_of_a, gemm.b, at.row_of_b);
   const bool plain = gemm.alpha == 1 && gemm.beta == 0;
   ASSERT_PRED2(same_double, got, plain ? product : std::fma(gemm.alpha, product, c_at(gemm, at.index)))
       << "entry " << at.index;
