@@ -35,7 +35,7 @@ void check_table(const kc_plugin* table) {
 
 const kc_plugin* load(const fs::path& file) {
   namespace dll = boost::dll;
-  // A plugin may have started threads, as OpenMP does, so its code must stay mapped.
+  // A plugin may have started threads, so its code must stay mapped.
   const auto mode =
       dll::load_mode::rtld_now | dll::load_mode::rtld_local | static_cast<dll::load_mode::type>(RTLD_NODELETE);
   const dll::shared_library library(file, mode);

@@ -6,9 +6,12 @@
 #include <algorithm>
 
 #include "runtime/error.hpp"
+#include "runtime/trace.hpp"
 
 namespace kernelc::runtime {
 namespace {
+
+std::atomic<int32_t> process_thread_limit;
 
 std::vector<std::filesystem::path> plugin_folders(const Config& config) {
   std::vector<std::filesystem::path> folders = config.plugin_path;
@@ -37,6 +40,8 @@ Context::Context(const kc_context_options& options)
   host_.cache_put = [](void* self, const void* key, size_t key_length, const void* value, size_t value_length) {
     static_cast<Context*>(self)->cache_put(view_of(key, key_length), view_of(value, value_length));
   };
+  host_.thread_limit = [](void* /*self*/) { return process_thread_limit.load(); };
+  start_tracing();
   for (const plugins::Plugin& plugin : registry_.plugins()) {
     if (plugin.rejection().empty()) continue;
     log_.write(KC_LOG_WARNING,
@@ -79,6 +84,8 @@ const kc_plugin& table_of(const plugins::Plugin& plugin) {
   return *in_context(fmt::format("plugin {} can't be loaded", plugin.manifest().name), KC_ERROR_UNAVAILABLE,
                      [&] { return &plugin.table(); });
 }
+
+void limit_threads(int32_t threads) { process_thread_limit = threads; }
 
 std::filesystem::path simulator_path() {
   const std::filesystem::path library = plugins::own_folder() / "libptxsim.so";

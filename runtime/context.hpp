@@ -46,6 +46,9 @@ class Context {
 // Loads the plugin. Throws an Error that names it if it can't be used.
 const kc_plugin& table_of(const plugins::Plugin& plugin);
 
+// What every context answers to kc_host's thread_limit.
+void limit_threads(int32_t threads);
+
 // Empty if the simulator was not built.
 std::filesystem::path simulator_path();
 

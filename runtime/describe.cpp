@@ -28,6 +28,31 @@ Json device_json(const DeviceInfo& device) {
           {"memory_bytes", device.memory_bytes}};
 }
 
+// Those that several plugins share are listed once.
+Json dependencies_json(const Context& context) {
+  Json list = Json::array();
+  const kc_dependency_visitor add = [](void* user, const kc_dependency* dependency) {
+    const auto text = [](const char* given) { return given != nullptr ? Json(given) : Json(); };
+    const Json json{{"name", dependency->name},
+                    {"path", text(dependency->path)},
+                    {"version", text(dependency->version)},
+                    {"problem", text(dependency->problem)}};
+    Json& known = *static_cast<Json*>(user);
+    if (std::find(known.begin(), known.end(), json) == known.end()) known.push_back(json);
+  };
+  for (const plugins::Plugin& plugin : context.registry().plugins()) {
+    try {
+      const kc_plugin& table = plugin.table();
+      if (table.size > offsetof(kc_plugin, list_dependencies) && table.list_dependencies != nullptr)
+        call_plugin(table.list_dependencies, add, &list);
+    } catch (const std::runtime_error& error) {
+      // The plugin's own entry says why it can't be loaded.
+      context.log().write(KC_LOG_INFO, fmt::format("plugin {}: {}", plugin.manifest().name, error.what()));
+    }
+  }
+  return list;
+}
+
 Json plugin_json(const Context& context, const plugins::Plugin& plugin) {
   const plugins::Manifest& manifest = plugin.manifest();
   Json json{{"name", manifest.name},       {"manifest", plugin.manifest_file().string()},
@@ -153,6 +178,7 @@ std::string describe(const Context& context) {
          {"cache_dir", config.cache_dir.string()},
          {"plugin_path", list_of(config.plugin_path, [](const auto& folder) { return folder.string(); })}}},
        {"simulator", text_or_null(simulator_path())},
+       {"dependencies", dependencies_json(context)},
        {"device_table", list_of(context.device_table().entries(), entry_json)},
        {"plugins", list_of(context.registry().plugins(),
                            [&](const plugins::Plugin& plugin) { return plugin_json(context, plugin); })}});

@@ -17,6 +17,8 @@ nvtxDomainHandle_t trace_domain() {
 
 }  // namespace
 
+void start_tracing() { trace_domain(); }
+
 TraceRange::TraceRange(const std::string& name) {
   const nvtxEventAttributes_t range{.version = NVTX_VERSION,
                                     .size = sizeof range,
@@ -27,6 +29,7 @@ TraceRange::TraceRange(const std::string& name) {
 
 TraceRange::~TraceRange() { nvtxDomainRangePop(trace_domain()); }
 #else
+void start_tracing() {}
 TraceRange::TraceRange(const std::string& /*name*/) {}
 TraceRange::~TraceRange() = default;
 #endif

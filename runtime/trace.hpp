@@ -5,6 +5,9 @@
 
 namespace kernelc::runtime {
 
+// Sets NVTX up. The first range would do so too, but a fork may interrupt a launch.
+void start_tracing();
+
 class TraceRange {
  public:
   explicit TraceRange(const std::string& name);

@@ -1,4 +1,4 @@
-// The C API's errors, owned bytes and version.
+// The C API's errors, owned bytes and version, and what holds for the whole process.
 #include <kernelc/frontend.h>
 
 #include "runtime/api/handles.hpp"
@@ -58,3 +58,8 @@ kc_bytes* kc_frontend_bytes(const char* data, size_t length) {
     return nullptr;
   }
 }
+
+void kc_frontend_hold_off_forks() { kernelc::runtime::hold_off_forks(); }
+void kc_frontend_allow_forks() { kernelc::runtime::allow_forks(); }
+
+void kc_frontend_limit_threads(int32_t threads) { kernelc::runtime::limit_threads(threads); }

@@ -8,6 +8,7 @@
 
 namespace runtime = kernelc::runtime;
 using runtime::guarded;
+using runtime::guarded_call;
 using runtime::read_sized;
 
 namespace {
@@ -48,7 +49,7 @@ kc_error* kc_function_describe(const kc_function* function, kc_bytes** json) {
 }
 
 kc_error* kc_instance_create(kc_function* function, const kc_instance_options* options, kc_instance** instance) {
-  return guarded(__func__, {function, instance}, [&] {
+  return guarded_call(__func__, {function, instance}, [&] {
     const kc_instance_options given = read_sized(options, "kc_instance_options");
     *instance = new kc_instance{std::make_unique<runtime::Instance>(function->object, given)};
   });
@@ -57,16 +58,17 @@ kc_error* kc_instance_create(kc_function* function, const kc_instance_options* o
 void kc_instance_free(kc_instance* instance) { delete instance; }
 
 kc_error* kc_instance_bind(kc_instance* instance, const kc_value* argument) {
-  return guarded(__func__, {instance, argument}, [&] { instance->object->bind(read_sized(argument, "kc_value")); });
+  return guarded_call(__func__, {instance, argument},
+                      [&] { instance->object->bind(read_sized(argument, "kc_value")); });
 }
 
 kc_error* kc_instance_unbind(kc_instance* instance, const char* name) {
-  return guarded(__func__, {instance, name}, [&] { instance->object->unbind(name); });
+  return guarded_call(__func__, {instance, name}, [&] { instance->object->unbind(name); });
 }
 
 kc_error* kc_instance_result_shape(kc_instance* instance, const kc_value* arguments, size_t argument_count,
                                    size_t result, int64_t shape[KC_MAX_RANK]) {
-  return guarded(__func__, {instance, shape}, [&] {
+  return guarded_call(__func__, {instance, shape}, [&] {
     const kc_operand operand = instance->object->result_shape({arguments, argument_count}, result);
     std::ranges::copy(runtime::shape_of(operand), shape);
   });
@@ -74,50 +76,52 @@ kc_error* kc_instance_result_shape(kc_instance* instance, const kc_value* argume
 
 kc_error* kc_instance_workspace_size(kc_instance* instance, const kc_value* arguments, size_t argument_count,
                                      size_t* bytes) {
-  return guarded(__func__, {instance, bytes},
-                 [&] { *bytes = instance->object->workspace_size({arguments, argument_count}); });
+  return guarded_call(__func__, {instance, bytes},
+                      [&] { *bytes = instance->object->workspace_size({arguments, argument_count}); });
 }
 
 kc_error* kc_instance_preview(kc_instance* instance, const kc_value* arguments, size_t argument_count,
                               kc_bytes** json) {
-  return guarded(__func__, {instance, json}, [&] {
+  return guarded_call(__func__, {instance, json}, [&] {
     *json = new kc_bytes{describe(instance->object->schedule_for_shapes({arguments, argument_count}))};
   });
 }
 
 kc_error* kc_instance_prepare(kc_instance* instance, const kc_value* arguments, size_t argument_count,
                               void* stream) {
-  return guarded(__func__, {instance}, [&] { instance->object->prepare({arguments, argument_count}, stream); });
+  return guarded_call(__func__, {instance},
+                      [&] { instance->object->prepare({arguments, argument_count}, stream); });
 }
 
 kc_error* kc_instance_launch(kc_instance* instance, const kc_call* call) {
-  return guarded(__func__, {instance, call}, [&] { instance->object->launch(read_sized(call, "kc_call")); });
+  return guarded_call(__func__, {instance, call}, [&] { instance->object->launch(read_sized(call, "kc_call")); });
 }
 
 kc_error* kc_instance_status(kc_instance* instance) {
-  return guarded(__func__, {instance}, [&] { instance->object->require_no_fault(); });
+  return guarded_call(__func__, {instance}, [&] { instance->object->require_no_fault(); });
 }
 
 kc_error* kc_instance_read_state(kc_instance* instance, const char* name, float* values, size_t length,
                                  void* stream) {
-  return guarded(__func__, {instance, name, values},
-                 [&] { instance->object->states().read(name, {values, length}, stream); });
+  return guarded_call(__func__, {instance, name, values},
+                      [&] { instance->object->states().read(name, {values, length}, stream); });
 }
 
 kc_error* kc_instance_write_state(kc_instance* instance, const char* name, const float* values, size_t length,
                                   void* stream) {
-  return guarded(__func__, {instance, name, values},
-                 [&] { instance->object->states().write(name, {values, length}, stream); });
+  return guarded_call(__func__, {instance, name, values},
+                      [&] { instance->object->states().write(name, {values, length}, stream); });
 }
 
 kc_error* kc_instance_report(kc_instance* instance, kc_bytes** json) {
-  return guarded(__func__, {instance, json},
-                 [&] { *json = new kc_bytes{describe(instance->object->function(), instance->object->report())}; });
+  return guarded_call(__func__, {instance, json}, [&] {
+    *json = new kc_bytes{describe(instance->object->function(), instance->object->report())};
+  });
 }
 
 kc_error* kc_instance_measure(kc_instance* instance, const kc_call* call, const kc_measure_options* options,
                               kc_bytes** json) {
-  return guarded(__func__, {instance, call, json}, [&] {
+  return guarded_call(__func__, {instance, call, json}, [&] {
     constexpr int kUsualRepeat = 10;
     const kc_measure_options asked = read_sized(options, "kc_measure_options");
     const auto measured = measure(*instance->object, read_sized(call, "kc_call"),

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "runtime/error.hpp"
+#include "runtime/fork_barrier.hpp"
 #include "runtime/instance.hpp"
 
 struct kc_error {
@@ -51,9 +52,10 @@ struct Required {
   bool given;
 };
 
-// Runs an API function's body, unless one of the pointers that it needs is null.
+// Runs an API function's body, unless one of the pointers that it needs is null. This form is for
+// calls on a device or an instance, which a fork need not wait for.
 template <class Body>
-kc_error* guarded(const char* function, std::initializer_list<Required> required, const Body& body) noexcept {
+kc_error* guarded_call(const char* function, std::initializer_list<Required> required, const Body& body) noexcept {
   try {
     for (const Required pointer : required) {
       if (!pointer.given) fail(KC_ERROR_INVALID_CALL, "{}: a required pointer is NULL", function);
@@ -63,6 +65,13 @@ kc_error* guarded(const char* function, std::initializer_list<Required> required
   } catch (...) {
     return error_from_current_exception();
   }
+}
+
+// For all other functions, which may load libraries, compile, or fill what threads share.
+template <class Body>
+kc_error* guarded(const char* function, std::initializer_list<Required> required, const Body& body) noexcept {
+  const NoForks no_forks;
+  return guarded_call(function, required, body);
 }
 
 }  // namespace kernelc::runtime

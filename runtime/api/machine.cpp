@@ -5,6 +5,7 @@
 
 namespace runtime = kernelc::runtime;
 using runtime::guarded;
+using runtime::guarded_call;
 
 kc_error* kc_context_create(const kc_context_options* options, kc_context** context) {
   return guarded(__func__, {context}, [&] {
@@ -61,28 +62,29 @@ const char* kc_device_architecture(const kc_device* device) {
 DLDevice kc_device_location(const kc_device* device) { return device->object->location(); }
 
 kc_error* kc_device_allocate(kc_device* device, size_t bytes, void** memory) {
-  return guarded(__func__, {device, memory},
-                 [&] { *memory = device->object->allocate(bytes, "on " + device->object->info().name); });
+  return guarded_call(__func__, {device, memory},
+                      [&] { *memory = device->object->allocate(bytes, "on " + device->object->info().name); });
 }
 
 void kc_device_release(kc_device* device, void* memory) { device->object->release(memory); }
 
 kc_error* kc_device_upload(kc_device* device, void* to, const void* from, size_t bytes, void* stream) {
   if (bytes == 0) return nullptr;
-  return guarded(__func__, {device, to, from},
-                 [&] { device->object->copy(to, from, bytes, KC_COPY_TO_DEVICE, stream); });
+  return guarded_call(__func__, {device, to, from},
+                      [&] { device->object->copy(to, from, bytes, KC_COPY_TO_DEVICE, stream); });
 }
 
 kc_error* kc_device_download(kc_device* device, void* to, const void* from, size_t bytes, void* stream) {
   if (bytes == 0) return nullptr;
-  return guarded(__func__, {device, to, from},
-                 [&] { device->object->copy(to, from, bytes, KC_COPY_TO_HOST, stream); });
+  return guarded_call(__func__, {device, to, from},
+                      [&] { device->object->copy(to, from, bytes, KC_COPY_TO_HOST, stream); });
 }
 
 kc_error* kc_device_synchronize(kc_device* device, void* stream) {
-  return guarded(__func__, {device}, [&] { device->object->synchronize(stream); });
+  return guarded_call(__func__, {device}, [&] { device->object->synchronize(stream); });
 }
 
 kc_error* kc_device_is_capturing(kc_device* device, void* stream, int32_t* capturing) {
-  return guarded(__func__, {device, capturing}, [&] { *capturing = device->object->is_capturing(stream) ? 1 : 0; });
+  return guarded_call(__func__, {device, capturing},
+                      [&] { *capturing = device->object->is_capturing(stream) ? 1 : 0; });
 }

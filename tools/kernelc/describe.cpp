@@ -43,7 +43,7 @@ std::string settings_text(const Json& object) {
 }
 
 void print_field(std::string_view label, std::string_view value) {
-  fmt::print("{:<14}{}\n", label, value.empty() ? "none" : value);
+  fmt::print("{:<13} {}\n", label, value.empty() ? "none" : value);
 }
 
 std::string parameter_text(const Json& parameter) {
@@ -94,6 +94,15 @@ std::string table_entry_text(const Json& device) {
                      device.at("projection") == true ? ", a projection" : "");
 }
 
+void print_dependency(const Json& dependency) {
+  std::string text;
+  if (!dependency.at("version").is_null()) text = plain(dependency.at("version")) + " ";
+  if (!dependency.at("path").is_null()) text += fmt::format("({})", plain(dependency.at("path")));
+  if (!dependency.at("problem").is_null())
+    text += (text.empty() ? "missing: " : ", but ") + plain(dependency.at("problem"));
+  print_field(plain(dependency.at("name")), text);
+}
+
 void print_machine(const Json& machine) {
   const Json& config = machine.at("config");
   print_field("kernelc", plain(machine.at("version")));
@@ -101,6 +110,7 @@ void print_machine(const Json& machine) {
   for (const char* key : {"backend", "fp64", "accuracy"}) print_field(key, plain(config.at(key)));
   print_field("cache", plain(config.at("cache_dir")));
   print_field("plugin path", joined(config.at("plugin_path")));
+  for (const Json& dependency : machine.at("dependencies")) print_dependency(dependency);
   print_field("simulator", plain(machine.at("simulator")));
   print_field("device table", joined(machine.at("device_table"), table_entry_text));
   for (const Json& plugin : machine.at("plugins")) print_plugin(plugin);

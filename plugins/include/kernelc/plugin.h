@@ -6,6 +6,7 @@
  *
  * Lifetimes. A pointer passed to a function is borrowed until the function returns, unless its comment says more.
  * Threads. Every function may be called from several threads at once, on the same device and module too.
+ * Forks. The host lets none happen during a call that describes, compiles, lists, opens or loads.
  * Errors. A function that fails fills `why` and returns its status. It never aborts, prints or throws. */
 #ifndef KERNELC_PLUGIN_H
 #define KERNELC_PLUGIN_H
@@ -18,7 +19,7 @@ extern "C" {
 #endif
 
 #define KC_PLUGIN_ABI_MAJOR 1
-#define KC_PLUGIN_ABI_MINOR 0
+#define KC_PLUGIN_ABI_MINOR 1
 #define KC_PLUGIN_MAX_RANK 8
 
 typedef enum kc_plugin_status {
@@ -52,6 +53,8 @@ typedef struct kc_host {
    * `sink` once and returns 1. Every failure of the cache is a miss. */
   int (*cache_get)(void* self, const void* key, size_t key_length, kc_bytes_sink sink, void* user);
   void (*cache_put)(void* self, const void* key, size_t key_length, const void* value, size_t value_length);
+  /* Since 1.1. The most threads that a launch should use now, on a device opened with 0 threads; 0 for no limit. */
+  int32_t (*thread_limit)(void* self);
 } kc_host;
 
 /* ---- Ops: what is known at compile time. docs/plan-ops.md lists them. ---- */
@@ -169,7 +172,7 @@ typedef struct kc_device_request {
   const kc_host* host;   /* outlives the device */
   const char* simulator; /* NULL, or the path of a library to open in place of the driver */
   int32_t ordinal;       /* open_device only */
-  int32_t threads;       /* host threads to compute with; 0 for one a core */
+  int32_t threads;       /* host threads to compute with; 0 leaves it to the plugin */
 } kc_device_request;
 
 typedef struct kc_plugin_device kc_plugin_device;
@@ -252,6 +255,17 @@ typedef struct kc_launch_record {
   int32_t launches;   /* kernels started */
 } kc_launch_record;
 
+/* Something that a plugin looks for at run time, such as a driver or a compiler. */
+typedef struct kc_dependency {
+  size_t size;
+  const char* name;
+  const char* path;    /* NULL if it was not found */
+  const char* version; /* NULL if it is not known */
+  const char* problem; /* why it can't be used, or NULL */
+} kc_dependency;
+
+typedef void (*kc_dependency_visitor)(void* user, const kc_dependency* dependency);
+
 typedef struct kc_plugin {
   size_t size;
   uint32_t abi_major;
@@ -309,6 +323,9 @@ typedef struct kc_plugin {
   void (*free_recording)(kc_plugin_recording* recording);
   /* Whether the host is itself recording what is queued on the stream, so that nothing can be waited for. */
   kc_plugin_status (*is_captured)(kc_plugin_device* device, void* stream, int32_t* captured, kc_message* why);
+
+  /* Since 1.1, and may be NULL. Visits each dependency, found or not, for `kernelc doctor`. */
+  kc_plugin_status (*list_dependencies)(kc_dependency_visitor visit, void* user, kc_message* why);
 } kc_plugin;
 
 /* The one exported symbol. The table lives as long as the library, which the host never unloads. */

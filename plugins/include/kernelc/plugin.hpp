@@ -112,6 +112,14 @@ struct Variant {
   std::string reason;
 };
 
+// What is empty here is NULL in kc_dependency.
+struct Dependency {
+  std::string name;
+  std::string path;
+  std::string version;
+  std::string problem;
+};
+
 // These classes mirror kc_plugin, whose comments give each function's contract.
 class Module {
  public:
@@ -163,6 +171,7 @@ class Backend {
                                     std::span<const Op> ops) const = 0;
   virtual std::vector<DeviceInfo> list_devices(const kc_device_request& request) const = 0;
   virtual std::unique_ptr<Device> open_device(const kc_device_request& request) const = 0;
+  virtual std::vector<Dependency> list_dependencies() const { return {}; }
 };
 
 namespace detail {
@@ -216,6 +225,16 @@ inline void visit_devices(const std::vector<DeviceInfo>& devices, kc_device_visi
 inline void visit_variants(const std::vector<Variant>& variants, kc_variant_visitor visit, void* user) {
   for (const Variant& variant : variants) {
     const kc_variant view{sizeof view, variant.id, variant.name.c_str(), variant.reason.c_str()};
+    visit(user, &view);
+  }
+}
+
+inline void visit_dependencies(const std::vector<Dependency>& dependencies, kc_dependency_visitor visit,
+                               void* user) {
+  const auto or_null = [](const std::string& text) { return text.empty() ? nullptr : text.c_str(); };
+  for (const Dependency& dependency : dependencies) {
+    const kc_dependency view{sizeof view, dependency.name.c_str(), or_null(dependency.path),
+                             or_null(dependency.version), or_null(dependency.problem)};
     visit(user, &view);
   }
 }
@@ -311,6 +330,10 @@ const kc_plugin* table_for() {
           [](kc_plugin_module* module, const kc_launch* launch, kc_variant_visitor visit, void* user,
              kc_message* why) {
             return guarded(why, [&] { detail::visit_variants(from(module).list_variants(*launch), visit, user); });
+          },
+      .list_dependencies =
+          [](kc_dependency_visitor visit, void* user, kc_message* why) {
+            return guarded(why, [&] { detail::visit_dependencies(backend().list_dependencies(), visit, user); });
           },
   };
   if constexpr (ConcreteBackend::kRecords) {

@@ -14,6 +14,13 @@ KC_API kc_bytes* kc_frontend_bytes(const char* data, size_t length); /* NULL if 
 
 KC_API void kc_frontend_warn(const kc_context* context, const char* message);
 
+/* Between these two, a fork on another thread waits. They nest. */
+KC_API void kc_frontend_hold_off_forks(void);
+KC_API void kc_frontend_allow_forks(void);
+
+/* Limits the threads of each later launch in the process, unless its device was given a count. 0 lifts it. */
+KC_API void kc_frontend_limit_threads(int32_t threads);
+
 /* Gives a plan::Target. `device` is NULL, or a name from the device table, whose architecture an empty one stands
  * for. */
 KC_API kc_error* kc_frontend_target(kc_context* context, const char* architecture, const char* device,
