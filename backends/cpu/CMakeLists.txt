@@ -14,7 +14,7 @@ endfunction()
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/plugin.cpp$")
 add_library(kernelc_cpu_core STATIC ${sources})
-target_link_libraries(kernelc_cpu_core PUBLIC kernelc_backend_common OpenMP::OpenMP_CXX)
+target_link_libraries(kernelc_cpu_core PUBLIC kernelc_backend_common OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 
 file(GLOB vector_sources CONFIGURE_DEPENDS simd/*.cpp)
 kernelc_add_cpu_path(portable portable "${vector_sources}")

@@ -1,17 +1,18 @@
 // Finds out what the processor can do.
 #include "backends/cpu/machine.hpp"
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <omp.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <fstream>
 #include <kernelc/plugin.hpp>
 #include <sstream>
-#include <thread>
 
 namespace kernelc::cpu {
 
@@ -68,34 +69,27 @@ std::string processor_name() {
   return system.machine;
 }
 
-Machine detect_machine(int threads) {
+Machine detect_machine(int threads, const kc_host* host) {
   constexpr int64_t kUsualCacheBytes = int64_t{512} << 10;
   const char* forced = std::getenv("KERNELC_CPU_PATH");
   const int64_t cache_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  return {choose_path(paths(), forced != nullptr ? forced : ""), threads > 0 ? threads : omp_get_max_threads(),
-          cache_bytes > 0 ? cache_bytes : kUsualCacheBytes};
+  // Not OpenMP's present count, which may be a passing limit.
+  int usual = 0;
+  if (const char* configured = std::getenv("OMP_NUM_THREADS")) std::istringstream(configured) >> usual;
+  if (usual <= 0) usual = omp_get_num_procs();
+  return with_present_host({.path = choose_path(paths(), forced != nullptr ? forced : ""),
+                            .threads = threads > 0 ? threads : usual,
+                            .cache_bytes = cache_bytes > 0 ? cache_bytes : kUsualCacheBytes,
+                            .follows_host = threads <= 0,
+                            .host = host});
 }
 
-bool can_use_openmp() {
-  // The fork may have come before the first call, or even before the plugin was loaded.
-  static const pid_t unforked = [] {
-    constexpr int kFieldsBeforeFlags = 6;
-    constexpr unsigned kForkedWithoutExec = 0x40;
-    std::string line;
-    std::getline(std::ifstream("/proc/self/stat"), line, '\0');
-    std::istringstream fields(line.substr(line.rfind(')') + 1));
-    for (int skipped = 0; skipped < kFieldsBeforeFlags; ++skipped) fields >> line;
-    unsigned flags = 0;
-    fields >> flags;
-    return (flags & kForkedWithoutExec) != 0 ? 0 : getpid();
-  }();
-  return getpid() == unforked;
-}
-
-void on_new_threads(int threads, const std::function<void(int)>& work) {
-  std::vector<std::jthread> others;
-  for (int thread = 1; thread < threads; ++thread) others.emplace_back(work, thread);
-  work(0);
+Machine with_present_host(Machine machine) {
+  machine.ceiling = std::max({machine.threads, omp_get_num_procs(), omp_get_max_threads()});
+  // The program's scope has what it links and what was opened globally, but not this plugin's own OpenMP.
+  void* program = dlopen(nullptr, RTLD_LAZY);
+  machine.host_uses_openmp = program != nullptr && dlsym(program, "omp_get_max_threads") != nullptr;
+  return machine;
 }
 
 }  // namespace kernelc::cpu

@@ -1,7 +1,8 @@
 // The processor, and the vector path that runs on it.
 #pragma once
 
-#include <functional>
+#include <kernelc/plugin.h>
+
 #include <span>
 #include <string>
 #include <string_view>
@@ -27,18 +28,20 @@ std::string processor_name();
 
 struct Machine {
   Path path;
-  int threads;
-  int64_t cache_bytes;  // of one core's second level
+  int threads;                // that blocks are sized for
+  int64_t cache_bytes;        // of one core's second level
+  bool follows_host = false;  // no count was asked for, so each launch takes the host's
+  int ceiling = 0;            // of that count
+  bool host_uses_openmp = false;
+  const kc_host* host = nullptr;
+
+  int most_threads() const { return follows_host ? ceiling : threads; }
 };
 
-// Obeys KERNELC_CPU_PATH. 0 threads means one for each processor that this process may use.
-Machine detect_machine(int threads);
+// Obeys KERNELC_CPU_PATH. 0 threads means the host's count at each launch.
+Machine detect_machine(int threads, const kc_host* host = nullptr);
 
-// False in the child of a fork. There GNU's OpenMP would wait for ever for threads that the fork didn't copy, even
-// if it was the host that had started them.
-bool can_use_openmp();
-
-// Calls work(thread) on each of that many threads, of which this one is 0.
-void on_new_threads(int threads, const std::function<void(int)>& work);
+// The host may have loaded PyTorch, or raised its count of threads, since the machine was detected.
+Machine with_present_host(Machine machine);
 
 }  // namespace kernelc::cpu

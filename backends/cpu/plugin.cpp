@@ -35,7 +35,7 @@ class Device : public plugin::Device {
 
   std::unique_ptr<plugin::Module> load(const kc_load_request& request) override {
     require_architecture(request.architecture);
-    return std::make_unique<Module>(machine_, plugin::ops_of(request.ops, request.op_count));
+    return std::make_unique<Module>(with_present_host(machine_), plugin::ops_of(request.ops, request.op_count));
   }
 
  private:
@@ -82,7 +82,7 @@ class Backend : public plugin::Backend {
 
   std::unique_ptr<plugin::Device> open_device(const kc_device_request& request) const override {
     if (request.ordinal != 0) throw plugin::Failure(KC_PLUGIN_UNAVAILABLE, "the only cpu device is number 0");
-    return std::make_unique<Device>(detect_machine(request.threads));
+    return std::make_unique<Device>(detect_machine(request.threads, request.host));
   }
 };
 

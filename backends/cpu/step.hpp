@@ -1,7 +1,6 @@
 // What every op is built on: its interface, and the threads that share out its tasks.
 #pragma once
 
-#include <omp.h>
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
@@ -11,7 +10,7 @@
 #include <memory>
 
 #include "backends/common/checks.hpp"
-#include "backends/cpu/machine.hpp"
+#include "backends/cpu/threads.hpp"
 
 namespace kernelc::cpu {
 
@@ -81,11 +80,14 @@ class DefaultArithmetic {
 // For BAD_INDEX and BAD_OFFSET, from any thread. The lowest place is kept.
 inline void note_fault(const kc_launch& launch, kc_counter counter, int64_t place) {
   if (launch.counters == nullptr) return;
-#pragma omp critical(kernelc_fault)
-  launch.counters[counter] = greater(launch.counters[counter], ~static_cast<uint64_t>(place));
+  const std::atomic_ref<uint64_t> lowest(launch.counters[counter]);
+  const uint64_t code = ~static_cast<uint64_t>(place);
+  for (uint64_t seen = lowest; seen < code && !lowest.compare_exchange_weak(seen, code);) {
+  }
 }
 
-// The threads of one launch, each with its own scratch. The sizes depend on shapes alone and grow with them.
+// The threads of one launch, each with its own scratch. The scratch's size depends on shapes alone and grows
+// with them. The count of threads also follows the host's limit, so no other size may depend on it.
 class Team {
  public:
   // All of a residue op's scratch. It leaves most of the smallest workspace, 64 MiB, to digits and residues.
@@ -93,11 +95,12 @@ class Team {
 
   // `cycles` is a rough count of the whole launch's work.
   Team(const Machine& machine, double cycles, int64_t scratch_each = 0, int64_t budget = kScratchBudget)
-      : scratch_each_(round_up(scratch_each, kAlignment)) {
-    const double worthwhile = lesser<double>(cycles / kCyclesForAThread, machine.threads);
+      : machine_(&machine), scratch_each_(round_up(scratch_each, kAlignment)) {
+    const double worthwhile = lesser<double>(cycles / kCyclesForAThread, machine.most_threads());
     const int64_t wanted = greater<int64_t>(static_cast<int64_t>(worthwhile), 1);
     scratch_bytes_ = lesser(wanted * scratch_each_, greater(budget, scratch_each_));
     size_ = scratch_each_ > 0 ? scratch_bytes_ / scratch_each_ : wanted;
+    if (size_ > 1) size_ = lesser<int64_t>(size_, allowed_threads(machine));
   }
 
   int64_t size() const { return size_; }
@@ -123,9 +126,7 @@ class Team {
       const DefaultArithmetic arithmetic;
       take_turns(thread);
     };
-    if (!can_use_openmp()) return on_new_threads(threads, as_thread);
-#pragma omp parallel num_threads(threads)
-    as_thread(omp_get_thread_num());
+    run_on_threads(*machine_, threads, ThreadWork(&as_thread));
   }
 
  private:
@@ -135,6 +136,7 @@ class Team {
   // Enough for threads of unequal speed to finish together.
   static constexpr int64_t kTurns = 128;
 
+  const Machine* machine_;
   int64_t scratch_each_;
   int64_t scratch_bytes_;
   int64_t size_;

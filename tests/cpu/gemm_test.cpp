@@ -1,5 +1,6 @@
 // The native GEMM, against exact sums.
 #include <cfenv>
+#include <latch>
 
 #include "tests/cpu/harness.hpp"
 
@@ -121,19 +122,18 @@ TEST_P(Native, MeetsTheContractWithTheSameBitsAtEveryThreadCount) {
   for (const int threads : {2, 5, 16}) EXPECT_TRUE(same_bits(run_native(machine(threads), problem), alone));
 }
 
-// Gives this thread and OpenMP's a strange arithmetic.
-void disturb_arithmetic(bool disturbed) {
-  const auto disturb = [&] {
+// Gives this thread and its helpers a strange arithmetic.
+void disturb_arithmetic(const Machine& machine, bool disturbed) {
+  std::latch all_have_come(machine.threads);
+  const auto disturb = [&](int /*thread*/) {
+    all_have_come.arrive_and_wait();
     std::fesetround(disturbed ? FE_UPWARD : FE_TONEAREST);
 #ifdef __x86_64__
     constexpr unsigned kFlushing = 0x8040;
     __builtin_ia32_ldmxcsr((__builtin_ia32_stmxcsr() & ~kFlushing) | (disturbed ? kFlushing : 0));
 #endif
   };
-#pragma omp parallel num_threads(3)
-  disturb();
-  // LLVM's OpenMP has put this thread's back.
-  disturb();
+  run_on_threads(machine, machine.threads, ThreadWork(&disturb));
 }
 
 TEST_P(Native, AndResiduesIgnoreAndKeepTheHostsArithmetic) {
@@ -144,10 +144,10 @@ TEST_P(Native, AndResiduesIgnoreAndKeepTheHostsArithmetic) {
     return std::vector{run_native(machine(), problem)[0], run_residues(machine(), scheme, problem).out[0]};
   };
   const std::vector<Dense> expected = both();
-  disturb_arithmetic(true);
+  disturb_arithmetic(machine(), true);
   const std::vector<Dense> found = both();
   EXPECT_EQ(std::fegetround(), FE_UPWARD);
-  disturb_arithmetic(false);
+  disturb_arithmetic(machine(), false);
   EXPECT_TRUE(same_bits(found, expected));
 }
 

@@ -1,5 +1,6 @@
 // Choosing a path, accounting for memory, sizing scratch, and copying.
 #include <gmock/gmock.h>
+#include <omp.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -30,6 +31,37 @@ TEST(Paths, TheEnvironmentForcesOne) {
   EXPECT_EQ(detect_machine(5).path.name, "portable");
   EXPECT_EQ(detect_machine(5).threads, 5);
   unsetenv("KERNELC_CPU_PATH");
+}
+
+TEST(Team, RunsEachTaskOnceRoundAfterRoundOnEitherKindOfThread) {
+  for (const bool shares_openmp : {false, true}) {
+    Machine machine = detect_machine(0);
+    machine.host_uses_openmp = shares_openmp;
+    machine.follows_host = shares_openmp;
+    for (int round = 0; round < 300; ++round) {
+      machine.threads = 2 + round % 4;
+      std::vector<int> runs(1 + round % 9);
+      Team(machine, 1e9).run({}, std::ssize(runs), [&](int64_t task, char* /*scratch*/) { ++runs[task]; });
+      ASSERT_THAT(runs, ::testing::Each(1));
+    }
+  }
+}
+
+TEST(Team, FollowsTheHostsLimitWithTheSameScratch) {
+  static int32_t limit = 0;
+  const kc_host host{.size = sizeof host, .thread_limit = [](void* /*self*/) { return limit; }};
+  const int usual = omp_get_max_threads();
+  omp_set_num_threads(4);
+  const Machine machine = detect_machine(0, &host);
+  const Team whole(machine, 1e9, 1024);
+  limit = 3;
+  EXPECT_EQ(whole.size(), 4);
+  EXPECT_EQ(Team(machine, 1e9, 1024).size(), 3);
+  omp_set_num_threads(2);
+  EXPECT_EQ(Team(machine, 1e9, 1024).size(), 2);
+  EXPECT_EQ(Team(machine, 1e9, 1024).scratch_bytes(), whole.scratch_bytes());
+  EXPECT_EQ(Team(detect_machine(5, &host), 1e9).size(), 5);
+  omp_set_num_threads(usual);
 }
 
 // A made-up /proc and /sys.

@@ -12,6 +12,8 @@
 #include <cstdio>
 #include <cstring>
 #include <mutex>
+#include <system_error>
+#include <utility>
 
 #include "tools/kernelc/formats/fault.hpp"
 #include "tools/kernelc/stopwatch.hpp"
@@ -71,7 +73,14 @@ void flush_standard_output() {
 }
 
 Progress::Progress(std::string activity, std::function<double()> share_done) {
-  if (isatty(STDERR_FILENO) != 0) painter_ = std::jthread(paint, std::move(activity), std::move(share_done));
+  if (isatty(STDERR_FILENO) == 0) return;
+  try {
+    painter_ = std::jthread(paint, std::move(activity), std::move(share_done));
+  } catch (const std::system_error& error) {
+    static bool has_warned = false;
+    if (!std::exchange(has_warned, true))
+      warn(fmt::format("a thread can't be started ({}), so no progress is shown", error.what()));
+  }
 }
 
 std::string duration_text(double seconds) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <future>
+#include <system_error>
 #include <vector>
 
 namespace kernelc::check {
@@ -24,8 +25,12 @@ class Workers {
       }
     };
     std::vector<std::future<void>> others;
-    for (int64_t i = 1; i < std::min<int64_t>(threads_, count); ++i) {
-      others.push_back(std::async(std::launch::async | std::launch::deferred, work));
+    try {
+      while (std::ssize(others) + 1 < std::min<int64_t>(threads_, count))
+        others.push_back(std::async(std::launch::async, work));
+    } catch (const std::system_error&) {
+      // The threads that did start take all the tasks. Later rounds leave room for what those allocate.
+      threads_ = static_cast<int>(others.size() / 2 + 1);
     }
     work();
     for (std::future<void>& other : others) other.get();
