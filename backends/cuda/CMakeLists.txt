@@ -17,8 +17,8 @@ target_compile_definitions(kernelc_cuda PRIVATE XXH_INLINE_ALL)
 target_include_directories(kernelc_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 get_target_property(nvrtc_library CUDA::nvrtc IMPORTED_LOCATION)
 cmake_path(GET nvrtc_library PARENT_PATH nvrtc_folder)
-set_source_files_properties(host/nvrtc.cpp PROPERTIES COMPILE_DEFINITIONS
-  "KERNELC_NVRTC_SONAME=\"libnvrtc.so.${CUDAToolkit_VERSION_MAJOR}\";KERNELC_NVRTC_FOLDER=\"${nvrtc_folder}\"")
+set_source_files_properties(host/nvrtc_search.cpp PROPERTIES COMPILE_DEFINITIONS
+  "KERNELC_NVRTC_MAJOR=${CUDAToolkit_VERSION_MAJOR};KERNELC_NVRTC_FOLDER=\"${nvrtc_folder}\"")
 
 foreach(plugin IN ITEMS sm80 sm89 sm90 sm100)
   kernelc_add_plugin(${plugin} MANIFEST ${plugin}/${plugin}.toml SOURCES ${plugin}/plugin.cpp LIBRARIES kernelc_cuda)

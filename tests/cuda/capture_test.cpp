@@ -6,7 +6,9 @@
 #include <cmath>
 #include <kernelc/compiler.hpp>
 #include <numeric>
+#include <optional>
 #include <random>
+#include <thread>
 
 #include "numerics/narrow_float.hpp"
 #include "tools/ptxsim/ptxsim.h"
@@ -175,6 +177,69 @@ TEST_P(CapturedLayer, ReplaysOnAnyRoutingAndReportsABadOne) {
   replay([](int32_t pick) { return pick == 0 ? 5 : 2; });
   expect_right_results();
   instance_.check_status();
+}
+
+// Two launches, so that a repeated call is recorded as a graph.
+constexpr char kCube[] = R"(
+!m = tensor<?x?xf64>
+func.func @cube(%x: !m) -> !m {
+  %square = kc.gemm %x, %x {fp64 = "native"} : (!m, !m) -> !m
+  %cube = kc.gemm %square, %x {fp64 = "native"} : (!m, !m) -> !m
+  return %cube : !m
+})";
+
+// It holds memory, code and a graph.
+class Bystander {
+ public:
+  Bystander(const Context& context, const Device& device)
+      : device_(device),
+        instance_(Function(compile(context, {.source = kCube, .architectures = {device.architecture()}}), device)) {
+    std::ranges::fill(x_.host, 1);
+    device.upload(x_.memory.get(), x_.host.data(), x_.bytes());
+    for (int call = 0; call < 3; ++call) instance_.launch(std::array{x_.value}, std::array{y_.value});
+    device.download(y_.host.data(), y_.memory.get(), y_.bytes());
+    EXPECT_THAT(y_.host, ::testing::Each(16));
+  }
+
+ private:
+  Device device_;
+  Instance instance_;
+  Mirrored<double> x_{device_, kDLFloat, {4, 4}};
+  Mirrored<double> y_{device_, kDLFloat, {4, 4}};
+};
+
+TEST(HostsCapture, SurvivesFreesOnAnyThreadAndCallsOnAnother) {
+  const Context context;
+  const Device device(context);
+  CUcontext primary = nullptr;
+  CUstream stream = nullptr;
+  ASSERT_EQ(cuDevicePrimaryCtxRetain(&primary, device.location().device_id), CUDA_SUCCESS);
+  ASSERT_EQ(cuCtxPushCurrent(primary), CUDA_SUCCESS);
+  ASSERT_EQ(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), CUDA_SUCCESS);
+  const auto free_bytes = [] {
+    size_t free = 0;
+    size_t total = 0;
+    EXPECT_EQ(cuMemGetInfo(&free, &total), CUDA_SUCCESS);
+    return free;
+  };
+  const size_t before = free_bytes();
+  std::optional<Bystander> garbage(std::in_place, context, device);
+
+  ASSERT_EQ(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
+  garbage.reset();
+  std::thread([&] { const Bystander passing(context, device); }).join();
+  CUgraph graph = nullptr;
+  EXPECT_EQ(cuStreamEndCapture(stream, &graph), CUDA_SUCCESS);
+
+  EXPECT_EQ(free_bytes(), before);
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  cuThreadExchangeStreamCaptureMode(&mode);
+  EXPECT_EQ(mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  EXPECT_STREQ(ptxsim_last_report(), "");
+  cuGraphDestroy(graph);
+  cuStreamDestroy(stream);
+  cuCtxPopCurrent(nullptr);
+  cuDevicePrimaryCtxRelease(device.location().device_id);
 }
 
 INSTANTIATE_TEST_SUITE_P(EachScaling, CapturedLayer, ::testing::Values("none", "block", "mxfp8"));

@@ -7,6 +7,7 @@
 #include <kernelc/plugin.hpp>
 
 #include "backends/cuda/host/driver.hpp"
+#include "backends/cuda/kernels/attention_arguments.hpp"
 
 namespace kernelc::cuda {
 namespace {
@@ -32,6 +33,25 @@ TEST(TensorMaps, LoseBit85OnlyForSmallTensorsOnBlackwell) {
 TEST(TensorMaps, RefuseAnAxisThatCoordinatesCannotReach) {
   EXPECT_NO_THROW(second_word(MainLoop::kWgmma, int64_t{1} << 31, 256));
   EXPECT_THROW(second_word(MainLoop::kWgmma, (int64_t{1} << 31) + 1, 256), plugin::Failure);
+}
+
+TEST(TensorMaps, AreAlignedAsTheDriversAreInEveryKernelsArguments) {
+  EXPECT_EQ(alignof(TensorMap), 128);
+  EXPECT_EQ(alignof(TmaProductArguments), 128);
+  EXPECT_EQ(alignof(TmaAttentionArguments), 128);
+}
+
+TEST(TensorMaps, GiveAnAxisOfOneElementAStrideThatIncludesTheAxisBeforeIt) {
+  static std::array<cuuint64_t, 3> given;
+  Driver driver;
+  driver.encode_tensor_map = [](CUtensorMap* /*map*/, CUtensorMapDataType /*type*/, cuuint32_t /*rank*/,
+                                void* /*address*/, const cuuint64_t* /*sizes*/, const cuuint64_t* strides,
+                                auto... /*rest*/) {
+    std::copy_n(strides, given.size(), given.begin());
+    return CUDA_SUCCESS;
+  };
+  TensorMaps(driver, MainLoop::kWgmma).heads(nullptr, {120, 1, 10, 1}, {1, 16, 256, 16}, 1, 64);
+  EXPECT_EQ(given, (std::array<cuuint64_t, 3>{128, 256, 2560}));
 }
 
 }  // namespace

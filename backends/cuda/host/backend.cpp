@@ -8,6 +8,7 @@
 #include "backends/common/source_ops.hpp"
 #include "backends/cuda/host/compile.hpp"
 #include "backends/cuda/host/device.hpp"
+#include "backends/cuda/host/nvrtc.hpp"
 
 namespace kernelc::cuda {
 namespace {
@@ -137,6 +138,10 @@ std::unique_ptr<plugin::Device> Backend::open_device(const kc_device_request& re
   const Gpu gpu = describe_gpu(driver, request.ordinal);
   place_of(gpu.architecture);
   return std::make_unique<Device>(driver, gpu, runnable_on(gpu.architecture));
+}
+
+std::vector<plugin::Dependency> Backend::list_dependencies() const {
+  return {Driver::describe(), describe_nvrtc()};
 }
 
 }  // namespace kernelc::cuda

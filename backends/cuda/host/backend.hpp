@@ -20,6 +20,7 @@ class Backend : public plugin::Backend {
                                     std::span<const plugin::Op> ops) const override;
   std::vector<plugin::DeviceInfo> list_devices(const kc_device_request& request) const override;
   std::unique_ptr<plugin::Device> open_device(const kc_device_request& request) const override;
+  std::vector<plugin::Dependency> list_dependencies() const override;
 
  private:
   class Traits;

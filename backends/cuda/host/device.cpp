@@ -37,7 +37,7 @@ void* Device::allocate(size_t bytes) {
 }
 
 void Device::release(void* memory) noexcept {
-  context_.when_idle([&] { driver_.free(address_of(memory)); });
+  context_.dispose([&] { driver_.free(address_of(memory)); });
 }
 
 void Device::copy(void* to, const void* from, size_t bytes, kc_copy_direction direction, void* stream) {

@@ -7,11 +7,17 @@
 #include <map>
 #include <mutex>
 
+#include "backends/cuda/host/library.hpp"
+
 namespace kernelc::cuda {
 namespace {
 
 // Newer drivers give some entry points other signatures, unless asked for those of a fixed version.
 constexpr int kPinnedVersion = 12000;
+constexpr const char* kDriverName = "libcuda.so.1";
+constexpr const char* kForkedChild =
+    "CUDA can't be used in the child of a fork, once the parent has used it; use the cpu backend there, or start "
+    "the process anew (in Python, with multiprocessing's \"spawn\")";
 
 [[noreturn]] void unavailable(const std::string& why) { throw plugin::Failure(KC_PLUGIN_UNAVAILABLE, why); }
 
@@ -41,6 +47,7 @@ Driver load_driver(const std::string& path, std::string_view image_suffix) {
   driver.image_suffix = image_suffix;
   const CUresult started = driver.init(0);
   if (started == CUDA_ERROR_NO_DEVICE) unavailable("the CUDA driver shows no GPU");
+  if (started == CUDA_ERROR_NOT_INITIALIZED) unusable(fmt::format("can't start the CUDA driver: {}", kForkedChild));
   driver.check(started, "start the CUDA driver");
   driver.check(driver.get_version(&driver.cuda_version), "read the CUDA driver's version");
   return driver;
@@ -53,9 +60,30 @@ const Driver& Driver::open(const char* simulator) {
   static auto& drivers = *new std::map<std::string, Driver>;
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
-  const std::string path = simulator != nullptr ? simulator : "libcuda.so.1";
+  const std::string path = simulator != nullptr ? simulator : kDriverName;
   if (!drivers.contains(path)) drivers.emplace(path, load_driver(path, simulator != nullptr ? ".ptx" : ".cubin"));
+  drivers.at(path).require_own();
   return drivers.at(path);
+}
+
+plugin::Dependency Driver::describe() {
+  plugin::Dependency found{.name = "CUDA driver"};
+  // A driver that can't be used may still have a version.
+  if (void* library = dlopen(kDriverName, RTLD_NOW | RTLD_LOCAL)) {
+    found.path = path_of_library(library);
+    const auto get = reinterpret_cast<PFN_cuDriverGetVersion_v2020>(dlsym(library, "cuDriverGetVersion"));
+    if (int version = 0; get != nullptr && get(&version) == CUDA_SUCCESS) found.version = version_text(version);
+  }
+  try {
+    found.version = version_text(open(nullptr).cuda_version);
+  } catch (const plugin::Failure& failure) {
+    found.problem = failure.what();
+  }
+  return found;
+}
+
+void Driver::require_own() const {
+  if (is_inherited()) unusable(kForkedChild);
 }
 
 void Driver::check(CUresult result, std::string_view action) const {
@@ -103,13 +131,18 @@ PrimaryContext::PrimaryContext(const Driver& driver, CUdevice device) : driver_(
   driver.check(driver.retain_context(&context_, device), "open the GPU's primary context");
 }
 
-PrimaryContext::~PrimaryContext() { driver_.release_context(device_); }
+PrimaryContext::~PrimaryContext() {
+  if (!driver_.is_inherited()) driver_.release_context(device_);
+}
 
 PrimaryContext::Scope::Scope(const PrimaryContext& context) : driver_(context.driver_) {
+  driver_.require_own();
   driver_.check(driver_.push_context(context.context_), "enter the GPU's primary context");
+  driver_.exchange_capture_mode(&mode_);
 }
 
 PrimaryContext::Scope::~Scope() {
+  driver_.exchange_capture_mode(&mode_);
   CUcontext popped = nullptr;
   driver_.pop_context(&popped);
 }

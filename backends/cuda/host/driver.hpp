@@ -3,7 +3,9 @@
 
 #include <cuda.h>
 #include <cudaTypedefs.h>
+#include <unistd.h>
 
+#include <kernelc/plugin.hpp>
 #include <string>
 #include <string_view>
 
@@ -24,7 +26,6 @@ namespace kernelc::cuda {
   X(release_context, cuDevicePrimaryCtxRelease, 11000)                  \
   X(push_context, cuCtxPushCurrent, 4000)                               \
   X(pop_context, cuCtxPopCurrent, 4000)                                 \
-  X(synchronize_context, cuCtxSynchronize, 2000)                        \
   X(synchronize_stream, cuStreamSynchronize, 2000)                      \
   X(memory_info, cuMemGetInfo, 3020)                                    \
   X(allocate, cuMemAlloc, 3020)                                         \
@@ -39,6 +40,7 @@ namespace kernelc::cuda {
   X(resident_blocks, cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050) \
   X(encode_tensor_map, cuTensorMapEncodeTiled, 12000)                   \
   X(is_capturing, cuStreamIsCapturing, 10000)                           \
+  X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, 10010)    \
   X(create_graph, cuGraphCreate, 10000)                                 \
   X(destroy_graph, cuGraphDestroy, 10000)                               \
   X(add_kernel, cuGraphAddKernelNode, 12000)                            \
@@ -53,6 +55,14 @@ struct Driver {
   // Opens libcuda.so.1, or `simulator` if that is not null. The driver lives as long as the process.
   static const Driver& open(const char* simulator);
 
+  // The state of libcuda.so.1, for `kernelc doctor`.
+  static plugin::Dependency describe();
+
+  // The child of a fork can't use what its parent had started, and must not even call the driver, whose locks
+  // another thread may have held.
+  bool is_inherited() const { return process != getpid(); }
+  void require_own() const;
+
   // Throws plugin::Failure unless `result` is success. `action` follows the word "can't".
   void check(CUresult result, std::string_view action) const;
 
@@ -61,6 +71,7 @@ struct Driver {
 #undef KC_FIELD
   int cuda_version = 0;           // the newest that it supports, as 1000 · major + 10 · minor
   std::string_view image_suffix;  // of the compiled files that it loads
+  pid_t process = getpid();
 };
 
 struct Gpu {
@@ -85,7 +96,8 @@ class PrimaryContext {
 
   CUcontext handle() const { return context_; }
 
-  // Makes the context current on this thread, and afterwards restores whichever was.
+  // Makes the context current on this thread, and afterwards restores whichever was. Meanwhile this thread may
+  // allocate, or wait for a stream, without ending a capture on another thread.
   class Scope {
    public:
     explicit Scope(const PrimaryContext& context);
@@ -95,15 +107,19 @@ class PrimaryContext {
 
    private:
     const Driver& driver_;
+    CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
   };
 
-  // Waits for the device, then calls `destroy` in the context. A failure has nobody to go to: it means that the
-  // context is lost, and its resources with it.
+  // Calls `destroy` in the context. A garbage collector may do this during a capture, which a wait for the device
+  // would end. So the capture mode is relaxed, and the waiting is left to the driver's own calls that free memory
+  // and unload code. A failure has nobody to go to: it means that the context is lost, and its resources with it.
   template <class Destroy>
-  void when_idle(const Destroy& destroy) const noexcept {
-    if (driver_.push_context(context_) != CUDA_SUCCESS) return;
-    driver_.synchronize_context();
+  void dispose(const Destroy& destroy) const noexcept {
+    if (driver_.is_inherited() || driver_.push_context(context_) != CUDA_SUCCESS) return;
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    driver_.exchange_capture_mode(&mode);
     destroy();
+    driver_.exchange_capture_mode(&mode);
     CUcontext popped = nullptr;
     driver_.pop_context(&popped);
   }

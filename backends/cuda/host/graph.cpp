@@ -8,8 +8,10 @@ Graph::Graph(const Driver& driver, const PrimaryContext& context) : driver_(driv
 }
 
 Graph::~Graph() {
-  if (instantiated_ != nullptr) driver_.destroy_instantiated(instantiated_);
-  driver_.destroy_graph(graph_);
+  context_.dispose([&] {
+    if (instantiated_ != nullptr) driver_.destroy_instantiated(instantiated_);
+    driver_.destroy_graph(graph_);
+  });
 }
 
 CUresult Graph::add_kernel(const CUlaunchConfig& config, CUfunction function, void** parameters) {

@@ -68,7 +68,7 @@ class Loader {
     CUmodule loaded = nullptr;
     driver.check(driver.load_module(&loaded, file(name).c_str()), "load " + name);
     code.reset(loaded, [device = &device_](CUmodule held) {
-      device->context().when_idle([&] { device->driver().unload_module(held); });
+      device->context().dispose([&] { device->driver().unload_module(held); });
     });
     return code;
   }

@@ -4,31 +4,21 @@
 #include <fmt/format.h>
 #include <nvrtc.h>
 
-#include <kernelc/plugin.hpp>
+#include "backends/cuda/host/library.hpp"
+#include "backends/cuda/host/nvrtc_search.hpp"
 
 namespace kernelc::cuda {
 namespace {
 
-void* open_library() {
-  void* library = dlopen(KERNELC_NVRTC_SONAME, RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) {
-    // NVRTC opens this one by its bare name, which finds it off the search path only if it is loaded already.
-    dlopen(KERNELC_NVRTC_FOLDER "/libnvrtc-builtins.so", RTLD_NOW | RTLD_LOCAL);
-    library = dlopen(KERNELC_NVRTC_FOLDER "/" KERNELC_NVRTC_SONAME, RTLD_NOW | RTLD_LOCAL);
-  }
-  if (library == nullptr) {
-    throw plugin::Failure(KC_PLUGIN_UNAVAILABLE,
-                          fmt::format("compiling for a GPU needs {} on the library search path: {}",
-                                      KERNELC_NVRTC_SONAME, dlerror()));
-  }
+const NvrtcLibrary& nvrtc_library() {
+  static const NvrtcLibrary& library = *new NvrtcLibrary(find_nvrtc());
   return library;
 }
 
 void* find_symbol(const char* name) {
-  static void* const library = open_library();
-  void* symbol = dlsym(library, name);
+  void* symbol = dlsym(nvrtc_library().handle, name);
   if (symbol == nullptr) {
-    throw plugin::Failure(KC_PLUGIN_UNAVAILABLE, fmt::format("{} has no {}", KERNELC_NVRTC_SONAME, name));
+    throw plugin::Failure(KC_PLUGIN_UNAVAILABLE, fmt::format("{} has no {}", nvrtc_library().path.string(), name));
   }
   return symbol;
 }
@@ -80,11 +70,14 @@ class Program {
 
 }  // namespace
 
-int nvrtc_version() {
-  int major = 0;
-  int minor = 0;
-  check(KC_NVRTC(nvrtcVersion)(&major, &minor));
-  return 1000 * major + 10 * minor;
+int nvrtc_version() { return nvrtc_library().version; }
+
+plugin::Dependency describe_nvrtc() {
+  try {
+    return {"NVRTC", nvrtc_library().path, version_text(nvrtc_version())};
+  } catch (const plugin::Failure& failure) {
+    return {.name = "NVRTC", .problem = failure.what()};
+  }
 }
 
 // Without a default execution space, NVRTC takes a generic lambda for host code.

@@ -1,6 +1,7 @@
 // NVRTC, which is opened only when something must be compiled.
 #pragma once
 
+#include <kernelc/plugin.hpp>
 #include <span>
 #include <string>
 #include <vector>
@@ -26,6 +27,8 @@ struct NvrtcOutput {
 
 // As 1000 · major + 10 · minor, like the driver's.
 int nvrtc_version();
+
+plugin::Dependency describe_nvrtc();
 
 // What every kernel is compiled with, for a target such as "sm_90a".
 std::vector<std::string> nvrtc_options(std::string_view code);

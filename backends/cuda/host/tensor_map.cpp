@@ -8,6 +8,8 @@
 
 namespace kernelc::cuda {
 
+static_assert(sizeof(TensorMap) == sizeof(CUtensorMap) && alignof(TensorMap) >= alignof(CUtensorMap));
+
 // Of bytes, with axes that run from the fastest.
 struct TensorMaps::Tensor {
   static constexpr int kMostAxes = 4;
@@ -39,6 +41,15 @@ TensorMap TensorMaps::encode(const Tensor& tensor) const {
   cuuint64_t strides[Tensor::kMostAxes];
   std::ranges::copy(tensor.sizes, sizes);
   std::ranges::copy(tensor.strides, strides);
+  // cuda.h has each stride include the axis before it. That of an axis of one element is never used, so it can.
+  constexpr int64_t kStrideUnit = 16;
+  constexpr cuuint64_t kLargestStride = (cuuint64_t{1} << 40) - kStrideUnit;
+  for (int axis = 1; axis < tensor.rank; ++axis) {
+    if (sizes[axis] > 1) continue;
+    const cuuint64_t extent =
+        std::min(sizes[axis - 1], kLargestStride / std::max<cuuint64_t>(strides[axis - 1], 1)) * strides[axis - 1];
+    strides[axis] = round_up(static_cast<int64_t>(extent), kStrideUnit);
+  }
   cuuint32_t box[Tensor::kMostAxes];
   std::ranges::copy(tensor.box, box);
   const cuuint32_t every_element[] = {1, 1, 1, 1};

@@ -5,8 +5,9 @@
 
 namespace kernelc::cuda {
 
-// A CUtensorMap. TMA reads it in place, so the kernel's argument must be __grid_constant__.
-struct alignas(64) TensorMap {
+// A CUtensorMap, aligned as cuda.h of CUDA 13 aligns that. TMA reads it in place, so the kernel's argument must be
+// __grid_constant__.
+struct alignas(128) TensorMap {
   uint64_t words[16];
 };
 

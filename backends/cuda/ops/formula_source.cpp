@@ -144,7 +144,7 @@ class Writer {
   FormulaSlots slots_;
 };
 
-int code_size(const Instruction& each) {
+int instruction_size(const Instruction& each) {
   using enum Verb;
   const auto is_among = [&](Verb first, Verb last) { return each.verb >= first && each.verb <= last; };
   const int width = backends::bytes_of(each.type) == 8 ? 3 : 1;
@@ -165,7 +165,7 @@ std::string formula_source(std::string_view name, const Formula& formula) { retu
 
 int code_size(const Formula& formula) {
   int size = 0;
-  for (const Instruction& each : formula.instructions) size += code_size(each);
+  for (const Instruction& each : formula.instructions) size += instruction_size(each);
   return size;
 }
 

@@ -37,6 +37,7 @@ void* find_entry_point(std::string_view symbol) {
       ENTRY(cuStreamWaitEvent),
       ENTRY(cuStreamBeginCapture),
       ENTRY(cuStreamEndCapture),
+      ENTRY(cuThreadExchangeStreamCaptureMode),
       ENTRY(cuGraphCreate),
       ENTRY(cuGraphDestroy),
       ENTRY(cuGraphAddKernelNode),

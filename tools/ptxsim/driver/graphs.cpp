@@ -7,6 +7,8 @@ namespace {
 
 using Capture = CUstream_st::Capture;
 
+thread_local CUstreamCaptureMode thread_capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
 bool is_legacy(CUstream stream) { return stream == nullptr || stream == CU_STREAM_LEGACY; }
 
 // Null unless the stream is being captured.
@@ -70,8 +72,10 @@ void forbid_during_any_capture(Simulator& simulator, std::string_view action) {
 void forbid_as_unsafe(Simulator& simulator, std::string_view action) {
   const auto forbids = [](const CUstream_st& stream) {
     const Capture& capture = *stream.capture;
-    return capture.mode == CU_STREAM_CAPTURE_MODE_GLOBAL ||
-           (capture.mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL && capture.thread == std::this_thread::get_id());
+    if (capture.mode == CU_STREAM_CAPTURE_MODE_RELAXED || thread_capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED)
+      return false;
+    return capture.thread == std::this_thread::get_id() ||
+           (capture.mode == CU_STREAM_CAPTURE_MODE_GLOBAL && thread_capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL);
   };
   forbid_if(simulator, forbids, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, action);
 }
@@ -109,6 +113,12 @@ CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus* captureSta
                           : capture->invalidated ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
                                                  : CU_STREAM_CAPTURE_STATUS_ACTIVE);
   });
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  if (mode == nullptr || *mode > CU_STREAM_CAPTURE_MODE_RELAXED) return CUDA_ERROR_INVALID_VALUE;
+  std::swap(*mode, thread_capture_mode);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuGraphCreate(CUgraph* phGraph, unsigned int flags) {
@@ -173,7 +183,10 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* phGraphExec, CUgraph hGraph, u
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec hGraphExec) {
-  return driver_call([&](Simulator& simulator) { simulator.instantiated_graphs.remove(hGraphExec); });
+  return driver_call([&](Simulator& simulator) {
+    forbid_as_unsafe(simulator, "destroying an instantiated graph");
+    simulator.instantiated_graphs.remove(hGraphExec);
+  });
 }
 
 CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {

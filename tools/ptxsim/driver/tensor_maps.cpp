@@ -22,8 +22,8 @@ uint32_t element_bytes(CUtensorMapDataType type) {
 
 void store(const Simulator& simulator, CUtensorMap* out, TensorMap map, void* address) {
   require_simulated(architecture_of(simulator.context().device).sm >= 90, "a device before sm_90");
-  require_argument(out != nullptr && reinterpret_cast<uintptr_t>(out) % TensorMap::kAlignment == 0,
-                   "a tensor map must be aligned to 64 bytes");
+  require_argument(out != nullptr && reinterpret_cast<uintptr_t>(out) % alignof(CUtensorMap) == 0,
+                   "a tensor map must be aligned as a CUtensorMap is");
   map.address = reinterpret_cast<uint64_t>(address);
   require_argument(map.address != 0 && map.address % kChunkBytes == 0,
                    "a tensor's address must be a multiple of 16");
