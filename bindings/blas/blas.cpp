@@ -1,4 +1,5 @@
-// The Fortran and C interfaces of BLAS, with 32-bit integers.
+// The Fortran and C interfaces of BLAS. Their integers are as wide as the real library's, and reach it as they
+// came.
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
@@ -60,8 +61,8 @@ HostCall gemm_call(const char* name, const GemmArguments& given) {
   return {given.width == 1 ? Routine::kDgemm : Routine::kZgemm, name, given.first_illegal(), given.product()};
 }
 
-HostCall syrk_call(const char* name, Order order, Part part, int n, int k, const double* alpha, MatrixArgument a,
-                   const double* beta, MatrixArgument c) {
+HostCall syrk_call(const char* name, Order order, Part part, int64_t n, int64_t k, const double* alpha,
+                   MatrixArgument a, const double* beta, MatrixArgument c) {
   const MatrixArgument b{a.data, a.leading,
                          a.operation == Operation::kPlain ? Operation::kTranspose : Operation::kPlain};
   const GemmArguments as_gemm{1, order, n, n, k, alpha, a, b, beta, c};
@@ -80,7 +81,8 @@ void report_illegal(const HostCall& call) {
   std::fprintf(stderr, " ** On entry to %s parameter number %2d had an illegal value\n", call.name, call.illegal);
 }
 
-// BLAS has no way to report a failure, and a NaN can't be taken for a result.
+// For a c whose old values are lost, so that nobody can compute the result. BLAS has no way to report that, and a
+// NaN can't be taken for a result.
 void spoil(const Product& product) {
   for (int64_t column = 0; column < product.n; ++column) {
     for (int64_t row = 0; row < product.m; ++row) {
@@ -123,84 +125,109 @@ void serve(const HostCall& call, Real* real, Arguments... arguments) {
 // Fortran passes the length of each string after the other arguments. C programs often leave those out.
 constexpr size_t kLetter = 1;
 
-using FortranGemm = void(const char*, const char*, const int*, const int*, const int*, const double*, const double*,
-                         const int*, const double*, const int*, const double*, double*, const int*, size_t, size_t);
-using FortranSyrk = void(const char*, const char*, const int*, const int*, const double*, const double*, const int*,
-                         const double*, double*, const int*, size_t, size_t);
+// Of 32 or 64 bits.
+using Integer = const void*;
+
+using FortranGemm = void(const char*, const char*, Integer, Integer, Integer, const double*, const double*, Integer,
+                         const double*, Integer, const double*, double*, Integer, size_t, size_t);
+using FortranSyrk = void(const char*, const char*, Integer, Integer, const double*, const double*, Integer,
+                         const double*, double*, Integer, size_t, size_t);
+
+void fortran_gemm(const char* name, int width, const RealFunction& real, const char* trans_a, const char* trans_b,
+                  Integer m, Integer n, Integer k, const double* alpha, const double* a, Integer lda,
+                  const double* b, Integer ldb, const double* beta, double* c, Integer ldc) {
+  const GemmArguments given{width,
+                            Order::kColumnMajor,
+                            real.read(m),
+                            real.read(n),
+                            real.read(k),
+                            alpha,
+                            {a, real.read(lda), operation_of(trans_a)},
+                            {b, real.read(ldb), operation_of(trans_b)},
+                            beta,
+                            {c, real.read(ldc)}};
+  serve(gemm_call(name, given), real.as<FortranGemm>(), trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c,
+        ldc, kLetter, kLetter);
+}
 
 }  // namespace
 
 extern "C" {
 
-KC_API void dgemm_(const char* trans_a, const char* trans_b, const int* m, const int* n, const int* k,
-                   const double* alpha, const double* a, const int* lda, const double* b, const int* ldb,
-                   const double* beta, double* c, const int* ldc) {
-  static auto* const real = find_real<FortranGemm>(__func__);
-  serve(gemm_call("DGEMM ", {1,
-                             Order::kColumnMajor,
-                             *m,
-                             *n,
-                             *k,
-                             alpha,
-                             {a, *lda, operation_of(trans_a)},
-                             {b, *ldb, operation_of(trans_b)},
-                             beta,
-                             {c, *ldc}}),
-        real, trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, kLetter, kLetter);
+KC_API void dgemm_(const char* trans_a, const char* trans_b, Integer m, Integer n, Integer k, const double* alpha,
+                   const double* a, Integer lda, const double* b, Integer ldb, const double* beta, double* c,
+                   Integer ldc) {
+  static constinit RealSymbol symbol("dgemm_");
+  fortran_gemm("DGEMM ", 1, symbol.for_caller(__builtin_return_address(0)), trans_a, trans_b, m, n, k, alpha, a,
+               lda, b, ldb, beta, c, ldc);
 }
 
-KC_API void zgemm_(const char* trans_a, const char* trans_b, const int* m, const int* n, const int* k,
-                   const double* alpha, const double* a, const int* lda, const double* b, const int* ldb,
-                   const double* beta, double* c, const int* ldc) {
-  static auto* const real = find_real<FortranGemm>(__func__);
-  serve(gemm_call("ZGEMM ", {2,
-                             Order::kColumnMajor,
-                             *m,
-                             *n,
-                             *k,
-                             alpha,
-                             {a, *lda, operation_of(trans_a)},
-                             {b, *ldb, operation_of(trans_b)},
-                             beta,
-                             {c, *ldc}}),
-        real, trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, kLetter, kLetter);
+KC_API void zgemm_(const char* trans_a, const char* trans_b, Integer m, Integer n, Integer k, const double* alpha,
+                   const double* a, Integer lda, const double* b, Integer ldb, const double* beta, double* c,
+                   Integer ldc) {
+  static constinit RealSymbol symbol("zgemm_");
+  fortran_gemm("ZGEMM ", 2, symbol.for_caller(__builtin_return_address(0)), trans_a, trans_b, m, n, k, alpha, a,
+               lda, b, ldb, beta, c, ldc);
 }
 
-KC_API void dsyrk_(const char* uplo, const char* trans, const int* n, const int* k, const double* alpha,
-                   const double* a, const int* lda, const double* beta, double* c, const int* ldc) {
-  static auto* const real = find_real<FortranSyrk>(__func__);
+KC_API void dsyrk_(const char* uplo, const char* trans, Integer n, Integer k, const double* alpha, const double* a,
+                   Integer lda, const double* beta, double* c, Integer ldc) {
+  static constinit RealSymbol symbol("dsyrk_");
+  const RealFunction real = symbol.for_caller(__builtin_return_address(0));
   const Part part = part_of(*uplo == 'U' || *uplo == 'u', *uplo == 'L' || *uplo == 'l');
-  serve(syrk_call("DSYRK ", Order::kColumnMajor, part, *n, *k, alpha, {a, *lda, operation_of(trans)}, beta,
-                  {c, *ldc}),
-        real, uplo, trans, n, k, alpha, a, lda, beta, c, ldc, kLetter, kLetter);
+  serve(syrk_call("DSYRK ", Order::kColumnMajor, part, real.read(n), real.read(k), alpha,
+                  {a, real.read(lda), operation_of(trans)}, beta, {c, real.read(ldc)}),
+        real.as<FortranSyrk>(), uplo, trans, n, k, alpha, a, lda, beta, c, ldc, kLetter, kLetter);
 }
 
-KC_API void cblas_dgemm(int order, int trans_a, int trans_b, int m, int n, int k, double alpha, const double* a,
-                        int lda, const double* b, int ldb, double beta, double* c, int ldc) {
-  static auto* const real = find_real<decltype(cblas_dgemm)>(__func__);
-  const GemmArguments given{
-      1,     order_of(order), m, n, k, &alpha, {a, lda, operation_of(trans_a)}, {b, ldb, operation_of(trans_b)},
-      &beta, {c, ldc}};
-  serve(through_cblas(order, gemm_call(__func__, given)), real, order, trans_a, trans_b, m, n, k, alpha, a, lda, b,
-        ldb, beta, c, ldc);
+// An integer of either width takes one register, or eight bytes of the stack.
+KC_API void cblas_dgemm(int order, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k, double alpha,
+                        const double* a, int64_t lda, const double* b, int64_t ldb, double beta, double* c,
+                        int64_t ldc) {
+  static constinit RealSymbol symbol("cblas_dgemm");
+  const RealFunction real = symbol.for_caller(__builtin_return_address(0));
+  const GemmArguments given{1,
+                            order_of(order),
+                            real.read(m),
+                            real.read(n),
+                            real.read(k),
+                            &alpha,
+                            {a, real.read(lda), operation_of(trans_a)},
+                            {b, real.read(ldb), operation_of(trans_b)},
+                            &beta,
+                            {c, real.read(ldc)}};
+  serve(through_cblas(order, gemm_call(__func__, given)), real.as<decltype(cblas_dgemm)>(), order, trans_a, trans_b,
+        m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
 }
 
-KC_API void cblas_zgemm(int order, int trans_a, int trans_b, int m, int n, int k, const void* alpha, const void* a,
-                        int lda, const void* b, int ldb, const void* beta, void* c, int ldc) {
-  static auto* const real = find_real<decltype(cblas_zgemm)>(__func__);
-  const GemmArguments given{
-      2,    order_of(order), m, n, k, alpha, {a, lda, operation_of(trans_a)}, {b, ldb, operation_of(trans_b)},
-      beta, {c, ldc}};
-  serve(through_cblas(order, gemm_call(__func__, given)), real, order, trans_a, trans_b, m, n, k, alpha, a, lda, b,
-        ldb, beta, c, ldc);
+KC_API void cblas_zgemm(int order, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k, const void* alpha,
+                        const void* a, int64_t lda, const void* b, int64_t ldb, const void* beta, void* c,
+                        int64_t ldc) {
+  static constinit RealSymbol symbol("cblas_zgemm");
+  const RealFunction real = symbol.for_caller(__builtin_return_address(0));
+  const GemmArguments given{2,
+                            order_of(order),
+                            real.read(m),
+                            real.read(n),
+                            real.read(k),
+                            alpha,
+                            {a, real.read(lda), operation_of(trans_a)},
+                            {b, real.read(ldb), operation_of(trans_b)},
+                            beta,
+                            {c, real.read(ldc)}};
+  serve(through_cblas(order, gemm_call(__func__, given)), real.as<decltype(cblas_zgemm)>(), order, trans_a, trans_b,
+        m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
 }
 
-KC_API void cblas_dsyrk(int order, int uplo, int trans, int n, int k, double alpha, const double* a, int lda,
-                        double beta, double* c, int ldc) {
-  static auto* const real = find_real<decltype(cblas_dsyrk)>(__func__);
-  const HostCall call = syrk_call(__func__, order_of(order), part_of(uplo == kCblasUpper, uplo == kCblasLower), n,
-                                  k, &alpha, {a, lda, operation_of(trans)}, &beta, {c, ldc});
-  serve(through_cblas(order, call), real, order, uplo, trans, n, k, alpha, a, lda, beta, c, ldc);
+KC_API void cblas_dsyrk(int order, int uplo, int trans, int64_t n, int64_t k, double alpha, const double* a,
+                        int64_t lda, double beta, double* c, int64_t ldc) {
+  static constinit RealSymbol symbol("cblas_dsyrk");
+  const RealFunction real = symbol.for_caller(__builtin_return_address(0));
+  const HostCall call =
+      syrk_call(__func__, order_of(order), part_of(uplo == kCblasUpper, uplo == kCblasLower), real.read(n),
+                real.read(k), &alpha, {a, real.read(lda), operation_of(trans)}, &beta, {c, real.read(ldc)});
+  serve(through_cblas(order, call), real.as<decltype(cblas_dsyrk)>(), order, uplo, trans, n, k, alpha, a, lda, beta,
+        c, ldc);
 }
 
 }  // extern "C"

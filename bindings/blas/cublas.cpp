@@ -11,14 +11,14 @@ constexpr int kSuccess = 0;
 constexpr int kNotInitialized = 1;
 constexpr int kExecutionFailed = 13;
 constexpr int kScalarsOnDevice = 1;
+// Not its pedantic form, which asks for cuBLAS's own arithmetic.
+constexpr int kComputeF64 = 70;
 
-// A width of 0 marks a call that is not for kernelc.
-int width_of(int a_type, int b_type, int c_type, int compute_type) {
+// A width of 0 marks a call that is not on FP64.
+int width_of(int a_type, int b_type, int c_type) {
   constexpr int kRealF64 = 1;
   constexpr int kComplexF64 = 5;
-  // Not its pedantic form, which asks for cuBLAS's own arithmetic.
-  constexpr int kComputeF64 = 70;
-  if (compute_type != kComputeF64 || a_type != c_type || b_type != c_type) return 0;
+  if (a_type != c_type || b_type != c_type) return 0;
   return c_type == kRealF64 ? 1 : c_type == kComplexF64 ? 2 : 0;
 }
 
@@ -26,30 +26,44 @@ Operation cublas_operation(int operation) {
   return operation >= 0 && operation <= 2 ? static_cast<Operation>(1 + operation) : Operation::kInvalid;
 }
 
+struct CublasCall {
+  const void* caller;
+  int64_t batches = 1;
+  int compute_type = kComputeF64;
+};
+
 // What is illegal, or has nothing to multiply, is left to cuBLAS.
-Outcome offer(void* handle, const GemmArguments& given, int64_t batches) {
-  static auto* const get_stream = find_real<int(void*, void**)>("cublasGetStream_v2");
-  static auto* const get_pointer_mode = find_real<int(void*, int*)>("cublasGetPointerMode_v2");
-  const auto all_set = [](const auto*... pointers) { return (... && (pointers != nullptr)); };
+Outcome offer(void* handle, const GemmArguments& given, const CublasCall& call) {
+  static constinit RealSymbol stream_getter("cublasGetStream_v2");
+  static constinit RealSymbol mode_getter("cublasGetPointerMode_v2");
+  const auto all_set = [](const auto... pointers) { return (... && (pointers != nullptr)); };
   if (given.width == 0 || given.first_illegal() != 0 || given.m == 0 || given.n == 0 || given.k == 0 ||
-      batches <= 0 || !all_set(handle, given.alpha, given.beta, given.a.data, given.b.data, given.c.data)) {
+      call.batches <= 0 || !all_set(handle, given.alpha, given.beta, given.a.data, given.b.data, given.c.data)) {
     return Outcome::kDeclined;
   }
+  const Routine routine = given.width == 1 ? Routine::kCublasDgemm : Routine::kCublasZgemm;
+  Product product = given.product();
+  product.batches = call.batches;
+  if (call.compute_type != kComputeF64)
+    return pass_on(routine, product, "its compute type is not CUBLAS_COMPUTE_64F");
+  auto* const get_stream = stream_getter.for_caller(call.caller).as<int(void*, void**)>();
+  auto* const get_pointer_mode = mode_getter.for_caller(call.caller).as<int(void*, int*)>();
   void* stream = nullptr;
   int pointer_mode = 0;
-  if (get_stream(handle, &stream) != kSuccess || get_pointer_mode(handle, &pointer_mode) != kSuccess)
-    return Outcome::kDeclined;
-  Product product = given.product();
-  product.batches = batches;
+  if (!all_set(get_stream, get_pointer_mode) || get_stream(handle, &stream) != kSuccess ||
+      get_pointer_mode(handle, &pointer_mode) != kSuccess)
+    return pass_on(routine, product, "its handle's stream and pointer mode can't be read");
   product.has_scalars_on_device = pointer_mode == kScalarsOnDevice;
   if (!product.has_scalars_on_device && product.equals(product.alpha, 0)) return Outcome::kDeclined;
-  return offer_on_stream(given.width == 1 ? Routine::kCublasDgemm : Routine::kCublasZgemm, product, stream);
+  return offer_on_stream(routine, product, stream);
 }
 
 template <class Real, class... Arguments>
-int serve_cublas(const GemmArguments& given, int64_t batches, Real* real, void* handle, Arguments... arguments) {
+int serve_cublas(const GemmArguments& given, const CublasCall& call, RealSymbol& symbol, void* handle,
+                 Arguments... arguments) {
+  auto* const real = symbol.for_caller(call.caller).as<Real>();
   if (real == nullptr) return kNotInitialized;
-  const Outcome outcome = offer(handle, given, batches);
+  const Outcome outcome = offer(handle, given, call);
   if (outcome == Outcome::kDeclined) return real(handle, arguments...);
   return outcome == Outcome::kDone ? kSuccess : kExecutionFailed;
 }
@@ -58,80 +72,85 @@ int serve_cublas(const GemmArguments& given, int64_t batches, Real* real, void* 
 
 // Each function has one form with int for its sizes, and one with int64_t.
 // NOLINTBEGIN(bugprone-macro-parentheses): Size is a type.
-#define KC_CUBLAS_GEMM(name, Size, width)                                                                       \
-  extern "C" KC_API int name(void* handle, int trans_a, int trans_b, Size m, Size n, Size k, const void* alpha, \
-                             const void* a, Size lda, const void* b, Size ldb, const void* beta, void* c,       \
-                             Size ldc) {                                                                        \
-    static auto* const real = find_real<decltype(name)>(#name);                                                 \
-    return serve_cublas({width,                                                                                 \
-                         Order::kColumnMajor,                                                                   \
-                         m,                                                                                     \
-                         n,                                                                                     \
-                         k,                                                                                     \
-                         alpha,                                                                                 \
-                         {a, lda, cublas_operation(trans_a)},                                                   \
-                         {b, ldb, cublas_operation(trans_b)},                                                   \
-                         beta,                                                                                  \
-                         {c, ldc}},                                                                             \
-                        1, real, handle, trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);       \
+#define KC_CUBLAS_GEMM(name, Size, width)                                                                         \
+  extern "C" KC_API int name(void* handle, int trans_a, int trans_b, Size m, Size n, Size k, const void* alpha,   \
+                             const void* a, Size lda, const void* b, Size ldb, const void* beta, void* c,         \
+                             Size ldc) {                                                                          \
+    static constinit RealSymbol symbol(#name);                                                                    \
+    return serve_cublas<decltype(name)>({width,                                                                   \
+                                         Order::kColumnMajor,                                                     \
+                                         m,                                                                       \
+                                         n,                                                                       \
+                                         k,                                                                       \
+                                         alpha,                                                                   \
+                                         {a, lda, cublas_operation(trans_a)},                                     \
+                                         {b, ldb, cublas_operation(trans_b)},                                     \
+                                         beta,                                                                    \
+                                         {c, ldc}},                                                               \
+                                        {__builtin_return_address(0)}, symbol, handle, trans_a, trans_b, m, n, k, \
+                                        alpha, a, lda, b, ldb, beta, c, ldc);                                     \
   }
 
 #define KC_CUBLAS_BATCHED(name, Size, width)                                                                       \
   extern "C" KC_API int name(void* handle, int trans_a, int trans_b, Size m, Size n, Size k, const void* alpha,    \
                              const void* a, Size lda, int64_t a_stride, const void* b, Size ldb, int64_t b_stride, \
                              const void* beta, void* c, Size ldc, int64_t c_stride, Size batches) {                \
-    static auto* const real = find_real<decltype(name)>(#name);                                                    \
-    return serve_cublas({width,                                                                                    \
-                         Order::kColumnMajor,                                                                      \
-                         m,                                                                                        \
-                         n,                                                                                        \
-                         k,                                                                                        \
-                         alpha,                                                                                    \
-                         {a, lda, cublas_operation(trans_a), a_stride},                                            \
-                         {b, ldb, cublas_operation(trans_b), b_stride},                                            \
-                         beta,                                                                                     \
-                         {c, ldc, Operation::kPlain, c_stride}},                                                   \
-                        batches, real, handle, trans_a, trans_b, m, n, k, alpha, a, lda, a_stride, b, ldb,         \
-                        b_stride, beta, c, ldc, c_stride, batches);                                                \
+    static constinit RealSymbol symbol(#name);                                                                     \
+    return serve_cublas<decltype(name)>({width,                                                                    \
+                                         Order::kColumnMajor,                                                      \
+                                         m,                                                                        \
+                                         n,                                                                        \
+                                         k,                                                                        \
+                                         alpha,                                                                    \
+                                         {a, lda, cublas_operation(trans_a), a_stride},                            \
+                                         {b, ldb, cublas_operation(trans_b), b_stride},                            \
+                                         beta,                                                                     \
+                                         {c, ldc, Operation::kPlain, c_stride}},                                   \
+                                        {__builtin_return_address(0), batches}, symbol, handle, trans_a, trans_b,  \
+                                        m, n, k, alpha, a, lda, a_stride, b, ldb, b_stride, beta, c, ldc,          \
+                                        c_stride, batches);                                                        \
   }
 
-#define KC_CUBLAS_EX(name, Size)                                                                                 \
-  extern "C" KC_API int name(void* handle, int trans_a, int trans_b, Size m, Size n, Size k, const void* alpha,  \
-                             const void* a, int a_type, Size lda, const void* b, int b_type, Size ldb,           \
-                             const void* beta, void* c, int c_type, Size ldc, int compute_type, int algorithm) { \
-    static auto* const real = find_real<decltype(name)>(#name);                                                  \
-    return serve_cublas({width_of(a_type, b_type, c_type, compute_type),                                         \
-                         Order::kColumnMajor,                                                                    \
-                         m,                                                                                      \
-                         n,                                                                                      \
-                         k,                                                                                      \
-                         alpha,                                                                                  \
-                         {a, lda, cublas_operation(trans_a)},                                                    \
-                         {b, ldb, cublas_operation(trans_b)},                                                    \
-                         beta,                                                                                   \
-                         {c, ldc}},                                                                              \
-                        1, real, handle, trans_a, trans_b, m, n, k, alpha, a, a_type, lda, b, b_type, ldb, beta, \
-                        c, c_type, ldc, compute_type, algorithm);                                                \
-  }
-
-#define KC_CUBLAS_BATCHED_EX(name, Size)                                                                          \
+#define KC_CUBLAS_EX(name, Size)                                                                                  \
   extern "C" KC_API int name(void* handle, int trans_a, int trans_b, Size m, Size n, Size k, const void* alpha,   \
-                             const void* a, int a_type, Size lda, int64_t a_stride, const void* b, int b_type,    \
-                             Size ldb, int64_t b_stride, const void* beta, void* c, int c_type, Size ldc,         \
-                             int64_t c_stride, Size batches, int compute_type, int algorithm) {                   \
-    static auto* const real = find_real<decltype(name)>(#name);                                                   \
-    return serve_cublas({width_of(a_type, b_type, c_type, compute_type),                                          \
-                         Order::kColumnMajor,                                                                     \
-                         m,                                                                                       \
-                         n,                                                                                       \
-                         k,                                                                                       \
-                         alpha,                                                                                   \
-                         {a, lda, cublas_operation(trans_a), a_stride},                                           \
-                         {b, ldb, cublas_operation(trans_b), b_stride},                                           \
-                         beta,                                                                                    \
-                         {c, ldc, Operation::kPlain, c_stride}},                                                  \
-                        batches, real, handle, trans_a, trans_b, m, n, k, alpha, a, a_type, lda, a_stride, b,     \
-                        b_type, ldb, b_stride, beta, c, c_type, ldc, c_stride, batches, compute_type, algorithm); \
+                             const void* a, int a_type, Size lda, const void* b, int b_type, Size ldb,            \
+                             const void* beta, void* c, int c_type, Size ldc, int compute_type, int algorithm) {  \
+    static constinit RealSymbol symbol(#name);                                                                    \
+    return serve_cublas<decltype(name)>({width_of(a_type, b_type, c_type),                                        \
+                                         Order::kColumnMajor,                                                     \
+                                         m,                                                                       \
+                                         n,                                                                       \
+                                         k,                                                                       \
+                                         alpha,                                                                   \
+                                         {a, lda, cublas_operation(trans_a)},                                     \
+                                         {b, ldb, cublas_operation(trans_b)},                                     \
+                                         beta,                                                                    \
+                                         {c, ldc}},                                                               \
+                                        {__builtin_return_address(0), 1, compute_type}, symbol, handle, trans_a,  \
+                                        trans_b, m, n, k, alpha, a, a_type, lda, b, b_type, ldb, beta, c, c_type, \
+                                        ldc, compute_type, algorithm);                                            \
+  }
+
+#define KC_CUBLAS_BATCHED_EX(name, Size)                                                                        \
+  extern "C" KC_API int name(void* handle, int trans_a, int trans_b, Size m, Size n, Size k, const void* alpha, \
+                             const void* a, int a_type, Size lda, int64_t a_stride, const void* b, int b_type,  \
+                             Size ldb, int64_t b_stride, const void* beta, void* c, int c_type, Size ldc,       \
+                             int64_t c_stride, Size batches, int compute_type, int algorithm) {                 \
+    static constinit RealSymbol symbol(#name);                                                                  \
+    return serve_cublas<decltype(name)>({width_of(a_type, b_type, c_type),                                      \
+                                         Order::kColumnMajor,                                                   \
+                                         m,                                                                     \
+                                         n,                                                                     \
+                                         k,                                                                     \
+                                         alpha,                                                                 \
+                                         {a, lda, cublas_operation(trans_a), a_stride},                         \
+                                         {b, ldb, cublas_operation(trans_b), b_stride},                         \
+                                         beta,                                                                  \
+                                         {c, ldc, Operation::kPlain, c_stride}},                                \
+                                        {__builtin_return_address(0), batches, compute_type}, symbol, handle,   \
+                                        trans_a, trans_b, m, n, k, alpha, a, a_type, lda, a_stride, b, b_type,  \
+                                        ldb, b_stride, beta, c, c_type, ldc, c_stride, batches, compute_type,   \
+                                        algorithm);                                                             \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 

@@ -74,8 +74,9 @@ class Packed {
     device.upload(to, packed.data(), doubles() * sizeof(double));
   }
 
-  void download(const Device& device, const double* from) const {
-    if (has_no_gaps()) return device.download(runs_.data, from, doubles() * sizeof(double));
+  // With `is_atomic`, a failure leaves the matrix as it was.
+  void download(const Device& device, const double* from, bool is_atomic) const {
+    if (has_no_gaps() && !is_atomic) return device.download(runs_.data, from, doubles() * sizeof(double));
     std::vector<double> packed(doubles());
     device.download(packed.data(), from, doubles() * sizeof(double));
     for (int64_t run = 0; run < count_; ++run)
@@ -95,20 +96,35 @@ bool lacks_memory(const Error& error, const Product& product) {
   return error.code() == KC_ERROR_OUT_OF_MEMORY && std::max({product.batches, product.m, product.n}) > 1;
 }
 
-// Memory is found to be short before anything is written, so the halves can start afresh.
+// Calls launch(part, writes) for each part. Memory is found to be short before anything is written, so a part's
+// pieces can start afresh.
 template <class Launch>
-void in_parts_that_fit(const Product& product, bool& changed_c, const Launch& launch) {
-  try {
-    launch(product);
-    changed_c = true;
-    return;
-  } catch (const Error& error) {
-    changed_c = changed_c || error.code() == KC_ERROR_FAILED;
-    if (!lacks_memory(error, product)) throw;
+void in_parts_that_fit(Work& work, const Launch& launch) {
+  // A triangle is worked out as a square, so a large one is cut first.
+  constexpr int64_t kLargestTriangle = 256;
+  while (!work.parts.empty()) {
+    const Product part = work.parts.back();
+    bool writes = false;
+    try {
+      if (part.part == Part::kAll || part.n <= kLargestTriangle) {
+        launch(part, writes);
+        work.has_written = true;
+        work.parts.pop_back();
+        continue;
+      }
+    } catch (const Error& error) {
+      if (writes && error.code() == KC_ERROR_FAILED) {
+        work.has_written = true;
+        work.is_lost = part.reads_c();
+      }
+      if (!lacks_memory(error, part)) throw;
+    }
+    const std::vector<Product> pieces = part.pieces();
+    // So that the part is not lost if memory runs out here.
+    work.parts.reserve(work.parts.size() + pieces.size());
+    work.parts.pop_back();
+    work.parts.insert(work.parts.end(), pieces.rbegin(), pieces.rend());
   }
-  const auto [first, second] = product.halves();
-  in_parts_that_fit(first, changed_c, launch);
-  in_parts_that_fit(second, changed_c, launch);
 }
 
 std::optional<Prediction> read_prediction(const std::string& preview) {
@@ -158,11 +174,13 @@ void* Engine::grown(Buffer& buffer, size_t bytes) const {
   return buffer.memory.get();
 }
 
-void Engine::launch(Lane& lane, const Product& product, void* stream) {
+void Engine::launch(Lane& lane, const Product& product, void* stream, bool& writes) {
   const Values values(product, device_.location());
   Instance& instance = instance_for(lane, values.form());
   const size_t bytes = instance.workspace_size(values.arguments());
-  instance.launch(values.arguments(), values.results(), stream, grown(lane.workspace, bytes), bytes);
+  void* const workspace = grown(lane.workspace, bytes);
+  writes = true;
+  instance.launch(values.arguments(), values.results(), stream, workspace, bytes);
 }
 
 void Engine::launch_on_copies(Lane& lane, const Product& on_host) {
@@ -178,40 +196,36 @@ void Engine::launch_on_copies(Lane& lane, const Product& on_host) {
   a.upload(device_, on_device.a.data);
   b.upload(device_, on_device.b.data);
   if (on_host.reads_c()) c.upload(device_, on_device.c.data);
-  launch(lane, on_device, nullptr);
-  c.download(device_, on_device.c.data);
+  bool writes_copy = false;
+  launch(lane, on_device, nullptr, writes_copy);
+  c.download(device_, on_device.c.data, on_host.reads_c());
 }
 
-void Engine::queue(const Product& on_device, void* stream, bool& changed_c) {
+void Engine::queue(Work& on_device, void* stream) {
   const std::shared_ptr<Lane> lane = take_lane(stream);
-  in_parts_that_fit(on_device, changed_c, [&](const Product& part) { launch(*lane, part, stream); });
+  in_parts_that_fit(on_device, [&](const Product& part, bool& writes) { launch(*lane, part, stream, writes); });
 }
 
-void Engine::run(const Product& on_host, bool& changed_c) {
-  if (on_host.part != Part::kAll) return run_triangle(on_host, changed_c);
-  if (device_.location().device_type == kDLCPU) {
-    queue(on_host, nullptr, changed_c);
-    return device_.synchronize();
-  }
+void Engine::run(Work& on_host) {
   const std::shared_ptr<Lane> lane = take_lane(nullptr);
-  in_parts_that_fit(on_host, changed_c, [&](const Product& part) { launch_on_copies(*lane, part); });
+  in_parts_that_fit(on_host, [&](const Product& part, bool& writes) {
+    if (part.part == Part::kAll) return run_rectangle(*lane, part, writes);
+    run_triangle(*lane, part);
+  });
 }
 
-// A triangle is a rectangle and two smaller triangles. A small one is worked out as a square, on a copy.
-void Engine::run_triangle(const Product& on_host, bool& changed_c) {
-  constexpr int64_t kLargestSquare = 256;
+void Engine::run_rectangle(Lane& lane, const Product& on_host, bool& writes) {
+  // A launch of any plugin but the CPU's may fail half way, so it must not have the only copy of c.
+  const bool works_in_place =
+      device_.location().device_type == kDLCPU && (!on_host.reads_c() || device_.plugin() == "cpu");
+  if (!works_in_place) return launch_on_copies(lane, on_host);
+  launch(lane, on_host, nullptr, writes);
+  device_.synchronize();
+}
+
+// As a square, on a copy.
+void Engine::run_triangle(Lane& lane, const Product& on_host) {
   const int64_t n = on_host.n;
-  if (n > kLargestSquare) {
-    const int64_t half = n / 2;
-    run(on_host.part == Part::kUpper ? on_host.block(0, half, half, n - half)
-                                     : on_host.block(half, 0, n - half, half),
-        changed_c);
-    for (Product corner : {on_host.block(0, 0, half, half), on_host.block(half, half, n - half, n - half)}) {
-      corner.part = on_host.part;
-      run_triangle(corner, changed_c);
-    }
-    return;
-  }
   std::vector<double> entries(n * n);
   Product square = on_host.block(0, 0, n, n);
   square.c = {entries.data(), 1, n};
@@ -223,10 +237,9 @@ void Engine::run_triangle(const Product& on_host, bool& changed_c) {
     }
   };
   if (on_host.reads_c()) copy_triangle(on_host.c, square.c);
-  bool changed_copy = false;
-  run(square, changed_copy);
+  bool writes_copy = false;
+  run_rectangle(lane, square, writes_copy);
   copy_triangle(square.c, on_host.c);
-  changed_c = true;
 }
 
 std::optional<Prediction> Engine::predict(const Product& product) {
@@ -242,7 +255,8 @@ std::optional<Prediction> Engine::predict(const Product& product) {
     prediction = read_prediction(instance_for(*take_lane(nullptr), values.form()).preview(values.arguments()));
   } catch (const Error& error) {
     if (!lacks_memory(error, product)) throw;
-    if (const auto half = predict(product.halves().second)) prediction = {2 * half->best, 2 * half->native};
+    if (const auto half = predict(product.block(0, 0, product.m, product.n).pieces().back()))
+      prediction = {2 * half->best, 2 * half->native};
   }
   const std::scoped_lock lock(mutex_);
   if (predictions_.size() == kMostRemembered) predictions_.clear();

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "bindings/blas/programs.hpp"
+#include "bindings/blas/work.hpp"
 
 namespace kernelc::blas {
 
@@ -25,9 +26,9 @@ class Engine {
   // Nothing if the device has only one way to run it.
   std::optional<Prediction> predict(const Product& product);
 
-  // These two set `changed_c` once it is too late for anyone else to do the product.
-  void queue(const Product& on_device, void* stream, bool& changed_c);
-  void run(const Product& on_host, bool& changed_c);
+  // If these two throw, the work says what is left.
+  void queue(Work& on_device, void* stream);
+  void run(Work& on_host);
 
  private:
   struct Buffer {
@@ -46,9 +47,11 @@ class Engine {
   std::shared_ptr<Lane> take_lane(void* stream);
   Instance& instance_for(Lane& lane, const Form& form);
   void* grown(Buffer& buffer, size_t bytes) const;
-  void launch(Lane& lane, const Product& product, void* stream);
+  // `writes` is set once c may have been touched.
+  void launch(Lane& lane, const Product& product, void* stream, bool& writes);
   void launch_on_copies(Lane& lane, const Product& on_host);
-  void run_triangle(const Product& on_host, bool& changed_c);
+  void run_rectangle(Lane& lane, const Product& on_host, bool& writes);
+  void run_triangle(Lane& lane, const Product& on_host);
 
   Context context_;
   Device device_;

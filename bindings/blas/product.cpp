@@ -1,12 +1,41 @@
 #include "bindings/blas/product.hpp"
 
 #include <algorithm>
+#include <complex>
+#include <cstring>
 
 namespace kernelc::blas {
 namespace {
 
 bool has_contiguous_columns(const MatrixArgument& matrix, Order order) {
   return (order == Order::kColumnMajor) == (matrix.operation == Operation::kPlain);
+}
+
+template <class Number>
+Number number_at(const double* place, bool conjugate = false) {
+  if constexpr (std::is_same_v<Number, double>) {
+    return *place;
+  } else {
+    return {place[0], conjugate ? -place[1] : place[1]};
+  }
+}
+
+template <class Number>
+void multiply_as(const Product& product) {
+  for (int64_t column = 0; column < product.n; ++column) {
+    for (int64_t row = 0; row < product.m; ++row) {
+      if (!product.holds(row, column)) continue;
+      Number sum = 0;
+      for (int64_t term = 0; term < product.k; ++term) {
+        sum += number_at<Number>(product.a.at(row, term), product.a.conjugate) *
+               number_at<Number>(product.b.at(term, column), product.b.conjugate);
+      }
+      double* entry = product.c.at(row, column);
+      sum *= number_at<Number>(product.alpha);
+      if (product.reads_c()) sum += number_at<Number>(product.beta) * number_at<Number>(entry);
+      std::memcpy(entry, &sum, sizeof sum);
+    }
+  }
 }
 
 }  // namespace
@@ -31,7 +60,14 @@ Product Product::transposed() const {
   return other;
 }
 
-std::pair<Product, Product> Product::halves() const {
+std::vector<Product> Product::pieces() const {
+  if (part != Part::kAll) {
+    const int64_t half = n / 2;
+    std::vector all{block(0, 0, half, half), block(half, half, n - half, n - half),
+                    part == Part::kUpper ? block(0, half, half, n - half) : block(half, 0, n - half, half)};
+    all[0].part = all[1].part = part;
+    return all;
+  }
   if (batches == 1 && m > n) return {block(0, 0, m / 2, n), block(m / 2, 0, m - m / 2, n)};
   if (batches == 1) return {block(0, 0, m, n / 2), block(0, n / 2, m, n - n / 2)};
   auto [first, second] = std::pair(*this, *this);
@@ -39,6 +75,11 @@ std::pair<Product, Product> Product::halves() const {
   second.batches -= first.batches;
   for (Matrix* matrix : {&second.a, &second.b, &second.c}) *matrix = matrix->from(first.batches, 0, 0);
   return {first, second};
+}
+
+void multiply_plainly(const Product& product) {
+  if (product.width == 1) return multiply_as<double>(product);
+  multiply_as<std::complex<double>>(product);
 }
 
 int GemmArguments::first_illegal() const {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <utility>
+#include <vector>
 
 namespace kernelc::blas {
 
@@ -55,9 +55,13 @@ struct Product {
   // The whole of that block of c.
   Product block(int64_t row, int64_t column, int64_t rows, int64_t columns) const;
   Product transposed() const;
-  // Cuts the batch, or else the longer side of c. No sum is cut, so every contract holds as before.
-  std::pair<Product, Product> halves() const;
+  // Halves of the batch, or else of the longer side of c; a triangle is a rectangle and two smaller triangles. No
+  // sum is cut, so every contract holds as before.
+  std::vector<Product> pieces() const;
 };
+
+// Three loops, on the host. They need no memory and no library, and meet the standard contract.
+void multiply_plainly(const Product& product);
 
 // A matrix argument, as BLAS passes one.
 struct MatrixArgument {

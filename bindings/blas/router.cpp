@@ -2,11 +2,13 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
+#include <cstdlib>
 #include <set>
 
 #include "bindings/blas/engine.hpp"
@@ -49,73 +51,90 @@ bool beats_cublas(Engine& engine, const Product& product) {
 
 template <class... Arguments>
 void call_driver(const char* name, Arguments... arguments) {
-  static void* const driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  static constinit std::atomic<void*> driver = nullptr;
+  if (driver == nullptr) driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
   const auto function = driver != nullptr ? reinterpret_cast<int (*)(Arguments...)>(dlsym(driver, name)) : nullptr;
   if (function == nullptr || function(arguments...) != 0)
     throw std::runtime_error("the thread has no CUDA context");
 }
 
-// cuBLAS works in this thread's current context, and kernelc only in a device's primary one.
-std::string current_gpu() {
-  int ordinal = 0;
-  void* current = nullptr;
-  void* primary = nullptr;
-  call_driver("cuCtxGetDevice", &ordinal);
-  call_driver("cuCtxGetCurrent", &current);
-  // Never released, since making a primary context anew for each call would be slow.
-  static std::mutex mutex;
-  static std::map<int, void*> primaries;
-  const std::scoped_lock lock(mutex);
-  if (!primaries.contains(ordinal)) call_driver("cuDevicePrimaryCtxRetain", &primary, ordinal);
-  if (current != primaries.try_emplace(ordinal, primary).first->second)
-    throw std::runtime_error("the thread's CUDA context is not the device's primary one");
-  return fmt::format("cuda:{}", ordinal);
+// Gives why it failed, if it did.
+template <class Try>
+std::optional<std::string> failure_of(const Try& attempt) {
+  try {
+    attempt();
+    return std::nullopt;
+  } catch (const std::exception& problem) {
+    return problem.what();
+  }
 }
+
+struct Settings {
+  Settings() {
+    unusable = failure_of([&] {
+      const Context& opened = context.emplace();
+      backend = opened.setting("backend");
+      exact = opened.setting("accuracy") == "exact";
+      forced = opened.setting("fp64") != "auto" || opened.setting("accuracy") != "standard";
+      counting = opened.setting("blas_summary") == "true";
+    });
+  }
+
+  std::optional<Context> context;
+  std::optional<std::string> unusable;  // why there is no context
+  std::string backend;
+  bool exact = false;
+  bool forced = false;
+  bool counting = false;
+};
 
 class Router {
  public:
-  Router() {
-    try {
-      const Context& context = context_.emplace();
-      backend_ = context.setting("backend");
-      forced_ = context.setting("fp64") != "auto" || context.setting("accuracy") != "standard";
-      counting_ = context.setting("blas_summary") == "true";
-    } catch (const std::exception& problem) {
-      context_.reset();
-      unusable_ = problem.what();
-    }
-  }
+  explicit Router(Settings settings) : settings_(std::move(settings)) {}
+
+  const Settings& settings() const { return settings_; }
 
   Outcome on_host(Routine routine, const Product& product, bool can_decline) {
-    return attempt(routine, product, can_decline, [&](bool must, bool& changed_c) {
-      Engine& engine = engine_for(backend_);
-      if (!must && !beats_the_host(engine, product)) return false;
-      engine.run(product, changed_c);
-      return true;
+    const bool must = settings_.forced || !can_decline;
+    if (!must && !is_large(product) && !settings_.unusable) return counted(routine, product, Outcome::kDeclined);
+    Work work{{product}};
+    const auto cause = failure_of([&] {
+      Engine& engine = engine_for(settings_.backend);
+      if (must || beats_the_host(engine, product)) engine.run(work);
     });
+    if (cause) return counted(routine, product, recover(routine, product, work, can_decline, *cause));
+    return counted(routine, product, work.parts.empty() ? Outcome::kDone : Outcome::kDeclined);
   }
 
   Outcome on_stream(Routine routine, const Product& product, void* stream) {
-    return attempt(routine, product, true, [&](bool must, bool& changed_c) {
-      Engine& engine = engine_for(backend_.starts_with("sim:") ? backend_ : current_gpu());
+    const bool must = settings_.forced;
+    if (!must && !is_large(product) && !settings_.unusable) return counted(routine, product, Outcome::kDeclined);
+    Work work{{product}};
+    const auto cause = failure_of([&] {
+      Engine& engine = engine_for(settings_.backend.starts_with("sim:") ? settings_.backend : current_gpu());
       // A graph would keep the address of a workspace that a later call may replace.
       if (engine.device().is_capturing(stream)) {
         if (must) throw std::runtime_error("the stream is being captured into a graph");
-        return false;
+      } else if (must || beats_cublas(engine, product)) {
+        engine.queue(work, stream);
       }
-      if (!must && !beats_cublas(engine, product)) return false;
-      engine.queue(product, stream, changed_c);
-      return true;
     });
+    if (!cause) return counted(routine, product, work.parts.empty() ? Outcome::kDone : Outcome::kDeclined);
+    return counted(routine, product, can_restart(product, work) ? decline(routine, *cause) : fail(routine, *cause));
+  }
+
+  Outcome pass_on(Routine routine, const Product& product, const char* cause) {
+    if (settings_.forced || settings_.unusable) decline(routine, settings_.unusable.value_or(cause));
+    return counted(routine, product, Outcome::kDeclined);
   }
 
   void summarize() {
-    if (!counting_) return;
+    if (!settings_.counting) return;
     std::string devices;
     const std::scoped_lock lock(mutex_);
     for (const auto& [backend, engine] : engines_) devices += ", on " + engine.device().name();
-    tell(fmt::format("fp64 = {}, accuracy = {}{}", context_->setting("fp64"), context_->setting("accuracy"),
-                     devices));
+    tell(fmt::format("fp64 = {}, accuracy = {}{}", settings_.context->setting("fp64"),
+                     settings_.context->setting("accuracy"), devices));
     for (size_t routine = 0; routine < counts_.size(); ++routine) {
       const Counts& counts = counts_[routine];
       if (counts.taken + counts.passed + counts.failed == 0) continue;
@@ -134,61 +153,103 @@ class Router {
     std::atomic<double> work;
   };
 
-  Engine& engine_for(const std::string& backend) {
-    const std::scoped_lock lock(mutex_);
-    if (const auto known = engines_.find(backend); known != engines_.end()) return known->second;
-    return engines_.try_emplace(backend, *context_, Device(*context_, backend)).first->second;
+  static bool can_restart(const Product& product, const Work& work) {
+    return !work.has_written || !product.reads_c();
   }
 
-  template <class Run>
-  Outcome attempt(Routine routine, const Product& product, bool can_decline, const Run& run) {
-    const bool must = forced_ || !can_decline;
-    Outcome outcome = Outcome::kDeclined;
-    bool changed_c = false;
-    try {
-      if (!context_) throw std::runtime_error(unusable_);
-      if ((must || is_large(product)) && run(must, changed_c)) outcome = Outcome::kDone;
-    } catch (const std::exception& problem) {
-      if (changed_c || !can_decline) outcome = Outcome::kFailed;
-      complain(routine, outcome, problem.what());
+  static const char* name_of(Routine routine) { return kRoutineNames[static_cast<size_t>(routine)]; }
+
+  // The real library meets the standard contract, and is the quickest to start. Only the CPU plugin meets `exact`.
+  Outcome recover(Routine routine, const Product& product, Work& work, bool has_real, const std::string& cause) {
+    const auto can_pass_on = [&] { return has_real && can_restart(product, work); };
+    if (can_pass_on() && !settings_.exact) return decline(routine, cause);
+    if (!work.is_lost && !failure_of([&] { engine_for("cpu").run(work); })) {
+      complain(fmt::format("warning: {} is run by the cpu plugin: {}", name_of(routine), cause));
+      return Outcome::kDone;
     }
-    if (counting_) count(counts_[static_cast<size_t>(routine)], outcome, product.multiply_adds());
-    return outcome;
+    if (can_pass_on()) return decline(routine, cause);
+    if (work.is_lost) return fail(routine, cause);
+    complain(
+        fmt::format("warning: {} is run by a plain loop, which is slow and meets only the standard contract: {}",
+                    name_of(routine), cause));
+    for (const Product& part : work.parts) multiply_plainly(part);
+    return Outcome::kDone;
   }
 
-  static void count(Counts& counts, Outcome outcome, double work) {
-    ++(outcome == Outcome::kDone ? counts.taken : outcome == Outcome::kDeclined ? counts.passed : counts.failed);
-    counts.work += work;
-    if (outcome == Outcome::kDone) counts.work_taken += work;
+  Outcome decline(Routine routine, std::string_view cause) {
+    complain(fmt::format("warning: {} is passed on, so kernelc's contract doesn't hold for it: {}",
+                         name_of(routine), cause));
+    return Outcome::kDeclined;
   }
 
-  void complain(Routine routine, Outcome outcome, std::string_view cause) {
-    const char* name = kRoutineNames[static_cast<size_t>(routine)];
-    const std::string line =
-        outcome == Outcome::kFailed
-            ? fmt::format("error: {} failed, and its result is not valid: {}", name, cause)
-            : fmt::format("warning: {} is passed on, so kernelc's contract doesn't hold for it: {}", name, cause);
+  Outcome fail(Routine routine, std::string_view cause) {
+    complain(fmt::format("error: {} failed, and its result is not valid: {}", name_of(routine), cause));
+    return Outcome::kFailed;
+  }
+
+  void complain(const std::string& line) {
     const std::scoped_lock lock(mutex_);
     if (complaints_.insert(line).second) tell(line);
   }
 
-  std::optional<Context> context_;
-  std::string unusable_;  // why there is no context
-  std::string backend_;
-  bool forced_ = false;
-  bool counting_ = false;
+  Engine& engine_for(const std::string& backend) {
+    if (settings_.unusable) throw std::runtime_error(*settings_.unusable);
+    const Context& context = *settings_.context;
+    const std::scoped_lock lock(mutex_);
+    if (const auto known = engines_.find(backend); known != engines_.end()) return known->second;
+    return engines_.try_emplace(backend, context, Device(context, backend)).first->second;
+  }
+
+  // cuBLAS works in this thread's current context, and kernelc only in a device's primary one.
+  std::string current_gpu() {
+    int ordinal = 0;
+    void* current = nullptr;
+    void* primary = nullptr;
+    call_driver("cuCtxGetDevice", &ordinal);
+    call_driver("cuCtxGetCurrent", &current);
+    const std::scoped_lock lock(mutex_);
+    if (!primaries_.contains(ordinal)) call_driver("cuDevicePrimaryCtxRetain", &primary, ordinal);
+    if (current != primaries_.try_emplace(ordinal, primary).first->second)
+      throw std::runtime_error("the thread's CUDA context is not the device's primary one");
+    return fmt::format("cuda:{}", ordinal);
+  }
+
+  Outcome counted(Routine routine, const Product& product, Outcome outcome) {
+    if (!settings_.counting) return outcome;
+    Counts& counts = counts_[static_cast<size_t>(routine)];
+    ++(outcome == Outcome::kDone ? counts.taken : outcome == Outcome::kDeclined ? counts.passed : counts.failed);
+    counts.work += product.multiply_adds();
+    if (outcome == Outcome::kDone) counts.work_taken += product.multiply_adds();
+    return outcome;
+  }
+
+  const Settings settings_;
   std::array<Counts, kRoutineNames.size()> counts_{};
   std::mutex mutex_;
   std::map<std::string, Engine> engines_;
+  // Never released, since making a primary context anew for each call would be slow.
+  std::map<int, void*> primaries_;
   std::set<std::string> complaints_;
 };
 
-// A process that makes no call, such as a shell that inherits LD_PRELOAD, reads and prints nothing.
+// Never destroyed, since a program may call BLAS while it exits.
+constinit std::atomic<Router*> present_router = nullptr;
+
+// A child can use neither its parent's GPU nor locks that other threads held, so it keeps only the settings.
+void replace_router_in_child() {
+  if (const Router* inherited = present_router) present_router = new Router(inherited->settings());
+}
+
+[[maybe_unused]] const int kFollowsForks = pthread_atfork(nullptr, nullptr, replace_router_in_child);
+
+// A process that makes no call, such as a shell that inherits LD_PRELOAD, reads and prints nothing. Threads race to
+// make it, since a fork could leave a lock held.
 Router& router() {
-  // Never destroyed, since a program may call BLAS while it exits.
-  static Router& only = *new Router;
-  [[maybe_unused]] static const int summarizes = std::atexit([] { only.summarize(); });
-  return only;
+  if (Router* known = present_router) return *known;
+  auto made = std::make_unique<Router>(Settings());
+  if (Router* known = nullptr; !present_router.compare_exchange_strong(known, made.get())) return *known;
+  std::atexit([] { router().summarize(); });
+  return *made.release();
 }
 
 }  // namespace
@@ -199,6 +260,10 @@ Outcome offer_on_host(Routine routine, const Product& product, bool can_decline)
 
 Outcome offer_on_stream(Routine routine, const Product& product, void* stream) noexcept {
   return router().on_stream(routine, product, stream);
+}
+
+Outcome pass_on(Routine routine, const Product& product, const char* cause) noexcept {
+  return router().pass_on(routine, product, cause);
 }
 
 }  // namespace kernelc::blas

@@ -178,6 +178,19 @@ TEST_P(Cublas, LeavesOtherTypesIllegalCallsAndCapturesToCublas) {
   EXPECT_EQ(x.download(), x.host);
 }
 
+TEST(PedanticCall, IsPassedOnWithAWarningThatTheContractIsLost) {
+  cublasHandle_t handle = nullptr;
+  cublasCreate(&handle);
+  idle_cublas_products = 0;
+  double x[3] = {1, 1, 1};
+  ::testing::internal::CaptureStderr();
+  cublasGemmEx(handle, CUBLAS_OP_N, CUBLAS_OP_N, 1, 1, 1, x, x + 1, CUDA_R_64F, 1, x + 1, CUDA_R_64F, 1, x, x + 2,
+               CUDA_R_64F, 1, CUBLAS_COMPUTE_64F_PEDANTIC, CUBLAS_GEMM_DEFAULT);
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(), ::testing::HasSubstr("contract doesn't hold"));
+  EXPECT_EQ(idle_cublas_products, 1);
+  cublasDestroy(handle);
+}
+
 INSTANTIATE_TEST_SUITE_P(PointerModes, Cublas,
                          ::testing::Values(CUBLAS_POINTER_MODE_HOST, CUBLAS_POINTER_MODE_DEVICE));
 

@@ -21,7 +21,7 @@ MAY_USE = {
     "tools/kernelc": ("numerics/", "runtime/pending_file.", *ABI, *PUBLIC),
     "tools/kernelc-opt": ("ir/", "codegen/cost_model.", *MLIR),
     "tools/ptxsim": (),
-    "bindings/blas": PUBLIC,
+    "bindings/blas": ("kernelc/frontend.", *PUBLIC),
     "bindings/python": PUBLIC,
     "examples": (*ABI, *PUBLIC),
 }
