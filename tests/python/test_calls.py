@@ -69,6 +69,16 @@ def test_attention():
         assert_allclose(kernelc.attention(q, k, v, **options), expected, atol=1e-5)
 
 
+def test_padded_queries_give_zeros_and_change_no_real_one():
+    q, k, v = RNG.standard_normal((3, 1, 2, 8, 16), "f4")
+    for real, options in [(6, {}), (2, {"query_lengths": np.array([2], "i4")})]:
+        got = kernelc.attention(q, k, v, causal=True, lengths=np.array([6]), **options)
+        scores = q[:, :, :real] @ k[:, :, :6].swapaxes(2, 3) / 4
+        expected = scipy.special.softmax(np.where(np.tri(real, 6, 6 - real), scores, -np.inf), axis=3) @ v[:, :, :6]
+        assert_allclose(got[:, :, :real], expected, atol=1e-5)
+        assert not got[:, :, real:].any()
+
+
 @pytest.mark.parametrize("form", [scipy.sparse.csr_array, scipy.sparse.coo_matrix])
 def test_sparse_attention(form):
     seen = (RNG.random((40, 50)) < 0.2) | np.eye(40, 50, dtype=bool)

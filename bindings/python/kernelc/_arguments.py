@@ -12,6 +12,8 @@ from kernelc._errors import ArgumentError
 from kernelc._libraries import NUMPY, library_of, plain, share
 from kernelc._sparse import Sparse, as_sparse
 
+_INTEGERS = int, numbers.Integral  # The first is much quicker to test for.
+
 
 class Argument(NamedTuple):
     name: str
@@ -72,21 +74,28 @@ def _sparse(value: Any, argument: Argument, nodes: int | None) -> Sparse:
     name = argument.name
     height, width = (nodes if size is None else size for size in argument.sizes[:2])
     matrix = as_sparse(value, name, None if height is None or width is None else (height, width))
-    if len(matrix.shape) != 2 or not all(isinstance(size, numbers.Integral) for size in matrix.shape):
+    if len(matrix.shape) != 2 or not all(isinstance(size, _INTEGERS) for size in matrix.shape):
         raise ArgumentError(f"argument '{name}' has the shape {matrix.shape}, which must be two integers")
     rows, columns = matrix.rows, matrix.columns
     types = {_integer_type(rows), _integer_type(columns)}
     if None not in types:
         common = "int32" if types == {"int32"} else "int64"
-        rows, columns = (library_of(each, name).integers(each, common) for each in (rows, columns))
-    values = None if argument.element == "i1" or matrix.values is None else plain(matrix.values, name)
+        rows, columns = (
+            library_of(rows, name).integers(rows, common),
+            library_of(columns, name).integers(columns, common),
+        )
+    values = matrix.values if argument.element == "i1" or matrix.values is None else plain(matrix.values, name)
+    if rows is matrix.rows and columns is matrix.columns and values is matrix.values:
+        return matrix
     return dataclasses.replace(matrix, rows=rows, columns=columns, values=values)
 
 
 def arrays_of(taken: Any, argument: Argument) -> list[Any]:
     if argument.kind != "sparse":
         return [taken] if argument.kind == "tensor" else []
-    return [each for each in (taken.rows, taken.columns, taken.values) if each is not None]
+    return [taken.rows, taken.columns] + (
+        [] if argument.element == "i1" or taken.values is None else [taken.values]
+    )
 
 
 def shared(taken: Any, argument: Argument, stream: int) -> object:
@@ -96,7 +105,7 @@ def shared(taken: Any, argument: Argument, stream: int) -> object:
         return share(taken, name, stream)
     if argument.kind == "scalar":
         return _scalar(taken, argument)
-    values = None if taken.values is None else share(taken.values, name, stream)
+    values = None if argument.element == "i1" or taken.values is None else share(taken.values, name, stream)
     return (
         *taken.shape,
         taken.compressed,

@@ -16,6 +16,10 @@ class Arrays:
 
     xp: Any = np
 
+    def all(self, flags: Any) -> bool:
+        # On a small array, NumPy's own `all` takes several times as long.
+        return int(self.xp.count_nonzero(flags)) == len(flags)
+
     def arange(self, count: int) -> Any:
         return self.xp.arange(count)
 
@@ -88,10 +92,10 @@ def arrays_like(array: Any, name: str) -> Arrays:
     return CupyArrays() if isinstance(library, Cupy) else Arrays()
 
 
-def are_offsets(offsets: Any, rows: int, entries: int) -> bool:
+def are_offsets(arrays: Arrays, offsets: Any, rows: int, entries: int) -> bool:
     if len(offsets) != rows + 1 or offsets[0] != 0 or offsets[-1] != entries:
         return False
-    return bool((offsets[1:] >= offsets[:-1]).all())
+    return arrays.all(offsets[1:] >= offsets[:-1])
 
 
 def expand(arrays: Arrays, offsets: Any) -> Any:
@@ -109,11 +113,11 @@ def is_strictly_sorted(arrays: Arrays, rows: Any, columns: Any, compressed: bool
     """By row and then column, which shows in one pass that there are no duplicates."""
     rises = columns[1:] > columns[:-1]
     if not compressed:
-        return bool(((rows[1:] > rows[:-1]) | ((rows[1:] == rows[:-1]) & rises)).all())
+        return arrays.all((rows[1:] > rows[:-1]) | ((rows[1:] == rows[:-1]) & rises))
     in_order = arrays.flags(len(columns) + 1)
     in_order[1:-1] = rises
     in_order[rows] = True
-    return bool(in_order.all())
+    return arrays.all(in_order)
 
 
 def places_of(arrays: Arrays, rows: Any, columns: Any, width: int) -> Any:
@@ -123,7 +127,7 @@ def places_of(arrays: Arrays, rows: Any, columns: Any, width: int) -> Any:
 
 def are_distinct(arrays: Arrays, places: Any) -> bool:
     places = arrays.sort(places)
-    return bool((places[1:] != places[:-1]).all())
+    return arrays.all(places[1:] != places[:-1])
 
 
 class Merged(NamedTuple):

@@ -10,6 +10,7 @@ from kernelc._errors import ArgumentError
 from kernelc._function import Function, compile
 
 WIDE_FLOATS = ("f64", "f32", "f16", "bf16")
+_Types = tuple[tuple[str, str], ...]
 
 
 def tensor(rank: int, element: str, last: int | None = None) -> str:
@@ -53,16 +54,22 @@ def compiled(source: str) -> Function:
 
 def one_op(op: str, arguments: dict[str, str], results: dict[str, str], op_attributes: str) -> Function:
     """Arguments and results are types by their names."""
+    return compiled(_source_of(op, tuple(arguments.items()), tuple(results.items()), op_attributes))
+
+
+@functools.lru_cache(maxsize=256)  # Spelling it out takes as long as a small call.
+def _source_of(op: str, argument_types: _Types, result_types: _Types, op_attributes: str) -> str:
+    arguments, results = dict(argument_types), dict(result_types)
     signature = ", ".join(f"%{name}: {spelled}" for name, spelled in arguments.items())
     named_results = ", ".join(f'{spelled} {{kc.name = "{name}"}}' for name, spelled in results.items())
     operands, values = (
         ", ".join(f"%{name}" for name in names) for names in (arguments, [f"new.{name}" for name in results])
     )
-    result_types = ", ".join(results.values())
-    return compiled(f"""func.func @{op}({signature}) -> ({named_results}) {{
-  {values} = kc.{op} {operands} {op_attributes} : ({", ".join(arguments.values())}) -> ({result_types})
-  return {values} : {result_types}
-}}""")
+    returned = ", ".join(results.values())
+    return f"""func.func @{op}({signature}) -> ({named_results}) {{
+  {values} = kc.{op} {operands} {op_attributes} : ({", ".join(arguments.values())}) -> ({returned})
+  return {values} : {returned}
+}}"""
 
 
 def sparse_attention_types(q: Any, v: Any, has_bias: bool) -> dict[str, str]:

@@ -159,7 +159,9 @@ def _stored_by_torch(matrix: Any, layout: str, name: str) -> tuple[Sparse, bool]
     if library_of(indices, name).is_capturing(indices):
         raise ArgumentError(f"argument '{name}' is stored in blocks, which a capture can't unpack; bind it first")
     height, width = values.shape[1:3]
-    _require_offsets(offsets, shape[1] // width if is_transposed else shape[0] // height, len(indices), name)
+    _require_offsets(
+        arrays, offsets, shape[1] // width if is_transposed else shape[0] // height, len(indices), name
+    )
     corners = _entries.expand(arrays, offsets), arrays.wide(indices)
     tops, lefts = (each[:, None, None] for each in (corners[::-1] if is_transposed else corners))
     rows, columns = arrays.xp.broadcast_tensors(
@@ -168,8 +170,8 @@ def _stored_by_torch(matrix: Any, layout: str, name: str) -> tuple[Sparse, bool]
     return Sparse(shape, rows.flatten(), columns.flatten(), values.flatten(end_dim=2)), False
 
 
-def _require_offsets(offsets: Any, lines: int, entries: int, name: str) -> None:
-    if not _entries.are_offsets(offsets, lines, entries):
+def _require_offsets(arrays: _entries.Arrays, offsets: Any, lines: int, entries: int, name: str) -> None:
+    if not _entries.are_offsets(arrays, offsets, lines, entries):
         raise ArgumentError(f"argument '{name}' must have {lines + 1} offsets that rise from 0 to {entries}")
 
 
@@ -181,12 +183,13 @@ def _dense_meaning(stored: Sparse, is_transposed: bool, name: str) -> Sparse:
         # SciPy allows spare room after the last entry.
         if len(rows) > 0 and 0 <= (end := int(rows[-1])) < len(columns):
             columns, values = columns[:end], values[:end]
-        _require_offsets(rows, shape[0], len(columns), name)
+            stored = Sparse(shape, rows, columns, values, True)
+        _require_offsets(arrays, rows, shape[0], len(columns), name)
     if len(values) != len(columns) or not (stored.compressed or len(rows) == len(columns)):
         raise ArgumentError(f"argument '{name}' has arrays of indices and values that differ in length")
-    has_zeros = not _entries.is_nonzero(values).all()
+    has_zeros = not arrays.all(_entries.is_nonzero(values))
     is_plain = not has_zeros and _entries.is_strictly_sorted(arrays, rows, columns, stored.compressed)
-    unchanged = Sparse(shape, rows, columns, values, stored.compressed)
+    unchanged = stored
     if is_plain and not is_transposed:
         return unchanged
 
