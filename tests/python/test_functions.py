@@ -132,3 +132,21 @@ def test_a_call_releases_the_gil():
         sys.setswitchinterval(interval)
     assert seen_meanwhile == {"started"}
     assert_array_equal(out, 900)
+
+
+def test_a_bad_step_from_an_array_is_an_error():
+    double = kernelc.compile("""func.func @double(%x: tensor<f64>, %step: tensor<i64>) -> tensor<f64> {
+      %from = arith.constant 0 : i64
+      %to = arith.constant 3 : i64
+      %by = tensor.extract %step[] : tensor<i64>
+      %last = scf.for %i = %from to %to step %by iter_args(%now = %x) -> (tensor<f64>) : i64 {
+        %next = arith.addf %now, %now : tensor<f64>
+        scf.yield %next : tensor<f64>
+      }
+      return %last : tensor<f64>
+    }""")
+    x = np.array(1.0)
+    for function in (double, double.prepare(x, np.array(1))):
+        assert function(x, np.array(1)) == 8
+        with pytest.raises(kernelc.ArgumentError, match="step"):
+            function(x, np.array(0))
