@@ -1,5 +1,5 @@
 /* Preloaded, it hides every NVRTC but those in a folder of Python packages. */
-#define _GNU_SOURCE
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
 #include <dlfcn.h>
 #include <string.h>
 

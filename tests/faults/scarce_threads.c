@@ -1,5 +1,5 @@
 /* Preloaded, it lets THREADS_LEFT threads start, and no more. */
-#define _GNU_SOURCE
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
