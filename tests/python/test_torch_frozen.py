@@ -88,6 +88,27 @@ def test_a_write_to_its_weight_is_not_lost(mode):
         assert layer(x).tolist() == [32, 32]
 
 
+@pytest.mark.parametrize(
+    "write", [lambda weight: weight.mul_(2), lambda weight: weight.data.T[0].zero_(), nn.init.ones_]
+)
+def test_a_write_to_its_weight_in_compiled_code_is_refused(write):
+    layer = frozen(nn.Linear(32, 2))
+    torch.compiler.reset()
+    with pytest.raises(Exception, match="can't write to a frozen layer's weight"):
+        torch.compile(lambda x: (write(layer.weight), layer(x)), backend="aot_eager")(torch.ones(32))
+
+
+def test_its_weight_outlives_a_break_in_the_graph():
+    layer = frozen(nn.Linear(32, 2))
+
+    def function(x):
+        weight = layer.weight
+        torch._dynamo.graph_break()
+        return x @ weight.T
+
+    assert_close(torch.compile(function, backend="aot_eager")(torch.ones(32)), layer.weight.sum(1))
+
+
 @each_recipe
 def test_gradients_reach_its_input_and_bias(scaling):
     layer, x, gradient = (

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
+from kernelc._errors import Error
 from kernelc.torch._dtensor import local_part
 
 
@@ -59,6 +60,37 @@ class FrozenWeight:
 
     def __deepcopy__(self, memo: object) -> Tensor:
         return copy.deepcopy(self._untracked())
+
+
+# An op, since torch.compile would take a plain exception as a reason to go on in eager code.
+@torch.library.custom_op("kernelc::refuse_write", mutates_args=())
+def _refuse_write(nothing: Tensor) -> None:
+    raise Error("compiled code can't write to a frozen layer's weight; do that outside torch.compile")
+
+
+_refuse_write.register_fake(_refuse_write._init_fn)
+
+
+class CompiledWeight(Tensor):
+    """A frozen weight in compiled code, where a write can't be handed back, and so is refused."""
+
+    _VIEWS = ("__getitem__", "detach", "t", "transpose", "view", "narrow", "select")
+    _WRITES = ("__setitem__", "__set__", "__iadd__", "__isub__", "__imul__", "__itruediv__", "__idiv__", "__ipow__")
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: object, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        name = func.__name__
+        is_in_place = name in cls._WRITES or (name.endswith("_") and not name.endswith("__"))
+        first = args[0] if args else kwargs.get("tensor")
+        if isinstance(first if is_in_place else kwargs.get("out"), cls):
+            _refuse_write(torch.empty(0))
+        with torch._C.DisableTorchFunctionSubclass():
+            result = func(*args, **kwargs)
+        is_view = name in cls._VIEWS or func in (Tensor.data.__get__, Tensor.T.__get__, Tensor.mT.__get__)
+        return result.as_subclass(cls) if is_view else result
 
 
 @functools.cache

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from kernelc._errors import ArgumentError
-from kernelc.torch._frozen_weight import weight_of
+from kernelc.torch._frozen_weight import CompiledWeight, weight_of
 from kernelc.torch._products import fp8_linear
 from kernelc.torch._quantized import dequantize_weight, quantize_weight, quantized_linear
 
@@ -43,8 +43,10 @@ class FrozenLayer(Fp8Layer):
 
     @property
     def weight(self) -> Tensor:
+        if not torch.compiler.is_compiling():
+            return weight_of(self)
         # A compiled graph drops the op if the values are not used.
-        return self.dequantized_weight() if torch.compiler.is_compiling() else weight_of(self)
+        return self.dequantized_weight().as_subclass(CompiledWeight)
 
     @weight.setter
     def weight(self, value: Tensor) -> None:
