@@ -32,6 +32,7 @@ plan::Plan read_plan(std::string_view text, const std::string& architecture) {
 CompiledTarget read_target(ZipReader& archive, const Json& listed, int format) {
   const auto architecture = listed.at("architecture").get<std::string>();
   CompiledTarget target{listed.at("plugin"), {architecture}};
+  target.kernel_interface = listed.value("kernel_interface", "");
   std::string text = archive.read(plan_member(architecture), kLargestPlan);
   try {
     target.plan = read_plan(text, architecture);
@@ -92,6 +93,7 @@ std::string write_bundle(const Program& program) {
       names.push_back(file.name);
     }
     targets.push_back({{"architecture", architecture}, {"plugin", target.plugin}, {"files", names}});
+    if (!target.kernel_interface.empty()) targets.back()["kernel_interface"] = target.kernel_interface;
   }
   members.front().second = plan::dump_json({{"format", program.format},
                                             {"producer", program.producer},

@@ -29,7 +29,7 @@ Modules load_modules(const Program& program, const CompiledTarget& target,
   const auto load = [&] {
     return in_context(program.label, KC_ERROR_FAILED, [&] { return Modules(device, target); });
   };
-  const std::optional<std::string> why = why_outdated(program);
+  const std::optional<std::string> why = why_outdated(device->context(), program, target);
   if (!why) return load();
   try {
     Modules modules = load();

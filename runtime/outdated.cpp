@@ -3,12 +3,27 @@
 #include <algorithm>
 
 #include "runtime/error.hpp"
+#include "runtime/toolchain.hpp"
 
 namespace kernelc::runtime {
+namespace {
 
-std::optional<std::string> why_outdated(const Program& program) {
-  if (program.format == kBundleFormat) return std::nullopt;
-  return fmt::format("it has the older bundle format {}, from {}", program.format, program.producer);
+bool has_own_plugin(const Context& context, const CompiledTarget& target) {
+  const plugins::Plugin* plugin = context.registry().for_architecture(target.plan.architecture);
+  return plugin != nullptr && plugin->manifest().name == target.plugin;
+}
+
+}  // namespace
+
+std::optional<std::string> why_outdated(const Context& context, const Program& program,
+                                        const CompiledTarget& target) {
+  if (program.format != kBundleFormat)
+    return fmt::format("it has the older bundle format {}, from {}", program.format, program.producer);
+  if (has_own_plugin(context, target) &&
+      target.kernel_interface != kernel_interface_of(context, target.plan.architecture))
+    return fmt::format("its kernels, from {}, have another interface than plugin {} calls", program.producer,
+                       target.plugin);
+  return std::nullopt;
 }
 
 std::string upgrade_advice(const Program& program) {
@@ -21,7 +36,12 @@ plan::Compilation outdated_part(const Context& context, const Program& program, 
   if (device != nullptr) targets = {&program.target_for(device->info().architectures), 1};
   for (const CompiledTarget& target : targets) {
     const std::string& architecture = target.plan.architecture;
-    const std::optional<std::string> why = why_outdated(program);
+    const std::optional<std::string> why = why_outdated(context, program, target);
+    if (!why && device == nullptr && !has_own_plugin(context, target)) {
+      context.log().write(KC_LOG_WARNING,
+                          fmt::format("{}: its {} target is kept unchecked, as plugin {} is not installed",
+                                      program.label, architecture, target.plugin));
+    }
     if (!why) continue;
     if (context.registry().for_architecture(architecture) == nullptr) {
       fail(KC_ERROR_UNAVAILABLE,

@@ -9,8 +9,10 @@
 
 namespace kernelc::runtime {
 
-// Why this version would not compile the target as it is stored. Nothing if the target is current.
-std::optional<std::string> why_outdated(const Program& program);
+// Why this version would not compile the target as it is stored. Nothing if the target is current, or if
+// only its plugin could tell and is not installed.
+std::optional<std::string> why_outdated(const Context& context, const Program& program,
+                                        const CompiledTarget& target);
 
 // The sentence that tells a host with no compiler what to do.
 std::string upgrade_advice(const Program& program);

@@ -21,6 +21,7 @@ struct CompiledTarget {
   std::string plugin;
   plan::Plan plan;
   std::vector<File> files;
+  std::string kernel_interface;  // as in kc_target_traits; empty for none
   // Of an older format only. Its plan is saved as it was stored, and need not be one that this version can read: if
   // it isn't, `plan` has only its architecture, and `plan_fault` the cause.
   std::string stored_plan;

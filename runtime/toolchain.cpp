@@ -7,10 +7,17 @@
 namespace kernelc::runtime {
 namespace {
 
+const kc_target_traits& traits_of(const Context& context, const std::string& architecture) {
+  const kc_target_traits* traits = nullptr;
+  call_plugin(table_of(context.plugin_for(architecture)).describe_target, architecture.c_str(), &traits);
+  return *traits;
+}
+
 CompiledTarget compile_plan(const Context& context, plan::Plan plan) {
   in_context("the compiler made a faulty plan", KC_ERROR_FAILED, [&] { plan::validate(plan); });
   const plugins::Plugin& plugin = context.plugin_for(plan.architecture);
   CompiledTarget target{plugin.manifest().name, std::move(plan)};
+  target.kernel_interface = kernel_interface_of(context, target.plan.architecture);
   const AbiOps ops(target.plan.ops, /*handed_over=*/false);
   const auto keep = [](void* user, const kc_file* file) {
     static_cast<CompiledTarget*>(user)->files.push_back(
@@ -32,10 +39,9 @@ plan::Target describe_target(const Context& context, const std::string& architec
                KC_ERROR_INVALID_CALL, [&] { context.plugin_for(entry.architecture); });
     return describe_target(context, entry.architecture, device);
   }
-  const kc_target_traits* traits = nullptr;
-  call_plugin(table_of(context.plugin_for(architecture)).describe_target, architecture.c_str(), &traits);
+  const kc_target_traits& traits = traits_of(context, architecture);
   plan::Target target{architecture};
-  for (const kc_unit* unit : std::span(traits->units, traits->unit_count)) {
+  for (const kc_unit* unit : std::span(traits.units, traits.unit_count)) {
     target.units.push_back({unit->name, unit->rate, unit->efficiency, unit->exact_bits});
   }
   if (device != nullptr) {
@@ -46,6 +52,13 @@ plan::Target describe_target(const Context& context, const std::string& architec
     target.figures = context.device_table().nearest({architecture}).figures;
   }
   return target;
+}
+
+std::string kernel_interface_of(const Context& context, const std::string& architecture) {
+  const kc_target_traits& traits = traits_of(context, architecture);
+  const bool is_named =
+      traits.size > offsetof(kc_target_traits, kernel_interface) && traits.kernel_interface != nullptr;
+  return is_named ? traits.kernel_interface : "";
 }
 
 void require_support(const Context& context, const std::string& architecture, const plan::Op& op) {

@@ -34,7 +34,7 @@ static kc_plugin_status describe_target(const char* architecture, const kc_targe
                                         kc_message* why) {
   static const kc_unit kFp64 = {sizeof kFp64, "fp64", "fp64", 0.01, 53};
   static const kc_unit* const kUnits[] = {&kFp64};
-  static const kc_target_traits kTraits = {sizeof kTraits, kUnits, 1};
+  static const kc_target_traits kTraits = {.size = sizeof kTraits, .units = kUnits, .unit_count = 1};
   if (strcmp(architecture, kArchitecture) != 0) return fail(KC_PLUGIN_UNSUPPORTED, "there is only toy1", why);
   *traits = &kTraits;
   return KC_PLUGIN_OK;

@@ -107,6 +107,25 @@ def test_a_target_whose_plugin_is_missing_is_never_dropped(kernelc, solver):
     assert "x: 20xf64" in kernelc("run", *solver).stdout
 
 
+@pytest.mark.simulator
+def test_kernels_of_another_interface_are_compiled_again_and_other_targets_kept(kernelc):
+    Path("model.ir").write_bytes(members_of(STORED / "format-1-cuda.kcb")["source.ir"])
+    kernelc("compile", "model.ir", "--arch", "cpu", "sm_90")
+    add_target_of_an_absent_plugin("model.kcb")
+    current = members_of("model.kcb")
+    interface = manifest_of("model.kcb")["targets"][1]["kernel_interface"].encode()
+    rewrite("old.kcb", {name: content.replace(interface, b"earlier") for name, content in current.items()})
+    np.savez("in.npz", x=[1.0, 2, 3], y=[10.0, 20, 30])
+    words = ("run", "old.kcb", "--inputs", "in.npz", "-o", "sum.npy", "--backend")
+    assert "another interface" in kernelc(*words, "sim:sm_90").stderr
+    assert_array_equal(np.load("sum.npy"), [11, 24, 39])
+    assert kernelc(*words, "cpu").stderr == ""
+    assert "abacus target is kept unchecked" in kernelc("upgrade", "old.kcb").stderr
+    assert manifest_of("old.kcb") == manifest_of("model.kcb")
+    assert members_of("old.kcb")["sm_90/files/index.txt"] == current["sm_90/files/index.txt"]
+    assert kernelc(*words, "sim:sm_90").stderr == ""
+
+
 def test_a_device_that_only_another_machine_knows_stays_named(kernelc):
     kernelc("compile", kernelc.gemm(), "--arch", "cpu")
     manifest = manifest_of("gemm.kcb") | {"format": 1}

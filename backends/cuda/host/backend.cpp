@@ -8,6 +8,7 @@
 #include "backends/common/source_ops.hpp"
 #include "backends/cuda/host/compile.hpp"
 #include "backends/cuda/host/device.hpp"
+#include "backends/cuda/host/index.hpp"
 #include "backends/cuda/host/nvrtc.hpp"
 
 namespace kernelc::cuda {
@@ -68,7 +69,7 @@ class Backend::Traits {
  public:
   explicit Traits(const Target& target) : units_(units_of(target)) {
     for (const kc_unit& unit : units_) pointers_.push_back(&unit);
-    view_ = {sizeof(kc_target_traits), pointers_.data(), pointers_.size()};
+    view_ = {sizeof(kc_target_traits), pointers_.data(), pointers_.size(), kernel_interface()};
   }
 
   const kc_target_traits& view() const { return view_; }

@@ -131,6 +131,9 @@ typedef struct kc_target_traits {
   size_t size;
   const kc_unit* const* units;
   size_t unit_count;
+  /* Since 1.1, and may be NULL. Names the way in which the plugin calls the files that it compiles. A bundle that
+   * was compiled under another name is outdated, and is compiled again. */
+  const char* kernel_interface;
 } kc_target_traits;
 
 /* A product of compiling, which the host stores in bundles. `kernelc compile --emit` prints those whose names end
