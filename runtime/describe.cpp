@@ -196,7 +196,7 @@ std::string describe(const Cache& cache) {
 }
 
 std::string describe(const Program& program) {
-  return plan::dump_json({{"format", kBundleFormat},
+  return plan::dump_json({{"format", program.format},
                           {"producer", program.producer},
                           {"source_name", program.source_name},
                           {"options", program.options},

@@ -89,6 +89,7 @@ def test_upgrading_gives_what_compiling_gives_whatever_is_configured(kernelc, mo
 def test_upgrading_to_another_file_and_a_current_bundle(kernelc, solver):
     kernelc("upgrade", "old.kcb", "-o", "new.kcb")
     assert Path("old.kcb").read_bytes() == (STORED / "format-1.kcb").read_bytes()
+    assert json.loads(kernelc("inspect", "old.kcb", "--json").stdout)["format"] == 1
     assert kernelc("run", "new.kcb", *solver[1:]).stderr == ""
     before = Path("new.kcb").stat()
     assert kernelc("upgrade", "new.kcb", "old.kcb").stdout == "new.kcb: already current\nold.kcb: upgraded\n"
