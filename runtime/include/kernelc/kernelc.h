@@ -77,7 +77,8 @@ KC_API void kc_context_free(kc_context* context);
 KC_API kc_error* kc_context_describe(kc_context* context, kc_bytes** json);
 
 /* The value in force of "backend", "fp64", "accuracy", "variant", "log_level" or "blas_summary", as kernelc.toml
- * spells it, and NULL for any other key. It loads no plugin, and lives as long as the context. */
+ * spells it; the path of "config_path" or "device_table", or "" if there is none; and NULL for any other key. It
+ * loads no plugin, and lives as long as the context. */
 KC_API const char* kc_context_setting(const kc_context* context, const char* key);
 
 /* JSON: {"directory", "entries", "bytes"}. */
@@ -152,7 +153,8 @@ typedef struct kc_parameter {
   int32_t pattern;            /* the argument whose pattern a sparse result has, or -1 */
 } kc_parameter;
 
-/* A NULL `entry` means the only public function. */
+/* A NULL `entry` means the only public function. A target of an outdated bundle gives a warning, or an error if its
+ * plugin can't run it. Both name `kernelc upgrade`; kc_upgrade in kernelc/compiler.h does the same in process. */
 KC_API kc_error* kc_function_load(kc_program* program, kc_device* device, const char* entry,
                                   kc_function** function);
 KC_API void kc_function_free(kc_function* function);
