@@ -87,7 +87,7 @@ void define_programs(py::module_& module) {
       },
       WithoutGil());
   py::class_<Function>(module, "Function")
-      .def(py::init<const Program&, const Device&, const std::string&>(), WithoutGil())
+      .def(py::init(&load_upgraded), WithoutGil())
       .def("describe", &Function::describe)
       .def("results", results_of)
       .def("states", [](const Function& function) {

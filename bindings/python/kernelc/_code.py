@@ -54,7 +54,7 @@ class Loaded:
 
     def __init__(self, program: _native.Program, device: Device, entry: str, arguments: list[Argument]) -> None:
         self.device = device
-        self.function = _native.Function(program, device, entry)
+        self.function = _native.Function(context(), program, device, entry)
         self.arguments = arguments
         self.results = [Result(*each) for each in self.function.results()]
         self.states = self.function.states()
