@@ -41,7 +41,7 @@ void emit_route(Lowerer& lowerer, Operation* op) {
   for (const Value result : op->getResults())
     declare(lowerer, result, {logits[0], ir::whole(mlir::cast<ir::RouteOp>(op).getTopK().value())});
   plan::Attributes attributes = describe_route(op);
-  attributes["experts"] = ir::is_constant(logits[1]) ? static_cast<int64_t>(logits[1].constant) : 0;
+  attributes["experts"] = ir::is_constant(logits[1]) ? logits[1].integer : 0;
   lowerer.builder.launch("route", std::move(attributes), launch_of(lowerer, op));
 }
 

@@ -34,7 +34,7 @@ Shape shape_of_product(Lowerer& lowerer, Operation* op) {
     require.shown = {{"a", lowerer.id(product.a.value)}, {"b", lowerer.id(product.b.value)}};
     if (right.value == product.c.value) require.shown.push_back({"c", lowerer.id(right.value)});
     if (right.value == product.result.value)
-      require.message += fmt::format(" (it declares {})", expected->constant);
+      require.message += fmt::format(" (it declares {})", expected->integer);
     lowerer.require(op, std::move(require));
   }
   const auto size = [&](int axis, const ir::Matrix& factor, int factor_axis) {

@@ -147,7 +147,7 @@ Shape shape_of_attention(Lowerer& lowerer, Operation* op) {
 int64_t fixed_row(const Lowerer& lowerer, Value one, Value other) {
   for (const Value value : {one, other}) {
     const plan::Expression& size = lowerer.shape(value).back();
-    if (ir::is_constant(size)) return static_cast<int64_t>(size.constant);
+    if (ir::is_constant(size)) return size.integer;
   }
   return 0;
 }

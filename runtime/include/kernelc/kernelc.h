@@ -204,7 +204,7 @@ typedef struct kc_value {
 
 typedef struct kc_instance_options {
   size_t size;
-  /* Work is cut into tiles that fit. 0: as configured, else a share of the device's free memory. */
+  /* Work is cut into tiles that fit. 0: as configured, else a third of the device's memory. */
   uint64_t workspace_limit;
   /* Unless this is set, launches that come up again on the same addresses are replayed as a CUDA graph. */
   int32_t no_replay;
@@ -223,6 +223,7 @@ KC_API kc_error* kc_instance_unbind(kc_instance* instance, const char* name);
  * that the program takes sizes or offsets from. The shape of a sparse result is that of its values. */
 KC_API kc_error* kc_instance_result_shape(kc_instance* instance, const kc_value* arguments, size_t argument_count,
                                           size_t result, int64_t shape[KC_MAX_RANK]);
+/* What to lend as kc_call.workspace. On a GPU it doesn't depend on how much memory is free. */
 KC_API kc_error* kc_instance_workspace_size(kc_instance* instance, const kc_value* arguments, size_t argument_count,
                                             size_t* bytes);
 /* What a call would choose, with the cost model's predictions. A time is null where the device lacks the unit.
