@@ -166,6 +166,20 @@ Instance& Engine::instance_for(Lane& lane, const Form& form) {
   return lane.instances.emplace(form, Instance(functions_.at(form))).first->second;
 }
 
+// The size that an instance asks for takes no account of a GPU's free memory, but a product is tiled to fit in
+// less.
+size_t Engine::grown_toward(Buffer& buffer, size_t bytes) const {
+  constexpr size_t kEnoughForAnyProduct = size_t{64} << 20;
+  for (;; bytes = std::max(bytes / 2, kEnoughForAnyProduct)) {
+    try {
+      grown(buffer, bytes);
+      return bytes;
+    } catch (const Error& error) {
+      if (error.code() != KC_ERROR_OUT_OF_MEMORY || bytes <= kEnoughForAnyProduct) throw;
+    }
+  }
+}
+
 void* Engine::grown(Buffer& buffer, size_t bytes) const {
   if (bytes > buffer.bytes) {
     buffer = {};
@@ -177,7 +191,7 @@ void* Engine::grown(Buffer& buffer, size_t bytes) const {
 void Engine::launch(Lane& lane, const Product& product, void* stream, bool& writes) {
   const Values values(product, device_.location());
   Instance& instance = instance_for(lane, values.form());
-  const size_t bytes = instance.workspace_size(values.arguments());
+  const size_t bytes = grown_toward(lane.workspace, instance.workspace_size(values.arguments()));
   void* const workspace = grown(lane.workspace, bytes);
   writes = true;
   instance.launch(values.arguments(), values.results(), stream, workspace, bytes);

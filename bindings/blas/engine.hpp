@@ -49,6 +49,8 @@ class Engine {
   void* grown(Buffer& buffer, size_t bytes) const;
   // `writes` is set once c may have been touched.
   void launch(Lane& lane, const Product& product, void* stream, bool& writes);
+  // Gives the size that it got.
+  size_t grown_toward(Buffer& buffer, size_t bytes) const;
   void launch_on_copies(Lane& lane, const Product& on_host);
   void run_rectangle(Lane& lane, const Product& on_host, bool& writes);
   void run_triangle(Lane& lane, const Product& on_host);
