@@ -160,7 +160,7 @@ std::string describe(const Function& function, const std::vector<Measurement>& m
   const DeviceInfo& device = function.device().info();
   const auto step = [&](const Measurement& each) { return measurement_json(function.plan(), each); };
   return plan::dump_json(
-      {{"device", device.name}, {"simulated", !device.simulator.empty()}, {"steps", list_of(measured, step)}});
+      {{"device", device.name}, {"simulated", device.is_simulated()}, {"steps", list_of(measured, step)}});
 }
 
 std::string describe(const Context& context) {

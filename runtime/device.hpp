@@ -18,7 +18,10 @@ struct DeviceInfo {
   std::vector<std::string> architectures;  // never empty
   DLDeviceType memory_type = kDLCPU;
   uint64_t memory_bytes = 0;
-  std::string simulator;  // empty for a real device
+  std::string simulator;  // empty if the device is reached through its driver
+
+  // The simulator can take the driver's place too, so only the name tells.
+  bool is_simulated() const { return name.starts_with("ptxsim"); }
 };
 
 // Throws the plugin's reason if it can't look.

@@ -76,7 +76,7 @@ class Timer {
 }  // namespace
 
 std::vector<Measurement> measure(Instance& instance, const kc_call& call, int repeat, bool tune) {
-  if (tune && !instance.function().device().info().simulator.empty()) {
+  if (tune && instance.function().device().info().is_simulated()) {
     fail(KC_ERROR_UNSUPPORTED, "tuning needs a real device: the simulator says nothing about time");
   }
   Timer timer(instance, call);

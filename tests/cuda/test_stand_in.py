@@ -40,6 +40,12 @@ def test_the_multiprocessors_can_be_set(kernelc, stand_in, monkeypatch):
     assert "on 7 multiprocessors" in kernelc("bench", kernelc.gemm(), *PRODUCT, "--repeat=1").stdout
 
 
+def test_it_neither_shows_times_nor_tunes(kernelc, stand_in):
+    stand_in("h100")
+    assert "which can't tell time" in kernelc("bench", kernelc.gemm(), *PRODUCT, "--repeat=1").stdout
+    assert "tuning needs a real device" in kernelc.refusal("bench", "gemm.ir", *PRODUCT, "--tune")
+
+
 def test_an_unknown_gpu_is_refused(kernelc, stand_in):
     stand_in("h1000")
     assert "PTXSIM_GPU must be one of a100, l40s, h100" in kernelc("run", kernelc.gemm(), *PRODUCT, status=1).stderr

@@ -61,7 +61,7 @@ def test_gpt_oss_takes_seven_steps(kc, rng, scaling, limit):
     assert kc.steps("op") == ["matmul", "route", "sort_picks", "scatter", *products, "combine"]
 
 
-@pytest.mark.only("sim:")
+@pytest.mark.only("sim:", "cuda")
 @pytest.mark.parametrize(("example", "scaling"), [(DEEPSEEK, "block"), (GPT_OSS, "mxfp8"), (GPT_OSS, "none")])
 def test_no_example_spills(kc, example, scaling):
     kc.assert_nothing_spills(example, f"--scaling={scaling}")

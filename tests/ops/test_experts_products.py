@@ -170,7 +170,7 @@ def test_gate_bias_and_quantiser_join_one_product_and_change_no_bit(kc, rng, ele
     np.testing.assert_array_equal(kc.run(gated_program(element), *inputs, flags=[*flags, "--fusion=off"]), got)
 
 
-@pytest.mark.only("sim:")
+@pytest.mark.only("sim:", "cuda")
 @pytest.mark.parametrize("scaling", ["none", "block", "mxfp8"])
 def test_every_tile_gives_the_same_bits_and_none_spills(kc, rng, scaling):
     program, flags = gated_program("bf16"), [f"--scaling={scaling}"]

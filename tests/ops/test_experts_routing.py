@@ -150,7 +150,7 @@ def test_a_bad_slot_is_reported(kc, rng, bad):
     assert "entry 7" in kc.refusal(combine(), normal(rng, "bf16", 10, 16), slots, np.ones((5, 2)))
 
 
-@pytest.mark.only("sim:")
+@pytest.mark.only("sim:", "cuda")
 def test_no_routing_kernel_spills(kc):
     for program in (route(DEEPSEEK, with_bias=True), route("top_k = 4", "bf16"), dispatch(256), combine()):
         kc.assert_nothing_spills(program)
