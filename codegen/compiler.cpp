@@ -16,6 +16,19 @@ namespace {
 
 constexpr size_t kLargestSourceMib = 64;
 
+template <auto Begin, auto End>
+struct Scoped {
+  Scoped() { Begin(); }
+  ~Scoped() { End(); }
+  Scoped(const Scoped&) = delete;
+  Scoped& operator=(const Scoped&) = delete;
+};
+
+// MLIR has locks and static variables, which a fork would leave held or half made in the child.
+using NoForks = Scoped<kc_frontend_hold_off_forks, kc_frontend_allow_forks>;
+// The host's code may need a lock that the forking thread has.
+using ForksAllowed = Scoped<kc_frontend_allow_forks, kc_frontend_hold_off_forks>;
+
 void check_call(bool holds, const char* fault) {
   if (!holds) throw Error(KC_ERROR_INVALID_CALL, fault);
 }
@@ -190,11 +203,13 @@ class Job {
       const std::string text = plan::to_text(plan::Compilation{source_.file_name(), source_.text(), {}, {plan}});
       const auto trial = make_handle(kc_program_free, kc_frontend_assemble, context_, text.c_str());
       double error = NAN;
+      const ForksAllowed forks_allowed;
       if (calibration.measure(calibration.user, trial.get(), &error) != 0)
         throw Error(KC_ERROR_FAILED, "a trial of the calibration failed");
       return error;
     };
     const std::string explanation = source_.calibrate(samples, targets_, more_options_);
+    const ForksAllowed forks_allowed;
     if (calibration.explain != nullptr) calibration.explain(calibration.user, explanation.c_str());
   }
 
@@ -233,6 +248,7 @@ class Job {
 // Sets `*output` to what `make` gives, and turns whatever it throws into an error.
 template <class T, class Make>
 kc_error* guarded(T** output, const Make& make) noexcept {
+  const NoForks no_forks;
   try {
     check_call(output != nullptr, "the pointer for the output is null");
     *output = nullptr;

@@ -8,6 +8,9 @@ endif()
 kernelc_add_test_library(scarce_threads scarce_threads.c)
 target_link_libraries(scarce_threads PRIVATE ${CMAKE_DL_LIBS})
 
+kernelc_add_test(fork_test SOURCES fork_test.cpp LIBRARIES kernelc_compiler)
+add_dependencies(fork_test kernelc_plugins)
+
 kernelc_add_pytest(faults_of_the_machine IN_PROCESS ARGUMENTS test_cache.py test_devices.py test_fork.py test_interrupt.py)
 kernelc_add_pytest(faults_of_the_host ARGUMENTS test_dependencies.py test_threads.py)
 kernelc_add_pytest(faults_of_input ARGUMENTS test_limits.py test_names.py)

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -89,3 +90,16 @@ def test_the_command_in_kernelcs_wheel_finds_the_one_beside_it(kernelc, wheel):
         text=True,
     )
     assert ".entry" in done.stdout, done.stderr
+
+
+def test_the_package_and_its_command_find_a_wheel_on_pythons_path(kernelc, wheel, monkeypatch):
+    wheel("packages")
+    monkeypatch.setenv("PYTHONPATH", str(Path("packages").absolute()), prepend=os.pathsep)
+    script = """
+import kernelc, numpy
+ones = kernelc.to_device(numpy.ones((2, 2), "f"), "sim:sm_80")
+assert (kernelc.matmul(ones, ones).numpy() == 2).all()
+"""
+    subprocess.run([sys.executable, "-Bc", script], check=True)
+    doctor = subprocess.check_output([sys.executable, "-Bm", "kernelc", "doctor", "--json"])
+    assert json.loads(doctor)["dependencies"][1]["problem"] is None

@@ -109,3 +109,23 @@ for threads, started in [(1, 0), (2, 1), (4, 2)]:
 def test_a_configured_count_is_kept(python, tmp_path):
     (tmp_path / "kernelc.toml").write_text("threads = 3")
     python("ctypes.CDLL('libgomp.so.1').omp_set_num_threads(1); assert threads_started() == 2")
+
+
+@pytest.mark.parametrize("user_api", [None, "blas", "openmp"])
+def test_threadpoolctl_limits_even_the_first_call(python, user_api):
+    python(f"""
+from threadpoolctl import threadpool_limits
+for limit in (1, 2):
+    with threadpool_limits(limit, {user_api!r}):
+        assert threads_started() == limit - 1
+assert threads_started() == 2
+""")
+
+
+def test_a_limit_on_blas_reaches_other_threads_and_leaves_nothing_behind(python):
+    python("""
+from threadpoolctl import threadpool_limits
+with threadpool_limits(1, "openmp"), threadpool_limits(1, "blas"):
+    assert on_new_thread(threads_started) == 0
+assert threads_started() == 3
+""")

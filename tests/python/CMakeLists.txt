@@ -4,7 +4,7 @@ kernelc_add_pytest(python_test IN_PROCESS ARGUMENTS test_calls.py test_functions
 if(NOT KERNELC_SANITIZE)
   kernelc_add_pytest(torch_test PYTHON "${KERNELC_TORCH_PYTHON}" ARGUMENTS
                      test_torch.py test_torch_arrays.py test_torch_convert.py test_torch_frozen.py
-                     test_torch_graphs.py test_torch_sharding.py)
+                     test_torch_graphs.py test_torch_sharding.py test_torch_threads.py)
 endif()
 kernelc_add_pytest(model_test LABEL heavy PYTHON "${KERNELC_TORCH_PYTHON}" ARGUMENTS -s test_model.py)
 kernelc_add_pytest(wheel_test LABEL heavy ARGUMENTS test_wheel.py)

@@ -1,6 +1,6 @@
 """Compiles and runs kernelc's programs on arrays of NumPy, SciPy, PyTorch and CuPy, where they lie."""
 
-from kernelc import _native
+from kernelc import _native, _nvrtc, _threads
 from kernelc._device import DeviceArray, to_device
 from kernelc._direct import attention, matmul, sparse_attention
 from kernelc._errors import ArgumentError, Error, OutOfMemoryError, ProgramError
@@ -8,6 +8,9 @@ from kernelc._function import Function, compile, load
 from kernelc._paths import sdk_path
 from kernelc._prepared import Prepared
 from kernelc._sparse import Sparse
+
+_nvrtc.expose_wheels()
+_threads.register_with_threadpoolctl()
 
 __version__ = _native.version()
 __all__ = [

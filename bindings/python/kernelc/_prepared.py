@@ -12,6 +12,7 @@ from kernelc._device import Device
 from kernelc._elements import BEYOND_NUMPY, ELEMENTS
 from kernelc._errors import ArgumentError
 from kernelc._libraries import Library, Numpy
+from kernelc._threads import follow_torch
 from kernelc._worker import State, Worker
 
 if TYPE_CHECKING:
@@ -106,6 +107,7 @@ class Prepared:
         worker = self._worker
         if not named and tuple(map(type, values)) == self._plain_types and (out is None or type(out) is np.ndarray):
             result = np.empty(self._result_shape, self._result_dtype) if out is None else out
+            follow_torch()
             try:
                 with worker.lock:
                     worker.instance.launch(values, (result,), 0, None, 0, self._check)

@@ -15,6 +15,7 @@ from kernelc._errors import ArgumentError, OutOfMemoryError
 from kernelc._libraries import GENERIC, Library, library_of, plain, share
 from kernelc._results import note_written, require_apart
 from kernelc._sparse import Reduced, Sparse
+from kernelc._threads import follow_torch
 
 State = Mapping[str, Any]  # the histories of delayed scaling, by name
 
@@ -74,6 +75,7 @@ class Worker:
     ) -> Any:
         """`taken` has what `take` made of each given value. `out` has an array, or None, for each result."""
         loaded, device = self.loaded, self.loaded.device
+        follow_torch()
         is_capturing = not device.is_host and device.is_capturing(stream)
         self.was_captured |= is_capturing
         # Two streams must not use one instance at once. Whoever captures a graph has ordered them already.

@@ -3,6 +3,7 @@
 
 #include <cfenv>
 #include <mutex>
+#include <system_error>
 #include <thread>
 
 #include "tools/ptxsim/execute/cluster.hpp"
@@ -75,7 +76,11 @@ ptxsim_counters run_grid(const Launch& launch) {
   {
     std::vector<std::jthread> others;
     const uint64_t threads = std::min<uint64_t>(launch.options.host_threads, volume(launch.grid_size));
-    for (uint64_t i = 1; i < threads; ++i) others.emplace_back([&] { grid.work(); });
+    try {
+      for (uint64_t i = 1; i < threads; ++i) others.emplace_back([&] { grid.work(); });
+    } catch (
+        const std::system_error&) {  // NOLINT(bugprone-empty-catch): the threads that did start take every block
+    }
     grid.work();
   }
   return grid.result();
