@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(kernelc VERSION 0.1.0 DESCRIPTION "A kernel compiler and plugin runtime" LANGUAGES C CXX)
+project(kernelc VERSION 0.1.1 DESCRIPTION "A kernel compiler and plugin runtime" LANGUAGES C CXX)
 
 option(KERNELC_TESTS "Build the tests" ON)
 option(KERNELC_BENCHMARKS "Build the benchmarks" ON)
