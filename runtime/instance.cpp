@@ -215,6 +215,7 @@ void Instance::admit(const kc_call& call) {
     if (!is_prepared_for_arguments()) prepared_arguments_.reset();
     reserve(workspace_of(call), scheduled_limits_->total);
   }
+  if (player_.is_captured()) memory_.keep_for_graph();
   call_ = call;
   is_admitted_ = true;
 }

@@ -65,4 +65,9 @@ void InstanceMemory::drop(size_t argument) {
   std::erase_if(derived_, [&](const auto& held) { return held.second.argument == argument; });
 }
 
+void InstanceMemory::keep_for_graph() {
+  kept_for_graphs_.insert(workspace_.memory);
+  for (const auto& [step, held] : derived_) kept_for_graphs_.insert(held.memory);
+}
+
 }  // namespace kernelc::runtime

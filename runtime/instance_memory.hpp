@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 
 #include "runtime/scheduler.hpp"
 
@@ -43,6 +44,9 @@ class InstanceMemory {
   void mark_stale(size_t argument);
   void drop(size_t argument);
 
+  // A host's graph has the addresses of what is held now, so that is not freed when it is replaced or dropped.
+  void keep_for_graph();
+
  private:
   size_t bytes_once_reserved(const Schedule& schedule, size_t workspace_bytes) const;
   void grow(Buffer& buffer, size_t bytes, std::string_view purpose) const;
@@ -50,6 +54,7 @@ class InstanceMemory {
   const Device& device_;
   Buffer workspace_;
   std::map<const plan::Once*, Derived> derived_;
+  std::set<std::shared_ptr<void>> kept_for_graphs_;
 };
 
 }  // namespace kernelc::runtime

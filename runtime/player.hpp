@@ -27,6 +27,8 @@ class Player {
   Player(const Device& device, bool may_record);
 
   bool records() const { return records_; }
+  // Whether the host is capturing the call that was last started.
+  bool is_captured() const { return captured_; }
   // For when the schedule, an address or a scalar has changed.
   void forget() { seen_.clear(); }
   // Refuses a stream on which the flow can't run. It comes before anything is queued.

@@ -3,6 +3,7 @@
 #include <cuda.h>
 
 #include <array>
+#include <functional>
 #include <kernelc/compiler.hpp>
 
 #include "tests/runtime/support.hpp"
@@ -82,14 +83,14 @@ class BesideAFramework : public ::testing::Test {
     return result;
   }
 
-  template <class Launch>
-  void capture_and_replay(const Launch& launch) {
+  void capture_and_replay(const std::function<void()>& launch, const std::function<void()>& between = [] {}) {
     CUgraph graph = nullptr;
     CUgraphExec replayable = nullptr;
     ASSERT_EQ(cuStreamBeginCapture(stream_, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
     launch();
     ASSERT_EQ(cuStreamEndCapture(stream_, &graph), CUDA_SUCCESS);
     ASSERT_EQ(cuGraphInstantiate(&replayable, graph, 0), CUDA_SUCCESS);
+    between();
     ASSERT_EQ(cuGraphLaunch(replayable, stream_), CUDA_SUCCESS);
     device_.synchronize(stream_);
     cuGraphExecDestroy(replayable);
@@ -152,6 +153,23 @@ TEST_F(BesideAFramework, AWarmedUpCallIsCapturedOnAnotherStreamInAnotherWorkspac
     instance.launch(arguments, std::array{matrix(out_)}, nullptr, lent[0].get(), bytes);
   EXPECT_THAT(take_result(), Each(kSide + 1));
   capture_and_replay([&] { instance.launch(arguments, std::array{matrix(out_)}, stream_, lent[1].get(), bytes); });
+  EXPECT_THAT(take_result(), Each(kSide + 1));
+}
+
+TEST_F(BesideAFramework, AGraphOutlivesALargerCallAndAnUnbinding) {
+  shape_[0] = 9;
+  Instance instance(product());
+  instance.bind(weights());
+  const std::array arguments{matrix(ones_), matrix(ones_)};
+  instance.prepare(arguments, stream_);
+  const auto outgrow = [&] {
+    instance.unbind("b");
+    shape_[0] = kRows;
+    instance.launch(factors(), std::array{matrix(out_)}, stream_);
+    EXPECT_THAT(take_result(), Each(kSide + 1));
+    shape_[0] = 9;
+  };
+  capture_and_replay([&] { instance.launch(arguments, std::array{matrix(out_)}, stream_); }, outgrow);
   EXPECT_THAT(take_result(), Each(kSide + 1));
 }
 
