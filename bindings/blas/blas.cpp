@@ -1,7 +1,5 @@
 // The Fortran and C interfaces of BLAS. Their integers are as wide as the real library's, and reach it as they
 // came.
-#include <algorithm>
-#include <cmath>
 #include <cstdio>
 #include <cstring>
 #include <kernelc/kernelc.hpp>
@@ -81,16 +79,6 @@ void report_illegal(const HostCall& call) {
   std::fprintf(stderr, " ** On entry to %s parameter number %2d had an illegal value\n", call.name, call.illegal);
 }
 
-// For a c whose old values are lost, so that nobody can compute the result. BLAS has no way to report that, and a
-// NaN can't be taken for a result.
-void spoil(const Product& product) {
-  for (int64_t column = 0; column < product.n; ++column) {
-    for (int64_t row = 0; row < product.m; ++row) {
-      if (product.holds(row, column)) std::fill_n(product.c.at(row, column), product.width, NAN);
-    }
-  }
-}
-
 // Says whether the call is done with. An illegal one is left to the real library, which has its own way to report
 // it.
 bool settle(HostCall call, bool has_real) {
@@ -107,9 +95,7 @@ bool settle(HostCall call, bool has_real) {
     product.k = 0;
     product.alpha = kZero;
   }
-  const Outcome outcome = offer_on_host(call.routine, product, has_real);
-  if (outcome == Outcome::kFailed) spoil(product);
-  return outcome != Outcome::kDeclined;
+  return offer_on_host(call.routine, product, has_real) == Outcome::kDone;
 }
 
 template <class Real, class... Arguments>

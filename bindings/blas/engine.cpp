@@ -66,11 +66,17 @@ class Packed {
     return by_rows_ ? packed : packed.transposed();
   }
 
+  void pack(double* to) const {
+    for (int64_t run = 0; run < count_; ++run) std::copy_n(runs_.at(run, 0), length_, to + run * length_);
+  }
+  void unpack(const double* from) const {
+    for (int64_t run = 0; run < count_; ++run) std::copy_n(from + run * length_, length_, runs_.at(run, 0));
+  }
+
   void upload(const Device& device, double* to) const {
     if (has_no_gaps()) return device.upload(to, runs_.data, doubles() * sizeof(double));
     std::vector<double> packed(doubles());
-    for (int64_t run = 0; run < count_; ++run)
-      std::copy_n(runs_.at(run, 0), length_, packed.data() + run * length_);
+    pack(packed.data());
     device.upload(to, packed.data(), doubles() * sizeof(double));
   }
 
@@ -79,8 +85,7 @@ class Packed {
     if (has_no_gaps() && !is_atomic) return device.download(runs_.data, from, doubles() * sizeof(double));
     std::vector<double> packed(doubles());
     device.download(packed.data(), from, doubles() * sizeof(double));
-    for (int64_t run = 0; run < count_; ++run)
-      std::copy_n(packed.data() + run * length_, length_, runs_.at(run, 0));
+    unpack(packed.data());
   }
 
  private:
@@ -96,8 +101,7 @@ bool lacks_memory(const Error& error, const Product& product) {
   return error.code() == KC_ERROR_OUT_OF_MEMORY && std::max({product.batches, product.m, product.n}) > 1;
 }
 
-// Calls launch(part, writes) for each part. Memory is found to be short before anything is written, so a part's
-// pieces can start afresh.
+// Calls launch(part, writes) for each part. One that lacks memory is cut, if its pieces can start afresh.
 template <class Launch>
 void in_parts_that_fit(Work& work, const Launch& launch) {
   // A triangle is worked out as a square, so a large one is cut first.
@@ -113,11 +117,11 @@ void in_parts_that_fit(Work& work, const Launch& launch) {
         continue;
       }
     } catch (const Error& error) {
-      if (writes && error.code() == KC_ERROR_FAILED) {
-        work.has_written = true;
-        work.is_lost = part.reads_c();
-      }
-      if (!lacks_memory(error, part)) throw;
+      // Any kernel of a call may be the one that the driver has no memory to start. Other errors refuse the call.
+      const bool has_written =
+          writes && (error.code() == KC_ERROR_FAILED || error.code() == KC_ERROR_OUT_OF_MEMORY);
+      work.has_written = work.has_written || has_written;
+      if (!lacks_memory(error, part) || (has_written && part.reads_c())) throw;
     }
     const std::vector<Product> pieces = part.pieces();
     // So that the part is not lost if memory runs out here.
@@ -155,15 +159,19 @@ std::shared_ptr<Engine::Lane> Engine::take_lane(void* stream) {
           }};
 }
 
-Instance& Engine::instance_for(Lane& lane, const Form& form) {
-  if (const auto known = lane.instances.find(form); known != lane.instances.end()) return known->second;
+const Function& Engine::function_for(const Form& form) {
   const std::scoped_lock lock(compiling_);
   if (!functions_.contains(form)) {
     const CompileOptions options{
         .source = form.source(), .source_name = "blas.ir", .architectures = {device_.architecture()}};
     functions_.emplace(form, Function(compile(context_, options), device_));
   }
-  return lane.instances.emplace(form, Instance(functions_.at(form))).first->second;
+  return functions_.at(form);
+}
+
+Instance& Engine::instance_for(Lane& lane, const Form& form) {
+  if (const auto known = lane.instances.find(form); known != lane.instances.end()) return known->second;
+  return lane.instances.emplace(form, Instance(function_for(form))).first->second;
 }
 
 // The size that an instance asks for takes no account of a GPU's free memory, but a product is tiled to fit in
@@ -191,10 +199,12 @@ void* Engine::grown(Buffer& buffer, size_t bytes) const {
 void Engine::launch(Lane& lane, const Product& product, void* stream, bool& writes) {
   const Values values(product, device_.location());
   Instance& instance = instance_for(lane, values.form());
-  const size_t bytes = grown_toward(lane.workspace, instance.workspace_size(values.arguments()));
-  void* const workspace = grown(lane.workspace, bytes);
+  const size_t wanted = instance.workspace_size(values.arguments());
+  const size_t bytes = grown_toward(lane.workspace, wanted);
+  // Throws if that is too little. The launch would too, but its error doesn't tell that c is untouched.
+  if (bytes < wanted) Instance(function_for(values.form()), bytes).workspace_size(values.arguments());
   writes = true;
-  instance.launch(values.arguments(), values.results(), stream, workspace, bytes);
+  instance.launch(values.arguments(), values.results(), stream, lane.workspace.memory.get(), bytes);
 }
 
 void Engine::launch_on_copies(Lane& lane, const Product& on_host) {
@@ -222,19 +232,26 @@ void Engine::queue(Work& on_device, void* stream) {
 
 void Engine::run(Work& on_host) {
   const std::shared_ptr<Lane> lane = take_lane(nullptr);
-  in_parts_that_fit(on_host, [&](const Product& part, bool& writes) {
-    if (part.part == Part::kAll) return run_rectangle(*lane, part, writes);
+  in_parts_that_fit(on_host, [&](const Product& part, bool& /*writes*/) {
+    if (part.part == Part::kAll) return run_rectangle(*lane, part);
     run_triangle(*lane, part);
   });
 }
 
-void Engine::run_rectangle(Lane& lane, const Product& on_host, bool& writes) {
-  // A launch of any plugin but the CPU's may fail half way, so it must not have the only copy of c.
-  const bool works_in_place =
-      device_.location().device_type == kDLCPU && (!on_host.reads_c() || device_.plugin() == "cpu");
-  if (!works_in_place) return launch_on_copies(lane, on_host);
-  launch(lane, on_host, nullptr, writes);
-  device_.synchronize();
+void Engine::run_rectangle(Lane& lane, const Product& on_host) {
+  if (device_.location().device_type != kDLCPU) return launch_on_copies(lane, on_host);
+  const Packed c(on_host.c, on_host.m, on_host.n, on_host.width);
+  auto* const saved =
+      on_host.reads_c() ? static_cast<double*>(grown(lane.copies, c.doubles() * sizeof(double))) : nullptr;
+  if (saved != nullptr) c.pack(saved);
+  try {
+    bool writes = false;
+    launch(lane, on_host, nullptr, writes);
+    device_.synchronize();
+  } catch (...) {
+    if (saved != nullptr) c.unpack(saved);
+    throw;
+  }
 }
 
 // As a square, on a copy.
@@ -251,8 +268,7 @@ void Engine::run_triangle(Lane& lane, const Product& on_host) {
     }
   };
   if (on_host.reads_c()) copy_triangle(on_host.c, square.c);
-  bool writes_copy = false;
-  run_rectangle(lane, square, writes_copy);
+  run_rectangle(lane, square);
   copy_triangle(square.c, on_host.c);
 }
 

@@ -45,14 +45,16 @@ class Engine {
 
   // It returns to the idle ones when it is dropped.
   std::shared_ptr<Lane> take_lane(void* stream);
+  const Function& function_for(const Form& form);
   Instance& instance_for(Lane& lane, const Form& form);
   void* grown(Buffer& buffer, size_t bytes) const;
   // `writes` is set once c may have been touched.
   void launch(Lane& lane, const Product& product, void* stream, bool& writes);
   // Gives the size that it got.
   size_t grown_toward(Buffer& buffer, size_t bytes) const;
+  // If one of these three throws, a c that the result depends on is as it was.
   void launch_on_copies(Lane& lane, const Product& on_host);
-  void run_rectangle(Lane& lane, const Product& on_host, bool& writes);
+  void run_rectangle(Lane& lane, const Product& on_host);
   void run_triangle(Lane& lane, const Product& on_host);
 
   Context context_;

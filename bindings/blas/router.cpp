@@ -163,12 +163,11 @@ class Router {
   Outcome recover(Routine routine, const Product& product, Work& work, bool has_real, const std::string& cause) {
     const auto can_pass_on = [&] { return has_real && can_restart(product, work); };
     if (can_pass_on() && !settings_.exact) return decline(routine, cause);
-    if (!work.is_lost && !failure_of([&] { engine_for("cpu").run(work); })) {
+    if (!failure_of([&] { engine_for("cpu").run(work); })) {
       complain(fmt::format("warning: {} is run by the cpu plugin: {}", name_of(routine), cause));
       return Outcome::kDone;
     }
     if (can_pass_on()) return decline(routine, cause);
-    if (work.is_lost) return fail(routine, cause);
     complain(
         fmt::format("warning: {} is run by a plain loop, which is slow and meets only the standard contract: {}",
                     name_of(routine), cause));

@@ -13,7 +13,7 @@ enum class Outcome {
   kFailed,    // standard error has the cause, and c is not to be used
 };
 
-// Without `can_decline`, there is no real library.
+// It never fails. Without `can_decline`, there is no real library.
 Outcome offer_on_host(Routine routine, const Product& product, bool can_decline) noexcept;
 Outcome offer_on_stream(Routine routine, const Product& product, void* stream) noexcept;
 // For a call that kernelc can't be offered. It warns if a contract was asked for.

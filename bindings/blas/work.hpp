@@ -10,7 +10,6 @@ namespace kernelc::blas {
 struct Work {
   std::vector<Product> parts;  // of c, which are yet to be computed
   bool has_written = false;    // c is no longer as the caller gave it
-  bool is_lost = false;        // a part that needs c's old values was stopped while it overwrote them
 };
 
 }  // namespace kernelc::blas

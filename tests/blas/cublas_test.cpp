@@ -4,7 +4,10 @@
 #include <gmock/gmock.h>
 
 #include <complex>
+#include <optional>
 #include <random>
+
+#include "tools/ptxsim/ptxsim.h"
 
 extern "C" int idle_cublas_products;
 
@@ -176,6 +179,26 @@ TEST_P(Cublas, LeavesOtherTypesIllegalCallsAndCapturesToCublas) {
   EXPECT_EQ(cuStreamEndCapture(stream_, &graph), CUDA_SUCCESS);
   EXPECT_EQ(idle_cublas_products, 3);
   EXPECT_EQ(x.download(), x.host);
+}
+
+TEST_P(Cublas, NeverAddsAProductTwiceWhenAKernelLacksMemoryToStart) {
+  constexpr uint64_t kMoreThanItsKernels = 12;
+  OnDevice<double> x(1);
+  x.host[0] = 1;
+  x.upload();
+  const double* one = GetParam() == CUBLAS_POINTER_MODE_DEVICE ? x.data() : x.host.data();
+  const auto add_product = [&](uint64_t starved) -> std::optional<std::vector<double>> {
+    const OnDevice<double> c(2);
+    ptxsim_starve_launch(starved);
+    const cublasStatus_t status = dgemm()(one, x.data(), x.data(), one, c.data());
+    ptxsim_starve_launch(0);
+    return status == CUBLAS_STATUS_SUCCESS ? std::optional(c.download()) : std::nullopt;
+  };
+  const auto right = add_product(0);
+  ASSERT_NE(right, std::nullopt);
+  for (uint64_t starved = 1; starved < kMoreThanItsKernels; ++starved)
+    EXPECT_THAT(add_product(starved), ::testing::AnyOf(right, std::nullopt)) << "with kernel " << starved;
+  EXPECT_EQ(add_product(kMoreThanItsKernels), right);
 }
 
 TEST(PedanticCall, IsPassedOnWithAWarningThatTheContractIsLost) {

@@ -1,6 +1,7 @@
 """Who computes a product when the device can't, and real libraries of either width of integer."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -23,9 +24,9 @@ def real_library(bits):
 def calls(real):
     return ctypes.c_int.in_dll(real, "small_blas_calls").value
 
-def dgemm(a, b, beta, c, integer=np.int32):
+def dgemm(a, b, beta, c, integer=np.int32, alpha=1.0):
     sizes = [integer(size) for size in (*c.shape, a.shape[1], *(x.strides[1] // 8 for x in (a, b, c)))]
-    held = [np.asarray(x) for x in (b"N", b"N", *sizes[:3], 1.0, a, sizes[3], b, sizes[4], beta, c, sizes[5])]
+    held = [np.asarray(x) for x in (b"N", b"N", *sizes[:3], alpha, a, sizes[3], b, sizes[4], beta, c, sizes[5])]
     ctypes.CDLL(None).dgemm_(*(ctypes.c_void_p(x.ctypes.data) for x in held))
 
 def is_right(n=20, beta=1.0):
@@ -42,6 +43,8 @@ def in_child(check):
 """
 PASSED_ON = "dgemm is passed on, so kernelc's contract doesn't hold for it: "
 BY_THE_CPU = "dgemm is run by the cpu plugin: "
+# Of kc_plugin_status.
+OUT_OF_MEMORY, FAILED = 3, 4
 
 
 @pytest.fixture
@@ -107,6 +110,53 @@ assert (c == 1 + 2 * np.tri(260)).all()
 """
     failing = {"KERNELC_BACKEND": "sim:sm_80", "KERNELC_FP64": "native", "PTXSIM_FAIL_LAUNCH": "2"}
     assert "dsyrk is run by the cpu plugin" in host(script, **failing)
+
+
+@pytest.fixture
+def frail_cpu(kernelc):
+    manifest = (kernelc.build / "lib/kernelc/plugins/cpu.toml").read_text()
+    Path("plugins").mkdir()
+    Path("plugins/cpu.toml").write_text(manifest)
+    Path("plugins/libkernelc_cpu.so").symlink_to(kernelc.build / "tests/blas/libfrail_cpu.so")
+    return {"KERNELC_PLUGIN_PATH": str(Path("plugins").absolute()), "KERNELC_FP64": "native"}
+
+
+@pytest.mark.parametrize(
+    ("real", "status", "launches", "warning"),
+    [
+        ("real_library(32)", FAILED, 1, PASSED_ON),
+        ("", FAILED, 1, BY_THE_CPU),
+        ("", FAILED, 2, "is run by a plain loop"),
+        ("", OUT_OF_MEMORY, 2, None),
+    ],
+)
+def test_a_cpu_launch_that_fails_after_writing_c_loses_nothing(host, frail_cpu, real, status, launches, warning):
+    failing = {"FAILED_LAUNCHES": str(launches), "LAUNCH_STATUS": str(status)}
+    printed = host(f"{real}\nassert is_right()", **frail_cpu, **failing)
+    assert warning in printed if warning else "kernelc-blas" not in printed
+
+
+def large_blocks_asked_for(host, frail_cpu, alpha, **settings):
+    script = f"""
+a = np.asfortranarray(default_rng(0).integers(-9, 10, (3200, 3)).astype(float))
+c = np.full((3200, 3200), np.nan, order="F")
+dgemm(a, np.asfortranarray(a.T), 0.0, c, alpha={alpha})
+assert (c == {alpha} * np.einsum("ik,jk", a, a)).all()
+"""
+    printed = host(script, **frail_cpu | {"MOST_MIB": "65"} | settings)
+    assert "kernelc-blas" not in printed
+    return [size for size in map(int, re.findall(r"asked for (\d+)", printed)) if size > 2**20]
+
+
+def test_a_workspace_that_is_refused_is_halved(host, frail_cpu):
+    wanted, *smaller = large_blocks_asked_for(host, frail_cpu, 1.0, KERNELC_FP64="int8")
+    assert 128 * 2**20 < wanted <= 256 * 2**20 and smaller == [wanted // 2, 64 * 2**20]
+
+
+def test_a_product_that_cannot_do_with_half_its_workspace_is_cut(host, frail_cpu):
+    """With this alpha the whole product is an intermediate."""
+    wanted, *smaller = large_blocks_asked_for(host, frail_cpu, 2.0)
+    assert wanted >= 8 * 3200**2 and smaller == [64 * 2**20]
 
 
 def test_with_no_library_and_a_faulty_configuration_a_plain_loop_computes(host):

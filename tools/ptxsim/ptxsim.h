@@ -1,8 +1,8 @@
 /* What libptxsim exports besides the CUDA Driver API: fault reports, counters and scheduling options.
  *
  * Environment, read once when the library is first used:
- *   PTXSIM_GPU=NAME                show one device, as that real GPU (h100, say), and take CUBINs with line
- * information PTXSIM_MULTIPROCESSORS=N       of every device (default 4, or the real GPU's)
+ *   PTXSIM_GPU=NAME                show one device, as that real GPU (h100, say), and take CUBINs
+ *   PTXSIM_MULTIPROCESSORS=N       of every device (default 4, or the real GPU's)
  *   PTXSIM_COMPLETION=late|early   when asynchronous copies and products finish (default late)
  *   PTXSIM_SEED=N                  0 runs warps in order; any other value shuffles them reproducibly
  *   PTXSIM_MEMORY_MIB=N            the memory size of every device
@@ -68,6 +68,8 @@ PTXSIM_API void ptxsim_set_seed(uint64_t seed);
 /* The nth allocation, or the nth kernel to start, counted from now and from 1, fails. With 0, none does. */
 PTXSIM_API void ptxsim_fail_allocation(uint64_t nth);
 PTXSIM_API void ptxsim_fail_launch(uint64_t nth);
+/* Likewise, but for lack of memory, which a driver may need for a kernel's code and stacks. */
+PTXSIM_API void ptxsim_starve_launch(uint64_t nth);
 
 /* The report of the latest fault, or "" if there was none. It is valid until this thread asks again. */
 PTXSIM_API const char* ptxsim_last_report(void);

@@ -61,6 +61,10 @@ void ptxsim_fail_launch(uint64_t nth) {
   with_simulator([&](Simulator& simulator) { simulator.failing_launch = {nth}; });
 }
 
+void ptxsim_starve_launch(uint64_t nth) {
+  with_simulator([&](Simulator& simulator) { simulator.starved_launch = {nth}; });
+}
+
 const char* ptxsim_last_report() {
   thread_local std::string report;
   with_simulator([](Simulator& simulator) { report = simulator.report; });

@@ -143,6 +143,7 @@ Work kernelc::ptxsim::kernel_work(Simulator& simulator, const CUlaunchConfig& co
   check_limits(function, launch_with(simulator, nullptr));
   return [=, parameters = std::move(parameters)](Simulator& state) mutable {
     state.failing_launch.count(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
+    state.starved_launch.count(CUDA_ERROR_OUT_OF_MEMORY);
     const ptxsim_counters counted = run_grid(launch_with(state, parameters.data()));
     add_counters(state.counters[std::string(kernel->syntax->name)], counted);
   };

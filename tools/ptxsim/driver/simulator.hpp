@@ -113,6 +113,7 @@ struct Simulator {
   Options options;
   Injection failing_allocation;
   Injection failing_launch;
+  Injection starved_launch;
   DeviceMemory memory;
   std::array<CUctx_st, kArchitectures.size()> contexts;
   Handles<CUstream_st> streams;
