@@ -14,6 +14,7 @@
 #include <cstring>
 #include <fstream>
 #include <memory>
+#include <new>
 #include <sstream>
 #include <utility>
 
@@ -81,6 +82,14 @@ class Helpers {
   // Counts one of OpenMP's threads for as long as it lives. OpenMP ends those that a smaller team leaves out.
   class Presence {
    public:
+    // Null if memory is short. A thread_local object would register its destructor under the loader's lock, which
+    // the calling thread has if it is opening a library.
+    static Presence* of_this_thread() {
+      auto* presence = static_cast<Presence*>(pthread_getspecific(kPresenceKey));
+      if (presence == nullptr) pthread_setspecific(kPresenceKey, presence = new (std::nothrow) Presence);
+      return presence;
+    }
+
     ~Presence() { count_in(nullptr); }
     void count_in(const Count& count) {
       if (count == count_) return;
@@ -96,12 +105,11 @@ class Helpers {
   // Kernels need far less, and the system's default follows `ulimit -s`, which may be huge.
   static constexpr size_t kStackBytes = size_t{4} << 20;
   static const pthread_key_t kKey;
+  static const pthread_key_t kPresenceKey;
 
-  static pthread_key_t make_key() {
+  static pthread_key_t make_key(void (*destroy)(void*)) {
     pthread_key_t key{};
-    pthread_key_create(&key, [](void* helpers) {
-      if (static_cast<Helpers*>(helpers)->process_ == getpid()) delete static_cast<Helpers*>(helpers);
-    });
+    pthread_key_create(&key, destroy);
     return key;
   }
 
@@ -122,9 +130,9 @@ class Helpers {
   void run_on_openmp(int threads, ThreadWork work) const {
 #pragma omp parallel
     {
-      thread_local Presence presence;
       const int thread = omp_get_thread_num();
-      if (thread > 0) presence.count_in(openmp_threads_);
+      if (Presence* presence = thread > 0 ? Presence::of_this_thread() : nullptr)
+        presence->count_in(openmp_threads_);
       if (thread < threads) work(thread);
     }
   }
@@ -154,7 +162,11 @@ class Helpers {
   Count openmp_threads_ = std::make_shared<std::atomic<int>>(0);
 };
 
-const pthread_key_t Helpers::kKey = make_key();
+const pthread_key_t Helpers::kKey = make_key([](void* helpers) {
+  if (static_cast<Helpers*>(helpers)->process_ == getpid()) delete static_cast<Helpers*>(helpers);
+});
+const pthread_key_t Helpers::kPresenceKey =
+    make_key([](void* presence) { delete static_cast<Presence*>(presence); });
 
 }  // namespace
 

@@ -13,6 +13,7 @@ foreach(bits IN ITEMS 32 64)
   # Optimising would call its own dgemm_ directly.
   target_compile_options(small_blas${bits} PRIVATE -O0 -Wno-unused-parameter)
 endforeach()
+kernelc_add_test_library(early_product early_product.c)
 kernelc_add_test_library(frail_cpu frail_cpu.c)
 target_compile_definitions(frail_cpu PRIVATE CPU_PLUGIN="$<TARGET_FILE:kernelc_cpu>")
 target_link_libraries(frail_cpu PRIVATE kernelc_plugin_abi ${CMAKE_DL_LIBS})

@@ -159,6 +159,15 @@ def test_a_product_that_cannot_do_with_half_its_workspace_is_cut(host, frail_cpu
     assert wanted >= 8 * 3200**2 and smaller == [64 * 2**20]
 
 
+def test_a_library_may_multiply_while_it_is_opened_by_a_host_that_uses_openmp(host):
+    script = """
+signal.alarm(60)
+ctypes.CDLL("libgomp.so.1", ctypes.RTLD_GLOBAL)
+assert ctypes.c_double.in_dll(library("tests/blas/libearly_product.so"), "early_product").value == 300
+"""
+    host(script, OMP_NUM_THREADS="2")
+
+
 def test_with_no_library_and_a_faulty_configuration_a_plain_loop_computes(host):
     Path("kernelc.toml").write_text("no_such_key = 1")
     script = """
