@@ -1,6 +1,5 @@
 // A host that captures an expert layer in a CUDA graph of its own. The simulator ends a capture at any wait or
 // allocation, and its fresh memory is poisoned, so padding that reached a result would show.
-#include <cuda.h>
 #include <gmock/gmock.h>
 
 #include <cmath>
@@ -11,7 +10,7 @@
 #include <thread>
 
 #include "numerics/narrow_float.hpp"
-#include "tools/ptxsim/ptxsim.h"
+#include "tests/cuda/gpu.hpp"
 
 namespace kernelc::testing {
 namespace {
@@ -64,9 +63,9 @@ class CapturedLayer : public ::testing::TestWithParam<const char*> {
  protected:
   void SetUp() override {
     CUcontext context = nullptr;
-    ASSERT_EQ(cuDevicePrimaryCtxRetain(&context, device_.location().device_id), CUDA_SUCCESS);
-    ASSERT_EQ(cuCtxPushCurrent(context), CUDA_SUCCESS);
-    ASSERT_EQ(cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING), CUDA_SUCCESS);
+    ASSERT_EQ(KC_DRIVER(cuDevicePrimaryCtxRetain)(&context, device_.location().device_id), CUDA_SUCCESS);
+    ASSERT_EQ(KC_DRIVER(cuCtxPushCurrent)(context), CUDA_SUCCESS);
+    ASSERT_EQ(KC_DRIVER(cuStreamCreate)(&stream_, CU_STREAM_NON_BLOCKING), CUDA_SUCCESS);
     randomise(up_);
     randomise(down_);
     upload(logits_);
@@ -74,19 +73,19 @@ class CapturedLayer : public ::testing::TestWithParam<const char*> {
     instance_.prepare(arguments, stream_);
 
     CUgraph graph = nullptr;
-    ASSERT_EQ(cuStreamBeginCapture(stream_, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
+    ASSERT_EQ(KC_DRIVER(cuStreamBeginCapture)(stream_, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
     instance_.launch(arguments, std::array{y_.value}, stream_);
-    ASSERT_EQ(cuStreamEndCapture(stream_, &graph), CUDA_SUCCESS);
-    ASSERT_EQ(cuGraphInstantiate(&replayable_, graph, 0), CUDA_SUCCESS);
-    cuGraphDestroy(graph);
+    ASSERT_EQ(KC_DRIVER(cuStreamEndCapture)(stream_, &graph), CUDA_SUCCESS);
+    ASSERT_EQ(KC_DRIVER(cuGraphInstantiate)(&replayable_, graph, 0), CUDA_SUCCESS);
+    KC_DRIVER(cuGraphDestroy)(graph);
   }
 
   void TearDown() override {
-    cuGraphExecDestroy(replayable_);
-    cuStreamDestroy(stream_);
-    cuCtxPopCurrent(nullptr);
-    cuDevicePrimaryCtxRelease(device_.location().device_id);
-    EXPECT_STREQ(ptxsim_last_report(), "");
+    KC_DRIVER(cuGraphExecDestroy)(replayable_);
+    KC_DRIVER(cuStreamDestroy)(stream_);
+    KC_DRIVER(cuCtxPopCurrent)(nullptr);
+    KC_DRIVER(cuDevicePrimaryCtxRelease)(device_.location().device_id);
+    expect_no_simulator_report();
   }
 
   template <class Expert>
@@ -94,7 +93,7 @@ class CapturedLayer : public ::testing::TestWithParam<const char*> {
     for (int32_t pick = 0; pick < kTokens * kPicks; ++pick) picks_.host[pick] = expert_of_pick(pick);
     upload(picks_);
     randomise(x_);
-    ASSERT_EQ(cuGraphLaunch(replayable_, stream_), CUDA_SUCCESS);
+    ASSERT_EQ(KC_DRIVER(cuGraphLaunch)(replayable_, stream_), CUDA_SUCCESS);
     device_.download(y_.host.data(), y_.memory.get(), y_.bytes(), stream_);
     device_.synchronize(stream_);
   }
@@ -213,33 +212,36 @@ TEST(HostsCapture, SurvivesFreesOnAnyThreadAndCallsOnAnother) {
   const Device device(context);
   CUcontext primary = nullptr;
   CUstream stream = nullptr;
-  ASSERT_EQ(cuDevicePrimaryCtxRetain(&primary, device.location().device_id), CUDA_SUCCESS);
-  ASSERT_EQ(cuCtxPushCurrent(primary), CUDA_SUCCESS);
-  ASSERT_EQ(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), CUDA_SUCCESS);
+  ASSERT_EQ(KC_DRIVER(cuDevicePrimaryCtxRetain)(&primary, device.location().device_id), CUDA_SUCCESS);
+  ASSERT_EQ(KC_DRIVER(cuCtxPushCurrent)(primary), CUDA_SUCCESS);
+  ASSERT_EQ(KC_DRIVER(cuStreamCreate)(&stream, CU_STREAM_NON_BLOCKING), CUDA_SUCCESS);
   const auto free_bytes = [] {
     size_t free = 0;
     size_t total = 0;
-    EXPECT_EQ(cuMemGetInfo(&free, &total), CUDA_SUCCESS);
+    EXPECT_EQ(KC_DRIVER(cuMemGetInfo)(&free, &total), CUDA_SUCCESS);
     return free;
   };
   const size_t before = free_bytes();
   std::optional<Bystander> garbage(std::in_place, context, device);
 
-  ASSERT_EQ(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
+  ASSERT_EQ(KC_DRIVER(cuStreamBeginCapture)(stream, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
   garbage.reset();
   std::thread([&] { const Bystander passing(context, device); }).join();
   CUgraph graph = nullptr;
-  EXPECT_EQ(cuStreamEndCapture(stream, &graph), CUDA_SUCCESS);
+  EXPECT_EQ(KC_DRIVER(cuStreamEndCapture)(stream, &graph), CUDA_SUCCESS);
 
-  EXPECT_EQ(free_bytes(), before);
+  // A real driver keeps memory of its own, and other processes may share its device.
+  if (is_simulated()) {
+    EXPECT_EQ(free_bytes(), before);
+  }
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
-  cuThreadExchangeStreamCaptureMode(&mode);
+  KC_DRIVER(cuThreadExchangeStreamCaptureMode)(&mode);
   EXPECT_EQ(mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
-  EXPECT_STREQ(ptxsim_last_report(), "");
-  cuGraphDestroy(graph);
-  cuStreamDestroy(stream);
-  cuCtxPopCurrent(nullptr);
-  cuDevicePrimaryCtxRelease(device.location().device_id);
+  expect_no_simulator_report();
+  KC_DRIVER(cuGraphDestroy)(graph);
+  KC_DRIVER(cuStreamDestroy)(stream);
+  KC_DRIVER(cuCtxPopCurrent)(nullptr);
+  KC_DRIVER(cuDevicePrimaryCtxRelease)(device.location().device_id);
 }
 
 INSTANTIATE_TEST_SUITE_P(EachScaling, CapturedLayer, ::testing::Values("none", "block", "mxfp8"));

@@ -11,7 +11,15 @@ from pathlib import Path
 LARGEST_KIT = 48 * 2**20
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
-PROGRAMS = ("kernelc", "gemm_test", "cuda_kernels_test", "casts_test", "patterns_test", "kernelc-bench-gpu")
+PROGRAMS = (
+    "kernelc",
+    "gemm_test",
+    "cuda_kernels_test",
+    "cuda_embedding_test",
+    "casts_test",
+    "patterns_test",
+    "kernelc-bench-gpu",
+)
 # The C and C++ runtimes must match the machine's driver and loader, and the toolkit's libraries are too large.
 LEFT_TO_THE_MACHINE = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cu\w+|nv\w+)\.so")
 
