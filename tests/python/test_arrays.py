@@ -102,3 +102,9 @@ def test_bytes_are_the_bits_of_an_8_bit_float():
     wide, _ = widen(data, kernelc.to_device(np.array([[128]], "u1"), "cpu"), out=(None, out))
     assert_array_equal(wide, 3)
     assert_array_equal(out, data)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", ">u4", "u8"])
+def test_attention_takes_lengths_of_any_width(dtype):
+    q, v = np.zeros((1, 1, 4, 4), "f4"), np.arange(16, dtype="f4").reshape(1, 1, 4, 4)
+    assert_array_equal(kernelc.attention(q, q, v, lengths=np.array([2], dtype))[0, 0, 0], [2, 3, 4, 5])

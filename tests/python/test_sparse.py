@@ -136,6 +136,7 @@ PAIRS = np.stack([COLUMNS, ROWS], axis=1)
         kernelc.Sparse((4, 6), *(kernelc.to_device(each, "cpu") for each in (ROWS.astype("i4"), COLUMNS))),
         kernelc.Sparse.from_edge_index(PAIRS.T, (4, 6)),
         PAIRS.T,
+        PAIRS.T.astype(">i4"),
         kernelc.to_device(PAIRS.T, "cpu"),
     ],
 )
@@ -143,6 +144,19 @@ def test_bare_indices_keep_their_order_and_parallel_edges(graph):
     counts = np.zeros((4, 6))
     np.add.at(counts, (ROWS, COLUMNS), np.exp(VALUES))
     assert_allclose(kernelc.sparse_attention(graph, Q, K, V, bias=VALUES), attend(counts))
+
+
+def test_the_weights_of_an_edge_index_do_not_count_its_nodes():
+    total = kernelc.compile("""!g = !kc.sparse<?x?xi1>
+    !v = tensor<?xf64>
+    func.func @total(%graph: !g, %weights: !v, %x: !v) -> !v {
+      %a = kc.with_values %graph, %weights : (!g, !v) -> !kc.sparse<?x?xf64>
+      %y = kc.spmm %a, %x : (!kc.sparse<?x?xf64>, !v) -> !v
+      return %y : !v
+    }""")
+    edges, weights, x = np.array([[0, 0, 1], [2, 2, 0]]), np.array([1.0, 2, 3]), np.array([1.0, 10, 100, 1000])
+    assert_array_equal(total(edges, weights, x), [30, 0, 3, 0])
+    assert_array_equal(total(edges, weights, x[:3]), [30, 0, 3])
 
 
 def test_an_edge_index_sends_from_its_first_row_and_has_the_nodes_of_the_features():

@@ -10,7 +10,7 @@ import numpy as np
 from kernelc._elements import ELEMENTS, name_of
 from kernelc._errors import ArgumentError
 from kernelc._libraries import NUMPY, library_of, plain, share
-from kernelc._sparse import Sparse, as_sparse
+from kernelc._sparse import Sparse, as_sparse, is_edge_index
 
 _INTEGERS = int, numbers.Integral  # The first is much quicker to test for.
 
@@ -36,10 +36,12 @@ class Argument(NamedTuple):
 
 def count_nodes(arguments: Sequence[Argument], values: Sequence[Any]) -> int | None:
     """For an edge_index: the rows of the first array, as PyG counts those of the nodes' features."""
-    for argument, value in zip(arguments, values, strict=True):
-        if argument.kind == "tensor" and len(getattr(value, "shape", ())) > 0:
-            return int(value.shape[0])
-    return None
+    given = list(zip(arguments, values, strict=True))
+    edges = [(value.shape[1],) for argument, value in given if argument.kind == "sparse" and is_edge_index(value)]
+    shapes = [tuple(getattr(value, "shape", ())) for argument, value in given if argument.kind == "tensor"]
+    # The edges' weights often come before the features.
+    shapes = [shape for shape in shapes if shape and shape not in edges] or list(filter(None, shapes))
+    return int(shapes[0][0]) if shapes else None
 
 
 def take(value: Any, argument: Argument, nodes: int | None) -> Any:
@@ -51,13 +53,13 @@ def take(value: Any, argument: Argument, nodes: int | None) -> Any:
     return _sparse(value, argument, nodes) if argument.kind == "sparse" else value
 
 
-def _integer_type(array: Any) -> str | None:
+def integer_type(array: Any) -> str | None:
     name = name_of(array.dtype) if hasattr(array, "dtype") else ""
     return name if name.startswith(("int", "uint")) else None
 
 
 def _with_declared_width(array: Any, argument: Argument) -> Any:
-    given, declared = _integer_type(array), ELEMENTS[argument.element].dtype
+    given, declared = integer_type(array), ELEMENTS[argument.element].dtype
     if given is None or given == name_of(declared):
         return array
     library = library_of(array, argument.name)
@@ -77,7 +79,7 @@ def _sparse(value: Any, argument: Argument, nodes: int | None) -> Sparse:
     if len(matrix.shape) != 2 or not all(isinstance(size, _INTEGERS) for size in matrix.shape):
         raise ArgumentError(f"argument '{name}' has the shape {matrix.shape}, which must be two integers")
     rows, columns = matrix.rows, matrix.columns
-    types = {_integer_type(rows), _integer_type(columns)}
+    types = {integer_type(rows), integer_type(columns)}
     if None not in types:
         common = "int32" if types == {"int32"} else "int64"
         rows, columns = (

@@ -3,6 +3,7 @@
 import operator
 from typing import Any
 
+from kernelc._arguments import integer_type
 from kernelc._programs import WIDE_FLOATS, attributes, one_op, pick, require, sparse_attention_types, tensor
 from kernelc._sparse import as_sparse, per_edge
 
@@ -31,6 +32,12 @@ def matmul(
     return one_op("gemm", arguments, results, options)(a, b, out=out)
 
 
+def _index_type(array: Any, name: str) -> str:
+    """The call converts integers of a width that the IR lacks."""
+    is_foreign = integer_type(array) not in (None, "int32", "int64")
+    return "i64" if is_foreign else require(array, name, (1,), ("i32", "i64"))
+
+
 def attention(
     q: Any,
     k: Any,
@@ -52,7 +59,9 @@ def attention(
     optional = {"sinks": sinks, "lengths": lengths, "query_lengths": query_lengths}
     given = {name: array for name, array in optional.items() if array is not None}
     extras = {
-        name: tensor(1, require(array, name, (1,), WIDE_FLOATS[1:] if name == "sinks" else ("i32", "i64")))
+        name: tensor(
+            1, require(array, name, (1,), WIDE_FLOATS[1:]) if name == "sinks" else _index_type(array, name)
+        )
         for name, array in given.items()
     }
     options = attributes(

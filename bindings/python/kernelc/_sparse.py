@@ -29,7 +29,7 @@ class Sparse:
     @staticmethod
     def from_edge_index(edge_index: Any, shape: Shape, values: Any = None) -> "Sparse":
         """PyG's edges, [2, E], whose messages flow from row 0 to row 1. So `shape` is (targets, sources)."""
-        if not _is_edge_index(edge_index):
+        if not is_edge_index(edge_index):
             raise ArgumentError("argument 'edge_index' must be an array of integers, of the shape [2, edges]")
         if hasattr(edge_index, "as_tensor"):  # PyG's EdgeIndex, whose rows would be wrappers with no memory
             edge_index = edge_index.as_tensor()
@@ -66,7 +66,7 @@ def as_sparse(matrix: Any, name: str, shape: Shape | None = None) -> Sparse:
     """
     if isinstance(matrix, Sparse):
         return matrix
-    if _is_edge_index(matrix):
+    if is_edge_index(matrix):
         return Sparse.from_edge_index(matrix, shape or _span_of(matrix, name))
     stored, is_transposed = _stored_entries(matrix, name)
     if not library_of(stored.columns, name).is_capturing(stored.columns):
@@ -107,9 +107,10 @@ def require_in_step(matrices: Mapping[str, object]) -> None:
             )
 
 
-def _is_edge_index(array: Any) -> bool:
+def is_edge_index(array: Any) -> bool:
     is_dense = hasattr(array, "__dlpack__") and "sparse" not in str(getattr(array, "layout", ""))
-    return is_dense and len(getattr(array, "shape", ())) == 2 and array.shape[0] == 2 and "int" in str(array.dtype)
+    has_two_rows = is_dense and len(getattr(array, "shape", ())) == 2 and array.shape[0] == 2
+    return has_two_rows and "int" in str(getattr(array.dtype, "name", array.dtype))
 
 
 def _span_of(edge_index: Any, name: str) -> Shape:
