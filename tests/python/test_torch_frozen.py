@@ -49,7 +49,7 @@ def test_its_weight_is_what_it_multiplies_by(scaling):
     )
     assert 0.01 < relative_error(layer.weight, wide.weight) < 0.04
     assert_close(layer(torch.eye(160)).T, layer.weight)
-    assert_close(kernelc.matmul(torch.eye(130), layer.weight), torch.from_numpy(layer.weight.numpy()))
+    assert_close(kernelc.matmul(torch.eye(130), layer.weight), torch.tensor(layer.weight.numpy()))
     assert sum(each.nbytes for each in [*layer.parameters(), *layer.buffers()]) < 1.04 * 160 * 130
 
 
@@ -86,6 +86,35 @@ def test_a_write_to_its_weight_is_not_lost(mode):
         layer.weight.clone().zero_()
         copy.deepcopy(layer.weight).zero_()
         assert layer(x).tolist() == [32, 32]
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_a_write_to_a_weight_that_was_read_earlier_undoes_no_other(mode):
+    layer, x = frozen(nn.Linear(32, 2, bias=False)), torch.ones(32)
+    with mode():
+        one, other, state = layer.weight, layer.weight, layer.state_dict()
+        one[0], other[1] = 1, 2
+        assert layer(x).tolist() == [32, 64]
+        layer.load_state_dict({"weight": torch.full((2, 32), 3.0)})
+        state["weight"][0] += 1
+        assert layer(x).tolist() == [128, 96]
+        layer.weight.copy_(other)
+        assert layer(x).tolist() == [32, 64]
+        layer.weight = nn.Parameter(torch.ones(2, 32))
+        one.zero_()
+        assert layer(x).tolist() == [32, 32]
+
+
+def test_a_write_through_numpy_is_refused():
+    with pytest.raises(ValueError, match="read-only"):
+        frozen(nn.Linear(32, 2)).weight.detach().numpy()[0] = 0
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_a_layer_that_was_left_on_the_meta_device_refuses_real_input(freeze):
+    layer = kt.convert_to_fp8(nn.Linear(32, 2, device="meta"), freeze=freeze)
+    with pytest.raises(kernelc.ArgumentError, match="'x' is on cpu, 'weight' is on meta"):
+        layer(torch.ones(32))
 
 
 @pytest.mark.parametrize(

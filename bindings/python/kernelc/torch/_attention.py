@@ -7,10 +7,12 @@ from torch import Tensor
 
 import kernelc
 from kernelc._direct import default_scale
+from kernelc._libraries import plain
 from kernelc._programs import attributes, one_op, pick, sparse_attention_types
 from kernelc._sparse import Sparse, as_sparse, per_edge
 from kernelc.torch._autocast import follow_autocast
 from kernelc.torch._dtensor import replicated_like
+from kernelc.torch._products import require_one_device
 from kernelc.torch._tangents import refuse_tangents
 
 
@@ -43,7 +45,8 @@ def _attention(
 
 
 @_attention.register_fake
-def _attention_shape(q: Tensor, k: Tensor, v: Tensor, *options: object) -> Tensor:
+def _attention_shape(q: Tensor, k: Tensor, v: Tensor, sinks: Tensor | None, *options: object) -> Tensor:
+    require_one_device(q=q, k=k, v=v, sinks=sinks)
     return q.new_empty((*q.shape[:-1], v.shape[-1]))
 
 
@@ -102,8 +105,9 @@ def _sparse_attention(
 
 @_sparse_attention.register_fake
 def _sparse_attention_shapes(
-    rows: Tensor, columns: Tensor, q: Tensor, k: Tensor, v: Tensor, *options: object
+    rows: Tensor, columns: Tensor, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, *options: object
 ) -> tuple[Tensor, Tensor]:
+    require_one_device(q=q, k=k, v=v, bias=bias)
     sums = torch.promote_types(q.dtype, torch.float32)
     return q.new_empty((*q.shape[:-1], v.shape[-1])), q.new_empty(q.shape[:-1], dtype=sums)
 
@@ -157,7 +161,9 @@ follow_autocast("sparse_attention", "q", "k", "v")
 
 def _as_indices(indices: Any, q: Tensor) -> Tensor:
     """SciPy's are copied, since the backward pass reads them and autograd can't see a change to an array."""
-    return indices if isinstance(indices, Tensor) else torch.as_tensor(indices.copy(), device=q.device)
+    if isinstance(indices, Tensor):
+        return indices
+    return torch.as_tensor(plain(indices, "pattern").copy(), device=q.device)
 
 
 def _edges(pattern: Any, q: Tensor, k: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor, bool, Tensor | None]:

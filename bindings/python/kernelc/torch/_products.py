@@ -20,6 +20,14 @@ def require_recipe(scaling: str) -> None:
         raise kernelc.ArgumentError(f"scaling is {scaling!r}, but must be one of {list(RECIPES)}")
 
 
+def require_one_device(**operands: Tensor | None) -> None:
+    """One operand on the meta device sends a real call to the op's shape function, whose result holds no values."""
+    devices = {name: each.device for name, each in operands.items() if each is not None}
+    if len(set(devices.values())) > 1:
+        places = ", ".join(f"'{name}' is on {device}" for name, device in devices.items())
+        raise kernelc.ArgumentError(f"the operands must be on one device, but {places}")
+
+
 @torch.library.custom_op("kernelc::matmul", mutates_args=())
 def _matmul(a: Tensor, b: Tensor, accuracy: str | None, fp64: str | None, scaling: str | None) -> Tensor:
     require(a, "a", (2, 3), WIDE_FLOATS)
@@ -28,6 +36,7 @@ def _matmul(a: Tensor, b: Tensor, accuracy: str | None, fp64: str | None, scalin
 
 @_matmul.register_fake
 def _matmul_shape(a: Tensor, b: Tensor, accuracy: str | None, fp64: str | None, scaling: str | None) -> Tensor:
+    require_one_device(a=a, b=b)
     return a.new_empty((*a.shape[:-1], b.shape[-1]))
 
 
@@ -81,6 +90,7 @@ def _fp8_linear(x: Tensor, weight: Tensor, bias: Tensor | None, scaling: str) ->
 
 @_fp8_linear.register_fake
 def _fp8_linear_shape(x: Tensor, weight: Tensor, bias: Tensor | None, scaling: str) -> Tensor:
+    require_one_device(x=x, weight=weight, bias=bias)
     return x.new_empty((x.shape[0], weight.shape[0]))
 
 

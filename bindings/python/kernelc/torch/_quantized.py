@@ -11,7 +11,7 @@ from torch import Tensor
 from kernelc._programs import WIDE_FLOATS, attributes, one_op, require, tensor
 from kernelc.torch._autocast import follow_autocast
 from kernelc.torch._dtensor import sharded_like
-from kernelc.torch._products import RECIPES, as_rows, matmul, run_linear
+from kernelc.torch._products import RECIPES, as_rows, matmul, require_one_device, run_linear
 from kernelc.torch._tangents import refuse_tangents
 
 _SCALE_TYPES = {"f32": torch.float32, "f8E8M0FNU": torch.float8_e8m0fnu}
@@ -85,6 +85,7 @@ def _quantized_linear(x: Tensor, data: Tensor, scales: Tensor, bias: Tensor | No
 
 @_quantized_linear.register_fake
 def _quantized_linear_shape(x: Tensor, data: Tensor, scales: Tensor, bias: Tensor | None, scaling: str) -> Tensor:
+    require_one_device(x=x, weight=data, scales=scales, bias=bias)
     return x.new_empty((x.shape[0], data.shape[0]))
 
 
