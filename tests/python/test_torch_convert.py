@@ -173,11 +173,23 @@ def test_the_head_of_a_users_own_model_is_found():
         )
 
     assert warning_of(model("classifier", 3)).names == ["classifier.weight"]
+    assert warning_of(model("classification_head", 3)).names == ["classification_head.weight"]
     assert warning_of(model("unembed", 50)).names == ["unembed.weight"]
     assert type(kt.convert_to_fp8(model("last", 32))["last"]) is kt.Fp8Linear
     tied = nn.Sequential(nn.Embedding(50, 32), nn.Linear(32, 50))
     tied[1].weight = tied[0].weight
     assert warning_of(tied).names == ["1.weight"]
+
+
+@pytest.mark.parametrize(
+    "wrap", [torch.compile, nn.DataParallel, lambda model: nn.Sequential(model, nn.Softmax(1))]
+)
+@pytest.mark.parametrize(("name", "outputs"), [("classifier", 3), ("unembed", 50)])
+def test_the_head_is_found_inside_a_wrapper(wrap, name, outputs):
+    model = nn.ModuleDict({"table": nn.Embedding(50, 32), "body": nn.Linear(32, 32), name: nn.Linear(32, outputs)})
+    (wide,) = warning_of(wrap(model)).names
+    assert wide.endswith(f"{name}.weight")
+    assert (type(model["body"]), type(model[name])) == (kt.Fp8Linear, nn.Linear)
 
 
 def test_experts_are_named_and_many_alike_are_counted():
@@ -248,3 +260,86 @@ def test_a_refused_model_is_left_as_it_was():
     with pytest.raises(kernelc.ArgumentError, match="'1.weight' is f64"):
         kt.convert_to_fp8(model)
     assert type(model[0]) is nn.Linear
+
+
+def product(x, layer):
+    return x @ layer.weight.T
+
+
+class Reader(nn.Module):
+    """Each `reads_` method calls `layers[1]`, and only multiplies by the weight of `layers[0]`."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(8, 8), nn.Linear(8, 8))
+        self.listed = list(self.layers)
+
+    @property
+    def first(self):
+        return self.layers[0]
+
+    def reads_by_index(self, x):
+        return self.layers[-1](nn.functional.linear(x, weight=self.layers[0].weight))
+
+    def reads_by_alias(self, x):
+        layer = self.layers[0]
+        x = x @ layer.weight.T if layer is not None else x
+        layer = self.layers[1]
+        return layer(x)
+
+    def reads_by_unpacking(self, x):
+        one, other = self.listed
+        return other(x @ one.weight)
+
+    def reads_in_a_loop(self, x):
+        for index, layer in enumerate(self.layers[:1]):
+            x = x @ layer.weight + index + len(self.layers)
+        for layer in self.layers[1:]:
+            x = layer(x)
+        return x
+
+    def reads_in_a_comprehension(self, x):
+        weights = [layer.weight for layer, _ in zip(self.layers, "ab", strict=True)]
+        return self.layers[1](x @ torch.stack(weights).sum(0))
+
+    def reads_in_a_function(self, x):
+        return self.layers[1](product(x, self.layers[0]))
+
+    def reads_in_a_closure(self, x):
+        one = self.first
+        other = getattr(self.layers, "1")
+        return (lambda x: other(x @ one.weight))(x)
+
+    def calls_the_sequence(self, x):
+        return self.layers(x @ self.layers[0].weight)
+
+    def calls_by_a_counter(self, x):
+        x, index = x @ self.layers[1].weight, 0
+        while index < 2:
+            x = self.layers[index](x)
+            index += 1
+        return x
+
+    def calls_by_a_checkpoint(self, x):
+        return torch.utils.checkpoint.checkpoint(self.first, x @ self.first.weight, use_reentrant=False)
+
+    def calls_each_child(self, x):
+        return sum(layer(x @ self.first.weight) for _, layer in self.layers.named_children())
+
+    def calls_from_a_dictionary(self, x):
+        return {"first": self.layers[0]}["first"](x @ self.layers[0].weight)
+
+    def calls_none_but_asks_for_a_type(self, x):
+        weight = self.layers[0].weight
+        return x.to(weight.dtype)
+
+
+@pytest.mark.parametrize("method", [name for name in vars(Reader) if name.startswith(("reads_", "calls_"))])
+def test_a_layer_is_named_if_its_weight_is_read_and_it_is_never_called(method):
+    model = type("Model", (Reader,), {"forward": getattr(Reader, method)})()
+    if method.startswith("reads_"):
+        assert warning_of(model, freeze=True).names == ["layers.0.weight"]
+        assert list(map(type, model.layers)) == [nn.Linear, kt.FrozenFp8Linear]
+    else:
+        assert list(map(type, kt.convert_to_fp8(model).layers)) == [kt.Fp8Linear] * 2
+    assert model(torch.randn(3, 8)).shape == (3, 8)

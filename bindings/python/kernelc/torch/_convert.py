@@ -11,7 +11,7 @@ from torch._subclasses import FakeTensor
 from torch.nn.utils import parametrize
 
 from kernelc._programs import WIDE_FLOATS, require
-from kernelc.torch._bypassed import is_bypassed
+from kernelc.torch._bypassed import bypassed_layers
 from kernelc.torch._checkpoints import accept_fp8_weights
 from kernelc.torch._dtensor import is_dtensor
 from kernelc.torch._modules import Fp8Layer, FrozenLayer, fp8_class, turn_off_fast_paths
@@ -23,6 +23,7 @@ from kernelc.torch._wrapped_forward import reach_wrapped_forward
 Model = TypeVar("Model", bound=nn.Module)
 
 _HEAD_NAMES = ("lm_head", "head", "classifier", "score", "qa_outputs")
+_HEAD_ENDINGS = ("_head", "_predictions")
 _WIDE_TYPES = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 
 
@@ -37,27 +38,38 @@ def _linear_base(module: nn.Module) -> type | None:
 def _output_heads(model: nn.Module) -> set[nn.Module]:
     """The layers that give logits, where FP8's error changes which token or class wins."""
     tables = [each.weight for each in model.modules() if isinstance(each, nn.Embedding)]
+    layers = set(filter(_linear_base, model.modules()))
+    # The model may be inside wrappers, such as those of torch.compile and DistributedDataParallel.
+    wholes = [model]
+    while inner := [
+        child for child in wholes[-1].children() if layers and layers <= set(child.modules()) - {child}
+    ]:
+        wholes.append(inner[0])
     heads = []
     for module in model.modules():
         is_language_model = hasattr(module, "get_output_embeddings")
         if is_language_model:
             heads.append(module.get_output_embeddings())
-        if (is_language_model or module is model) and not isinstance(module, nn.Sequential):
-            heads += [child for name, child in module.named_children() if name in _HEAD_NAMES]
+        if (is_language_model or module in wholes) and not isinstance(module, nn.Sequential):
+            heads += [
+                child
+                for name, child in module.named_children()
+                if name in _HEAD_NAMES or name.endswith(_HEAD_ENDINGS)
+            ]
         if any(module._parameters.get("weight") is table for table in tables):
             heads.append(module)
-    last = [child for child in model.children() if isinstance(child, nn.Linear)][-1:]
-    if not isinstance(model, nn.Sequential):
+    last = [child for child in wholes[-1].children() if isinstance(child, nn.Linear)][-1:]
+    if not isinstance(wholes[-1], nn.Sequential):
         vocabularies = {len(table) for table in tables}
         heads += [layer for layer in last if layer.out_features in vocabularies]
     return {layer for head in heads if isinstance(head, nn.Module) for layer in head.modules()}
 
 
-def _obstacle(model: nn.Module, layer: nn.Module, names: list[str]) -> str | None:
+def _obstacle(layer: nn.Module, bypassed: Collection[nn.Module]) -> str | None:
     base = _linear_base(layer)
     if type(layer).forward not in (vars(base)["forward"], Fp8Layer.forward):
         return f"{type(layer).__name__} has a forward of its own"
-    if all(is_bypassed(model, name) for name in names):
+    if layer in bypassed:
         return "a module above reads the weight, and never calls the layer"
     for weight in layer.parameters():
         if nn.parameter.is_lazy(weight):
@@ -144,6 +156,7 @@ def convert_to_fp8(
         if _linear_base(module):
             names[module].append(name)
     heads = set() if head else _output_heads(model)
+    bypassed = bypassed_layers(model, names)
 
     chosen, left, frozen_otherwise = {}, {}, {}
     for layer, known_as in names.items():
@@ -154,7 +167,7 @@ def convert_to_fp8(
                 frozen_otherwise[layer] = f"frozen already, with scaling={layer.scaling!r}"
         elif layer in heads and not isinstance(layer, Fp8Layer):
             left[layer] = "the output head, which head=True converts"
-        elif obstacle := _obstacle(model, layer, known_as):
+        elif obstacle := _obstacle(layer, bypassed):
             left[layer] = obstacle
         else:
             require(layer.weight, _weight_name(known_as), (2,), WIDE_FLOATS[1:])
