@@ -23,8 +23,9 @@ def cublas(rehearsal, backend):
         pytest.skip("the client opens libcuda.so.1")
     if rehearsal:
         return LIBRARIES / "ptxsim/libidle_cublas.so"
-    in_toolkit = sorted(Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "lib64").glob("libcublas.so*"))
-    return in_toolkit[0] if in_toolkit else ctypes.util.find_library("cublas") or pytest.skip("there is no cuBLAS")
+    folders = os.environ.get("KERNELC_KIT_CUDA_LIBRARIES", "/usr/local/cuda/lib64").split(":")
+    found = [library for folder in folders for library in sorted(Path(folder).glob("libcublas.so*"))]
+    return found[0] if found else ctypes.util.find_library("cublas") or pytest.skip("there is no cuBLAS")
 
 
 @pytest.fixture

@@ -24,10 +24,11 @@ sanitizer() {
 }
 
 benchmarks() {
-  if ldd "$kit/bin/kernelc-bench-gpu" | grep 'libcu.*not found'; then
-    skip benchmarks "the toolkit lacks cuBLAS or its runtime"
+  local with_cuda=(env "LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$KERNELC_KIT_CUDA_LIBRARIES")
+  if "${with_cuda[@]}" ldd "$kit/bin/kernelc-bench-gpu" | grep 'libcu.*not found'; then
+    skip benchmarks "neither the toolkit nor a wheel has cuBLAS and its runtime"
   else
-    attempt benchmarks 115 "$kit/bin/kernelc-bench-gpu"
+    attempt benchmarks 115 "${with_cuda[@]}" "$kit/bin/kernelc-bench-gpu"
   fi
   # Last, and with a cache of its own, so that the figures above are the heuristic's.
   local size=4096 tune=(--tune)
