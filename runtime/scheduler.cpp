@@ -99,7 +99,11 @@ class Scheduler final : FlowBuilder::Steps {
 
   // One launch of each step stays in the schedule, for those who look for counters or time its kernels.
   void dry_run(const std::function<bool()>& iterate) override {
-    if (has_had_dry_run_) return;
+    if (has_had_dry_run_) {
+      // The iterations that are passed over may be the only ones to read the index of a loop around this one.
+      for (Values::Iteration& enclosing : values_.iterations()) enclosing.was_read = true;
+      return;
+    }
     std::vector<ScheduledLaunch>& launches = schedule_.launches;
     std::set<const plan::Launch*> sampled;
     for (const ScheduledLaunch& launch : launches) sampled.insert(launch.step);

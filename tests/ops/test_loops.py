@@ -158,6 +158,37 @@ def test_long_loops_that_use_their_indices(kc, outer, inner):
     assert kc.report["host_syncs"] == 0
 
 
+@pytest.mark.only("cpu")
+def test_an_index_that_only_the_late_iterations_of_an_inner_loop_use(kc):
+    source = program(
+        "(%x: !v, %forcing: !v, %count: index, %late: index) -> !v",
+        """%n = tensor.dim %x, %c0 : !v
+        %end = arith.addi %late, %c1 : index
+        %r = scf.for %i = %c0 to %count step %c1 iter_args(%u = %x) -> (!v) {
+          %f = tensor.extract_slice %forcing[%i] [%n] [1] : !v to !v
+          %forced = arith.addf %u, %f : !v
+          %s = scf.for %j = %c0 to %count step %c1 iter_args(%v = %forced) -> (!v) {
+            %t = scf.for %k = %c0 to %end step %c1 iter_args(%w = %v) -> (!v) {
+              %is_late = arith.cmpi eq, %k, %late : index
+              %next = scf.if %is_late -> (!v) {
+                %g = tensor.extract_slice %forcing[%j] [%n] [1] : !v to !v
+                %more = arith.addf %w, %g : !v
+                scf.yield %more : !v
+              } else {
+                %negated = arith.negf %w : !v
+                scf.yield %negated : !v
+              }
+              scf.yield %next : !v
+            }
+            scf.yield %t : !v
+          }
+          scf.yield %s : !v
+        }
+        return %r : !v""",
+    )
+    assert kc.run(source, np.zeros(1), np.array([1.0, 10, 100]), 3, 4200) == 4 * 111
+
+
 def peak_kibibytes(kc, *words):
     """Of the command alone. A child's peak starts at its parent's, so a small process goes between."""
     measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL);"
