@@ -1,5 +1,6 @@
 """No output replaces an input, and a checkpoint keeps what else it holds."""
 
+import gzip
 import json
 import shutil
 import struct
@@ -30,6 +31,7 @@ def files(kernelc):
     safetensors.numpy.save_file({"x": X}, "x.safetensors")
     shutil.copy("x.safetensors", "misnamed.npz")
     Path("index.json").write_text(json.dumps({"weight_map": {"x": "x.safetensors"}}))
+    Path("index.json.gz").write_bytes(gzip.compress(Path("index.json").read_bytes()))
     Path("devices.toml").write_text("device = []\n[sources]\n")
     Path("kernelc.toml").write_text('device_table = "devices.toml"')
     Path("mine.toml").write_text("")
@@ -58,6 +60,7 @@ def contents():
         "run twice.ir misnamed.npz -o misnamed.npz",
         "run twice.ir --inputs index.json --report index.json",
         "run twice.ir --inputs index.json -o x.safetensors",
+        "run twice.ir --inputs index.json.gz -o x.safetensors",
         "run twice.ir index.json:x --report x.safetensors",
         "run twice.ir x.npy --report kernelc.toml",
         "run twice.ir x.npy --report devices.toml",
@@ -86,6 +89,15 @@ def test_nor_through_a_descriptor(kernelc, files):
         words = ("run", "twice.ir", "x.npz", "-o", "x.npy", "--report")
         assert "two outputs" in kernelc.refusal(*words, "/dev/stdout", status=2, stdout=file)
     assert "two outputs" in kernelc.refusal(*words, "hard.npy", status=2)
+    assert contents() == before
+
+
+def test_nor_a_shard_of_an_index_in_a_pipe(kernelc, files):
+    before = contents()
+    Path("piped.json").symlink_to("/dev/stdin")
+    words = ("run", "twice.ir", "--inputs", "piped.json", "-o", "x.safetensors")
+    assert "through a pipe" in kernelc.refusal(*words, input=Path("index.json").read_text())
+    Path("piped.json").unlink()
     assert contents() == before
 
 

@@ -12,13 +12,14 @@
 namespace kernelc::formats {
 namespace {
 
-void inflate_members(std::string_view rest, const Sink& sink) {
+// It may stop once it has made `enough` bytes.
+void inflate_members(std::string_view rest, const Sink& sink, size_t enough = SIZE_MAX) {
   constexpr int kExpectGzipHeader = 16;
   z_stream stream{};
   if (inflateInit2(&stream, MAX_WBITS + kExpectGzipHeader) != Z_OK) throw std::bad_alloc();
   const std::unique_ptr<z_stream, decltype(&inflateEnd)> finish(&stream, inflateEnd);
   std::vector<char> block(size_t{1} << 18);
-  for (;;) {
+  for (size_t made = 0; made < enough; made += block.size() - stream.avail_out) {
     const auto offered = static_cast<uInt>(std::min(rest.size(), block.size()));
     stream.next_in = reinterpret_cast<const Bytef*>(rest.data());
     stream.avail_in = offered;
@@ -38,6 +39,12 @@ void inflate_members(std::string_view rest, const Sink& sink) {
 }
 
 }  // namespace
+
+std::string gunzip_start(const Bytes& file, size_t size) {
+  std::string start;
+  inflate_members(file.text(), [&](std::string_view part) { start += part.substr(0, size - start.size()); }, size);
+  return start;
+}
 
 Bytes gunzip(const Bytes& file) {
   // The text of numbers shrinks by 3 to 10 times, and a run of one byte by 1,000.

@@ -6,19 +6,29 @@
 #include <set>
 
 #include "tools/kernelc/formats/fault.hpp"
+#include "tools/kernelc/formats/gzip.hpp"
 #include "tools/kernelc/formats/safetensors.hpp"
 #include "tools/kernelc/formats/text.hpp"
 
 namespace kernelc::formats {
+namespace {
+
+// So a large compressed file need not be unpacked to learn that it is no index.
+constexpr size_t kTellingBytes = 4096;
+
+}  // namespace
 
 bool is_shard_index(std::string_view file) {
-  const size_t start = file.find_first_not_of("\xEF\xBB\xBF \t\r\n");
+  const size_t start = file.substr(0, kTellingBytes).find_first_not_of("\xEF\xBB\xBF \t\r\n");
   return start != std::string_view::npos && file[start] == '{' && !is_safetensors(file);
 }
 
 ShardIndex read_shard_index(std::string_view file, const std::string& path) {
   constexpr size_t kLongest = 100'000'000;  // as for the header of a .safetensors
   if (file.size() > kLongest) throw Fault("it is past the limit of {} bytes on an index.json", kLongest);
+  // Its shards are listed before it is read, to keep outputs off them, and a pipe can be read only once.
+  if (std::error_code absent; !std::filesystem::is_regular_file(path, absent))
+    throw Fault("an index.json can't come through a pipe; name the file that lies beside its shards");
   ShardIndex index;
   try {
     const auto json = nlohmann::json::parse(file);
@@ -42,7 +52,9 @@ std::vector<std::string> shards_listed_in(const std::string& path) {
   std::error_code absent;
   if (!std::filesystem::is_regular_file(path, absent)) return {};
   try {
-    const Bytes file = read_file(path);
+    Bytes file = read_file(path);
+    if (file.text().starts_with(kGzipMagic) && is_shard_index(gunzip_start(file, kTellingBytes)))
+      file = gunzip(file);
     if (!is_shard_index(file.text())) return {};
     std::set<std::string> shards;
     for (const auto& [name, shard] : read_shard_index(file.text(), path)) shards.insert(shard);

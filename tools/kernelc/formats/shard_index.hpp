@@ -15,7 +15,7 @@ bool is_shard_index(std::string_view file);
 using ShardIndex = std::map<std::string, std::string>;
 ShardIndex read_shard_index(std::string_view file, const std::string& path);
 
-// None unless the path is a regular file that holds a valid index. A pipe is left unread.
+// None unless the path is a regular file that holds a valid index, perhaps compressed. A pipe is left unread.
 std::vector<std::string> shards_listed_in(const std::string& path);
 
 }  // namespace kernelc::formats
