@@ -4,6 +4,7 @@
 
 #include "codegen/lowering.hpp"
 #include "ir/factors.hpp"
+#include "ir/passes/passes.hpp"
 #include "ir/scaled_ops.hpp"
 
 namespace kernelc::codegen {
@@ -11,11 +12,15 @@ namespace {
 
 using mlir::Operation;
 
+bool says_auto(Operation* op) {
+  const auto scaling = op->getAttrOfType<mlir::StringAttr>("scaling");
+  return scaling && scaling == "auto";
+}
+
 std::vector<Operation*> open_in(mlir::func::FuncOp function) {
   std::vector<Operation*> ops;
   function.walk([&](Operation* op) {
-    const auto scaling = op->getAttrOfType<mlir::StringAttr>("scaling");
-    if (scaling && scaling == "auto" && !ir::recipes_open_to(op).empty()) ops.push_back(op);
+    if (says_auto(op) && !ir::recipes_open_to(op).empty()) ops.push_back(op);
   });
   return ops;
 }
@@ -49,6 +54,18 @@ std::vector<OpenOp> open_ops(mlir::func::FuncOp function) {
   for (Operation* op : open_in(function))
     ops.push_back({title_of(op, function), kind_of(op), ir::recipes_open_to(op), mlir::isa<ir::AttentionOp>(op)});
   return ops;
+}
+
+Recipes without_widened(mlir::func::FuncOp function, const Recipes& stored) {
+  Recipes kept;
+  size_t seen = 0;
+  function.walk([&](Operation* op) {
+    if (!says_auto(op)) return;
+    const bool is_open = !ir::recipes_open_to(op).empty();
+    if (is_open && seen < stored.size()) kept.push_back(stored[seen]);
+    if (is_open || (mlir::isa<ir::GemmOp>(op) && ir::is_widened(op))) ++seen;
+  });
+  return seen == stored.size() ? kept : stored;
 }
 
 mlir::func::FuncOp with_recipes(mlir::func::FuncOp function, const Recipes& recipes) {

@@ -287,7 +287,8 @@ void Source::restore_calibration(std::span<const plan::Plan> plans, std::map<std
   const bool is_named =
       llvm::any_of(functions, [&](FuncOp function) { return options.contains(key_of(function)); });
   keep_those([&](FuncOp function, const plan::Plan& plan) {
-    return (!is_named || options.contains(key_of(function))) && recipes_fit(recipes_of(plan), open_ops(function));
+    return (!is_named || options.contains(key_of(function))) &&
+           recipes_fit(without_widened(function, recipes_of(plan)), open_ops(function));
   });
   // Format 1 doesn't name the function. Any that was stored in the calibrated versions keeps them.
   if (!is_named && functions.size() > 1) {
@@ -301,8 +302,11 @@ void Source::restore_calibration(std::span<const plan::Plan> plans, std::map<std
   }
   for (const FuncOp function : functions) {
     options[key_of(function)] = "true";
-    for (const plan::Plan& plan : plans) state_->settle(function, plan.architecture, recipes_of(plan));
+    for (const plan::Plan& plan : plans)
+      state_->settle(function, plan.architecture, without_widened(function, recipes_of(plan)));
   }
+  for (const plan::Plan& plan : plans)
+    options["recipes." + plan.architecture] = recipes_text(without_widened(functions.front(), recipes_of(plan)));
 }
 
 std::string Source::explain(const SampleCall& call, const plan::Target& target, const Support& support,

@@ -23,6 +23,8 @@ struct PassOptions {
 mlir::LogicalResult inline_calls(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult widen_to_results(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult apply_defaults(mlir::ModuleOp module, const PassOptions& options);
+// Whether widen_to_results extended the factors of this kc.gemm or kc.spmm.
+bool is_widened(mlir::Operation* op);
 // These fit it to the target.
 mlir::LogicalResult rewrite_loops(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult choose_fp64(mlir::ModuleOp module, const PassOptions& options);

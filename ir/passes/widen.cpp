@@ -52,8 +52,22 @@ bool is_dequantized(Value factor) {
 // A recipe or a kc.dequantize asks for FP8 units, and those sum in f32.
 void widen_product(GemmOp op, const Defaults& defaults) {
   const llvm::StringRef recipe = op.getScaling().value_or(defaults.scaling);
-  if (!is_one_of(recipe, kRecipeWords) && !is_dequantized(op.getA()) && !is_dequantized(op.getB()))
-    widen_operands(op);
+  if (op.is_fp64() || is_one_of(recipe, kRecipeWords) || is_dequantized(op.getA()) || is_dequantized(op.getB()))
+    return;
+  widen_operands(op);
+  // Stored recipes may have one for it, and this says where.
+  if (op.is_fp64()) op.setScalingAttr(mlir::StringAttr::get(op.getContext(), recipe));
+}
+
+// An op with narrow operands may not name `fp64`, so it has no way out of a default that can't serve it.
+void pass_over_unfit_default(Operation* op, const Defaults& defaults) {
+  const bool is_unfit = (defaults.fp64 == "native" && defaults.accuracy == "exact") ||
+                        (defaults.fp64 == "int64" && mlir::isa<GemmOp>(op));
+  if (!is_unfit || !mlir::isa<GemmOp, SpmmOp>(op) || !is_widened(op)) return;
+  op->setAttr("fp64", mlir::StringAttr::get(op->getContext(), "auto"));
+  mlir::emitRemark(op->getLoc()) << op->getName().getStringRef()
+                                 << ": its f64 result makes it an f64 op, which fp64 = \"" << defaults.fp64
+                                 << "\" can't serve, so it takes \"auto\"";
 }
 
 // Its log-sum-exp has the type of the sums, and is rounded back to the type that the program declares.
@@ -72,6 +86,12 @@ void widen_sparse_attention(SparseAttentionOp op) {
 
 }  // namespace
 
+// An extension that the program wrote has a place of its own.
+bool is_widened(Operation* op) {
+  auto extension = op->getOperand(1).getDefiningOp<mlir::arith::ExtFOp>();
+  return extension && extension.getLoc() == op->getLoc();
+}
+
 mlir::LogicalResult widen_to_results(mlir::ModuleOp module, const PassOptions& options) {
   module.walk([&](Operation* op) {
     llvm::TypeSwitch<Operation*>(op)
@@ -80,6 +100,7 @@ mlir::LogicalResult widen_to_results(mlir::ModuleOp module, const PassOptions& o
         .Case([](SddmmOp sddmm) { widen_operands(sddmm, 1); })
         .Case<SpmmOp, StencilOp, ReduceOp, DotOp, SoftmaxOp, LayerNormOp, RmsNormOp>(
             [](auto known) { widen_operands(known); });
+    pass_over_unfit_default(op, options.defaults);
   });
   return mlir::success();
 }

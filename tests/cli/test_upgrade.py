@@ -159,3 +159,20 @@ def test_calibrated_recipes_go_to_the_function_that_was_calibrated(kernelc):
     kernelc("upgrade", "old.kcb")
     assert members_of("old.kcb") == members_of("two.kcb")
     assert "unfit.kcb: its source can't be compiled again" in kernelc.refusal("upgrade", "unfit.kcb")
+
+
+def test_a_calibrated_product_with_an_f64_result_gives_up_its_recipe(kernelc):
+    Path("wide.ir").write_text("""!m = tensor<?x?xbf16>
+    func.func @f(%a: !m, %b: !m) -> (tensor<?x?xf64>, tensor<?x?xf32>) {
+      %wide = kc.gemm %a, %b : (!m, !m) -> tensor<?x?xf64>
+      %narrow = kc.gemm %b, %a : (!m, !m) -> tensor<?x?xf32>
+      return %wide, %narrow : tensor<?x?xf64>, tensor<?x?xf32>
+    }""")
+    kernelc("compile", "wide.ir", "--arch", "cpu", "--tolerance", 0.1, "--calibrate", "random:8x8", "random:8x8")
+    as_format_1("wide.kcb", "old.kcb")
+    manifest = manifest_of("old.kcb")
+    assert manifest["options"]["recipes.cpu"] == "none"
+    manifest["options"]["recipes.cpu"] = "block,none"
+    rewrite("old.kcb", members_of("old.kcb") | {"manifest.json": json.dumps(manifest)})
+    kernelc("upgrade", "old.kcb")
+    assert members_of("old.kcb") == members_of("wide.kcb")

@@ -34,6 +34,16 @@ def test_a_product(kc, element, large):
     assert kc.run(source, a, a.T.copy(), flags=["--check"]) == large**2 * (1 + 2.0**-40)
 
 
+@pytest.mark.only("cpu")
+@pytest.mark.parametrize("flags", [["--fp64", "int64"], ["--fp64", "native", "--accuracy", "exact"]])
+def test_a_default_that_cannot_serve_a_product_is_passed_over(kc, flags):
+    source = single_op("kc.gemm", [dynamic(2, "f32")] * 2, [dynamic(2, "f64")])
+    a = np.array([[2.0**20, 1]])
+    assert kc.run(source, a, a.T.copy(), flags=flags) == 2**40 + 1
+    assert 'so it takes "auto"' in kc.stderr
+    assert f'"{flags[1]}"' in kc.refusal(source.replace("f32", "f64"), a, a.T.copy(), flags=flags)
+
+
 def test_a_product_with_a_recipe_stays_in_fp8(kc, rng):
     source = single_op("kc.gemm", [dynamic(2, "f32")] * 2, [dynamic(2, "f64")])
     a, b = normal(rng, "f32", 2, 64, 64)
