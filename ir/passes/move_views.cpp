@@ -19,6 +19,10 @@ using mlir::tensor::ExtractSliceOp;
 // In simple instructions. A division counts as half of it, and any other function as more than all.
 constexpr int kCheap = 8;
 
+// Each copy of an op may need copies of the element-wise ops that lead to it. Without a limit, a ladder of them,
+// such as a sum by halves, would double at every rung.
+constexpr int kMostOpsBehindACopy = 4;
+
 int cost_of(const Formula::Instruction& instruction) {
   constexpr std::array<llvm::StringLiteral, 15> kSimple{"add", "sub",    "mul",  "fma",      "neg",
                                                         "abs", "max",    "min",  "cmp",      "and",
@@ -80,8 +84,17 @@ bool ends_in_loads(Operation* view) {
          });
 }
 
+bool has_few_ops_behind(ElementwiseOp op, int& left_over) {
+  return llvm::all_of(loaded_tensors(op), [&](Value loaded) {
+    while (is_view(loaded.getDefiningOp())) loaded = memory_source(loaded);
+    auto maker = loaded.getDefiningOp<ElementwiseOp>();
+    return !maker || (--left_over >= 0 && has_few_ops_behind(maker, left_over));
+  });
+}
+
 bool may_follow(ElementwiseOp op, mlir::OpResult result, Operation* view) {
   if (view->getBlock() != op->getBlock() || !ends_in_loads(view) || would_pass_update(op, view)) return false;
+  if (int left_over = kMostOpsBehindACopy; !result.hasOneUse() && !has_few_ops_behind(op, left_over)) return false;
   const bool is_alone = op.getNumResults() == 1;
   // The slice of a loaded tensor is what checks the bounds.
   if (mlir::isa<ExtractSliceOp>(view)) {

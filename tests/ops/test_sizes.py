@@ -204,3 +204,27 @@ def test_a_choice_of_kernel_sees_a_size_exactly(kc, rng):
     for rows, op in [(3, "thin_product"), (20, "gemm")]:
         np.testing.assert_array_equal(kc.run(source, np.ones(1), a, 2**62 + rows), a[:rows] @ a.T)
         assert kc.steps("op") == [op]
+
+
+@pytest.mark.parametrize(("size", "length"), [("arith.divui %n, %c2", 2**16), ("arith.subi %n, %c1", 40)])
+def test_a_ladder_of_sums_of_slices_grows_no_faster_than_its_rungs(kc, size, length):
+    rungs = 16
+    rung = f"""func.func private @rung(%x: !v) -> !v {{
+      %c0 = arith.constant 0 : index %c1 = arith.constant 1 : index %c2 = arith.constant 2 : index
+      %n = tensor.dim %x, %c0 : !v
+      %size = {size} : index
+      %at = arith.subi %n, %size : index
+      %low = tensor.extract_slice %x[0] [%size] [1] : !v to !v
+      %high = tensor.extract_slice %x[%at] [%size] [1] : !v to !v
+      %sum = arith.addf %low, %high : !v
+      return %sum : !v
+    }}"""
+    names = ["%x", *(f"%x{i}" for i in range(1, rungs)), "%r"]
+    calls = [f"{names[i + 1]} = call @rung({names[i]}) : (!v) -> !v" for i in range(rungs)]
+    x = np.arange(length) % 7.0
+    got = kc.run(program("%unused: index", "\n".join(calls)) + rung, x, 0)
+    for _ in range(rungs):
+        kept = len(x) // 2 if "div" in size else len(x) - 1
+        x = x[:kept] + x[-kept:]
+    np.testing.assert_array_equal(got, x)
+    assert kc.report["launches"] <= rungs
