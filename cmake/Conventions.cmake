@@ -49,6 +49,13 @@ if(KERNELC_WHEEL)
   set(KERNELC_ROOT kernelc/sdk/)
 endif()
 
+# As install(TARGETS ...) for one target. CMake would otherwise pad its RUNPATH in the build tree with empty entries,
+# which the loader takes for the working directory.
+function(kernelc_install_target target)
+  set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+  install(TARGETS ${target} ${ARGN})
+endfunction()
+
 # Hides every symbol of a shared library but those that match the pattern.
 function(kernelc_export_only target pattern)
   set(script "${CMAKE_CURRENT_BINARY_DIR}/${target}.map")
@@ -69,7 +76,7 @@ function(kernelc_add_plugin name)
   kernelc_export_only(kernelc_${name} kc_plugin_entry)
   configure_file("${plugin_MANIFEST}" "${KERNELC_PLUGIN_DIR}/${name}.toml" COPYONLY)
   add_dependencies(kernelc_plugins kernelc_${name})
-  install(TARGETS kernelc_${name} DESTINATION "${KERNELC_ROOT}lib/kernelc/plugins")
+  kernelc_install_target(kernelc_${name} DESTINATION "${KERNELC_ROOT}lib/kernelc/plugins")
   install(FILES "${KERNELC_PLUGIN_DIR}/${name}.toml" DESTINATION "${KERNELC_ROOT}lib/kernelc/plugins")
 endfunction()
 add_custom_target(kernelc_plugins)

@@ -58,6 +58,13 @@ def test_doctor_gives_the_drivers_version_or_its_fault(kernelc, library, version
     assert re.search("CUDA driver   " + shown, kernelc("doctor", env=environment).stdout)
 
 
+def test_no_library_is_taken_from_the_working_directory(kernelc):
+    elsewhere = dependencies(kernelc)
+    for name in ("libcuda.so.1", "libnvrtc.so.12", "libnvrtc.so.13", "libstdc++.so.6", "libgomp.so.1"):
+        Path(name).write_text("not a library")
+    assert dependencies(kernelc) == elsewhere
+
+
 def test_without_nvrtc_the_places_searched_are_named(kernelc, wheel, monkeypatch):
     broken = next(wheel("packages").iterdir())
     broken.unlink()
