@@ -3,12 +3,13 @@
 
 #include <kernelc/compiler.hpp>
 
+#include "bindings/python/gil.hpp"
 #include "bindings/python/python_instance.hpp"
 
 namespace kernelc::python {
 namespace {
 
-using WithoutGil = py::call_guard<py::gil_scoped_release>;
+using WithoutGil = py::call_guard<ReleasedGil>;
 using Place = std::pair<int, int>;
 
 struct Memory {

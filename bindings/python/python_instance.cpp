@@ -6,6 +6,8 @@
 #include <cstring>
 #include <optional>
 
+#include "bindings/python/gil.hpp"
+
 namespace kernelc::python {
 namespace {
 
@@ -37,8 +39,8 @@ std::vector<int64_t> signature_of(Instance::Values values) {
   return signature;
 }
 
-// Lets Python's signal handlers run during a long call, so that Ctrl-C ends it. Taking the GIL may mean waiting for
-// another thread, so that is done seldom.
+// Lets go of the GIL, but has Python's signal handlers run during a long call, so that Ctrl-C ends it. Taking the
+// GIL may mean waiting for another thread, so that is done seldom.
 class SignalWatch {
  public:
   static int32_t should_stop(void* self) { return static_cast<SignalWatch*>(self)->has_raised() ? 1 : 0; }
@@ -51,10 +53,10 @@ class SignalWatch {
     if (!last_look_) last_look_ = Clock::now();
     if (Clock::now() - *last_look_ < kPause) return false;
     last_look_.reset();
-    const py::gil_scoped_acquire gil;
-    return PyErr_CheckSignals() != 0;
+    return gil_.has_signal_raised();
   }
 
+  ReleasedGil gil_;
   std::optional<Clock::time_point> last_look_;
 };
 
@@ -146,7 +148,7 @@ py::tuple PythonInstance::plan(const py::tuple& arguments, bool with_workspace) 
     shapes.append(py::tuple(py::cast(instance_.result_shape(call.arguments(), index))));
   size_t workspace_bytes = 0;
   if (with_workspace) {
-    const py::gil_scoped_release released;
+    const ReleasedGil released;
     workspace_bytes = instance_.workspace_size(call.arguments());
   }
   plan_ = py::make_tuple(shapes, workspace_bytes);
@@ -156,7 +158,7 @@ py::tuple PythonInstance::plan(const py::tuple& arguments, bool with_workspace) 
 
 void PythonInstance::prepare(const py::tuple& arguments, uintptr_t stream) {
   const Call call(*this, arguments);
-  const py::gil_scoped_release released;
+  const ReleasedGil released;
   instance_.prepare(call.arguments(), reinterpret_cast<void*>(stream));
 }
 
@@ -165,9 +167,8 @@ void PythonInstance::launch(const py::tuple& arguments, const py::tuple& results
   const Call call(*this, arguments, results);
   const auto lent = workspace.is_none() ? std::nullopt : std::optional(borrow(workspace));
   auto* const queue = reinterpret_cast<void*>(stream);
-  SignalWatch watch;
   try {
-    const py::gil_scoped_release released;
+    SignalWatch watch;
     instance_.launch(kc_call{sizeof(kc_call), call.arguments().data(), call.arguments().size(),
                              call.results().data(), call.results().size(), queue,
                              lent ? lent->tensor.data : nullptr, workspace_bytes, SignalWatch::should_stop,

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -107,3 +109,18 @@ def test_a_fork_while_another_thread_calls(is_prepared):
     finally:
         stop.set()
         thread.join()
+
+
+@pytest.mark.parametrize("side", [60, 1500])
+def test_python_ends_cleanly_while_a_daemon_thread_is_in_a_call(side):
+    script = f"""
+import threading, time, numpy, kernelc
+a = numpy.ones(({side}, {side}))
+kernelc.matmul(a, a)
+def work():
+    while True:
+        kernelc.matmul(a, a)
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.05)
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=120, check=False).returncode == 0
