@@ -46,7 +46,7 @@ struct PassInfo {
 
 inline constexpr std::array<PassInfo, 3> kSourcePasses{{
     {"kc-inline", "Inline every call, and drop private functions and unused ops", inline_calls},
-    {"kc-widen", "Extend the operands of each op whose result is f64", widen_to_results},
+    {"kc-widen", "Extend the operands of each op whose result would show their type", widen_to_results},
     {"kc-defaults", "Give each op the default fp64, accuracy and scaling where it names none", apply_defaults},
 }};
 inline constexpr auto kTargetPasses = std::to_array<PassInfo>({

@@ -7,7 +7,7 @@
 //     %wide = arith.extf %x : tensor<?xf32> to tensor<?xf64>
 //     %s = kc.reduce %wide {kind = "sum"} : (tensor<?xf64>) -> tensor<f64>
 //
-// Results narrower than that need nothing, since every op works in f32 at least.
+// Every op sums in f32 at least, so of those with an f32 result only attention needs the same.
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 
@@ -84,6 +84,20 @@ void widen_sparse_attention(SparseAttentionOp op) {
   lse.replaceAllUsesExcept(rounded, rounded);
 }
 
+// A GPU rounds the weights to the operands' type, which an f32 result would show.
+void widen_attention(AttentionOp op, const Defaults& defaults) {
+  const mlir::Type result = op.getType().getElementType();
+  if (op.getQ().getType().getElementType() == result ||
+      is_one_of(op.getScaling().value_or(defaults.scaling), kRecipeWords)) {
+    return;
+  }
+  mlir::OpBuilder builder(op);
+  for (mlir::OpOperand& operand : op->getOpOperands().take_front(3)) {
+    const mlir::Type wide = tensor_type(operand.get()).clone(result);
+    operand.set(mlir::arith::ExtFOp::create(builder, op.getLoc(), wide, operand.get()));
+  }
+}
+
 }  // namespace
 
 // An extension that the program wrote has a place of its own.
@@ -96,6 +110,7 @@ mlir::LogicalResult widen_to_results(mlir::ModuleOp module, const PassOptions& o
   module.walk([&](Operation* op) {
     llvm::TypeSwitch<Operation*>(op)
         .Case([&](GemmOp gemm) { widen_product(gemm, options.defaults); })
+        .Case([&](AttentionOp attention) { widen_attention(attention, options.defaults); })
         .Case([](SparseAttentionOp attention) { widen_sparse_attention(attention); })
         .Case([](SddmmOp sddmm) { widen_operands(sddmm, 1); })
         .Case<SpmmOp, StencilOp, ReduceOp, DotOp, SoftmaxOp, LayerNormOp, RmsNormOp>(

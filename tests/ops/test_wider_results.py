@@ -1,4 +1,4 @@
-"""An f64 result of narrower operands has f64's range and precision."""
+"""A result that is wider than its operands has its own range and precision."""
 
 import numpy as np
 import pytest
@@ -48,6 +48,14 @@ def test_a_product_with_a_recipe_stays_in_fp8(kc, rng):
     source = single_op("kc.gemm", [dynamic(2, "f32")] * 2, [dynamic(2, "f64")])
     a, b = normal(rng, "f32", 2, 64, 64)
     assert 0.01 < worst_error(kc.run(source, a, b, flags=["--scaling", "mxfp8"]), a @ b) < 0.1
+
+
+@pytest.mark.parametrize("element", ["f16", pytest.param("bf16", marks=pytest.mark.quick("sm_90"))])
+def test_attention(kc, rng, element):
+    heads = f"tensor<?x?x?x32x{element}>"
+    q, k, v = normal(rng, element, 3, 1, 2, 70, 32)
+    got = kc.run(single_op("kc.attention", [heads] * 3, ["tensor<?x?x?x32xf32>"], "scale = 0.25"), q, k, v)
+    assert worst_error(got, scipy.special.softmax(q @ k.swapaxes(2, 3) / 4, axis=3) @ v) < 1e-5
 
 
 def test_a_stencil(kc):
