@@ -33,8 +33,7 @@ Shape shape_of_product(Lowerer& lowerer, Operation* op) {
     plan::Require require{*size_of(lowerer, op, left, left_axis), *expected, fmt::format("kc.gemm: {}", fault)};
     require.shown = {{"a", lowerer.id(product.a.value)}, {"b", lowerer.id(product.b.value)}};
     if (right.value == product.c.value) require.shown.push_back({"c", lowerer.id(right.value)});
-    if (right.value == product.result.value)
-      require.message += fmt::format(" (it declares {})", expected->integer);
+    if (right.value == product.result.value) require.message += fmt::format(" (it declares {})", expected->integer);
     lowerer.require(op, std::move(require));
   }
   const auto size = [&](int axis, const ir::Matrix& factor, int factor_axis) {

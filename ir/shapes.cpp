@@ -17,8 +17,10 @@ constexpr int kMostParts = 128;
 using Splits = bool (*)(const Expression&);
 
 bool has_few_parts(const Expression& size, Splits splits, int& left_over) {
-  return !splits(size) || (--left_over > 0 && has_few_parts(size.left(), splits, left_over) &&
-                           has_few_parts(size.right(), splits, left_over));
+  if (!splits(size)) return true;
+  --left_over;
+  return left_over > 0 && has_few_parts(size.left(), splits, left_over) &&
+         has_few_parts(size.right(), splits, left_over);
 }
 
 bool can_take_apart(const Expression& size, Splits splits) {

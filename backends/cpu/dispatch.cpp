@@ -55,7 +55,7 @@ class SortPicks : public StepOf<backends::SortPicksOp> {
     int32_t next[numerics::kMostExperts + 1] = {};
     for_each_pick([&](int64_t token, int64_t j, int bin) {
       ++next[bin];
-      if (bin == op_.experts && !(op_.skips && index_at(picks, token, j) == numerics::kSkippedPick))
+      if (bin == op_.experts && (!op_.skips || index_at(picks, token, j) != numerics::kSkippedPick))
         note_fault(launch, KC_COUNTER_BAD_INDEX, token * picks.shape[1] + j);
     });
     std::exclusive_scan(next, next + op_.experts + 1, next, 0);

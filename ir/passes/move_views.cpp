@@ -88,7 +88,9 @@ bool has_few_ops_behind(ElementwiseOp op, int& left_over) {
   return llvm::all_of(loaded_tensors(op), [&](Value loaded) {
     while (is_view(loaded.getDefiningOp())) loaded = memory_source(loaded);
     auto maker = loaded.getDefiningOp<ElementwiseOp>();
-    return !maker || (--left_over >= 0 && has_few_ops_behind(maker, left_over));
+    if (!maker) return true;
+    --left_over;
+    return left_over >= 0 && has_few_ops_behind(maker, left_over);
   });
 }
 

@@ -78,8 +78,8 @@ ptxsim_counters run_grid(const Launch& launch) {
     const uint64_t threads = std::min<uint64_t>(launch.options.host_threads, volume(launch.grid_size));
     try {
       for (uint64_t i = 1; i < threads; ++i) others.emplace_back([&] { grid.work(); });
-    } catch (
-        const std::system_error&) {  // NOLINT(bugprone-empty-catch): the threads that did start take every block
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+      // The threads that did start take every block.
     }
     grid.work();
   }
