@@ -17,9 +17,10 @@ import numpy as np
 import kernelc
 
 def threads_started():
-    before = len(os.listdir("/proc/self/task"))
+    # By their ids, since a thread that Python has joined may still be ending.
+    before = set(os.listdir("/proc/self/task"))
     assert (kernelc.matmul(np.ones((400, 400)), np.ones((400, 400))) == 400).all()
-    return len(os.listdir("/proc/self/task")) - before
+    return len(set(os.listdir("/proc/self/task")) - before)
 
 def on_new_thread(call):
     with ThreadPoolExecutor(1) as pool:
