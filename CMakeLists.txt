@@ -13,7 +13,7 @@ include(Conventions)
 include(Dependencies)
 enable_testing()
 
-set(folders numerics plugins runtime backends/common backends/cpu tools/kernelc/formats)
+set(folders numerics plugins plan runtime backends/common backends/cpu tools/kernelc/formats)
 if(KERNELC_COMPILER)
   list(APPEND folders ir codegen tools/kernelc tools/kernelc-opt bindings/blas)
 endif()
@@ -24,7 +24,7 @@ if(KERNELC_WHEEL OR KERNELC_TESTS)
   list(APPEND folders bindings/python)
 endif()
 if(KERNELC_TESTS)
-  list(APPEND folders examples tests/support tests/numerics tests/runtime tests/ir tests/cpu tests/cli tests/gemm tests/ops
+  list(APPEND folders examples tests/support tests/numerics tests/runtime tests/ir tests/cpu tests/cli tests/ops/ozaki tests/ops
        tests/plugins tests/blas tests/python tests/sdk tests/faults tests/repository)
   if(KERNELC_HAS_CUDA)
     list(APPEND folders tests/ptxsim tests/cuda)

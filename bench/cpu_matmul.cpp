@@ -8,7 +8,7 @@
 
 #include "bench/gemm_program.hpp"
 #include "bench/openblas.hpp"
-#include "numerics/narrow_float.hpp"
+#include "numerics/narrow/narrow_float.hpp"
 
 namespace kernelc::bench {
 namespace {

@@ -2,11 +2,11 @@
 #include <fmt/format.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 
-#include "codegen/lowering.hpp"
-#include "ir/loop_ops.hpp"
-#include "ir/signature.hpp"
-#include "ir/sparse_ops.hpp"
-#include "ir/views.hpp"
+#include "ir/dialect/signature.hpp"
+#include "ir/interfaces/views.hpp"
+#include "ir/lowering/lowering.hpp"
+#include "ir/ops/core/loop_ops.hpp"
+#include "ir/ops/sparse/sparse_ops.hpp"
 
 namespace kernelc::codegen {
 namespace {

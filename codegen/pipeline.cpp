@@ -5,16 +5,16 @@
 #include <llvm/Support/Path.h>
 #include <mlir/Pass/PassManager.h>
 
-#include "codegen/calibration.hpp"
-#include "codegen/cost_model.hpp"
-#include "codegen/explain.hpp"
-#include "codegen/lowering.hpp"
-#include "codegen/open_ops.hpp"
+#include "codegen/cost/cost_model.hpp"
+#include "codegen/cost/explain.hpp"
+#include "codegen/quantize/calibration.hpp"
+#include "codegen/quantize/open_ops.hpp"
 #include "codegen/support.hpp"
 #include "codegen/versions.hpp"
-#include "ir/passes/passes.hpp"
-#include "ir/reader.hpp"
-#include "ir/signature.hpp"
+#include "ir/dialect/reader.hpp"
+#include "ir/dialect/signature.hpp"
+#include "ir/lowering/lowering.hpp"
+#include "ir/transforms/passes.hpp"
 
 namespace kernelc::codegen {
 namespace {

@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
-#include "ir/words.hpp"
-#include "runtime/plan/plan.hpp"
+#include "ir/dialect/enums.hpp"
+#include "plan/plan.hpp"
 
 namespace kernelc::codegen {
 

@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "codegen/lowering.hpp"
-#include "ir/expert_ops.hpp"
-#include "ir/scaled_ops.hpp"
-#include "ir/signature.hpp"
-#include "ir/sparse_ops.hpp"
+#include "ir/dialect/signature.hpp"
+#include "ir/lowering/lowering.hpp"
+#include "ir/ops/experts/expert_ops.hpp"
+#include "ir/ops/quantize/scaled_ops.hpp"
+#include "ir/ops/sparse/sparse_ops.hpp"
 
 namespace kernelc::codegen {
 namespace {

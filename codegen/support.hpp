@@ -6,7 +6,7 @@
 #include <deque>
 
 #include "codegen/pipeline.hpp"
-#include "ir/handover.hpp"
+#include "ir/dialect/cpu_fallback.hpp"
 
 namespace kernelc::codegen {
 

@@ -1,15 +1,12 @@
-add_library(kernelc_plan STATIC plan/arithmetic.cpp plan/expression.cpp plan/json.cpp plan/validate.cpp)
-target_link_libraries(kernelc_plan PUBLIC kernelc_plugin_abi PRIVATE nlohmann_json::nlohmann_json)
-
 find_package(spdlog REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
-file(READ devices.toml device_table)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS devices.toml)
+file(READ config/devices.toml device_table)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS config/devices.toml)
 file(CONFIGURE OUTPUT devices.toml.inc CONTENT "R\"toml(@device_table@)toml\"\n" @ONLY)
 
 # The runtime's parts, apart from the library so that tests can reach them.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp api/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(kernelc_runtime_parts OBJECT ${sources})
 target_include_directories(kernelc_runtime_parts
   PUBLIC include "${DLPACK_INCLUDE_DIR}"

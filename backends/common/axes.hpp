@@ -1,7 +1,7 @@
 // Reorders and merges the axes that some tensors share, so that a loop over the last axis runs along memory.
 #pragma once
 
-#include "backends/common/formula_slots.hpp"
+#include "backends/common/fusion/expr_slots.hpp"
 
 namespace kernelc::backends {
 

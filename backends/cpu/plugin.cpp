@@ -6,8 +6,8 @@
 #include <cstring>
 
 #include "backends/common/source_ops.hpp"
-#include "backends/cpu/memory.hpp"
-#include "backends/cpu/module.hpp"
+#include "backends/cpu/core/memory.hpp"
+#include "backends/cpu/core/module.hpp"
 
 namespace kernelc::cpu {
 namespace {

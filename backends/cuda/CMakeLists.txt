@@ -1,12 +1,12 @@
 # The kernels' source goes into each plugin, so that compiling at run time needs only NVRTC.
-file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cuh kernels/*.hpp "${PROJECT_SOURCE_DIR}/numerics/*.hpp"
-     "${PROJECT_SOURCE_DIR}/backends/common/formula_arguments.hpp")
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.cuh)
 add_custom_command(OUTPUT embedded_sources.cpp
-  COMMAND ${CMAKE_COMMAND} "-DROOT=${PROJECT_SOURCE_DIR}" "-DFILES=${kernel_sources}" -DOUTPUT=embedded_sources.cpp
-          -P "${CMAKE_CURRENT_SOURCE_DIR}/embed_sources.cmake"
-  DEPENDS embed_sources.cmake ${kernel_sources} COMMENT "Embedding the CUDA kernels' source" VERBATIM)
+  COMMAND ${CMAKE_COMMAND} "-DROOT=${PROJECT_SOURCE_DIR}" "-DFILES=${kernels}"
+          "-DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/embedded_sources.cpp" -P "${CMAKE_CURRENT_SOURCE_DIR}/embed_sources.cmake"
+  DEPENDS embed_sources.cmake ${kernels} DEPFILE embedded_sources.cpp.d
+  COMMENT "Embedding the CUDA kernels' source" VERBATIM)
 
-file(GLOB sources CONFIGURE_DEPENDS host/*.cpp ops/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS host/*.cpp ops/*/*.cpp)
 add_library(kernelc_cuda STATIC ${sources} "${CMAKE_CURRENT_BINARY_DIR}/embedded_sources.cpp")
 # So that a change to a kernel rebuilds nothing else.
 set_source_files_properties("${CMAKE_CURRENT_BINARY_DIR}/embedded_sources.cpp" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,8 +1,24 @@
-# Writes OUTPUT, which defines embedded_sources() as the text of FILES, each named by its path below ROOT.
+# Writes OUTPUT, which defines embedded_sources() as the text of FILES and of all that they include, each named by
+# its path below ROOT.
 # The #line keeps the working directory, which NVRTC puts before any relative name, out of the compiled files.
 #
 # It also defines kernel_interface(), a digest of the headers that both the host and the kernels can compile. NVRTC
-# sees only FILES, and the host includes no .cuh, so those are all the others. Comments and spacing don't count.
+# sees only these files, and the host includes no .cuh, so those are all the others. Comments and spacing don't count.
+set(pending ${FILES})
+while(pending)
+  list(POP_FRONT pending path)
+  file(STRINGS "${path}" included REGEX "^#include \".*\\.hpp\"")
+  list(TRANSFORM included REPLACE "^#include \"([^\"]*)\".*" "${ROOT}/\\1")
+  list(REMOVE_ITEM included ${FILES})
+  list(APPEND FILES ${included})
+  list(APPEND pending ${included})
+endwhile()
+list(SORT FILES)
+list(TRANSFORM FILES REPLACE " " "\\\\ " OUTPUT_VARIABLE dependencies)
+list(JOIN dependencies " " dependencies)
+string(REPLACE " " "\\ " target "${OUTPUT}")
+file(WRITE "${OUTPUT}.d" "${target}: ${dependencies}\n")
+
 set(entries "")
 set(shared_code "")
 foreach(path IN LISTS FILES)

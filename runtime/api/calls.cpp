@@ -1,10 +1,10 @@
 // The C API's functions and instances.
 #include <algorithm>
 
+#include "runtime/api/describe.hpp"
 #include "runtime/api/handles.hpp"
-#include "runtime/describe.hpp"
-#include "runtime/layout.hpp"
-#include "runtime/sized_struct.hpp"
+#include "runtime/api/sized_struct.hpp"
+#include "runtime/memory/layout.hpp"
 
 namespace runtime = kernelc::runtime;
 using runtime::guarded;

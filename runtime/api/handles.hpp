@@ -6,9 +6,9 @@
 #include <memory>
 #include <string>
 
+#include "runtime/api/fork_barrier.hpp"
 #include "runtime/error.hpp"
-#include "runtime/fork_barrier.hpp"
-#include "runtime/instance.hpp"
+#include "runtime/execute/instance.hpp"
 
 struct kc_error {
   kc_error_code code;

@@ -1,7 +1,7 @@
 // The C API's contexts, cache and devices.
+#include "runtime/api/describe.hpp"
 #include "runtime/api/handles.hpp"
-#include "runtime/describe.hpp"
-#include "runtime/sized_struct.hpp"
+#include "runtime/api/sized_struct.hpp"
 
 namespace runtime = kernelc::runtime;
 using runtime::guarded;

@@ -3,11 +3,11 @@
 
 #include <set>
 
+#include "plan/json.hpp"
+#include "runtime/api/describe.hpp"
 #include "runtime/api/handles.hpp"
-#include "runtime/bundle.hpp"
-#include "runtime/describe.hpp"
-#include "runtime/plan/json.hpp"
-#include "runtime/toolchain.hpp"
+#include "runtime/bundle/bundle.hpp"
+#include "runtime/bundle/toolchain.hpp"
 
 namespace plan = kernelc::plan;
 namespace runtime = kernelc::runtime;

@@ -1,10 +1,10 @@
 // The front end's calls for compiling a bundle again.
 #include <kernelc/frontend.h>
 
+#include "plan/json.hpp"
 #include "runtime/api/handles.hpp"
-#include "runtime/outdated.hpp"
-#include "runtime/plan/json.hpp"
-#include "runtime/toolchain.hpp"
+#include "runtime/bundle/outdated.hpp"
+#include "runtime/bundle/toolchain.hpp"
 
 namespace plan = kernelc::plan;
 namespace runtime = kernelc::runtime;

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <limits>
 
-#include "numerics/narrow_float.hpp"
+#include "numerics/narrow/narrow_float.hpp"
 #include "tests/cli/arrays.hpp"
 #include "tools/kernelc/formats/text.hpp"
 

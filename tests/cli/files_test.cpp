@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "runtime/pending_file.hpp"
+#include "runtime/bundle/pending_file.hpp"
 #include "tests/cli/arrays.hpp"
 #include "tools/kernelc/formats/input.hpp"
 #include "tools/kernelc/formats/npy.hpp"

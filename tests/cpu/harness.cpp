@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "numerics/long_accumulator.hpp"
+#include "numerics/exact/long_accumulator.hpp"
 
 namespace kernelc::cpu {
 namespace emulated {

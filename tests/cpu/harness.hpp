@@ -7,8 +7,8 @@
 #include <optional>
 #include <vector>
 
-#include "backends/cpu/module.hpp"
-#include "numerics/choice.hpp"
+#include "backends/cpu/core/module.hpp"
+#include "numerics/ozaki/choice.hpp"
 #include "tests/support/matrix.hpp"
 
 namespace kernelc::cpu {

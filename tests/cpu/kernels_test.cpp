@@ -1,6 +1,6 @@
 // Single kernels, at extremes that whole products rarely reach.
-#include "backends/cpu/layout.hpp"
-#include "numerics/guard.hpp"
+#include "backends/cpu/ops/ozaki/layout.hpp"
+#include "numerics/ozaki/guard.hpp"
 #include "tests/cpu/harness.hpp"
 
 namespace kernelc::cpu::test {

@@ -7,7 +7,7 @@
 #include <fstream>
 #include <numeric>
 
-#include "backends/cpu/memory.hpp"
+#include "backends/cpu/core/memory.hpp"
 #include "tests/cpu/harness.hpp"
 
 namespace kernelc::cpu::test {

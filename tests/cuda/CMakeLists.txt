@@ -4,7 +4,7 @@ target_compile_definitions(cuda_host_test PRIVATE KERNELC_SIMULATOR="$<TARGET_FI
 
 # One program for every GPU. KERNELC_BACKEND says which, so the GPU kit can run it on a real device.
 add_executable(cuda_kernels_test
-  kernels_test.cpp copy_test.cpp sparse_test.cpp traffic_test.cpp variants_test.cpp ../gemm/gemm_case.cpp)
+  kernels_test.cpp copy_test.cpp sparse_test.cpp traffic_test.cpp variants_test.cpp ../ops/ozaki/gemm_case.cpp)
 target_link_libraries(cuda_kernels_test PRIVATE
   GTest::gmock GTest::gtest_main nlohmann_json::nlohmann_json fmt::fmt kernelc_compiler kernelc_test_reference
   ${CMAKE_DL_LIBS})

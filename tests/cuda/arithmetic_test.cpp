@@ -4,9 +4,9 @@
 #include <limits>
 #include <span>
 
-#include "backends/cuda/kernels/divider.hpp"
-#include "backends/cuda/kernels/layouts.hpp"
-#include "numerics/summary_run.hpp"
+#include "backends/cuda/device/divider.hpp"
+#include "backends/cuda/device/layouts.hpp"
+#include "numerics/ozaki/summary_run.hpp"
 #include "tests/support/hostile_data.hpp"
 
 namespace kernelc::numerics {

@@ -9,7 +9,7 @@
 #include <random>
 #include <thread>
 
-#include "numerics/narrow_float.hpp"
+#include "numerics/narrow/narrow_float.hpp"
 #include "tests/cuda/gpu.hpp"
 
 namespace kernelc::testing {

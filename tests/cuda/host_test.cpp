@@ -5,9 +5,9 @@
 #include <array>
 #include <map>
 
+#include "backends/cuda/device/mainloop/tma_arguments.hpp"
 #include "backends/cuda/host/backend.hpp"
 #include "backends/cuda/host/index.hpp"
-#include "backends/cuda/kernels/tma_arguments.hpp"
 
 namespace kernelc::cuda {
 namespace {

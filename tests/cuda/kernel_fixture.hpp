@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "tests/cuda/gpu.hpp"
-#include "tests/gemm/gemm_case.hpp"
+#include "tests/ops/ozaki/gemm_case.hpp"
 #include "tests/support/reference.hpp"
 
 namespace kernelc::testing {

@@ -6,7 +6,7 @@
 #include <kernelc/compiler.hpp>
 #include <random>
 
-#include "numerics/narrow_float.hpp"
+#include "numerics/narrow/narrow_float.hpp"
 #include "tests/cuda/gpu.hpp"
 
 namespace kernelc::testing {

@@ -7,7 +7,7 @@
 #include <kernelc/plugin.hpp>
 
 #include "backends/cuda/host/driver.hpp"
-#include "backends/cuda/kernels/attention_arguments.hpp"
+#include "backends/cuda/ops/attention/arguments.hpp"
 
 namespace kernelc::cuda {
 namespace {

@@ -101,7 +101,7 @@ def test_the_working_directory_is_in_no_file(tmp_path):
         for name in ("here", "somewhere-else")
     )
     assert here == there
-    assert '"/kernelc/backends/cuda/kernels/mma_loop.cuh"' in text_of(here, "gemm.ptx")[0]
+    assert '"/kernelc/backends/cuda/device/mainloop/mma_loop.cuh"' in text_of(here, "gemm.ptx")[0]
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])

@@ -1,6 +1,6 @@
 // The passes around the residue product move little more than they must, by the simulator's count of sectors.
-#include "numerics/row_summary.hpp"
-#include "numerics/scheme.hpp"
+#include "numerics/ozaki/row_summary.hpp"
+#include "numerics/ozaki/scheme.hpp"
 #include "tests/cuda/kernel_fixture.hpp"
 
 namespace kernelc::testing {

@@ -4,12 +4,12 @@
 #include <cstring>
 #include <map>
 
-#include "runtime/bundle.hpp"
-#include "runtime/describe.hpp"
+#include "plan/json.hpp"
+#include "plan/validate.hpp"
+#include "runtime/api/describe.hpp"
+#include "runtime/bundle/bundle.hpp"
+#include "runtime/bundle/zip_archive.hpp"
 #include "runtime/error.hpp"
-#include "runtime/plan/json.hpp"
-#include "runtime/plan/validate.hpp"
-#include "runtime/zip_archive.hpp"
 #include "tools/kernelc/formats/fault.hpp"
 #include "tools/kernelc/formats/gzip.hpp"
 #include "tools/kernelc/formats/input.hpp"

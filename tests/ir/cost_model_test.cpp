@@ -1,11 +1,11 @@
 // What the cost model picks, with the device table's figures.
-#include "codegen/cost_model.hpp"
+#include "codegen/cost/cost_model.hpp"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 
-#include "runtime/device_table.hpp"
+#include "runtime/config/device_table.hpp"
 
 namespace kernelc::codegen {
 namespace {

@@ -1,5 +1,5 @@
 // The text form of costs.
-#include "ir/cost_text.hpp"
+#include "ir/interfaces/cost_text.hpp"
 
 #include <gtest/gtest.h>
 

@@ -6,8 +6,8 @@
 #include <gmock/gmock.h>
 
 #include "codegen/pipeline.hpp"
-#include "ir/cost_text.hpp"
-#include "runtime/plan/validate.hpp"
+#include "ir/interfaces/cost_text.hpp"
+#include "plan/validate.hpp"
 
 namespace kernelc::testing {
 

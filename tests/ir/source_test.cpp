@@ -1,5 +1,5 @@
 // Source files as users save them, and text that must be refused without a crash.
-#include "runtime/plan/json.hpp"
+#include "plan/json.hpp"
 #include "tests/ir/programs.hpp"
 
 namespace kernelc::testing {

@@ -5,8 +5,8 @@
 #include <array>
 #include <cfloat>
 
-#include "numerics/guard.hpp"
-#include "numerics/long_accumulator.hpp"
+#include "numerics/exact/long_accumulator.hpp"
+#include "numerics/ozaki/guard.hpp"
 #include "tests/support/hostile_data.hpp"
 #include "tests/support/reference.hpp"
 

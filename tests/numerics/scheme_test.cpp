@@ -5,8 +5,8 @@
 #include <numeric>
 #include <vector>
 
-#include "numerics/digits.hpp"
-#include "numerics/reconstruction.hpp"
+#include "numerics/ozaki/digits.hpp"
+#include "numerics/ozaki/reconstruction.hpp"
 
 namespace kernelc::numerics {
 namespace {

@@ -13,7 +13,7 @@ if(KERNELC_HAS_CUDA)
 endif()
 
 # What the command can't give: COO, entries in any order, and bad indices.
-kernelc_add_test(patterns_test SOURCES patterns_test.cpp LIBRARIES fmt::fmt kernelc_compiler kernelc_runtime)
+kernelc_add_test(patterns_test SOURCES sparse/patterns_test.cpp LIBRARIES fmt::fmt kernelc_compiler kernelc_runtime)
 add_dependencies(patterns_test kernelc_plugins)
 set_property(TEST patterns_test APPEND PROPERTY ENVIRONMENT KERNELC_BACKEND=cpu)
 if(KERNELC_HAS_CUDA)
@@ -23,7 +23,7 @@ if(KERNELC_HAS_CUDA)
 endif()
 
 if(KERNELC_HAS_CUDA)
-  add_executable(casts_test casts_test.cpp)
+  add_executable(casts_test core/casts_test.cpp)
   target_link_libraries(casts_test PRIVATE GTest::gtest_main fmt::fmt kernelc_compiler)
   target_include_directories(casts_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   add_dependencies(casts_test kernelc_plugins)

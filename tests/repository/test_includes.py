@@ -12,14 +12,15 @@ MLIR = ("mlir/", "llvm/")
 MAY_USE = {
     "numerics": (),
     "plugins": ABI,
-    "runtime": ("plugins/", *ABI, "kernelc/kernelc.", "kernelc/frontend."),
-    "ir": ("numerics/", "runtime/plan/", *ABI, *MLIR),
-    "codegen": ("ir/", "runtime/plan/", "kernelc/frontend.", *PUBLIC, *MLIR),
+    "plan": ABI,
+    "runtime": ("plan/", "plugins/", *ABI, "kernelc/kernelc.", "kernelc/frontend."),
+    "ir": ("numerics/", "plan/", "codegen/memory/", *PUBLIC, *ABI, *MLIR),
+    "codegen": ("ir/", "plan/", "kernelc/frontend.", *PUBLIC, *MLIR),
     "backends/common": ("numerics/", *ABI),
     "backends/cpu": ("numerics/", "backends/common/", *ABI),
     "backends/cuda": ("numerics/", "backends/common/", *ABI),
-    "tools/kernelc": ("numerics/", "runtime/pending_file.", *ABI, *PUBLIC),
-    "tools/kernelc-opt": ("ir/", "codegen/cost_model.", *MLIR),
+    "tools/kernelc": ("numerics/", "runtime/bundle/pending_file.", *ABI, *PUBLIC),
+    "tools/kernelc-opt": ("ir/", "codegen/cost/cost_model.", *MLIR),
     "tools/ptxsim": (),
     "bindings/blas": ("kernelc/frontend.", *PUBLIC),
     "bindings/python": PUBLIC,
@@ -59,6 +60,6 @@ def test_every_source_file_is_in_one_of_those_folders():
     }
 
 
-@pytest.mark.parametrize("folder", ["numerics", "backends/cuda/kernels"])
+@pytest.mark.parametrize("folder", ["numerics", "backends/cuda/device", "backends/cuda/ops"])
 def test_what_nvrtc_compiles_includes_no_toolkit_header(folder):
     assert {pair for pair in includes(folder) if pair[1].startswith(("cuda", "cub/", "thrust/", "mma.h"))} == set()

@@ -14,7 +14,7 @@ kernelc_add_test(runtime_parts_test SOURCES parts_test.cpp plan_test.cpp LIBRARI
 
 kernelc_add_test(runtime_api_test
   SOURCES bundle_test.cpp calls_test.cpp chain_test.cpp context_test.cpp state_test.cpp tensors_test.cpp
-    "${PROJECT_SOURCE_DIR}/runtime/zip_archive.cpp"
+    "${PROJECT_SOURCE_DIR}/runtime/bundle/zip_archive.cpp"
   LIBRARIES kernelc_compiler kernelc_runtime PkgConfig::libzip ${CMAKE_DL_LIBS})
 target_compile_definitions(runtime_api_test PRIVATE TEST_PLUGIN_DIR="${CMAKE_CURRENT_BINARY_DIR}")
 add_dependencies(runtime_api_test kernelc_plugins spy ${test_plugins})

@@ -1,7 +1,7 @@
 // Saving programs, and refusing bundles that are damaged.
 #include <kernelc/compiler.hpp>
 
-#include "runtime/zip_archive.hpp"
+#include "runtime/bundle/zip_archive.hpp"
 #include "tests/runtime/support.hpp"
 
 namespace kernelc::testing {

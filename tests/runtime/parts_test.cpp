@@ -3,10 +3,10 @@
 #include <set>
 #include <thread>
 
-#include "runtime/arena.hpp"
-#include "runtime/cache.hpp"
-#include "runtime/device_table.hpp"
-#include "runtime/layout.hpp"
+#include "runtime/bundle/cache.hpp"
+#include "runtime/config/device_table.hpp"
+#include "runtime/memory/arena.hpp"
+#include "runtime/memory/layout.hpp"
 #include "tests/runtime/support.hpp"
 
 namespace kernelc::testing {

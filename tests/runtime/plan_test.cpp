@@ -1,8 +1,8 @@
 // A plan's JSON form, and the faults that validation must catch in one.
 #include <cmath>
 
-#include "runtime/plan/json.hpp"
-#include "runtime/plan/validate.hpp"
+#include "plan/json.hpp"
+#include "plan/validate.hpp"
 #include "tests/runtime/support.hpp"
 
 namespace kernelc::testing {

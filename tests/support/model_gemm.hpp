@@ -5,9 +5,9 @@
 #include <array>
 #include <vector>
 
-#include "numerics/digits.hpp"
-#include "numerics/guard.hpp"
-#include "numerics/reconstruction.hpp"
+#include "numerics/ozaki/digits.hpp"
+#include "numerics/ozaki/guard.hpp"
+#include "numerics/ozaki/reconstruction.hpp"
 #include "tests/support/matrix.hpp"
 
 namespace kernelc::testing {

@@ -5,9 +5,9 @@
 #include <mlir/Pass/PassRegistry.h>
 #include <mlir/Support/ToolUtilities.h>
 
-#include "codegen/cost_model.hpp"
-#include "ir/passes/passes.hpp"
-#include "ir/reader.hpp"
+#include "codegen/cost/cost_model.hpp"
+#include "ir/dialect/reader.hpp"
+#include "ir/transforms/passes.hpp"
 
 namespace {
 

@@ -1,12 +1,12 @@
 // Vectors of floats, to and from memory of any float type up to f32. The casts give the bits of
-// numerics/narrow_float.hpp, but for the payload of a NaN.
+// numerics/narrow/narrow_float.hpp, but for the payload of a NaN.
 #pragma once
 
 #include <type_traits>
 #include <utility>
 
 #include "backends/cpu/simd/float_layer.hpp"
-#include "numerics/quantize.hpp"
+#include "numerics/narrow/block_scales.hpp"
 
 namespace kernelc::cpu::KC_PATH {
 

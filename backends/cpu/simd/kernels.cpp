@@ -1,10 +1,10 @@
 // One path's table of kernels. This file is compiled once for each path, with that path's instructions enabled.
-#include "backends/cpu/simd/multiply.hpp"
-#include "backends/cpu/simd/pack.hpp"
-#include "backends/cpu/simd/rebuild.hpp"
-#include "backends/cpu/simd/small.hpp"
-#include "backends/cpu/simd/split.hpp"
-#include "backends/cpu/simd/summarize.hpp"
+#include "backends/cpu/ops/linear/simd/multiply.hpp"
+#include "backends/cpu/ops/linear/simd/pack.hpp"
+#include "backends/cpu/ops/linear/simd/small.hpp"
+#include "backends/cpu/ops/ozaki/simd/rebuild.hpp"
+#include "backends/cpu/ops/ozaki/simd/split.hpp"
+#include "backends/cpu/ops/ozaki/simd/summarize.hpp"
 
 namespace kernelc::cpu::KC_PATH {
 

@@ -1,6 +1,6 @@
 // One path's table of the loops that memory limits.
-#include "backends/cpu/simd/folds.hpp"
-#include "backends/cpu/simd/sweeps.hpp"
+#include "backends/cpu/ops/core/simd/folds.hpp"
+#include "backends/cpu/simd/bandwidth_bound.hpp"
 
 namespace kernelc::cpu::KC_PATH {
 

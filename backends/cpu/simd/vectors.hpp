@@ -5,7 +5,7 @@
 #pragma once
 
 #include KC_LAYER
-#include "backends/cpu/kernels.hpp"
+#include "backends/cpu/core/kernels.hpp"
 
 // Keeps arrays of vectors in registers.
 #define KC_UNROLL_ALL _Pragma("GCC unroll 32")

@@ -8,14 +8,14 @@
 
 #include "backends/cuda/host/index.hpp"
 #include "backends/cuda/host/nvrtc.hpp"
-#include "backends/cuda/ops/operation.hpp"
+#include "backends/cuda/host/operation.hpp"
 
 namespace kernelc::cuda {
 namespace {
 
 // The unit's own file is the program, so that its .cu shows the kernels and not one #include.
 NvrtcInput input_for(const Unit& unit, const Target& target) {
-  const std::string path = fmt::format("backends/cuda/kernels/{}", unit.file);
+  const std::string path = fmt::format("backends/cuda/ops/{}", unit.file);
   NvrtcInput input{.name = "/kernelc/" + path,
                    .source = std::ranges::find(embedded_sources(), path, &Source::name)->text,
                    .headers = embedded_sources(),

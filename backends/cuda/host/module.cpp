@@ -7,7 +7,7 @@
 
 #include "backends/cuda/host/graph.hpp"
 #include "backends/cuda/host/index.hpp"
-#include "backends/cuda/ops/operation.hpp"
+#include "backends/cuda/host/operation.hpp"
 
 namespace kernelc::cuda {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <array>
 
+#include "backends/cuda/device/mainloop/tma_arguments.hpp"
 #include "backends/cuda/host/target.hpp"
-#include "backends/cuda/kernels/tma_arguments.hpp"
 
 namespace kernelc::cuda {
 

@@ -1,5 +1,5 @@
 /* What a compiler front end asks of the runtime. It is private to kernelc's own libraries, which are built
- * together, and carries no promise of stability. runtime/plan/ holds the types behind each JSON text. */
+ * together, and carries no promise of stability. plan/ holds the types behind each JSON text. */
 #ifndef KERNELC_FRONTEND_H
 #define KERNELC_FRONTEND_H
 

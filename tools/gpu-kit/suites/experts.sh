@@ -1,6 +1,6 @@
 # Routing, dispatch and grouped products.
 tests() {
-  python_tests tests 120 -k "$(selection sigmoid_rule) and not _cuda.py" "$kit"/tests/ops/test_experts_*.py
+  python_tests tests 120 -k "$(selection sigmoid_rule) and not _cuda.py" "$kit"/tests/ops/experts
   native_tests "tests, captures" 50 cuda_embedding_test "$(selection 'HostsCapture.*:*CapturedLayer*/0' '*')"
 }
 acceptance() { acceptance_tests 70 softmax_router test_experts.py; }

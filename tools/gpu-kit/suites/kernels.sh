@@ -8,7 +8,7 @@ sampling && tiles=("${tiles[@]:0:1}")
 
 tests() {
   local tile
-  python_tests tests 200 "$kit"/tests/ops/test_*_cuda.py -k "$(selection \
+  python_tests tests 200 "$kit"/tests/ops/*/test_*_cuda.py -k "$(selection \
     '(shares_out_k and bf16) or (decoding and 70-bf16) or uneven_groups and bf16 or (each_byte and softmax)')"
   native_tests "tests, FP64 and patterns" 70 cuda_kernels_test "$(selection '*LargeTiles:*Traffic.*/0' '-*/Variant.*')"
   for tile in "${tiles[@]}"; do

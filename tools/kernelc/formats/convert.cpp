@@ -7,7 +7,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "numerics/narrow_float.hpp"
+#include "numerics/narrow/narrow_float.hpp"
 #include "tools/kernelc/formats/fault.hpp"
 
 namespace kernelc::formats {

@@ -12,7 +12,7 @@
 #include <cstring>
 #include <list>
 
-#include "runtime/pending_file.hpp"
+#include "runtime/bundle/pending_file.hpp"
 #include "tools/kernelc/formats/fault.hpp"
 #include "tools/kernelc/formats/text.hpp"
 

@@ -1,8 +1,8 @@
 // Routing, dispatching, grouped products and combining. The run has refused bad indices and offsets by now.
 #include <numeric>
 
-#include "numerics/quantize.hpp"
-#include "numerics/routing.hpp"
+#include "numerics/experts/routing.hpp"
+#include "numerics/narrow/block_scales.hpp"
 #include "tools/kernelc/check/plain/evaluation.hpp"
 #include "tools/kernelc/check/plain/recipes.hpp"
 #include "tools/kernelc/check/plain/sums.hpp"

@@ -1,7 +1,7 @@
 // kc.gemm and kc.attention.
 #include <sstream>
 
-#include "numerics/quantize.hpp"
+#include "numerics/narrow/block_scales.hpp"
 #include "tools/kernelc/check/plain/evaluation.hpp"
 #include "tools/kernelc/check/plain/recipes.hpp"
 #include "tools/kernelc/check/plain/sums.hpp"

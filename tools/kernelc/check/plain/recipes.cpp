@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "numerics/quantize.hpp"
+#include "numerics/narrow/block_scales.hpp"
 #include "tools/kernelc/check/plain/evaluation.hpp"
 #include "tools/kernelc/formats/fault.hpp"
 

@@ -1,0 +1,112 @@
+#include "backends/common/fusion/expr_slots.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "numerics/narrow/narrow_float.hpp"
+
+namespace kernelc::backends {
+namespace {
+
+static_assert(kAxes == KC_PLUGIN_MAX_RANK);
+
+// The count of slots if it has none.
+size_t find(std::span<const FormulaSlots::Slot> slots, const Instruction& instruction) {
+  const auto is_its = [&](const FormulaSlots::Slot& slot) {
+    return slot.verb == instruction.verb && slot.number == instruction.integer;
+  };
+  return std::ranges::find_if(slots, is_its) - slots.begin();
+}
+
+void require_room(size_t count, size_t most, std::string_view what) {
+  require(count <= most, "a fused op",
+          fmt::format("its formula uses {} {}, and {} is the most", count, what, most));
+}
+
+}  // namespace
+
+Strided strided_of(const kc_operand& tensor) {
+  Strided strided{tensor.data};
+  std::copy_n(tensor.strides, tensor.rank, strided.strides + kAxes - tensor.rank);
+  return strided;
+}
+
+void AxisOrder::apply(Strided& tensor) const {
+  Strided moved{tensor.data};
+  for (size_t axis = kAxes - sources.size(); const int source : sources)
+    moved.strides[axis++] = source == kNoAxis ? 0 : tensor.strides[kAxes - rank + source];
+  tensor = moved;
+}
+
+void AxisOrder::apply(FormulaArguments& arguments) const {
+  for (Strided& tensor : arguments.tensors) apply(tensor);
+}
+
+uint64_t bits_of_constant(const Instruction& constant) {
+  using namespace numerics;
+  const double real = constant.real;
+  switch (constant.type) {
+    case KC_ELEMENT_F64:
+      return bits_of(real);
+    case KC_ELEMENT_F32:
+      return bits_of(static_cast<float>(real));
+    case KC_ELEMENT_F16:
+      return F16::nearest(real).bits;
+    case KC_ELEMENT_BF16:
+      return BF16::nearest(real).bits;
+    case KC_ELEMENT_F8E4M3FN:
+      return E4M3::nearest(real).bits;
+    case KC_ELEMENT_F8E5M2:
+      // Infinity is a value of the type, though no cast gives it.
+      return E5M2::nearest(real).bits + (std::isinf(real) ? 1 : 0);
+    case KC_ELEMENT_F8E8M0FNU:
+      return E8M0::nearest(real).bits;
+    default:
+      return constant.type == KC_ELEMENT_I1 ? constant.integer & 1 : constant.integer;
+  }
+}
+
+FormulaSlots::FormulaSlots(const Formula& formula) : rank_(formula.rank) {
+  for (const Instruction& each : formula.instructions) {
+    const bool loads = each.verb == Verb::kLoad;
+    const bool uniform =
+        each.verb == Verb::kParameter || (loads && std::ranges::count(formula.scalar_inputs, each.integer) > 0);
+    if (!uniform && !loads && each.verb != Verb::kStore && each.verb != Verb::kIndex) continue;
+    std::vector<Slot>& slots = uniform ? uniforms_ : tensors_;
+    if (find(slots, each) == slots.size()) slots.push_back({each.verb, each.integer, each.type});
+  }
+  require_room(tensors_.size(), FormulaArguments::kMostTensors, "tensors and indices");
+  require_room(uniforms_.size(), FormulaArguments::kMostUniforms, "scalars and sizes");
+}
+
+bool FormulaSlots::is_uniform(const Instruction& instruction) const {
+  return find(uniforms_, instruction) < uniforms_.size();
+}
+
+int FormulaSlots::slot_of(const Instruction& instruction) const {
+  return static_cast<int>(find(is_uniform(instruction) ? uniforms_ : tensors_, instruction));
+}
+
+FormulaArguments FormulaSlots::bind(const kc_launch& launch) const {
+  FormulaArguments arguments{};
+  for (size_t i = 0; i < tensors_.size(); ++i) {
+    const Slot& slot = tensors_[i];
+    if (slot.verb == Verb::kIndex) {
+      arguments.tensors[i].strides[kAxes - rank_ + slot.number] = 1;
+    } else {
+      arguments.tensors[i] = strided_of(*(slot.verb == Verb::kLoad ? launch.inputs : launch.outputs)[slot.number]);
+    }
+  }
+  for (size_t i = 0; i < uniforms_.size(); ++i) {
+    const Slot& slot = uniforms_[i];
+    const void* value =
+        slot.verb == Verb::kLoad ? launch.inputs[slot.number]->data : launch.parameters + slot.number;
+    std::memcpy(&arguments.uniforms[i], value, bytes_of(slot.type));
+  }
+  return arguments;
+}
+
+}  // namespace kernelc::backends

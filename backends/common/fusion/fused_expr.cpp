@@ -1,0 +1,223 @@
+#include "backends/common/fusion/fused_expr.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <ranges>
+
+namespace kernelc::backends {
+namespace {
+
+enum class Form {
+  kSource,
+  kSink,
+  kConversion,
+  kChoice,
+  kFloatTest,
+  kIntegerTest,
+  kFloat1,
+  kFloat2,
+  kFloat3,
+  kInteger1,
+  kInteger2
+};
+
+struct VerbInfo {
+  std::string_view name;
+  Form form;
+};
+
+constexpr VerbInfo kVerbs[] = {
+#define KC_VERB_INFO(name, spelling, form) {spelling, Form::form},
+    KC_FORMULA_VERBS(KC_VERB_INFO)
+#undef KC_VERB_INFO
+};
+
+// Each stands at the place that its Outcomes add up to.
+constexpr std::array<std::string_view, 16> kFloatPredicates{"false", "olt", "oeq", "ole", "ogt", "one",
+                                                            "oge",   "ord", "uno", "ult", "ueq", "ule",
+                                                            "ugt",   "une", "uge", "true"};
+constexpr std::array<std::string_view, 23> kIntegerPredicates{"?", "slt", "eq", "sle", "sgt", "ne", "sge", "?",
+                                                              "?", "?",   "?",  "?",   "?",   "?",  "?",   "?",
+                                                              "?", "ult", "?",  "ule", "ugt", "?",  "uge"};
+
+std::string_view cut(std::string_view& text, std::string_view separator) {
+  const size_t end = text.find(separator);
+  const std::string_view first = text.substr(0, end);
+  text = end == std::string_view::npos ? "" : text.substr(end + separator.size());
+  return first;
+}
+
+void add_once(std::vector<int>& list, int64_t item) {
+  if (std::ranges::count(list, item) == 0) list.push_back(static_cast<int>(item));
+}
+
+class Parser {
+ public:
+  Parser(const plugin::Op& op, const FormulaContext& context, Formula& formula)
+      : op_(op), context_(context), formula_(formula) {}
+
+  void parse(std::string_view line) {
+    line_ = rest_ = line;
+    Instruction read;
+    read_verb(read);
+    read.type = element();
+    read_operands(read, kVerbs[static_cast<int>(read.verb)].form);
+    expect(rest_.empty());
+    formula_.instructions.push_back(read);
+  }
+
+ private:
+  void expect(bool condition) const {
+    if (!condition) require(false, op_.name(), fmt::format("its formula has a bad instruction, '{}'", line_));
+  }
+
+  template <class Words>
+  int64_t place_among(const Words& words, std::string_view word) const {
+    const auto found = std::ranges::find(words, word);
+    expect(found != words.end() && word != "?");
+    return found - words.begin();
+  }
+
+  template <class Number>
+  Number number(std::string_view word) const {
+    Number value{};
+    const auto [end, error] = std::from_chars(word.begin(), word.end(), value);
+    expect(error == std::errc() && end == word.end());
+    return value;
+  }
+
+  int64_t index(int64_t first, size_t end) {
+    const auto value = number<int64_t>(cut(rest_, " "));
+    expect(value >= first && static_cast<size_t>(value) < end);
+    return value;
+  }
+
+  kc_element element() {
+    const auto name = [](int each) { return name_of(static_cast<kc_element>(each)); };
+    const auto names = std::views::iota(1, KC_ELEMENT_I1 + 1) | std::views::transform(name);
+    return static_cast<kc_element>(1 + place_among(names, cut(rest_, " ")));
+  }
+
+  void read_verb(Instruction& read) {
+    std::string_view word = cut(rest_, " ");
+    const std::string_view name = word.starts_with("cmp") ? cut(word, "_") : word;
+    read.verb = static_cast<Verb>(place_among(kVerbs | std::views::transform(&VerbInfo::name), name));
+    if (read.verb == Verb::kCmpf) read.integer = place_among(kFloatPredicates, word);
+    if (read.verb == Verb::kCmpi) read.integer = place_among(kIntegerPredicates, word);
+  }
+
+  // Returns its type.
+  kc_element operand(Instruction& read) {
+    expect(rest_.starts_with('%'));
+    rest_.remove_prefix(1);
+    const auto value = static_cast<int>(index(0, formula_.instructions.size()));
+    const Instruction& source = formula_.instructions[value];
+    expect(source.verb != Verb::kStore && source.verb != Verb::kYield);
+    read.operands.at(read.operand_count++) = value;
+    return source.type;
+  }
+
+  void read_alike(Instruction& read, int count) {
+    for (int i = 0; i < count; ++i) expect(operand(read) == read.type);
+  }
+
+  void read_operands(Instruction& read, Form form) {
+    if (form == Form::kSource) return read_source(read);
+    if (form == Form::kSink) return read_sink(read);
+    if (form == Form::kConversion) {
+      const kc_element from = operand(read);
+      return expect(read.verb != Verb::kBitcast ||
+                    (bytes_of(from) == bytes_of(read.type) && from != KC_ELEMENT_I1 && read.type != KC_ELEMENT_I1));
+    }
+    if (form == Form::kChoice) {
+      expect(operand(read) == KC_ELEMENT_I1);
+      return read_alike(read, 2);
+    }
+    if (form == Form::kFloatTest || form == Form::kIntegerTest) {
+      const kc_element left = operand(read);
+      return expect(operand(read) == left && is_float(left) == (form == Form::kFloatTest) &&
+                    read.type == KC_ELEMENT_I1);
+    }
+    const Form first = is_float(read.type) ? Form::kFloat1 : Form::kInteger1;
+    expect(is_float(read.type) == (form < Form::kInteger1));
+    read_alike(read, 1 + static_cast<int>(form) - static_cast<int>(first));
+  }
+
+  void read_source(Instruction& read) {
+    constexpr int kMostParameters = 64;
+    if (read.verb == Verb::kIn) {
+      read.integer = index(0, context_.handed);
+      return expect(read.type == context_.in);
+    }
+    if (read.verb == Verb::kLoad) return read_load(read);
+    if (read.verb == Verb::kConst && is_float(read.type)) {
+      read.real = number<double>(cut(rest_, " "));
+    } else if (read.verb == Verb::kConst) {
+      read.integer = number<int64_t>(cut(rest_, " "));
+    } else {
+      expect(read.type == KC_ELEMENT_I64);
+      read.integer = index(0, read.verb == Verb::kIndex ? context_.rank : kMostParameters);
+    }
+    if (read.verb == Verb::kParameter)
+      formula_.parameter_count = std::max(formula_.parameter_count, static_cast<int>(read.integer) + 1);
+  }
+
+  bool is_ranged_over(const kc_operand_type& type) const {
+    return type.kind == KC_OPERAND_TENSOR && type.rank == context_.rank;
+  }
+
+  void read_load(Instruction& read) {
+    read.integer = index(context_.own_inputs, op_.inputs().size());
+    const kc_operand_type& type = *op_.inputs()[read.integer];
+    expect(type.element == read.type && (type.kind == KC_OPERAND_SCALAR || is_ranged_over(type)));
+    add_once(type.kind == KC_OPERAND_SCALAR ? formula_.scalar_inputs : formula_.tensor_inputs, read.integer);
+  }
+
+  void read_sink(Instruction& read) {
+    if (read.verb == Verb::kYield) {
+      expect(context_.yields && formula_.yielded == KC_ELEMENT_NONE);
+      formula_.yielded = read.type;
+    } else {
+      read.integer = index(context_.own_outputs, op_.outputs().size());
+      const kc_operand_type& type = *op_.outputs()[read.integer];
+      expect(type.element == read.type && is_ranged_over(type) &&
+             std::ranges::count(formula_.outputs, read.integer) == 0);
+      formula_.outputs.push_back(static_cast<int>(read.integer));
+    }
+    read_alike(read, 1);
+  }
+
+  const plugin::Op& op_;
+  const FormulaContext& context_;
+  Formula& formula_;
+  std::string_view line_;
+  std::string_view rest_;
+};
+
+}  // namespace
+
+std::string_view name_of(Verb verb) { return kVerbs[static_cast<int>(verb)].name; }
+
+Formula::Formula(const plugin::Op& op, std::string_view attribute, const FormulaContext& context)
+    : text(op.text(attribute)), rank(context.rank) {
+  Parser parser(op, context, *this);
+  for (std::string_view rest = text; !rest.empty();) parser.parse(cut(rest, "; "));
+  require(context.yields ? is_float(yielded) : !outputs.empty(), op.name(),
+          fmt::format("its {} gives no result", attribute));
+}
+
+std::optional<Shape> Formula::range(const kc_launch& launch) const {
+  if (!outputs.empty()) return shape_of(*launch.outputs[outputs.front()]);
+  if (!tensor_inputs.empty()) return shape_of(*launch.inputs[tensor_inputs.front()]);
+  return std::nullopt;
+}
+
+bool Formula::fits(const kc_launch& launch, Shape shape) const {
+  return launch.parameter_count >= static_cast<size_t>(parameter_count) &&
+         std::ranges::all_of(tensor_inputs, [&](int input) { return has_shape(*launch.inputs[input], shape); }) &&
+         std::ranges::all_of(outputs, [&](int output) { return has_shape(*launch.outputs[output], shape); });
+}
+
+}  // namespace kernelc::backends

@@ -1,0 +1,111 @@
+#include "backends/common/ops/core/reduce.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace kernelc::backends {
+namespace {
+
+// The least stride along the last axis that is not a broadcast's.
+int64_t closest_step(const FormulaArguments& arguments, const FormulaSlots& slots, int64_t size) {
+  int64_t least = INT64_MAX;
+  for (size_t i = 0; i < slots.tensors().size() && size > 1; ++i) {
+    const int64_t stride = std::abs(arguments.tensors[i].strides[kColumnAxis]);
+    if (stride != 0 && slots.tensors()[i].verb != Verb::kIndex) least = std::min(least, stride);
+  }
+  return least;
+}
+
+}  // namespace
+
+ReduceOp::ReduceOp(const plugin::Op& op)
+    : kind(static_cast<Kind>(read_word(op, "kind", {"sum", "max", "min", "norm2", "squares"}))),
+      is_exact(read_word(op, "accuracy", {"standard", "exact"}) != 0),
+      has_factor(op.integer("factor") != 0) {
+  const int64_t rank = op.integer("rank");
+  const Shape axes = op.integers("axes");
+  require(rank >= 0 && rank <= kAxes, op.name(), "its rank is out of range");
+  for (const int64_t axis : axes) {
+    require(axis >= 0 && axis < rank && !reduces(static_cast<int>(axis)), op.name(), "its axes are out of range");
+    reduced_axes |= 1U << axis;
+  }
+  OperandReader inputs(op, op.inputs());
+  if (has_factor) require_types(inputs.tensor(static_cast<int>(rank)) == KC_ELEMENT_F64, op.name());
+  prologue =
+      Formula(op, "prologue", {.rank = static_cast<int>(rank), .own_inputs = inputs.count_read(), .yields = true});
+  working = prologue.yielded == KC_ELEMENT_F64 ? KC_ELEMENT_F64 : KC_ELEMENT_F32;
+  epilogue = Formula(op, "epilogue", {static_cast<int>(rank - std::ssize(axes)), inputs.count_read(), 0, working});
+  const bool suits_exact = working == KC_ELEMENT_F64 && kind != Kind::kMax && kind != Kind::kMin;
+  require_types(
+      is_exact ? suits_exact && (!has_factor || kind == Kind::kSum) : !has_factor && kind != Kind::kSquares,
+      op.name());
+}
+
+std::pair<int64_t, int64_t> ReduceOp::counts(const kc_launch& launch) const {
+  std::pair<int64_t, int64_t> both{1, 1};
+  for (int axis = 0; const int64_t size : range(launch)) {
+    int64_t& count = reduces(axis++) ? both.second : both.first;
+    require_shapes(size >= 0 && !__builtin_mul_overflow(count, size, &count), "reduce");
+  }
+  return both;
+}
+
+void ReduceOp::check_shapes(const kc_launch& launch) const {
+  require_shapes(std::cmp_greater_equal(launch.parameter_count, prologue.rank), "reduce");
+  Axes::Sizes kept{};
+  for (int axis = 0, next = 0; axis < prologue.rank; ++axis) {
+    if (!reduces(axis)) kept.at(next++) = launch.parameters[axis];
+  }
+  require_shapes(prologue.fits(launch, range(launch)) &&
+                     epilogue.fits(launch, std::span(kept).first(epilogue.rank)) &&
+                     (!has_factor || has_shape(*launch.inputs[0], range(launch))),
+                 "reduce");
+  require(counts(launch).second <= INT32_MAX || !is_exact, "reduce", "an exact sum takes at most 2^31 - 1 terms");
+}
+
+ReduceOp::Layout ReduceOp::bind(const kc_launch& launch, const FormulaSlots& before,
+                                const FormulaSlots& after) const {
+  Layout layout{.epilogue = after.bind(launch)};
+  std::tie(layout.results, layout.terms) = counts(launch);
+  for (const bool is_reduced : {false, true}) {
+    std::array<int, kAxes> sources{};
+    Axes::Sizes sizes{};
+    size_t count = 0;
+    for (int axis = 0; axis < prologue.rank; ++axis) {
+      if (reduces(axis) != is_reduced) continue;
+      sizes.at(count) = launch.parameters[axis];
+      sources.at(count++) = axis;
+    }
+    FormulaArguments& arguments = layout.prologues.at(is_reduced ? 1 : 0) = before.bind(launch);
+    Strided& factor = layout.factors.at(is_reduced ? 1 : 0) =
+        has_factor ? strided_of(*launch.inputs[0]) : Strided{};
+    const AxisOrder order{prologue.rank, std::span(sources).first(count)};
+    order.apply(arguments);
+    order.apply(factor);
+    Axes axes(Shape(sizes.data(), count));
+    axes.add(arguments, before);
+    axes.add_minor(factor);
+    if (!is_reduced) axes.add(layout.epilogue, after);
+    axes.simplify();
+    (is_reduced ? layout.reduced : layout.kept) = axes.sizes();
+  }
+  layout.is_across = closest_step(layout.prologues[0], before, layout.kept.back()) <
+                     closest_step(layout.prologues[1], before, layout.reduced.back());
+  return layout;
+}
+
+void ReduceOp::Layout::arrange(std::span<const int> axes, FormulaArguments& arguments, Strided& factor) const {
+  const auto join = [&](const Strided& over_kept, const Strided& over_reduced) {
+    Strided joined{over_kept.data};
+    for (size_t place = kAxes - axes.size(); const int axis : axes)
+      joined.strides[place++] =
+          axis >= 0 ? over_kept.strides[kColumnAxis - axis] : over_reduced.strides[kColumnAxis - ~axis];
+    return joined;
+  };
+  arguments = prologues[0];
+  for (int i = 0; i < FormulaArguments::kMostTensors; ++i)
+    arguments.tensors[i] = join(prologues[0].tensors[i], prologues[1].tensors[i]);
+  factor = join(factors[0], factors[1]);
+}
+
+}  // namespace kernelc::backends

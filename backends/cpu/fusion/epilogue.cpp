@@ -1,0 +1,37 @@
+#include "backends/cpu/fusion/epilogue.hpp"
+
+#include "backends/cpu/core/strided_copy.hpp"
+
+namespace kernelc::cpu {
+
+Epilogue::Epilogue(const Machine& machine, const backends::Formula& formula, const backends::Quantized& quantized)
+    : machine_(machine), formula_(machine, formula), quantized_(quantized) {}
+
+Epilogue::Writer::Writer(const Epilogue& epilogue, const kc_launch& launch, const FormulaArguments& arguments,
+                         float* scratch)
+    : evaluator_(epilogue.formula_, arguments, scratch) {
+  if (epilogue.quantized_) quantizer_.emplace(epilogue.machine_, epilogue.quantized_, launch);
+}
+
+void Epilogue::Writer::write(const Grid::Place& block, const Sums& sums) {
+  const Grid::Place first{block.batch, block.row + sums.row, block.column + sums.column};
+  if (!sums.is_transposed) return write_rows(first, sums.rows, sums.columns, sums.values);
+  constexpr int64_t kRows = 64;
+  float turned[kRows * kThinRows];
+  for (int64_t row = 0; row < sums.rows; row += kRows) {
+    const int64_t rows = lesser(kRows, sums.rows - row);
+    copy_strided(turned, {sums.columns, 1}, sums.values.data + row, {1, sums.values.stride}, rows, sums.columns,
+                 sizeof(float));
+    write_rows({first.batch, first.row + row, first.column}, rows, sums.columns, {turned, sums.columns});
+  }
+}
+
+void Epilogue::Writer::write_rows(const Grid::Place& first, int64_t rows, int64_t columns, const FloatRows& sums,
+                                  float* gate) {
+  const Place place = place_of({first.batch, first.row, first.column});
+  const Handed handed{sums.data, sums.stride, gate};
+  evaluator_.run(place, rows, columns, handed, handed);
+  if (quantizer_) quantizer_->write_blocks({place, rows, columns}, handed);
+}
+
+}  // namespace kernelc::cpu

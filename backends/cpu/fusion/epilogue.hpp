@@ -1,0 +1,43 @@
+// What a product does with its finished sums: a formula, and perhaps quantising what that yields.
+#pragma once
+
+#include <optional>
+
+#include "backends/cpu/core/step.hpp"
+#include "backends/cpu/ops/linear/narrow_product.hpp"
+#include "backends/cpu/ops/quantize/quantizer.hpp"
+
+namespace kernelc::cpu {
+
+class Epilogue {
+ public:
+  Epilogue(const Machine& machine, const backends::Formula& formula, const backends::Quantized& quantized);
+
+  const Interpreter& formula() const { return formula_; }
+  // The columns of each call start at a multiple of this, and end at one or at the result's edge.
+  int64_t column_unit() const { return quantized_ ? numerics::kScaleBlock : kColumnUnit; }
+  int64_t scratch_floats() const { return formula_.scratch_bytes() / static_cast<int64_t>(sizeof(float)); }
+
+  // One task's use of it.
+  class Writer {
+   public:
+    Writer(const Epilogue& epilogue, const kc_launch& launch, const FormulaArguments& arguments, float* scratch);
+
+    // It may change the sums.
+    void write(const Grid::Place& block, const Sums& sums);
+    // `gate` is a second product's sums, laid out alike.
+    void write_rows(const Grid::Place& first, int64_t rows, int64_t columns, const FloatRows& sums,
+                    float* gate = nullptr);
+
+   private:
+    Evaluator evaluator_;
+    std::optional<Quantizer> quantizer_;
+  };
+
+ private:
+  Machine machine_;
+  Interpreter formula_;
+  backends::Quantized quantized_;
+};
+
+}  // namespace kernelc::cpu

@@ -1,0 +1,128 @@
+// Runs formulas. Each instruction is a loop over a run of places, whose values stay in the first cache.
+//
+//   const Interpreter epilogue(machine, op.epilogue);                 when the op is made
+//   const FormulaArguments arguments = epilogue.bind(launch);         for each launch
+//   Evaluator evaluator(epilogue, arguments, scratch);                for each task
+//   evaluator.run(place_of({batch, row, column}), rows, columns, {sums, stride});
+#pragma once
+
+#include <algorithm>
+
+#include "backends/common/fusion/expr_slots.hpp"
+#include "backends/cpu/fusion/expr_kernels.hpp"
+
+namespace kernelc::cpu {
+
+using backends::FormulaArguments;
+using backends::kColumnAxis;
+using backends::kRowAxis;
+using backends::Strided;
+using Place = backends::Place<backends::kAxes>;
+
+inline Place place_of(std::initializer_list<int64_t> last_axes) {
+  Place place{};
+  std::ranges::copy(last_axes, std::end(place.at) - last_axes.size());
+  return place;
+}
+
+// Rows of what an op hands to a formula, or takes from it.
+struct Handed {
+  void* data = nullptr;
+  int64_t stride = 0;      // between rows, in elements
+  void* second = nullptr;  // `in T 1`, which is laid out alike
+};
+
+class Interpreter {
+ public:
+  // What the formula yields is cast to `yield_as`, which is f32 or f64.
+  Interpreter(const Machine& machine, const backends::Formula& formula, kc_element yield_as = KC_ELEMENT_F32);
+
+  FormulaArguments bind(const kc_launch& launch) const { return slots_.bind(launch); }
+  const backends::FormulaSlots& slots() const { return slots_; }
+  // Of one Evaluator: a multiple of 64, and to be aligned to that.
+  int64_t scratch_bytes() const { return (run_count_ + 1) * kRunBytes + round_up(run_count_ * sizeof(void*), 64); }
+  // Roughly, for one place.
+  double cycles() const { return 0.2 * static_cast<double>(loads_.size() + steps_.size() + stores_.size()); }
+
+ private:
+  friend class Evaluator;
+  class Builder;
+
+  static constexpr int64_t kRun = 256;
+  // A loop may write up to a unit too far, and runs that are a power of two apart would share cache sets.
+  static constexpr int64_t kRunBytes = (kRun + kRunUnit) * sizeof(double) + 64;
+  static constexpr int kHandedSlot = -1;
+  static constexpr int kSecondHandedSlot = -2;
+
+  struct Transfer {
+    int run;
+    int slot;
+    int bytes;        // of an element in memory
+    Convert convert;  // null if the run has the same type
+    bool is_index = false;
+    bool may_borrow = false;  // whether steps may read it where it lies
+  };
+
+  struct Uniform {
+    Transfer transfer;  // a constant has no slot
+    uint64_t bits;
+  };
+
+  struct Step {
+    Map map;
+    int run;
+    std::array<int, 3> operands;
+    int64_t outcomes;
+  };
+
+  backends::FormulaSlots slots_;
+  int64_t run_count_ = 0;
+  std::vector<Uniform> uniforms_;
+  std::vector<Step> uniform_steps_;
+  std::vector<Transfer> loads_;
+  std::vector<Step> steps_;
+  std::vector<Transfer> stores_;
+};
+
+// One thread's use of an Interpreter. It refers to all that it is made from.
+class Evaluator {
+ public:
+  Evaluator(const Interpreter& interpreter, const FormulaArguments& arguments, void* scratch);
+
+  // Evaluates any number of rows and columns along the last two axes. `in` and `yielded` may be the same memory.
+  void run(const Place& first, int64_t rows, int64_t columns, Handed in = {}, Handed yielded = {});
+  // The same, but it writes no tensor. It is for a first pass, whose stores could overwrite the second's loads.
+  void preview(const Place& first, int64_t rows, int64_t columns, Handed yielded);
+
+ private:
+  // No more places than a run holds.
+  struct Patch {
+    int64_t row;
+    int64_t column;
+    int64_t rows;
+    int64_t columns;
+  };
+
+  // Where a tensor has the first place of a call.
+  struct Plane {
+    char* data;
+    int64_t offset;
+    int64_t row_stride;
+    int64_t column_stride;
+  };
+
+  char* memory_of(int64_t run) const { return scratch_ + run * Interpreter::kRunBytes; }
+  char* staging() const { return memory_of(interpreter_.run_count_); }
+  void spread_uniforms();
+  void run_steps(std::span<const Interpreter::Step> steps, int64_t count) const;
+  void load(const Interpreter::Transfer& transfer, const Plane& plane, const Patch& patch) const;
+  void store(const Interpreter::Transfer& transfer, const Plane& plane, const Patch& patch) const;
+
+  const Interpreter& interpreter_;
+  const FormulaArguments& arguments_;
+  char* scratch_;
+  bool writes_tensors_ = true;
+  const void** values_;  // for each run, its own memory or what it has borrowed
+};
+
+}  // namespace kernelc::cpu

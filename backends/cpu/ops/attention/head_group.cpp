@@ -1,0 +1,172 @@
+#include "backends/cpu/ops/attention/head_group.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace kernelc::cpu {
+namespace {
+
+constexpr int kQuery = 0;
+constexpr int kKey = 1;
+constexpr int kValue = 2;
+
+numerics::AttentionMask<int64_t> mask_of(const backends::AttentionOp& op, const kc_launch& launch, int64_t batch) {
+  const auto length = [&](std::optional<int> input, int tokens) {
+    const int64_t most = launch.inputs[tokens]->shape[2];
+    if (!input) return most;
+    const kc_operand& lengths = *launch.inputs[*input];
+    return std::clamp<int64_t>(static_cast<const int32_t*>(lengths.data)[batch * lengths.strides[0]], 0, most);
+  };
+  return numerics::AttentionMask<int64_t>::of(length(op.lengths_input, kKey),
+                                              length(op.query_lengths_input, kQuery), op.lengths_input.has_value(),
+                                              op.causal);
+}
+
+bool has_finite_sum(const float* values, int64_t count) {
+  float sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (int64_t i = 0; i < count; ++i) sum += values[i];
+  return std::isfinite(sum);
+}
+
+}  // namespace
+
+AttentionBuffers::AttentionBuffers(FloatArena& arena, int64_t rows, int64_t keys, int64_t head_size,
+                                   int64_t value_size)
+    : table(arena.take(ScaleTable::kFloats)),
+      queries(arena.take_rows(rows, kLeftStride)),
+      scores(arena.take_rows(kRowUnit, kLeftStride)) {
+  const int64_t packed_keys = rows > kThinRows ? round_up(lesser(keys, kTileTerms), kColumnUnit) : 0;
+  key_panels = arena.take(packed_keys * head_size);
+  value_panels = arena.take(packed_keys * round_up(value_size, kColumnUnit));
+}
+
+HeadGroup::HeadGroup(const ProductKernels& kernels, const backends::AttentionOp& op, const kc_launch& launch,
+                     int64_t batch, int64_t key_head)
+    : kernels_(kernels),
+      op_(op),
+      launch_(launch),
+      batch_(batch),
+      heads_(launch.inputs[kQuery]->shape[1] / launch.inputs[kKey]->shape[1]),
+      first_head_(key_head * heads_),
+      queries_(launch.inputs[kQuery]->shape[2]),
+      mask_(mask_of(op, launch, batch)),
+      keys_(factor_of(kKey, key_head)),
+      values_(factor_of(kValue, key_head)) {}
+
+Factor HeadGroup::factor_of(int input, int64_t head) const {
+  const auto plane_of = [&](const kc_operand& x, bool is_shared) {
+    const Plane plane(x, is_shared ? 0 : batch_ * x.strides[0] + head * x.strides[1]);
+    return input == kValue ? plane.transposed() : plane;
+  };
+  const kc_operand& x = *launch_.inputs[input];
+  Factor factor{plane_of(x, false), x.shape[input == kValue ? 3 : 2], x.shape[input == kValue ? 2 : 3]};
+  if (op_.scaling == backends::Scaling::kNone) return factor;
+  const bool has_one_scale = op_.block() == 0;
+  factor.scales = plane_of(*launch_.inputs[backends::AttentionOp::kFirstScales + input], has_one_scale);
+  factor.block_rows = has_one_scale ? 0 : 1;
+  factor.block_terms = op_.block();
+  return factor;
+}
+
+Interval HeadGroup::keys_of_row(int64_t row) const {
+  const auto [first, end] = mask_.seen_by(query_of(row), op_.causal, op_.window);
+  return {first, end};
+}
+
+Interval HeadGroup::keys_seen(const Interval& rows) const {
+  const int64_t real_end = lesser(rows.end, mask_.queries * heads_);
+  if (real_end <= rows.first) return {0, 0};
+  return {round_down(keys_of_row(rows.first).first, kColumnUnit), keys_of_row(real_end - 1).end};
+}
+
+void HeadGroup::attend(const Interval& rows, const Interval& keys, AttentionBuffers& buffers,
+                       const Attended& to) const {
+  std::fill_n(to.running, rows.size(), Running{-INFINITY, 0});
+  clear_rows(to.sums, 0, round_up(rows.size(), kRowUnit), round_up(values_.rows, kColumnUnit));
+  load_queries(rows, buffers);
+  // The packed keys and values take at most 256 KiB, so that they stay in the second cache.
+  const int64_t block = keys_.terms + values_.rows <= kTileTerms ? kTileTerms : kTileTerms / 2;
+  for (int64_t first = round_down(keys.first, block); greater(first, keys.first) < keys.end; first += block) {
+    const Interval part{greater(first, keys.first), lesser(first + block, keys.end)};
+    if (heads_ * queries_ <= kThinRows) {
+      add_streamed(rows, part, buffers.queries, buffers, to);
+    } else {
+      add_packed(rows, part, buffers, to);
+    }
+  }
+  if (op_.causal || op_.window > 0) retry_if_not_finite(rows, keys, buffers, to);
+}
+
+// A hidden row of v is multiplied by a weight of 0, which passes a NaN or an infinity on. So a row whose sums are
+// not finite is made again alone, from only the keys that it sees.
+void HeadGroup::retry_if_not_finite(const Interval& rows, const Interval& keys, AttentionBuffers& buffers,
+                                    const Attended& to) const {
+  for (int64_t i = 0; i < rows.size(); ++i) {
+    // A NaN in the total is the row's own.
+    if (std::isnan(to.running[i].total) || has_finite_sum(to.sums[i], values_.rows)) continue;
+    to.running[i] = {-INFINITY, 0};
+    clear_rows(to.sums, i, i + 1, round_up(values_.rows, kColumnUnit));
+    const Interval seen = keys_of_row(rows.first + i);
+    const int64_t end = lesser(seen.end, keys.end);
+    for (int64_t first = greater(seen.first, keys.first); first < end;) {
+      // A part that starts within a run of scales must end with it.
+      const int64_t next = first % kColumnUnit == 0 ? first + kTileTerms : round_up(first, kColumnUnit);
+      add_streamed({rows.first + i, rows.first + i + 1}, {first, lesser(next, end)}, buffers.queries.from(i, 0),
+                   buffers, to.from(i));
+      first = next;
+    }
+  }
+}
+
+void HeadGroup::load_queries(const Interval& rows, AttentionBuffers& buffers) const {
+  const auto scale = static_cast<float>(op_.scale_for(keys_.terms));
+  for (int64_t i = 0; i < rows.size(); ++i) {
+    const Factor query = factor_of(kQuery, head_of(rows.first + i)).row_block(query_of(rows.first + i), 1);
+    kernels_.widen(buffers.table.piece_of(query), buffers.queries.from(i, 0));
+    for (float& x : std::span(buffers.queries[i], keys_.terms)) x *= scale;
+  }
+  clear_rows(buffers.queries, rows.size(), round_up(rows.size(), kRowUnit), kLeftStride);
+}
+
+void HeadGroup::weigh(const Interval& rows, const Interval& keys, const FloatRows& scores, Running* running,
+                      const FloatRows& sums) const {
+  for (int64_t i = 0; i < rows.size(); ++i) {
+    const Interval seen = keys_of_row(rows.first + i).within(keys);
+    kernels_.weigh({scores[i], round_up(keys.size(), kColumnUnit), seen.first, seen.end,
+                    op_.scaling != backends::Scaling::kNone, sums[i], values_.rows},
+                   running[i]);
+  }
+}
+
+void HeadGroup::add_streamed(const Interval& rows, const Interval& keys, const FloatRows& queries,
+                             AttentionBuffers& buffers, const Attended& to) const {
+  clear_rows(buffers.scores, 0, rows.size(), kTileTerms);
+  kernels_.add_thin(queries, rows.size(), buffers.table.piece_of(keys_.row_block(keys.first, keys.size())),
+                    buffers.scores);
+  weigh(rows, keys, buffers.scores, to.running, to.sums);
+  kernels_.add_thin(buffers.scores, rows.size(),
+                    buffers.table.piece_of(values_.term_block(keys.first, keys.size())), to.sums);
+}
+
+// A strip's scores never leave the first cache, and it skips the keys that none of its rows sees.
+void HeadGroup::add_packed(const Interval& rows, const Interval& keys, AttentionBuffers& buffers,
+                           const Attended& to) const {
+  const int64_t d = keys_.terms;
+  const int64_t width = kernels_.tile_columns;
+  kernels_.pack(buffers.table.piece_of(keys_.row_block(keys.first, keys.size())), buffers.key_panels);
+  kernels_.pack(buffers.table.piece_of(values_.term_block(keys.first, keys.size())), buffers.value_panels);
+  for (int64_t i = 0; i < rows.size(); i += kRowUnit) {
+    const Interval strip{rows.first + i, lesser(rows.first + i + kRowUnit, rows.end)};
+    const Interval seen = keys_seen(strip).within(keys);
+    if (seen.size() == 0) continue;
+    kernels_.multiply({buffers.queries[i], buffers.key_panels + seen.first * d, d * width, strip.size(),
+                       seen.size(), d, false, false, buffers.scores});
+    weigh(strip, {keys.first + seen.first, keys.first + seen.end}, buffers.scores, to.running + i,
+          to.sums.from(i, 0));
+    kernels_.multiply({buffers.scores.data, buffers.value_panels + seen.first * width, keys.size() * width,
+                       strip.size(), values_.rows, seen.size(), true, false, to.sums.from(i, 0)});
+  }
+}
+
+}  // namespace kernelc::cpu

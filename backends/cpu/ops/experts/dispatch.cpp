@@ -1,0 +1,156 @@
+// The ops that move tokens to their experts' rows and back: `sort_picks`, `scatter` and `combine`.
+#include <numeric>
+
+#include "backends/common/ops/experts/expert_ops.hpp"
+#include "backends/cpu/core/step.hpp"
+#include "backends/cpu/core/strided_copy.hpp"
+#include "backends/cpu/fusion/interpreter.hpp"
+#include "backends/cpu/ops/core/row_kernels.hpp"
+#include "backends/cpu/ops/linear/gemm_operand.hpp"
+
+namespace kernelc::cpu {
+namespace {
+
+// The columns of a token that one task takes.
+constexpr int64_t kRun = 1024;
+
+int32_t& index_at(const kc_operand& indices, int64_t token, int64_t pick) {
+  return static_cast<int32_t*>(indices.data)[token * indices.strides[0] + pick * indices.strides[1]];
+}
+
+char* address_in(const kc_operand& matrix, int64_t row, int64_t column) {
+  return static_cast<char*>(matrix.data) +
+         (row * matrix.strides[0] + column * matrix.strides[1]) * backends::bytes_of(matrix.element);
+}
+
+// Calls work(token, first column, columns, scratch).
+template <class Work>
+void for_each_run(const Team& team, const kc_launch& launch, int64_t tokens, int64_t columns, const Work& work) {
+  const int64_t runs = divide_up(columns, kRun);
+  team.run(launch, tokens * runs, [&](int64_t task, char* scratch) {
+    const int64_t first = task % runs * kRun;
+    work(task / runs, first, lesser(kRun, columns - first), scratch);
+  });
+}
+
+double cycles_to_move(const kc_launch& launch) {
+  return 0.5 * static_cast<double>(launch.inputs[1]->shape[0] * launch.inputs[1]->shape[1]) *
+         static_cast<double>(launch.inputs[0]->shape[1]);
+}
+
+// A counting sort, on one thread: it touches a few bytes for each row that is then moved.
+class SortPicks : public StepOf<backends::SortPicksOp> {
+ public:
+  using StepOf::StepOf;
+
+  void run(const kc_launch& launch) const override {
+    const kc_operand& picks = *launch.inputs[0];
+    const kc_operand& offsets = *launch.outputs[0];
+    const auto for_each_pick = [&](const auto& visit) {
+      for (int64_t token = 0; token < picks.shape[0]; ++token) {
+        for (int64_t j = 0; j < picks.shape[1]; ++j)
+          visit(token, j, lesser<uint32_t>(index_at(picks, token, j), op_.experts));
+      }
+    };
+    int32_t next[numerics::kMostExperts + 1] = {};
+    for_each_pick([&](int64_t token, int64_t j, int bin) {
+      ++next[bin];
+      if (bin == op_.experts && (!op_.skips || index_at(picks, token, j) != numerics::kSkippedPick))
+        note_fault(launch, KC_COUNTER_BAD_INDEX, token * picks.shape[1] + j);
+    });
+    std::exclusive_scan(next, next + op_.experts + 1, next, 0);
+    for (int bin = 0; bin <= op_.experts; ++bin)
+      static_cast<int32_t*>(offsets.data)[bin * offsets.strides[0]] = next[bin];
+    for_each_pick([&](int64_t token, int64_t j, int bin) { index_at(*launch.outputs[1], token, j) = next[bin]++; });
+  }
+};
+
+class Scatter : public StepOf<backends::ScatterOp> {
+ public:
+  using StepOf::StepOf;
+
+  void run(const kc_launch& launch) const override {
+    const kc_operand& x = *launch.inputs[0];
+    const Team team(machine_, cycles_to_move(launch));
+    for_each_run(team, launch, x.shape[0], x.shape[1], [&](int64_t token, int64_t first, int64_t count, char*) {
+      if (!op_.quantized) return spread(launch, 0, token, first, count, address_in(x, token, first), x.strides[1]);
+      float values[kRun];
+      uint8_t data[kRun];
+      float scales[kRun / numerics::kMxBlock];
+      const int64_t block = op_.quantized.block.back();
+      widen_row(product_kernels(machine_), x, token, first, count, values);
+      row_kernels(machine_).quantize_blocks(op_.quantized, values, count, data, scales, 1);
+      spread(launch, 0, token, first, count, data, 1);
+      spread(launch, 1, token, first / block, divide_up(count, block), scales, 1);
+    });
+  }
+
+ private:
+  static void spread(const kc_launch& launch, int output, int64_t token, int64_t first, int64_t count,
+                     const void* from, int64_t stride) {
+    const kc_operand& slots = *launch.inputs[1];
+    const kc_operand& to = *launch.outputs[output];
+    for (int64_t j = 0; j < slots.shape[1]; ++j) {
+      const int64_t slot = index_at(slots, token, j);
+      if (slot < 0 || slot >= to.shape[0]) continue;
+      copy_strided(address_in(to, slot, first), {0, to.strides[1]}, from, {0, stride}, 1, count,
+                   backends::bytes_of(to.element));
+    }
+  }
+};
+
+class Combine : public StepOf<backends::CombineOp> {
+ public:
+  Combine(const Machine& machine, const plugin::Op& op) : StepOf(machine, op), epilogue_(machine, op_.epilogue) {}
+
+  size_t scratch_size(const kc_launch& launch) const override { return team_for(launch).scratch_bytes(); }
+
+  void run(const kc_launch& launch) const override {
+    const FormulaArguments arguments = epilogue_.bind(launch);
+    for_each_run(team_for(launch), launch, launch.inputs[1]->shape[0], launch.inputs[0]->shape[1],
+                 [&](int64_t token, int64_t first, int64_t count, char* scratch) {
+                   float sums[kRun] = {};
+                   for (int64_t j = 0; j < launch.inputs[1]->shape[1]; ++j)
+                     add(launch, token, j, first, count, sums);
+                   Evaluator(epilogue_, arguments, scratch).run(place_of({token, first}), 1, count, {sums, kRun});
+                 });
+  }
+
+ private:
+  Team team_for(const kc_launch& launch) const {
+    return {machine_, cycles_to_move(launch), epilogue_.scratch_bytes()};
+  }
+
+  void add(const kc_launch& launch, int64_t token, int64_t pick, int64_t first, int64_t count, float* sums) const {
+    const kc_operand& rows = *launch.inputs[0];
+    const kc_operand& slots = *launch.inputs[1];
+    const int64_t slot = index_at(slots, token, pick);
+    if (slot == numerics::kSkippedPick) return;
+    if (slot < 0 || slot >= rows.shape[0])
+      return note_fault(launch, KC_COUNTER_BAD_INDEX, token * slots.shape[1] + pick);
+    float row[kRun];
+    widen_row(product_kernels(machine_), *launch.inputs[2], token, pick, 1, row);
+    const float weight = row[0];
+    widen_row(product_kernels(machine_), rows, slot, first, count, row);
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) sums[i] += weight * row[i];
+  }
+
+  const Interpreter epilogue_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_sort_picks(const Machine& machine, const plugin::Op& op) {
+  return std::make_unique<SortPicks>(machine, op);
+}
+
+std::unique_ptr<Step> make_scatter(const Machine& machine, const plugin::Op& op) {
+  return std::make_unique<Scatter>(machine, op);
+}
+
+std::unique_ptr<Step> make_combine(const Machine& machine, const plugin::Op& op) {
+  return std::make_unique<Combine>(machine, op);
+}
+
+}  // namespace kernelc::cpu

@@ -1,0 +1,159 @@
+// The op `gemm`: native FP64. Threads take whole blocks of the result, so they never wait for each other.
+#include <cmath>
+
+#include "backends/cpu/core/blocking.hpp"
+#include "backends/cpu/ops/linear/block_product.hpp"
+#include "backends/cpu/ops/ozaki/fp64_step.hpp"
+
+namespace kernelc::cpu {
+namespace {
+
+constexpr int64_t kMostBlockRows = 1024;
+constexpr int64_t kMostBlockColumns = 4096;
+
+// What fits in one thread's scratch.
+struct GemmRoom {
+  int64_t run_terms;
+  int64_t a_rows;
+  int64_t b_rows;
+  int64_t partial_side;  // of a square of sums, for when the result can't hold them
+
+  int64_t doubles() const { return (a_rows + b_rows) * run_terms + partial_side * partial_side; }
+};
+
+class Gemm : public Fp64Step {
+ public:
+  using Fp64Step::Fp64Step;
+
+  size_t scratch_size(const kc_launch& launch) const override { return team_for(launch).scratch_bytes(); }
+
+  void run(const kc_launch& launch) const override {
+    if (suits_dot_products(launch)) return run_dot_products(launch);
+    if (run_if_small(launch)) return;
+    const Team team = team_for(launch);
+    const GemmRoom room = room_for(launch);
+    const bool swapped = is_better_transposed(launch);
+    const Destination whole = oriented(launch, 0, swapped);
+    // Partial sums can't go where c still has to be read.
+    const bool overwrites_c = op_.epilogue.has_c && whole.c.data == whole.out.data;
+    const bool sums_in_result = room.partial_side == 0 || (whole.out.column_stride == 1 && !overwrites_c);
+    Shape shape(*launch.outputs[0]);
+    if (swapped) std::swap(shape.rows, shape.columns);
+    const Grid grid = sums_in_result
+                          ? cut(shape, team.size(), room.a_rows, kMostBlockColumns)
+                          : cut(shape, team.size(), lesser(room.a_rows, room.partial_side), room.partial_side);
+
+    team.run(launch, grid.count(), [&](int64_t task, char* scratch) {
+      const auto [batch, row, column] = grid[task];
+      const Destination to = oriented(launch, batch, swapped).block(row, column, grid.height(), grid.width());
+      auto* packed_a = reinterpret_cast<double*>(scratch);
+      double* packed_b = packed_a + room.a_rows * room.run_terms;
+      const Matrix spare{packed_b + room.b_rows * room.run_terms, grid.height(), grid.width(), grid.width(), 1};
+      const BlockProduct product{kernels_, packed_a, packed_b, room.b_rows, sums_in_result ? to.out : spare};
+      product.run(matrix_of(*launch.inputs[swapped ? 1 : 0], batch).row_block(row, grid.height()),
+                  matrix_of(*launch.inputs[swapped ? 0 : 1], batch).row_block(column, grid.width()),
+                  [&](int64_t i, int64_t j, const double* sums) {
+                    kernels_.store(sums, kernels_.tile_columns, nullptr,
+                                   to.block(i, j, kernels_.tile_rows, kernels_.tile_columns));
+                  });
+    });
+  }
+
+ private:
+  static int64_t terms_of(const kc_launch& launch) { return launch.inputs[0]->shape[2]; }
+
+  // Strides are not known yet, so either side of the result may end up as the rows.
+  GemmRoom room_for(const kc_launch& launch) const {
+    const Shape shape(*launch.outputs[0]);
+    const int64_t side = round_up(greater(shape.rows, shape.columns), kMostTileColumns);
+    const int64_t third = kProductBudget / kDouble / machine_.threads / 3;
+    const int64_t cached = machine_.cache_bytes / 2 / kDouble;
+    const auto square = static_cast<int64_t>(std::sqrt(lesser(third, kMostBlockRows * kRunTerms)));
+    return {
+        .run_terms = lesser(terms_of(launch), kRunTerms),
+        .a_rows = lesser(side, whole_units(lesser(third / kRunTerms, kMostBlockRows), kernels_.tile_rows)),
+        .b_rows = lesser(side, whole_units(lesser(third, cached) / kRunTerms, kernels_.tile_columns)),
+        .partial_side = terms_of(launch) > kRunTerms ? lesser(side, whole_units(square, kMostTileColumns)) : 0,
+    };
+  }
+
+  Team team_for(const kc_launch& launch) const {
+    const Shape shape(*launch.outputs[0]);
+    const double per_term = static_cast<double>(shape.entries()) / (2 * kernels_.lanes) +
+                            static_cast<double>(shape.batches * (shape.rows + shape.columns));
+    return {machine_, per_term * static_cast<double>(terms_of(launch) + 8), room_for(launch).doubles() * kDouble,
+            kProductBudget};
+  }
+
+  Destination oriented(const kc_launch& launch, int64_t batch, bool swapped) const {
+    const Destination to = destination(launch, batch);
+    return swapped ? Destination{to.epilogue, to.c.transposed(), to.out.transposed()} : to;
+  }
+
+  // Weighs the padding of thin tiles against storing entries one at a time. The bits are the same either way.
+  bool is_better_transposed(const kc_launch& launch) const {
+    const auto cycles = [&](const Matrix& out) {
+      constexpr double kScatteredStore = 4;
+      const int64_t padded = round_up(out.rows, kernels_.tile_rows) * round_up(out.columns, kernels_.tile_columns);
+      // Padding alone is not worth a transposition unless it is large, hence the second term.
+      const double scattered = kScatteredStore + static_cast<double>(terms_of(launch)) / (16 * kernels_.lanes);
+      return static_cast<double>(padded) * static_cast<double>(terms_of(launch)) / (2 * kernels_.lanes) +
+             (out.column_stride == 1 ? 0 : scattered * static_cast<double>(out.rows * out.columns));
+    };
+    const Matrix out = matrix_of(*launch.outputs[0], 0);
+    return cycles(out.transposed()) < cycles(out);
+  }
+
+  Grid cut(const Shape& shape, int64_t threads, int64_t most_rows, int64_t most_columns) const {
+    return soonest_grid(shape, threads, {most_rows, kernels_.tile_rows}, {most_columns, kernels_.tile_columns},
+                        kernels_.lanes);
+  }
+
+  bool run_if_small(const kc_launch& launch) const {
+    // A second thread starts to pay at about this many multiply-adds, and both factors still fit the first cache.
+    constexpr double kMostSmallWork = 64 * 64 * 64;
+    const kc_operand& out = *launch.outputs[0];
+    const int64_t terms = terms_of(launch);
+    if (terms > kRunTerms ||
+        static_cast<double>(Shape(out).entries()) * static_cast<double>(terms + 1) > kMostSmallWork)
+      return false;
+    const bool swapped = out.strides[2] != 1;
+    const kc_operand& along_rows = *launch.inputs[swapped ? 0 : 1];
+    if (terms == 0 || along_rows.strides[1] != 1 || along_rows.shape[1] < kernels_.lanes) return false;
+    for (int64_t batch = 0; batch < out.shape[0]; ++batch) {
+      kernels_.multiply_small(matrix_of(*launch.inputs[swapped ? 1 : 0], batch), matrix_of(along_rows, batch),
+                              oriented(launch, batch, swapped));
+    }
+    return true;
+  }
+
+  // With so few uses of each entry, packing would take longer than the product.
+  static bool suits_dot_products(const kc_launch& launch) {
+    const Shape shape(*launch.outputs[0]);
+    return lesser(shape.rows, shape.columns) <= 2 && terms_of(launch) >= 32 && launch.inputs[0]->strides[2] == 1 &&
+           launch.inputs[1]->strides[2] == 1;
+  }
+
+  void run_dot_products(const kc_launch& launch) const {
+    constexpr int64_t kSide = 8;
+    const Grid grid(Shape(*launch.outputs[0]), kSide, kSide);
+    team_for(launch).run(launch, grid.count(), [&](int64_t task, char*) {
+      const auto [batch, row, column] = grid[task];
+      const Matrix a = matrix_of(*launch.inputs[0], batch).row_block(row, kSide);
+      const Matrix b = matrix_of(*launch.inputs[1], batch).row_block(column, kSide);
+      double sums[kSide * kSide];
+      for (int64_t i = 0; i < a.rows; ++i) {
+        for (int64_t j = 0; j < b.rows; ++j) sums[i * kSide + j] = kernels_.dot(&a(i, 0), &b(j, 0), a.columns);
+      }
+      kernels_.store(sums, kSide, nullptr, destination(launch, batch).block(row, column, kSide, kSide));
+    });
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_gemm(const Machine& machine, const backends::Fp64Op& op) {
+  return std::make_unique<Gemm>(machine, op);
+}
+
+}  // namespace kernelc::cpu

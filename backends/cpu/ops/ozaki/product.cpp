@@ -1,0 +1,201 @@
+// The op `residue.product`: the digits' products, reduced as each tile leaves the registers. A task is one block of
+// the result, for one modulus or one of the guard's planes.
+#include "backends/cpu/ops/ozaki/fp64_step.hpp"
+#include "backends/cpu/ops/ozaki/layout.hpp"
+#include "numerics/ozaki/digits.hpp"
+
+namespace kernelc::cpu {
+namespace {
+
+// Each encoding of a guard's sum loses a little, so sums stay whole for as long as an int32 holds them.
+constexpr int64_t kGuardTerms = int64_t{1} << 17;
+// They are held for this many rows at a time.
+constexpr int64_t kGuardRows = 64;
+
+// What one thread's scratch holds, in words.
+struct Room {
+  int64_t columns;  // of a block of b, which stays in the second cache
+  int64_t wide_a;
+  int64_t wide_b;
+
+  int64_t words() const { return wide_a + wide_b + kGuardRows * columns; }
+};
+
+struct Block {
+  int64_t batch;
+  int64_t top;
+  int64_t bottom;
+  int64_t left;
+  int64_t right;
+};
+
+// The work of one launch.
+class Multiplier {
+ public:
+  Multiplier(const kc_launch& launch, const Kernels& kernels, const numerics::Scheme& scheme, const Room& room)
+      : kernels_(kernels),
+        scheme_(scheme),
+        room_(room),
+        a_(*launch.inputs[0], kernels, scheme, 0),
+        b_(*launch.inputs[1], kernels, scheme, 1),
+        residues_(*launch.outputs[0], kernels, scheme),
+        choice_(choice_in(*launch.inputs[2])),
+        first_term_(launch.parameters[0]),
+        terms_(launch.inputs[0]->shape[2]) {}
+
+  int64_t jobs() const { return choice_.count + 2; }
+
+  // The guard's jobs come first, and then the moduli with the most products, so that short tasks come last.
+  void run(int64_t job, const Block& block, Word* scratch) const {
+    if (job == 0) {
+      add_guard(a_.magnitude_plane(), residues_.magnitude_plane(), choice_.magnitude_terms, block, scratch);
+    } else if (job == 1) {
+      add_guard(a_.pattern_plane(), residues_.pattern_plane(), choice_.pattern_terms, block, scratch);
+    } else {
+      add_modulus(static_cast<int>(jobs() - 1 - job), block, scratch);
+    }
+  }
+
+ private:
+  // Calls visit(row, column, a, b, terms) for each tile, with panels that are ready for multiply_digits.
+  template <class Visit>
+  void for_each_tile(int plane, const Block& block, int64_t term, int64_t end, Word* scratch,
+                     const Visit& visit) const {
+    const int64_t terms = round_up(lesser<int64_t>(kernels_.digit_terms, end - term), kTermUnit);
+    const int64_t words = terms / kWordBytes;
+    const bool widens = kernels_.widen != nullptr;
+    const auto wide_b = [&](int64_t j) {
+      return scratch + room_.wide_a + (j - block.left) * words * kernels_.widening;
+    };
+    for (int64_t j = block.left; widens && j < block.right; j += b_.height()) {
+      kernels_.widen(b_.at(plane, block.batch, j, term), b_.height() * words, true, wide_b(j));
+    }
+    // Widening reads a panel in one burst, so each tile fetches its share of the next.
+    const int64_t share =
+        widens ? divide_up(a_.height() * words, divide_up(block.right - block.left, b_.height())) : 0;
+    for (int64_t i = block.top; i < block.bottom; i += a_.height()) {
+      const Word* a = a_.at(plane, block.batch, i, term);
+      if (widens) kernels_.widen(a, a_.height() * words, false, scratch);
+      const Word* next_a = a_.at(plane, block.batch, i + a_.height(), term);
+      for (int64_t j = block.left; j < block.right; j += b_.height(), next_a += share) {
+        prefetch(next_a, share);
+        visit(i, j, widens ? scratch : a, widens ? wide_b(j) : b_.at(plane, block.batch, j, term), terms);
+      }
+    }
+  }
+
+  void add_modulus(int index, const Block& block, Word* scratch) const {
+    const int modulus = scheme_.moduli[index];
+    const Reducer reducer = Reducer::onto(0, modulus);
+    const int first_plane = numerics::products_before(scheme_, index);
+    const int residue_plane = residue_planes_before(scheme_, index);
+    // One line more, since a tile need not begin one.
+    const int64_t tile_words = (a_.height() * b_.height() + kLineBytes) / kWordBytes;
+    bool add = first_term_ > 0;
+    for (int product = 0; product < numerics::products_of(scheme_, index); ++product) {
+      const double weight = numerics::product_weight(modulus, scheme_.radices[index], product);
+      const auto reduce = [&](int64_t i, int64_t j, const Word* a, const Word* b, int64_t terms) {
+        alignas(64) int32_t sums[kMostTileEntries];
+        Word* low = residues_.tile(residue_plane, block.batch, i, j);
+        Word* high = needs_high_bytes(modulus) ? low + residues_.plane_words() : nullptr;
+        prefetch(low, tile_words);
+        if (high != nullptr) prefetch(high, tile_words);
+        kernels_.multiply_digits(a, b, terms, false, sums);
+        kernels_.reduce(sums, reducer, weight, add, {low, high});
+      };
+      for (int64_t term = 0; !add || term < terms_; term += kernels_.digit_terms, add = true) {
+        for_each_tile(first_plane + product, block, term, terms_, scratch, reduce);
+      }
+    }
+  }
+
+  // `covered` counts from the first term of the whole sum.
+  void add_guard(int plane, int code_plane, int64_t covered, const Block& whole, Word* scratch) const {
+    const int64_t terms = lesser(covered - first_term_, terms_);
+    auto* held = reinterpret_cast<int32_t*>(scratch + room_.wide_a + room_.wide_b);
+    for (Block block = whole; block.top < whole.bottom; block.top += kGuardRows) {
+      block.bottom = lesser(block.top + kGuardRows, whole.bottom);
+      for (int64_t term = 0; term < terms; term += kernels_.digit_terms) {
+        const int64_t next = term + kernels_.digit_terms;
+        const auto sum = [&](int64_t i, int64_t j, const Word* a, const Word* b, int64_t count) {
+          int32_t* sums = held + (i - block.top) * room_.columns + (j - block.left) * a_.height();
+          kernels_.multiply_digits(a, b, count, term % kGuardTerms != 0, sums);
+          if (next < terms && next % kGuardTerms != 0) return;
+          kernels_.encode_guard(sums, first_term_ > 0 || term >= kGuardTerms,
+                                residues_.tile(code_plane, block.batch, i, j));
+        };
+        for_each_tile(plane, block, term, terms, scratch, sum);
+      }
+    }
+  }
+
+  const Kernels& kernels_;
+  const numerics::Scheme& scheme_;
+  Room room_;
+  Digits a_;
+  Digits b_;
+  Residues residues_;
+  numerics::Choice choice_;
+  int64_t first_term_;
+  int64_t terms_;
+};
+
+class Product : public Fp64Step {
+ public:
+  using Fp64Step::Fp64Step;
+
+  size_t opaque_size(size_t /*output*/, const kc_operand& operand) const override {
+    return Residues(operand, kernels_, op_.scheme).bytes();
+  }
+
+  size_t scratch_size(const kc_launch& launch) const override { return team_for(launch).scratch_bytes(); }
+
+  void run(const kc_launch& launch) const override {
+    constexpr int64_t kTasksForAThread = 16;
+    const Shape shape(*launch.outputs[0]);
+    if (shape.entries() == 0) return;
+    const Team team = team_for(launch);
+    const Room room = room_for(launch);
+    const Multiplier multiplier(launch, kernels_, op_.scheme, room);
+    const int64_t across = divide_up(shape.columns, room.columns);
+    const int64_t down =
+        divide_up((team.size() - 1) * kTasksForAThread + 1, shape.batches * across * multiplier.jobs());
+    const Grid grid(shape, even_block(shape.rows, down, kernels_.tile_rows),
+                    even_block(shape.columns, across, kernels_.digit_columns));
+    team.run(launch, multiplier.jobs() * grid.count(), [&](int64_t task, char* scratch) {
+      const auto [batch, top, left] = grid[task % grid.count()];
+      const Block block{batch, top, lesser(top + grid.height(), shape.rows), left,
+                        lesser(left + grid.width(), shape.columns)};
+      multiplier.run(task / grid.count(), block, reinterpret_cast<Word*>(scratch));
+    });
+  }
+
+ private:
+  Room room_for(const kc_launch& launch) const {
+    const bool widens = kernels_.widen != nullptr;
+    const int64_t column_bytes = int64_t{kernels_.digit_terms} * kernels_.widening;
+    const int64_t scratch_for_a_column = (widens ? column_bytes : 0) + kGuardRows * kWordBytes;
+    // A few columns' worth is left for a's panel.
+    const int64_t affordable = Team::kScratchBudget / machine_.threads / scratch_for_a_column - kMostTileRows;
+    const int64_t fitting = lesser(machine_.cache_bytes / 2 / column_bytes, affordable);
+    const int64_t columns = lesser(whole_units(fitting, kernels_.digit_columns),
+                                   round_up(launch.outputs[0]->shape[2], kernels_.digit_columns));
+    const int64_t terms = lesser<int64_t>(round_up(launch.inputs[0]->shape[2], kTermUnit), kernels_.digit_terms);
+    const int64_t row_words = widens ? terms / kWordBytes * kernels_.widening : 0;
+    return {columns, kernels_.tile_rows * row_words, columns * row_words};
+  }
+
+  Team team_for(const kc_launch& launch) const {
+    const double cycles_for_an_entry = static_cast<double>(launch.inputs[0]->shape[2] + 64) / kernels_.lanes;
+    return {machine_, static_cast<double>(Shape(*launch.outputs[0]).entries()) * cycles_for_an_entry,
+            room_for(launch).words() * kWordBytes};
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_product(const Machine& machine, const backends::Fp64Op& op) {
+  return std::make_unique<Product>(machine, op);
+}
+
+}  // namespace kernelc::cpu

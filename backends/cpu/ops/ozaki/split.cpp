@@ -1,0 +1,114 @@
+// The op `residue.split`: a factor's digits for every chosen modulus, in one pass over it.
+#include <vector>
+
+#include "backends/cpu/ops/ozaki/fp64_step.hpp"
+#include "backends/cpu/ops/ozaki/layout.hpp"
+#include "numerics/ozaki/digits.hpp"
+
+namespace kernelc::cpu {
+namespace {
+
+constexpr int64_t kBlockRows = kMostTileColumns;
+// So a block lies wholly inside the guard's head, or wholly outside it.
+constexpr int64_t kBlockTerms = numerics::kHeadTerms;
+
+Word bytes_of(int first, int second = 0, int third = 0) {
+  return (first & 0xFF) | (second & 0xFF) << 8 | (third & 0xFF) << 16;
+}
+
+// The FP8 plan's digits, by residue. The unsigned side adds to them what keeps them positive and leaves the residue
+// as it is, so products need no correction.
+std::vector<Word> digit_table(int modulus, int radix, int limit, bool is_signed) {
+  std::vector<Word> table(modulus);
+  if (radix == 0) {
+    for (int residue = 0; residue < modulus; ++residue) {
+      const int digit = numerics::single_digit(residue, modulus, limit);
+      table[residue] = bytes_of(digit < 0 && !is_signed ? digit + modulus : digit);
+    }
+    return table;
+  }
+  std::vector<numerics::DigitTriple> triples(modulus);
+  numerics::fill_digit_table(modulus, radix, limit, triples.data());
+  const int bias = is_signed ? 0 : limit;
+  for (int residue = 0; residue < modulus; ++residue) {
+    const auto [low, high, sum] = triples[residue];
+    table[(residue + bias * (1 + radix)) % modulus] = bytes_of(low + bias, high + bias, sum + 2 * bias);
+  }
+  return table;
+}
+
+class Split : public Fp64Step {
+ public:
+  Split(const Machine& machine, const backends::Fp64Op& op) : Fp64Step(machine, op), tables_(op.scheme.count) {
+    const numerics::Scheme& scheme = op.scheme;
+    for (int i = 0; i < scheme.count; ++i) {
+      const int modulus = scheme.moduli[i];
+      const bool by_table = scheme.units == numerics::Units::kFp8;
+      if (by_table) tables_[i] = digit_table(modulus, scheme.radices[i], scheme.digit_limit, is_signed());
+      const int64_t middle = (int64_t{1} << 32) % modulus;
+      rules_.push_back({Reducer::onto(is_signed() && !by_table ? -(modulus / 2) : 0, modulus),
+                        {static_cast<double>(middle), static_cast<double>(middle * middle % modulus)},
+                        by_table ? tables_[i].data() : nullptr,
+                        numerics::products_of(scheme, i)});
+    }
+  }
+
+  size_t opaque_size(size_t /*output*/, const kc_operand& operand) const override {
+    return Digits(operand, kernels_, op_.scheme, op_.side).bytes();
+  }
+
+  size_t scratch_size(const kc_launch& launch) const override { return team_for(launch).scratch_bytes(); }
+
+  void run(const kc_launch& launch) const override {
+    const Scales scales(*launch.inputs[1]);
+    const numerics::Choice& choice = choice_in(*launch.inputs[2]);
+    const Digits digits(*launch.outputs[0], kernels_, op_.scheme, op_.side);
+    const Grid grid(Shape(*launch.inputs[0]), kBlockRows, kBlockTerms);
+    team_for(launch).run(launch, grid.count(), [&](int64_t task, char* scratch) {
+      const auto [batch, top, term] = grid[task];
+      const Matrix block = matrix_of(*launch.inputs[0], batch).block(top, term, kBlockRows, kBlockTerms);
+      const int64_t terms = round_up(block.columns, kTermUnit);
+      const int64_t place = launch.parameters[0] + term;
+      auto* packed = reinterpret_cast<double*>(scratch);
+      kernels_.pack(block, digits.height(), terms, packed);
+      for (int64_t i = 0; i < block.rows; i += digits.height()) {
+        const int64_t row = top + i;
+        kernels_.split({
+            .entries = packed + i * terms,
+            .height = digits.height(),
+            .terms = terms,
+            .rows = scales.lanes(batch, row),
+            .rules = rules_.data(),
+            .moduli = choice.count,
+            .is_signed = is_signed(),
+            .magnitude_limit = numerics::magnitude_limit(op_.scheme),
+            .digits = digits.at(0, batch, row, term),
+            .plane_words = digits.plane_words(),
+            .magnitudes =
+                place < choice.magnitude_terms ? digits.at(digits.magnitude_plane(), batch, row, term) : nullptr,
+            .pattern = place < choice.pattern_terms ? digits.at(digits.pattern_plane(), batch, row, term) : nullptr,
+        });
+      }
+    });
+  }
+
+ private:
+  bool is_signed() const { return op_.side == 1; }
+
+  Team team_for(const kc_launch& launch) const {
+    const Shape shape(*launch.inputs[0]);
+    return {machine_, 16.0 * static_cast<double>(shape.entries()),
+            kBlockRows * lesser(round_up(shape.columns, kTermUnit), kBlockTerms) * int64_t{sizeof(double)}};
+  }
+
+  std::vector<std::vector<Word>> tables_;
+  std::vector<DigitRule> rules_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_split(const Machine& machine, const backends::Fp64Op& op) {
+  return std::make_unique<Split>(machine, op);
+}
+
+}  // namespace kernelc::cpu

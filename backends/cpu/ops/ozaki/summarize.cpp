@@ -1,0 +1,96 @@
+// The op `residue.summarize`: a numerics::RowSummary for each row, merged from runs of terms that fit in the cache.
+#include <algorithm>
+
+#include "backends/cpu/ops/ozaki/fp64_step.hpp"
+#include "backends/cpu/ops/ozaki/layout.hpp"
+
+namespace kernelc::cpu {
+namespace {
+
+using numerics::RowSummary;
+
+constexpr int64_t kStripRows = kMostTileColumns;
+// The first run is then the head.
+constexpr int64_t kSummaryRunTerms = numerics::kHeadTerms;
+
+// The least e with x < 2^e.
+int top_of(double positive) {
+  const numerics::Finite x = numerics::decompose(positive);
+  return x.exponent + numerics::bit_length(x.mantissa);
+}
+
+// A run's sums are below 2^38 units, so their rounding errors add up to far less than one.
+uint64_t bound_above(double sum) { return static_cast<int64_t>(sum) + 2; }
+
+class Summarize : public Fp64Step {
+ public:
+  using Fp64Step::Fp64Step;
+
+  size_t opaque_size(size_t /*output*/, const kc_operand& operand) const override {
+    return operand.shape[0] * operand.shape[1] * sizeof(RowSummary);
+  }
+
+  size_t scratch_size(const kc_launch& launch) const override { return team_for(launch).scratch_bytes(); }
+
+  void run(const kc_launch& launch) const override {
+    const Shape shape(*launch.inputs[0]);
+    const int64_t strips = divide_up(shape.rows, kStripRows);
+    team_for(launch).run(launch, shape.batches * strips, [&](int64_t task, char* scratch) {
+      const int64_t batch = task / strips;
+      const int64_t row = task % strips * kStripRows;
+      const Matrix strip = matrix_of(*launch.inputs[0], batch).row_block(row, kStripRows);
+      RowSummary* summaries = static_cast<RowSummary*>(launch.outputs[0]->data) + batch * shape.rows + row;
+      std::fill_n(summaries, strip.rows, RowSummary{});
+      for (int64_t term = 0; term < strip.columns; term += kSummaryRunTerms) {
+        add_run(strip.column_block(term, kSummaryRunTerms), term == 0, reinterpret_cast<double*>(scratch),
+                summaries);
+      }
+    });
+  }
+
+ private:
+  Team team_for(const kc_launch& launch) const {
+    const Shape shape(*launch.inputs[0]);
+    return {machine_, 4.0 * static_cast<double>(shape.entries()),
+            kStripRows * lesser(shape.columns, kSummaryRunTerms) * int64_t{sizeof(double)}};
+  }
+
+  void add_run(const Matrix& run, bool is_head, double* packed, RowSummary* summaries) const {
+    const int64_t height = round_up(run.rows, kernels_.lanes);
+    kernels_.pack(run, height, run.columns, packed);
+    Extremes found;
+    kernels_.find_extremes(packed, height, run.columns, found);
+
+    double first[kStripRows] = {};
+    double second[kStripRows] = {};
+    for (int64_t i = 0; i < run.rows; ++i) {
+      set_power_of_two({first, second}, i, RowSummary::kSumBits - top_of(found.largest[i]));
+    }
+    double sums[kStripRows];
+    double squares[kStripRows];
+    kernels_.add_magnitudes(packed, height, run.columns, {first, second}, sums, squares);
+
+    for (int64_t i = 0; i < run.rows; ++i) {
+      RowSummary part;
+      part.non_finite = found.non_finite[i] != 0 ? 1 : 0;
+      part.nonzeros = found.nonzeros[i];
+      if (part.nonzeros > 0) {
+        part.sum = bound_above(sums[i]);
+        part.head_sum = is_head ? part.sum : 0;
+        part.sum_of_squares = bound_above(squares[i] / (1 << RowSummary::kSumBits));
+        part.top = top_of(found.largest[i]);
+        part.smallest = top_of(found.smallest[i]) - 1;
+        part.lowest_bit = top_of(found.lowest_bit[i]) - 1;
+      }
+      summaries[i].merge(part);
+    }
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_summarize(const Machine& machine, const backends::Fp64Op& op) {
+  return std::make_unique<Summarize>(machine, op);
+}
+
+}  // namespace kernelc::cpu

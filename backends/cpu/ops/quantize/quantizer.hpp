@@ -1,0 +1,32 @@
+// Writes patches of floats to the first two outputs of an op that quantises.
+#pragma once
+
+#include "backends/cpu/core/patches.hpp"
+#include "backends/cpu/ops/core/row_kernels.hpp"
+
+namespace kernelc::cpu {
+
+class Quantizer {
+ public:
+  Quantizer(const Machine& machine, const backends::Quantized& how, const kc_launch& launch);
+
+  void add_to(Axes& axes);
+
+  // For blocks along the rows. The patch starts a block, and ends one or the row.
+  void write_blocks(const Patch& patch, Handed values) const;
+  // For larger blocks. It returns the multiplier of the block that starts at that place.
+  float write_scale(const Place& first, float largest) const;
+  void write_scaled(const Patch& patch, Handed values, float multiplier) const;
+
+ private:
+  template <class Convert>
+  void write(const Patch& patch, Handed values, const Convert& convert) const;
+  Place block_of(Place place) const;
+
+  const RowKernels& kernels_;
+  const backends::Quantized& how_;
+  Strided data_;
+  Strided scales_;
+};
+
+}  // namespace kernelc::cpu

@@ -1,0 +1,127 @@
+// The verbs that are worth a vector loop, and the casts of narrow floats.
+#include "backends/cpu/fusion/expr_kernels.hpp"
+#include "backends/cpu/simd/functions.hpp"
+
+namespace kernelc::cpu::KC_PATH {
+namespace {
+
+using backends::Verb;
+
+// Calls Function with as many vectors as it takes.
+template <class Vector, auto Function>
+[[gnu::flatten]] void map(void* out, const MapOperands& in, int64_t count) {
+  const MapOperands runs = in;
+  const int64_t bytes = count * static_cast<int64_t>(sizeof(Vector{}[0]));
+#pragma GCC unroll 2
+  for (int64_t at = 0; at < bytes; at += sizeof(Vector)) {
+    const auto operand = [&](int i) { return load<Vector>(static_cast<const char*>(runs.runs[i]) + at); };
+    char* to = static_cast<char*>(out) + at;
+    if constexpr (requires { Function(Vector{}); }) {
+      save(to, Function(operand(0)));
+    } else if constexpr (requires { Function(Vector{}, Vector{}); }) {
+      save(to, Function(operand(0), operand(1)));
+    } else {
+      save(to, Function(operand(0), operand(1), operand(2)));
+    }
+  }
+}
+
+template <class Vector>
+Map arithmetic(Verb verb) {
+  if (verb == Verb::kAddf) return map<Vector, [](Vector a, Vector b) { return a + b; }>;
+  if (verb == Verb::kSubf) return map<Vector, [](Vector a, Vector b) { return a - b; }>;
+  if (verb == Verb::kMulf) return map<Vector, [](Vector a, Vector b) { return a * b; }>;
+  if (verb == Verb::kDivf) return map<Vector, [](Vector a, Vector b) { return a / b; }>;
+  if (verb == Verb::kFma) return map<Vector, [](Vector a, Vector b, Vector c) { return fused(a, b, c); }>;
+  if (verb == Verb::kNegf) return map<Vector, [](Vector x) { return -x; }>;
+  if (verb == Verb::kAbsf) return map<Vector, [](Vector x) { return magnitude(x); }>;
+  return nullptr;
+}
+
+// Taken both ways round, two zeros give both their signs.
+Floats greater_of(Floats a, Floats b) { return Floats(Words(most(a, b)) & Words(most(b, a))); }
+Floats lesser_of(Floats a, Floats b) { return Floats(Words(least(a, b)) | Words(least(b, a))); }
+
+template <auto Choose>
+Floats keeping_nan(Floats a, Floats b) {
+  return is_nan(a) | is_nan(b) ? a + b : Choose(a, b);
+}
+
+template <auto Choose>
+Floats skipping_nan(Floats a, Floats b) {
+  return is_nan(a) ? b : is_nan(b) ? a : Choose(a, b);
+}
+
+void compare(void* out, const MapOperands& in, int64_t count) {
+  const auto truth = [&](backends::Outcome outcome) { return Words{} + ((in.outcomes & outcome) != 0 ? 1 : 0); };
+  const Words less = truth(backends::kLess);
+  const Words equal = truth(backends::kEqual);
+  const Words above = truth(backends::kGreater);
+  const Words unordered = truth(backends::kUnordered);
+  for (int64_t i = 0; i < count; i += kFloatLanes) {
+    const Floats a = load_floats(static_cast<const float*>(in.runs[0]) + i);
+    const Floats b = load_floats(static_cast<const float*>(in.runs[1]) + i);
+    save(static_cast<bool*>(out) + i, to_bytes(a < b ? less : a == b ? equal : a > b ? above : unordered));
+  }
+}
+
+void select(void* out, const MapOperands& in, int64_t count) {
+  for (int64_t i = 0; i < count; i += kFloatLanes) {
+    const Words condition = to_words(load<Bytes>(static_cast<const bool*>(in.runs[0]) + i));
+    const Floats a = load_floats(static_cast<const float*>(in.runs[1]) + i);
+    const Floats b = load_floats(static_cast<const float*>(in.runs[2]) + i);
+    save(static_cast<float*>(out) + i, condition != 0 ? a : b);
+  }
+}
+
+Map f32_map(Verb verb) {
+  if (verb == Verb::kMaximumf) return map<Floats, keeping_nan<greater_of>>;
+  if (verb == Verb::kMinimumf) return map<Floats, keeping_nan<lesser_of>>;
+  if (verb == Verb::kMaxnumf) return map<Floats, skipping_nan<greater_of>>;
+  if (verb == Verb::kMinnumf) return map<Floats, skipping_nan<lesser_of>>;
+  if (verb == Verb::kSqrt) return map<Floats, square_root>;
+  if (verb == Verb::kRsqrt) return map<Floats, [](Floats x) { return 1 / square_root(x); }>;
+  if (verb == Verb::kExp) return map<Floats, exp>;
+  if (verb == Verb::kExp2) return map<Floats, exp2>;
+  if (verb == Verb::kLog) return map<Floats, log>;
+  if (verb == Verb::kTanh) return map<Floats, tanh>;
+  if (verb == Verb::kErf) return map<Floats, erf>;
+  if (verb == Verb::kCmpf) return compare;
+  if (verb == Verb::kSelect) return select;
+  return arithmetic<Floats>(verb);
+}
+
+template <class To, class From>
+void convert(void* to, const void* from, int64_t count) {
+  auto* out = static_cast<To*>(to);
+  const auto* in = static_cast<const From*>(from);
+  int64_t i = 0;
+  for (; i + kFloatLanes <= count; i += kFloatLanes) save_floats(out + i, load_floats(in + i));
+  if (i < count) save_floats(out + i, load_floats(in + i, count - i), count - i);
+}
+
+template <class Visit>
+auto with_narrow_type(kc_element element, const Visit& visit) {
+  if (element == KC_ELEMENT_F16) return visit(F16{});
+  if (element == KC_ELEMENT_BF16) return visit(BF16{});
+  if (element == KC_ELEMENT_F8E4M3FN) return visit(E4M3{});
+  return element == KC_ELEMENT_F8E5M2 ? visit(E5M2{}) : visit(E8M0{});
+}
+
+Map rounding(kc_element element) {
+  return with_narrow_type(element, []<class T>(T) -> Map { return map<Floats, rounded_to<T>>; });
+}
+
+Convert widening(kc_element element) {
+  return with_narrow_type(element, []<class T>(T) -> Convert { return convert<float, T>; });
+}
+
+Convert narrowing(kc_element element) {
+  return with_narrow_type(element, []<class T>(T) -> Convert { return convert<T, float>; });
+}
+
+}  // namespace
+
+extern constexpr FormulaKernels kFormulaKernels{f32_map, arithmetic<Doubles>, rounding, widening, narrowing};
+
+}  // namespace kernelc::cpu::KC_PATH

@@ -1,0 +1,109 @@
+// Evaluates the formulas that host/expr_source.hpp generates. A generated struct F has
+//
+//   Yield                       the type that `compute` returns: double if it yields f64, else float
+//   kStores                     whether it stores anything
+//   Values<N>                   for N places, a Run of each tensor that it loads or stores, and each index
+//   each_load(values, visit)    calls visit(slot, member) for each of its loads and indices
+//   each_store(values, visit)   the same for its stores
+//   compute(arguments, values, i, in)   pure arithmetic on place i of the values; call it for i = 0, 1, ...
+//
+// A slot is a place in FormulaArguments::tensors. Most kernels need only `evaluate` or FormulaRun. One that moves
+// data in its own way, through shared memory say, gives `each_load` or `each_store` its own visitor.
+#pragma once
+
+#include "backends/cuda/device/run.cuh"
+#include "numerics/functions/opcodes.hpp"
+
+namespace kernelc::cuda {
+
+using backends::FormulaArguments;
+namespace verbs = numerics::verbs;
+
+// The values of `index` along a run.
+struct IndexRun {
+  int64_t first;
+  int64_t step;
+
+  KC_HD int64_t operator[](int i) const { return first + i * step; }
+
+  template <int Rank>
+  KC_HD void load(const Strided& index, const Place<Rank>& place, int /*count*/) {
+    *this = {place.offset_in(index), index.strides[kColumnAxis]};
+  }
+};
+
+// For a formula that is handed two values: it stands for `in T 0`, and `second` for `in T 1`.
+struct HandedPair {
+  float first;
+  float second;
+
+  KC_HD operator float() const { return first; }
+};
+
+// N consecutive places along the last axis, of which the first `count` exist. The others compute garbage.
+// Loading several runs before computing any keeps more loads in flight.
+template <class F, int N>
+struct FormulaRun {
+  typename F::template Values<N> values;
+
+  template <int Rank>
+  KC_HD void load(const FormulaArguments& arguments, const Place<Rank>& first, int count) {
+    F::each_load(values, [&](int slot, auto& run) { run.load(arguments.tensors[slot], first, count); });
+  }
+
+  // Replaces each `in` with what is yielded for it. A formula with no `in` reads none, and one with no yield gives
+  // 0.
+  template <class Real>
+  KC_HD void compute(const FormulaArguments& arguments, Real (&handed)[N]) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) handed[i] = static_cast<Real>(F::compute(arguments, values, i, handed[i]));
+  }
+
+  KC_HD void compute(const FormulaArguments& arguments, float (&handed)[N], const float (&second)[N]) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) handed[i] = F::compute(arguments, values, i, HandedPair{handed[i], second[i]});
+  }
+
+  template <int Rank>
+  KC_HD void store(const FormulaArguments& arguments, const Place<Rank>& first, int count) {
+    F::each_store(values, [&](int slot, auto& run) { run.store(arguments.tensors[slot], first, count); });
+  }
+};
+
+// All three steps: `evaluate<Epilogue>(job.epilogue, Place<3>{{batch, row, column}}, columns - column, sums)`.
+template <class F, int Rank, class Real, int N>
+KC_HD void evaluate(const FormulaArguments& arguments, const Place<Rank>& first, int count, Real (&handed)[N]) {
+  FormulaRun<F, N> run;
+  run.load(arguments, first, count);
+  run.compute(arguments, handed);
+  run.store(arguments, first, count);
+}
+
+// The rest is for generated code.
+
+template <class T>
+KC_HD T from_bits(uint64_t bits) {
+  return same_bits<T>(static_cast<Chunk<sizeof(T)>>(bits));
+}
+
+template <class Real>
+KC_HD Real maximumf(Real a, Real b) {
+  if constexpr (sizeof(Real) == sizeof(float)) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+  } else {
+    return isnan(a) || isnan(b) ? a + b : fmax(a, b);
+  }
+}
+
+template <class Real>
+KC_HD Real minimumf(Real a, Real b) {
+  if constexpr (sizeof(Real) == sizeof(float)) {
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+  } else {
+    return isnan(a) || isnan(b) ? a + b : fmin(a, b);
+  }
+}
+
+}  // namespace kernelc::cuda

@@ -1,0 +1,83 @@
+// How the factors of a product are stored and scaled: their forms, which a kernel is compiled for, and their
+// places.
+#pragma once
+
+#include "backends/cuda/device/arguments.hpp"
+
+namespace kernelc::cuda {
+
+enum class Element { kInt8, kE4m3, kE5m2, kF16, kBf16, kF32 };
+enum class ScaleType { kNone, kF32, kE8m0 };
+
+// A block's size is 0 for a whole axis.
+template <Element Type, ScaleType Scale = ScaleType::kNone, int BlockRows = 0, int BlockTerms = 0>
+struct FactorForm {
+  static constexpr Element kType = Type;
+  static constexpr ScaleType kScale = Scale;
+  static constexpr int kBlockRows = BlockRows;
+  static constexpr int kBlockTerms = BlockTerms;
+
+  static constexpr int kBytes = Type == Element::kF32 ? 4 : Type == Element::kF16 || Type == Element::kBf16 ? 2 : 1;
+  // Whether the main loop must apply the scales. Others wait for the epilogue.
+  static constexpr bool kScaledInLoop = BlockTerms > 0;
+};
+
+template <bool First, class A, class B>
+struct Either {
+  using Type = A;
+};
+template <class A, class B>
+struct Either<false, A, B> {
+  using Type = B;
+};
+
+template <class FormA, class FormB, bool Digits = false>
+struct ProductForm {
+  using A = FormA;
+  using B = FormB;
+  template <bool IsA>
+  using Side = typename Either<IsA, A, B>::Type;
+  // The digits of residues, whose sums must be exact.
+  static constexpr bool kDigits = Digits;
+  // The tensor cores read either axis of 16-bit factors.
+  static constexpr bool kTransposes = A::kBytes == 2 && B::kBytes == 2;
+};
+
+// A batch of matrices. The strides are in bytes.
+struct ByteMatrices {
+  const uint8_t* data;
+  int64_t matrix_bytes;
+  int64_t row_bytes;
+  int64_t term_bytes;
+
+  KC_HD const uint8_t* at(int64_t matrix, int64_t row, int64_t term) const {
+    return data + matrix * matrix_bytes + row * row_bytes + term * term_bytes;
+  }
+};
+
+// Some rows of a factor.
+struct Factor {
+  ByteMatrices values;
+  ByteMatrices scales;  // of all the factor's rows
+  int64_t first_row;    // among those
+  bool transposed;      // neighbouring rows are closer in memory than neighbouring terms
+
+  // `block` counts along the terms.
+  template <class Form>
+  KC_HD const uint8_t* scale(int64_t matrix, int64_t row, int block) const {
+    const auto place = static_cast<uint64_t>(first_row + row);
+    if constexpr (Form::kBlockRows == 0) {
+      return scales.at(matrix, 0, block);
+    } else {
+      return scales.at(matrix, static_cast<int64_t>(place / Form::kBlockRows), block);
+    }
+  }
+};
+
+struct Factors {
+  Factor a;
+  Factor b;
+  int32_t terms;
+};
+
+}  // namespace kernelc::cuda

@@ -1,0 +1,183 @@
+// The sm_90 main loop. One warp of the last warpgroup loads, and each of the other two multiplies 64 rows of the
+// tile and runs their epilogue, while the stages already fill for the next pass.
+//
+// The kernel must have __launch_bounds__(kWgmmaThreads, 1), or ptxas ignores setmaxnreg.
+#pragma once
+
+#include "backends/cuda/device/mainloop/block_scales.cuh"
+#include "backends/cuda/device/ptx/wgmma.cuh"
+
+namespace kernelc::cuda {
+
+template <class Form, int Columns>
+class WgmmaLoop {
+ public:
+  // The whole block must call it, once, and do nothing afterwards. Digits need no `factors`.
+  template <class Schedule>
+  KC_HD void run(const TmaFactors& maps, const Factors& factors, const Schedule& schedule) {
+    const int warp = warp_index();
+    if (warp == kConsumerWarps && elect_one()) pipeline_.init(maps, kConsumerWarps);
+    synchronize_cluster();
+    if (warp >= kConsumerWarps) {
+      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kProducerRegisters));
+      if (warp == kConsumerWarps) pipeline_.produce(maps, factors, schedule);
+    } else {
+      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kConsumerRegisters));
+      schedule(
+          [&](const TmaPass& pass, const auto& make_epilogue) { consume(warp, factors, pass, make_epilogue); });
+    }
+  }
+
+ private:
+  using Pipeline = TmaPipeline<Form, Columns>;
+  static constexpr Element kType = Form::A::kType;
+  using Sums = WgmmaSums<kType, Columns, Form::B::kType>;
+  using Fragment = typename Sums::Fragment;
+  static constexpr int kConsumerWarps = TmaShape::kRows / Fragment::kRows;
+  static constexpr int kFreshColumns = 128;
+  static constexpr int kProducerRegisters = 40;
+  static constexpr int kConsumerRegisters = 232;
+  static_assert(kProducerRegisters + 2 * kConsumerRegisters == 3 * (65536 / kWgmmaThreads / 8 * 8),
+                "the warpgroups share out exactly the registers that the block starts with");
+
+  template <class MakeEpilogue>
+  KC_HD void consume(int warp, const Factors& factors, const TmaPass& pass, const MakeEpilogue& make_epilogue) {
+    const int group_row = warp / 4 * 4 * Fragment::kRows;
+    if (group_row >= pass.rows) {
+      only_release(pass.steps);
+      return;
+    }
+    const uint32_t offset_a = group_row * TmaShape::kStepBytes;
+    const int row = warp * Fragment::kRows;
+    Sums sums;
+    if constexpr (kType == Element::kInt8 || Form::kTransposes) {
+      with_orientations<Form::kTransposes>(factors.a.transposed, factors.b.transposed, [&](auto a, auto b) {
+        accumulate<decltype(a)::kValue, decltype(b)::kValue>(offset_a, pass.steps, sums);
+      });
+    } else if constexpr (Form::kDigits) {
+      accumulate_exactly(offset_a, pass.steps, sums);
+    } else {
+      accumulate_promoting(offset_a, row, pass.steps, sums);
+    }
+    if (row < pass.rows) hand_over(make_epilogue(), row, 0, pass.columns, sums.fragments);
+  }
+
+  // Each warp answers for its own reads of a stage, to each block that fills it.
+  KC_HD static void release(Mbarrier empty) {
+    __syncwarp();
+    if (Pipeline::is_paired()) {
+      if (lane_index() < 2) empty.arrive_in(lane_index());
+    } else if (lane_index() == 0) {
+      empty.arrive();
+    }
+  }
+
+  // For a warpgroup whose rows are all outside the matrix.
+  KC_HD void only_release(int steps) {
+    auto& ring = pipeline_.ring();
+#pragma unroll 1
+    for (; steps > 0; --steps, ring.advance()) {
+      ring.await_full();
+      release(ring.empty());
+    }
+  }
+
+  // A step is started before the one before it is awaited, so the tensor cores always have work queued.
+  template <bool TransposedA, bool TransposedB>
+  KC_HD void accumulate(uint32_t offset_a, int steps, Sums& sums) {
+    auto& ring = pipeline_.ring();
+    Mbarrier previous{};
+    sums.pin();
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step, ring.advance()) {
+      ring.await_full();
+      sums.template start<kStepSlices, TransposedA, TransposedB>(pipeline_.a() + offset_a, pipeline_.b(), step > 0);
+      await_wgmma<1>();
+      if (step > 0) release(previous);
+      previous = ring.empty();
+    }
+    await_wgmma<0>();
+    sums.pin();
+    release(previous);
+  }
+
+  // The FP8 accumulators keep 14 bits. So each step, or each block of terms if that is shorter, is summed from zero
+  // and added on the FP32 units, 128 columns at a time. Meanwhile the tensor cores serve the other warpgroup.
+  KC_HD void accumulate_promoting(uint32_t offset_a, int row, int steps, Sums& sums) {
+    constexpr int kSlices = Pipeline::kScaled ? Form::A::kBlockTerms / kSliceBytes : kStepSlices;
+    auto& ring = pipeline_.ring();
+    sums = {};
+#pragma unroll 1
+    for (; steps > 0; --steps, ring.advance()) {
+      ring.await_full();
+#pragma unroll 1
+      for (int slice = 0; slice < kStepSlices; slice += kSlices) {
+#pragma unroll
+        for (int column = 0; column < Columns; column += kFreshColumns) {
+          add_product<kSlices>(offset_a, row, column, slice, sums);
+        }
+      }
+      release(ring.empty());
+    }
+  }
+
+  template <int Slices>
+  KC_HD void add_product(uint32_t offset_a, int row, int column, int slice, Sums& sums) {
+    using Fresh = WgmmaSums<kType, kFreshColumns, Form::B::kType>;
+    Fresh fresh;
+    fresh.pin();
+    fresh.template start<Slices>(pipeline_.a() + offset_a + slice * kSliceBytes,
+                                 pipeline_.b() + column * TmaShape::kStepBytes + slice * kSliceBytes, false);
+    const auto add_all = [&](const auto& add) {
+      await_wgmma<0>();
+      fresh.pin();
+#pragma unroll
+      for (int i = 0; i < Fresh::kFragments; ++i) {
+        add(fresh.fragments[i], column + i * Fragment::kColumns, sums.fragments[column / Fragment::kColumns + i]);
+      }
+      sums.pin();
+    };
+    if constexpr (Pipeline::kScaled) {
+      const StageScales<Form> scales(pipeline_.scales_a(), pipeline_.scales_b(), row, slice);
+      add_all([&](const Fragment& part, int first, Fragment& to) { scales.add(part, first, to); });
+    } else {
+      add_all([](const Fragment& part, int /*first*/, Fragment& to) { to.add(part); });
+    }
+  }
+
+  // FP8 digits are exact for only 64 terms. So each half of a step is summed from zero and then added on the
+  // FP32 units: the first while the second is multiplied, and the second during the other warpgroup's products.
+  KC_HD void accumulate_exactly(uint32_t offset_a, int steps, Sums& sums) {
+    static_assert(Columns <= 128, "three sets of sums must fit in registers");
+    constexpr int kHalf = TmaShape::kStepBytes / 2;
+    auto& ring = pipeline_.ring();
+    sums = {};
+    Sums first;
+    Sums second;
+#pragma unroll 1
+    for (; steps > 0; --steps, ring.advance()) {
+      ring.await_full();
+      const uint32_t a = pipeline_.a() + offset_a;
+      first.pin();
+      second.pin();
+      first.template start<kStepSlices / 2>(a, pipeline_.b(), false);
+      second.template start<kStepSlices / 2>(a + kHalf, pipeline_.b() + kHalf, false);
+      await_wgmma<1>();
+      promote(first, sums);
+      await_wgmma<0>();
+      release(ring.empty());
+      promote(second, sums);
+    }
+  }
+
+  KC_HD static void promote(Sums& fresh, Sums& sums) {
+    fresh.pin();
+#pragma unroll
+    for (int i = 0; i < Sums::kFragments; ++i) sums.fragments[i].add(fresh.fragments[i]);
+    sums.pin();
+  }
+
+  Pipeline pipeline_;
+};
+
+}  // namespace kernelc::cuda

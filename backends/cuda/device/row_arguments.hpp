@@ -1,0 +1,95 @@
+// The arguments of the kernels for element-wise work, rows and scales.
+#pragma once
+
+#include "backends/common/fusion/expr_arguments.hpp"
+#include "backends/cuda/device/arguments.hpp"
+
+namespace kernelc::cuda {
+
+// How a range is cut into patches, each of which is one block's work item. The block covers a patch in layers, and
+// in a layer each thread has one run along a row.
+struct Patching {
+  int64_t sizes[backends::kAxes];
+  int64_t count;
+  int64_t down;  // patches in a plane, each way
+  int64_t across;
+  int rows;  // of a patch
+  int columns;
+  int layer_rows;  // from one layer to the next
+  int layer_columns;
+  int row_shift;  // 2^this threads share a row
+  bool turns;     // whether tensors that lie across the rows go through shared memory
+};
+
+struct ElementwiseArguments {
+  backends::FormulaArguments formula;
+  Patching patching;
+};
+
+struct QuantizedTensors {
+  backends::Strided data;
+  backends::Strided scales;
+};
+
+// What the first launch of a whole tensor's quantiser leaves for the second.
+struct TensorSurvey {
+  static constexpr int kMostBlocks = 1024;
+
+  float largest[kMostBlocks];  // of each block's share
+  bool is_quantized;           // already, by the history's scale
+};
+
+struct QuantizeArguments {
+  backends::FormulaArguments prologue;
+  QuantizedTensors out;
+  Patching patching;
+  TensorSurvey* survey;
+  float* history;
+  int64_t history_length;
+  uint64_t* clipped;
+  bool is_second;
+};
+
+struct DequantizeArguments {
+  QuantizedTensors in;
+  backends::Strided out;
+  Patching patching;
+  int64_t blocks[backends::kAxes];
+};
+
+struct GatherArguments {
+  backends::Gathered tensors;
+  Patching patching;
+  uint64_t* bad_index;
+};
+
+// Of some of a row's values. For a softmax, the highest and the sum of e^(x - highest). For a layer norm, the mean
+// and the sum of squared distances from it. For an RMS norm, 0 and the sum of squares.
+template <class Real>
+struct Moments {
+  Real center;
+  Real spread;
+  Real count;
+};
+
+struct NormalizeArguments {
+  // Shared memory holds this much of each thread's share of a row between the two passes.
+  static constexpr int kHeldBytes = 128;
+  // A row that is cut into parts takes one launch for each pass.
+  enum class Passes { kBoth, kFirst, kSecond };
+
+  backends::FormulaArguments prologue;
+  backends::FormulaArguments epilogue;
+  QuantizedTensors out;
+  int64_t sizes[backends::kAxes];
+  int64_t rows;
+  int64_t items;
+  int64_t part_length;
+  void* moments;  // [row][part]
+  double eps;
+  int parts;
+  int row_shift;  // 2^this threads share a row
+  Passes passes;
+};
+
+}  // namespace kernelc::cuda

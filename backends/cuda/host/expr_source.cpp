@@ -1,0 +1,172 @@
+#include "backends/cuda/host/expr_source.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+
+namespace kernelc::cuda {
+namespace {
+
+using backends::Formula;
+using backends::FormulaSlots;
+using backends::Instruction;
+using backends::is_float;
+using backends::is_narrow;
+using backends::Verb;
+
+std::string_view value_type(kc_element element) { return element == KC_ELEMENT_I1 ? "bool" : device_type(element); }
+
+class Writer {
+ public:
+  explicit Writer(const Formula& formula) : formula_(formula), slots_(formula) {}
+
+  std::string write(std::string_view name) const {
+    std::string members;
+    std::string loads;
+    std::string stores;
+    for (int i = 0; const FormulaSlots::Slot& slot : slots_.tensors()) {
+      const std::string run = fmt::format("Run<{}, N>", device_type(slot.type));
+      members += fmt::format("    {} slot{};\n", slot.verb == Verb::kIndex ? "IndexRun" : run, i);
+      (slot.verb == Verb::kStore ? stores : loads) += fmt::format("    visit({0}, values.slot{0});\n", i++);
+    }
+    return fmt::format(
+        "// {text}\nstruct {name} {{\n  using Yield = {yield};\n  static constexpr bool kStores = {has_stores};\n"
+        "  template <int N>\n  struct Values {{\n{members}  }};\n"
+        "  template <int N, class Visit>\n"
+        "  KC_HD static void each_load(Values<N>& values, const Visit& visit) {{\n{loads}  }}\n"
+        "  template <int N, class Visit>\n"
+        "  KC_HD static void each_store(Values<N>& values, const Visit& visit) {{\n{stores}  }}\n"
+        "  template <int N, class In>\n"
+        "  KC_HD static Yield compute(const FormulaArguments& arguments, Values<N>& values, int i, const In& in) "
+        "{{\n{body}  }}\n}};\n",
+        fmt::arg("text", formula_.text), fmt::arg("name", name),
+        fmt::arg("yield", formula_.yielded == KC_ELEMENT_F64 ? "double" : "float"),
+        fmt::arg("has_stores", !stores.empty()), fmt::arg("members", members), fmt::arg("loads", loads),
+        fmt::arg("stores", stores), fmt::arg("body", body()));
+  }
+
+ private:
+  std::string body() const {
+    std::string lines;
+    std::string yielded = "0";
+    for (int i = 0; const Instruction& each : formula_.instructions) {
+      if (each.verb == Verb::kYield) {
+        yielded = wide(each, 0);
+      } else if (each.verb == Verb::kStore) {
+        lines += fmt::format("    values.slot{}.set(i, {});\n", slots_.slot_of(each), operand(each, 0));
+      } else {
+        lines += fmt::format("    const {} v{} = {};\n", value_type(each.type), i, value(each));
+      }
+      ++i;
+    }
+    return lines + fmt::format("    return {};\n", yielded);
+  }
+
+  kc_element type_of(const Instruction& user, int i) const { return formula_.instructions[user.operands[i]].type; }
+  static std::string operand(const Instruction& user, int i) { return fmt::format("v{}", user.operands[i]); }
+
+  std::string wide(const Instruction& user, int i) const {
+    return is_narrow(type_of(user, i)) ? fmt::format("widen({})", operand(user, i)) : operand(user, i);
+  }
+
+  std::string wide_operands(const Instruction& user) const {
+    std::string list = wide(user, 0);
+    for (int i = 1; i < user.operand_count; ++i) list += ", " + wide(user, i);
+    return list;
+  }
+
+  static std::string rounded(kc_element type, const std::string& wide) {
+    return is_narrow(type) ? fmt::format("narrow<{}>({})", device_type(type), wide) : wide;
+  }
+
+  std::string value(const Instruction& each) const {
+    const std::string_view type = device_type(each.type);
+    if (slots_.is_uniform(each))
+      return fmt::format("from_bits<{}>(arguments.uniforms[{}])", type, slots_.slot_of(each));
+    switch (each.verb) {
+      case Verb::kIn:
+        return each.integer == 0 ? "in" : "in.second";
+      case Verb::kLoad:
+      case Verb::kIndex:
+        return fmt::format("values.slot{}[i]", slots_.slot_of(each));
+      case Verb::kConst:
+        return fmt::format("from_bits<{}>({:#x}ULL)", type, backends::bits_of_constant(each));
+      case Verb::kCast:
+      case Verb::kUnsignedCast:
+        return cast(each);
+      case Verb::kBitcast:
+        return fmt::format("same_bits<{}>({})", type, operand(each, 0));
+      case Verb::kSelect:
+        return fmt::format("{} ? {} : {}", operand(each, 0), operand(each, 1), operand(each, 2));
+      case Verb::kCmpf:
+        return fmt::format("verbs::compare({}, {})", wide_operands(each), each.integer);
+      case Verb::kCmpi:
+        return fmt::format("verbs::compare(verbs::as_{0}({1}), verbs::as_{0}({2}), {3})",
+                           (each.integer & backends::kAsUnsigned) != 0 ? "unsigned" : "signed", operand(each, 0),
+                           operand(each, 1), each.integer);
+      default:
+        return is_float(each.type) ? float_arithmetic(each)
+                                   : fmt::format("verbs::{}({})", name_of(each.verb), wide_operands(each));
+    }
+  }
+
+  std::string cast(const Instruction& each) const {
+    const kc_element from = type_of(each, 0);
+    const bool is_unsigned = each.verb == Verb::kUnsignedCast;
+    const std::string_view to = value_type(each.type);
+    const std::string x = wide(each, 0);
+    if (from == each.type) return operand(each, 0);
+    if (is_float(from)) {
+      if (!is_float(each.type)) return fmt::format("verbs::truncated<{}, {}>({})", to, is_unsigned, x);
+      if (!is_narrow(each.type)) return fmt::format("static_cast<{}>({})", to, x);
+      return rounded(each.type, from == KC_ELEMENT_F64 ? fmt::format("verbs::rounded_to_odd({})", x) : x);
+    }
+    if (is_narrow(each.type))
+      return rounded(each.type, fmt::format("verbs::integer_rounded_to_odd<{}>({})", is_unsigned, x));
+    return fmt::format("{}<{}>(verbs::value_of<{}>({}))", is_float(each.type) ? "static_cast" : "verbs::wrapped",
+                       to, is_unsigned, x);
+  }
+
+  std::string float_arithmetic(const Instruction& each) const {
+    using enum Verb;
+    static const std::map<Verb, char> operators{{kAddf, '+'}, {kSubf, '-'}, {kMulf, '*'}, {kDivf, '/'}};
+    // The other verbs are spelled as CUDA's overloaded functions are.
+    static const std::map<Verb, std::string_view> functions{
+        {kRemf, "fmod"}, {kMaxnumf, "fmax"}, {kMinnumf, "fmin"},  {kPowf, "pow"},
+        {kNegf, "-"},    {kAbsf, "fabs"},    {kRoundeven, "rint"}};
+    if (operators.contains(each.verb))
+      return rounded(each.type, fmt::format("{} {} {}", wide(each, 0), operators.at(each.verb), wide(each, 1)));
+    const std::string_view function = functions.contains(each.verb) ? functions.at(each.verb) : name_of(each.verb);
+    return rounded(each.type, fmt::format("{}({})", function, wide_operands(each)));
+  }
+
+  const Formula& formula_;
+  FormulaSlots slots_;
+};
+
+int instruction_size(const Instruction& each) {
+  using enum Verb;
+  const auto is_among = [&](Verb first, Verb last) { return each.verb >= first && each.verb <= last; };
+  const int width = backends::bytes_of(each.type) == 8 ? 3 : 1;
+  if (is_among(kSin, kTan) || is_among(kPowf, kAtan2) || each.verb == kRemf) return 120 * width;
+  if (each.verb == kDivf || is_among(kSqrt, kErfc) || is_among(kDivsi, kCeildivui)) return 20 * width;
+  return is_narrow(each.type) ? 3 : 1;
+}
+
+}  // namespace
+
+std::string_view device_type(kc_element element) {
+  constexpr std::array<std::string_view, KC_ELEMENT_I1 + 1> kTypes{
+      "void", "double", "float", "F16", "BF16", "E4M3", "E5M2", "E8M0", "int64_t", "int32_t", "uint8_t"};
+  return kTypes.at(element);
+}
+
+std::string formula_source(std::string_view name, const Formula& formula) { return Writer(formula).write(name); }
+
+int code_size(const Formula& formula) {
+  int size = 0;
+  for (const Instruction& each : formula.instructions) size += instruction_size(each);
+  return size;
+}
+
+}  // namespace kernelc::cuda

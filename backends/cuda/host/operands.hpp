@@ -1,0 +1,38 @@
+// From a launch's operands to the views that kernels take.
+#pragma once
+
+#include <initializer_list>
+
+#include "backends/cuda/host/operation.hpp"
+
+namespace kernelc::cuda {
+
+// Throws if no memory could be that large.
+size_t size_product(std::initializer_list<int64_t> factors);
+
+template <class T>
+T* data_of(const kc_operand* operand) {
+  return static_cast<T*>(operand->data);
+}
+
+// The rows of all matrices of a batch.
+inline int64_t all_rows(const kc_operand& operand) { return size_product({operand.shape[0], operand.shape[1]}); }
+
+inline Extent extent_of(const kc_operand& operand) {
+  return {operand.shape[0], operand.shape[1], operand.shape[2]};
+}
+
+Matrices matrices_of(const kc_operand* operand);
+
+// For an op whose first output is the result, and whose last input is c if it takes one.
+Results results_of(const kc_launch& launch, const numerics::Epilogue& epilogue);
+
+// For such an op whose first inputs are the factors.
+GemmArguments gemm_of(const kc_launch& launch, const numerics::Epilogue& epilogue);
+
+// Null if the launch counts nothing.
+inline uint64_t* counter_of(const kc_launch& launch, kc_counter counter) {
+  return launch.counters == nullptr ? nullptr : launch.counters + counter;
+}
+
+}  // namespace kernelc::cuda

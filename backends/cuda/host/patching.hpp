@@ -1,0 +1,39 @@
+// What the ops for element-wise work, rows and scales share: how threads cover a range, and their kernels' recipes.
+#pragma once
+
+#include "backends/common/ops/core/row_ops.hpp"
+#include "backends/cuda/device/row_arguments.hpp"
+#include "backends/cuda/host/expr_source.hpp"
+#include "backends/cuda/host/operands.hpp"
+
+namespace kernelc::cuda {
+
+// The Cut of device/patch.cuh. It depends on types alone, so one kernel serves all shapes and strides.
+struct Cut {
+  Cut(int tensor_rank, int run_length, int layer_count)
+      : rank(std::max(tensor_rank, 2)), run(run_length), layers(layer_count) {}
+  // For a kernel that evaluates these.
+  static Cut of(std::initializer_list<const backends::Formula*> formulas);
+
+  // The threads that share a row cover a multiple of `least_columns`.
+  Patching patching(const backends::Axes& axes, int least_columns = 1) const;
+  // Each patch is a square of that side.
+  Patching squares(const backends::Axes& axes, int side) const;
+
+  // One kernel, `function<Recipe>`. `members` are those of Recipe, and may use what `declarations` declares.
+  Unit unit(std::string_view function, std::string_view file, std::string_view members,
+            const std::string& declarations = {}) const;
+
+  int rank;
+  int run;
+  int layers;
+};
+
+// A RowBlocks of device/epilogue/scaling.cuh, or NoBlocks if nothing is quantised.
+std::string row_blocks_type(const backends::Quantized& how);
+
+// Fills `tensors` from the launch's first two outputs.
+void bind_quantized(const kc_launch& launch, const backends::Quantized& how, QuantizedTensors& tensors,
+                    backends::Axes& axes);
+
+}  // namespace kernelc::cuda

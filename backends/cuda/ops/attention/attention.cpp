@@ -1,0 +1,216 @@
+// attention: describes the tensors, picks a kernel, and shares out the rows and keys among blocks.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <numbers>
+
+#include "backends/cuda/host/operands.hpp"
+#include "backends/cuda/host/tensor_map.hpp"
+#include "backends/cuda/ops/attention/kernels.hpp"
+
+namespace kernelc::cuda {
+namespace {
+
+using backends::AttentionOp;
+
+// So that a sum of two indices fits 32 bits.
+constexpr int64_t kLargestCount = (int64_t{1} << 30) - 1;
+
+int32_t count_of(std::string_view what, size_t count) {
+  if (count <= kLargestCount) return static_cast<int32_t>(count);
+  throw plugin::Failure(KC_PLUGIN_UNSUPPORTED,
+                        fmt::format("attention: {} {} are more than the limit of {}", count, what, kLargestCount));
+}
+
+// One of the launch's tensors, with strides in bytes. An axis of one element is given a stride that suits everyone.
+struct Operand {
+  Operand(const kc_operand& operand, kc_element element, bool transposed = false) : data(operand.data) {
+    const int bytes = backends::bytes_of(element);
+    for (int axis = 0; axis < 4; ++axis) {
+      const int from = transposed && axis >= 2 ? 5 - axis : axis;
+      sizes[axis] = operand.shape[from];
+      strides[axis] = sizes[axis] > 1 ? operand.strides[from] * bytes : axis == 3 ? bytes : 16;
+    }
+    const auto places = reinterpret_cast<uintptr_t>(data) | strides[0] | strides[1] | strides[2];
+    if (strides[3] == bytes && places % 4 == 0) alignment = places % 16 == 0 ? 16 : 4;
+  }
+
+  HeadTensor view() const {
+    return {static_cast<uint8_t*>(data), strides[0], strides[1], strides[2], strides[3], alignment};
+  }
+
+  bool fits_tma() const {
+    return alignment == 16 && std::ranges::min(sizes) > 0 && std::ranges::min(strides) > 0 &&
+           std::ranges::max(strides) < int64_t{1} << 40;
+  }
+
+  TensorMap map(const TensorMaps& maps, int box_heads, int box_rows) const {
+    return maps.heads(data, {sizes[3] * strides[3], sizes[1], sizes[2], sizes[0]},
+                      {1, strides[1], strides[2], strides[0]}, box_heads, box_rows);
+  }
+
+  void* data;
+  std::array<int64_t, 4> sizes{};
+  std::array<int64_t, 4> strides{};
+  int32_t alignment = 0;
+};
+
+// Keys are split only where there are too few rows to fill the device, so the parts' rows have a fixed bound.
+struct PartLimits {
+  static constexpr int64_t kMostRows = 16384;
+
+  explicit PartLimits(const kc_launch& launch) {
+    constexpr int64_t kMostParts = 64;
+    constexpr int64_t kLeastKeys = 256;
+    const int64_t* out = launch.outputs[0]->shape;
+    rows = std::min<int64_t>(size_product({out[0], out[1], out[2]}), kMostRows);
+    by_keys = std::min(launch.inputs[1]->shape[2] / kLeastKeys, kMostParts);
+    row_bytes = (out[3] + AttentionArguments::kStateColumns) * int64_t{sizeof(float)};
+  }
+
+  int64_t parts() const { return std::min(by_keys, kMostRows / rows); }
+  size_t scratch_bytes() const { return by_keys < 2 ? 0 : std::min(rows * by_keys, kMostRows) * row_bytes; }
+
+  int64_t rows;
+  int64_t by_keys;
+  int64_t row_bytes;
+};
+
+// The count with which the busiest of `blocks` has least to do. Starting an item and merging each cost about as
+// much as so many keys.
+int choose_parts(int64_t items, int64_t keys, int64_t blocks, int64_t most) {
+  constexpr int64_t kOverheadKeys = 128;
+  const auto load = [&](int parts) {
+    return divide_up(items * parts, blocks) * (divide_up(keys, parts) + kOverheadKeys) +
+           (parts > 1 ? 2 * kOverheadKeys : 0);
+  };
+  int best = 1;
+  for (int parts = 2; parts <= most; ++parts) {
+    if (load(parts) < load(best)) best = parts;
+  }
+  return best;
+}
+
+class Attention : public OperationOf<AttentionOp> {
+ public:
+  Attention(const Target& target, const plugin::Op& source) : OperationOf(target, source), kernels_(target, op()) {}
+
+  Unit unit() const override { return kernels_.unit(); }
+
+  size_t scratch_size(const kc_launch& launch) const override { return PartLimits(launch).scratch_bytes(); }
+
+  void launch(const kc_launch& launch, Queue& queue) const override {
+    const Operand q(*launch.inputs[0], op().element);
+    const Operand k(*launch.inputs[1], op().element);
+    const Operand v(*launch.inputs[2], op().element, op().scaling != backends::Scaling::kNone);
+    AttentionArguments job = job_of(launch);
+    job.q = q.view();
+    job.k = k.view();
+    job.v = v.view();
+    const size_t kernel =
+        kernels_.choose(job, q.fits_tma() && k.fits_tma() && v.fits_tma() && job.group.value <= TmaShape::kRows);
+    const AttentionShape& shape = kernels_.shape(kernel);
+    share_out(launch, shape, queue.multiprocessors(), job);
+    if (shape.by_tma) {
+      const TensorMaps maps(queue.driver(), target().loop);
+      const TmaAttentionArguments arguments{q.map(maps, job.group.value, job.tile_rows / job.group.value),
+                                            k.map(maps, 1, shape.keys()), v.map(maps, 1, shape.v_box_lines()), job};
+      // Only the device knows the lengths, so only its own scheduler of blocks can balance them.
+      if (job.lengths.data == nullptr && job.query_lengths.data == nullptr) {
+        queue.start_persistent(kernel, job.items, arguments);
+      } else {
+        queue.start(kernel, job.items, arguments);
+      }
+    } else {
+      queue.start(kernel, job.items, job);
+    }
+    if (job.parts.value > 1) {
+      const int64_t elements = int64_t{job.batch} * job.key_heads.value * job.rows() * job.dv;
+      queue.start(kernels_.merger(), divide_up(elements, kBlockThreads), job);
+    }
+  }
+
+ private:
+  static SequenceLengths lengths_of(const kc_launch& launch, std::optional<int> input, kc_counter counter) {
+    if (!input) return {};
+    return {data_of<int32_t>(launch.inputs[*input]), launch.inputs[*input]->strides[0],
+            counter_of(launch, counter)};
+  }
+
+  AttentionArguments job_of(const kc_launch& launch) const {
+    const int64_t* q = launch.inputs[0]->shape;
+    const int64_t* v = launch.inputs[2]->shape;
+    count_of("heads in the batch", size_product({q[0], q[1]}));
+    count_of("queries for one key head", size_product({q[1] / v[1], q[2]}));
+    AttentionArguments job{.out = Operand(*launch.outputs[0], op().out).view(),
+                           .lengths = lengths_of(launch, op().lengths_input, KC_COUNTER_BAD_INDEX),
+                           .query_lengths = lengths_of(launch, op().query_lengths_input, KC_COUNTER_BAD_OFFSET),
+                           .batch = static_cast<int32_t>(q[0]),
+                           .key_heads = Divider::by(v[1]),
+                           .group = Divider::by(q[1] / v[1]),
+                           .queries = static_cast<int32_t>(q[2]),
+                           .keys = count_of("keys", v[2]),
+                           .d = static_cast<int32_t>(q[3]),
+                           .dv = static_cast<int32_t>(v[3]),
+                           .window = static_cast<int32_t>(std::min(op().window, std::max(v[2], q[2]))),
+                           .scale = static_cast<float>(op().scale_for(q[3]) * std::numbers::log2e),
+                           .output = op().out == KC_ELEMENT_F32   ? Element::kF32
+                                     : op().out == KC_ELEMENT_F16 ? Element::kF16
+                                                                  : Element::kBf16,
+                           .causal = op().causal};
+    if (op().sinks_input) {
+      job.sinks = data_of<float>(launch.inputs[*op().sinks_input]);
+      job.sink_stride = launch.inputs[*op().sinks_input]->strides[0];
+    }
+    if (op().scaling != backends::Scaling::kNone) add_scales(launch.inputs + AttentionOp::kFirstScales, job);
+    return job;
+  }
+
+  void add_scales(const kc_operand* const* scales, AttentionArguments& job) const {
+    const kc_element element = op().scaling == backends::Scaling::kMxfp8 ? KC_ELEMENT_F8E8M0FNU : KC_ELEMENT_F32;
+    job.q_scales = Operand(*scales[0], element).view();
+    job.k_scales = Operand(*scales[1], element).view();
+    job.v_scales = Operand(*scales[2], element, true).view();
+    if (op().scaling == backends::Scaling::kTensor) job.value_scale = data_of<float>(scales[2]);
+  }
+
+  static void share_out(const kc_launch& launch, const AttentionShape& shape, int64_t multiprocessors,
+                        AttentionArguments& job) {
+    constexpr int64_t kSectionBytes = 32 << 20;
+    const int64_t heads = int64_t{job.batch} * job.key_heads.value;
+    // A box of TMA holds whole queries.
+    job.tile_rows = shape.by_tma ? shape.rows / job.group.value * job.group.value : shape.rows;
+    job.row_tiles = divide_up(job.rows(), job.tile_rows);
+    job.slices = Divider::by(divide_up(job.dv, shape.values));
+    const int64_t items = count_of("tiles", heads * job.row_tiles * job.slices.value);
+
+    const PartLimits limits(launch);
+    const int64_t seen = job.window == 0 ? job.keys : std::min(job.keys, job.window + job.queries);
+    job.parts = Divider::by(choose_parts(items, seen, multiprocessors * (shape.by_tma ? 1 : 2), limits.parts()));
+    job.items = items * job.parts.value;
+    if (job.parts.value > 1) {
+      const int64_t head_bytes = job.queries * limits.row_bytes;
+      job.partial = {static_cast<uint8_t*>(launch.scratch), head_bytes * job.key_heads.value * job.group.value,
+                     head_bytes, limits.row_bytes, sizeof(float)};
+    }
+
+    const int64_t key_bytes = int64_t{job.keys} * (job.d + job.dv) * shape.element_bytes();
+    const int64_t section_heads =
+        std::clamp<int64_t>(std::bit_floor<uint64_t>(kSectionBytes / std::max<int64_t>(key_bytes, 1)), 1, heads);
+    job.sections = divide_up(heads, section_heads);
+    job.section_heads = Divider::by(section_heads);
+    job.last_section_heads = Divider::by(heads - (job.sections - 1) * section_heads);
+    job.section_tiles = Divider::by(section_heads * job.row_tiles);
+  }
+
+  AttentionKernels kernels_;
+};
+
+}  // namespace
+
+std::unique_ptr<Operation> make_attention(const Target& target, const plugin::Op& op) {
+  return std::make_unique<Attention>(target, op);
+}
+
+}  // namespace kernelc::cuda

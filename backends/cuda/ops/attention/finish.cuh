@@ -1,0 +1,122 @@
+// The end of attention: dividing by the softmax's total and writing, at once or after merging the parts of the
+// keys.
+#pragma once
+
+#include "backends/cuda/ops/attention/retry.cuh"
+
+namespace kernelc::cuda {
+
+// What a row's sums are multiplied by.
+KC_HD float attention_normalizer(const AttentionArguments& job, int head, float base, float total) {
+  constexpr float kLog2E = 1.44269504089F;
+  if (job.sinks != nullptr) total += power_of_two(job.sinks[head * job.sink_stride] * kLog2E - base);
+  return __fdividef(job.value_scale == nullptr ? 1 : *job.value_scale, total);
+}
+
+KC_HD uint32_t output_pair(const AttentionArguments& job, float first, float second) {
+  return job.output == Element::kF16 ? narrow_pair<F16>(first, second) : narrow_pair<BF16>(first, second);
+}
+
+// From the upper half of the sums. A row with nothing to attend to is 0, whatever its sums hold.
+template <class Sums>
+KC_HD void write_attention_row(const AttentionArguments& job, const AttentionItem& item, uint32_t row, float base,
+                               float total, const Sums& sums) {
+  const int head = item.query_head(job, row);
+  const int first = item.first_value + Sums::column(0);
+  const int left = job.dv - first;
+  const bool is_part = job.parts.value > 1;
+  const HeadTensor& x = is_part ? job.partial : job.out;
+  const int64_t stride = x.column_stride;
+  uint8_t* to = x.row(item.batch * job.parts.value + item.part, head, row / job.group) + first * stride;
+  const float factor = is_part ? 1 : attention_normalizer(job, head, base, total);
+  const auto value = [&](int i) { return total == 0 ? 0 : sums.at(0, i) * factor; };
+  if (is_part && first == 0) {
+    reinterpret_cast<float*>(to)[job.dv] = base;
+    reinterpret_cast<float*>(to)[job.dv + 1] = total;
+  }
+  if (is_part || job.output == Element::kF32) {
+#pragma unroll
+    for (int i = 0; i < Sums::kInRow; to += i % 2 == 0 ? stride : 7 * stride, ++i) {
+      if (i / 2 * 8 + i % 2 < left) *reinterpret_cast<float*>(to) = value(i);
+    }
+    return;
+  }
+  uint32_t pairs[Sums::kInRow / 2];
+#pragma unroll
+  for (int i = 0; i < Sums::kInRow / 2; ++i) pairs[i] = output_pair(job, value(2 * i), value(2 * i + 1));
+  if (x.alignment != 0 && job.dv % 2 == 0) {
+#pragma unroll
+    for (int i = 0; i < Sums::kInRow / 2; ++i) {
+      if (8 * i < left) reinterpret_cast<uint32_t*>(to)[4L * i] = pairs[i];
+    }
+    return;
+  }
+#pragma unroll 1
+  for (int column = 0; column < numerics::lesser(left, int{Sums::kColumns}); column += 8, to += 8 * stride) {
+    *reinterpret_cast<uint16_t*>(to) = pairs[0];
+    if (column + 1 < left) *reinterpret_cast<uint16_t*>(to + stride) = pairs[0] >> 16;
+    shift_down(pairs);
+  }
+}
+
+// For a whole warp, with the 16 rows from `row`. It spoils `sums`.
+template <class Tile>
+KC_HD void finish_attention(const AttentionArguments& job, const AttentionItem& item, int row, SoftmaxState softmax,
+                            typename Tile::Sums& sums) {
+#pragma unroll
+  for (float& total : softmax.total.of) {
+    total += __shfl_xor_sync(kWholeWarp, total, 1);
+    total += __shfl_xor_sync(kWholeWarp, total, 2);
+  }
+  // Rolled, to keep the code small: the second row takes the place of the first.
+#pragma unroll 1
+  for (int half = 0; half < 2; ++half) {
+    const int own = row + Tile::Sums::row(half);
+    if (own < item.end_row) {
+      retry_if_not_finite<Tile>(job, item, own, softmax.total.of[0], sums);
+      write_attention_row(job, item, own, softmax.base.of[0], softmax.total.of[0], sums);
+    }
+    shift_down(softmax.base.of);
+    shift_down(softmax.total.of);
+#pragma unroll
+    for (float (&block)[4] : sums.blocks) {
+      block[0] = block[2];
+      block[1] = block[3];
+    }
+  }
+  __syncwarp();
+}
+
+// A thread takes one element of the result, and adds its parts in their order.
+// NOLINTNEXTLINE(misc-definitions-in-headers): the header is compiled once in a unit.
+__global__ void __launch_bounds__(kBlockThreads) attention_merge(const __grid_constant__ AttentionArguments job) {
+  const uint32_t heads = job.key_heads.value * job.group.value;
+  const uint32_t count = job.batch * heads * job.queries * job.dv;
+  for (uint32_t i = blockIdx.x * kBlockThreads + threadIdx.x; i < count; i += gridDim.x * kBlockThreads) {
+    const int column = i % job.dv;
+    const int query = i / job.dv % job.queries;
+    const int head = i / job.dv / job.queries % heads;
+    const int batch = i / job.dv / job.queries / heads;
+    const uint8_t* from = job.partial.row(batch * job.parts.value, head, query);
+    SoftmaxState softmax;
+    float sum = 0;
+#pragma unroll 8
+    for (int part = 0; part < job.parts.value; ++part, from += job.partial.batch_stride) {
+      const auto* row = reinterpret_cast<const float*>(from);
+      sum *= softmax.raise(0, row[job.dv]);
+      const float weight = power_of_two(row[job.dv] - softmax.finite_base(0));
+      sum = __fmaf_rn(row[column], weight, sum);
+      softmax.total.of[0] = __fmaf_rn(row[job.dv + 1], weight, softmax.total.of[0]);
+    }
+    const float total = softmax.total.of[0];
+    const float value = total == 0 ? 0 : sum * attention_normalizer(job, head, softmax.base.of[0], total);
+    uint8_t* to = job.out.row(batch, head, query) + column * job.out.column_stride;
+    if (job.output == Element::kF32) {
+      *reinterpret_cast<float*>(to) = value;
+    } else {
+      *reinterpret_cast<uint16_t*>(to) = output_pair(job, value, 0);
+    }
+  }
+}
+
+}  // namespace kernelc::cuda

@@ -1,0 +1,29 @@
+// The kernels that an attention is compiled with, and which of them takes a launch.
+#pragma once
+
+#include "backends/common/ops/attention/attention.hpp"
+#include "backends/cuda/host/operation.hpp"
+#include "backends/cuda/ops/attention/arguments.hpp"
+
+namespace kernelc::cuda {
+
+class AttentionKernels {
+ public:
+  AttentionKernels(const Target& target, const backends::AttentionOp& op);
+
+  Unit unit() const;
+
+  // These are places in the unit.
+  size_t choose(const AttentionArguments& job, bool fits_tma) const;
+  size_t merger() const { return shapes_.size(); }
+  const AttentionShape& shape(size_t kernel) const { return shapes_.at(kernel); }
+
+ private:
+  void add(int64_t d, int64_t dv, int rows, bool by_tma);
+
+  MainLoop loop_;
+  AttentionInputs inputs_;
+  std::vector<AttentionShape> shapes_;  // the first that can take a launch is the best
+};
+
+}  // namespace kernelc::cuda

@@ -1,0 +1,227 @@
+// The masks and the online softmax of 16 rows, in base 2, and the weights as a factor of the second product. All
+// three attention kernels hold scores as a SumFragment, and so share this.
+#pragma once
+
+#include "backends/cuda/ops/attention/tiles.cuh"
+
+namespace kernelc::cuda {
+
+inline constexpr float kMinusInfinity = __builtin_bit_cast(float, 0xFF800000U);
+
+KC_HD float power_of_two(float x) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
+// Calls visit(sum, half, i) for each of a thread's sums, with the arguments of SumFragment::at.
+template <int Blocks, class Visit>
+KC_HD void for_each_sum(SumFragment<float, Blocks>& x, const Visit& visit) {
+#pragma unroll
+  for (int i = 0; i < 4 * Blocks; ++i) visit(x.blocks[i / 4][i % 4], i % 4 / 2, i / 4 * 2 + i % 2);
+}
+
+// One number for each of a thread's two rows.
+struct RowPair {
+  float of[2];
+};
+
+template <int Blocks>
+KC_HD void scale_rows_by(SumFragment<float, Blocks>& x, RowPair factors) {
+  for_each_sum(x, [&](float& sum, int half, int /*i*/) { sum *= factors.of[half]; });
+}
+
+// For a whole warp.
+KC_HD bool changes_some_row(RowPair factors) {
+  return __any_sync(kWholeWarp, factors.of[0] != 1 || factors.of[1] != 1);
+}
+
+// A key's weight is 2^(score - base). `total` sums those of this thread's columns.
+struct SoftmaxState {
+  RowPair base{kMinusInfinity, kMinusInfinity};
+  RowPair total{};
+
+  // While a row has seen nothing, its scores are all minus infinity, and their weights must be 0 and not NaN.
+  KC_HD float finite_base(int half) const { return base.of[half] == kMinusInfinity ? 0 : base.of[half]; }
+
+  // Returns the factor for what was summed under the old base.
+  KC_HD float raise(int half, float wanted, float slack = 0) {
+    const bool raises = wanted - base.of[half] > slack;
+    const float factor = raises ? power_of_two(base.of[half] - wanted) : 1;
+    base.of[half] = raises ? wanted : base.of[half];
+    total.of[half] *= factor;
+    return factor;
+  }
+};
+
+// What turns a product of q and k into a score in base 2.
+template <class Tile>
+KC_HD float score_scale(const AttentionArguments& job) {
+  if constexpr (Tile::kInputs != AttentionInputs::kTensor) return job.scale;
+  return job.scale *
+         (*reinterpret_cast<const float*>(job.q_scales.data) * *reinterpret_cast<const float*>(job.k_scales.data));
+}
+
+// A base stays put until the weights would pass 2^Slack times their usual top, so that sums are seldom rescaled.
+template <class Tile, int Slack = 0>
+class OnlineSoftmax {
+ public:
+  using Scores = typename Tile::Scores;
+
+  OnlineSoftmax() = default;
+
+  // `row` is the first of the 16.
+  KC_HD OnlineSoftmax(const AttentionArguments& job, const AttentionItem& item, int row)
+      : scale_(score_scale<Tile>(job)) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) visible_[half] = visible_keys(job, item.mask, row + Scores::row(half));
+  }
+
+  // Turns the products with the tile that starts at `key` into weights. Returns the factors for the sums so far.
+  KC_HD RowPair weigh(Scores& scores, int key) {
+    float scale = scale_;
+    // Otherwise the scale waits for the exponent's FMA, which needs it to keep the order of the scores.
+    if (!(scale > 0)) apply(scale, scores);
+    if (__any_sync(kWholeWarp, hides_some(0, key) || hides_some(1, key))) mask(scores, key);
+    const RowPair top = row_maxima(scores, scale);
+    // That FMA does not round the product, so a huge score could exceed its own rounded maximum by a lot.
+    if (is_huge(top.of[0]) || is_huge(top.of[1])) apply(scale, scores);
+
+    RowPair factors;
+    RowPair offsets;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      factors.of[half] = state_.raise(half, __fadd_ru(top.of[half], -kTopExponent), Slack);
+      offsets.of[half] = -state_.finite_base(half);
+    }
+    for_each_sum(scores, [&](float& score, int half, int /*i*/) {
+      score = power_of_two(__fmaf_rn(score, scale, offsets.of[half]));
+      state_.total.of[half] += score;
+    });
+    return factors;
+  }
+
+  KC_HD const SoftmaxState& state() const { return state_; }
+
+ private:
+  // The fixed scale of weights in E4M3, which saturates at 448.
+  static constexpr float kTopExponent = Tile::k8Bit ? 8 : 0;
+  static_assert(Slack == 0 || !Tile::k8Bit);
+
+  KC_HD static bool is_huge(float top) { return fabsf(top) > 65536; }
+
+  KC_HD static void apply(float& scale, Scores& scores) {
+    scale_rows_by(scores, {scale, scale});
+    scale = 1;
+  }
+
+  KC_HD bool hides_some(int half, int key) const {
+    return key < visible_[half].first || key + Tile::kKeys > visible_[half].end;
+  }
+
+  // By selection, since a hidden score may be NaN.
+  KC_HD void mask(Scores& scores, int key) const {
+    const int own_key = key + Scores::column(0);
+    for_each_sum(scores, [&](float& score, int half, int i) {
+      const uint32_t place = own_key - visible_[half].first + (i / 2 * 8 + i % 2);
+      if (place >= static_cast<uint32_t>(visible_[half].end - visible_[half].first)) score = kMinusInfinity;
+    });
+  }
+
+  KC_HD static RowPair row_maxima(Scores& scores, float scale) {
+    RowPair top{kMinusInfinity, kMinusInfinity};
+    for_each_sum(scores, [&](float score, int half, int /*i*/) { top.of[half] = fmaxf(top.of[half], score); });
+#pragma unroll
+    for (float& x : top.of) {
+      x = fmaxf(x, __shfl_xor_sync(kWholeWarp, x, 1));
+      x = fmaxf(x, __shfl_xor_sync(kWholeWarp, x, 2)) * scale;
+    }
+    return top;
+  }
+
+  SoftmaxState state_;
+  IndexRange visible_[2];
+  float scale_;
+};
+
+// The weights in the inputs' type, as the left factor that mma.sync, wgmma and tcgen05.st all take from registers.
+template <class Tile>
+struct PackedWeights {
+  uint32_t slices[Tile::kKeySlices][4];
+
+  KC_HD void pack(const typename Tile::Scores& weights) {
+#pragma unroll
+    for (int i = 0; i < 2 * Tile::kKeySlices; ++i) {
+      uint32_t& upper = slices[i / 2][i % 2 * 2];
+      uint32_t& lower = slices[i / 2][i % 2 * 2 + 1];
+      if constexpr (Tile::k8Bit) {
+        exchange(four_bytes(weights.blocks[2 * i]), four_bytes(weights.blocks[2 * i + 1]), upper, lower);
+      } else {
+        upper = two_halves(weights.blocks[i][0], weights.blocks[i][1]);
+        lower = two_halves(weights.blocks[i][2], weights.blocks[i][3]);
+      }
+    }
+  }
+
+  // As shift_down.
+  KC_HD void drop_first_slice() {
+#pragma unroll
+    for (int i = 0; i < 4 * (Tile::kKeySlices - 1); ++i) slices[i / 4][i % 4] = slices[i / 4 + 1][i % 4];
+  }
+
+ private:
+  KC_HD static uint32_t two_halves(float first, float second) {
+    if constexpr (Tile::kInputs == AttentionInputs::kF16) return narrow_pair<F16>(first, second);
+    return narrow_pair<BF16>(first, second);
+  }
+
+  KC_HD static uint32_t four_bytes(const float (&block)[4]) {
+    return narrow_four<E4M3>(block[0], block[1], block[2], block[3]);
+  }
+
+  // Lane t of a quad has keys 2t and 2t + 1 of each of two blocks, for both rows. It needs keys 4t to 4t + 3.
+  KC_HD static void exchange(uint32_t first_block, uint32_t second_block, uint32_t& upper, uint32_t& lower) {
+    const int t = lane_index() % 4;
+    const int source = t % 2 * 2 + t / 2;
+    const uint32_t a = __shfl_sync(kWholeWarp, t % 2 == 0 ? first_block : second_block, source, 4);
+    const uint32_t b = __shfl_sync(kWholeWarp, t % 2 == 0 ? second_block : first_block, source ^ 1, 4);
+    upper = __byte_perm(a, b, t < 2 ? 0x5410 : 0x1054);
+    lower = __byte_perm(a, b, t < 2 ? 0x7632 : 0x3276);
+  }
+};
+
+// Adds a run's products of 8-bit factors on the FP32 units. Its columns are the lines of `right`. If there are
+// blocks, it applies their scales, and those of the two rows.
+template <class Tile, int Blocks, class Right>
+KC_HD void add_run(SumFragment<float, Blocks>& sums, const SumFragment<float, Blocks>& products, const Right& right,
+                   int run, float2 rows = {1, 1}) {
+  if constexpr (Tile::kHasBlocks) {
+    const uint32_t scales = right.scale(run, sums.column(0));
+#pragma unroll
+    for (int i = 0; i < Blocks; ++i) {
+      add_scaled(products.blocks[i], rows, load_shared<float2>(scales + i * 8 * int{sizeof(float)}),
+                 sums.blocks[i]);
+    }
+  } else {
+    sums.add(products);
+  }
+}
+
+// The scores of 8-bit factors, for the 16 rows from `line` of the tile. multiply(run) gives one run's products.
+template <class Tile, class Queries, class Keys, class Multiply>
+KC_HD typename Tile::Scores score_in_runs(const Queries& q, int line, const Keys& k, const Multiply& multiply) {
+  using Scores = typename Tile::Scores;
+  // Adding to minus zero changes nothing, so the compiler leaves it out.
+  Scores scores;
+  for_each_sum(scores, [](float& score, int /*half*/, int /*i*/) { score = -0.0F; });
+#pragma unroll 1
+  for (int run = 0; run < Tile::kHeadRuns; ++run) {
+    const auto scale = [&](int half) {
+      return Tile::kHasBlocks ? load_shared<float>(q.scale(run, line + Scores::row(half))) : 1;
+    };
+    add_run<Tile>(scores, multiply(run), k, run, {scale(0), scale(1)});
+  }
+  return scores;
+}
+
+}  // namespace kernelc::cuda

@@ -1,0 +1,234 @@
+// Attention on sm_90. Two warpgroups take 64 rows each, and keep the scores, weights and sums in registers.
+//
+// The exponentials take half as long as the products, so they must be hidden. In 16 bits a warpgroup works out one
+// tile's weights while the tile before multiplies its values, and the two warpgroups take turns to start products.
+#pragma once
+
+#include "backends/cuda/device/ptx/wgmma.cuh"
+#include "backends/cuda/ops/attention/mma.cuh"
+#include "backends/cuda/ops/attention/pipeline.cuh"
+
+namespace kernelc::cuda {
+
+// One warp's view of the turns.
+class WarpgroupTurns {
+ public:
+  KC_HD void begin() const {
+    if (warpgroup_ == 1) pass();
+  }
+  KC_HD void end() const {
+    if (warpgroup_ == 0) take();
+  }
+
+  KC_HD void take() const { sync_two_warpgroups(1 + warpgroup_); }
+  KC_HD void pass() const {
+    asm volatile("bar.arrive %0, %1;" ::"r"(2 - warpgroup_), "n"(2 * kWarpgroupThreads) : "memory");
+  }
+
+ private:
+  int warpgroup_ = warp_index() / 4;
+};
+
+// One warp's share of one item.
+template <class Tile>
+class WgmmaAttention {
+ public:
+  using Pipeline = AttentionPipeline<Tile>;
+
+  KC_HD WgmmaAttention(const AttentionArguments& job, const AttentionItem& item, Pipeline& pipeline)
+      : job_(job), item_(item), pipeline_(pipeline), warp_(warp_index()), softmax_(job, item, row()) {}
+
+  KC_HD void run() {
+    if (item_.first_row + warp_ / 4 * kGroupRows >= item_.end_row) return only_release();
+    Sums sums{};
+    if (item_.tiles > 0) {
+      pipeline_.queries.await_full();
+      if constexpr (Tile::k8Bit) {
+        attend_in_runs(sums);
+      } else {
+        sums = attend_overlapped();
+      }
+    }
+    finish_attention<Tile>(job_, item_, row(), softmax_.state(), sums);
+  }
+
+ private:
+  static constexpr int kGroupRows = 64;
+  using Scores = typename Tile::Scores;
+  using Sums = typename Tile::Sums;
+  using ScoreProducts = WgmmaSums<Tile::kElement, Tile::kKeys>;
+  using ValueProducts = WgmmaSums<Tile::kElement, Tile::kValues>;
+
+  KC_HD int row() const { return item_.first_row + 16 * warp_; }
+  KC_HD int key(int tile) const { return item_.first_key + tile * Tile::kKeys; }
+
+  template <class AnyRing>
+  KC_HD static void release(AnyRing& ring) {
+    arrive_as_warp(ring.empty());
+    ring.advance();
+  }
+
+  // As WgmmaSums::pin: these keep the compiler from moving work on their arguments across a wait or a fence.
+  KC_HD static void pin(Scores& x) {
+#pragma unroll
+    for (float (&block)[4] : x.blocks) asm volatile("" : KC_BLOCK_OPERANDS("+f", block)::"memory");
+  }
+  KC_HD static void pin(PackedWeights<Tile>& x) {
+#pragma unroll
+    for (uint32_t (&slice)[4] : x.slices) asm volatile("" : KC_BLOCK_OPERANDS("+r", slice)::"memory");
+  }
+
+  // For a warpgroup without rows, as in decoding.
+  KC_HD void only_release() {
+    if (item_.tiles == 0) return;
+    const auto skip = [](auto& ring) {
+      ring.await_full();
+      release(ring);
+    };
+    skip(pipeline_.queries);
+#pragma unroll 1
+    for (int tile = 0; tile < item_.tiles; ++tile) {
+      skip(pipeline_.keys);
+      skip(pipeline_.values);
+    }
+  }
+
+  // A group for each panel.
+  template <int Slices>
+  KC_HD void start_scores(ScoreProducts& products, int first, bool accumulate = false) const {
+    products.template start<numerics::lesser(Slices, kStepSlices)>(
+        pipeline_.q().slice(first) + warp_ / 4 * kGroupRows * AttentionShape::kPanelBytes,
+        pipeline_.k().slice(first), accumulate);
+    if constexpr (Slices > kStepSlices) start_scores<Slices - kStepSlices>(products, first + kStepSlices, true);
+  }
+
+  KC_HD void start_values(ValueProducts& sums, PackedWeights<Tile>& weights) const {
+    pipeline_.values.await_full();
+    sums.template start_from_registers<Tile::kKeySlices>(
+        weights.slices, [&](int slice) { return pipeline_.v_step(slice); }, true);
+  }
+
+  template <int Pending, class Products>
+  KC_HD static auto awaited(Products& products) {
+    await_wgmma<Pending>();
+    products.pin();
+    return joined(products.fragments);
+  }
+
+  KC_HD Sums attend_overlapped() {
+    const WarpgroupTurns turns;
+    const bool takes_turns = item_.first_row + kGroupRows < item_.end_row;
+    ScoreProducts products;
+    products.pin();
+    pipeline_.keys.await_full();
+    start_scores<Tile::kHeadSlices>(products, 0);
+    Scores scores = awaited<0>(products);
+    release(pipeline_.keys);
+    softmax_.weigh(scores, key(0));
+    PackedWeights<Tile> weights;
+    weights.pack(scores);
+    ValueProducts sums{};
+#pragma unroll 1
+    for (int tile = 1; tile < item_.tiles; ++tile) {
+      ScoreProducts next;
+      next.pin();
+      pin(weights);
+      sums.pin();
+      pipeline_.keys.await_full();
+      if (takes_turns) turns.take();
+      start_scores<Tile::kHeadSlices>(next, 0);
+      start_values(sums, weights);
+      if (takes_turns) turns.pass();
+      scores = awaited<1>(next);
+      release(pipeline_.keys);
+      const RowPair factors = softmax_.weigh(scores, key(tile));
+      pin(scores);
+      // This passes at once. But it ends the basic block, within which ptxas would wait before the exponentials.
+      pipeline_.values.await_full();
+      await_wgmma<0>();
+      sums.pin();
+      pin(scores);
+      release(pipeline_.values);
+      weights.pack(scores);
+#pragma unroll
+      for (auto& fragment : sums.fragments) scale_rows_by(fragment, factors);
+    }
+    release(pipeline_.queries);
+    pin(weights);
+    sums.pin();
+    start_values(sums, weights);
+    const Sums all = awaited<0>(sums);
+    release(pipeline_.values);
+    return all;
+  }
+
+  // The FP8 accumulators keep 14 bits, so each run is summed from zero. That leaves no registers for a second tile,
+  // and only the other warpgroup's products hide the softmax.
+  KC_HD void attend_in_runs(Sums& sums) {
+#pragma unroll 1
+    for (int tile = 0; tile < item_.tiles; ++tile) {
+      pipeline_.keys.await_full();
+      Scores scores = score_in_runs<Tile>(pipeline_.q(), 16 * warp_, pipeline_.k(), [&](int run) {
+        constexpr int kSlices = Tile::kHeadSlices / Tile::kHeadRuns;
+        ScoreProducts products;
+        products.pin();
+        start_scores<kSlices>(products, run * kSlices);
+        return awaited<0>(products);
+      });
+      release(pipeline_.keys);
+      scale_rows_by(sums, softmax_.weigh(scores, key(tile)));
+      PackedWeights<Tile> weights;
+      weights.pack(scores);
+      pipeline_.values.await_full();
+      gather_in_runs(sums, weights);
+      release(pipeline_.values);
+    }
+    release(pipeline_.queries);
+  }
+
+  // It spoils the weights.
+  KC_HD void gather_in_runs(Sums& sums, PackedWeights<Tile>& weights) const {
+    constexpr int kSlices = Tile::kKeySlices / Tile::kKeyRuns;
+#pragma unroll 1
+    for (int run = 0; run < Tile::kKeyRuns; ++run) {
+      ValueProducts products;
+      products.pin();
+      pin(weights);
+      products.template start_from_registers<kSlices>(
+          weights.slices, [&](int /*slice*/) { return pipeline_.v().slice(run * kSlices); }, false);
+      add_run<Tile>(sums, awaited<0>(products), pipeline_.v(), run);
+      weights.drop_first_slice();
+    }
+  }
+
+  const AttentionArguments& job_;
+  const AttentionItem& item_;
+  Pipeline& pipeline_;
+  int warp_;
+  OnlineSoftmax<Tile> softmax_;
+};
+
+template <AttentionInputs Inputs, int Head, int Values, int Rows>
+__global__ void __launch_bounds__(AttentionShape::kTmaThreads, 1)
+    attention_wgmma(const __grid_constant__ TmaAttentionArguments arguments) {
+  using Tile = AttentionTile<Inputs, Head, Values, Rows, true>;
+  using Pipeline = AttentionPipeline<Tile>;
+  const AttentionArguments& job = arguments.job;
+  const int warp = warp_index();
+  Pipeline pipeline;
+  if (warp == Pipeline::kRowWarps && elect_one()) pipeline.init(Pipeline::kRowWarps);
+  report_bad_lengths(job);
+  __syncthreads();
+  if (warp >= Pipeline::kRowWarps) {
+    Pipeline::give_up_registers();
+    if (warp < Pipeline::kRowWarps + Pipeline::kLoaders) pipeline.produce(warp - Pipeline::kRowWarps, arguments);
+    return;
+  }
+  Pipeline::take_registers();
+  WarpgroupTurns().begin();
+  for_each_attention_item<Tile>(
+      job, [&](const AttentionItem& item) { WgmmaAttention<Tile>(job, item, pipeline).run(); });
+  WarpgroupTurns().end();
+}
+
+}  // namespace kernelc::cuda

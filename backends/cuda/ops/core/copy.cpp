@@ -1,0 +1,54 @@
+// copy: orders the axes so that writes coalesce, and joins those that are contiguous on both sides.
+#include <algorithm>
+
+#include "backends/common/ops/core/row_ops.hpp"
+#include "backends/cuda/host/operands.hpp"
+
+namespace kernelc::cuda {
+namespace {
+
+static_assert(CopyArguments::kMaxRank == KC_PLUGIN_MAX_RANK);
+using Axis = CopyArguments::Axis;
+
+class Copy : public OperationOf<backends::CopyOp> {
+ public:
+  using OperationOf::OperationOf;
+
+  Unit unit() const override { return {"copy", "core/copy.cuh", {{"copy_tensor"}}}; }
+
+  void launch(const kc_launch& launch, Queue& queue) const override {
+    const kc_operand& from = *launch.inputs[0];
+    const kc_operand& to = *launch.outputs[0];
+    const int bytes = op().element_bytes;
+    Axis axes[CopyArguments::kMaxRank] = {};
+    for (int i = 0; i < to.rank; ++i) axes[i] = {to.shape[i], from.strides[i] * bytes, to.strides[i] * bytes};
+    std::ranges::sort(axes, {}, [](const Axis& axis) { return std::abs(axis.to_bytes); });
+
+    CopyArguments job{data_of<uint8_t>(&from), data_of<uint8_t>(&to), 1, bytes};
+    for (const Axis& axis : axes) {
+      if (axis.size > 1) append(job, axis);
+    }
+    queue.start(0, divide_up(job.elements, kBlockThreads), job);
+  }
+
+ private:
+  static void append(CopyArguments& job, const Axis& axis) {
+    job.elements *= axis.size;
+    if (job.rank > 0) {
+      Axis& last = job.axes[job.rank - 1];
+      if (axis.from_bytes == last.size * last.from_bytes && axis.to_bytes == last.size * last.to_bytes) {
+        last.size *= axis.size;
+        return;
+      }
+    }
+    job.axes[job.rank++] = axis;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Operation> make_copy(const Target& target, const plugin::Op& op) {
+  return std::make_unique<Copy>(target, op);
+}
+
+}  // namespace kernelc::cuda

@@ -1,0 +1,52 @@
+// Copies the rows that some indices name. `Recipe` is a Cut with the types Element and Index.
+#pragma once
+
+#include "backends/cuda/device/patch.cuh"
+
+namespace kernelc::cuda {
+
+// Null for a bad index.
+template <class Recipe>
+KC_HD const typename Recipe::Element* source_of(const GatherArguments& job, const Place<Recipe::kRank>& place) {
+  const backends::Gathered& tensors = job.tensors;
+  const int64_t index = *place.template in<typename Recipe::Index>(tensors.indices);
+  if (index >= 0 && index < tensors.rows)
+    return place.template in<typename Recipe::Element>(tensors.table) + index * tensors.row_stride;
+  if (job.bad_index != nullptr) atomicMax(job.bad_index, ~static_cast<uint64_t>(place.offset_in(tensors.position)));
+  return nullptr;
+}
+
+template <class Recipe>
+__global__ void __launch_bounds__(kBlockThreads) gather(const __grid_constant__ GatherArguments job) {
+  using Element = typename Recipe::Element;
+  const backends::Gathered& tensors = job.tensors;
+  for (int64_t item = blockIdx.x; item < job.patching.count; item += gridDim.x) {
+    const Patch<Recipe> patch(job.patching, item);
+    if (tensors.position.strides[kColumnAxis] != 0) {
+      // Each place has an index of its own.
+#pragma unroll 1
+      for (int i = 0; i < Recipe::kLayers * Recipe::kRun; ++i) {
+        auto [place, count] = patch.spot(i / Recipe::kRun);
+        if (i % Recipe::kRun >= count) continue;
+        place.at[Recipe::kRank - 1] += i % Recipe::kRun;
+        const Element* source = source_of<Recipe>(job, place);
+        *place.template in<Element>(tensors.out) = source == nullptr ? 0 : *source;
+      }
+      continue;
+    }
+    Run<Element, Recipe::kRun> runs[Recipe::kLayers];
+#pragma unroll
+    for (int layer = 0; layer < Recipe::kLayers; ++layer) {
+      const auto [first, count] = patch.spot(layer);
+      const Element* source = count > 0 ? source_of<Recipe>(job, first) : nullptr;
+      runs[layer].load(source, tensors.table.strides[kColumnAxis], source == nullptr ? 0 : count);
+    }
+#pragma unroll
+    for (int layer = 0; layer < Recipe::kLayers; ++layer) {
+      const auto [first, count] = patch.spot(layer);
+      runs[layer].store(tensors.out, first, count);
+    }
+  }
+}
+
+}  // namespace kernelc::cuda

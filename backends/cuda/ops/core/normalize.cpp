@@ -1,0 +1,89 @@
+// normalize: gives each row as few threads as can hold it, and cuts rows into parts where they are few and long.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "backends/cuda/host/patching.hpp"
+
+namespace kernelc::cuda {
+namespace {
+
+// Fixed, so that the cut, and with it the sums' rounding, is the same on every device.
+constexpr int64_t kWantedRowBlocks = 512;
+// So that a warp's accesses to a row are whole cache lines, or to a transposed row whole sectors.
+constexpr int64_t kLeastRowThreads = 8;
+constexpr int64_t kLeastCrossedRowThreads = 4;
+
+class Normalize : public OperationOf<backends::NormalizeOp> {
+ public:
+  using OperationOf::OperationOf;
+
+  Unit unit() const override {
+    constexpr std::array kNorms{"Softmax", "LayerNorm", "RmsNorm"};
+    return cut_.unit(
+        "normalize", "core/normalize.cuh",
+        fmt::format(
+            "using Norm = {}<{}>;\n  using Prologue = Before;\n  using Epilogue = After;\n  using Blocks = {};",
+            kNorms.at(static_cast<size_t>(op().kind)), device_type(op().working), row_blocks_type(op().quantized)),
+        formula_source("Before", op().prologue) + formula_source("After", op().epilogue));
+  }
+
+  size_t scratch_size(const kc_launch& launch) const override {
+    return may_cut(backends::NormalizeOp::range(launch).back()) ? kWantedRowBlocks * sizeof(Moments<double>) : 0;
+  }
+
+  void launch(const kc_launch& launch, Queue& queue) const override {
+    NormalizeArguments job{.prologue = prologue_.bind(launch), .epilogue = epilogue_.bind(launch), .eps = op().eps};
+    backends::Axes axes(backends::NormalizeOp::range(launch));
+    if (op().quantized) bind_quantized(launch, op().quantized, job.out, axes);
+    axes.add(job.epilogue, epilogue_);
+    axes.add(job.prologue, prologue_);
+    axes.simplify(1);
+    std::ranges::copy(axes.sizes(), job.sizes);
+    job.rows = axes.planes() * axes.rows();
+    if (job.rows == 0) return;
+
+    const int64_t length = axes.columns();
+    const int64_t wanted_parts =
+        may_cut(length) ? std::clamp<int64_t>(kWantedRowBlocks / job.rows, 1, kBlockThreads) : 1;
+    job.part_length = round_up(divide_up(length, wanted_parts), held_ * kBlockThreads);
+    job.parts = static_cast<int>(divide_up(length, job.part_length));
+    const int64_t threads = job.parts > 1 ? kBlockThreads : row_threads(axes);
+    job.row_shift = std::countr_zero(static_cast<uint64_t>(threads));
+    job.items = divide_up(job.rows, kBlockThreads / threads) * job.parts;
+    if (job.parts > 1) {
+      job.moments = launch.scratch;
+      job.passes = NormalizeArguments::Passes::kFirst;
+      queue.start(0, job.items, job);
+      job.passes = NormalizeArguments::Passes::kSecond;
+    }
+    queue.start(0, job.items, job);
+  }
+
+ private:
+  bool may_cut(int64_t length) const { return length > 2 * held_ * kBlockThreads; }
+
+  int64_t row_threads(const backends::Axes& axes) const {
+    const int64_t runs = divide_up(axes.columns(), cut_.run);
+    int64_t threads = std::max(divide_up(axes.columns(), held_), std::min(runs, kLeastRowThreads));
+    // A warp then reads across many rows at once, at the price of reading them twice.
+    if (axes.is_crossed()) threads = std::min(threads, std::max(threads / 8, kLeastCrossedRowThreads));
+    if (op().quantized) threads = std::max(threads, op().quantized.block.back() / cut_.run);
+    return std::min<int64_t>(std::bit_ceil(static_cast<uint64_t>(threads)), kBlockThreads);
+  }
+
+  const backends::FormulaSlots prologue_{op().prologue};
+  const backends::FormulaSlots epilogue_{op().epilogue};
+  const Cut cut_ = Cut::of({&op().prologue, &op().epilogue});
+  const int64_t held_ =
+      NormalizeArguments::kHeldBytes / backends::bytes_of(op().working);  // values for each thread
+};
+
+}  // namespace
+
+std::unique_ptr<Operation> make_normalize(const Target& target, const plugin::Op& op) {
+  return std::make_unique<Normalize>(target, op);
+}
+
+}  // namespace kernelc::cuda

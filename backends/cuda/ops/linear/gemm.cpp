@@ -1,0 +1,46 @@
+// gemm: the native FP64 product, on large tiles where they fill the device and on small ones elsewhere.
+#include <algorithm>
+
+#include "backends/cuda/host/operands.hpp"
+#include "backends/cuda/host/tiling.hpp"
+
+namespace kernelc::cuda {
+namespace {
+
+class Gemm : public Fp64Operation {
+ public:
+  using Fp64Operation::Fp64Operation;
+
+  Unit unit() const override {
+    return {"gemm",
+            "linear/gemm.cuh",
+            {Kernel::tiled<LargeF64Tile>("native_gemm", "LargeF64Tile"),
+             Kernel::tiled<SmallF64Tile>("native_gemm", "SmallF64Tile")}};
+  }
+
+  std::vector<plugin::Variant> variants(const kc_launch& launch, int multiprocessors) const override {
+    const Extent extent = extent_of(*launch.outputs[0]);
+    const Tiling large(kSides[0], kSides[0], extent, 1, multiprocessors);
+    const Tiling small(kSides[1], kSides[1], extent, 1, multiprocessors);
+    if (large.tiles >= multiprocessors && std::min(extent.m, extent.n) > small.rows)
+      return {large.variant(0), small.variant(1)};
+    return {small.variant(1), large.variant(0)};
+  }
+
+  void launch(const kc_launch& launch, Queue& queue) const override {
+    const GemmArguments gemm = gemm_of(launch, op().epilogue);
+    const int side = kSides[launch.variant];
+    queue.start(launch.variant, gemm.results.extent.tiles(side, side), gemm);
+  }
+
+ private:
+  static constexpr int kSides[] = {LargeF64Tile::kRows, SmallF64Tile::kRows};
+};
+
+}  // namespace
+
+std::unique_ptr<Operation> make_gemm(const Target& target, const backends::Fp64Op& op) {
+  return std::make_unique<Gemm>(target, op);
+}
+
+}  // namespace kernelc::cuda

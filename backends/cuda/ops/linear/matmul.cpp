@@ -1,0 +1,166 @@
+// matmul: chooses the tile and the parts of k, shares out the scratch, and starts a product for each pair of
+// panels.
+#include <algorithm>
+#include <limits>
+
+#include "backends/cuda/host/expr_source.hpp"
+#include "backends/cuda/host/operands.hpp"
+#include "backends/cuda/ops/linear/matmul_operand.hpp"
+
+namespace kernelc::cuda {
+namespace {
+
+using backends::MatmulOp;
+
+// A shorter part would save less than it costs to add the parts.
+constexpr int64_t kLeastPartTerms = 512;
+constexpr int64_t kMostParts = 32;
+constexpr int64_t kMostSplitBytes = 12 << 20;
+
+Extent product_extent_of(const kc_launch& launch) {
+  return {launch.inputs[0]->shape[0], launch.inputs[0]->shape[1], launch.inputs[1]->shape[1]};
+}
+
+int64_t terms_of(const kc_launch& launch) { return launch.inputs[0]->shape[2]; }
+int64_t most_parts(int64_t terms) { return std::clamp<int64_t>(terms / kLeastPartTerms, 1, kMostParts); }
+
+// The scratch of a product whose k is split: the counters, and then each part's sums.
+class SplitMemory {
+ public:
+  explicit SplitMemory(const Extent& extent)
+      : lines_(extent.batch * extent.m),
+        row_cells_(divide_up(extent.n, SplitTerms::kCellColumns)),
+        row_bytes_(round_up(extent.n, kRunColumns) * int64_t{sizeof(float)}) {}
+
+  int64_t bytes(int64_t parts) const { return counter_bytes() + parts * lines_ * row_bytes_; }
+  int64_t parts_within(int64_t room) const { return (room - counter_bytes()) / std::max(lines_ * row_bytes_, 1L); }
+
+  void attach(SplitTerms& split, uint8_t* memory, Queue& queue) const {
+    split.arrivals = reinterpret_cast<uint32_t*>(memory);
+    split.partials = memory + counter_bytes();
+    split.row_cells = row_cells_;
+    split.row_stride = row_bytes_ / SplitTerms::kStrideBytes;
+    split.part_stride = lines_ * split.row_stride;
+    queue.zero(memory, counter_bytes());
+  }
+
+ private:
+  int64_t counter_bytes() const {
+    return round_up(lines_ * row_cells_ * int64_t{sizeof(uint32_t)}, kScratchAlignment);
+  }
+
+  int64_t lines_;
+  int64_t row_cells_;
+  int64_t row_bytes_;
+};
+
+int64_t split_room(const kc_launch& launch) {
+  const int64_t parts = most_parts(terms_of(launch));
+  if (parts == 1) return 0;
+  return round_up(std::min(SplitMemory(product_extent_of(launch)).bytes(parts), kMostSplitBytes),
+                  kScratchAlignment);
+}
+
+class Matmul : public OperationOf<MatmulOp> {
+ public:
+  Matmul(const Target& target, const plugin::Op& source)
+      : OperationOf(target, source), kernels_(target, op()), slots_(op().epilogue) {}
+
+  Unit unit() const override {
+    return generated_unit("matmul", kernels_.file, kernels_.all(),
+                          formula_source("EpilogueFormula", op().epilogue) + kernels_.recipe_source);
+  }
+
+  void check_shapes(const kc_launch& launch) const override {
+    op().check_shapes(launch);
+    MatmulKernels::require_few_terms(launch);
+  }
+
+  size_t scratch_size(const kc_launch& launch) const override {
+    return split_room(launch) + MatmulFactor(op().a, kernels_, launch).room() +
+           MatmulFactor(op().b, kernels_, launch).room();
+  }
+
+  std::vector<plugin::Variant> variants(const kc_launch& launch, int multiprocessors) const override {
+    return kernels_.variants(product_extent_of(launch), split_for(launch, multiprocessors).parts, multiprocessors);
+  }
+
+  void launch(const kc_launch& launch, Queue& queue) const override {
+    const Extent whole = product_extent_of(launch);
+    if (whole.tiles(1, 1) == 0) return;
+    MatmulFactor a(op().a, kernels_, launch);
+    MatmulFactor b(op().b, kernels_, launch);
+    uint8_t* const panels = static_cast<uint8_t*>(launch.scratch) + split_room(launch);
+    a.set_room(panels);
+    b.set_room(panels + a.room());
+
+    MatmulArguments job = arguments_of(launch, queue.multiprocessors());
+    MatmulWork& work = job.work;
+    const Extent most{std::min(a.panel_matrices(), b.panel_matrices()), a.panel_rows(), b.panel_rows()};
+    for (work.first_matrix = 0; work.first_matrix < whole.batch; work.first_matrix += most.batch) {
+      work.extent.batch = std::min(most.batch, whole.batch - work.first_matrix);
+      for (work.first_row = 0; work.first_row < whole.m; work.first_row += most.m) {
+        work.extent.m = std::min(most.m, whole.m - work.first_row);
+        work.factors.a = a.place({work.first_matrix, work.extent.batch, work.first_row, work.extent.m}, queue);
+        for (work.first_column = 0; work.first_column < whole.n; work.first_column += most.n) {
+          work.extent.n = std::min(most.n, whole.n - work.first_column);
+          work.factors.b = b.place({work.first_matrix, work.extent.batch, work.first_column, work.extent.n}, queue);
+          start(job, a, b, launch, queue);
+        }
+      }
+    }
+  }
+
+ private:
+  // It is the same for every tile, so that all give the same bits.
+  SplitTerms split_for(const kc_launch& launch, int64_t multiprocessors) const {
+    const Extent extent = product_extent_of(launch);
+    const int64_t terms = std::max<int64_t>(terms_of(launch), 1);
+    const int64_t tiles = std::max<int64_t>(extent.tiles(kernels_.tiles[0].rows, kernels_.tiles[0].columns), 1);
+    const int64_t parts = std::min({multiprocessors * kernels_.blocks_each() / tiles, most_parts(terms),
+                                    SplitMemory(extent).parts_within(kMostSplitBytes)});
+    const int64_t part_terms = round_up(divide_up(terms, std::max<int64_t>(parts, 1)), SplitTerms::kUnit);
+    return {static_cast<int32_t>(divide_up(terms, part_terms)), static_cast<int32_t>(part_terms)};
+  }
+
+  // What all panels have in common.
+  MatmulArguments arguments_of(const kc_launch& launch, int64_t multiprocessors) const {
+    MatmulArguments job{.epilogue = slots_.bind(launch)};
+    job.work.factors.terms = static_cast<int32_t>(terms_of(launch));
+    job.work.split = split_for(launch, multiprocessors);
+    if (op().quantized) {
+      job.data = backends::strided_of(*launch.outputs[0]);
+      job.scales = backends::strided_of(*launch.outputs[1]);
+    }
+    return job;
+  }
+
+  void start(MatmulArguments& job, const MatmulFactor& a, const MatmulFactor& b, const kc_launch& launch,
+             Queue& queue) const {
+    MatmulWork& work = job.work;
+    const MatmulKernels::Tiled& tile = kernels_.tiles.at(launch.variant);
+    const int blocks = tile.kernel.cluster_blocks;
+    work.tiled = {work.extent.batch, round_up(work.extent.m, tile.rows), work.extent.n};
+    const int64_t passes = work.extent.tiles(tile.rows, tile.columns) * blocks * work.split.parts;
+    if (passes > std::numeric_limits<int32_t>::max()) {
+      throw plugin::Failure(KC_PLUGIN_UNSUPPORTED, "matmul: a launch has at most 2^31 - 1 tiles");
+    }
+    if (work.split.parts > 1)
+      SplitMemory(work.extent).attach(work.split, static_cast<uint8_t*>(launch.scratch), queue);
+    if (kernels_.loop != MatmulKernels::Loop::kTma) return queue.start_whole(launch.variant, passes, job);
+    job.maps = {a.tensor_map(work.factors.a, tile.rows / blocks, queue, target().loop),
+                b.tensor_map(work.factors.b, tile.columns / blocks, queue, target().loop)};
+    queue.start_persistent(launch.variant, passes, job);
+  }
+
+  MatmulKernels kernels_;
+  backends::FormulaSlots slots_;
+};
+
+}  // namespace
+
+std::unique_ptr<Operation> make_matmul(const Target& target, const plugin::Op& op) {
+  return std::make_unique<Matmul>(target, op);
+}
+
+}  // namespace kernelc::cuda

@@ -1,0 +1,146 @@
+// What `matmul` does with its sums: it adds the parts of k, applies the scales that the loop left, evaluates the
+// formula, and quantises what that yields.
+//
+// A *recipe* is a generated ProductForm that also has the formula as Epilogue, and a Tail.
+#pragma once
+
+#include "backends/cuda/device/epilogue/fused_expr.cuh"
+#include "backends/cuda/device/epilogue/scaling.cuh"
+#include "backends/cuda/device/mainloop/block_scales.cuh"
+#include "backends/cuda/ops/linear/matmul_sums.cuh"
+
+namespace kernelc::cuda {
+
+// The turns of a source that reach into the matrix. The source's corner is at that place in the tile.
+template <class Source>
+class RunWalk {
+ public:
+  KC_HD RunWalk(const MatmulPass& pass, int row, int column)
+      : lane_row_(row + Source::lane_row()),
+        lane_column_(column + lane_index() % Source::kRowLanes * kRunColumns),
+        rows_(numerics::lesser(pass.rows - row, Source::kRows)),
+        columns_(numerics::lesser(pass.columns - column, Source::kColumns)) {}
+
+  KC_HD bool has(Turn turn) const { return turn.column < columns_; }
+  KC_HD Turn after(Turn turn) const {
+    if (turn.row + Source::kTurnRows < rows_) return {turn.row + Source::kTurnRows, turn.column};
+    return {0, turn.column + Source::kRowLanes * kRunColumns};
+  }
+  KC_HD Turn in_tile(Turn turn) const { return {lane_row_ + turn.row, lane_column_ + turn.column}; }
+
+ private:
+  int lane_row_;
+  int lane_column_;
+  int rows_;
+  int columns_;
+};
+
+// A piece is as wide as a block of the tail, at least.
+template <class Tail, class Fragment, int Count>
+KC_HD auto staged_runs(const Fragment (&fragments)[Count], uint32_t staging) {
+  constexpr int kWidth = numerics::greater(numerics::lesser(Count * Fragment::kColumns, 64), Tail::kBlock);
+  return StagedRuns<Fragment, Count, kWidth>(fragments, staging);
+}
+
+template <class Side>
+KC_HD float scale_at(const Factor& x, int64_t matrix, int64_t first, int row, int rows) {
+  if constexpr (Side::kScale == ScaleType::kNone) {
+    return 1;
+  } else {
+    return decode_scale<Side>(fetch_scale<Side>(x.scale<Side>(matrix, first + numerics::lesser(row, rows - 1), 0)));
+  }
+}
+
+// The scales are multiplied first, since a sum times one of them may overflow where the result doesn't.
+template <class Form>
+KC_HD void apply_scales(const Factor& a, const Factor& b, const MatmulPass& pass, Turn own, SumRun& run) {
+  if constexpr (Form::B::kScale != ScaleType::kNone && !Form::B::kScaledInLoop) {
+    const Tile& tile = pass.tile;
+    const float of_row = scale_at<typename Form::A>(a, tile.matrix, tile.row, own.row, pass.rows);
+#pragma unroll
+    for (int i = 0; i < kRunColumns; ++i)
+      run.values[i] *=
+          of_row * scale_at<typename Form::B>(b, tile.matrix, tile.column, own.column + i, pass.columns);
+  }
+}
+
+template <class Recipe>
+class MatmulEpilogue {
+ public:
+  // `staging` is the shared address of kStagingBytes, which only fragments need.
+  KC_HD MatmulEpilogue(const MatmulArguments& job, const MatmulPass& pass, uint32_t staging)
+      : job_(job), pass_(pass), staging_(staging) {}
+
+  template <class Fragment, int Count>
+  KC_HD void take_all(int row, int column, const Fragment (&fragments)[Count]) const {
+    take_runs(row, column, staged_runs<Tail>(fragments, staging_));
+  }
+
+  // For a whole warp. The source's corner is at that place in the tile.
+  template <class Source>
+  KC_HD void take_runs(int row, int column, Source source) const {
+    const RunWalk<Source> walk(pass_, row, column);
+    if (job_.work.split.parts > 1) {
+      const PartialSums partial(job_.work, pass_);
+#pragma unroll 1
+      for (Turn turn{}; walk.has(turn); turn = walk.after(turn)) {
+        const SumRun run = source.take(turn);
+        const Turn own = walk.in_tile(turn);
+        if (count_at(own) > 0) partial.store(own.row, own.column, run);
+      }
+      if (!partial.arrives_last(row, column)) return;
+    }
+    finish(walk, source);
+  }
+
+ private:
+  using Tail = typename Recipe::Tail;
+  using Formula = FormulaRun<typename Recipe::Epilogue, kRunColumns>;
+
+  // Of the run's columns, as Run counts them.
+  KC_HD int count_at(Turn own) const { return own.row < pass_.rows ? pass_.columns - own.column : 0; }
+
+  KC_HD Place<3> place_of(Turn own) const {
+    const MatmulWork& work = job_.work;
+    const Tile& tile = pass_.tile;
+    return {{work.first_matrix + tile.matrix, work.first_row + tile.row + own.row,
+             work.first_column + tile.column + own.column}};
+  }
+
+  // With so few warps, little else hides the formula's loads. So they run a turn ahead, where registers allow.
+  template <class Source>
+  KC_HD void finish(const RunWalk<Source>& walk, Source& source) const {
+    constexpr bool kLoadsAhead = sizeof(Formula) <= 64;
+    Formula loaded{};
+    const auto load = [&](Turn turn) {
+      const Turn own = walk.in_tile(turn);
+      if (walk.has(turn)) loaded.load(job_.epilogue, place_of(own), count_at(own));
+    };
+    if (kLoadsAhead) load({});
+#pragma unroll 1
+    for (Turn turn{}; walk.has(turn); turn = walk.after(turn)) {
+      const Turn own = walk.in_tile(turn);
+      const int count = count_at(own);
+      SumRun run{};
+      if (job_.work.split.parts == 1) {
+        run = source.take(turn);
+      } else if (count > 0) {
+        run = PartialSums(job_.work, pass_).total(own.row, own.column);
+      }
+      if (!kLoadsAhead) load(turn);
+      Formula formula = loaded;
+      if (kLoadsAhead) load(walk.after(turn));
+      apply_scales<Recipe>(job_.work.factors.a, job_.work.factors.b, pass_, own, run);
+      formula.compute(job_.epilogue, run.values);
+      formula.store(job_.epilogue, place_of(own), count);
+      if constexpr (Tail::kBlock > 0)
+        Tail::quantize(run.values, count, place_of(own), job_.scales).store(job_.data, place_of(own), count);
+    }
+  }
+
+  const MatmulArguments& job_;
+  const MatmulPass& pass_;
+  uint32_t staging_;
+};
+
+}  // namespace kernelc::cuda

@@ -1,0 +1,167 @@
+#include "backends/cuda/ops/linear/matmul_kernels.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "backends/cuda/host/patching.hpp"
+#include "backends/cuda/host/tiling.hpp"
+#include "backends/cuda/ops/linear/matmul_arguments.hpp"
+
+namespace kernelc::cuda {
+namespace {
+
+using backends::MatmulOp;
+using Kind = MatmulOp::Kind;
+using Tiled = MatmulKernels::Tiled;
+
+std::string_view type_name(kc_element element) {
+  switch (element) {
+    case KC_ELEMENT_F32:
+      return "F32";
+    case KC_ELEMENT_F16:
+      return "F16";
+    case KC_ELEMENT_BF16:
+      return "Bf16";
+    case KC_ELEMENT_F8E4M3FN:
+      return "E4m3";
+    case KC_ELEMENT_F8E5M2:
+      return "E5m2";
+    case KC_ELEMENT_F8E8M0FNU:
+      return "E8m0";
+    default:
+      return "None";
+  }
+}
+
+std::string form_of(const MatmulOp::Factor& x) {
+  return fmt::format("FactorForm<Element::k{}, ScaleType::k{}, {}, {}>", type_name(x.element), type_name(x.scales),
+                     x.block_rows, x.block_terms);
+}
+
+std::string recipe_name(const MatmulOp& op) {
+  if (op.kind == Kind::kPlain) return fmt::format("Plain{}", type_name(op.a.element));
+  const std::string_view kind = op.kind == Kind::kPerTensor  ? "PerTensor"
+                                : op.kind == Kind::kPerBlock ? "PerBlock"
+                                : op.kind == Kind::kMxfp8    ? "Mx"
+                                                             : "Weights";
+  return fmt::format("{}{}By{}", kind, type_name(op.a.element), type_name(op.b.element));
+}
+
+// Only mma.sync takes both factors from registers, where weights can be widened.
+MatmulKernels::Loop loop_for(const Target& target, const MatmulOp& op) {
+  using enum MatmulKernels::Loop;
+  if (op.a.element == KC_ELEMENT_F32) return kFma;
+  return target.loop == MainLoop::kMmaSync || op.kind == Kind::kWeightsOnly ? kMmaSync : kTma;
+}
+
+Tiled fma_tile(const std::string& family, const std::string& recipe, int rows) {
+  return {rows,
+          FmaShape::kColumns,
+          {family + "_fma", fmt::format("{}, {}", recipe, rows), kBlockThreads, FmaShape{rows}.shared_bytes()}};
+}
+
+std::vector<Tiled> mma_tiles(const std::string& family, const std::string& recipe, const MatmulOp& op) {
+  const bool weights_only = op.kind == Kind::kWeightsOnly;
+  const auto tile = [&](int rows, int columns, int warp_rows, int warp_columns) -> Tiled {
+    const int stages = weights_only && rows == 128 ? 3 : 4;
+    const int stage_bytes = ((weights_only ? 2 : 1) * rows + columns) * kStepBytes;
+    const int scale_bytes = op.b.block_terms > 0 ? (stages + 1) * mma_scale_bytes(rows, columns) : 0;
+    return {rows,
+            columns,
+            {family + "_mma",
+             fmt::format("{}, {}, {}, {}, {}, {}", recipe, rows, columns, warp_rows, warp_columns, stages),
+             kBlockThreads, stages * stage_bytes + scale_bytes}};
+  };
+  // A warp must have all 128 columns that share a scale of the result.
+  if (op.quantized.scaling == backends::Scaling::kBlock) return {tile(128, 128, 16, 128)};
+  if (op.kind == Kind::kPlain) return {tile(64, 128, 32, 32), tile(128, 256, 64, 64)};
+  // Fresh sums, scales and widened fragments leave fewer registers for the running sums.
+  return {tile(32, 128, 16, 32), tile(128, 128, 64, 32)};
+}
+
+std::vector<Tiled> tma_tiles(const std::string& family, const std::string& recipe, const MatmulOp& op,
+                             bool is_wgmma) {
+  const auto tile = [&](int columns) -> Tiled {
+    return {TmaShape::kRows,
+            columns,
+            {family + (is_wgmma ? "_wgmma" : "_tcgen05"), fmt::format("{}, {}", recipe, columns),
+             is_wgmma ? kWgmmaThreads : kTcgen05Threads,
+             TmaShape{columns, op.a.block_terms > 0}.shared_bytes() + kStagingBytes}};
+  };
+  std::vector<Tiled> tiles{tile(128)};
+  // The others are bound by their scaling on the FP32 units, which a wider tile doesn't lessen.
+  if (op.kind != (is_wgmma ? Kind::kMxfp8 : Kind::kPerBlock)) tiles.push_back(tile(256));
+  // The same kernels again, launched in pairs.
+  for (size_t i = 0, alone = is_wgmma ? tiles.size() : 0; i < alone; ++i) {
+    Tiled& pair = tiles.emplace_back(tile(tiles[i].columns));
+    pair.kernel.cluster_blocks = 2;
+    pair.rows *= 2;
+  }
+  return tiles;
+}
+
+}  // namespace
+
+MatmulKernels::MatmulKernels(const Target& target, const MatmulOp& op)
+    : MatmulKernels(target, op, "linear/", "matmul", "") {}
+
+MatmulKernels::MatmulKernels(const Target& target, const backends::GroupedMatmulOp& op)
+    : MatmulKernels(
+          target, op, "experts/", "grouped",
+          fmt::format("  static constexpr bool kGated = {};\n  static constexpr bool kHasBias = {};\n"
+                      "  using Bias = {};\n",
+                      op.is_gated(), op.has_bias(), device_type(op.has_bias() ? op.bias : KC_ELEMENT_F32))) {}
+
+MatmulKernels::MatmulKernels(const Target& target, const MatmulOp& op, const std::string& folder,
+                             const std::string& family, std::string_view members)
+    : loop(loop_for(target, op)), reads_either_axis(op.kind == Kind::kPlain) {
+  const std::string recipe = recipe_name(op);
+  recipe_source = fmt::format(
+      "struct {} : ProductForm<{}, {}> {{\n  using Epilogue = EpilogueFormula;\n  using Tail = {};\n{}}};\n",
+      recipe, form_of(op.a), form_of(op.b), row_blocks_type(op.quantized), members);
+  if (loop == Loop::kFma) {
+    file = folder + family + "_fma.cuh";
+    tiles = {fma_tile(family, recipe, 32), fma_tile(family, recipe, 128)};
+  } else if (loop == Loop::kMmaSync) {
+    file = folder + family + "_mma.cuh";
+    tiles = mma_tiles(family, recipe, op);
+  } else {
+    file = folder + family + "_tma.cuh";
+    tiles = tma_tiles(family, recipe, op, target.loop == MainLoop::kWgmma);
+  }
+}
+
+std::vector<Kernel> MatmulKernels::all() const {
+  std::vector<Kernel> kernels;
+  kernels.reserve(tiles.size() + 1);
+  for (const Tiled& tile : tiles) kernels.push_back(tile.kernel);
+  if (loop != Loop::kFma) kernels.emplace_back("pack_factor").is_helper = true;
+  return kernels;
+}
+
+std::vector<plugin::Variant> MatmulKernels::variants(const Extent& extent, int parts, int multiprocessors) const {
+  const auto tiling = [&](int32_t id) {
+    const Tiled& tile = tiles[id];
+    return Tiling(tile.rows, tile.columns, extent, parts, multiprocessors, tile.kernel.cluster_blocks);
+  };
+  std::vector<plugin::Variant> offered;
+  for (int32_t id = 0; std::cmp_less(id, tiles.size()); ++id) {
+    const int blocks = tiles[id].kernel.cluster_blocks;
+    if (blocks > 1 && (extent.m <= TmaShape::kRows || multiprocessors < blocks)) continue;
+    offered.push_back(tiling(id).variant(id));
+    if (parts > 1) offered.back().reason += fmt::format("; k is in {} parts", parts);
+  }
+  std::ranges::stable_sort(offered, {}, [&](const plugin::Variant& x) { return tiling(x.id).busiest_work(); });
+  return offered;
+}
+
+void MatmulKernels::require_few_terms(const kc_launch& launch) {
+  const int64_t terms = launch.inputs[0]->shape[2];
+  if (terms > int64_t{1} << 30)
+    throw plugin::Failure(KC_PLUGIN_UNSUPPORTED,
+                          fmt::format("matmul: k is {}, and 2^30 is the most on a GPU", terms));
+}
+
+}  // namespace kernelc::cuda

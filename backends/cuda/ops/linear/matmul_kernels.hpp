@@ -1,0 +1,43 @@
+// Which main loop multiplies a `matmul`'s factors on a target, with which tiles, and the source of its recipe.
+#pragma once
+
+#include "backends/common/ops/linear/matmul.hpp"
+#include "backends/cuda/host/operation.hpp"
+
+namespace kernelc::cuda {
+
+struct MatmulKernels {
+  enum class Loop { kFma, kMmaSync, kTma };
+
+  struct Tiled {
+    int rows;  // of all the blocks of a cluster
+    int columns;
+    Kernel kernel;
+  };
+
+  MatmulKernels(const Target& target, const backends::MatmulOp& op);
+  MatmulKernels(const Target& target, const backends::GroupedMatmulOp& op);
+
+  // The tiles, and then the kernel that packs factors, if the loop needs one.
+  std::vector<Kernel> all() const;
+  // The best first.
+  std::vector<plugin::Variant> variants(const Extent& extent, int parts, int multiprocessors) const;
+  static void require_few_terms(const kc_launch& launch);
+
+  size_t pack_kernel() const { return tiles.size(); }
+  // Blocks of the smallest tile that a multiprocessor should get.
+  int blocks_each() const { return loop == Loop::kTma ? 1 : 2; }
+
+  Loop loop;
+  bool reads_either_axis;
+  std::string recipe_source;  // of the type that the kernels take; it follows EpilogueFormula
+  std::string file;
+  std::vector<Tiled> tiles;  // the smallest first
+
+ private:
+  // `family` starts the names of the file and the kernels. `members` are more of the recipe's.
+  MatmulKernels(const Target& target, const backends::MatmulOp& op, const std::string& folder,
+                const std::string& family, std::string_view members);
+};
+
+}  // namespace kernelc::cuda

@@ -1,0 +1,40 @@
+// `matmul` on the mma.sync loop: a block for each tile and part of k. With a loop over several, the compiler
+// would keep what they share in registers, and spill.
+#pragma once
+
+#include "backends/cuda/device/mainloop/mma_loaders.cuh"
+#include "backends/cuda/device/mainloop/mma_products.cuh"
+#include "backends/cuda/ops/linear/matmul_epilogue.cuh"
+#include "backends/cuda/ops/linear/pack.cuh"
+
+namespace kernelc::cuda {
+
+template <class Form, class Shape, class MakeEpilogue>
+KC_HD void multiply_on_mma(const Factor& a, const Factor& b, const MatmulPass& pass,
+                           const MakeEpilogue& make_epilogue) {
+  using LoaderA = FactorLoader<Form, Shape, true>;
+  using LoaderB = FactorLoader<Form, Shape, false>;
+  const auto run = [&]<class Product>(const Product& product) {
+    constexpr int kStepTerms = kStepBytes / Form::B::kBytes;
+    MmaLoop<Product, Shape, LoaderA, LoaderB>({a, pass}, {b, pass}, product)
+        .run((pass.terms + kStepTerms - 1) / kStepTerms, pass.rows, pass.columns, make_epilogue);
+  };
+  if constexpr (Form::kTransposes) {
+    run(OrientedProduct<Form::A::kType, Shape>(a.transposed, b.transposed));
+  } else {
+    run(Fp8Product<Form, Shape>());
+  }
+}
+
+template <class Recipe, int Rows, int Columns, int WarpRows, int WarpColumns, int Stages>
+__global__ void __launch_bounds__(kBlockThreads, Rows < 128 ? 2 : 1)
+    matmul_mma(const __grid_constant__ MatmulArguments job) {
+  using Shape = TileShape<Rows, Columns, WarpRows, WarpColumns, Stages, Recipe::A::kBytes / Recipe::B::kBytes>;
+  static_assert(Shape::kThreads == kBlockThreads);
+  const MatmulPass pass = MatmulPasses<Rows, Columns>(job.work)[blockIdx.x];
+  // The epilogue goes through the stages, which are free by then.
+  multiply_on_mma<Recipe, Shape>(job.work.factors.a, job.work.factors.b, pass,
+                                 [&] { return MatmulEpilogue<Recipe>(job, pass, dynamic_shared_address()); });
+}
+
+}  // namespace kernelc::cuda

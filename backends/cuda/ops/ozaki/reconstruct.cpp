@@ -1,0 +1,45 @@
+// residue.reconstruct.
+#include <fmt/format.h>
+
+#include "backends/cuda/ops/ozaki/scheme_tables.hpp"
+
+namespace kernelc::cuda {
+namespace {
+
+class Reconstruct : public SchemeOperation {
+ public:
+  using SchemeOperation::SchemeOperation;
+
+  Unit unit() const override {
+    return {fmt::format("reconstruct_{}", format().name),
+            "ozaki/reconstruct.cuh",
+            {{"reconstruct_entries", format().type}}};
+  }
+
+  size_t opaque_size(size_t /*output*/, const kc_operand& operand) const override {
+    return size_product({operand.shape[0], divide_up(operand.shape[1], RejectedTile::kSide),
+                         divide_up(operand.shape[2], RejectedTile::kSide), sizeof(RejectedTile)});
+  }
+
+  void launch(const kc_launch& launch, Queue& queue) const override {
+    const ReconstructArguments job{.tables = tables(queue),
+                                   .choice = data_of<numerics::Choice>(launch.inputs[3]),
+                                   .scales_a = data_of<numerics::RowScale>(launch.inputs[1]),
+                                   .scales_b = data_of<numerics::RowScale>(launch.inputs[2]),
+                                   .terms = launch.inputs[1]->shape[2],
+                                   .residues = residue_slots(*launch.inputs[0]),
+                                   .results = results_of(launch, op().epilogue),
+                                   .rejected = data_of<RejectedTile>(launch.outputs[1]),
+                                   .entries_seen = counter_of(launch, KC_COUNTER_ENTRIES),
+                                   .entries_rejected = counter_of(launch, KC_COUNTER_REJECTED)};
+    queue.start(0, job.results.extent.tiles(RejectedTile::kSide, RejectedTile::kSide), job);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Operation> make_reconstruct(const Target& target, const backends::Fp64Op& op) {
+  return std::make_unique<Reconstruct>(target, op);
+}
+
+}  // namespace kernelc::cuda

@@ -1,0 +1,55 @@
+// From both factors' summaries to the Choice and each row's scale. Half of each block serves each factor.
+#pragma once
+
+#include "backends/cuda/device/block.cuh"
+
+namespace kernelc::cuda {
+
+// Calls visit(side, row) for this thread's rows of its half's factor.
+template <class Visit>
+KC_HD void for_own_rows(const ScaleArguments& job, const Visit& visit) {
+  ScaleArguments::Side side = job.a;
+  if (threadIdx.x >= kSideThreads) side = job.b;
+#pragma unroll 1
+  for (int64_t row = int64_t{blockIdx.x} * kSideThreads + threadIdx.x % kSideThreads; row < side.rows;
+       row += int64_t{gridDim.x} * kSideThreads) {
+    visit(side, row);
+  }
+}
+
+// The grid has job.parts blocks.
+__global__ void __launch_bounds__(kBlockThreads) gather_demands(const ScaleArguments job) {
+  numerics::Demand demand;
+  for_own_rows(job, [&](const ScaleArguments::Side& side, int64_t row) {
+    demand.add(job.tables->scheme, side.summaries[row], job.terms);
+  });
+  demand = merge_in_groups(demand, kSideThreads, 1);
+  if (threadIdx.x % kSideThreads == 0) job.demands[2 * blockIdx.x + threadIdx.x / kSideThreads] = demand;
+}
+
+// Every block makes the same Choice for itself, which saves a launch.
+__global__ void __launch_bounds__(kBlockThreads) scale_rows(const ScaleArguments job) {
+  __shared__ alignas(numerics::Demand) uint8_t storage[2 * sizeof(numerics::Demand)];
+  auto* demands = reinterpret_cast<numerics::Demand*>(storage);
+  const int own_side = threadIdx.x / kSideThreads;
+  const int part = threadIdx.x % kSideThreads;
+  numerics::Demand demand;
+  if (part < job.parts) demand = job.demands[2 * part + own_side];
+  demand = merge_in_groups(demand, kSideThreads, 1);
+  if (part == 0) demands[own_side] = demand;
+  __syncthreads();
+
+  const numerics::Scheme& scheme = job.tables->scheme;
+  const numerics::Choice choice = numerics::choose(scheme, demands[0], demands[1], job.terms);
+  const int budget = own_side == 0 ? choice.budget[0] : choice.budget[1];
+  for_own_rows(job, [&](const ScaleArguments::Side& side, int64_t row) {
+    side.scales[row] = numerics::scale_row(scheme, side.summaries[row], budget, job.terms);
+  });
+  if (blockIdx.x != 0 || threadIdx.x != 0) return;
+  *job.choice = choice;
+  if (job.most_products == nullptr) return;
+  atomicMax(job.most_products, static_cast<uint64_t>(numerics::products_taken(scheme, choice)));
+  atomicMax(job.most_moduli, static_cast<uint64_t>(choice.count));
+}
+
+}  // namespace kernelc::cuda

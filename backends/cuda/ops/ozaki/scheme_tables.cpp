@@ -1,0 +1,74 @@
+#include "backends/cuda/ops/ozaki/scheme_tables.hpp"
+
+namespace kernelc::cuda {
+namespace {
+
+template <class Digits>
+DigitFormat format_of(std::string_view name, std::string_view type) {
+  return {name, type, Digits::kBytes, sizeof(typename Digits::Residue), Digits::kCodeBits, Digits::code};
+}
+
+void append_codes(std::vector<uint32_t>& codes, const DigitFormat& format, int modulus, int radix,
+                  int digit_limit) {
+  if (radix == 0) {
+    for (int residue = 0; residue < modulus; ++residue) {
+      codes.push_back(format.code(numerics::single_digit(residue, modulus, digit_limit)));
+    }
+    return;
+  }
+  std::vector<numerics::DigitTriple> triples(modulus);
+  numerics::fill_digit_table(modulus, radix, digit_limit, triples.data());
+  for (const numerics::DigitTriple& digits : triples) {
+    codes.push_back(format.code(digits.low) | format.code(digits.high) << format.code_bits |
+                    format.code(digits.sum) << (2 * format.code_bits));
+  }
+}
+
+}  // namespace
+
+DigitFormat SchemeOperation::format() const {
+  if (scheme().units == numerics::Units::kInt8) return format_of<Int8Digits>("int8", "Int8Digits");
+  if (target().fp8 == Fp8Path::kAsF16) return format_of<F16Digits>("f16", "F16Digits");
+  return format_of<E4m3Digits>("e4m3", "E4m3Digits");
+}
+
+int SchemeOperation::guard_products() const {
+  if (scheme().contract == numerics::Contract::kBits) return 0;
+  return scheme().contract == numerics::Contract::kExact ? kPatterns + 1 : kMagnitudes + 1;
+}
+
+std::string SchemeOperation::constants() const {
+  SchemeTables tables{scheme(), numerics::products_before(scheme(), scheme().count)};
+  std::vector<uint32_t> codes;
+  for (int i = 0; i < scheme().count; ++i) {
+    const int modulus = scheme().moduli[i];
+    const int radix = scheme().radices[i];
+    ModulusTable& table = tables.moduli[i];
+    table.places = numerics::make_place_values(modulus);
+    table.first_plane = numerics::products_before(scheme(), i);
+    table.planes = numerics::products_of(scheme(), i);
+    for (int plane = 0; plane < table.planes; ++plane) {
+      table.weights[plane] = numerics::product_weight(modulus, radix, plane);
+    }
+    table.first_codes = static_cast<int32_t>(codes.size());
+    if (scheme().units == numerics::Units::kFp8)
+      append_codes(codes, format(), modulus, radix, scheme().digit_limit);
+    tables.bases[i] = numerics::make_basis(scheme(), i + 1);
+  }
+  std::string bytes(reinterpret_cast<const char*>(&tables), sizeof tables);
+  return bytes.append(reinterpret_cast<const char*>(codes.data()), codes.size() * sizeof(uint32_t));
+}
+
+DigitPlanes SchemeOperation::digit_planes(const kc_operand& digits) const {
+  return {data_of<uint8_t>(&digits), digits.shape[0], digits.shape[1],
+          round_up(size_product({digits.shape[2], format().bytes}), DigitPlanes::kBlockBytes)};
+}
+
+ResidueSlots SchemeOperation::residue_slots(const kc_operand& residues) {
+  const int64_t strips = divide_up(residues.shape[2], ResidueSlots::kStripColumns);
+  const int64_t rows = round_up(residues.shape[1], 2);
+  return {residues.data, strips, rows,
+          static_cast<int64_t>(size_product({residues.shape[0], strips, rows, ResidueSlots::kStripColumns}))};
+}
+
+}  // namespace kernelc::cuda

@@ -1,0 +1,64 @@
+// residue.summarize: where the rows alone are too few to fill a device, each is cut into parts that are then
+// merged.
+#include <algorithm>
+
+#include "backends/cuda/host/operands.hpp"
+
+namespace kernelc::cuda {
+namespace {
+
+using numerics::kHeadTerms;
+using numerics::RowSummary;
+
+// Fixed, so that the cut, and with it the sums' rounding, is the same on every device.
+constexpr int64_t kWantedBlocks = 1024;
+constexpr int kThreadsAcross = kBlockThreads / kWarpThreads;
+
+class Summarize : public Fp64Operation {
+ public:
+  using Fp64Operation::Fp64Operation;
+
+  Unit unit() const override {
+    return {"summarize", "ozaki/summarize.cuh", {{"summarize_rows"}, {"merge_summaries"}}};
+  }
+
+  size_t opaque_size(size_t /*output*/, const kc_operand& operand) const override {
+    return size_product({all_rows(operand), sizeof(RowSummary)});
+  }
+
+  size_t scratch_size(const kc_launch& launch) const override {
+    const kc_operand& x = *launch.inputs[0];
+    const size_t most_parts = size_product({all_rows(x), divide_up(x.shape[2], kHeadTerms)});
+    return std::min<size_t>(most_parts, kWantedBlocks * kWarpThreads) * sizeof(RowSummary);
+  }
+
+  void launch(const kc_launch& launch, Queue& queue) const override {
+    const kc_operand& x = *launch.inputs[0];
+    const int64_t rows = all_rows(x);
+    if (rows == 0) return;
+    SummarizeArguments job{matrices_of(&x), x.shape[0], x.shape[1], x.shape[2]};
+    job.row_threads = job.x.rows_are_closer() || job.terms <= kThreadsAcross ? kThreadsAcross : kWarpThreads;
+    const int64_t groups = divide_up(rows, kBlockThreads / job.row_threads);
+    // A thread should have enough terms to pay for merging its summary with the others.
+    const int64_t least_part = int64_t{kHeadTerms} * job.row_threads / kThreadsAcross;
+    const int64_t wanted_parts = std::max<int64_t>(kWantedBlocks / groups, 1);
+    job.part_terms = std::max(round_up(divide_up(job.terms, wanted_parts), kHeadTerms), least_part);
+    job.parts = std::max<int64_t>(divide_up(job.terms, job.part_terms), 1);
+
+    auto* summaries = data_of<RowSummary>(launch.outputs[0]);
+    job.summaries = job.parts == 1 ? summaries : static_cast<RowSummary*>(launch.scratch);
+    queue.start(0, groups * job.parts, job);
+    if (job.parts > 1) {
+      queue.start(1, divide_up(rows, kBlockThreads / kWarpThreads),
+                  MergeArguments{job.summaries, rows, job.parts, summaries});
+    }
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Operation> make_summarize(const Target& target, const backends::Fp64Op& op) {
+  return std::make_unique<Summarize>(target, op);
+}
+
+}  // namespace kernelc::cuda

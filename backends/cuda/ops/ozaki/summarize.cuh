@@ -1,0 +1,88 @@
+// One pass over a factor that learns each row's RowSummary.
+#pragma once
+
+#include "backends/cuda/device/block.cuh"
+#include "backends/cuda/device/mainloop/tile_order.cuh"
+#include "numerics/ozaki/summary_run.hpp"
+
+namespace kernelc::cuda {
+
+// Summarises every `stride`th term from `first` up to `end`, with several loads in flight.
+KC_HD numerics::RowSummary summarize_terms(const Matrices& x, const double* row, int64_t first, int64_t end,
+                                           int stride) {
+  constexpr int kRun = 8;
+  static_assert(numerics::kHeadTerms % (kRun * kWarpThreads) == 0, "a run is wholly in the head or wholly past it");
+  numerics::RowSummary summary;
+  const int64_t distance = stride * x.column_stride;
+  const double* next = row + first * x.column_stride;
+#pragma unroll 1
+  for (int64_t term = first; term < end; term += int64_t{kRun} * stride) {
+    const auto left = static_cast<int>(end - term);
+    double entries[kRun];
+#pragma unroll
+    for (int i = 0; i < kRun; ++i, next += distance) entries[i] = i * stride < left ? *next : 0.0;
+    const bool in_head = term < numerics::kHeadTerms;
+    if (numerics::add_ordinary_run(summary, entries, in_head)) continue;
+#pragma unroll 1
+    for (int i = 0; i < kRun; ++i) {
+      summary.add(entries[0], in_head);
+      shift_down(entries);
+    }
+  }
+  return summary;
+}
+
+// A work item is one part of a few rows. Rows are counted through the whole batch.
+__global__ void __launch_bounds__(kBlockThreads) summarize_rows(const SummarizeArguments job) {
+  __shared__ alignas(numerics::RowSummary) uint8_t storage[kWarpThreads * sizeof(numerics::RowSummary)];
+  auto* const finished = reinterpret_cast<numerics::RowSummary*>(storage);
+  const int block_rows = kBlockThreads / job.row_threads;
+  const bool along = job.row_threads == kWarpThreads;
+  const int own_row = along ? threadIdx.x / kWarpThreads : threadIdx.x % kWarpThreads;
+  const int place = along ? threadIdx.x % kWarpThreads : threadIdx.x / kWarpThreads;
+  const int64_t all_rows = job.batch * job.rows;
+  const int64_t groups = divide_up(all_rows, block_rows);
+  for (int64_t item = blockIdx.x; item < groups * job.parts; item += gridDim.x) {
+    const int64_t part = item / groups;
+    const int64_t first_row = item % groups * block_rows;
+    const int64_t row = first_row + own_row;
+    const int64_t first = part * job.part_terms;
+    const int64_t end = row < all_rows ? numerics::lesser(first + job.part_terms, job.terms) : 0;
+    const numerics::RowSummary own =
+        summarize_terms(job.x, job.x.at(row / job.rows, row % job.rows, 0), first + place, end, job.row_threads);
+    const numerics::RowSummary merged = merge_in_groups(own, job.row_threads, along ? 1 : kWarpThreads);
+    if (place == 0) finished[own_row] = merged;
+    __syncthreads();
+    copy_together(job.summaries + part * all_rows + first_row, finished,
+                  places_inside(first_row, block_rows, all_rows));
+  }
+}
+
+// In three loads, where field by field it would take eight.
+KC_HD numerics::RowSummary load_summary(const numerics::RowSummary* from) {
+  constexpr int kChunks = 3;
+  static_assert(sizeof(numerics::RowSummary) == kChunks * sizeof(uint4));
+  uint4 chunks[kChunks];
+#pragma unroll
+  for (int i = 0; i < kChunks; ++i) chunks[i] = reinterpret_cast<const uint4*>(from)[i];
+  numerics::RowSummary summary;
+  memcpy(&summary, chunks, sizeof summary);
+  return summary;
+}
+
+// A warp merges the parts of one row.
+__global__ void __launch_bounds__(kBlockThreads) merge_summaries(const MergeArguments job) {
+  constexpr int kBlockRows = kBlockThreads / kWarpThreads;
+  for (int64_t item = blockIdx.x; item * kBlockRows < job.rows; item += gridDim.x) {
+    const int64_t row = item * kBlockRows + warp_index();
+    numerics::RowSummary summary;
+#pragma unroll 1
+    for (int64_t part = lane_index(); row < job.rows && part < job.parts; part += kWarpThreads) {
+      summary.merge(load_summary(job.partial + part * job.rows + row));
+    }
+    summary = merge_in_groups(summary, kWarpThreads, 1);
+    if (lane_index() == 0 && row < job.rows) job.summaries[row] = summary;
+  }
+}
+
+}  // namespace kernelc::cuda

@@ -1,0 +1,64 @@
+// quantize: one launch for blocks, and two for a whole tensor.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "backends/cuda/host/patching.hpp"
+
+namespace kernelc::cuda {
+namespace {
+
+class Quantize : public OperationOf<backends::QuantizeOp> {
+ public:
+  using OperationOf::OperationOf;
+
+  Unit unit() const override {
+    constexpr std::array kKernels{"quantize_tensor", "quantize_rows", "quantize_squares"};
+    const std::string target = how_.blocked_axes() == 1 ? "Blocks = " + row_blocks_type(how_)
+                                                        : fmt::format("Fp8 = {}", device_type(how_.element));
+    return cut_.unit(kKernels.at(how_.blocked_axes()), "quantize/quantize.cuh",
+                     fmt::format("using Prologue = Before;\n  using {};", target),
+                     formula_source("Before", op().prologue));
+  }
+
+  size_t scratch_size(const kc_launch& /*launch*/) const override {
+    return how_.blocked_axes() == 0 ? sizeof(TensorSurvey) : 0;
+  }
+
+  void launch(const kc_launch& launch, Queue& queue) const override {
+    QuantizeArguments job{slots_.bind(launch)};
+    backends::Axes axes(backends::shape_of(*launch.outputs[0]));
+    bind_quantized(launch, how_, job.out, axes);
+    axes.add(job.prologue, slots_);
+    axes.simplify(how_.blocked_axes());
+    const int width = static_cast<int>(how_.block.back());
+    job.patching = how_.is_square() ? cut_.squares(axes, width) : cut_.patching(axes, width);
+    if (how_.blocked_axes() > 0) return queue.start(0, job.patching.count, job);
+
+    job.survey = static_cast<TensorSurvey*>(launch.scratch);
+    if (how_.scaling == backends::Scaling::kDelayed) {
+      const kc_operand* history = launch.outputs[backends::QuantizeOp::kHistoryOutput];
+      job.history = data_of<float>(history);
+      job.history_length = history->shape[0];
+      job.clipped = counter_of(launch, KC_COUNTER_CLIPPED);
+    }
+    // An empty tensor has a scale too.
+    const int64_t blocks = std::clamp<int64_t>(job.patching.count, 1, TensorSurvey::kMostBlocks);
+    queue.start_persistent(0, blocks, job);
+    job.is_second = true;
+    queue.start_persistent(0, blocks, job);
+  }
+
+ private:
+  const backends::Quantized& how_ = op().quantized;
+  const backends::FormulaSlots slots_{op().prologue};
+  const Cut cut_ = Cut::of({&op().prologue});
+};
+
+}  // namespace
+
+std::unique_ptr<Operation> make_quantize(const Target& target, const plugin::Op& op) {
+  return std::make_unique<Quantize>(target, op);
+}
+
+}  // namespace kernelc::cuda

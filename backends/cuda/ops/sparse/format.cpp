@@ -1,0 +1,235 @@
+// sparse.format: sorts the entries by row, by column and by window, and lists the pieces of each order.
+#include <bit>
+#include <utility>
+
+#include "backends/common/ops/sparse/sparse_ops.hpp"
+#include "backends/cuda/ops/sparse/operands.hpp"
+
+namespace kernelc::cuda::sparse {
+namespace {
+
+enum Step { kRead, kCountDigits, kScan, kMove, kFindLines, kCountSlots, kFillSlots, kTally, kList };
+
+// In the order of Step.
+constexpr std::string_view kKernels[] = {"sparse::read_pattern",  "sparse::count_digits", "sparse::scan_counts",
+                                         "sparse::move_by_digit", "sparse::find_lines",   "sparse::count_slots",
+                                         "sparse::fill_slots",    "sparse::tally_lines",  "sparse::list_pieces"};
+
+struct FormatLayout {
+  FormatLayout(const backends::SparseFormatOp& op, const Pattern& pattern) {
+    sections.add<Header>(1);
+    header.rows = add_entries(pattern.rows, pattern.entries);
+    if (op.transposed) header.columns = add_entries(pattern.columns, pattern.entries);
+    if (!op.blocks) return;
+    header.windows = add_lines(pattern.windows(), pattern.entries);
+    header.windows.slots = sections.add<Slot>(pattern.entries / kLeastSlotEntries);
+    header.windows.first_entries = sections.add<uint32_t>(pattern.entries / kLeastSlotEntries);
+  }
+
+  Lines add_lines(int64_t lines, int64_t entries) {
+    return {.pieces = sections.add<Piece>(lines + most_partial_rows(entries)),
+            .places = sections.add<int32_t>(entries),
+            .hubs = sections.add<Hub>(most_hubs(entries))};
+  }
+
+  Lines add_entries(int64_t line_count, int64_t entries) {
+    Lines lines = add_lines(line_count, entries);
+    lines.others = sections.add<int32_t>(entries);
+    return lines;
+  }
+
+  Sections sections;
+  Header header{};
+};
+
+// An instance keeps this beside a bound format, so arrays of entries borrow room in the format instead.
+struct ScratchLayout {
+  ScratchLayout(const backends::SparseFormatOp& op, const Pattern& pattern)
+      : tiles(divide_up(pattern.entries, kTileEntries)),
+        counts(sections.add<uint32_t>(tiles * kRadix)),
+        totals(sections.add<uint32_t>(kRadix)),
+        tally(sections.add<Tally>(1)),
+        ranges(sections.add<Range>(op.transposed ? std::max(pattern.rows, pattern.columns) : pattern.rows)) {}
+
+  Sections sections;
+  int64_t tiles;
+  Section<uint32_t> counts;
+  Section<uint32_t> totals;
+  Section<Tally> tally;
+  Section<Range> ranges;  // right after the tally, so that they are zeroed together
+};
+
+// The bits of the keys from `first_bit` up.
+struct SortKey {
+  Indices keys;
+  int first_bit = 0;
+
+  int passes() const {
+    const int bits = std::bit_width(static_cast<uint32_t>(keys.limit - 1) >> first_bit);
+    return std::max<int>(divide_up(bits, kRadixBits), 1);
+  }
+};
+
+class Builder {
+ public:
+  Builder(const backends::SparseFormatOp& op, const kc_launch& launch, Queue& queue)
+      : op_(op),
+        launch_(launch),
+        queue_(queue),
+        pattern_(*launch.inputs[0]),
+        layout_(FormatLayout(op, pattern_).header),
+        scratch_(op, pattern_),
+        format_(data_of<Header>(launch.outputs[0])) {}
+
+  void build() {
+    queue_.zero(format_, sizeof(Header));
+    read_pattern();
+    // No entry can then be in range, so none is kept.
+    if (pattern_.rows == 0 || pattern_.columns == 0) pattern_.entries = 0;
+    if (launch_.inputs[0]->compressed == 0) sort({}, layout_.rows, {{rows_}});
+    if (op_.transposed) {
+      sort(layout_.rows.places_in(format_), layout_.columns, {{columns_}});
+      finish_lines(layout_.columns, &format_->columns, columns_, rows_);
+    }
+    if (op_.blocks && pattern_.entries >= kLeastSlotEntries) build_windows();
+    // Last, since the sorts borrow its `others`.
+    finish_lines(layout_.rows, &format_->rows, rows_, columns_);
+  }
+
+ private:
+  template <class T>
+  T* scratch(Section<T> section) const {
+    return section.in(launch_.scratch);
+  }
+
+  int64_t tile_blocks() const { return divide_up(scratch_.tiles, kWarps); }
+
+  void read_pattern() {
+    const kc_operand& given = *launch_.inputs[0];
+    const int32_t is_64_bit = given.element == KC_ELEMENT_I64 ? 1 : 0;
+    const bool compressed = given.compressed != 0;
+    rows_ = {given.rows, is_64_bit, static_cast<int32_t>(pattern_.rows)};
+    columns_ = {given.data, is_64_bit, static_cast<int32_t>(pattern_.columns)};
+    // CSR is in order already, which frees the room for its places.
+    int32_t* expanded = compressed ? std::exchange(layout_.rows.places, {}).in(format_) : nullptr;
+    queue_.start(
+        kRead, std::max(tile_blocks(), compressed ? divide_up(pattern_.rows + 1, kThreads) : 0),
+        PatternArguments{rows_, columns_, pattern_.entries, expanded, counter_of(launch_, KC_COUNTER_BAD_INDEX),
+                         counter_of(launch_, KC_COUNTER_BAD_OFFSET)});
+    if (compressed) rows_ = {expanded, 0, rows_.limit};
+  }
+
+  // The last key matters most, and ties keep their order.
+  void sort(Places from, const Lines& to, std::initializer_list<SortKey> keys) {
+    if (pattern_.entries == 0) return;
+    int passes_left = 0;
+    for (const SortKey& key : keys) passes_left += key.passes();
+    for (const SortKey& key : keys) {
+      for (int pass = 0; pass < key.passes(); ++pass) {
+        int32_t* next = (--passes_left % 2 == 0 ? to.places : layout_.rows.others).in(format_);
+        const SortArguments job{key.keys, key.first_bit + pass * kRadixBits, pattern_.entries,        from,
+                                next,     scratch(scratch_.counts),          scratch(scratch_.totals)};
+        queue_.start(kCountDigits, tile_blocks(), job);
+        scan(kRadix);
+        queue_.start(kMove, tile_blocks(), job);
+        from = {next};
+      }
+    }
+  }
+
+  void scan(int64_t series) {
+    queue_.start(kScan, divide_up(series, kWarps),
+                 ScanArguments{scratch(scratch_.counts), scratch(scratch_.totals), series, scratch_.tiles});
+  }
+
+  Range* cleared_ranges(int64_t lines) {
+    queue_.zero(scratch(scratch_.tally), round_up(sizeof(Tally), kSectionBytes) + lines * sizeof(Range));
+    return scratch(scratch_.ranges);
+  }
+
+  void finish_lines(const Lines& layout, Lines* lines, const Indices& own, const Indices& other) {
+    queue_.start(kFindLines, divide_up(pattern_.entries, kThreads),
+                 LinesArguments{own, other, pattern_.entries, layout.places_in(format_), layout.others.in(format_),
+                                cleared_ranges(own.limit)});
+    list_pieces(layout, lines, own.limit, nullptr);
+  }
+
+  void build_windows() {
+    const Lines& windows = layout_.windows;
+    const SortKey by_window{rows_, std::countr_zero(unsigned{kWindowRows})};
+    if (op_.transposed) {
+      sort(layout_.columns.places_in(format_), windows, {by_window});
+    } else {
+      sort(layout_.rows.places_in(format_), windows, {{columns_}, by_window});
+    }
+    const SlotsArguments job{rows_,
+                             columns_,
+                             pattern_.entries,
+                             windows.places.in(format_),
+                             scratch(scratch_.counts),
+                             scratch(scratch_.totals),
+                             windows.slots.in(format_),
+                             windows.first_entries.in(format_),
+                             cleared_ranges(pattern_.windows())};
+    queue_.zero(job.slots, pattern_.entries / kLeastSlotEntries * sizeof(Slot));
+    queue_.start(kCountSlots, tile_blocks(), job);
+    scan(1);
+    queue_.start(kFillSlots, tile_blocks(), job);
+    list_pieces(windows, &format_->windows, pattern_.windows(), job.total);
+  }
+
+  void list_pieces(const Lines& layout, Lines* lines, int64_t line_count, const uint32_t* slot_count) {
+    const ListArguments job{scratch(scratch_.ranges),
+                            line_count,
+                            pattern_.entries,
+                            slot_count,
+                            scratch(scratch_.tally),
+                            format_,
+                            lines,
+                            layout};
+    queue_.start(kTally, divide_up(line_count, kThreads), job);
+    queue_.start(kList, divide_up(line_count, kThreads), job);
+  }
+
+  const backends::SparseFormatOp& op_;
+  const kc_launch& launch_;
+  Queue& queue_;
+  Pattern pattern_;
+  Header layout_;
+  ScratchLayout scratch_;
+  Header* format_;
+  Indices rows_{};
+  Indices columns_{};
+};
+
+class Format : public OperationOf<backends::SparseFormatOp> {
+ public:
+  using OperationOf::OperationOf;
+
+  Unit unit() const override {
+    Unit unit{"sparse_format", "sparse/format.cuh"};
+    for (const std::string_view kernel : kKernels) unit.kernels.emplace_back(kernel, "", kThreads);
+    return unit;
+  }
+
+  size_t opaque_size(size_t /*output*/, const kc_operand& operand) const override {
+    return FormatLayout(op(), Pattern(operand)).sections.bytes();
+  }
+
+  size_t scratch_size(const kc_launch& launch) const override {
+    return ScratchLayout(op(), Pattern(*launch.inputs[0])).sections.bytes();
+  }
+
+  void launch(const kc_launch& launch, Queue& queue) const override { Builder(op(), launch, queue).build(); }
+};
+
+}  // namespace
+}  // namespace kernelc::cuda::sparse
+
+namespace kernelc::cuda {
+
+std::unique_ptr<Operation> make_sparse_format(const Target& target, const plugin::Op& op) {
+  return std::make_unique<sparse::Format>(target, op);
+}
+
+}  // namespace kernelc::cuda

@@ -1,0 +1,91 @@
+// What the sparse ops share on the host: sizes, views, and how work is shared among lanes.
+#pragma once
+
+#include <algorithm>
+
+#include "backends/common/ops/sparse/sparse_ops.hpp"
+#include "backends/cuda/host/operands.hpp"
+#include "backends/cuda/ops/sparse/arguments.hpp"
+
+namespace kernelc::cuda::sparse {
+
+// The inputs of the backward pass. The first four are those of attention too.
+enum AttentionInput { kFormat, kQ, kK, kV, kOut, kLse, kOutGradient, kBias };
+
+// The shape of a pattern or of its format.
+struct Pattern {
+  explicit Pattern(const kc_operand& x) : rows(x.shape[0]), columns(x.shape[1]), entries(x.shape[2]) {}
+
+  int64_t windows() const { return divide_up(rows, kWindowRows); }
+
+  int64_t rows;
+  int64_t columns;
+  int64_t entries;
+};
+
+// A hub has two pieces at least.
+inline int64_t most_hubs(int64_t entries) { return most_partial_rows(entries) / 2; }
+
+// Lays arrays out one after another.
+class Sections {
+ public:
+  template <class T>
+  Section<T> add(int64_t count) {
+    const Section<T> section{static_cast<uint32_t>(units_)};
+    units_ += divide_up(size_product({count, sizeof(T)}), kSectionBytes);
+    return section;
+  }
+
+  size_t bytes() const { return size_product({units_, kSectionBytes}); }
+
+ private:
+  int64_t units_ = 0;
+};
+
+// Of a tensor of rank 2 or 3.
+Features features_of(const kc_operand* operand);
+
+// The scratch in which the pieces of hubs leave their results, for a launch whose first two inputs are a format and
+// a tensor with heads.
+class Partials {
+ public:
+  // `size` is the features of a result. `start` and `end` count bytes from the start of the scratch.
+  Partials(const kc_launch& launch, int64_t size, size_t start = 0);
+
+  size_t end() const { return end_; }
+  Features norms() const;
+  SumTargets targets(const kc_operand* out, const kc_operand* lse = nullptr) const;
+
+ private:
+  char* scratch_;
+  int64_t heads_;
+  int64_t padded_size_;
+  size_t norms_start_;
+  size_t sums_start_;
+  size_t end_;
+};
+
+// A unit's first two kernels are one template, for rows that can be read 16 bytes at a time, and for any others.
+enum Access { kVectorLoads, kScalarLoads, kAfterAccesses };
+
+// The source of their two arguments, `VectorLoads` and `ScalarLoads`. `members` is what the op adds to both.
+std::string types_source(kc_element element, kc_element out, std::string_view members = {});
+// Those two, then these helpers.
+std::vector<Kernel> kernels_of(std::string_view main, std::initializer_list<std::string_view> helpers = {});
+
+// How the lanes of a launch share its rows of features.
+struct Sharing {
+  // `tensors` are all that are read or written by vector, the first an input. `size` is the features of a result.
+  Sharing(const kc_launch& launch, std::initializer_list<const kc_operand*> tensors, int64_t size);
+
+  Access access;
+  Work work;
+};
+
+// Enough for a group to each task, whatever the pattern is.
+int64_t blocks_for(const Work& work, int64_t lines, int64_t entries);
+
+// Starts merge_hubs, after a kernel that did this work.
+void merge_hubs(Queue& queue, size_t kernel, const Pattern& pattern, MergeSumsArguments job);
+
+}  // namespace kernelc::cuda::sparse

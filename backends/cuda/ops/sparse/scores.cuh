@@ -1,0 +1,31 @@
+// The element-wise work between the two products of sparse attention.
+#pragma once
+
+#include "backends/cuda/device/epilogue/fused_expr.cuh"
+#include "backends/cuda/ops/sparse/vectors.cuh"
+
+namespace kernelc::cuda::sparse {
+
+// For one head of one entry. Making it starts the formula's loads. If there are none, the compiler drops all that
+// went into finding the place.
+template <class Types>
+class Score {
+ public:
+  using Sum = SumOf<typename Types::Element>;
+
+  KC_HD Score(const AttentionArguments& job, int32_t place, int32_t head) : job_(job) {
+    formula_.load(job.scores, Place<2>{{place, head}}, 1);
+  }
+
+  KC_HD Sum of(Sum product) {
+    Sum score[] = {static_cast<Sum>(job_.scale) * product};
+    formula_.compute(job_.scores, score);
+    return score[0];
+  }
+
+ private:
+  const AttentionArguments& job_;
+  FormulaRun<typename Types::Scores, 1> formula_;
+};
+
+}  // namespace kernelc::cuda::sparse

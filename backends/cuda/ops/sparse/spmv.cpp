@@ -1,0 +1,82 @@
+// sparse.spmv: gives short rows as many lanes as take the mean row in one step.
+#include <fmt/format.h>
+
+#include <bit>
+
+#include "backends/cuda/host/emulation.hpp"
+#include "backends/cuda/ops/sparse/operands.hpp"
+
+namespace kernelc::cuda::sparse {
+namespace {
+
+class Spmv : public OperationOf<backends::SpmvOp> {
+ public:
+  using OperationOf::OperationOf;
+
+  Unit unit() const override {
+    return generated_unit(
+        "sparse_spmv", "sparse/spmv.cuh",
+        {{op().is_exact ? "sparse::exact_spmv" : "sparse::spmv", "Recipe", kThreads},
+         {op().is_exact ? "sparse::exact_hubs" : "sparse::add_hub_pieces", "Recipe", kThreads}},
+        formula_source("After", op().epilogue) +
+            fmt::format("struct Recipe {{\n  using Value = {};\n  using Element = {};\n  using Method = {};\n"
+                        "  using Epilogue = After;\n}};\n",
+                        device_type(op().values), device_type(op().element), method_type(op().method, target())));
+  }
+
+  size_t scratch_size(const kc_launch& launch) const override {
+    const auto vectors = backends::SpmvOp::bind(launch, slots_);
+    backends::require(size_product({vectors.heads, vectors.features}) <= INT32_MAX, "sparse.spmv",
+                      "on a GPU, x must have fewer than 2^31 heads and features in all");
+    if (op().is_exact) return 0;
+    return size_product(
+        {most_partial_rows(Pattern(*launch.inputs[0]).entries), vectors.heads, vectors.features, sizeof(double)});
+  }
+
+  void launch(const kc_launch& launch, Queue& queue) const override {
+    const Pattern pattern(*launch.inputs[0]);
+    const auto [heads, features, values, x, epilogue] = backends::SpmvOp::bind(launch, slots_);
+    const unsigned lanes = lanes_for(pattern);
+    const SpmvArguments job{epilogue,
+                            values,
+                            x,
+                            data_of<const Header>(launch.inputs[0]),
+                            launch.scratch,
+                            static_cast<int32_t>(heads),
+                            static_cast<int32_t>(features),
+                            std::countr_zero(lanes),
+                            emulation_counters(launch)};
+    // A grid strides over what it lacks warps for.
+    const int64_t warps =
+        std::max(divide_up(pattern.rows * lanes, kWarpThreads),
+                 std::min(pattern.entries >> (kLongLevel + 1), pattern.rows + most_partial_rows(pattern.entries)));
+    queue.start(0, divide_up(warps, kWarps), job);
+    queue.start_persistent(1, divide_up(most_hubs(pattern.entries) * heads * features, op().is_exact ? 1 : kWarps),
+                           job);
+  }
+
+ private:
+  unsigned lanes_for(const Pattern& pattern) const {
+    using enum backends::Method;
+    if (op().is_exact) return 1;
+    // The tensor cores sum over four lanes.
+    const int64_t least = op().method == kInt8 || op().method == kFp8 ? 4 : 2;
+    const int64_t wanted =
+        divide_up(pattern.entries, std::max<int64_t>(pattern.rows, 1) * SpmvArguments::kLaneEntries);
+    return std::bit_ceil<unsigned>(
+        std::clamp<int64_t>(wanted, least, (1 << kLongLevel) / SpmvArguments::kLaneEntries));
+  }
+
+  const backends::FormulaSlots slots_{op().epilogue};
+};
+
+}  // namespace
+}  // namespace kernelc::cuda::sparse
+
+namespace kernelc::cuda {
+
+std::unique_ptr<Operation> make_spmv(const Target& target, const plugin::Op& op) {
+  return std::make_unique<sparse::Spmv>(target, op);
+}
+
+}  // namespace kernelc::cuda

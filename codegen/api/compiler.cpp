@@ -1,0 +1,307 @@
+// The C API of libkernelc_compiler.so, over the pipeline and the runtime's front-end calls.
+#include <kernelc/compiler.h>
+#include <kernelc/frontend.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <new>
+#include <set>
+
+#include "codegen/pipeline.hpp"
+#include "plan/json.hpp"
+
+namespace kernelc::codegen {
+namespace {
+
+constexpr size_t kLargestSourceMib = 64;
+
+template <auto Begin, auto End>
+struct Scoped {
+  Scoped() { Begin(); }
+  ~Scoped() { End(); }
+  Scoped(const Scoped&) = delete;
+  Scoped& operator=(const Scoped&) = delete;
+};
+
+// MLIR has locks and static variables, which a fork would leave held or half made in the child.
+using NoForks = Scoped<kc_frontend_hold_off_forks, kc_frontend_allow_forks>;
+// The host's code may need a lock that the forking thread has.
+using ForksAllowed = Scoped<kc_frontend_allow_forks, kc_frontend_hold_off_forks>;
+
+void check_call(bool holds, const char* fault) {
+  if (!holds) throw Error(KC_ERROR_INVALID_CALL, fault);
+}
+
+// A caller's struct may be shorter or longer than this version's.
+kc_compile_options complete(const kc_compile_options* given, bool may_go_by_device = false) {
+  check_call(given != nullptr, "the compile options are null");
+  check_call(given->size >= offsetof(kc_compile_options, device), "kc_compile_options.size is not set");
+  kc_compile_options options{};
+  std::memcpy(&options, given, std::min(given->size, sizeof options));
+  if (options.source_name == nullptr) options.source_name = "model.ir";
+  check_call(options.source != nullptr || options.source_length == 0, "the source is null");
+  if (options.source_length > kLargestSourceMib << 20) {
+    throw Error(KC_ERROR_INVALID_PROGRAM,
+                fmt::format("{}: it is past the limit of {} MiB on IR; pass large constants as arguments",
+                            options.source_name, kLargestSourceMib));
+  }
+  if (may_go_by_device && options.architecture_count == 0 && options.device != nullptr) {
+    static constexpr const char* kThatOfTheDevice = "";
+    options.architectures = &kThatOfTheDevice;
+    options.architecture_count = 1;
+  }
+  check_call(options.architectures != nullptr && options.architecture_count > 0, "no architecture is named");
+  check_call(std::count(options.architectures, options.architectures + options.architecture_count, nullptr) == 0,
+             "an architecture's name is null");
+  return options;
+}
+
+ir::Defaults defaults_of(const kc_context* context, const kc_compile_options& options) {
+  check_call(context != nullptr, "the context is null");
+  ir::Defaults defaults{options.fp64 != nullptr ? options.fp64 : kc_context_setting(context, "fp64"),
+                        options.accuracy != nullptr ? options.accuracy : kc_context_setting(context, "accuracy")};
+  if (options.calibration != nullptr) defaults.scaling = "auto";
+  if (options.scaling != nullptr) defaults.scaling = options.scaling;
+  if (options.fusion != nullptr) defaults.fusion = options.fusion;
+  if (const auto fault = defaults.fault()) throw Error(KC_ERROR_INVALID_CALL, *fault);
+  return defaults;
+}
+
+// An architecture that is named twice counts once.
+std::vector<plan::Target> targets_of(kc_context* context, const kc_compile_options& options) {
+  std::vector<plan::Target> targets;
+  for (const char* name : std::span(options.architectures, options.architecture_count)) {
+    auto target = plan::from_text<plan::Target>(make_string(kc_frontend_target, context, name, options.device));
+    if (std::ranges::count(targets, target.architecture, &plan::Target::architecture) == 0) {
+      targets.push_back(std::move(target));
+    }
+  }
+  return targets;
+}
+
+SampleCall call_of(const char* entry, const kc_sample_argument* arguments, size_t count) {
+  check_call(arguments != nullptr || count == 0, "the sample arguments are null");
+  SampleCall call{entry != nullptr ? entry : ""};
+  for (const auto& [shape, rank, integer, bound] : std::span(arguments, count)) {
+    check_call(shape != nullptr || rank == 0, "a sample argument's shape is null");
+    call.arguments.push_back({{shape, shape + rank}, integer, bound != 0});
+  }
+  return call;
+}
+
+Samples samples_of(const kc_calibration& calibration) {
+  check_call(calibration.size >= sizeof calibration, "kc_calibration.size is not set");
+  check_call(calibration.measure != nullptr, "the calibration has no function to measure with");
+  check_call(calibration.tolerance >= 0 && std::isfinite(calibration.tolerance),
+             "the tolerance must be a finite number that is not negative");
+  return {call_of(calibration.entry, calibration.arguments, calibration.argument_count), calibration.tolerance};
+}
+
+// The configuration has no say in what a bundle means.
+ir::Defaults stored_defaults(const std::map<std::string, std::string>& options) {
+  ir::Defaults defaults;
+  for (const auto& [key, word] : {std::pair("fp64", &defaults.fp64),
+                                  {"accuracy", &defaults.accuracy},
+                                  {"scaling", &defaults.scaling},
+                                  {"fusion", &defaults.fusion}}) {
+    if (const auto stored = options.find(key); stored != options.end()) *word = stored->second;
+  }
+  if (const auto fault = defaults.fault()) throw Error(KC_ERROR_INVALID_PROGRAM, *fault);
+  return defaults;
+}
+
+// A bundle may name a device from a table that only the machine that compiled it has. The name then stays.
+plan::Target stored_target(kc_context* context, const std::string& architecture, const std::string& device) {
+  const auto target_on = [&](const char* name) {
+    return plan::from_text<plan::Target>(make_string(kc_frontend_target, context, architecture.c_str(), name));
+  };
+  plan::Target target = target_on(nullptr);
+  try {
+    return device.empty() ? target : target_on(device.c_str());
+  } catch (const Error& unknown) {
+    kc_frontend_warn(context,
+                     fmt::format("{}; the usual figures of {} are used", unknown.what(), architecture).c_str());
+    target.device = device;
+    return target;
+  }
+}
+
+kc_bytes* bytes_of(const std::string& text) {
+  kc_bytes* bytes = kc_frontend_bytes(text.data(), text.size());
+  if (bytes == nullptr) throw std::bad_alloc();
+  return bytes;
+}
+
+class Job {
+ public:
+  Job(kc_context* context, const kc_compile_options& options)
+      : context_(context),
+        defaults_(defaults_of(context, options)),
+        targets_(targets_of(context, options)),
+        source_({options.source, options.source_length}, options.source_name, defaults_) {
+    if (options.calibration != nullptr) calibrate(*options.calibration);
+  }
+
+  // The job that made these plans.
+  Job(kc_context* context, const plan::Compilation& stored)
+      : context_(context),
+        defaults_(stored_defaults(stored.options)),
+        source_(stored.source, stored.source_name, defaults_),
+        more_options_(stored.options) {
+    const std::string device = stored.options.contains("device") ? stored.options.at("device") : "";
+    for (const plan::Plan& plan : stored.plans)
+      targets_.push_back(stored_target(context, plan.architecture, device));
+    source_.restore_calibration(stored.plans, more_options_);
+  }
+
+  plan::Compilation compilation() {
+    plan::Compilation compilation{
+        source_.file_name(),
+        source_.text(),
+        {{"fp64", defaults_.fp64}, {"accuracy", defaults_.accuracy}, {"scaling", defaults_.scaling}}};
+    if (defaults_.fusion == "off") compilation.options["fusion"] = defaults_.fusion;
+    compilation.options.merge(more_options_);
+    if (!targets_.front().device.empty()) compilation.options["device"] = targets_.front().device;
+    for (const plan::Target& target : targets_)
+      compilation.plans.push_back(source_.plan(target, plugin_of(target)));
+    log_remarks();
+    return compilation;
+  }
+
+  std::string lowered_ir() {
+    std::string text;
+    for (const plan::Target& target : targets_) {
+      text += fmt::format("// {}\n{}", target.architecture, source_.lowered_ir(target, plugin_of(target)));
+    }
+    log_remarks();
+    return text;
+  }
+
+  std::string explanation(const kc_explain_request* request) {
+    check_call(request != nullptr && request->size >= sizeof *request, "kc_explain_request.size is not set");
+    check_call(request->ideal_alpha > 0 && std::isfinite(request->ideal_alpha), "alpha must be a positive number");
+    std::set<std::string> objections;
+    Support support = plugin_of(targets_.front());
+    support.objection = [&, ask = support.objection](const plan::Op& op) {
+      std::optional<std::string> reason = ask(op);
+      if (reason && objections.insert(*reason).second)
+        kc_frontend_warn(context_, (*reason + "; it is predicted as if it did").c_str());
+      return reason;
+    };
+    const std::string text = source_.explain(call_of(request->entry, request->arguments, request->argument_count),
+                                             targets_.front(), support, request->ideal_alpha);
+    log_remarks();
+    return text;
+  }
+
+ private:
+  void calibrate(const kc_calibration& calibration) {
+    Samples samples = samples_of(calibration);
+    samples.runs_on = cpu_target();
+    samples.measure = [&](const plan::Plan& plan) {
+      const std::string text = plan::to_text(plan::Compilation{source_.file_name(), source_.text(), {}, {plan}});
+      const auto trial = make_handle(kc_program_free, kc_frontend_assemble, context_, text.c_str());
+      double error = NAN;
+      const ForksAllowed forks_allowed;
+      if (calibration.measure(calibration.user, trial.get(), &error) != 0)
+        throw Error(KC_ERROR_FAILED, "a trial of the calibration failed");
+      return error;
+    };
+    const std::string explanation = source_.calibrate(samples, targets_, more_options_);
+    const ForksAllowed forks_allowed;
+    if (calibration.explain != nullptr) calibration.explain(calibration.user, explanation.c_str());
+  }
+
+  void log_remarks() const {
+    for (const std::string& remark : source_.remarks()) kc_frontend_warn(context_, remark.c_str());
+  }
+
+  plan::Target cpu_target() const {
+    return plan::from_text<plan::Target>(make_string(kc_frontend_target, context_, plan::kCpu, nullptr));
+  }
+
+  std::optional<std::string> objection(const std::string& architecture, const plan::Op& op) const {
+    const std::string question = plan::to_text(op);
+    try {
+      throw_if(kc_frontend_supports(context_, architecture.c_str(), question.c_str()));
+      return std::nullopt;
+    } catch (const Error& error) {
+      if (error.code() != KC_ERROR_UNSUPPORTED) throw;
+      throw_if(kc_frontend_supports(context_, plan::kCpu, question.c_str()));
+      return fmt::format("{} doesn't take {}: {}", architecture, op.name, error.what());
+    }
+  }
+
+  Support plugin_of(const plan::Target& target) const {
+    return {[this, &target](const plan::Op& op) { return objection(target.architecture, op); },
+            [this] { return cpu_target(); }};
+  }
+
+  kc_context* context_;
+  ir::Defaults defaults_;
+  std::vector<plan::Target> targets_;
+  Source source_;
+  std::map<std::string, std::string> more_options_;  // for the bundle, such as what calibrating chose
+};
+
+// Sets `*output` to what `make` gives, and turns whatever it throws into an error.
+template <class T, class Make>
+kc_error* guarded(T** output, const Make& make) noexcept {
+  const NoForks no_forks;
+  try {
+    check_call(output != nullptr, "the pointer for the output is null");
+    *output = nullptr;
+    *output = make();
+    return nullptr;
+  } catch (const Error& error) {
+    return kc_frontend_error(error.code(), error.what());
+  } catch (const std::bad_alloc&) {
+    return kc_frontend_error(KC_ERROR_OUT_OF_MEMORY, "out of memory while compiling");
+  } catch (const std::exception& error) {
+    return kc_frontend_error(KC_ERROR_FAILED, error.what());
+  }
+}
+
+}  // namespace
+}  // namespace kernelc::codegen
+
+using namespace kernelc;
+using namespace kernelc::codegen;
+
+kc_error* kc_compile(kc_context* context, const kc_compile_options* options, kc_program** program) {
+  return guarded(program, [&] {
+    const std::string compilation = plan::to_text(Job(context, complete(options)).compilation());
+    kc_program* assembled = nullptr;
+    throw_if(kc_frontend_assemble(context, compilation.c_str(), &assembled));
+    return assembled;
+  });
+}
+
+kc_error* kc_upgrade(kc_context* context, const kc_program* program, const kc_device* device,
+                     kc_program** upgraded) {
+  return guarded(upgraded, [&]() -> kc_program* {
+    check_call(context != nullptr && program != nullptr, "the context or the program is null");
+    const auto stored =
+        plan::from_text<plan::Compilation>(make_string(kc_frontend_outdated, context, program, device));
+    if (stored.plans.empty()) return nullptr;
+    try {
+      const std::string compilation = plan::to_text(Job(context, stored).compilation());
+      kc_program* assembled = nullptr;
+      throw_if(kc_frontend_reassemble(context, program, compilation.c_str(), &assembled));
+      return assembled;
+    } catch (const Error& error) {
+      throw Error(error.code(), fmt::format("{}: its source can't be compiled again: {}",
+                                            kc_frontend_label(program), error.what()));
+    }
+  });
+}
+
+kc_error* kc_compile_to_ir(kc_context* context, const kc_compile_options* options, kc_bytes** text) {
+  return guarded(text, [&] { return bytes_of(Job(context, complete(options)).lowered_ir()); });
+}
+
+kc_error* kc_explain(kc_context* context, const kc_compile_options* options, const kc_explain_request* request,
+                     kc_bytes** json) {
+  return guarded(json, [&] { return bytes_of(Job(context, complete(options, true)).explanation(request)); });
+}

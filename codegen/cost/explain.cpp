@@ -1,0 +1,258 @@
+// Walks a plan as the runtime would, and prices each op. An f64 op is priced by every method that could run it.
+#include "codegen/cost/explain.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <kernelc/kernelc.hpp>
+
+#include "codegen/cost/cost_model.hpp"
+#include "ir/interfaces/shapes.hpp"
+#include "plan/json_forms.hpp"
+
+namespace kernelc::codegen {
+namespace {
+
+using plan::constant;
+using plan::Expression;
+using plan::Json;
+
+// An f64 op, apart from how it runs.
+struct Fp64Work {
+  double operations;                // as FP64 units would count them
+  std::vector<ir::Method> methods;  // native comes first
+  std::function<KernelCosts(const ir::Method&)> kernels;
+};
+
+std::string word(const plan::Op& op, const char* attribute, const char* otherwise) {
+  return op.attributes.contains(attribute) ? std::get<std::string>(op.attributes.at(attribute)) : otherwise;
+}
+
+class Explainer {
+ public:
+  Explainer(const plan::Plan& plan, const plan::Function& function, const plan::Target& target,
+            const Scenario& scenario, double ideal_alpha)
+      : plan_(plan), target_(target), scenario_(scenario), ideal_alpha_(ideal_alpha), shapes_(function) {}
+
+  // `times` is null within a loop or a branch that the data decides.
+  void walk(const plan::Steps& steps, const Json& times) {
+    for (const plan::Step& step : steps) {
+      shapes_.note(step);
+      std::visit([&](const auto& action) { visit(action, times); }, step.action);
+    }
+  }
+
+  bool has_used_an_index() const { return shapes_.has_used_an_index(); }
+
+  Json ops = Json::array();
+
+ private:
+  double value_of(const Expression& amount) const {
+    return seconds_in(scenario_, shapes_.over_arguments(amount), target_);
+  }
+  int64_t integer_of(const Expression& size) const {
+    return integer_in(scenario_, shapes_.over_arguments(size), target_);
+  }
+  double figure(const char* name) const { return value_of(plan::figure(name)); }
+  double size(plan::ValueId value, size_t axis) const { return static_cast<double>(sizes(value).at(axis)); }
+
+  std::vector<int64_t> sizes(plan::ValueId value) const {
+    std::vector<int64_t> all(shapes_[value].shape.size());
+    for (size_t axis = 0; axis < all.size(); ++axis) all[axis] = integer_of(shapes_[value].shape[axis]);
+    return all;
+  }
+
+  double count(plan::ValueId value, size_t first_axis = 0) const {
+    double product = 1;
+    for (size_t axis = first_axis; axis < shapes_[value].shape.size(); ++axis) product *= size(value, axis);
+    return product;
+  }
+
+  static void visit(const auto& /*costless*/, const Json& /*times*/) {}
+
+  void visit(plan::Require step, const Json& /*times*/) const {
+    for (Expression* side : {&step.left, &step.right}) *side = ir::whole(integer_of(*side));
+    std::optional<std::string> fault = ir::fault_in_constants(step);
+    if (!fault) return;
+    for (const char* joint = ":"; const auto& [role, value] : step.shown)
+      *fault += fmt::format("{} {} is {}", std::exchange(joint, " and"), role, fmt::join(sizes(value), "x"));
+    throw Error(KC_ERROR_INVALID_VALUE, *fault);
+  }
+
+  void visit(const plan::Tile& step, const Json& times) { walk(step.steps, times); }
+
+  void visit(const plan::Once& step, const Json& times) {
+    const size_t before = ops.size();
+    walk(step.steps, times);
+    if (!is_bound(step.source)) return;
+    ops.erase(ops.begin() + static_cast<int64_t>(before), ops.end());
+    steps_.clear();
+  }
+
+  void visit(const plan::Loop& step, const Json& times) {
+    const bool is_open = step.condition || times.is_null();
+    const Json within = is_open ? Json() : Json(times.get<double>() * static_cast<double>(integer_of(step.count)));
+    shapes_.enter(step);
+    walk(step.steps, within);
+    shapes_.leave();
+  }
+
+  void visit(const plan::Branch& step, const Json& times) {
+    if (!step.condition) return walk(integer_of(step.test) != 0 ? step.taken : step.otherwise, times);
+    for (const plan::Steps* side : {&step.taken, &step.otherwise}) walk(*side, Json());
+  }
+
+  void visit(const plan::Select& step, const Json& times) {
+    const auto rank = [&](const plan::Select::Alternative& each) {
+      const bool is_open = (!each.bound || is_bound(*each.bound)) && (!each.when || value_of(*each.when) > 0);
+      return std::tuple(!is_open, !each.when, value_of(each.seconds));
+    };
+    walk(std::ranges::min_element(step.alternatives, {}, rank)->steps, times);
+  }
+
+  bool is_bound(plan::ValueId value) const {
+    const std::optional<plan::ValueId> argument = shapes_[value].argument;
+    return argument && scenario_.bound.contains(*argument);
+  }
+
+  // The launches of a product by residues make one op.
+  void visit(const plan::Launch& step, const Json& times) {
+    const plan::Op& op = plan_.ops[step.op];
+    steps_.push_back(op.name);
+    if (op.name == "residue.scale") prepared_ = word(op, "prepared", "neither");
+    if (op.name.starts_with("residue.") && op.name != "residue.fallback") return;
+    Json& told = ops.emplace_back(Json{{"location", step.location},
+                                       {"op", op.name == "residue.fallback" ? "gemm" : op.name},
+                                       {"shape", sizes(step.outputs.at(0))},
+                                       {"plan", std::exchange(steps_, {})},
+                                       {"times", times}});
+    if (!step.scaling.empty()) told["scaling"] = step.scaling;
+    if (const std::optional<Fp64Work> work = fp64_work(op, step)) {
+      const bool is_exact_spmv = op.name == "sparse.spmv" && word(op, "accuracy", "") == "exact";
+      return compare_methods(
+          *work, is_exact_spmv ? std::string(kExactMethod) : word(op, "units", step.fp64.c_str()), told);
+    }
+    const LaunchCost cost = launch_cost(op, step, shapes_, target_);
+    const double compute = value_of(cost.compute_seconds);
+    const double memory = value_of(cost.bytes) / figure("bandwidth");
+    const double launches = cost.kernels * figure("launch");
+    told.update({{"bytes", value_of(cost.bytes)},
+                 {"limit", launches > std::max(compute, memory) ? "launch"
+                           : compute > memory                   ? "arithmetic"
+                                                                : "memory"},
+                 {"seconds", launches + std::max(compute, memory)}});
+  }
+
+  // ---- f64 ops ----
+
+  std::optional<Fp64Work> fp64_work(const plan::Op& op, const plan::Launch& step) const {
+    using Kind = ir::Sweep::Kind;
+    const std::vector<plan::ValueId>& in = step.inputs;
+    if (op.name == "gemm" || op.name == "residue.fallback") return gemm_work(op, step);
+    if (step.fp64.empty()) return std::nullopt;
+    if (op.name == "stencil") {
+      const auto taps = static_cast<double>(std::get<std::vector<int64_t>>(op.attributes.at("weights")).size());
+      return sweep_work(op, Kind::kStencil, count(in[0]), taps * count(in[0]), 1);
+    }
+    if (op.name == "sparse.spmv")
+      return sweep_work(op, Kind::kSpmv, size(in[0], 0), size(in[0], 2), count(in[2], 1));
+    if (op.name != "thin_product") return std::nullopt;
+    const double rows = size(in[0], 0) * std::max(size(in[0], 1), size(in[1], 1));
+    return sweep_work(op, Kind::kThinProduct, rows, rows * size(in[0], 2),
+                      std::min(size(in[0], 1), size(in[1], 1)));
+  }
+
+  Fp64Work sweep_work(const plan::Op& op, ir::Sweep::Kind kind, double rows, double terms, double vectors) const {
+    std::vector<ir::Method> methods = ir::fused_methods_of(target_, kind);
+    if (word(op, "accuracy", "") == "exact") methods = {methods.at(0), {std::string(kExactMethod)}};
+    const ir::Sweep sweep{kind, constant(rows), constant(terms), constant(vectors)};
+    return {2 * terms * vectors, methods,
+            [=](const ir::Method& method) { return KernelCosts{sweep_kernel(method, sweep)}; }};
+  }
+
+  Fp64Work gemm_work(const plan::Op& op, const plan::Launch& step) const {
+    const plan::ValueId a = step.inputs[0];
+    const double columns = size(step.inputs[1], 1);
+    ir::GemmSizes gemm{constant(size(a, 0)), constant(size(a, 1)), constant(columns), constant(size(a, 2)),
+                       std::get<double>(op.attributes.at("beta")) != 0};
+    if (op.name != "gemm" && prepared_ != "neither") gemm.prepared = prepared_ == "a" ? 0 : 1;
+    const std::string contract = word(op, "accuracy", "standard");
+    std::vector<ir::Method> methods = ir::methods_of(
+        target_, contract, contract == "bits" ? static_cast<int>(std::get<int64_t>(op.attributes.at("bits"))) : 0);
+    if (contract != "standard") methods.insert(methods.begin(), ir::methods_of(target_, "standard", 0).at(0));
+    return {2 * count(a) * columns, methods, [=](const ir::Method& method) { return gemm_kernels(method, gemm); }};
+  }
+
+  double total(const KernelCosts& kernels, Expression KernelCost::* amount) const {
+    double sum = 0;
+    for (const KernelCost& kernel : kernels) sum += value_of(kernel.*amount);
+    return sum;
+  }
+
+  // What takes the most time, where each kernel counts only for the side of its roofline that it is on.
+  std::string limit_of(const KernelCosts& kernels, const ir::Method& method) const {
+    std::map<std::string, double> seconds{{"launch", static_cast<double>(kernels.size()) * figure("launch")}};
+    for (const KernelCost& kernel : kernels) {
+      if (value_of(kernel.memory_seconds()) >= value_of(kernel.compute_seconds(method))) {
+        seconds["memory"] += value_of(kernel.memory_seconds());
+      } else {
+        seconds[method.unit.rate + " units"] += value_of(kernel.unit_seconds(method));
+        seconds["instructions"] += value_of(kernel.instructions()) / figure("scalar");
+      }
+    }
+    return std::ranges::max_element(seconds, {}, [](const auto& entry) { return entry.second; })->first;
+  }
+
+  void compare_methods(const Fp64Work& work, const std::string& chosen, Json& told) const {
+    const ir::Method& native = work.methods.at(0);
+    const double bytes = total(work.kernels(native), &KernelCost::bytes);
+    const double native_seconds = value_of(seconds_of(work.kernels(native), native));
+    told.update({{"operations", work.operations}, {"bytes", bytes}, {"fp64", chosen}});
+    for (const ir::Method& method : work.methods) {
+      const KernelCosts kernels = work.kernels(method);
+      Json row{{"method", method.name},
+               {"alpha", total(kernels, &KernelCost::operations) / work.operations},
+               {"beta", total(kernels, &KernelCost::bytes) / bytes},
+               {"gamma_seconds", total(kernels, &KernelCost::rebuilding) / figure("scalar")},
+               {"splitting_seconds", total(kernels, &KernelCost::splitting) / figure("scalar")},
+               {"limit", limit_of(kernels, method)},
+               {"seconds", value_of(seconds_of(kernels, method))}};
+      row["speedup"] = native_seconds / row["seconds"].get<double>();
+      for (const KernelCost& kernel : kernels) row["instructions"][kernel.name] = value_of(kernel.instructions());
+      if (method.name == chosen) told.update({{"limit", row["limit"]}, {"seconds", row["seconds"]}});
+      told["methods"].push_back(std::move(row));
+    }
+    // The paper's own terms: peak rates, and no launches.
+    const double memory = bytes / figure("bandwidth");
+    const double products = ideal_alpha_ * work.operations / figure("fp8");
+    told["ideal"] = {{"alpha", ideal_alpha_},
+                     {"limit", products > memory ? "fp8 units" : "memory"},
+                     {"seconds", std::max(products, memory)},
+                     {"speedup", std::max(work.operations / figure("fp64"), memory) / std::max(products, memory)}};
+  }
+
+  const plan::Plan& plan_;
+  const plan::Target& target_;
+  const Scenario& scenario_;
+  double ideal_alpha_;
+  PlanShapes shapes_;
+  std::vector<std::string> steps_;  // of the op that is not yet complete
+  std::string prepared_;
+};
+
+}  // namespace
+
+std::string explain(const plan::Plan& plan, const plan::Function& function, const plan::Target& target,
+                    const Scenario& scenario, double ideal_alpha) {
+  Explainer explainer(plan, function, target, scenario, ideal_alpha);
+  explainer.walk(function.steps, 1.0);
+  return plan::dump_json({{"predicted", true},
+                          {"function", function.name},
+                          {"architecture", target.architecture},
+                          {"device", target.device},
+                          {"figures", target.figures},
+                          {"takes_middle_iteration", explainer.has_used_an_index()},
+                          {"ops", explainer.ops}});
+}
+
+}  // namespace kernelc::codegen

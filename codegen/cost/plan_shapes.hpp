@@ -1,0 +1,39 @@
+// Follows a plan's values to their shapes, over the function's arguments: only those have extents before a call.
+#pragma once
+
+#include "plan/plan.hpp"
+
+namespace kernelc::codegen {
+
+class PlanShapes {
+ public:
+  struct Value {
+    std::vector<plan::Expression> shape;
+    std::vector<plan::Expression> stored;   // the shape of what memory holds, which a broadcast doesn't enlarge
+    std::optional<plan::ValueId> argument;  // that it is a view of
+  };
+
+  explicit PlanShapes(const plan::Function& function);
+
+  // Call it for each step in order, before those within it. A tile is taken to be whole.
+  void note(const plan::Step& step);
+
+  const Value& operator[](plan::ValueId value) const { return values_.at(value); }
+  plan::Expression over_arguments(const plan::Expression& size) const;
+
+  // Call these around a loop's steps. It is taken to be in its middle iteration, which is its mean wherever the
+  // work grows evenly with the index.
+  void enter(const plan::Loop& loop);
+  void leave() { middles_.pop_back(); }
+  bool has_used_an_index() const { return has_used_an_index_; }
+
+ private:
+  void note_argument(const plan::Type& type, plan::ValueId value, const std::vector<int64_t>& declared);
+  void give_shape(plan::ValueId value, std::vector<plan::Expression> shape, std::optional<plan::ValueId> source);
+
+  std::vector<Value> values_;
+  std::vector<plan::Expression> middles_;  // of the loops around the present step
+  mutable bool has_used_an_index_ = false;
+};
+
+}  // namespace kernelc::codegen

@@ -1,0 +1,279 @@
+#include "codegen/memory/copy_elision.hpp"
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+#include <utility>
+
+#include "codegen/memory/layouts.hpp"
+#include "codegen/memory/overlap.hpp"
+
+namespace kernelc::codegen {
+namespace {
+
+using plan::ValueId;
+
+struct Access {
+  size_t step = 0;  // in the list
+  ValueId view = 0;
+  bool writes = false;
+  const std::string* location = nullptr;
+  bool is_controlled = false;  // by a loop or a branch, within which nothing is known of places and order
+};
+
+// Decides which tensors become views, and which copies go.
+class Placement {
+ public:
+  Placement(Draft& draft, plan::Steps& steps) : draft_(draft), steps_(steps), layouts_(draft) {
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      const auto* allocate = std::get_if<plan::Allocate>(&steps_[i].action);
+      if (allocate != nullptr && draft.values[allocate->value].in_workspace) movable_.insert(allocate->value);
+      // A reshape reads its source when its own value is read.
+      if (!defined_by(steps_[i])) walk(steps_[i], [&](const plan::Step& step) { note(i, step); });
+    }
+  }
+
+  // The last copy comes first, since it knows the final place. One that goes may have been in another's way.
+  std::set<size_t> remove_copies() {
+    for (size_t removed = SIZE_MAX; std::exchange(removed, removed_.size()) != removed_.size();) {
+      for (size_t i = steps_.size(); i-- > 0;) {
+        const plan::Launch* copy = copy_at(i);
+        if (copy == nullptr) continue;
+        if (changes_nothing(copy) || move(i, copy->inputs[0], copy->outputs[0])) removed_.insert(i);
+      }
+    }
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      if (const plan::Launch* copy = copy_at(i)) move_if_strides_allow(*copy);
+    }
+    return removed_;
+  }
+
+ private:
+  // Null unless it is a copy that is still there.
+  const plan::Launch* copy_at(size_t step) const {
+    const auto* launch = std::get_if<plan::Launch>(&steps_[step].action);
+    return launch != nullptr && draft_.ops[launch->op].name == "copy" && !removed_.contains(step) ? launch
+                                                                                                  : nullptr;
+  }
+
+  bool changes_nothing(const plan::Launch* copy) const {
+    return copy != nullptr && is_same_view(draft_, copy->inputs[0], copy->outputs[0]);
+  }
+
+  bool is_movable(ValueId tensor) const { return movable_.contains(tensor) && draft_.values[tensor].order.empty(); }
+
+  // Only a call knows whether a result's axes can be merged again into those that a reshape has split. If they can,
+  // the tensor lies in the result, and the runtime drops the copy. If not, it lies in a spare.
+  void move_if_strides_allow(const plan::Launch& copy) {
+    const ValueId result = copy.outputs[0];
+    const std::vector<ValueId> lineage = lineage_of(draft_, copy.inputs[0]);
+    const ValueId tensor = lineage.back();
+    const auto keeps_order = [&](ValueId value) {
+      const auto* view = draft_.view_of<plan::View>(value);
+      return value == tensor || draft_.view_of<plan::Reshape>(value) != nullptr ||
+             (view != nullptr && std::ranges::is_sorted(view->axes));
+    };
+    if (std::ranges::count(draft_.function.results, result, &plan::Parameter::value) == 0 ||
+        draft_.values[result].source || !is_movable(tensor) || !std::ranges::all_of(lineage, keeps_order) ||
+        layouts_.has_demands_on(tensor)) {
+      return;
+    }
+    const Shape shape = draft_.values[result].shape;
+    plan::Launch fallback = copy;
+    fallback.inputs = {result};
+    fallback.outputs = {draft_.add_value(draft_.function.values[result],
+                                         {.shape = shape, .in_workspace = true, .order = row_major(shape.size())})};
+    draft_.values[tensor].source = result;
+    draft_.values[tensor].view = {
+        plan::Reshape{tensor, result, draft_.values[tensor].shape, {{std::move(fallback)}}}};
+  }
+
+  void note(size_t index, const plan::Step& step) {
+    const auto& outermost = steps_[index].action;
+    const bool controlled =
+        std::holds_alternative<plan::Loop>(outermost) || std::holds_alternative<plan::Branch>(outermost);
+    const auto add = [&](ValueId view, bool writes, const std::string& location) {
+      accesses_[draft_.owner(view)].push_back({index, view, writes, &location, controlled});
+    };
+    if (const auto* launch = std::get_if<plan::Launch>(&step.action)) {
+      for (const ValueId view : launch->inputs) add(view, false, launch->location);
+      for (const ValueId view : launch->outputs) add(view, true, launch->location);
+    }
+    if (const auto* branch = std::get_if<plan::Branch>(&step.action); branch != nullptr && branch->condition)
+      add(*branch->condition, false, branch->location);
+    if (const auto* check = std::get_if<plan::Assert>(&step.action)) add(check->condition, false, check->location);
+    // The placement of an inner list has counted on these.
+    if (const auto* reshape = std::get_if<plan::Reshape>(&step.action); reshape != nullptr && reshape->copy.empty())
+      layouts_.admit(*reshape);
+  }
+
+  // Tries to make the tensor that `source` shows a view of `destination`.
+  bool move(size_t copy, ValueId source, ValueId destination) {
+    const ValueId tensor = draft_.owner(source);
+    const ValueId memory = draft_.owner(destination);
+    if (tensor == memory || !is_movable(tensor)) return false;
+    const size_t value_count = draft_.values.size();
+    const Layouts earlier = layouts_;
+    if (invert(source, destination) && layouts_.pass_on(tensor)) {
+      const Access* obstacle = find_obstacle(copy, accesses_[tensor], accesses_[memory]);
+      if (obstacle == nullptr) {
+        std::ranges::copy(accesses_[tensor], std::back_inserter(accesses_[memory]));
+        return true;
+      }
+      draft_.values[tensor].obstacle = *obstacle->location;
+    }
+    layouts_ = earlier;
+    draft_.values[tensor].source.reset();
+    draft_.values[tensor].view.reset();
+    draft_.values.resize(value_count);
+    draft_.function.values.resize(value_count);
+    return false;
+  }
+
+  // Undoes, on `place`, the views that lead to `value`. The outcome is the new definition of its owner.
+  bool invert(ValueId value, ValueId place) {
+    const std::vector<ValueId> lineage = lineage_of(draft_, value);
+    for (size_t i = 1; i < lineage.size(); ++i) {
+      const Shape shape = draft_.values[lineage[i]].shape;
+      const ValueId inverse = draft_.add_value(draft_.function.values[place], {.shape = shape, .source = place});
+      if (const auto* view = draft_.view_of<plan::View>(lineage[i - 1])) {
+        std::vector<int32_t> axes(shape.size(), plan::kNoAxis);
+        for (int32_t axis = 0; axis < std::ssize(view->axes); ++axis) {
+          if (view->axes[axis] != plan::kNoAxis) axes[view->axes[axis]] = axis;
+        }
+        draft_.values[inverse].view = {plan::View{inverse, place, std::move(axes)}};
+      } else {
+        const plan::Reshape reshape{inverse, place, shape};
+        if (draft_.view_of<plan::Reshape>(lineage[i - 1]) == nullptr || !layouts_.admit(reshape)) return false;
+        draft_.values[inverse].view = {reshape};
+      }
+      place = inverse;
+    }
+    define_as(lineage.back(), place);
+    return true;
+  }
+
+  void define_as(ValueId tensor, ValueId place) {
+    // A long run of updates in place would otherwise make a long run of views.
+    while (const std::optional<ValueId> source = draft_.values[place].source) {
+      if (!movable_.contains(place)) break;
+      place = *source;
+    }
+    draft_.values[tensor].source = place;
+    draft_.values[tensor].view = {plan::View{tensor, place, row_major(draft_.values[tensor].shape.size())}};
+  }
+
+  // The tensor would be written earlier than the copy wrote its place, and be read from there after the copy.
+  const Access* find_obstacle(size_t copy, const std::vector<Access>& own,
+                              const std::vector<Access>& others) const {
+    const auto stays = [&](const Access& access) { return access.step != copy && !removed_.contains(access.step); };
+    for (const Access& access : own | std::views::filter(stays)) {
+      if (access.writes && access.step > copy) return &access;
+      const bool is_idle = changes_nothing(copy_at(access.step));
+      for (const Access& other : others) {
+        const bool early =
+            access.writes && (other.writes || !is_idle) && access.step <= other.step && other.step < copy;
+        const bool late = other.writes && copy < other.step && other.step <= access.step;
+        if (early && stays(other) && clash(access, other)) return &other;
+        if (late && stays(other) && clash(other, access)) return &access;
+      }
+    }
+    return nullptr;
+  }
+
+  bool clash(const Access& write, const Access& later) const {
+    if (write.is_controlled || later.is_controlled) return true;
+    if (are_disjoint(draft_, write.view, later.view)) return false;
+    return write.step != later.step || later.writes || !is_update_in_place(write.view, later.view);
+  }
+
+  // Whether one step may read the one view while it writes the other.
+  bool is_update_in_place(ValueId written, ValueId read) const {
+    const std::vector<ValueId> lineage = lineage_of(draft_, written);
+    const auto result =
+        std::ranges::find_if(lineage, [&](ValueId id) { return !draft_.values[id].operands.empty(); });
+    if (result == lineage.end()) return false;
+    const std::vector<ValueId> sources = lineage_of(draft_, read);
+    bool is_operand = false;
+    for (const auto& [operand, may_be_overwritten] : draft_.values[*result].operands) {
+      if (draft_.owner(operand) != sources.back() || are_disjoint(draft_, operand, *result)) continue;
+      if (!may_be_overwritten || !is_same_view(draft_, operand, *result)) return false;
+      is_operand = is_operand || std::ranges::count(sources, operand) > 0;
+    }
+    return is_operand;
+  }
+
+  Draft& draft_;
+  plan::Steps& steps_;
+  Layouts layouts_;
+  std::set<ValueId> movable_;
+  std::map<ValueId, std::vector<Access>> accesses_;  // by the owner of the memory
+  std::set<size_t> removed_;
+};
+
+// Writes the list again, with each definition just before its first use.
+class Rewriter {
+ public:
+  Rewriter(Draft& draft, plan::Steps steps, size_t first_new_value) : draft_(draft), old_(std::move(steps)) {
+    for (size_t i = 0; i < old_.size(); ++i) {
+      const std::optional<ValueId> value = defined_by(old_[i]);
+      if (value) pending_[*value] = {draft.values[*value].view.value_or(old_[i]), i};
+    }
+    for (auto id = static_cast<ValueId>(first_new_value); id < std::ssize(draft.values); ++id)
+      pending_[id] = {draft.values[id].view.value_or(plan::Step{plan::Allocate{id, draft.values[id].shape}}), 0};
+  }
+
+  plan::Steps rewrite(const std::set<size_t>& removed) && {
+    for (size_t i = 0; i < old_.size(); ++i) {
+      checked_ = std::max(checked_, i + 1);
+      if (!defined_by(old_[i]) && !removed.contains(i) && !hoisted_.contains(i)) add(old_[i]);
+    }
+    for (const plan::Parameter& result : draft_.function.results) define(result.value);
+    return std::move(steps_);
+  }
+
+ private:
+  void add(plan::Step step) {
+    walk(step, [&](const plan::Step& inner) {
+      for (const ValueId value : needed_by(inner)) define(value);
+    });
+    steps_.push_back(std::move(step));
+  }
+
+  void define(ValueId value) {
+    auto definition = pending_.extract(value);
+    if (!definition) return;
+    hoist_checks(definition.mapped().second);
+    add(std::move(definition.mapped().first));
+  }
+
+  // A view that is made early must still come after the checks of its sizes, which give the better message.
+  void hoist_checks(size_t end) {
+    for (; checked_ < end; ++checked_) {
+      const auto* check = std::get_if<plan::Require>(&old_[checked_].action);
+      const auto is_known = [&](const plan::Require::Shown& shown) {
+        return draft_.values[shown.value].argument.has_value();
+      };
+      if (check == nullptr || !std::ranges::all_of(check->shown, is_known)) continue;
+      steps_.push_back({*check});
+      hoisted_.insert(checked_);
+    }
+  }
+
+  Draft& draft_;
+  plan::Steps old_;
+  std::map<ValueId, std::pair<plan::Step, size_t>> pending_;  // each with its old place
+  std::set<size_t> hoisted_;
+  size_t checked_ = 0;
+  plan::Steps steps_;
+};
+
+}  // namespace
+
+void place_values(Draft& draft, plan::Steps& steps) {
+  const size_t value_count = draft.values.size();
+  const std::set<size_t> removed = Placement(draft, steps).remove_copies();
+  steps = Rewriter(draft, std::move(steps), value_count).rewrite(removed);
+}
+
+}  // namespace kernelc::codegen

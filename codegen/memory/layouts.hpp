@@ -1,0 +1,48 @@
+// Lays out the workspace's tensors so that reshapes are views, and rows are aligned for the matrix units.
+#pragma once
+
+#include <map>
+
+#include "ir/lowering/builder_state.hpp"
+
+namespace kernelc::codegen {
+
+// What reshapes demand of the tensors that they view. A refusal changes nothing.
+class Layouts {
+ public:
+  explicit Layouts(const Draft& draft) : draft_(&draft) {}
+
+  // Whether the reshape can be promised to be a view, whatever the sizes and the caller's strides.
+  bool admit(const plan::Reshape& reshape);
+  // Whether what was demanded of a tensor can still be met, now that it has become a view.
+  bool pass_on(plan::ValueId former_tensor);
+  bool has_demands_on(plan::ValueId tensor) const {
+    return chains_.contains(tensor) && !chains_.at(tensor).empty();
+  }
+
+  // From the slowest axis to the fastest.
+  std::vector<int32_t> order_of(plan::ValueId tensor) const;
+  bool may_pad(plan::ValueId tensor) const;
+
+ private:
+  // A step along `outer` must be as long as all of `inner`, so that the two can be one axis.
+  struct Join {
+    plan::ValueId value = 0;
+    int32_t outer = 0;
+    int32_t inner = 0;
+  };
+  using Chains = std::map<int32_t, int32_t>;  // the inner axis of each outer one
+
+  bool admit_all(const std::vector<Join>& joins);
+  bool trace(Join join, std::vector<Join>& demands) const;
+  bool trace_reshape(const plan::Reshape& reshape, Join join, std::vector<Join>& demands) const;
+  bool is_met_by_order(Join join) const;
+
+  const Draft* draft_;
+  std::map<plan::ValueId, Chains> chains_;
+};
+
+// Sets each Allocate's layout, and drops the copy of each Reshape that then needs none.
+void choose_layouts(Draft& draft);
+
+}  // namespace kernelc::codegen

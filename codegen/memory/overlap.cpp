@@ -1,0 +1,83 @@
+#include "codegen/memory/overlap.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+namespace kernelc::codegen {
+namespace {
+
+using plan::ValueId;
+
+bool shows_source_as_it_is(const Draft& draft, ValueId id) {
+  const Draft::Value& value = draft.values[id];
+  if (!value.source || value.is_tile) return false;
+  if (!value.view) return true;
+  const auto* view = draft.view_of<plan::View>(id);
+  return view != nullptr &&
+         std::ranges::equal(view->axes, std::views::iota(0, draft.function.values[view->source].rank));
+}
+
+bool are_equal(const Shape& one, const Shape& other) {
+  return std::ranges::equal(
+      one, other, [](const auto& left, const auto& right) { return ir::constant_difference(left, right) == 0; });
+}
+
+bool is_alike(const plan::View& one, const plan::View& other) { return one.axes == other.axes; }
+bool is_alike(const plan::Part& one, const plan::Part& other) {
+  return are_equal(one.offsets, other.offsets) && are_equal(one.sizes, other.sizes) &&
+         are_equal(one.steps, other.steps);
+}
+bool is_alike(const plan::Reshape& one, const plan::Reshape& other) {
+  return one.copy.empty() && other.copy.empty() && one.shape == other.shape;
+}
+
+template <class View>
+bool are_same(const Draft& draft, ValueId one, ValueId other) {
+  const View* left = draft.view_of<View>(one);
+  const View* right = draft.view_of<View>(other);
+  return left != nullptr && right != nullptr && is_alike(*left, *right) &&
+         is_same_view(draft, left->source, right->source);
+}
+
+bool ends_before(const plan::Part& one, const plan::Part& other) {
+  for (size_t axis = 0; axis < one.sizes.size(); ++axis) {
+    const plan::Expression last = one.offsets[axis] + (one.sizes[axis] - ir::whole(1)) * one.steps[axis];
+    if (ir::constant_difference(other.offsets[axis], last) > 0) return true;
+  }
+  return false;
+}
+
+bool are_disjoint_parts(const Draft& draft, ValueId one, ValueId other) {
+  const auto* left = draft.view_of<plan::Part>(one);
+  const auto* right = draft.view_of<plan::Part>(other);
+  if (left == nullptr || right == nullptr || one == other) return false;
+  const std::optional<ValueId> family = draft.values[one].first_piece;
+  if (family && family == draft.values[other].first_piece) return true;
+  return is_same_view(draft, left->source, right->source) &&
+         (ends_before(*left, *right) || ends_before(*right, *left));
+}
+
+}  // namespace
+
+bool is_same_view(const Draft& draft, ValueId one, ValueId other) {
+  for (ValueId* value : {&one, &other}) {
+    while (shows_source_as_it_is(draft, *value)) *value = draft.values[*value].source.value();
+  }
+  return one == other || are_same<plan::View>(draft, one, other) || are_same<plan::Part>(draft, one, other) ||
+         are_same<plan::Reshape>(draft, one, other);
+}
+
+bool are_disjoint(const Draft& draft, ValueId one, ValueId other) {
+  const std::vector<ValueId> others = lineage_of(draft, other);
+  return std::ranges::any_of(lineage_of(draft, one), [&](ValueId left) {
+    return std::ranges::any_of(others, [&](ValueId right) { return are_disjoint_parts(draft, left, right); });
+  });
+}
+
+std::vector<ValueId> lineage_of(const Draft& draft, ValueId value) {
+  std::vector lineage{value};
+  while (const std::optional<ValueId> source = draft.values[lineage.back()].source) lineage.push_back(*source);
+  return lineage;
+}
+
+}  // namespace kernelc::codegen

@@ -1,0 +1,183 @@
+// Merges element-wise work into chains, and those into the epilogues and prologues of their neighbours. Every
+// instruction keeps its rounding, so no bit of any result changes. It knows ops only by ir/interfaces/fused_op.hpp.
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+
+#include "ir/fusion/merging.hpp"
+#include "ir/fusion/move_views.hpp"
+#include "ir/interfaces/views.hpp"
+#include "ir/transforms/cleanup.hpp"
+#include "ir/transforms/passes.hpp"
+#include "numerics/narrow/block_scales.hpp"
+
+namespace kernelc::ir {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+
+// Tries something at an op with formulas, and says whether it succeeded. It may add, move and erase ops, but no
+// later op with formulas.
+using FusionRule = bool (*)(Operation* op);
+
+bool sweep(mlir::Block& block, FusionRule rule) {
+  const auto next_from = [&](mlir::Block::iterator place) {
+    return std::find_if(place, block.end(), [](Operation& op) { return has_formulas(&op) && !op.use_empty(); });
+  };
+  bool changed = false;
+  for (auto next = next_from(block.begin()); next != block.end();) {
+    Operation* op = &*next;
+    next = next_from(std::next(next));
+    changed = rule(op) || changed;
+  }
+  return changed;
+}
+
+void settle(mlir::Block& block, FusionRule rule) {
+  while (sweep(block, rule)) {
+  }
+}
+
+bool is_elementwise(Operation* op) { return mlir::isa_and_present<ElementwiseOp>(op); }
+bool has_open_epilogue(Operation* op) {
+  return has_formulas(op) && op->hasAttr(kEpilogue) && !op->hasAttr("quantize");
+}
+
+// What the op loads from ops of its block, by way of transposes and reshapes if so asked. The latest comes first:
+// merging with it delays nothing else.
+std::vector<Value> loaded_from(Operation* op, bool (*is_wanted)(Operation*), bool through_views = false) {
+  const auto maker = [&](Value value) { return (through_views ? before_views(value) : value).getDefiningOp(); };
+  std::vector<Value> found;
+  for (const Value loaded : FormulaValues(op).loaded) {
+    if (is_wanted(maker(loaded)) && maker(loaded)->getBlock() == op->getBlock() &&
+        !llvm::is_contained(found, loaded))
+      found.push_back(loaded);
+  }
+  llvm::stable_sort(found, [&](Value one, Value other) { return maker(other)->isBeforeInBlock(maker(one)); });
+  return found;
+}
+
+// ---- Work that is better repeated than stored ----
+
+unsigned width_of(Value tensor) { return tensor_type(tensor).getElementTypeBitWidth(); }
+
+// It is cheap, all its users can do it, and it reads fewer bytes than it would write.
+bool is_better_repeated(Operation* op) {
+  if (!is_elementwise(op) || op->getNumResults() != 1) return false;
+  unsigned bits_read = 0;
+  for (const Value loaded : FormulaValues(op).loaded) {
+    if (is_tensor(loaded) && !loaded.getDefiningOp<BroadcastToOp>()) bits_read += width_of(loaded);
+  }
+  return bits_read < width_of(op->getResult(0)) && is_cheap(op->getResult(0)) &&
+         llvm::all_of(
+             op->getUses(),
+             [&](mlir::OpOperand& use) { return is_loaded(use) && use.getOwner()->getBlock() == op->getBlock(); });
+}
+
+// Gives the op a copy of its own of such work.
+bool unshare_producers(Operation* op) {
+  bool changed = false;
+  for (const Value loaded : loaded_from(op, is_better_repeated)) {
+    Operation* shared = loaded.getDefiningOp();
+    if (loaded.hasOneUse() || would_pass_update(shared, op)) continue;
+    op->replaceUsesOfWith(loaded, mlir::OpBuilder(op).clone(*shared)->getResult(0));
+    erase_if_unused(shared);
+    changed = true;
+  }
+  return changed;
+}
+
+// ---- Merging ----
+
+bool absorb_producers(Operation* op) {
+  bool changed = false;
+  const auto absorb = [&](Value loaded) {
+    Operation* merged = merge_ops(op, loaded.getDefiningOp());
+    if (merged != nullptr) op = merged;
+    return merged != nullptr;
+  };
+  while (llvm::any_of(loaded_from(op, is_elementwise), absorb)) changed = true;
+  return changed;
+}
+
+bool extend_chain(Operation* op) { return is_elementwise(op) && absorb_producers(op); }
+
+bool join_epilogue(Operation* op) {
+  if (!is_elementwise(op) || is_better_repeated(op)) return false;
+  for (const Value loaded : loaded_from(op, has_open_epilogue, /*through_views=*/true)) {
+    Operation* host = before_views(loaded).getDefiningOp();
+    if (tensor_type(before_views(loaded)).getRank() != range_rank(host, kEpilogue)) continue;
+    if (host == loaded.getDefiningOp()) {
+      if (merge_ops(host, op) != nullptr) return true;
+    } else if (Operation* moved = move_before_views(mlir::cast<ElementwiseOp>(op), loaded)) {
+      return merge_ops(host, moved) != nullptr;
+    }
+  }
+  return false;
+}
+
+// Its blocks lie within a row, where the host has a whole block at hand.
+bool can_be_tail(Operation* op) {
+  if (!is_quantizer(op)) return false;
+  const llvm::StringRef scaling = word_of(op->getAttr("scaling"));
+  const std::vector<int64_t> block = quantized_block(op);
+  return (scaling == "block" || scaling == "mxfp8") &&
+         llvm::all_of(llvm::drop_end(block), [](int64_t size) { return size == 1; });
+}
+
+bool join_as_tail(Operation* op) {
+  return can_be_tail(op) && llvm::any_of(loaded_from(op, has_open_epilogue), [&](Value loaded) {
+           return takes_tail(loaded.getDefiningOp()) && merge_ops(loaded.getDefiningOp(), op) != nullptr;
+         });
+}
+
+// Two chains that load one tensor read it once. The earlier one's results must not be wanted in between.
+bool join_sibling(Operation* op) {
+  if (!is_elementwise(op)) return false;
+  const auto is_sibling = [&](Operation* other) {
+    return is_elementwise(other) && other->getBlock() == op->getBlock() && other->isBeforeInBlock(op) &&
+           llvm::all_of(other->getUsers(), [&](Operation* user) {
+             return is_view(user) || op->isBeforeInBlock(op->getBlock()->findAncestorOpInBlock(*user));
+           });
+  };
+  for (const Value loaded : llvm::filter_to_vector(FormulaValues(op).loaded, is_tensor)) {
+    for (Operation* other : llvm::filter_to_vector(loaded.getUsers(), is_sibling)) {
+      if (merge_ops(other, op) != nullptr) return true;
+    }
+  }
+  return false;
+}
+
+// ---- Views ----
+
+bool cross_concat(Operation* op) { return is_elementwise(op) && move_before_concat(mlir::cast<ElementwiseOp>(op)); }
+
+bool cross_views(Operation* op) { return is_elementwise(op) && move_after_views(mlir::cast<ElementwiseOp>(op)); }
+
+// Chains are formed first, so that each joins a neighbour whole and stores the least.
+void fuse_block(mlir::Block& block) {
+  sweep(block, unshare_producers);
+  do {
+    settle(block, extend_chain);
+  } while (sweep(block, cross_concat));
+  settle(block, join_epilogue);
+  while (sweep(block, cross_views)) merge_repeated_ops(block);
+  sweep(block, unshare_producers);
+  settle(block, extend_chain);
+  settle(block, join_epilogue);
+  settle(block, absorb_producers);
+  settle(block, join_as_tail);
+  settle(block, join_sibling);
+}
+
+}  // namespace
+
+mlir::LogicalResult fuse(mlir::ModuleOp module, const PassOptions& options) {
+  if (options.defaults.fusion == "off") return mlir::success();
+  for (auto function : module.getOps<mlir::func::FuncOp>()) {
+    function.walk([](mlir::Block* block) { fuse_block(*block); });
+    drop_unused_ops(function.front());
+  }
+  return mlir::success();
+}
+
+}  // namespace kernelc::ir

@@ -1,0 +1,145 @@
+#include "ir/fusion/fused_expr.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "plan/element.hpp"
+
+namespace kernelc::ir {
+namespace {
+
+std::string_view cut(std::string_view& text, std::string_view separator) {
+  const size_t end = text.find(separator);
+  const std::string_view first = text.substr(0, end);
+  text = end == std::string_view::npos ? "" : text.substr(end + separator.size());
+  return first;
+}
+
+std::optional<int> slot_of(std::string_view word) {
+  constexpr int kMostSlots = 1 << 20;
+  int slot = -1;
+  const auto [end, error] = std::from_chars(word.begin(), word.end(), slot);
+  if (error != std::errc() || end != word.end() || slot < 0 || slot > kMostSlots) return std::nullopt;
+  return slot;
+}
+
+// `values` has the number of each earlier line's value, or nothing for a line that has none.
+std::optional<Formula::Instruction> read_line(std::string_view line,
+                                              const std::vector<std::optional<int>>& values) {
+  Formula::Instruction read{std::string(cut(line, " "))};
+  const plan::ElementInfo* element = plan::element_named(cut(line, " "));
+  if (element == nullptr || line.empty()) return std::nullopt;
+  read.type = element->element;
+  if (!line.starts_with('%')) read.literal = cut(line, " ");
+  while (!line.empty()) {
+    const std::string_view word = cut(line, " ");
+    const std::optional<int> operand = word.starts_with('%') ? slot_of(word.substr(1)) : std::nullopt;
+    if (!operand || *operand >= std::ssize(values) || !values[*operand]) return std::nullopt;
+    read.operands.push_back(*values[*operand]);
+  }
+  const bool is_sink = read.verb == "store" || read.verb == "yield";
+  if (is_sink && read.operands.size() != 1) return std::nullopt;
+  if ((read.verb == "load" || read.verb == "store") && !slot_of(read.literal)) return std::nullopt;
+  return read;
+}
+
+}  // namespace
+
+int Formula::add(Instruction instruction) {
+  const auto [place, is_new] = numbers_.try_emplace(instruction, instructions_.size());
+  if (is_new) instructions_.push_back(std::move(instruction));
+  return place->second;
+}
+
+int Formula::apply(std::string verb, kc_element type, std::vector<int> operands) {
+  return add({std::move(verb), type, std::move(operands)});
+}
+
+int Formula::real(kc_element type, double value) { return add({"const", type, {}, fmt::to_string(value)}); }
+
+int Formula::cast(kc_element type, int value) {
+  return this->type(value) == type ? value : apply("cast", type, {value});
+}
+
+std::vector<int> Formula::append(const Formula& other, const Substitute& substitute) {
+  std::vector<int> numbers;
+  for (Instruction instruction : other.instructions_) {
+    for (int& operand : instruction.operands) operand = numbers[operand];
+    const bool is_given = instruction.verb == "in" || instruction.verb == "load";
+    numbers.push_back(is_given ? substitute(instruction) : add(std::move(instruction)));
+  }
+  return numbers;
+}
+
+int Formula::input_count() const {
+  int count = 0;
+  for (const Instruction& instruction : instructions_) {
+    if (instruction.verb == "load") count = std::max(count, instruction.slot() + 1);
+  }
+  return count;
+}
+
+Formula Formula::with_loads(const std::function<Instruction(Instruction)>& change) const {
+  Formula changed;
+  const std::vector<int> numbers = changed.append(
+      *this, [&](const Instruction& given) { return changed.add(given.verb == "load" ? change(given) : given); });
+  for (const auto& [output, value] : stores) changed.store(output, numbers[value]);
+  if (yielded) changed.yield(numbers[*yielded]);
+  return changed;
+}
+
+Formula Formula::pruned() const {
+  std::vector<bool> needed(instructions_.size());
+  for (const auto& [output, value] : stores) needed[value] = true;
+  if (yielded) needed[*yielded] = true;
+  for (size_t i = instructions_.size(); i-- > 0;) {
+    for (const int operand : instructions_[i].operands) needed[operand] = needed[operand] || needed[i];
+  }
+  Formula kept;
+  std::vector<int> numbers(instructions_.size());
+  for (size_t i = 0; i < instructions_.size(); ++i) {
+    if (!needed[i]) continue;
+    Instruction instruction = instructions_[i];
+    for (int& operand : instruction.operands) operand = numbers[operand];
+    numbers[i] = kept.add(std::move(instruction));
+  }
+  for (const auto& [output, value] : stores) kept.store(output, numbers[value]);
+  if (yielded) kept.yield(numbers[*yielded]);
+  return kept;
+}
+
+std::string Formula::text() const {
+  std::vector<Instruction> lines = instructions_;
+  for (const auto& [output, value] : stores)
+    lines.push_back({"store", type(value), {value}, std::to_string(output)});
+  if (yielded) lines.push_back({"yield", type(*yielded), {*yielded}});
+  std::string text;
+  for (const Instruction& line : lines) {
+    text += fmt::format("{}{} {}", text.empty() ? "" : "; ", line.verb, plan::info_of(line.type).name);
+    if (!line.literal.empty()) text += " " + line.literal;
+    for (const int operand : line.operands) text += fmt::format(" %{}", operand);
+  }
+  return text;
+}
+
+std::optional<Formula> Formula::parse(std::string_view text) {
+  Formula formula;
+  std::vector<std::optional<int>> values;
+  while (!text.empty()) {
+    std::optional<Instruction> read = read_line(cut(text, "; "), values);
+    if (!read) return std::nullopt;
+    std::optional<int>& value = values.emplace_back();
+    if (read->verb == "store") {
+      formula.store(read->slot(), read->operands[0]);
+    } else if (read->verb == "yield") {
+      formula.yield(read->operands[0]);
+    } else {
+      value = formula.add(std::move(*read));
+    }
+  }
+  return formula;
+}
+
+}  // namespace kernelc::ir

@@ -1,0 +1,232 @@
+#include "ir/fusion/merging.hpp"
+
+#include <llvm/ADT/SetVector.h>
+#include <mlir/Dialect/Arith/IR/Arith.h>
+
+#include "ir/dialect/cpu_fallback.hpp"
+#include "ir/interfaces/views.hpp"
+#include "ir/ops/core/tensor_ops.hpp"
+#include "ir/transforms/cleanup.hpp"
+
+namespace kernelc::ir {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+using Ops = llvm::SetVector<Operation*>;
+
+// A kernel keeps a formula's values in registers.
+constexpr int kMostNumbers = 16;
+constexpr size_t kMostInstructions = 256;
+
+// ---- Order ----
+
+// The op, and those before `place` that need its results. Nothing if `place` needs one of the latter.
+std::optional<Ops> dependents_before(Operation* op, Operation* place) {
+  Ops found;
+  found.insert(op);
+  for (size_t next = 0; next < found.size(); ++next) {
+    for (Operation* nested : found[next]->getUsers()) {
+      Operation* user = op->getBlock()->findAncestorOpInBlock(*nested);
+      if (user == place && next > 0) return std::nullopt;
+      if (user->isBeforeInBlock(place)) found.insert(user);
+    }
+  }
+  return found;
+}
+
+Value memory_of(Value value) {
+  while (const Value source = memory_source(value)) value = source;
+  return value;
+}
+
+// The first of the ops is the earliest.
+bool would_pass_update(const Ops& ops, Operation* place) {
+  llvm::DenseSet<Value> updated;
+  for (Operation* passed = ops.front(); passed != place; passed = passed->getNextNode()) {
+    if (is_update(passed) && !ops.contains(passed)) updated.insert(memory_of(passed->getResult(0)));
+  }
+  const auto check = [&](Operation* reader) {
+    const auto is_updated = [&](Value operand) { return updated.contains(memory_of(operand)); };
+    return mlir::WalkResult(mlir::failure(llvm::any_of(reader->getOperands(), is_updated)));
+  };
+  return !updated.empty() && llvm::any_of(ops, [&](Operation* op) { return op->walk(check).wasInterrupted(); });
+}
+
+// ---- Formulas ----
+
+// The formulas of the merged op.
+class Merger {
+ public:
+  // The host comes first.
+  explicit Merger(llvm::ArrayRef<Operation*> members) : members_(members) {
+    for (Operation* member : members) parts_.emplace_back(member);
+    for (const auto& [name, formula] : parts_.front().formulas) adopt(writers_[name], parts_.front(), formula);
+    if (members.size() > 1) adopt_guest();
+    for (auto& [name, writer] : writers_) writer.formula = with_needed_loads(writer.formula.pruned());
+  }
+
+  bool is_within_limits() const {
+    const auto tensors = llvm::count_if(loaded_, is_tensor);
+    // A quantiser takes its range from a tensor that it loads.
+    if (tensors == 0 && is_quantizer(members_.front())) return false;
+    return tensors + std::ssize(stored_) <= kMostFormulaTensors && std::ssize(loaded_) - tensors <= kMostNumbers &&
+           llvm::all_of(writers_, [](const auto& named) {
+             return named.second.formula.instructions().size() <= kMostInstructions;
+           });
+  }
+
+  // The new op stands before `place`, and takes over the members' uses.
+  Operation* build(Operation* place) const {
+    Operation* host = members_.front();
+    mlir::OpBuilder builder(place);
+    mlir::NamedAttrList attributes(host->getAttrDictionary());
+    for (const auto& [name, writer] : writers_) attributes.set(name, builder.getStringAttr(writer.formula.text()));
+    llvm::SmallVector<Value> results;
+    for (const FormulaParts& parts : parts_) llvm::append_range(results, parts.own_outputs);
+    llvm::append_range(results, stored_);
+    if (Operation* guest = members_.back(); guest != host && is_quantizer(guest)) {
+      const mlir::Attribute rounding = guest->getAttr("rounding");
+      attributes.set("quantize", guest->getAttr("scaling"));
+      attributes.set("rounding", rounding ? rounding : builder.getStringAttr("up"));
+    }
+    llvm::SmallVector<Value> operands = own_inputs(builder, tensor_type(results.front()));
+    llvm::append_range(operands, loaded_);
+    const mlir::ValueRange replaced(results);
+    Operation* merged = builder.create(host->getLoc(), host->getName().getIdentifier(), operands,
+                                       mlir::TypeRange(replaced), attributes.getAttrs());
+    for (auto [old, made] : llvm::zip(results, merged->getResults())) old.replaceAllUsesWith(made);
+    return merged;
+  }
+
+ private:
+  struct Writer {
+    Formula formula;
+    std::map<const Formula*, std::vector<int>> included;  // with the numbers of their instructions here
+  };
+
+  // Its stores join the formula that computes it anyway, and else the last.
+  void adopt_guest() {
+    const Formula& guest = parts_.back().formulas.begin()->second;
+    const auto prologue = writers_.find(kPrologue);
+    const bool in_prologue = prologue != writers_.end() && prologue->second.included.contains(&guest);
+    // By name, the epilogue comes first.
+    adopt((in_prologue ? prologue : writers_.begin())->second, parts_.back(), guest);
+  }
+
+  void adopt(Writer& writer, const FormulaParts& parts, const Formula& formula) {
+    const std::vector<int> numbers = include(writer, parts, formula);
+    if (formula.yielded) writer.formula.yield(numbers[*formula.yielded]);
+    for (const auto& [output, value] : formula.stores) {
+      const Value result = parts.stored[output];
+      if (llvm::all_of(result.getUsers(), [&](Operation* user) { return llvm::is_contained(members_, user); }))
+        continue;
+      writer.formula.store(static_cast<int>(stored_.size()), numbers[value]);
+      stored_.push_back(result);
+    }
+  }
+
+  const std::vector<int>& include(Writer& writer, const FormulaParts& parts, const Formula& formula) {
+    if (!writer.included.contains(&formula)) {
+      writer.included[&formula] = writer.formula.append(formula, [&](const Formula::Instruction& given) {
+        return given.verb == "in" ? writer.formula.add(given)
+                                  : obtain(writer, parts.loaded[given.slot()], given.type);
+      });
+    }
+    return writer.included.at(&formula);
+  }
+
+  // What a member stores is computed in place of being loaded.
+  int obtain(Writer& writer, Value value, kc_element type) {
+    for (const FormulaParts& parts : parts_) {
+      const auto output = static_cast<int>(llvm::find(parts.stored, value) - parts.stored.begin());
+      for (const auto& [name, formula] : parts.formulas) {
+        if (formula.stores.contains(output)) return include(writer, parts, formula)[formula.stores.at(output)];
+      }
+    }
+    return writer.formula.load(type, slot_among(offered_, value));
+  }
+
+  Formula with_needed_loads(const Formula& formula) {
+    return formula.with_loads([&](Formula::Instruction load) {
+      load.literal = std::to_string(slot_among(loaded_, offered_[load.slot()]));
+      return load;
+    });
+  }
+
+  static int slot_among(llvm::SmallVector<Value>& values, Value value) {
+    if (!llvm::is_contained(values, value)) values.push_back(value);
+    return static_cast<int>(llvm::find(values, value) - values.begin());
+  }
+
+  // The new first result may have its `?` on other axes than the old one.
+  llvm::SmallVector<Value> own_inputs(mlir::OpBuilder& builder, mlir::RankedTensorType first) const {
+    Operation* host = members_.front();
+    const mlir::ValueRange given = parts_.front().own_inputs;
+    if (!mlir::isa<ElementwiseOp, NormalizeOp>(host)) return given;
+    llvm::SmallVector<Value> sizes;
+    auto next = given.begin();
+    for (const auto [before, now] : llvm::zip(tensor_type(host->getResult(0)).getShape(), first.getShape())) {
+      const Value size = mlir::ShapedType::isDynamic(before) ? *next++ : Value();
+      if (mlir::ShapedType::isDynamic(now))
+        sizes.push_back(
+            size ? size : mlir::arith::ConstantOp::create(builder, host->getLoc(), builder.getIndexAttr(before)));
+    }
+    return sizes;
+  }
+
+  llvm::ArrayRef<Operation*> members_;
+  std::vector<FormulaParts> parts_;
+  std::map<llvm::StringRef, Writer> writers_;
+  llvm::SmallVector<Value> offered_;  // all that the members load, needed or not
+  llvm::SmallVector<Value> loaded_;
+  llvm::SmallVector<Value> stored_;
+};
+
+// Only a value that is stored and then loaded can stay in a register.
+bool meet_only_in_formulas(Operation* first, Operation* second) {
+  return llvm::all_of(second->getOpOperands(), [&](mlir::OpOperand& use) {
+    return use.get().getDefiningOp() != first ||
+           (is_loaded(use) && llvm::is_contained(FormulaValues(first).stored, use.get()));
+  });
+}
+
+}  // namespace
+
+Operation* merge_ops(Operation* host, Operation* guest) {
+  if (host->getBlock() != guest->getBlock() || !run_on_one_plugin(host, guest)) return nullptr;
+  const auto [first, second] = host->isBeforeInBlock(guest) ? std::pair(host, guest) : std::pair(guest, host);
+  if (!meet_only_in_formulas(first, second)) return nullptr;
+  std::optional<Ops> moved = dependents_before(first, second);
+  if (!moved || would_pass_update(*moved, second)) return nullptr;
+  const std::array members{host, guest};
+  const Merger merger(members);
+  if (!merger.is_within_limits()) return nullptr;
+
+  Operation* merged = merger.build(second);
+  auto delayed = moved->takeVector();
+  llvm::sort(delayed, [](Operation* one, Operation* other) { return one->isBeforeInBlock(other); });
+  for (Operation* op : llvm::drop_begin(delayed)) op->moveBefore(second);
+  second->erase();
+  erase_if_unused(first);
+  return merged;
+}
+
+Operation* trim_op(Operation* op) {
+  const std::array members{op};
+  Operation* trimmed = Merger(members).build(op);
+  erase_if_unused(op);
+  return trimmed;
+}
+
+bool would_pass_update(Operation* op, Operation* place) {
+  Ops ops;
+  ops.insert(op);
+  return would_pass_update(ops, place);
+}
+
+bool is_loaded(mlir::OpOperand& use) {
+  return has_formulas(use.getOwner()) && use.getOperandNumber() >= FormulaValues(use.getOwner()).own_inputs.size();
+}
+
+}  // namespace kernelc::ir

@@ -1,0 +1,53 @@
+// The form that all ops with formulas share (KC_FormulaOp), so that one pass can fuse into any of them.
+//
+// - Such an op has a `formula`, a `prologue` or an `epilogue`, or the last two.
+// - Its own operands and results come first. `load T 0` is the first operand after those, and `store T 0` the first
+//   result after those. The last operand is loaded, and the last result stored, if any is.
+// - The formulas range over the shape of the first result, which every loaded tensor has too. Only a reduction has
+//   two ranges: its prologue's is that of its terms.
+// - An op with a prologue and no epilogue is a quantiser. It has `scaling`, `block` and `rounding`, and no operands
+//   of its own. Its own results are the data and the scales.
+// - An op with an epilogue may have KC_Tail. If `quantize` is set, its own results are the data and the scales.
+#pragma once
+
+#include "ir/dialect/dialect.hpp"
+#include "ir/fusion/fused_expr.hpp"
+
+namespace kernelc::ir {
+
+inline constexpr llvm::StringLiteral kFormula = "formula";
+inline constexpr llvm::StringLiteral kPrologue = "prologue";
+inline constexpr llvm::StringLiteral kEpilogue = "epilogue";
+
+inline bool has_formulas(mlir::Operation* op) { return op != nullptr && op->hasTrait<HasFormulas>(); }
+inline bool is_quantizer(mlir::Operation* op) {
+  return has_formulas(op) && op->hasAttr(kPrologue) && !op->hasAttr(kEpilogue);
+}
+inline bool takes_tail(mlir::Operation* op) {
+  return llvm::is_contained(op->getName().getAttributeNames(), llvm::StringRef("quantize"));
+}
+
+// The number of axes of the range of the op's formula of that name.
+int64_t range_rank(mlir::Operation* op, llvm::StringRef formula);
+
+// The operands and results of a verified op, by their roles.
+struct FormulaValues {
+  explicit FormulaValues(mlir::Operation* op);
+
+  mlir::ValueRange own_inputs;
+  mlir::ValueRange loaded;
+  mlir::ValueRange own_outputs;
+  mlir::ValueRange stored;
+};
+
+// The same with its formulas, which take far longer to read.
+struct FormulaParts : FormulaValues {
+  explicit FormulaParts(mlir::Operation* op);
+
+  std::map<llvm::StringRef, Formula> formulas;  // by their attributes' names
+};
+
+// The size along each axis of the blocks that a quantiser or a tail scales, with 0 for a whole axis.
+std::vector<int64_t> quantized_block(mlir::Operation* op);
+
+}  // namespace kernelc::ir

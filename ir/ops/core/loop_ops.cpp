@@ -1,0 +1,44 @@
+#include "ir/ops/core/loop_ops.hpp"
+
+#include "ir/dialect/enums.hpp"
+#include "ir/interfaces/views.hpp"
+
+#define GET_OP_CLASSES
+#include "ir/loop_ops_defs.inc"
+
+namespace kernelc::ir {
+
+using mlir::Value;
+
+void add_loop_ops(mlir::Dialect& dialect) { add_ops<NextOp, LoopOp, AssertOp, BranchOp>(dialect); }
+
+mlir::LogicalResult LoopOp::verifyRegions() {
+  const bool fits = getNumOperands() > 0 && getNumOperands() - getNumResults() <= 1 &&
+                    getBody()->getArgumentTypes() == getOperandTypes() &&
+                    initial().getTypes() == getResultTypes() && yielded_by(*this).getTypes() == getResultTypes();
+  return fits ? mlir::success() : error_at(*this) << "it must start with, take, yield and give the same tensors";
+}
+
+Value before_updates(Value value) {
+  while (const Value earlier = is_update(value.getDefiningOp()) ? memory_source(value) : updated_within(value))
+    value = earlier;
+  return value;
+}
+
+Value updated_within(Value value) {
+  if (!is_control(value.getDefiningOp())) return nullptr;
+  const unsigned index = mlir::cast<mlir::OpResult>(value).getResultNumber();
+  if (auto loop = value.getDefiningOp<LoopOp>())
+    return before_updates(yielded_by(loop)[index]) == loop.carried()[index] ? loop.initial()[index] : nullptr;
+  auto branch = value.getDefiningOp<BranchOp>();
+  const auto outer_source = [&](mlir::Region& region) {
+    Value source = region.front().back().getOperand(index);
+    while (source && source.getParentRegion() == &region)
+      source = is_update(source.getDefiningOp()) ? memory_source(source) : updated_within(source);
+    return source;
+  };
+  const Value source = outer_source(branch.getTaken());
+  return source == outer_source(branch.getOtherwise()) ? source : nullptr;
+}
+
+}  // namespace kernelc::ir

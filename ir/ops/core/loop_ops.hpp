@@ -1,0 +1,22 @@
+// The classes of loop_ops.td.
+#pragma once
+
+#include "ir/dialect/dialect.hpp"
+
+#define GET_OP_CLASSES
+#include "ir/loop_ops_decls.inc"
+
+namespace kernelc::ir {
+
+void add_loop_ops(mlir::Dialect& dialect);
+
+// Whether its regions may not run. So what they check, or have made, says nothing to the ops after it.
+inline bool is_control(mlir::Operation* op) { return mlir::isa_and_present<LoopOp, BranchOp>(op); }
+
+// The value before any tensor.insert_slice that leads to this one, be it in a loop or a branch.
+mlir::Value before_updates(mlir::Value value);
+
+// For a result of a loop or a branch that is an earlier tensor with slices replaced: that tensor. Else null.
+mlir::Value updated_within(mlir::Value value);
+
+}  // namespace kernelc::ir

@@ -1,0 +1,146 @@
+// Lowers the ops that have formulas, and describes the norms that become such ops.
+#include <fmt/format.h>
+
+#include <numeric>
+
+#include "ir/interfaces/fused_op.hpp"
+#include "ir/lowering/lowering.hpp"
+#include "ir/ops/core/tensor_ops.hpp"
+
+namespace kernelc::codegen {
+namespace {
+
+using ir::Formula;
+using mlir::Operation;
+using plan::ValueId;
+
+// Gives what formulas load and store their places in a launch.
+class OperandWriter {
+ public:
+  OperandWriter(Lowerer& lowerer, Operation* op, plan::Launch& launch, int32_t rank)
+      : lowerer_(lowerer), op_(op), launch_(launch), rank_(rank) {}
+
+  void add_input(mlir::Value value) {
+    if (lowerer_.has_id(value)) {
+      sources_.push_back({"load", KC_ELEMENT_NONE, {}, std::to_string(launch_.inputs.size())});
+      launch_.inputs.push_back(raised(value));
+    } else {
+      sources_.push_back({"parameter", KC_ELEMENT_NONE, {}, std::to_string(launch_.parameters.size())});
+      launch_.parameters.push_back(lowerer_.integer(op_, value));
+    }
+  }
+
+  void add_outputs(mlir::ValueRange values) {
+    first_output_ = static_cast<int>(launch_.outputs.size());
+    for (const mlir::Value value : values) launch_.outputs.push_back(raised(value));
+  }
+
+  // Its stores are the outputs that were added last.
+  std::string text_of(const Formula& formula) const {
+    Formula placed = formula.with_loads([&](const Formula::Instruction& load) {
+      Formula::Instruction source = sources_[load.slot()];
+      source.type = load.type;
+      return source;
+    });
+    for (const auto& [output, value] : std::exchange(placed.stores, {}))
+      placed.store(first_output_ + output, value);
+    return placed.text();
+  }
+
+ private:
+  ValueId raised(mlir::Value value) {
+    const plan::Type type = lowerer_.builder.type(lowerer_.id(value));
+    if (type.kind != KC_OPERAND_TENSOR || type.rank >= rank_) return lowerer_.id(value);
+    std::vector<int32_t> axes(rank_, plan::kNoAxis);
+    std::iota(axes.end() - type.rank, axes.end(), 0);
+    return lowerer_.builder.view(lowerer_.id(value), std::move(axes));
+  }
+
+  Lowerer& lowerer_;
+  Operation* op_;
+  plan::Launch& launch_;
+  int32_t rank_;
+  std::vector<Formula::Instruction> sources_;
+  int first_output_ = 0;
+};
+
+Shape shape_of_sizes(Lowerer& lowerer, Operation* op) {
+  return lowerer.shape_from(op, ir::tensor_type(op->getResult(0)), ir::FormulaValues(op).own_inputs);
+}
+
+void emit_elementwise(Lowerer& lowerer, Operation* op) { launch_with_formulas(lowerer, op, "elementwise", {}, {}); }
+
+void emit_normalize(Lowerer& lowerer, Operation* op) {
+  auto norm = mlir::cast<ir::NormalizeOp>(op);
+  launch_with_formulas(lowerer, op, "normalize",
+                       {{"kind", norm.getKind().str()}, {"eps", norm.getEps().convertToDouble()}}, {});
+}
+
+template <class Norm>
+plan::Attributes describe_norm(Operation* op) {
+  return {{"eps", mlir::cast<Norm>(op).getEps()}};
+}
+
+constexpr auto kFormulaLowerings = std::to_array<Lowering>({
+    {"kc.elementwise", emit_elementwise, shape_of_sizes},
+    {"kc.normalize", emit_normalize, shape_of_sizes},
+    {"kc.softmax", nullptr, nullptr, nullptr, no_attributes},
+    {"kc.layer_norm", nullptr, nullptr, nullptr, describe_norm<ir::LayerNormOp>},
+    {"kc.rms_norm", nullptr, nullptr, nullptr, describe_norm<ir::RmsNormOp>},
+});
+
+}  // namespace
+
+std::span<const Lowering> formula_lowerings() { return kFormulaLowerings; }
+
+Shape shape_of_loaded(Lowerer& lowerer, Operation* op) {
+  return lowerer.shape(*llvm::find_if(ir::FormulaValues(op).loaded, ir::is_tensor));
+}
+
+void declare_formula_results(Lowerer& lowerer, Operation* op, const Shape& range, const Shape& terms) {
+  const ir::FormulaValues parts(op);
+  const auto range_of = [&](mlir::Value tensor) -> const Shape& {
+    return ir::tensor_type(tensor).getRank() == std::ssize(range) ? range : terms;
+  };
+  for (const mlir::Value loaded : llvm::make_filter_range(parts.loaded, ir::is_tensor)) {
+    for (const auto [axis, size] : llvm::enumerate(range_of(loaded))) {
+      lowerer.require(op,
+                      {lowerer.shape(loaded)[axis], size,
+                       fmt::format("along axis {}, an operand has size {{left}} and the result {{right}}", axis)});
+    }
+  }
+  for (const mlir::Value stored : parts.stored) lowerer.declare(stored, range_of(stored));
+  if (parts.own_outputs.empty()) return;
+  Shape blocks;
+  for (const auto [size, block] : llvm::zip(range, ir::quantized_block(op)))
+    blocks.push_back(block == 0 ? ir::whole(1) : block == 1 ? size : divide_up(size, ir::whole(block)));
+  lowerer.declare(parts.own_outputs[0], range);
+  lowerer.declare(parts.own_outputs[1], std::move(blocks));
+}
+
+// A prologue may run more than once for a place, and before the epilogue loads.
+bool may_store_over(mlir::OpResult result, mlir::Value operand) {
+  const ir::FormulaParts parts(result.getOwner());
+  const auto output = static_cast<int>(result.getResultNumber() - parts.own_outputs.size());
+  return !llvm::is_contained(parts.own_inputs, operand) && llvm::any_of(parts.formulas, [&](const auto& named) {
+    return named.first != ir::kPrologue && named.second.stores.contains(output);
+  });
+}
+
+void launch_with_formulas(Lowerer& lowerer, Operation* op, std::string name, plan::Attributes attributes,
+                          plan::Launch launch, int32_t rank) {
+  const ir::FormulaParts parts(op);
+  OperandWriter writer(lowerer, op, launch, rank);
+  if (const mlir::Attribute tail = op->getAttr("quantize")) {
+    attributes.insert(
+        {{"quantize", ir::word_of(tail).str()}, {"rounding", ir::word_of(op->getAttr("rounding")).str()}});
+    writer.add_outputs(parts.own_outputs);
+  }
+  for (const mlir::Value loaded : parts.loaded) writer.add_input(loaded);
+  writer.add_outputs(parts.stored);
+  for (const auto& [attribute, formula] : parts.formulas) attributes[attribute.str()] = writer.text_of(formula);
+  launch.location = short_place_of(op);
+  lowerer.builder.launch(std::move(name), std::move(attributes), std::move(launch));
+}
+
+}  // namespace kernelc::codegen

@@ -1,0 +1,155 @@
+// Lowers kc.loop and kc.branch. A tensor that they only replace slices of stays in one place. Any other that a loop
+// carries has two, which take turns.
+#include <fmt/format.h>
+#include <llvm/ADT/MapVector.h>
+
+#include "ir/lowering/lowering.hpp"
+#include "ir/ops/core/loop_ops.hpp"
+
+namespace kernelc::codegen {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+using plan::ValueId;
+
+ValueId copy_of(FunctionBuilder& builder, ValueId source, Operation* op) {
+  return builder.copy(source, builder.declare_like(source), short_place_of(op));
+}
+
+void require_shape(Lowerer& lowerer, Operation* op, Value value, ValueId place, std::string_view fault) {
+  for (size_t axis = 0; axis < lowerer.shape(value).size(); ++axis) {
+    lowerer.require(op, {lowerer.builder.shape(place)[axis], lowerer.shape(value)[axis],
+                         fmt::format("{}: along axis {} it has {{left}} and then {{right}}", fault, axis)});
+  }
+}
+
+int32_t loops_around(Operation* op) {
+  int32_t count = 0;
+  while ((op = op->getParentOfType<ir::LoopOp>()) != nullptr) ++count;
+  return count;
+}
+
+class LoopLowering {
+ public:
+  LoopLowering(Lowerer& lowerer, ir::LoopOp op) : lowerer_(lowerer), op_(op) {}
+
+  void emit() && {
+    for (unsigned index = 0; index < op_.getNumResults(); ++index) start_carrying(index);
+    if (op_.is_counted()) {
+      loop_.count = lowerer_.integer(op_, op_.getOperand(0));
+      lowerer_.bind_integer(op_.getBody()->getArgument(0), plan::iteration(loops_around(op_)));
+    } else {
+      loop_.condition = lowerer_.id(op_.getResult(0));
+    }
+    loop_.location = place_;
+    loop_.steps = lowerer_.scope([&] { lower_body(); });
+    for (unsigned index = 0; index < op_.getNumResults(); ++index)
+      builder_.set_operands(lowerer_.id(op_.getResult(index)), {{lowerer_.id(op_.initial()[index]), true}});
+    builder_.add({std::move(loop_)});
+  }
+
+ private:
+  bool stays(unsigned index) {
+    return ir::updated_within(op_.getResult(index)) != nullptr && (index > 0 || op_.is_counted());
+  }
+
+  void start_carrying(unsigned index) {
+    const ValueId current = copy_of(builder_, lowerer_.id(op_.initial()[index]), op_);
+    lowerer_.bind(op_.carried()[index], current);
+    lowerer_.bind(op_.getResult(index), current);
+    if (stays(index)) return destinations_.push_back(current);
+    const ValueId next = destinations_.emplace_back(builder_.declare_like(current));
+    for (const ValueId place : {current, next}) builder_.set_order(place, row_major(builder_.type(place).rank));
+    builder_.allocate(next);
+    loop_.carried.push_back({current, next, builder_.collect([&] { builder_.copy(next, current, place_); })});
+  }
+
+  // What stays in place is written last, since the others may still show its earlier value.
+  void lower_body() {
+    lowerer_.lower_block(*op_.getBody());
+    for (const bool in_place : {false, true}) {
+      for (const auto [index, value] : llvm::enumerate(ir::yielded_by(op_))) {
+        if (stays(index) != in_place) continue;
+        require_shape(lowerer_, op_, value, destinations_[index],
+                      "a tensor that the loop carries changes its shape");
+        builder_.copy(lowerer_.id(value), destinations_[index], place_);
+      }
+    }
+  }
+
+  Lowerer& lowerer_;
+  FunctionBuilder& builder_ = lowerer_.builder;
+  ir::LoopOp op_;
+  std::string place_ = short_place_of(op_);
+  plan::Loop loop_;
+  std::vector<ValueId> destinations_;
+};
+
+void emit_loop(Lowerer& lowerer, Operation* op) { LoopLowering(lowerer, mlir::cast<ir::LoopOp>(op)).emit(); }
+
+// Both regions see each tensor that they update as the result that holds a copy of it.
+void emit_branch(Lowerer& lowerer, Operation* op) {
+  FunctionBuilder& builder = lowerer.builder;
+  llvm::MapVector<Value, std::pair<ValueId, ValueId>> updated;  // with its own place, and the result's
+  for (const Value result : op->getResults()) {
+    const Value source = ir::updated_within(result);
+    if (!source || updated.contains(source)) {
+      lowerer.reserve(result);
+      continue;
+    }
+    lowerer.bind(result, copy_of(builder, lowerer.id(source), op));
+    updated[source] = {lowerer.id(source), lowerer.id(result)};
+    lowerer.bind(source, lowerer.id(result));
+  }
+  const auto is_in_place = [&](Value result) {
+    return llvm::any_of(updated, [&](const auto& entry) { return entry.second.second == lowerer.id(result); });
+  };
+  const auto steps_of = [&](mlir::Block& block) {
+    return lowerer.scope([&] {
+      lowerer.lower_block(block);
+      for (const bool in_place : {false, true}) {
+        for (const auto [value, result] : llvm::zip(block.back().getOperands(), op->getResults())) {
+          if (is_in_place(result) != in_place) continue;
+          const ValueId place = lowerer.declare(result, lowerer.shape(value));
+          require_shape(lowerer, op, value, place, "a result's shape differs between the two branches");
+          builder.copy(lowerer.id(value), place, short_place_of(op));
+        }
+      }
+    });
+  };
+  plan::Branch branch{.taken = steps_of(op->getRegion(0).front()),
+                      .otherwise = steps_of(op->getRegion(1).front()),
+                      .location = short_place_of(op)};
+  for (const auto& [source, places] : updated) {
+    lowerer.bind(source, places.first);
+    builder.set_operands(places.second, {{places.first, true}});
+  }
+  if (ir::is_tensor(op->getOperand(0))) {
+    branch.condition = lowerer.id(op->getOperand(0));
+  } else {
+    branch.test = lowerer.integer(op, op->getOperand(0));
+  }
+  builder.add({std::move(branch)});
+}
+
+void emit_assert(Lowerer& lowerer, Operation* op) {
+  auto check = mlir::cast<ir::AssertOp>(op);
+  lowerer.builder.add(
+      {plan::Assert{lowerer.id(check.getCondition()), check.getMessage().str(), short_place_of(op)}});
+}
+
+constexpr auto kLoopLowerings = std::to_array<Lowering>({
+    {"kc.assert", emit_assert},
+    {"kc.branch", emit_branch},
+    {"kc.loop", emit_loop},
+    {"scf.for", nullptr, nullptr, nullptr, no_attributes},
+    {"scf.if", nullptr, nullptr, nullptr, no_attributes},
+    {"scf.while", nullptr, nullptr, nullptr, no_attributes},
+});
+
+}  // namespace
+
+std::span<const Lowering> loop_lowerings() { return kLoopLowerings; }
+
+}  // namespace kernelc::codegen

@@ -1,0 +1,102 @@
+// The two merges in an expert layer that are not of element-wise work. Like those of kc-fuse, they change no bit.
+#include "ir/fusion/merging.hpp"
+#include "ir/ops/experts/expert_ops.hpp"
+#include "ir/ops/quantize/scaled_ops.hpp"
+#include "ir/transforms/cleanup.hpp"
+#include "ir/transforms/passes.hpp"
+
+namespace kernelc::ir {
+namespace {
+
+using mlir::Value;
+
+// A token is then read and quantised once, however many experts it goes to.
+void join_dispatch(QuantizerOp op) {
+  auto scatter = op->getNumOperands() == 1 ? op->getOperand(0).getDefiningOp<ScatterOp>() : nullptr;
+  if (!scatter || scatter.getQuantize() || op->getNumResults() != 2 || op.getBlock().front() != 1 ||
+      scatter->getBlock() != op->getBlock() || !run_on_one_plugin(scatter, op) || would_pass_update(scatter, op)) {
+    return;
+  }
+  // The prologue must only load a narrow float, or widen it too.
+  const Formula prologue = FormulaParts(op).formulas.at(kPrologue);
+  const std::vector<Formula::Instruction>& steps = prologue.instructions();
+  const bool widens = steps.size() == 2 && steps[1].verb == "cast" && steps[1].type == KC_ELEMENT_F32;
+  const std::array narrow{KC_ELEMENT_F32, KC_ELEMENT_F16, KC_ELEMENT_BF16};
+  if ((steps.size() != 1 && !widens) || !llvm::is_contained(narrow, steps[0].type)) return;
+  mlir::OpBuilder builder(op);
+  op->replaceAllUsesWith(ScatterOp::create(builder, scatter.getLoc(), op->getResultTypes(), scatter.getX(),
+                                           scatter.getSlots(), builder.getStringAttr(op.getScaling()),
+                                           builder.getStringAttr(op.getRounding())));
+  erase_if_unused(op);
+}
+
+bool can_gate(GroupedMatmulOp gate, GroupedMatmulOp op) {
+  const auto has_same = [&](llvm::StringRef name) { return gate->getAttr(name) == op->getAttr(name); };
+  const auto have_one_type = [](Value one, Value other) {
+    return tensor_type(one).getElementType() == tensor_type(other).getElementType();
+  };
+  if (gate.getGated() || gate.getQuantize() || gate->getBlock() != op->getBlock() || !run_on_one_plugin(gate, op) ||
+      !llvm::all_of(std::array{"a_block", "b_block", "bias"}, has_same)) {
+    return false;
+  }
+  const GroupedOperands theirs(gate);
+  const GroupedOperands ours(op);
+  const size_t moved = FormulaValues(gate).loaded.size() + FormulaValues(op).loaded.size() + op->getNumResults();
+  return theirs.rows == ours.rows && llvm::equal(theirs.weights, ours.weights, have_one_type) &&
+         llvm::all_of(gate->getUses(),
+                      [&](mlir::OpOperand& use) { return use.getOwner() == op && is_loaded(use); }) &&
+         moved <= kMostFormulaTensors && !would_pass_update(gate, op);
+}
+
+// The op's epilogue, with the gate's in place of the loads of what that stores.
+Formula joint_epilogue(const FormulaParts& gate, const FormulaParts& op, llvm::SmallVector<Value>& loaded) {
+  Formula joint;
+  const auto load = [&](Value value, kc_element type) {
+    if (!llvm::is_contained(loaded, value)) loaded.push_back(value);
+    return joint.load(type, static_cast<int>(llvm::find(loaded, value) - loaded.begin()));
+  };
+  const Formula& first = gate.formulas.at(kEpilogue);
+  const std::vector<int> of_gate = joint.append(first, [&](const Formula::Instruction& given) {
+    return given.verb == "in" ? joint.in(given.type, 1) : load(gate.loaded[given.slot()], given.type);
+  });
+  const Formula& second = op.formulas.at(kEpilogue);
+  const std::vector<int> numbers = joint.append(second, [&](const Formula::Instruction& given) {
+    if (given.verb == "in") return joint.add(given);
+    const Value value = op.loaded[given.slot()];
+    const auto output = static_cast<int>(llvm::find(gate.stored, value) - gate.stored.begin());
+    return first.stores.contains(output) ? of_gate[first.stores.at(output)] : load(value, given.type);
+  });
+  for (const auto& [output, value] : second.stores) joint.store(output, numbers[value]);
+  if (second.yielded) joint.yield(numbers[*second.yielded]);
+  return joint;
+}
+
+// A product of the same rows, which only this one's epilogue reads, need never be stored.
+void join_gate(GroupedMatmulOp op) {
+  const FormulaParts parts(op);
+  for (const Value value : parts.loaded) {
+    auto gate = value.getDefiningOp<GroupedMatmulOp>();
+    if (!gate || !can_gate(gate, op)) continue;
+    llvm::SmallVector<Value> loaded;
+    const Formula epilogue = joint_epilogue(FormulaParts(gate), parts, loaded);
+    llvm::SmallVector<Value> operands = parts.own_inputs;
+    llvm::append_range(operands, GroupedOperands(gate).weights);
+    llvm::append_range(operands, loaded);
+    op->setOperands(operands);
+    op.setEpilogue(epilogue.text());
+    op.setGated(true);
+    erase_if_unused(gate);
+    return;
+  }
+}
+
+}  // namespace
+
+mlir::LogicalResult fuse_experts(mlir::ModuleOp module, const PassOptions& options) {
+  if (options.defaults.fusion == "off") return mlir::success();
+  module.walk(join_dispatch);
+  module.walk(join_gate);
+  return mlir::success();
+}
+
+}  // namespace kernelc::ir

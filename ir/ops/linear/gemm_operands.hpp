@@ -1,0 +1,35 @@
+// The factors of a narrow kc.gemm or a kc.grouped_gemm as it finds them: plain, or quantised already.
+#pragma once
+
+#include "ir/dialect/dialect.hpp"
+
+namespace kernelc::ir {
+
+// The axes of the op's operand, with the summed one last.
+std::vector<int64_t> factor_axes(mlir::Operation* op, int side);
+
+// A factor with the summed axis last.
+struct Factor {
+  Factor(mlir::Operation* op, int side);
+
+  const char* role;
+  // The op's operand, or the data of the kc.dequantize that it comes from.
+  mlir::Value data;
+  mlir::Value scales;          // null for a plain factor, and for FP8 that comes with none
+  std::vector<int64_t> axes;   // of data and scales, in the factor's order
+  std::vector<int64_t> block;  // in that order too; empty for a plain factor
+
+  bool is_quantized() const { return !block.empty(); }
+  // "tensor", "block" or "mxfp8" if FP8 units can take it as it is, and else empty.
+  llvm::StringRef recipe() const;
+  // Whether a product with a plain factor can take it as it is.
+  bool suits_weights() const;
+  // "f32 scales in blocks of [128, 128]"
+  std::string scales_text() const;
+};
+
+// The recipes that "auto" may give a product or a kc.attention, besides "none". None has one scale for a whole
+// tensor, which one outlier can ruin.
+std::vector<std::string> recipes_open_to(mlir::Operation* op);
+
+}  // namespace kernelc::ir

@@ -1,0 +1,42 @@
+// Offers, for a product by residues whose factor is an argument, a way that splits the factor only once. The
+// runtime takes it when the host has bound that argument.
+#include "ir/transforms/alternatives.hpp"
+#include "ir/transforms/passes.hpp"
+
+namespace kernelc::ir {
+namespace {
+
+void offer(GemmOp op, const Method& method, const PassOptions& options) {
+  const auto is_argument = [&](int side) { return mlir::isa<mlir::BlockArgument>(op->getOperand(side)); };
+  if (!is_argument(0) && !is_argument(1)) return;
+  GemmSizes sizes = sizes_of(op);
+  auto select = op->getParentOfType<SelectOp>();
+  const bool stands_alone = !select;
+  if (stands_alone) {
+    select = select_in_place_of(op);
+    add_alternative(select, op, method, options.seconds.gemm(method, sizes));
+  }
+  for (const int side : {0, 1}) {
+    sizes.prepared = side;
+    if (is_argument(side)) add_alternative(select, op, method, options.seconds.gemm(method, sizes), side);
+  }
+  if (stands_alone) op.erase();
+}
+
+}  // namespace
+
+mlir::LogicalResult prepare_factors(mlir::ModuleOp module, const PassOptions& options) {
+  // Gathered first, so that the copies are not visited.
+  std::vector<GemmOp> ops;
+  module.walk([&](GemmOp op) {
+    if (op.is_on_residues()) ops.push_back(op);
+  });
+  for (const GemmOp op : ops) {
+    const std::vector<Method> methods = methods_for(op, options);
+    if (methods.empty()) return mlir::failure();
+    offer(op, methods.front(), options);
+  }
+  return mlir::success();
+}
+
+}  // namespace kernelc::ir

@@ -1,0 +1,278 @@
+// Fuses kc.sddmm, element-wise work on its scores, kc.softmax and kc.spmm into one op, or remarks on why it can't.
+#include <llvm/ADT/SetVector.h>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/Dialect/Tensor/IR/Tensor.h>
+#include <mlir/Dialect/Utils/IndexingUtils.h>
+
+#include "ir/dialect/signature.hpp"
+#include "ir/fusion/element_ops.hpp"
+#include "ir/ops/core/tensor_ops.hpp"
+#include "ir/ops/sparse/sparse_ops.hpp"
+#include "ir/transforms/cleanup.hpp"
+#include "ir/transforms/passes.hpp"
+
+namespace kernelc::ir {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+using Ops = llvm::SetVector<Operation*>;
+
+// Bounds the recursion that writes the formula.
+constexpr size_t kMostWork = 1000;
+// Plugins pass a formula's tensors to their kernels in a table of fixed size.
+constexpr size_t kMostLoads = 12;
+
+bool rearranges(Operation* op) { return mlir::isa<ReshapeOp, TransposeOp, mlir::tensor::CastOp>(op); }
+bool fits_formula(Operation* op) { return is_element_op(op) && !element_op_fault(op); }
+
+// The value whose numbers a kc.values or a kc.with_values passes on.
+Value unwrapped(Value value) {
+  while (mlir::isa_and_present<ValuesOp, WithValuesOp>(value.getDefiningOp())) {
+    value = value.getDefiningOp()->getOperands().back();
+  }
+  return value;
+}
+
+bool reads_only_shape(mlir::OpOperand& use) {
+  Operation* user = use.getOwner();
+  return mlir::isa<mlir::tensor::DimOp>(user) || (mlir::isa<BroadcastOp>(user) && use.getOperandNumber() == 1);
+}
+
+// Everything that the scores of one kc.sddmm flow into.
+struct Flow {
+  explicit Flow(SddmmOp source) : sddmm(source) {
+    work.insert(sddmm);
+    // NOLINTNEXTLINE(modernize-loop-convert): following a use adds to the work.
+    for (size_t next = 0; next < work.size(); ++next) {
+      for (mlir::OpOperand& use : work[next]->getUses()) follow(use);
+    }
+  }
+
+  void follow(mlir::OpOperand& use) {
+    Operation* user = use.getOwner();
+    if (reads_only_shape(use)) return;
+    if (mlir::isa<SpmmOp>(user) && use.getOperandNumber() == 0 && (!spmm || user->isBeforeInBlock(spmm))) {
+      if (spmm) other_use = spmm;
+      spmm = mlir::cast<SpmmOp>(user);
+    } else if (mlir::isa<ValuesOp, WithValuesOp, SparseSoftmaxOp>(user) || rearranges(user) || fits_formula(user)) {
+      work.insert(user);
+    } else {
+      other_use = user;
+    }
+  }
+
+  SddmmOp sddmm;
+  SpmmOp spmm;
+  Ops work;
+  Operation* other_use = nullptr;
+};
+
+// Writes the formula from the last op back. Views commute with element-wise ops, so they move onto what is loaded.
+class ScoresWriter {
+ public:
+  using Views = std::vector<Operation*>;  // the last is applied first
+
+  ScoresWriter(const Flow& flow, Value scores) : flow_(flow), source_(flow.work[0]->getResult(0)) {
+    const kc_element sums = plan_type_of(sum_type_of(flow.work[0]->getOperand(1))).value().element;
+    in_ = formula.cast(plan_type_of(dense_type(source_).getElementType()).value().element, formula.in(sums));
+    formula.yield(formula.cast(sums, write(scores, {})));
+  }
+
+  std::vector<Value> loaded_operands(mlir::OpBuilder& builder) const {
+    std::vector<Value> operands;
+    for (auto [value, views] : loads_) {
+      if (!is_tensor(value)) {
+        value = mlir::tensor::SplatOp::create(
+            builder, value.getLoc(), mlir::RankedTensorType::get({}, value.getType()), value, mlir::ValueRange());
+      }
+      for (Operation* view : llvm::reverse(views)) {
+        Operation* copy = builder.clone(*view);
+        copy->setOperand(0, value);
+        copy->getResult(0).setType(tensor_type(view->getResult(0)).clone(tensor_type(value).getElementType()));
+        value = copy->getResult(0);
+      }
+      operands.push_back(value);
+    }
+    return operands;
+  }
+
+  size_t load_count() const { return loads_.size(); }
+
+  Formula formula;
+  Operation* misplacing_view = nullptr;  // one that takes a score to another entry's place
+
+ private:
+  int write(Value wrapped, const Views& views) {
+    const Value value = flow_.work.contains(wrapped.getDefiningOp()) ? unwrapped(wrapped) : wrapped;
+    const std::pair key(value.getAsOpaquePointer(), views);
+    if (const auto found = written_.find(key); found != written_.end()) return found->second;
+    return written_[key] = write_new(value, views);
+  }
+
+  int write_new(Value value, Views views) {
+    if (value == source_) {
+      if (!cancel(views)) misplacing_view = views.front();
+      return in_;
+    }
+    if (const auto constant = add_constant(formula, value)) return *constant;
+    Operation* op = value.getDefiningOp();
+    if (flow_.work.contains(op) && rearranges(op)) {
+      views.push_back(op);
+      return write(op->getOperand(0), views);
+    }
+    if (flow_.work.contains(op) || is_worth_taking_in(value)) {
+      std::vector<int> operands;
+      for (const Value operand : op->getOperands())
+        operands.push_back(write(operand, is_tensor(operand) ? views : Views()));
+      return add_element_op(formula, op, operands)[mlir::cast<mlir::OpResult>(value).getResultNumber()];
+    }
+    loads_.emplace_back(value, views);
+    return formula.load(element_of(value), static_cast<int>(loads_.size()) - 1);
+  }
+
+  // Work on a bias that nothing else needs, such as widening it.
+  bool is_worth_taking_in(Value value) {
+    Operation* op = value.getDefiningOp();
+    return fits_formula(op) && is_tensor(value) && op->hasOneUse() && ++taken_in_ < kMostWork;
+  }
+
+  // Whether the views leave each value where it was. Reshapes keep the order, so transposes must undo each other.
+  static bool cancel(const Views& views) {
+    llvm::SmallVector<int64_t> order;
+    for (Operation* view : llvm::reverse(views)) {
+      if (mlir::isa<mlir::tensor::CastOp>(view)) continue;
+      auto transpose = mlir::dyn_cast<TransposeOp>(view);
+      if (!transpose && !llvm::is_sorted(order)) return false;
+      if (!transpose) {
+        order.clear();
+      } else if (order.empty()) {
+        llvm::append_range(order, transpose.axes());
+      } else {
+        order = mlir::applyPermutation(order, transpose.axes());
+      }
+    }
+    if (llvm::none_of(views, llvm::IsaPred<ReshapeOp>)) return llvm::is_sorted(order);
+    const auto before = tensor_type(views.back()->getOperand(0)).getShape();
+    const auto after = tensor_type(views.front()->getResult(0)).getShape();
+    return llvm::is_sorted(order) && before.drop_front() == after.drop_front();
+  }
+
+  const Flow& flow_;
+  Value source_;
+  int in_ = 0;
+  size_t taken_in_ = 0;
+  std::vector<std::pair<Value, Views>> loads_;
+  std::map<std::pair<void*, Views>, int> written_;
+};
+
+void decline(SddmmOp sddmm, Operation* obstacle, const llvm::Twine& reason, const char* what) {
+  mlir::InFlightDiagnostic remark = mlir::emitRemark(sddmm.getLoc());
+  remark << "kc.sddmm is not fused with its kc.spmm, so the scores are stored: " << reason;
+  remark.attachNote(obstacle->getLoc()) << what;
+}
+
+// Remarks on the first obstacle, if there is one. `softmax` is the one that the kc.spmm reads, or null.
+bool can_fuse(Flow& flow, Operation* softmax) {
+  const auto refuse = [&](Operation* obstacle, const char* reason, const char* what) {
+    decline(flow.sddmm, obstacle, reason, what);
+    return false;
+  };
+  if (flow.other_use != nullptr) {
+    return refuse(
+        flow.other_use, "they have another use",
+        mlir::isa<mlir::func::ReturnOp>(flow.other_use) ? "they are returned here" : "they are read here");
+  }
+  for (Operation* op : flow.work) {
+    if (mlir::isa<SparseSoftmaxOp>(op) && op != softmax) {
+      return refuse(op, "other work stands between the kc.softmax and the kc.spmm", "the kc.softmax");
+    }
+    if (handover_of(op) != nullptr && handover_of(flow.sddmm) == nullptr)
+      return refuse(op, "the plugin lacks some of the work on them", "this op");
+  }
+  for (Operation* reader : {softmax, flow.spmm.getOperation()}) {
+    if (reader != nullptr && pattern_of(reader->getOperand(0)) != pattern_of(flow.sddmm)) {
+      return refuse(reader, "they move to another pattern", "which is read here");
+    }
+  }
+  if (element_of(flow.spmm.getX()) != element_of(flow.sddmm.getQ())) {
+    return refuse(flow.spmm, "x has another element type than q and k", "the kc.spmm");
+  }
+  if (flow.spmm.is_emulated()) return refuse(flow.spmm, "the product is exact or emulated", "the kc.spmm");
+  return flow.work.size() <= kMostWork || refuse(flow.spmm, "too many ops work on them", "the kc.spmm");
+}
+
+// What still reads the scores, at any stage, reads only their shape.
+void remove_scores(Flow& flow) {
+  const int64_t rank = dense_type(flow.sddmm).getRank();
+  for (Operation* op : flow.work) {
+    if (!is_sparse(op->getResult(0)) || dense_type(op->getResult(0)).getRank() != rank) continue;
+    mlir::OpBuilder builder(op);
+    op->replaceAllUsesWith(
+        ScoresShapeOp::create(builder, op->getLoc(), op->getResultTypes(), flow.sddmm->getOperands()));
+  }
+}
+
+// Whether what the op gives becomes the values of a kc.spmm's matrix, before it is used as any op's features.
+bool leads_to_product(Operation* first) {
+  Ops reached;
+  reached.insert(first);
+  for (size_t next = 0; next < reached.size() && next < kMostWork; ++next) {
+    if (reads_format(reached[next]) && !mlir::isa<SparseSoftmaxOp>(reached[next])) continue;
+    for (mlir::OpOperand& use : reached[next]->getUses()) {
+      if (mlir::isa<SpmmOp>(use.getOwner()) && use.getOperandNumber() == 0) return true;
+      reached.insert(use.getOwner());
+    }
+  }
+  return false;
+}
+
+void fuse(SddmmOp sddmm) {
+  Flow flow(sddmm);
+  if (!flow.spmm && flow.other_use != nullptr && leads_to_product(flow.other_use))
+    decline(sddmm, flow.other_use, "the work on them is not element-wise", "they are read here");
+  if (!flow.spmm) return;
+  Operation* softmax = unwrapped(flow.spmm.getMatrix()).getDefiningOp<SparseSoftmaxOp>();
+  if (!can_fuse(flow, softmax)) return;
+  const ScoresWriter scores(flow, softmax != nullptr ? softmax->getOperand(0) : Value(flow.spmm.getMatrix()));
+  if (scores.misplacing_view != nullptr) {
+    return decline(sddmm, scores.misplacing_view, "a view moves them to other entries", "the view");
+  }
+  if (scores.load_count() > kMostLoads)
+    return decline(sddmm, flow.spmm, "the work on them reads too many tensors", "the kc.spmm");
+  mlir::OpBuilder builder(flow.spmm);
+  const std::vector<Value> loaded = scores.loaded_operands(builder);
+  flow.spmm->replaceAllUsesWith(
+      FusedSparseOp::create(builder, sddmm.getLoc(), flow.spmm.getType(), sddmm.getPattern(), sddmm.getQ(),
+                            sddmm.getK(), flow.spmm.getX(), loaded, builder.getF64FloatAttr(sddmm.getScale()),
+                            builder.getStringAttr(scores.formula.text()), builder.getBoolAttr(softmax != nullptr)));
+  flow.spmm.erase();
+  remove_scores(flow);
+}
+
+// Afterwards, an op that reads only a pattern names the argument, so every use of a sparse result reads its values.
+void separate_patterns(Operation* op) {
+  if (mlir::isa<SddmmOp, WithValuesOp, SparseAttentionOp, SparseAttentionGradOp>(op)) {
+    op->setOperand(0, pattern_of(op->getOperand(0)));
+  } else if (mlir::isa<SoftmaxOp>(op) && is_sparse(op->getOperand(0))) {
+    mlir::OpBuilder builder(op);
+    op->replaceAllUsesWith(SparseSoftmaxOp::create(builder, op->getLoc(), op->getResultTypes(), op->getOperands()));
+    op->erase();
+  }
+}
+
+}  // namespace
+
+mlir::LogicalResult fuse_sparse(mlir::ModuleOp module, const PassOptions& /*options*/) {
+  for (auto function : module.getOps<mlir::func::FuncOp>()) {
+    function.walk(separate_patterns);
+    drop_unused_ops(function.front());
+    std::vector<SddmmOp> scores;
+    function.walk([&](SddmmOp sddmm) { scores.push_back(sddmm); });
+    for (const SddmmOp sddmm : scores) fuse(sddmm);
+    drop_unused_ops(function.front());
+  }
+  return mlir::success();
+}
+
+}  // namespace kernelc::ir

@@ -1,0 +1,65 @@
+// Rebuilds an integer from its residues by the Chinese remainder theorem, with direct weights.
+#pragma once
+
+#include "numerics/ozaki/scheme.hpp"
+
+namespace kernelc::numerics {
+
+// For one prefix of the moduli, whose product is P.
+struct Basis {
+  Wide<kProductLimbs> weight[kMaxModuli];  // 1 modulo its own modulus, 0 modulo the others, and below P
+  uint32_t share[kMaxModuli];              // weight / P, in units of 2^-32, rounded down
+  Wide<kProductLimbs> minus_product;
+};
+
+KC_HD Basis make_basis(const Scheme& scheme, int count) {
+  Basis basis{};
+  Wide<kProductLimbs> product{{1}};
+  for (int i = 0; i < count; ++i) {
+    const auto modulus = static_cast<uint32_t>(scheme.moduli[i]);
+    Wide<kProductLimbs> others{{1}};
+    for (int j = 0; j < count; ++j) others = j == i ? others : multiply(others, scheme.moduli[j]);
+    const uint32_t rest = remainder(others, modulus);
+    uint32_t inverse = 1;
+    while (inverse < modulus && rest * inverse % modulus != 1) ++inverse;
+    basis.weight[i] = multiply(others, inverse);
+    basis.share[i] = static_cast<uint32_t>((uint64_t{inverse} << 32) / modulus);
+    product = multiply(product, modulus);
+  }
+  basis.minus_product = negate_if(true, product);
+  return basis;
+}
+
+// CrtSum needs only this many limbs for a prefix, with room for the guard to add its error bound.
+KC_HD int limbs_for(const Scheme& scheme, int count) {
+  return greater(whole_bits(scheme.capacity[count - 1] + 2 * kBit) / 32 + 1, 3);
+}
+
+template <int Limbs>
+struct CrtSum {
+  uint64_t column[Limbs] = {};
+  uint64_t quotient = 0;  // the sum over P, in units of 2^-32
+
+  // The residue is from 0 to its modulus.
+  KC_HD void add(const Basis& basis, int modulus, uint32_t residue) {
+    KC_UNROLL
+    for (int i = 0; i < Limbs; ++i) column[i] += uint64_t{residue} * basis.weight[modulus].limb[i];
+    quotient += uint64_t{residue} * basis.share[modulus];
+  }
+
+  // The quotient is off by less than 2^-17, and the scheme's capacity keeps it further than that from a tie.
+  KC_HD Wide<Limbs> finish(const Basis& basis) const {
+    const auto multiple = static_cast<uint32_t>((quotient + (uint64_t{1} << 31)) >> 32);
+    Wide<Limbs> result{};
+    uint64_t carry = 0;
+    KC_UNROLL
+    for (int i = 0; i < Limbs; ++i) {
+      carry += column[i] + uint64_t{multiple} * basis.minus_product.limb[i];
+      result.limb[i] = static_cast<uint32_t>(carry);
+      carry >>= 32;
+    }
+    return result;
+  }
+};
+
+}  // namespace kernelc::numerics

@@ -1,0 +1,144 @@
+// A residue scheme: the contract to meet, and the longest list of moduli that may be used to meet it.
+#pragma once
+
+#include "numerics/exact/wide_integer.hpp"
+#include "numerics/ozaki/logarithm.hpp"
+
+namespace kernelc::numerics {
+
+enum class Units : int32_t { kInt8, kFp8 };
+enum class Contract : int32_t { kStandard, kExact, kBits };
+// Which factor was split beforehand. kAlone is that earlier step, when the other factor is not known.
+enum class Prepared : int32_t { kNeither, kA, kB, kAlone };
+
+inline constexpr int kMaxModuli = 24;
+// The product of a whole list is below 2^(32 · kProductLimbs - 1).
+inline constexpr int kProductLimbs = 5;
+// The long accumulator's digits and the rows' sums would overflow beyond this.
+inline constexpr int64_t kMaxTerms = (int64_t{1} << 31) - 1;
+
+struct Scheme {
+  Units units;
+  Contract contract;
+  int32_t bits;         // of Contract::kBits, else 0
+  int32_t digit_limit;  // no digit is larger in magnitude: 128 for int8; 16 or 32 for FP8
+  int32_t count;
+  int32_t moduli[kMaxModuli];
+  // 0 where a residue is one digit, and takes one product. Otherwise it is low + radix · high, and takes three
+  // (digits.hpp). The former come first.
+  int32_t radices[kMaxModuli];
+  // With the first i + 1 moduli, a dot product can be rebuilt if the logarithms of the two 2-norms add up to no
+  // more.
+  int32_t capacity[kMaxModuli];
+  Prepared prepared;
+};
+
+KC_HD int products_of(const Scheme& scheme, int modulus) { return scheme.radices[modulus] == 0 ? 1 : 3; }
+
+// The low-precision products that the first `count` moduli take.
+KC_HD int products_before(const Scheme& scheme, int count) {
+  int products = 0;
+  for (int i = 0; i < count; ++i) products += products_of(scheme, i);
+  return products;
+}
+
+// The shortest prefix with that capacity, or else the whole list.
+KC_HD int count_for(const Scheme& scheme, int capacity) {
+  int count = 1;
+  while (count < scheme.count && scheme.capacity[count - 1] < capacity) ++count;
+  return count;
+}
+
+// How many products of digits a unit can sum before the sum must move elsewhere, if its sums are exact up to
+// 2^exact_bits. int32 holds one less than 2^31, so it counts as 30.
+KC_HD constexpr int64_t exact_terms(int digit_limit, int exact_bits) {
+  return (int64_t{1} << exact_bits) / (int64_t{digit_limit} * digit_limit);
+}
+
+KC_HD void fill_capacities(Scheme& scheme) {
+  Wide<kProductLimbs> product{{1}};
+  for (int i = 0; i < scheme.count; ++i) {
+    product = multiply(product, scheme.moduli[i]);
+    const Finite leading = leading_bits(product);
+    // One bit is for the sign. The 1/256 more covers the rounding of the entries, and the error in CrtSum's
+    // quotient.
+    scheme.capacity[i] = log2_below(leading.mantissa) + kBit * (leading.exponent - 1) - 1;
+  }
+}
+
+#ifndef __CUDACC__
+
+namespace detail {
+
+struct Listed {
+  int modulus;
+  int radix = 0;
+};
+
+// Greedy, from 256 down. One more would outgrow kProductLimbs.
+inline constexpr Listed kInt8Moduli[] = {{256}, {255}, {253}, {251}, {247}, {241}, {239}, {233}, {229}, {227},
+                                         {223}, {217}, {211}, {199}, {197}, {193}, {191}, {181}, {179}, {173}};
+
+// First the prime powers that one digit covers. Then the largest primes that have a radix for which low + radix ·
+// high reaches every residue while low, high and their sum are all digits; each is listed with its least such
+// radix.
+inline constexpr Listed kModuliForDigitsTo16[] = {
+    {32},       {31},      {29},      {27},       {25},      {23},       {19},       {17},
+    {13},       {11},      {769, 47}, {757, 161}, {751, 46}, {743, 113}, {739, 116}, {733, 45},
+    {727, 282}, {719, 44}, {709, 53}, {701, 43},  {691, 45}, {683, 42}};
+inline constexpr Listed kModuliForDigitsTo32[] = {
+    {49},        {47},        {43},        {41},        {37},       {32},        {31},       {29},
+    {27},        {25},        {23},        {19},        {17},       {13},        {11},       {1283, 201},
+    {1279, 599}, {1249, 292}, {1223, 143}, {1201, 128}, {1193, 49}, {1181, 126}, {1171, 137}};
+
+template <int Count>
+void take_moduli(Scheme& scheme, const Listed (&list)[Count]) {
+  static_assert(Count <= kMaxModuli);
+  scheme.count = Count;
+  for (int i = 0; i < Count; ++i) {
+    scheme.moduli[i] = list[i].modulus;
+    scheme.radices[i] = list[i].radix;
+  }
+}
+
+}  // namespace detail
+
+// `exact_bits` is the unit's, as for exact_terms. `bits` counts only under Contract::kBits.
+inline Scheme make_scheme(Units units, int exact_bits, Contract contract, int bits) {
+  // An FP8 instruction sums 32 terms at once, so the digits must be small enough for that many.
+  constexpr int kInstructionTerms = 32;
+  Scheme scheme{units, contract, contract == Contract::kBits ? bits : 0};
+  if (units == Units::kInt8) {
+    scheme.digit_limit = 128;
+    detail::take_moduli(scheme, detail::kInt8Moduli);
+  } else if (exact_terms(32, exact_bits) >= kInstructionTerms) {
+    scheme.digit_limit = 32;
+    detail::take_moduli(scheme, detail::kModuliForDigitsTo32);
+  } else {
+    scheme.digit_limit = 16;
+    detail::take_moduli(scheme, detail::kModuliForDigitsTo16);
+  }
+  fill_capacities(scheme);
+  // The list sizes the workspace, so it stops where more moduli would rarely be chosen.
+  if (contract == Contract::kStandard) scheme.count = count_for(scheme, 138 * kBit);
+  if (contract == Contract::kBits) scheme.count = count_for(scheme, (2 * bits + 31) * kBit);
+  return scheme;
+}
+
+// For cost models: the moduli that normally distributed data takes, with k terms (below 0 if unknown).
+inline int expected_moduli(const Scheme& scheme, int64_t k) {
+  if (scheme.contract == Contract::kExact) return scheme.count;
+  if (scheme.contract == Contract::kStandard) return count_for(scheme, 108 * kBit);
+  // A row's largest entry is about four times a typical one.
+  const int length = bit_length(k > 0 ? k : 4096);
+  return count_for(scheme, (2 * (scheme.bits - 2) + length) * kBit);
+}
+
+// Their products, the guard's short one aside.
+inline int expected_products(const Scheme& scheme, int64_t k) {
+  return products_before(scheme, expected_moduli(scheme, k));
+}
+
+#endif
+
+}  // namespace kernelc::numerics

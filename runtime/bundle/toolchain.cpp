@@ -1,0 +1,79 @@
+#include "runtime/bundle/toolchain.hpp"
+
+#include "plan/validate.hpp"
+#include "runtime/bundle/abi_ops.hpp"
+#include "runtime/error.hpp"
+
+namespace kernelc::runtime {
+namespace {
+
+const kc_target_traits& traits_of(const Context& context, const std::string& architecture) {
+  const kc_target_traits* traits = nullptr;
+  call_plugin(table_of(context.plugin_for(architecture)).describe_target, architecture.c_str(), &traits);
+  return *traits;
+}
+
+CompiledTarget compile_plan(const Context& context, plan::Plan plan) {
+  in_context("the compiler made a faulty plan", KC_ERROR_FAILED, [&] { plan::validate(plan); });
+  const plugins::Plugin& plugin = context.plugin_for(plan.architecture);
+  CompiledTarget target{plugin.manifest().name, std::move(plan)};
+  target.kernel_interface = kernel_interface_of(context, target.plan.architecture);
+  const AbiOps ops(target.plan.ops, /*handed_over=*/false);
+  const auto keep = [](void* user, const kc_file* file) {
+    static_cast<CompiledTarget*>(user)->files.push_back(
+        {file->name, {static_cast<const char*>(file->bytes), file->length}});
+  };
+  const kc_compile_request request{
+      sizeof request, context.host(), target.plan.architecture.c_str(), ops.data(), ops.size(), keep, &target};
+  in_context(fmt::format("compiling for {}", target.plan.architecture), KC_ERROR_FAILED,
+             [&] { call_plugin(table_of(plugin).compile, &request); });
+  return target;
+}
+
+}  // namespace
+
+plan::Target describe_target(const Context& context, const std::string& architecture, const char* device) {
+  if (architecture.empty() && device != nullptr) {
+    const DeviceEntry& entry = context.device_table().named(device);
+    in_context(fmt::format("name an architecture whose kernels {} is to run (--arch)", entry.name),
+               KC_ERROR_INVALID_CALL, [&] { context.plugin_for(entry.architecture); });
+    return describe_target(context, entry.architecture, device);
+  }
+  const kc_target_traits& traits = traits_of(context, architecture);
+  plan::Target target{architecture};
+  for (const kc_unit* unit : std::span(traits.units, traits.unit_count)) {
+    target.units.push_back({unit->name, unit->rate, unit->efficiency, unit->exact_bits});
+  }
+  if (device != nullptr) {
+    const DeviceEntry& entry = context.device_table().named(device);
+    target.device = entry.name;
+    target.figures = entry.figures;
+  } else {
+    target.figures = context.device_table().nearest({architecture}).figures;
+  }
+  return target;
+}
+
+std::string kernel_interface_of(const Context& context, const std::string& architecture) {
+  const kc_target_traits& traits = traits_of(context, architecture);
+  const bool is_named =
+      traits.size > offsetof(kc_target_traits, kernel_interface) && traits.kernel_interface != nullptr;
+  return is_named ? traits.kernel_interface : "";
+}
+
+void require_support(const Context& context, const std::string& architecture, const plan::Op& op) {
+  const AbiOps ops({&op, 1}, /*handed_over=*/false);
+  call_plugin(table_of(context.plugin_for(architecture)).supports, architecture.c_str(), ops.data()[0]);
+}
+
+Program assemble(const Context& context, plan::Compilation compilation) {
+  Program program{.label = compilation.source_name,
+                  .producer = fmt::format("kernelc {}", kc_version()),
+                  .source_name = std::filesystem::path(compilation.source_name).filename(),
+                  .source = std::move(compilation.source),
+                  .options = std::move(compilation.options)};
+  for (plan::Plan& plan : compilation.plans) program.targets.push_back(compile_plan(context, std::move(plan)));
+  return program;
+}
+
+}  // namespace kernelc::runtime

@@ -1,0 +1,64 @@
+// Runs a schedule's flow. Where the plugin can, a part that comes up a second time on the same addresses is
+// recorded, and from then on replayed.
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "runtime/execute/report.hpp"
+
+namespace kernelc::runtime {
+
+class Player {
+ public:
+  // The call that the flow is run for.
+  class Call {
+   public:
+    virtual Report::Step launch(ScheduledLaunch& scheduled, kc_plugin_recording* recording) = 0;
+    // For launches that were not in the schedule.
+    virtual void choose_variants(std::span<ScheduledLaunch> launches) = 0;
+    virtual const void* address_of(const Placed& condition) = 0;
+    virtual void advance(double launches) = 0;
+
+   protected:
+    ~Call() = default;
+  };
+
+  Player(const Device& device, bool may_record);
+
+  bool records() const { return records_; }
+  // Whether the host is capturing the call that was last started.
+  bool is_captured() const { return captured_; }
+  // For when the schedule, an address or a scalar has changed.
+  void forget() { seen_.clear(); }
+  // Refuses a stream on which the flow can't run. It comes before anything is queued.
+  void start(const Flow& flow, void* stream);
+  void play(Schedule& schedule, Call& call, Report& report);
+
+ private:
+  struct Recorded {
+    std::shared_ptr<kc_plugin_recording> recording;  // null until the flow is seen again
+    Report content;
+  };
+  using Seen = std::map<const Flow*, Recorded>;
+  struct Sink {
+    std::span<ScheduledLaunch> launches;
+    Seen& seen;
+    Call& call;
+    Report& report;
+    kc_plugin_recording* recording;
+  };
+
+  void run(const Flow& flow, const Sink& sink);
+  void run_parts(const Flow& flow, const Sink& sink);
+  bool holds(const Placed& condition, const Sink& sink) const;
+  Recorded record(const Flow& flow, const Sink& sink);
+
+  const Device& device_;
+  bool records_;
+  void* stream_ = nullptr;
+  bool captured_ = false;
+  Seen seen_;
+};
+
+}  // namespace kernelc::runtime
