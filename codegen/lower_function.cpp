@@ -38,9 +38,9 @@ class FunctionLowering {
     lowerer_.lower_block(function_.front());
     for (unsigned i = 0; i < function_.getNumResults(); ++i) add_result(i);
     copy_results();
-    const Draft& draft = builder_.place_values();
+    const BuilderState& state = builder_.elide_copies();
     for (const auto [result, returned] : llvm::zip(results(), return_->getOperands())) {
-      if (result.alias) insist_on_updates_in_place(draft, result, returned);
+      if (result.alias) insist_on_updates_in_place(state, result, returned);
     }
     return std::move(builder_).finish(ops);
   }
@@ -104,39 +104,39 @@ class FunctionLowering {
   }
 
   // Whether the value is a concat that puts a slice of the argument back where it was.
-  bool keeps_a_piece(const Draft& draft, mlir::Value value, ValueId argument) const {
+  bool keeps_a_piece(const BuilderState& state, mlir::Value value, ValueId argument) const {
     auto concat = value.getDefiningOp<mlir::tensor::ConcatOp>();
     if (!concat) return false;
     const size_t axis = concat.getDim();
     plan::Expression start = ir::whole(0);
     for (const ValueId piece : lowerer_.ids(concat.getInputs())) {
-      const auto* part = draft.view_of<plan::Part>(piece);
+      const auto* part = state.view_of<plan::Part>(piece);
       if (part != nullptr && part->source == argument && ir::is_one(part->steps[axis]) &&
           ir::constant_difference(part->offsets[axis], start) == 0) {
         return true;
       }
-      start = ir::sum(start, draft.values[piece].shape[axis]);
+      start = ir::sum(start, state.values[piece].shape[axis]);
     }
     return false;
   }
 
   // A result that is its argument with some slices replaced must not cost a copy of the rest.
-  void insist_on_updates_in_place(const Draft& draft, const plan::Parameter& result, mlir::Value value) {
+  void insist_on_updates_in_place(const BuilderState& state, const plan::Parameter& result, mlir::Value value) {
     const plan::Parameter& argument = argument_under(result);
     mlir::Operation* stray = nullptr;
     const auto before = [](mlir::Value later) {
       return ir::is_control(later.getDefiningOp()) ? ir::updated_within(later) : ir::memory_source(later);
     };
     while (const mlir::Value earlier = before(value)) {
-      if (!ir::is_view(value.getDefiningOp()) && draft.owner(lowerer_.id(value)) != argument.value)
+      if (!ir::is_view(value.getDefiningOp()) && state.owner(lowerer_.id(value)) != argument.value)
         stray = stray == nullptr ? value.getDefiningOp() : stray;
       value = earlier;
     }
-    const bool is_rejoined = keeps_a_piece(draft, value, argument.value);
-    if (is_rejoined && stray == nullptr && draft.owner(lowerer_.id(value)) != argument.value)
+    const bool is_rejoined = keeps_a_piece(state, value, argument.value);
+    if (is_rejoined && stray == nullptr && state.owner(lowerer_.id(value)) != argument.value)
       stray = value.getDefiningOp();
     if (stray == nullptr || (!is_rejoined && lowerer_.id(value) != argument.value)) return;
-    const std::string& obstacle = draft.values[draft.owner(lowerer_.id(stray->getResult(0)))].obstacle;
+    const std::string& obstacle = state.values[state.owner(lowerer_.id(stray->getResult(0)))].obstacle;
     const std::string reason = obstacle.empty() ? "the views between them don't keep each element in its place"
                                                 : fmt::format("what it overwrites is still needed at {}", obstacle);
     throw NotInPlace(KC_ERROR_INVALID_PROGRAM,

@@ -147,7 +147,7 @@ class Source::State {
   Lowered lower(const plan::Target& target, const Support& support) {
     Lowered lowered{mlir::ModuleOp::create(module_->getLoc())};
     for (FuncOp function : module_->getOps<FuncOp>()) {
-      mark_handovers(function, support, handovers_);
+      mark_cpu_fallbacks(function, support, cpu_fallbacks_);
       for (const auto [index, recipes] :
            llvm::enumerate(lowered.versions.emplace_back(versions_of(function, target)))) {
         FuncOp version = with_recipes(function, recipes);
@@ -234,7 +234,7 @@ class Source::State {
   std::string first_error_;
   std::vector<std::string> remarks_;
   std::map<std::pair<mlir::Operation*, std::string>, Recipes> calibrated_;  // by function and architecture
-  std::deque<ir::Handover> handovers_;
+  std::deque<ir::CpuFallback> cpu_fallbacks_;
   std::unique_ptr<mlir::MLIRContext> context_;
   Module module_;
 };

@@ -20,7 +20,8 @@ plan::Op question_about(mlir::Operation* op) {
     asked.outputs.push_back(*known);
   }
   if (op->getNumRegions() == 0) return asked;
-  // The runtime runs loops and branches itself, but what counts their turns may be a kernel.
+  // The runtime runs loops and branches itself. But a loop's counter may live on the device, so the plugin is asked
+  // whether it supports arith.addi.
   constexpr plan::Type kCounter{KC_OPERAND_SCALAR, KC_ELEMENT_I64};
   return {"arith.addi", {}, {kCounter, kCounter}, {kCounter}};
 }
@@ -33,12 +34,12 @@ void for_each_source_op(mlir::func::FuncOp function, llvm::function_ref<void(mli
 }
 
 // A product reads the operands of a kc.dequantize in place of its result, which only a plugin with both can do.
-void hand_over_products_of(mlir::Operation* op, const ir::Handover* handover) {
+void fall_back_with_products_of(mlir::Operation* op, const ir::CpuFallback* cpu_fallback) {
   for (mlir::Operation* user : op->getUsers()) {
-    if (mlir::isa<ir::GemmOp, ir::GroupedGemmOp>(user) && ir::handover_of(user) == nullptr)
-      ir::set_handover(user, handover);
+    if (mlir::isa<ir::GemmOp, ir::GroupedGemmOp>(user) && ir::cpu_fallback_of(user) == nullptr)
+      ir::set_cpu_fallback(user, cpu_fallback);
     if (llvm::is_contained({"kc.transpose", "tensor.cast"}, user->getName().getStringRef()))
-      hand_over_products_of(user, handover);
+      fall_back_with_products_of(user, cpu_fallback);
   }
 }
 
@@ -50,15 +51,15 @@ mlir::Value pattern_read_by(mlir::Operation* op) {
 }
 
 // A pattern has one format, so its ops stay together.
-void hand_over_patterns(mlir::func::FuncOp function) {
-  llvm::DenseMap<mlir::Value, const ir::Handover*> of_pattern;
+void fall_back_by_pattern(mlir::func::FuncOp function) {
+  llvm::DenseMap<mlir::Value, const ir::CpuFallback*> of_pattern;
   for_each_source_op(function, [&](mlir::Operation* op) {
-    if (ir::handover_of(op) != nullptr && pattern_read_by(op))
-      of_pattern.try_emplace(pattern_read_by(op), ir::handover_of(op));
+    if (ir::cpu_fallback_of(op) != nullptr && pattern_read_by(op))
+      of_pattern.try_emplace(pattern_read_by(op), ir::cpu_fallback_of(op));
   });
   for_each_source_op(function, [&](mlir::Operation* op) {
-    if (ir::handover_of(op) == nullptr && pattern_read_by(op))
-      ir::set_handover(op, of_pattern.lookup(pattern_read_by(op)));
+    if (ir::cpu_fallback_of(op) == nullptr && pattern_read_by(op))
+      ir::set_cpu_fallback(op, of_pattern.lookup(pattern_read_by(op)));
   });
 }
 
@@ -74,21 +75,22 @@ plan::Attributes describe_source_op(mlir::Operation* op) {
   return lowering->describe(op);
 }
 
-void mark_handovers(mlir::func::FuncOp function, const Support& support, std::deque<ir::Handover>& handovers) {
+void mark_cpu_fallbacks(mlir::func::FuncOp function, const Support& support,
+                        std::deque<ir::CpuFallback>& cpu_fallbacks) {
   for_each_source_op(function, [&](mlir::Operation* op) {
-    ir::set_handover(op, nullptr);
+    ir::set_cpu_fallback(op, nullptr);
     const plan::Op asked = question_about(op);
     try {
       if (const std::optional<std::string> reason = support.objection(asked))
-        ir::set_handover(op, &handovers.emplace_back(ir::Handover{*reason, support.cpu()}));
+        ir::set_cpu_fallback(op, &cpu_fallbacks.emplace_back(ir::CpuFallback{*reason, support.cpu()}));
     } catch (const Error& error) {
       throw Error(error.code(), located(op, error.what()));
     }
   });
   function.walk([](ir::DequantizeOp op) {
-    if (const ir::Handover* handover = ir::handover_of(op)) hand_over_products_of(op, handover);
+    if (const ir::CpuFallback* cpu_fallback = ir::cpu_fallback_of(op)) fall_back_with_products_of(op, cpu_fallback);
   });
-  hand_over_patterns(function);
+  fall_back_by_pattern(function);
 }
 
 }  // namespace kernelc::codegen

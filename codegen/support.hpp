@@ -14,6 +14,7 @@ namespace kernelc::codegen {
 plan::Attributes describe_source_op(mlir::Operation* op);
 
 // The marks replace any earlier ones, and point into `handovers`.
-void mark_handovers(mlir::func::FuncOp function, const Support& support, std::deque<ir::Handover>& handovers);
+void mark_cpu_fallbacks(mlir::func::FuncOp function, const Support& support,
+                        std::deque<ir::CpuFallback>& cpu_fallbacks);
 
 }  // namespace kernelc::codegen

@@ -66,7 +66,7 @@ class Evaluator {
       case Kind::kBound:
         return environment_.is_bound(expression.value) ? 1 : 0;
       case Kind::kConstant:
-      case Kind::kFigure:
+      case Kind::kSpec:
         return truncated(compute_real(expression));
       default:
         return apply_to_integers(expression.kind, integer(expression.left()), integer(expression.right()));
@@ -75,7 +75,7 @@ class Evaluator {
 
   double compute_real(const Expression& expression) {
     if (expression.kind == Kind::kConstant) return expression.constant;
-    if (expression.kind == Kind::kFigure) return environment_.figure(expression.name);
+    if (expression.kind == Kind::kSpec) return environment_.spec(expression.name);
     if (!works_on_reals(expression.kind)) return static_cast<double>(integer(expression));
     return apply_to_reals(expression.kind, real(expression.left()), real(expression.right()));
   }
@@ -138,7 +138,7 @@ Expression integer(int64_t number) {
 }
 Expression extent(ValueId value, int32_t axis) { return {.kind = Kind::kExtent, .value = value, .axis = axis}; }
 Expression origin(ValueId value, int32_t axis) { return {.kind = Kind::kOrigin, .value = value, .axis = axis}; }
-Expression figure(std::string name) { return {.kind = Kind::kFigure, .name = std::move(name)}; }
+Expression spec(std::string name) { return {.kind = Kind::kSpec, .name = std::move(name)}; }
 
 Expression scalar(ValueId argument) { return {.kind = Kind::kScalar, .value = argument}; }
 Expression bound(ValueId value) { return {.kind = Kind::kBound, .value = value}; }

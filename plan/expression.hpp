@@ -20,7 +20,7 @@ struct Expression {
     kInteger,
     kExtent,     // of `value` along `axis`
     kOrigin,     // where the tile `value` starts along `axis` of the value that it was cut from
-    kFigure,     // the device table's figure `name`
+    kSpec,       // the device table's spec `name`
     kScalar,     // the integer that the host gave for the scalar argument `value`
     kBound,      // 1 if `value` is an argument that the host has bound, or a view of one, and else 0
     kIteration,  // the number, from 0, of the iteration of a Loop with a count. `axis` Loops lie around that one
@@ -87,7 +87,7 @@ Expression constant(double number);
 Expression integer(int64_t number);
 Expression extent(ValueId value, int32_t axis);
 Expression origin(ValueId value, int32_t axis);
-Expression figure(std::string name);
+Expression spec(std::string name);
 Expression scalar(ValueId argument);
 Expression bound(ValueId value);
 Expression iteration(int32_t depth);
@@ -163,7 +163,7 @@ class Environment {
   virtual ~Environment() = default;
   virtual int64_t extent(ValueId value, int32_t axis) const = 0;
   virtual int64_t origin(ValueId value, int32_t axis) const = 0;
-  virtual double figure(const std::string& name) const = 0;
+  virtual double spec(const std::string& name) const = 0;
   virtual int64_t scalar(ValueId argument) const = 0;
   virtual int64_t iteration(int32_t depth) const = 0;
   virtual bool is_bound(ValueId value) const = 0;

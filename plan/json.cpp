@@ -71,7 +71,7 @@ KC_FIELDS(Function, name, values, arguments, results, steps, counter_sets, sourc
 KC_FIELDS(Plan, architecture, device, ops, functions)
 KC_FIELDS(Compilation, source_name, source, options, plans)
 KC_FIELDS(Target::Unit, name, rate, efficiency, exact_bits)
-KC_FIELDS(Target, architecture, units, device, figures)
+KC_FIELDS(Target, architecture, units, device, specs)
 
 struct AnyVisitor {
   void operator()(const char*, const auto&) const {}
@@ -150,7 +150,7 @@ struct Writer {
       case Expression::Kind::kExtent:
       case Expression::Kind::kOrigin:
         return Json::array({kind, expression.value, expression.axis});
-      case Expression::Kind::kFigure:
+      case Expression::Kind::kSpec:
         return Json::array({kind, expression.name});
       case Expression::Kind::kScalar:
       case Expression::Kind::kBound:
@@ -248,7 +248,7 @@ struct Reader {
       case Expression::Kind::kOrigin:
         read(json.at(1), expression.value);
         return read(json.at(2), expression.axis);
-      case Expression::Kind::kFigure:
+      case Expression::Kind::kSpec:
         return read(json.at(1), expression.name);
       case Expression::Kind::kScalar:
       case Expression::Kind::kBound:

@@ -35,7 +35,7 @@ struct Op {
   Attributes attributes;
   std::vector<Type> inputs;
   std::vector<Type> outputs;
-  std::optional<std::string> handover;  // if set, why the CPU plugin runs it in place of the plan's own
+  std::optional<std::string> handover;  // for a CPU fallback: why the CPU plugin runs it in place of the plan's own
 };
 
 struct Step;
@@ -290,7 +290,7 @@ struct Target {
   // The named device's, else empty. "fp64", "int8", "fp8", "f16": dense matrix operations a second, a multiply-add
   // counting two. "scalar": 32-bit instructions a second, over all lanes. "bandwidth": bytes a second.
   // "launch": seconds a kernel.
-  std::map<std::string, double> figures;
+  std::map<std::string, double> specs;
 };
 
 }  // namespace kernelc::plan

@@ -17,11 +17,11 @@ void Axes::add(Strided& tensor) {
   moved_.push_back(&tensor);
 }
 
-void Axes::add(FormulaArguments& arguments, const FormulaSlots& slots) {
-  for (const Verb verb : {Verb::kStore, Verb::kLoad, Verb::kIndex}) {
+void Axes::add(ExprArguments& arguments, const ExprSlots& slots) {
+  for (const Opcode opcode : {Opcode::kStore, Opcode::kLoad, Opcode::kIndex}) {
     for (size_t i = 0; i < slots.tensors().size(); ++i) {
-      if (slots.tensors()[i].verb != verb) continue;
-      verb == Verb::kIndex ? add_minor(arguments.tensors[i]) : add(arguments.tensors[i]);
+      if (slots.tensors()[i].opcode != opcode) continue;
+      opcode == Opcode::kIndex ? add_minor(arguments.tensors[i]) : add(arguments.tensors[i]);
     }
   }
 }

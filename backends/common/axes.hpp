@@ -14,7 +14,7 @@ class Axes {
 
   // The first that is added decides the order.
   void add(Strided& tensor);
-  void add(FormulaArguments& arguments, const FormulaSlots& slots);
+  void add(ExprArguments& arguments, const ExprSlots& slots);
   // For a tensor of which too little is moved for its layout to matter.
   void add_minor(Strided& tensor) { tensors_.push_back(&tensor); }
   // Along each axis, a block of places shares one of its entries. Afterwards no block is 0.

@@ -49,11 +49,11 @@ class Backend : public plugin::Backend {
     static constexpr kc_unit kInt8{sizeof(kc_unit), "int8", "int8", 0.8, 30};
     // Its digits are small integers here. 24 bits gives the moduli that Blackwell and the f16 units use.
     static constexpr kc_unit kFp8{sizeof(kc_unit), "fp8", "int8", 0.8, 24};
-    // Narrower factors are widened to f32, so no scaling recipe is any faster, and none is offered to "auto".
+    // Narrower operands are widened to f32, so no scaling recipe is any faster, and none is offered to "auto".
     static constexpr kc_unit kF32{sizeof(kc_unit), "f32", "scalar", 0.85, 24};
     static constexpr kc_unit kF16{sizeof(kc_unit), "f16", "scalar", 0.85, 24};
     static constexpr kc_unit kThin{sizeof(kc_unit), "thin.fp64", "fp64", 0.85, 53};
-    // One 64-bit multiplication takes all eight slices of both factors.
+    // One 64-bit multiplication takes all eight slices of both operands.
     static constexpr kc_unit kInt8Slices{sizeof(kc_unit), "sliced.int8", "int8", 0.05, 30};
     static constexpr kc_unit kFp8Slices{sizeof(kc_unit), "sliced.fp8", "int8", 0.05, 30};
     static constexpr const kc_unit* kUnits[] = {&kFp64, &kInt8, &kFp8,        &kF32,

@@ -9,7 +9,7 @@ namespace {
 
 using plan::constant;
 using plan::Expression;
-using plan::figure;
+using plan::spec;
 
 constexpr double kF64Bytes = 8;
 
@@ -58,7 +58,7 @@ class Work {
   Expression products(double count) const { return times(per_result(2 * count), sizes_.k); }
   Expression per_a(double amount) const { return per(amount, sizes_.m, sizes_.k); }
   Expression per_b(double amount) const { return per(amount, sizes_.n, sizes_.k); }
-  Expression per_factor(double amount) const { return per(amount, sum(sizes_.m, sizes_.n), sizes_.k); }
+  Expression per_operand(double amount) const { return per(amount, sum(sizes_.m, sizes_.n), sizes_.k); }
   Expression per_result(double amount) const { return per(amount, sizes_.m, sizes_.n); }
   double result_bytes() const { return kF64Bytes * (sizes_.reads_c ? 2 : 1); }
 
@@ -88,7 +88,7 @@ KernelCosts residue_kernels(const numerics::Scheme& scheme, const ir::GemmSizes&
       {.name = "product",
        .operations = work.products(products),
        .rebuilding = work.per_result(kReducePerProduct * products),
-       .bytes = sum(work.per_factor(products), work.per_result(residue_bytes))},
+       .bytes = sum(work.per_operand(products), work.per_result(residue_bytes))},
       {.name = "reconstruct",
        .rebuilding = work.per_result(kRebuildPerEntry + kRebuildPerModulus * moduli),
        .bytes = work.per_result(residue_bytes + work.result_bytes())},
@@ -101,7 +101,7 @@ KernelCosts residue_kernels(const numerics::Scheme& scheme, const ir::GemmSizes&
   return kernels;
 }
 
-// ---- Sweeps ----
+// ---- BandwidthBoundOps ----
 
 // What multiplies. Slices on "fp8" are nibbles on FP8 units, and whole bytes on f16 units.
 enum Multiplier { kFp64, kInt64, kInt8Slices, kF16Slices, kFp8Slices, kMultipliers };
@@ -138,7 +138,7 @@ constexpr CountTable kSpmvCounts{{
 }};
 constexpr Counts kExactSpmvCounts{0, 60, 130, 250, 70};
 // Rebuilding is for each segment of a row. Thin products have no kernel on wide integers.
-constexpr double kSegmentTerms = 256;
+constexpr double kSegmentK = 256;
 constexpr CountTable kOneVectorCounts{{
     {1, 0, 8.3, 0, 30},
     {},
@@ -179,8 +179,8 @@ KernelCost counted(std::string name, const Counts& counts, const Expression& spl
 }
 
 // There is a kernel for one vector, and one for up to eight. Natively, that takes as long for two as for eight.
-KernelCost thin_kernel(Multiplier multiplier, const ir::Sweep& sweep) {
-  const auto& [kind, rows, terms, vectors] = sweep;
+KernelCost thin_kernel(Multiplier multiplier, const ir::BandwidthBoundOp& bandwidth_bound) {
+  const auto& [kind, rows, terms, vectors] = bandwidth_bound;
   const Counts& one = kOneVectorCounts.at(multiplier);
   const Counts& eight = kEightVectorCounts.at(multiplier);
   const Expression more = is_constant(vectors) ? constant(vectors.constant - 1) : vectors - constant(1);
@@ -193,7 +193,7 @@ KernelCost thin_kernel(Multiplier multiplier, const ir::Sweep& sweep) {
   return {"thin_product",
           times(between(&Counts::multiply_adds, 2), terms),
           times(one.splitting, terms),
-          times(between(&Counts::rebuilding, 1 / kSegmentTerms), terms),
+          times(between(&Counts::rebuilding, 1 / kSegmentK), terms),
           sum(times(between(&Counts::multiplying, 1), terms), times(eight.storing, results)),
           times(kF64Bytes, sum(terms, results))};
 }
@@ -201,30 +201,30 @@ KernelCost thin_kernel(Multiplier multiplier, const ir::Sweep& sweep) {
 }  // namespace
 
 Expression KernelCost::unit_seconds(const ir::Method& method) const {
-  return over(operations, times(method.unit.efficiency, figure(method.unit.rate)));
+  return over(operations, times(method.unit.efficiency, spec(method.unit.rate)));
 }
 
 Expression KernelCost::instructions() const { return sum(sum(splitting, rebuilding), others); }
 
 Expression KernelCost::compute_seconds(const ir::Method& method) const {
-  return sum(unit_seconds(method), over(instructions(), figure("scalar")));
+  return sum(unit_seconds(method), over(instructions(), spec("scalar")));
 }
 
-Expression KernelCost::memory_seconds() const { return over(bytes, figure("bandwidth")); }
+Expression KernelCost::memory_seconds() const { return over(bytes, spec("bandwidth")); }
 
 KernelCosts gemm_kernels(const ir::Method& method, const ir::GemmSizes& sizes) {
   if (method.scheme) return residue_kernels(*method.scheme, sizes);
   const Work work(sizes);
   return {{.name = "gemm",
            .operations = work.products(1),
-           .bytes = sum(work.per_factor(kF64Bytes), work.per_result(work.result_bytes()))}};
+           .bytes = sum(work.per_operand(kF64Bytes), work.per_result(work.result_bytes()))}};
 }
 
-KernelCost sweep_kernel(const ir::Method& method, const ir::Sweep& sweep) {
+KernelCost bandwidth_bound_kernel(const ir::Method& method, const ir::BandwidthBoundOp& bandwidth_bound) {
   const Multiplier multiplier = multiplier_of(method);
-  const auto& [kind, rows, terms, vectors] = sweep;
-  if (kind == ir::Sweep::Kind::kThinProduct) return thin_kernel(multiplier, sweep);
-  if (kind == ir::Sweep::Kind::kStencil)
+  const auto& [kind, rows, terms, vectors] = bandwidth_bound;
+  if (kind == ir::BandwidthBoundOp::Kind::kThinProduct) return thin_kernel(multiplier, bandwidth_bound);
+  if (kind == ir::BandwidthBoundOp::Kind::kStencil)
     return counted("stencil", kStencilCounts.at(multiplier), terms, terms, rows, rows, times(2 * kF64Bytes, rows));
   // An entry has a value and a column. A row has a piece, a result, and its share of x if that is read once.
   constexpr double kEntryBytes = kF64Bytes + 4;
@@ -240,7 +240,7 @@ KernelCost sweep_kernel(const ir::Method& method, const ir::Sweep& sweep) {
 }
 
 Expression seconds_of(const KernelCosts& kernels, const ir::Method& method) {
-  Expression total = times(static_cast<double>(kernels.size()), figure("launch"));
+  Expression total = times(static_cast<double>(kernels.size()), spec("launch"));
   for (const KernelCost& kernel : kernels) {
     if (kernel.bytes != constant(0))
       total = sum(std::move(total), max(kernel.compute_seconds(method), kernel.memory_seconds()));

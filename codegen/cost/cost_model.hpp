@@ -9,7 +9,7 @@
 
 namespace kernelc::codegen {
 
-// Amounts are over the sizes, and times also over the figures of plan::Target.
+// Amounts are over the sizes, and times also over the specs of plan::Target.
 struct KernelCost {
   std::string name;
   plan::Expression operations;  // on the method's unit, a multiply-add counting two
@@ -31,7 +31,7 @@ inline constexpr std::string_view kExactMethod = "exact";
 
 // The kernels that a method launches, in order, on data that needs no fallback.
 KernelCosts gemm_kernels(const ir::Method& method, const ir::GemmSizes& sizes);
-KernelCost sweep_kernel(const ir::Method& method, const ir::Sweep& sweep);
+KernelCost bandwidth_bound_kernel(const ir::Method& method, const ir::BandwidthBoundOp& bandwidth_bound);
 
 // For each kernel, a launch and then the longer of its two times.
 plan::Expression seconds_of(const KernelCosts& kernels, const ir::Method& method);
@@ -40,11 +40,11 @@ inline constexpr ir::CostModel kCostModel{
     [](const ir::Method& method, const ir::GemmSizes& sizes) {
       return seconds_of(gemm_kernels(method, sizes), method);
     },
-    [](const ir::Method& method, const ir::Sweep& sweep) {
-      return seconds_of({sweep_kernel(method, sweep)}, method);
+    [](const ir::Method& method, const ir::BandwidthBoundOp& bandwidth_bound) {
+      return seconds_of({bandwidth_bound_kernel(method, bandwidth_bound)}, method);
     },
-    [](const ir::Method& method, const ir::Sweep& sweep) {
-      return sweep_kernel(method, sweep).compute_seconds(method);
+    [](const ir::Method& method, const ir::BandwidthBoundOp& bandwidth_bound) {
+      return bandwidth_bound_kernel(method, bandwidth_bound).compute_seconds(method);
     },
 };
 

@@ -53,7 +53,7 @@ class Explainer {
   int64_t integer_of(const Expression& size) const {
     return integer_in(scenario_, shapes_.over_arguments(size), target_);
   }
-  double figure(const char* name) const { return value_of(plan::figure(name)); }
+  double spec(const char* name) const { return value_of(plan::spec(name)); }
   double size(plan::ValueId value, size_t axis) const { return static_cast<double>(sizes(value).at(axis)); }
 
   std::vector<int64_t> sizes(plan::ValueId value) const {
@@ -134,8 +134,8 @@ class Explainer {
     }
     const LaunchCost cost = launch_cost(op, step, shapes_, target_);
     const double compute = value_of(cost.compute_seconds);
-    const double memory = value_of(cost.bytes) / figure("bandwidth");
-    const double launches = cost.kernels * figure("launch");
+    const double memory = value_of(cost.bytes) / spec("bandwidth");
+    const double launches = cost.kernels * spec("launch");
     told.update({{"bytes", value_of(cost.bytes)},
                  {"limit", launches > std::max(compute, memory) ? "launch"
                            : compute > memory                   ? "arithmetic"
@@ -146,28 +146,29 @@ class Explainer {
   // ---- f64 ops ----
 
   std::optional<Fp64Work> fp64_work(const plan::Op& op, const plan::Launch& step) const {
-    using Kind = ir::Sweep::Kind;
+    using Kind = ir::BandwidthBoundOp::Kind;
     const std::vector<plan::ValueId>& in = step.inputs;
     if (op.name == "gemm" || op.name == "residue.fallback") return gemm_work(op, step);
     if (step.fp64.empty()) return std::nullopt;
     if (op.name == "stencil") {
       const auto taps = static_cast<double>(std::get<std::vector<int64_t>>(op.attributes.at("weights")).size());
-      return sweep_work(op, Kind::kStencil, count(in[0]), taps * count(in[0]), 1);
+      return bandwidth_bound_work(op, Kind::kStencil, count(in[0]), taps * count(in[0]), 1);
     }
     if (op.name == "sparse.spmv")
-      return sweep_work(op, Kind::kSpmv, size(in[0], 0), size(in[0], 2), count(in[2], 1));
+      return bandwidth_bound_work(op, Kind::kSpmv, size(in[0], 0), size(in[0], 2), count(in[2], 1));
     if (op.name != "thin_product") return std::nullopt;
     const double rows = size(in[0], 0) * std::max(size(in[0], 1), size(in[1], 1));
-    return sweep_work(op, Kind::kThinProduct, rows, rows * size(in[0], 2),
-                      std::min(size(in[0], 1), size(in[1], 1)));
+    return bandwidth_bound_work(op, Kind::kThinProduct, rows, rows * size(in[0], 2),
+                                std::min(size(in[0], 1), size(in[1], 1)));
   }
 
-  Fp64Work sweep_work(const plan::Op& op, ir::Sweep::Kind kind, double rows, double terms, double vectors) const {
+  Fp64Work bandwidth_bound_work(const plan::Op& op, ir::BandwidthBoundOp::Kind kind, double rows, double terms,
+                                double vectors) const {
     std::vector<ir::Method> methods = ir::fused_methods_of(target_, kind);
     if (word(op, "accuracy", "") == "exact") methods = {methods.at(0), {std::string(kExactMethod)}};
-    const ir::Sweep sweep{kind, constant(rows), constant(terms), constant(vectors)};
+    const ir::BandwidthBoundOp bandwidth_bound{kind, constant(rows), constant(terms), constant(vectors)};
     return {2 * terms * vectors, methods,
-            [=](const ir::Method& method) { return KernelCosts{sweep_kernel(method, sweep)}; }};
+            [=](const ir::Method& method) { return KernelCosts{bandwidth_bound_kernel(method, bandwidth_bound)}; }};
   }
 
   Fp64Work gemm_work(const plan::Op& op, const plan::Launch& step) const {
@@ -191,13 +192,13 @@ class Explainer {
 
   // What takes the most time, where each kernel counts only for the side of its roofline that it is on.
   std::string limit_of(const KernelCosts& kernels, const ir::Method& method) const {
-    std::map<std::string, double> seconds{{"launch", static_cast<double>(kernels.size()) * figure("launch")}};
+    std::map<std::string, double> seconds{{"launch", static_cast<double>(kernels.size()) * spec("launch")}};
     for (const KernelCost& kernel : kernels) {
       if (value_of(kernel.memory_seconds()) >= value_of(kernel.compute_seconds(method))) {
         seconds["memory"] += value_of(kernel.memory_seconds());
       } else {
         seconds[method.unit.rate + " units"] += value_of(kernel.unit_seconds(method));
-        seconds["instructions"] += value_of(kernel.instructions()) / figure("scalar");
+        seconds["instructions"] += value_of(kernel.instructions()) / spec("scalar");
       }
     }
     return std::ranges::max_element(seconds, {}, [](const auto& entry) { return entry.second; })->first;
@@ -213,8 +214,8 @@ class Explainer {
       Json row{{"method", method.name},
                {"alpha", total(kernels, &KernelCost::operations) / work.operations},
                {"beta", total(kernels, &KernelCost::bytes) / bytes},
-               {"gamma_seconds", total(kernels, &KernelCost::rebuilding) / figure("scalar")},
-               {"splitting_seconds", total(kernels, &KernelCost::splitting) / figure("scalar")},
+               {"gamma_seconds", total(kernels, &KernelCost::rebuilding) / spec("scalar")},
+               {"splitting_seconds", total(kernels, &KernelCost::splitting) / spec("scalar")},
                {"limit", limit_of(kernels, method)},
                {"seconds", value_of(seconds_of(kernels, method))}};
       row["speedup"] = native_seconds / row["seconds"].get<double>();
@@ -223,12 +224,12 @@ class Explainer {
       told["methods"].push_back(std::move(row));
     }
     // The paper's own terms: peak rates, and no launches.
-    const double memory = bytes / figure("bandwidth");
-    const double products = ideal_alpha_ * work.operations / figure("fp8");
+    const double memory = bytes / spec("bandwidth");
+    const double products = ideal_alpha_ * work.operations / spec("fp8");
     told["ideal"] = {{"alpha", ideal_alpha_},
                      {"limit", products > memory ? "fp8 units" : "memory"},
                      {"seconds", std::max(products, memory)},
-                     {"speedup", std::max(work.operations / figure("fp64"), memory) / std::max(products, memory)}};
+                     {"speedup", std::max(work.operations / spec("fp64"), memory) / std::max(products, memory)}};
   }
 
   const plan::Plan& plan_;
@@ -250,7 +251,7 @@ std::string explain(const plan::Plan& plan, const plan::Function& function, cons
                           {"function", function.name},
                           {"architecture", target.architecture},
                           {"device", target.device},
-                          {"figures", target.figures},
+                          {"figures", target.specs},
                           {"takes_middle_iteration", explainer.has_used_an_index()},
                           {"ops", explainer.ops}});
 }

@@ -12,7 +12,7 @@ namespace {
 
 using plan::constant;
 using plan::Expression;
-using plan::figure;
+using plan::spec;
 using plan::ValueId;
 using Shape = std::vector<Expression>;
 
@@ -96,7 +96,7 @@ class LaunchModel {
     const int bytes = plan::info_of(op_.inputs.at(0).element).bytes;
     const std::string recipe = step_.scaling == "delayed" ? "tensor" : step_.scaling;
     const auto* unit = unit_named(target_, bytes == 4 ? "f32" : bytes == 2 ? "f16" : "scaled." + recipe);
-    return unit == nullptr ? constant(0) : constant(2 / unit->efficiency) * count / figure(unit->rate);
+    return unit == nullptr ? constant(0) : constant(2 / unit->efficiency) * count / spec(unit->rate);
   }
 
   Expression matmul_seconds() const {
@@ -117,7 +117,7 @@ class LaunchModel {
     if (integer("causal") != 0) seen = seen - as_real(min(q[2], v[2])) / constant(2);
     if (integer("causal") != 0 && integer("window") != 0) seen = min(std::move(seen), constant(integer("window")));
     return product_of(1, {q[0], q[1], q[2]}) * std::move(seen) *
-           (multiply_adds(as_real(q[3] + v[3])) + constant(kSoftmaxPerScore) / figure("scalar"));
+           (multiply_adds(as_real(q[3] + v[3])) + constant(kSoftmaxPerScore) / spec("scalar"));
   }
 
   const plan::Op& op_;
@@ -159,9 +159,9 @@ class Estimator {
   }
   void add(const plan::Launch& step, Sum& sum) {
     auto [compute, bytes, kernels] = launch_cost(ops_[step.op], step, shapes_, target_);
-    Expression memory = std::move(bytes) / figure("bandwidth");
+    Expression memory = std::move(bytes) / spec("bandwidth");
     sum.add(compute == constant(0) ? std::move(memory) : max(std::move(compute), std::move(memory)));
-    for (int kernel = 0; kernel < kernels; ++kernel) sum.add(figure("launch"));
+    for (int kernel = 0; kernel < kernels; ++kernel) sum.add(spec("launch"));
   }
 
   std::span<const plan::Op> ops_;
@@ -182,8 +182,8 @@ class ScenarioOnTarget : public plan::Environment {
     return scenario_.scalars.contains(argument) ? scenario_.scalars.at(argument) : scenario_.other_sizes;
   }
   bool is_bound(ValueId value) const override { return scenario_.all_bound || scenario_.bound.contains(value); }
-  double figure(const std::string& name) const override {
-    return target_.figures.contains(name) ? target_.figures.at(name) : 0;
+  double spec(const std::string& name) const override {
+    return target_.specs.contains(name) ? target_.specs.at(name) : 0;
   }
 
  private:

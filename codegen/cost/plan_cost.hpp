@@ -9,7 +9,7 @@
 
 namespace kernelc::codegen {
 
-// Over the function's arguments and the device's figures. Only narrow products and attention have a compute time
+// Over the function's arguments and the device's specs. Only narrow products and attention have a compute time
 // here; cost_model.hpp has the f64 ops.
 struct LaunchCost {
   plan::Expression compute_seconds;
@@ -34,7 +34,7 @@ struct Scenario {
   bool all_bound = false;
 };
 
-// On the target's figures. It is infinite if the device lacks a unit that the work needs.
+// On the target's specs. It is infinite if the device lacks a unit that the work needs.
 double seconds_in(const Scenario& scenario, const plan::Expression& seconds, const plan::Target& target);
 int64_t integer_in(const Scenario& scenario, const plan::Expression& size, const plan::Target& target);
 

@@ -22,12 +22,12 @@ struct Access {
 };
 
 // Decides which tensors become views, and which copies go.
-class Placement {
+class CopyElision {
  public:
-  Placement(Draft& draft, plan::Steps& steps) : draft_(draft), steps_(steps), layouts_(draft) {
+  CopyElision(BuilderState& state, plan::Steps& steps) : state_(state), steps_(steps), layouts_(state) {
     for (size_t i = 0; i < steps_.size(); ++i) {
       const auto* allocate = std::get_if<plan::Allocate>(&steps_[i].action);
-      if (allocate != nullptr && draft.values[allocate->value].in_workspace) movable_.insert(allocate->value);
+      if (allocate != nullptr && state.values[allocate->value].in_workspace) movable_.insert(allocate->value);
       // A reshape reads its source when its own value is read.
       if (!defined_by(steps_[i])) walk(steps_[i], [&](const plan::Step& step) { note(i, step); });
     }
@@ -52,40 +52,40 @@ class Placement {
   // Null unless it is a copy that is still there.
   const plan::Launch* copy_at(size_t step) const {
     const auto* launch = std::get_if<plan::Launch>(&steps_[step].action);
-    return launch != nullptr && draft_.ops[launch->op].name == "copy" && !removed_.contains(step) ? launch
+    return launch != nullptr && state_.ops[launch->op].name == "copy" && !removed_.contains(step) ? launch
                                                                                                   : nullptr;
   }
 
   bool changes_nothing(const plan::Launch* copy) const {
-    return copy != nullptr && is_same_view(draft_, copy->inputs[0], copy->outputs[0]);
+    return copy != nullptr && is_same_view(state_, copy->inputs[0], copy->outputs[0]);
   }
 
-  bool is_movable(ValueId tensor) const { return movable_.contains(tensor) && draft_.values[tensor].order.empty(); }
+  bool is_movable(ValueId tensor) const { return movable_.contains(tensor) && state_.values[tensor].order.empty(); }
 
   // Only a call knows whether a result's axes can be merged again into those that a reshape has split. If they can,
   // the tensor lies in the result, and the runtime drops the copy. If not, it lies in a spare.
   void move_if_strides_allow(const plan::Launch& copy) {
     const ValueId result = copy.outputs[0];
-    const std::vector<ValueId> lineage = lineage_of(draft_, copy.inputs[0]);
+    const std::vector<ValueId> lineage = lineage_of(state_, copy.inputs[0]);
     const ValueId tensor = lineage.back();
     const auto keeps_order = [&](ValueId value) {
-      const auto* view = draft_.view_of<plan::View>(value);
-      return value == tensor || draft_.view_of<plan::Reshape>(value) != nullptr ||
+      const auto* view = state_.view_of<plan::View>(value);
+      return value == tensor || state_.view_of<plan::Reshape>(value) != nullptr ||
              (view != nullptr && std::ranges::is_sorted(view->axes));
     };
-    if (std::ranges::count(draft_.function.results, result, &plan::Parameter::value) == 0 ||
-        draft_.values[result].source || !is_movable(tensor) || !std::ranges::all_of(lineage, keeps_order) ||
+    if (std::ranges::count(state_.function.results, result, &plan::Parameter::value) == 0 ||
+        state_.values[result].source || !is_movable(tensor) || !std::ranges::all_of(lineage, keeps_order) ||
         layouts_.has_demands_on(tensor)) {
       return;
     }
-    const Shape shape = draft_.values[result].shape;
+    const Shape shape = state_.values[result].shape;
     plan::Launch fallback = copy;
     fallback.inputs = {result};
-    fallback.outputs = {draft_.add_value(draft_.function.values[result],
+    fallback.outputs = {state_.add_value(state_.function.values[result],
                                          {.shape = shape, .in_workspace = true, .order = row_major(shape.size())})};
-    draft_.values[tensor].source = result;
-    draft_.values[tensor].view = {
-        plan::Reshape{tensor, result, draft_.values[tensor].shape, {{std::move(fallback)}}}};
+    state_.values[tensor].source = result;
+    state_.values[tensor].view = {
+        plan::Reshape{tensor, result, state_.values[tensor].shape, {{std::move(fallback)}}}};
   }
 
   void note(size_t index, const plan::Step& step) {
@@ -93,7 +93,7 @@ class Placement {
     const bool controlled =
         std::holds_alternative<plan::Loop>(outermost) || std::holds_alternative<plan::Branch>(outermost);
     const auto add = [&](ValueId view, bool writes, const std::string& location) {
-      accesses_[draft_.owner(view)].push_back({index, view, writes, &location, controlled});
+      accesses_[state_.owner(view)].push_back({index, view, writes, &location, controlled});
     };
     if (const auto* launch = std::get_if<plan::Launch>(&step.action)) {
       for (const ValueId view : launch->inputs) add(view, false, launch->location);
@@ -102,17 +102,17 @@ class Placement {
     if (const auto* branch = std::get_if<plan::Branch>(&step.action); branch != nullptr && branch->condition)
       add(*branch->condition, false, branch->location);
     if (const auto* check = std::get_if<plan::Assert>(&step.action)) add(check->condition, false, check->location);
-    // The placement of an inner list has counted on these.
+    // The copy elision of an inner list has counted on these.
     if (const auto* reshape = std::get_if<plan::Reshape>(&step.action); reshape != nullptr && reshape->copy.empty())
       layouts_.admit(*reshape);
   }
 
   // Tries to make the tensor that `source` shows a view of `destination`.
   bool move(size_t copy, ValueId source, ValueId destination) {
-    const ValueId tensor = draft_.owner(source);
-    const ValueId memory = draft_.owner(destination);
+    const ValueId tensor = state_.owner(source);
+    const ValueId memory = state_.owner(destination);
     if (tensor == memory || !is_movable(tensor)) return false;
-    const size_t value_count = draft_.values.size();
+    const size_t value_count = state_.values.size();
     const Layouts earlier = layouts_;
     if (invert(source, destination) && layouts_.pass_on(tensor)) {
       const Access* obstacle = find_obstacle(copy, accesses_[tensor], accesses_[memory]);
@@ -120,32 +120,32 @@ class Placement {
         std::ranges::copy(accesses_[tensor], std::back_inserter(accesses_[memory]));
         return true;
       }
-      draft_.values[tensor].obstacle = *obstacle->location;
+      state_.values[tensor].obstacle = *obstacle->location;
     }
     layouts_ = earlier;
-    draft_.values[tensor].source.reset();
-    draft_.values[tensor].view.reset();
-    draft_.values.resize(value_count);
-    draft_.function.values.resize(value_count);
+    state_.values[tensor].source.reset();
+    state_.values[tensor].view.reset();
+    state_.values.resize(value_count);
+    state_.function.values.resize(value_count);
     return false;
   }
 
   // Undoes, on `place`, the views that lead to `value`. The outcome is the new definition of its owner.
   bool invert(ValueId value, ValueId place) {
-    const std::vector<ValueId> lineage = lineage_of(draft_, value);
+    const std::vector<ValueId> lineage = lineage_of(state_, value);
     for (size_t i = 1; i < lineage.size(); ++i) {
-      const Shape shape = draft_.values[lineage[i]].shape;
-      const ValueId inverse = draft_.add_value(draft_.function.values[place], {.shape = shape, .source = place});
-      if (const auto* view = draft_.view_of<plan::View>(lineage[i - 1])) {
+      const Shape shape = state_.values[lineage[i]].shape;
+      const ValueId inverse = state_.add_value(state_.function.values[place], {.shape = shape, .source = place});
+      if (const auto* view = state_.view_of<plan::View>(lineage[i - 1])) {
         std::vector<int32_t> axes(shape.size(), plan::kNoAxis);
         for (int32_t axis = 0; axis < std::ssize(view->axes); ++axis) {
           if (view->axes[axis] != plan::kNoAxis) axes[view->axes[axis]] = axis;
         }
-        draft_.values[inverse].view = {plan::View{inverse, place, std::move(axes)}};
+        state_.values[inverse].view = {plan::View{inverse, place, std::move(axes)}};
       } else {
         const plan::Reshape reshape{inverse, place, shape};
-        if (draft_.view_of<plan::Reshape>(lineage[i - 1]) == nullptr || !layouts_.admit(reshape)) return false;
-        draft_.values[inverse].view = {reshape};
+        if (state_.view_of<plan::Reshape>(lineage[i - 1]) == nullptr || !layouts_.admit(reshape)) return false;
+        state_.values[inverse].view = {reshape};
       }
       place = inverse;
     }
@@ -155,12 +155,12 @@ class Placement {
 
   void define_as(ValueId tensor, ValueId place) {
     // A long run of updates in place would otherwise make a long run of views.
-    while (const std::optional<ValueId> source = draft_.values[place].source) {
+    while (const std::optional<ValueId> source = state_.values[place].source) {
       if (!movable_.contains(place)) break;
       place = *source;
     }
-    draft_.values[tensor].source = place;
-    draft_.values[tensor].view = {plan::View{tensor, place, row_major(draft_.values[tensor].shape.size())}};
+    state_.values[tensor].source = place;
+    state_.values[tensor].view = {plan::View{tensor, place, row_major(state_.values[tensor].shape.size())}};
   }
 
   // The tensor would be written earlier than the copy wrote its place, and be read from there after the copy.
@@ -183,27 +183,27 @@ class Placement {
 
   bool clash(const Access& write, const Access& later) const {
     if (write.is_controlled || later.is_controlled) return true;
-    if (are_disjoint(draft_, write.view, later.view)) return false;
+    if (are_disjoint(state_, write.view, later.view)) return false;
     return write.step != later.step || later.writes || !is_update_in_place(write.view, later.view);
   }
 
   // Whether one step may read the one view while it writes the other.
   bool is_update_in_place(ValueId written, ValueId read) const {
-    const std::vector<ValueId> lineage = lineage_of(draft_, written);
+    const std::vector<ValueId> lineage = lineage_of(state_, written);
     const auto result =
-        std::ranges::find_if(lineage, [&](ValueId id) { return !draft_.values[id].operands.empty(); });
+        std::ranges::find_if(lineage, [&](ValueId id) { return !state_.values[id].operands.empty(); });
     if (result == lineage.end()) return false;
-    const std::vector<ValueId> sources = lineage_of(draft_, read);
+    const std::vector<ValueId> sources = lineage_of(state_, read);
     bool is_operand = false;
-    for (const auto& [operand, may_be_overwritten] : draft_.values[*result].operands) {
-      if (draft_.owner(operand) != sources.back() || are_disjoint(draft_, operand, *result)) continue;
-      if (!may_be_overwritten || !is_same_view(draft_, operand, *result)) return false;
+    for (const auto& [operand, may_be_overwritten] : state_.values[*result].operands) {
+      if (state_.owner(operand) != sources.back() || are_disjoint(state_, operand, *result)) continue;
+      if (!may_be_overwritten || !is_same_view(state_, operand, *result)) return false;
       is_operand = is_operand || std::ranges::count(sources, operand) > 0;
     }
     return is_operand;
   }
 
-  Draft& draft_;
+  BuilderState& state_;
   plan::Steps& steps_;
   Layouts layouts_;
   std::set<ValueId> movable_;
@@ -214,13 +214,13 @@ class Placement {
 // Writes the list again, with each definition just before its first use.
 class Rewriter {
  public:
-  Rewriter(Draft& draft, plan::Steps steps, size_t first_new_value) : draft_(draft), old_(std::move(steps)) {
+  Rewriter(BuilderState& state, plan::Steps steps, size_t first_new_value) : state_(state), old_(std::move(steps)) {
     for (size_t i = 0; i < old_.size(); ++i) {
       const std::optional<ValueId> value = defined_by(old_[i]);
-      if (value) pending_[*value] = {draft.values[*value].view.value_or(old_[i]), i};
+      if (value) pending_[*value] = {state.values[*value].view.value_or(old_[i]), i};
     }
-    for (auto id = static_cast<ValueId>(first_new_value); id < std::ssize(draft.values); ++id)
-      pending_[id] = {draft.values[id].view.value_or(plan::Step{plan::Allocate{id, draft.values[id].shape}}), 0};
+    for (auto id = static_cast<ValueId>(first_new_value); id < std::ssize(state.values); ++id)
+      pending_[id] = {state.values[id].view.value_or(plan::Step{plan::Allocate{id, state.values[id].shape}}), 0};
   }
 
   plan::Steps rewrite(const std::set<size_t>& removed) && {
@@ -228,7 +228,7 @@ class Rewriter {
       checked_ = std::max(checked_, i + 1);
       if (!defined_by(old_[i]) && !removed.contains(i) && !hoisted_.contains(i)) add(old_[i]);
     }
-    for (const plan::Parameter& result : draft_.function.results) define(result.value);
+    for (const plan::Parameter& result : state_.function.results) define(result.value);
     return std::move(steps_);
   }
 
@@ -252,7 +252,7 @@ class Rewriter {
     for (; checked_ < end; ++checked_) {
       const auto* check = std::get_if<plan::Require>(&old_[checked_].action);
       const auto is_known = [&](const plan::Require::Shown& shown) {
-        return draft_.values[shown.value].argument.has_value();
+        return state_.values[shown.value].argument.has_value();
       };
       if (check == nullptr || !std::ranges::all_of(check->shown, is_known)) continue;
       steps_.push_back({*check});
@@ -260,7 +260,7 @@ class Rewriter {
     }
   }
 
-  Draft& draft_;
+  BuilderState& state_;
   plan::Steps old_;
   std::map<ValueId, std::pair<plan::Step, size_t>> pending_;  // each with its old place
   std::set<size_t> hoisted_;
@@ -270,10 +270,10 @@ class Rewriter {
 
 }  // namespace
 
-void place_values(Draft& draft, plan::Steps& steps) {
-  const size_t value_count = draft.values.size();
-  const std::set<size_t> removed = Placement(draft, steps).remove_copies();
-  steps = Rewriter(draft, std::move(steps), value_count).rewrite(removed);
+void elide_copies(BuilderState& state, plan::Steps& steps) {
+  const size_t value_count = state.values.size();
+  const std::set<size_t> removed = CopyElision(state, steps).remove_copies();
+  steps = Rewriter(state, std::move(steps), value_count).rewrite(removed);
 }
 
 }  // namespace kernelc::codegen

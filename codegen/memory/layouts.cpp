@@ -29,39 +29,39 @@ bool link(std::map<int32_t, int32_t>& chains, int32_t outer, int32_t inner) {
 std::vector<size_t> factors_of(const plan::Op& op) {
   if (op.name == "attention") return {0, 1, 2};
   if (!op.name.ends_with("matmul")) return {};
-  std::vector<size_t> factors{0, 1};
+  std::vector<size_t> operands{0, 1};
   // MX scales are loaded several to a word.
   for (size_t i = 2; i < op.inputs.size(); ++i) {
-    if (op.inputs[i].element == KC_ELEMENT_F8E8M0FNU) factors.push_back(i);
+    if (op.inputs[i].element == KC_ELEMENT_F8E8M0FNU) operands.push_back(i);
   }
-  if (op.name == "matmul" || op.attributes.at("gated") == plan::Attribute(int64_t{0})) return factors;
-  // The gate's weights follow the factors, their scales, the offsets and the bias.
+  if (op.name == "matmul" || op.attributes.at("gated") == plan::Attribute(int64_t{0})) return operands;
+  // The gate's weights follow the operands, their scales, the offsets and the bias.
   const size_t scales = op.attributes.count("a_block") + op.attributes.count("b_block");
-  factors.push_back(3 + scales + std::get<int64_t>(op.attributes.at("bias")));
-  return factors;
+  operands.push_back(3 + scales + std::get<int64_t>(op.attributes.at("bias")));
+  return operands;
 }
 
 template <class Action, class Visit>
-void for_each(Draft& draft, const Visit& visit) {
-  for (plan::Step& top : draft.function.steps) {
+void for_each(BuilderState& state, const Visit& visit) {
+  for (plan::Step& top : state.function.steps) {
     walk(top, [&](plan::Step& step) {
       if (auto* action = std::get_if<Action>(&step.action)) visit(*action);
     });
   }
 }
 
-void drop_allocates(Draft& draft, const std::set<ValueId>& spares) {
+void drop_allocates(BuilderState& state, const std::set<ValueId>& spares) {
   const auto drop_from = [&](plan::Steps& steps) {
     std::erase_if(steps, [&](const plan::Step& step) { return spares.contains(defined_by(step).value_or(-1)); });
   };
-  drop_from(draft.function.steps);
-  for_each<plan::Once>(draft, [&](plan::Once& once) { drop_from(once.steps); });
-  for_each<plan::Loop>(draft, [&](plan::Loop& loop) { drop_from(loop.steps); });
-  for_each<plan::Branch>(draft, [&](plan::Branch& branch) {
+  drop_from(state.function.steps);
+  for_each<plan::Once>(state, [&](plan::Once& once) { drop_from(once.steps); });
+  for_each<plan::Loop>(state, [&](plan::Loop& loop) { drop_from(loop.steps); });
+  for_each<plan::Branch>(state, [&](plan::Branch& branch) {
     drop_from(branch.taken);
     drop_from(branch.otherwise);
   });
-  for_each<plan::Select>(draft, [&](plan::Select& select) {
+  for_each<plan::Select>(state, [&](plan::Select& select) {
     for (plan::Select::Alternative& alternative : select.alternatives) drop_from(alternative.steps);
   });
 }
@@ -70,7 +70,7 @@ void drop_allocates(Draft& draft, const std::set<ValueId>& spares) {
 
 bool Layouts::admit(const plan::Reshape& reshape) {
   std::vector<Join> joins;
-  for (const ir::AxisGroup& group : ir::reshape_groups(draft_->values[reshape.source].shape, reshape.shape)) {
+  for (const ir::AxisGroup& group : ir::reshape_groups(state_->values[reshape.source].shape, reshape.shape)) {
     for (size_t i = 1; i < group.from.size(); ++i)
       joins.push_back({reshape.source, group.from[i - 1], group.from[i]});
   }
@@ -99,21 +99,21 @@ bool Layouts::admit_all(const std::vector<Join>& joins) {
 
 // Follows a join back to the tensor that owns the memory, unless a view on the way meets it or rules it out.
 bool Layouts::trace(Join join, std::vector<Join>& demands) const {
-  const Draft::Value& value = draft_->values[join.value];
+  const BuilderState::Value& value = state_->values[join.value];
   if (!value.source) {
     demands.push_back(join);
     return value.order.empty() ? value.in_workspace : is_met_by_order(join);
   }
-  const Shape& from = draft_->values[*value.source].shape;
-  if (const auto* view = draft_->view_of<plan::View>(join.value)) {
+  const Shape& from = state_->values[*value.source].shape;
+  if (const auto* view = state_->view_of<plan::View>(join.value)) {
     const Join viewed{view->source, view->axes[join.outer], view->axes[join.inner]};
     return viewed.outer != plan::kNoAxis && viewed.inner != plan::kNoAxis && trace(viewed, demands);
   }
-  if (const auto* part = draft_->view_of<plan::Part>(join.value)) {
+  if (const auto* part = state_->view_of<plan::Part>(join.value)) {
     return ir::is_one(part->steps[join.outer]) && ir::is_one(part->steps[join.inner]) &&
            part->sizes[join.inner] == from[join.inner] && trace({part->source, join.outer, join.inner}, demands);
   }
-  if (const auto* broadcast = draft_->view_of<plan::Broadcast>(join.value)) {
+  if (const auto* broadcast = state_->view_of<plan::Broadcast>(join.value)) {
     const auto added = static_cast<int32_t>(value.shape.size() - from.size());
     const auto is_repeated = [&](int32_t axis) { return axis < added || ir::is_one(from[axis - added]); };
     if (is_repeated(join.outer) || is_repeated(join.inner))
@@ -122,13 +122,13 @@ bool Layouts::trace(Join join, std::vector<Join>& demands) const {
     return is_kept(join.outer) && is_kept(join.inner) &&
            trace({broadcast->source, join.outer - added, join.inner - added}, demands);
   }
-  const auto* reshape = draft_->view_of<plan::Reshape>(join.value);
+  const auto* reshape = state_->view_of<plan::Reshape>(join.value);
   return reshape != nullptr && trace_reshape(*reshape, join, demands);
 }
 
 bool Layouts::trace_reshape(const plan::Reshape& reshape, Join join, std::vector<Join>& demands) const {
   Join across{reshape.source, plan::kNoAxis, plan::kNoAxis};
-  for (const auto& [from, to] : ir::reshape_groups(draft_->values[reshape.source].shape, reshape.shape)) {
+  for (const auto& [from, to] : ir::reshape_groups(state_->values[reshape.source].shape, reshape.shape)) {
     if (std::ranges::search(to, std::array{join.outer, join.inner})) return reshape.copy.empty() || from.size() < 2;
     if (from.empty() || to.empty()) continue;
     if (to.back() == join.outer) across.outer = from.back();
@@ -139,7 +139,7 @@ bool Layouts::trace_reshape(const plan::Reshape& reshape, Join join, std::vector
 }
 
 bool Layouts::is_met_by_order(Join join) const {
-  const Draft::Value& value = draft_->values[join.value];
+  const BuilderState::Value& value = state_->values[join.value];
   std::vector<int32_t> order = value.order;
   std::erase_if(order, [&](int32_t axis) { return ir::is_one(value.shape[axis]); });
   return !std::ranges::search(order, std::array{join.outer, join.inner}).empty();
@@ -147,7 +147,7 @@ bool Layouts::is_met_by_order(Join join) const {
 
 // Chains lie in the order of their last axes, which keeps the last axis fastest wherever it can be.
 std::vector<int32_t> Layouts::order_of(ValueId tensor) const {
-  const Draft::Value& value = draft_->values[tensor];
+  const BuilderState::Value& value = state_->values[tensor];
   if (!value.order.empty()) return value.order;
   const Chains chains = chains_.contains(tensor) ? chains_.at(tensor) : Chains{};
   std::map<int32_t, std::vector<int32_t>> by_last_axis;
@@ -164,42 +164,42 @@ std::vector<int32_t> Layouts::order_of(ValueId tensor) const {
 
 bool Layouts::may_pad(ValueId tensor) const {
   const std::vector<int32_t> order = order_of(tensor);
-  if (order.empty() || ir::is_one(draft_->values[tensor].shape[order.back()])) return false;
+  if (order.empty() || ir::is_one(state_->values[tensor].shape[order.back()])) return false;
   return !chains_.contains(tensor) || !is_inner(chains_.at(tensor), order.back());
 }
 
-void choose_layouts(Draft& draft) {
-  Layouts layouts(draft);
+void choose_layouts(BuilderState& state) {
+  Layouts layouts(state);
   // Those that have no copy to fall back on come first.
-  for_each<plan::Reshape>(draft, [&](const plan::Reshape& reshape) {
+  for_each<plan::Reshape>(state, [&](const plan::Reshape& reshape) {
     if (reshape.copy.empty() && !layouts.admit(reshape)) throw std::logic_error("a reshape has lost its layout");
   });
   std::set<ValueId> spares;
-  for_each<plan::Reshape>(draft, [&](plan::Reshape& reshape) {
+  for_each<plan::Reshape>(state, [&](plan::Reshape& reshape) {
     if (reshape.copy.empty() || !layouts.admit(reshape)) return;
     spares.insert(std::get<plan::Launch>(reshape.copy[0].action).outputs[0]);
     reshape.copy.clear();
-    draft.values[reshape.value].view = {reshape};
+    state.values[reshape.value].view = {reshape};
   });
-  drop_allocates(draft, spares);
+  drop_allocates(state, spares);
 
-  std::set<ValueId> factors;
-  for_each<plan::Launch>(draft, [&](const plan::Launch& launch) {
-    for (const size_t i : factors_of(draft.ops[launch.op])) factors.insert(draft.owner(launch.inputs[i]));
+  std::set<ValueId> operands;
+  for_each<plan::Launch>(state, [&](const plan::Launch& launch) {
+    for (const size_t i : factors_of(state.ops[launch.op])) operands.insert(state.owner(launch.inputs[i]));
   });
   // Each of a pair stands in for the other, so neither may be padded.
-  for_each<plan::Loop>(draft, [&](const plan::Loop& loop) {
+  for_each<plan::Loop>(state, [&](const plan::Loop& loop) {
     for (const plan::Loop::Carried& carried : loop.carried) {
-      factors.erase(carried.current);
-      factors.erase(carried.next);
+      operands.erase(carried.current);
+      operands.erase(carried.next);
     }
   });
-  for_each<plan::Allocate>(draft, [&](plan::Allocate& allocate) {
-    const plan::Type& type = draft.function.values[allocate.value];
-    if (type.kind != KC_OPERAND_TENSOR || !draft.values[allocate.value].in_workspace) return;
+  for_each<plan::Allocate>(state, [&](plan::Allocate& allocate) {
+    const plan::Type& type = state.function.values[allocate.value];
+    if (type.kind != KC_OPERAND_TENSOR || !state.values[allocate.value].in_workspace) return;
     const std::vector<int32_t> order = layouts.order_of(allocate.value);
     if (!std::ranges::is_sorted(order)) allocate.order = order;
-    if (factors.contains(allocate.value) && layouts.may_pad(allocate.value))
+    if (operands.contains(allocate.value) && layouts.may_pad(allocate.value))
       allocate.row_multiple = kRowBytes / plan::info_of(type.element).bytes;
   });
 }

@@ -8,13 +8,13 @@ namespace {
 
 using plan::ValueId;
 
-bool shows_source_as_it_is(const Draft& draft, ValueId id) {
-  const Draft::Value& value = draft.values[id];
+bool shows_source_as_it_is(const BuilderState& state, ValueId id) {
+  const BuilderState::Value& value = state.values[id];
   if (!value.source || value.is_tile) return false;
   if (!value.view) return true;
-  const auto* view = draft.view_of<plan::View>(id);
+  const auto* view = state.view_of<plan::View>(id);
   return view != nullptr &&
-         std::ranges::equal(view->axes, std::views::iota(0, draft.function.values[view->source].rank));
+         std::ranges::equal(view->axes, std::views::iota(0, state.function.values[view->source].rank));
 }
 
 bool are_equal(const Shape& one, const Shape& other) {
@@ -32,11 +32,11 @@ bool is_alike(const plan::Reshape& one, const plan::Reshape& other) {
 }
 
 template <class View>
-bool are_same(const Draft& draft, ValueId one, ValueId other) {
-  const View* left = draft.view_of<View>(one);
-  const View* right = draft.view_of<View>(other);
+bool are_same(const BuilderState& state, ValueId one, ValueId other) {
+  const View* left = state.view_of<View>(one);
+  const View* right = state.view_of<View>(other);
   return left != nullptr && right != nullptr && is_alike(*left, *right) &&
-         is_same_view(draft, left->source, right->source);
+         is_same_view(state, left->source, right->source);
 }
 
 bool ends_before(const plan::Part& one, const plan::Part& other) {
@@ -47,36 +47,36 @@ bool ends_before(const plan::Part& one, const plan::Part& other) {
   return false;
 }
 
-bool are_disjoint_parts(const Draft& draft, ValueId one, ValueId other) {
-  const auto* left = draft.view_of<plan::Part>(one);
-  const auto* right = draft.view_of<plan::Part>(other);
+bool are_disjoint_parts(const BuilderState& state, ValueId one, ValueId other) {
+  const auto* left = state.view_of<plan::Part>(one);
+  const auto* right = state.view_of<plan::Part>(other);
   if (left == nullptr || right == nullptr || one == other) return false;
-  const std::optional<ValueId> family = draft.values[one].first_piece;
-  if (family && family == draft.values[other].first_piece) return true;
-  return is_same_view(draft, left->source, right->source) &&
+  const std::optional<ValueId> family = state.values[one].first_piece;
+  if (family && family == state.values[other].first_piece) return true;
+  return is_same_view(state, left->source, right->source) &&
          (ends_before(*left, *right) || ends_before(*right, *left));
 }
 
 }  // namespace
 
-bool is_same_view(const Draft& draft, ValueId one, ValueId other) {
+bool is_same_view(const BuilderState& state, ValueId one, ValueId other) {
   for (ValueId* value : {&one, &other}) {
-    while (shows_source_as_it_is(draft, *value)) *value = draft.values[*value].source.value();
+    while (shows_source_as_it_is(state, *value)) *value = state.values[*value].source.value();
   }
-  return one == other || are_same<plan::View>(draft, one, other) || are_same<plan::Part>(draft, one, other) ||
-         are_same<plan::Reshape>(draft, one, other);
+  return one == other || are_same<plan::View>(state, one, other) || are_same<plan::Part>(state, one, other) ||
+         are_same<plan::Reshape>(state, one, other);
 }
 
-bool are_disjoint(const Draft& draft, ValueId one, ValueId other) {
-  const std::vector<ValueId> others = lineage_of(draft, other);
-  return std::ranges::any_of(lineage_of(draft, one), [&](ValueId left) {
-    return std::ranges::any_of(others, [&](ValueId right) { return are_disjoint_parts(draft, left, right); });
+bool are_disjoint(const BuilderState& state, ValueId one, ValueId other) {
+  const std::vector<ValueId> others = lineage_of(state, other);
+  return std::ranges::any_of(lineage_of(state, one), [&](ValueId left) {
+    return std::ranges::any_of(others, [&](ValueId right) { return are_disjoint_parts(state, left, right); });
   });
 }
 
-std::vector<ValueId> lineage_of(const Draft& draft, ValueId value) {
+std::vector<ValueId> lineage_of(const BuilderState& state, ValueId value) {
   std::vector lineage{value};
-  while (const std::optional<ValueId> source = draft.values[lineage.back()].source) lineage.push_back(*source);
+  while (const std::optional<ValueId> source = state.values[lineage.back()].source) lineage.push_back(*source);
   return lineage;
 }
 

@@ -41,7 +41,7 @@ std::string kind_of(Operation* op) {
 std::string title_of(Operation* op, mlir::func::FuncOp function) {
   std::string title = fmt::format("{}: {}", short_place_of(op), op->getName().getStringRef().str());
   if (mlir::isa<ir::AttentionOp>(op)) return title;
-  const auto weights = mlir::dyn_cast<mlir::BlockArgument>(ir::Factor(op, 1).data);
+  const auto weights = mlir::dyn_cast<mlir::BlockArgument>(ir::GemmOperand(op, 1).data);
   if (weights && weights.getOwner() == &function.front())
     title += " with " + ir::word_of(function.getArgAttr(weights.getArgNumber(), ir::kNameAttribute)).str();
   return title;

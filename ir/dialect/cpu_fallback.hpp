@@ -8,30 +8,30 @@
 
 namespace kernelc::ir {
 
-struct Handover {
+struct CpuFallback {
   std::string reason;
   plan::Target cpu;
 };
 
 // Null for an op that stays on the target.
-inline const Handover* handover_of(mlir::Operation* op) {
-  return mlir::OpaqueLoc::getUnderlyingLocationOrNull<const Handover*>(op->getLoc());
+inline const CpuFallback* cpu_fallback_of(mlir::Operation* op) {
+  return mlir::OpaqueLoc::getUnderlyingLocationOrNull<const CpuFallback*>(op->getLoc());
 }
 
-// The handover must outlive the op. Null takes the mark away.
-inline void set_handover(mlir::Operation* op, const Handover* handover) {
+// The CPU fallback must outlive the op. Null takes the mark away.
+inline void set_cpu_fallback(mlir::Operation* op, const CpuFallback* cpu_fallback) {
   if (const auto mark = mlir::dyn_cast<mlir::OpaqueLoc>(op->getLoc())) op->setLoc(mark.getFallbackLocation());
-  if (handover != nullptr) op->setLoc(mlir::OpaqueLoc::get(handover, op->getLoc()));
+  if (cpu_fallback != nullptr) op->setLoc(mlir::OpaqueLoc::get(cpu_fallback, op->getLoc()));
 }
 
 inline const plan::Target& target_of(mlir::Operation* op, const plan::Target& usual) {
-  const Handover* handover = handover_of(op);
-  return handover != nullptr ? handover->cpu : usual;
+  const CpuFallback* cpu_fallback = cpu_fallback_of(op);
+  return cpu_fallback != nullptr ? cpu_fallback->cpu : usual;
 }
 const plan::Target& target_of(mlir::Operation* op, const plan::Target&& usual) = delete;
 
 inline bool run_on_one_plugin(mlir::Operation* one, mlir::Operation* other) {
-  return (handover_of(one) == nullptr) == (handover_of(other) == nullptr);
+  return (cpu_fallback_of(one) == nullptr) == (cpu_fallback_of(other) == nullptr);
 }
 
 }  // namespace kernelc::ir

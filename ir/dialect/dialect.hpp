@@ -42,7 +42,7 @@ mlir::LogicalResult verify_attributes(mlir::Operation* op);
 // Native FP64 meets only the standard contract. The message says which of the two came from a default.
 mlir::LogicalResult verify_native(mlir::Operation* op, bool default_fp64, bool default_contract);
 mlir::LogicalResult verify_same_scheme(mlir::Operation* op);
-mlir::LogicalResult verify_formulas(mlir::Operation* op);
+mlir::LogicalResult verify_fused_exprs(mlir::Operation* op);
 
 // Each family of ops has its own .td, header and source file, and one of these there.
 void add_expert_ops(mlir::Dialect& dialect);
@@ -72,8 +72,8 @@ struct SameScheme : mlir::OpTrait::TraitBase<Op, SameScheme> {
 
 // See ir/interfaces/fused_op.hpp.
 template <class Op>
-struct HasFormulas : mlir::OpTrait::TraitBase<Op, HasFormulas> {
-  static mlir::LogicalResult verifyTrait(mlir::Operation* op) { return verify_formulas(op); }
+struct HasFusedExprs : mlir::OpTrait::TraitBase<Op, HasFusedExprs> {
+  static mlir::LogicalResult verifyTrait(mlir::Operation* op) { return verify_fused_exprs(op); }
 };
 
 // NOLINTEND(bugprone-crtp-constructor-accessibility)

@@ -46,7 +46,7 @@ def KC_CheckedAttributes : NativeOpTrait<"CheckedAttributes"> {
 
 def KC_Matrices : RankedTensorOf<[F64, F32, F16, BF16, F8E4M3FN, F8E5M2, F8E8M0FNU], [HasAnyRankOfPred<[2, 3]>],
                                  "a matrix, or a batch of them,">;
-// [batch, rows, terms] for a factor, and [batch, m, n] for a product.
+// [batch, rows, K] for an operand, and [batch, m, n] for a product.
 def KC_Tile : 3DTensorOf<[F64]>;
 
 def KC_Sparse : TypeDef<KC_Dialect, "Sparse"> {
@@ -89,12 +89,12 @@ class KC_Op<string mnemonic, list<Trait> traits = []>
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
 }
 
-def KC_HasFormulas : NativeOpTrait<"HasFormulas"> {
+def KC_HasFusedExprs : NativeOpTrait<"HasFusedExprs"> {
   let cppNamespace = "::kernelc::ir";
 }
 
 // An op that the fusion pass can grow. ir/interfaces/fused_op.hpp has the rules.
-class KC_FormulaOp<string mnemonic, dag attributes> : KC_Op<mnemonic, [KC_HasFormulas]> {
+class KC_FusedOp<string mnemonic, dag attributes> : KC_Op<mnemonic, [KC_HasFusedExprs]> {
   let arguments = !con((ins Variadic<AnyType>:$inputs), attributes);
   let results = (outs Variadic<AnyRankedTensor>:$outputs);
 }

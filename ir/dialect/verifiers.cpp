@@ -233,7 +233,7 @@ LogicalResult TileProductOp::verifyRegions() {
                  succeeded(verify_yield(*this, tile_type(*this))));
 }
 
-LogicalResult TileTermsOp::verifyRegions() {
+LogicalResult TileKOp::verifyRegions() {
   return success(succeeded(verify_tile_arguments(*this)) && succeeded(verify_yield(*this, getType())));
 }
 

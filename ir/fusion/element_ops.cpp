@@ -15,8 +15,8 @@ using llvm::StringRef;
 using mlir::Operation;
 using Operands = std::span<const int>;
 
-// Those whose verb has their own name.
-constexpr StringRef kVerbs =
+// Those whose opcode has their own name.
+constexpr StringRef kOpcodes =
     " addf subf mulf divf remf maximumf minimumf maxnumf minnumf copysign powf atan2 fma negf absf sqrt rsqrt cbrt"
     " exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc"
     " floor ceil trunc round roundeven addi subi muli divsi divui remsi remui floordivsi ceildivsi ceildivui"
@@ -25,56 +25,54 @@ constexpr StringRef kSignedCasts = " extf truncf sitofp fptosi extsi trunci inde
 constexpr StringRef kUnsignedCasts = " uitofp fptoui extui index_castui ";
 constexpr StringRef kClassTests = " isnan isinf isfinite isnormal ";
 constexpr StringRef kComposed = " cmpf cmpi clampf sincos fpowi addui_extended ";
-constexpr StringRef kTakeTruths = " andi ori xori select sitofp uitofp extsi extui index_cast index_castui ";
+constexpr StringRef kTakePredicates = " andi ori xori select sitofp uitofp extsi extui index_cast index_castui ";
 
 StringRef short_name(Operation* op) { return op->getName().stripDialect(); }
 bool is_among(Operation* op, StringRef names) { return names.contains((" " + short_name(op) + " ").str()); }
 
-int add_cast(Formula& formula, kc_element type, int value, bool is_signed) {
-  const kc_element from = formula.type(value);
+int add_cast(FusedExpr& expr, kc_element type, int value, bool is_signed) {
+  const kc_element from = expr.type(value);
   if (from == type) return value;
   if (type == KC_ELEMENT_I1) {
-    const int lowest = formula.apply("andi", from, {value, formula.integer(from, 1)});
-    return formula.apply("cmpi_ne", type, {lowest, formula.integer(from, 0)});
+    const int lowest = expr.apply("andi", from, {value, expr.integer(from, 1)});
+    return expr.apply("cmpi_ne", type, {lowest, expr.integer(from, 0)});
   }
   if (from == KC_ELEMENT_I1 && is_signed) {
     // As a signed number, true is -1.
-    const int zero = formula.integer(KC_ELEMENT_I32, 0);
-    return formula.cast(type, formula.apply("subi", KC_ELEMENT_I32, {zero, formula.cast(KC_ELEMENT_I32, value)}));
+    const int zero = expr.integer(KC_ELEMENT_I32, 0);
+    return expr.cast(type, expr.apply("subi", KC_ELEMENT_I32, {zero, expr.cast(KC_ELEMENT_I32, value)}));
   }
-  return formula.apply(is_signed ? "cast" : "unsigned_cast", type, {value});
+  return expr.apply(is_signed ? "cast" : "unsigned_cast", type, {value});
 }
 
-int add_class_test(Formula& formula, Operation* op, int value) {
+int add_class_test(FusedExpr& expr, Operation* op, int value) {
   const StringRef name = short_name(op);
-  if (name == "isnan") return formula.apply("cmpf_uno", KC_ELEMENT_I1, {value, value});
+  if (name == "isnan") return expr.apply("cmpf_uno", KC_ELEMENT_I1, {value, value});
   // Not every narrow type has an infinity to compare with.
-  const kc_element wide = formula.type(value) == KC_ELEMENT_F64 ? KC_ELEMENT_F64 : KC_ELEMENT_F32;
-  const int size = formula.apply("absf", wide, {formula.cast(wide, value)});
+  const kc_element wide = expr.type(value) == KC_ELEMENT_F64 ? KC_ELEMENT_F64 : KC_ELEMENT_F32;
+  const int size = expr.apply("absf", wide, {expr.cast(wide, value)});
   const int test =
-      formula.apply(name == "isinf" ? "cmpf_oeq" : "cmpf_olt", KC_ELEMENT_I1, {size, formula.real(wide, INFINITY)});
+      expr.apply(name == "isinf" ? "cmpf_oeq" : "cmpf_olt", KC_ELEMENT_I1, {size, expr.real(wide, INFINITY)});
   if (name != "isnormal") return test;
   auto type = mlir::cast<mlir::FloatType>(mlir::getElementTypeOrSelf(op->getOperand(0)));
-  const int least =
-      formula.real(wide, std::ldexp(1.0, llvm::APFloat::semanticsMinExponent(type.getFloatSemantics())));
-  return formula.apply("andi", KC_ELEMENT_I1, {test, formula.apply("cmpf_oge", KC_ELEMENT_I1, {size, least})});
+  const int least = expr.real(wide, std::ldexp(1.0, llvm::APFloat::semanticsMinExponent(type.getFloatSemantics())));
+  return expr.apply("andi", KC_ELEMENT_I1, {test, expr.apply("cmpf_oge", KC_ELEMENT_I1, {size, least})});
 }
 
-std::vector<int> add_composed(Formula& formula, Operation* op, kc_element type, Operands x) {
+std::vector<int> add_composed(FusedExpr& expr, Operation* op, kc_element type, Operands x) {
   const StringRef name = short_name(op);
-  if (name == "sincos") return {formula.apply("sin", type, {x[0]}), formula.apply("cos", type, {x[0]})};
-  if (name == "clampf")
-    return {formula.apply("maximumf", type, {formula.apply("minimumf", type, {x[0], x[2]}), x[1]})};
+  if (name == "sincos") return {expr.apply("sin", type, {x[0]}), expr.apply("cos", type, {x[0]})};
+  if (name == "clampf") return {expr.apply("maximumf", type, {expr.apply("minimumf", type, {x[0], x[2]}), x[1]})};
   if (name == "fpowi") {
     // Only f64 holds every i32, and so knows whether the power is odd.
-    const std::vector wide{formula.cast(KC_ELEMENT_F64, x[0]), formula.cast(KC_ELEMENT_F64, x[1])};
-    return {formula.cast(type, formula.apply("powf", KC_ELEMENT_F64, wide))};
+    const std::vector wide{expr.cast(KC_ELEMENT_F64, x[0]), expr.cast(KC_ELEMENT_F64, x[1])};
+    return {expr.cast(type, expr.apply("powf", KC_ELEMENT_F64, wide))};
   }
   if (name == "addui_extended") {
-    const int sum = formula.apply("addi", type, {x[0], x[1]});
-    return {sum, formula.apply("cmpi_ult", KC_ELEMENT_I1, {sum, x[0]})};
+    const int sum = expr.apply("addi", type, {x[0], x[1]});
+    return {sum, expr.apply("cmpi_ult", KC_ELEMENT_I1, {sum, x[0]})};
   }
-  return {formula.apply(name.str() + "_" + predicate_of(op), type, {x[0], x[1]})};
+  return {expr.apply(name.str() + "_" + predicate_of(op), type, {x[0], x[1]})};
 }
 
 }  // namespace
@@ -99,15 +97,16 @@ std::string predicate_of(Operation* op) {
 }
 
 std::optional<std::string> element_op_fault(Operation* op) {
-  const std::array lists{kVerbs, kSignedCasts, kUnsignedCasts, kClassTests, kComposed};
+  const std::array lists{kOpcodes, kSignedCasts, kUnsignedCasts, kClassTests, kComposed};
   if (llvm::none_of(lists, [&](StringRef names) { return is_among(op, names); })) return "this op is not supported";
   const auto mode = op->getAttrOfType<mlir::arith::RoundingModeAttr>("roundingmode");
   if (mode && mode.getValue() != mlir::arith::RoundingMode::to_nearest_even)
     return "it can round only to_nearest_even, not " + stringifyEnum(mode.getValue()).str();
-  const auto is_truth = [](mlir::Value value) { return mlir::getElementTypeOrSelf(value).isInteger(1); };
-  const bool takes_truths = is_among(op, kTakeTruths) || predicate_of(op) == "eq" || predicate_of(op) == "ne";
-  if ((!takes_truths && llvm::any_of(op->getOperands(), is_truth)) ||
-      (short_name(op).starts_with("fpto") && is_truth(op->getResult(0)))) {
+  const auto is_predicate = [](mlir::Value value) { return mlir::getElementTypeOrSelf(value).isInteger(1); };
+  const bool takes_predicates =
+      is_among(op, kTakePredicates) || predicate_of(op) == "eq" || predicate_of(op) == "ne";
+  if ((!takes_predicates && llvm::any_of(op->getOperands(), is_predicate)) ||
+      (short_name(op).starts_with("fpto") && is_predicate(op->getResult(0)))) {
     return "it does not take i1; use i32 or i64";
   }
   if (short_name(op) == "fpowi" && !mlir::getElementTypeOrSelf(op->getOperand(1)).isInteger(32))
@@ -115,15 +114,15 @@ std::optional<std::string> element_op_fault(Operation* op) {
   return std::nullopt;
 }
 
-std::vector<int> add_element_op(Formula& formula, Operation* op, Operands operands) {
+std::vector<int> add_element_op(FusedExpr& expr, Operation* op, Operands operands) {
   const kc_element type = element_of(op->getResult(0));
-  if (is_among(op, kVerbs)) return {formula.apply(short_name(op).str(), type, {operands.begin(), operands.end()})};
-  if (is_among(op, kClassTests)) return {add_class_test(formula, op, operands[0])};
-  if (is_among(op, kComposed)) return add_composed(formula, op, type, operands);
-  return {add_cast(formula, type, operands[0], is_among(op, kSignedCasts))};
+  if (is_among(op, kOpcodes)) return {expr.apply(short_name(op).str(), type, {operands.begin(), operands.end()})};
+  if (is_among(op, kClassTests)) return {add_class_test(expr, op, operands[0])};
+  if (is_among(op, kComposed)) return add_composed(expr, op, type, operands);
+  return {add_cast(expr, type, operands[0], is_among(op, kSignedCasts))};
 }
 
-std::optional<int> add_constant(Formula& formula, mlir::Value value) {
+std::optional<int> add_constant(FusedExpr& expr, mlir::Value value) {
   while (mlir::isa_and_present<BroadcastOp, BroadcastToOp>(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
   auto constant = value.getDefiningOp<mlir::arith::ConstantOp>();
@@ -133,11 +132,11 @@ std::optional<int> add_constant(Formula& formula, mlir::Value value) {
     number = splat.getSplatValue<mlir::Attribute>();
   const kc_element type = element_of(value);
   if (const auto integer = mlir::dyn_cast<mlir::IntegerAttr>(number))
-    return formula.integer(type, type == KC_ELEMENT_I1 ? int64_t{flag_of(integer)} : count_of(integer));
+    return expr.integer(type, type == KC_ELEMENT_I1 ? int64_t{flag_of(integer)} : count_of(integer));
   // Text would lose a NaN's bits.
   const auto real = mlir::dyn_cast<mlir::FloatAttr>(number);
   if (!real || real.getValue().isNaN()) return std::nullopt;
-  return formula.real(type, real.getValueAsDouble());
+  return expr.real(type, real.getValueAsDouble());
 }
 
 }  // namespace kernelc::ir

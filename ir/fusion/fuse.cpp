@@ -15,13 +15,13 @@ namespace {
 using mlir::Operation;
 using mlir::Value;
 
-// Tries something at an op with formulas, and says whether it succeeded. It may add, move and erase ops, but no
-// later op with formulas.
+// Tries something at an op with fused expressions, and says whether it succeeded. It may add, move and erase ops,
+// but no later op with fused expressions.
 using FusionRule = bool (*)(Operation* op);
 
-bool sweep(mlir::Block& block, FusionRule rule) {
+bool bandwidth_bound(mlir::Block& block, FusionRule rule) {
   const auto next_from = [&](mlir::Block::iterator place) {
-    return std::find_if(place, block.end(), [](Operation& op) { return has_formulas(&op) && !op.use_empty(); });
+    return std::find_if(place, block.end(), [](Operation& op) { return is_fused(&op) && !op.use_empty(); });
   };
   bool changed = false;
   for (auto next = next_from(block.begin()); next != block.end();) {
@@ -33,21 +33,19 @@ bool sweep(mlir::Block& block, FusionRule rule) {
 }
 
 void settle(mlir::Block& block, FusionRule rule) {
-  while (sweep(block, rule)) {
+  while (bandwidth_bound(block, rule)) {
   }
 }
 
 bool is_elementwise(Operation* op) { return mlir::isa_and_present<ElementwiseOp>(op); }
-bool has_open_epilogue(Operation* op) {
-  return has_formulas(op) && op->hasAttr(kEpilogue) && !op->hasAttr("quantize");
-}
+bool has_open_epilogue(Operation* op) { return is_fused(op) && op->hasAttr(kEpilogue) && !op->hasAttr("quantize"); }
 
 // What the op loads from ops of its block, by way of transposes and reshapes if so asked. The latest comes first:
 // merging with it delays nothing else.
 std::vector<Value> loaded_from(Operation* op, bool (*is_wanted)(Operation*), bool through_views = false) {
   const auto maker = [&](Value value) { return (through_views ? before_views(value) : value).getDefiningOp(); };
   std::vector<Value> found;
-  for (const Value loaded : FormulaValues(op).loaded) {
+  for (const Value loaded : FusedValues(op).loaded) {
     if (is_wanted(maker(loaded)) && maker(loaded)->getBlock() == op->getBlock() &&
         !llvm::is_contained(found, loaded))
       found.push_back(loaded);
@@ -64,7 +62,7 @@ unsigned width_of(Value tensor) { return tensor_type(tensor).getElementTypeBitWi
 bool is_better_repeated(Operation* op) {
   if (!is_elementwise(op) || op->getNumResults() != 1) return false;
   unsigned bits_read = 0;
-  for (const Value loaded : FormulaValues(op).loaded) {
+  for (const Value loaded : FusedValues(op).loaded) {
     if (is_tensor(loaded) && !loaded.getDefiningOp<BroadcastToOp>()) bits_read += width_of(loaded);
   }
   return bits_read < width_of(op->getResult(0)) && is_cheap(op->getResult(0)) &&
@@ -139,7 +137,7 @@ bool join_sibling(Operation* op) {
              return is_view(user) || op->isBeforeInBlock(op->getBlock()->findAncestorOpInBlock(*user));
            });
   };
-  for (const Value loaded : llvm::filter_to_vector(FormulaValues(op).loaded, is_tensor)) {
+  for (const Value loaded : llvm::filter_to_vector(FusedValues(op).loaded, is_tensor)) {
     for (Operation* other : llvm::filter_to_vector(loaded.getUsers(), is_sibling)) {
       if (merge_ops(other, op) != nullptr) return true;
     }
@@ -155,13 +153,13 @@ bool cross_views(Operation* op) { return is_elementwise(op) && move_after_views(
 
 // Chains are formed first, so that each joins a neighbour whole and stores the least.
 void fuse_block(mlir::Block& block) {
-  sweep(block, unshare_producers);
+  bandwidth_bound(block, unshare_producers);
   do {
     settle(block, extend_chain);
-  } while (sweep(block, cross_concat));
+  } while (bandwidth_bound(block, cross_concat));
   settle(block, join_epilogue);
-  while (sweep(block, cross_views)) merge_repeated_ops(block);
-  sweep(block, unshare_producers);
+  while (bandwidth_bound(block, cross_views)) merge_repeated_ops(block);
+  bandwidth_bound(block, unshare_producers);
   settle(block, extend_chain);
   settle(block, join_epilogue);
   settle(block, absorb_producers);

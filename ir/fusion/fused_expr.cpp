@@ -26,9 +26,9 @@ std::optional<int> slot_of(std::string_view word) {
 }
 
 // `values` has the number of each earlier line's value, or nothing for a line that has none.
-std::optional<Formula::Instruction> read_line(std::string_view line,
-                                              const std::vector<std::optional<int>>& values) {
-  Formula::Instruction read{std::string(cut(line, " "))};
+std::optional<FusedExpr::Instruction> read_line(std::string_view line,
+                                                const std::vector<std::optional<int>>& values) {
+  FusedExpr::Instruction read{std::string(cut(line, " "))};
   const plan::ElementInfo* element = plan::element_named(cut(line, " "));
   if (element == nullptr || line.empty()) return std::nullopt;
   read.type = element->element;
@@ -39,65 +39,65 @@ std::optional<Formula::Instruction> read_line(std::string_view line,
     if (!operand || *operand >= std::ssize(values) || !values[*operand]) return std::nullopt;
     read.operands.push_back(*values[*operand]);
   }
-  const bool is_sink = read.verb == "store" || read.verb == "yield";
+  const bool is_sink = read.opcode == "store" || read.opcode == "yield";
   if (is_sink && read.operands.size() != 1) return std::nullopt;
-  if ((read.verb == "load" || read.verb == "store") && !slot_of(read.literal)) return std::nullopt;
+  if ((read.opcode == "load" || read.opcode == "store") && !slot_of(read.literal)) return std::nullopt;
   return read;
 }
 
 }  // namespace
 
-int Formula::add(Instruction instruction) {
+int FusedExpr::add(Instruction instruction) {
   const auto [place, is_new] = numbers_.try_emplace(instruction, instructions_.size());
   if (is_new) instructions_.push_back(std::move(instruction));
   return place->second;
 }
 
-int Formula::apply(std::string verb, kc_element type, std::vector<int> operands) {
-  return add({std::move(verb), type, std::move(operands)});
+int FusedExpr::apply(std::string opcode, kc_element type, std::vector<int> operands) {
+  return add({std::move(opcode), type, std::move(operands)});
 }
 
-int Formula::real(kc_element type, double value) { return add({"const", type, {}, fmt::to_string(value)}); }
+int FusedExpr::real(kc_element type, double value) { return add({"const", type, {}, fmt::to_string(value)}); }
 
-int Formula::cast(kc_element type, int value) {
+int FusedExpr::cast(kc_element type, int value) {
   return this->type(value) == type ? value : apply("cast", type, {value});
 }
 
-std::vector<int> Formula::append(const Formula& other, const Substitute& substitute) {
+std::vector<int> FusedExpr::append(const FusedExpr& other, const Substitute& substitute) {
   std::vector<int> numbers;
   for (Instruction instruction : other.instructions_) {
     for (int& operand : instruction.operands) operand = numbers[operand];
-    const bool is_given = instruction.verb == "in" || instruction.verb == "load";
+    const bool is_given = instruction.opcode == "in" || instruction.opcode == "load";
     numbers.push_back(is_given ? substitute(instruction) : add(std::move(instruction)));
   }
   return numbers;
 }
 
-int Formula::input_count() const {
+int FusedExpr::input_count() const {
   int count = 0;
   for (const Instruction& instruction : instructions_) {
-    if (instruction.verb == "load") count = std::max(count, instruction.slot() + 1);
+    if (instruction.opcode == "load") count = std::max(count, instruction.slot() + 1);
   }
   return count;
 }
 
-Formula Formula::with_loads(const std::function<Instruction(Instruction)>& change) const {
-  Formula changed;
+FusedExpr FusedExpr::with_loads(const std::function<Instruction(Instruction)>& change) const {
+  FusedExpr changed;
   const std::vector<int> numbers = changed.append(
-      *this, [&](const Instruction& given) { return changed.add(given.verb == "load" ? change(given) : given); });
+      *this, [&](const Instruction& given) { return changed.add(given.opcode == "load" ? change(given) : given); });
   for (const auto& [output, value] : stores) changed.store(output, numbers[value]);
   if (yielded) changed.yield(numbers[*yielded]);
   return changed;
 }
 
-Formula Formula::pruned() const {
+FusedExpr FusedExpr::pruned() const {
   std::vector<bool> needed(instructions_.size());
   for (const auto& [output, value] : stores) needed[value] = true;
   if (yielded) needed[*yielded] = true;
   for (size_t i = instructions_.size(); i-- > 0;) {
     for (const int operand : instructions_[i].operands) needed[operand] = needed[operand] || needed[i];
   }
-  Formula kept;
+  FusedExpr kept;
   std::vector<int> numbers(instructions_.size());
   for (size_t i = 0; i < instructions_.size(); ++i) {
     if (!needed[i]) continue;
@@ -110,36 +110,36 @@ Formula Formula::pruned() const {
   return kept;
 }
 
-std::string Formula::text() const {
+std::string FusedExpr::text() const {
   std::vector<Instruction> lines = instructions_;
   for (const auto& [output, value] : stores)
     lines.push_back({"store", type(value), {value}, std::to_string(output)});
   if (yielded) lines.push_back({"yield", type(*yielded), {*yielded}});
   std::string text;
   for (const Instruction& line : lines) {
-    text += fmt::format("{}{} {}", text.empty() ? "" : "; ", line.verb, plan::info_of(line.type).name);
+    text += fmt::format("{}{} {}", text.empty() ? "" : "; ", line.opcode, plan::info_of(line.type).name);
     if (!line.literal.empty()) text += " " + line.literal;
     for (const int operand : line.operands) text += fmt::format(" %{}", operand);
   }
   return text;
 }
 
-std::optional<Formula> Formula::parse(std::string_view text) {
-  Formula formula;
+std::optional<FusedExpr> FusedExpr::parse(std::string_view text) {
+  FusedExpr expr;
   std::vector<std::optional<int>> values;
   while (!text.empty()) {
     std::optional<Instruction> read = read_line(cut(text, "; "), values);
     if (!read) return std::nullopt;
     std::optional<int>& value = values.emplace_back();
-    if (read->verb == "store") {
-      formula.store(read->slot(), read->operands[0]);
-    } else if (read->verb == "yield") {
-      formula.yield(read->operands[0]);
+    if (read->opcode == "store") {
+      expr.store(read->slot(), read->operands[0]);
+    } else if (read->opcode == "yield") {
+      expr.yield(read->operands[0]);
     } else {
-      value = formula.add(std::move(*read));
+      value = expr.add(std::move(*read));
     }
   }
-  return formula;
+  return expr;
 }
 
 }  // namespace kernelc::ir

@@ -1,4 +1,4 @@
-// Builds, prints, parses and composes the formulas of docs/plan-ops.md.
+// Builds, prints, parses and composes the fused expressions of docs/plan-ops.md.
 #pragma once
 
 #include <kernelc/plugin.h>
@@ -13,10 +13,10 @@
 namespace kernelc::ir {
 
 // Each call that adds an instruction gives its number. An instruction that is there already is not added again.
-class Formula {
+class FusedExpr {
  public:
   struct Instruction {
-    std::string verb;
+    std::string opcode;
     kc_element type = KC_ELEMENT_NONE;
     std::vector<int> operands;
     std::string literal;  // of `in`, `load`, `const`, `parameter` and `index`
@@ -26,7 +26,7 @@ class Formula {
   };
 
   int add(Instruction instruction);
-  int apply(std::string verb, kc_element type, std::vector<int> operands);
+  int apply(std::string opcode, kc_element type, std::vector<int> operands);
   int in(kc_element type, int which = 0) { return add({"in", type, {}, std::to_string(which)}); }
   int load(kc_element type, int input) { return add({"load", type, {}, std::to_string(input)}); }
   // It must be a value of the type.
@@ -37,10 +37,10 @@ class Formula {
   void store(int output, int value) { stores[output] = value; }
   void yield(int value) { yielded = value; }
 
-  // What stands for an `in` or a `load` of another formula in this one.
+  // What stands for an `in` or a `load` of another fused expression in this one.
   using Substitute = std::function<int(const Instruction&)>;
-  // Adds another formula's instructions, but not its stores or its yield. Gives their numbers here.
-  std::vector<int> append(const Formula& other, const Substitute& substitute);
+  // Adds another fused expression's instructions, but not its stores or its yield. Gives their numbers here.
+  std::vector<int> append(const FusedExpr& other, const Substitute& substitute);
 
   const std::vector<Instruction>& instructions() const { return instructions_; }
   kc_element type(int value) const { return instructions_.at(value).type; }
@@ -48,13 +48,13 @@ class Formula {
   int input_count() const;
 
   // With what `change` gives in place of each `load`.
-  Formula with_loads(const std::function<Instruction(Instruction)>& change) const;
+  FusedExpr with_loads(const std::function<Instruction(Instruction)>& change) const;
   // Without the instructions that no store or yield needs.
-  Formula pruned() const;
+  FusedExpr pruned() const;
   // The stores come last, so that an output may be the tensor of an input.
   std::string text() const;
-  // Checks the form, and leaves verbs and their types to the plugin.
-  static std::optional<Formula> parse(std::string_view text);
+  // Checks the form, and leaves opcodes and their types to the plugin.
+  static std::optional<FusedExpr> parse(std::string_view text);
 
   std::map<int, int> stores;  // the value for each output
   std::optional<int> yielded;
@@ -65,10 +65,10 @@ class Formula {
 };
 
 // An epilogue that only stores what it is handed.
-inline Formula storing(kc_element handed, kc_element stored) {
-  Formula formula;
-  formula.store(0, formula.cast(stored, formula.in(handed)));
-  return formula;
+inline FusedExpr storing(kc_element handed, kc_element stored) {
+  FusedExpr expr;
+  expr.store(0, expr.cast(stored, expr.in(handed)));
+  return expr;
 }
 
 }  // namespace kernelc::ir

@@ -15,7 +15,7 @@ using mlir::Operation;
 using mlir::Value;
 using Ops = llvm::SetVector<Operation*>;
 
-// A kernel keeps a formula's values in registers.
+// A kernel keeps a fused expression's values in registers.
 constexpr int kMostNumbers = 16;
 constexpr size_t kMostInstructions = 256;
 
@@ -53,26 +53,26 @@ bool would_pass_update(const Ops& ops, Operation* place) {
   return !updated.empty() && llvm::any_of(ops, [&](Operation* op) { return op->walk(check).wasInterrupted(); });
 }
 
-// ---- Formulas ----
+// ---- FusedExprs ----
 
-// The formulas of the merged op.
+// The fused expressions of the merged op.
 class Merger {
  public:
   // The host comes first.
   explicit Merger(llvm::ArrayRef<Operation*> members) : members_(members) {
     for (Operation* member : members) parts_.emplace_back(member);
-    for (const auto& [name, formula] : parts_.front().formulas) adopt(writers_[name], parts_.front(), formula);
+    for (const auto& [name, expr] : parts_.front().exprs) adopt(writers_[name], parts_.front(), expr);
     if (members.size() > 1) adopt_guest();
-    for (auto& [name, writer] : writers_) writer.formula = with_needed_loads(writer.formula.pruned());
+    for (auto& [name, writer] : writers_) writer.expr = with_needed_loads(writer.expr.pruned());
   }
 
   bool is_within_limits() const {
     const auto tensors = llvm::count_if(loaded_, is_tensor);
     // A quantiser takes its range from a tensor that it loads.
     if (tensors == 0 && is_quantizer(members_.front())) return false;
-    return tensors + std::ssize(stored_) <= kMostFormulaTensors && std::ssize(loaded_) - tensors <= kMostNumbers &&
+    return tensors + std::ssize(stored_) <= kMostExprTensors && std::ssize(loaded_) - tensors <= kMostNumbers &&
            llvm::all_of(writers_, [](const auto& named) {
-             return named.second.formula.instructions().size() <= kMostInstructions;
+             return named.second.expr.instructions().size() <= kMostInstructions;
            });
   }
 
@@ -81,9 +81,9 @@ class Merger {
     Operation* host = members_.front();
     mlir::OpBuilder builder(place);
     mlir::NamedAttrList attributes(host->getAttrDictionary());
-    for (const auto& [name, writer] : writers_) attributes.set(name, builder.getStringAttr(writer.formula.text()));
+    for (const auto& [name, writer] : writers_) attributes.set(name, builder.getStringAttr(writer.expr.text()));
     llvm::SmallVector<Value> results;
-    for (const FormulaParts& parts : parts_) llvm::append_range(results, parts.own_outputs);
+    for (const FusedParts& parts : parts_) llvm::append_range(results, parts.own_outputs);
     llvm::append_range(results, stored_);
     if (Operation* guest = members_.back(); guest != host && is_quantizer(guest)) {
       const mlir::Attribute rounding = guest->getAttr("rounding");
@@ -101,54 +101,54 @@ class Merger {
 
  private:
   struct Writer {
-    Formula formula;
-    std::map<const Formula*, std::vector<int>> included;  // with the numbers of their instructions here
+    FusedExpr expr;
+    std::map<const FusedExpr*, std::vector<int>> included;  // with the numbers of their instructions here
   };
 
-  // Its stores join the formula that computes it anyway, and else the last.
+  // Its stores join the fused expression that computes it anyway, and else the last.
   void adopt_guest() {
-    const Formula& guest = parts_.back().formulas.begin()->second;
+    const FusedExpr& guest = parts_.back().exprs.begin()->second;
     const auto prologue = writers_.find(kPrologue);
     const bool in_prologue = prologue != writers_.end() && prologue->second.included.contains(&guest);
     // By name, the epilogue comes first.
     adopt((in_prologue ? prologue : writers_.begin())->second, parts_.back(), guest);
   }
 
-  void adopt(Writer& writer, const FormulaParts& parts, const Formula& formula) {
-    const std::vector<int> numbers = include(writer, parts, formula);
-    if (formula.yielded) writer.formula.yield(numbers[*formula.yielded]);
-    for (const auto& [output, value] : formula.stores) {
+  void adopt(Writer& writer, const FusedParts& parts, const FusedExpr& expr) {
+    const std::vector<int> numbers = include(writer, parts, expr);
+    if (expr.yielded) writer.expr.yield(numbers[*expr.yielded]);
+    for (const auto& [output, value] : expr.stores) {
       const Value result = parts.stored[output];
       if (llvm::all_of(result.getUsers(), [&](Operation* user) { return llvm::is_contained(members_, user); }))
         continue;
-      writer.formula.store(static_cast<int>(stored_.size()), numbers[value]);
+      writer.expr.store(static_cast<int>(stored_.size()), numbers[value]);
       stored_.push_back(result);
     }
   }
 
-  const std::vector<int>& include(Writer& writer, const FormulaParts& parts, const Formula& formula) {
-    if (!writer.included.contains(&formula)) {
-      writer.included[&formula] = writer.formula.append(formula, [&](const Formula::Instruction& given) {
-        return given.verb == "in" ? writer.formula.add(given)
-                                  : obtain(writer, parts.loaded[given.slot()], given.type);
+  const std::vector<int>& include(Writer& writer, const FusedParts& parts, const FusedExpr& expr) {
+    if (!writer.included.contains(&expr)) {
+      writer.included[&expr] = writer.expr.append(expr, [&](const FusedExpr::Instruction& given) {
+        return given.opcode == "in" ? writer.expr.add(given)
+                                    : obtain(writer, parts.loaded[given.slot()], given.type);
       });
     }
-    return writer.included.at(&formula);
+    return writer.included.at(&expr);
   }
 
   // What a member stores is computed in place of being loaded.
   int obtain(Writer& writer, Value value, kc_element type) {
-    for (const FormulaParts& parts : parts_) {
+    for (const FusedParts& parts : parts_) {
       const auto output = static_cast<int>(llvm::find(parts.stored, value) - parts.stored.begin());
-      for (const auto& [name, formula] : parts.formulas) {
-        if (formula.stores.contains(output)) return include(writer, parts, formula)[formula.stores.at(output)];
+      for (const auto& [name, expr] : parts.exprs) {
+        if (expr.stores.contains(output)) return include(writer, parts, expr)[expr.stores.at(output)];
       }
     }
-    return writer.formula.load(type, slot_among(offered_, value));
+    return writer.expr.load(type, slot_among(offered_, value));
   }
 
-  Formula with_needed_loads(const Formula& formula) {
-    return formula.with_loads([&](Formula::Instruction load) {
+  FusedExpr with_needed_loads(const FusedExpr& expr) {
+    return expr.with_loads([&](FusedExpr::Instruction load) {
       load.literal = std::to_string(slot_among(loaded_, offered_[load.slot()]));
       return load;
     });
@@ -176,7 +176,7 @@ class Merger {
   }
 
   llvm::ArrayRef<Operation*> members_;
-  std::vector<FormulaParts> parts_;
+  std::vector<FusedParts> parts_;
   std::map<llvm::StringRef, Writer> writers_;
   llvm::SmallVector<Value> offered_;  // all that the members load, needed or not
   llvm::SmallVector<Value> loaded_;
@@ -184,10 +184,10 @@ class Merger {
 };
 
 // Only a value that is stored and then loaded can stay in a register.
-bool meet_only_in_formulas(Operation* first, Operation* second) {
+bool meet_only_in_exprs(Operation* first, Operation* second) {
   return llvm::all_of(second->getOpOperands(), [&](mlir::OpOperand& use) {
     return use.get().getDefiningOp() != first ||
-           (is_loaded(use) && llvm::is_contained(FormulaValues(first).stored, use.get()));
+           (is_loaded(use) && llvm::is_contained(FusedValues(first).stored, use.get()));
   });
 }
 
@@ -196,7 +196,7 @@ bool meet_only_in_formulas(Operation* first, Operation* second) {
 Operation* merge_ops(Operation* host, Operation* guest) {
   if (host->getBlock() != guest->getBlock() || !run_on_one_plugin(host, guest)) return nullptr;
   const auto [first, second] = host->isBeforeInBlock(guest) ? std::pair(host, guest) : std::pair(guest, host);
-  if (!meet_only_in_formulas(first, second)) return nullptr;
+  if (!meet_only_in_exprs(first, second)) return nullptr;
   std::optional<Ops> moved = dependents_before(first, second);
   if (!moved || would_pass_update(*moved, second)) return nullptr;
   const std::array members{host, guest};
@@ -226,7 +226,7 @@ bool would_pass_update(Operation* op, Operation* place) {
 }
 
 bool is_loaded(mlir::OpOperand& use) {
-  return has_formulas(use.getOwner()) && use.getOperandNumber() >= FormulaValues(use.getOwner()).own_inputs.size();
+  return is_fused(use.getOwner()) && use.getOperandNumber() >= FusedValues(use.getOwner()).own_inputs.size();
 }
 
 }  // namespace kernelc::ir

@@ -1,5 +1,5 @@
-// Makes one op of two that have formulas (ir/interfaces/fused_op.hpp). Which pairs are worth it is for kc-fuse to
-// say.
+// Makes one op of two that have fused expressions (ir/interfaces/fused_op.hpp). Which pairs are worth it is for
+// kc-fuse to say.
 #pragma once
 
 #include "ir/interfaces/fused_op.hpp"
@@ -7,10 +7,10 @@
 namespace kernelc::ir {
 
 // A kernel takes each tensor's address and strides as parameters.
-inline constexpr int kMostFormulaTensors = 12;
+inline constexpr int kMostExprTensors = 12;
 
-// Puts the guest's formula into the host's, where the later of the two stood, and erases both. The guest is a
-// kc.elementwise, or a quantiser that becomes the host's tail. Their ranges must be equal.
+// Puts the guest's fused expression into the host's, where the later of the two stood, and erases both. The guest
+// is a kc.elementwise, or a quantiser that becomes the host's tail. Their ranges must be equal.
 //
 // Gives null, and changes nothing, if one needs the other by way of a third op, if they run on two plugins, if an
 // update in place would be lost, or if the op would outgrow a kernel's limits.
@@ -23,7 +23,7 @@ mlir::Operation* trim_op(mlir::Operation* op);
 // `place` would cost a copy.
 bool would_pass_update(mlir::Operation* op, mlir::Operation* place);
 
-// Whether the use is by a formula's `load`.
+// Whether the use is by a fused expression's `load`.
 bool is_loaded(mlir::OpOperand& use);
 
 }  // namespace kernelc::ir

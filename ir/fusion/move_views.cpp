@@ -23,14 +23,14 @@ constexpr int kCheap = 8;
 // such as a sum by halves, would double at every rung.
 constexpr int kMostOpsBehindACopy = 4;
 
-int cost_of(const Formula::Instruction& instruction) {
+int cost_of(const FusedExpr::Instruction& instruction) {
   constexpr std::array<llvm::StringLiteral, 15> kSimple{"add", "sub",    "mul",  "fma",      "neg",
                                                         "abs", "max",    "min",  "cmp",      "and",
                                                         "or",  "select", "cast", "unsigned", "xor"};
-  const llvm::StringRef verb = instruction.verb;
-  if (instruction.operands.empty() || verb == "bitcast") return 0;
-  if (llvm::any_of(kSimple, [&](llvm::StringRef start) { return verb.starts_with(start); })) return 1;
-  return verb.contains("div") || verb.ends_with("sqrt") ? kCheap / 2 : kCheap + 1;
+  const llvm::StringRef opcode = instruction.opcode;
+  if (instruction.operands.empty() || opcode == "bitcast") return 0;
+  if (llvm::any_of(kSimple, [&](llvm::StringRef start) { return opcode.starts_with(start); })) return 1;
+  return opcode.contains("div") || opcode.ends_with("sqrt") ? kCheap / 2 : kCheap + 1;
 }
 
 Sizes sizes_around(Operation* op) { return Sizes(op->getParentOfType<mlir::func::FuncOp>()); }
@@ -47,19 +47,18 @@ Value apply_view(mlir::OpBuilder& builder, Operation* view, Value tensor) {
   return copy->getResult(0);
 }
 
-// The op's formula over the shape of `like`, with each tensor that it loads changed as given.
+// The op's fused expression over the shape of `like`, with each tensor that it loads changed as given.
 ElementwiseOp repeat_like(mlir::OpBuilder& builder, ElementwiseOp op, Value like,
                           llvm::function_ref<Value(Value)> change) {
   Sizes sizes = sizes_around(op);
   llvm::SmallVector<Value> operands = sizes.values_for(tensor_type(like), sizes.of(like));
-  for (const Value loaded : FormulaValues(op).loaded)
-    operands.push_back(is_tensor(loaded) ? change(loaded) : loaded);
+  for (const Value loaded : FusedValues(op).loaded) operands.push_back(is_tensor(loaded) ? change(loaded) : loaded);
   llvm::SmallVector<mlir::Type> types;
   for (const Value result : op.getResults()) types.push_back(with_element_of(result, tensor_type(like)));
-  return ElementwiseOp::create(builder, op.getLoc(), types, operands, op.getFormula());
+  return ElementwiseOp::create(builder, op.getLoc(), types, operands, op.getFusedExpr());
 }
 
-auto loaded_tensors(ElementwiseOp op) { return llvm::filter_to_vector(FormulaValues(op).loaded, is_tensor); }
+auto loaded_tensors(ElementwiseOp op) { return llvm::filter_to_vector(FusedValues(op).loaded, is_tensor); }
 
 // It has one element, repeated.
 bool is_uniform(Value tensor) {
@@ -152,11 +151,11 @@ void replace(mlir::OpBuilder& builder, Value old, Value made) {
 }  // namespace
 
 bool is_cheap(mlir::OpResult result) {
-  Formula formula = FormulaParts(result.getOwner()).formulas.at(kFormula);
-  formula.stores = {{0, formula.stores.at(static_cast<int>(result.getResultNumber()))}};
-  formula = formula.pruned();
+  FusedExpr expr = FusedParts(result.getOwner()).exprs.at(kExpr);
+  expr.stores = {{0, expr.stores.at(static_cast<int>(result.getResultNumber()))}};
+  expr = expr.pruned();
   int cost = 0;
-  for (const Formula::Instruction& instruction : formula.instructions()) cost += cost_of(instruction);
+  for (const FusedExpr::Instruction& instruction : expr.instructions()) cost += cost_of(instruction);
   return cost <= kCheap;
 }
 

@@ -5,11 +5,11 @@
 
 namespace kernelc::ir {
 
-// Whether a formula can compute this result of a kc.elementwise again at less cost than loading it.
+// Whether a fused expression can compute this result of a kc.elementwise again at less cost than loading it.
 bool is_cheap(mlir::OpResult result);
 
-// Turns view(f(x)) into f(view(x)), if formulas load all that the views give. Only cheap work is repeated, and no
-// copy is added. Returns whether anything changed; the op may then be gone.
+// Turns view(f(x)) into f(view(x)), if fused expressions load all that the views give. Only cheap work is repeated,
+// and no copy is added. Returns whether anything changed; the op may then be gone.
 bool move_after_views(ElementwiseOp op);
 
 // Turns f(view(x), y) into view(f(x, inverse(y))), where the views are the transposes and reshapes that lead from x

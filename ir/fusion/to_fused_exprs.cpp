@@ -1,6 +1,6 @@
-// Rewrites each element-wise op, norm and reduction into an op with formulas, and gives it and each view its sizes
-// as operands. What the sizes must satisfy becomes kc.require ops, which stay as they are however the others are
-// fused.
+// Rewrites each element-wise op, norm and reduction into an op with fused expressions, and gives it and each view
+// its sizes as operands. What the sizes must satisfy becomes kc.require ops, which stay as they are however the
+// others are fused.
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
@@ -30,9 +30,9 @@ RankedTensorType rank_0_type(Value number) {
   return RankedTensorType::get({}, type.isIndex() ? mlir::IntegerType::get(type.getContext(), 64) : type);
 }
 
-class FormulaRewriter {
+class FusedExprRewriter {
  public:
-  explicit FormulaRewriter(mlir::func::FuncOp function) : sizes_(function), builder_(function.getContext()) {}
+  explicit FusedExprRewriter(mlir::func::FuncOp function) : sizes_(function), builder_(function.getContext()) {}
 
   // Ops that it replaces are left unused.
   mlir::LogicalResult rewrite(Operation* op) {
@@ -56,12 +56,12 @@ class FormulaRewriter {
   }
 
  private:
-  // The operands of an op with formulas: its sizes, then what it loads.
+  // The operands of an op with fused expressions: its sizes, then what it loads.
   struct Operands {
-    int load(Formula& formula, Value value) {
-      if (const std::optional<int> constant = add_constant(formula, value)) return *constant;
+    int load(FusedExpr& expr, Value value) {
+      if (const std::optional<int> constant = add_constant(expr, value)) return *constant;
       if (!llvm::is_contained(loaded, value)) loaded.push_back(value);
-      return formula.load(element_of(value), static_cast<int>(llvm::find(loaded, value) - loaded.begin()));
+      return expr.load(element_of(value), static_cast<int>(llvm::find(loaded, value) - loaded.begin()));
     }
     llvm::SmallVector<Value> all() const { return llvm::to_vector(llvm::concat<const Value>(sizes, loaded)); }
 
@@ -119,11 +119,11 @@ class FormulaRewriter {
           builder_, op_->getLoc(),
           mlir::DenseElementsAttr::get(rank_0_type(number), mlir::Attribute(constant.getValue())));
     }
-    Formula formula;
+    FusedExpr expr;
     Operands operands;
-    formula.store(0, operands.load(formula, number));
+    expr.store(0, operands.load(expr, number));
     return ElementwiseOp::create(builder_, op_->getLoc(), mlir::TypeRange{rank_0_type(number)}, operands.all(),
-                                 formula.text())
+                                 expr.text())
         .getResult(0);
   }
 
@@ -220,7 +220,7 @@ class FormulaRewriter {
     replace(TransposeOp::create(builder_, op.getLoc(), result_type(), op.getSource(), axes));
   }
 
-  // ---- Formulas ----
+  // ---- FusedExprs ----
 
   // Of the op's tensor operands.
   Shape common_shape() {
@@ -241,21 +241,21 @@ class FormulaRewriter {
     if (const auto fault = element_op_fault(op_)) return fail(*fault);
     const bool on_tensors = is_tensor(op_->getResult(0));
     const Shape shape = on_tensors ? as_declared(common_shape()) : Shape{};
-    Formula formula;
+    FusedExpr expr;
     Operands operands{on_tensors ? sizes_.values_for(result_type(), shape) : llvm::SmallVector<Value>{}};
     std::vector<int> given;
     for (Value operand : op_->getOperands()) {
       if (!is_tensor(operand)) operand = as_tensor(operand);
       if (on_tensors && tensor_type(operand).getRank() < result_type().getRank())
         operand = sizes_.broadcast(builder_, operand, result_type(), shape);
-      given.push_back(operands.load(formula, operand));
+      given.push_back(operands.load(expr, operand));
     }
     llvm::SmallVector<mlir::Type> types;
-    for (const auto [result, value] : llvm::zip(op_->getResults(), add_element_op(formula, op_, given))) {
-      formula.store(static_cast<int>(types.size()), value);
+    for (const auto [result, value] : llvm::zip(op_->getResults(), add_element_op(expr, op_, given))) {
+      expr.store(static_cast<int>(types.size()), value);
       types.push_back(on_tensors ? result.getType() : rank_0_type(result));
     }
-    auto made = ElementwiseOp::create(builder_, op_->getLoc(), types, operands.all(), formula.text());
+    auto made = ElementwiseOp::create(builder_, op_->getLoc(), types, operands.all(), expr.text());
     for (auto [result, replacement] : llvm::zip(op_->getResults(), made.getResults())) {
       sizes_.of(replacement);
       if (on_tensors) result.replaceAllUsesWith(replacement);
@@ -269,9 +269,9 @@ class FormulaRewriter {
     const Shape shape = as_declared(sizes_.of(x));
     const kc_element working = element_of(x) == KC_ELEMENT_F64 ? KC_ELEMENT_F64 : KC_ELEMENT_F32;
     Operands operands{sizes_.values_for(result_type(), shape)};
-    Formula prologue;
+    FusedExpr prologue;
     prologue.yield(operands.load(prologue, x));
-    Formula epilogue;
+    FusedExpr epilogue;
     int value = epilogue.in(working);
     constexpr std::array<std::pair<const char*, const char*>, 2> kWeights{{{"gamma", "mulf"}, {"beta", "addf"}}};
     for (const auto [use, weights] : llvm::zip(kWeights, op_->getOperands().drop_front())) {
@@ -293,7 +293,7 @@ class FormulaRewriter {
     reduce(kind, op.reduced_axes(), op.getAccuracy() == "exact" && kind != "max" && kind != "min", op.getX());
   }
 
-  // A formula rounds its products, so an exact sum must be given the factors.
+  // A fused expression rounds its products, so an exact sum must be given the factors.
   void rewrite_op(DotOp op) {
     const auto axes = llvm::to_vector(llvm::seq(op.getX().getType().getRank()));
     const bool is_exact = op.getAccuracy() == "exact";
@@ -307,7 +307,7 @@ class FormulaRewriter {
     Operands operands;
     for (const Expression& size : shape) operands.sizes.push_back(sizes_.value_of(size));
     const kc_element working = element_of(x) == KC_ELEMENT_F64 ? KC_ELEMENT_F64 : KC_ELEMENT_F32;
-    Formula prologue;
+    FusedExpr prologue;
     const auto load = [&](Value tensor) { return prologue.cast(working, operands.load(prologue, tensor)); };
     const int term = load(x);
     if (factor && is_exact) operands.sizes.push_back(factor);
@@ -330,11 +330,11 @@ class FormulaRewriter {
 
 }  // namespace
 
-mlir::LogicalResult write_formulas(mlir::ModuleOp module, const PassOptions& /*options*/) {
+mlir::LogicalResult to_fused_exprs(mlir::ModuleOp module, const PassOptions& /*options*/) {
   for (auto function : module.getOps<mlir::func::FuncOp>()) {
     std::vector<Operation*> ops;
     function.getBody().walk([&](Operation* op) { ops.push_back(op); });
-    FormulaRewriter rewriter(function);
+    FusedExprRewriter rewriter(function);
     if (!llvm::all_of(ops, [&](Operation* op) { return succeeded(rewriter.rewrite(op)); })) return mlir::failure();
     drop_unused_ops(function.front());
     merge_repeated_ops(function.front());

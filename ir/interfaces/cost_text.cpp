@@ -80,7 +80,7 @@ class Parser {
     if (rest_.empty() || rest_[0] < 'a' || rest_[0] > 'z') return plan::constant(number<double>());
     const std::string_view name = rest_.substr(0, rest_.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_"));
     rest_.remove_prefix(name.size());
-    return plan::figure(std::string(name));
+    return plan::spec(std::string(name));
   }
 
   template <class Number>
@@ -130,7 +130,7 @@ std::string print_cost(const Expression& expression) {
     case Kind::kConstant:
     case Kind::kInteger:
       return fmt::format("{}", expression.constant);
-    case Kind::kFigure:
+    case Kind::kSpec:
       return expression.name;
     case Kind::kAdd:
       return infix('+');

@@ -1,5 +1,5 @@
 // Costs as the IR spells them: "launch + max(2 * dim(0, 1) / fp64, 8 / bandwidth)".
-// A name is a figure of the device, and dim(i, axis) is a size of operand i.
+// A name is a spec of the device, and dim(i, axis) is a size of operand i.
 #pragma once
 
 #include <optional>

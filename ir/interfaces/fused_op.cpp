@@ -7,15 +7,16 @@
 namespace kernelc::ir {
 namespace {
 
-constexpr std::array kFormulaNames{kFormula, kPrologue, kEpilogue};
+constexpr std::array kExprNames{kExpr, kPrologue, kEpilogue};
 
-// One more than the highest input or output that the op's formulas name with this verb.
-unsigned slot_count(mlir::Operation* op, llvm::StringRef verb) {
+// One more than the highest input or output that the op's fused expressions name with this opcode.
+unsigned slot_count(mlir::Operation* op, llvm::StringRef opcode) {
   unsigned count = 0;
-  for (const llvm::StringRef name : kFormulaNames) {
+  for (const llvm::StringRef name : kExprNames) {
     const auto text = op->getAttrOfType<mlir::StringAttr>(name);
     if (!text) continue;
-    for (llvm::StringRef rest = text.getValue().split(verb).second; !rest.empty(); rest = rest.split(verb).second) {
+    for (llvm::StringRef rest = text.getValue().split(opcode).second; !rest.empty();
+         rest = rest.split(opcode).second) {
       unsigned slot = 0;
       if (!rest.split(' ').second.consumeInteger(10, slot)) count = std::max(count, slot + 1);
     }
@@ -23,21 +24,21 @@ unsigned slot_count(mlir::Operation* op, llvm::StringRef verb) {
   return count;
 }
 
-// Whether a formula of that rank can load or store the value as this type.
+// Whether a fused expression of that rank can load or store the value as this type.
 bool is_in_range(int64_t rank, mlir::Value value, kc_element element) {
   const std::optional<plan::Type> type = plan_type_of(value.getType());
   return type && type->element == element && (!is_tensor(value) || type->rank == rank);
 }
 
 mlir::LogicalResult verify_operands(mlir::Operation* op) {
-  const FormulaParts parts(op);
-  for (const auto& [name, formula] : parts.formulas) {
-    for (const Formula::Instruction& load : formula.instructions()) {
-      if (load.verb == "load" && !is_in_range(range_rank(op, name), parts.loaded[load.slot()], load.type))
+  const FusedParts parts(op);
+  for (const auto& [name, expr] : parts.exprs) {
+    for (const FusedExpr::Instruction& load : expr.instructions()) {
+      if (load.opcode == "load" && !is_in_range(range_rank(op, name), parts.loaded[load.slot()], load.type))
         return error_at(op) << "its " << name << " can't load " << parts.loaded[load.slot()].getType();
     }
-    for (const auto& [output, value] : formula.stores) {
-      if (!is_in_range(range_rank(op, name), parts.stored[output], formula.type(value)))
+    for (const auto& [output, value] : expr.stores) {
+      if (!is_in_range(range_rank(op, name), parts.stored[output], expr.type(value)))
         return error_at(op) << "its " << name << " can't store " << parts.stored[output].getType();
     }
   }
@@ -46,25 +47,25 @@ mlir::LogicalResult verify_operands(mlir::Operation* op) {
 
 }  // namespace
 
-mlir::LogicalResult verify_formulas(mlir::Operation* op) {
+mlir::LogicalResult verify_fused_exprs(mlir::Operation* op) {
   if (op->getNumResults() == 0) return error_at(op) << "it must have a result";
-  for (const llvm::StringRef name : kFormulaNames) {
+  for (const llvm::StringRef name : kExprNames) {
     const auto text = op->getAttrOfType<mlir::StringAttr>(name);
     if (!text) continue;
-    if (!Formula::parse(text.getValue())) return error_at(op) << text << " is not a formula";
+    if (!FusedExpr::parse(text.getValue())) return error_at(op) << text << " is not a formula";
   }
   if (slot_count(op, "load ") > op->getNumOperands() || slot_count(op, "store ") > op->getNumResults())
     return error_at(op) << "its formulas name more operands or results than it has";
   return verify_operands(op);
 }
 
-int64_t range_rank(mlir::Operation* op, llvm::StringRef formula) {
+int64_t range_rank(mlir::Operation* op, llvm::StringRef expr) {
   auto reduction = mlir::dyn_cast<FusedReduceOp>(op);
   if (!reduction) return tensor_type(op->getResult(0)).getRank();
-  return std::ssize(term_sizes(reduction)) - (formula == kPrologue ? 0 : std::ssize(reduction.getAxes()));
+  return std::ssize(term_sizes(reduction)) - (expr == kPrologue ? 0 : std::ssize(reduction.getAxes()));
 }
 
-FormulaValues::FormulaValues(mlir::Operation* op) {
+FusedValues::FusedValues(mlir::Operation* op) {
   const unsigned inputs = slot_count(op, "load ");
   const unsigned outputs = slot_count(op, "store ");
   own_inputs = op->getOperands().drop_back(inputs);
@@ -73,10 +74,10 @@ FormulaValues::FormulaValues(mlir::Operation* op) {
   stored = op->getResults().take_back(outputs);
 }
 
-FormulaParts::FormulaParts(mlir::Operation* op) : FormulaValues(op) {
-  for (const llvm::StringRef name : kFormulaNames) {
+FusedParts::FusedParts(mlir::Operation* op) : FusedValues(op) {
+  for (const llvm::StringRef name : kExprNames) {
     if (const auto text = op->getAttrOfType<mlir::StringAttr>(name))
-      formulas[name] = Formula::parse(text.getValue()).value();
+      exprs[name] = FusedExpr::parse(text.getValue()).value();
   }
 }
 

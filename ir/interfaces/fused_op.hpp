@@ -1,9 +1,10 @@
-// The form that all ops with formulas share (KC_FormulaOp), so that one pass can fuse into any of them.
+// The form that all ops with fused expressions share (KC_FusedOp), so that one pass can fuse into any of them.
 //
 // - Such an op has a `formula`, a `prologue` or an `epilogue`, or the last two.
 // - Its own operands and results come first. `load T 0` is the first operand after those, and `store T 0` the first
 //   result after those. The last operand is loaded, and the last result stored, if any is.
-// - The formulas range over the shape of the first result, which every loaded tensor has too. Only a reduction has
+// - The fused expressions range over the shape of the first result, which every loaded tensor has too. Only a
+// reduction has
 //   two ranges: its prologue's is that of its terms.
 // - An op with a prologue and no epilogue is a quantiser. It has `scaling`, `block` and `rounding`, and no operands
 //   of its own. Its own results are the data and the scales.
@@ -15,24 +16,24 @@
 
 namespace kernelc::ir {
 
-inline constexpr llvm::StringLiteral kFormula = "formula";
+inline constexpr llvm::StringLiteral kExpr = "formula";
 inline constexpr llvm::StringLiteral kPrologue = "prologue";
 inline constexpr llvm::StringLiteral kEpilogue = "epilogue";
 
-inline bool has_formulas(mlir::Operation* op) { return op != nullptr && op->hasTrait<HasFormulas>(); }
+inline bool is_fused(mlir::Operation* op) { return op != nullptr && op->hasTrait<HasFusedExprs>(); }
 inline bool is_quantizer(mlir::Operation* op) {
-  return has_formulas(op) && op->hasAttr(kPrologue) && !op->hasAttr(kEpilogue);
+  return is_fused(op) && op->hasAttr(kPrologue) && !op->hasAttr(kEpilogue);
 }
 inline bool takes_tail(mlir::Operation* op) {
   return llvm::is_contained(op->getName().getAttributeNames(), llvm::StringRef("quantize"));
 }
 
-// The number of axes of the range of the op's formula of that name.
-int64_t range_rank(mlir::Operation* op, llvm::StringRef formula);
+// The number of axes of the range of the op's fused expression of that name.
+int64_t range_rank(mlir::Operation* op, llvm::StringRef expr);
 
 // The operands and results of a verified op, by their roles.
-struct FormulaValues {
-  explicit FormulaValues(mlir::Operation* op);
+struct FusedValues {
+  explicit FusedValues(mlir::Operation* op);
 
   mlir::ValueRange own_inputs;
   mlir::ValueRange loaded;
@@ -40,11 +41,11 @@ struct FormulaValues {
   mlir::ValueRange stored;
 };
 
-// The same with its formulas, which take far longer to read.
-struct FormulaParts : FormulaValues {
-  explicit FormulaParts(mlir::Operation* op);
+// The same with its fused expressions, which take far longer to read.
+struct FusedParts : FusedValues {
+  explicit FusedParts(mlir::Operation* op);
 
-  std::map<llvm::StringRef, Formula> formulas;  // by their attributes' names
+  std::map<llvm::StringRef, FusedExpr> exprs;  // by their attributes' names
 };
 
 // The size along each axis of the blocks that a quantiser or a tail scales, with 0 for a whole axis.

@@ -20,9 +20,9 @@ class NamedDevice : public plan::Environment {
   int64_t scalar(plan::ValueId argument) const override { return extent(argument, 0); }
   int64_t iteration(int32_t depth) const override { return extent(0, depth); }
   bool is_bound(plan::ValueId value) const override { return extent(value, 0) != 0; }
-  double figure(const std::string& name) const override {
-    const auto found = target_.figures.find(name);
-    return found == target_.figures.end() ? 0 : found->second;
+  double spec(const std::string& name) const override {
+    const auto found = target_.specs.find(name);
+    return found == target_.specs.end() ? 0 : found->second;
   }
   bool needs_sizes() const { return needs_sizes_; }
 
@@ -45,14 +45,14 @@ std::vector<Method> methods_of(const plan::Target& target, std::string_view cont
   return methods;
 }
 
-std::vector<Method> fused_methods_of(const plan::Target& target, Sweep::Kind kind) {
+std::vector<Method> fused_methods_of(const plan::Target& target, BandwidthBoundOp::Kind kind) {
   std::vector<Method> methods;
   // A plugin that takes kc.gemm need not have thin products, so it has to offer them.
-  const std::string_view native = kind == Sweep::Kind::kThinProduct ? "thin.fp64" : "fp64";
+  const std::string_view native = kind == BandwidthBoundOp::Kind::kThinProduct ? "thin.fp64" : "fp64";
   for (const plan::Target::Unit& unit : target.units) {
     if (unit.name == native) methods.push_back({"native", unit});
   }
-  if (kind != Sweep::Kind::kThinProduct) methods.push_back({"int64"});
+  if (kind != BandwidthBoundOp::Kind::kThinProduct) methods.push_back({"int64"});
   for (const plan::Target::Unit& unit : target.units) {
     if (unit.name == "sliced.int8" || unit.name == "sliced.fp8")
       methods.push_back({unit.name.substr(unit.name.find('.') + 1), unit});

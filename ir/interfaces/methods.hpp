@@ -27,11 +27,11 @@ inline constexpr int64_t kMostThinVectors = 8;
 struct GemmSizes {
   plan::Expression batch, m, n, k;
   bool reads_c = false;
-  std::optional<int> prepared;  // the side, 0 or 1, whose factor has been split beforehand
+  std::optional<int> prepared;  // the side, 0 or 1, whose operand has been split beforehand
 };
 
 // An op that one kernel does in a pass over its largest operand.
-struct Sweep {
+struct BandwidthBoundOp {
   enum class Kind { kStencil, kSpmv, kThinProduct };
 
   Kind kind = Kind::kStencil;
@@ -42,21 +42,21 @@ struct Sweep {
 
 // Those that need no memory for what they derive, under the standard contract: "native", "int64", which has no
 // unit, and slices on "int8" and "fp8". A thin product has no "int64".
-std::vector<Method> fused_methods_of(const plan::Target& target, Sweep::Kind kind);
+std::vector<Method> fused_methods_of(const plan::Target& target, BandwidthBoundOp::Kind kind);
 
-// Each gives seconds, over the sizes and the device's figures.
+// Each gives seconds, over the sizes and the device's specs.
 struct CostModel {
   plan::Expression (*gemm)(const Method& method, const GemmSizes& sizes) = nullptr;
-  plan::Expression (*sweep)(const Method& method, const Sweep& sweep) = nullptr;
+  plan::Expression (*bandwidth_bound)(const Method& method, const BandwidthBoundOp& bandwidth_bound) = nullptr;
   // The same, if memory and launches were free.
-  plan::Expression (*arithmetic)(const Method& method, const Sweep& sweep) = nullptr;
+  plan::Expression (*arithmetic)(const Method& method, const BandwidthBoundOp& bandwidth_bound) = nullptr;
 };
 
-// The value of a cost on the target's figures. The sizes must be constants.
+// The value of a cost on the target's specs. The sizes must be constants.
 double seconds_on(const plan::Target& target, const plan::Expression& seconds);
 
 // The value of a cost on the target's named device, or nothing if none is named or a size is not yet known.
-// A figure that the device lacks counts as 0, which makes a unit that needs it infinitely slow.
+// A spec that the device lacks counts as 0, which makes a unit that needs it infinitely slow.
 std::optional<double> known_seconds(const plan::Expression& seconds, const plan::Target& target);
 
 }  // namespace kernelc::ir

@@ -126,7 +126,7 @@ std::optional<Shape> Sizes::derive(mlir::OpResult tensor) {
   }
   if (std::optional<Shape> shape = derive_for_experts(tensor)) return shape;
   const bool is_scales = tensor.getResultNumber() == 1 && (is_quantizer(op) || op->hasAttr("quantize"));
-  return has_formulas(op) && !is_scales ? derive_range(op) : std::nullopt;
+  return is_fused(op) && !is_scales ? derive_range(op) : std::nullopt;
 }
 
 std::optional<Shape> Sizes::derive_for_experts(mlir::OpResult tensor) {
@@ -143,7 +143,7 @@ std::optional<Shape> Sizes::derive_for_experts(mlir::OpResult tensor) {
 }
 
 std::optional<Shape> Sizes::derive_range(Operation* op) {
-  const FormulaValues parts(op);
+  const FusedValues parts(op);
   if (mlir::isa<ElementwiseOp, NormalizeOp>(op))
     return from_operands(tensor_type(op->getResult(0)), parts.own_inputs);
   if (is_quantizer(op)) return of(*llvm::find_if(parts.loaded, is_tensor));

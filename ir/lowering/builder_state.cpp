@@ -59,14 +59,14 @@ struct Needs {
 
 }  // namespace
 
-ValueId Draft::add_value(plan::Type type, Value value) {
+ValueId BuilderState::add_value(plan::Type type, Value value) {
   type.rank = static_cast<int32_t>(value.shape.size());
   function.values.push_back(type);
   values.push_back(std::move(value));
   return static_cast<ValueId>(values.size() - 1);
 }
 
-ValueId Draft::owner(ValueId value) const {
+ValueId BuilderState::owner(ValueId value) const {
   while (const std::optional<ValueId> source = values[value].source) value = *source;
   return value;
 }

@@ -12,7 +12,7 @@ namespace kernelc::codegen {
 // be equal, and a shape can be worked out at any point of a function.
 using ir::Shape;
 
-struct Draft {
+struct BuilderState {
   struct Operand {
     plan::ValueId value = 0;
     bool may_be_overwritten = false;

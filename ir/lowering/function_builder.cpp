@@ -36,7 +36,7 @@ using plan::ValueId;
 
 ValueId FunctionBuilder::add_value(plan::Type type, Shape shape, Progress progress) {
   progress_.push_back(progress);
-  return draft_.add_value(type, {.shape = std::move(shape), .in_workspace = progress.awaited});
+  return state_.add_value(type, {.shape = std::move(shape), .in_workspace = progress.awaited});
 }
 
 ValueId FunctionBuilder::add_given(plan::Type type, Shape shape) { return add_value(type, std::move(shape), {}); }
@@ -49,7 +49,7 @@ ValueId FunctionBuilder::add_argument(std::string name, plan::Type type, const s
     shape.push_back(size == plan::kDynamic ? plan::extent(value, axis) : ir::whole(size));
   }
   add_given(type, std::move(shape));
-  draft_.values[value].argument = function().arguments.size();
+  state_.values[value].argument = function().arguments.size();
   function().arguments.push_back({std::move(name), value, sizes});
   return value;
 }
@@ -74,22 +74,22 @@ ValueId FunctionBuilder::declare(plan::Type type, Shape shape) {
 }
 
 void FunctionBuilder::add_result(plan::Parameter result) {
-  Draft::Value& value = draft_.values.at(result.value);
+  BuilderState::Value& value = state_.values.at(result.value);
   value.in_workspace = false;
   if (result.alias) value.source = function().arguments.at(*result.alias).value;
   allocate(result.value);
   function().results.push_back(std::move(result));
 }
 
-void FunctionBuilder::set_operands(ValueId value, std::vector<Draft::Operand> operands) {
-  draft_.values.at(value).operands = std::move(operands);
+void FunctionBuilder::set_operands(ValueId value, std::vector<BuilderState::Operand> operands) {
+  state_.values.at(value).operands = std::move(operands);
 }
 
 ValueId FunctionBuilder::add_view(ValueId source, Shape shape, plan::Step step) {
   allocate(source);
   const ValueId value = add_value(type(source), std::move(shape), {open_.size() - 1});
-  draft_.values[value].source = source;
-  draft_.values[value].view = step;
+  state_.values[value].source = source;
+  state_.values[value].view = step;
   add(std::move(step));
   return value;
 }
@@ -115,7 +115,7 @@ std::vector<ValueId> FunctionBuilder::pieces(ValueId source, int32_t axis, const
   for (const plan::Expression& size : sizes) {
     piece[axis] = size;
     values.push_back(part(source, offsets, piece, Shape(piece.size(), ir::whole(1))));
-    draft_.values.back().first_piece = values.front();
+    state_.values.back().first_piece = values.front();
     offsets[axis] = ir::sum(offsets[axis], size);
   }
   return values;
@@ -142,8 +142,8 @@ ValueId FunctionBuilder::slice(plan::Tile& tile, ValueId source, std::vector<int
   }
   tile.slices.push_back({value, source, std::move(axes)});
   add_value(type(source), std::move(sliced), {open_.size()});
-  draft_.values[value].source = source;
-  draft_.values[value].is_tile = true;
+  state_.values[value].source = source;
+  state_.values[value].is_tile = true;
   return value;
 }
 
@@ -157,21 +157,21 @@ void FunctionBuilder::allocate(ValueId value, int32_t op, int32_t output) {
 void FunctionBuilder::launch(std::string name, plan::Attributes attributes, plan::Launch launch) {
   plan::Op op{std::move(name), std::move(attributes)};
   // Every plugin has copies.
-  if (op.name != "copy") op.handover = handover_;
+  if (op.name != "copy") op.handover = cpu_fallback_;
   for (const ValueId value : launch.inputs) op.inputs.push_back(type(value));
   for (const ValueId value : launch.outputs) op.outputs.push_back(type(value));
-  launch.op = static_cast<int32_t>(draft_.ops.size());
-  draft_.ops.push_back(std::move(op));
+  launch.op = static_cast<int32_t>(state_.ops.size());
+  state_.ops.push_back(std::move(op));
 
   for (size_t i = 0; i < launch.outputs.size(); ++i)
     allocate(launch.outputs[i], launch.op, static_cast<int32_t>(i));
   add({std::move(launch)});
 }
 
-void FunctionBuilder::with_handover(std::optional<std::string> reason, const std::function<void()>& write) {
-  std::swap(handover_, reason);
+void FunctionBuilder::with_cpu_fallback(std::optional<std::string> reason, const std::function<void()>& write) {
+  std::swap(cpu_fallback_, reason);
   write();
-  std::swap(handover_, reason);
+  std::swap(cpu_fallback_, reason);
 }
 
 ValueId FunctionBuilder::copy(ValueId source, ValueId destination, std::string location) {
@@ -187,14 +187,14 @@ void FunctionBuilder::require(plan::Require require) {
   if (require.shown.empty()) {
     const std::vector<ValueId> named = needed_by({require});
     for (const ValueId value : std::set(named.begin(), named.end())) {
-      const std::optional<size_t> argument = draft_.values[value].argument;
+      const std::optional<size_t> argument = state_.values[value].argument;
       if (argument && type(value).kind != KC_OPERAND_SCALAR)
         require.shown.push_back({function().arguments[*argument].name, value});
     }
   }
-  // Placement may make an earlier value a view that is valid only if this holds, so it goes as early as it can.
+  // Copy elision may make an earlier value a view that is valid only if this holds, so it goes as early as it can.
   const bool can_go_early = std::ranges::all_of(
-      needed_by({require}), [&](ValueId value) { return draft_.values[value].argument.has_value(); });
+      needed_by({require}), [&](ValueId value) { return state_.values[value].argument.has_value(); });
   OpenList& list = open_.at(scope_);
   (can_go_early ? list.checked : list.whole()).push_back({std::move(require)});
 }
@@ -211,8 +211,8 @@ plan::Steps FunctionBuilder::scope(const std::function<void()>& write) {
   const size_t outer = std::exchange(scope_, open_.size());
   plan::Steps steps = collect(write);
   scope_ = outer;
-  codegen::place_values(draft_, steps);
-  progress_.resize(draft_.values.size());
+  codegen::elide_copies(state_, steps);
+  progress_.resize(state_.values.size());
   return steps;
 }
 
@@ -223,20 +223,20 @@ void FunctionBuilder::once(ValueId source, const std::function<void()>& write) {
   add({plan::Once{source, std::move(steps)}});
 }
 
-const Draft& FunctionBuilder::place_values() {
+const BuilderState& FunctionBuilder::elide_copies() {
   function().steps = std::move(open_.front().whole());
-  codegen::place_values(draft_, function().steps);
-  return draft_;
+  codegen::elide_copies(state_, function().steps);
+  return state_;
 }
 
 plan::Function FunctionBuilder::finish(std::vector<plan::Op>& ops) && {
-  choose_layouts(draft_);
+  choose_layouts(state_);
   const auto renumber = [&](plan::Step& step) {
     if (auto* launch = std::get_if<plan::Launch>(&step.action))
-      launch->op = place_among(ops, draft_.ops[launch->op]);
+      launch->op = place_among(ops, state_.ops[launch->op]);
     if (auto* allocate = std::get_if<plan::Allocate>(&step.action)) {
       const bool is_opaque = type(allocate->value).kind == KC_OPERAND_OPAQUE;
-      allocate->op = is_opaque ? place_among(ops, draft_.ops[allocate->op]) : 0;
+      allocate->op = is_opaque ? place_among(ops, state_.ops[allocate->op]) : 0;
     }
   };
   for (plan::Step& step : function().steps) walk(step, renumber);

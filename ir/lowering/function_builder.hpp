@@ -21,20 +21,20 @@ class FunctionBuilder {
   // Makes a declared value the next result.
   void add_result(plan::Parameter result);
   // For its name and parameters. The steps are put there by finish.
-  plan::Function& function() { return draft_.function; }
+  plan::Function& function() { return state_.function; }
 
   // A value with memory of its own. Its Allocate goes in the list of steps that is open now, even if a nested step
   // is the first to use it.
   plan::ValueId declare(plan::Type type, Shape shape);
   plan::ValueId declare_like(plan::ValueId value) { return declare(type(value), shape(value)); }
   // Says more exactly what the shape is.
-  void set_shape(plan::ValueId value, Shape shape) { draft_.values.at(value).shape = std::move(shape); }
+  void set_shape(plan::ValueId value, Shape shape) { state_.values.at(value).shape = std::move(shape); }
   // Insists on a declared value's order of axes, from the slowest to the fastest.
   void set_order(plan::ValueId value, std::vector<int32_t> order) {
-    draft_.values.at(value).order = std::move(order);
+    state_.values.at(value).order = std::move(order);
   }
   // Says what the step that first writes a value reads.
-  void set_operands(plan::ValueId value, std::vector<Draft::Operand> operands);
+  void set_operands(plan::ValueId value, std::vector<BuilderState::Operand> operands);
 
   plan::ValueId view(plan::ValueId source, std::vector<int32_t> axes);
   plan::ValueId broadcast(plan::ValueId source, const Shape& shape);
@@ -46,15 +46,15 @@ class FunctionBuilder {
   // Adds a slice to a tile that is being put together.
   plan::ValueId slice(plan::Tile& tile, plan::ValueId source, std::vector<int32_t> axes);
 
-  const plan::Type& type(plan::ValueId value) const { return draft_.function.values.at(value); }
-  const Shape& shape(plan::ValueId value) const { return draft_.values.at(value).shape; }
+  const plan::Type& type(plan::ValueId value) const { return state_.function.values.at(value); }
+  const Shape& shape(plan::ValueId value) const { return state_.values.at(value).shape; }
   // The value that owns a view's memory.
-  plan::ValueId owner(plan::ValueId value) const { return draft_.owner(value); }
+  plan::ValueId owner(plan::ValueId value) const { return state_.owner(value); }
 
   // Fills in launch.op, with the types of the launch's values.
   void launch(std::string name, plan::Attributes attributes, plan::Launch launch);
   // With a reason, what `write` launches goes to the CPU plugin.
-  void with_handover(std::optional<std::string> reason, const std::function<void()>& write);
+  void with_cpu_fallback(std::optional<std::string> reason, const std::function<void()>& write);
   // Returns the destination.
   plan::ValueId copy(plan::ValueId source, plan::ValueId destination, std::string location);
   // Allocates a tensor that no step will write.
@@ -69,10 +69,10 @@ class FunctionBuilder {
   // Adds a Once of the steps that `write` adds. It holds the Allocates of what they write.
   void once(plan::ValueId source, const std::function<void()>& write);
 
-  int32_t add_counter_set() { return draft_.function.counter_sets++; }
+  int32_t add_counter_set() { return state_.function.counter_sets++; }
 
   // Removes the copies that it can. No step can be added afterwards.
-  const Draft& place_values();
+  const BuilderState& elide_copies();
   // Launched ops are added to `ops`, unless an identical one is there.
   plan::Function finish(std::vector<plan::Op>& ops) &&;
 
@@ -94,13 +94,13 @@ class FunctionBuilder {
     }
   };
 
-  plan::ValueId next_value() const { return static_cast<plan::ValueId>(draft_.values.size()); }
+  plan::ValueId next_value() const { return static_cast<plan::ValueId>(state_.values.size()); }
   plan::ValueId add_value(plan::Type type, Shape shape, Progress progress);
   plan::ValueId add_view(plan::ValueId source, Shape shape, plan::Step step);
   void allocate(plan::ValueId value, int32_t op, int32_t output);
 
-  Draft draft_;
-  std::optional<std::string> handover_;
+  BuilderState state_;
+  std::optional<std::string> cpu_fallback_;
   std::vector<Progress> progress_;
   std::vector<OpenList> open_{1};  // outermost first
   size_t scope_ = 0;               // the open list that gets checks

@@ -24,9 +24,9 @@ std::string format_place(mlir::Location location, bool with_folder) {
 }
 
 // What the op and its regions read from outside. A tensor may be there several times.
-std::vector<Draft::Operand> operands_of(const Lowerer& lowerer, mlir::OpResult result) {
+std::vector<BuilderState::Operand> operands_of(const Lowerer& lowerer, mlir::OpResult result) {
   Operation* op = result.getOwner();
-  std::vector<Draft::Operand> operands;
+  std::vector<BuilderState::Operand> operands;
   op->walk([&](Operation* user) {
     for (mlir::Value operand : user->getOperands()) {
       if (lowerer.has_id(operand) && !op->isAncestor(operand.getParentBlock()->getParentOp()))
@@ -50,7 +50,7 @@ const Lowering* find_lowering(Operation* op) {
       ir::is_element_op(op) ? llvm::StringRef(kAnyElementOp) : op->getName().getStringRef();
   for (const std::span<const Lowering> family : {
            expert_lowerings(),
-           formula_lowerings(),
+           expr_lowerings(),
            gemm_lowerings(),
            loop_lowerings(),
            scalar_lowerings(),
@@ -68,7 +68,7 @@ const Lowering* find_lowering(Operation* op) {
 
 bool may_overwrite(mlir::OpResult result, mlir::Value operand) {
   Operation* op = result.getOwner();
-  if (ir::has_formulas(op) && may_store_over(result, operand)) return true;
+  if (ir::is_fused(op) && may_store_over(result, operand)) return true;
   const auto rule = find_lowering(op)->may_overwrite;
   return rule != nullptr && rule(op, operand);
 }
@@ -133,22 +133,22 @@ Shape Lowerer::as_declared(Operation* op, Shape shape) {
 }
 
 void Lowerer::on_behalf_of(Operation* op, const std::function<void()>& write) {
-  const ir::Handover* handover = ir::handover_of(op);
-  builder.with_handover(handover != nullptr ? std::optional(handover->reason) : std::nullopt, write);
+  const ir::CpuFallback* cpu_fallback = ir::cpu_fallback_of(op);
+  builder.with_cpu_fallback(cpu_fallback != nullptr ? std::optional(cpu_fallback->reason) : std::nullopt, write);
 }
 
 void Lowerer::lower_op(Operation* op) {
   const Lowering* lowering = find_lowering(op);
   if (lowering == nullptr || lowering->emit == nullptr)
     throw Error(KC_ERROR_UNSUPPORTED, located(op, "this op is not supported here"));
-  if (lowering->shape != nullptr && ir::has_formulas(op)) {
-    declare_formula_results(*this, op, lowering->shape(*this, op));
+  if (lowering->shape != nullptr && ir::is_fused(op)) {
+    declare_fused_results(*this, op, lowering->shape(*this, op));
   } else if (lowering->shape != nullptr) {
     declare(op->getResult(0), lowering->shape(*this, op));
   }
   on_behalf_of(op, [&] { lowering->emit(*this, op); });
   for (const mlir::OpResult result : op->getResults()) {
-    const bool may_be_in_place = lowering->may_overwrite != nullptr || ir::has_formulas(op);
+    const bool may_be_in_place = lowering->may_overwrite != nullptr || ir::is_fused(op);
     if (may_be_in_place) builder.set_operands(id(result), operands_of(*this, result));
   }
 }

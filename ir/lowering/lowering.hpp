@@ -23,9 +23,11 @@ struct Lowering {
   void (*emit)(Lowerer& lowerer, mlir::Operation* op);
 
   // Requires what must hold of the operands' sizes, and gives the one result's shape, or the shape that the op's
-  // formulas range over. The results are then declared. If it is null, `emit` declares or binds whatever it makes.
+  // fused expressions range over. The results are then declared. If it is null, `emit` declares or binds whatever
+  // it makes.
   Shape (*shape)(Lowerer& lowerer, mlir::Operation* op) = nullptr;
-  // Whether the op may write its result over this operand. An op with formulas needs it only for its own operands.
+  // Whether the op may write its result over this operand. An op with fused expressions needs it only for its own
+  // operands.
   bool (*may_overwrite)(mlir::Operation* op, mlir::Value operand) = nullptr;
 
   // For an op that programs may write: its attributes, as plugins and checks see them.
@@ -43,7 +45,7 @@ inline plan::Attributes no_attributes(mlir::Operation* /*op*/) { return {}; }
 
 // One for each lower_*.cpp. find_lowering lists them.
 std::span<const Lowering> expert_lowerings();
-std::span<const Lowering> formula_lowerings();
+std::span<const Lowering> expr_lowerings();
 std::span<const Lowering> gemm_lowerings();
 std::span<const Lowering> loop_lowerings();
 std::span<const Lowering> scalar_lowerings();
@@ -116,20 +118,20 @@ class Lowerer {
   std::optional<int32_t> counters_;
 };
 
-// ---- Ops with formulas (ir/interfaces/fused_op.hpp) ----
+// ---- Ops with fused expressions (ir/interfaces/fused_op.hpp) ----
 
 // The shape of the first tensor that the op loads.
 Shape shape_of_loaded(Lowerer& lowerer, mlir::Operation* op);
 // Declares the results, quantised data and scales included, and requires the range of every loaded tensor. A
 // reduction's prologue has the range `terms`.
-void declare_formula_results(Lowerer& lowerer, mlir::Operation* op, const Shape& range, const Shape& terms = {});
-// Whether the op's formulas may store the result over the operand.
+void declare_fused_results(Lowerer& lowerer, mlir::Operation* op, const Shape& range, const Shape& terms = {});
+// Whether the op's fused expressions may store the result over the operand.
 bool may_store_over(mlir::OpResult result, mlir::Value operand);
-// `launch` holds the op's own inputs, and a quantiser's own outputs. This adds the place, the formulas, all that
-// they load and store, and a tail's attributes and outputs. Those get leading axes of size 1 if they have less than
-// `rank`.
-void launch_with_formulas(Lowerer& lowerer, mlir::Operation* op, std::string name, plan::Attributes attributes,
-                          plan::Launch launch, int32_t rank = 0);
+// `launch` holds the op's own inputs, and a quantiser's own outputs. This adds the place, the fused expressions,
+// all that they load and store, and a tail's attributes and outputs. Those get leading axes of size 1 if they have
+// less than `rank`.
+void launch_fused(Lowerer& lowerer, mlir::Operation* op, std::string name, plan::Attributes attributes,
+                  plan::Launch launch, int32_t rank = 0);
 
 // The same once for each of the op's `methods`, within a Select if there are several. The op must be f64 for the
 // report to name the method.
@@ -141,7 +143,7 @@ void launch_by_method(Lowerer& lowerer, mlir::Operation* op, const std::string& 
 // Of an op whose first two operands are [m, k] and [n, k], or batches of them.
 Shape shape_of_matmul(Lowerer& lowerer, mlir::Operation* op);
 // The attributes a_block and b_block, as far as the op has them.
-plan::Attributes blocks_of_factors(mlir::Operation* op);
+plan::Attributes blocks_of_operands(mlir::Operation* op);
 // The matrix, with a batch axis if it has none.
 plan::ValueId with_batch(Lowerer& lowerer, mlir::Value matrix);
 

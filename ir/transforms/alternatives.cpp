@@ -6,11 +6,11 @@ namespace kernelc::ir {
 
 GemmSizes sizes_of(GemmOp op) {
   const Product product(op);
-  const auto size = [&](const Matrix& factor, int axis, const Matrix& twin, int twin_axis) {
-    for (const int64_t declared : {factor.declared_size(axis), twin.declared_size(twin_axis)}) {
+  const auto size = [&](const Matrix& operand, int axis, const Matrix& twin, int twin_axis) {
+    for (const int64_t declared : {operand.declared_size(axis), twin.declared_size(twin_axis)}) {
       if (!mlir::ShapedType::isDynamic(declared)) return plan::constant(static_cast<double>(declared));
     }
-    return plan::extent(&factor == &product.a ? 0 : 1, factor.axes.at(axis));
+    return plan::extent(&operand == &product.a ? 0 : 1, operand.axes.at(axis));
   };
   return {size(product.a, 0, product.b, 0), size(product.a, 1, product.result, 1),
           size(product.b, 1, product.result, 2), size(product.a, 2, product.b, 2), op.effective_beta() != 0};

@@ -14,7 +14,7 @@ void drop_unused_ops(mlir::Block& block) {
   for (Operation& op : llvm::make_early_inc_range(llvm::reverse(block))) {
     if (mlir::isOpTriviallyDead(&op) && !mlir::isa<AlternativeOp>(op)) {
       op.erase();
-    } else if (!mlir::isa<TileProductOp, TileTermsOp>(op)) {
+    } else if (!mlir::isa<TileProductOp, TileKOp>(op)) {
       for (mlir::Region& region : op.getRegions()) llvm::for_each(region, drop_unused_ops);
     }
   }

@@ -23,18 +23,18 @@ struct PassOptions {
 mlir::LogicalResult inline_calls(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult widen_to_results(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult apply_defaults(mlir::ModuleOp module, const PassOptions& options);
-// Whether widen_to_results extended the factors of this kc.gemm or kc.spmm.
+// Whether widen_to_results extended the operands of this kc.gemm or kc.spmm.
 bool is_widened(mlir::Operation* op);
 // These fit it to the target.
 mlir::LogicalResult rewrite_loops(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult choose_fp64(mlir::ModuleOp module, const PassOptions& options);
-mlir::LogicalResult prepare_factors(mlir::ModuleOp module, const PassOptions& options);
+mlir::LogicalResult prepare_operands(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult rewrite_to_residues(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult fuse_sparse(mlir::ModuleOp module, const PassOptions& options);
-mlir::LogicalResult rewrite_sweeps(mlir::ModuleOp module, const PassOptions& options);
+mlir::LogicalResult rewrite_bandwidth_bound(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult rewrite_experts(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult apply_scaling(mlir::ModuleOp module, const PassOptions& options);
-mlir::LogicalResult write_formulas(mlir::ModuleOp module, const PassOptions& options);
+mlir::LogicalResult to_fused_exprs(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult fuse(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult fuse_experts(mlir::ModuleOp module, const PassOptions& options);
 
@@ -52,14 +52,15 @@ inline constexpr std::array<PassInfo, 3> kSourcePasses{{
 inline constexpr auto kTargetPasses = std::to_array<PassInfo>({
     {"kc-loops", "Rewrite scf's loops and branches, so that they carry only tensors", rewrite_loops},
     {"kc-choose-fp64", "Turn fp64 = \"auto\" into a choice among the target's units", choose_fp64},
-    {"kc-prepare-factors", "Offer ways that split a bound argument only once", prepare_factors},
+    {"kc-prepare-factors", "Offer ways that split a bound argument only once", prepare_operands},
     {"kc-ozaki", "Rewrite f64 products on int8 or FP8 units into residue ops", rewrite_to_residues},
     {"kc-fuse-sparse", "Fuse kc.sddmm, work on its scores, kc.softmax and kc.spmm", fuse_sparse},
-    {"kc-sweeps", "Rewrite stencils and SpMV into ops with an epilogue and a list of methods", rewrite_sweeps},
+    {"kc-sweeps", "Rewrite stencils and SpMV into ops with an epilogue and a list of methods",
+     rewrite_bandwidth_bound},
     {"kc-experts", "Split each dispatch, and each grouped product whose halves are used apart", rewrite_experts},
     {"kc-scaling", "Rewrite narrow products and attention, with the quantisers of their recipes", apply_scaling},
     // Passes that match source ops, or write them, go above.
-    {"kc-formulas", "Rewrite element-wise ops and norms into formulas, and spell out sizes", write_formulas},
+    {"kc-formulas", "Rewrite element-wise ops and norms into formulas, and spell out sizes", to_fused_exprs},
     {"kc-fuse", "Merge formulas into chains, prologues and epilogues", fuse},
     {"kc-fuse-experts", "Merge a quantiser into its dispatch, and a gate into the product that it gates",
      fuse_experts},

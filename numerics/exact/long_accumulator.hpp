@@ -88,7 +88,7 @@ KC_HD double rounded_root(const Finite& sum) {
   return round_to_double(root);
 }
 
-// The products that have an infinite or NaN factor, as a set of these bits. They decide the sum if there are any.
+// The products that have an infinite or NaN operand, as a set of these bits. They decide the sum if there are any.
 inline constexpr uint32_t kPlusInfinity = 1;
 inline constexpr uint32_t kMinusInfinity = 2;
 inline constexpr uint32_t kNotANumber = kPlusInfinity | kMinusInfinity;
@@ -104,7 +104,7 @@ KC_HD double special_sum(uint32_t specials) {
   return double_from(specials == kMinusInfinity ? kSignBit | kInfinityBits : kInfinityBits);
 }
 
-// Adds one term of a dot product, and returns its special_product. Each factor is first rounded to a multiple of
+// Adds one term of a dot product, and returns its special_product. Each operand is first rounded to a multiple of
 // 2^step: the `bits` contract gives minus its RowScale::shift, and the exact contract kLeastExponent.
 template <class Add>
 KC_HD uint32_t add_term(double a, int step_a, double b, int step_b, const Add& add) {

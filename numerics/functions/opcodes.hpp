@@ -1,10 +1,10 @@
-// The verbs of formulas that C++ has no exact match for, under their own names. Every backend takes them from here.
-// An integer is int64_t, int32_t or bool.
+// The opcodes of fused expressions that C++ has no exact match for, under their own names. Every backend takes them
+// from here. An integer is int64_t, int32_t or bool.
 #pragma once
 
 #include "numerics/narrow/narrow_float.hpp"
 
-namespace kernelc::numerics::verbs {
+namespace kernelc::numerics::opcodes {
 
 template <class T>
 inline constexpr int kWidth = sizeof(T) == 1 ? 1 : 8 * sizeof(T);
@@ -22,7 +22,7 @@ KC_HD T wrapped(Integer x) {
 }
 
 // In `result`, a and b are the operands taken as signed, and x and y as unsigned.
-#define KC_INTEGER_VERB(name, result)                                          \
+#define KC_INTEGER_OPCODE(name, result)                                        \
   template <class T>                                                           \
   KC_HD T name(T left, T right = {}) {                                         \
     [[maybe_unused]] const auto a = as_signed(left), b = as_signed(right);     \
@@ -30,35 +30,35 @@ KC_HD T wrapped(Integer x) {
     return wrapped<T>(result);                                                 \
   }
 
-KC_INTEGER_VERB(addi, x + y)
-KC_INTEGER_VERB(subi, x - y)
-KC_INTEGER_VERB(muli, (x * y))
-KC_INTEGER_VERB(divsi, b == 0 ? 0 : b == -1 ? 0 - x : as_unsigned(a / b))
-KC_INTEGER_VERB(divui, y == 0 ? 0 : x / y)
-KC_INTEGER_VERB(remsi, b == 0 ? a : b == -1 ? 0 : a % b)
-KC_INTEGER_VERB(remui, y == 0 ? x : x % y)
-KC_INTEGER_VERB(floordivsi, divsi(a, b) - (b != 0 && remsi(a, b) != 0 && (a < 0) != (b < 0) ? 1 : 0))
-KC_INTEGER_VERB(ceildivsi, divsi(a, b) + (b != 0 && remsi(a, b) != 0 && (a < 0) == (b < 0) ? 1 : 0))
-KC_INTEGER_VERB(ceildivui, x == 0 || y == 0 ? 0 : (x - 1) / y + 1)
-KC_INTEGER_VERB(maxsi, greater(a, b))
-KC_INTEGER_VERB(maxui, greater(x, y))
-KC_INTEGER_VERB(minsi, lesser(a, b))
-KC_INTEGER_VERB(minui, lesser(x, y))
-KC_INTEGER_VERB(andi, (x & y))
-KC_INTEGER_VERB(ori, x | y)
-KC_INTEGER_VERB(xori, x ^ y)
-KC_INTEGER_VERB(shli, y < kWidth<T> ? x << y : 0)
-KC_INTEGER_VERB(shrsi, a >> (y < kWidth<T> ? y : kWidth<T> - 1))
-KC_INTEGER_VERB(shrui, y < kWidth<T> ? x >> y : 0)
-KC_INTEGER_VERB(absi, a < 0 ? 0 - x : x)
-KC_INTEGER_VERB(ctlz, kWidth<T> - bit_length(x))
-KC_INTEGER_VERB(cttz, x == 0 ? kWidth<T> : trailing_zeros(x))
+KC_INTEGER_OPCODE(addi, x + y)
+KC_INTEGER_OPCODE(subi, x - y)
+KC_INTEGER_OPCODE(muli, (x * y))
+KC_INTEGER_OPCODE(divsi, b == 0 ? 0 : b == -1 ? 0 - x : as_unsigned(a / b))
+KC_INTEGER_OPCODE(divui, y == 0 ? 0 : x / y)
+KC_INTEGER_OPCODE(remsi, b == 0 ? a : b == -1 ? 0 : a % b)
+KC_INTEGER_OPCODE(remui, y == 0 ? x : x % y)
+KC_INTEGER_OPCODE(floordivsi, divsi(a, b) - (b != 0 && remsi(a, b) != 0 && (a < 0) != (b < 0) ? 1 : 0))
+KC_INTEGER_OPCODE(ceildivsi, divsi(a, b) + (b != 0 && remsi(a, b) != 0 && (a < 0) == (b < 0) ? 1 : 0))
+KC_INTEGER_OPCODE(ceildivui, x == 0 || y == 0 ? 0 : (x - 1) / y + 1)
+KC_INTEGER_OPCODE(maxsi, greater(a, b))
+KC_INTEGER_OPCODE(maxui, greater(x, y))
+KC_INTEGER_OPCODE(minsi, lesser(a, b))
+KC_INTEGER_OPCODE(minui, lesser(x, y))
+KC_INTEGER_OPCODE(andi, (x & y))
+KC_INTEGER_OPCODE(ori, x | y)
+KC_INTEGER_OPCODE(xori, x ^ y)
+KC_INTEGER_OPCODE(shli, y < kWidth<T> ? x << y : 0)
+KC_INTEGER_OPCODE(shrsi, a >> (y < kWidth<T> ? y : kWidth<T> - 1))
+KC_INTEGER_OPCODE(shrui, y < kWidth<T> ? x >> y : 0)
+KC_INTEGER_OPCODE(absi, a < 0 ? 0 - x : x)
+KC_INTEGER_OPCODE(ctlz, kWidth<T> - bit_length(x))
+KC_INTEGER_OPCODE(cttz, x == 0 ? kWidth<T> : trailing_zeros(x))
 #ifdef __CUDACC__
-KC_INTEGER_VERB(ctpop, __popcll(x))
+KC_INTEGER_OPCODE(ctpop, __popcll(x))
 #else
-KC_INTEGER_VERB(ctpop, __builtin_popcountll(x))
+KC_INTEGER_OPCODE(ctpop, __builtin_popcountll(x))
 #endif
-#undef KC_INTEGER_VERB
+#undef KC_INTEGER_OPCODE
 
 // `outcomes` has a bit each for less, equal, greater and unordered, from the lowest up.
 template <class T>
@@ -81,7 +81,7 @@ KC_HD float rounded_to_odd(uint64_t magnitude, bool negative) {
   return negative ? -odd : odd;
 }
 
-// The verbs `cast` and `unsigned_cast` from a float or a double to an integer.
+// The opcodes `cast` and `unsigned_cast` from a float or a double to an integer.
 template <class T, bool Unsigned, class Real>
 KC_HD T truncated(Real x) {
   if constexpr (kWidth<T> == 1) {
@@ -95,7 +95,7 @@ KC_HD T truncated(Real x) {
   }
 }
 
-// An integer's value for those verbs, to which a bool is 0 or 1 either way.
+// An integer's value for those opcodes, to which a bool is 0 or 1 either way.
 template <bool Unsigned, class T>
 KC_HD auto value_of(T x) {
   if constexpr (Unsigned || kWidth<T> == 1) {
@@ -112,4 +112,4 @@ KC_HD float integer_rounded_to_odd(T x) {
   return rounded_to_odd(negative ? 0 - static_cast<uint64_t>(value) : static_cast<uint64_t>(value), negative);
 }
 
-}  // namespace kernelc::numerics::verbs
+}  // namespace kernelc::numerics::opcodes

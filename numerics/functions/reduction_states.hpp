@@ -1,4 +1,4 @@
-// What a reduction keeps of its terms so far. `Real` is float or double. Tallies made apart can be merged.
+// What a reduction keeps of its terms so far. `Real` is float or double. States made apart can be merged.
 #pragma once
 
 #include "numerics/exact/binary64.hpp"
@@ -6,18 +6,18 @@
 namespace kernelc::numerics {
 
 template <class Real>
-struct SumTally {
+struct SumState {
   Real sum = 0;
 
   KC_HD void add(Real x) { sum += x; }
   KC_HD void add_product(Real a, Real b) { sum = fused_multiply_add(a, b, sum); }
-  KC_HD void merge(const SumTally& other) { sum += other.sum; }
+  KC_HD void merge(const SumState& other) { sum += other.sum; }
   KC_HD Real result() const { return sum; }
 };
 
 // Compensated: Knuth's two-sum finds each addition's error exactly.
 template <>
-struct SumTally<float> {
+struct SumState<float> {
   float sum = 0;
   float lost = 0;
 
@@ -28,7 +28,7 @@ struct SumTally<float> {
     sum = total;
   }
   KC_HD void add_product(float a, float b) { add(a * b); }
-  KC_HD void merge(const SumTally& other) {
+  KC_HD void merge(const SumState& other) {
     add(other.sum);
     lost += other.lost;
   }
@@ -38,7 +38,7 @@ struct SumTally<float> {
 
 // A NaN wins, and +0 is above -0. It compares integers, which leaves the FP64 units alone.
 template <class Real, bool Highest>
-struct ExtremeTally {
+struct ExtremumState {
   using Bits = decltype(bits_of(Real{}));
   static constexpr Bits kSign = Bits{1} << (8 * sizeof(Bits) - 1);
   static constexpr auto kInfinity = static_cast<Bits>(sizeof(Real) == 8 ? kInfinityBits : 0x7F800000);
@@ -49,7 +49,7 @@ struct ExtremeTally {
     const Bits bits = bits_of(x) ^ (Highest ? 0 : kSign);
     key = greater<Bits>(key, (bits & ~kSign) > kInfinity ? ~Bits{0} : (bits & kSign) != 0 ? ~bits : bits | kSign);
   }
-  KC_HD void merge(const ExtremeTally& other) { key = greater(key, other.key); }
+  KC_HD void merge(const ExtremumState& other) { key = greater(key, other.key); }
   KC_HD Real result() const {
     const Bits bits = ((key & kSign) != 0 ? key ^ kSign : ~key) ^ (Highest ? 0 : kSign);
     if constexpr (sizeof(Real) == 8) {
@@ -62,16 +62,16 @@ struct ExtremeTally {
 
 // A 2-norm in one pass, by Blue's method: very large and very small terms are scaled, and summed apart.
 template <class Real>
-struct NormTally {
+struct NormState {
   static constexpr bool kIsDouble = sizeof(Real) == 8;
   // Squares between these are normal numbers, and 2^40 of them don't overflow.
   static constexpr auto kSmall = static_cast<Real>(kIsDouble ? 0x1p-450 : 0x1p-40);
   static constexpr auto kLarge = static_cast<Real>(kIsDouble ? 0x1p450 : 0x1p40);
   static constexpr auto kScale = static_cast<Real>(kIsDouble ? 0x1p600 : 0x1p88);
 
-  SumTally<Real> small;  // of squares of terms times kScale
-  SumTally<Real> middle;
-  SumTally<Real> large;  // of squares of terms over kScale
+  SumState<Real> small;  // of squares of terms times kScale
+  SumState<Real> middle;
+  SumState<Real> large;  // of squares of terms over kScale
 
   KC_HD void add(Real x) {
     const auto size = bits_of(x) << 1;
@@ -80,7 +80,7 @@ struct NormTally {
     if (size < bits_of(kSmall) << 1) return small.add_product(x * kScale, x * kScale);
     large.add_product(x * (1 / kScale), x * (1 / kScale));
   }
-  KC_HD void merge(const NormTally& other) {
+  KC_HD void merge(const NormState& other) {
     small.merge(other.small);
     middle.merge(other.middle);
     large.merge(other.large);

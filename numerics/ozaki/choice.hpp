@@ -14,7 +14,7 @@ inline constexpr int kMaxBudget = (32 * kEntryLimbs - 2) * kBit;
 
 // The guard allows this many units of roundoff, relative to |A||B|. That leaves the contract's other two for the
 // final rounding and for second-order terms, which the cap keeps small.
-KC_HD int64_t allowed_roundoffs(int64_t terms) { return lesser(terms, int64_t{1} << 26); }
+KC_HD int64_t allowed_roundoffs(int64_t size_k) { return lesser(size_k, int64_t{1} << 26); }
 
 // Bounds the row's 2-norm. Under Contract::kBits, that is after rounding, which adds up to half a step to each
 // entry.
@@ -38,7 +38,7 @@ KC_HD int relative_shift(const RowSummary& row, int64_t roundoffs) {
   return lesser(-row.lowest_bit, 54 - row.smallest - bit_length(roundoffs));
 }
 
-// What the rows of one factor need. Merging is exact, so its order doesn't matter.
+// What the rows of one operand need. Merging is exact, so its order doesn't matter.
 struct Demand {
   int64_t spread_sum =
       0;  // over dense rows, of log2(rms / mean magnitude): 0.33 for normal data, 2 or so for heavy tails
@@ -49,17 +49,17 @@ struct Demand {
   int32_t most_zeros = 0;  // in a row that is not all zeros
   int32_t uneven = 0;      // 1 if some row's head is a poor sample of it
 
-  KC_HD void add(const Scheme& scheme, const RowSummary& row, int64_t terms) {
+  KC_HD void add(const Scheme& scheme, const RowSummary& row, int64_t size_k) {
     if (row.nonzeros == 0 || row.non_finite != 0) return;
     const int norm = norm_logarithm(scheme, row);
     lossless = greater(lossless, norm + kBit * lossless_shift(scheme, row));
-    relative = greater(relative, norm + kBit * relative_shift(row, allowed_roundoffs(terms)));
-    most_zeros = greater(most_zeros, static_cast<int32_t>(terms - row.nonzeros));
+    relative = greater(relative, norm + kBit * relative_shift(row, allowed_roundoffs(size_k)));
+    most_zeros = greater(most_zeros, static_cast<int32_t>(size_k - row.nonzeros));
     const int sum = log2_below(row.sum) + kBit * (row.top - RowSummary::kSumBits);
-    const int spread = greater(norm + log2_below(terms) / 2 - sum, 0);
-    const uint64_t fair_head = row.sum / greater<uint64_t>(terms / kHeadTerms, 1);
+    const int spread = greater(norm + log2_below(size_k) / 2 - sum, 0);
+    const uint64_t fair_head = row.sum / greater<uint64_t>(size_k / kHeadTerms, 1);
     if (spread > kBit || 2 * row.head_sum < fair_head) uneven = 1;
-    if (4 * int64_t{row.nonzeros} < terms) {
+    if (4 * int64_t{row.nonzeros} < size_k) {
       sparse = greater(sparse, norm + kBit * relative_shift(row, allowed_roundoffs(row.nonzeros)));
     } else {
       spread_sum += spread;
@@ -96,9 +96,9 @@ KC_HD int products_taken(const Scheme& scheme, const Choice& choice) {
 
 // The budget at which dense random data has no more error than in a plain loop, and passes the guard. The constants
 // are fitted to the data of tests/numerics/method_test.cpp. They decide speed and typical error, never the bound.
-KC_HD int dense_budget(const Demand& a, const Demand& b, int64_t terms) {
+KC_HD int dense_budget(const Demand& a, const Demand& b, int64_t size_k) {
   const int spread = a.mean_spread() + b.mean_spread();
-  const int length = log2_below(greater<int64_t>(terms, 1));
+  const int length = log2_below(greater<int64_t>(size_k, 1));
   // The spreads add up to `length` when one entry dominates each row, however much it does. So it is the closeness
   // to that ceiling that tells heavy tails from very heavy ones.
   const int dominance = kBit * spread / greater(length - spread, kBit / 4);
@@ -113,15 +113,15 @@ inline constexpr int64_t kMostTermsForHead = 16384;
 
 KC_HD int useful_budget(const Demand& side) { return lesser(side.lossless, int{kMaxBudget}); }
 
-KC_HD int wanted_budget(const Scheme& scheme, const Demand& side, const Demand& other, int64_t terms) {
+KC_HD int wanted_budget(const Scheme& scheme, const Demand& side, const Demand& other, int64_t size_k) {
   if (scheme.contract != Contract::kStandard) return useful_budget(side);
-  return lesser(useful_budget(side), greater(dense_budget(side, other, terms), side.sparse));
+  return lesser(useful_budget(side), greater(dense_budget(side, other, size_k), side.sparse));
 }
 
-// The count and the budgets, when neither factor has been split yet.
-KC_HD Choice share_capacity(const Scheme& scheme, const Demand& a, const Demand& b, int64_t terms) {
-  const int want_a = wanted_budget(scheme, a, b, terms);
-  const int want_b = wanted_budget(scheme, b, a, terms);
+// The count and the budgets, when neither operand has been split yet.
+KC_HD Choice share_capacity(const Scheme& scheme, const Demand& a, const Demand& b, int64_t size_k) {
+  const int want_a = wanted_budget(scheme, a, b, size_k);
+  const int want_b = wanted_budget(scheme, b, a, size_k);
   Choice choice{count_for(scheme, want_a + want_b)};
   const int capacity = scheme.capacity[choice.count - 1];
   // What is left over is shared equally, and a shortfall is taken from the side that wants more. Either way, a side
@@ -134,40 +134,40 @@ KC_HD Choice share_capacity(const Scheme& scheme, const Demand& a, const Demand&
   return choice;
 }
 
-// A prepared factor has the budget that it would get beside a factor like itself. Its summary is kept, so this can
-// be worked out again at each call.
-KC_HD int prepared_budget(const Scheme& scheme, const Demand& side, int64_t terms) {
-  return share_capacity(scheme, side, side, terms).budget[0];
+// A prepared operand has the budget that it would get beside an operand like itself. Its summary is kept, so this
+// can be worked out again at each call.
+KC_HD int prepared_budget(const Scheme& scheme, const Demand& side, int64_t size_k) {
+  return share_capacity(scheme, side, side, size_k).budget[0];
 }
 
-// It was split for the whole list, so the count can still follow the other factor.
-KC_HD Choice fit_beside_prepared(const Scheme& scheme, const Demand& a, const Demand& b, int64_t terms) {
+// It was split for the whole list, so the count can still follow the other operand.
+KC_HD Choice fit_beside_prepared(const Scheme& scheme, const Demand& a, const Demand& b, int64_t size_k) {
   const bool first = scheme.prepared == Prepared::kA;
   const Demand prepared = first ? a : b;
   const Demand fresh = first ? b : a;
-  const int fixed = prepared_budget(scheme, prepared, terms);
-  const int count = count_for(scheme, fixed + wanted_budget(scheme, fresh, prepared, terms));
+  const int fixed = prepared_budget(scheme, prepared, size_k);
+  const int count = count_for(scheme, fixed + wanted_budget(scheme, fresh, prepared, size_k));
   const int rest = lesser(useful_budget(fresh), scheme.capacity[count - 1] - fixed);
   return {count, {first ? fixed : rest, first ? rest : fixed}};
 }
 
-KC_HD Choice choose(const Scheme& scheme, const Demand& a, const Demand& b, int64_t terms) {
+KC_HD Choice choose(const Scheme& scheme, const Demand& a, const Demand& b, int64_t size_k) {
   const bool standard = scheme.contract == Contract::kStandard;
   const bool guarded = scheme.contract != Contract::kBits;
-  const auto all = static_cast<int32_t>(terms);
+  const auto all = static_cast<int32_t>(size_k);
   if (scheme.prepared == Prepared::kAlone) {
-    const int budget = prepared_budget(scheme, a, terms);
+    const int budget = prepared_budget(scheme, a, size_k);
     return {scheme.count, {budget, budget}, standard ? all : 0, guarded ? all : 0};
   }
 
-  Choice choice = scheme.prepared == Prepared::kNeither ? share_capacity(scheme, a, b, terms)
-                                                        : fit_beside_prepared(scheme, a, b, terms);
+  Choice choice = scheme.prepared == Prepared::kNeither ? share_capacity(scheme, a, b, size_k)
+                                                        : fit_beside_prepared(scheme, a, b, size_k);
   const bool lossless = choice.budget[0] >= a.lossless && choice.budget[1] >= b.lossless;
   const bool relative = choice.budget[0] >= a.relative && choice.budget[1] >= b.relative;
   if (lossless || !guarded || (standard && relative)) return choice;
-  if (int64_t{a.most_zeros} + b.most_zeros >= terms) choice.pattern_terms = all;
+  if (int64_t{a.most_zeros} + b.most_zeros >= size_k) choice.pattern_terms = all;
   if (standard) {
-    const bool head_suffices = (a.uneven | b.uneven | choice.pattern_terms) == 0 && terms <= kMostTermsForHead;
+    const bool head_suffices = (a.uneven | b.uneven | choice.pattern_terms) == 0 && size_k <= kMostTermsForHead;
     choice.magnitude_terms = head_suffices ? lesser(all, int{kHeadTerms}) : all;
   }
   return choice;
@@ -189,7 +189,7 @@ struct RowScale {
 KC_HD int magnitude_limit(const Scheme& scheme) { return scheme.units == Units::kInt8 ? 127 : 16; }
 
 // Under Contract::kBits the shift is always the contract's own, so that the fallback can round by it too.
-KC_HD RowScale scale_row(const Scheme& scheme, const RowSummary& row, int budget, int64_t terms) {
+KC_HD RowScale scale_row(const Scheme& scheme, const RowSummary& row, int budget, int64_t size_k) {
   if (row.non_finite != 0) return {0, 0, 0, RowScale::kUnusable};
   if (row.nonzeros == 0) return {0, 0, 0, RowScale::kRelative};
   const int lossless = lossless_shift(scheme, row);
@@ -198,7 +198,7 @@ KC_HD RowScale scale_row(const Scheme& scheme, const RowSummary& row, int budget
 
   RowScale scale{lesser(lossless, fitting)};
   if (scale.shift < lossless) scale.flags |= RowScale::kRounded;
-  if (scale.shift >= relative_shift(row, allowed_roundoffs(terms))) scale.flags |= RowScale::kRelative;
+  if (scale.shift >= relative_shift(row, allowed_roundoffs(size_k))) scale.flags |= RowScale::kRelative;
   // A rounded row has a budget of at least 54 bits, so what rounding adds to its sum is far inside this margin.
   constexpr float kMargin = 1 + 1.0F / 1024;
   const int unit = row.top - RowSummary::kSumBits;

@@ -30,7 +30,7 @@ KC_HD uint32_t decode_guard_sum(uint32_t code) {
   return (code - 8 * dropped) << dropped;
 }
 
-// Adds the sum over a further run of terms, which is below 2^31.
+// Adds the sum over a further run of K, which is below 2^31.
 KC_HD uint32_t extend_guard_sum(uint32_t code, uint32_t sum) {
   return encode_guard_sum(lesser(decode_guard_sum(code), uint32_t{1} << 31) + sum);
 }
@@ -54,8 +54,8 @@ KC_HD float rounding_error(const RowScale& a, const RowScale& b) {
 }
 
 // The standard contract's tolerance: the error may be this share of |A||B|.
-KC_HD float tolerance_for(int64_t terms) {
-  return static_cast<float>(allowed_roundoffs(terms)) * power_of_two(-53);
+KC_HD float tolerance_for(int64_t size_k) {
+  return static_cast<float>(allowed_roundoffs(size_k)) * power_of_two(-53);
 }
 
 // Whether either lower bound on |A||B| covers the error: the magnitudes' product, or the result's own size. Every

@@ -8,14 +8,14 @@ namespace kernelc::numerics {
 
 enum class Units : int32_t { kInt8, kFp8 };
 enum class Contract : int32_t { kStandard, kExact, kBits };
-// Which factor was split beforehand. kAlone is that earlier step, when the other factor is not known.
+// Which operand was split beforehand. kAlone is that earlier step, when the other operand is not known.
 enum class Prepared : int32_t { kNeither, kA, kB, kAlone };
 
 inline constexpr int kMaxModuli = 24;
 // The product of a whole list is below 2^(32 · kProductLimbs - 1).
 inline constexpr int kProductLimbs = 5;
 // The long accumulator's digits and the rows' sums would overflow beyond this.
-inline constexpr int64_t kMaxTerms = (int64_t{1} << 31) - 1;
+inline constexpr int64_t kMaxK = (int64_t{1} << 31) - 1;
 
 struct Scheme {
   Units units;
@@ -106,12 +106,12 @@ void take_moduli(Scheme& scheme, const Listed (&list)[Count]) {
 // `exact_bits` is the unit's, as for exact_terms. `bits` counts only under Contract::kBits.
 inline Scheme make_scheme(Units units, int exact_bits, Contract contract, int bits) {
   // An FP8 instruction sums 32 terms at once, so the digits must be small enough for that many.
-  constexpr int kInstructionTerms = 32;
+  constexpr int kInstructionK = 32;
   Scheme scheme{units, contract, contract == Contract::kBits ? bits : 0};
   if (units == Units::kInt8) {
     scheme.digit_limit = 128;
     detail::take_moduli(scheme, detail::kInt8Moduli);
-  } else if (exact_terms(32, exact_bits) >= kInstructionTerms) {
+  } else if (exact_terms(32, exact_bits) >= kInstructionK) {
     scheme.digit_limit = 32;
     detail::take_moduli(scheme, detail::kModuliForDigitsTo32);
   } else {

@@ -31,7 +31,7 @@ void warn_of_unused_settings(const runtime::Context& context, const runtime::Pro
   }
 }
 
-void warn_of_handovers(const runtime::Context& context, const runtime::Program& program) {
+void warn_of_cpu_fallbacks(const runtime::Context& context, const runtime::Program& program) {
   std::set<std::string_view> told;
   for (const runtime::CompiledTarget& target : program.targets) {
     for (const plan::Op& op : target.plan.ops) {
@@ -50,7 +50,7 @@ kc_error* kc_program_load(kc_context* context, const void* bundle, size_t length
     auto opened = std::make_shared<runtime::Program>(
         runtime::read_bundle({static_cast<const char*>(bundle), length}, name != nullptr ? name : "bundle"));
     warn_of_unused_settings(*context->object, *opened);
-    warn_of_handovers(*context->object, *opened);
+    warn_of_cpu_fallbacks(*context->object, *opened);
     *program = new kc_program{std::move(opened)};
   });
 }
@@ -90,7 +90,7 @@ kc_error* kc_frontend_assemble(kc_context* context, const char* compilation_json
   return guarded(__func__, {context, compilation_json, program}, [&] {
     auto made = std::make_shared<runtime::Program>(
         assemble(*context->object, plan::from_text<plan::Compilation>(compilation_json)));
-    warn_of_handovers(*context->object, *made);
+    warn_of_cpu_fallbacks(*context->object, *made);
     *program = new kc_program{std::move(made)};
   });
 }

@@ -47,9 +47,9 @@ plan::Target describe_target(const Context& context, const std::string& architec
   if (device != nullptr) {
     const DeviceEntry& entry = context.device_table().named(device);
     target.device = entry.name;
-    target.figures = entry.figures;
+    target.specs = entry.specs;
   } else {
-    target.figures = context.device_table().nearest({architecture}).figures;
+    target.specs = context.device_table().nearest({architecture}).specs;
   }
   return target;
 }

@@ -111,7 +111,7 @@ void apply_word(Config& config, const WordSetting& setting, const char* source, 
   config.*setting.member = word;
 }
 
-bool truth_of(const char* name, std::string_view word) {
+bool parse_flag(const char* name, std::string_view word) {
   for (const auto& [no, yes] : {std::pair("0", "1"), {"false", "true"}, {"off", "on"}, {"no", "yes"}}) {
     if (word == no || word == yes) return word == yes;
   }
@@ -132,7 +132,7 @@ int32_t read_local_rank() {
 void apply_environment(Config& config) {
   config.local_rank = read_local_rank();
   constexpr const char* kSummary = "KERNELC_BLAS_SUMMARY";
-  if (const char* word = variable(kSummary)) config.blas_summary = truth_of(kSummary, word);
+  if (const char* word = variable(kSummary)) config.blas_summary = parse_flag(kSummary, word);
   for (const WordSetting& setting : kWordSettings) {
     apply_word(config, setting, setting.variable, variable(setting.variable));
   }

@@ -19,30 +19,30 @@ constexpr std::string_view kBuiltInTable =
 #include "devices.toml.inc"
     ;
 
-struct Figure {
+struct Spec {
   const char* key;
   const char* name;
   double unit;
 };
 
 // An FP32 multiply-add is two operations and one instruction.
-constexpr Figure kFigures[] = {{"fp64_tflops", "fp64", 1e12},     {"int8_tops", "int8", 1e12},
-                               {"fp8_tflops", "fp8", 1e12},       {"f16_tflops", "f16", 1e12},
-                               {"fp32_tflops", "scalar", 0.5e12}, {"bandwidth_gbs", "bandwidth", 1e9},
-                               {"launch_us", "launch", 1e-6}};
+constexpr Spec kSpecs[] = {{"fp64_tflops", "fp64", 1e12},     {"int8_tops", "int8", 1e12},
+                           {"fp8_tflops", "fp8", 1e12},       {"f16_tflops", "f16", 1e12},
+                           {"fp32_tflops", "scalar", 0.5e12}, {"bandwidth_gbs", "bandwidth", 1e9},
+                           {"launch_us", "launch", 1e-6}};
 
 DeviceEntry read_entry(const TomlTable& table) {
   table.allow_only({"name", "architecture", "projection", "fp64_tflops", "int8_tops", "fp8_tflops", "f16_tflops",
                     "fp32_tflops", "bandwidth_gbs", "launch_us"});
   DeviceEntry entry{table.get<std::string>("name"), table.get<std::string>("architecture"),
                     table.find<bool>("projection").value_or(false)};
-  for (const Figure& figure : kFigures) {
-    const auto cited = table.get<TomlTable>(figure.key);
+  for (const Spec& spec : kSpecs) {
+    const auto cited = table.get<TomlTable>(spec.key);
     cited.allow_only({"value", "source"});
     const auto value = cited.get<double>("value");
     if (!std::isfinite(value) || value < 0) cited.fail("value", "must be finite and not negative");
     if (cited.get<std::string>("source").empty()) cited.fail("source", "is empty");
-    entry.figures[figure.name] = value * figure.unit;
+    entry.specs[spec.name] = value * spec.unit;
   }
   return entry;
 }

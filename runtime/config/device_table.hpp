@@ -1,4 +1,4 @@
-// Peak figures of known devices, for the cost model.
+// Peak specs of known devices, for the cost model.
 #pragma once
 
 #include <filesystem>
@@ -13,7 +13,7 @@ struct DeviceEntry {
   std::string name;
   std::string architecture;
   bool projection = false;
-  std::map<std::string, double> figures;  // as in plan::Target
+  std::map<std::string, double> specs;  // as in plan::Target
 };
 
 class DeviceTable {

@@ -9,7 +9,7 @@
 
 namespace kernelc::runtime {
 
-class Player {
+class Executor {
  public:
   // The call that the flow is run for.
   class Call {
@@ -24,7 +24,7 @@ class Player {
     ~Call() = default;
   };
 
-  Player(const Device& device, bool may_record);
+  Executor(const Device& device, bool may_record);
 
   bool records() const { return records_; }
   // Whether the host is capturing the call that was last started.
@@ -32,7 +32,7 @@ class Player {
   // For when the schedule, an address or a scalar has changed.
   void forget() { seen_.clear(); }
   // Refuses a stream on which the flow can't run. It comes before anything is queued.
-  void start(const Flow& flow, void* stream);
+  void start(const ControlFlow& flow, void* stream);
   void play(Schedule& schedule, Call& call, Report& report);
 
  private:
@@ -40,7 +40,7 @@ class Player {
     std::shared_ptr<kc_plugin_recording> recording;  // null until the flow is seen again
     Report content;
   };
-  using Seen = std::map<const Flow*, Recorded>;
+  using Seen = std::map<const ControlFlow*, Recorded>;
   struct Sink {
     std::span<ScheduledLaunch> launches;
     Seen& seen;
@@ -49,10 +49,10 @@ class Player {
     kc_plugin_recording* recording;
   };
 
-  void run(const Flow& flow, const Sink& sink);
-  void run_parts(const Flow& flow, const Sink& sink);
+  void run(const ControlFlow& flow, const Sink& sink);
+  void run_parts(const ControlFlow& flow, const Sink& sink);
   bool holds(const Placed& condition, const Sink& sink) const;
-  Recorded record(const Flow& flow, const Sink& sink);
+  Recorded record(const ControlFlow& flow, const Sink& sink);
 
   const Device& device_;
   bool records_;

@@ -54,7 +54,7 @@ const plan::Function& find_entry(const Program& program, const plan::Plan& plan,
        fmt::join(names, ", "));
 }
 
-const DeviceEntry& find_figures(const Device& device, const plan::Plan& plan) {
+const DeviceEntry& find_specs(const Device& device, const plan::Plan& plan) {
   const DeviceTable& table = device.context().device_table();
   const DeviceInfo& info = device.info();
   // A bundle may name an entry from a table that only the machine that compiled it has.
@@ -94,7 +94,7 @@ Function::Function(std::shared_ptr<const Program> program, std::shared_ptr<const
       device_(std::move(device)),
       target_(find_target(*program_, *device_)),
       body_(find_entry(*program_, target_.plan, entry)),
-      figures_(find_figures(*device_, target_.plan)),
+      specs_(find_specs(*device_, target_.plan)),
       arguments_(describe(body_, body_.arguments)),
       results_(describe(body_, body_.results)),
       modules_(load_modules(*program_, target_, device_)) {

@@ -26,7 +26,7 @@ class Function {
   const std::vector<kc_state>& states() const { return states_; }
   std::byte* constant(size_t index) const { return static_cast<std::byte*>(constants_[index].get()); }
   // What the plan's costs are evaluated with.
-  const DeviceEntry& figures() const { return figures_; }
+  const DeviceEntry& specs() const { return specs_; }
 
  private:
   void upload_constants();
@@ -35,7 +35,7 @@ class Function {
   std::shared_ptr<const Device> device_;
   const CompiledTarget& target_;
   const plan::Function& body_;
-  const DeviceEntry& figures_;
+  const DeviceEntry& specs_;
   std::vector<kc_parameter> arguments_;
   std::vector<kc_parameter> results_;
   std::vector<kc_state> states_;

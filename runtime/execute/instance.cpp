@@ -34,7 +34,7 @@ Instance::Instance(std::shared_ptr<const Function> function, const kc_instance_o
       counters_(*function_),
       derived_counters_(*function_),
       states_(*function_),
-      player_(device(), options.no_replay == 0) {}
+      executor_(device(), options.no_replay == 0) {}
 
 // Free memory counts only for what the instance has yet to allocate itself. It says nothing of what a host can
 // lend, whose caching allocator may hold nearly all of the device.
@@ -168,7 +168,7 @@ void Instance::schedule_call(const kc_call& call) {
   if (can_reuse_schedule(limits)) return;
   scheduled_limits_.reset();
   shortage_.reset();
-  player_.forget();
+  executor_.forget();
   const Interruption interrupt = [&] { stop_if_asked(call); };
   if (std::optional<Schedule> schedule = try_schedule(*function_, arguments_, results_, limits, interrupt)) {
     schedule_ = std::move(*schedule);
@@ -209,13 +209,13 @@ void Instance::admit(const kc_call& call) {
     if (call.workspace != nullptr)
       binder_.check_workspace(call.workspace, schedule_.workspace_bytes, arguments_, results_);
   }
-  player_.start(schedule_.flow, call.stream);
+  executor_.start(schedule_.flow, call.stream);
   if (likeness == kOther) {
     // Larger shapes may replace the memory that was prepared.
     if (!is_prepared_for_arguments()) prepared_arguments_.reset();
     reserve(workspace_of(call), scheduled_limits_->total);
   }
-  if (player_.is_captured()) memory_.keep_for_graph();
+  if (executor_.is_captured()) memory_.keep_for_graph();
   call_ = call;
   is_admitted_ = true;
 }
@@ -225,7 +225,7 @@ void Instance::launch(const kc_call& call) {
   finished_stream_.reset();
   admit(call);
   workspace_ = call.workspace != nullptr ? static_cast<std::byte*>(call.workspace) : memory_.workspace().data();
-  if (player_.records()) forget_recordings_of_other_data();
+  if (executor_.records()) forget_recordings_of_other_data();
 
   report_.steps.clear();
   report_.host_syncs = report_.replays = 0;
@@ -237,7 +237,7 @@ void Instance::launch(const kc_call& call) {
     counters_.zero_all(call.stream);
   }
   derive(call.stream);
-  player_.play(schedule_, *this, report_);
+  executor_.play(schedule_, *this, report_);
   progress_.store(1, std::memory_order_relaxed);
   finished_stream_ = call.stream;
 }
@@ -259,7 +259,7 @@ void Instance::forget_recordings_of_other_data() {
   size_t at = 0;
   const auto compare = [&](uint64_t word) {
     if (at == played_data_.size()) played_data_.push_back(word);
-    if (std::exchange(played_data_[at++], word) != word) player_.forget();
+    if (std::exchange(played_data_[at++], word) != word) executor_.forget();
   };
   const auto compare_address = [&](const void* address) { compare(reinterpret_cast<uintptr_t>(address)); };
   compare_address(workspace_);

@@ -13,7 +13,7 @@
 
 namespace kernelc::runtime {
 
-class Instance final : Player::Call {
+class Instance final : Executor::Call {
  public:
   enum class Workspace { kOwn, kLent };
 
@@ -106,7 +106,7 @@ class Instance final : Player::Call {
   std::vector<kc_operand> scheduled_layouts_;
   std::optional<MemoryLimits> scheduled_limits_;
   std::optional<Shortage> shortage_;  // of memory for its own workspace
-  Player player_;
+  Executor executor_;
   std::vector<uint64_t> played_data_;  // the addresses and scalars that its recordings hold
 
   std::optional<void*> finished_stream_;  // of the last call, if it succeeded

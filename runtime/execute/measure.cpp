@@ -32,7 +32,7 @@ class Timer {
 
   // Times each group in the variant `turn` places after its chosen one. The turns alternate, so that a drifting
   // clock rate favours none.
-  void time_turns(size_t turns, int repeat) {
+  void time_rounds(size_t turns, int repeat) {
     std::vector samples(turns, std::vector<std::vector<double>>(groups_.size()));
     for (int round = 0; round < repeat; ++round) {
       for (size_t turn = 0; turn < turns; ++turn) time_call(turn, samples[turn]);
@@ -82,7 +82,7 @@ std::vector<Measurement> measure(Instance& instance, const kc_call& call, int re
   Timer timer(instance, call);
   size_t turns = 1;
   for (const Measurement& group : timer.groups()) turns = std::max(turns, tune ? group.seconds.size() : 1);
-  timer.time_turns(turns, repeat);
+  timer.time_rounds(turns, repeat);
   for (Measurement& group : timer.groups()) {
     if (!tune || group.choice.offered.empty()) continue;
     instance.variants().store_winner(

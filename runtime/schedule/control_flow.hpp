@@ -12,7 +12,7 @@ namespace kernelc::runtime {
 
 struct ScheduledLaunch;
 
-struct Flow {
+struct ControlFlow {
   enum class Kind {
     kLaunches,  // the schedule's, from `first` to `end`
     kRepeat,    // all parts in order, `count` times
@@ -23,13 +23,14 @@ struct Flow {
   };
 
   // Runs one iteration, whose flow counts among the launches that come with it. Both end with the iteration.
-  using RunIteration = std::function<void(const Flow&, std::span<ScheduledLaunch>)>;
+  using RunIteration = std::function<void(const ControlFlow&, std::span<ScheduledLaunch>)>;
   using Iterations = std::function<void(const RunIteration&)>;
 
-  static Flow launches(size_t first, size_t end);
-  static Flow sequence(std::vector<Flow> parts);
-  static Flow repeat(int64_t count, const Flow& body);
-  static Flow decided_by(Kind kind, std::vector<Placed> conditions, std::vector<Flow> parts, std::string location);
+  static ControlFlow launches(size_t first, size_t end);
+  static ControlFlow sequence(std::vector<ControlFlow> parts);
+  static ControlFlow repeat(int64_t count, const ControlFlow& body);
+  static ControlFlow decided_by(Kind kind, std::vector<Placed> conditions, std::vector<ControlFlow> parts,
+                                std::string location);
 
   bool is_empty() const { return length == 0 && waits_at.empty() && kind != Kind::kDeferred; }
 
@@ -37,7 +38,7 @@ struct Flow {
   size_t first = 0;
   size_t end = 0;
   int64_t count = 1;
-  std::vector<Flow> parts{};
+  std::vector<ControlFlow> parts{};
   std::vector<Placed> conditions{};
   std::string fault{};
   Iterations iterations{};

@@ -13,65 +13,66 @@ constexpr double kMostUnrolledLaunches = 4096;
 
 }  // namespace
 
-void FlowBuilder::close_launches() {
+void ControlFlowBuilder::close_launches() {
   if (placed_ == launches_.size()) return;
-  Flow flow = Flow::launches(std::exchange(placed_, launches_.size()), launches_.size());
+  ControlFlow flow = ControlFlow::launches(std::exchange(placed_, launches_.size()), launches_.size());
   const auto own = std::span(launches_).subspan(flow.first);
   if (const auto waiting = std::ranges::find(own, true, &ScheduledLaunch::is_handed_over); waiting != own.end())
     flow.waits_at = waiting->step->location + ": this op runs on the cpu plugin";
   parts_.push_back(std::move(flow));
 }
 
-Flow FlowBuilder::flow_of(const plan::Steps& steps) {
+ControlFlow ControlFlowBuilder::flow_of(const plan::Steps& steps) {
   close_launches();
-  std::vector<Flow> outer = std::exchange(parts_, {});
+  std::vector<ControlFlow> outer = std::exchange(parts_, {});
   steps_.run_scoped(steps);
   close_launches();
-  return Flow::sequence(std::exchange(parts_, std::move(outer)));
+  return ControlFlow::sequence(std::exchange(parts_, std::move(outer)));
 }
 
-void FlowBuilder::swap_carried(const plan::Loop& loop) {
+void ControlFlowBuilder::swap_carried(const plan::Loop& loop) {
   for (const plan::Loop::Carried& carried : loop.carried)
     std::swap(values_[carried.current], values_[carried.next]);
 }
 
-Flow FlowBuilder::iterate(const plan::Loop& loop) {
+ControlFlow ControlFlowBuilder::iterate(const plan::Loop& loop) {
   placed_ = launches_.size();
-  Flow flow = flow_of(loop.steps);
+  ControlFlow flow = flow_of(loop.steps);
   swap_carried(loop);
   ++values_.iterations().back().number;
   return flow;
 }
 
-void FlowBuilder::rewind(const plan::Loop& loop, int64_t iteration) {
+void ControlFlowBuilder::rewind(const plan::Loop& loop, int64_t iteration) {
   if ((std::exchange(values_.iterations().back().number, iteration) - iteration) % 2 != 0) swap_carried(loop);
 }
 
-Flow FlowBuilder::settle(const plan::Loop& loop) {
-  std::vector<Flow> copies;
+ControlFlow ControlFlowBuilder::settle(const plan::Loop& loop) {
+  std::vector<ControlFlow> copies;
   copies.reserve(loop.carried.size());
   for (const plan::Loop::Carried& carried : loop.carried) copies.push_back(flow_of(carried.settle));
-  return Flow::sequence(std::move(copies));
+  return ControlFlow::sequence(std::move(copies));
 }
 
-Flow FlowBuilder::counted(const plan::Loop& loop, int64_t count) {
+ControlFlow ControlFlowBuilder::counted(const plan::Loop& loop, int64_t count) {
   if (count <= 0) return {};
-  Flow first = iterate(loop);
-  std::vector<Flow> parts;
+  ControlFlow first = iterate(loop);
+  std::vector<ControlFlow> parts;
   if (count == 1 || values_.iterations().back().was_read) {
     parts.push_back(unrolled(loop, count, std::move(first)));
   } else {
-    parts = {Flow::repeat(count / 2, Flow::sequence({first, iterate(loop)})), Flow::repeat(count % 2, first)};
+    parts = {ControlFlow::repeat(count / 2, ControlFlow::sequence({first, iterate(loop)})),
+             ControlFlow::repeat(count % 2, first)};
   }
   rewind(loop, 0);
   if (count % 2 != 0) parts.push_back(settle(loop));
-  return Flow::sequence(std::move(parts));
+  return ControlFlow::sequence(std::move(parts));
 }
 
-Flow FlowBuilder::unrolled(const plan::Loop& loop, int64_t count, Flow first) {
-  std::vector<Flow> parts;
+ControlFlow ControlFlowBuilder::unrolled(const plan::Loop& loop, int64_t count, ControlFlow first) {
+  std::vector<ControlFlow> parts;
   double kept = 0;
-  const auto keep = [&](Flow part) {
+  const auto keep = [&](ControlFlow part) {
     if (part.is_empty()) return;
     kept += std::max(part.length, 1.0);
     parts.push_back(std::move(part));
@@ -79,14 +80,14 @@ Flow FlowBuilder::unrolled(const plan::Loop& loop, int64_t count, Flow first) {
   keep(std::move(first));
   while (iterations_done() < count && kept <= kMostUnrolledLaunches) keep(iterate(loop));
   if (iterations_done() < count) parts.push_back(deferred(loop, count));
-  return Flow::sequence(std::move(parts));
+  return ControlFlow::sequence(std::move(parts));
 }
 
-Flow FlowBuilder::deferred(const plan::Loop& loop, int64_t count) {
-  Flow flow{.kind = Flow::Kind::kDeferred};
+ControlFlow ControlFlowBuilder::deferred(const plan::Loop& loop, int64_t count) {
+  ControlFlow flow{.kind = ControlFlow::Kind::kDeferred};
   const int64_t first = iterations_done();
   steps_.dry_run([&] {
-    const Flow part = iterate(loop);
+    const ControlFlow part = iterate(loop);
     flow.length += part.length;
     if (flow.waits_at.empty()) flow.waits_at = part.waits_at;
     return iterations_done() < count;
@@ -97,18 +98,18 @@ Flow FlowBuilder::deferred(const plan::Loop& loop, int64_t count) {
   return flow;
 }
 
-Flow FlowBuilder::conditional(const plan::Loop& loop) {
+ControlFlow ControlFlowBuilder::conditional(const plan::Loop& loop) {
   std::vector<Placed> conditions;
-  std::vector<Flow> parts;
+  std::vector<ControlFlow> parts;
   for (int turn = 0; turn < 2; ++turn) {
     conditions.push_back(values_[*loop.condition]);
     parts.push_back(iterate(loop));
   }
   parts.push_back(settle(loop));
-  return Flow::decided_by(Flow::Kind::kWhile, std::move(conditions), std::move(parts), loop.location);
+  return ControlFlow::decided_by(ControlFlow::Kind::kWhile, std::move(conditions), std::move(parts), loop.location);
 }
 
-void FlowBuilder::add(const plan::Loop& loop) {
+void ControlFlowBuilder::add(const plan::Loop& loop) {
   for (const plan::Loop::Carried& carried : loop.carried) {
     if (!std::ranges::equal(shape_of(values_[carried.current].operand), shape_of(values_[carried.next].operand)))
       values_.refuse_plan("carries tensors of two shapes");
@@ -116,22 +117,24 @@ void FlowBuilder::add(const plan::Loop& loop) {
   const int64_t count = values_.integer(loop.count);
   close_launches();
   values_.iterations().emplace_back();
-  Flow flow = loop.condition ? conditional(loop) : counted(loop, count);
+  ControlFlow flow = loop.condition ? conditional(loop) : counted(loop, count);
   values_.iterations().pop_back();
   parts_.push_back(std::move(flow));
 }
 
-void FlowBuilder::add(const plan::Branch& branch) {
-  Flow flow = branch.condition
-                  ? Flow::decided_by(Flow::Kind::kBranch, {values_[*branch.condition]},
-                                     {flow_of(branch.taken), flow_of(branch.otherwise)}, branch.location)
-                  : flow_of(values_.integer(branch.test) != 0 ? branch.taken : branch.otherwise);
+void ControlFlowBuilder::add(const plan::Branch& branch) {
+  ControlFlow flow =
+      branch.condition
+          ? ControlFlow::decided_by(ControlFlow::Kind::kBranch, {values_[*branch.condition]},
+                                    {flow_of(branch.taken), flow_of(branch.otherwise)}, branch.location)
+          : flow_of(values_.integer(branch.test) != 0 ? branch.taken : branch.otherwise);
   parts_.push_back(std::move(flow));
 }
 
-void FlowBuilder::add(const plan::Assert& check) {
+void ControlFlowBuilder::add(const plan::Assert& check) {
   close_launches();
-  Flow flow = Flow::decided_by(Flow::Kind::kAssert, {values_[check.condition]}, {}, check.location);
+  ControlFlow flow =
+      ControlFlow::decided_by(ControlFlow::Kind::kAssert, {values_[check.condition]}, {}, check.location);
   flow.fault = check.location + ": " + check.message;
   parts_.push_back(std::move(flow));
 }

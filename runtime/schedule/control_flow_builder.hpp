@@ -9,7 +9,7 @@
 
 namespace kernelc::runtime {
 
-class FlowBuilder {
+class ControlFlowBuilder {
  public:
   class Steps {
    public:
@@ -18,13 +18,13 @@ class FlowBuilder {
     // Calls `iterate` for as long as it returns true, and keeps little more than what memory the iterations need.
     virtual void dry_run(const std::function<bool()>& iterate) = 0;
     // The loop's iterations from the present one to `count`, in the memory that the dry run has found them to need.
-    virtual Flow::Iterations defer(const plan::Loop& loop, int64_t count) const = 0;
+    virtual ControlFlow::Iterations defer(const plan::Loop& loop, int64_t count) const = 0;
 
    protected:
     ~Steps() = default;
   };
 
-  FlowBuilder(Values& values, const std::vector<ScheduledLaunch>& launches, Steps& steps)
+  ControlFlowBuilder(Values& values, const std::vector<ScheduledLaunch>& launches, Steps& steps)
       : values_(values), launches_(launches), steps_(steps) {}
 
   // How far the present list of steps has come, for taking back what follows.
@@ -38,29 +38,29 @@ class FlowBuilder {
     placed_ = earlier.placed;
   }
 
-  Flow flow_of(const plan::Steps& steps);
+  ControlFlow flow_of(const plan::Steps& steps);
   void add(const plan::Loop& loop);
   void add(const plan::Branch& branch);
   void add(const plan::Assert& check);
   // The next iteration of the innermost loop. All launches so far must be in some flow, or have been dropped.
-  Flow iterate(const plan::Loop& loop);
+  ControlFlow iterate(const plan::Loop& loop);
 
  private:
   void close_launches();
   int64_t iterations_done() { return values_.iterations().back().number; }
   void swap_carried(const plan::Loop& loop);
   void rewind(const plan::Loop& loop, int64_t iteration);
-  Flow settle(const plan::Loop& loop);
-  Flow counted(const plan::Loop& loop, int64_t count);
-  Flow unrolled(const plan::Loop& loop, int64_t count, Flow first);
-  Flow deferred(const plan::Loop& loop, int64_t count);
-  Flow conditional(const plan::Loop& loop);
+  ControlFlow settle(const plan::Loop& loop);
+  ControlFlow counted(const plan::Loop& loop, int64_t count);
+  ControlFlow unrolled(const plan::Loop& loop, int64_t count, ControlFlow first);
+  ControlFlow deferred(const plan::Loop& loop, int64_t count);
+  ControlFlow conditional(const plan::Loop& loop);
 
   Values& values_;
   const std::vector<ScheduledLaunch>& launches_;
   Steps& steps_;
-  std::vector<Flow> parts_;  // of the list of steps that is being scheduled
-  size_t placed_ = 0;        // launches that are in some flow
+  std::vector<ControlFlow> parts_;  // of the list of steps that is being scheduled
+  size_t placed_ = 0;               // launches that are in some flow
 };
 
 }  // namespace kernelc::runtime

@@ -51,7 +51,7 @@ struct Schedule {
   Decisions decisions;
   std::vector<Derivation> derivations;
   std::vector<ScheduledLaunch> launches;  // of deferred iterations, only a sample that is in no flow
-  Flow flow;
+  ControlFlow flow;
   std::vector<Choice> choices;  // of the selects outside tiles
   size_t workspace_bytes = 0;
   std::map<size_t, uint64_t> scalars;  // by argument, those that it depends on

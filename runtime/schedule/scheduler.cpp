@@ -21,7 +21,7 @@ using plan::ValueId;
 using Memory = Placed::Memory;
 using Value = Values::Value;
 
-class Scheduler final : FlowBuilder::Steps {
+class Scheduler final : ControlFlowBuilder::Steps {
  public:
   // How much is left to decide: everything; everything, but nothing may be kept for a bound argument; or nothing.
   enum class Freedom { kAll, kNothingKept, kNone };
@@ -121,15 +121,15 @@ class Scheduler final : FlowBuilder::Steps {
     }
   }
 
-  Flow::Iterations defer(const plan::Loop& loop, int64_t count) const override {
-    return [start = std::make_shared<const Scheduler>(*this), &loop, count](const Flow::RunIteration& run) {
+  ControlFlow::Iterations defer(const plan::Loop& loop, int64_t count) const override {
+    return [start = std::make_shared<const Scheduler>(*this), &loop, count](const ControlFlow::RunIteration& run) {
       Scheduler(*start).run_deferred(loop, count, run);
     };
   }
 
-  void run_deferred(const plan::Loop& loop, int64_t count, const Flow::RunIteration& run_iteration) {
+  void run_deferred(const plan::Loop& loop, int64_t count, const ControlFlow::RunIteration& run_iteration) {
     while (values_.iterations().back().number < count) {
-      const Flow flow = flow_.iterate(loop);
+      const ControlFlow flow = flow_.iterate(loop);
       if (!fits()) values_.refuse_plan("needs more memory in a loop than its dry run did");
       run_iteration(flow, schedule_.launches);
       schedule_.launches.clear();
@@ -287,7 +287,7 @@ class Scheduler final : FlowBuilder::Steps {
     size_t launches;
     size_t derivations;
     size_t choices;
-    FlowBuilder::Mark flow;
+    ControlFlowBuilder::Mark flow;
   };
 
   Checkpoint checkpoint() const {
@@ -341,7 +341,7 @@ class Scheduler final : FlowBuilder::Steps {
   void remark_on(const plan::Select::Alternative& taken, double seconds,
                  const plan::Select::Alternative& cheapest) {
     remarks_.emplace_back(KC_LOG_DEBUG, fmt::format("@{} takes {}, predicted at {:.3g} s on {}", body_.name,
-                                                    taken.label, seconds, function_.figures().name));
+                                                    taken.label, seconds, function_.specs().name));
     if (&taken == &cheapest) return;
     warn(fmt::format("@{} takes {}, since {} doesn't fit in a workspace of {}", body_.name, taken.label,
                      cheapest.label, size_text(limits_.workspace)));
@@ -406,7 +406,7 @@ class Scheduler final : FlowBuilder::Steps {
   Values values_;
   Arena arena_;
   Schedule schedule_;  // its workspace_bytes stay 0 until the end
-  FlowBuilder flow_{values_, schedule_.launches, *this};
+  ControlFlowBuilder flow_{values_, schedule_.launches, *this};
   std::vector<const kc_operand*> operand_pointers_;
   std::optional<TileSizes> tile_sizes_;  // while inside a Tile step
   bool first_tile_only_ = false;

@@ -67,10 +67,9 @@ bool Values::is_bound(ValueId value) const {
          arguments_[held.index].bound;
 }
 
-double Values::figure(const std::string& name) const {
-  const auto found = function_.figures().figures.find(name);
-  if (found == function_.figures().figures.end())
-    fail(KC_ERROR_INVALID_PROGRAM, "no device has a figure '{}'", name);
+double Values::spec(const std::string& name) const {
+  const auto found = function_.specs().specs.find(name);
+  if (found == function_.specs().specs.end()) fail(KC_ERROR_INVALID_PROGRAM, "no device has a figure '{}'", name);
   return found->second;
 }
 

@@ -70,7 +70,7 @@ class Values : plan::Environment {
  private:
   int64_t extent(plan::ValueId value, int32_t axis) const override { return values_[value].operand.shape[axis]; }
   int64_t origin(plan::ValueId value, int32_t axis) const override { return values_[value].origin.at(axis); }
-  double figure(const std::string& name) const override;
+  double spec(const std::string& name) const override;
   int64_t scalar(plan::ValueId argument) const override;
   int64_t iteration(int32_t depth) const override {
     iterations_[depth].was_read = true;

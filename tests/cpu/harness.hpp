@@ -64,7 +64,7 @@ struct Problem {
   double beta = 1;
   bool in_place = false;
   std::array<Order, 3> orders{Order::kRows, Order::kColumns, Order::kRows};  // of a, b, and c with the result
-  int64_t run_terms = int64_t{1} << 30;
+  int64_t run_k = int64_t{1} << 30;
 
   numerics::Epilogue epilogue() const { return {alpha, beta, !c.empty()}; }
   double finish(double product, size_t batch, int64_t i, int64_t j) const {

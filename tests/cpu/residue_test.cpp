@@ -179,7 +179,7 @@ TEST_P(ResidueOps, AddUpRunsOfTerms) {
   for (const Problem& whole : {Problem{{random_.normal(7, 700)}, {random_.normal(9, 700)}},
                                Problem{{random_.sparse(7, 700, 0.02, 9)}, {random_.sparse(9, 700, 0.02, 9)}}}) {
     Problem runs = whole;
-    runs.run_terms = 256;
+    runs.run_k = 256;
     for (const Scheme& scheme : all_schemes()) {
       const Outcome outcome = run_residues(machine(), scheme, runs);
       expect_contract(scheme, runs, outcome);

@@ -21,7 +21,7 @@ uint64_t second_word(MainLoop loop, int64_t layers, int64_t row_bytes) {
     std::memset(map, 0xFF, sizeof *map);
     return CUDA_SUCCESS;
   };
-  return TensorMaps(driver, loop).factor({nullptr, layers, 256, row_bytes, 256, 65536}, TmaShape::kRows).words[1];
+  return TensorMaps(driver, loop).operand({nullptr, layers, 256, row_bytes, 256, 65536}, TmaShape::kRows).words[1];
 }
 
 TEST(TensorMaps, LoseBit85OnlyForSmallTensorsOnBlackwell) {

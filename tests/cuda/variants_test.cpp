@@ -24,7 +24,7 @@ class Variant : public Kernels, public ::testing::WithParamInterface<std::string
     if (!is_simulated()) return;
     const ptxsim_counters counters = counters_of(fmt::format("DigitsELi{}E", columns_).c_str());
     EXPECT_GT(counters.tensor_multiply_adds, 0);
-    // Factors reach the tensor cores through TMA and descriptors alone, so no warp can meet a bank conflict.
+    // GemmOperands reach the tensor cores through TMA and descriptors alone, so no warp can meet a bank conflict.
     EXPECT_EQ(
         counters.shared_wavefronts[PTXSIM_SHARED_LDMATRIX] + counters.shared_wavefronts[PTXSIM_SHARED_CP_ASYNC], 0);
     for (const uint64_t conflicts : counters.shared_bank_conflicts) EXPECT_EQ(conflicts, 0);

@@ -1,4 +1,4 @@
-// What the cost model picks, with the device table's figures.
+// What the cost model picks, with the device table's specs.
 #include "codegen/cost/cost_model.hpp"
 
 #include <gtest/gtest.h>
@@ -13,7 +13,7 @@ namespace {
 using plan::constant;
 
 plan::Target device(const std::string& name, std::vector<plan::Target::Unit> units) {
-  return {"test", std::move(units), name, runtime::DeviceTable(std::nullopt).named(name).figures};
+  return {"test", std::move(units), name, runtime::DeviceTable(std::nullopt).named(name).specs};
 }
 
 plan::Target gpu(const std::string& name, int fp8_exact_bits) {
@@ -65,15 +65,15 @@ TEST(CostModel, AProcessorStaysNative) {
   EXPECT_EQ(pick(cpu, sizes(512, 512, 512), "exact"), "int8");
 }
 
-TEST(CostModel, AUnitWithNoFigureIsNeverPicked) {
+TEST(CostModel, AUnitWithNoSpecIsNeverPicked) {
   plan::Target target = kB300;
-  target.figures.erase("fp8");
+  target.specs.erase("fp8");
   EXPECT_EQ(pick(target, 4096), "int8");
 }
 
 TEST(CostModel, NativeIsARoofline) {
   plan::Target target = kH100;
-  target.figures = {{"launch", 4e-6}, {"fp64", 67e12}, {"bandwidth", 3.35e12}};
+  target.specs = {{"launch", 4e-6}, {"fp64", 67e12}, {"bandwidth", 3.35e12}};
   const ir::Method native = ir::methods_of(kH100, "standard", 0).front();
   EXPECT_DOUBLE_EQ(seconds(native, target, sizes(4000, 4000, 4000)), 4e-6 + 2 * 64e9 / (0.85 * 67e12));
   ir::GemmSizes update = sizes(1000, 1000, 1);

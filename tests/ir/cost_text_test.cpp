@@ -8,12 +8,12 @@ namespace {
 
 using plan::constant;
 using plan::extent;
-using plan::figure;
+using plan::spec;
 
 TEST(CostText, KeepsGroupingAndEveryBitOfAConstant) {
   const plan::Expression cost =
-      figure("launch") + max(extent(0, 1) / (constant(0.1 + 0.2) * figure("fp64")),
-                             (extent(1, 0) + constant(1e300)) * (figure("max") * figure("dim")));
+      spec("launch") + max(extent(0, 1) / (constant(0.1 + 0.2) * spec("fp64")),
+                           (extent(1, 0) + constant(1e300)) * (spec("max") * spec("dim")));
   const std::string text = print_cost(cost);
   EXPECT_EQ(text, "launch + max(dim(0, 1) / (0.30000000000000004 * fp64), (dim(1, 0) + 1e+300) * (max * dim))");
   EXPECT_EQ(parse_cost(text), cost);

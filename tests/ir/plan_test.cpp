@@ -39,12 +39,12 @@ TEST(Plan, WithBetaZeroCIsCheckedButNotRead) {
 }
 
 TEST(Plan, ViewsPutTheSummedAxisLast) {
-  const auto factor_axes = [](const std::string& attributes) {
+  const auto operand_axes = [](const std::string& attributes) {
     const auto views = steps_of<plan::View>(compile(product(attributes)).functions[0].steps);
     return std::vector{views.at(0).axes, views.at(1).axes};
   };
-  EXPECT_THAT(factor_axes(""), ElementsAre(ElementsAre(kNoAxis, 0, 1), ElementsAre(kNoAxis, 1, 0)));
-  EXPECT_THAT(factor_axes("trans_a, trans_b = true"),
+  EXPECT_THAT(operand_axes(""), ElementsAre(ElementsAre(kNoAxis, 0, 1), ElementsAre(kNoAxis, 1, 0)));
+  EXPECT_THAT(operand_axes("trans_a, trans_b = true"),
               ElementsAre(ElementsAre(kNoAxis, 1, 0), ElementsAre(kNoAxis, 0, 1)));
 }
 

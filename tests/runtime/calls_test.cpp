@@ -118,7 +118,7 @@ TEST_F(Calls, AFailedAllocationLeavesTheInstanceUsable) {
   EXPECT_THAT(out_.entries, Each(37));
 }
 
-TEST_F(Calls, SelectFollowsTheDevicesFiguresAndTheSizes) {
+TEST_F(Calls, SelectFollowsTheDevicesSpecsAndTheSizes) {
   const auto choice = [](int64_t size) {
     Instance instance(load("fp64 = \"auto\""));
     HostMatrix ones(size, size, 1);

@@ -62,7 +62,7 @@ class BesideAFramework : public ::testing::Test {
   kc_value weights() {
     return tensor_value({ones_.get(), device_.location(), 2, {kDLFloat, 64, 1}, square_shape_.data()}, "b");
   }
-  std::vector<kc_value> factors() { return {matrix(ones_), weights(), matrix(ones_)}; }
+  std::vector<kc_value> operands() { return {matrix(ones_), weights(), matrix(ones_)}; }
 
   std::shared_ptr<void> take_all_but(size_t bytes) const {
     size_t free = 0;
@@ -108,12 +108,12 @@ class BesideAFramework : public ::testing::Test {
 
 TEST_F(BesideAFramework, ALentWorkspaceIsNotLimitedByFreeMemory) {
   const Function function = product();
-  const size_t bytes = Instance(function).workspace_size(factors());
+  const size_t bytes = Instance(function).workspace_size(operands());
   const std::shared_ptr<void> lent = device_.allocate(bytes);
   Instance instance(function);
   const std::shared_ptr<void> cached = take_all_but(1024);
-  EXPECT_EQ(instance.workspace_size(factors()), bytes);
-  instance.launch(factors(), std::array{matrix(out_)}, stream_, lent.get(), bytes);
+  EXPECT_EQ(instance.workspace_size(operands()), bytes);
+  instance.launch(operands(), std::array{matrix(out_)}, stream_, lent.get(), bytes);
   EXPECT_THAT(take_result(), Each(kSide + 1));
 
   // What would be derived from it is not lent, and has no room.
@@ -126,10 +126,10 @@ TEST_F(BesideAFramework, ALentWorkspaceIsNotLimitedByFreeMemory) {
 
 TEST_F(BesideAFramework, AnInstancesOwnWorkspaceGrowsOnceMemoryIsFreeAgain) {
   Instance instance(product());
-  const size_t bytes = instance.workspace_size(factors());
+  const size_t bytes = instance.workspace_size(operands());
   const std::string whole = "\"workspace_bytes\": " + std::to_string(bytes);
   const auto report_of_call = [&] {
-    instance.launch(factors(), std::array{matrix(out_)}, stream_);
+    instance.launch(operands(), std::array{matrix(out_)}, stream_);
     EXPECT_THAT(take_result(), Each(kSide + 1));
     return instance.report();
   };
@@ -165,7 +165,7 @@ TEST_F(BesideAFramework, AGraphOutlivesALargerCallAndAnUnbinding) {
   const auto outgrow = [&] {
     instance.unbind("b");
     shape_[0] = kRows;
-    instance.launch(factors(), std::array{matrix(out_)}, stream_);
+    instance.launch(operands(), std::array{matrix(out_)}, stream_);
     EXPECT_THAT(take_result(), Each(kSide + 1));
     shape_[0] = 9;
   };

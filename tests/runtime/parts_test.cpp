@@ -111,7 +111,7 @@ TEST(DeviceTable, FindsDevicesByTheNamesThatPeopleAndDriversUse) {
     EXPECT_FALSE(table.named(name).projection);
   }
   EXPECT_TRUE(table.named("rubin").projection);
-  EXPECT_EQ(table.named("h100").figures.at("int8"), 1979e12);
+  EXPECT_EQ(table.named("h100").specs.at("int8"), 1979e12);
   EXPECT_EQ(table.matching("NVIDIA GH200 480GB", "sm_90")->name, "H200");
   EXPECT_EQ(table.matching("NVIDIA RTX A1000", "sm_86"), nullptr);
   EXPECT_EQ(table.nearest({"sm_121", "sm_120"}).name, "RTX 5090");

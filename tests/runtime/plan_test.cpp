@@ -18,7 +18,7 @@ Plan tiled_copy() {
                                 {4, vector},
                                 {{"x", 0, {kDynamic}}},
                                 {{"y", 1, {kDynamic}}},
-                                {{Allocate{1, {extent(0, 0)}}}, {Select{{{"only", figure("launch"), {{tile}}}}}}}};
+                                {{Allocate{1, {extent(0, 0)}}}, {Select{{{"only", spec("launch"), {{tile}}}}}}}};
   return {"cpu", "", {{"copy", {}, {vector}, {vector}}}, {function}};
 }
 

@@ -23,8 +23,8 @@ struct Flags {
   cl::opt<std::string> scaling{"scaling", cl::desc("The default scaling"), cl::init(ir::Defaults{}.scaling)};
   cl::list<std::string> units{"units", cl::desc("The target's units (default: fp64, int8 and fp8 at full rate)"),
                               cl::value_desc("name:rate:efficiency:exact_bits,..."), cl::CommaSeparated};
-  cl::list<std::string> figures{"figures", cl::desc("The figures of a named device (default: none is named)"),
-                                cl::value_desc("name=value,..."), cl::CommaSeparated};
+  cl::list<std::string> specs{"figures", cl::desc("The figures of a named device (default: none is named)"),
+                              cl::value_desc("name=value,..."), cl::CommaSeparated};
   cl::opt<bool> split{"split-input-file",
                       cl::desc("Treat the parts between lines of '// -----' as separate files")};
   cl::opt<bool> verify{"verify-diagnostics", cl::desc("Compare diagnostics with the expected-* comments")};
@@ -51,9 +51,9 @@ std::optional<std::string> read_options(const Flags& flags, ir::PassOptions& opt
     if (!unit) return fmt::format("--units takes name:rate:efficiency:exact_bits, not \"{}\"", text);
     target.units.push_back(*unit);
   }
-  for (const llvm::StringRef text : flags.figures) {
+  for (const llvm::StringRef text : flags.specs) {
     const auto [name, value] = text.split('=');
-    if (value.getAsDouble(target.figures[name.str()])) {
+    if (value.getAsDouble(target.specs[name.str()])) {
       return fmt::format("--figures takes name=value, not \"{}\"", text.str());
     }
     target.device = "the device";

@@ -1,4 +1,4 @@
-// What a formula needs of one launch, as plain data. Hosts and CUDA kernels both compile this file.
+// What a fused expression needs of one launch, as plain data. Hosts and CUDA kernels both compile this file.
 #pragma once
 
 #include "numerics/portable.hpp"
@@ -59,8 +59,8 @@ struct Gathered {
   int64_t row_stride;
 };
 
-// FormulaSlots says what lies where.
-struct FormulaArguments {
+// ExprSlots says what lies where.
+struct ExprArguments {
   static constexpr int kMostTensors = 16;
   static constexpr int kMostUniforms = 32;
 

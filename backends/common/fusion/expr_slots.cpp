@@ -14,9 +14,9 @@ namespace {
 static_assert(kAxes == KC_PLUGIN_MAX_RANK);
 
 // The count of slots if it has none.
-size_t find(std::span<const FormulaSlots::Slot> slots, const Instruction& instruction) {
-  const auto is_its = [&](const FormulaSlots::Slot& slot) {
-    return slot.verb == instruction.verb && slot.number == instruction.integer;
+size_t find(std::span<const ExprSlots::Slot> slots, const Instruction& instruction) {
+  const auto is_its = [&](const ExprSlots::Slot& slot) {
+    return slot.opcode == instruction.opcode && slot.number == instruction.integer;
   };
   return std::ranges::find_if(slots, is_its) - slots.begin();
 }
@@ -41,7 +41,7 @@ void AxisOrder::apply(Strided& tensor) const {
   tensor = moved;
 }
 
-void AxisOrder::apply(FormulaArguments& arguments) const {
+void AxisOrder::apply(ExprArguments& arguments) const {
   for (Strided& tensor : arguments.tensors) apply(tensor);
 }
 
@@ -69,41 +69,42 @@ uint64_t bits_of_constant(const Instruction& constant) {
   }
 }
 
-FormulaSlots::FormulaSlots(const Formula& formula) : rank_(formula.rank) {
-  for (const Instruction& each : formula.instructions) {
-    const bool loads = each.verb == Verb::kLoad;
+ExprSlots::ExprSlots(const FusedExpr& expr) : rank_(expr.rank) {
+  for (const Instruction& each : expr.instructions) {
+    const bool loads = each.opcode == Opcode::kLoad;
     const bool uniform =
-        each.verb == Verb::kParameter || (loads && std::ranges::count(formula.scalar_inputs, each.integer) > 0);
-    if (!uniform && !loads && each.verb != Verb::kStore && each.verb != Verb::kIndex) continue;
+        each.opcode == Opcode::kParameter || (loads && std::ranges::count(expr.scalar_inputs, each.integer) > 0);
+    if (!uniform && !loads && each.opcode != Opcode::kStore && each.opcode != Opcode::kIndex) continue;
     std::vector<Slot>& slots = uniform ? uniforms_ : tensors_;
-    if (find(slots, each) == slots.size()) slots.push_back({each.verb, each.integer, each.type});
+    if (find(slots, each) == slots.size()) slots.push_back({each.opcode, each.integer, each.type});
   }
-  require_room(tensors_.size(), FormulaArguments::kMostTensors, "tensors and indices");
-  require_room(uniforms_.size(), FormulaArguments::kMostUniforms, "scalars and sizes");
+  require_room(tensors_.size(), ExprArguments::kMostTensors, "tensors and indices");
+  require_room(uniforms_.size(), ExprArguments::kMostUniforms, "scalars and sizes");
 }
 
-bool FormulaSlots::is_uniform(const Instruction& instruction) const {
+bool ExprSlots::is_uniform(const Instruction& instruction) const {
   return find(uniforms_, instruction) < uniforms_.size();
 }
 
-int FormulaSlots::slot_of(const Instruction& instruction) const {
+int ExprSlots::slot_of(const Instruction& instruction) const {
   return static_cast<int>(find(is_uniform(instruction) ? uniforms_ : tensors_, instruction));
 }
 
-FormulaArguments FormulaSlots::bind(const kc_launch& launch) const {
-  FormulaArguments arguments{};
+ExprArguments ExprSlots::bind(const kc_launch& launch) const {
+  ExprArguments arguments{};
   for (size_t i = 0; i < tensors_.size(); ++i) {
     const Slot& slot = tensors_[i];
-    if (slot.verb == Verb::kIndex) {
+    if (slot.opcode == Opcode::kIndex) {
       arguments.tensors[i].strides[kAxes - rank_ + slot.number] = 1;
     } else {
-      arguments.tensors[i] = strided_of(*(slot.verb == Verb::kLoad ? launch.inputs : launch.outputs)[slot.number]);
+      arguments.tensors[i] =
+          strided_of(*(slot.opcode == Opcode::kLoad ? launch.inputs : launch.outputs)[slot.number]);
     }
   }
   for (size_t i = 0; i < uniforms_.size(); ++i) {
     const Slot& slot = uniforms_[i];
     const void* value =
-        slot.verb == Verb::kLoad ? launch.inputs[slot.number]->data : launch.parameters + slot.number;
+        slot.opcode == Opcode::kLoad ? launch.inputs[slot.number]->data : launch.parameters + slot.number;
     std::memcpy(&arguments.uniforms[i], value, bytes_of(slot.type));
   }
   return arguments;

@@ -1,4 +1,4 @@
-// Gives each operand of a formula its slot in FormulaArguments, and fills the slots from a launch.
+// Gives each operand of a fused expression its slot in ExprArguments, and fills the slots from a launch.
 #pragma once
 
 #include "backends/common/fusion/expr_arguments.hpp"
@@ -14,7 +14,7 @@ struct AxisOrder {
   static constexpr int kNoAxis = -1;
 
   void apply(Strided& tensor) const;
-  void apply(FormulaArguments& arguments) const;
+  void apply(ExprArguments& arguments) const;
 
   int rank;
   std::span<const int> sources;
@@ -23,16 +23,16 @@ struct AxisOrder {
 // A `const` instruction's value, as memory would hold it.
 uint64_t bits_of_constant(const Instruction& constant);
 
-class FormulaSlots {
+class ExprSlots {
  public:
   struct Slot {
-    Verb verb;  // load, store, index or parameter
+    Opcode opcode;  // load, store, index or parameter
     int64_t number;
     kc_element type;
   };
 
-  // Throws plugin::Failure if the formula has more operands than there are slots.
-  explicit FormulaSlots(const Formula& formula);
+  // Throws plugin::Failure if the fused expression has more operands than there are slots.
+  explicit ExprSlots(const FusedExpr& expr);
 
   std::span<const Slot> tensors() const { return tensors_; }
   // Whether it is a parameter, or the load of a scalar.
@@ -40,7 +40,7 @@ class FormulaSlots {
   // Among the uniforms or else the tensors.
   int slot_of(const Instruction& instruction) const;
 
-  FormulaArguments bind(const kc_launch& launch) const;
+  ExprArguments bind(const kc_launch& launch) const;
 
  private:
   int rank_;

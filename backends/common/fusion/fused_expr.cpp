@@ -23,15 +23,15 @@ enum class Form {
   kInteger2
 };
 
-struct VerbInfo {
+struct OpcodeInfo {
   std::string_view name;
   Form form;
 };
 
-constexpr VerbInfo kVerbs[] = {
-#define KC_VERB_INFO(name, spelling, form) {spelling, Form::form},
-    KC_FORMULA_VERBS(KC_VERB_INFO)
-#undef KC_VERB_INFO
+constexpr OpcodeInfo kOpcodes[] = {
+#define KC_OPCODE_INFO(name, spelling, form) {spelling, Form::form},
+    KC_OPCODES(KC_OPCODE_INFO)
+#undef KC_OPCODE_INFO
 };
 
 // Each stands at the place that its Outcomes add up to.
@@ -55,17 +55,17 @@ void add_once(std::vector<int>& list, int64_t item) {
 
 class Parser {
  public:
-  Parser(const plugin::Op& op, const FormulaContext& context, Formula& formula)
-      : op_(op), context_(context), formula_(formula) {}
+  Parser(const plugin::Op& op, const ExprContext& context, FusedExpr& expr)
+      : op_(op), context_(context), expr_(expr) {}
 
   void parse(std::string_view line) {
     line_ = rest_ = line;
     Instruction read;
-    read_verb(read);
+    read_opcode(read);
     read.type = element();
-    read_operands(read, kVerbs[static_cast<int>(read.verb)].form);
+    read_operands(read, kOpcodes[static_cast<int>(read.opcode)].form);
     expect(rest_.empty());
-    formula_.instructions.push_back(read);
+    expr_.instructions.push_back(read);
   }
 
  private:
@@ -100,21 +100,21 @@ class Parser {
     return static_cast<kc_element>(1 + place_among(names, cut(rest_, " ")));
   }
 
-  void read_verb(Instruction& read) {
+  void read_opcode(Instruction& read) {
     std::string_view word = cut(rest_, " ");
     const std::string_view name = word.starts_with("cmp") ? cut(word, "_") : word;
-    read.verb = static_cast<Verb>(place_among(kVerbs | std::views::transform(&VerbInfo::name), name));
-    if (read.verb == Verb::kCmpf) read.integer = place_among(kFloatPredicates, word);
-    if (read.verb == Verb::kCmpi) read.integer = place_among(kIntegerPredicates, word);
+    read.opcode = static_cast<Opcode>(place_among(kOpcodes | std::views::transform(&OpcodeInfo::name), name));
+    if (read.opcode == Opcode::kCmpf) read.integer = place_among(kFloatPredicates, word);
+    if (read.opcode == Opcode::kCmpi) read.integer = place_among(kIntegerPredicates, word);
   }
 
   // Returns its type.
   kc_element operand(Instruction& read) {
     expect(rest_.starts_with('%'));
     rest_.remove_prefix(1);
-    const auto value = static_cast<int>(index(0, formula_.instructions.size()));
-    const Instruction& source = formula_.instructions[value];
-    expect(source.verb != Verb::kStore && source.verb != Verb::kYield);
+    const auto value = static_cast<int>(index(0, expr_.instructions.size()));
+    const Instruction& source = expr_.instructions[value];
+    expect(source.opcode != Opcode::kStore && source.opcode != Opcode::kYield);
     read.operands.at(read.operand_count++) = value;
     return source.type;
   }
@@ -128,7 +128,7 @@ class Parser {
     if (form == Form::kSink) return read_sink(read);
     if (form == Form::kConversion) {
       const kc_element from = operand(read);
-      return expect(read.verb != Verb::kBitcast ||
+      return expect(read.opcode != Opcode::kBitcast ||
                     (bytes_of(from) == bytes_of(read.type) && from != KC_ELEMENT_I1 && read.type != KC_ELEMENT_I1));
     }
     if (form == Form::kChoice) {
@@ -147,21 +147,21 @@ class Parser {
 
   void read_source(Instruction& read) {
     constexpr int kMostParameters = 64;
-    if (read.verb == Verb::kIn) {
+    if (read.opcode == Opcode::kIn) {
       read.integer = index(0, context_.handed);
       return expect(read.type == context_.in);
     }
-    if (read.verb == Verb::kLoad) return read_load(read);
-    if (read.verb == Verb::kConst && is_float(read.type)) {
+    if (read.opcode == Opcode::kLoad) return read_load(read);
+    if (read.opcode == Opcode::kConst && is_float(read.type)) {
       read.real = number<double>(cut(rest_, " "));
-    } else if (read.verb == Verb::kConst) {
+    } else if (read.opcode == Opcode::kConst) {
       read.integer = number<int64_t>(cut(rest_, " "));
     } else {
       expect(read.type == KC_ELEMENT_I64);
-      read.integer = index(0, read.verb == Verb::kIndex ? context_.rank : kMostParameters);
+      read.integer = index(0, read.opcode == Opcode::kIndex ? context_.rank : kMostParameters);
     }
-    if (read.verb == Verb::kParameter)
-      formula_.parameter_count = std::max(formula_.parameter_count, static_cast<int>(read.integer) + 1);
+    if (read.opcode == Opcode::kParameter)
+      expr_.parameter_count = std::max(expr_.parameter_count, static_cast<int>(read.integer) + 1);
   }
 
   bool is_ranged_over(const kc_operand_type& type) const {
@@ -172,35 +172,35 @@ class Parser {
     read.integer = index(context_.own_inputs, op_.inputs().size());
     const kc_operand_type& type = *op_.inputs()[read.integer];
     expect(type.element == read.type && (type.kind == KC_OPERAND_SCALAR || is_ranged_over(type)));
-    add_once(type.kind == KC_OPERAND_SCALAR ? formula_.scalar_inputs : formula_.tensor_inputs, read.integer);
+    add_once(type.kind == KC_OPERAND_SCALAR ? expr_.scalar_inputs : expr_.tensor_inputs, read.integer);
   }
 
   void read_sink(Instruction& read) {
-    if (read.verb == Verb::kYield) {
-      expect(context_.yields && formula_.yielded == KC_ELEMENT_NONE);
-      formula_.yielded = read.type;
+    if (read.opcode == Opcode::kYield) {
+      expect(context_.yields && expr_.yielded == KC_ELEMENT_NONE);
+      expr_.yielded = read.type;
     } else {
       read.integer = index(context_.own_outputs, op_.outputs().size());
       const kc_operand_type& type = *op_.outputs()[read.integer];
       expect(type.element == read.type && is_ranged_over(type) &&
-             std::ranges::count(formula_.outputs, read.integer) == 0);
-      formula_.outputs.push_back(static_cast<int>(read.integer));
+             std::ranges::count(expr_.outputs, read.integer) == 0);
+      expr_.outputs.push_back(static_cast<int>(read.integer));
     }
     read_alike(read, 1);
   }
 
   const plugin::Op& op_;
-  const FormulaContext& context_;
-  Formula& formula_;
+  const ExprContext& context_;
+  FusedExpr& expr_;
   std::string_view line_;
   std::string_view rest_;
 };
 
 }  // namespace
 
-std::string_view name_of(Verb verb) { return kVerbs[static_cast<int>(verb)].name; }
+std::string_view name_of(Opcode opcode) { return kOpcodes[static_cast<int>(opcode)].name; }
 
-Formula::Formula(const plugin::Op& op, std::string_view attribute, const FormulaContext& context)
+FusedExpr::FusedExpr(const plugin::Op& op, std::string_view attribute, const ExprContext& context)
     : text(op.text(attribute)), rank(context.rank) {
   Parser parser(op, context, *this);
   for (std::string_view rest = text; !rest.empty();) parser.parse(cut(rest, "; "));
@@ -208,13 +208,13 @@ Formula::Formula(const plugin::Op& op, std::string_view attribute, const Formula
           fmt::format("its {} gives no result", attribute));
 }
 
-std::optional<Shape> Formula::range(const kc_launch& launch) const {
+std::optional<Shape> FusedExpr::range(const kc_launch& launch) const {
   if (!outputs.empty()) return shape_of(*launch.outputs[outputs.front()]);
   if (!tensor_inputs.empty()) return shape_of(*launch.inputs[tensor_inputs.front()]);
   return std::nullopt;
 }
 
-bool Formula::fits(const kc_launch& launch, Shape shape) const {
+bool FusedExpr::fits(const kc_launch& launch, Shape shape) const {
   return launch.parameter_count >= static_cast<size_t>(parameter_count) &&
          std::ranges::all_of(tensor_inputs, [&](int input) { return has_shape(*launch.inputs[input], shape); }) &&
          std::ranges::all_of(outputs, [&](int output) { return has_shape(*launch.outputs[output], shape); });

@@ -8,8 +8,8 @@
 
 namespace kernelc::backends {
 
-// Each verb with its spelling and its form, which says what its operands are.
-#define KC_FORMULA_VERBS(X)                      \
+// Each opcode with its spelling and its form, which says what its operands are.
+#define KC_OPCODES(X)                            \
   X(kIn, "in", kSource)                          \
   X(kLoad, "load", kSource)                      \
   X(kConst, "const", kSource)                    \
@@ -92,13 +92,13 @@ namespace kernelc::backends {
   X(kCttz, "cttz", kInteger1)                    \
   X(kCtpop, "ctpop", kInteger1)
 
-enum class Verb {
+enum class Opcode {
 #define KC_ENUMERATOR(name, spelling, form) name,
-  KC_FORMULA_VERBS(KC_ENUMERATOR)
+  KC_OPCODES(KC_ENUMERATOR)
 #undef KC_ENUMERATOR
 };
 
-std::string_view name_of(Verb verb);
+std::string_view name_of(Opcode opcode);
 
 inline bool is_narrow(kc_element element) { return is_float(element) && bytes_of(element) < 4; }
 
@@ -106,7 +106,7 @@ inline bool is_narrow(kc_element element) { return is_float(element) && bytes_of
 enum Outcome { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8, kAsUnsigned = 16 };
 
 struct Instruction {
-  Verb verb = Verb::kConst;
+  Opcode opcode = Opcode::kConst;
   kc_element type = KC_ELEMENT_NONE;
   std::array<int, 3> operands{};  // earlier instructions
   int operand_count = 0;
@@ -114,19 +114,19 @@ struct Instruction {
   double real = 0;      // a float constant
 };
 
-// What an op offers to one of its formulas.
-struct FormulaContext {
+// What an op offers to one of its fused expressions.
+struct ExprContext {
   int rank = 0;
-  int own_inputs = 0;  // the operands that come first, which a formula may not touch
+  int own_inputs = 0;  // the operands that come first, which a fused expression may not touch
   int own_outputs = 0;
   kc_element in = KC_ELEMENT_NONE;  // none if it hands over nothing
   bool yields = false;
   int handed = 1;  // how many values it hands over, if any
 };
 
-struct Formula {
-  Formula() = default;
-  Formula(const plugin::Op& op, std::string_view attribute, const FormulaContext& context);
+struct FusedExpr {
+  FusedExpr() = default;
+  FusedExpr(const plugin::Op& op, std::string_view attribute, const ExprContext& context);
 
   // The shape of the first tensor that it stores, else of the first that it loads.
   std::optional<Shape> range(const kc_launch& launch) const;
@@ -136,7 +136,7 @@ struct Formula {
   // Whether all it does is to store what it is handed, or to yield a tensor as it is. That tensor is in slot 0.
   bool only_moves() const {
     return instructions.size() == 2 && tensor_inputs.size() + outputs.size() == 1 &&
-           instructions[0].verb == (outputs.empty() ? Verb::kLoad : Verb::kIn);
+           instructions[0].opcode == (outputs.empty() ? Opcode::kLoad : Opcode::kIn);
   }
 
   std::string text;

@@ -15,7 +15,7 @@ struct BlockSide {
 
 // The grid that the busiest thread finishes soonest. `lanes` is the entries in a vector.
 inline Grid soonest_grid(const Shape& shape, int64_t threads, BlockSide height, BlockSide width, int64_t lanes) {
-  // Packing a row of a factor takes about as long as multiplying it by this many vectors.
+  // Packing a row of an operand takes about as long as multiplying it by this many vectors.
   constexpr int64_t kPackingVectors = 4;
   const auto time = [&](const Grid& grid) {
     const int64_t packing = kPackingVectors * lanes * (grid.height() + grid.width());
@@ -40,8 +40,8 @@ inline Grid soonest_grid(const Shape& shape, int64_t threads, BlockSide height, 
 // It is the same on every machine, so that the bits don't depend on the threads.
 inline constexpr int64_t kSplitTasks = 64;
 
-inline int64_t count_splits(int64_t tasks, int64_t terms, int64_t least_terms) {
-  return greater<int64_t>(lesser(kSplitTasks / tasks, terms / least_terms), 1);
+inline int64_t count_splits(int64_t tasks, int64_t size_k, int64_t least_k) {
+  return greater<int64_t>(lesser(kSplitTasks / tasks, size_k / least_k), 1);
 }
 
 }  // namespace kernelc::cpu

@@ -95,7 +95,7 @@ struct DigitRule {
 struct SplitJob {
   const double* entries;  // [term][row]
   int64_t height;
-  int64_t terms;  // a multiple of kTermUnit
+  int64_t size_k;  // a multiple of kTermUnit
   ScaleLanes rows;
   const DigitRule* rules;
   int moduli;
@@ -157,27 +157,27 @@ struct Kernels {
 
   // Copies x to [panel][term][row], in panels of `height` rows (a multiple of `lanes`) and `terms` terms, padded
   // with zeros.
-  void (*pack)(const Matrix& x, int64_t height, int64_t terms, double* packed);
+  void (*pack)(const Matrix& x, int64_t height, int64_t size_k, double* packed);
   // One tile, from two packed panels: sums = a · b + earlier. `earlier` may be null, or `sums` itself.
-  void (*multiply)(const double* a, const double* b, int64_t terms, const double* earlier, int64_t earlier_stride,
+  void (*multiply)(const double* a, const double* b, int64_t size_k, const double* earlier, int64_t earlier_stride,
                    double* sums, int64_t stride);
   // All of a · bᵀ, with no packing. b has `lanes` rows at least, and a row stride of 1.
   void (*multiply_small)(const Matrix& a, const Matrix& b, const Destination& destination);
   // Of two contiguous runs.
-  double (*dot)(const double* a, const double* b, int64_t terms);
+  double (*dot)(const double* a, const double* b, int64_t size_k);
   // Applies the epilogue to at most 64 columns. `skipped` is null, or has for each row a mask of entries to leave.
   void (*store)(const double* products, int64_t stride, const uint64_t* skipped, const Destination& to);
 
   // These two read one packed panel, of at most kMostTileColumns rows.
-  void (*find_extremes)(const double* packed, int64_t height, int64_t terms, Extremes& found);
-  void (*add_magnitudes)(const double* packed, int64_t height, int64_t terms, const Factors& factors, double* sums,
+  void (*find_extremes)(const double* packed, int64_t height, int64_t size_k, Extremes& found);
+  void (*add_magnitudes)(const double* packed, int64_t height, int64_t size_k, const Factors& factors, double* sums,
                          double* squares);
 
   void (*split)(const SplitJob& job);
   // Writes count · widening words. Null where widening is 1.
   void (*widen)(const Word* digits, int64_t count, bool is_signed, Word* wide);
   // One tile, [row][digit_columns], from widened panels of unsigned and of signed digits. Sums wrap around.
-  void (*multiply_digits)(const Word* a, const Word* b, int64_t terms, bool add, int32_t* sums);
+  void (*multiply_digits)(const Word* a, const Word* b, int64_t size_k, bool add, int32_t* sums);
   // residues = weight · sums, plus what they were if `add`, reduced.
   void (*reduce)(const int32_t* sums, const Reducer& reducer, double weight, bool add, const ResidueTile& residues);
   // numerics::extend_guard_sum, from codes of 0 unless `add`.

@@ -1,4 +1,4 @@
-// Gives each op its step and its name in reports.
+// Gives each op its operation and its name in reports.
 #include "backends/cpu/core/module.hpp"
 
 #include <fmt/format.h>
@@ -9,25 +9,25 @@
 
 namespace kernelc::cpu {
 
-MakeStep make_attention;
-MakeStep make_copy;
-MakeStep make_sparse_format, make_sddmm, make_sparse_softmax, make_spmm, make_sparse_attention,
+MakeOperation make_attention;
+MakeOperation make_copy;
+MakeOperation make_sparse_format, make_sddmm, make_sparse_softmax, make_spmm, make_sparse_attention,
     make_sparse_attention_grad;
-MakeStep make_elementwise, make_normalize, make_quantize, make_dequantize, make_gather;
-MakeStep make_matmul, make_grouped_matmul;
-MakeStep make_route, make_sort_picks, make_scatter, make_combine;
-MakeStep make_stencil, make_reduce, make_spmv, make_thin_product;
+MakeOperation make_elementwise, make_normalize, make_quantize, make_dequantize, make_gather;
+MakeOperation make_matmul, make_grouped_matmul;
+MakeOperation make_route, make_sort_picks, make_scatter, make_combine;
+MakeOperation make_stencil, make_reduce, make_spmv, make_thin_product;
 
 namespace {
 
 using backends::Fp64Kind;
 
-struct Recipe {
+struct Factory {
   std::string_view op;
-  MakeStep* make;
+  MakeOperation* make;
 };
 
-constexpr Recipe kRecipes[] = {
+constexpr Factory kFactories[] = {
     {"attention", make_attention},
     {"copy", make_copy},
     {"sparse.format", make_sparse_format},
@@ -53,13 +53,13 @@ constexpr Recipe kRecipes[] = {
     {"thin_product", make_thin_product},
 };
 
-struct Fp64Recipe {
+struct Fp64Factory {
   Fp64Kind kind;
   std::string_view name;
-  MakeFp64Step* make;
+  MakeFp64Operation* make;
 };
 
-constexpr Fp64Recipe kFp64Recipes[] = {
+constexpr Fp64Factory kFp64Factories[] = {
     {Fp64Kind::kGemm, "gemm_f64", make_gemm},
     {Fp64Kind::kSummarize, "residue_summarize", make_summarize},
     {Fp64Kind::kScale, "residue_scale", make_scale},
@@ -74,9 +74,9 @@ constexpr Fp64Recipe kFp64Recipes[] = {
 Module::Module(const Machine& machine, std::span<const plugin::Op> ops) {
   const DefaultArithmetic arithmetic;
   for (const plugin::Op& op : ops) {
-    const auto* recipe = std::ranges::find(kRecipes, op.name(), &Recipe::op);
-    if (recipe != std::end(kRecipes)) {
-      add(machine, recipe->op, recipe->make(machine, op));
+    const auto* factory = std::ranges::find(kFactories, op.name(), &Factory::op);
+    if (factory != std::end(kFactories)) {
+      add(machine, factory->op, factory->make(machine, op));
     } else {
       add(machine, backends::read_fp64_op(op));
     }
@@ -86,37 +86,37 @@ Module::Module(const Machine& machine, std::span<const plugin::Op> ops) {
 Module::Module(const Machine& machine, const backends::Fp64Op& op) { add(machine, op); }
 
 void Module::add(const Machine& machine, const backends::Fp64Op& op) {
-  const Fp64Recipe& recipe = *std::ranges::find(kFp64Recipes, op.kind, &Fp64Recipe::kind);
-  add(machine, recipe.name, recipe.make(machine, op));
+  const Fp64Factory& factory = *std::ranges::find(kFp64Factories, op.kind, &Fp64Factory::kind);
+  add(machine, factory.name, factory.make(machine, op));
 }
 
-void Module::add(const Machine& machine, std::string_view name, std::unique_ptr<Step> step) {
-  steps_.push_back(std::move(step));
+void Module::add(const Machine& machine, std::string_view name, std::unique_ptr<Operation> operation) {
+  operations_.push_back(std::move(operation));
   kernel_names_.push_back(fmt::format("{}_{}", name, machine.path.name));
   std::ranges::replace(kernel_names_.back(), '.', '_');
 }
 
 size_t Module::opaque_size(size_t op, size_t output, const kc_operand& operand) const {
-  return steps_.at(op)->opaque_size(output, operand);
+  return operations_.at(op)->opaque_size(output, operand);
 }
 
 size_t Module::scratch_size(const kc_launch& launch) const {
   const DefaultArithmetic arithmetic;
-  return step_for(launch).scratch_size(launch);
+  return operation_for(launch).scratch_size(launch);
 }
 
 void Module::launch(const kc_launch& launch, kc_launch_record& record) const {
   const DefaultArithmetic arithmetic;
-  step_for(launch).run(launch);
+  operation_for(launch).run(launch);
   if (launch.progress != nullptr) launch.progress(launch.progress_user, 1);
   record.kernel = kernel_names_[launch.op].c_str();
   record.launches = 1;
 }
 
-const Step& Module::step_for(const kc_launch& launch) const {
-  const Step& step = *steps_.at(launch.op);
-  step.check_shapes(launch);
-  return step;
+const Operation& Module::operation_for(const kc_launch& launch) const {
+  const Operation& operation = *operations_.at(launch.op);
+  operation.check_shapes(launch);
+  return operation;
 }
 
 }  // namespace kernelc::cpu

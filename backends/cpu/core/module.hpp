@@ -19,11 +19,11 @@ class Module : public plugin::Module {
 
  private:
   void add(const Machine& machine, const backends::Fp64Op& op);
-  void add(const Machine& machine, std::string_view name, std::unique_ptr<Step> step);
+  void add(const Machine& machine, std::string_view name, std::unique_ptr<Operation> operation);
   // Throws if the operands don't fit each other.
-  const Step& step_for(const kc_launch& launch) const;
+  const Operation& operation_for(const kc_launch& launch) const;
 
-  std::vector<std::unique_ptr<Step>> steps_;
+  std::vector<std::unique_ptr<Operation>> operations_;
   std::vector<std::string> kernel_names_;
 };
 

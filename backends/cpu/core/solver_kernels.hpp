@@ -9,9 +9,9 @@ namespace kernelc::cpu {
 using ReduceKind = backends::ReduceOp::Kind;
 
 // What is kept of one result's terms, in f64 whatever their type. A sum or an extreme uses the first number, and a
-// 2-norm all three, as numerics::NormTally does.
-inline constexpr int kTallyParts = 3;
-using Tally = std::array<double, kTallyParts>;
+// 2-norm all three, as numerics::NormState does.
+inline constexpr int kReductionStateParts = 3;
+using ReductionState = std::array<double, kReductionStateParts>;
 
 // The most terms that `peel` takes.
 inline constexpr int64_t kPeeledTerms = 2048;
@@ -27,10 +27,10 @@ struct RealKernels {
   // `next` are prefetched.
   void (*weigh_rows)(const Real* const* rows, const Real* weights, int64_t taps, Real* out, int64_t count,
                      const Real* next);
-  // Adds the terms to one tally.
-  void (*fold)(ReduceKind kind, const Real* terms, int64_t count, Tally& tally);
-  // Adds each column to its own tally. Part p of column j's is parts[p · part_stride + j], with room for whole
-  // vectors.
+  // Adds the terms to one reduction state.
+  void (*fold)(ReduceKind kind, const Real* terms, int64_t count, ReductionState& state);
+  // Adds each column to its own reduction state. Part p of column j's is parts[p · part_stride + j], with room for
+  // whole vectors.
   void (*fold_down)(ReduceKind kind, const Real* terms, int64_t stride, int64_t rows, int64_t columns,
                     double* parts, int64_t part_stride);
 };
@@ -51,7 +51,7 @@ struct SolverKernels {
   // Both add a · b to sums[vector · sum_stride + row]. b is [vectors, terms], with contiguous terms. In the first,
   // a has those too, and in the second contiguous rows.
   using Multiply = void (*)(const Matrix& a, const Matrix& b, double* sums, int64_t sum_stride);
-  Multiply multiply_along_terms;
+  Multiply multiply_along_k;
   Multiply multiply_along_rows;
 
   template <class Real>

@@ -17,10 +17,10 @@ namespace kernelc::cpu {
 constexpr int64_t kDouble = sizeof(double);
 
 // One op of a plan, on one machine. Its functions have the contracts of kc_plugin's.
-class Step {
+class Operation {
  public:
-  explicit Step(const Machine& machine) : machine_(machine), kernels_(*machine.path.kernels) {}
-  virtual ~Step() = default;
+  explicit Operation(const Machine& machine) : machine_(machine), kernels_(*machine.path.kernels) {}
+  virtual ~Operation() = default;
 
   // The others are called only with a launch that has passed this.
   virtual void check_shapes(const kc_launch& launch) const = 0;
@@ -35,10 +35,10 @@ class Step {
 
 // `Op` is one of the readers in backends/common.
 template <class Op>
-class StepOf : public Step {
+class OperationOf : public Operation {
  public:
   template <class Source>
-  StepOf(const Machine& machine, const Source& op) : Step(machine), op_(op) {}
+  OperationOf(const Machine& machine, const Source& op) : Operation(machine), op_(op) {}
 
   void check_shapes(const kc_launch& launch) const override { op_.check_shapes(launch); }
 
@@ -47,7 +47,7 @@ class StepOf : public Step {
 };
 
 // Each op's file defines one, and module.cpp lists them.
-using MakeStep = std::unique_ptr<Step>(const Machine& machine, const plugin::Op& op);
+using MakeOperation = std::unique_ptr<Operation>(const Machine& machine, const plugin::Op& op);
 
 // While it lives, this thread rounds to nearest, keeps subnormals and traps nothing, whatever the host has set.
 class DefaultArithmetic {

@@ -26,7 +26,7 @@ template <class T>
   return data == nullptr ? nullptr : data + offset;
 }
 
-// In a factor, the columns are the terms of the sum.
+// In an operand, the columns are the terms of the sum.
 struct Matrix {
   double* data = nullptr;
   int64_t rows = 0;
@@ -37,7 +37,7 @@ struct Matrix {
   double& operator()(int64_t i, int64_t j) const { return data[i * row_stride + j * column_stride]; }
   Matrix transposed() const { return {data, columns, rows, column_stride, row_stride}; }
 
-  // Cut short at the edges.
+  // TileConfig short at the edges.
   Matrix block(int64_t i, int64_t j, int64_t height, int64_t width) const {
     return {advanced(data, i * row_stride + j * column_stride), lesser(height, rows - i),
             lesser(width, columns - j), row_stride, column_stride};

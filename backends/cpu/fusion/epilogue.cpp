@@ -4,12 +4,12 @@
 
 namespace kernelc::cpu {
 
-Epilogue::Epilogue(const Machine& machine, const backends::Formula& formula, const backends::Quantized& quantized)
-    : machine_(machine), formula_(machine, formula), quantized_(quantized) {}
+Epilogue::Epilogue(const Machine& machine, const backends::FusedExpr& expr, const backends::Quantized& quantized)
+    : machine_(machine), expr_(machine, expr), quantized_(quantized) {}
 
-Epilogue::Writer::Writer(const Epilogue& epilogue, const kc_launch& launch, const FormulaArguments& arguments,
+Epilogue::Writer::Writer(const Epilogue& epilogue, const kc_launch& launch, const ExprArguments& arguments,
                          float* scratch)
-    : evaluator_(epilogue.formula_, arguments, scratch) {
+    : evaluator_(epilogue.expr_, arguments, scratch) {
   if (epilogue.quantized_) quantizer_.emplace(epilogue.machine_, epilogue.quantized_, launch);
 }
 
@@ -17,12 +17,12 @@ void Epilogue::Writer::write(const Grid::Place& block, const Sums& sums) {
   const Grid::Place first{block.batch, block.row + sums.row, block.column + sums.column};
   if (!sums.is_transposed) return write_rows(first, sums.rows, sums.columns, sums.values);
   constexpr int64_t kRows = 64;
-  float turned[kRows * kThinRows];
+  float transposed[kRows * kThinRows];
   for (int64_t row = 0; row < sums.rows; row += kRows) {
     const int64_t rows = lesser(kRows, sums.rows - row);
-    copy_strided(turned, {sums.columns, 1}, sums.values.data + row, {1, sums.values.stride}, rows, sums.columns,
+    copy_strided(transposed, {sums.columns, 1}, sums.values.data + row, {1, sums.values.stride}, rows, sums.columns,
                  sizeof(float));
-    write_rows({first.batch, first.row + row, first.column}, rows, sums.columns, {turned, sums.columns});
+    write_rows({first.batch, first.row + row, first.column}, rows, sums.columns, {transposed, sums.columns});
   }
 }
 

@@ -1,4 +1,4 @@
-// What a product does with its finished sums: a formula, and perhaps quantising what that yields.
+// What a product does with its finished sums: a fused expression, and perhaps quantising what that yields.
 #pragma once
 
 #include <optional>
@@ -11,17 +11,17 @@ namespace kernelc::cpu {
 
 class Epilogue {
  public:
-  Epilogue(const Machine& machine, const backends::Formula& formula, const backends::Quantized& quantized);
+  Epilogue(const Machine& machine, const backends::FusedExpr& expr, const backends::Quantized& quantized);
 
-  const Interpreter& formula() const { return formula_; }
+  const Interpreter& expr() const { return expr_; }
   // The columns of each call start at a multiple of this, and end at one or at the result's edge.
   int64_t column_unit() const { return quantized_ ? numerics::kScaleBlock : kColumnUnit; }
-  int64_t scratch_floats() const { return formula_.scratch_bytes() / static_cast<int64_t>(sizeof(float)); }
+  int64_t scratch_floats() const { return expr_.scratch_bytes() / static_cast<int64_t>(sizeof(float)); }
 
   // One task's use of it.
   class Writer {
    public:
-    Writer(const Epilogue& epilogue, const kc_launch& launch, const FormulaArguments& arguments, float* scratch);
+    Writer(const Epilogue& epilogue, const kc_launch& launch, const ExprArguments& arguments, float* scratch);
 
     // It may change the sums.
     void write(const Grid::Place& block, const Sums& sums);
@@ -36,7 +36,7 @@ class Epilogue {
 
  private:
   Machine machine_;
-  Interpreter formula_;
+  Interpreter expr_;
   backends::Quantized quantized_;
 };
 

@@ -12,7 +12,7 @@ constexpr int64_t kCrossedWidth = 16;
 
 }  // namespace
 
-Evaluator::Evaluator(const Interpreter& interpreter, const FormulaArguments& arguments, void* scratch)
+Evaluator::Evaluator(const Interpreter& interpreter, const ExprArguments& arguments, void* scratch)
     : interpreter_(interpreter),
       arguments_(arguments),
       scratch_(static_cast<char*>(scratch)),
@@ -26,13 +26,13 @@ void Evaluator::spread_uniforms() {
     uint64_t bits = transfer.slot == Interpreter::kHandedSlot ? constant : arguments_.uniforms[transfer.slot];
     load(transfer, {reinterpret_cast<char*>(&bits)}, {0, 0, 1, Interpreter::kRun});
   }
-  run_steps(interpreter_.uniform_steps_, Interpreter::kRun);
+  run_calls(interpreter_.uniform_calls_, Interpreter::kRun);
 }
 
-void Evaluator::run_steps(std::span<const Interpreter::Step> steps, int64_t count) const {
-  for (const Interpreter::Step& step : steps) {
-    const auto [a, b, c] = step.operands;
-    step.map(memory_of(step.run), {{values_[a], values_[b], values_[c]}, step.outcomes}, count);
+void Evaluator::run_calls(std::span<const Interpreter::Call> calls, int64_t count) const {
+  for (const Interpreter::Call& call : calls) {
+    const auto [a, b, c] = call.operands;
+    call.map(memory_of(call.run), {{values_[a], values_[b], values_[c]}, call.outcomes}, count);
   }
 }
 
@@ -78,7 +78,7 @@ void Evaluator::store(const Interpreter::Transfer& transfer, const Plane& plane,
 
 void Evaluator::run(const Place& first, int64_t rows, int64_t columns, Handed in, Handed yielded) {
   if (rows == 0 || columns == 0) return;
-  Plane planes[FormulaArguments::kMostTensors];
+  Plane planes[ExprArguments::kMostTensors];
   bool is_crossed = false;
   for (size_t slot = 0; slot < interpreter_.slots_.tensors().size(); ++slot) {
     const Strided& tensor = arguments_.tensors[slot];
@@ -102,7 +102,7 @@ void Evaluator::run(const Place& first, int64_t rows, int64_t columns, Handed in
              : each.slot == Interpreter::kHandedSlot ? handed_in
                                                      : second_in,
              patch);
-      run_steps(interpreter_.steps_, patch.rows * patch.columns);
+      run_calls(interpreter_.calls_, patch.rows * patch.columns);
       for (const Interpreter::Transfer& each : interpreter_.stores_) {
         const bool yields = each.slot == Interpreter::kHandedSlot;
         if (yields || writes_tensors_) store(each, yields ? handed_out : planes[each.slot], patch);

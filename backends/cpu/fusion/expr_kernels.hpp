@@ -1,5 +1,5 @@
-// The loops over runs of values that formulas are made of. In a run, every float narrower than f64 is a float, and
-// an i1 is a bool.
+// The loops over runs of values that fused expressions are made of. In a run, every float narrower than f64 is a
+// float, and an i1 is a bool.
 #pragma once
 
 #include "backends/common/fusion/fused_expr.hpp"
@@ -20,17 +20,17 @@ using Map = void (*)(void* out, const MapOperands& in, int64_t count);
 // It touches no element past `count`.
 using Convert = void (*)(void* to, const void* from, int64_t count);
 
-struct FormulaKernels {
+struct ExprKernels {
   // These two give null where the path has nothing faster than `scalar_map`.
-  Map (*f32_map)(backends::Verb verb);
-  Map (*f64_map)(backends::Verb verb);
+  Map (*f32_map)(backends::Opcode opcode);
+  Map (*f64_map)(backends::Opcode opcode);
   // The rest take a float type narrower than f32.
   Map (*rounding)(kc_element element);
   Convert (*widening)(kc_element element);
   Convert (*narrowing)(kc_element element);
 };
 
-KC_TABLE_OF_EACH_PATH(FormulaKernels, formula_kernels)
+KC_TABLE_OF_EACH_PATH(ExprKernels, expr_kernels)
 
 // Any instruction that has operands, the first of which has type `from`. A narrow result is still to be rounded.
 Map scalar_map(const backends::Instruction& instruction, kc_element from);

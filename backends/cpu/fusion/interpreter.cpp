@@ -1,4 +1,4 @@
-// Turns a formula into loads, steps and stores over as few runs as it needs.
+// Turns a fused expression into loads, calls and stores over as few runs as it needs.
 #include "backends/cpu/fusion/interpreter.hpp"
 
 #include <algorithm>
@@ -10,7 +10,7 @@ namespace {
 
 using backends::Instruction;
 using backends::is_narrow;
-using backends::Verb;
+using backends::Opcode;
 
 void load_bools(void* to, const void* from, int64_t count) {
   for (int64_t i = 0; i < count; ++i) static_cast<bool*>(to)[i] = static_cast<const uint8_t*>(from)[i] != 0;
@@ -28,8 +28,8 @@ bool is_float_run(kc_element element) { return element == KC_ELEMENT_F32 || is_n
 
 class Interpreter::Builder {
  public:
-  Builder(const Machine& machine, const backends::Formula& formula, kc_element yield_as, Interpreter& built)
-      : kernels_(formula_kernels(machine)), instructions_(formula.instructions), built_(built) {
+  Builder(const Machine& machine, const backends::FusedExpr& expr, kc_element yield_as, Interpreter& built)
+      : kernels_(expr_kernels(machine)), instructions_(expr.instructions), built_(built) {
     for (size_t i = 0; i < instructions_.size(); ++i) add(i, yield_as);
     assign_runs();
   }
@@ -45,45 +45,45 @@ class Interpreter::Builder {
     const Instruction& each = instructions_[number];
     if (each.operand_count == 0) {
       values_.push_back(add_source(each));
-    } else if (each.verb == Verb::kStore) {
+    } else if (each.opcode == Opcode::kStore) {
       add_store(each);
       values_.push_back(0);
-    } else if (each.verb == Verb::kYield) {
-      const int value = add_step({Verb::kCast, yield_as, each.operands, 1});
+    } else if (each.opcode == Opcode::kYield) {
+      const int value = add_call({Opcode::kCast, yield_as, each.operands, 1});
       built_.stores_.push_back({value, kHandedSlot, backends::bytes_of(yield_as), nullptr});
       values_.push_back(0);
     } else {
-      const int value = add_step(each);
+      const int value = add_call(each);
       const bool rounds = needs_rounding(each) && !is_only_stored(number);
       values_.push_back(rounds ? add_map(kernels_.rounding(each.type), {value, value, value}) : value);
     }
   }
 
   static bool needs_rounding(const Instruction& each) {
-    return is_narrow(each.type) && each.operand_count > 0 && each.verb != Verb::kSelect &&
-           each.verb != Verb::kBitcast;
+    return is_narrow(each.type) && each.operand_count > 0 && each.opcode != Opcode::kSelect &&
+           each.opcode != Opcode::kBitcast;
   }
 
   // Then the stores do the rounding.
   bool is_only_stored(size_t number) const {
     return std::ranges::all_of(instructions_, [&](const Instruction& user) {
-      return user.verb == Verb::kStore ||
+      return user.opcode == Opcode::kStore ||
              std::count(user.operands.begin(), user.operands.begin() + user.operand_count, number) == 0;
     });
   }
 
   int add_source(const Instruction& each) {
-    const bool is_constant = each.verb == Verb::kConst;
+    const bool is_constant = each.opcode == Opcode::kConst;
     const bool is_uniform = is_constant || built_.slots_.is_uniform(each);
     const Transfer transfer{new_value(is_uniform),
-                            is_constant              ? kHandedSlot
-                            : each.verb == Verb::kIn ? (each.integer == 0 ? kHandedSlot : kSecondHandedSlot)
-                                                     : built_.slots_.slot_of(each),
+                            is_constant                  ? kHandedSlot
+                            : each.opcode == Opcode::kIn ? (each.integer == 0 ? kHandedSlot : kSecondHandedSlot)
+                                                         : built_.slots_.slot_of(each),
                             backends::bytes_of(each.type),
                             is_narrow(each.type)         ? kernels_.widening(each.type)
                             : each.type == KC_ELEMENT_I1 ? load_bools
                                                          : nullptr,
-                            each.verb == Verb::kIndex};
+                            each.opcode == Opcode::kIndex};
     if (is_uniform) {
       built_.uniforms_.push_back({transfer, is_constant ? backends::bits_of_constant(each) : 0});
     } else {
@@ -100,43 +100,43 @@ class Interpreter::Builder {
         {values_[each.operands[0]], built_.slots_.slot_of(each), backends::bytes_of(each.type), convert});
   }
 
-  int add_step(const Instruction& each) {
+  int add_call(const Instruction& each) {
     std::array<int, 3> operands{};
     for (int i = 0; i < 3; ++i) operands[i] = values_[each.operands[i < each.operand_count ? i : 0]];
     const kc_element from = instructions_[each.operands[0]].type;
-    const bool is_cast = each.verb == Verb::kCast || each.verb == Verb::kUnsignedCast;
+    const bool is_cast = each.opcode == Opcode::kCast || each.opcode == Opcode::kUnsignedCast;
     if (is_cast && (from == each.type || (is_float_run(from) && is_float_run(each.type)))) return operands[0];
-    const kc_element working = each.verb == Verb::kCmpf ? from : each.type;
-    const Map vector = is_float_run(working)       ? kernels_.f32_map(each.verb)
-                       : working == KC_ELEMENT_F64 ? kernels_.f64_map(each.verb)
+    const kc_element working = each.opcode == Opcode::kCmpf ? from : each.type;
+    const Map vector = is_float_run(working)       ? kernels_.f32_map(each.opcode)
+                       : working == KC_ELEMENT_F64 ? kernels_.f64_map(each.opcode)
                                                    : nullptr;
     return add_map(vector != nullptr ? vector : scalar_map(each, from), operands, each.integer);
   }
 
   int add_map(Map map, const std::array<int, 3>& operands, int64_t outcomes = 0) {
     const bool is_uniform = std::ranges::all_of(operands, [&](int value) { return is_uniform_[value]; });
-    const Step step{map, new_value(is_uniform), operands, outcomes};
-    (is_uniform ? built_.uniform_steps_ : built_.steps_).push_back(step);
-    return step.run;
+    const Call call{map, new_value(is_uniform), operands, outcomes};
+    (is_uniform ? built_.uniform_calls_ : built_.calls_).push_back(call);
+    return call.run;
   }
 
-  // Only the results of steps share runs, since a load may borrow, and a uniform is computed once.
+  // Only the results of calls share runs, since a load may borrow, and a uniform is computed once.
   void assign_runs() {
     std::vector<size_t> last_use(is_uniform_.size());
-    for (size_t i = 0; i < built_.steps_.size(); ++i) {
-      for (const int value : built_.steps_[i].operands) last_use[value] = i;
+    for (size_t i = 0; i < built_.calls_.size(); ++i) {
+      for (const int value : built_.calls_[i].operands) last_use[value] = i;
     }
     for (const Transfer& store : built_.stores_) last_use[store.run] = SIZE_MAX;
 
     std::vector<int> runs(is_uniform_.size());
     const auto give_own = [&](int& value) { value = runs[value] = static_cast<int>(built_.run_count_++); };
-    const auto look_up = [&](Step& step) {
-      for (int& value : step.operands) value = runs[value];
+    const auto look_up = [&](Call& call) {
+      for (int& value : call.operands) value = runs[value];
     };
     for (Uniform& uniform : built_.uniforms_) give_own(uniform.transfer.run);
-    for (Step& step : built_.uniform_steps_) {
-      look_up(step);
-      give_own(step.run);
+    for (Call& call : built_.uniform_calls_) {
+      look_up(call);
+      give_own(call.run);
     }
     for (Transfer& load : built_.loads_) {
       // One store could overwrite what another is still to read.
@@ -146,29 +146,29 @@ class Interpreter::Builder {
 
     const int64_t first_shared = built_.run_count_;
     std::vector<size_t> busy_until;
-    for (size_t i = 0; i < built_.steps_.size(); ++i) {
-      Step& step = built_.steps_[i];
-      look_up(step);
+    for (size_t i = 0; i < built_.calls_.size(); ++i) {
+      Call& call = built_.calls_[i];
+      look_up(call);
       const size_t free =
           std::ranges::find_if(busy_until, [&](size_t end) { return end < i; }) - busy_until.begin();
       if (free == busy_until.size()) busy_until.emplace_back();
-      busy_until[free] = last_use[step.run];
-      step.run = runs[step.run] = static_cast<int>(first_shared + free);
+      busy_until[free] = last_use[call.run];
+      call.run = runs[call.run] = static_cast<int>(first_shared + free);
     }
     built_.run_count_ += std::ssize(busy_until);
     for (Transfer& store : built_.stores_) store.run = runs[store.run];
   }
 
-  const FormulaKernels& kernels_;
+  const ExprKernels& kernels_;
   const std::vector<Instruction>& instructions_;
   Interpreter& built_;
   std::vector<int> values_;  // of each instruction
   std::vector<bool> is_uniform_;
 };
 
-Interpreter::Interpreter(const Machine& machine, const backends::Formula& formula, kc_element yield_as)
-    : slots_(formula) {
-  const Builder builder(machine, formula, yield_as, *this);
+Interpreter::Interpreter(const Machine& machine, const backends::FusedExpr& expr, kc_element yield_as)
+    : slots_(expr) {
+  const Builder builder(machine, expr, yield_as, *this);
 }
 
 }  // namespace kernelc::cpu

@@ -1,7 +1,7 @@
-// Runs formulas. Each instruction is a loop over a run of places, whose values stay in the first cache.
+// Runs fused expressions. Each instruction is a loop over a run of places, whose values stay in the first cache.
 //
 //   const Interpreter epilogue(machine, op.epilogue);                 when the op is made
-//   const FormulaArguments arguments = epilogue.bind(launch);         for each launch
+//   const ExprArguments arguments = epilogue.bind(launch);         for each launch
 //   Evaluator evaluator(epilogue, arguments, scratch);                for each task
 //   evaluator.run(place_of({batch, row, column}), rows, columns, {sums, stride});
 #pragma once
@@ -13,7 +13,7 @@
 
 namespace kernelc::cpu {
 
-using backends::FormulaArguments;
+using backends::ExprArguments;
 using backends::kColumnAxis;
 using backends::kRowAxis;
 using backends::Strided;
@@ -25,7 +25,7 @@ inline Place place_of(std::initializer_list<int64_t> last_axes) {
   return place;
 }
 
-// Rows of what an op hands to a formula, or takes from it.
+// Rows of what an op hands to a fused expression, or takes from it.
 struct Handed {
   void* data = nullptr;
   int64_t stride = 0;      // between rows, in elements
@@ -34,15 +34,15 @@ struct Handed {
 
 class Interpreter {
  public:
-  // What the formula yields is cast to `yield_as`, which is f32 or f64.
-  Interpreter(const Machine& machine, const backends::Formula& formula, kc_element yield_as = KC_ELEMENT_F32);
+  // What the fused expression yields is cast to `yield_as`, which is f32 or f64.
+  Interpreter(const Machine& machine, const backends::FusedExpr& expr, kc_element yield_as = KC_ELEMENT_F32);
 
-  FormulaArguments bind(const kc_launch& launch) const { return slots_.bind(launch); }
-  const backends::FormulaSlots& slots() const { return slots_; }
+  ExprArguments bind(const kc_launch& launch) const { return slots_.bind(launch); }
+  const backends::ExprSlots& slots() const { return slots_; }
   // Of one Evaluator: a multiple of 64, and to be aligned to that.
   int64_t scratch_bytes() const { return (run_count_ + 1) * kRunBytes + round_up(run_count_ * sizeof(void*), 64); }
   // Roughly, for one place.
-  double cycles() const { return 0.2 * static_cast<double>(loads_.size() + steps_.size() + stores_.size()); }
+  double cycles() const { return 0.2 * static_cast<double>(loads_.size() + calls_.size() + stores_.size()); }
 
  private:
   friend class Evaluator;
@@ -60,7 +60,7 @@ class Interpreter {
     int bytes;        // of an element in memory
     Convert convert;  // null if the run has the same type
     bool is_index = false;
-    bool may_borrow = false;  // whether steps may read it where it lies
+    bool may_borrow = false;  // whether calls may read it where it lies
   };
 
   struct Uniform {
@@ -68,26 +68,26 @@ class Interpreter {
     uint64_t bits;
   };
 
-  struct Step {
+  struct Call {
     Map map;
     int run;
     std::array<int, 3> operands;
     int64_t outcomes;
   };
 
-  backends::FormulaSlots slots_;
+  backends::ExprSlots slots_;
   int64_t run_count_ = 0;
   std::vector<Uniform> uniforms_;
-  std::vector<Step> uniform_steps_;
+  std::vector<Call> uniform_calls_;
   std::vector<Transfer> loads_;
-  std::vector<Step> steps_;
+  std::vector<Call> calls_;
   std::vector<Transfer> stores_;
 };
 
 // One thread's use of an Interpreter. It refers to all that it is made from.
 class Evaluator {
  public:
-  Evaluator(const Interpreter& interpreter, const FormulaArguments& arguments, void* scratch);
+  Evaluator(const Interpreter& interpreter, const ExprArguments& arguments, void* scratch);
 
   // Evaluates any number of rows and columns along the last two axes. `in` and `yielded` may be the same memory.
   void run(const Place& first, int64_t rows, int64_t columns, Handed in = {}, Handed yielded = {});
@@ -114,12 +114,12 @@ class Evaluator {
   char* memory_of(int64_t run) const { return scratch_ + run * Interpreter::kRunBytes; }
   char* staging() const { return memory_of(interpreter_.run_count_); }
   void spread_uniforms();
-  void run_steps(std::span<const Interpreter::Step> steps, int64_t count) const;
+  void run_calls(std::span<const Interpreter::Call> calls, int64_t count) const;
   void load(const Interpreter::Transfer& transfer, const Plane& plane, const Patch& patch) const;
   void store(const Interpreter::Transfer& transfer, const Plane& plane, const Patch& patch) const;
 
   const Interpreter& interpreter_;
-  const FormulaArguments& arguments_;
+  const ExprArguments& arguments_;
   char* scratch_;
   bool writes_tensors_ = true;
   const void** values_;  // for each run, its own memory or what it has borrowed

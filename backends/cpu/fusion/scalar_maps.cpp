@@ -1,4 +1,4 @@
-// Every verb of a formula as a plain loop, for those that no vector path has.
+// Every opcode of a fused expression as a plain loop, for those that no vector path has.
 #include <cmath>
 #include <cstring>
 
@@ -9,8 +9,8 @@ namespace kernelc::cpu {
 namespace {
 
 using backends::Instruction;
-using backends::Verb;
-namespace verbs = numerics::verbs;
+using backends::Opcode;
+namespace opcodes = numerics::opcodes;
 
 template <class T>
 const T* run_of(const MapOperands& in, int operand) {
@@ -41,11 +41,11 @@ void compare(void* out, const MapOperands& in, int64_t count) {
   const auto outcomes = static_cast<int>(in.outcomes);
   const auto holds = [&](T a, T b) {
     if constexpr (std::is_floating_point_v<T>) {
-      return verbs::compare(a, b, outcomes);
+      return opcodes::compare(a, b, outcomes);
     } else {
       return (outcomes & backends::kAsUnsigned) != 0
-                 ? verbs::compare(verbs::as_unsigned(a), verbs::as_unsigned(b), outcomes)
-                 : verbs::compare(verbs::as_signed(a), verbs::as_signed(b), outcomes);
+                 ? opcodes::compare(opcodes::as_unsigned(a), opcodes::as_unsigned(b), outcomes)
+                 : opcodes::compare(opcodes::as_signed(a), opcodes::as_signed(b), outcomes);
     }
   };
   for (int64_t i = 0; i < count; ++i) static_cast<bool*>(out)[i] = holds(run_of<T>(in, 0)[i], run_of<T>(in, 1)[i]);
@@ -65,20 +65,20 @@ To cast(From x) {
   if constexpr (std::is_floating_point_v<From> && std::is_floating_point_v<To>) {
     return static_cast<To>(x);
   } else if constexpr (std::is_floating_point_v<From>) {
-    return verbs::truncated<To, Unsigned>(x);
+    return opcodes::truncated<To, Unsigned>(x);
   } else if constexpr (std::is_floating_point_v<To>) {
-    return static_cast<To>(verbs::value_of<Unsigned>(x));
+    return static_cast<To>(opcodes::value_of<Unsigned>(x));
   } else {
-    return verbs::wrapped<To>(verbs::value_of<Unsigned>(x));
+    return opcodes::wrapped<To>(opcodes::value_of<Unsigned>(x));
   }
 }
 
 template <class From, bool Unsigned>
 float rounded_to_odd(From x) {
   if constexpr (std::is_floating_point_v<From>) {
-    return verbs::rounded_to_odd(x);
+    return opcodes::rounded_to_odd(x);
   } else {
-    return verbs::integer_rounded_to_odd<Unsigned>(x);
+    return opcodes::integer_rounded_to_odd<Unsigned>(x);
   }
 }
 
@@ -129,16 +129,16 @@ T lesser_of(T a, T b) {
   return -greater_of(-a, -b);
 }
 
-#define KC_UNARY(verb, result) \
-  case Verb::verb:             \
+#define KC_UNARY(opcode, result) \
+  case Opcode::opcode:           \
     return map<T, T, [](T x) -> T { return result; }>;
-#define KC_BINARY(verb, result) \
-  case Verb::verb:              \
+#define KC_BINARY(opcode, result) \
+  case Opcode::opcode:            \
     return map<T, T, [](T x, T y) -> T { return result; }>;
 
 template <std::floating_point T>
-Map arithmetic_map(Verb verb) {
-  switch (verb) {
+Map arithmetic_map(Opcode opcode) {
+  switch (opcode) {
     KC_BINARY(kRemf, std::fmod(x, y))
     KC_BINARY(kMaximumf, std::isunordered(x, y) ? x + y : greater_of(x, y))
     KC_BINARY(kMinimumf, std::isunordered(x, y) ? x + y : lesser_of(x, y))
@@ -182,32 +182,32 @@ Map arithmetic_map(Verb verb) {
 }
 
 template <std::integral T>
-Map arithmetic_map(Verb verb) {
-  switch (verb) {
-    KC_BINARY(kAddi, verbs::addi(x, y))
-    KC_BINARY(kSubi, verbs::subi(x, y))
-    KC_BINARY(kMuli, verbs::muli(x, y))
-    KC_BINARY(kDivsi, verbs::divsi(x, y))
-    KC_BINARY(kDivui, verbs::divui(x, y))
-    KC_BINARY(kRemsi, verbs::remsi(x, y))
-    KC_BINARY(kRemui, verbs::remui(x, y))
-    KC_BINARY(kFloordivsi, verbs::floordivsi(x, y))
-    KC_BINARY(kCeildivsi, verbs::ceildivsi(x, y))
-    KC_BINARY(kCeildivui, verbs::ceildivui(x, y))
-    KC_BINARY(kMaxsi, verbs::maxsi(x, y))
-    KC_BINARY(kMaxui, verbs::maxui(x, y))
-    KC_BINARY(kMinsi, verbs::minsi(x, y))
-    KC_BINARY(kMinui, verbs::minui(x, y))
-    KC_BINARY(kAndi, verbs::andi(x, y))
-    KC_BINARY(kOri, verbs::ori(x, y))
-    KC_BINARY(kXori, verbs::xori(x, y))
-    KC_BINARY(kShli, verbs::shli(x, y))
-    KC_BINARY(kShrsi, verbs::shrsi(x, y))
-    KC_BINARY(kShrui, verbs::shrui(x, y))
-    KC_UNARY(kAbsi, verbs::absi(x))
-    KC_UNARY(kCtlz, verbs::ctlz(x))
-    KC_UNARY(kCttz, verbs::cttz(x))
-    KC_UNARY(kCtpop, verbs::ctpop(x))
+Map arithmetic_map(Opcode opcode) {
+  switch (opcode) {
+    KC_BINARY(kAddi, opcodes::addi(x, y))
+    KC_BINARY(kSubi, opcodes::subi(x, y))
+    KC_BINARY(kMuli, opcodes::muli(x, y))
+    KC_BINARY(kDivsi, opcodes::divsi(x, y))
+    KC_BINARY(kDivui, opcodes::divui(x, y))
+    KC_BINARY(kRemsi, opcodes::remsi(x, y))
+    KC_BINARY(kRemui, opcodes::remui(x, y))
+    KC_BINARY(kFloordivsi, opcodes::floordivsi(x, y))
+    KC_BINARY(kCeildivsi, opcodes::ceildivsi(x, y))
+    KC_BINARY(kCeildivui, opcodes::ceildivui(x, y))
+    KC_BINARY(kMaxsi, opcodes::maxsi(x, y))
+    KC_BINARY(kMaxui, opcodes::maxui(x, y))
+    KC_BINARY(kMinsi, opcodes::minsi(x, y))
+    KC_BINARY(kMinui, opcodes::minui(x, y))
+    KC_BINARY(kAndi, opcodes::andi(x, y))
+    KC_BINARY(kOri, opcodes::ori(x, y))
+    KC_BINARY(kXori, opcodes::xori(x, y))
+    KC_BINARY(kShli, opcodes::shli(x, y))
+    KC_BINARY(kShrsi, opcodes::shrsi(x, y))
+    KC_BINARY(kShrui, opcodes::shrui(x, y))
+    KC_UNARY(kAbsi, opcodes::absi(x))
+    KC_UNARY(kCtlz, opcodes::ctlz(x))
+    KC_UNARY(kCttz, opcodes::cttz(x))
+    KC_UNARY(kCtpop, opcodes::ctpop(x))
     default:
       return nullptr;
   }
@@ -219,13 +219,13 @@ Map arithmetic_map(Verb verb) {
 }  // namespace
 
 Map scalar_map(const Instruction& instruction, kc_element from) {
-  const Verb verb = instruction.verb;
-  if (verb == Verb::kBitcast) return bitcast_map(instruction.type, from);
-  return with_run_type(verb == Verb::kSelect ? instruction.type : from, [&]<class T>(T) -> Map {
-    if (verb == Verb::kSelect) return select<T>;
-    if (verb == Verb::kCmpf || verb == Verb::kCmpi) return compare<T>;
-    if (verb == Verb::kCast) return cast_map<T, false>(instruction.type);
-    return verb == Verb::kUnsignedCast ? cast_map<T, true>(instruction.type) : arithmetic_map<T>(verb);
+  const Opcode opcode = instruction.opcode;
+  if (opcode == Opcode::kBitcast) return bitcast_map(instruction.type, from);
+  return with_run_type(opcode == Opcode::kSelect ? instruction.type : from, [&]<class T>(T) -> Map {
+    if (opcode == Opcode::kSelect) return select<T>;
+    if (opcode == Opcode::kCmpf || opcode == Opcode::kCmpi) return compare<T>;
+    if (opcode == Opcode::kCast) return cast_map<T, false>(instruction.type);
+    return opcode == Opcode::kUnsignedCast ? cast_map<T, true>(instruction.type) : arithmetic_map<T>(opcode);
   });
 }
 

@@ -113,7 +113,7 @@ template <int Rows, int Vectors>
     sums[i / Rows * sum_stride + i % Rows] += total_of(lanes[i % Rows][i / Rows]);
 }
 
-inline void multiply_along_terms(const Matrix& a, const Matrix& b, double* sums, int64_t sum_stride) {
+inline void multiply_along_k(const Matrix& a, const Matrix& b, double* sums, int64_t sum_stride) {
   // Four rows' sums for this many vectors leave some registers free.
   constexpr int kRows = 4;
   constexpr int kVectors = kLanes == 8 ? 4 : 2;

@@ -1,11 +1,11 @@
-// The verbs that are worth a vector loop, and the casts of narrow floats.
+// The opcodes that are worth a vector loop, and the casts of narrow floats.
 #include "backends/cpu/fusion/expr_kernels.hpp"
 #include "backends/cpu/simd/functions.hpp"
 
 namespace kernelc::cpu::KC_PATH {
 namespace {
 
-using backends::Verb;
+using backends::Opcode;
 
 // Calls Function with as many vectors as it takes.
 template <class Vector, auto Function>
@@ -27,14 +27,14 @@ template <class Vector, auto Function>
 }
 
 template <class Vector>
-Map arithmetic(Verb verb) {
-  if (verb == Verb::kAddf) return map<Vector, [](Vector a, Vector b) { return a + b; }>;
-  if (verb == Verb::kSubf) return map<Vector, [](Vector a, Vector b) { return a - b; }>;
-  if (verb == Verb::kMulf) return map<Vector, [](Vector a, Vector b) { return a * b; }>;
-  if (verb == Verb::kDivf) return map<Vector, [](Vector a, Vector b) { return a / b; }>;
-  if (verb == Verb::kFma) return map<Vector, [](Vector a, Vector b, Vector c) { return fused(a, b, c); }>;
-  if (verb == Verb::kNegf) return map<Vector, [](Vector x) { return -x; }>;
-  if (verb == Verb::kAbsf) return map<Vector, [](Vector x) { return magnitude(x); }>;
+Map arithmetic(Opcode opcode) {
+  if (opcode == Opcode::kAddf) return map<Vector, [](Vector a, Vector b) { return a + b; }>;
+  if (opcode == Opcode::kSubf) return map<Vector, [](Vector a, Vector b) { return a - b; }>;
+  if (opcode == Opcode::kMulf) return map<Vector, [](Vector a, Vector b) { return a * b; }>;
+  if (opcode == Opcode::kDivf) return map<Vector, [](Vector a, Vector b) { return a / b; }>;
+  if (opcode == Opcode::kFma) return map<Vector, [](Vector a, Vector b, Vector c) { return fused(a, b, c); }>;
+  if (opcode == Opcode::kNegf) return map<Vector, [](Vector x) { return -x; }>;
+  if (opcode == Opcode::kAbsf) return map<Vector, [](Vector x) { return magnitude(x); }>;
   return nullptr;
 }
 
@@ -53,11 +53,13 @@ Floats skipping_nan(Floats a, Floats b) {
 }
 
 void compare(void* out, const MapOperands& in, int64_t count) {
-  const auto truth = [&](backends::Outcome outcome) { return Words{} + ((in.outcomes & outcome) != 0 ? 1 : 0); };
-  const Words less = truth(backends::kLess);
-  const Words equal = truth(backends::kEqual);
-  const Words above = truth(backends::kGreater);
-  const Words unordered = truth(backends::kUnordered);
+  const auto predicate = [&](backends::Outcome outcome) {
+    return Words{} + ((in.outcomes & outcome) != 0 ? 1 : 0);
+  };
+  const Words less = predicate(backends::kLess);
+  const Words equal = predicate(backends::kEqual);
+  const Words above = predicate(backends::kGreater);
+  const Words unordered = predicate(backends::kUnordered);
   for (int64_t i = 0; i < count; i += kFloatLanes) {
     const Floats a = load_floats(static_cast<const float*>(in.runs[0]) + i);
     const Floats b = load_floats(static_cast<const float*>(in.runs[1]) + i);
@@ -74,21 +76,21 @@ void select(void* out, const MapOperands& in, int64_t count) {
   }
 }
 
-Map f32_map(Verb verb) {
-  if (verb == Verb::kMaximumf) return map<Floats, keeping_nan<greater_of>>;
-  if (verb == Verb::kMinimumf) return map<Floats, keeping_nan<lesser_of>>;
-  if (verb == Verb::kMaxnumf) return map<Floats, skipping_nan<greater_of>>;
-  if (verb == Verb::kMinnumf) return map<Floats, skipping_nan<lesser_of>>;
-  if (verb == Verb::kSqrt) return map<Floats, square_root>;
-  if (verb == Verb::kRsqrt) return map<Floats, [](Floats x) { return 1 / square_root(x); }>;
-  if (verb == Verb::kExp) return map<Floats, exp>;
-  if (verb == Verb::kExp2) return map<Floats, exp2>;
-  if (verb == Verb::kLog) return map<Floats, log>;
-  if (verb == Verb::kTanh) return map<Floats, tanh>;
-  if (verb == Verb::kErf) return map<Floats, erf>;
-  if (verb == Verb::kCmpf) return compare;
-  if (verb == Verb::kSelect) return select;
-  return arithmetic<Floats>(verb);
+Map f32_map(Opcode opcode) {
+  if (opcode == Opcode::kMaximumf) return map<Floats, keeping_nan<greater_of>>;
+  if (opcode == Opcode::kMinimumf) return map<Floats, keeping_nan<lesser_of>>;
+  if (opcode == Opcode::kMaxnumf) return map<Floats, skipping_nan<greater_of>>;
+  if (opcode == Opcode::kMinnumf) return map<Floats, skipping_nan<lesser_of>>;
+  if (opcode == Opcode::kSqrt) return map<Floats, square_root>;
+  if (opcode == Opcode::kRsqrt) return map<Floats, [](Floats x) { return 1 / square_root(x); }>;
+  if (opcode == Opcode::kExp) return map<Floats, exp>;
+  if (opcode == Opcode::kExp2) return map<Floats, exp2>;
+  if (opcode == Opcode::kLog) return map<Floats, log>;
+  if (opcode == Opcode::kTanh) return map<Floats, tanh>;
+  if (opcode == Opcode::kErf) return map<Floats, erf>;
+  if (opcode == Opcode::kCmpf) return compare;
+  if (opcode == Opcode::kSelect) return select;
+  return arithmetic<Floats>(opcode);
 }
 
 template <class To, class From>
@@ -122,6 +124,6 @@ Convert narrowing(kc_element element) {
 
 }  // namespace
 
-extern constexpr FormulaKernels kFormulaKernels{f32_map, arithmetic<Doubles>, rounding, widening, narrowing};
+extern constexpr ExprKernels kFusedExprKernels{f32_map, arithmetic<Doubles>, rounding, widening, narrowing};
 
 }  // namespace kernelc::cpu::KC_PATH

@@ -11,7 +11,7 @@ extern constexpr SolverKernels kSolverKernels{
     .fence = finish_streams,
     .peel = peel,
     .split_products = split_products,
-    .multiply_along_terms = multiply_along_terms,
+    .multiply_along_k = multiply_along_k,
     .multiply_along_rows = multiply_along_rows,
 };
 

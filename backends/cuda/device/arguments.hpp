@@ -68,7 +68,7 @@ struct CopyArguments {
 struct GemmArguments {
   Matrices a;
   Matrices b;
-  int64_t terms;
+  int64_t size_k;
   Results results;
 };
 
@@ -76,7 +76,7 @@ struct SummarizeArguments {
   Matrices x;
   int64_t batch;
   int64_t rows;
-  int64_t terms;
+  int64_t size_k;
   int64_t parts;                    // into which each row is cut
   int64_t part_terms;               // a multiple of kHeadTerms
   int32_t row_threads;              // 32 if a warp runs along a row, 8 if it runs across rows
@@ -90,7 +90,7 @@ struct MergeArguments {
   numerics::RowSummary* summaries;
 };
 
-// The threads of a block that serve each factor while scaling.
+// The threads of a block that serve each operand while scaling.
 inline constexpr int kSideThreads = kBlockThreads / 2;
 
 struct ScaleArguments {
@@ -103,7 +103,7 @@ struct ScaleArguments {
   const SchemeTables* tables;
   Side a;
   Side b;
-  int64_t terms;
+  int64_t size_k;
   numerics::Demand* demands;  // [part][side]
   int32_t parts;              // at most kSideThreads
   numerics::Choice* choice;
@@ -113,17 +113,17 @@ struct ScaleArguments {
 
 struct SplitArguments {
   static constexpr int kTileRows = 16;
-  static constexpr int kTileTerms = 128;
+  static constexpr int kTileK = 128;
 
   const SchemeTables* tables;
   const numerics::Choice* choice;
   const numerics::RowScale* scales;
   Matrices x;
   int64_t first_term;
-  int64_t terms;
+  int64_t size_k;
   DigitPlanes digits;
 
-  KC_HD Extent extent() const { return {digits.batch, digits.rows, terms}; }
+  KC_HD Extent extent() const { return {digits.batch, digits.rows, size_k}; }
 };
 
 struct ProductArguments {
@@ -132,7 +132,7 @@ struct ProductArguments {
   DigitPlanes a;
   DigitPlanes b;
   int64_t first_term;
-  int32_t terms;
+  int32_t size_k;
   int32_t exact_terms;  // after this many, the sums are reduced; a whole number of steps
   ResidueSlots residues;
 
@@ -144,7 +144,7 @@ struct ReconstructArguments {
   const numerics::Choice* choice;
   const numerics::RowScale* scales_a;
   const numerics::RowScale* scales_b;
-  int64_t terms;
+  int64_t size_k;
   ResidueSlots residues;
   Results results;
   RejectedTile* rejected;
@@ -155,7 +155,7 @@ struct ReconstructArguments {
 struct FallbackArguments {
   GemmArguments gemm;
   const RejectedTile* rejected;
-  const numerics::RowScale* scales_a;  // null unless the contract rounds the factors
+  const numerics::RowScale* scales_a;  // null unless the contract rounds the operands
   const numerics::RowScale* scales_b;
   int32_t parts;             // the blocks that share a tile's rows
   uint32_t most_one_by_one;  // with more rejected entries, a native tile is multiplied whole

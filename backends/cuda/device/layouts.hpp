@@ -9,7 +9,7 @@ namespace kernelc::cuda {
 using numerics::divide_up;
 using numerics::round_up;
 
-// A batch of strided f64 matrices. A factor's columns are its terms.
+// A batch of strided f64 matrices. An operand's columns are its terms.
 struct Matrices {
   double* data;
   int64_t batch_stride;

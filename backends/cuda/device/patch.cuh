@@ -21,9 +21,9 @@ struct Spot {
 
 // Trades runs down the columns of a layer for runs along its rows, or back. Shared memory holds the former in the
 // order of their threads, swizzled so that those which a warp reads across lie in different banks.
-class Turner {
+class Transposer {
  public:
-  KC_HD explicit Turner(int row_shift) : row_shift_(row_shift) {}
+  KC_HD explicit Transposer(int row_shift) : row_shift_(row_shift) {}
 
   template <class T, int N>
   KC_HD void to_rows(Run<T, N>& run) const {
@@ -68,11 +68,11 @@ class Turner {
   int row_shift_;
 };
 
-template <class Cut>
+template <class TileConfig>
 class Patch {
  public:
-  static constexpr int kRank = Cut::kRank;
-  static constexpr int N = Cut::kRun;
+  static constexpr int kRank = TileConfig::kRank;
+  static constexpr int N = TileConfig::kRun;
 
   KC_HD Patch(const Patching& patching, uint64_t number) : patching_(patching) {
     const uint64_t strip = quotient(number, patching.across);
@@ -97,13 +97,13 @@ class Patch {
   // What is loaded must be settled before it is used.
   template <class T>
   KC_HD void load(Run<T, N>& run, const Strided& tensor, int layer) const {
-    const Lane lane = lane_of(layer, turns(tensor));
-    run.load(address<T>(tensor, lane), turns(tensor) ? 1 : tensor.strides[kColumnAxis], lane.count);
+    const Lane lane = lane_of(layer, transposes(tensor));
+    run.load(address<T>(tensor, lane), transposes(tensor) ? 1 : tensor.strides[kColumnAxis], lane.count);
   }
 
   template <class T>
   KC_HD void settle(Run<T, N>& run, const Strided& tensor) const {
-    if (turns(tensor)) Turner(patching_.row_shift).to_rows(run);
+    if (transposes(tensor)) Transposer(patching_.row_shift).to_rows(run);
   }
 
   KC_HD void load(IndexRun& run, const Strided& index, int layer) const { run.load(index, spot(layer).first, N); }
@@ -111,21 +111,21 @@ class Patch {
 
   template <class T>
   KC_HD void store(Run<T, N> run, const Strided& tensor, int layer) const {
-    if (turns(tensor)) Turner(patching_.row_shift).to_columns(run);
-    const Lane lane = lane_of(layer, turns(tensor));
-    run.store(address<T>(tensor, lane), turns(tensor) ? 1 : tensor.strides[kColumnAxis], lane.count);
+    if (transposes(tensor)) Transposer(patching_.row_shift).to_columns(run);
+    const Lane lane = lane_of(layer, transposes(tensor));
+    run.store(address<T>(tensor, lane), transposes(tensor) ? 1 : tensor.strides[kColumnAxis], lane.count);
   }
 
   // Evaluates F on kLayers layers from that one on, and calls take(layer, yielded) for each.
   template <class F, class Take>
-  KC_HD void evaluate(const FormulaArguments& arguments, int first_layer, bool stores, const Take& take) const {
-    FormulaRun<F, N> runs[Cut::kLayers];
+  KC_HD void evaluate(const ExprArguments& arguments, int first_layer, bool stores, const Take& take) const {
+    ExprRun<F, N> runs[TileConfig::kLayers];
 #pragma unroll
-    for (int i = 0; i < Cut::kLayers; ++i)
+    for (int i = 0; i < TileConfig::kLayers; ++i)
       F::each_load(runs[i].values,
                    [&](int slot, auto& run) { load(run, arguments.tensors[slot], first_layer + i); });
 #pragma unroll
-    for (int i = 0; i < Cut::kLayers; ++i) {
+    for (int i = 0; i < TileConfig::kLayers; ++i) {
       F::each_load(runs[i].values, [&](int slot, auto& run) { settle(run, arguments.tensors[slot]); });
       float yielded[N] = {};
       runs[i].compute(arguments, yielded);
@@ -149,14 +149,16 @@ class Patch {
 
   KC_HD static uint64_t quotient(uint64_t x, uint64_t divisor) { return x < divisor ? 0 : x / divisor; }
 
-  KC_HD bool turns(const Strided& tensor) const { return patching_.turns && tensor.is_crossed_along(kRowAxis); }
+  KC_HD bool transposes(const Strided& tensor) const {
+    return patching_.transposes && tensor.is_crossed_along(kRowAxis);
+  }
 
-  KC_HD Lane lane_of(int layer, bool is_turned) const {
+  KC_HD Lane lane_of(int layer, bool is_transposed) const {
     const int thread = static_cast<int>(threadIdx.x);
     const int shift = patching_.row_shift;
     int row = layer * patching_.layer_rows;
     int column = layer * patching_.layer_columns;
-    if (is_turned) {
+    if (is_transposed) {
       row += thread * N & ((kBlockThreads >> shift) - 1);
       column += (thread * N << shift) / kBlockThreads;
       return {row, column, column < columns_ ? max(min(rows_ - row, N), 0) : 0};

@@ -17,12 +17,12 @@ struct Patching {
   int columns;
   int layer_rows;  // from one layer to the next
   int layer_columns;
-  int row_shift;  // 2^this threads share a row
-  bool turns;     // whether tensors that lie across the rows go through shared memory
+  int row_shift;    // 2^this threads share a row
+  bool transposes;  // whether tensors that lie across the rows go through shared memory
 };
 
 struct ElementwiseArguments {
-  backends::FormulaArguments formula;
+  backends::ExprArguments expr;
   Patching patching;
 };
 
@@ -40,7 +40,7 @@ struct TensorSurvey {
 };
 
 struct QuantizeArguments {
-  backends::FormulaArguments prologue;
+  backends::ExprArguments prologue;
   QuantizedTensors out;
   Patching patching;
   TensorSurvey* survey;
@@ -78,8 +78,8 @@ struct NormalizeArguments {
   // A row that is cut into parts takes one launch for each pass.
   enum class Passes { kBoth, kFirst, kSecond };
 
-  backends::FormulaArguments prologue;
-  backends::FormulaArguments epilogue;
+  backends::ExprArguments prologue;
+  backends::ExprArguments epilogue;
   QuantizedTensors out;
   int64_t sizes[backends::kAxes];
   int64_t rows;

@@ -1,6 +1,6 @@
 // Products of 64-bit fixed-point numbers on the tensor cores, with the bytes of each number as its slices.
 //
-// A lane's number fills its eight places along k, so splitting is only a shift. The other factor's bytes are
+// A lane's number fills its eight places along k, so splitting is only a shift. The other operand's bytes are
 // reversed, and moved up one more place for each column. Column c of the product is then the sum of all products
 // of slices with the weight 256^(7 + c). Lower weights are dropped, which costs less than 2^-58 of a full-scale
 // product.

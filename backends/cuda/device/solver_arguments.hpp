@@ -45,7 +45,7 @@ struct StencilTile {
 };
 
 struct StencilArguments {
-  backends::FormulaArguments epilogue;
+  backends::ExprArguments epilogue;
   backends::Strided u;
   int64_t sizes[3];
   int64_t tiles[3];
@@ -56,9 +56,9 @@ struct StencilArguments {
 struct ThinArguments {
   static constexpr int kBlockRows = 16 * kBlockThreads / kWarpThreads;
   // The terms of b that a block holds at a time.
-  static constexpr int kSegmentTerms = 256;
+  static constexpr int kSegmentK = 256;
 
-  backends::FormulaArguments epilogue;
+  backends::ExprArguments epilogue;
   backends::Strided a;
   backends::Strided b;
   backends::Strided c;
@@ -77,7 +77,7 @@ struct SpmvArguments {
   // A lane takes this many entries at a time.
   static constexpr int kLaneEntries = 4;
 
-  backends::FormulaArguments epilogue;
+  backends::ExprArguments epilogue;
   backends::Strided values;
   backends::Strided x;
   const sparse::Header* format;
@@ -90,8 +90,8 @@ struct SpmvArguments {
 
 // A result's terms are counted in runs, which lie along the fastest reduced axis.
 struct ReduceArguments {
-  backends::FormulaArguments prologue;  // over the kept axes, and then the others
-  backends::FormulaArguments epilogue;
+  backends::ExprArguments prologue;  // over the kept axes, and then the others
+  backends::ExprArguments epilogue;
   backends::Strided factor;
   int64_t kept[backends::kAxes];
   int64_t reduced[backends::kAxes];

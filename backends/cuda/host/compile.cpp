@@ -14,7 +14,7 @@ namespace kernelc::cuda {
 namespace {
 
 // The unit's own file is the program, so that its .cu shows the kernels and not one #include.
-NvrtcInput input_for(const Unit& unit, const Target& target) {
+NvrtcInput input_for(const TranslationUnit& unit, const Target& target) {
   const std::string path = fmt::format("backends/cuda/ops/{}", unit.file);
   NvrtcInput input{.name = "/kernelc/" + path,
                    .source = std::ranges::find(embedded_sources(), path, &Source::name)->text,
@@ -68,7 +68,7 @@ std::string without_timings(const std::string& log) {
   return kept;
 }
 
-NvrtcOutput compile_unit(const plugin::Host& host, const Unit& unit, const NvrtcInput& input) {
+NvrtcOutput compile_unit(const plugin::Host& host, const TranslationUnit& unit, const NvrtcInput& input) {
   const std::string key = cache_key(input);
   NvrtcOutput output{.symbols = std::vector<std::string>(input.kernels.size())};
   std::istringstream cached(host.cache_get(key).value_or(""));
@@ -88,9 +88,9 @@ NvrtcOutput compile_unit(const plugin::Host& host, const Unit& unit, const Nvrtc
 
 std::vector<plugin::File> compile_ops(const plugin::Host& host, const Target& target,
                                       std::span<const plugin::Op> ops) {
-  std::map<std::string, Unit> units;
+  std::map<std::string, TranslationUnit> units;
   for (const plugin::Op& op : ops) {
-    const Unit unit = make_operation(target, op)->unit();
+    const TranslationUnit unit = make_operation(target, op)->unit();
     units.emplace(unit.name, unit);
   }
   std::vector<plugin::File> files;

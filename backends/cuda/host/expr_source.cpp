@@ -7,27 +7,27 @@
 namespace kernelc::cuda {
 namespace {
 
-using backends::Formula;
-using backends::FormulaSlots;
+using backends::ExprSlots;
+using backends::FusedExpr;
 using backends::Instruction;
 using backends::is_float;
 using backends::is_narrow;
-using backends::Verb;
+using backends::Opcode;
 
 std::string_view value_type(kc_element element) { return element == KC_ELEMENT_I1 ? "bool" : device_type(element); }
 
 class Writer {
  public:
-  explicit Writer(const Formula& formula) : formula_(formula), slots_(formula) {}
+  explicit Writer(const FusedExpr& expr) : expr_(expr), slots_(expr) {}
 
   std::string write(std::string_view name) const {
     std::string members;
     std::string loads;
     std::string stores;
-    for (int i = 0; const FormulaSlots::Slot& slot : slots_.tensors()) {
+    for (int i = 0; const ExprSlots::Slot& slot : slots_.tensors()) {
       const std::string run = fmt::format("Run<{}, N>", device_type(slot.type));
-      members += fmt::format("    {} slot{};\n", slot.verb == Verb::kIndex ? "IndexRun" : run, i);
-      (slot.verb == Verb::kStore ? stores : loads) += fmt::format("    visit({0}, values.slot{0});\n", i++);
+      members += fmt::format("    {} slot{};\n", slot.opcode == Opcode::kIndex ? "IndexRun" : run, i);
+      (slot.opcode == Opcode::kStore ? stores : loads) += fmt::format("    visit({0}, values.slot{0});\n", i++);
     }
     return fmt::format(
         "// {text}\nstruct {name} {{\n  using Yield = {yield};\n  static constexpr bool kStores = {has_stores};\n"
@@ -37,10 +37,10 @@ class Writer {
         "  template <int N, class Visit>\n"
         "  KC_HD static void each_store(Values<N>& values, const Visit& visit) {{\n{stores}  }}\n"
         "  template <int N, class In>\n"
-        "  KC_HD static Yield compute(const FormulaArguments& arguments, Values<N>& values, int i, const In& in) "
+        "  KC_HD static Yield compute(const ExprArguments& arguments, Values<N>& values, int i, const In& in) "
         "{{\n{body}  }}\n}};\n",
-        fmt::arg("text", formula_.text), fmt::arg("name", name),
-        fmt::arg("yield", formula_.yielded == KC_ELEMENT_F64 ? "double" : "float"),
+        fmt::arg("text", expr_.text), fmt::arg("name", name),
+        fmt::arg("yield", expr_.yielded == KC_ELEMENT_F64 ? "double" : "float"),
         fmt::arg("has_stores", !stores.empty()), fmt::arg("members", members), fmt::arg("loads", loads),
         fmt::arg("stores", stores), fmt::arg("body", body()));
   }
@@ -49,10 +49,10 @@ class Writer {
   std::string body() const {
     std::string lines;
     std::string yielded = "0";
-    for (int i = 0; const Instruction& each : formula_.instructions) {
-      if (each.verb == Verb::kYield) {
+    for (int i = 0; const Instruction& each : expr_.instructions) {
+      if (each.opcode == Opcode::kYield) {
         yielded = wide(each, 0);
-      } else if (each.verb == Verb::kStore) {
+      } else if (each.opcode == Opcode::kStore) {
         lines += fmt::format("    values.slot{}.set(i, {});\n", slots_.slot_of(each), operand(each, 0));
       } else {
         lines += fmt::format("    const {} v{} = {};\n", value_type(each.type), i, value(each));
@@ -62,7 +62,7 @@ class Writer {
     return lines + fmt::format("    return {};\n", yielded);
   }
 
-  kc_element type_of(const Instruction& user, int i) const { return formula_.instructions[user.operands[i]].type; }
+  kc_element type_of(const Instruction& user, int i) const { return expr_.instructions[user.operands[i]].type; }
   static std::string operand(const Instruction& user, int i) { return fmt::format("v{}", user.operands[i]); }
 
   std::string wide(const Instruction& user, int i) const {
@@ -83,73 +83,74 @@ class Writer {
     const std::string_view type = device_type(each.type);
     if (slots_.is_uniform(each))
       return fmt::format("from_bits<{}>(arguments.uniforms[{}])", type, slots_.slot_of(each));
-    switch (each.verb) {
-      case Verb::kIn:
+    switch (each.opcode) {
+      case Opcode::kIn:
         return each.integer == 0 ? "in" : "in.second";
-      case Verb::kLoad:
-      case Verb::kIndex:
+      case Opcode::kLoad:
+      case Opcode::kIndex:
         return fmt::format("values.slot{}[i]", slots_.slot_of(each));
-      case Verb::kConst:
+      case Opcode::kConst:
         return fmt::format("from_bits<{}>({:#x}ULL)", type, backends::bits_of_constant(each));
-      case Verb::kCast:
-      case Verb::kUnsignedCast:
+      case Opcode::kCast:
+      case Opcode::kUnsignedCast:
         return cast(each);
-      case Verb::kBitcast:
+      case Opcode::kBitcast:
         return fmt::format("same_bits<{}>({})", type, operand(each, 0));
-      case Verb::kSelect:
+      case Opcode::kSelect:
         return fmt::format("{} ? {} : {}", operand(each, 0), operand(each, 1), operand(each, 2));
-      case Verb::kCmpf:
-        return fmt::format("verbs::compare({}, {})", wide_operands(each), each.integer);
-      case Verb::kCmpi:
-        return fmt::format("verbs::compare(verbs::as_{0}({1}), verbs::as_{0}({2}), {3})",
+      case Opcode::kCmpf:
+        return fmt::format("opcodes::compare({}, {})", wide_operands(each), each.integer);
+      case Opcode::kCmpi:
+        return fmt::format("opcodes::compare(opcodes::as_{0}({1}), opcodes::as_{0}({2}), {3})",
                            (each.integer & backends::kAsUnsigned) != 0 ? "unsigned" : "signed", operand(each, 0),
                            operand(each, 1), each.integer);
       default:
         return is_float(each.type) ? float_arithmetic(each)
-                                   : fmt::format("verbs::{}({})", name_of(each.verb), wide_operands(each));
+                                   : fmt::format("opcodes::{}({})", name_of(each.opcode), wide_operands(each));
     }
   }
 
   std::string cast(const Instruction& each) const {
     const kc_element from = type_of(each, 0);
-    const bool is_unsigned = each.verb == Verb::kUnsignedCast;
+    const bool is_unsigned = each.opcode == Opcode::kUnsignedCast;
     const std::string_view to = value_type(each.type);
     const std::string x = wide(each, 0);
     if (from == each.type) return operand(each, 0);
     if (is_float(from)) {
-      if (!is_float(each.type)) return fmt::format("verbs::truncated<{}, {}>({})", to, is_unsigned, x);
+      if (!is_float(each.type)) return fmt::format("opcodes::truncated<{}, {}>({})", to, is_unsigned, x);
       if (!is_narrow(each.type)) return fmt::format("static_cast<{}>({})", to, x);
-      return rounded(each.type, from == KC_ELEMENT_F64 ? fmt::format("verbs::rounded_to_odd({})", x) : x);
+      return rounded(each.type, from == KC_ELEMENT_F64 ? fmt::format("opcodes::rounded_to_odd({})", x) : x);
     }
     if (is_narrow(each.type))
-      return rounded(each.type, fmt::format("verbs::integer_rounded_to_odd<{}>({})", is_unsigned, x));
-    return fmt::format("{}<{}>(verbs::value_of<{}>({}))", is_float(each.type) ? "static_cast" : "verbs::wrapped",
-                       to, is_unsigned, x);
+      return rounded(each.type, fmt::format("opcodes::integer_rounded_to_odd<{}>({})", is_unsigned, x));
+    return fmt::format("{}<{}>(opcodes::value_of<{}>({}))",
+                       is_float(each.type) ? "static_cast" : "opcodes::wrapped", to, is_unsigned, x);
   }
 
   std::string float_arithmetic(const Instruction& each) const {
-    using enum Verb;
-    static const std::map<Verb, char> operators{{kAddf, '+'}, {kSubf, '-'}, {kMulf, '*'}, {kDivf, '/'}};
-    // The other verbs are spelled as CUDA's overloaded functions are.
-    static const std::map<Verb, std::string_view> functions{
+    using enum Opcode;
+    static const std::map<Opcode, char> operators{{kAddf, '+'}, {kSubf, '-'}, {kMulf, '*'}, {kDivf, '/'}};
+    // The other opcodes are spelled as CUDA's overloaded functions are.
+    static const std::map<Opcode, std::string_view> functions{
         {kRemf, "fmod"}, {kMaxnumf, "fmax"}, {kMinnumf, "fmin"},  {kPowf, "pow"},
         {kNegf, "-"},    {kAbsf, "fabs"},    {kRoundeven, "rint"}};
-    if (operators.contains(each.verb))
-      return rounded(each.type, fmt::format("{} {} {}", wide(each, 0), operators.at(each.verb), wide(each, 1)));
-    const std::string_view function = functions.contains(each.verb) ? functions.at(each.verb) : name_of(each.verb);
+    if (operators.contains(each.opcode))
+      return rounded(each.type, fmt::format("{} {} {}", wide(each, 0), operators.at(each.opcode), wide(each, 1)));
+    const std::string_view function =
+        functions.contains(each.opcode) ? functions.at(each.opcode) : name_of(each.opcode);
     return rounded(each.type, fmt::format("{}({})", function, wide_operands(each)));
   }
 
-  const Formula& formula_;
-  FormulaSlots slots_;
+  const FusedExpr& expr_;
+  ExprSlots slots_;
 };
 
 int instruction_size(const Instruction& each) {
-  using enum Verb;
-  const auto is_among = [&](Verb first, Verb last) { return each.verb >= first && each.verb <= last; };
+  using enum Opcode;
+  const auto is_among = [&](Opcode first, Opcode last) { return each.opcode >= first && each.opcode <= last; };
   const int width = backends::bytes_of(each.type) == 8 ? 3 : 1;
-  if (is_among(kSin, kTan) || is_among(kPowf, kAtan2) || each.verb == kRemf) return 120 * width;
-  if (each.verb == kDivf || is_among(kSqrt, kErfc) || is_among(kDivsi, kCeildivui)) return 20 * width;
+  if (is_among(kSin, kTan) || is_among(kPowf, kAtan2) || each.opcode == kRemf) return 120 * width;
+  if (each.opcode == kDivf || is_among(kSqrt, kErfc) || is_among(kDivsi, kCeildivui)) return 20 * width;
   return is_narrow(each.type) ? 3 : 1;
 }
 
@@ -161,11 +162,11 @@ std::string_view device_type(kc_element element) {
   return kTypes.at(element);
 }
 
-std::string formula_source(std::string_view name, const Formula& formula) { return Writer(formula).write(name); }
+std::string expr_source(std::string_view name, const FusedExpr& expr) { return Writer(expr).write(name); }
 
-int code_size(const Formula& formula) {
+int code_size(const FusedExpr& expr) {
   int size = 0;
-  for (const Instruction& each : formula.instructions) size += instruction_size(each);
+  for (const Instruction& each : expr.instructions) size += instruction_size(each);
   return size;
 }
 

@@ -42,7 +42,7 @@ class Loader {
   }
 
   LoadedOp load(std::unique_ptr<Operation> operation) {
-    const Unit unit = operation->unit();
+    const TranslationUnit unit = operation->unit();
     LoadedOp op{.code = code_of(unit), .constants = upload(operation->constants())};
     for (const Kernel& kernel : unit.kernels) {
       CUfunction function = function_of(op.code.get(), kernel);
@@ -60,7 +60,7 @@ class Loader {
     return {static_cast<const char*>((*found)->bytes), (*found)->length};
   }
 
-  std::shared_ptr<CUmod_st> code_of(const Unit& unit) {
+  std::shared_ptr<CUmod_st> code_of(const TranslationUnit& unit) {
     std::shared_ptr<CUmod_st>& code = code_[unit.name];
     if (code != nullptr) return code;
     const Driver& driver = device_.driver();

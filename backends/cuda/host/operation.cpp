@@ -60,8 +60,8 @@ Kernel::Kernel(std::string_view function, std::string_view type, int block_threa
       threads(block_threads),
       shared_bytes(dynamic_shared_bytes) {}
 
-Unit generated_unit(std::string_view stem, std::string_view file, std::vector<Kernel> kernels,
-                    std::string generated) {
+TranslationUnit generated_unit(std::string_view stem, std::string_view file, std::vector<Kernel> kernels,
+                               std::string generated) {
   std::string decisive = generated;
   for (const Kernel& kernel : kernels) decisive += kernel.expression;
   return {fmt::format("{}_{:016x}", stem, XXH3_64bits(decisive.data(), decisive.size())), std::string(file),

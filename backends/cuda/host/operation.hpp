@@ -29,16 +29,16 @@ struct Kernel {
 };
 
 // Kernels that are compiled and cached together. The name decides the rest.
-struct Unit {
+struct TranslationUnit {
   std::string name;
   std::string file;
   std::vector<Kernel> kernels;
-  std::string generated;  // source that follows the file's, within its namespace, such as a formula
+  std::string generated;  // source that follows the file's, within its namespace, such as a fused expression
 };
 
 // For a unit with generated source, which its name must then decide too.
-Unit generated_unit(std::string_view stem, std::string_view file, std::vector<Kernel> kernels,
-                    std::string generated);
+TranslationUnit generated_unit(std::string_view stem, std::string_view file, std::vector<Kernel> kernels,
+                               std::string generated);
 
 // Starts the kernels of one op on the caller's stream.
 class Queue {
@@ -47,8 +47,8 @@ class Queue {
       : driver_(driver), constants_(constants), multiprocessors_(multiprocessors) {}
   virtual ~Queue() = default;
 
-  // `kernel` is a place in Unit::kernels. There is a block for each work item, up to a limit. The first kernel
-  // that an op starts, helpers aside, is the one that the report names.
+  // `kernel` is a place in TranslationUnit::kernels. There is a block for each work item, up to a limit. The first
+  // kernel that an op starts, helpers aside, is the one that the report names.
   template <class Arguments>
   void start(size_t kernel, int64_t items, const Arguments& arguments) {
     enqueue(kernel, items, Grid::kLimited, &arguments);
@@ -91,13 +91,13 @@ class Operation {
   explicit Operation(const Target& target) : target_(target) {}
   virtual ~Operation() = default;
 
-  virtual Unit unit() const = 0;
+  virtual TranslationUnit unit() const = 0;
   // Those below that take a launch are called only with one that has passed this.
   virtual void check_shapes(const kc_launch& launch) const = 0;
   virtual std::string constants() const { return {}; }
   virtual size_t opaque_size(size_t /*output*/, const kc_operand& /*operand*/) const { return 0; }
   virtual size_t scratch_size(const kc_launch& /*launch*/) const { return 0; }
-  // The best first. An id is a place in Unit::kernels.
+  // The best first. An id is a place in TranslationUnit::kernels.
   virtual std::vector<plugin::Variant> variants(const kc_launch& /*launch*/, int /*multiprocessors*/) const {
     return {};
   }

@@ -10,9 +10,9 @@ namespace kernelc::cuda {
 namespace {
 
 // With fewer rows than this, a tensor that lies across them is read well enough along them.
-constexpr int64_t kLeastTurnedRows = 4;
+constexpr int64_t kLeastTransposedRows = 4;
 // A turned layer is then as near to a square as it can be.
-constexpr int64_t kTurnedRowThreads = 8;
+constexpr int64_t kTransposedRowThreads = 8;
 
 int64_t power_of_two_above(int64_t x) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(x))); }
 
@@ -22,7 +22,7 @@ Patching layered(const backends::Axes& axes, int run, int row_threads) {
   Patching patching{.rows = kBlockThreads / row_threads,
                     .columns = row_threads * run,
                     .row_shift = std::countr_zero(static_cast<unsigned>(row_threads)),
-                    .turns = axes.is_crossed() && axes.rows() >= kLeastTurnedRows};
+                    .transposes = axes.is_crossed() && axes.rows() >= kLeastTransposedRows};
   std::ranges::copy(axes.sizes(), patching.sizes);
   return patching;
 }
@@ -36,15 +36,15 @@ Patching counted(Patching patching, const backends::Axes& axes) {
 
 }  // namespace
 
-Cut Cut::of(std::initializer_list<const backends::Formula*> formulas) {
+TileConfig TileConfig::of(std::initializer_list<const backends::FusedExpr*> exprs) {
   int widest = 1;
   int bytes = 0;
   int code = 0;
-  for (const backends::Formula* formula : formulas) {
-    code += code_size(*formula);
-    const backends::FormulaSlots slots(*formula);
-    for (const backends::FormulaSlots::Slot& slot : slots.tensors()) {
-      if (slot.verb == backends::Verb::kIndex) continue;
+  for (const backends::FusedExpr* expr : exprs) {
+    code += code_size(*expr);
+    const backends::ExprSlots slots(*expr);
+    for (const backends::ExprSlots::Slot& slot : slots.tensors()) {
+      if (slot.opcode == backends::Opcode::kIndex) continue;
       widest = std::max(widest, backends::bytes_of(slot.type));
       bytes += backends::bytes_of(slot.type);
     }
@@ -55,36 +55,36 @@ Cut Cut::of(std::initializer_list<const backends::Formula*> formulas) {
   constexpr int kMostHeldBytes = 160;
   const int run = widest >= 4 || 8 * code > 2 * kMostUnrolledCode ? 4 : 8;
   const bool is_light = 2 * run * code <= kMostUnrolledCode && 2 * run * bytes <= kMostHeldBytes;
-  return {(*formulas.begin())->rank, run, is_light ? 2 : 1};
+  return {(*exprs.begin())->rank, run, is_light ? 2 : 1};
 }
 
-Patching Cut::patching(const backends::Axes& axes, int least_columns) const {
+Patching TileConfig::patching(const backends::Axes& axes, int least_columns) const {
   const int64_t runs = divide_up(axes.columns(), run);
   int64_t threads = std::min<int64_t>(power_of_two_above(runs), kBlockThreads);
-  if (axes.is_crossed() && axes.rows() >= kLeastTurnedRows) threads = std::min(threads, kTurnedRowThreads);
-  while (threads > kTurnedRowThreads && !wastes_little(runs, threads) &&
+  if (axes.is_crossed() && axes.rows() >= kLeastTransposedRows) threads = std::min(threads, kTransposedRowThreads);
+  while (threads > kTransposedRowThreads && !wastes_little(runs, threads) &&
          wastes_little(axes.rows(), int64_t{2} * kBlockThreads / threads)) {
     threads /= 2;
   }
   Patching patching = layered(axes, run, static_cast<int>(std::max<int64_t>(threads, least_columns / run)));
   const bool stacks = axes.rows() > patching.rows &&
-                      (patching.turns || !wastes_little(axes.columns(), int64_t{layers} * patching.columns));
+                      (patching.transposes || !wastes_little(axes.columns(), int64_t{layers} * patching.columns));
   (stacks ? patching.layer_rows : patching.layer_columns) = stacks ? patching.rows : patching.columns;
   (stacks ? patching.rows : patching.columns) *= layers;
   return counted(patching, axes);
 }
 
-Patching Cut::squares(const backends::Axes& axes, int side) const {
+Patching TileConfig::squares(const backends::Axes& axes, int side) const {
   Patching patching = layered(axes, run, side / run);
   patching.layer_rows = std::exchange(patching.rows, side);
   return counted(patching, axes);
 }
 
-Unit Cut::unit(std::string_view function, std::string_view file, std::string_view members,
-               const std::string& declarations) const {
+TranslationUnit TileConfig::unit(std::string_view function, std::string_view file, std::string_view members,
+                                 const std::string& declarations) const {
   return generated_unit(
-      function, file, {{function, "Recipe"}},
-      fmt::format("{}struct Recipe {{\n  static constexpr int kRank = {}, kRun = {}, kLayers = {};\n"
+      function, file, {{function, "Traits"}},
+      fmt::format("{}struct Traits {{\n  static constexpr int kRank = {}, kRun = {}, kLayers = {};\n"
                   "  {}\n}};\n",
                   declarations, rank, run, layers, members));
 }

@@ -8,21 +8,21 @@
 
 namespace kernelc::cuda {
 
-// The Cut of device/patch.cuh. It depends on types alone, so one kernel serves all shapes and strides.
-struct Cut {
-  Cut(int tensor_rank, int run_length, int layer_count)
+// The TileConfig of device/patch.cuh. It depends on types alone, so one kernel serves all shapes and strides.
+struct TileConfig {
+  TileConfig(int tensor_rank, int run_length, int layer_count)
       : rank(std::max(tensor_rank, 2)), run(run_length), layers(layer_count) {}
   // For a kernel that evaluates these.
-  static Cut of(std::initializer_list<const backends::Formula*> formulas);
+  static TileConfig of(std::initializer_list<const backends::FusedExpr*> exprs);
 
   // The threads that share a row cover a multiple of `least_columns`.
   Patching patching(const backends::Axes& axes, int least_columns = 1) const;
   // Each patch is a square of that side.
   Patching squares(const backends::Axes& axes, int side) const;
 
-  // One kernel, `function<Recipe>`. `members` are those of Recipe, and may use what `declarations` declares.
-  Unit unit(std::string_view function, std::string_view file, std::string_view members,
-            const std::string& declarations = {}) const;
+  // One kernel, `function<Traits>`. `members` are those of Traits, and may use what `declarations` declares.
+  TranslationUnit unit(std::string_view function, std::string_view file, std::string_view members,
+                       const std::string& declarations = {}) const;
 
   int rank;
   int run;

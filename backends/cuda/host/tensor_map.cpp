@@ -21,7 +21,7 @@ struct TensorMaps::Tensor {
   int box[kMostAxes];
 };
 
-TensorMap TensorMaps::factor(const FactorLayers& x, int box_rows) const {
+TensorMap TensorMaps::operand(const OperandLayers& x, int box_rows) const {
   return encode({.data = x.data,
                  .rank = 3,
                  .sizes = {x.row_bytes, x.rows, x.layers},

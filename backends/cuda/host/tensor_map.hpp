@@ -1,4 +1,4 @@
-// Tensor maps, which tell TMA how to copy boxes of a factor into a stage. Making one neither allocates nor waits.
+// Tensor maps, which tell TMA how to copy boxes of an operand into a stage. Making one neither allocates nor waits.
 #pragma once
 
 #include <array>
@@ -11,7 +11,7 @@ namespace kernelc::cuda {
 struct Driver;
 
 // Matrices whose terms are contiguous. The address and both strides are multiples of 16 bytes; no size is 0.
-struct FactorLayers {
+struct OperandLayers {
   const void* data;
   int64_t layers;
   int64_t rows;
@@ -26,7 +26,7 @@ class TensorMaps {
   TensorMaps(const Driver& driver, MainLoop loop) : driver_(driver), loop_(loop) {}
 
   // For boxes of `box_rows` rows by one step, swizzled.
-  TensorMap factor(const FactorLayers& x, int box_rows) const;
+  TensorMap operand(const OperandLayers& x, int box_rows) const;
 
   // For [batch][row][head][byte], given from the fastest axis. A box is one step of some heads of some rows.
   using Axes = std::array<int64_t, 4>;

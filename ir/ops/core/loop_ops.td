@@ -11,7 +11,7 @@ def KC_LoopOp : KC_Op<"loop", [SingleBlock]> {
   let summary = "Repeats its region, which takes the carried tensors and gives their next values";
   let description = [{
     If the first operand is an index, it counts the iterations, and the region gets each one's number in its place.
-    Otherwise it is a truth that is carried too, and the loop runs while that holds.
+    Otherwise it is a predicate that is carried too, and the loop runs while that holds.
   }];
   let arguments = (ins Variadic<AnyType>:$starts);
   let results = (outs Variadic<AnyRankedTensor>:$ends);

@@ -1,4 +1,4 @@
-// Lowers the ops that have formulas, and describes the norms that become such ops.
+// Lowers the ops that have fused expressions, and describes the norms that become such ops.
 #include <fmt/format.h>
 
 #include <numeric>
@@ -10,11 +10,11 @@
 namespace kernelc::codegen {
 namespace {
 
-using ir::Formula;
+using ir::FusedExpr;
 using mlir::Operation;
 using plan::ValueId;
 
-// Gives what formulas load and store their places in a launch.
+// Gives what fused expressions load and store their places in a launch.
 class OperandWriter {
  public:
   OperandWriter(Lowerer& lowerer, Operation* op, plan::Launch& launch, int32_t rank)
@@ -36,9 +36,9 @@ class OperandWriter {
   }
 
   // Its stores are the outputs that were added last.
-  std::string text_of(const Formula& formula) const {
-    Formula placed = formula.with_loads([&](const Formula::Instruction& load) {
-      Formula::Instruction source = sources_[load.slot()];
+  std::string text_of(const FusedExpr& expr) const {
+    FusedExpr placed = expr.with_loads([&](const FusedExpr::Instruction& load) {
+      FusedExpr::Instruction source = sources_[load.slot()];
       source.type = load.type;
       return source;
     });
@@ -60,20 +60,20 @@ class OperandWriter {
   Operation* op_;
   plan::Launch& launch_;
   int32_t rank_;
-  std::vector<Formula::Instruction> sources_;
+  std::vector<FusedExpr::Instruction> sources_;
   int first_output_ = 0;
 };
 
 Shape shape_of_sizes(Lowerer& lowerer, Operation* op) {
-  return lowerer.shape_from(op, ir::tensor_type(op->getResult(0)), ir::FormulaValues(op).own_inputs);
+  return lowerer.shape_from(op, ir::tensor_type(op->getResult(0)), ir::FusedValues(op).own_inputs);
 }
 
-void emit_elementwise(Lowerer& lowerer, Operation* op) { launch_with_formulas(lowerer, op, "elementwise", {}, {}); }
+void emit_elementwise(Lowerer& lowerer, Operation* op) { launch_fused(lowerer, op, "elementwise", {}, {}); }
 
 void emit_normalize(Lowerer& lowerer, Operation* op) {
   auto norm = mlir::cast<ir::NormalizeOp>(op);
-  launch_with_formulas(lowerer, op, "normalize",
-                       {{"kind", norm.getKind().str()}, {"eps", norm.getEps().convertToDouble()}}, {});
+  launch_fused(lowerer, op, "normalize", {{"kind", norm.getKind().str()}, {"eps", norm.getEps().convertToDouble()}},
+               {});
 }
 
 template <class Norm>
@@ -81,7 +81,7 @@ plan::Attributes describe_norm(Operation* op) {
   return {{"eps", mlir::cast<Norm>(op).getEps()}};
 }
 
-constexpr auto kFormulaLowerings = std::to_array<Lowering>({
+constexpr auto kFusedExprLowerings = std::to_array<Lowering>({
     {"kc.elementwise", emit_elementwise, shape_of_sizes},
     {"kc.normalize", emit_normalize, shape_of_sizes},
     {"kc.softmax", nullptr, nullptr, nullptr, no_attributes},
@@ -91,14 +91,14 @@ constexpr auto kFormulaLowerings = std::to_array<Lowering>({
 
 }  // namespace
 
-std::span<const Lowering> formula_lowerings() { return kFormulaLowerings; }
+std::span<const Lowering> expr_lowerings() { return kFusedExprLowerings; }
 
 Shape shape_of_loaded(Lowerer& lowerer, Operation* op) {
-  return lowerer.shape(*llvm::find_if(ir::FormulaValues(op).loaded, ir::is_tensor));
+  return lowerer.shape(*llvm::find_if(ir::FusedValues(op).loaded, ir::is_tensor));
 }
 
-void declare_formula_results(Lowerer& lowerer, Operation* op, const Shape& range, const Shape& terms) {
-  const ir::FormulaValues parts(op);
+void declare_fused_results(Lowerer& lowerer, Operation* op, const Shape& range, const Shape& terms) {
+  const ir::FusedValues parts(op);
   const auto range_of = [&](mlir::Value tensor) -> const Shape& {
     return ir::tensor_type(tensor).getRank() == std::ssize(range) ? range : terms;
   };
@@ -120,16 +120,16 @@ void declare_formula_results(Lowerer& lowerer, Operation* op, const Shape& range
 
 // A prologue may run more than once for a place, and before the epilogue loads.
 bool may_store_over(mlir::OpResult result, mlir::Value operand) {
-  const ir::FormulaParts parts(result.getOwner());
+  const ir::FusedParts parts(result.getOwner());
   const auto output = static_cast<int>(result.getResultNumber() - parts.own_outputs.size());
-  return !llvm::is_contained(parts.own_inputs, operand) && llvm::any_of(parts.formulas, [&](const auto& named) {
+  return !llvm::is_contained(parts.own_inputs, operand) && llvm::any_of(parts.exprs, [&](const auto& named) {
     return named.first != ir::kPrologue && named.second.stores.contains(output);
   });
 }
 
-void launch_with_formulas(Lowerer& lowerer, Operation* op, std::string name, plan::Attributes attributes,
-                          plan::Launch launch, int32_t rank) {
-  const ir::FormulaParts parts(op);
+void launch_fused(Lowerer& lowerer, Operation* op, std::string name, plan::Attributes attributes,
+                  plan::Launch launch, int32_t rank) {
+  const ir::FusedParts parts(op);
   OperandWriter writer(lowerer, op, launch, rank);
   if (const mlir::Attribute tail = op->getAttr("quantize")) {
     attributes.insert(
@@ -138,7 +138,7 @@ void launch_with_formulas(Lowerer& lowerer, Operation* op, std::string name, pla
   }
   for (const mlir::Value loaded : parts.loaded) writer.add_input(loaded);
   writer.add_outputs(parts.stored);
-  for (const auto& [attribute, formula] : parts.formulas) attributes[attribute.str()] = writer.text_of(formula);
+  for (const auto& [attribute, expr] : parts.exprs) attributes[attribute.str()] = writer.text_of(expr);
   launch.location = short_place_of(op);
   lowerer.builder.launch(std::move(name), std::move(attributes), std::move(launch));
 }

@@ -1,5 +1,5 @@
 // Lowers kc.loop and kc.branch. A tensor that they only replace slices of stays in one place. Any other that a loop
-// carries has two, which take turns.
+// carries has two, as a double buffer.
 #include <fmt/format.h>
 #include <llvm/ADT/MapVector.h>
 

@@ -1,5 +1,5 @@
 // Lowers constants, checks, and the integer arithmetic that sizes and offsets are made of. All other work on
-// numbers has become formulas by now.
+// numbers has become fused expressions by now.
 #include <fmt/format.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 
@@ -44,8 +44,8 @@ void emit_constant(Lowerer& lowerer, Operation* op) {
   if (!ir::is_tensor(result)) {
     const auto integer = mlir::dyn_cast<mlir::IntegerAttr>(op->getAttr("value"));
     if (!integer) return;
-    const bool is_truth = result.getType().isInteger(1);
-    lowerer.bind_integer(result, whole(is_truth ? int64_t{ir::flag_of(integer)} : ir::count_of(integer)));
+    const bool is_predicate = result.getType().isInteger(1);
+    lowerer.bind_integer(result, whole(is_predicate ? int64_t{ir::flag_of(integer)} : ir::count_of(integer)));
     return;
   }
   const mlir::RankedTensorType type = ir::tensor_type(result);

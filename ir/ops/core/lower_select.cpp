@@ -15,10 +15,10 @@ Expression leaf_for(Expression cost, const Lowerer& lowerer, Operation* op) {
     const mlir::Value operand = op->getOperand(cost.value);
     return as_real(lowerer.shape(ir::is_sparse(operand) ? ir::pattern_of(operand) : operand).at(cost.axis));
   }
-  // The runtime would give the device's figures.
-  if (const ir::Handover* handover = ir::handover_of(op);
-      handover != nullptr && cost.kind == Expression::Kind::kFigure)
-    return plan::constant(handover->cpu.figures.at(cost.name));
+  // The runtime would give the device's specs.
+  if (const ir::CpuFallback* cpu_fallback = ir::cpu_fallback_of(op);
+      cpu_fallback != nullptr && cost.kind == Expression::Kind::kSpec)
+    return plan::constant(cpu_fallback->cpu.specs.at(cost.name));
   return cost;
 }
 
@@ -79,7 +79,7 @@ void launch_by_method(Lowerer& lowerer, Operation* op, const std::string& name, 
     launch.fp64 = is_f64 ? method : "";
     const bool is_exact = attributes.contains("accuracy") && attributes.at("accuracy") == plan::Attribute("exact");
     launch.counters = method == "native" || is_exact ? std::nullopt : std::optional(lowerer.counters());
-    launch_with_formulas(lowerer, op, name, attributes, launch, rank);
+    launch_fused(lowerer, op, name, attributes, launch, rank);
   };
   const auto methods = op->getAttrOfType<mlir::ArrayAttr>("methods");
   plan::Select select;

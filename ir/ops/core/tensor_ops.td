@@ -48,11 +48,11 @@ def KC_BroadcastToOp : KC_TensorOp<"broadcast_to", "A kc.broadcast to given size
 def KC_ReshapeToOp : KC_TensorOp<"reshape_to", "A kc.reshape to given sizes",
                                  (ins AnyRankedTensor:$x, Variadic<Index>:$sizes)>;
 
-def KC_ElementwiseOp : KC_FormulaOp<"elementwise", (ins StrAttr:$formula)> {
+def KC_ElementwiseOp : KC_FusedOp<"elementwise", (ins StrAttr:$formula)> {
   let summary = "Evaluates a formula at each place";
 }
 
-def KC_NormalizeOp : KC_FormulaOp<"normalize",
+def KC_NormalizeOp : KC_FusedOp<"normalize",
     !con((ins StrAttr:$kind, F64Attr:$eps, StrAttr:$prologue, StrAttr:$epilogue), KC_Tail)> {
   let summary = "Normalises each row of what its prologue yields, and hands the result to its epilogue";
 }

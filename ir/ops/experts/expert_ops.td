@@ -47,7 +47,7 @@ def KC_ScatterOp : KC_Op<"scatter"> {
   let results = (outs Variadic<KC_Any>:$outputs);
 }
 
-def KC_GroupedMatmulOp : KC_FormulaOp<"grouped_matmul",
+def KC_GroupedMatmulOp : KC_FusedOp<"grouped_matmul",
     !con((ins StrAttr:$epilogue, KC_WordAttr:$scaling, OptionalAttr<KC_CountsAttr>:$a_block,
               OptionalAttr<KC_CountsAttr>:$b_block, UnitAttr:$bias, UnitAttr:$gated), KC_Tail)> {
   let summary = "Multiplies groups of [m, k] by [groups, n, k], and hands each sum to its epilogue";
@@ -57,6 +57,6 @@ def KC_GroupedMatmulOp : KC_FormulaOp<"grouped_matmul",
   }];
 }
 
-def KC_FusedCombineOp : KC_FormulaOp<"fused_combine", (ins StrAttr:$epilogue)> {
+def KC_FusedCombineOp : KC_FusedOp<"fused_combine", (ins StrAttr:$epilogue)> {
   let summary = "Hands each sum of a kc.combine to its epilogue";
 }

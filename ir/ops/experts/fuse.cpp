@@ -18,9 +18,9 @@ void join_dispatch(QuantizerOp op) {
     return;
   }
   // The prologue must only load a narrow float, or widen it too.
-  const Formula prologue = FormulaParts(op).formulas.at(kPrologue);
-  const std::vector<Formula::Instruction>& steps = prologue.instructions();
-  const bool widens = steps.size() == 2 && steps[1].verb == "cast" && steps[1].type == KC_ELEMENT_F32;
+  const FusedExpr prologue = FusedParts(op).exprs.at(kPrologue);
+  const std::vector<FusedExpr::Instruction>& steps = prologue.instructions();
+  const bool widens = steps.size() == 2 && steps[1].opcode == "cast" && steps[1].type == KC_ELEMENT_F32;
   const std::array narrow{KC_ELEMENT_F32, KC_ELEMENT_F16, KC_ELEMENT_BF16};
   if ((steps.size() != 1 && !widens) || !llvm::is_contained(narrow, steps[0].type)) return;
   mlir::OpBuilder builder(op);
@@ -41,27 +41,27 @@ bool can_gate(GroupedMatmulOp gate, GroupedMatmulOp op) {
   }
   const GroupedOperands theirs(gate);
   const GroupedOperands ours(op);
-  const size_t moved = FormulaValues(gate).loaded.size() + FormulaValues(op).loaded.size() + op->getNumResults();
+  const size_t moved = FusedValues(gate).loaded.size() + FusedValues(op).loaded.size() + op->getNumResults();
   return theirs.rows == ours.rows && llvm::equal(theirs.weights, ours.weights, have_one_type) &&
          llvm::all_of(gate->getUses(),
                       [&](mlir::OpOperand& use) { return use.getOwner() == op && is_loaded(use); }) &&
-         moved <= kMostFormulaTensors && !would_pass_update(gate, op);
+         moved <= kMostExprTensors && !would_pass_update(gate, op);
 }
 
 // The op's epilogue, with the gate's in place of the loads of what that stores.
-Formula joint_epilogue(const FormulaParts& gate, const FormulaParts& op, llvm::SmallVector<Value>& loaded) {
-  Formula joint;
+FusedExpr joint_epilogue(const FusedParts& gate, const FusedParts& op, llvm::SmallVector<Value>& loaded) {
+  FusedExpr joint;
   const auto load = [&](Value value, kc_element type) {
     if (!llvm::is_contained(loaded, value)) loaded.push_back(value);
     return joint.load(type, static_cast<int>(llvm::find(loaded, value) - loaded.begin()));
   };
-  const Formula& first = gate.formulas.at(kEpilogue);
-  const std::vector<int> of_gate = joint.append(first, [&](const Formula::Instruction& given) {
-    return given.verb == "in" ? joint.in(given.type, 1) : load(gate.loaded[given.slot()], given.type);
+  const FusedExpr& first = gate.exprs.at(kEpilogue);
+  const std::vector<int> of_gate = joint.append(first, [&](const FusedExpr::Instruction& given) {
+    return given.opcode == "in" ? joint.in(given.type, 1) : load(gate.loaded[given.slot()], given.type);
   });
-  const Formula& second = op.formulas.at(kEpilogue);
-  const std::vector<int> numbers = joint.append(second, [&](const Formula::Instruction& given) {
-    if (given.verb == "in") return joint.add(given);
+  const FusedExpr& second = op.exprs.at(kEpilogue);
+  const std::vector<int> numbers = joint.append(second, [&](const FusedExpr::Instruction& given) {
+    if (given.opcode == "in") return joint.add(given);
     const Value value = op.loaded[given.slot()];
     const auto output = static_cast<int>(llvm::find(gate.stored, value) - gate.stored.begin());
     return first.stores.contains(output) ? of_gate[first.stores.at(output)] : load(value, given.type);
@@ -73,12 +73,12 @@ Formula joint_epilogue(const FormulaParts& gate, const FormulaParts& op, llvm::S
 
 // A product of the same rows, which only this one's epilogue reads, need never be stored.
 void join_gate(GroupedMatmulOp op) {
-  const FormulaParts parts(op);
+  const FusedParts parts(op);
   for (const Value value : parts.loaded) {
     auto gate = value.getDefiningOp<GroupedMatmulOp>();
     if (!gate || !can_gate(gate, op)) continue;
     llvm::SmallVector<Value> loaded;
-    const Formula epilogue = joint_epilogue(FormulaParts(gate), parts, loaded);
+    const FusedExpr epilogue = joint_epilogue(FusedParts(gate), parts, loaded);
     llvm::SmallVector<Value> operands = parts.own_inputs;
     llvm::append_range(operands, GroupedOperands(gate).weights);
     llvm::append_range(operands, loaded);

@@ -89,10 +89,10 @@ Shape shape_of_combine(Lowerer& lowerer, Operation* op) {
 }
 
 void emit_combine(Lowerer& lowerer, Operation* op) {
-  launch_with_formulas(lowerer, op, "combine", {},
-                       {.inputs = lowerer.ids(ir::FormulaValues(op).own_inputs),
-                        .counters = lowerer.counters(),
-                        .bad_index = "kc.combine: the slot at entry {place} is neither -1 nor a row's"});
+  launch_fused(lowerer, op, "combine", {},
+               {.inputs = lowerer.ids(ir::FusedValues(op).own_inputs),
+                .counters = lowerer.counters(),
+                .bad_index = "kc.combine: the slot at entry {place} is neither -1 nor a row's"});
 }
 
 // ---- Products ----
@@ -110,7 +110,7 @@ void emit_grouped_matmul(Lowerer& lowerer, Operation* op) {
                           "kc.grouped_gemm: offset {place} is bad: offsets must start at 0, never "
                           "decrease, and not pass the number of rows"};
   const plan::Expression groups = lowerer.shape(op->getOperand(1))[0];
-  for (const auto [index, operand] : llvm::enumerate(ir::FormulaValues(op).own_inputs)) {
+  for (const auto [index, operand] : llvm::enumerate(ir::FusedValues(op).own_inputs)) {
     const bool is_of_rows = index == 0 || (index == 2 && product.getABlock());
     plan::ValueId input = is_of_rows ? with_batch(lowerer, operand) : lowerer.id(operand);
     // The groups may share their scales.
@@ -119,9 +119,9 @@ void emit_grouped_matmul(Lowerer& lowerer, Operation* op) {
       input = lowerer.builder.broadcast(input, shape);
     launch.inputs.push_back(input);
   }
-  plan::Attributes attributes = blocks_of_factors(op);
+  plan::Attributes attributes = blocks_of_operands(op);
   attributes.insert({{"bias", int64_t{product.getBias()}}, {"gated", int64_t{product.getGated()}}});
-  launch_with_formulas(lowerer, op, "grouped_matmul", std::move(attributes), std::move(launch), 3);
+  launch_fused(lowerer, op, "grouped_matmul", std::move(attributes), std::move(launch), 3);
 }
 
 constexpr auto kExpertLowerings = std::to_array<Lowering>({

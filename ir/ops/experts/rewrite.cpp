@@ -110,7 +110,7 @@ class ExpertRewriter {
     const Span columns = columns_of(slice);
     const bool is_dense = mlir::isConstantIntValue(columns.stride, 1);
     auto dequantize = op.getW().getDefiningOp<DequantizeOp>();
-    if (!dequantize && Factor(op, 1).scales) return false;
+    if (!dequantize && GemmOperand(op, 1).scales) return false;
     const bool is_read_in_place = dequantize || !is_one_of(op.getScaling().value_or("none"), kRecipeWords);
     // Neither axis would be contiguous, so the weights would be packed in every call.
     if (!is_dense && is_read_in_place && !op.getTransB()) return false;

@@ -16,14 +16,16 @@ std::vector<int64_t> permuted(const std::vector<int64_t>& values, const std::vec
   return {moved.begin(), moved.end()};
 }
 
-bool is_mx(const Factor& factor) { return factor.scales && !tensor_type(factor.scales).getElementType().isF32(); }
+bool is_mx(const GemmOperand& operand) {
+  return operand.scales && !tensor_type(operand.scales).getElementType().isF32();
+}
 
 // Each matrix of a batch has its own scales, or all have the same.
-bool has_scales_by_matrix(const Factor& factor) { return factor.block.size() == 2 || factor.block[0] <= 1; }
+bool has_scales_by_matrix(const GemmOperand& operand) { return operand.block.size() == 2 || operand.block[0] <= 1; }
 
 }  // namespace
 
-std::vector<int64_t> factor_axes(mlir::Operation* op, int side) {
+std::vector<int64_t> operand_axes(mlir::Operation* op, int side) {
   if (auto grouped = mlir::dyn_cast<GroupedGemmOp>(op)) {
     if (side == 0) return {0, 1};
     return {0, grouped.column_axis(), 3 - grouped.column_axis()};
@@ -35,8 +37,8 @@ std::vector<int64_t> factor_axes(mlir::Operation* op, int side) {
   return axes;
 }
 
-Factor::Factor(mlir::Operation* op, int side)
-    : role(side == 0 ? "a" : "b"), data(op->getOperand(side)), axes(factor_axes(op, side)) {
+GemmOperand::GemmOperand(mlir::Operation* op, int side)
+    : role(side == 0 ? "a" : "b"), data(op->getOperand(side)), axes(operand_axes(op, side)) {
   if (tensor_type(data).getElementTypeBitWidth() == 8) {
     block.assign(axes.size(), 0);
     return;
@@ -57,20 +59,20 @@ Factor::Factor(mlir::Operation* op, int side)
   block = permuted(dequantize.block_sizes(), axes);
 }
 
-llvm::StringRef Factor::recipe() const {
+llvm::StringRef GemmOperand::recipe() const {
   if (!is_quantized() || !has_scales_by_matrix(*this)) return "";
   const int64_t rows = block.end()[-2];
-  const int64_t terms = block.back();
-  if (is_mx(*this)) return rows == 1 && terms == numerics::kMxBlock ? "mxfp8" : "";
-  if (terms == 0 && rows <= 1) return "tensor";
-  return terms == numerics::kScaleBlock && (rows == 1 || rows == numerics::kScaleBlock) ? "block" : "";
+  const int64_t size_k = block.back();
+  if (is_mx(*this)) return rows == 1 && size_k == numerics::kMxBlock ? "mxfp8" : "";
+  if (size_k == 0 && rows <= 1) return "tensor";
+  return size_k == numerics::kScaleBlock && (rows == 1 || rows == numerics::kScaleBlock) ? "block" : "";
 }
 
-bool Factor::suits_weights() const {
+bool GemmOperand::suits_weights() const {
   return is_quantized() && has_scales_by_matrix(*this) && block.back() % numerics::kMxBlock == 0;
 }
 
-std::string Factor::scales_text() const {
+std::string GemmOperand::scales_text() const {
   const auto count = [](int64_t size) { return size == 0 ? "all" : std::to_string(size); };
   return fmt::format("{} scales for blocks of {} by {} terms", is_mx(*this) ? "f8E8M0FNU" : "f32",
                      count(block.end()[-2]), count(block.back()));
@@ -79,10 +81,10 @@ std::string Factor::scales_text() const {
 std::vector<std::string> recipes_open_to(mlir::Operation* op) {
   std::vector<std::string> recipes{"block", "mxfp8"};
   if (mlir::isa<AttentionOp>(op)) return recipes;
-  const Factor a(op, 0);
-  const Factor b(op, 1);
+  const GemmOperand a(op, 0);
+  const GemmOperand b(op, 1);
   if (tensor_type(op->getOperand(0)).getElementType().isF64() || (a.is_quantized() && b.is_quantized())) return {};
-  const Factor& given = a.is_quantized() ? a : b;
+  const GemmOperand& given = a.is_quantized() ? a : b;
   if (given.is_quantized()) std::erase_if(recipes, [&](const std::string& name) { return name != given.recipe(); });
   return recipes;
 }

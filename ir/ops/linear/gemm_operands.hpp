@@ -1,4 +1,4 @@
-// The factors of a narrow kc.gemm or a kc.grouped_gemm as it finds them: plain, or quantised already.
+// The operands of a narrow kc.gemm or a kc.grouped_gemm as it finds them: plain, or quantised already.
 #pragma once
 
 #include "ir/dialect/dialect.hpp"
@@ -6,23 +6,23 @@
 namespace kernelc::ir {
 
 // The axes of the op's operand, with the summed one last.
-std::vector<int64_t> factor_axes(mlir::Operation* op, int side);
+std::vector<int64_t> operand_axes(mlir::Operation* op, int side);
 
-// A factor with the summed axis last.
-struct Factor {
-  Factor(mlir::Operation* op, int side);
+// An operand with K last.
+struct GemmOperand {
+  GemmOperand(mlir::Operation* op, int side);
 
   const char* role;
   // The op's operand, or the data of the kc.dequantize that it comes from.
   mlir::Value data;
-  mlir::Value scales;          // null for a plain factor, and for FP8 that comes with none
-  std::vector<int64_t> axes;   // of data and scales, in the factor's order
-  std::vector<int64_t> block;  // in that order too; empty for a plain factor
+  mlir::Value scales;          // null for a plain operand, and for FP8 that comes with none
+  std::vector<int64_t> axes;   // of data and scales, in the operand's order
+  std::vector<int64_t> block;  // in that order too; empty for a plain operand
 
   bool is_quantized() const { return !block.empty(); }
   // "tensor", "block" or "mxfp8" if FP8 units can take it as it is, and else empty.
   llvm::StringRef recipe() const;
-  // Whether a product with a plain factor can take it as it is.
+  // Whether a product with a plain operand can take it as it is.
   bool suits_weights() const;
   // "f32 scales in blocks of [128, 128]"
   std::string scales_text() const;

@@ -36,8 +36,8 @@ Shape shape_of_product(Lowerer& lowerer, Operation* op) {
     if (right.value == product.result.value) require.message += fmt::format(" (it declares {})", expected->integer);
     lowerer.require(op, std::move(require));
   }
-  const auto size = [&](int axis, const ir::Matrix& factor, int factor_axis) {
-    return size_of(lowerer, op, product.result, axis).value_or(*size_of(lowerer, op, factor, factor_axis));
+  const auto size = [&](int axis, const ir::Matrix& factor, int operand_axis) {
+    return size_of(lowerer, op, product.result, axis).value_or(*size_of(lowerer, op, factor, operand_axis));
   };
   Shape shape{size(0, product.a, 0), size(1, product.a, 1), size(2, product.b, 1)};
   if (product.result.axes[0] == kNoAxis) shape.erase(shape.begin());
@@ -45,11 +45,11 @@ Shape shape_of_product(Lowerer& lowerer, Operation* op) {
 }
 
 // Each entry of c is read before that entry of the result is written, and never again.
-bool is_no_factor(Operation* op, mlir::Value operand) {
+bool is_neither_a_nor_b(Operation* op, mlir::Value operand) {
   return operand != op->getOperand(0) && operand != op->getOperand(1);
 }
 
-// The matrix as plugins take it: with a batch axis, and the summed axis last.
+// The matrix as plugins take it: with a batch axis, and K last.
 ValueId oriented(Lowerer& lowerer, const ir::Matrix& matrix) {
   const ValueId value = lowerer.id(matrix.value);
   if (matrix.axes == std::array{0, 1, 2}) return value;
@@ -109,13 +109,13 @@ void emit_tile_product(Lowerer& lowerer, Operation* op) {
   lowerer.builder.add({std::move(tile)});
 }
 
-// For an op whose first two operands have the factors' shapes.
+// For an op whose first two operands have the operands' shapes.
 Shape shape_of_residues(const Lowerer& lowerer, Operation* op) {
   const Shape& a = lowerer.shape(op->getOperand(0));
   return {a[0], a[1], lowerer.shape(op->getOperand(1))[1]};
 }
 
-void emit_tile_terms(Lowerer& lowerer, Operation* op) {
+void emit_tile_k(Lowerer& lowerer, Operation* op) {
   const ValueId residues = lowerer.declare(op->getResult(0), shape_of_residues(lowerer, op));
   plan::Tile tile{.axes = {{lowerer.shape(op->getOperand(0))[2], kTermGranule, /*reduction=*/true}}};
   for (auto [factor, run] : llvm::zip(op->getOperands(), op->getRegion(0).getArguments())) {
@@ -172,7 +172,7 @@ void emit_split(Lowerer& lowerer, Operation* op) {
               {.parameters = {plan::origin(lowerer.id(split.getTerms()), 2)}});
 }
 
-// The factor stands in for both sides of residue.scale, since the other is not known yet.
+// The operand stands in for both sides of residue.scale, since the other is not known yet.
 void emit_prepare(Lowerer& lowerer, Operation* op) {
   auto prepare = mlir::cast<ir::PrepareOp>(op);
   const ValueId factor = lowerer.id(prepare.getFactor());
@@ -197,7 +197,7 @@ void emit_product(Lowerer& lowerer, Operation* op) {
   auto product = mlir::cast<ir::ProductOp>(op);
   // Within a kc.tile_terms, the residues have their memory already.
   lowerer.declare(product, shape_of_residues(lowerer, op));
-  auto runs = mlir::dyn_cast<ir::TileTermsOp>(op->getParentOp());
+  auto runs = mlir::dyn_cast<ir::TileKOp>(op->getParentOp());
   const Expression first_term = runs ? plan::origin(lowerer.id(runs.getBody()->getArgument(0)), 2) : ir::whole(0);
   launch_step(lowerer, op, op->getOperands(), {},
               {.parameters = {first_term}, .fp64 = product.getScheme().getUnits().str()});
@@ -219,9 +219,9 @@ void emit_fallback(Lowerer& lowerer, Operation* op) {
 }
 
 constexpr std::array<Lowering, 10> kGemmLowerings{{
-    {"kc.gemm", emit_gemm, shape_of_product, is_no_factor, describe_gemm},
-    {"kc.tile_product", emit_tile_product, shape_of_product, is_no_factor},
-    {"kc.tile_terms", emit_tile_terms},
+    {"kc.gemm", emit_gemm, shape_of_product, is_neither_a_nor_b, describe_gemm},
+    {"kc.tile_product", emit_tile_product, shape_of_product, is_neither_a_nor_b},
+    {"kc.tile_terms", emit_tile_k},
     {"kc.residue_summarize", emit_summarize},
     {"kc.residue_scale", emit_scale},
     {"kc.residue_split", emit_split},

@@ -13,7 +13,7 @@ class KC_RegionOp<string mnemonic, list<Trait> traits = []> : KC_Op<mnemonic, !l
   let hasRegionVerifier = 1;
 }
 
-def KC_YieldOp : KC_Op<"yield", [Terminator, ParentOneOf<["AlternativeOp", "TileProductOp", "TileTermsOp"]>]> {
+def KC_YieldOp : KC_Op<"yield", [Terminator, ParentOneOf<["AlternativeOp", "TileProductOp", "TileKOp"]>]> {
   let summary = "Ends a region with its results";
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
@@ -51,7 +51,7 @@ def KC_TileProductOp : KC_RegionOp<"tile_product"> {
   let results = (outs KC_Matrices:$result);
 }
 
-def KC_TileTermsOp : KC_RegionOp<"tile_terms"> {
+def KC_TileKOp : KC_RegionOp<"tile_terms"> {
   let summary = "Adds up the residues that its region yields for each run of terms of a and b";
   let arguments = (ins KC_Tile:$a, KC_Tile:$b);
   let results = (outs KC_Residues:$residues);

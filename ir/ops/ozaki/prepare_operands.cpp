@@ -1,4 +1,4 @@
-// Offers, for a product by residues whose factor is an argument, a way that splits the factor only once. The
+// Offers, for a product by residues whose operand is an argument, a way that splits the operand only once. The
 // runtime takes it when the host has bound that argument.
 #include "ir/transforms/alternatives.hpp"
 #include "ir/transforms/passes.hpp"
@@ -25,7 +25,7 @@ void offer(GemmOp op, const Method& method, const PassOptions& options) {
 
 }  // namespace
 
-mlir::LogicalResult prepare_factors(mlir::ModuleOp module, const PassOptions& options) {
+mlir::LogicalResult prepare_operands(mlir::ModuleOp module, const PassOptions& options) {
   // Gathered first, so that the copies are not visited.
   std::vector<GemmOp> ops;
   module.walk([&](GemmOp op) {

@@ -31,14 +31,14 @@ class OzakiRewriter {
   }
 
  private:
-  struct Factor {
+  struct GemmOperand {
     mlir::Value entries;
     mlir::Value summary;
     mlir::Value prepared_digits;  // null unless it is the prepared one
   };
-  using Factors = std::array<Factor, 2>;
+  using GemmOperands = std::array<GemmOperand, 2>;
 
-  Factor measure(mlir::Value entries, int side) {
+  GemmOperand measure(mlir::Value entries, int side) {
     if (!prepared_ || prepared_.getInt() != side) {
       return {entries, SummarizeOp::create(builder_, at_, type<SummaryType>(), entries, scheme_), nullptr};
     }
@@ -48,11 +48,11 @@ class OzakiRewriter {
   }
 
   mlir::Value multiply(mlir::Value a, mlir::Value b, mlir::Value c) {
-    const std::array factors{measure(a, 0), measure(b, 1)};
+    const std::array operands{measure(a, 0), measure(b, 1)};
     auto scale = ScaleOp::create(builder_, at_, type<ChoiceType>(), type<ScalesType>(), type<ScalesType>(),
-                                 factors[0].summary, factors[1].summary, prepared_, scheme_);
-    // Prepared digits can't be cut into runs of terms.
-    const mlir::Value residues = prepared_ ? multiply_digits(factors, scale) : sum_over_runs(factors, scale);
+                                 operands[0].summary, operands[1].summary, prepared_, scheme_);
+    // Prepared digits can't be cut into runs of K.
+    const mlir::Value residues = prepared_ ? multiply_digits(operands, scale) : sum_over_runs(operands, scale);
     const mlir::Attribute alpha = builder_.getF64FloatAttr(op_.getAlpha());
     const mlir::Attribute beta = builder_.getF64FloatAttr(op_.effective_beta());
     auto rebuilt = ReconstructOp::create(builder_, at_, tile_, type<RejectedType>(), residues, scale.getScalesA(),
@@ -61,19 +61,19 @@ class OzakiRewriter {
                               scale.getScalesB(), rebuilt.getRejected(), c, alpha, beta, scheme_);
   }
 
-  mlir::Value sum_over_runs(Factors factors, ScaleOp scale) {
-    auto runs = TileTermsOp::create(builder_, at_, type<ResiduesType>(), factors[0].entries, factors[1].entries);
+  mlir::Value sum_over_runs(GemmOperands operands, ScaleOp scale) {
+    auto runs = TileKOp::create(builder_, at_, type<ResiduesType>(), operands[0].entries, operands[1].entries);
     const mlir::OpBuilder::InsertionGuard guard(builder_);
-    for (auto [factor, run] : llvm::zip(factors, enter(runs))) factor.entries = run;
-    YieldOp::create(builder_, at_, multiply_digits(factors, scale));
+    for (auto [operand, run] : llvm::zip(operands, enter(runs))) operand.entries = run;
+    YieldOp::create(builder_, at_, multiply_digits(operands, scale));
     return runs;
   }
 
-  mlir::Value multiply_digits(const Factors& factors, ScaleOp scale) {
+  mlir::Value multiply_digits(const GemmOperands& operands, ScaleOp scale) {
     const auto digits = [&](int side, mlir::Value scales) -> mlir::Value {
-      const Factor& factor = factors.at(side);
-      if (factor.prepared_digits) return factor.prepared_digits;
-      return SplitOp::create(builder_, at_, type<DigitsType>(), factor.entries, scales, scale.getChoice(), side,
+      const GemmOperand& operand = operands.at(side);
+      if (operand.prepared_digits) return operand.prepared_digits;
+      return SplitOp::create(builder_, at_, type<DigitsType>(), operand.entries, scales, scale.getChoice(), side,
                              scheme_);
     };
     const mlir::Value digits_a = digits(0, scale.getScalesA());
@@ -98,7 +98,7 @@ class OzakiRewriter {
   mlir::Location at_;
   mlir::Type tile_;
   SchemeAttr scheme_;
-  mlir::IntegerAttr prepared_;  // null unless a factor is
+  mlir::IntegerAttr prepared_;  // null unless an operand is
 };
 
 }  // namespace

@@ -24,15 +24,14 @@ std::string word(Operation* op, llvm::StringRef attribute) { return ir::word_of(
 
 void emit_matmul(Lowerer& lowerer, Operation* op) {
   plan::Launch launch{.scaling = word(op, "scaling")};
-  for (const Value operand : ir::FormulaValues(op).own_inputs)
-    launch.inputs.push_back(with_batch(lowerer, operand));
+  for (const Value operand : ir::FusedValues(op).own_inputs) launch.inputs.push_back(with_batch(lowerer, operand));
   // The matrices of a batch may share their scales.
   const plan::Expression batch = lowerer.builder.shape(launch.inputs[0])[0];
   for (ValueId& scales : llvm::drop_begin(launch.inputs, 2)) {
     Shape shape = lowerer.builder.shape(scales);
     if (std::exchange(shape[0], batch) != batch) scales = lowerer.builder.broadcast(scales, shape);
   }
-  launch_with_formulas(lowerer, op, "matmul", blocks_of_factors(op), std::move(launch), 3);
+  launch_fused(lowerer, op, "matmul", blocks_of_operands(op), std::move(launch), 3);
 }
 
 // ---- Quantisers ----
@@ -78,13 +77,13 @@ Shape shape_of_quantizer(Lowerer& lowerer, Operation* op) {
 
 void emit_quantizer(Lowerer& lowerer, Operation* op) {
   auto quantizer = mlir::cast<ir::QuantizerOp>(op);
-  plan::Launch launch{.outputs = lowerer.ids(ir::FormulaValues(op).own_outputs)};
+  plan::Launch launch{.outputs = lowerer.ids(ir::FusedValues(op).own_outputs)};
   if (const auto history = quantizer.getHistory()) {
     launch.outputs.push_back(lowerer.builder.add_state(history->str(), kHistoryLength));
     launch.counters = lowerer.counters();
   }
   const auto write = [&] {
-    launch_with_formulas(
+    launch_fused(
         lowerer, op, "quantize",
         {{"scaling", word(op, "scaling")}, {"block", quantizer.getBlock()}, {"rounding", word(op, "rounding")}},
         launch);
@@ -189,7 +188,7 @@ Shape shape_of_matmul(Lowerer& lowerer, Operation* op) {
   return lowerer.as_declared(op, std::move(shape));
 }
 
-plan::Attributes blocks_of_factors(Operation* op) {
+plan::Attributes blocks_of_operands(Operation* op) {
   plan::Attributes attributes;
   for (const char* name : {"a_block", "b_block"}) {
     if (const mlir::Attribute block = op->getAttr(name)) attributes[name] = ir::counts_of(block);

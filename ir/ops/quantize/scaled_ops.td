@@ -43,17 +43,17 @@ def KC_DequantizeOp : KC_Op<"dequantize"> {
 
 // ---- What passes write ----
 
-def KC_QuantizerOp : KC_FormulaOp<"quantizer",
+def KC_QuantizerOp : KC_FusedOp<"quantizer",
     (ins StrAttr:$prologue, KC_WordAttr:$scaling, KC_CountsAttr:$block, KC_WordAttr:$rounding,
          OptionalAttr<StrAttr>:$history)> {
   let summary = "Quantises what its prologue yields; `history` names the state of delayed scaling";
 }
 
-def KC_MatmulOp : KC_FormulaOp<"matmul",
+def KC_MatmulOp : KC_FusedOp<"matmul",
     !con((ins StrAttr:$epilogue, KC_WordAttr:$scaling, KC_Block:$a_block, KC_Block:$b_block), KC_Tail)> {
   let summary = "Multiplies [m, k] by [n, k], or batches of them, and hands each sum to its epilogue";
   let description = [{
-    Each factor that has a block, of rows and terms, has its scales after the two factors.
+    Each operand that has a block, of rows and size_k, has its scales after the two operands.
   }];
 }
 

@@ -61,38 +61,37 @@ Counts last_two_swapped(int64_t rank) {
   return axes;
 }
 
-// f32 serves unless the result is wider, or a factor is out of its range.
-Formula epilogue_of(GemmOp op) {
+// f32 serves unless the result is wider, or an operand is out of its range.
+FusedExpr epilogue_of(GemmOp op) {
   const auto is_single = [](double factor) { return factor == 0 || std::isnormal(static_cast<float>(factor)); };
   const kc_element result = element_of(op);
   const bool is_wide = result == KC_ELEMENT_F64 || !is_single(op.getAlpha()) || !is_single(op.effective_beta());
   const kc_element working = is_wide ? KC_ELEMENT_F64 : KC_ELEMENT_F32;
-  Formula formula;
+  FusedExpr expr;
   const auto times = [&](double factor, int value) {
-    value = formula.cast(working, value);
+    value = expr.cast(working, value);
     if (factor == 1) return value;
-    return formula.apply("mulf", working,
-                         {formula.real(working, is_wide ? factor : static_cast<float>(factor)), value});
+    return expr.apply("mulf", working, {expr.real(working, is_wide ? factor : static_cast<float>(factor)), value});
   };
-  int value = times(op.getAlpha(), formula.in(KC_ELEMENT_F32));
+  int value = times(op.getAlpha(), expr.in(KC_ELEMENT_F32));
   if (op.effective_beta() != 0)
-    value = formula.apply("addf", working, {value, times(op.getBeta(), formula.load(result, 0))});
-  formula.store(0, formula.cast(result, value));
-  return formula;
+    value = expr.apply("addf", working, {value, times(op.getBeta(), expr.load(result, 0))});
+  expr.store(0, expr.cast(result, value));
+  return expr;
 }
 
-Formula prologue_of(const Request& request) {
-  Formula formula;
-  int value = formula.load(element_of(request.x), 0);
-  if (formula.type(value) == KC_ELEMENT_F64) value = formula.cast(KC_ELEMENT_F32, value);
+FusedExpr prologue_of(const Request& request) {
+  FusedExpr expr;
+  int value = expr.load(element_of(request.x), 0);
+  if (expr.type(value) == KC_ELEMENT_F64) value = expr.cast(KC_ELEMENT_F32, value);
   if (request.lengths) {
-    const int key = formula.add({"index", KC_ELEMENT_I64, {}, std::to_string(request.padded_axis)});
-    const int length = formula.cast(KC_ELEMENT_I64, formula.load(KC_ELEMENT_I32, 1));
-    const int is_valid = formula.apply("cmpi_slt", KC_ELEMENT_I1, {key, length});
-    value = formula.apply("select", formula.type(value), {is_valid, value, formula.real(formula.type(value), 0)});
+    const int key = expr.add({"index", KC_ELEMENT_I64, {}, std::to_string(request.padded_axis)});
+    const int length = expr.cast(KC_ELEMENT_I64, expr.load(KC_ELEMENT_I32, 1));
+    const int is_valid = expr.apply("cmpi_slt", KC_ELEMENT_I1, {key, length});
+    value = expr.apply("select", expr.type(value), {is_valid, value, expr.real(expr.type(value), 0)});
   }
-  formula.yield(value);
-  return formula;
+  expr.yield(value);
+  return expr;
 }
 
 bool comes_from_dequantize(Value value) {
@@ -101,15 +100,15 @@ bool comes_from_dequantize(Value value) {
   return mlir::isa_and_present<DequantizeOp>(op);
 }
 
-LogicalResult verify_kinds(Operation* op, const Factor& a, const Factor& b, llvm::StringRef recipe) {
+LogicalResult verify_kinds(Operation* op, const GemmOperand& a, const GemmOperand& b, llvm::StringRef recipe) {
   if (a.is_quantized() && b.is_quantized()) {
-    const auto element = [](const Factor& factor) {
+    const auto element = [](const GemmOperand& factor) {
       return factor.scales ? element_of(factor.scales) : KC_ELEMENT_F32;
     };
     if (element(a) == element(b) && a.block.back() == b.block.back()) return mlir::success();
     return error_at(op) << "scale kinds differ: a has " << a.scales_text() << ", and b has " << b.scales_text();
   }
-  const Factor& given = a.is_quantized() ? a : b;
+  const GemmOperand& given = a.is_quantized() ? a : b;
   const llvm::StringRef kind = recipe == "delayed" ? "tensor" : recipe;
   if (!given.is_quantized() || recipe == "none" || kind == given.recipe()) return mlir::success();
   return error_at(op) << "scale kinds differ: " << given.role << " comes with " << given.scales_text()
@@ -244,14 +243,14 @@ class ScalingRewriter {
 
   // ---- Products ----
 
-  Scaled as_given(const Factor& factor) {
+  Scaled as_given(const GemmOperand& factor) {
     const Value data = transposed(factor.data, factor.axes);
     if (factor.scales) return {data, transposed(factor.scales, factor.axes), factor.block};
     const auto type = RankedTensorType::get(Counts(factor.axes.size(), 1), builder_.getF32Type());
     return {data, create<arith::ConstantOp>(mlir::DenseElementsAttr::get(type, 1.0F)), factor.block};
   }
 
-  Scaled as_plain(int side) { return {transposed(op_->getOperand(side), factor_axes(op_, side))}; }
+  Scaled as_plain(int side) { return {transposed(op_->getOperand(side), operand_axes(op_, side))}; }
 
   // The last offset, as a vector of one.
   Value end_of_groups(Value offsets) {
@@ -264,7 +263,7 @@ class ScalingRewriter {
                                                       llvm::ArrayRef{one}, llvm::ArrayRef{one});
   }
 
-  Scaled as_quantized(int side, const Factor& factor) {
+  Scaled as_quantized(int side, const GemmOperand& factor) {
     if (factor.is_quantized()) return as_given(factor);
     Request request{as_plain(side).data, recipe(), blocks_along_rows(recipe(), std::ssize(factor.axes))};
     if (side == 1 && recipe() == "block") request.block.end()[-2] = numerics::kScaleBlock;
@@ -274,7 +273,7 @@ class ScalingRewriter {
     return quantized(request, factor.role);
   }
 
-  // With `swapped`, the factors are b and a, and their product is the result's transpose.
+  // With `swapped`, the operands are b and a, and their product is the result's transpose.
   void multiply(const std::array<Scaled, 2>& factors, llvm::StringRef scaling, bool swapped = false) {
     llvm::SmallVector<Value> operands{factors[0].data, factors[1].data};
     Attributes attributes{{"scaling", word(scaling)}};
@@ -299,21 +298,21 @@ class ScalingRewriter {
     result.replaceAllUsesWith(transposed(create_with<MatmulOp>(type, operands, attributes).getResult(0), axes));
   }
 
-  void remark_on_expanding(const Factor& factor, const llvm::Twine& reason) {
+  void remark_on_expanding(const GemmOperand& factor, const llvm::Twine& reason) {
     mlir::emitRemark(op_->getLoc()) << op_->getName().getStringRef() << ": " << factor.role
                                     << " is expanded first: " << reason;
   }
 
-  void remark_if_expanded(const Factor& factor, llvm::StringRef reason) {
+  void remark_if_expanded(const GemmOperand& factor, llvm::StringRef reason) {
     if (factor.is_quantized()) remark_on_expanding(factor, "it has " + factor.scales_text() + ", and " + reason);
   }
 
   LogicalResult rewrite_product() {
-    const Factor a(op_, 0);
-    const Factor b(op_, 1);
+    const GemmOperand a(op_, 0);
+    const GemmOperand b(op_, 1);
     const bool is_grouped = mlir::isa<GroupedGemmOp>(op_);
     if (failed(verify_kinds(op_, a, b, recipe()))) return mlir::failure();
-    for (const Factor* factor : {&a, &b}) {
+    for (const GemmOperand* factor : {&a, &b}) {
       if (factor->is_quantized() || !comes_from_dequantize(factor->data)) continue;
       remark_on_expanding(*factor, factor->data.getDefiningOp<DequantizeOp>()
                                        ? "a group may start within its blocks of rows"

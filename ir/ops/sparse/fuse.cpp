@@ -18,13 +18,13 @@ using mlir::Operation;
 using mlir::Value;
 using Ops = llvm::SetVector<Operation*>;
 
-// Bounds the recursion that writes the formula.
+// Bounds the recursion that writes the fused expression.
 constexpr size_t kMostWork = 1000;
-// Plugins pass a formula's tensors to their kernels in a table of fixed size.
+// Plugins pass a fused expression's tensors to their kernels in a table of fixed size.
 constexpr size_t kMostLoads = 12;
 
 bool rearranges(Operation* op) { return mlir::isa<ReshapeOp, TransposeOp, mlir::tensor::CastOp>(op); }
-bool fits_formula(Operation* op) { return is_element_op(op) && !element_op_fault(op); }
+bool fits_expr(Operation* op) { return is_element_op(op) && !element_op_fault(op); }
 
 // The value whose numbers a kc.values or a kc.with_values passes on.
 Value unwrapped(Value value) {
@@ -40,8 +40,8 @@ bool reads_only_shape(mlir::OpOperand& use) {
 }
 
 // Everything that the scores of one kc.sddmm flow into.
-struct Flow {
-  explicit Flow(SddmmOp source) : sddmm(source) {
+struct ScoreChain {
+  explicit ScoreChain(SddmmOp source) : sddmm(source) {
     work.insert(sddmm);
     // NOLINTNEXTLINE(modernize-loop-convert): following a use adds to the work.
     for (size_t next = 0; next < work.size(); ++next) {
@@ -55,7 +55,7 @@ struct Flow {
     if (mlir::isa<SpmmOp>(user) && use.getOperandNumber() == 0 && (!spmm || user->isBeforeInBlock(spmm))) {
       if (spmm) other_use = spmm;
       spmm = mlir::cast<SpmmOp>(user);
-    } else if (mlir::isa<ValuesOp, WithValuesOp, SparseSoftmaxOp>(user) || rearranges(user) || fits_formula(user)) {
+    } else if (mlir::isa<ValuesOp, WithValuesOp, SparseSoftmaxOp>(user) || rearranges(user) || fits_expr(user)) {
       work.insert(user);
     } else {
       other_use = user;
@@ -68,15 +68,16 @@ struct Flow {
   Operation* other_use = nullptr;
 };
 
-// Writes the formula from the last op back. Views commute with element-wise ops, so they move onto what is loaded.
+// Writes the fused expression from the last op back. Views commute with element-wise ops, so they move onto what is
+// loaded.
 class ScoresWriter {
  public:
   using Views = std::vector<Operation*>;  // the last is applied first
 
-  ScoresWriter(const Flow& flow, Value scores) : flow_(flow), source_(flow.work[0]->getResult(0)) {
-    const kc_element sums = plan_type_of(sum_type_of(flow.work[0]->getOperand(1))).value().element;
-    in_ = formula.cast(plan_type_of(dense_type(source_).getElementType()).value().element, formula.in(sums));
-    formula.yield(formula.cast(sums, write(scores, {})));
+  ScoresWriter(const ScoreChain& chain, Value scores) : chain_(chain), source_(chain.work[0]->getResult(0)) {
+    const kc_element sums = plan_type_of(sum_type_of(chain.work[0]->getOperand(1))).value().element;
+    in_ = expr.cast(plan_type_of(dense_type(source_).getElementType()).value().element, expr.in(sums));
+    expr.yield(expr.cast(sums, write(scores, {})));
   }
 
   std::vector<Value> loaded_operands(mlir::OpBuilder& builder) const {
@@ -99,12 +100,12 @@ class ScoresWriter {
 
   size_t load_count() const { return loads_.size(); }
 
-  Formula formula;
+  FusedExpr expr;
   Operation* misplacing_view = nullptr;  // one that takes a score to another entry's place
 
  private:
   int write(Value wrapped, const Views& views) {
-    const Value value = flow_.work.contains(wrapped.getDefiningOp()) ? unwrapped(wrapped) : wrapped;
+    const Value value = chain_.work.contains(wrapped.getDefiningOp()) ? unwrapped(wrapped) : wrapped;
     const std::pair key(value.getAsOpaquePointer(), views);
     if (const auto found = written_.find(key); found != written_.end()) return found->second;
     return written_[key] = write_new(value, views);
@@ -115,26 +116,26 @@ class ScoresWriter {
       if (!cancel(views)) misplacing_view = views.front();
       return in_;
     }
-    if (const auto constant = add_constant(formula, value)) return *constant;
+    if (const auto constant = add_constant(expr, value)) return *constant;
     Operation* op = value.getDefiningOp();
-    if (flow_.work.contains(op) && rearranges(op)) {
+    if (chain_.work.contains(op) && rearranges(op)) {
       views.push_back(op);
       return write(op->getOperand(0), views);
     }
-    if (flow_.work.contains(op) || is_worth_taking_in(value)) {
+    if (chain_.work.contains(op) || is_worth_taking_in(value)) {
       std::vector<int> operands;
       for (const Value operand : op->getOperands())
         operands.push_back(write(operand, is_tensor(operand) ? views : Views()));
-      return add_element_op(formula, op, operands)[mlir::cast<mlir::OpResult>(value).getResultNumber()];
+      return add_element_op(expr, op, operands)[mlir::cast<mlir::OpResult>(value).getResultNumber()];
     }
     loads_.emplace_back(value, views);
-    return formula.load(element_of(value), static_cast<int>(loads_.size()) - 1);
+    return expr.load(element_of(value), static_cast<int>(loads_.size()) - 1);
   }
 
   // Work on a bias that nothing else needs, such as widening it.
   bool is_worth_taking_in(Value value) {
     Operation* op = value.getDefiningOp();
-    return fits_formula(op) && is_tensor(value) && op->hasOneUse() && ++taken_in_ < kMostWork;
+    return fits_expr(op) && is_tensor(value) && op->hasOneUse() && ++taken_in_ < kMostWork;
   }
 
   // Whether the views leave each value where it was. Reshapes keep the order, so transposes must undo each other.
@@ -158,7 +159,7 @@ class ScoresWriter {
     return llvm::is_sorted(order) && before.drop_front() == after.drop_front();
   }
 
-  const Flow& flow_;
+  const ScoreChain& chain_;
   Value source_;
   int in_ = 0;
   size_t taken_in_ = 0;
@@ -173,43 +174,43 @@ void decline(SddmmOp sddmm, Operation* obstacle, const llvm::Twine& reason, cons
 }
 
 // Remarks on the first obstacle, if there is one. `softmax` is the one that the kc.spmm reads, or null.
-bool can_fuse(Flow& flow, Operation* softmax) {
+bool can_fuse(ScoreChain& chain, Operation* softmax) {
   const auto refuse = [&](Operation* obstacle, const char* reason, const char* what) {
-    decline(flow.sddmm, obstacle, reason, what);
+    decline(chain.sddmm, obstacle, reason, what);
     return false;
   };
-  if (flow.other_use != nullptr) {
+  if (chain.other_use != nullptr) {
     return refuse(
-        flow.other_use, "they have another use",
-        mlir::isa<mlir::func::ReturnOp>(flow.other_use) ? "they are returned here" : "they are read here");
+        chain.other_use, "they have another use",
+        mlir::isa<mlir::func::ReturnOp>(chain.other_use) ? "they are returned here" : "they are read here");
   }
-  for (Operation* op : flow.work) {
+  for (Operation* op : chain.work) {
     if (mlir::isa<SparseSoftmaxOp>(op) && op != softmax) {
       return refuse(op, "other work stands between the kc.softmax and the kc.spmm", "the kc.softmax");
     }
-    if (handover_of(op) != nullptr && handover_of(flow.sddmm) == nullptr)
+    if (cpu_fallback_of(op) != nullptr && cpu_fallback_of(chain.sddmm) == nullptr)
       return refuse(op, "the plugin lacks some of the work on them", "this op");
   }
-  for (Operation* reader : {softmax, flow.spmm.getOperation()}) {
-    if (reader != nullptr && pattern_of(reader->getOperand(0)) != pattern_of(flow.sddmm)) {
+  for (Operation* reader : {softmax, chain.spmm.getOperation()}) {
+    if (reader != nullptr && pattern_of(reader->getOperand(0)) != pattern_of(chain.sddmm)) {
       return refuse(reader, "they move to another pattern", "which is read here");
     }
   }
-  if (element_of(flow.spmm.getX()) != element_of(flow.sddmm.getQ())) {
-    return refuse(flow.spmm, "x has another element type than q and k", "the kc.spmm");
+  if (element_of(chain.spmm.getX()) != element_of(chain.sddmm.getQ())) {
+    return refuse(chain.spmm, "x has another element type than q and k", "the kc.spmm");
   }
-  if (flow.spmm.is_emulated()) return refuse(flow.spmm, "the product is exact or emulated", "the kc.spmm");
-  return flow.work.size() <= kMostWork || refuse(flow.spmm, "too many ops work on them", "the kc.spmm");
+  if (chain.spmm.is_emulated()) return refuse(chain.spmm, "the product is exact or emulated", "the kc.spmm");
+  return chain.work.size() <= kMostWork || refuse(chain.spmm, "too many ops work on them", "the kc.spmm");
 }
 
 // What still reads the scores, at any stage, reads only their shape.
-void remove_scores(Flow& flow) {
-  const int64_t rank = dense_type(flow.sddmm).getRank();
-  for (Operation* op : flow.work) {
+void remove_scores(ScoreChain& chain) {
+  const int64_t rank = dense_type(chain.sddmm).getRank();
+  for (Operation* op : chain.work) {
     if (!is_sparse(op->getResult(0)) || dense_type(op->getResult(0)).getRank() != rank) continue;
     mlir::OpBuilder builder(op);
     op->replaceAllUsesWith(
-        ScoresShapeOp::create(builder, op->getLoc(), op->getResultTypes(), flow.sddmm->getOperands()));
+        ScoresShapeOp::create(builder, op->getLoc(), op->getResultTypes(), chain.sddmm->getOperands()));
   }
 }
 
@@ -228,26 +229,26 @@ bool leads_to_product(Operation* first) {
 }
 
 void fuse(SddmmOp sddmm) {
-  Flow flow(sddmm);
-  if (!flow.spmm && flow.other_use != nullptr && leads_to_product(flow.other_use))
-    decline(sddmm, flow.other_use, "the work on them is not element-wise", "they are read here");
-  if (!flow.spmm) return;
-  Operation* softmax = unwrapped(flow.spmm.getMatrix()).getDefiningOp<SparseSoftmaxOp>();
-  if (!can_fuse(flow, softmax)) return;
-  const ScoresWriter scores(flow, softmax != nullptr ? softmax->getOperand(0) : Value(flow.spmm.getMatrix()));
+  ScoreChain chain(sddmm);
+  if (!chain.spmm && chain.other_use != nullptr && leads_to_product(chain.other_use))
+    decline(sddmm, chain.other_use, "the work on them is not element-wise", "they are read here");
+  if (!chain.spmm) return;
+  Operation* softmax = unwrapped(chain.spmm.getMatrix()).getDefiningOp<SparseSoftmaxOp>();
+  if (!can_fuse(chain, softmax)) return;
+  const ScoresWriter scores(chain, softmax != nullptr ? softmax->getOperand(0) : Value(chain.spmm.getMatrix()));
   if (scores.misplacing_view != nullptr) {
     return decline(sddmm, scores.misplacing_view, "a view moves them to other entries", "the view");
   }
   if (scores.load_count() > kMostLoads)
-    return decline(sddmm, flow.spmm, "the work on them reads too many tensors", "the kc.spmm");
-  mlir::OpBuilder builder(flow.spmm);
+    return decline(sddmm, chain.spmm, "the work on them reads too many tensors", "the kc.spmm");
+  mlir::OpBuilder builder(chain.spmm);
   const std::vector<Value> loaded = scores.loaded_operands(builder);
-  flow.spmm->replaceAllUsesWith(
-      FusedSparseOp::create(builder, sddmm.getLoc(), flow.spmm.getType(), sddmm.getPattern(), sddmm.getQ(),
-                            sddmm.getK(), flow.spmm.getX(), loaded, builder.getF64FloatAttr(sddmm.getScale()),
-                            builder.getStringAttr(scores.formula.text()), builder.getBoolAttr(softmax != nullptr)));
-  flow.spmm.erase();
-  remove_scores(flow);
+  chain.spmm->replaceAllUsesWith(
+      FusedSparseOp::create(builder, sddmm.getLoc(), chain.spmm.getType(), sddmm.getPattern(), sddmm.getQ(),
+                            sddmm.getK(), chain.spmm.getX(), loaded, builder.getF64FloatAttr(sddmm.getScale()),
+                            builder.getStringAttr(scores.expr.text()), builder.getBoolAttr(softmax != nullptr)));
+  chain.spmm.erase();
+  remove_scores(chain);
 }
 
 // Afterwards, an op that reads only a pattern names the argument, so every use of a sparse result reads its values.

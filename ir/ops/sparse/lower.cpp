@@ -88,7 +88,7 @@ class SparseLaunch {
  public:
   // `with_heads` is the dense operand that says how many heads there are.
   SparseLaunch(Lowerer& lowerer, Operation* op, Value with_heads) : lowerer_(lowerer), op_(op) {
-    if (!ir::has_formulas(op)) declare_results(lowerer, op);
+    if (!ir::is_fused(op)) declare_results(lowerer, op);
     launch.inputs = {lowerer.formats.at(ir::pattern_of(op->getOperand(0)))};
     launch.location = short_place_of(op);
     if (with_heads && ir::tensor_type(with_heads).getRank() == 3) heads_ = lowerer.shape(with_heads)[1];
@@ -120,7 +120,7 @@ class SparseLaunch {
     lowerer_.builder.launch(std::move(name), std::move(attributes), std::move(launch));
   }
 
-  void add_attention(double scale, const ir::Formula& scores, bool softmax) {
+  void add_attention(double scale, const ir::FusedExpr& scores, bool softmax) {
     const auto fixed_size = [&](unsigned operand) {
       const plan::Expression& size = lowerer_.builder.shape(launch.inputs[operand]).back();
       return ir::is_constant(size) ? size.integer : 0;
@@ -193,7 +193,7 @@ void emit_sparse_attention(Lowerer& lowerer, Operation* op) {
   SparseLaunch step(lowerer, op, attention.getV());
   step.read_features({attention.getQ(), attention.getK(), attention.getV()});
   const kc_element sums = ir::plan_type_of(ir::sum_type_of(attention.getQ())).value().element;
-  ir::Formula scores;
+  ir::FusedExpr scores;
   int score = scores.in(sums);
   if (attention.getBias()) {
     score = scores.apply("addf", sums, {score, scores.load(sums, static_cast<int>(step.launch.inputs.size()))});
@@ -210,10 +210,10 @@ void emit_fused(Lowerer& lowerer, Operation* op) {
   step.read_features({fused.getQ(), fused.getK(), fused.getV()});
   const auto own_inputs = static_cast<int>(step.launch.inputs.size());
   for (const Value loaded : fused.getLoaded()) step.launch.inputs.push_back(step.scalars(loaded));
-  const ir::Formula written = ir::Formula::parse(fused.getScores()).value();
-  ir::Formula scores;
-  const std::vector<int> numbers = scores.append(written, [&](const ir::Formula::Instruction& given) {
-    return given.verb == "load" ? scores.load(given.type, own_inputs + given.slot()) : scores.add(given);
+  const ir::FusedExpr written = ir::FusedExpr::parse(fused.getScores()).value();
+  ir::FusedExpr scores;
+  const std::vector<int> numbers = scores.append(written, [&](const ir::FusedExpr::Instruction& given) {
+    return given.opcode == "load" ? scores.load(given.type, own_inputs + given.slot()) : scores.add(given);
   });
   scores.yield(numbers[written.yielded.value()]);
   if (ir::element_of(fused.getV()) == KC_ELEMENT_F64) step.launch.fp64 = "native";

@@ -232,7 +232,7 @@ LogicalResult SparseAttentionGradOp::verify() {
 }
 
 LogicalResult FusedSparseOp::verify() {
-  const std::optional<Formula> scores = Formula::parse(getScores());
+  const std::optional<FusedExpr> scores = FusedExpr::parse(getScores());
   Checks checks(*this);
   checks.q_and_k()
       .ranks("v", getV(), rank(getQ()) == 3 ? 3 : 1, 3, "of rank 1 to 3, and have heads if q has")

@@ -50,7 +50,7 @@ def KC_FusedSparseOp : KC_SparseOp<"fused_sparse", "kc.sddmm, a formula, perhaps
     !con(KC_Heads, (ins Variadic<AnyRankedTensor>:$loaded, KC_Factor:$scale, StrAttr:$scores, BoolAttr:$softmax)),
     (outs AnyRankedTensor:$out)>;
 
-def KC_SpmvOp : KC_FormulaOp<"spmv", (ins StrAttr:$epilogue, KC_WordAttr:$accuracy, KC_Methods:$methods)> {
+def KC_SpmvOp : KC_FusedOp<"spmv", (ins StrAttr:$epilogue, KC_WordAttr:$accuracy, KC_Methods:$methods)> {
   let summary = "Multiplies a sparse matrix by each vector of x, and hands each sum to its epilogue";
 }
 

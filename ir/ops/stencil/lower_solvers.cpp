@@ -42,7 +42,7 @@ void emit_stencil(Lowerer& lowerer, Operation* op) {
 void emit_thin_product(Lowerer& lowerer, Operation* op) {
   auto product = mlir::cast<ir::ThinProductOp>(op);
   plan::Launch launch;
-  for (const mlir::Value operand : ir::FormulaValues(op).own_inputs)
+  for (const mlir::Value operand : ir::FusedValues(op).own_inputs)
     launch.inputs.push_back(with_batch(lowerer, operand));
   launch_by_method(lowerer, op, "thin_product", {{"alpha", product.getAlpha()}, {"beta", product.getBeta()}},
                    std::move(launch), 3);
@@ -65,11 +65,11 @@ plan::Attributes describe_reduce(Operation* op) {
 void emit_reduce(Lowerer& lowerer, Operation* op) {
   auto reduction = mlir::cast<ir::FusedReduceOp>(op);
   const mlir::ValueRange sizes = ir::term_sizes(reduction);
-  plan::Launch launch{.inputs = lowerer.ids(ir::FormulaValues(op).own_inputs.drop_front(sizes.size()))};
+  plan::Launch launch{.inputs = lowerer.ids(ir::FusedValues(op).own_inputs.drop_front(sizes.size()))};
   for (const mlir::Value size : sizes) launch.parameters.push_back(lowerer.integer(op, size));
-  declare_formula_results(lowerer, op, ir::without_axes<plan::Expression>(launch.parameters, reduction.getAxes()),
-                          launch.parameters);
-  const ir::Formula prologue = ir::FormulaParts(op).formulas.at(ir::kPrologue);
+  declare_fused_results(lowerer, op, ir::without_axes<plan::Expression>(launch.parameters, reduction.getAxes()),
+                        launch.parameters);
+  const ir::FusedExpr prologue = ir::FusedParts(op).exprs.at(ir::kPrologue);
   if (prologue.type(prologue.yielded.value()) == KC_ELEMENT_F64)
     launch.fp64 = reduction.getAccuracy() == "exact" ? "int64" : "native";
   plan::Attributes attributes{{"kind", reduction.getKind().str()},
@@ -77,7 +77,7 @@ void emit_reduce(Lowerer& lowerer, Operation* op) {
                               {"rank", static_cast<int64_t>(sizes.size())},
                               {"axes", reduction.getAxes()},
                               {"factor", std::ssize(launch.inputs)}};
-  launch_with_formulas(lowerer, op, "reduce", std::move(attributes), std::move(launch));
+  launch_fused(lowerer, op, "reduce", std::move(attributes), std::move(launch));
 }
 
 constexpr auto kSolverLowerings = std::to_array<Lowering>({

@@ -100,7 +100,7 @@ std::vector<double> stencil_weights(Operation* op) {
 }
 
 mlir::ValueRange term_sizes(FusedReduceOp op) {
-  const mlir::ValueRange own = FormulaValues(op).own_inputs;
+  const mlir::ValueRange own = FusedValues(op).own_inputs;
   return !own.empty() && is_tensor(own.back()) ? own.drop_back() : own;
 }
 

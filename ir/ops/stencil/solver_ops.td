@@ -27,12 +27,12 @@ def KC_DotOp : KC_SolverOp<"dot", "The sum of the products of the elements of x 
 
 // ---- What passes write ----
 
-def KC_FusedStencilOp : KC_FormulaOp<"fused_stencil",
+def KC_FusedStencilOp : KC_FusedOp<"fused_stencil",
     (ins StrAttr:$epilogue, AnyAttr:$offsets, AnyAttr:$weights, KC_WordAttr:$boundary, KC_Methods:$methods)> {
   let summary = "Hands each point of a kc.stencil to its epilogue";
 }
 
-def KC_ThinProductOp : KC_FormulaOp<"thin_product",
+def KC_ThinProductOp : KC_FusedOp<"thin_product",
     (ins StrAttr:$epilogue, KC_Factor:$alpha, KC_Factor:$beta, KC_Methods:$methods)> {
   let summary = "Hands each entry of an f64 product with few rows or columns to its epilogue";
   let description = [{
@@ -40,7 +40,7 @@ def KC_ThinProductOp : KC_FormulaOp<"thin_product",
   }];
 }
 
-def KC_FusedReduceOp : KC_FormulaOp<"fused_reduce",
+def KC_FusedReduceOp : KC_FusedOp<"fused_reduce",
     (ins KC_WordAttr:$kind, KC_CountsAttr:$axes, KC_WordAttr:$accuracy, StrAttr:$prologue, StrAttr:$epilogue)> {
   let summary = "Reduces what its prologue yields, and hands each result to its epilogue";
   let description = [{

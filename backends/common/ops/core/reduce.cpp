@@ -7,11 +7,11 @@ namespace kernelc::backends {
 namespace {
 
 // The least stride along the last axis that is not a broadcast's.
-int64_t closest_step(const FormulaArguments& arguments, const FormulaSlots& slots, int64_t size) {
+int64_t closest_step(const ExprArguments& arguments, const ExprSlots& slots, int64_t size) {
   int64_t least = INT64_MAX;
   for (size_t i = 0; i < slots.tensors().size() && size > 1; ++i) {
     const int64_t stride = std::abs(arguments.tensors[i].strides[kColumnAxis]);
-    if (stride != 0 && slots.tensors()[i].verb != Verb::kIndex) least = std::min(least, stride);
+    if (stride != 0 && slots.tensors()[i].opcode != Opcode::kIndex) least = std::min(least, stride);
   }
   return least;
 }
@@ -31,10 +31,11 @@ ReduceOp::ReduceOp(const plugin::Op& op)
   }
   OperandReader inputs(op, op.inputs());
   if (has_factor) require_types(inputs.tensor(static_cast<int>(rank)) == KC_ELEMENT_F64, op.name());
-  prologue =
-      Formula(op, "prologue", {.rank = static_cast<int>(rank), .own_inputs = inputs.count_read(), .yields = true});
+  prologue = FusedExpr(op, "prologue",
+                       {.rank = static_cast<int>(rank), .own_inputs = inputs.count_read(), .yields = true});
   working = prologue.yielded == KC_ELEMENT_F64 ? KC_ELEMENT_F64 : KC_ELEMENT_F32;
-  epilogue = Formula(op, "epilogue", {static_cast<int>(rank - std::ssize(axes)), inputs.count_read(), 0, working});
+  epilogue =
+      FusedExpr(op, "epilogue", {static_cast<int>(rank - std::ssize(axes)), inputs.count_read(), 0, working});
   const bool suits_exact = working == KC_ELEMENT_F64 && kind != Kind::kMax && kind != Kind::kMin;
   require_types(
       is_exact ? suits_exact && (!has_factor || kind == Kind::kSum) : !has_factor && kind != Kind::kSquares,
@@ -63,8 +64,7 @@ void ReduceOp::check_shapes(const kc_launch& launch) const {
   require(counts(launch).second <= INT32_MAX || !is_exact, "reduce", "an exact sum takes at most 2^31 - 1 terms");
 }
 
-ReduceOp::Layout ReduceOp::bind(const kc_launch& launch, const FormulaSlots& before,
-                                const FormulaSlots& after) const {
+ReduceOp::Layout ReduceOp::bind(const kc_launch& launch, const ExprSlots& before, const ExprSlots& after) const {
   Layout layout{.epilogue = after.bind(launch)};
   std::tie(layout.results, layout.terms) = counts(launch);
   for (const bool is_reduced : {false, true}) {
@@ -76,7 +76,7 @@ ReduceOp::Layout ReduceOp::bind(const kc_launch& launch, const FormulaSlots& bef
       sizes.at(count) = launch.parameters[axis];
       sources.at(count++) = axis;
     }
-    FormulaArguments& arguments = layout.prologues.at(is_reduced ? 1 : 0) = before.bind(launch);
+    ExprArguments& arguments = layout.prologues.at(is_reduced ? 1 : 0) = before.bind(launch);
     Strided& factor = layout.factors.at(is_reduced ? 1 : 0) =
         has_factor ? strided_of(*launch.inputs[0]) : Strided{};
     const AxisOrder order{prologue.rank, std::span(sources).first(count)};
@@ -94,7 +94,7 @@ ReduceOp::Layout ReduceOp::bind(const kc_launch& launch, const FormulaSlots& bef
   return layout;
 }
 
-void ReduceOp::Layout::arrange(std::span<const int> axes, FormulaArguments& arguments, Strided& factor) const {
+void ReduceOp::Layout::arrange(std::span<const int> axes, ExprArguments& arguments, Strided& factor) const {
   const auto join = [&](const Strided& over_kept, const Strided& over_reduced) {
     Strided joined{over_kept.data};
     for (size_t place = kAxes - axes.size(); const int axis : axes)
@@ -103,7 +103,7 @@ void ReduceOp::Layout::arrange(std::span<const int> axes, FormulaArguments& argu
     return joined;
   };
   arguments = prologues[0];
-  for (int i = 0; i < FormulaArguments::kMostTensors; ++i)
+  for (int i = 0; i < ExprArguments::kMostTensors; ++i)
     arguments.tensors[i] = join(prologues[0].tensors[i], prologues[1].tensors[i]);
   factor = join(factors[0], factors[1]);
 }

@@ -13,15 +13,15 @@ struct ReduceOp {
   struct Layout {
     // The prologue and the factor over one list of axes. Each entry is a kept axis, counted from the last as 0, or
     // the complement (~) of a reduced one.
-    void arrange(std::span<const int> axes, FormulaArguments& arguments, Strided& factor) const;
+    void arrange(std::span<const int> axes, ExprArguments& arguments, Strided& factor) const;
 
     Axes::Sizes kept;
     Axes::Sizes reduced;
     int64_t results;
     int64_t terms;   // of each
     bool is_across;  // whether neighbouring results' terms lie closer than one result's
-    FormulaArguments epilogue;
-    std::array<FormulaArguments, 2> prologues;  // over the kept axes, and over the others
+    ExprArguments epilogue;
+    std::array<ExprArguments, 2> prologues;  // over the kept axes, and over the others
     std::array<Strided, 2> factors;
   };
 
@@ -30,15 +30,15 @@ struct ReduceOp {
   Shape range(const kc_launch& launch) const { return {launch.parameters, static_cast<size_t>(prologue.rank)}; }
   // Of the results, and of each one's terms.
   std::pair<int64_t, int64_t> counts(const kc_launch& launch) const;
-  Layout bind(const kc_launch& launch, const FormulaSlots& before, const FormulaSlots& after) const;
+  Layout bind(const kc_launch& launch, const ExprSlots& before, const ExprSlots& after) const;
 
   Kind kind;
   bool is_exact;
   bool has_factor;            // the first input, which multiplies each term exactly
   uint32_t reduced_axes = 0;  // a bit for each
   kc_element working;
-  Formula prologue;
-  Formula epilogue;
+  FusedExpr prologue;
+  FusedExpr epilogue;
 
  private:
   bool reduces(int axis) const { return (reduced_axes >> axis & 1) != 0; }

@@ -56,10 +56,10 @@ void CopyOp::check_shapes(const kc_launch& launch) {
 }
 
 ElementwiseOp::ElementwiseOp(const plugin::Op& op)
-    : formula(op, "formula", {.rank = OperandReader(op, op.outputs()).next_rank()}) {}
+    : expr(op, "formula", {.rank = OperandReader(op, op.outputs()).next_rank()}) {}
 
 void ElementwiseOp::check_shapes(const kc_launch& launch) const {
-  require_shapes(formula.fits(launch, shape_of(*launch.outputs[0])), "elementwise");
+  require_shapes(expr.fits(launch, shape_of(*launch.outputs[0])), "elementwise");
 }
 
 NormalizeOp::NormalizeOp(const plugin::Op& op)
@@ -68,9 +68,9 @@ NormalizeOp::NormalizeOp(const plugin::Op& op)
   const int rank = outputs.next_rank();
   require_types(rank > 0, op.name());
   quantized = Quantized::tail_of(op, outputs);
-  prologue = Formula(op, "prologue", {.rank = rank, .own_outputs = outputs.count_read(), .yields = true});
+  prologue = FusedExpr(op, "prologue", {.rank = rank, .own_outputs = outputs.count_read(), .yields = true});
   if (prologue.yielded == KC_ELEMENT_F64) working = KC_ELEMENT_F64;
-  epilogue = Formula(op, "epilogue", {rank, 0, outputs.count_read(), working, static_cast<bool>(quantized)});
+  epilogue = FusedExpr(op, "epilogue", {rank, 0, outputs.count_read(), working, static_cast<bool>(quantized)});
 }
 
 void NormalizeOp::check_shapes(const kc_launch& launch) const {
@@ -83,8 +83,8 @@ QuantizeOp::QuantizeOp(const plugin::Op& op) {
   OperandReader outputs(op, op.outputs());
   quantized = Quantized(op, read_scaling(op, "scaling"), outputs, op.integers("block"));
   if (quantized.scaling == Scaling::kDelayed) require_types(outputs.tensor(1) == KC_ELEMENT_F32, op.name());
-  prologue =
-      Formula(op, "prologue", {.rank = op.outputs()[0]->rank, .own_outputs = outputs.count_read(), .yields = true});
+  prologue = FusedExpr(op, "prologue",
+                       {.rank = op.outputs()[0]->rank, .own_outputs = outputs.count_read(), .yields = true});
 }
 
 void QuantizeOp::check_shapes(const kc_launch& launch) const {

@@ -41,7 +41,7 @@ struct ElementwiseOp {
   explicit ElementwiseOp(const plugin::Op& op);
   void check_shapes(const kc_launch& launch) const;
 
-  Formula formula;
+  FusedExpr expr;
 };
 
 struct NormalizeOp {
@@ -55,8 +55,8 @@ struct NormalizeOp {
   double eps;
   kc_element working = KC_ELEMENT_F32;  // or f64
   Quantized quantized;
-  Formula prologue;
-  Formula epilogue;
+  FusedExpr prologue;
+  FusedExpr epilogue;
 };
 
 struct QuantizeOp {
@@ -66,7 +66,7 @@ struct QuantizeOp {
   void check_shapes(const kc_launch& launch) const;
 
   Quantized quantized;
-  Formula prologue;
+  FusedExpr prologue;
 };
 
 struct DequantizeOp {

@@ -84,7 +84,7 @@ CombineOp::CombineOp(const plugin::Op& op) {
   require_types(inputs.tensor(2) == KC_ELEMENT_I32, op.name());
   weights = inputs.tensor(2);
   require_types(is_f32_or_16_bit(rows) && is_f32_or_16_bit(weights), op.name());
-  epilogue = Formula(op, "epilogue", {2, inputs.count_read(), 0, KC_ELEMENT_F32});
+  epilogue = FusedExpr(op, "epilogue", {2, inputs.count_read(), 0, KC_ELEMENT_F32});
 }
 
 void CombineOp::check_shapes(const kc_launch& launch) const {

@@ -38,7 +38,7 @@ struct CombineOp {
 
   kc_element rows;
   kc_element weights;
-  Formula epilogue;
+  FusedExpr epilogue;
 };
 
 }  // namespace kernelc::backends

@@ -5,51 +5,51 @@
 namespace kernelc::backends {
 namespace {
 
-using Factor = MatmulOp::Factor;
+using GemmOperand = MatmulOp::GemmOperand;
 using numerics::kMxBlock;
 using numerics::kScaleBlock;
 
-void read_scales(const plugin::Op& op, std::string_view attribute, OperandReader& inputs, Factor& factor) {
-  if (!op.has(attribute)) return require_types(is_f32_or_16_bit(factor.element), op.name());
+void read_scales(const plugin::Op& op, std::string_view attribute, OperandReader& inputs, GemmOperand& operand) {
+  if (!op.has(attribute)) return require_types(is_f32_or_16_bit(operand.element), op.name());
   const Shape block = op.integers(attribute);
-  factor.scales_input = inputs.count_read();
-  factor.scales = inputs.tensor(3);
+  operand.scales_input = inputs.count_read();
+  operand.scales = inputs.tensor(3);
   require_types(block.size() == 2 && std::ranges::min(block) >= 0 && std::ranges::max(block) <= INT32_MAX &&
-                    is_fp8(factor.element) &&
-                    (factor.scales == KC_ELEMENT_F32 || factor.scales == KC_ELEMENT_F8E8M0FNU),
+                    is_fp8(operand.element) &&
+                    (operand.scales == KC_ELEMENT_F32 || operand.scales == KC_ELEMENT_F8E8M0FNU),
                 op.name());
-  factor.block_rows = block[0];
-  factor.block_terms = block[1];
+  operand.block_rows = block[0];
+  operand.block_k = block[1];
 }
 
-std::optional<MatmulOp::Kind> kind_of(const Factor& factor) {
+std::optional<MatmulOp::Kind> kind_of(const GemmOperand& operand) {
   using enum MatmulOp::Kind;
-  const int64_t rows = factor.block_rows;
-  if (!factor.is_scaled()) return kPlain;
-  if (factor.scales == KC_ELEMENT_F8E8M0FNU) {
-    if (rows == 1 && factor.block_terms == kMxBlock) return kMxfp8;
+  const int64_t rows = operand.block_rows;
+  if (!operand.is_scaled()) return kPlain;
+  if (operand.scales == KC_ELEMENT_F8E8M0FNU) {
+    if (rows == 1 && operand.block_k == kMxBlock) return kMxfp8;
     return std::nullopt;
   }
-  if (factor.block_terms == 0 && rows <= 1) return kPerTensor;
-  if (factor.block_terms == kScaleBlock && (rows == 1 || rows == kScaleBlock)) return kPerBlock;
+  if (operand.block_k == 0 && rows <= 1) return kPerTensor;
+  if (operand.block_k == kScaleBlock && (rows == 1 || rows == kScaleBlock)) return kPerBlock;
   return std::nullopt;
 }
 
-MatmulOp::Kind kind_of(const plugin::Op& op, const Factor& a, const Factor& b) {
-  if (!a.is_scaled() && b.is_scaled() && b.block_terms % kMxBlock == 0) return MatmulOp::Kind::kWeightsOnly;
+MatmulOp::Kind kind_of(const plugin::Op& op, const GemmOperand& a, const GemmOperand& b) {
+  if (!a.is_scaled() && b.is_scaled() && b.block_k % kMxBlock == 0) return MatmulOp::Kind::kWeightsOnly;
   const std::optional<MatmulOp::Kind> kind = kind_of(a);
   require(kind && kind == kind_of(b) && (a.is_scaled() || a.element == b.element), op.name(),
           "its factors are not scaled alike");
   return kind.value_or(MatmulOp::Kind::kPlain);
 }
 
-bool has_its_scales(const kc_launch& launch, const Factor& factor) {
-  const int64_t block[] = {1, factor.block_rows, factor.block_terms};
-  return !factor.is_scaled() ||
-         has_blocks_of(*launch.inputs[factor.scales_input], shape_of(*launch.inputs[factor.input]), block);
+bool has_its_scales(const kc_launch& launch, const GemmOperand& operand) {
+  const int64_t block[] = {1, operand.block_rows, operand.block_k};
+  return !operand.is_scaled() ||
+         has_blocks_of(*launch.inputs[operand.scales_input], shape_of(*launch.inputs[operand.input]), block);
 }
 
-bool has_matrices(const kc_launch& launch, const Factor& right, int64_t count) {
+bool has_matrices(const kc_launch& launch, const GemmOperand& right, int64_t count) {
   return has_shape(*launch.inputs[right.input], {count, launch.inputs[1]->shape[1], launch.inputs[0]->shape[2]}) &&
          has_its_scales(launch, right);
 }
@@ -58,11 +58,11 @@ bool has_matrices(const kc_launch& launch, const Factor& right, int64_t count) {
 
 MatmulOp::MatmulOp(const plugin::Op& op) {
   OperandReader inputs(op, op.inputs());
-  read_factors(op, inputs);
+  read_gemm_operands(op, inputs);
   read_epilogue(op, inputs, 1);
 }
 
-void MatmulOp::read_factors(const plugin::Op& op, OperandReader& inputs) {
+void MatmulOp::read_gemm_operands(const plugin::Op& op, OperandReader& inputs) {
   a.element = inputs.tensor(3);
   b.input = inputs.count_read();
   b.element = inputs.tensor(3);
@@ -75,9 +75,9 @@ void MatmulOp::read_epilogue(const plugin::Op& op, const OperandReader& inputs, 
   OperandReader outputs(op, op.outputs());
   require_types(outputs.next_rank() == 3, op.name());
   quantized = Quantized::tail_of(op, outputs);
-  epilogue =
-      Formula(op, "epilogue",
-              {3, inputs.count_read(), outputs.count_read(), KC_ELEMENT_F32, static_cast<bool>(quantized), handed});
+  epilogue = FusedExpr(
+      op, "epilogue",
+      {3, inputs.count_read(), outputs.count_read(), KC_ELEMENT_F32, static_cast<bool>(quantized), handed});
 }
 
 bool MatmulOp::fits(const kc_launch& launch) const {
@@ -91,7 +91,7 @@ void MatmulOp::check_shapes(const kc_launch& launch) const {
 
 GroupedMatmulOp::GroupedMatmulOp(const plugin::Op& op) {
   OperandReader inputs(op, op.inputs());
-  read_factors(op, inputs);
+  read_gemm_operands(op, inputs);
   offsets_input = inputs.count_read();
   require_types(inputs.tensor(1) == KC_ELEMENT_I32 && a.block_rows <= 1, op.name());
   weights.push_back({b, inputs.count_read()});
@@ -99,9 +99,9 @@ GroupedMatmulOp::GroupedMatmulOp(const plugin::Op& op) {
   require_types(!has_bias() || is_f32_or_16_bit(bias), op.name());
   if (op.integer("gated") != 0) {
     Weights gate{b};
-    gate.factor.input = inputs.count_read();
+    gate.operand.input = inputs.count_read();
     require_types(inputs.tensor(3) == b.element, op.name());
-    gate.factor.scales_input = inputs.count_read();
+    gate.operand.scales_input = inputs.count_read();
     require_types(!b.is_scaled() || inputs.tensor(3) == b.scales, op.name());
     gate.bias_input = inputs.count_read();
     require_types(!has_bias() || inputs.tensor(2) == bias, op.name());
@@ -113,7 +113,7 @@ GroupedMatmulOp::GroupedMatmulOp(const plugin::Op& op) {
 void GroupedMatmulOp::check_shapes(const kc_launch& launch) const {
   const int64_t groups = launch.inputs[1]->shape[0];
   const auto is_whole = [&](const Weights& each) {
-    return has_matrices(launch, each.factor, groups) &&
+    return has_matrices(launch, each.operand, groups) &&
            (!has_bias() || has_shape(*launch.inputs[each.bias_input], {groups, launch.inputs[1]->shape[1]}));
   };
   require_shapes(launch.inputs[0]->shape[0] == 1 && groups > 0 &&

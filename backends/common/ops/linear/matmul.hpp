@@ -1,4 +1,4 @@
-// The ops `matmul` and `grouped_matmul`: products of factors narrower than f64, with an epilogue.
+// The ops `matmul` and `grouped_matmul`: products of operands narrower than f64, with an epilogue.
 #pragma once
 
 #include "backends/common/ops/core/row_ops.hpp"
@@ -8,13 +8,13 @@ namespace kernelc::backends {
 struct MatmulOp {
   enum class Kind { kPlain, kPerTensor, kPerBlock, kMxfp8, kWeightsOnly };
 
-  struct Factor {
+  struct GemmOperand {
     kc_element element = KC_ELEMENT_NONE;
     kc_element scales = KC_ELEMENT_NONE;  // none if it is plain
     int input = 0;
     int scales_input = 0;
     int64_t block_rows = 0;  // 0 for all
-    int64_t block_terms = 0;
+    int64_t block_k = 0;
 
     bool is_scaled() const { return scales != KC_ELEMENT_NONE; }
   };
@@ -23,14 +23,14 @@ struct MatmulOp {
   void check_shapes(const kc_launch& launch) const;
 
   Kind kind = Kind::kPlain;
-  Factor a;
-  Factor b;
+  GemmOperand a;
+  GemmOperand b;
   Quantized quantized;
-  Formula epilogue;
+  FusedExpr epilogue;
 
  protected:
   MatmulOp() = default;
-  void read_factors(const plugin::Op& op, OperandReader& inputs);
+  void read_gemm_operands(const plugin::Op& op, OperandReader& inputs);
   void read_epilogue(const plugin::Op& op, const OperandReader& inputs, int handed);
   // Of a, and of the results.
   bool fits(const kc_launch& launch) const;
@@ -38,7 +38,7 @@ struct MatmulOp {
 
 struct GroupedMatmulOp : MatmulOp {
   struct Weights {
-    Factor factor;
+    GemmOperand operand;
     int bias_input = 0;
   };
 

@@ -165,7 +165,7 @@ void Fp64Op::check_shapes(const kc_launch& launch) const {
   for (size_t i = 0; i < launch.output_count; ++i) fit = fit && sizes.match(*launch.outputs[i], form.outputs[i]);
   require_shapes(fit && (form.parameters == 0 || (launch.parameters[0] >= 0 && launch.parameters[0] % 256 == 0)),
                  form.name);
-  require(kind == Fp64Kind::kGemm || sizes['k'] <= numerics::kMaxTerms, form.name,
+  require(kind == Fp64Kind::kGemm || sizes['k'] <= numerics::kMaxK, form.name,
           "residues take an inner size of at most 2^31 - 1");
 }
 

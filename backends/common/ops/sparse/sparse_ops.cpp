@@ -126,7 +126,7 @@ SparseAttentionOp::SparseAttentionOp(const plugin::Op& op)
   const kc_element sums = sum_type_of(element);
   if (has_lse) require_types(softmax && operands.outputs.tensor(2) == sums, op.name());
   operands.outputs.finish();
-  scores = Formula(op, "scores", {2, operands.inputs.count_read(), operands.outputs.count_read(), sums, true});
+  scores = FusedExpr(op, "scores", {2, operands.inputs.count_read(), operands.outputs.count_read(), sums, true});
   require_types(scores.yielded == sums && std::min(head_size, value_size) >= 0, op.name());
 }
 

@@ -53,7 +53,7 @@ struct SparseAttentionOp {
   bool has_lse;
   int64_t head_size;  // 0 if it is known only at run time
   int64_t value_size;
-  Formula scores;
+  FusedExpr scores;
 };
 
 struct SparseAttentionGradOp {

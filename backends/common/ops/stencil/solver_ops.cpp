@@ -41,7 +41,7 @@ StencilOp::StencilOp(const plugin::Op& op)
   element = inputs.tensor(rank);
   require_types(element == KC_ELEMENT_F64 || element == KC_ELEMENT_F32, op.name());
   method = read_method(op, element);
-  epilogue = Formula(op, "epilogue", {rank, 1, 0, element});
+  epilogue = FusedExpr(op, "epilogue", {rank, 1, 0, element});
 
   const Shape offsets = op.integers("offsets");
   const Shape weights = op.integers("weights");
@@ -62,7 +62,7 @@ void StencilOp::check_shapes(const kc_launch& launch) const {
   require_shapes(epilogue.fits(launch, shape_of(*launch.inputs[0])), "stencil");
 }
 
-StencilOp::Grid StencilOp::bind(const kc_launch& launch, const FormulaSlots& slots) const {
+StencilOp::Grid StencilOp::bind(const kc_launch& launch, const ExprSlots& slots) const {
   const AxisOrder order{epilogue.rank, kGridAxes.at(epilogue.rank - 1)};
   Grid grid{on_three_axes(kGridAxes.at(epilogue.rank - 1), launch.inputs[0]->shape, 1),
             strided_of(*launch.inputs[0]), slots.bind(launch)};
@@ -82,7 +82,7 @@ SpmvOp::SpmvOp(const plugin::Op& op) : is_exact(read_word(op, "accuracy", {"stan
       (element == KC_ELEMENT_F64 ? values == element : is_f32_or_16_bit(element) && is_f32_or_16_bit(values)) &&
           (!is_exact || method == Method::kInt64),
       op.name());
-  epilogue = Formula(op, "epilogue", {rank, inputs.count_read(), 0, sum_type_of(element)});
+  epilogue = FusedExpr(op, "epilogue", {rank, inputs.count_read(), 0, sum_type_of(element)});
 }
 
 void SpmvOp::check_shapes(const kc_launch& launch) const {
@@ -94,7 +94,7 @@ void SpmvOp::check_shapes(const kc_launch& launch) const {
                  "sparse.spmv");
 }
 
-SpmvOp::Vectors SpmvOp::bind(const kc_launch& launch, const FormulaSlots& slots) {
+SpmvOp::Vectors SpmvOp::bind(const kc_launch& launch, const ExprSlots& slots) {
   const kc_operand& x = *launch.inputs[2];
   const AxisOrder order{x.rank, kVectorAxes.at(x.rank - 1)};
   const auto sizes = on_three_axes(kVectorAxes.at(x.rank - 1), x.shape, 1);
@@ -109,7 +109,7 @@ ThinProductOp::ThinProductOp(const plugin::Op& op)
   OperandReader inputs(op, op.inputs());
   for (int i = 0; i < (update.has_c ? 3 : 2); ++i) require_types(inputs.tensor(3) == KC_ELEMENT_F64, op.name());
   require(method != Method::kInt64, op.name(), "it has no such method");
-  epilogue = Formula(op, "epilogue", {3, inputs.count_read(), 0, KC_ELEMENT_F64});
+  epilogue = FusedExpr(op, "epilogue", {3, inputs.count_read(), 0, KC_ELEMENT_F64});
 }
 
 void ThinProductOp::check_shapes(const kc_launch& launch) const {
@@ -122,25 +122,25 @@ void ThinProductOp::check_shapes(const kc_launch& launch) const {
                  "thin_product");
 }
 
-ThinProductOp::Factors ThinProductOp::bind(const kc_launch& launch, const FormulaSlots& slots) const {
+ThinProductOp::GemmOperands ThinProductOp::bind(const kc_launch& launch, const ExprSlots& slots) const {
   const bool is_swapped = launch.inputs[0]->shape[1] < launch.inputs[1]->shape[1];
   const kc_operand& a = *launch.inputs[is_swapped ? 1 : 0];
   const kc_operand& b = *launch.inputs[is_swapped ? 0 : 1];
-  Factors factors{a.shape[0],
-                  a.shape[1],
-                  b.shape[1],
-                  a.shape[2],
-                  strided_of(a),
-                  strided_of(b),
-                  update.has_c ? strided_of(*launch.inputs[2]) : Strided{},
-                  slots.bind(launch)};
+  GemmOperands operands{a.shape[0],
+                        a.shape[1],
+                        b.shape[1],
+                        a.shape[2],
+                        strided_of(a),
+                        strided_of(b),
+                        update.has_c ? strided_of(*launch.inputs[2]) : Strided{},
+                        slots.bind(launch)};
   if (is_swapped) {
     constexpr std::array kTransposed{0, 2, 1};
     const AxisOrder order{3, kTransposed};
-    order.apply(factors.c);
-    order.apply(factors.epilogue);
+    order.apply(operands.c);
+    order.apply(operands.epilogue);
   }
-  return factors;
+  return operands;
 }
 
 }  // namespace kernelc::backends

@@ -23,12 +23,12 @@ struct StencilOp {
   struct Grid {
     Offset sizes;
     Strided u;
-    FormulaArguments epilogue;
+    ExprArguments epilogue;
   };
 
   explicit StencilOp(const plugin::Op& op);
   void check_shapes(const kc_launch& launch) const;
-  Grid bind(const kc_launch& launch, const FormulaSlots& slots) const;
+  Grid bind(const kc_launch& launch, const ExprSlots& slots) const;
 
   kc_element element;
   Method method;
@@ -36,7 +36,7 @@ struct StencilOp {
   std::vector<Tap> taps;
   Offset before{};  // how far the taps reach each way
   Offset after{};
-  Formula epilogue;
+  FusedExpr epilogue;
 };
 
 struct SpmvOp {
@@ -44,44 +44,44 @@ struct SpmvOp {
   struct Vectors {
     int64_t heads;
     int64_t features;
-    Strided values;             // [entries, heads]
-    Strided x;                  // [heads, features, columns]
-    FormulaArguments epilogue;  // [heads, features, rows]
+    Strided values;          // [entries, heads]
+    Strided x;               // [heads, features, columns]
+    ExprArguments epilogue;  // [heads, features, rows]
   };
 
   explicit SpmvOp(const plugin::Op& op);
   void check_shapes(const kc_launch& launch) const;
-  static Vectors bind(const kc_launch& launch, const FormulaSlots& slots);
+  static Vectors bind(const kc_launch& launch, const ExprSlots& slots);
 
   kc_element values;  // f64 if x is, and only then
   kc_element element;
   Method method;
   bool is_exact;
-  Formula epilogue;
+  FusedExpr epilogue;
 };
 
 struct ThinProductOp {
   static constexpr int kMostVectors = 8;
 
-  // A launch's tensors, with whichever factor has fewer rows as the vectors.
-  struct Factors {
+  // A launch's tensors, with whichever operand has fewer rows as the vectors.
+  struct GemmOperands {
     int64_t batch;
     int64_t rows;
     int64_t vectors;
     int64_t terms;
-    Strided a;                  // [batch, rows, terms]
-    Strided b;                  // [batch, vectors, terms]
-    Strided c;                  // [batch, rows, vectors]
-    FormulaArguments epilogue;  // like c
+    Strided a;               // [batch, rows, terms]
+    Strided b;               // [batch, vectors, terms]
+    Strided c;               // [batch, rows, vectors]
+    ExprArguments epilogue;  // like c
   };
 
   explicit ThinProductOp(const plugin::Op& op);
   void check_shapes(const kc_launch& launch) const;
-  Factors bind(const kc_launch& launch, const FormulaSlots& slots) const;
+  GemmOperands bind(const kc_launch& launch, const ExprSlots& slots) const;
 
   Method method;
-  numerics::Epilogue update;  // comes before the formula
-  Formula epilogue;
+  numerics::Epilogue update;  // comes before the fused expression
+  FusedExpr epilogue;
 };
 
 }  // namespace kernelc::backends

@@ -81,9 +81,9 @@ void merge(const Attended& share, int64_t rows, int64_t dv, const Attended& into
   }
 }
 
-class Attention : public StepOf<backends::AttentionOp> {
+class Attention : public OperationOf<backends::AttentionOp> {
  public:
-  using StepOf::StepOf;
+  using OperationOf::OperationOf;
 
   size_t scratch_size(const kc_launch& launch) const override {
     const AttentionSizes sizes(launch);
@@ -154,7 +154,7 @@ class Attention : public StepOf<backends::AttentionOp> {
       Scratch scratch(arena, sizes);
       const HeadGroup group = group_at(launch, sizes, task / splits);
       const Interval seen = group.keys_seen(rows);
-      const int64_t each = even_block(seen.size(), splits, kTileTerms);
+      const int64_t each = even_block(seen.size(), splits, kTileK);
       const int64_t first = seen.first + task % splits * each;
       group.attend(rows, {first, lesser(first + each, seen.end)}, scratch.buffers, shares[task]);
     });
@@ -171,7 +171,7 @@ class Attention : public StepOf<backends::AttentionOp> {
     const auto count = static_cast<int64_t>(row.size());
     const int bytes = backends::bytes_of(op_.out);
     const bool is_narrow = op_.out != KC_ELEMENT_F32;
-    if (is_narrow) formula_kernels(machine_).narrowing(op_.out)(narrow, row.data(), count);
+    if (is_narrow) expr_kernels(machine_).narrowing(op_.out)(narrow, row.data(), count);
     copy_strided(static_cast<char*>(out.data) + offset * bytes, {0, out.strides[3]},
                  is_narrow ? static_cast<const void*>(narrow) : row.data(), {0, 1}, 1, count, bytes);
   }
@@ -200,7 +200,7 @@ class Attention : public StepOf<backends::AttentionOp> {
 
 }  // namespace
 
-std::unique_ptr<Step> make_attention(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_attention(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<Attention>(machine, op);
 }
 

@@ -36,7 +36,7 @@ AttentionBuffers::AttentionBuffers(FloatArena& arena, int64_t rows, int64_t keys
     : table(arena.take(ScaleTable::kFloats)),
       queries(arena.take_rows(rows, kLeftStride)),
       scores(arena.take_rows(kRowUnit, kLeftStride)) {
-  const int64_t packed_keys = rows > kThinRows ? round_up(lesser(keys, kTileTerms), kColumnUnit) : 0;
+  const int64_t packed_keys = rows > kThinRows ? round_up(lesser(keys, kTileK), kColumnUnit) : 0;
   key_panels = arena.take(packed_keys * head_size);
   value_panels = arena.take(packed_keys * round_up(value_size, kColumnUnit));
 }
@@ -54,19 +54,19 @@ HeadGroup::HeadGroup(const ProductKernels& kernels, const backends::AttentionOp&
       keys_(factor_of(kKey, key_head)),
       values_(factor_of(kValue, key_head)) {}
 
-Factor HeadGroup::factor_of(int input, int64_t head) const {
+GemmOperand HeadGroup::factor_of(int input, int64_t head) const {
   const auto plane_of = [&](const kc_operand& x, bool is_shared) {
     const Plane plane(x, is_shared ? 0 : batch_ * x.strides[0] + head * x.strides[1]);
     return input == kValue ? plane.transposed() : plane;
   };
   const kc_operand& x = *launch_.inputs[input];
-  Factor factor{plane_of(x, false), x.shape[input == kValue ? 3 : 2], x.shape[input == kValue ? 2 : 3]};
-  if (op_.scaling == backends::Scaling::kNone) return factor;
+  GemmOperand operand{plane_of(x, false), x.shape[input == kValue ? 3 : 2], x.shape[input == kValue ? 2 : 3]};
+  if (op_.scaling == backends::Scaling::kNone) return operand;
   const bool has_one_scale = op_.block() == 0;
-  factor.scales = plane_of(*launch_.inputs[backends::AttentionOp::kFirstScales + input], has_one_scale);
-  factor.block_rows = has_one_scale ? 0 : 1;
-  factor.block_terms = op_.block();
-  return factor;
+  operand.scales = plane_of(*launch_.inputs[backends::AttentionOp::kFirstScales + input], has_one_scale);
+  operand.block_rows = has_one_scale ? 0 : 1;
+  operand.block_k = op_.block();
+  return operand;
 }
 
 Interval HeadGroup::keys_of_row(int64_t row) const {
@@ -86,7 +86,7 @@ void HeadGroup::attend(const Interval& rows, const Interval& keys, AttentionBuff
   clear_rows(to.sums, 0, round_up(rows.size(), kRowUnit), round_up(values_.rows, kColumnUnit));
   load_queries(rows, buffers);
   // The packed keys and values take at most 256 KiB, so that they stay in the second cache.
-  const int64_t block = keys_.terms + values_.rows <= kTileTerms ? kTileTerms : kTileTerms / 2;
+  const int64_t block = keys_.size_k + values_.rows <= kTileK ? kTileK : kTileK / 2;
   for (int64_t first = round_down(keys.first, block); greater(first, keys.first) < keys.end; first += block) {
     const Interval part{greater(first, keys.first), lesser(first + block, keys.end)};
     if (heads_ * queries_ <= kThinRows) {
@@ -111,7 +111,7 @@ void HeadGroup::retry_if_not_finite(const Interval& rows, const Interval& keys, 
     const int64_t end = lesser(seen.end, keys.end);
     for (int64_t first = greater(seen.first, keys.first); first < end;) {
       // A part that starts within a run of scales must end with it.
-      const int64_t next = first % kColumnUnit == 0 ? first + kTileTerms : round_up(first, kColumnUnit);
+      const int64_t next = first % kColumnUnit == 0 ? first + kTileK : round_up(first, kColumnUnit);
       add_streamed({rows.first + i, rows.first + i + 1}, {first, lesser(next, end)}, buffers.queries.from(i, 0),
                    buffers, to.from(i));
       first = next;
@@ -120,11 +120,11 @@ void HeadGroup::retry_if_not_finite(const Interval& rows, const Interval& keys, 
 }
 
 void HeadGroup::load_queries(const Interval& rows, AttentionBuffers& buffers) const {
-  const auto scale = static_cast<float>(op_.scale_for(keys_.terms));
+  const auto scale = static_cast<float>(op_.scale_for(keys_.size_k));
   for (int64_t i = 0; i < rows.size(); ++i) {
-    const Factor query = factor_of(kQuery, head_of(rows.first + i)).row_block(query_of(rows.first + i), 1);
+    const GemmOperand query = factor_of(kQuery, head_of(rows.first + i)).row_block(query_of(rows.first + i), 1);
     kernels_.widen(buffers.table.piece_of(query), buffers.queries.from(i, 0));
-    for (float& x : std::span(buffers.queries[i], keys_.terms)) x *= scale;
+    for (float& x : std::span(buffers.queries[i], keys_.size_k)) x *= scale;
   }
   clear_rows(buffers.queries, rows.size(), round_up(rows.size(), kRowUnit), kLeftStride);
 }
@@ -141,7 +141,7 @@ void HeadGroup::weigh(const Interval& rows, const Interval& keys, const FloatRow
 
 void HeadGroup::add_streamed(const Interval& rows, const Interval& keys, const FloatRows& queries,
                              AttentionBuffers& buffers, const Attended& to) const {
-  clear_rows(buffers.scores, 0, rows.size(), kTileTerms);
+  clear_rows(buffers.scores, 0, rows.size(), kTileK);
   kernels_.add_thin(queries, rows.size(), buffers.table.piece_of(keys_.row_block(keys.first, keys.size())),
                     buffers.scores);
   weigh(rows, keys, buffers.scores, to.running, to.sums);
@@ -152,7 +152,7 @@ void HeadGroup::add_streamed(const Interval& rows, const Interval& keys, const F
 // A strip's scores never leave the first cache, and it skips the keys that none of its rows sees.
 void HeadGroup::add_packed(const Interval& rows, const Interval& keys, AttentionBuffers& buffers,
                            const Attended& to) const {
-  const int64_t d = keys_.terms;
+  const int64_t d = keys_.size_k;
   const int64_t width = kernels_.tile_columns;
   kernels_.pack(buffers.table.piece_of(keys_.row_block(keys.first, keys.size())), buffers.key_panels);
   kernels_.pack(buffers.table.piece_of(values_.term_block(keys.first, keys.size())), buffers.value_panels);

@@ -62,7 +62,7 @@ class HeadGroup {
   int64_t query_of(int64_t row) const { return row / heads_; }
 
  private:
-  Factor factor_of(int input, int64_t head) const;
+  GemmOperand factor_of(int input, int64_t head) const;
   Interval keys_of_row(int64_t row) const;
   void load_queries(const Interval& rows, AttentionBuffers& buffers) const;
   void weigh(const Interval& rows, const Interval& keys, const FloatRows& scores, Running* running,
@@ -81,8 +81,8 @@ class HeadGroup {
   int64_t first_head_;
   int64_t queries_;
   numerics::AttentionMask<int64_t> mask_;
-  Factor keys_;    // [keys, d]
-  Factor values_;  // [dv, keys]
+  GemmOperand keys_;    // [keys, d]
+  GemmOperand values_;  // [dv, keys]
 };
 
 }  // namespace kernelc::cpu

@@ -17,9 +17,9 @@ void copy_elements(char* to, int64_t to_step, const char* from, int64_t from_ste
   for (int64_t i = 0; i < count; ++i) std::memmove(to + i * to_step * kBytes, from + i * from_step * kBytes, Bytes);
 }
 
-class Copy : public StepOf<backends::CopyOp> {
+class Copy : public OperationOf<backends::CopyOp> {
  public:
-  using StepOf::StepOf;
+  using OperationOf::OperationOf;
 
   // A task is a run along the last axis.
   void run(const kc_launch& launch) const override {
@@ -56,7 +56,7 @@ class Copy : public StepOf<backends::CopyOp> {
 
 }  // namespace
 
-std::unique_ptr<Step> make_copy(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_copy(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<Copy>(machine, op);
 }
 

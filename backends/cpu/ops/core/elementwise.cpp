@@ -5,35 +5,35 @@
 namespace kernelc::cpu {
 namespace {
 
-class Elementwise : public StepOf<backends::ElementwiseOp> {
+class Elementwise : public OperationOf<backends::ElementwiseOp> {
  public:
-  using StepOf::StepOf;
+  using OperationOf::OperationOf;
 
   size_t scratch_size(const kc_launch& launch) const override { return team(launch).scratch_bytes(); }
 
   void run(const kc_launch& launch) const override {
-    FormulaArguments arguments = formula_.bind(launch);
+    ExprArguments arguments = expr_.bind(launch);
     Axes axes(backends::shape_of(*launch.outputs[0]));
-    axes.add(arguments, formula_.slots());
+    axes.add(arguments, expr_.slots());
     axes.simplify();
     const Patches patches = Patches::fitting(axes);
     team(launch).run(launch, patches.tasks(), [&](int64_t task, char* scratch) {
-      Evaluator evaluator(formula_, arguments, scratch);
+      Evaluator evaluator(expr_, arguments, scratch);
       patches.each(task, [&](const Patch& patch) { evaluator.run(patch.first, patch.rows, patch.columns); });
     });
   }
 
  private:
   Team team(const kc_launch& launch) const {
-    return team_for(machine_, launch, formula_.cycles(), formula_.scratch_bytes());
+    return team_for(machine_, launch, expr_.cycles(), expr_.scratch_bytes());
   }
 
-  const Interpreter formula_{machine_, op_.formula};
+  const Interpreter expr_{machine_, op_.expr};
 };
 
 }  // namespace
 
-std::unique_ptr<Step> make_elementwise(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_elementwise(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<Elementwise>(machine, op);
 }
 

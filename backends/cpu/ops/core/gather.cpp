@@ -6,9 +6,9 @@
 namespace kernelc::cpu {
 namespace {
 
-class Gather : public StepOf<backends::GatherOp> {
+class Gather : public OperationOf<backends::GatherOp> {
  public:
-  using StepOf::StepOf;
+  using OperationOf::OperationOf;
 
   void run(const kc_launch& launch) const override {
     backends::Gathered tensors{};
@@ -48,7 +48,7 @@ class Gather : public StepOf<backends::GatherOp> {
 
 }  // namespace
 
-std::unique_ptr<Step> make_gather(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_gather(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<Gather>(machine, op);
 }
 

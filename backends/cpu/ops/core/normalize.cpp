@@ -55,9 +55,9 @@ Moments merged(NormKind kind, const Moments& a, double a_count, const Moments& b
   return {a.center + gap * share, a.spread + b.spread + gap * gap * a_count * share};
 }
 
-class Normalize : public StepOf<backends::NormalizeOp> {
+class Normalize : public OperationOf<backends::NormalizeOp> {
  public:
-  using StepOf::StepOf;
+  using OperationOf::OperationOf;
 
   size_t scratch_size(const kc_launch& launch) const override { return team(launch).scratch_bytes(); }
 
@@ -87,8 +87,8 @@ class Normalize : public StepOf<backends::NormalizeOp> {
   static constexpr int64_t kHeld = 32768;
 
   struct Job {
-    FormulaArguments prologue;
-    FormulaArguments epilogue;
+    ExprArguments prologue;
+    ExprArguments epilogue;
     std::optional<Quantizer> quantizer;
   };
 
@@ -170,7 +170,7 @@ class Normalize : public StepOf<backends::NormalizeOp> {
 
 }  // namespace
 
-std::unique_ptr<Step> make_normalize(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_normalize(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<Normalize>(machine, op);
 }
 

@@ -19,17 +19,17 @@ constexpr int64_t kPatchTerms = kPeeledTerms;
 constexpr int64_t kLeastPartTerms = 32768;
 constexpr int64_t kWantedTasks = 64;
 
-// The tallies of a block of results, as SolverKernels::fold_down has them.
-class Tallies {
+// The reduction states of a block of results, as SolverKernels::fold_down has them.
+class ReductionStates {
  public:
   static constexpr int64_t kMostResults = 1024;
-  static int64_t bytes_for(int64_t results) { return kTallyParts * round_up(results, 8) * kDouble; }
+  static int64_t bytes_for(int64_t results) { return kReductionStateParts * round_up(results, 8) * kDouble; }
 
-  Tallies(ReduceKind kind, const SolverKernels& kernels, void* memory, int64_t results)
+  ReductionStates(ReduceKind kind, const SolverKernels& kernels, void* memory, int64_t results)
       : kind_(kind), kernels_(kernels), parts_(static_cast<double*>(memory)), stride_(round_up(results, 8)) {}
 
   void clear() const {
-    std::fill_n(parts_, kTallyParts * stride_,
+    std::fill_n(parts_, kReductionStateParts * stride_,
                 kind_ == ReduceKind::kMax   ? -INFINITY
                 : kind_ == ReduceKind::kMin ? INFINITY
                                             : 0);
@@ -37,9 +37,9 @@ class Tallies {
 
   template <class Real>
   void add(int64_t result, const Real* terms, const double* /*factors*/, int64_t count) const {
-    Tally tally{parts_[result], parts_[stride_ + result], parts_[2 * stride_ + result]};
-    kernels_.of<Real>().fold(kind_, terms, count, tally);
-    for (int p = 0; p < kTallyParts; ++p) parts_[p * stride_ + result] = tally[p];
+    ReductionState state{parts_[result], parts_[stride_ + result], parts_[2 * stride_ + result]};
+    kernels_.of<Real>().fold(kind_, terms, count, state);
+    for (int p = 0; p < kReductionStateParts; ++p) parts_[p * stride_ + result] = state[p];
   }
 
   template <class Real>
@@ -47,15 +47,15 @@ class Tallies {
     kernels_.of<Real>().fold_down(kind_, terms, stride, rows, results, parts_, stride_);
   }
 
-  void merge(const Tallies& other) const {
+  void merge(const ReductionStates& other) const {
     const bool is_norm = kind_ == ReduceKind::kNorm2;
     kernels_.f64.fold_down(is_norm ? ReduceKind::kSum : kind_, other.parts_, 0, 1,
-                           (is_norm ? kTallyParts : 1) * stride_, parts_, 0);
+                           (is_norm ? kReductionStateParts : 1) * stride_, parts_, 0);
   }
 
   double result(int64_t i) const {
     if (kind_ != ReduceKind::kNorm2) return parts_[i];
-    return numerics::NormTally<double>{{parts_[i]}, {parts_[stride_ + i]}, {parts_[2 * stride_ + i]}}.result();
+    return numerics::NormState<double>{{parts_[i]}, {parts_[stride_ + i]}, {parts_[2 * stride_ + i]}}.result();
   }
 
  private:
@@ -132,14 +132,14 @@ struct ReduceCut : ReduceOp::Layout {
   int64_t line_patches;
   int64_t patches;  // of each block
   int64_t parts;
-  FormulaArguments patch_arguments{};  // over the two axes of a patch
+  ExprArguments patch_arguments{};  // over the two axes of a patch
   Strided patch_factor{};
 };
 
 template <class Real, class Sums>
-class Reduce : public StepOf<ReduceOp> {
+class Reduce : public OperationOf<ReduceOp> {
  public:
-  using StepOf::StepOf;
+  using OperationOf::OperationOf;
 
   size_t scratch_size(const kc_launch& launch) const override {
     const auto [results, terms] = op_.counts(launch);
@@ -185,7 +185,7 @@ class Reduce : public StepOf<ReduceOp> {
     sums.clear();
     const Place first = ReduceCut::place_of(block, cut.kept, cut.line_blocks, cut.block_results);
     const int64_t results = lesser(cut.block_results, cut.kept.back() - first.at[kColumnAxis]);
-    FormulaArguments arguments = cut.patch_arguments;
+    ExprArguments arguments = cut.patch_arguments;
     Evaluator evaluator(prologue_, arguments, scratch + 2 * kPatchBytes);
     const int64_t share = divide_up(cut.patches, cut.parts);
     for (int64_t patch = part * share; patch < lesser((part + 1) * share, cut.patches); ++patch) {
@@ -198,7 +198,7 @@ class Reduce : public StepOf<ReduceOp> {
       }
       const auto [rows, columns] = cut.goes_down ? std::pair(length, results) : std::pair(results, length);
       const Handed terms = terms_of(evaluator, arguments, rows, columns, scratch);
-      if constexpr (std::is_same_v<Sums, Tallies>) {
+      if constexpr (std::is_same_v<Sums, ReductionStates>) {
         if (cut.goes_down) sums.add_down(static_cast<const Real*>(terms.data), terms.stride, rows, columns);
       }
       for (int64_t row = 0; row < rows && !cut.goes_down; ++row) {
@@ -209,7 +209,7 @@ class Reduce : public StepOf<ReduceOp> {
     }
   }
 
-  Handed terms_of(Evaluator& evaluator, const FormulaArguments& arguments, int64_t rows, int64_t columns,
+  Handed terms_of(Evaluator& evaluator, const ExprArguments& arguments, int64_t rows, int64_t columns,
                   char* room) const {
     const Place corner = place_of({1, 0, 0});
     const Strided& given = arguments.tensors[0];
@@ -242,11 +242,11 @@ class Reduce : public StepOf<ReduceOp> {
 
 }  // namespace
 
-std::unique_ptr<Step> make_reduce(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_reduce(const Machine& machine, const plugin::Op& op) {
   const ReduceOp read(op);
   if (read.is_exact) return std::make_unique<Reduce<double, LongSums>>(machine, read);
-  if (read.working == KC_ELEMENT_F64) return std::make_unique<Reduce<double, Tallies>>(machine, read);
-  return std::make_unique<Reduce<float, Tallies>>(machine, read);
+  if (read.working == KC_ELEMENT_F64) return std::make_unique<Reduce<double, ReductionStates>>(machine, read);
+  return std::make_unique<Reduce<float, ReductionStates>>(machine, read);
 }
 
 }  // namespace kernelc::cpu

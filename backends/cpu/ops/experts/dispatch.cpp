@@ -39,9 +39,9 @@ double cycles_to_move(const kc_launch& launch) {
 }
 
 // A counting sort, on one thread: it touches a few bytes for each row that is then moved.
-class SortPicks : public StepOf<backends::SortPicksOp> {
+class SortPicks : public OperationOf<backends::SortPicksOp> {
  public:
-  using StepOf::StepOf;
+  using OperationOf::OperationOf;
 
   void run(const kc_launch& launch) const override {
     const kc_operand& picks = *launch.inputs[0];
@@ -65,9 +65,9 @@ class SortPicks : public StepOf<backends::SortPicksOp> {
   }
 };
 
-class Scatter : public StepOf<backends::ScatterOp> {
+class Scatter : public OperationOf<backends::ScatterOp> {
  public:
-  using StepOf::StepOf;
+  using OperationOf::OperationOf;
 
   void run(const kc_launch& launch) const override {
     const kc_operand& x = *launch.inputs[0];
@@ -99,14 +99,15 @@ class Scatter : public StepOf<backends::ScatterOp> {
   }
 };
 
-class Combine : public StepOf<backends::CombineOp> {
+class Combine : public OperationOf<backends::CombineOp> {
  public:
-  Combine(const Machine& machine, const plugin::Op& op) : StepOf(machine, op), epilogue_(machine, op_.epilogue) {}
+  Combine(const Machine& machine, const plugin::Op& op)
+      : OperationOf(machine, op), epilogue_(machine, op_.epilogue) {}
 
   size_t scratch_size(const kc_launch& launch) const override { return team_for(launch).scratch_bytes(); }
 
   void run(const kc_launch& launch) const override {
-    const FormulaArguments arguments = epilogue_.bind(launch);
+    const ExprArguments arguments = epilogue_.bind(launch);
     for_each_run(team_for(launch), launch, launch.inputs[1]->shape[0], launch.inputs[0]->shape[1],
                  [&](int64_t token, int64_t first, int64_t count, char* scratch) {
                    float sums[kRun] = {};
@@ -141,15 +142,15 @@ class Combine : public StepOf<backends::CombineOp> {
 
 }  // namespace
 
-std::unique_ptr<Step> make_sort_picks(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_sort_picks(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<SortPicks>(machine, op);
 }
 
-std::unique_ptr<Step> make_scatter(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_scatter(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<Scatter>(machine, op);
 }
 
-std::unique_ptr<Step> make_combine(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_combine(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<Combine>(machine, op);
 }
 

@@ -27,10 +27,12 @@ struct GroupedSizes {
   int64_t k;
 };
 
-class GroupedMatmul : public StepOf<GroupedMatmulOp> {
+class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
  public:
   GroupedMatmul(const Machine& machine, const plugin::Op& op)
-      : StepOf(machine, op), products_(product_kernels(machine)), epilogue_(machine, op_.epilogue, op_.quantized) {}
+      : OperationOf(machine, op),
+        products_(product_kernels(machine)),
+        epilogue_(machine, op_.epilogue, op_.quantized) {}
 
   size_t scratch_size(const kc_launch& launch) const override {
     const GroupedSizes sizes(launch);
@@ -49,7 +51,7 @@ class GroupedMatmul : public StepOf<GroupedMatmulOp> {
     };
     for (int64_t group = 0; group <= sizes.groups; ++group)
       starts[group + 1].task = starts[group].task + grid_of(group).count();
-    const FormulaArguments arguments = epilogue_.formula().bind(launch);
+    const ExprArguments arguments = epilogue_.expr().bind(launch);
     team.run(launch, starts.back().task, [&](int64_t task, char* memory) {
       const int64_t group = std::ranges::upper_bound(starts, task, {}, &Start::task) - starts.begin() - 1;
       const Grid grid = grid_of(group);
@@ -62,14 +64,14 @@ class GroupedMatmul : public StepOf<GroupedMatmulOp> {
                         lesser(grid.width(), sizes.n - place.column),
                         form_for(rows)};
       Scratch scratch = scratch_in(memory, sizes);
-      Epilogue::Writer writer(epilogue_, launch, arguments, scratch.formula);
+      Epilogue::Writer writer(epilogue_, launch, arguments, scratch.expr);
       compute(launch, block, scratch, writer);
     });
   }
 
  private:
   struct Scratch {
-    float* formula;
+    float* expr;
     float* bias;
     float* sums;
     float* gate;
@@ -135,7 +137,7 @@ class GroupedMatmul : public StepOf<GroupedMatmulOp> {
       height = even_block(rows, divide_up(rows, room.a_rows), kRowUnit);
       most_width = room.b_rows;
     } else if (op_.is_gated()) {
-      const kc_operand& gate = *launch.inputs[op_.weights[1].factor.input];
+      const kc_operand& gate = *launch.inputs[op_.weights[1].operand.input];
       most_width = lesser(most_width, NarrowProduct::streamed_rows(Plane(gate, 0)));
     }
     const int64_t wanted = threads == 1 ? 1 : divide_up(kTasksEach * threads * lesser(height, rows), sizes.m);
@@ -164,7 +166,7 @@ class GroupedMatmul : public StepOf<GroupedMatmulOp> {
       widen_row(products_, *launch.inputs[weights.bias_input], block.group, block.column, block.columns,
                 scratch.bias);
     scratch.product.run(block.form, factor_of(launch, op_.a, 0).row_block(block.row, block.rows),
-                        factor_of(launch, weights.factor, block.group).row_block(block.column, block.columns),
+                        factor_of(launch, weights.operand, block.group).row_block(block.column, block.columns),
                         memory, [&](const Sums& sums) {
                           if (op_.has_bias()) add_bias(scratch.bias + sums.column, sums);
                           finish(sums);
@@ -185,7 +187,7 @@ class GroupedMatmul : public StepOf<GroupedMatmulOp> {
 
 }  // namespace
 
-std::unique_ptr<Step> make_grouped_matmul(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_grouped_matmul(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<GroupedMatmul>(machine, op);
 }
 

@@ -10,9 +10,9 @@ namespace {
 
 using namespace numerics;
 
-class Route : public StepOf<backends::RouteOp> {
+class Route : public OperationOf<backends::RouteOp> {
  public:
-  using StepOf::StepOf;
+  using OperationOf::OperationOf;
 
   void run(const kc_launch& launch) const override {
     const kc_operand& logits = *launch.inputs[0];
@@ -67,7 +67,7 @@ class Route : public StepOf<backends::RouteOp> {
 
 }  // namespace
 
-std::unique_ptr<Step> make_route(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_route(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<Route>(machine, op);
 }
 

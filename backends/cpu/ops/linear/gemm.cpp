@@ -13,17 +13,17 @@ constexpr int64_t kMostBlockColumns = 4096;
 
 // What fits in one thread's scratch.
 struct GemmRoom {
-  int64_t run_terms;
+  int64_t run_k;
   int64_t a_rows;
   int64_t b_rows;
   int64_t partial_side;  // of a square of sums, for when the result can't hold them
 
-  int64_t doubles() const { return (a_rows + b_rows) * run_terms + partial_side * partial_side; }
+  int64_t doubles() const { return (a_rows + b_rows) * run_k + partial_side * partial_side; }
 };
 
-class Gemm : public Fp64Step {
+class Gemm : public Fp64Operation {
  public:
-  using Fp64Step::Fp64Step;
+  using Fp64Operation::Fp64Operation;
 
   size_t scratch_size(const kc_launch& launch) const override { return team_for(launch).scratch_bytes(); }
 
@@ -47,8 +47,8 @@ class Gemm : public Fp64Step {
       const auto [batch, row, column] = grid[task];
       const Destination to = oriented(launch, batch, swapped).block(row, column, grid.height(), grid.width());
       auto* packed_a = reinterpret_cast<double*>(scratch);
-      double* packed_b = packed_a + room.a_rows * room.run_terms;
-      const Matrix spare{packed_b + room.b_rows * room.run_terms, grid.height(), grid.width(), grid.width(), 1};
+      double* packed_b = packed_a + room.a_rows * room.run_k;
+      const Matrix spare{packed_b + room.b_rows * room.run_k, grid.height(), grid.width(), grid.width(), 1};
       const BlockProduct product{kernels_, packed_a, packed_b, room.b_rows, sums_in_result ? to.out : spare};
       product.run(matrix_of(*launch.inputs[swapped ? 1 : 0], batch).row_block(row, grid.height()),
                   matrix_of(*launch.inputs[swapped ? 0 : 1], batch).row_block(column, grid.width()),
@@ -68,12 +68,12 @@ class Gemm : public Fp64Step {
     const int64_t side = round_up(greater(shape.rows, shape.columns), kMostTileColumns);
     const int64_t third = kProductBudget / kDouble / machine_.threads / 3;
     const int64_t cached = machine_.cache_bytes / 2 / kDouble;
-    const auto square = static_cast<int64_t>(std::sqrt(lesser(third, kMostBlockRows * kRunTerms)));
+    const auto square = static_cast<int64_t>(std::sqrt(lesser(third, kMostBlockRows * kRunK)));
     return {
-        .run_terms = lesser(terms_of(launch), kRunTerms),
-        .a_rows = lesser(side, whole_units(lesser(third / kRunTerms, kMostBlockRows), kernels_.tile_rows)),
-        .b_rows = lesser(side, whole_units(lesser(third, cached) / kRunTerms, kernels_.tile_columns)),
-        .partial_side = terms_of(launch) > kRunTerms ? lesser(side, whole_units(square, kMostTileColumns)) : 0,
+        .run_k = lesser(terms_of(launch), kRunK),
+        .a_rows = lesser(side, whole_units(lesser(third / kRunK, kMostBlockRows), kernels_.tile_rows)),
+        .b_rows = lesser(side, whole_units(lesser(third, cached) / kRunK, kernels_.tile_columns)),
+        .partial_side = terms_of(launch) > kRunK ? lesser(side, whole_units(square, kMostTileColumns)) : 0,
     };
   }
 
@@ -110,16 +110,16 @@ class Gemm : public Fp64Step {
   }
 
   bool run_if_small(const kc_launch& launch) const {
-    // A second thread starts to pay at about this many multiply-adds, and both factors still fit the first cache.
+    // A second thread starts to pay at about this many multiply-adds, and both operands still fit the first cache.
     constexpr double kMostSmallWork = 64 * 64 * 64;
     const kc_operand& out = *launch.outputs[0];
-    const int64_t terms = terms_of(launch);
-    if (terms > kRunTerms ||
-        static_cast<double>(Shape(out).entries()) * static_cast<double>(terms + 1) > kMostSmallWork)
+    const int64_t size_k = terms_of(launch);
+    if (size_k > kRunK ||
+        static_cast<double>(Shape(out).entries()) * static_cast<double>(size_k + 1) > kMostSmallWork)
       return false;
     const bool swapped = out.strides[2] != 1;
     const kc_operand& along_rows = *launch.inputs[swapped ? 0 : 1];
-    if (terms == 0 || along_rows.strides[1] != 1 || along_rows.shape[1] < kernels_.lanes) return false;
+    if (size_k == 0 || along_rows.strides[1] != 1 || along_rows.shape[1] < kernels_.lanes) return false;
     for (int64_t batch = 0; batch < out.shape[0]; ++batch) {
       kernels_.multiply_small(matrix_of(*launch.inputs[swapped ? 1 : 0], batch), matrix_of(along_rows, batch),
                               oriented(launch, batch, swapped));
@@ -152,7 +152,7 @@ class Gemm : public Fp64Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_gemm(const Machine& machine, const backends::Fp64Op& op) {
+std::unique_ptr<Operation> make_gemm(const Machine& machine, const backends::Fp64Op& op) {
   return std::make_unique<Gemm>(machine, op);
 }
 

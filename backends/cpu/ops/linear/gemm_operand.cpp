@@ -29,16 +29,16 @@ int64_t block_of(int64_t place, int64_t block) { return block == 0 ? 0 : place /
 
 // Calls visit with a pointer to that value's scale.
 template <class Visit>
-auto with_scale(const Factor& x, int64_t row, int64_t term, const Visit& visit) {
+auto with_scale(const GemmOperand& x, int64_t row, int64_t term, const Visit& visit) {
   const char* scale =
-      x.scales.at(block_of(x.first_row + row, x.block_rows), block_of(x.first_term + term, x.block_terms));
+      x.scales.at(block_of(x.first_row + row, x.block_rows), block_of(x.first_term + term, x.block_k));
   return x.scales.element == KC_ELEMENT_F32 ? visit(reinterpret_cast<const float*>(scale))
                                             : visit(reinterpret_cast<const E8M0*>(scale));
 }
 
 // Writes each row's scale at one term, and returns whether any is extreme.
 template <class Scale>
-bool spread_scales(const Factor& x, const Scale* scale, float* to) {
+bool spread_scales(const GemmOperand& x, const Scale* scale, float* to) {
   bool extreme = false;
   if (x.block_rows == 1) {
     for (int64_t row = 0; row < x.rows; ++row, scale += x.scales.row_stride) {
@@ -66,70 +66,69 @@ Plane::Plane(const kc_operand& tensor, int64_t offset)
 }
 
 Plane Plane::transposed() const {
-  Plane turned = *this;
-  std::swap(turned.row_stride, turned.term_stride);
-  return turned;
+  Plane result = *this;
+  std::swap(result.row_stride, result.term_stride);
+  return result;
 }
 
-Factor Factor::row_block(int64_t row, int64_t count) const {
-  Factor block = *this;
+GemmOperand GemmOperand::row_block(int64_t row, int64_t count) const {
+  GemmOperand block = *this;
   block.first_row += row;
   block.rows = lesser(count, rows - row);
   return block;
 }
 
-Factor Factor::term_block(int64_t term, int64_t count) const {
-  Factor block = *this;
+GemmOperand GemmOperand::term_block(int64_t term, int64_t count) const {
+  GemmOperand block = *this;
   block.first_term += term;
-  block.terms = std::clamp<int64_t>(terms - term, 0, count);
+  block.size_k = std::clamp<int64_t>(size_k - term, 0, count);
   return block;
 }
 
-Piece Factor::piece(const FloatRows& table, int shift) const {
+Piece GemmOperand::piece(const FloatRows& table, int shift) const {
   return {values.at(first_row, first_term),
           values.element,
           rows,
-          terms,
+          size_k,
           values.row_stride,
           values.term_stride,
           table,
           shift};
 }
 
-float Factor::scale(int64_t row, int64_t term) const {
+float GemmOperand::scale(int64_t row, int64_t term) const {
   return is_scaled() ? with_scale(*this, row, term, [](const auto* found) { return value_of(*found); }) : 1;
 }
 
-bool Factor::is_extreme(int64_t row) const {
-  for (int64_t term = 0; is_scaled() && term < terms; term += numerics::kMxBlock) {
+bool GemmOperand::is_extreme(int64_t row) const {
+  for (int64_t term = 0; is_scaled() && term < size_k; term += numerics::kMxBlock) {
     if (with_scale(*this, row, term, [](const auto* found) { return is_extreme_scale(*found); })) return true;
   }
   return false;
 }
 
-Piece ScaleTable::piece_of(const Factor& x) {
-  constexpr int kAllTerms = 62;
-  if (!x.is_scaled()) return x.piece({}, kAllTerms);
+Piece ScaleTable::piece_of(const GemmOperand& x) {
+  constexpr int kWholeK = 62;
+  if (!x.is_scaled()) return x.piece({}, kWholeK);
   // The longest runs, of a power of two, that cross no block's edge.
-  const int shift =
-      x.block_terms == 0 ? kAllTerms : std::countr_zero(static_cast<uint64_t>(x.block_terms | x.first_term));
+  const int shift = x.block_k == 0 ? kWholeK : std::countr_zero(static_cast<uint64_t>(x.block_k | x.first_term));
   const FloatRows table{memory_, round_up(x.rows, kColumnUnit)};
-  for (int64_t run = 0; (run << shift) < x.terms; ++run) {
+  for (int64_t run = 0; (run << shift) < x.size_k; ++run) {
     met_extremes_ |=
         with_scale(x, 0, run << shift, [&](const auto* first) { return spread_scales(x, first, table[run]); });
   }
   return x.piece(table, shift);
 }
 
-Factor factor_of(const kc_launch& launch, const backends::MatmulOp::Factor& form, int64_t batch) {
+GemmOperand factor_of(const kc_launch& launch, const backends::MatmulOp::GemmOperand& form, int64_t batch) {
   const kc_operand& x = *launch.inputs[form.input];
-  Factor factor{Plane(x, batch * x.strides[0]), x.shape[1], x.shape[2]};
-  if (!form.is_scaled()) return factor;
+  GemmOperand operand{Plane(x, batch * x.strides[0]), x.shape[1], x.shape[2]};
+  if (!form.is_scaled()) return operand;
   const kc_operand& scales = *launch.inputs[form.scales_input];
-  factor.scales = Plane(scales, batch * scales.strides[0]);
-  factor.block_rows = form.block_rows;
-  factor.block_terms = form.block_terms;
-  return factor;
+  operand.scales = Plane(scales, batch * scales.strides[0]);
+  operand.block_rows = form.block_rows;
+  operand.block_k = form.block_k;
+  return operand;
 }
 
 void widen_row(const ProductKernels& kernels, const kc_operand& x, int64_t row, int64_t first, int64_t count,

@@ -1,4 +1,4 @@
-// A factor narrower than f64, with its scales, and how it is handed to the kernels in pieces.
+// An operand narrower than f64, with its scales, and how it is handed to the kernels in pieces.
 #pragma once
 
 #include "backends/common/ops/linear/matmul.hpp"
@@ -22,20 +22,20 @@ struct Plane {
   const char* at(int64_t row, int64_t term) const { return data + (row * row_stride + term * term_stride) * bytes; }
 };
 
-// Some rows and terms of a matrix. Its first term is a multiple of 32, unless all lie within one run of 32.
-struct Factor {
+// Some rows and K of a matrix. Its first term is a multiple of 32, unless all lie within one run of 32.
+struct GemmOperand {
   Plane values;
   int64_t rows = 0;
-  int64_t terms = 0;
-  Plane scales;            // has no element if the factor is plain
+  int64_t size_k = 0;
+  Plane scales;            // has no element if the operand is plain
   int64_t block_rows = 0;  // that share a scale; 0 for all
-  int64_t block_terms = 0;
+  int64_t block_k = 0;
   int64_t first_row = 0;
   int64_t first_term = 0;
 
   // Both are cut short at the edge.
-  Factor row_block(int64_t row, int64_t count) const;
-  Factor term_block(int64_t term, int64_t count) const;
+  GemmOperand row_block(int64_t row, int64_t count) const;
+  GemmOperand term_block(int64_t term, int64_t count) const;
 
   bool is_scaled() const { return scales.element != KC_ELEMENT_NONE; }
   // Whether bf16 holds its scaled values, but for very small ones.
@@ -47,7 +47,7 @@ struct Factor {
   bool is_extreme(int64_t row) const;
 };
 
-Factor factor_of(const kc_launch& launch, const backends::MatmulOp::Factor& form, int64_t batch);
+GemmOperand factor_of(const kc_launch& launch, const backends::MatmulOp::GemmOperand& form, int64_t batch);
 
 // Part of a row of a plain matrix, as f32. `to` is padded to whole units.
 void widen_row(const ProductKernels& kernels, const kc_operand& x, int64_t row, int64_t first, int64_t count,
@@ -61,7 +61,7 @@ class ScaleTable {
 
   explicit ScaleTable(float* memory) : memory_(memory) {}
 
-  Piece piece_of(const Factor& x);
+  Piece piece_of(const GemmOperand& x);
   // Whether any row so far was extreme.
   bool met_extremes() const { return met_extremes_; }
 

@@ -10,10 +10,10 @@ inline constexpr int64_t kRowUnit = 12;
 inline constexpr int64_t kColumnUnit = 32;
 inline constexpr int64_t kLineFloats = 16;
 // The most terms that a tile sums in registers.
-inline constexpr int64_t kTileTerms = 256;
-// Between the rows of a tile's left factor. It is fixed so that one pointer reaches them all, and is an odd number
+inline constexpr int64_t kTileK = 256;
+// Between the rows of a tile's left operand. It is fixed so that one pointer reaches them all, and is an odd number
 // of cache lines so that they fall in different sets.
-inline constexpr int64_t kLeftStride = kTileTerms + kLineFloats;
+inline constexpr int64_t kLeftStride = kTileK + kLineFloats;
 // With no more rows than this on one side, packing the other would take longer than the product.
 inline constexpr int64_t kThinRows = 8;
 
@@ -28,12 +28,12 @@ struct FloatRows {
   }
 };
 
-// A part of a factor, where it lies in its tensor. FP8 values have scales, and no others do.
+// A part of an operand, where it lies in its tensor. FP8 values have scales, and no others do.
 struct Piece {
   const char* data;
   kc_element element;
   int64_t rows;
-  int64_t terms;
+  int64_t size_k;
   int64_t row_stride;
   int64_t term_stride;
   FloatRows scales;  // [term >> scale_shift][row]
@@ -47,7 +47,7 @@ struct PanelProduct {
   int64_t panel_stride;
   int64_t rows;
   int64_t columns;
-  int64_t terms;
+  int64_t size_k;
   bool add;
   bool sums_are_far;  // they and the next rows of a are unlikely to be in the second cache
   FloatRows sums;
@@ -75,7 +75,7 @@ struct ProductKernels {
 
   // Scales and copies to [row][term], padding each row with zeros to whole vectors.
   void (*widen)(const Piece& x, const FloatRows& to);
-  // Scales and copies at most kTileTerms terms to [panel][term][tile_columns], padding with rows of zeros.
+  // Scales and copies at most kTileK terms to [panel][term][tile_columns], padding with rows of zeros.
   void (*pack)(const Piece& x, float* panels);
   void (*multiply)(const PanelProduct& product);
   // sums += x · wᵀ, for at most kThinRows rows that are padded as by `widen`. It reads w once, where it lies.
@@ -86,8 +86,8 @@ struct ProductKernels {
   bool (*prefers_pairs)();
   // These two fold what `widen` (with kLeftStride) and `pack` wrote into half as many terms, in place. They return
   // false, having spoilt it, unless `multiply_pairs` will give the bits that `multiply` would have.
-  bool (*pair_rows)(float* x, int64_t rows, int64_t terms);
-  bool (*pair_panels)(float* panels, int64_t rows, int64_t terms);
+  bool (*pair_rows)(float* x, int64_t rows, int64_t size_k);
+  bool (*pair_panels)(float* panels, int64_t rows, int64_t size_k);
   void (*multiply_pairs)(const PanelProduct& product);
 };
 

@@ -16,20 +16,20 @@ using numerics::RowScale;
 // Each block picks its own method, so its size must not depend on the number of threads.
 constexpr int64_t kSide = 2 * Rejected::kWidth;
 // A row of b is copied this many terms at a time, and then meets every row of a that needs it.
-constexpr int64_t kCopiedTerms = 2048;
+constexpr int64_t kCopiedK = 2048;
 
 struct NativeScratch {
-  double packed_a[kSide * kRunTerms];
-  double packed_b[kSide * kRunTerms];
+  double packed_a[kSide * kRunK];
+  double packed_b[kSide * kRunK];
   double partial[kSide * kSide];
 };
-static_assert(kCopiedTerms <= kSide * kRunTerms);
+static_assert(kCopiedK <= kSide * kRunK);
 
 struct ExactScratch {
   int64_t digits[kSide][numerics::kAccumulatorDigits];
   uint32_t specials[kSide];
-  double b[kCopiedTerms];
-  int32_t nonzero_terms[kCopiedTerms];
+  double b[kCopiedK];
+  int32_t nonzero_terms[kCopiedK];
 };
 
 // The rows that are rejected in one column of a block.
@@ -38,7 +38,7 @@ struct Rows {
   int32_t count = 0;
 };
 
-// One block of the result, with the rows of the factors that it needs.
+// One block of the result, with the rows of the operands that it needs.
 struct FallbackBlock {
   const Kernels& kernels;
   const Rejected& rejected;
@@ -76,7 +76,7 @@ struct FallbackBlock {
 
 // The run of row i that begins at `term`, copied to `spare` unless it is contiguous.
 std::span<const double> contiguous_run(const Matrix& x, int64_t i, int64_t term, double* spare) {
-  const Matrix run = x.block(i, term, 1, kCopiedTerms);
+  const Matrix run = x.block(i, term, 1, kCopiedK);
   if (run.column_stride == 1) return {run.data, static_cast<size_t>(run.columns)};
   for (int64_t t = 0; t < run.columns; ++t) spare[t] = run(0, t);
   return {spare, static_cast<size_t>(run.columns)};
@@ -97,7 +97,7 @@ void multiply_whole(const FallbackBlock& block, NativeScratch& scratch) {
 
 void multiply_column(const FallbackBlock& block, int64_t j, const Rows& rows, NativeScratch& scratch) {
   double sums[kSide] = {};
-  for (int64_t term = 0; term < block.b.columns; term += kCopiedTerms) {
+  for (int64_t term = 0; term < block.b.columns; term += kCopiedK) {
     const auto b = contiguous_run(block.b, j, term, scratch.packed_b);
     for (int r = 0; r < rows.count; ++r) {
       const auto a = contiguous_run(block.a, rows.index[r], term, scratch.packed_a);
@@ -125,22 +125,22 @@ void accumulate_column(const FallbackBlock& block, int64_t j, const Rows& rows, 
   std::fill_n(scratch.specials, rows.count, 0);
   for (int r = 0; r < rows.count; ++r) std::ranges::fill(scratch.digits[r], 0);
 
-  for (int64_t first = 0; first < block.b.columns; first += kCopiedTerms) {
+  for (int64_t first = 0; first < block.b.columns; first += kCopiedK) {
     const auto b = contiguous_run(block.b, j, first, scratch.b);
-    const auto terms = static_cast<int32_t>(b.size());
+    const auto size_k = static_cast<int32_t>(b.size());
     int32_t nonzeros = 0;
-    for (int32_t t = 0; t < terms; ++t) {
+    for (int32_t t = 0; t < size_k; ++t) {
       if (!numerics::is_zero(b[t])) scratch.nonzero_terms[nonzeros++] = t;
     }
     for (int r = 0; r < rows.count; ++r) {
       const RowScale& scale = block.a_scales[rows.index[r]];
-      const Matrix a = block.a.block(rows.index[r], first, 1, terms);
+      const Matrix a = block.a.block(rows.index[r], first, 1, size_k);
       const int step_a = step_of(scale);
       const auto add = [digits = scratch.digits[r]](int index, int64_t amount) { digits[index] += amount; };
       // A zero of b can be skipped unless it may meet an infinity or a NaN.
       const bool all = (scale.flags & RowScale::kUnusable) != 0;
       uint32_t specials = scratch.specials[r];
-      for (int32_t i = 0; i < (all ? terms : nonzeros) && specials != numerics::kNotANumber; ++i) {
+      for (int32_t i = 0; i < (all ? size_k : nonzeros) && specials != numerics::kNotANumber; ++i) {
         const int32_t t = all ? i : scratch.nonzero_terms[i];
         specials |= numerics::add_term(a(0, t), step_a, b[t], step_b, add);
       }
@@ -154,9 +154,9 @@ void accumulate_column(const FallbackBlock& block, int64_t j, const Rows& rows, 
   }
 }
 
-class Fallback : public Fp64Step {
+class Fallback : public Fp64Operation {
  public:
-  using Fp64Step::Fp64Step;
+  using Fp64Operation::Fp64Operation;
 
   size_t scratch_size(const kc_launch& launch) const override { return team_for(launch).scratch_bytes(); }
 
@@ -180,9 +180,9 @@ class Fallback : public Fp64Step {
   bool is_native() const { return op_.scheme.contract == numerics::Contract::kStandard; }
 
   Team team_for(const kc_launch& launch) const {
-    const double terms =
+    const double size_k =
         static_cast<double>(Shape(*launch.outputs[0]).entries()) * static_cast<double>(launch.inputs[0]->shape[2]);
-    return {machine_, terms / kernels_.lanes,
+    return {machine_, size_k / kernels_.lanes,
             static_cast<int64_t>(is_native() ? sizeof(NativeScratch) : sizeof(ExactScratch))};
   }
 
@@ -206,7 +206,7 @@ class Fallback : public Fp64Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_fallback(const Machine& machine, const backends::Fp64Op& op) {
+std::unique_ptr<Operation> make_fallback(const Machine& machine, const backends::Fp64Op& op) {
   return std::make_unique<Fallback>(machine, op);
 }
 

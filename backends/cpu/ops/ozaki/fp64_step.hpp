@@ -6,9 +6,9 @@
 
 namespace kernelc::cpu {
 
-class Fp64Step : public StepOf<backends::Fp64Op> {
+class Fp64Operation : public OperationOf<backends::Fp64Op> {
  public:
-  using StepOf::StepOf;
+  using OperationOf::OperationOf;
 
  protected:
   // Of an op whose last input is c, if it has one, and whose first output is the result.
@@ -19,7 +19,7 @@ class Fp64Step : public StepOf<backends::Fp64Op> {
   }
 };
 
-using MakeFp64Step = std::unique_ptr<Step>(const Machine& machine, const backends::Fp64Op& op);
-MakeFp64Step make_gemm, make_summarize, make_scale, make_split, make_product, make_reconstruct, make_fallback;
+using MakeFp64Operation = std::unique_ptr<Operation>(const Machine& machine, const backends::Fp64Op& op);
+MakeFp64Operation make_gemm, make_summarize, make_scale, make_split, make_product, make_reconstruct, make_fallback;
 
 }  // namespace kernelc::cpu

@@ -61,8 +61,8 @@ class Multiplier {
   template <class Visit>
   void for_each_tile(int plane, const Block& block, int64_t term, int64_t end, Word* scratch,
                      const Visit& visit) const {
-    const int64_t terms = round_up(lesser<int64_t>(kernels_.digit_terms, end - term), kTermUnit);
-    const int64_t words = terms / kWordBytes;
+    const int64_t size_k = round_up(lesser<int64_t>(kernels_.digit_terms, end - term), kTermUnit);
+    const int64_t words = size_k / kWordBytes;
     const bool widens = kernels_.widen != nullptr;
     const auto wide_b = [&](int64_t j) {
       return scratch + room_.wide_a + (j - block.left) * words * kernels_.widening;
@@ -79,7 +79,7 @@ class Multiplier {
       const Word* next_a = a_.at(plane, block.batch, i + a_.height(), term);
       for (int64_t j = block.left; j < block.right; j += b_.height(), next_a += share) {
         prefetch(next_a, share);
-        visit(i, j, widens ? scratch : a, widens ? wide_b(j) : b_.at(plane, block.batch, j, term), terms);
+        visit(i, j, widens ? scratch : a, widens ? wide_b(j) : b_.at(plane, block.batch, j, term), size_k);
       }
     }
   }
@@ -94,13 +94,13 @@ class Multiplier {
     bool add = first_term_ > 0;
     for (int product = 0; product < numerics::products_of(scheme_, index); ++product) {
       const double weight = numerics::product_weight(modulus, scheme_.radices[index], product);
-      const auto reduce = [&](int64_t i, int64_t j, const Word* a, const Word* b, int64_t terms) {
+      const auto reduce = [&](int64_t i, int64_t j, const Word* a, const Word* b, int64_t size_k) {
         alignas(64) int32_t sums[kMostTileEntries];
         Word* low = residues_.tile(residue_plane, block.batch, i, j);
         Word* high = needs_high_bytes(modulus) ? low + residues_.plane_words() : nullptr;
         prefetch(low, tile_words);
         if (high != nullptr) prefetch(high, tile_words);
-        kernels_.multiply_digits(a, b, terms, false, sums);
+        kernels_.multiply_digits(a, b, size_k, false, sums);
         kernels_.reduce(sums, reducer, weight, add, {low, high});
       };
       for (int64_t term = 0; !add || term < terms_; term += kernels_.digit_terms, add = true) {
@@ -111,20 +111,20 @@ class Multiplier {
 
   // `covered` counts from the first term of the whole sum.
   void add_guard(int plane, int code_plane, int64_t covered, const Block& whole, Word* scratch) const {
-    const int64_t terms = lesser(covered - first_term_, terms_);
+    const int64_t size_k = lesser(covered - first_term_, terms_);
     auto* held = reinterpret_cast<int32_t*>(scratch + room_.wide_a + room_.wide_b);
     for (Block block = whole; block.top < whole.bottom; block.top += kGuardRows) {
       block.bottom = lesser(block.top + kGuardRows, whole.bottom);
-      for (int64_t term = 0; term < terms; term += kernels_.digit_terms) {
+      for (int64_t term = 0; term < size_k; term += kernels_.digit_terms) {
         const int64_t next = term + kernels_.digit_terms;
         const auto sum = [&](int64_t i, int64_t j, const Word* a, const Word* b, int64_t count) {
           int32_t* sums = held + (i - block.top) * room_.columns + (j - block.left) * a_.height();
           kernels_.multiply_digits(a, b, count, term % kGuardTerms != 0, sums);
-          if (next < terms && next % kGuardTerms != 0) return;
+          if (next < size_k && next % kGuardTerms != 0) return;
           kernels_.encode_guard(sums, first_term_ > 0 || term >= kGuardTerms,
                                 residues_.tile(code_plane, block.batch, i, j));
         };
-        for_each_tile(plane, block, term, terms, scratch, sum);
+        for_each_tile(plane, block, term, size_k, scratch, sum);
       }
     }
   }
@@ -140,9 +140,9 @@ class Multiplier {
   int64_t terms_;
 };
 
-class Product : public Fp64Step {
+class Product : public Fp64Operation {
  public:
-  using Fp64Step::Fp64Step;
+  using Fp64Operation::Fp64Operation;
 
   size_t opaque_size(size_t /*output*/, const kc_operand& operand) const override {
     return Residues(operand, kernels_, op_.scheme).bytes();
@@ -180,8 +180,8 @@ class Product : public Fp64Step {
     const int64_t fitting = lesser(machine_.cache_bytes / 2 / column_bytes, affordable);
     const int64_t columns = lesser(whole_units(fitting, kernels_.digit_columns),
                                    round_up(launch.outputs[0]->shape[2], kernels_.digit_columns));
-    const int64_t terms = lesser<int64_t>(round_up(launch.inputs[0]->shape[2], kTermUnit), kernels_.digit_terms);
-    const int64_t row_words = widens ? terms / kWordBytes * kernels_.widening : 0;
+    const int64_t size_k = lesser<int64_t>(round_up(launch.inputs[0]->shape[2], kTermUnit), kernels_.digit_terms);
+    const int64_t row_words = widens ? size_k / kWordBytes * kernels_.widening : 0;
     return {columns, kernels_.tile_rows * row_words, columns * row_words};
   }
 
@@ -194,7 +194,7 @@ class Product : public Fp64Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_product(const Machine& machine, const backends::Fp64Op& op) {
+std::unique_ptr<Operation> make_product(const Machine& machine, const backends::Fp64Op& op) {
   return std::make_unique<Product>(machine, op);
 }
 

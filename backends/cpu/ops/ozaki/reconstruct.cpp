@@ -132,9 +132,9 @@ class Rebuilder {
   float tolerance_;
 };
 
-class Reconstruct : public Fp64Step {
+class Reconstruct : public Fp64Operation {
  public:
-  Reconstruct(const Machine& machine, const backends::Fp64Op& op) : Fp64Step(machine, op) {
+  Reconstruct(const Machine& machine, const backends::Fp64Op& op) : Fp64Operation(machine, op) {
     for (int count = 1; count <= op.scheme.count; ++count) {
       const Basis basis = numerics::make_basis(op.scheme, count);
       bases_.push_back({basis, to_limbs(op.scheme, count, basis)});
@@ -172,7 +172,7 @@ class Reconstruct : public Fp64Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_reconstruct(const Machine& machine, const backends::Fp64Op& op) {
+std::unique_ptr<Operation> make_reconstruct(const Machine& machine, const backends::Fp64Op& op) {
   return std::make_unique<Reconstruct>(machine, op);
 }
 

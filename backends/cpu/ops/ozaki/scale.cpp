@@ -10,9 +10,9 @@ namespace {
 using numerics::Demand;
 using numerics::RowSummary;
 
-class Scale : public Fp64Step {
+class Scale : public Fp64Operation {
  public:
-  using Fp64Step::Fp64Step;
+  using Fp64Operation::Fp64Operation;
 
   size_t opaque_size(size_t output, const kc_operand& operand) const override {
     return output == 0 ? sizeof(numerics::Choice) : Scales::bytes(operand);
@@ -76,7 +76,7 @@ class Scale : public Fp64Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_scale(const Machine& machine, const backends::Fp64Op& op) {
+std::unique_ptr<Operation> make_scale(const Machine& machine, const backends::Fp64Op& op) {
   return std::make_unique<Scale>(machine, op);
 }
 

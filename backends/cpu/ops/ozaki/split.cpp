@@ -1,4 +1,4 @@
-// The op `residue.split`: a factor's digits for every chosen modulus, in one pass over it.
+// The op `residue.split`: an operand's digits for every chosen modulus, in one pass over it.
 #include <vector>
 
 #include "backends/cpu/ops/ozaki/fp64_step.hpp"
@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kBlockRows = kMostTileColumns;
 // So a block lies wholly inside the guard's head, or wholly outside it.
-constexpr int64_t kBlockTerms = numerics::kHeadTerms;
+constexpr int64_t kBlockK = numerics::kHeadTerms;
 
 Word bytes_of(int first, int second = 0, int third = 0) {
   return (first & 0xFF) | (second & 0xFF) << 8 | (third & 0xFF) << 16;
@@ -37,9 +37,9 @@ std::vector<Word> digit_table(int modulus, int radix, int limit, bool is_signed)
   return table;
 }
 
-class Split : public Fp64Step {
+class Split : public Fp64Operation {
  public:
-  Split(const Machine& machine, const backends::Fp64Op& op) : Fp64Step(machine, op), tables_(op.scheme.count) {
+  Split(const Machine& machine, const backends::Fp64Op& op) : Fp64Operation(machine, op), tables_(op.scheme.count) {
     const numerics::Scheme& scheme = op.scheme;
     for (int i = 0; i < scheme.count; ++i) {
       const int modulus = scheme.moduli[i];
@@ -63,20 +63,20 @@ class Split : public Fp64Step {
     const Scales scales(*launch.inputs[1]);
     const numerics::Choice& choice = choice_in(*launch.inputs[2]);
     const Digits digits(*launch.outputs[0], kernels_, op_.scheme, op_.side);
-    const Grid grid(Shape(*launch.inputs[0]), kBlockRows, kBlockTerms);
+    const Grid grid(Shape(*launch.inputs[0]), kBlockRows, kBlockK);
     team_for(launch).run(launch, grid.count(), [&](int64_t task, char* scratch) {
       const auto [batch, top, term] = grid[task];
-      const Matrix block = matrix_of(*launch.inputs[0], batch).block(top, term, kBlockRows, kBlockTerms);
-      const int64_t terms = round_up(block.columns, kTermUnit);
+      const Matrix block = matrix_of(*launch.inputs[0], batch).block(top, term, kBlockRows, kBlockK);
+      const int64_t size_k = round_up(block.columns, kTermUnit);
       const int64_t place = launch.parameters[0] + term;
       auto* packed = reinterpret_cast<double*>(scratch);
-      kernels_.pack(block, digits.height(), terms, packed);
+      kernels_.pack(block, digits.height(), size_k, packed);
       for (int64_t i = 0; i < block.rows; i += digits.height()) {
         const int64_t row = top + i;
         kernels_.split({
-            .entries = packed + i * terms,
+            .entries = packed + i * size_k,
             .height = digits.height(),
-            .terms = terms,
+            .size_k = size_k,
             .rows = scales.lanes(batch, row),
             .rules = rules_.data(),
             .moduli = choice.count,
@@ -98,7 +98,7 @@ class Split : public Fp64Step {
   Team team_for(const kc_launch& launch) const {
     const Shape shape(*launch.inputs[0]);
     return {machine_, 16.0 * static_cast<double>(shape.entries()),
-            kBlockRows * lesser(round_up(shape.columns, kTermUnit), kBlockTerms) * int64_t{sizeof(double)}};
+            kBlockRows * lesser(round_up(shape.columns, kTermUnit), kBlockK) * int64_t{sizeof(double)}};
   }
 
   std::vector<std::vector<Word>> tables_;
@@ -107,7 +107,7 @@ class Split : public Fp64Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_split(const Machine& machine, const backends::Fp64Op& op) {
+std::unique_ptr<Operation> make_split(const Machine& machine, const backends::Fp64Op& op) {
   return std::make_unique<Split>(machine, op);
 }
 

@@ -1,4 +1,4 @@
-// The op `residue.summarize`: a numerics::RowSummary for each row, merged from runs of terms that fit in the cache.
+// The op `residue.summarize`: a numerics::RowSummary for each row, merged from runs of K that fit in the cache.
 #include <algorithm>
 
 #include "backends/cpu/ops/ozaki/fp64_step.hpp"
@@ -11,7 +11,7 @@ using numerics::RowSummary;
 
 constexpr int64_t kStripRows = kMostTileColumns;
 // The first run is then the head.
-constexpr int64_t kSummaryRunTerms = numerics::kHeadTerms;
+constexpr int64_t kSummaryRunK = numerics::kHeadTerms;
 
 // The least e with x < 2^e.
 int top_of(double positive) {
@@ -22,9 +22,9 @@ int top_of(double positive) {
 // A run's sums are below 2^38 units, so their rounding errors add up to far less than one.
 uint64_t bound_above(double sum) { return static_cast<int64_t>(sum) + 2; }
 
-class Summarize : public Fp64Step {
+class Summarize : public Fp64Operation {
  public:
-  using Fp64Step::Fp64Step;
+  using Fp64Operation::Fp64Operation;
 
   size_t opaque_size(size_t /*output*/, const kc_operand& operand) const override {
     return operand.shape[0] * operand.shape[1] * sizeof(RowSummary);
@@ -41,9 +41,8 @@ class Summarize : public Fp64Step {
       const Matrix strip = matrix_of(*launch.inputs[0], batch).row_block(row, kStripRows);
       RowSummary* summaries = static_cast<RowSummary*>(launch.outputs[0]->data) + batch * shape.rows + row;
       std::fill_n(summaries, strip.rows, RowSummary{});
-      for (int64_t term = 0; term < strip.columns; term += kSummaryRunTerms) {
-        add_run(strip.column_block(term, kSummaryRunTerms), term == 0, reinterpret_cast<double*>(scratch),
-                summaries);
+      for (int64_t term = 0; term < strip.columns; term += kSummaryRunK) {
+        add_run(strip.column_block(term, kSummaryRunK), term == 0, reinterpret_cast<double*>(scratch), summaries);
       }
     });
   }
@@ -52,7 +51,7 @@ class Summarize : public Fp64Step {
   Team team_for(const kc_launch& launch) const {
     const Shape shape(*launch.inputs[0]);
     return {machine_, 4.0 * static_cast<double>(shape.entries()),
-            kStripRows * lesser(shape.columns, kSummaryRunTerms) * int64_t{sizeof(double)}};
+            kStripRows * lesser(shape.columns, kSummaryRunK) * int64_t{sizeof(double)}};
   }
 
   void add_run(const Matrix& run, bool is_head, double* packed, RowSummary* summaries) const {
@@ -89,7 +88,7 @@ class Summarize : public Fp64Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_summarize(const Machine& machine, const backends::Fp64Op& op) {
+std::unique_ptr<Operation> make_summarize(const Machine& machine, const backends::Fp64Op& op) {
   return std::make_unique<Summarize>(machine, op);
 }
 

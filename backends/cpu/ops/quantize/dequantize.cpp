@@ -1,38 +1,39 @@
-// The op `dequantize`: a formula that multiplies the data by the scales, which are spread out and handed to it.
+// The op `dequantize`: a fused expression that multiplies the data by the scales, which are spread out and handed
+// to it.
 #include "backends/common/ops/core/row_ops.hpp"
 #include "backends/cpu/core/patches.hpp"
 
 namespace kernelc::cpu {
 namespace {
 
-using backends::Verb;
+using backends::Opcode;
 
-backends::Formula scaling_formula(const backends::DequantizeOp& op) {
+backends::FusedExpr scaling_expr(const backends::DequantizeOp& op) {
   const kc_element working = op.out == KC_ELEMENT_F64 ? KC_ELEMENT_F64 : KC_ELEMENT_F32;
-  backends::Formula formula;
-  formula.instructions = {
-      {Verb::kLoad, op.data},         {Verb::kCast, working, {0}, 1},    {Verb::kIn, KC_ELEMENT_F32},
-      {Verb::kCast, working, {2}, 1}, {Verb::kMulf, working, {1, 3}, 2}, {Verb::kCast, op.out, {4}, 1},
-      {Verb::kStore, op.out, {5}, 1}};
-  return formula;
+  backends::FusedExpr expr;
+  expr.instructions = {
+      {Opcode::kLoad, op.data},         {Opcode::kCast, working, {0}, 1},    {Opcode::kIn, KC_ELEMENT_F32},
+      {Opcode::kCast, working, {2}, 1}, {Opcode::kMulf, working, {1, 3}, 2}, {Opcode::kCast, op.out, {4}, 1},
+      {Opcode::kStore, op.out, {5}, 1}};
+  return expr;
 }
 
-class Dequantize : public StepOf<backends::DequantizeOp> {
+class Dequantize : public OperationOf<backends::DequantizeOp> {
  public:
-  using StepOf::StepOf;
+  using OperationOf::OperationOf;
 
   size_t scratch_size(const kc_launch& launch) const override { return team(launch).scratch_bytes(); }
 
   void run(const kc_launch& launch) const override {
-    FormulaArguments arguments = formula_.bind(launch);
+    ExprArguments arguments = expr_.bind(launch);
     Strided scales = backends::strided_of(*launch.inputs[1]);
     Axes axes(backends::shape_of(*launch.outputs[0]));
-    axes.add(arguments, formula_.slots());
+    axes.add(arguments, expr_.slots());
     axes.add_blocked(scales, op_.block);
     axes.simplify();
     const Patches patches = Patches::fitting(axes);
     team(launch).run(launch, patches.tasks(), [&](int64_t task, char* scratch) {
-      Evaluator evaluator(formula_, arguments, scratch + kScaleBytes);
+      Evaluator evaluator(expr_, arguments, scratch + kScaleBytes);
       patches.each(task, [&](const Patch& patch) {
         const Handed spread = spread_scales(scales, axes.blocks(), patch, reinterpret_cast<float*>(scratch));
         evaluator.run(patch.first, patch.rows, patch.columns, spread);
@@ -44,7 +45,7 @@ class Dequantize : public StepOf<backends::DequantizeOp> {
   static constexpr int64_t kScaleBytes = Patches::kPlaces * sizeof(float);
 
   Team team(const kc_launch& launch) const {
-    return team_for(machine_, launch, formula_.cycles(), kScaleBytes + formula_.scratch_bytes());
+    return team_for(machine_, launch, expr_.cycles(), kScaleBytes + expr_.scratch_bytes());
   }
 
   float scale_at(const Strided& scales, int64_t offset) const {
@@ -74,12 +75,12 @@ class Dequantize : public StepOf<backends::DequantizeOp> {
     for (int64_t i = 0; i < count; ++i) to[i] = value;
   }
 
-  const Interpreter formula_{machine_, scaling_formula(op_)};
+  const Interpreter expr_{machine_, scaling_expr(op_)};
 };
 
 }  // namespace
 
-std::unique_ptr<Step> make_dequantize(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_dequantize(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<Dequantize>(machine, op);
 }
 

@@ -9,9 +9,9 @@ void raise_to(std::atomic<float>& highest, float value) {
   }
 }
 
-class Quantize : public StepOf<backends::QuantizeOp> {
+class Quantize : public OperationOf<backends::QuantizeOp> {
  public:
-  using StepOf::StepOf;
+  using OperationOf::OperationOf;
 
   size_t scratch_size(const kc_launch& launch) const override { return team(launch).scratch_bytes(); }
 
@@ -33,7 +33,7 @@ class Quantize : public StepOf<backends::QuantizeOp> {
 
   struct Job {
     const kc_launch& launch;
-    FormulaArguments arguments;
+    ExprArguments arguments;
     Quantizer quantizer;
   };
 
@@ -100,7 +100,7 @@ class Quantize : public StepOf<backends::QuantizeOp> {
 
 }  // namespace
 
-std::unique_ptr<Step> make_quantize(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_quantize(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<Quantize>(machine, op);
 }
 

@@ -8,21 +8,22 @@
 namespace kernelc::cpu {
 namespace {
 
-// A run's entries may lie anywhere in the host's order, so what the formula loads is first gathered into scratch.
+// A run's entries may lie anywhere in the host's order, so what the fused expression loads is first gathered into
+// scratch.
 constexpr int64_t kGatheredBytes = sizeof(RunArray<double>);
 
 struct AttentionOp : backends::SparseAttentionOp {
   AttentionOp(const Machine& machine, const plugin::Op& op) : SparseAttentionOp(op) {
-    if (scores.instructions.size() == 2 && scores.instructions[0].verb == backends::Verb::kIn) return;
+    if (scores.instructions.size() == 2 && scores.instructions[0].opcode == backends::Opcode::kIn) return;
     interpreter.emplace(machine, scores, backends::sum_type_of(element));
-    for (const backends::FormulaSlots::Slot& slot : interpreter->slots().tensors())
-      backends::require(slot.verb == backends::Verb::kLoad, op.name(), "its formula can't take an index");
+    for (const backends::ExprSlots::Slot& slot : interpreter->slots().tensors())
+      backends::require(slot.opcode == backends::Opcode::kLoad, op.name(), "its formula can't take an index");
   }
 
   int64_t gathered_bytes() const { return kGatheredBytes * std::ssize(interpreter->slots().tensors()); }
   int64_t scratch_each() const { return interpreter ? gathered_bytes() + interpreter->scratch_bytes() : 0; }
 
-  std::optional<Interpreter> interpreter;  // none if the formula yields what it is handed
+  std::optional<Interpreter> interpreter;  // none if the fused expression yields what it is handed
 };
 
 template <class Sum>
@@ -31,14 +32,14 @@ class SparseAttention : public SparseJob<Sum> {
   SparseAttention(const Machine& machine, const AttentionOp& op, const kc_launch& launch)
       : SparseJob<Sum>(machine, launch, launch.inputs[1]->shape[2] + launch.inputs[3]->shape[2], op.scratch_each()),
         op_(op),
-        sums_(*launch.outputs[0], this->entries, this->shelf),
-        spreads_(this->entries, this->heads, this->shelf) {}
+        sums_(*launch.outputs[0], this->entries, this->allocator),
+        spreads_(this->entries, this->heads, this->allocator) {}
 
   void run() const {
     const Walk<Sum> walk = this->by_rows();
     walk.for_each_run([&](RunWork<Sum>& work, char* scratch) {
       if (!op_.interpreter) return attend(work, [](RunArray<Sum>&, int64_t) {});
-      attend_with_formula(work, scratch);
+      attend_with_expr(work, scratch);
     });
     walk.for_each_hub([&](const Hub& hub, int64_t head) {
       if (op_.softmax) write_lse(hub.row, head, spreads_.merge(hub, head));
@@ -61,9 +62,9 @@ class SparseAttention : public SparseJob<Sum> {
     }
   }
 
-  void attend_with_formula(RunWork<Sum>& work, char* scratch) const {
+  void attend_with_expr(RunWork<Sum>& work, char* scratch) const {
     const auto loads = op_.interpreter->slots().tensors();
-    FormulaArguments arguments = op_.interpreter->bind(this->launch);
+    ExprArguments arguments = op_.interpreter->bind(this->launch);
     for (int64_t slot = 0; slot < std::ssize(loads); ++slot) {
       arguments.tensors[slot] = {scratch + slot * kGatheredBytes};
       arguments.tensors[slot].strides[kColumnAxis] = 1;
@@ -92,7 +93,7 @@ class SparseAttention : public SparseJob<Sum> {
 
 }  // namespace
 
-std::unique_ptr<Step> make_sparse_attention(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_sparse_attention(const Machine& machine, const plugin::Op& op) {
   return make_sparse_step<SparseAttention>(machine, AttentionOp(machine, op));
 }
 

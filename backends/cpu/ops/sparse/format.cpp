@@ -210,9 +210,9 @@ class Builder {
   int32_t* expanded_rows_;  // only for the transposed side
 };
 
-class Format : public StepOf<backends::SparseFormatOp> {
+class Format : public OperationOf<backends::SparseFormatOp> {
  public:
-  using StepOf::StepOf;
+  using OperationOf::OperationOf;
 
   size_t opaque_size(size_t /*output*/, const kc_operand& format) const override {
     return SparseSide::bytes_for(format.shape[0], format.shape[2]) +
@@ -264,7 +264,7 @@ SparseSide SparseSide::by_columns(const kc_operand& format) {
           format.shape[2]};
 }
 
-std::unique_ptr<Step> make_sparse_format(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_sparse_format(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<Format>(machine, op);
 }
 

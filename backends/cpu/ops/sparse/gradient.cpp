@@ -17,10 +17,10 @@ class Gradients : public SparseJob<Sum> {
       : SparseJob<Sum>(machine, launch, 2 * (launch.inputs[kQ]->shape[2] + launch.inputs[kV]->shape[2])),
         scale_(static_cast<Sum>(op.scale)),
         has_bias_(op.has_bias),
-        means_(this->shelf.template take<Sum>(input(kQ).shape[0] * this->heads)),
-        of_q_(*launch.outputs[0], this->entries, this->shelf),
-        of_k_(*launch.outputs[1], this->entries, this->shelf),
-        of_v_(*launch.outputs[2], this->entries, this->shelf) {}
+        means_(this->allocator.template take<Sum>(input(kQ).shape[0] * this->heads)),
+        of_q_(*launch.outputs[0], this->entries, this->allocator),
+        of_k_(*launch.outputs[1], this->entries, this->allocator),
+        of_v_(*launch.outputs[2], this->entries, this->allocator) {}
 
   void run() const {
     const Walk<Sum> rows = this->by_rows();
@@ -85,7 +85,7 @@ class Gradients : public SparseJob<Sum> {
 
 }  // namespace
 
-std::unique_ptr<Step> make_sparse_attention_grad(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_sparse_attention_grad(const Machine& machine, const plugin::Op& op) {
   return make_sparse_step<Gradients>(machine, backends::SparseAttentionGradOp(op));
 }
 

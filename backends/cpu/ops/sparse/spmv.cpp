@@ -95,9 +95,9 @@ SumVectorRows native_loop(const SpmvOp& op) {
   });
 }
 
-class Spmv : public StepOf<SpmvOp> {
+class Spmv : public OperationOf<SpmvOp> {
  public:
-  using StepOf::StepOf;
+  using OperationOf::OperationOf;
 
   size_t scratch_size(const kc_launch& launch) const override {
     return team(launch).scratch_bytes() + most_pieces(launch.inputs[0]->shape[2]) * piece_bytes();
@@ -229,7 +229,7 @@ class Spmv : public StepOf<SpmvOp> {
 
 }  // namespace
 
-std::unique_ptr<Step> make_spmv(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_spmv(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<Spmv>(machine, op);
 }
 

@@ -26,7 +26,7 @@ struct Sddmm : SparseJob<Sum> {
 template <class Sum>
 struct Softmax : SparseJob<Sum> {
   Softmax(const Machine& machine, const backends::SparseSoftmaxOp& /*op*/, const kc_launch& launch)
-      : SparseJob<Sum>(machine, launch, 0), spreads(this->entries, this->heads, this->shelf) {}
+      : SparseJob<Sum>(machine, launch, 0), spreads(this->entries, this->heads, this->allocator) {}
 
   void run() const {
     const Walk<Sum> walk = this->by_rows();
@@ -61,7 +61,7 @@ template <class Sum>
 struct Spmm : SparseJob<Sum> {
   Spmm(const Machine& machine, const backends::SpmmOp& /*op*/, const kc_launch& launch)
       : SparseJob<Sum>(machine, launch, launch.inputs[2]->shape[2]),
-        sums(*launch.outputs[0], this->entries, this->shelf) {}
+        sums(*launch.outputs[0], this->entries, this->allocator) {}
 
   void run() const {
     const Walk<Sum> walk = this->by_rows();
@@ -80,15 +80,15 @@ struct Spmm : SparseJob<Sum> {
 
 }  // namespace
 
-std::unique_ptr<Step> make_sddmm(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_sddmm(const Machine& machine, const plugin::Op& op) {
   return make_sparse_step<Sddmm>(machine, backends::SddmmOp(op));
 }
 
-std::unique_ptr<Step> make_sparse_softmax(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_sparse_softmax(const Machine& machine, const plugin::Op& op) {
   return make_sparse_step<Softmax>(machine, backends::SparseSoftmaxOp(op));
 }
 
-std::unique_ptr<Step> make_spmm(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_spmm(const Machine& machine, const plugin::Op& op) {
   return make_sparse_step<Spmm>(machine, backends::SpmmOp(op));
 }
 

@@ -102,7 +102,7 @@ Walk<Sum>::Walk(const Machine& machine, const kc_launch& launch, const Team& tea
     : side(walked),
       heads(launch.inputs[1]->shape[1]),
       cache_bytes(machine.cache_bytes),
-      conversions(formula_kernels(machine)),
+      conversions(expr_kernels(machine)),
       kernels(sparse_kernels(machine)),
       launch_(launch),
       team_(team) {}

@@ -18,9 +18,9 @@ template <class T>
 struct alignas(64) RunArray : std::array<T, kRunEntries + kSlack> {};
 
 // Cuts up a launch's scratch. Over no memory, it only counts.
-class Shelf {
+class BumpAllocator {
  public:
-  Shelf(void* memory, size_t taken) : memory_(static_cast<char*>(memory)), bytes_(taken) {}
+  BumpAllocator(void* memory, size_t taken) : memory_(static_cast<char*>(memory)), bytes_(taken) {}
 
   template <class T>
   T* take(int64_t count) {
@@ -37,8 +37,8 @@ class Shelf {
 // A result of [rows, heads, d].
 template <class Sum>
 struct RowSums {
-  RowSums(const kc_operand& result, int64_t entries, Shelf& shelf)
-      : out(result), pieces(shelf.take<Sum>(most_pieces(entries) * out.shape[1] * out.shape[2])) {}
+  RowSums(const kc_operand& result, int64_t entries, BumpAllocator& allocator)
+      : out(result), pieces(allocator.take<Sum>(most_pieces(entries) * out.shape[1] * out.shape[2])) {}
 
   Sum* of_piece(int64_t piece, int64_t head) const { return pieces + (piece * out.shape[1] + head) * out.shape[2]; }
 
@@ -50,8 +50,8 @@ struct RowSums {
 template <class Sum>
 class HubSpreads {
  public:
-  HubSpreads(int64_t entries, int64_t heads, Shelf& shelf)
-      : heads_(heads), spreads_(shelf.take<Spread<Sum>>(most_pieces(entries) * heads)) {}
+  HubSpreads(int64_t entries, int64_t heads, BumpAllocator& allocator)
+      : heads_(heads), spreads_(allocator.take<Spread<Sum>>(most_pieces(entries) * heads)) {}
 
   void set(int64_t piece, int64_t head, Spread<Sum> spread) const { at(piece, head) = spread; }
   // Gives the whole row's.
@@ -119,7 +119,7 @@ class Walk {
   const SparseSide side;
   const int64_t heads;
   const int64_t cache_bytes;
-  const FormulaKernels& conversions;
+  const ExprKernels& conversions;
   const SparseKernels& kernels;
 
  private:
@@ -165,7 +165,8 @@ class RunWork {
   std::array<Spread<Sum>, kRunRows> spreads_;
 };
 
-// One launch. An op's job takes its scratch from the shelf when it is made, and reads no data until its `run`.
+// One launch. An op's job takes its scratch from the bump allocator when it is made, and reads no data until its
+// `run`.
 template <class Sum>
 struct SparseJob {
   // `features` counts what is read for each entry of each head.
@@ -176,7 +177,7 @@ struct SparseJob {
         heads(launch.inputs[1]->shape[1]),
         team(machine, static_cast<double>((launch.inputs[0]->shape[0] + entries) * heads) * (5 + features / 4.0),
              scratch_each),
-        shelf(launch.scratch, team.scratch_bytes()) {}
+        allocator(launch.scratch, team.scratch_bytes()) {}
 
   Walk<Sum> walk(const SparseSide& side) const { return {machine, launch, team, side}; }
   Walk<Sum> by_rows() const { return walk(SparseSide::by_rows(*launch.inputs[0])); }
@@ -186,22 +187,22 @@ struct SparseJob {
   int64_t entries;
   int64_t heads;
   Team team;
-  Shelf shelf;
+  BumpAllocator allocator;
 };
 
 template <class Op, class Job>
-class SparseStep : public StepOf<Op> {
+class SparseStep : public OperationOf<Op> {
  public:
-  using StepOf<Op>::StepOf;
+  using OperationOf<Op>::OperationOf;
 
   size_t scratch_size(const kc_launch& launch) const override {
-    return Job(this->machine_, this->op_, launch).shelf.bytes();
+    return Job(this->machine_, this->op_, launch).allocator.bytes();
   }
   void run(const kc_launch& launch) const override { Job(this->machine_, this->op_, launch).run(); }
 };
 
 template <template <class> class Job, class Op>
-std::unique_ptr<Step> make_sparse_step(const Machine& machine, const Op& op) {
+std::unique_ptr<Operation> make_sparse_step(const Machine& machine, const Op& op) {
   if (op.element == KC_ELEMENT_F64) return std::make_unique<SparseStep<Op, Job<double>>>(machine, op);
   return std::make_unique<SparseStep<Op, Job<float>>>(machine, op);
 }

@@ -153,9 +153,9 @@ class RowWork {
 };
 
 template <class Real>
-class Stencil : public StepOf<StencilOp> {
+class Stencil : public OperationOf<StencilOp> {
  public:
-  using StepOf::StepOf;
+  using OperationOf::OperationOf;
 
   size_t scratch_size(const kc_launch& launch) const override { return team(launch).scratch_bytes(); }
 
@@ -226,7 +226,7 @@ class Stencil : public StepOf<StencilOp> {
 
 }  // namespace
 
-std::unique_ptr<Step> make_stencil(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_stencil(const Machine& machine, const plugin::Op& op) {
   const StencilOp read(op);
   if (read.element == KC_ELEMENT_F64) return std::make_unique<Stencil<double>>(machine, read);
   return std::make_unique<Stencil<float>>(machine, read);

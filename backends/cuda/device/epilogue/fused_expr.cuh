@@ -1,4 +1,4 @@
-// Evaluates the formulas that host/expr_source.hpp generates. A generated struct F has
+// Evaluates the fused expressions that host/expr_source.hpp generates. A generated struct F has
 //
 //   Yield                       the type that `compute` returns: double if it yields f64, else float
 //   kStores                     whether it stores anything
@@ -7,7 +7,7 @@
 //   each_store(values, visit)   the same for its stores
 //   compute(arguments, values, i, in)   pure arithmetic on place i of the values; call it for i = 0, 1, ...
 //
-// A slot is a place in FormulaArguments::tensors. Most kernels need only `evaluate` or FormulaRun. One that moves
+// A slot is a place in ExprArguments::tensors. Most kernels need only `evaluate` or ExprRun. One that moves
 // data in its own way, through shared memory say, gives `each_load` or `each_store` its own visitor.
 #pragma once
 
@@ -16,8 +16,8 @@
 
 namespace kernelc::cuda {
 
-using backends::FormulaArguments;
-namespace verbs = numerics::verbs;
+using backends::ExprArguments;
+namespace opcodes = numerics::opcodes;
 
 // The values of `index` along a run.
 struct IndexRun {
@@ -32,7 +32,7 @@ struct IndexRun {
   }
 };
 
-// For a formula that is handed two values: it stands for `in T 0`, and `second` for `in T 1`.
+// For a fused expression that is handed two values: it stands for `in T 0`, and `second` for `in T 1`.
 struct HandedPair {
   float first;
   float second;
@@ -43,37 +43,37 @@ struct HandedPair {
 // N consecutive places along the last axis, of which the first `count` exist. The others compute garbage.
 // Loading several runs before computing any keeps more loads in flight.
 template <class F, int N>
-struct FormulaRun {
+struct ExprRun {
   typename F::template Values<N> values;
 
   template <int Rank>
-  KC_HD void load(const FormulaArguments& arguments, const Place<Rank>& first, int count) {
+  KC_HD void load(const ExprArguments& arguments, const Place<Rank>& first, int count) {
     F::each_load(values, [&](int slot, auto& run) { run.load(arguments.tensors[slot], first, count); });
   }
 
-  // Replaces each `in` with what is yielded for it. A formula with no `in` reads none, and one with no yield gives
-  // 0.
+  // Replaces each `in` with what is yielded for it. A fused expression with no `in` reads none, and one with no
+  // yield gives 0.
   template <class Real>
-  KC_HD void compute(const FormulaArguments& arguments, Real (&handed)[N]) {
+  KC_HD void compute(const ExprArguments& arguments, Real (&handed)[N]) {
 #pragma unroll
     for (int i = 0; i < N; ++i) handed[i] = static_cast<Real>(F::compute(arguments, values, i, handed[i]));
   }
 
-  KC_HD void compute(const FormulaArguments& arguments, float (&handed)[N], const float (&second)[N]) {
+  KC_HD void compute(const ExprArguments& arguments, float (&handed)[N], const float (&second)[N]) {
 #pragma unroll
     for (int i = 0; i < N; ++i) handed[i] = F::compute(arguments, values, i, HandedPair{handed[i], second[i]});
   }
 
   template <int Rank>
-  KC_HD void store(const FormulaArguments& arguments, const Place<Rank>& first, int count) {
+  KC_HD void store(const ExprArguments& arguments, const Place<Rank>& first, int count) {
     F::each_store(values, [&](int slot, auto& run) { run.store(arguments.tensors[slot], first, count); });
   }
 };
 
 // All three steps: `evaluate<Epilogue>(job.epilogue, Place<3>{{batch, row, column}}, columns - column, sums)`.
 template <class F, int Rank, class Real, int N>
-KC_HD void evaluate(const FormulaArguments& arguments, const Place<Rank>& first, int count, Real (&handed)[N]) {
-  FormulaRun<F, N> run;
+KC_HD void evaluate(const ExprArguments& arguments, const Place<Rank>& first, int count, Real (&handed)[N]) {
+  ExprRun<F, N> run;
   run.load(arguments, first, count);
   run.compute(arguments, handed);
   run.store(arguments, first, count);

@@ -1,4 +1,4 @@
-// Reading the scales of FP8 factors, and applying them as partial sums move to f32.
+// Reading the scales of FP8 operands, and applying them as partial sums move to f32.
 #pragma once
 
 #include "backends/cuda/device/mainloop/fragment.cuh"
@@ -37,7 +37,7 @@ KC_HD void add_scaled(const float (&fresh)[4], float2 rows, float2 columns, floa
   }
 }
 
-// The scales of one block of terms for a warp's 16 rows, out of a stage of the TMA pipeline. That has a word for
+// The scales of one block of K for a warp's 16 rows, out of a stage of the TMA pipeline. That has a word for
 // each block of rows: an f32, or an E8M0 for each slice.
 template <class Form>
 class StageScales {

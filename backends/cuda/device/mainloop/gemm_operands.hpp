@@ -1,4 +1,4 @@
-// How the factors of a product are stored and scaled: their forms, which a kernel is compiled for, and their
+// How the operands of a product are stored and scaled: their forms, which a kernel is compiled for, and their
 // places.
 #pragma once
 
@@ -10,16 +10,16 @@ enum class Element { kInt8, kE4m3, kE5m2, kF16, kBf16, kF32 };
 enum class ScaleType { kNone, kF32, kE8m0 };
 
 // A block's size is 0 for a whole axis.
-template <Element Type, ScaleType Scale = ScaleType::kNone, int BlockRows = 0, int BlockTerms = 0>
-struct FactorForm {
+template <Element Type, ScaleType Scale = ScaleType::kNone, int BlockRows = 0, int BlockK = 0>
+struct OperandForm {
   static constexpr Element kType = Type;
   static constexpr ScaleType kScale = Scale;
   static constexpr int kBlockRows = BlockRows;
-  static constexpr int kBlockTerms = BlockTerms;
+  static constexpr int kBlockK = BlockK;
 
   static constexpr int kBytes = Type == Element::kF32 ? 4 : Type == Element::kF16 || Type == Element::kBf16 ? 2 : 1;
   // Whether the main loop must apply the scales. Others wait for the epilogue.
-  static constexpr bool kScaledInLoop = BlockTerms > 0;
+  static constexpr bool kScaledInLoop = BlockK > 0;
 };
 
 template <bool First, class A, class B>
@@ -39,7 +39,7 @@ struct ProductForm {
   using Side = typename Either<IsA, A, B>::Type;
   // The digits of residues, whose sums must be exact.
   static constexpr bool kDigits = Digits;
-  // The tensor cores read either axis of 16-bit factors.
+  // The tensor cores read either axis of 16-bit operands.
   static constexpr bool kTransposes = A::kBytes == 2 && B::kBytes == 2;
 };
 
@@ -55,14 +55,14 @@ struct ByteMatrices {
   }
 };
 
-// Some rows of a factor.
-struct Factor {
+// Some rows of an operand.
+struct GemmOperand {
   ByteMatrices values;
-  ByteMatrices scales;  // of all the factor's rows
+  ByteMatrices scales;  // of all the operand's rows
   int64_t first_row;    // among those
   bool transposed;      // neighbouring rows are closer in memory than neighbouring terms
 
-  // `block` counts along the terms.
+  // `block` counts along K.
   template <class Form>
   KC_HD const uint8_t* scale(int64_t matrix, int64_t row, int block) const {
     const auto place = static_cast<uint64_t>(first_row + row);
@@ -74,10 +74,10 @@ struct Factor {
   }
 };
 
-struct Factors {
-  Factor a;
-  Factor b;
-  int32_t terms;
+struct GemmOperands {
+  GemmOperand a;
+  GemmOperand b;
+  int32_t size_k;
 };
 
 }  // namespace kernelc::cuda

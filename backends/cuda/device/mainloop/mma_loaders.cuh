@@ -1,4 +1,4 @@
-// The loaders that fill the mma.sync loop's stages from a factor of `matmul`, in place, and with its scales.
+// The loaders that fill the mma.sync loop's stages from an operand of `matmul`, in place, and with its scales.
 #pragma once
 
 #include "backends/cuda/device/mainloop/block_scales.cuh"
@@ -7,8 +7,8 @@
 
 namespace kernelc::cuda {
 
-// A transposed factor's stage is [term][row], with the 16-byte chunks permuted so that 8 terms of one chunk fall on
-// different banks.
+// A transposed operand's stage is [term][row], with the 16-byte chunks permuted so that 8 terms of one chunk fall
+// on different banks.
 template <int Rows>
 KC_HD uint32_t transposed_offset(uint32_t term, uint32_t row) {
   return term * 2 * Rows + (2 * row ^ term % 8 << 4);
@@ -26,10 +26,10 @@ class LineLoader {
     const int64_t line_bytes = transposed ? x.term_bytes : x.row_bytes;
     from_ = x.at(pass.tile.matrix, first_row, pass.first_term) + line * line_bytes + byte;
     pass_bytes_ = pass_lines() * line_bytes;
-    step_bytes_ = transposed ? kStepTerms * line_bytes : kStepBytes;
+    step_bytes_ = transposed ? kStepK * line_bytes : kStepBytes;
     offset_ = transposed ? transposed_offset<Rows>(line, byte / 2) : stage_offset(line, byte);
-    lines_left_ = (transposed ? pass.terms : rows) - line;
-    bytes_left_ = (transposed ? rows : pass.terms) * ElementBytes - byte;
+    lines_left_ = (transposed ? pass.size_k : rows) - line;
+    bytes_left_ = (transposed ? rows : pass.size_k) * ElementBytes - byte;
   }
 
   KC_HD void load_step(uint32_t stage) {
@@ -41,12 +41,12 @@ class LineLoader {
                           pass * pass_lines() < lines_left_ ? bytes : 0);
     }
     from_ += step_bytes_;
-    lines_left_ -= transposed_ ? kStepTerms : 0;
+    lines_left_ -= transposed_ ? kStepK : 0;
     bytes_left_ -= transposed_ ? 0 : kStepBytes;
   }
 
  private:
-  static constexpr int kStepTerms = kStepBytes / ElementBytes;
+  static constexpr int kStepK = kStepBytes / ElementBytes;
   static constexpr int kBytes = Rows * kStepBytes;
   static constexpr int kPassBytes = 16 * kBlockThreads;
   static_assert(Rows <= 256, "a pass must cover whole patterns of 8 lines");
@@ -63,7 +63,7 @@ class LineLoader {
   int bytes_left_;
 };
 
-// The scales follow the stages, as [slot][factor][half of the step][row]. A step's are read after the barrier that
+// The scales follow the stages, as [slot][operand][half of the step][row]. A step's are read after the barrier that
 // frees its stage, so there is one slot more than there are stages.
 template <class Shape>
 class ScaleSlots {
@@ -81,17 +81,17 @@ class ScaleSlots {
 };
 
 template <class Form, class Shape, bool IsA>
-class FactorLoader {
+class OperandLoader {
  public:
-  KC_HD FactorLoader(const Factor& x, const MatmulPass& pass)
+  KC_HD OperandLoader(const GemmOperand& x, const MatmulPass& pass)
       : values_(x.values, Form::kTransposes && x.transposed, pass, first_row(pass),
                 IsA ? pass.rows : pass.columns) {
     if constexpr (Side::kScaledInLoop) {
       const bool inside = own_half() < 2 && own_row() < (IsA ? pass.rows : pass.columns);
       scales_ = x.scale<Side>(pass.tile.matrix, first_row(pass) + own_row(), 0);
       block_bytes_ = x.scales.term_bytes;
-      term_ = pass.first_term + own_half() * kHalfTerms;
-      end_ = inside ? pass.first_term + pass.terms : 0;
+      term_ = pass.first_term + own_half() * kHalfK;
+      end_ = inside ? pass.first_term + pass.size_k : 0;
       fetch();
     }
   }
@@ -104,7 +104,7 @@ class FactorLoader {
     if constexpr (Side::kScaledInLoop) {
       if (own_half() < 2) store_shared(slots_.at(IsA, own_half(), own_row()), decode_scale<Side>(next_));
       slots_.advance();
-      term_ += 2 * kHalfTerms;
+      term_ += 2 * kHalfK;
       fetch();
     }
   }
@@ -112,7 +112,7 @@ class FactorLoader {
  private:
   using Side = typename Form::template Side<IsA>;
   static constexpr int kRows = IsA ? Shape::kRows : Shape::kColumns;
-  static constexpr int kHalfTerms = kStepBytes / 2;
+  static constexpr int kHalfK = kStepBytes / 2;
   static_assert(!Side::kScaledInLoop || 2 * kRows <= kBlockThreads, "each thread fetches one scale");
 
   KC_HD static int64_t first_row(const MatmulPass& pass) { return IsA ? pass.tile.row : pass.tile.column; }
@@ -121,7 +121,7 @@ class FactorLoader {
 
   // A step ahead, so that nothing waits for it.
   KC_HD void fetch() {
-    next_ = term_ < end_ ? fetch_scale<Side>(scales_ + term_ / Side::kBlockTerms * block_bytes_) : 0;
+    next_ = term_ < end_ ? fetch_scale<Side>(scales_ + term_ / Side::kBlockK * block_bytes_) : 0;
   }
 
   LineLoader<kRows, Side::kBytes> values_;

@@ -31,7 +31,8 @@ struct WarpTile {
 #pragma unroll
     for (int i = 0; i < kBands; ++i) {
 #pragma unroll
-      for (int turn = 0; turn < kBlocksAcross; ++turn) visit(i, i % 2 == 0 ? turn : kBlocksAcross - 1 - turn);
+      for (int iteration = 0; iteration < kBlocksAcross; ++iteration)
+        visit(i, i % 2 == 0 ? iteration : kBlocksAcross - 1 - iteration);
     }
   }
 
@@ -48,7 +49,8 @@ KC_HD void read_fragments(uint32_t rows, uint32_t start, int half, typename Oper
   }
 }
 
-// What a warp does with the stages, for two factors of one type with k contiguous. Any *product* has these members.
+// What a warp does with the stages, for two operands of one type with k contiguous. Any *product* has these
+// members.
 template <class Operand, class Shape>
 struct PlainProduct : WarpTile<typename Operand::Sum, Shape> {
   using Place = WarpTile<typename Operand::Sum, Shape>;

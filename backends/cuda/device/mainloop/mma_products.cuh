@@ -1,4 +1,4 @@
-// What a warp of the mma.sync loop does with the factors of `matmul`. PlainProduct describes the members.
+// What a warp of the mma.sync loop does with the operands of `matmul`. PlainProduct describes the members.
 #pragma once
 
 #include "backends/cuda/device/mainloop/mma_loaders.cuh"
@@ -7,7 +7,7 @@
 
 namespace kernelc::cuda {
 
-// 16-bit factors, either of which may be transposed.
+// 16-bit operands, either of which may be transposed.
 template <Element Type, class Shape>
 class OrientedProduct : public PlainProduct<FloatOperand<Type>, Shape> {
  public:
@@ -28,7 +28,7 @@ class OrientedProduct : public PlainProduct<FloatOperand<Type>, Shape> {
 
  private:
   template <bool IsA, bool Transposed, int Count>
-  KC_HD static void read(uint32_t factor, int row, int half, NarrowOperand::Fragment (&fragments)[Count]) {
+  KC_HD static void read(uint32_t operand, int row, int half, NarrowOperand::Fragment (&fragments)[Count]) {
     const int lane = lane_index();
     if constexpr (Transposed) {
       constexpr int kRows = IsA ? Shape::kRows : Shape::kColumns;
@@ -37,10 +37,10 @@ class OrientedProduct : public PlainProduct<FloatOperand<Type>, Shape> {
                                  : transposed_offset<kRows>(lane % 16, row + lane / 16 * 8);
 #pragma unroll
       for (int i = 0; i < Count; ++i) {
-        fragments[i] = NarrowOperand::load_transposed(factor + (start ^ 32 * i) + half * 16 * 2 * kRows);
+        fragments[i] = NarrowOperand::load_transposed(operand + (start ^ 32 * i) + half * 16 * 2 * kRows);
       }
     } else {
-      read_fragments<NarrowOperand>(factor + row * kStepBytes,
+      read_fragments<NarrowOperand>(operand + row * kStepBytes,
                                     IsA ? NarrowOperand::offset_a(lane) : NarrowOperand::offset_b(lane), half,
                                     fragments);
     }
@@ -51,7 +51,7 @@ class OrientedProduct : public PlainProduct<FloatOperand<Type>, Shape> {
 };
 
 // b is FP8, and a slice is 32 terms. Where a has 16 bits, or there is no FP8 instruction, the fragments are widened
-// in registers. A thread then has terms 4 t to 4 t + 3 out of 16, in both factors, which is as good as any order.
+// in registers. A thread then has terms 4 t to 4 t + 3 out of 16, in both operands, which is as good as any order.
 template <class Form, class Shape>
 class Fp8Product : public WarpTile<float, Shape> {
   using Place = WarpTile<float, Shape>;

@@ -1,7 +1,7 @@
 // A stage of the mma.sync pipeline in shared memory, and the loaders that fill one with cp.async.
 //
-// A stage holds 64 bytes of k for each row of a tile's factors. A loader copies one factor's next step each time it
-// is called, and fills with zeros whatever lies outside the factor.
+// A stage holds 64 bytes of k for each row of a tile's operands. A loader copies one operand's next step each time
+// it is called, and fills with zeros whatever lies outside the operand.
 #pragma once
 
 #include "backends/cuda/device/mainloop/tile_order.cuh"
@@ -52,15 +52,15 @@ class PaddedLoader {
 template <int Rows, int Threads>
 class StridedLoader {
  public:
-  static constexpr int kStepTerms = kStepBytes / sizeof(double);
+  static constexpr int kStepK = kStepBytes / sizeof(double);
 
-  KC_HD StridedLoader(const Matrices& x, int64_t matrix, int64_t first_row, int64_t rows, int64_t terms)
-      : pass_stride_(kPassRows * x.row_stride), step_stride_(kStepTerms * x.column_stride) {
+  KC_HD StridedLoader(const Matrices& x, int64_t matrix, int64_t first_row, int64_t rows, int64_t size_k)
+      : pass_stride_(kPassRows * x.row_stride), step_stride_(kStepK * x.column_stride) {
     const bool across = x.rows_are_closer();
-    const int row = across ? threadIdx.x / 2 % kPassRows : threadIdx.x / kStepTerms;
-    const int term = across ? threadIdx.x / (2 * kPassRows) * 2 + threadIdx.x % 2 : threadIdx.x % kStepTerms;
+    const int row = across ? threadIdx.x / 2 % kPassRows : threadIdx.x / kStepK;
+    const int term = across ? threadIdx.x / (2 * kPassRows) * 2 + threadIdx.x % 2 : threadIdx.x % kStepK;
     from_ = x.at(matrix, first_row + row, term);
-    terms_left_ = terms - term;
+    k_left_ = size_k - term;
     offset_ = stage_offset(row, term * sizeof(double));
     rows_left_ = places_inside(first_row, Rows, rows) - row;
   }
@@ -69,20 +69,20 @@ class StridedLoader {
 #pragma unroll
     for (int pass = 0; pass < Rows / kPassRows; ++pass) {
       copy_async<8>(stage + offset_ + pass * kPassRows * kStepBytes, from_ + pass * pass_stride_,
-                    terms_left_ > 0 && pass * kPassRows < rows_left_);
+                    k_left_ > 0 && pass * kPassRows < rows_left_);
     }
     from_ += step_stride_;
-    terms_left_ -= kStepTerms;
+    k_left_ -= kStepK;
   }
 
  private:
-  static constexpr int kPassRows = Threads / kStepTerms;
+  static constexpr int kPassRows = Threads / kStepK;
   static_assert(Rows % kPassRows == 0 && kPassRows % 8 == 0);
 
   const double* from_;
   int64_t pass_stride_;
   int64_t step_stride_;
-  int64_t terms_left_;
+  int64_t k_left_;
   uint32_t offset_;
   int rows_left_;
 };

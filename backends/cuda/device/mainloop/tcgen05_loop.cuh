@@ -15,9 +15,9 @@ class Tcgen05Loop {
  public:
   KC_HD Tcgen05Loop() : buffers_(pipeline_.spare()) {}
 
-  // The whole block must call it, once. Digits need no `factors`.
+  // The whole block must call it, once. Digits need no `operands`.
   template <class Schedule>
-  KC_HD void run(const TmaFactors& maps, const Factors& factors, const Schedule& schedule) {
+  KC_HD void run(const TmaOperands& maps, const GemmOperands& operands, const Schedule& schedule) {
     const int warp = warp_index();
     const uint32_t allocation = pipeline_.spare() + Ring<kBuffers>::kBytes;
     if (warp == kProducerWarp && elect_one()) {
@@ -29,10 +29,10 @@ class Tcgen05Loop {
     asm volatile("ld.shared.b32 %0, [%1];" : "=r"(memory_) : "r"(allocation) : "memory");
 
     if (warp == kProducerWarp) {
-      pipeline_.produce(maps, factors, schedule);
+      pipeline_.produce(maps, operands, schedule);
     } else if (warp == kMultiplierWarp) {
-      const tcgen05::Transposes transposes{Form::kTransposes && factors.a.transposed,
-                                           Form::kTransposes && factors.b.transposed};
+      const tcgen05::Transposes transposes{Form::kTransposes && operands.a.transposed,
+                                           Form::kTransposes && operands.b.transposed};
       if (elect_one()) {
         schedule([&](const TmaPass& pass, const auto& /*make_epilogue*/) { multiply(pass.steps, transposes); });
       }

@@ -12,7 +12,7 @@ struct Tile {
 };
 
 // Tiles go down a band of `Band` tile rows before they move right. With a band of several, the tiles in progress
-// make a near square, whose factors stay in L2. `Index` must hold the number of tiles; 32 bits divide much faster.
+// make a near square, whose operands stay in L2. `Index` must hold the number of tiles; 32 bits divide much faster.
 template <int Rows, int Columns, int Band, class Index = uint64_t>
 KC_HD Tile tile_at(const Extent& extent, uint64_t place) {
   const auto index = static_cast<Index>(place);

@@ -13,7 +13,7 @@ struct alignas(128) TensorMap {
 
 // Each is [layer][row][byte of k], or [layer][term][byte of rows] if it is transposed. A layer is a matrix of a
 // batch, or a plane of one.
-struct TmaFactors {
+struct TmaOperands {
   TensorMap a;
   TensorMap b;
 };
@@ -25,7 +25,7 @@ struct TmaShape {
   static constexpr int kSwizzleBytes = 8 * kStepBytes;
   static constexpr int kAtomRows = 128;
   static constexpr int kAtomBytes = 512;
-  // A transposed factor comes in square boxes of 16-bit elements.
+  // A transposed operand comes in square boxes of 16-bit elements.
   static constexpr int kBoxSide = kStepBytes / 2;
   static constexpr int kBoxBytes = kBoxSide * kStepBytes;
   static constexpr int kBarrierBytes = 256;
@@ -33,9 +33,9 @@ struct TmaShape {
   int columns;
   bool scaled = false;
 
-  KC_HD constexpr int factor_bytes() const { return (kRows + columns) * kStepBytes; }
+  KC_HD constexpr int operand_bytes() const { return (kRows + columns) * kStepBytes; }
   KC_HD constexpr int loaded_bytes() const {
-    return factor_bytes() + (scaled ? (kRows + columns) / kAtomRows * kAtomBytes : 0);
+    return operand_bytes() + (scaled ? (kRows + columns) / kAtomRows * kAtomBytes : 0);
   }
   KC_HD constexpr int stage_bytes() const { return static_cast<int>(round_up(loaded_bytes(), kSwizzleBytes)); }
   KC_HD constexpr int stages() const { return 200 * 1024 / stage_bytes(); }
@@ -50,7 +50,7 @@ inline constexpr int kWgmmaThreads = 3 * kWarpgroupThreads;
 inline constexpr int kTcgen05Threads = 10 * kWarpThreads;
 
 struct TmaProductArguments {
-  TmaFactors factors;
+  TmaOperands operands;
   ProductArguments product;
 };
 

@@ -25,7 +25,7 @@ struct SumOf<Element::kInt8> {
   using Type = int32_t;
 };
 
-// Some steps of k for one tile, summed from zero. Whatever lies outside a factor is read as zeros.
+// Some steps of k for one tile, summed from zero. Whatever lies outside an operand is read as zeros.
 struct TmaPass {
   int layer;
   int row;
@@ -36,7 +36,7 @@ struct TmaPass {
   int steps;  // at least 1
   // If set, these stand in for the loop's b, whose orientation they must have.
   const TensorMap* other_map = nullptr;
-  const Factor* other_b = nullptr;
+  const GemmOperand* other_b = nullptr;
 
   KC_HD static TmaPass of(const Tile& tile, int64_t layer, int rows, int columns, int first_step, int steps) {
     __builtin_assume(steps > 0);
@@ -64,7 +64,7 @@ KC_HD uint64_t matrix_descriptor(uint32_t start, uint32_t group_bytes, uint64_t 
   return mode | uint64_t{group_bytes >> 4} << 32 | start;
 }
 
-// The same half for one slice of a stage's factor. A transposed one is in boxes, which are the leading offset
+// The same half for one slice of a stage's operand. A transposed one is in boxes, which are the leading offset
 // apart.
 KC_HD uint32_t slice_start(uint32_t address, int slice, bool transposed) {
   constexpr uint32_t kTransposedSlice = TmaShape::kBoxBytes / kStepSlices;
@@ -98,34 +98,34 @@ class TmaPipeline {
   KC_HD uint32_t spare() const { return first_stage_ + kStages * kStageBytes + Ring<kStages>::kBytes; }
 
   // For one thread, as Ring::init. A stage is refilled after `readers` arrivals from each block.
-  KC_HD void init(const TmaFactors& factors, uint32_t readers) const {
-    prefetch(factors.a);
-    prefetch(factors.b);
+  KC_HD void init(const TmaOperands& operands, uint32_t readers) const {
+    prefetch(operands.a);
+    prefetch(operands.b);
     ring_.init(kScaled ? 1 + kWarpThreads : 1, is_paired() ? 2 * readers : readers);
   }
 
   // The producer's whole life, for one warp. It runs ahead into the next pass as soon as stages are free.
   template <class Schedule>
-  KC_HD void produce(const TmaFactors& maps, const Factors& factors, const Schedule& schedule) {
+  KC_HD void produce(const TmaOperands& maps, const GemmOperands& operands, const Schedule& schedule) {
     if (!kScaled && !elect_one()) return;
     schedule([&](const TmaPass& pass, const auto& /*make_epilogue*/) {
       const TensorMap& map_b = pass.other_map != nullptr ? *pass.other_map : maps.b;
-      const Factor& factor_b = pass.other_b != nullptr ? *pass.other_b : factors.b;
+      const GemmOperand& operand_b = pass.other_b != nullptr ? *pass.other_b : operands.b;
 #pragma unroll 1
       for (int step = pass.first_step; step < pass.first_step + pass.steps; ++step, ring_.advance()) {
         ring_.await_empty();
         if (!kScaled || elect_one()) {
-          ring_.full().arrive_expecting(kFactorBytes);
-          load_factor<TmaShape::kRows, false>(a(), maps.a, factors.a, step, pass.row, pass.layer);
+          ring_.full().arrive_expecting(kOperandBytes);
+          load_operand<TmaShape::kRows, false>(a(), maps.a, operands.a, step, pass.row, pass.layer);
           if (is_paired()) {
             const int first = blockIdx.x % 2 * (Columns / 2);
-            load_factor<Columns / 2, true>(b() + first * TmaShape::kStepBytes, map_b, factor_b, step,
-                                           pass.column + first, pass.layer);
+            load_operand<Columns / 2, true>(b() + first * TmaShape::kStepBytes, map_b, operand_b, step,
+                                            pass.column + first, pass.layer);
           } else {
-            load_factor<Columns, false>(b(), map_b, factor_b, step, pass.column, pass.layer);
+            load_operand<Columns, false>(b(), map_b, operand_b, step, pass.column, pass.layer);
           }
         }
-        if constexpr (kScaled) load_scales(factors, factor_b, pass, step);
+        if constexpr (kScaled) load_scales(operands, operand_b, pass, step);
       }
     });
     if constexpr (kScaled) asm volatile("cp.async.wait_all;" ::: "memory");
@@ -136,7 +136,7 @@ class TmaPipeline {
 
  private:
   static constexpr uint32_t kStageBytes = TmaShape{Columns, kScaled}.stage_bytes();
-  static constexpr uint32_t kFactorBytes = TmaShape{Columns, kScaled}.factor_bytes();
+  static constexpr uint32_t kOperandBytes = TmaShape{Columns, kScaled}.operand_bytes();
   static_assert(Ring<kStages>::kBytes <= TmaShape::kBarrierBytes);
 
   KC_HD static uint32_t aligned_shared_memory() {
@@ -164,9 +164,10 @@ class TmaPipeline {
   }
   // NOLINTEND(bugprone-branch-clone)
 
-  // A factor that the whole batch shares has one layer.
+  // An operand that the whole batch shares has one layer.
   template <int Rows, bool ForBoth>
-  KC_HD void load_factor(uint32_t to, const TensorMap& map, const Factor& x, int step, int row, int layer) const {
+  KC_HD void load_operand(uint32_t to, const TensorMap& map, const GemmOperand& x, int step, int row,
+                          int layer) const {
     if (!Form::kDigits && x.values.matrix_bytes == 0) layer = 0;
     if (Form::kTransposes && x.transposed) {
 #pragma unroll
@@ -180,19 +181,20 @@ class TmaPipeline {
   }
 
   // By cp.async, which unlike TMA takes any strides and can reorder words.
-  KC_HD void load_scales(const Factors& factors, const Factor& factor_b, const TmaPass& pass, int step) const {
+  KC_HD void load_scales(const GemmOperands& operands, const GemmOperand& operand_b, const TmaPass& pass,
+                         int step) const {
     using A = typename Form::A;
-    constexpr int kBlocks = TmaShape::kStepBytes / A::kBlockTerms;
-    const int left = (factors.terms + A::kBlockTerms - 1) / A::kBlockTerms - step * kBlocks;
+    constexpr int kBlocks = TmaShape::kStepBytes / A::kBlockK;
+    const int left = (operands.size_k + A::kBlockK - 1) / A::kBlockK - step * kBlocks;
     const int bytes = numerics::lesser(left, kBlocks) * (4 / kBlocks);
-    load_words<A, TmaShape::kRows>(scales_a(), factors.a, pass.layer, pass.row, pass.rows, step * kBlocks, bytes);
-    load_words<typename Form::B, Columns>(scales_b(), factor_b, pass.layer, pass.column, pass.columns,
+    load_words<A, TmaShape::kRows>(scales_a(), operands.a, pass.layer, pass.row, pass.rows, step * kBlocks, bytes);
+    load_words<typename Form::B, Columns>(scales_b(), operand_b, pass.layer, pass.column, pass.columns,
                                           step * kBlocks, bytes);
     asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(ring_.full().address) : "memory");
   }
 
   template <class Side, int Rows>
-  KC_HD static void load_words(uint32_t to, const Factor& x, int layer, int first_row, int rows, int block,
+  KC_HD static void load_words(uint32_t to, const GemmOperand& x, int layer, int first_row, int rows, int block,
                                int bytes) {
     constexpr int kWords = Rows / Side::kBlockRows;
     const int lane = lane_index();

@@ -12,19 +12,19 @@ namespace kernelc::cuda {
 template <class Form, int Columns>
 class WgmmaLoop {
  public:
-  // The whole block must call it, once, and do nothing afterwards. Digits need no `factors`.
+  // The whole block must call it, once, and do nothing afterwards. Digits need no `operands`.
   template <class Schedule>
-  KC_HD void run(const TmaFactors& maps, const Factors& factors, const Schedule& schedule) {
+  KC_HD void run(const TmaOperands& maps, const GemmOperands& operands, const Schedule& schedule) {
     const int warp = warp_index();
     if (warp == kConsumerWarps && elect_one()) pipeline_.init(maps, kConsumerWarps);
     synchronize_cluster();
     if (warp >= kConsumerWarps) {
       asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kProducerRegisters));
-      if (warp == kConsumerWarps) pipeline_.produce(maps, factors, schedule);
+      if (warp == kConsumerWarps) pipeline_.produce(maps, operands, schedule);
     } else {
       asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kConsumerRegisters));
       schedule(
-          [&](const TmaPass& pass, const auto& make_epilogue) { consume(warp, factors, pass, make_epilogue); });
+          [&](const TmaPass& pass, const auto& make_epilogue) { consume(warp, operands, pass, make_epilogue); });
     }
   }
 
@@ -41,7 +41,8 @@ class WgmmaLoop {
                 "the warpgroups share out exactly the registers that the block starts with");
 
   template <class MakeEpilogue>
-  KC_HD void consume(int warp, const Factors& factors, const TmaPass& pass, const MakeEpilogue& make_epilogue) {
+  KC_HD void consume(int warp, const GemmOperands& operands, const TmaPass& pass,
+                     const MakeEpilogue& make_epilogue) {
     const int group_row = warp / 4 * 4 * Fragment::kRows;
     if (group_row >= pass.rows) {
       only_release(pass.steps);
@@ -51,7 +52,7 @@ class WgmmaLoop {
     const int row = warp * Fragment::kRows;
     Sums sums;
     if constexpr (kType == Element::kInt8 || Form::kTransposes) {
-      with_orientations<Form::kTransposes>(factors.a.transposed, factors.b.transposed, [&](auto a, auto b) {
+      with_orientations<Form::kTransposes>(operands.a.transposed, operands.b.transposed, [&](auto a, auto b) {
         accumulate<decltype(a)::kValue, decltype(b)::kValue>(offset_a, pass.steps, sums);
       });
     } else if constexpr (Form::kDigits) {
@@ -101,10 +102,10 @@ class WgmmaLoop {
     release(previous);
   }
 
-  // The FP8 accumulators keep 14 bits. So each step, or each block of terms if that is shorter, is summed from zero
+  // The FP8 accumulators keep 14 bits. So each step, or each block of K if that is shorter, is summed from zero
   // and added on the FP32 units, 128 columns at a time. Meanwhile the tensor cores serve the other warpgroup.
   KC_HD void accumulate_promoting(uint32_t offset_a, int row, int steps, Sums& sums) {
-    constexpr int kSlices = Pipeline::kScaled ? Form::A::kBlockTerms / kSliceBytes : kStepSlices;
+    constexpr int kSlices = Pipeline::kScaled ? Form::A::kBlockK / kSliceBytes : kStepSlices;
     auto& ring = pipeline_.ring();
     sums = {};
 #pragma unroll 1

@@ -33,7 +33,7 @@ KC_HD void arrive_when_done(Mbarrier barrier) {
 
 inline constexpr uint64_t kDescriptorVersion = uint64_t{1} << 46;
 
-KC_HD uint64_t factor_descriptor(uint32_t address, int slice, bool transposed = false) {
+KC_HD uint64_t operand_descriptor(uint32_t address, int slice, bool transposed = false) {
   constexpr uint64_t kSwizzle128 = uint64_t{2} << 61;
   return matrix_descriptor(slice_start(address, slice, transposed), TmaShape::kSwizzleBytes,
                            kDescriptorVersion | kSwizzle128);
@@ -48,7 +48,7 @@ KC_HD void copy_scales(uint32_t to, uint32_t atom) {
                : "memory");
 }
 
-// Dense, with k contiguous in both factors, and neither negated.
+// Dense, with k contiguous in both operands, and neither negated.
 template <Element Type, int Columns, Element TypeB = Type, bool Scaled = false>
 KC_HD constexpr uint32_t instruction_descriptor() {
   static_assert(Columns % 16 == 0 && Columns <= 256);
@@ -62,18 +62,18 @@ KC_HD constexpr uint32_t instruction_descriptor() {
   return kShape | (Scaled ? kScalesAreE8m0 : kSums << 4) | code(Type) << 7 | code(TypeB) << 10;
 }
 
-// Which factors have their rows contiguous, in the boxes of the TMA pipeline.
+// Which operands have their rows contiguous, in the boxes of the TMA pipeline.
 struct Transposes {
   bool a = false;
   bool b = false;
 };
 
-#define KC_TCGEN05_MMA(kind, scales, instruction)                                                     \
-  asm volatile(                                                                                       \
-      "{ .reg .pred add; setp.ne.b32 add, %4, 0;\n"                                                   \
-      "tcgen05.mma.cta_group::1.kind::" kind " [%0], %1, %2, %3, " scales "add; }" ::"r"(sums),       \
-      "l"(factor_descriptor(a, slice, transposes.a)), "l"(factor_descriptor(b, slice, transposes.b)), \
-      "r"(instruction), "r"(int{accumulate}), "r"(scales_a), "r"(scales_b)                            \
+#define KC_TCGEN05_MMA(kind, scales, instruction)                                                       \
+  asm volatile(                                                                                         \
+      "{ .reg .pred add; setp.ne.b32 add, %4, 0;\n"                                                     \
+      "tcgen05.mma.cta_group::1.kind::" kind " [%0], %1, %2, %3, " scales "add; }" ::"r"(sums),         \
+      "l"(operand_descriptor(a, slice, transposes.a)), "l"(operand_descriptor(b, slice, transposes.b)), \
+      "r"(instruction), "r"(int{accumulate}), "r"(scales_a), "r"(scales_b)                              \
       : "memory")
 
 // NOLINTBEGIN(bugprone-branch-clone): the check does not read the text of inline assembly.
@@ -99,12 +99,12 @@ KC_HD void multiply(uint32_t sums, uint32_t a, uint32_t b, int slice, bool accum
 
 #undef KC_TCGEN05_MMA
 
-#define KC_TCGEN05_MMA(kind, scales, instruction)                                                               \
-  asm volatile(                                                                                                 \
-      "{ .reg .pred add; setp.ne.b32 add, %4, 0;\n"                                                             \
-      "tcgen05.mma.cta_group::1.kind::" kind " [%0], [%1], %2, %3, " scales "add; }" ::"r"(sums),               \
-      "r"(a), "l"(factor_descriptor(b, slice, Type != Element::kE4m3)), "r"(instruction), "r"(int{accumulate}), \
-      "r"(scales_a), "r"(scales_b)                                                                              \
+#define KC_TCGEN05_MMA(kind, scales, instruction)                                                                \
+  asm volatile(                                                                                                  \
+      "{ .reg .pred add; setp.ne.b32 add, %4, 0;\n"                                                              \
+      "tcgen05.mma.cta_group::1.kind::" kind " [%0], [%1], %2, %3, " scales "add; }" ::"r"(sums),                \
+      "r"(a), "l"(operand_descriptor(b, slice, Type != Element::kE4m3)), "r"(instruction), "r"(int{accumulate}), \
+      "r"(scales_a), "r"(scales_b)                                                                               \
       : "memory")
 
 // NOLINTBEGIN(bugprone-branch-clone): the check does not read the text of inline assembly.
@@ -147,7 +147,7 @@ KC_HD void store(uint32_t address, const SumFragment<float, 8>& fragment) {
                : "memory");
 }
 
-// One slice of a left factor fills this many columns.
+// One slice of a left operand fills this many columns.
 inline constexpr int kSliceColumns = kSliceBytes / sizeof(uint32_t);
 
 // 16 rows of such a slice, from the registers that mma.sync would take.

@@ -37,13 +37,13 @@ namespace kernelc::cuda {
                  KC_FRAGMENT_OPERANDS(constraint, fragments[2]), KC_FRAGMENT_OPERANDS(constraint, fragments[3])); \
   }
 
-// The same with the left factor in registers.
-#define KC_WGMMA_FROM_REGISTERS_ASM(shape, sums, factors, flag, options, ...)                      \
-  asm volatile("{ .reg .pred add; setp.ne.b32 add, " flag                                          \
-               ", 0;\n"                                                                            \
-               "wgmma.mma_async.sync.aligned." shape " {" sums "}, " factors ", add" options "; }" \
-               : __VA_ARGS__                                                                       \
-               : KC_BLOCK_OPERANDS("r", a), "l"(b), "r"(int{accumulate})                           \
+// The same with the left operand in registers.
+#define KC_WGMMA_FROM_REGISTERS_ASM(shape, sums, operands, flag, options, ...)                      \
+  asm volatile("{ .reg .pred add; setp.ne.b32 add, " flag                                           \
+               ", 0;\n"                                                                             \
+               "wgmma.mma_async.sync.aligned." shape " {" sums "}, " operands ", add" options "; }" \
+               : __VA_ARGS__                                                                        \
+               : KC_BLOCK_OPERANDS("r", a), "l"(b), "r"(int{accumulate})                            \
                : "memory")
 
 #define KC_WGMMA_FROM_REGISTERS(form, options)                                                                     \
@@ -61,7 +61,7 @@ namespace kernelc::cuda {
         KC_FRAGMENT_OPERANDS("+f", fragments[2]), KC_FRAGMENT_OPERANDS("+f", fragments[3]));                       \
   }
 
-// What follows the operands. No factor is negated, and only those of 16 bits can be transposed.
+// What follows the operands. No operand is negated, and only those of 16 bits can be transposed.
 #define KC_INTEGER_OPTIONS(transposes) ""
 #define KC_FP8_OPTIONS(transposes) ", 1, 1"
 #define KC_16_BIT_OPTIONS(transposes) ", 1, 1, " transposes
@@ -95,7 +95,7 @@ struct WgmmaSums {
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
   }
 
-  // The same with slices of the left factor in registers, which must then be left alone too. place_b(slice) is
+  // The same with slices of the left operand in registers, which must then be left alone too. place_b(slice) is
   // where that slice's step of b starts. In 16 bits, b is transposed.
   template <int Slices, class PlaceB>
   KC_HD void start_from_registers(const uint32_t (*a)[4], const PlaceB& place_b, bool accumulate) {

@@ -1,4 +1,4 @@
-// FP8 to a 16-bit type, two at a time and exactly, for tensor cores that can't take the factor as it is.
+// FP8 to a 16-bit type, two at a time and exactly, for tensor cores that can't take the operand as it is.
 #pragma once
 
 #include "backends/cuda/device/mainloop/gemm_operands.hpp"

@@ -119,14 +119,14 @@ struct AttentionShape {
 
   // In 8 bits, a run of so many terms is summed from zero, and has one scale.
   KC_HD constexpr int run() const { return inputs == AttentionInputs::kMxfp8 ? 32 : 128; }
-  KC_HD constexpr int runs(int terms) const { return static_cast<int>(divide_up(terms, run())); }
-  KC_HD constexpr int panels(int terms) const {
-    return static_cast<int>(divide_up(int64_t{terms} * element_bytes(), kPanelBytes));
+  KC_HD constexpr int runs(int size_k) const { return static_cast<int>(divide_up(size_k, run())); }
+  KC_HD constexpr int panels(int size_k) const {
+    return static_cast<int>(divide_up(int64_t{size_k} * element_bytes(), kPanelBytes));
   }
 
-  KC_HD constexpr int buffer_bytes(int lines, int terms) const {
-    const int scales = has_blocks() ? runs(terms) * lines * int{sizeof(float)} : 0;
-    return panels(terms) * lines * kPanelBytes + static_cast<int>(round_up(scales, TmaShape::kSwizzleBytes));
+  KC_HD constexpr int buffer_bytes(int lines, int size_k) const {
+    const int scales = has_blocks() ? runs(size_k) * lines * int{sizeof(float)} : 0;
+    return panels(size_k) * lines * kPanelBytes + static_cast<int>(round_up(scales, TmaShape::kSwizzleBytes));
   }
   KC_HD constexpr int q_bytes() const { return buffer_bytes(rows, head); }
   KC_HD constexpr int k_bytes() const { return buffer_bytes(keys(), head); }

@@ -96,7 +96,7 @@ class Attention : public OperationOf<AttentionOp> {
  public:
   Attention(const Target& target, const plugin::Op& source) : OperationOf(target, source), kernels_(target, op()) {}
 
-  Unit unit() const override { return kernels_.unit(); }
+  TranslationUnit unit() const override { return kernels_.unit(); }
 
   size_t scratch_size(const kc_launch& launch) const override { return PartLimits(launch).scratch_bytes(); }
 

@@ -50,7 +50,7 @@ void AttentionKernels::add(int64_t d, int64_t dv, int rows, bool by_tma) {
   if (std::ranges::count(shapes_, shape) == 0) shapes_.push_back(shape);
 }
 
-Unit AttentionKernels::unit() const {
+TranslationUnit AttentionKernels::unit() const {
   static constexpr std::array kFiles{"attention/mma.cuh", "attention/wgmma.cuh", "attention/tcgen05.cuh"};
   static constexpr std::array kFunctions{"attention_mma", "attention_wgmma", "attention_tcgen05"};
   static constexpr std::array kInputs{"F32", "F16", "Bf16", "Tensor", "Block", "Mxfp8"};

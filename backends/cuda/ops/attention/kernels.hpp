@@ -11,7 +11,7 @@ class AttentionKernels {
  public:
   AttentionKernels(const Target& target, const backends::AttentionOp& op);
 
-  Unit unit() const;
+  TranslationUnit unit() const;
 
   // These are places in the unit.
   size_t choose(const AttentionArguments& job, bool fits_tma) const;

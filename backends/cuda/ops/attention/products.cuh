@@ -60,7 +60,7 @@ class MmaAttentionProducts {
 
   KC_HD static Fragment fragment_of(const uint32_t (&words)[4]) { return {words[0], words[1], words[2], words[3]}; }
 
-  // Without an FP8 instruction, both factors are widened to f16. That reorders their terms alike.
+  // Without an FP8 instruction, both operands are widened to f16. That reorders their terms alike.
   KC_HD static void multiply_block(float (&sums)[4], const Fragment& a, const Fragment& b, int half) {
     if constexpr (Tile::k8Bit && !kCastsFp8) {
       const auto low = [](uint32_t word) { return fp8_pair_to_f16<E4M3>(word); };

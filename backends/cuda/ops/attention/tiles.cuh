@@ -13,14 +13,14 @@ struct TileSource {
   const HeadTensor& tensor;
   LineAt line_at;
   IndexRange inside;
-  int terms;
+  int size_k;
 
   KC_HD bool has(int line) const { return line >= inside.first && line < inside.end; }
 };
 
 template <class LineAt>
-KC_HD TileSource<LineAt> tile_source(const HeadTensor& x, const LineAt& line_at, IndexRange inside, int terms) {
-  return {x, line_at, inside, terms};
+KC_HD TileSource<LineAt> tile_source(const HeadTensor& x, const LineAt& line_at, IndexRange inside, int size_k) {
+  return {x, line_at, inside, size_k};
 }
 
 // `Lines` lines of `Terms` elements, and a scale for each run of each line. In the loaders, `thread` counts the
@@ -60,7 +60,7 @@ struct SharedTile {
   template <int Threads, class Source>
   KC_HD bool load_if_whole(uint32_t thread, const Source& source) const {
     constexpr int kPassLines = Threads / 8;
-    if (source.tensor.alignment != 16 || !source.has(0) || !source.has(Lines - 1) || source.terms < Terms)
+    if (source.tensor.alignment != 16 || !source.has(0) || !source.has(Lines - 1) || source.size_k < Terms)
       return false;
     const uint32_t byte = thread % 8 * 16;
     const uint8_t* from = source.line_at(thread / 8) + byte;
@@ -117,7 +117,7 @@ struct SharedTile {
         const uint8_t* from = source.line_at(line) + first_run * stride;
 #pragma unroll
         for (int run = 0; run < Runs; ++run, from += stride) {
-          const bool inside = source.has(line) && (first_run + run) * Tile::shape().run() < source.terms;
+          const bool inside = source.has(line) && (first_run + run) * Tile::shape().run() < source.size_k;
           bits[i * Runs + run] = inside ? fetch_scale<Scale>(from) : 0;
         }
       }
@@ -135,7 +135,7 @@ struct SharedTile {
 #pragma unroll
       for (int panel = 0; panel < kPanels; ++panel) {
         const int byte = panel * kLineBytes + thread % kLineThreads * Bytes;
-        const int left = numerics::greater(numerics::lesser(source.terms * Tile::kBytes - byte, Bytes), 0);
+        const int left = numerics::greater(numerics::lesser(source.size_k * Tile::kBytes - byte, Bytes), 0);
         copy_part_async<Bytes>(at(line, byte), from + byte, source.has(line) ? left : 0);
       }
     }
@@ -154,7 +154,7 @@ struct SharedTile {
       uint32_t word = 0;
 #pragma unroll
       for (int i = 0; i < kInWord; ++i, from += source.tensor.column_stride) {
-        if (source.has(line) && term + i < source.terms) {
+        if (source.has(line) && term + i < source.size_k) {
           word |= uint32_t{__ldg(reinterpret_cast<const Bits*>(from))} << (i * 32 / kInWord);
         }
       }
@@ -192,8 +192,8 @@ KC_HD auto query_source(const AttentionArguments& job, const AttentionItem& item
       job.d);
 }
 
-KC_HD auto strided_source(const HeadTensor& x, const uint8_t* first, IndexRange inside, int terms) {
-  return tile_source(x, [first, stride = x.row_stride](int line) { return first + line * stride; }, inside, terms);
+KC_HD auto strided_source(const HeadTensor& x, const uint8_t* first, IndexRange inside, int size_k) {
+  return tile_source(x, [first, stride = x.row_stride](int line) { return first + line * stride; }, inside, size_k);
 }
 
 KC_HD auto key_source(const AttentionArguments& job, const AttentionItem& item, const HeadTensor& x, int key) {

@@ -1,7 +1,8 @@
 // Attention on sm_90. Two warpgroups take 64 rows each, and keep the scores, weights and sums in registers.
 //
 // The exponentials take half as long as the products, so they must be hidden. In 16 bits a warpgroup works out one
-// tile's weights while the tile before multiplies its values, and the two warpgroups take turns to start products.
+// tile's weights while the tile before multiplies its values, and the two warpgroups start their products by
+// ping-pong scheduling.
 #pragma once
 
 #include "backends/cuda/device/ptx/wgmma.cuh"
@@ -10,8 +11,8 @@
 
 namespace kernelc::cuda {
 
-// One warp's view of the turns.
-class WarpgroupTurns {
+// One warp's view of the ping-pong schedule.
+class PingPongBarrier {
  public:
   KC_HD void begin() const {
     if (warpgroup_ == 1) pass();
@@ -116,8 +117,8 @@ class WgmmaAttention {
   }
 
   KC_HD Sums attend_overlapped() {
-    const WarpgroupTurns turns;
-    const bool takes_turns = item_.first_row + kGroupRows < item_.end_row;
+    const PingPongBarrier ping_pong;
+    const bool is_ping_pong = item_.first_row + kGroupRows < item_.end_row;
     ScoreProducts products;
     products.pin();
     pipeline_.keys.await_full();
@@ -135,10 +136,10 @@ class WgmmaAttention {
       pin(weights);
       sums.pin();
       pipeline_.keys.await_full();
-      if (takes_turns) turns.take();
+      if (is_ping_pong) ping_pong.take();
       start_scores<Tile::kHeadSlices>(next, 0);
       start_values(sums, weights);
-      if (takes_turns) turns.pass();
+      if (is_ping_pong) ping_pong.pass();
       scores = awaited<1>(next);
       release(pipeline_.keys);
       const RowPair factors = softmax_.weigh(scores, key(tile));
@@ -225,10 +226,10 @@ __global__ void __launch_bounds__(AttentionShape::kTmaThreads, 1)
     return;
   }
   Pipeline::take_registers();
-  WarpgroupTurns().begin();
+  PingPongBarrier().begin();
   for_each_attention_item<Tile>(
       job, [&](const AttentionItem& item) { WgmmaAttention<Tile>(job, item, pipeline).run(); });
-  WarpgroupTurns().end();
+  PingPongBarrier().end();
 }
 
 }  // namespace kernelc::cuda

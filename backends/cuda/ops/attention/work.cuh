@@ -23,14 +23,14 @@ struct AttentionTile {
   static constexpr bool k8Bit = shape().is_8_bit();
   static constexpr bool kHasBlocks = shape().has_blocks();
 
-  // One tensor-core instruction takes a slice of 32 bytes of the summed axis.
+  // One tensor-core instruction takes a slice of 32 bytes of K.
   static constexpr int kHeadSlices = Head * kBytes / 32;
   static constexpr int kKeySlices = kKeys * kBytes / 32;
   static constexpr int kHeadRuns = shape().runs(Head);
   static constexpr int kKeyRuns = shape().runs(kKeys);
   static_assert(!k8Bit || kHeadSlices % kHeadRuns == 0);
 
-  using Scale = FactorForm<Element::kE4m3, Inputs == AttentionInputs::kMxfp8 ? ScaleType::kE8m0 : ScaleType::kF32>;
+  using Scale = OperandForm<Element::kE4m3, Inputs == AttentionInputs::kMxfp8 ? ScaleType::kE8m0 : ScaleType::kF32>;
   using Scores = SumFragment<float, kKeys / 8>;
   using Sums = SumFragment<float, Values / 8>;
 };

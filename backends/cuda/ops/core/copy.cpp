@@ -14,7 +14,7 @@ class Copy : public OperationOf<backends::CopyOp> {
  public:
   using OperationOf::OperationOf;
 
-  Unit unit() const override { return {"copy", "core/copy.cuh", {{"copy_tensor"}}}; }
+  TranslationUnit unit() const override { return {"copy", "core/copy.cuh", {{"copy_tensor"}}}; }
 
   void launch(const kc_launch& launch, Queue& queue) const override {
     const kc_operand& from = *launch.inputs[0];

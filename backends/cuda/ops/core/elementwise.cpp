@@ -1,4 +1,4 @@
-// elementwise: one kernel for each formula.
+// elementwise: one kernel for each fused expression.
 #include "backends/cuda/host/patching.hpp"
 
 namespace kernelc::cuda {
@@ -8,23 +8,23 @@ class Elementwise : public OperationOf<backends::ElementwiseOp> {
  public:
   using OperationOf::OperationOf;
 
-  Unit unit() const override {
-    return cut_.unit("elementwise", "core/elementwise.cuh", "using Formula = Fused;",
-                     formula_source("Fused", op().formula));
+  TranslationUnit unit() const override {
+    return tile_config_.unit("elementwise", "core/elementwise.cuh", "using FusedExpr = Fused;",
+                             expr_source("Fused", op().expr));
   }
 
   void launch(const kc_launch& launch, Queue& queue) const override {
     ElementwiseArguments job{slots_.bind(launch)};
     backends::Axes axes(backends::shape_of(*launch.outputs[0]));
-    axes.add(job.formula, slots_);
+    axes.add(job.expr, slots_);
     axes.simplify();
-    job.patching = cut_.patching(axes);
+    job.patching = tile_config_.patching(axes);
     queue.start(0, job.patching.count, job);
   }
 
  private:
-  const backends::FormulaSlots slots_{op().formula};
-  const Cut cut_ = Cut::of({&op().formula});
+  const backends::ExprSlots slots_{op().expr};
+  const TileConfig tile_config_ = TileConfig::of({&op().expr});
 };
 
 }  // namespace

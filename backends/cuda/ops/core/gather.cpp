@@ -9,22 +9,22 @@ namespace {
 class Gather : public OperationOf<backends::GatherOp> {
  public:
   Gather(const Target& target, const plugin::Op& source)
-      : OperationOf(target, source), cut_(source.outputs()[0]->rank, 16 / op().element_bytes, 2) {}
+      : OperationOf(target, source), tile_config_(source.outputs()[0]->rank, 16 / op().element_bytes, 2) {}
 
-  Unit unit() const override {
-    return cut_.unit("gather", "core/gather.cuh",
-                     fmt::format("using Element = Chunk<{}>;\n  using Index = {};", op().element_bytes,
-                                 device_type(op().indices)));
+  TranslationUnit unit() const override {
+    return tile_config_.unit("gather", "core/gather.cuh",
+                             fmt::format("using Element = Chunk<{}>;\n  using Index = {};", op().element_bytes,
+                                         device_type(op().indices)));
   }
 
   void launch(const kc_launch& launch, Queue& queue) const override {
     GatherArguments job{.bad_index = counter_of(launch, KC_COUNTER_BAD_INDEX)};
-    job.patching = cut_.patching(backends::GatherOp::bind(launch, job.tensors));
+    job.patching = tile_config_.patching(backends::GatherOp::bind(launch, job.tensors));
     queue.start(0, job.patching.count, job);
   }
 
  private:
-  Cut cut_;
+  TileConfig tile_config_;
 };
 
 }  // namespace

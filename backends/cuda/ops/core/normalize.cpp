@@ -19,14 +19,14 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
  public:
   using OperationOf::OperationOf;
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     constexpr std::array kNorms{"Softmax", "LayerNorm", "RmsNorm"};
-    return cut_.unit(
+    return tile_config_.unit(
         "normalize", "core/normalize.cuh",
         fmt::format(
             "using Norm = {}<{}>;\n  using Prologue = Before;\n  using Epilogue = After;\n  using Blocks = {};",
             kNorms.at(static_cast<size_t>(op().kind)), device_type(op().working), row_blocks_type(op().quantized)),
-        formula_source("Before", op().prologue) + formula_source("After", op().epilogue));
+        expr_source("Before", op().prologue) + expr_source("After", op().epilogue));
   }
 
   size_t scratch_size(const kc_launch& launch) const override {
@@ -65,17 +65,17 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
   bool may_cut(int64_t length) const { return length > 2 * held_ * kBlockThreads; }
 
   int64_t row_threads(const backends::Axes& axes) const {
-    const int64_t runs = divide_up(axes.columns(), cut_.run);
+    const int64_t runs = divide_up(axes.columns(), tile_config_.run);
     int64_t threads = std::max(divide_up(axes.columns(), held_), std::min(runs, kLeastRowThreads));
     // A warp then reads across many rows at once, at the price of reading them twice.
     if (axes.is_crossed()) threads = std::min(threads, std::max(threads / 8, kLeastCrossedRowThreads));
-    if (op().quantized) threads = std::max(threads, op().quantized.block.back() / cut_.run);
+    if (op().quantized) threads = std::max(threads, op().quantized.block.back() / tile_config_.run);
     return std::min<int64_t>(std::bit_ceil(static_cast<uint64_t>(threads)), kBlockThreads);
   }
 
-  const backends::FormulaSlots prologue_{op().prologue};
-  const backends::FormulaSlots epilogue_{op().epilogue};
-  const Cut cut_ = Cut::of({&op().prologue, &op().epilogue});
+  const backends::ExprSlots prologue_{op().prologue};
+  const backends::ExprSlots epilogue_{op().epilogue};
+  const TileConfig tile_config_ = TileConfig::of({&op().prologue, &op().epilogue});
   const int64_t held_ =
       NormalizeArguments::kHeldBytes / backends::bytes_of(op().working);  // values for each thread
 };

@@ -1,7 +1,7 @@
 // Softmax and norms. A group of threads takes a row in two passes: the first measures what the prologue yields, and
 // the second hands the result to the epilogue. What shared memory can't hold in between is read again.
 //
-// `Recipe` is a Cut with a Norm, a Prologue, an Epilogue, and the Blocks that it ends by quantising.
+// `Traits` is a TileConfig with a Norm, a Prologue, an Epilogue, and the Blocks that it ends by quantising.
 #pragma once
 
 #include "backends/cuda/device/block_reduce.cuh"
@@ -96,10 +96,10 @@ struct LayerNorm : RmsNorm<Real> {
 };
 
 // One thread's share of a row, or of a part of one: a run in each trip that its group makes along it.
-template <class Recipe>
+template <class Traits>
 class RowShare {
  public:
-  using Norm = typename Recipe::Norm;
+  using Norm = typename Traits::Norm;
   using Real = typename Norm::Real;
   using Passes = NormalizeArguments::Passes;
 
@@ -127,30 +127,30 @@ class RowShare {
 #pragma unroll 1
     for (int64_t trip = 0; trip < trips_; ++trip) {
       const auto [first, count] = spot(trip);
-      FormulaRun<typename Recipe::Epilogue, N> epilogue;
+      ExprRun<typename Traits::Epilogue, N> epilogue;
       epilogue.load(job_.epilogue, first, count);
       Real values[N] = {};
       if (is_held(trip)) {
         each_held_vector(values, trip, [](const uint4 held, void* value) { memcpy(value, &held, sizeof held); });
       } else {
-        evaluate<typename Recipe::Prologue>(job_.prologue, first, count, values);
+        evaluate<typename Traits::Prologue>(job_.prologue, first, count, values);
       }
 #pragma unroll
       for (int i = 0; i < N; ++i) values[i] = Norm::centered(values[i], row.center) * factor;
       epilogue.compute(job_.epilogue, values);
       epilogue.store(job_.epilogue, first, count);
-      if constexpr (Recipe::Blocks::kBlock > 0) {
+      if constexpr (Traits::Blocks::kBlock > 0) {
         float yielded[N];
 #pragma unroll
         for (int i = 0; i < N; ++i) yielded[i] = values[i];
-        Recipe::Blocks::quantize(yielded, count, first, job_.out.scales).store(job_.out.data, first, count);
+        Traits::Blocks::quantize(yielded, count, first, job_.out.scales).store(job_.out.data, first, count);
       }
     }
   }
 
  private:
-  static constexpr int kRank = Recipe::kRank;
-  static constexpr int N = Recipe::kRun;
+  static constexpr int kRank = Traits::kRank;
+  static constexpr int N = Traits::kRun;
   static constexpr int kRunVectors = N * sizeof(Real) / sizeof(uint4);
   static constexpr int kHeldVectors = NormalizeArguments::kHeldBytes / sizeof(uint4);
 
@@ -178,13 +178,13 @@ class RowShare {
   // The prologue's stores wait for the last pass that reads their places, since they may be in place.
   KC_HD void first_pass(Moments<Real>& own) const {
 #pragma unroll 1
-    for (int64_t trip = 0; trip < trips_; trip += Recipe::kLayers) {
-      FormulaRun<typename Recipe::Prologue, N> runs[Recipe::kLayers];
+    for (int64_t trip = 0; trip < trips_; trip += Traits::kLayers) {
+      ExprRun<typename Traits::Prologue, N> runs[Traits::kLayers];
 #pragma unroll
-      for (int i = 0; i < Recipe::kLayers; ++i)
+      for (int i = 0; i < Traits::kLayers; ++i)
         runs[i].load(job_.prologue, spot(trip + i).first, spot(trip + i).count);
 #pragma unroll
-      for (int i = 0; i < Recipe::kLayers; ++i) {
+      for (int i = 0; i < Traits::kLayers; ++i) {
         if (trip + i == trips_) break;
         const auto [first, count] = spot(trip + i);
         Real values[N] = {};
@@ -210,10 +210,10 @@ class RowShare {
   Place<kRank> first_;
 };
 
-template <class Recipe>
+template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads) normalize(const __grid_constant__ NormalizeArguments job) {
   for (int64_t item = blockIdx.x; item < job.items; item += gridDim.x) {
-    const RowShare<Recipe> share(job, item);
+    const RowShare<Traits> share(job, item);
     auto moments = share.measure();
     if (job.passes != NormalizeArguments::Passes::kFirst) {
       share.finish(moments);

@@ -21,7 +21,7 @@ constexpr int64_t kWantedReduceBlocks = 1024;
 constexpr int64_t kWarps = kBlockThreads / kWarpThreads;
 // Of results that lie side by side, a block takes this many.
 constexpr int64_t kMostWidth = 64;
-constexpr int64_t kLargestTally = 24;
+constexpr int64_t kLargestReductionState = 24;
 // An exact part is long enough to pay for its accumulator.
 constexpr int64_t kLeastExactRuns = int64_t{16} * kWarpThreads;
 
@@ -36,7 +36,7 @@ class Reduce : public OperationOf<backends::ReduceOp> {
                       "on a GPU, it must reduce one of 8 axes at least");
     int widest = 2;
     int tensors = 0;
-    for (const backends::FormulaSlots::Slot& slot : prologue_.tensors()) {
+    for (const backends::ExprSlots::Slot& slot : prologue_.tensors()) {
       widest = std::max(widest, backends::bytes_of(slot.type));
       ++tensors;
     }
@@ -46,7 +46,7 @@ class Reduce : public OperationOf<backends::ReduceOp> {
     layers_ = is_light && tensors <= 1 ? 4 : is_light && tensors <= 4 ? 2 : op().is_exact && tensors <= 1 ? 2 : 1;
   }
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     const std::string_view real = device_type(op().working);
     const std::string members =
         op().is_exact
@@ -55,18 +55,18 @@ class Reduce : public OperationOf<backends::ReduceOp> {
                           : op().kind == ReduceKind::kSum ? "kValue"
                                                           : "kSquare",
                           op().kind == ReduceKind::kNorm2)
-        : op().kind == ReduceKind::kSum ? fmt::format("using Tally = numerics::SumTally<{}>;", real)
-        : op().kind == ReduceKind::kNorm2
-            ? fmt::format("using Tally = numerics::NormTally<{}>;", real)
-            : fmt::format("using Tally = numerics::ExtremeTally<{}, {}>;", real, op().kind == ReduceKind::kMax);
+        : op().kind == ReduceKind::kSum   ? fmt::format("using ReductionState = numerics::SumState<{}>;", real)
+        : op().kind == ReduceKind::kNorm2 ? fmt::format("using ReductionState = numerics::NormState<{}>;", real)
+                                          : fmt::format("using ReductionState = numerics::ExtremumState<{}, {}>;",
+                                                        real, op().kind == ReduceKind::kMax);
     return generated_unit(
         "reduce", "core/reduce.cuh",
         op().is_exact
-            ? std::vector<Kernel>{{"reduce_exactly", "Recipe"}, {"round_exact_sums", "Recipe", kWarpThreads}}
-            : std::vector<Kernel>{{"reduce", "Recipe"}, {"merge_tallies", "Recipe"}},
-        formula_source("Before", op().prologue) + formula_source("After", op().epilogue) +
+            ? std::vector<Kernel>{{"reduce_exactly", "Traits"}, {"round_exact_sums", "Traits", kWarpThreads}}
+            : std::vector<Kernel>{{"reduce", "Traits"}, {"merge_states", "Traits"}},
+        expr_source("Before", op().prologue) + expr_source("After", op().epilogue) +
             fmt::format(
-                "struct Recipe {{\n  using Real = {};\n  using Prologue = Before;\n  using Epilogue = After;\n"
+                "struct Traits {{\n  using Real = {};\n  using Prologue = Before;\n  using Epilogue = After;\n"
                 "  static constexpr int kKept = {}, kReduced = {}, kRun = {}, kLayers = {};\n  {}\n}};\n",
                 real, kept_, reduced_, run_, layers_, members));
   }
@@ -80,7 +80,7 @@ class Reduce : public OperationOf<backends::ReduceOp> {
     return most_parts < 2 ? 0
                           : std::min(std::min(results, kWantedReduceBlocks * kMostWidth) * most_parts,
                                      kWantedReduceBlocks * kMostWidth) *
-                                kLargestTally;
+                                kLargestReductionState;
   }
 
   void launch(const kc_launch& launch, Queue& queue) const override {
@@ -95,7 +95,7 @@ class Reduce : public OperationOf<backends::ReduceOp> {
     job.line_runs = divide_up(layout.reduced.back(), run_);
     job.runs = layout.terms == 0 ? 0 : layout.terms / layout.reduced.back() * job.line_runs;
     job.is_across = layout.is_across;
-    if (job.results > 0) op().is_exact ? launch_exact(job, queue) : launch_tallies(job, queue);
+    if (job.results > 0) op().is_exact ? launch_exact(job, queue) : launch_states(job, queue);
   }
 
  private:
@@ -119,7 +119,7 @@ class Reduce : public OperationOf<backends::ReduceOp> {
     return divide_up(job.results, kBlockThreads / job.depth);
   }
 
-  void launch_tallies(ReduceArguments job, Queue& queue) const {
+  void launch_states(ReduceArguments job, Queue& queue) const {
     const int64_t runs_each = int64_t{2} * layers_;
     const int64_t blocks = share_out(job, runs_each);
     cut(job, kWantedReduceBlocks / blocks, job.depth * runs_each);
@@ -131,8 +131,8 @@ class Reduce : public OperationOf<backends::ReduceOp> {
     queue.start(1, merging_blocks, job);
   }
 
-  const backends::FormulaSlots prologue_{op().prologue};
-  const backends::FormulaSlots epilogue_{op().epilogue};
+  const backends::ExprSlots prologue_{op().prologue};
+  const backends::ExprSlots epilogue_{op().epilogue};
   const int kept_ = op().epilogue.rank;
   const int reduced_ = std::max(op().prologue.rank - kept_, 1);
   int run_ = 1;

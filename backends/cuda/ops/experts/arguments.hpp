@@ -56,7 +56,7 @@ struct CombineArguments {
   backends::Strided rows;
   backends::Strided weights;
   uint64_t* bad_index;
-  backends::FormulaArguments epilogue;
+  backends::ExprArguments epilogue;
 };
 
 // Rows of one group that one block multiplies. Its places are within the launch's panels.
@@ -92,7 +92,7 @@ struct ListTilesArguments {
 struct GroupedArguments {
   MatmulArguments product;  // a has one matrix, and k is not split
   TensorMap gate_map;
-  Factor gate;
+  GemmOperand gate;
   backends::Strided bias;
   backends::Strided gate_bias;
   RowTiles list;

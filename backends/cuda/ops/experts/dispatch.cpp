@@ -12,7 +12,7 @@ namespace {
 
 using backends::strided_of;
 
-std::string recipe_of(const std::string& members) { return fmt::format("struct Recipe {{\n{}}};\n", members); }
+std::string traits_of(const std::string& members) { return fmt::format("struct Traits {{\n{}}};\n", members); }
 
 // For an op whose second input is the slots.
 TokenRuns runs_of(const kc_launch& launch, const kc_operand& rows) {
@@ -28,11 +28,11 @@ class Route : public OperationOf<backends::RouteOp> {
  public:
   using OperationOf::OperationOf;
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     const auto& [is_sigmoid, has_bias, top_k, groups, top_groups, scale] = op().router;
     return generated_unit(
-        "route", "experts/route.cuh", {{"route", "Recipe", RouteArguments::kWarps * kWarpThreads}},
-        recipe_of(fmt::format(
+        "route", "experts/route.cuh", {{"route", "Traits", RouteArguments::kWarps * kWarpThreads}},
+        traits_of(fmt::format(
             "  using Logit = {};\n  using Bias = {};\n  static constexpr int kMostExperts = {};\n"
             "  KC_HD static constexpr numerics::Router router() {{ return {{{}, {}, {}, {}, {}, {:a}F}}; }}\n",
             device_type(op().logits), device_type(op().bias), op().most_experts, is_sigmoid, has_bias, top_k,
@@ -52,13 +52,13 @@ class SortPicks : public OperationOf<backends::SortPicksOp> {
  public:
   using OperationOf::OperationOf;
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     const int shared_bytes = kBlockWarps * count_bytes();
-    std::vector<Kernel> kernels{{"sort_picks", "Recipe", kBlockThreads, shared_bytes},
-                                {"count_picks", "Recipe", kBlockThreads, shared_bytes}};
+    std::vector<Kernel> kernels{{"sort_picks", "Traits", kBlockThreads, shared_bytes},
+                                {"count_picks", "Traits", kBlockThreads, shared_bytes}};
     kernels.back().is_helper = true;
     return generated_unit("sort_picks", "experts/sort_picks.cuh", std::move(kernels),
-                          recipe_of(fmt::format("  static constexpr int kExperts = {};\n", op().experts)));
+                          traits_of(fmt::format("  static constexpr int kExperts = {};\n", op().experts)));
   }
 
   size_t scratch_size(const kc_launch& launch) const override { return blocks(launch) * count_bytes(); }
@@ -94,12 +94,12 @@ class Scatter : public OperationOf<backends::ScatterOp> {
  public:
   using OperationOf::OperationOf;
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     const std::string element = op().quantized ? std::string(device_type(op().element))
                                                : fmt::format("Chunk<{}>", backends::bytes_of(op().element));
     return generated_unit(
-        "scatter", "experts/dispatch.cuh", {{"scatter", "Recipe"}},
-        recipe_of(fmt::format("  using Element = {};\n  static constexpr int kRun = {};\n  using Blocks = {};\n",
+        "scatter", "experts/dispatch.cuh", {{"scatter", "Traits"}},
+        traits_of(fmt::format("  using Element = {};\n  static constexpr int kRun = {};\n  using Blocks = {};\n",
                               element, run(), row_blocks_type(op().quantized))));
   }
 
@@ -118,11 +118,11 @@ class Combine : public OperationOf<backends::CombineOp> {
  public:
   using OperationOf::OperationOf;
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     return generated_unit(
-        "combine", "experts/dispatch.cuh", {{"combine", "Recipe"}},
-        formula_source("After", op().epilogue) +
-            recipe_of(fmt::format("  using Element = {};\n  using Weight = {};\n  using Epilogue = After;\n"
+        "combine", "experts/dispatch.cuh", {{"combine", "Traits"}},
+        expr_source("After", op().epilogue) +
+            traits_of(fmt::format("  using Element = {};\n  using Weight = {};\n  using Epilogue = After;\n"
                                   "  static constexpr int kRun = {};\n",
                                   device_type(op().rows), device_type(op().weights), run())));
   }
@@ -137,7 +137,7 @@ class Combine : public OperationOf<backends::CombineOp> {
  private:
   int run() const { return 16 / backends::bytes_of(op().rows); }
 
-  const backends::FormulaSlots slots_{op().epilogue};
+  const backends::ExprSlots slots_{op().epilogue};
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// What a grouped product does with its sums. Its recipe is that of a `matmul`, with kGated, kHasBias and Bias.
+// What a grouped product does with its sums. Its traits are those of a `matmul`, with kGated, kHasBias and Bias.
 //
 // A gate's sums wait in the block's own tile of scratch, which stays in L2. A thread reads back only what it wrote.
 #pragma once
@@ -8,7 +8,7 @@
 
 namespace kernelc::cuda {
 
-template <class Recipe, int Rows, int Columns>
+template <class Traits, int Rows, int Columns>
 class GroupedEpilogue {
  public:
   KC_HD GroupedEpilogue(const GroupedArguments& job, const GroupedPass& pass, uint32_t staging)
@@ -24,47 +24,47 @@ class GroupedEpilogue {
     const RunWalk<Source> walk(pass_, row, column);
     const MatmulArguments& product = job_.product;
 #pragma unroll 1
-    for (Turn turn{}; walk.has(turn); turn = walk.after(turn)) {
-      const Turn own = walk.in_tile(turn);
+    for (TileOffset iteration{}; walk.has(iteration); iteration = walk.after(iteration)) {
+      const TileOffset own = walk.in_tile(iteration);
       const int count = own.row < pass_.rows ? pass_.columns - own.column : 0;
       const Place<3> place{{0, product.work.first_row + pass_.tile.row + own.row,
                             product.work.first_column + pass_.tile.column + own.column}};
       // These loads are on their way while the run is staged.
-      FormulaRun<typename Recipe::Epilogue, kRunColumns> formula;
+      ExprRun<typename Traits::Epilogue, kRunColumns> expr;
       SumRun gate{};
-      if (!pass_.is_gate) formula.load(product.epilogue, place, count);
-      if (Recipe::kGated && !pass_.is_gate && count > 0)
+      if (!pass_.is_gate) expr.load(product.epilogue, place, count);
+      if (Traits::kGated && !pass_.is_gate && count > 0)
         gate = SumRun::of(__ldcg(waiting(own)), __ldcg(waiting(own) + 1));
-      SumRun run = finished(source, turn, own, place.at[2], count);
+      SumRun run = finished(source, iteration, own, place.at[2], count);
       if (pass_.is_gate) {
         if (count > 0) run.store(waiting(own));
         continue;
       }
-      formula.compute(product.epilogue, run.values, gate.values);
-      formula.store(product.epilogue, place, count);
+      expr.compute(product.epilogue, run.values, gate.values);
+      expr.store(product.epilogue, place, count);
       if constexpr (Tail::kBlock > 0)
         Tail::quantize(run.values, count, place, product.scales).store(product.data, place, count);
     }
   }
 
  private:
-  using Tail = typename Recipe::Tail;
+  using Tail = typename Traits::Tail;
 
-  KC_HD float4* waiting(Turn own) const {
+  KC_HD float4* waiting(TileOffset own) const {
     return reinterpret_cast<float4*>(job_.gate_sums + ((blockIdx.x * Rows + own.row) * Columns + own.column));
   }
 
   template <class Source>
-  KC_HD SumRun finished(Source& source, Turn turn, Turn own, int64_t column, int count) const {
+  KC_HD SumRun finished(Source& source, TileOffset iteration, TileOffset own, int64_t column, int count) const {
     if (!pass_.is_in_group) return {};
     const MatmulWork& work = job_.product.work;
-    Run<typename Recipe::Bias, kRunColumns> bias;
-    if constexpr (Recipe::kHasBias)
+    Run<typename Traits::Bias, kRunColumns> bias;
+    if constexpr (Traits::kHasBias)
       bias.load(pass_.is_gate ? job_.gate_bias : job_.bias,
                 Place<2>{{work.first_matrix + pass_.tile.matrix, column}}, count);
-    SumRun run = source.take(turn);
-    apply_scales<Recipe>(work.factors.a, pass_.weights(job_), pass_, own, run);
-    if constexpr (Recipe::kHasBias) {
+    SumRun run = source.take(iteration);
+    apply_scales<Traits>(work.operands.a, pass_.weights(job_), pass_, own, run);
+    if constexpr (Traits::kHasBias) {
 #pragma unroll
       for (int i = 0; i < kRunColumns; ++i) run.values[i] += widen(bias[i]);
     }

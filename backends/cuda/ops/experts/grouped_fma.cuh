@@ -6,11 +6,11 @@
 
 namespace kernelc::cuda {
 
-template <class Recipe, int Rows>
+template <class Traits, int Rows>
 __global__ void __launch_bounds__(kBlockThreads, 1) grouped_fma(const __grid_constant__ GroupedArguments job) {
-  for_each_grouped_pass<Recipe, FmaShape::kColumns>(job, [&](const GroupedPass& pass) {
-    FmaLoop<Recipe, Rows>(job.product.work.factors.a, pass.weights(job), pass).run(pass, [&] {
-      return GroupedEpilogue<Recipe, Rows, FmaShape::kColumns>(job, pass, 0);
+  for_each_grouped_pass<Traits, FmaShape::kColumns>(job, [&](const GroupedPass& pass) {
+    FmaLoop<Traits, Rows>(job.product.work.operands.a, pass.weights(job), pass).run(pass, [&] {
+      return GroupedEpilogue<Traits, Rows, FmaShape::kColumns>(job, pass, 0);
     });
   });
 }

@@ -37,7 +37,7 @@ int64_t tile_bytes(const Tiled& tile) {
   return int64_t{tile.rows} / tile.kernel.cluster_blocks * tile.columns * int64_t{sizeof(float)};
 }
 
-// The factors of a launch, and how they share its scratch with the list and the gate's sums.
+// The operands of a launch, and how they share its scratch with the list and the gate's sums.
 struct Operands {
   // A group may start at any row of a, so no copy along its rows would be aligned.
   Operands(const GroupedMatmulOp& op, const MatmulKernels& kernels, const kc_launch& launch)
@@ -51,7 +51,7 @@ struct Operands {
       gate_bytes = std::max(gate_bytes, blocks * tile_bytes(tile));
     }
     if (!op.is_gated()) return;
-    gate.emplace(op.weights[1].factor, kernels, launch, MatmulFactor::Limits{kPanelBytes, b.is_transposed()});
+    gate.emplace(op.weights[1].operand, kernels, launch, MatmulOperand::Limits{kPanelBytes, b.is_transposed()});
     if (!gate->is_transposed()) b = {op.b, kernels, launch, {kPanelBytes, false}};
   }
 
@@ -66,14 +66,14 @@ struct Operands {
   }
 
   Extent panels() const {
-    const MatmulFactor& other = gate ? *gate : b;
+    const MatmulOperand& other = gate ? *gate : b;
     return {std::min(b.panel_matrices(), other.panel_matrices()), a.panel_rows(),
             std::min(b.panel_rows(), other.panel_rows())};
   }
 
-  MatmulFactor a;
-  MatmulFactor b;
-  std::optional<MatmulFactor> gate;
+  MatmulOperand a;
+  MatmulOperand b;
+  std::optional<MatmulOperand> gate;
   int64_t list_bytes = 0;
   int64_t gate_bytes = 0;
 };
@@ -86,16 +86,16 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
         slots_(op().epilogue),
         list_kernel_(kernels_.all().size()) {}
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     std::vector<Kernel> kernels = kernels_.all();
     kernels.emplace_back("list_tiles").is_helper = true;
     return generated_unit("grouped_matmul", kernels_.file, std::move(kernels),
-                          formula_source("EpilogueFormula", op().epilogue) + kernels_.recipe_source);
+                          expr_source("EpilogueExpr", op().epilogue) + kernels_.traits_source);
   }
 
   void check_shapes(const kc_launch& launch) const override {
     op().check_shapes(launch);
-    MatmulKernels::require_few_terms(launch);
+    MatmulKernels::require_short_k(launch);
     backends::require(most_passes(grouped_extent_of(launch), kernels_.tiles[0]) <= INT32_MAX / 2, "grouped_matmul",
                       "on a GPU, it must have fewer than 2^30 tiles");
   }
@@ -120,7 +120,7 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
     const Extent most = operands.panels();
     for (work.first_row = 0; work.first_row < whole.m; work.first_row += most.m) {
       work.extent.m = std::min(most.m, whole.m - work.first_row);
-      work.factors.a = operands.a.place({0, 1, work.first_row, work.extent.m}, queue);
+      work.operands.a = operands.a.place({0, 1, work.first_row, work.extent.m}, queue);
       for (work.first_matrix = 0; work.first_matrix < whole.batch; work.first_matrix += most.batch) {
         work.extent.batch = std::min(most.batch, whole.batch - work.first_matrix);
         list_tiles(job, launch, queue);
@@ -136,7 +136,7 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
   GroupedArguments arguments_of(const kc_launch& launch) const {
     using backends::strided_of;
     GroupedArguments job{{.epilogue = slots_.bind(launch)}};
-    job.product.work.factors.terms = static_cast<int32_t>(launch.inputs[0]->shape[2]);
+    job.product.work.operands.size_k = static_cast<int32_t>(launch.inputs[0]->shape[2]);
     if (op().quantized) {
       job.product.data = strided_of(*launch.outputs[0]);
       job.product.scales = strided_of(*launch.outputs[1]);
@@ -167,12 +167,12 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
     const Tiled& tile = kernels_.tiles.at(variant);
     const int blocks = tile.kernel.cluster_blocks;
     const Panel panel{work.first_matrix, work.extent.batch, work.first_column, work.extent.n};
-    work.factors.b = operands.b.place(panel, queue);
+    work.operands.b = operands.b.place(panel, queue);
     if (operands.gate) job.gate = operands.gate->place(panel, queue);
     if (kernels_.loop == MatmulKernels::Loop::kTma) {
       const MainLoop loop = target().loop;
-      job.product.maps = {operands.a.tensor_map(work.factors.a, tile.rows / blocks, queue, loop),
-                          operands.b.tensor_map(work.factors.b, tile.columns / blocks, queue, loop)};
+      job.product.maps = {operands.a.tensor_map(work.operands.a, tile.rows / blocks, queue, loop),
+                          operands.b.tensor_map(work.operands.b, tile.columns / blocks, queue, loop)};
       if (operands.gate) job.gate_map = operands.gate->tensor_map(job.gate, tile.columns / blocks, queue, loop);
     }
     int64_t items = most_passes(work.extent, tile);
@@ -181,7 +181,7 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
   }
 
   MatmulKernels kernels_;
-  backends::FormulaSlots slots_;
+  backends::ExprSlots slots_;
   size_t list_kernel_;
 };
 

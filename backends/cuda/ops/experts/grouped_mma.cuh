@@ -6,12 +6,12 @@
 
 namespace kernelc::cuda {
 
-template <class Recipe, int Rows, int Columns, int WarpRows, int WarpColumns, int Stages>
+template <class Traits, int Rows, int Columns, int WarpRows, int WarpColumns, int Stages>
 __global__ void __launch_bounds__(kBlockThreads, 1) grouped_mma(const __grid_constant__ GroupedArguments job) {
-  using Shape = TileShape<Rows, Columns, WarpRows, WarpColumns, Stages, Recipe::A::kBytes / Recipe::B::kBytes>;
-  for_each_grouped_pass<Recipe, Columns>(job, [&](const GroupedPass& pass) {
-    multiply_on_mma<Recipe, Shape>(job.product.work.factors.a, pass.weights(job), pass, [&] {
-      return GroupedEpilogue<Recipe, Rows, Columns>(job, pass, dynamic_shared_address());
+  using Shape = TileShape<Rows, Columns, WarpRows, WarpColumns, Stages, Traits::A::kBytes / Traits::B::kBytes>;
+  for_each_grouped_pass<Traits, Columns>(job, [&](const GroupedPass& pass) {
+    multiply_on_mma<Traits, Shape>(job.product.work.operands.a, pass.weights(job), pass, [&] {
+      return GroupedEpilogue<Traits, Rows, Columns>(job, pass, dynamic_shared_address());
     });
     // The epilogue goes through the stages.
     __syncthreads();

@@ -48,22 +48,22 @@ struct GroupedPass : MatmulPass {
   bool is_in_group;  // if not, it has no terms
   bool is_gate;
 
-  KC_HD const Factor& weights(const GroupedArguments& job) const {
-    return is_gate ? job.gate : job.product.work.factors.b;
+  KC_HD const GemmOperand& weights(const GroupedArguments& job) const {
+    return is_gate ? job.gate : job.product.work.operands.b;
   }
 };
 
 // Calls visit(pass) for each pass of this block. A tile's gate comes just before the tile itself.
 //
 // Bands run across groups. Within a large group they keep its weights in L2, and small groups read theirs once.
-template <class Recipe, int Columns, class Visit>
+template <class Traits, int Columns, class Visit>
 KC_HD void for_each_grouped_pass(const GroupedArguments& job, const Visit& visit) {
-  constexpr uint32_t kPasses = Recipe::kGated ? 2 : 1;
+  constexpr uint32_t kPasses = Traits::kGated ? 2 : 1;
   const MatmulWork& work = job.product.work;
 #pragma unroll 1
-  for (uint32_t turn = 0;; ++turn) {
+  for (uint32_t iteration = 0;; ++iteration) {
     const Extent tiles{1, __ldg(job.list.count), work.extent.n};
-    const uint32_t item = blockIdx.x + turn / kPasses * gridDim.x;
+    const uint32_t item = blockIdx.x + iteration / kPasses * gridDim.x;
     if (item >= static_cast<uint32_t>(tiles.tiles(1, Columns))) return;
     const Tile place = tile_at<1, Columns, kProductBand, uint32_t>(tiles, item);
     const auto own = same_bits<RowTile>(__ldg(reinterpret_cast<const uint4*>(job.list.tiles + place.row)));
@@ -73,9 +73,9 @@ KC_HD void for_each_grouped_pass(const GroupedArguments& job, const Visit& visit
                        places_inside(place.column, Columns, work.extent.n),
                        0,
                        0,
-                       is_in_group ? work.factors.terms : 0},
+                       is_in_group ? work.operands.size_k : 0},
                       is_in_group,
-                      Recipe::kGated && turn % kPasses == 0});
+                      Traits::kGated && iteration % kPasses == 0});
   }
 }
 

@@ -7,32 +7,32 @@
 
 namespace kernelc::cuda {
 
-template <template <class, int> class Loop, class Recipe, int Columns>
+template <template <class, int> class Loop, class Traits, int Columns>
 KC_HD void multiply_groups_through_tma(const GroupedArguments& job) {
-  constexpr int kLoopBytes = TmaShape{Columns, Recipe::A::kScaledInLoop}.shared_bytes();
-  Loop<Recipe, Columns>().run(job.product.maps, job.product.work.factors, [&](const auto& visit) {
-    for_each_grouped_pass<Recipe, Columns>(job, [&](const GroupedPass& pass) {
-      TmaPass loaded = tma_pass_of<Recipe>(pass);
+  constexpr int kLoopBytes = TmaShape{Columns, Traits::A::kScaledInLoop}.shared_bytes();
+  Loop<Traits, Columns>().run(job.product.maps, job.product.work.operands, [&](const auto& visit) {
+    for_each_grouped_pass<Traits, Columns>(job, [&](const GroupedPass& pass) {
+      TmaPass loaded = tma_pass_of<Traits>(pass);
       if (pass.is_gate) {
         loaded.other_map = &job.gate_map;
         loaded.other_b = &job.gate;
       }
       visit(loaded, [&] {
-        return GroupedEpilogue<Recipe, TmaShape::kRows, Columns>(job, pass, dynamic_shared_address() + kLoopBytes);
+        return GroupedEpilogue<Traits, TmaShape::kRows, Columns>(job, pass, dynamic_shared_address() + kLoopBytes);
       });
     });
   });
 }
 
-template <class Recipe, int Columns>
+template <class Traits, int Columns>
 __global__ void __launch_bounds__(kWgmmaThreads, 1) grouped_wgmma(const __grid_constant__ GroupedArguments job) {
-  multiply_groups_through_tma<WgmmaLoop, Recipe, Columns>(job);
+  multiply_groups_through_tma<WgmmaLoop, Traits, Columns>(job);
 }
 
-template <class Recipe, int Columns>
+template <class Traits, int Columns>
 __global__ void __launch_bounds__(kTcgen05Threads, 1)
     grouped_tcgen05(const __grid_constant__ GroupedArguments job) {
-  multiply_groups_through_tma<Tcgen05Loop, Recipe, Columns>(job);
+  multiply_groups_through_tma<Tcgen05Loop, Traits, Columns>(job);
 }
 
 }  // namespace kernelc::cuda

@@ -1,6 +1,6 @@
 // The router. A warp takes a token, and keeps the ranks of its experts in shared memory.
 //
-// A Recipe has Logit, Bias, kMostExperts and router(), a numerics::Router.
+// A Traits has Logit, Bias, kMostExperts and router(), a numerics::Router.
 #pragma once
 
 #include "backends/cuda/device/block.cuh"
@@ -43,27 +43,27 @@ KC_HD int take_best(uint32_t* ranks, int experts) {
   return taken;
 }
 
-template <class Recipe>
+template <class Traits>
 __global__ void __launch_bounds__(RouteArguments::kWarps* kWarpThreads)
     route(const __grid_constant__ RouteArguments job) {
   constexpr int kWarps = RouteArguments::kWarps;
-  constexpr numerics::Router kRouter = Recipe::router();
+  constexpr numerics::Router kRouter = Traits::router();
   constexpr int kRounds = divide_up(kRouter.top_k, kWarpThreads);
-  __shared__ uint32_t memory[kWarps][Recipe::kMostExperts + kRouter.groups];
+  __shared__ uint32_t memory[kWarps][Traits::kMostExperts + kRouter.groups];
   uint32_t* const ranks = memory[warp_index()];
   for (int64_t token = int64_t{blockIdx.x} * kWarps + warp_index(); token < job.tokens;
        token += int64_t{gridDim.x} * kWarps) {
     const auto logit = [&](int expert) {
-      return widen(*Place<2>{{token, expert}}.in<const typename Recipe::Logit>(job.logits));
+      return widen(*Place<2>{{token, expert}}.in<const typename Traits::Logit>(job.logits));
     };
 #pragma unroll 4
     for (int expert = lane_index(); expert < job.experts; expert += kWarpThreads) {
       const float bias =
-          kRouter.has_bias ? widen(*Place<1>{{expert}}.in<const typename Recipe::Bias>(job.bias)) : 0;
-      ranks[expert] = Recipe::router().rank(logit(expert), bias);
+          kRouter.has_bias ? widen(*Place<1>{{expert}}.in<const typename Traits::Bias>(job.bias)) : 0;
+      ranks[expert] = Traits::router().rank(logit(expert), bias);
     }
     if (kRouter.groups > 1)
-      drop_losing_groups(Recipe::router(), job.experts / kRouter.groups, ranks, ranks + Recipe::kMostExperts);
+      drop_losing_groups(Traits::router(), job.experts / kRouter.groups, ranks, ranks + Traits::kMostExperts);
 
     // Pick j stays with lane j % 32.
     float shares[kRounds];
@@ -82,14 +82,14 @@ __global__ void __launch_bounds__(RouteArguments::kWarps* kWarpThreads)
         *Place<2>{{token, round * kWarpThreads + lane_index()}}.in<int32_t>(job.picks) = mine;
       const float own = logit(mine);
       if (round == 0) first = __shfl_sync(kWholeWarp, own, 0);
-      shares[round] = Recipe::router().share(own, first);
+      shares[round] = Traits::router().share(own, first);
       for (int j = 0; j < picks; ++j) total += __shfl_sync(kWholeWarp, shares[round], j);
     }
 #pragma unroll
     for (int round = 0; round < kRounds; ++round) {
       const int j = round * kWarpThreads + lane_index();
       if (j < kRouter.top_k)
-        *Place<2>{{token, j}}.in<float>(job.weights) = Recipe::router().weight(shares[round], total);
+        *Place<2>{{token, j}}.in<float>(job.weights) = Traits::router().weight(shares[round], total);
     }
   }
 }

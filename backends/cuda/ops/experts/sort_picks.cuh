@@ -1,4 +1,4 @@
-// A stable counting sort of the picks, so that no slot depends on how warps are scheduled. A Recipe has kExperts.
+// A stable counting sort of the picks, so that no slot depends on how warps are scheduled. A Traits has kExperts.
 #pragma once
 
 #include "backends/cuda/device/block_reduce.cuh"
@@ -83,17 +83,17 @@ class BlockPicks {
 };
 
 // A grid of one block does without it.
-template <class Recipe>
+template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads) count_picks(const __grid_constant__ SortPicksArguments job) {
-  using Picks = BlockPicks<Recipe::kExperts>;
+  using Picks = BlockPicks<Traits::kExperts>;
   const Picks picks(job);
   for (int bin = static_cast<int>(threadIdx.x); bin < Picks::kBins; bin += kBlockThreads)
     job.counts[blockIdx.x * Picks::kBins + bin] = Picks::count(bin);
 }
 
-template <class Recipe>
+template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads) sort_picks(const __grid_constant__ SortPicksArguments job) {
-  using Picks = BlockPicks<Recipe::kExperts>;
+  using Picks = BlockPicks<Traits::kExperts>;
   const Picks picks(job);
   uint32_t done = 0;
 #pragma unroll 1

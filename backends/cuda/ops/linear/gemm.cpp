@@ -11,7 +11,7 @@ class Gemm : public Fp64Operation {
  public:
   using Fp64Operation::Fp64Operation;
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     return {"gemm",
             "linear/gemm.cuh",
             {Kernel::tiled<LargeF64Tile>("native_gemm", "LargeF64Tile"),

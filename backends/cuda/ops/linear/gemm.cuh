@@ -38,9 +38,9 @@ KC_HD void multiply_f64_tile(const GemmArguments& gemm, const Tile& tile, const 
   const int rows = places_inside(tile.row, Shape::kRows, extent.m);
   const int columns = places_inside(tile.column, Shape::kColumns, extent.n);
   MmaLoop<PlainProduct<F64Operand, Shape>, Shape, LoaderA, LoaderB>(
-      {gemm.a, tile.matrix, tile.row, extent.m, gemm.terms},
-      {gemm.b, tile.matrix, tile.column, extent.n, gemm.terms})
-      .run(divide_up(gemm.terms, LoaderA::kStepTerms), rows, columns,
+      {gemm.a, tile.matrix, tile.row, extent.m, gemm.size_k},
+      {gemm.b, tile.matrix, tile.column, extent.n, gemm.size_k})
+      .run(divide_up(gemm.size_k, LoaderA::kStepK), rows, columns,
            [&] { return ResultEpilogue<Wanted>{gemm.results, tile, rows, columns, wanted}; });
 }
 

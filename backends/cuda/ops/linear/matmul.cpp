@@ -22,7 +22,7 @@ Extent product_extent_of(const kc_launch& launch) {
 }
 
 int64_t terms_of(const kc_launch& launch) { return launch.inputs[0]->shape[2]; }
-int64_t most_parts(int64_t terms) { return std::clamp<int64_t>(terms / kLeastPartTerms, 1, kMostParts); }
+int64_t most_parts(int64_t size_k) { return std::clamp<int64_t>(size_k / kLeastPartTerms, 1, kMostParts); }
 
 // The scratch of a product whose k is split: the counters, and then each part's sums.
 class SplitMemory {
@@ -66,19 +66,19 @@ class Matmul : public OperationOf<MatmulOp> {
   Matmul(const Target& target, const plugin::Op& source)
       : OperationOf(target, source), kernels_(target, op()), slots_(op().epilogue) {}
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     return generated_unit("matmul", kernels_.file, kernels_.all(),
-                          formula_source("EpilogueFormula", op().epilogue) + kernels_.recipe_source);
+                          expr_source("EpilogueExpr", op().epilogue) + kernels_.traits_source);
   }
 
   void check_shapes(const kc_launch& launch) const override {
     op().check_shapes(launch);
-    MatmulKernels::require_few_terms(launch);
+    MatmulKernels::require_short_k(launch);
   }
 
   size_t scratch_size(const kc_launch& launch) const override {
-    return split_room(launch) + MatmulFactor(op().a, kernels_, launch).room() +
-           MatmulFactor(op().b, kernels_, launch).room();
+    return split_room(launch) + MatmulOperand(op().a, kernels_, launch).room() +
+           MatmulOperand(op().b, kernels_, launch).room();
   }
 
   std::vector<plugin::Variant> variants(const kc_launch& launch, int multiprocessors) const override {
@@ -88,8 +88,8 @@ class Matmul : public OperationOf<MatmulOp> {
   void launch(const kc_launch& launch, Queue& queue) const override {
     const Extent whole = product_extent_of(launch);
     if (whole.tiles(1, 1) == 0) return;
-    MatmulFactor a(op().a, kernels_, launch);
-    MatmulFactor b(op().b, kernels_, launch);
+    MatmulOperand a(op().a, kernels_, launch);
+    MatmulOperand b(op().b, kernels_, launch);
     uint8_t* const panels = static_cast<uint8_t*>(launch.scratch) + split_room(launch);
     a.set_room(panels);
     b.set_room(panels + a.room());
@@ -101,10 +101,11 @@ class Matmul : public OperationOf<MatmulOp> {
       work.extent.batch = std::min(most.batch, whole.batch - work.first_matrix);
       for (work.first_row = 0; work.first_row < whole.m; work.first_row += most.m) {
         work.extent.m = std::min(most.m, whole.m - work.first_row);
-        work.factors.a = a.place({work.first_matrix, work.extent.batch, work.first_row, work.extent.m}, queue);
+        work.operands.a = a.place({work.first_matrix, work.extent.batch, work.first_row, work.extent.m}, queue);
         for (work.first_column = 0; work.first_column < whole.n; work.first_column += most.n) {
           work.extent.n = std::min(most.n, whole.n - work.first_column);
-          work.factors.b = b.place({work.first_matrix, work.extent.batch, work.first_column, work.extent.n}, queue);
+          work.operands.b =
+              b.place({work.first_matrix, work.extent.batch, work.first_column, work.extent.n}, queue);
           start(job, a, b, launch, queue);
         }
       }
@@ -115,18 +116,18 @@ class Matmul : public OperationOf<MatmulOp> {
   // It is the same for every tile, so that all give the same bits.
   SplitTerms split_for(const kc_launch& launch, int64_t multiprocessors) const {
     const Extent extent = product_extent_of(launch);
-    const int64_t terms = std::max<int64_t>(terms_of(launch), 1);
+    const int64_t size_k = std::max<int64_t>(terms_of(launch), 1);
     const int64_t tiles = std::max<int64_t>(extent.tiles(kernels_.tiles[0].rows, kernels_.tiles[0].columns), 1);
-    const int64_t parts = std::min({multiprocessors * kernels_.blocks_each() / tiles, most_parts(terms),
+    const int64_t parts = std::min({multiprocessors * kernels_.blocks_each() / tiles, most_parts(size_k),
                                     SplitMemory(extent).parts_within(kMostSplitBytes)});
-    const int64_t part_terms = round_up(divide_up(terms, std::max<int64_t>(parts, 1)), SplitTerms::kUnit);
-    return {static_cast<int32_t>(divide_up(terms, part_terms)), static_cast<int32_t>(part_terms)};
+    const int64_t part_terms = round_up(divide_up(size_k, std::max<int64_t>(parts, 1)), SplitTerms::kUnit);
+    return {static_cast<int32_t>(divide_up(size_k, part_terms)), static_cast<int32_t>(part_terms)};
   }
 
   // What all panels have in common.
   MatmulArguments arguments_of(const kc_launch& launch, int64_t multiprocessors) const {
     MatmulArguments job{.epilogue = slots_.bind(launch)};
-    job.work.factors.terms = static_cast<int32_t>(terms_of(launch));
+    job.work.operands.size_k = static_cast<int32_t>(terms_of(launch));
     job.work.split = split_for(launch, multiprocessors);
     if (op().quantized) {
       job.data = backends::strided_of(*launch.outputs[0]);
@@ -135,7 +136,7 @@ class Matmul : public OperationOf<MatmulOp> {
     return job;
   }
 
-  void start(MatmulArguments& job, const MatmulFactor& a, const MatmulFactor& b, const kc_launch& launch,
+  void start(MatmulArguments& job, const MatmulOperand& a, const MatmulOperand& b, const kc_launch& launch,
              Queue& queue) const {
     MatmulWork& work = job.work;
     const MatmulKernels::Tiled& tile = kernels_.tiles.at(launch.variant);
@@ -148,13 +149,13 @@ class Matmul : public OperationOf<MatmulOp> {
     if (work.split.parts > 1)
       SplitMemory(work.extent).attach(work.split, static_cast<uint8_t*>(launch.scratch), queue);
     if (kernels_.loop != MatmulKernels::Loop::kTma) return queue.start_whole(launch.variant, passes, job);
-    job.maps = {a.tensor_map(work.factors.a, tile.rows / blocks, queue, target().loop),
-                b.tensor_map(work.factors.b, tile.columns / blocks, queue, target().loop)};
+    job.maps = {a.tensor_map(work.operands.a, tile.rows / blocks, queue, target().loop),
+                b.tensor_map(work.operands.b, tile.columns / blocks, queue, target().loop)};
     queue.start_persistent(launch.variant, passes, job);
   }
 
   MatmulKernels kernels_;
-  backends::FormulaSlots slots_;
+  backends::ExprSlots slots_;
 };
 
 }  // namespace

@@ -32,9 +32,9 @@ struct SplitTerms {
   KC_HD uint32_t cell_at(uint32_t line, uint32_t column) const { return line * row_cells + column / kCellColumns; }
 };
 
-// One launch's share of the result: all of it, unless a factor is packed in panels.
+// One launch's share of the result: all of it, unless an operand is packed in panels.
 struct MatmulWork {
-  Factors factors;
+  GemmOperands operands;
   Extent extent;
   Extent tiled;  // the same, with rows for whole pairs of tiles if blocks work in pairs
   int64_t first_matrix;
@@ -44,28 +44,28 @@ struct MatmulWork {
 };
 
 struct MatmulArguments {
-  TmaFactors maps;  // for the loops that TMA feeds
+  TmaOperands maps;  // for the loops that TMA feeds
   MatmulWork work;
-  backends::FormulaArguments epilogue;
+  backends::ExprArguments epilogue;
   backends::Strided data;  // of a quantising tail
   backends::Strided scales;
 };
 
-// The mma.sync loop keeps an f32 scale for each row of both factors and each half of a step, for one step more than
-// it has stages.
+// The mma.sync loop keeps an f32 scale for each row of both operands and each half of a step, for one step more
+// than it has stages.
 KC_HD constexpr int mma_scale_bytes(int rows, int columns) { return 2 * (rows + columns) * 4; }
 
-// The FMA loop holds its factors as [term][row].
+// The FMA loop holds its operands as [term][row].
 struct FmaShape {
   static constexpr int kColumns = 128;
-  static constexpr int kStepTerms = 16;
+  static constexpr int kStepK = 16;
   static constexpr int kStages = 3;
 
   int rows;
 
   // The padding puts neighbouring terms on different banks.
-  KC_HD static constexpr int pitch(int factor_rows) { return (factor_rows + 4) * 4; }
-  KC_HD constexpr int stage_bytes() const { return kStepTerms * (pitch(rows) + pitch(kColumns)); }
+  KC_HD static constexpr int pitch(int operand_rows) { return (operand_rows + 4) * 4; }
+  KC_HD constexpr int stage_bytes() const { return kStepK * (pitch(rows) + pitch(kColumns)); }
   KC_HD constexpr int shared_bytes() const { return kStages * stage_bytes(); }
 };
 
@@ -77,7 +77,7 @@ struct PackArguments {
   uint8_t* to;
   int64_t matrices;
   int64_t rows;
-  int32_t terms;
+  int32_t size_k;
   int32_t element_bytes;
   int32_t row_chunks;
   bool rows_are_closer;

@@ -1,7 +1,7 @@
 // What `matmul` does with its sums: it adds the parts of k, applies the scales that the loop left, evaluates the
-// formula, and quantises what that yields.
+// fused expression, and quantises what that yields.
 //
-// A *recipe* is a generated ProductForm that also has the formula as Epilogue, and a Tail.
+// A *recipe* is a generated ProductForm that also has the fused expression as Epilogue, and a Tail.
 #pragma once
 
 #include "backends/cuda/device/epilogue/fused_expr.cuh"
@@ -11,7 +11,7 @@
 
 namespace kernelc::cuda {
 
-// The turns of a source that reach into the matrix. The source's corner is at that place in the tile.
+// The iterations of a source that reach into the matrix. The source's corner is at that place in the tile.
 template <class Source>
 class RunWalk {
  public:
@@ -21,12 +21,15 @@ class RunWalk {
         rows_(numerics::lesser(pass.rows - row, Source::kRows)),
         columns_(numerics::lesser(pass.columns - column, Source::kColumns)) {}
 
-  KC_HD bool has(Turn turn) const { return turn.column < columns_; }
-  KC_HD Turn after(Turn turn) const {
-    if (turn.row + Source::kTurnRows < rows_) return {turn.row + Source::kTurnRows, turn.column};
-    return {0, turn.column + Source::kRowLanes * kRunColumns};
+  KC_HD bool has(TileOffset iteration) const { return iteration.column < columns_; }
+  KC_HD TileOffset after(TileOffset iteration) const {
+    if (iteration.row + Source::kIterationRows < rows_)
+      return {iteration.row + Source::kIterationRows, iteration.column};
+    return {0, iteration.column + Source::kRowLanes * kRunColumns};
   }
-  KC_HD Turn in_tile(Turn turn) const { return {lane_row_ + turn.row, lane_column_ + turn.column}; }
+  KC_HD TileOffset in_tile(TileOffset iteration) const {
+    return {lane_row_ + iteration.row, lane_column_ + iteration.column};
+  }
 
  private:
   int lane_row_;
@@ -43,7 +46,7 @@ KC_HD auto staged_runs(const Fragment (&fragments)[Count], uint32_t staging) {
 }
 
 template <class Side>
-KC_HD float scale_at(const Factor& x, int64_t matrix, int64_t first, int row, int rows) {
+KC_HD float scale_at(const GemmOperand& x, int64_t matrix, int64_t first, int row, int rows) {
   if constexpr (Side::kScale == ScaleType::kNone) {
     return 1;
   } else {
@@ -53,7 +56,8 @@ KC_HD float scale_at(const Factor& x, int64_t matrix, int64_t first, int row, in
 
 // The scales are multiplied first, since a sum times one of them may overflow where the result doesn't.
 template <class Form>
-KC_HD void apply_scales(const Factor& a, const Factor& b, const MatmulPass& pass, Turn own, SumRun& run) {
+KC_HD void apply_scales(const GemmOperand& a, const GemmOperand& b, const MatmulPass& pass, TileOffset own,
+                        SumRun& run) {
   if constexpr (Form::B::kScale != ScaleType::kNone && !Form::B::kScaledInLoop) {
     const Tile& tile = pass.tile;
     const float of_row = scale_at<typename Form::A>(a, tile.matrix, tile.row, own.row, pass.rows);
@@ -64,7 +68,7 @@ KC_HD void apply_scales(const Factor& a, const Factor& b, const MatmulPass& pass
   }
 }
 
-template <class Recipe>
+template <class Traits>
 class MatmulEpilogue {
  public:
   // `staging` is the shared address of kStagingBytes, which only fragments need.
@@ -83,9 +87,9 @@ class MatmulEpilogue {
     if (job_.work.split.parts > 1) {
       const PartialSums partial(job_.work, pass_);
 #pragma unroll 1
-      for (Turn turn{}; walk.has(turn); turn = walk.after(turn)) {
-        const SumRun run = source.take(turn);
-        const Turn own = walk.in_tile(turn);
+      for (TileOffset iteration{}; walk.has(iteration); iteration = walk.after(iteration)) {
+        const SumRun run = source.take(iteration);
+        const TileOffset own = walk.in_tile(iteration);
         if (count_at(own) > 0) partial.store(own.row, own.column, run);
       }
       if (!partial.arrives_last(row, column)) return;
@@ -94,45 +98,46 @@ class MatmulEpilogue {
   }
 
  private:
-  using Tail = typename Recipe::Tail;
-  using Formula = FormulaRun<typename Recipe::Epilogue, kRunColumns>;
+  using Tail = typename Traits::Tail;
+  using FusedExpr = ExprRun<typename Traits::Epilogue, kRunColumns>;
 
   // Of the run's columns, as Run counts them.
-  KC_HD int count_at(Turn own) const { return own.row < pass_.rows ? pass_.columns - own.column : 0; }
+  KC_HD int count_at(TileOffset own) const { return own.row < pass_.rows ? pass_.columns - own.column : 0; }
 
-  KC_HD Place<3> place_of(Turn own) const {
+  KC_HD Place<3> place_of(TileOffset own) const {
     const MatmulWork& work = job_.work;
     const Tile& tile = pass_.tile;
     return {{work.first_matrix + tile.matrix, work.first_row + tile.row + own.row,
              work.first_column + tile.column + own.column}};
   }
 
-  // With so few warps, little else hides the formula's loads. So they run a turn ahead, where registers allow.
+  // With so few warps, little else hides the fused expression's loads. So they run an iteration ahead, where
+  // registers allow.
   template <class Source>
   KC_HD void finish(const RunWalk<Source>& walk, Source& source) const {
-    constexpr bool kLoadsAhead = sizeof(Formula) <= 64;
-    Formula loaded{};
-    const auto load = [&](Turn turn) {
-      const Turn own = walk.in_tile(turn);
-      if (walk.has(turn)) loaded.load(job_.epilogue, place_of(own), count_at(own));
+    constexpr bool kLoadsAhead = sizeof(FusedExpr) <= 64;
+    FusedExpr loaded{};
+    const auto load = [&](TileOffset iteration) {
+      const TileOffset own = walk.in_tile(iteration);
+      if (walk.has(iteration)) loaded.load(job_.epilogue, place_of(own), count_at(own));
     };
     if (kLoadsAhead) load({});
 #pragma unroll 1
-    for (Turn turn{}; walk.has(turn); turn = walk.after(turn)) {
-      const Turn own = walk.in_tile(turn);
+    for (TileOffset iteration{}; walk.has(iteration); iteration = walk.after(iteration)) {
+      const TileOffset own = walk.in_tile(iteration);
       const int count = count_at(own);
       SumRun run{};
       if (job_.work.split.parts == 1) {
-        run = source.take(turn);
+        run = source.take(iteration);
       } else if (count > 0) {
         run = PartialSums(job_.work, pass_).total(own.row, own.column);
       }
-      if (!kLoadsAhead) load(turn);
-      Formula formula = loaded;
-      if (kLoadsAhead) load(walk.after(turn));
-      apply_scales<Recipe>(job_.work.factors.a, job_.work.factors.b, pass_, own, run);
-      formula.compute(job_.epilogue, run.values);
-      formula.store(job_.epilogue, place_of(own), count);
+      if (!kLoadsAhead) load(iteration);
+      FusedExpr expr = loaded;
+      if (kLoadsAhead) load(walk.after(iteration));
+      apply_scales<Traits>(job_.work.operands.a, job_.work.operands.b, pass_, own, run);
+      expr.compute(job_.epilogue, run.values);
+      expr.store(job_.epilogue, place_of(own), count);
       if constexpr (Tail::kBlock > 0)
         Tail::quantize(run.values, count, place_of(own), job_.scales).store(job_.data, place_of(own), count);
     }

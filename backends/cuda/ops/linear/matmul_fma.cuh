@@ -18,13 +18,13 @@ KC_HD uint32_t fma_offset(uint32_t row) { return 4 * (row ^ (row >> 3 & 4)); }
 template <class Form, int Rows>
 class FmaLoader {
  public:
-  KC_HD FmaLoader(const Factor& x, const MatmulPass& pass, int64_t first_row, int rows)
+  KC_HD FmaLoader(const GemmOperand& x, const MatmulPass& pass, int64_t first_row, int rows)
       : x_(x), matrix_(pass.tile.matrix) {
     const int row = x.transposed ? threadIdx.x % 32 : threadIdx.x / 8;
     const int term = x.transposed ? threadIdx.x / 32 : threadIdx.x % 8;
     row_ = first_row + row;
     term_ = pass.first_term + term;
-    end_ = pass.first_term + pass.terms;
+    end_ = pass.first_term + pass.size_k;
     rows_left_ = rows - row;
     from_ = x.values.at(matrix_, row_, term_);
     line_ = term * FmaShape::pitch(Rows);
@@ -44,14 +44,14 @@ class FmaLoader {
         copy_async<4>(to, source(i), inside(i));
       }
     }
-    from_ += FmaShape::kStepTerms * x_.values.term_bytes;
-    term_ += FmaShape::kStepTerms;
+    from_ += FmaShape::kStepK * x_.values.term_bytes;
+    term_ += FmaShape::kStepK;
     if constexpr (kWidens) fetch();
   }
 
  private:
   static constexpr bool kWidens = Form::kBytes == 1;
-  static constexpr int kCopies = Rows * FmaShape::kStepTerms / kBlockThreads;
+  static constexpr int kCopies = Rows * FmaShape::kStepK / kBlockThreads;
 
   KC_HD bool inside(int i) const { return i / 2 * 32 < rows_left_ && term_ + i % 2 * 8 < end_; }
   KC_HD const uint8_t* source(int i) const {
@@ -64,13 +64,12 @@ class FmaLoader {
       bits_[i] = inside(i) ? __ldg(source(i)) : 0;
       if constexpr (Form::kScaledInLoop) {
         if (i % 2 != 0 || !inside(i)) continue;
-        scales_[i / 2] =
-            fetch_scale<Form>(x_.scale<Form>(matrix_, row_ + int64_t{i} * 16, term_ / Form::kBlockTerms));
+        scales_[i / 2] = fetch_scale<Form>(x_.scale<Form>(matrix_, row_ + int64_t{i} * 16, term_ / Form::kBlockK));
       }
     }
   }
 
-  const Factor& x_;
+  const GemmOperand& x_;
   int64_t matrix_;
   int64_t row_;
   const uint8_t* from_;
@@ -86,7 +85,7 @@ class FmaLoader {
 template <class Form, int Rows>
 class FmaLoop {
  public:
-  KC_HD FmaLoop(const Factor& a, const Factor& b, const MatmulPass& pass)
+  KC_HD FmaLoop(const GemmOperand& a, const GemmOperand& b, const MatmulPass& pass)
       : a_(a, pass, pass.tile.row, pass.rows), b_(b, pass, pass.tile.column, pass.columns) {}
 
   // The whole block must call it, once.
@@ -96,8 +95,8 @@ class FmaLoop {
     const int row = warp_row + ThreadRuns::lane_row();
     const int column = lane_index() % kRowLanes * kRunColumns;
     SumRun sums[kThreadRows] = {};
-    const int steps = (pass.terms + FmaShape::kStepTerms - 1) / FmaShape::kStepTerms;
-    // The first turns only load. A turn loads into the stage that the one before it multiplied.
+    const int steps = (pass.size_k + FmaShape::kStepK - 1) / FmaShape::kStepK;
+    // The first iterations only load. An iteration loads into the stage that the one before it multiplied.
     uint32_t spent = 0;
 #pragma unroll 1
     for (int step = 1 - FmaShape::kStages; step < steps; ++step) {
@@ -117,20 +116,20 @@ class FmaLoop {
  private:
   static constexpr int kRowLanes = FmaShape::kColumns / kRunColumns;
   static constexpr int kThreadRows = Rows * kRowLanes / kBlockThreads;
-  static constexpr uint32_t kBytesOfA = FmaShape::kStepTerms * FmaShape::pitch(Rows);
+  static constexpr uint32_t kBytesOfA = FmaShape::kStepK * FmaShape::pitch(Rows);
   static constexpr uint32_t kStageBytes = FmaShape{Rows}.stage_bytes();
 
-  // The sums are runs already. A turn is a row of each half of the warp.
+  // The sums are runs already. An iteration is a row of each half of the warp.
   struct ThreadRuns {
     static constexpr int kRows = kThreadRows;
     static constexpr int kColumns = FmaShape::kColumns;
     static constexpr int kRowLanes = FmaLoop::kRowLanes;
-    static constexpr int kTurnRows = 1;
+    static constexpr int kIterationRows = 1;
 
     SumRun (&sums)[kThreadRows];
 
     KC_HD static int lane_row() { return lane_index() / kRowLanes * kThreadRows; }
-    KC_HD SumRun take(Turn /*turn*/) const {
+    KC_HD SumRun take(TileOffset /*iteration*/) const {
       const SumRun first = sums[0];
       shift_down(sums);
       return first;
@@ -150,7 +149,7 @@ class FmaLoop {
 
   KC_HD static void multiply(uint32_t stage, int row, int column, SumRun (&sums)[kThreadRows]) {
 #pragma unroll
-    for (int term = 0; term < FmaShape::kStepTerms; ++term) {
+    for (int term = 0; term < FmaShape::kStepK; ++term) {
       float a[kThreadRows];
       float b[kRunColumns];
       read(stage + term * FmaShape::pitch(Rows), row, a);
@@ -167,12 +166,12 @@ class FmaLoop {
   FmaLoader<typename Form::B, FmaShape::kColumns> b_;
 };
 
-template <class Recipe, int Rows>
+template <class Traits, int Rows>
 __global__ void __launch_bounds__(kBlockThreads, Rows < 128 ? 2 : 1)
     matmul_fma(const __grid_constant__ MatmulArguments job) {
   const MatmulPass pass = MatmulPasses<Rows, FmaShape::kColumns>(job.work)[blockIdx.x];
-  FmaLoop<Recipe, Rows>(job.work.factors.a, job.work.factors.b, pass).run(pass, [&] {
-    return MatmulEpilogue<Recipe>(job, pass, 0);
+  FmaLoop<Traits, Rows>(job.work.operands.a, job.work.operands.b, pass).run(pass, [&] {
+    return MatmulEpilogue<Traits>(job, pass, 0);
   });
 }
 

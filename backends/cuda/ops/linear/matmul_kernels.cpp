@@ -35,12 +35,12 @@ std::string_view type_name(kc_element element) {
   }
 }
 
-std::string form_of(const MatmulOp::Factor& x) {
-  return fmt::format("FactorForm<Element::k{}, ScaleType::k{}, {}, {}>", type_name(x.element), type_name(x.scales),
-                     x.block_rows, x.block_terms);
+std::string form_of(const MatmulOp::GemmOperand& x) {
+  return fmt::format("OperandForm<Element::k{}, ScaleType::k{}, {}, {}>", type_name(x.element), type_name(x.scales),
+                     x.block_rows, x.block_k);
 }
 
-std::string recipe_name(const MatmulOp& op) {
+std::string traits_name(const MatmulOp& op) {
   if (op.kind == Kind::kPlain) return fmt::format("Plain{}", type_name(op.a.element));
   const std::string_view kind = op.kind == Kind::kPerTensor  ? "PerTensor"
                                 : op.kind == Kind::kPerBlock ? "PerBlock"
@@ -49,29 +49,29 @@ std::string recipe_name(const MatmulOp& op) {
   return fmt::format("{}{}By{}", kind, type_name(op.a.element), type_name(op.b.element));
 }
 
-// Only mma.sync takes both factors from registers, where weights can be widened.
+// Only mma.sync takes both operands from registers, where weights can be widened.
 MatmulKernels::Loop loop_for(const Target& target, const MatmulOp& op) {
   using enum MatmulKernels::Loop;
   if (op.a.element == KC_ELEMENT_F32) return kFma;
   return target.loop == MainLoop::kMmaSync || op.kind == Kind::kWeightsOnly ? kMmaSync : kTma;
 }
 
-Tiled fma_tile(const std::string& family, const std::string& recipe, int rows) {
+Tiled fma_tile(const std::string& family, const std::string& traits, int rows) {
   return {rows,
           FmaShape::kColumns,
-          {family + "_fma", fmt::format("{}, {}", recipe, rows), kBlockThreads, FmaShape{rows}.shared_bytes()}};
+          {family + "_fma", fmt::format("{}, {}", traits, rows), kBlockThreads, FmaShape{rows}.shared_bytes()}};
 }
 
-std::vector<Tiled> mma_tiles(const std::string& family, const std::string& recipe, const MatmulOp& op) {
+std::vector<Tiled> mma_tiles(const std::string& family, const std::string& traits, const MatmulOp& op) {
   const bool weights_only = op.kind == Kind::kWeightsOnly;
   const auto tile = [&](int rows, int columns, int warp_rows, int warp_columns) -> Tiled {
     const int stages = weights_only && rows == 128 ? 3 : 4;
     const int stage_bytes = ((weights_only ? 2 : 1) * rows + columns) * kStepBytes;
-    const int scale_bytes = op.b.block_terms > 0 ? (stages + 1) * mma_scale_bytes(rows, columns) : 0;
+    const int scale_bytes = op.b.block_k > 0 ? (stages + 1) * mma_scale_bytes(rows, columns) : 0;
     return {rows,
             columns,
             {family + "_mma",
-             fmt::format("{}, {}, {}, {}, {}, {}", recipe, rows, columns, warp_rows, warp_columns, stages),
+             fmt::format("{}, {}, {}, {}, {}, {}", traits, rows, columns, warp_rows, warp_columns, stages),
              kBlockThreads, stages * stage_bytes + scale_bytes}};
   };
   // A warp must have all 128 columns that share a scale of the result.
@@ -81,14 +81,14 @@ std::vector<Tiled> mma_tiles(const std::string& family, const std::string& recip
   return {tile(32, 128, 16, 32), tile(128, 128, 64, 32)};
 }
 
-std::vector<Tiled> tma_tiles(const std::string& family, const std::string& recipe, const MatmulOp& op,
+std::vector<Tiled> tma_tiles(const std::string& family, const std::string& traits, const MatmulOp& op,
                              bool is_wgmma) {
   const auto tile = [&](int columns) -> Tiled {
     return {TmaShape::kRows,
             columns,
-            {family + (is_wgmma ? "_wgmma" : "_tcgen05"), fmt::format("{}, {}", recipe, columns),
+            {family + (is_wgmma ? "_wgmma" : "_tcgen05"), fmt::format("{}, {}", traits, columns),
              is_wgmma ? kWgmmaThreads : kTcgen05Threads,
-             TmaShape{columns, op.a.block_terms > 0}.shared_bytes() + kStagingBytes}};
+             TmaShape{columns, op.a.block_k > 0}.shared_bytes() + kStagingBytes}};
   };
   std::vector<Tiled> tiles{tile(128)};
   // The others are bound by their scaling on the FP32 units, which a wider tile doesn't lessen.
@@ -117,19 +117,19 @@ MatmulKernels::MatmulKernels(const Target& target, const backends::GroupedMatmul
 MatmulKernels::MatmulKernels(const Target& target, const MatmulOp& op, const std::string& folder,
                              const std::string& family, std::string_view members)
     : loop(loop_for(target, op)), reads_either_axis(op.kind == Kind::kPlain) {
-  const std::string recipe = recipe_name(op);
-  recipe_source = fmt::format(
-      "struct {} : ProductForm<{}, {}> {{\n  using Epilogue = EpilogueFormula;\n  using Tail = {};\n{}}};\n",
-      recipe, form_of(op.a), form_of(op.b), row_blocks_type(op.quantized), members);
+  const std::string traits = traits_name(op);
+  traits_source = fmt::format(
+      "struct {} : ProductForm<{}, {}> {{\n  using Epilogue = EpilogueExpr;\n  using Tail = {};\n{}}};\n", traits,
+      form_of(op.a), form_of(op.b), row_blocks_type(op.quantized), members);
   if (loop == Loop::kFma) {
     file = folder + family + "_fma.cuh";
-    tiles = {fma_tile(family, recipe, 32), fma_tile(family, recipe, 128)};
+    tiles = {fma_tile(family, traits, 32), fma_tile(family, traits, 128)};
   } else if (loop == Loop::kMmaSync) {
     file = folder + family + "_mma.cuh";
-    tiles = mma_tiles(family, recipe, op);
+    tiles = mma_tiles(family, traits, op);
   } else {
     file = folder + family + "_tma.cuh";
-    tiles = tma_tiles(family, recipe, op, target.loop == MainLoop::kWgmma);
+    tiles = tma_tiles(family, traits, op, target.loop == MainLoop::kWgmma);
   }
 }
 
@@ -137,7 +137,7 @@ std::vector<Kernel> MatmulKernels::all() const {
   std::vector<Kernel> kernels;
   kernels.reserve(tiles.size() + 1);
   for (const Tiled& tile : tiles) kernels.push_back(tile.kernel);
-  if (loop != Loop::kFma) kernels.emplace_back("pack_factor").is_helper = true;
+  if (loop != Loop::kFma) kernels.emplace_back("pack_operand").is_helper = true;
   return kernels;
 }
 
@@ -157,11 +157,11 @@ std::vector<plugin::Variant> MatmulKernels::variants(const Extent& extent, int p
   return offered;
 }
 
-void MatmulKernels::require_few_terms(const kc_launch& launch) {
-  const int64_t terms = launch.inputs[0]->shape[2];
-  if (terms > int64_t{1} << 30)
+void MatmulKernels::require_short_k(const kc_launch& launch) {
+  const int64_t size_k = launch.inputs[0]->shape[2];
+  if (size_k > int64_t{1} << 30)
     throw plugin::Failure(KC_PLUGIN_UNSUPPORTED,
-                          fmt::format("matmul: k is {}, and 2^30 is the most on a GPU", terms));
+                          fmt::format("matmul: k is {}, and 2^30 is the most on a GPU", size_k));
 }
 
 }  // namespace kernelc::cuda

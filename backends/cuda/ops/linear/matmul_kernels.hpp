@@ -1,4 +1,4 @@
-// Which main loop multiplies a `matmul`'s factors on a target, with which tiles, and the source of its recipe.
+// Which main loop multiplies a `matmul`'s operands on a target, with which tiles, and the source of its recipe.
 #pragma once
 
 #include "backends/common/ops/linear/matmul.hpp"
@@ -18,11 +18,11 @@ struct MatmulKernels {
   MatmulKernels(const Target& target, const backends::MatmulOp& op);
   MatmulKernels(const Target& target, const backends::GroupedMatmulOp& op);
 
-  // The tiles, and then the kernel that packs factors, if the loop needs one.
+  // The tiles, and then the kernel that packs operands, if the loop needs one.
   std::vector<Kernel> all() const;
   // The best first.
   std::vector<plugin::Variant> variants(const Extent& extent, int parts, int multiprocessors) const;
-  static void require_few_terms(const kc_launch& launch);
+  static void require_short_k(const kc_launch& launch);
 
   size_t pack_kernel() const { return tiles.size(); }
   // Blocks of the smallest tile that a multiprocessor should get.
@@ -30,12 +30,12 @@ struct MatmulKernels {
 
   Loop loop;
   bool reads_either_axis;
-  std::string recipe_source;  // of the type that the kernels take; it follows EpilogueFormula
+  std::string traits_source;  // of the type that the kernels take; it follows EpilogueExpr
   std::string file;
   std::vector<Tiled> tiles;  // the smallest first
 
  private:
-  // `family` starts the names of the file and the kernels. `members` are more of the recipe's.
+  // `family` starts the names of the file and the kernels. `members` are more of the traits'.
   MatmulKernels(const Target& target, const backends::MatmulOp& op, const std::string& folder,
                 const std::string& family, std::string_view members);
 };

@@ -10,14 +10,14 @@
 namespace kernelc::cuda {
 
 template <class Form, class Shape, class MakeEpilogue>
-KC_HD void multiply_on_mma(const Factor& a, const Factor& b, const MatmulPass& pass,
+KC_HD void multiply_on_mma(const GemmOperand& a, const GemmOperand& b, const MatmulPass& pass,
                            const MakeEpilogue& make_epilogue) {
-  using LoaderA = FactorLoader<Form, Shape, true>;
-  using LoaderB = FactorLoader<Form, Shape, false>;
+  using LoaderA = OperandLoader<Form, Shape, true>;
+  using LoaderB = OperandLoader<Form, Shape, false>;
   const auto run = [&]<class Product>(const Product& product) {
-    constexpr int kStepTerms = kStepBytes / Form::B::kBytes;
+    constexpr int kStepK = kStepBytes / Form::B::kBytes;
     MmaLoop<Product, Shape, LoaderA, LoaderB>({a, pass}, {b, pass}, product)
-        .run((pass.terms + kStepTerms - 1) / kStepTerms, pass.rows, pass.columns, make_epilogue);
+        .run((pass.size_k + kStepK - 1) / kStepK, pass.rows, pass.columns, make_epilogue);
   };
   if constexpr (Form::kTransposes) {
     run(OrientedProduct<Form::A::kType, Shape>(a.transposed, b.transposed));
@@ -26,15 +26,15 @@ KC_HD void multiply_on_mma(const Factor& a, const Factor& b, const MatmulPass& p
   }
 }
 
-template <class Recipe, int Rows, int Columns, int WarpRows, int WarpColumns, int Stages>
+template <class Traits, int Rows, int Columns, int WarpRows, int WarpColumns, int Stages>
 __global__ void __launch_bounds__(kBlockThreads, Rows < 128 ? 2 : 1)
     matmul_mma(const __grid_constant__ MatmulArguments job) {
-  using Shape = TileShape<Rows, Columns, WarpRows, WarpColumns, Stages, Recipe::A::kBytes / Recipe::B::kBytes>;
+  using Shape = TileShape<Rows, Columns, WarpRows, WarpColumns, Stages, Traits::A::kBytes / Traits::B::kBytes>;
   static_assert(Shape::kThreads == kBlockThreads);
   const MatmulPass pass = MatmulPasses<Rows, Columns>(job.work)[blockIdx.x];
   // The epilogue goes through the stages, which are free by then.
-  multiply_on_mma<Recipe, Shape>(job.work.factors.a, job.work.factors.b, pass,
-                                 [&] { return MatmulEpilogue<Recipe>(job, pass, dynamic_shared_address()); });
+  multiply_on_mma<Traits, Shape>(job.work.operands.a, job.work.operands.b, pass,
+                                 [&] { return MatmulEpilogue<Traits>(job, pass, dynamic_shared_address()); });
 }
 
 }  // namespace kernelc::cuda

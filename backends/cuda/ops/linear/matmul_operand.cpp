@@ -21,13 +21,13 @@ bool rows_are_closer(const ByteMatrices& x) {
   return x.row_bytes != 0 && std::abs(x.row_bytes) < std::abs(x.term_bytes);
 }
 
-struct FactorAxis {
+struct OperandAxis {
   int64_t size;
   int64_t bytes;
 };
 
 // Whether the lines are contiguous, follow one another upwards, and each start on a multiple of `alignment`.
-bool has_aligned_lines(const ByteMatrices& x, FactorAxis along, FactorAxis across, int element_bytes,
+bool has_aligned_lines(const ByteMatrices& x, OperandAxis along, OperandAxis across, int element_bytes,
                        int alignment) {
   const auto starts = reinterpret_cast<intptr_t>(x.data) | x.matrix_bytes | across.bytes;
   return (along.size == 1 || along.bytes == element_bytes) && (across.size == 1 || across.bytes > 0) &&
@@ -37,12 +37,12 @@ bool has_aligned_lines(const ByteMatrices& x, FactorAxis along, FactorAxis acros
 }  // namespace
 
 // Even a row without terms gets a chunk, because a tensor map can't be empty.
-int64_t MatmulFactor::Part::padded_bytes() const {
-  return round_up(std::max<int64_t>(terms * element_bytes, 1), kChunkBytes);
+int64_t MatmulOperand::Part::padded_bytes() const {
+  return round_up(std::max<int64_t>(size_k * element_bytes, 1), kChunkBytes);
 }
 
-MatmulFactor::MatmulFactor(const backends::MatmulOp::Factor& form, const MatmulKernels& kernels,
-                           const kc_launch& launch, Limits limits)
+MatmulOperand::MatmulOperand(const backends::MatmulOp::GemmOperand& form, const MatmulKernels& kernels,
+                             const kc_launch& launch, Limits limits)
     : pack_kernel_(kernels.pack_kernel()),
       batch_(launch.inputs[form.input]->shape[0]),
       rows_(launch.inputs[form.input]->shape[1]) {
@@ -52,8 +52,8 @@ MatmulFactor::MatmulFactor(const backends::MatmulOp::Factor& form, const MatmulK
     return {view_of(x, bytes), bytes, x.shape[2]};
   };
   const auto lies_by_rows = [&](const Part& x, int alignment) {
-    return x.terms > 0 && has_aligned_lines(x.view, {x.terms, x.view.term_bytes}, {rows_, x.view.row_bytes},
-                                            x.element_bytes, alignment);
+    return x.size_k > 0 && has_aligned_lines(x.view, {x.size_k, x.view.term_bytes}, {rows_, x.view.row_bytes},
+                                             x.element_bytes, alignment);
   };
   values_ = part_of(*launch.inputs[form.input], form.element);
   if (form.is_scaled()) scales_ = part_of(*launch.inputs[form.scales_input], form.scales);
@@ -62,9 +62,9 @@ MatmulFactor::MatmulFactor(const backends::MatmulOp::Factor& form, const MatmulK
   if (!values_.may_be_packed) {
     transposed_ = rows_are_closer(values_.view);
   } else if (!lies_by_rows(values_, kChunkBytes)) {
-    transposed_ = limits.may_transpose && kernels.reads_either_axis && values_.terms > 0 &&
+    transposed_ = limits.may_transpose && kernels.reads_either_axis && values_.size_k > 0 &&
                   has_aligned_lines(values_.view, {rows_, values_.view.row_bytes},
-                                    {values_.terms, values_.view.term_bytes}, values_.element_bytes, kChunkBytes);
+                                    {values_.size_k, values_.view.term_bytes}, values_.element_bytes, kChunkBytes);
     values_.is_packed = !transposed_;
   }
   // The TMA pipeline copies a step's four E8M0 scales as one word.
@@ -78,22 +78,22 @@ MatmulFactor::MatmulFactor(const backends::MatmulOp::Factor& form, const MatmulK
       round_up(std::min(whole, std::max(limits.panel_bytes, kPanelRows * most_row_bytes)), kScratchAlignment);
 }
 
-int64_t MatmulFactor::row_bytes() const {
+int64_t MatmulOperand::row_bytes() const {
   return (values_.is_packed ? values_.padded_bytes() : 0) + (scales_.is_packed ? scales_.padded_bytes() : 0);
 }
 
-int64_t MatmulFactor::panel_matrices() const {
+int64_t MatmulOperand::panel_matrices() const {
   return bytes() <= room_bytes_ ? batch_ : std::max<int64_t>(room_bytes_ / (rows_ * row_bytes()), 1);
 }
 
-int64_t MatmulFactor::panel_rows() const {
+int64_t MatmulOperand::panel_rows() const {
   // TMA's coordinates have 32 bits, and may count bytes.
   constexpr int64_t kMostRows = int64_t{1} << 29;
   if (rows_ * row_bytes() <= room_bytes_) return std::min(rows_, kMostRows);
   return room_bytes_ / row_bytes() / kPanelRows * kPanelRows;
 }
 
-ByteMatrices MatmulFactor::pack(const Part& part, const Panel& panel, uint8_t* to, Queue& queue) const {
+ByteMatrices MatmulOperand::pack(const Part& part, const Panel& panel, uint8_t* to, Queue& queue) const {
   ByteMatrices from = part.view;
   from.data = from.at(panel.first_matrix, panel.first_row, 0);
   if (!part.is_packed) return from;
@@ -101,14 +101,14 @@ ByteMatrices MatmulFactor::pack(const Part& part, const Panel& panel, uint8_t* t
   const int64_t matrices = from.matrix_bytes == 0 ? 1 : panel.matrices;
   if (panel != last_panel_) {
     queue.start(pack_kernel_, divide_up(matrices * panel.rows * pitch / kChunkBytes, kBlockThreads),
-                PackArguments{from, to, matrices, panel.rows, static_cast<int32_t>(part.terms), part.element_bytes,
+                PackArguments{from, to, matrices, panel.rows, static_cast<int32_t>(part.size_k), part.element_bytes,
                               static_cast<int32_t>(pitch / kChunkBytes), rows_are_closer(from)});
   }
   return {to, matrices == 1 ? 0 : panel.rows * pitch, pitch, part.element_bytes};
 }
 
-Factor MatmulFactor::place(const Panel& panel, Queue& queue) {
-  Factor placed{pack(values_, panel, room_, queue), scales_.view, panel.first_row, transposed_};
+GemmOperand MatmulOperand::place(const Panel& panel, Queue& queue) {
+  GemmOperand placed{pack(values_, panel, room_, queue), scales_.view, panel.first_row, transposed_};
   if (scales_.is_packed) {
     const int64_t taken = values_.is_packed ? panel.matrices * panel.rows * values_.padded_bytes() : 0;
     placed.scales = pack(scales_, panel, room_ + taken, queue);
@@ -120,19 +120,20 @@ Factor MatmulFactor::place(const Panel& panel, Queue& queue) {
   return placed;
 }
 
-TensorMap MatmulFactor::tensor_map(const Factor& placed, int tile_rows, const Queue& queue, MainLoop loop) const {
+TensorMap MatmulOperand::tensor_map(const GemmOperand& placed, int tile_rows, const Queue& queue,
+                                    MainLoop loop) const {
   const ByteMatrices& x = placed.values;
-  const int64_t terms = std::max<int64_t>(values_.terms, 1);
-  FactorLayers layers{.data = x.data,
-                      .layers = x.matrix_bytes == 0 ? 1 : last_panel_.matrices,
-                      .rows = transposed_ ? terms : last_panel_.rows,
-                      .row_bytes = (transposed_ ? last_panel_.rows : terms) * values_.element_bytes,
-                      .row_stride = transposed_ ? x.term_bytes : x.row_bytes,
-                      .layer_stride = x.matrix_bytes};
+  const int64_t size_k = std::max<int64_t>(values_.size_k, 1);
+  OperandLayers layers{.data = x.data,
+                       .layers = x.matrix_bytes == 0 ? 1 : last_panel_.matrices,
+                       .rows = transposed_ ? size_k : last_panel_.rows,
+                       .row_bytes = (transposed_ ? last_panel_.rows : size_k) * values_.element_bytes,
+                       .row_stride = transposed_ ? x.term_bytes : x.row_bytes,
+                       .layer_stride = x.matrix_bytes};
   // An axis of one element still needs a stride that the driver accepts.
   if (layers.row_stride == 0) layers.row_stride = round_up(layers.row_bytes, kChunkBytes);
   if (layers.layer_stride == 0) layers.layer_stride = layers.rows * layers.row_stride;
-  return TensorMaps(queue.driver(), loop).factor(layers, transposed_ ? TmaShape::kBoxSide : tile_rows);
+  return TensorMaps(queue.driver(), loop).operand(layers, transposed_ ? TmaShape::kBoxSide : tile_rows);
 }
 
 }  // namespace kernelc::cuda

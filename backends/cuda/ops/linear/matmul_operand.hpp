@@ -1,4 +1,4 @@
-// One factor of a `matmul` launch: where it lies, and how it is packed if its main loop can't read it there.
+// One operand of a `matmul` launch: where it lies, and how it is packed if its main loop can't read it there.
 #pragma once
 
 #include "backends/cuda/ops/linear/matmul_arguments.hpp"
@@ -18,7 +18,7 @@ struct Panel {
   bool operator==(const Panel&) const = default;
 };
 
-class MatmulFactor {
+class MatmulOperand {
  public:
   // A panel that isn't a whole matrix has a multiple of this many rows, and so of every tile's.
   static constexpr int64_t kPanelRows = 256;
@@ -31,16 +31,16 @@ class MatmulFactor {
     bool may_transpose;
   };
 
-  MatmulFactor(const backends::MatmulOp::Factor& form, const MatmulKernels& kernels, const kc_launch& launch,
-               Limits limits = {kMostPanelBytes, true});
+  MatmulOperand(const backends::MatmulOp::GemmOperand& form, const MatmulKernels& kernels, const kc_launch& launch,
+                Limits limits = {kMostPanelBytes, true});
 
-  // The scratch in which it is packed, which holds the whole factor or kPanelRows at least. Strides aren't known
+  // The scratch in which it is packed, which holds the whole operand or kPanelRows at least. Strides aren't known
   // when the scratch is sized, so there is always room.
   int64_t room() const { return room_bytes_; }
   void set_room(uint8_t* memory) { room_ = memory; }
 
   bool is_transposed() const { return transposed_; }
-  // What packing takes for a row, given the strides. It is 0 if the factor is read in place.
+  // What packing takes for a row, given the strides. It is 0 if the operand is read in place.
   int64_t row_bytes() const;
   int64_t bytes() const { return batch_ * rows_ * row_bytes(); }
 
@@ -48,16 +48,16 @@ class MatmulFactor {
   int64_t panel_rows() const;
 
   // Packs the panel, unless it need not be or is there already.
-  Factor place(const Panel& panel, Queue& queue);
+  GemmOperand place(const Panel& panel, Queue& queue);
   // Of what place() last gave.
-  TensorMap tensor_map(const Factor& placed, int tile_rows, const Queue& queue, MainLoop loop) const;
+  TensorMap tensor_map(const GemmOperand& placed, int tile_rows, const Queue& queue, MainLoop loop) const;
 
  private:
   // The values or the scales.
   struct Part {
     ByteMatrices view{};
     int element_bytes = 0;
-    int64_t terms = 0;
+    int64_t size_k = 0;
     bool may_be_packed = false;
     bool is_packed = false;
 

@@ -13,7 +13,7 @@ struct MatmulPass {
   int columns;
   int part;
   int first_term;
-  int terms;  // 0 only if k is
+  int size_k;  // 0 only if k is
 };
 
 template <int Rows, int Columns>
@@ -33,7 +33,7 @@ class MatmulPasses {
             places_inside(tile.column, Columns, work_.extent.n),
             part,
             first,
-            numerics::lesser(work_.split.part_terms, work_.factors.terms - first)};
+            numerics::lesser(work_.split.part_terms, work_.operands.size_k - first)};
   }
 
  private:

@@ -1,8 +1,8 @@
 // From a warp's sums, in whatever form its loop has them, to runs of neighbouring columns.
 //
-// A *source of runs* has a warp's kRows by kColumns sums, and gives them out in turns. In a turn kRowLanes lanes
-// take neighbouring runs of each row. take(turn) is called for the turns in order, and lane_row() is the lane's row
-// beyond the turn's.
+// A *source of runs* has a warp's kRows by kColumns sums, and gives them out in iterations. In an iteration
+// kRowLanes lanes take neighbouring runs of each row. take(iteration) is called for the iterations in order, and
+// lane_row() is the lane's row beyond the iteration's.
 #pragma once
 
 #include "backends/cuda/device/mainloop/fragment.cuh"
@@ -22,29 +22,30 @@ struct SumRun {
 };
 
 // Its place among the warp's sums.
-struct Turn {
+struct TileOffset {
   int row;
   int column;
 };
 
 // Makes runs of fragments that lie side by side, through the warp's own shared memory, a piece of `Width` columns
-// at a time. The turn need not be a constant, so the formula that takes the runs is compiled only once.
+// at a time. The iteration need not be a constant, so the fused expression that takes the runs is compiled only
+// once.
 template <class Fragment, int Count, int Width>
 class StagedRuns {
  public:
   static constexpr int kRows = Fragment::kRows;
   static constexpr int kColumns = Count * Fragment::kColumns;
   static constexpr int kRowLanes = Width / kRunColumns;
-  static constexpr int kTurnRows = kWarpThreads / kRowLanes;
+  static constexpr int kIterationRows = kWarpThreads / kRowLanes;
 
   KC_HD StagedRuns(const Fragment (&fragments)[Count], uint32_t block_memory)
       : fragments_(fragments), memory_(block_memory + threadIdx.x / kWarpThreads * kWarpStagingBytes) {}
 
   KC_HD static int lane_row() { return lane_index() / kRowLanes; }
 
-  KC_HD SumRun take(Turn turn) const {
-    if (turn.row % kPieceRows == 0) store_piece(turn);
-    const int row = turn.row % kPieceRows + lane_row();
+  KC_HD SumRun take(TileOffset iteration) const {
+    if (iteration.row % kPieceRows == 0) store_piece(iteration);
+    const int row = iteration.row % kPieceRows + lane_row();
     const int column = lane_index() % kRowLanes * kRunColumns;
     return SumRun::of(load_shared<float4>(at(row, column)), load_shared<float4>(at(row, column + 4)));
   }
@@ -58,11 +59,12 @@ class StagedRuns {
     return memory_ + 4 * (row * Width + (column ^ 4 * shift));
   }
 
-  KC_HD void store_piece(Turn turn) const {
+  KC_HD void store_piece(TileOffset iteration) const {
     constexpr int kBlocks = Fragment::kColumns / 8;
-    const int wanted = turn.column / Width * 2 + turn.row / 8;
-    uint32_t row = Fragment::row(0) - turn.row % 8;
-    // Otherwise the addresses of so wide a piece are kept in registers from turn to turn, and others spill.
+    const int wanted = iteration.column / Width * 2 + iteration.row / 8;
+    uint32_t row = Fragment::row(0) - iteration.row % 8;
+    // Otherwise the addresses of so wide a piece are kept in registers from iteration to iteration, and others
+    // spill.
     if constexpr (Width > 64) row = __shfl_sync(kWholeWarp, row, lane_index());
     __syncwarp();
 #pragma unroll

@@ -8,36 +8,36 @@
 
 namespace kernelc::cuda {
 
-// A pass without terms still takes a step. If k is 0, the factors are packed zeros.
+// A pass without terms still takes a step. If k is 0, the operands are packed zeros.
 template <class Form>
 KC_HD TmaPass tma_pass_of(const MatmulPass& pass) {
-  constexpr int kStepTerms = TmaShape::kStepBytes / Form::A::kBytes;
-  return TmaPass::of(pass.tile, pass.tile.matrix, pass.rows, pass.columns, pass.first_term / kStepTerms,
-                     (pass.terms - 1) / kStepTerms + 1);
+  constexpr int kStepK = TmaShape::kStepBytes / Form::A::kBytes;
+  return TmaPass::of(pass.tile, pass.tile.matrix, pass.rows, pass.columns, pass.first_term / kStepK,
+                     (pass.size_k - 1) / kStepK + 1);
 }
 
-template <template <class, int> class Loop, class Recipe, int Columns>
+template <template <class, int> class Loop, class Traits, int Columns>
 KC_HD void multiply_through_tma(const MatmulArguments& job) {
-  constexpr int kLoopBytes = TmaShape{Columns, Recipe::A::kScaledInLoop}.shared_bytes();
-  Loop<Recipe, Columns>().run(job.maps, job.work.factors, [&](const auto& visit) {
+  constexpr int kLoopBytes = TmaShape{Columns, Traits::A::kScaledInLoop}.shared_bytes();
+  Loop<Traits, Columns>().run(job.maps, job.work.operands, [&](const auto& visit) {
     const MatmulPasses<TmaShape::kRows, Columns> passes(job.work);
 #pragma unroll 1
     for (uint32_t item = blockIdx.x; item < passes.count(); item += gridDim.x) {
       const MatmulPass pass = passes[item];
-      visit(tma_pass_of<Recipe>(pass),
-            [&] { return MatmulEpilogue<Recipe>(job, pass, dynamic_shared_address() + kLoopBytes); });
+      visit(tma_pass_of<Traits>(pass),
+            [&] { return MatmulEpilogue<Traits>(job, pass, dynamic_shared_address() + kLoopBytes); });
     }
   });
 }
 
-template <class Recipe, int Columns>
+template <class Traits, int Columns>
 __global__ void __launch_bounds__(kWgmmaThreads, 1) matmul_wgmma(const __grid_constant__ MatmulArguments job) {
-  multiply_through_tma<WgmmaLoop, Recipe, Columns>(job);
+  multiply_through_tma<WgmmaLoop, Traits, Columns>(job);
 }
 
-template <class Recipe, int Columns>
+template <class Traits, int Columns>
 __global__ void __launch_bounds__(kTcgen05Threads, 1) matmul_tcgen05(const __grid_constant__ MatmulArguments job) {
-  multiply_through_tma<Tcgen05Loop, Recipe, Columns>(job);
+  multiply_through_tma<Tcgen05Loop, Traits, Columns>(job);
 }
 
 }  // namespace kernelc::cuda

@@ -1,4 +1,4 @@
-// Copies a panel of a factor whose strides the main loops can't follow.
+// Copies a panel of an operand whose strides the main loops can't follow.
 #pragma once
 
 #include "backends/cuda/device/block.cuh"
@@ -13,12 +13,12 @@ KC_HD void pack_chunk(const PackArguments& job, int64_t matrix, int64_t row, int
   const int first = chunk * kTerms;
   const uint8_t* const from = job.from.at(matrix, row, first);
   reinterpret_cast<Chunk*>(job.to)[(matrix * job.rows + row) * job.row_chunks + chunk] = Chunk::of([&](int i) {
-    return first + i < job.terms ? uint32_t{*reinterpret_cast<const Bits*>(from + i * job.from.term_bytes)} : 0;
+    return first + i < job.size_k ? uint32_t{*reinterpret_cast<const Bits*>(from + i * job.from.term_bytes)} : 0;
   });
 }
 
 // A thread a chunk. A warp runs along whichever axis is closer in memory.
-__global__ void __launch_bounds__(kBlockThreads) pack_factor(const PackArguments job) {
+__global__ void __launch_bounds__(kBlockThreads) pack_operand(const PackArguments job) {
   const int64_t each = job.rows * job.row_chunks;
   for (int64_t item = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x; item < job.matrices * each;
        item += int64_t{gridDim.x} * kBlockThreads) {

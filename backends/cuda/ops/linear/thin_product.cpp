@@ -11,17 +11,17 @@ namespace {
 // Fixed, so that the cut, and with it the sums' rounding, is the same on every device.
 constexpr int64_t kWantedThinBlocks = 1024;
 // The partial sums of so many terms add under 2% to the traffic.
-constexpr int64_t kLeastThinTerms = 1024;
+constexpr int64_t kLeastThinK = 1024;
 
 class ThinProduct : public OperationOf<backends::ThinProductOp> {
  public:
   using OperationOf::OperationOf;
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     return generated_unit(
         "thin_product", "linear/thin_product.cuh",
         {{"thin_product", "OneVector"}, {"thin_product", "EightVectors"}, {"add_thin_parts", "OneVector"}},
-        formula_source("After", op().epilogue) +
+        expr_source("After", op().epilogue) +
             fmt::format("struct OneVector {{\n  using Method = {};\n  using Epilogue = After;\n"
                         "  static constexpr int kVectors = 1;\n}};\n"
                         "struct EightVectors : OneVector {{\n  static constexpr int kVectors = 8;\n}};\n",
@@ -30,7 +30,7 @@ class ThinProduct : public OperationOf<backends::ThinProductOp> {
 
   size_t scratch_size(const kc_launch& launch) const override {
     const auto sizes = op().bind(launch, slots_);
-    const int64_t most_parts = std::min(sizes.terms / kLeastThinTerms, kWantedThinBlocks);
+    const int64_t most_parts = std::min(sizes.terms / kLeastThinK, kWantedThinBlocks);
     const auto rows = static_cast<int64_t>(size_product({sizes.batch, sizes.rows, most_parts}));
     return most_parts < 2
                ? 0
@@ -40,9 +40,8 @@ class ThinProduct : public OperationOf<backends::ThinProductOp> {
   void launch(const kc_launch& launch, Queue& queue) const override {
     const auto [batch, rows, vectors, terms, a, b, c, epilogue] = op().bind(launch, slots_);
     const int64_t blocks = batch * divide_up(rows, ThinArguments::kBlockRows);
-    const int64_t wanted = std::max<int64_t>(std::min(terms / kLeastThinTerms, kWantedThinBlocks / blocks), 1);
-    const int64_t part_terms =
-        round_up(std::max<int64_t>(divide_up(terms, wanted), 1), ThinArguments::kSegmentTerms);
+    const int64_t wanted = std::max<int64_t>(std::min(terms / kLeastThinK, kWantedThinBlocks / blocks), 1);
+    const int64_t part_terms = round_up(std::max<int64_t>(divide_up(terms, wanted), 1), ThinArguments::kSegmentK);
     const int64_t parts = std::max<int64_t>(divide_up(terms, part_terms), 1);
     const ThinArguments job{epilogue,
                             a,
@@ -62,7 +61,7 @@ class ThinProduct : public OperationOf<backends::ThinProductOp> {
   }
 
  private:
-  const backends::FormulaSlots slots_{op().epilogue};
+  const backends::ExprSlots slots_{op().epilogue};
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 // A matrix times a few vectors. Each term of a goes from global memory to the registers of one lane, once.
 //
-// A Recipe has Method, Epilogue and kVectors, the most that it takes: 1 or 8.
+// A Traits has Method, Epilogue and kVectors, the most that it takes: 1 or 8.
 #pragma once
 
 #include "backends/cuda/device/epilogue/fused_expr.cuh"
@@ -9,14 +9,14 @@
 
 namespace kernelc::cuda {
 
-template <class Recipe>
+template <class Traits>
 KC_HD void finish_entry(const ThinArguments& job, const Place<3>& place, double sum) {
   double handed[] = {job.update.apply(sum, job.update.has_c ? *place.template in<const double>(job.c) : 0.0)};
-  evaluate<typename Recipe::Epilogue>(job.epilogue, place, 1, handed);
+  evaluate<typename Traits::Epilogue>(job.epilogue, place, 1, handed);
 }
 
 // One block's rows, and its part of the terms.
-template <class Recipe, class Sums>
+template <class Traits, class Sums>
 class ThinTile {
  public:
   KC_HD ThinTile(const ThinArguments& job, int64_t item) : job_(job), part_(static_cast<int>(item % job.parts)) {
@@ -40,31 +40,30 @@ class ThinTile {
     if (has_rows) load(next, first_);
     __syncthreads();
     fetch(segments[0], first_);
-    int turn = 0;
+    int iteration = 0;
 #pragma unroll 1
-    for (int64_t start = first_; start < end_; start += kSegmentTerms, turn ^= 1) {
+    for (int64_t start = first_; start < end_; start += kSegmentK, iteration ^= 1) {
       await_copies<0>();
       __syncthreads();
-      fetch(segments[turn ^ 1], start + kSegmentTerms);
-      Sums::prepare(segments[turn], job_.vectors);
+      fetch(segments[iteration ^ 1], start + kSegmentK);
+      Sums::prepare(segments[iteration], job_.vectors);
       if (!has_rows) continue;
-      const int chunks =
-          static_cast<int>(divide_up(numerics::lesser<int64_t>(end_ - start, kSegmentTerms), kChunkTerms));
+      const int chunks = static_cast<int>(divide_up(numerics::lesser<int64_t>(end_ - start, kSegmentK), kChunkK));
 #pragma unroll 1
       for (int chunk = 0; chunk < chunks; ++chunk) {
         ThinChunk now;
         memcpy(now, next, sizeof now);
-        load(next, start + (chunk + int64_t{1}) * kChunkTerms);
-        sums.add(now, segments[turn], chunk, job_.vectors);
+        load(next, start + (chunk + int64_t{1}) * kChunkK);
+        sums.add(now, segments[iteration], chunk, job_.vectors);
       }
-      sums.end_segment(segments[turn], job_.vectors);
+      sums.end_segment(segments[iteration], job_.vectors);
     }
     if (has_rows) finish(sums);
   }
 
  private:
-  static constexpr int kVectors = Recipe::kVectors;
-  static constexpr int kSegmentTerms = ThinArguments::kSegmentTerms;
+  static constexpr int kVectors = Traits::kVectors;
+  static constexpr int kSegmentK = ThinArguments::kSegmentK;
 
   KC_HD int64_t row_of(int half, int lane) const { return first_row_ + (8 * half + lane / 4); }
   KC_HD Place<3> place_of(int result, int lane) const {
@@ -74,7 +73,7 @@ class ThinTile {
   // Past the end it gives zeros.
   KC_HD void load(ThinChunk& chunk, int64_t start) {
     const int64_t step = 4 * job_.a.strides[kColumnAxis];
-    const int left = static_cast<int>(numerics::lesser<int64_t>(end_ - start, kChunkTerms)) - lane_index() % 4;
+    const int left = static_cast<int>(numerics::lesser<int64_t>(end_ - start, kChunkK)) - lane_index() % 4;
 #pragma unroll
     for (int i = 0; i < 2 * kChunkSteps; ++i) {
       chunk[i % 2][i / 2] = 4 * (i / 2) < left ? __ldg(next_terms_[i % 2]) : 0;
@@ -89,13 +88,13 @@ class ThinTile {
 #pragma unroll
     for (int i = 0; i < kVectors; ++i) {
       const int number = i * kBlockThreads + static_cast<int>(threadIdx.x);
-      const int vector = vectors_first ? number % kVectors : number / kSegmentTerms;
-      const int term = vectors_first ? number / kVectors : number % kSegmentTerms;
+      const int vector = vectors_first ? number % kVectors : number / kSegmentK;
+      const int term = vectors_first ? number / kVectors : number % kSegmentK;
       const bool inside = vector < job_.vectors && start + term < end_;
       const Place<3> place{{matrix_, inside ? vector : 0, inside ? start + term : 0}};
-      copy_async<sizeof(double)>(static_cast<uint32_t>(__cvta_generic_to_shared(
-                                     &segment.at(vector, term / kChunkTerms, term % kChunkTerms))),
-                                 place.template in<const double>(job_.b), inside);
+      copy_async<sizeof(double)>(
+          static_cast<uint32_t>(__cvta_generic_to_shared(&segment.at(vector, term / kChunkK, term % kChunkK))),
+          place.template in<const double>(job_.b), inside);
     }
     commit_copies();
   }
@@ -124,7 +123,7 @@ class ThinTile {
       const bool exists = place.at[1] < job_.rows && place.at[2] < job_.vectors;
       double sum = results[0];
       for (int skipped = 0; skipped < (kVectors == 1 ? 2 : 1); ++skipped) shift_down(results);
-      if constexpr (!kSameType<typename Recipe::Method, Native>) {
+      if constexpr (!kSameType<typename Traits::Method, Native>) {
 #pragma unroll 1
         for (uint32_t lanes = __ballot_sync(kWholeWarp, exists && (accepted >> i & 1) == 0); lanes != 0;
              lanes &= lanes - 1) {
@@ -137,7 +136,7 @@ class ThinTile {
       }
       if (!exists) continue;
       if (job_.parts == 1) {
-        finish_entry<Recipe>(job_, place, sum);
+        finish_entry<Traits>(job_, place, sum);
       } else {
         job_.partials[((part_ * job_.batch + matrix_) * job_.rows + place.at[1]) * job_.vectors + place.at[2]] =
             sum;
@@ -154,21 +153,21 @@ class ThinTile {
   const double* next_terms_[2];
 };
 
-template <class Recipe>
+template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads, 1) thin_product(const __grid_constant__ ThinArguments job) {
-  using Method = typename Recipe::Method;
+  using Method = typename Traits::Method;
   count_sums<Method>(job.counters, job.parts * job.batch * job.rows * job.vectors);
   for (int64_t item = blockIdx.x; item < job.batch * divide_up(job.rows, ThinArguments::kBlockRows) * job.parts;
        item += gridDim.x) {
     if constexpr (kSameType<Method, Native>) {
-      ThinTile<Recipe, NativeSums<Recipe::kVectors>>(job, item).run();
+      ThinTile<Traits, NativeSums<Traits::kVectors>>(job, item).run();
     } else {
-      ThinTile<Recipe, SlicedSums<Recipe::kVectors, Method>>(job, item).run();
+      ThinTile<Traits, SlicedSums<Traits::kVectors, Method>>(job, item).run();
     }
   }
 }
 
-template <class Recipe>
+template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads) add_thin_parts(const __grid_constant__ ThinArguments job) {
   const int64_t entries = job.batch * job.rows * job.vectors;
   for (int64_t entry = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x; entry < entries;
@@ -177,7 +176,7 @@ __global__ void __launch_bounds__(kBlockThreads) add_thin_parts(const __grid_con
 #pragma unroll 8
     for (int part = 0; part < job.parts; ++part) sum += job.partials[part * entries + entry];
     const int64_t line = entry / job.vectors;
-    finish_entry<Recipe>(job, {{line / job.rows, line % job.rows, entry % job.vectors}}, sum);
+    finish_entry<Traits>(job, {{line / job.rows, line % job.rows, entry % job.vectors}}, sum);
   }
 }
 

@@ -9,9 +9,9 @@
 
 namespace kernelc::cuda {
 
-inline constexpr int kChunkTerms = 32;
+inline constexpr int kChunkK = 32;
 inline constexpr int kChunkSteps = 8;
-inline constexpr int kSegmentChunks = ThinArguments::kSegmentTerms / kChunkTerms;
+inline constexpr int kSegmentChunks = ThinArguments::kSegmentK / kChunkK;
 
 using ThinChunk = double[2][kChunkSteps];
 
@@ -19,7 +19,7 @@ using ThinChunk = double[2][kChunkSteps];
 template <int Vectors>
 struct Segment {
   // The gaps keep different chunks, and different vectors, on different banks.
-  static constexpr int kChunkPitch = kChunkTerms + 4;
+  static constexpr int kChunkPitch = kChunkK + 4;
 
   KC_HD double& at(int vector, int chunk, int term) { return terms[vector][chunk * kChunkPitch + term]; }
   // This lane's term.
@@ -122,7 +122,7 @@ class SlicedSums {
 #pragma unroll
       for (int vector = 0; vector < Vectors; ++vector) columns_[vector][i] += Unit::whole(sums[vector][i]);
     }
-    terms_ += kChunkTerms;
+    terms_ += kChunkK;
   }
 
   KC_HD void end_segment(Segment<Vectors>& b, int vectors) {

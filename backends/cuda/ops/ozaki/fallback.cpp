@@ -10,7 +10,7 @@ class Fallback : public Fp64Operation {
  public:
   using Fp64Operation::Fp64Operation;
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     if (is_native())
       return {"fallback_native", "ozaki/fallback_native.cuh", {Kernel::tiled<SmallF64Tile>("fallback_native")}};
     return {"fallback_exact", "ozaki/fallback_exact.cuh", {{"fallback_exact", {}, kWarpThreads}}};

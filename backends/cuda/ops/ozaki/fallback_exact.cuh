@@ -26,7 +26,7 @@ KC_HD uint32_t sum_terms(const FallbackArguments& job, int64_t matrix, int64_t r
   for (int i = 0; i < numerics::kAccumulatorDigits; ++i) digits[i] = 0;
   uint32_t specials = 0;
 #pragma unroll 1
-  for (int64_t term = first; term < gemm.terms; term += stride) {
+  for (int64_t term = first; term < gemm.size_k; term += stride) {
     specials |= numerics::add_term(*gemm.a.at(matrix, row, term), step_a, *gemm.b.at(matrix, column, term), step_b,
                                    [&](int index, int64_t amount) { digits[index] += amount; });
   }

@@ -9,7 +9,7 @@ namespace kernelc::cuda {
 KC_HD void multiply_entry_in_warp(const GemmArguments& gemm, int64_t matrix, int64_t row, int64_t column) {
   double sum = 0;
 #pragma unroll 4
-  for (int64_t term = lane_index(); term < gemm.terms; term += kWarpThreads) {
+  for (int64_t term = lane_index(); term < gemm.size_k; term += kWarpThreads) {
     sum = numerics::fused_multiply_add(*gemm.a.at(matrix, row, term), *gemm.b.at(matrix, column, term), sum);
   }
 #pragma unroll

@@ -28,11 +28,11 @@ class Product : public SchemeOperation {
   }
 
   void launch(const kc_launch& launch, Queue& queue) const override {
-    const int64_t terms = launch.inputs[0]->shape[2];
-    if (terms > numerics::kMaxTerms) {
+    const int64_t size_k = launch.inputs[0]->shape[2];
+    if (size_k > numerics::kMaxK) {
       throw plugin::Failure(KC_PLUGIN_UNSUPPORTED, "residue.product: a run has at most 2^31 - 1 terms");
     }
-    if (terms == 0) {
+    if (size_k == 0) {
       if (launch.parameters[0] == 0) queue.zero(launch.outputs[0]->data, opaque_size(0, *launch.outputs[0]));
       return;
     }
@@ -43,7 +43,7 @@ class Product : public SchemeOperation {
            .a = digit_planes(*launch.inputs[0]),
            .b = digit_planes(*launch.inputs[1]),
            .first_term = launch.parameters[0],
-           .terms = static_cast<int32_t>(terms),
+           .size_k = static_cast<int32_t>(size_k),
            .exact_terms = static_cast<int32_t>(numerics::exact_terms(scheme().digit_limit, sum_bits)),
            .residues = residue_slots(*launch.outputs[0])},
           launch.variant, queue);
@@ -74,7 +74,7 @@ class MmaProduct : public Product {
   MmaProduct(const Target& target, const backends::Fp64Op& op, std::string_view operand)
       : Product(target, op), operand_(operand) {}
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     return {unit_name(), "ozaki/product.cuh", {Kernel::tiled<Shape>("residue_product", operand_)}};
   }
 
@@ -90,8 +90,8 @@ class TmaProduct : public Product {
  public:
   using Product::Product;
 
-  Unit unit() const override {
-    Unit unit{unit_name(), "ozaki/product_tma.cuh"};
+  TranslationUnit unit() const override {
+    TranslationUnit unit{unit_name(), "ozaki/product_tma.cuh"};
     for (const int columns : widths()) {
       unit.kernels.emplace_back(is_wgmma() ? "residue_product_wgmma" : "residue_product_tcgen05",
                                 fmt::format("{}, {}", format().type, columns),
@@ -118,16 +118,16 @@ class TmaProduct : public Product {
     return is_wgmma() && !is_int8() ? std::array{128, 64} : std::array{256, 128};
   }
 
-  FactorLayers layers_of(const DigitPlanes& x) const {
+  OperandLayers layers_of(const DigitPlanes& x) const {
     return {x.data, planes() * x.batch, x.rows, x.row_bytes, x.row_bytes, x.rows * x.row_bytes};
   }
 
   void start(const ProductArguments& job, int32_t variant, Queue& queue) const override {
     const int columns = widths().at(variant);
     const TensorMaps maps(queue.driver(), target().loop);
-    const TmaFactors factors{maps.factor(layers_of(job.a), TmaShape::kRows),
-                             maps.factor(layers_of(job.b), columns)};
-    queue.start_persistent(variant, items(job, TmaShape::kRows, columns), TmaProductArguments{factors, job});
+    const TmaOperands operands{maps.operand(layers_of(job.a), TmaShape::kRows),
+                               maps.operand(layers_of(job.b), columns)};
+    queue.start_persistent(variant, items(job, TmaShape::kRows, columns), TmaProductArguments{operands, job});
   }
 };
 

@@ -17,7 +17,7 @@ __global__ void __launch_bounds__(Operand::Shape::kThreads, 1) residue_product(c
     const int64_t skipped = int64_t{pass.first_term} * Digits::kBytes;
     Loop({product.a.row(pass.plane(), tile.matrix, tile.row) + skipped, product.a.row_bytes, pass.rows},
          {product.b.row(pass.plane(), tile.matrix, tile.column) + skipped, product.b.row_bytes, pass.columns})
-        .run(static_cast<int>(divide_up(pass.terms, kStepBytes / Digits::kBytes)), pass.rows, pass.columns,
+        .run(static_cast<int>(divide_up(pass.size_k, kStepBytes / Digits::kBytes)), pass.rows, pass.columns,
              [&] { return ResidueEpilogue<typename Digits::Residue>(product, pass); });
   });
 }

@@ -12,11 +12,11 @@ KC_HD void multiply_planes(const TmaProductArguments& job) {
   static_assert(Digits::kBytes == 1 && DigitPlanes::kBlockBytes == TmaShape::kStepBytes);
   using Residue = typename Digits::Residue;
   const ProductArguments& product = job.product;
-  using Digit = FactorForm<sizeof(Residue) == 1 ? Element::kInt8 : Element::kE4m3>;
-  Loop<ProductForm<Digit, Digit, true>, Columns>().run(job.factors, {}, [&](const auto& visit) {
+  using Digit = OperandForm<sizeof(Residue) == 1 ? Element::kInt8 : Element::kE4m3>;
+  Loop<ProductForm<Digit, Digit, true>, Columns>().run(job.operands, {}, [&](const auto& visit) {
     for_each_residue_pass<TmaShape::kRows, Columns>(product, [&](const ResiduePass& pass) {
       visit(TmaPass::of(pass.tile, pass.plane() * product.a.batch + pass.tile.matrix, pass.rows, pass.columns,
-                        pass.first_term / TmaShape::kStepBytes, (pass.terms - 1) / TmaShape::kStepBytes + 1),
+                        pass.first_term / TmaShape::kStepBytes, (pass.size_k - 1) / TmaShape::kStepBytes + 1),
             [&] { return ResidueEpilogue<Residue>(product, pass); });
     });
   });

@@ -10,7 +10,7 @@ class Reconstruct : public SchemeOperation {
  public:
   using SchemeOperation::SchemeOperation;
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     return {fmt::format("reconstruct_{}", format().name),
             "ozaki/reconstruct.cuh",
             {{"reconstruct_entries", format().type}}};
@@ -26,7 +26,7 @@ class Reconstruct : public SchemeOperation {
                                    .choice = data_of<numerics::Choice>(launch.inputs[3]),
                                    .scales_a = data_of<numerics::RowScale>(launch.inputs[1]),
                                    .scales_b = data_of<numerics::RowScale>(launch.inputs[2]),
-                                   .terms = launch.inputs[1]->shape[2],
+                                   .size_k = launch.inputs[1]->shape[2],
                                    .residues = residue_slots(*launch.inputs[0]),
                                    .results = results_of(launch, op().epilogue),
                                    .rejected = data_of<RejectedTile>(launch.outputs[1]),

@@ -105,8 +105,8 @@ class QuadBuilder {
     if (column >= tile_.columns) return;
     const numerics::RowScale a = staged_.scales_a[row_];
     const numerics::RowScale b = staged_.scales_b[column];
-    const numerics::Verdict verdict =
-        numerics::judge(staged_.contract, entry.integer, a, b, entry.evidence, numerics::tolerance_for(job_.terms));
+    const numerics::Verdict verdict = numerics::judge(staged_.contract, entry.integer, a, b, entry.evidence,
+                                                      numerics::tolerance_for(job_.size_k));
     if (verdict.accepted) {
       staged_.product(row_, column) = verdict.product;
     } else {

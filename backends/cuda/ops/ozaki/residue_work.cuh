@@ -11,8 +11,8 @@ namespace kernelc::cuda {
 struct SlotWork {
   int slot;
   int first_plane;
-  int planes;  // 0 if this run of terms has nothing for the slot
-  int terms;
+  int planes;  // 0 if this run of K has nothing for the slot
+  int size_k;
   const ModulusTable* modulus;  // null for a guard product
 };
 
@@ -21,16 +21,16 @@ KC_HD int slots_to_fill(const numerics::Choice& choice) {
 }
 
 // The longest work comes first, so that the last blocks to start are short: moduli from the last, then the guard.
-KC_HD SlotWork slot_work(const ProductArguments& product, int turn) {
+KC_HD SlotWork slot_work(const ProductArguments& product, int iteration) {
   const SchemeTables& tables = *product.tables;
   const int count = product.choice->count;
-  if (turn < count) {
-    const ModulusTable& modulus = tables.moduli[count - 1 - turn];
-    return {count - 1 - turn, modulus.first_plane, modulus.planes, product.terms, &modulus};
+  if (iteration < count) {
+    const ModulusTable& modulus = tables.moduli[count - 1 - iteration];
+    return {count - 1 - iteration, modulus.first_plane, modulus.planes, product.size_k, &modulus};
   }
-  const int guard = turn - count;
-  const int terms = places_inside(product.first_term, product.terms, guard_terms(*product.choice, guard));
-  return {tables.scheme.count + guard, tables.first_guard_plane + guard, terms > 0 ? 1 : 0, terms, nullptr};
+  const int guard = iteration - count;
+  const int size_k = places_inside(product.first_term, product.size_k, guard_terms(*product.choice, guard));
+  return {tables.scheme.count + guard, tables.first_guard_plane + guard, size_k > 0 ? 1 : 0, size_k, nullptr};
 }
 
 // As many terms of one plane, for one tile, as can be summed exactly.
@@ -40,13 +40,13 @@ struct ResiduePass {
   int rows;  // of the tile that lie inside the matrix
   int columns;
   int plane_in_slot;
-  uint32_t first_term;  // in this run of terms
-  int terms;            // at least 1
+  uint32_t first_term;  // in this run of K
+  int size_k;           // at least 1
 
   KC_HD int plane() const { return work.first_plane + plane_in_slot; }
 };
 
-// Visits this block's passes. The blocks take neighbouring tiles of one slot, so that they share factors in L2.
+// Visits this block's passes. The blocks take neighbouring tiles of one slot, so that they share operands in L2.
 template <int Rows, int Columns, class Visit>
 KC_HD void for_each_residue_pass(const ProductArguments& product, const Visit& visit) {
   const auto tiles = static_cast<uint32_t>(product.extent().tiles(Rows, Columns));
@@ -60,9 +60,9 @@ KC_HD void for_each_residue_pass(const ProductArguments& product, const Visit& v
 #pragma unroll 1
     for (int plane = 0; plane < work.planes; ++plane) {
 #pragma unroll 1
-      for (uint32_t first = 0; first < static_cast<uint32_t>(work.terms); first += product.exact_terms) {
-        const int terms = numerics::lesser<int>(work.terms - first, product.exact_terms);
-        visit(ResiduePass{work, tile, rows, columns, plane, first, terms});
+      for (uint32_t first = 0; first < static_cast<uint32_t>(work.size_k); first += product.exact_terms) {
+        const int size_k = numerics::lesser<int>(work.size_k - first, product.exact_terms);
+        visit(ResiduePass{work, tile, rows, columns, plane, first, size_k});
       }
     }
   }

@@ -10,7 +10,9 @@ class Scale : public SchemeOperation {
  public:
   using SchemeOperation::SchemeOperation;
 
-  Unit unit() const override { return {"scale", "ozaki/scale.cuh", {{"gather_demands"}, {"scale_rows"}}}; }
+  TranslationUnit unit() const override {
+    return {"scale", "ozaki/scale.cuh", {{"gather_demands"}, {"scale_rows"}}};
+  }
 
   size_t opaque_size(size_t output, const kc_operand& operand) const override {
     return output == 0 ? sizeof(numerics::Choice) : size_product({all_rows(operand), sizeof(numerics::RowScale)});
@@ -29,7 +31,7 @@ class Scale : public SchemeOperation {
     ScaleArguments job{.tables = tables(queue),
                        .a = side(0),
                        .b = side(1),
-                       .terms = launch.inputs[0]->shape[2],
+                       .size_k = launch.inputs[0]->shape[2],
                        .demands = static_cast<numerics::Demand*>(launch.scratch),
                        .choice = data_of<numerics::Choice>(launch.outputs[0]),
                        .most_products = counter_of(launch, KC_COUNTER_PRODUCTS),

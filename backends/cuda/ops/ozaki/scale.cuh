@@ -1,11 +1,11 @@
-// From both factors' summaries to the Choice and each row's scale. Half of each block serves each factor.
+// From both operands' summaries to the Choice and each row's scale. Half of each block serves each operand.
 #pragma once
 
 #include "backends/cuda/device/block.cuh"
 
 namespace kernelc::cuda {
 
-// Calls visit(side, row) for this thread's rows of its half's factor.
+// Calls visit(side, row) for this thread's rows of its half's operand.
 template <class Visit>
 KC_HD void for_own_rows(const ScaleArguments& job, const Visit& visit) {
   ScaleArguments::Side side = job.a;
@@ -21,7 +21,7 @@ KC_HD void for_own_rows(const ScaleArguments& job, const Visit& visit) {
 __global__ void __launch_bounds__(kBlockThreads) gather_demands(const ScaleArguments job) {
   numerics::Demand demand;
   for_own_rows(job, [&](const ScaleArguments::Side& side, int64_t row) {
-    demand.add(job.tables->scheme, side.summaries[row], job.terms);
+    demand.add(job.tables->scheme, side.summaries[row], job.size_k);
   });
   demand = merge_in_groups(demand, kSideThreads, 1);
   if (threadIdx.x % kSideThreads == 0) job.demands[2 * blockIdx.x + threadIdx.x / kSideThreads] = demand;
@@ -40,10 +40,10 @@ __global__ void __launch_bounds__(kBlockThreads) scale_rows(const ScaleArguments
   __syncthreads();
 
   const numerics::Scheme& scheme = job.tables->scheme;
-  const numerics::Choice choice = numerics::choose(scheme, demands[0], demands[1], job.terms);
+  const numerics::Choice choice = numerics::choose(scheme, demands[0], demands[1], job.size_k);
   const int budget = own_side == 0 ? choice.budget[0] : choice.budget[1];
   for_own_rows(job, [&](const ScaleArguments::Side& side, int64_t row) {
-    side.scales[row] = numerics::scale_row(scheme, side.summaries[row], budget, job.terms);
+    side.scales[row] = numerics::scale_row(scheme, side.summaries[row], budget, job.size_k);
   });
   if (blockIdx.x != 0 || threadIdx.x != 0) return;
   *job.choice = choice;

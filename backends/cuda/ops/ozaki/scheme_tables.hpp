@@ -26,7 +26,7 @@ class SchemeOperation : public Fp64Operation {
   const numerics::Scheme& scheme() const { return op().scheme; }
   DigitFormat format() const;
   int guard_products() const;
-  // Of a factor's digits, whatever the Choice.
+  // Of an operand's digits, whatever the Choice.
   int planes() const { return numerics::products_before(scheme(), scheme().count) + guard_products(); }
 
   DigitPlanes digit_planes(const kc_operand& digits) const;

@@ -12,7 +12,7 @@ class Split : public SchemeOperation {
  public:
   using SchemeOperation::SchemeOperation;
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     // The kernel keeps a word of codes for each residue in shared memory.
     const bool has_codes = scheme().units == numerics::Units::kFp8;
     const int codes = has_codes ? std::reduce(scheme().moduli, scheme().moduli + scheme().count) : 0;
@@ -31,9 +31,9 @@ class Split : public SchemeOperation {
                              .scales = data_of<numerics::RowScale>(launch.inputs[1]),
                              .x = matrices_of(launch.inputs[0]),
                              .first_term = launch.parameters[0],
-                             .terms = launch.inputs[0]->shape[2],
+                             .size_k = launch.inputs[0]->shape[2],
                              .digits = digit_planes(*launch.outputs[0])};
-    queue.start_persistent(0, job.extent().tiles(SplitArguments::kTileRows, SplitArguments::kTileTerms), job);
+    queue.start_persistent(0, job.extent().tiles(SplitArguments::kTileRows, SplitArguments::kTileK), job);
   }
 };
 

@@ -1,4 +1,4 @@
-// One pass over a run of a factor's terms that writes every plane of digits that the Choice asks for.
+// One pass over a run of an operand's terms that writes every plane of digits that the Choice asks for.
 #pragma once
 
 #include "backends/cuda/device/block.cuh"
@@ -7,11 +7,11 @@
 
 namespace kernelc::cuda {
 
-// A tile goes through shared memory, so that the factor is read along whichever axis is closer in memory, while
+// A tile goes through shared memory, so that the operand is read along whichever axis is closer in memory, while
 // each thread ends up with a run of neighbouring terms.
 struct SplitTile {
   static constexpr int kRows = SplitArguments::kTileRows;
-  static constexpr int kTerms = SplitArguments::kTileTerms;
+  static constexpr int kTerms = SplitArguments::kTileK;
   static constexpr int kRun = kRows * kTerms / kBlockThreads;
   static constexpr int kRowThreads = kTerms / kRun;
 
@@ -24,12 +24,12 @@ struct SplitTile {
     const bool across = job.x.rows_are_closer();
     const int row = across ? threadIdx.x % kRows : threadIdx.x / kRowThreads;
     const int first = across ? threadIdx.x / kRows : threadIdx.x % kRowThreads;
-    const int terms = tile.row + row < job.digits.rows ? places_inside(tile.column, kTerms, job.terms) : 0;
+    const int size_k = tile.row + row < job.digits.rows ? places_inside(tile.column, kTerms, job.size_k) : 0;
     const double* next = job.x.at(tile.matrix, tile.row + row, tile.column + first);
     double loaded[kRun];
 #pragma unroll
     for (int i = 0; i < kRun; ++i, next += kRowThreads * job.x.column_stride) {
-      loaded[i] = first + i * kRowThreads < terms ? *next : 0.0;
+      loaded[i] = first + i * kRowThreads < size_k ? *next : 0.0;
     }
 #pragma unroll
     for (int i = 0; i < kRun; ++i) at(row, first + i * kRowThreads) = loaded[i];

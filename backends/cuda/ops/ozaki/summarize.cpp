@@ -18,7 +18,7 @@ class Summarize : public Fp64Operation {
  public:
   using Fp64Operation::Fp64Operation;
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     return {"summarize", "ozaki/summarize.cuh", {{"summarize_rows"}, {"merge_summaries"}}};
   }
 
@@ -37,13 +37,13 @@ class Summarize : public Fp64Operation {
     const int64_t rows = all_rows(x);
     if (rows == 0) return;
     SummarizeArguments job{matrices_of(&x), x.shape[0], x.shape[1], x.shape[2]};
-    job.row_threads = job.x.rows_are_closer() || job.terms <= kThreadsAcross ? kThreadsAcross : kWarpThreads;
+    job.row_threads = job.x.rows_are_closer() || job.size_k <= kThreadsAcross ? kThreadsAcross : kWarpThreads;
     const int64_t groups = divide_up(rows, kBlockThreads / job.row_threads);
     // A thread should have enough terms to pay for merging its summary with the others.
     const int64_t least_part = int64_t{kHeadTerms} * job.row_threads / kThreadsAcross;
     const int64_t wanted_parts = std::max<int64_t>(kWantedBlocks / groups, 1);
-    job.part_terms = std::max(round_up(divide_up(job.terms, wanted_parts), kHeadTerms), least_part);
-    job.parts = std::max<int64_t>(divide_up(job.terms, job.part_terms), 1);
+    job.part_terms = std::max(round_up(divide_up(job.size_k, wanted_parts), kHeadTerms), least_part);
+    job.parts = std::max<int64_t>(divide_up(job.size_k, job.part_terms), 1);
 
     auto* summaries = data_of<RowSummary>(launch.outputs[0]);
     job.summaries = job.parts == 1 ? summaries : static_cast<RowSummary*>(launch.scratch);

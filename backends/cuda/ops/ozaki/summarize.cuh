@@ -1,4 +1,4 @@
-// One pass over a factor that learns each row's RowSummary.
+// One pass over an operand that learns each row's RowSummary.
 #pragma once
 
 #include "backends/cuda/device/block.cuh"
@@ -47,7 +47,7 @@ __global__ void __launch_bounds__(kBlockThreads) summarize_rows(const SummarizeA
     const int64_t first_row = item % groups * block_rows;
     const int64_t row = first_row + own_row;
     const int64_t first = part * job.part_terms;
-    const int64_t end = row < all_rows ? numerics::lesser(first + job.part_terms, job.terms) : 0;
+    const int64_t end = row < all_rows ? numerics::lesser(first + job.part_terms, job.size_k) : 0;
     const numerics::RowSummary own =
         summarize_terms(job.x, job.x.at(row / job.rows, row % job.rows, 0), first + place, end, job.row_threads);
     const numerics::RowSummary merged = merge_in_groups(own, job.row_threads, along ? 1 : kWarpThreads);

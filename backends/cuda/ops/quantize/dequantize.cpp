@@ -12,11 +12,12 @@ class Dequantize : public OperationOf<backends::DequantizeOp> {
  public:
   using OperationOf::OperationOf;
 
-  Unit unit() const override {
-    return cut_.unit("dequantize", "quantize/dequantize.cuh",
-                     fmt::format("using Fp8 = {};\n  using Scale = {};\n  using Real = {};\n  using Out = {};",
-                                 device_type(op().data), device_type(op().scales),
-                                 op().out == KC_ELEMENT_F64 ? "double" : "float", device_type(op().out)));
+  TranslationUnit unit() const override {
+    return tile_config_.unit(
+        "dequantize", "quantize/dequantize.cuh",
+        fmt::format("using Fp8 = {};\n  using Scale = {};\n  using Real = {};\n  using Out = {};",
+                    device_type(op().data), device_type(op().scales),
+                    op().out == KC_ELEMENT_F64 ? "double" : "float", device_type(op().out)));
   }
 
   void launch(const kc_launch& launch, Queue& queue) const override {
@@ -28,13 +29,13 @@ class Dequantize : public OperationOf<backends::DequantizeOp> {
     axes.add(job.in.data);
     axes.add_blocked(job.in.scales, op().block);
     axes.simplify();
-    job.patching = cut_.patching(axes);
+    job.patching = tile_config_.patching(axes);
     std::ranges::copy(axes.blocks(), job.blocks);
     queue.start(0, job.patching.count, job);
   }
 
  private:
-  const Cut cut_{static_cast<int>(op().block.size()), backends::is_16_bit(op().out) ? 8 : 4, 2};
+  const TileConfig tile_config_{static_cast<int>(op().block.size()), backends::is_16_bit(op().out) ? 8 : 4, 2};
 };
 
 }  // namespace

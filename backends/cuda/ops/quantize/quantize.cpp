@@ -12,13 +12,13 @@ class Quantize : public OperationOf<backends::QuantizeOp> {
  public:
   using OperationOf::OperationOf;
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     constexpr std::array kKernels{"quantize_tensor", "quantize_rows", "quantize_squares"};
     const std::string target = how_.blocked_axes() == 1 ? "Blocks = " + row_blocks_type(how_)
                                                         : fmt::format("Fp8 = {}", device_type(how_.element));
-    return cut_.unit(kKernels.at(how_.blocked_axes()), "quantize/quantize.cuh",
-                     fmt::format("using Prologue = Before;\n  using {};", target),
-                     formula_source("Before", op().prologue));
+    return tile_config_.unit(kKernels.at(how_.blocked_axes()), "quantize/quantize.cuh",
+                             fmt::format("using Prologue = Before;\n  using {};", target),
+                             expr_source("Before", op().prologue));
   }
 
   size_t scratch_size(const kc_launch& /*launch*/) const override {
@@ -32,7 +32,7 @@ class Quantize : public OperationOf<backends::QuantizeOp> {
     axes.add(job.prologue, slots_);
     axes.simplify(how_.blocked_axes());
     const int width = static_cast<int>(how_.block.back());
-    job.patching = how_.is_square() ? cut_.squares(axes, width) : cut_.patching(axes, width);
+    job.patching = how_.is_square() ? tile_config_.squares(axes, width) : tile_config_.patching(axes, width);
     if (how_.blocked_axes() > 0) return queue.start(0, job.patching.count, job);
 
     job.survey = static_cast<TensorSurvey*>(launch.scratch);
@@ -51,8 +51,8 @@ class Quantize : public OperationOf<backends::QuantizeOp> {
 
  private:
   const backends::Quantized& how_ = op().quantized;
-  const backends::FormulaSlots slots_{op().prologue};
-  const Cut cut_ = Cut::of({&op().prologue});
+  const backends::ExprSlots slots_{op().prologue};
+  const TileConfig tile_config_ = TileConfig::of({&op().prologue});
 };
 
 }  // namespace

@@ -164,7 +164,7 @@ struct SlotsArguments {
 };
 
 // A line's level is the least n with 2^n at or above its length.
-struct Tally {
+struct ReductionState {
   uint32_t lines[kWarpThreads];       // of each level
   uint32_t hub_pieces[kWarpThreads];  // that there would be, if the lines above each level were cut
   uint32_t placed[kWarpThreads];
@@ -175,7 +175,7 @@ struct ListArguments {
   int64_t line_count;
   int64_t entries;
   const uint32_t* slot_count;  // null unless the lines are windows
-  Tally* tally;                // zeroed
+  ReductionState* state;       // zeroed
   Header* format;
   Lines* lines;  // in the header; zeroed
   Lines layout;
@@ -261,7 +261,7 @@ struct AttentionArguments {
   Features v;
   SumTargets targets;
   double scale;
-  backends::FormulaArguments scores;
+  backends::ExprArguments scores;
 };
 
 struct DeltaArguments {

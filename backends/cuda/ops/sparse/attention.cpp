@@ -13,12 +13,12 @@ class SparseAttention : public OperationOf<backends::SparseAttentionOp> {
  public:
   using OperationOf::OperationOf;
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     const std::string members =
-        fmt::format("  using Scores = ScoreFormula;\n  static constexpr bool kSoftmax = {};\n", op().softmax);
-    return generated_unit(
-        "sparse_attention", "sparse/attention.cuh", kernels_of("sparse::attention", {"sparse::merge_hubs"}),
-        formula_source("ScoreFormula", op().scores) + types_source(op().element, op().out, members));
+        fmt::format("  using Scores = ScoreExpr;\n  static constexpr bool kSoftmax = {};\n", op().softmax);
+    return generated_unit("sparse_attention", "sparse/attention.cuh",
+                          kernels_of("sparse::attention", {"sparse::merge_hubs"}),
+                          expr_source("ScoreExpr", op().scores) + types_source(op().element, op().out, members));
   }
 
   size_t scratch_size(const kc_launch& launch) const override { return partials(launch).end(); }
@@ -42,7 +42,7 @@ class SparseAttention : public OperationOf<backends::SparseAttentionOp> {
  private:
   static Partials partials(const kc_launch& launch) { return {launch, launch.inputs[kV]->shape[2]}; }
 
-  backends::FormulaSlots slots_{op().scores};
+  backends::ExprSlots slots_{op().scores};
 };
 
 }  // namespace

@@ -8,12 +8,12 @@
 namespace kernelc::cuda::sparse {
 namespace {
 
-enum Step { kRead, kCountDigits, kScan, kMove, kFindLines, kCountSlots, kFillSlots, kTally, kList };
+enum Step { kRead, kCountDigits, kScan, kMove, kFindLines, kCountSlots, kFillSlots, kReductionState, kList };
 
 // In the order of Step.
 constexpr std::string_view kKernels[] = {"sparse::read_pattern",  "sparse::count_digits", "sparse::scan_counts",
                                          "sparse::move_by_digit", "sparse::find_lines",   "sparse::count_slots",
-                                         "sparse::fill_slots",    "sparse::tally_lines",  "sparse::list_pieces"};
+                                         "sparse::fill_slots",    "sparse::count_lines",  "sparse::list_pieces"};
 
 struct FormatLayout {
   FormatLayout(const backends::SparseFormatOp& op, const Pattern& pattern) {
@@ -48,15 +48,15 @@ struct ScratchLayout {
       : tiles(divide_up(pattern.entries, kTileEntries)),
         counts(sections.add<uint32_t>(tiles * kRadix)),
         totals(sections.add<uint32_t>(kRadix)),
-        tally(sections.add<Tally>(1)),
+        state(sections.add<ReductionState>(1)),
         ranges(sections.add<Range>(op.transposed ? std::max(pattern.rows, pattern.columns) : pattern.rows)) {}
 
   Sections sections;
   int64_t tiles;
   Section<uint32_t> counts;
   Section<uint32_t> totals;
-  Section<Tally> tally;
-  Section<Range> ranges;  // right after the tally, so that they are zeroed together
+  Section<ReductionState> state;
+  Section<Range> ranges;  // right after the reduction state, so that they are zeroed together
 };
 
 // The bits of the keys from `first_bit` up.
@@ -143,7 +143,7 @@ class Builder {
   }
 
   Range* cleared_ranges(int64_t lines) {
-    queue_.zero(scratch(scratch_.tally), round_up(sizeof(Tally), kSectionBytes) + lines * sizeof(Range));
+    queue_.zero(scratch(scratch_.state), round_up(sizeof(ReductionState), kSectionBytes) + lines * sizeof(Range));
     return scratch(scratch_.ranges);
   }
 
@@ -183,11 +183,11 @@ class Builder {
                             line_count,
                             pattern_.entries,
                             slot_count,
-                            scratch(scratch_.tally),
+                            scratch(scratch_.state),
                             format_,
                             lines,
                             layout};
-    queue_.start(kTally, divide_up(line_count, kThreads), job);
+    queue_.start(kReductionState, divide_up(line_count, kThreads), job);
     queue_.start(kList, divide_up(line_count, kThreads), job);
   }
 
@@ -206,8 +206,8 @@ class Format : public OperationOf<backends::SparseFormatOp> {
  public:
   using OperationOf::OperationOf;
 
-  Unit unit() const override {
-    Unit unit{"sparse_format", "sparse/format.cuh"};
+  TranslationUnit unit() const override {
+    TranslationUnit unit{"sparse_format", "sparse/format.cuh"};
     for (const std::string_view kernel : kKernels) unit.kernels.emplace_back(kernel, "", kThreads);
     return unit;
   }

@@ -161,16 +161,16 @@ KC_HD uint32_t take_ticket(uint32_t* counters, int level) {
   return __shfl_sync(kWholeWarp, first, __ffs(alike) - 1) + count_before(alike);
 }
 
-__global__ void __launch_bounds__(kThreads) tally_lines(const ListArguments job) {
+__global__ void __launch_bounds__(kThreads) count_lines(const ListArguments job) {
   const Cutting cutting(job);
   if (!cutting.wanted) return;
   for (int64_t line = thread_in_grid(); line < round_up(job.line_count, kWarpThreads); line += threads_in_grid()) {
     const Range range = line < job.line_count ? job.ranges[line] : Range{};
     const int level = line < job.line_count ? level_of(range) : -1;
-    take_ticket(job.tally->lines, level);
+    take_ticket(job.state->lines, level);
     for (int cut = cutting.least_level; __any_sync(kWholeWarp, cut < level); ++cut) {
       const uint32_t pieces = __reduce_add_sync(kWholeWarp, cut < level ? pieces_at(range, cut) : 0);
-      if (lane_index() == 0) atomicAdd(job.tally->hub_pieces + cut, pieces);
+      if (lane_index() == 0) atomicAdd(job.state->hub_pieces + cut, pieces);
     }
   }
 }
@@ -204,10 +204,10 @@ __global__ void __launch_bounds__(kThreads) list_pieces(const ListArguments job)
   if (!cutting.wanted) return;
   // Each lane looks after one level.
   const int lane = lane_index();
-  const bool fits = lane >= cutting.least_level && job.tally->hub_pieces[lane] <= cutting.most_pieces;
+  const bool fits = lane >= cutting.least_level && job.state->hub_pieces[lane] <= cutting.most_pieces;
   const int cut = __ffs(__ballot_sync(kWholeWarp, fits)) - 1;
-  const uint32_t whole = lane <= cut ? job.tally->lines[lane] : 0;
-  const uint32_t piece_count = job.tally->hub_pieces[cut] + __reduce_add_sync(kWholeWarp, whole);
+  const uint32_t whole = lane <= cut ? job.state->lines[lane] : 0;
+  const uint32_t piece_count = job.state->hub_pieces[cut] + __reduce_add_sync(kWholeWarp, whole);
   const uint32_t level_start = piece_count - sum_before(whole) - whole;
   const uint32_t long_count = __shfl_sync(kWholeWarp, level_start, kLongLevel);
   if (thread_in_grid() == 0) publish(job, piece_count, long_count);
@@ -217,7 +217,7 @@ __global__ void __launch_bounds__(kThreads) list_pieces(const ListArguments job)
     const int level = level_of(range);
     const bool is_whole = line < job.line_count && level <= cut;
     const uint32_t start = __shfl_sync(kWholeWarp, level_start, level);
-    const uint32_t place = start + take_ticket(job.tally->placed, is_whole ? level : -1);
+    const uint32_t place = start + take_ticket(job.state->placed, is_whole ? level : -1);
     if (is_whole)
       job.layout.pieces.in(job.format)[place] = {static_cast<int32_t>(line), range.begin, range.end, -1};
     if (level > cut) cut_hub(job, line, range, pieces_at(range, cut), cutting.step);

@@ -11,7 +11,7 @@ class Gradient : public OperationOf<backends::SparseAttentionGradOp> {
  public:
   using OperationOf::OperationOf;
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     return generated_unit("sparse_gradient", "sparse/gradient.cuh",
                           kernels_of("sparse::attention_grad", {"sparse::merge_hubs", "sparse::find_deltas"}),
                           types_source(op().element, op().element, "  static constexpr bool kSoftmax = false;\n"));

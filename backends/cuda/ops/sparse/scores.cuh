@@ -6,26 +6,26 @@
 
 namespace kernelc::cuda::sparse {
 
-// For one head of one entry. Making it starts the formula's loads. If there are none, the compiler drops all that
-// went into finding the place.
+// For one head of one entry. Making it starts the fused expression's loads. If there are none, the compiler drops
+// all that went into finding the place.
 template <class Types>
 class Score {
  public:
   using Sum = SumOf<typename Types::Element>;
 
   KC_HD Score(const AttentionArguments& job, int32_t place, int32_t head) : job_(job) {
-    formula_.load(job.scores, Place<2>{{place, head}}, 1);
+    expr_.load(job.scores, Place<2>{{place, head}}, 1);
   }
 
   KC_HD Sum of(Sum product) {
     Sum score[] = {static_cast<Sum>(job_.scale) * product};
-    formula_.compute(job_.scores, score);
+    expr_.compute(job_.scores, score);
     return score[0];
   }
 
  private:
   const AttentionArguments& job_;
-  FormulaRun<typename Types::Scores, 1> formula_;
+  ExprRun<typename Types::Scores, 1> expr_;
 };
 
 }  // namespace kernelc::cuda::sparse

@@ -13,13 +13,13 @@ class Spmv : public OperationOf<backends::SpmvOp> {
  public:
   using OperationOf::OperationOf;
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     return generated_unit(
         "sparse_spmv", "sparse/spmv.cuh",
-        {{op().is_exact ? "sparse::exact_spmv" : "sparse::spmv", "Recipe", kThreads},
-         {op().is_exact ? "sparse::exact_hubs" : "sparse::add_hub_pieces", "Recipe", kThreads}},
-        formula_source("After", op().epilogue) +
-            fmt::format("struct Recipe {{\n  using Value = {};\n  using Element = {};\n  using Method = {};\n"
+        {{op().is_exact ? "sparse::exact_spmv" : "sparse::spmv", "Traits", kThreads},
+         {op().is_exact ? "sparse::exact_hubs" : "sparse::add_hub_pieces", "Traits", kThreads}},
+        expr_source("After", op().epilogue) +
+            fmt::format("struct Traits {{\n  using Value = {};\n  using Element = {};\n  using Method = {};\n"
                         "  using Epilogue = After;\n}};\n",
                         device_type(op().values), device_type(op().element), method_type(op().method, target())));
   }
@@ -67,7 +67,7 @@ class Spmv : public OperationOf<backends::SpmvOp> {
         std::clamp<int64_t>(wanted, least, (1 << kLongLevel) / SpmvArguments::kLaneEntries));
   }
 
-  const backends::FormulaSlots slots_{op().epilogue};
+  const backends::ExprSlots slots_{op().epilogue};
 };
 
 }  // namespace

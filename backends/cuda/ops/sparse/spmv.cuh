@@ -1,7 +1,7 @@
 // A sparse matrix times vectors, one at a time. A long piece gets a whole warp, and shorter ones share one, each
 // with pieces of about its own length.
 //
-// A Recipe has Value, Element, Method and Epilogue.
+// A Traits has Value, Element, Method and Epilogue.
 #pragma once
 
 #include "backends/cuda/device/epilogue/fused_expr.cuh"
@@ -15,10 +15,10 @@ namespace kernelc::cuda::sparse {
 inline constexpr int kLaneEntries = SpmvArguments::kLaneEntries;
 
 // One vector of a launch.
-template <class Recipe>
+template <class Traits>
 class VectorProduct {
  public:
-  using Sum = decltype(widen(typename Recipe::Element{}));
+  using Sum = decltype(widen(typename Traits::Element{}));
   struct Terms {
     Sum values[kLaneEntries];
     Sum x[kLaneEntries];
@@ -29,8 +29,8 @@ class VectorProduct {
         origin_{{vector == 0 ? 0 : vector / job.features, vector == 0 ? 0 : vector % job.features, 0}},
         columns_(lines.others.in(job.format)),
         places_(lines.places_in(job.format)),
-        values_(Place<2>{{0, origin_.at[0]}}.template in<const typename Recipe::Value>(job.values)),
-        x_(origin_.template in<const typename Recipe::Element>(job.x)) {}
+        values_(Place<2>{{0, origin_.at[0]}}.template in<const typename Traits::Value>(job.values)),
+        x_(origin_.template in<const typename Traits::Element>(job.x)) {}
 
   KC_HD Sum value(uint32_t entry) const { return widen(values_[places_[entry] * job_.values.strides[kRowAxis]]); }
   KC_HD Sum x(uint32_t entry) const { return widen(x_[columns_[entry] * job_.x.strides[kColumnAxis]]); }
@@ -45,7 +45,7 @@ class VectorProduct {
 
   KC_HD void finish(int32_t row, Sum sum) const {
     Sum handed[] = {sum};
-    evaluate<typename Recipe::Epilogue>(job_.epilogue, Place<3>{{origin_.at[0], origin_.at[1], row}}, 1, handed);
+    evaluate<typename Traits::Epilogue>(job_.epilogue, Place<3>{{origin_.at[0], origin_.at[1], row}}, 1, handed);
   }
 
  private:
@@ -68,8 +68,8 @@ class VectorProduct {
   Place<3> origin_;
   const int32_t* columns_;
   Places places_;
-  const typename Recipe::Value* values_;
-  const typename Recipe::Element* x_;
+  const typename Traits::Value* values_;
+  const typename Traits::Element* x_;
 };
 
 // Gives every lane of a group the merged value. The whole warp must call it.
@@ -89,13 +89,13 @@ KC_HD T merge_lanes(T value, int lanes) {
 }
 
 // Calls visit(product, piece, its index, lanes, vector) in each warp. A lane with nothing to do has a line of -1.
-template <class Recipe, class Visit>
+template <class Traits, class Visit>
 KC_HD void for_each_piece(const SpmvArguments& job, const Lines& lines, const Visit& visit) {
   const int groups = kWarpThreads >> job.lane_bits;
   const int tasks = lines.long_count + ((lines.piece_count - lines.long_count + groups - 1) >> (5 - job.lane_bits));
 #pragma unroll 1
   for (int vector = 0; vector < job.heads * job.features; ++vector) {
-    const VectorProduct<Recipe> product(job, lines, vector);
+    const VectorProduct<Traits> product(job, lines, vector);
 #pragma unroll 1
     for (int64_t task = warp_in_grid(); task < tasks; task += warps_in_grid()) {
       const bool is_long = task < lines.long_count;
@@ -107,17 +107,17 @@ KC_HD void for_each_piece(const SpmvArguments& job, const Lines& lines, const Vi
   }
 }
 
-template <class Recipe>
-KC_HD auto native_sum(const VectorProduct<Recipe>& product, const Piece& piece, int lanes) {
-  numerics::SumTally<typename VectorProduct<Recipe>::Sum> tally;
+template <class Traits>
+KC_HD auto native_sum(const VectorProduct<Traits>& product, const Piece& piece, int lanes) {
+  numerics::SumState<typename VectorProduct<Traits>::Sum> state;
 #pragma unroll 1
   for (uint32_t first = piece.begin + (lane_index() & (lanes - 1)); first < piece.end;
        first += lanes * kLaneEntries) {
     const auto terms = product.terms(first, lanes, piece.end);
 #pragma unroll
-    for (int i = 0; i < kLaneEntries; ++i) tally.add_product(terms.values[i], terms.x[i]);
+    for (int i = 0; i < kLaneEntries; ++i) state.add_product(terms.values[i], terms.x[i]);
   }
-  return merge_lanes(tally, lanes).result();
+  return merge_lanes(state, lanes).result();
 }
 
 // Each four lanes sum their 16 products. Their slices are one row of the first factor, and one column of the
@@ -148,8 +148,8 @@ KC_HD numerics::FixedSum sum_by_slices(const numerics::Normalized (&a)[kLaneEntr
   return {lane_index() % 4 == group / 2 ? sum : 0, top + kTermBits - 3};
 }
 
-template <class Recipe>
-KC_HD double emulated_sum(const SpmvArguments& job, const VectorProduct<Recipe>& product, const Piece& piece,
+template <class Traits>
+KC_HD double emulated_sum(const SpmvArguments& job, const VectorProduct<Traits>& product, const Piece& piece,
                           int lanes) {
   const int lane = lane_index() & (lanes - 1);
   numerics::FixedSum total;
@@ -163,10 +163,10 @@ KC_HD double emulated_sum(const SpmvArguments& job, const VectorProduct<Recipe>&
       a[i] = numerics::normalized(numerics::bits_of(terms.values[i]));
       b[i] = numerics::normalized(numerics::bits_of(terms.x[i]));
     }
-    if constexpr (kSameType<typename Recipe::Method, WideIntegers>) {
+    if constexpr (kSameType<typename Traits::Method, WideIntegers>) {
       total.merge(numerics::sum_of_products(a, b));
     } else {
-      total.merge(sum_by_slices<typename Recipe::Method>(a, b));
+      total.merge(sum_by_slices<typename Traits::Method>(a, b));
     }
   }
   double sum;
@@ -178,20 +178,20 @@ KC_HD double emulated_sum(const SpmvArguments& job, const VectorProduct<Recipe>&
 }
 
 // Nibbles take more registers than so many blocks would leave.
-template <class Recipe>
+template <class Traits>
 inline constexpr int kLeastSpmvBlocks =
-    kSameType<typename Recipe::Method, Fp8Slices> ? kLeastBlocks / 2 : kLeastBlocks;
+    kSameType<typename Traits::Method, Fp8Slices> ? kLeastBlocks / 2 : kLeastBlocks;
 
-template <class Recipe>
-__global__ void __launch_bounds__(kThreads, kLeastSpmvBlocks<Recipe>)
+template <class Traits>
+__global__ void __launch_bounds__(kThreads, kLeastSpmvBlocks<Traits>)
     spmv(const __grid_constant__ SpmvArguments job) {
-  using Sum = typename VectorProduct<Recipe>::Sum;
+  using Sum = typename VectorProduct<Traits>::Sum;
   const Lines lines = job.format->rows;
-  count_sums<typename Recipe::Method>(job.counters, int64_t{lines.piece_count} * job.heads * job.features);
-  for_each_piece<Recipe>(job, lines,
+  count_sums<typename Traits::Method>(job.counters, int64_t{lines.piece_count} * job.heads * job.features);
+  for_each_piece<Traits>(job, lines,
                          [&](const auto& product, const Piece& piece, int64_t index, int lanes, int vector) {
                            Sum sum;
-                           if constexpr (kSameType<typename Recipe::Method, Native>) {
+                           if constexpr (kSameType<typename Traits::Method, Native>) {
                              sum = native_sum(product, piece, lanes);
                            } else {
                              sum = emulated_sum(job, product, piece, lanes);
@@ -203,10 +203,10 @@ __global__ void __launch_bounds__(kThreads, kLeastSpmvBlocks<Recipe>)
 }
 
 // A warp takes a hub.
-template <class Recipe>
+template <class Traits>
 __global__ void __launch_bounds__(kThreads, kLeastBlocks)
     add_hub_pieces(const __grid_constant__ SpmvArguments job) {
-  using Sum = typename VectorProduct<Recipe>::Sum;
+  using Sum = typename VectorProduct<Traits>::Sum;
   const Lines lines = job.format->rows;
   for (int64_t task = warp_in_grid(); task < int64_t{lines.hub_count} * job.heads * job.features;
        task += warps_in_grid()) {
@@ -214,17 +214,17 @@ __global__ void __launch_bounds__(kThreads, kLeastBlocks)
     const Hub hub = lines.hubs.in(job.format)[task % lines.hub_count];
     const Sum* sums =
         static_cast<const Sum*>(job.partials) + int64_t{vector} * lines.hub_piece_count + hub.first_piece;
-    numerics::SumTally<Sum> tally;
-    for (int piece = lane_index(); piece < hub.pieces; piece += kWarpThreads) tally.add(sums[piece]);
-    const Sum sum = merge_lanes(tally, kWarpThreads).result();
-    if (lane_index() == 0) VectorProduct<Recipe>(job, lines, vector).finish(hub.line, sum);
+    numerics::SumState<Sum> state;
+    for (int piece = lane_index(); piece < hub.pieces; piece += kWarpThreads) state.add(sums[piece]);
+    const Sum sum = merge_lanes(state, kWarpThreads).result();
+    if (lane_index() == 0) VectorProduct<Traits>(job, lines, vector).finish(hub.line, sum);
   }
 }
 
 // ---- Exact ----
 
-template <class Recipe>
-KC_HD void add_exactly(const VectorProduct<Recipe>& product, uint32_t first, uint32_t end, int step,
+template <class Traits>
+KC_HD void add_exactly(const VectorProduct<Traits>& product, uint32_t first, uint32_t end, int step,
                        LongAccumulator& total) {
   ExactTerms<true> terms(total);
 #pragma unroll 1
@@ -233,12 +233,12 @@ KC_HD void add_exactly(const VectorProduct<Recipe>& product, uint32_t first, uin
 }
 
 // A lane takes a short row in registers. A long row, or one whose terms are too far apart, takes the whole warp.
-template <class Recipe>
+template <class Traits>
 __global__ void __launch_bounds__(kThreads, kLeastBlocks) exact_spmv(const __grid_constant__ SpmvArguments job) {
   __shared__ LongAccumulator of_warps[kWarps];
   LongAccumulator& total = of_warps[warp_index()];
   const Lines lines = job.format->rows;
-  for_each_piece<Recipe>(job, lines, [&](const auto& product, const Piece& piece, int64_t, int lanes, int) {
+  for_each_piece<Traits>(job, lines, [&](const auto& product, const Piece& piece, int64_t, int lanes, int) {
     const bool is_mine = piece.line >= 0 && piece.hub < 0 && (lanes == 1 || lane_index() == 0);
     numerics::ShortSum short_sum;
 #pragma unroll 1
@@ -263,12 +263,12 @@ __global__ void __launch_bounds__(kThreads, kLeastBlocks) exact_spmv(const __gri
 }
 
 // A block takes all of a hub, whose pieces follow one another.
-template <class Recipe>
+template <class Traits>
 __global__ void __launch_bounds__(kThreads, kLeastBlocks) exact_hubs(const __grid_constant__ SpmvArguments job) {
   __shared__ LongAccumulator total;
   const Lines lines = job.format->rows;
   for (int64_t task = blockIdx.x; task < int64_t{lines.hub_count} * job.heads * job.features; task += gridDim.x) {
-    const VectorProduct<Recipe> product(job, lines, static_cast<int>(task / lines.hub_count));
+    const VectorProduct<Traits> product(job, lines, static_cast<int>(task / lines.hub_count));
     const Hub hub = lines.hubs.in(job.format)[task % lines.hub_count];
     const Piece* pieces = lines.pieces.in(job.format) + hub.first_piece;
     __syncthreads();

@@ -11,7 +11,7 @@ class Sddmm : public OperationOf<backends::SddmmOp> {
  public:
   using OperationOf::OperationOf;
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     return generated_unit("sparse_sddmm", "sparse/products.cuh", kernels_of("sparse::sddmm"),
                           types_source(op().element, op().out));
   }
@@ -29,7 +29,7 @@ class Softmax : public OperationOf<backends::SparseSoftmaxOp> {
  public:
   using OperationOf::OperationOf;
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     return generated_unit("sparse_softmax", "sparse/softmax.cuh",
                           {{"sparse::softmax", "ScalarLoads", kThreads},
                            {"sparse::merge_norms", "ScalarLoads", kThreads},
@@ -59,7 +59,7 @@ class Spmm : public OperationOf<backends::SpmmOp> {
  public:
   using OperationOf::OperationOf;
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     const std::string members =
         fmt::format("  using Value = {};\n  static constexpr bool kSoftmax = false;\n", device_type(op().values));
     return generated_unit("sparse_spmm", "sparse/products.cuh", kernels_of("sparse::spmm", {"sparse::merge_hubs"}),

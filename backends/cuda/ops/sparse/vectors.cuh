@@ -17,7 +17,7 @@ KC_HD T rounded(Sum sum) {
   if constexpr (sizeof(T) >= sizeof(float)) {
     return static_cast<T>(sum);
   } else if constexpr (kSameType<Sum, double>) {
-    return narrow<T>(numerics::verbs::rounded_to_odd(sum));
+    return narrow<T>(numerics::opcodes::rounded_to_odd(sum));
   } else {
     return narrow<T>(sum);
   }

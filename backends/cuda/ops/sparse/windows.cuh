@@ -194,7 +194,7 @@ class WindowPiece {
     }
   }
 
-  // Where a row has no entry, this is some other entry's, so that the formula needs no branch around it.
+  // Where a row has no entry, this is some other entry's, so that the fused expression needs no branch around it.
   KC_HD int32_t place_of(uint32_t slot, uint32_t rows, int row) const {
     const uint32_t first = lines_.first_entries.in(job_.work.format)[lesser(slot, task_.piece.end - 1)];
     const int rank = (rows >> row & 1) != 0 ? __popc(rows & ((1U << row) - 1)) : 0;

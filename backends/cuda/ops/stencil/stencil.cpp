@@ -13,7 +13,7 @@ class Stencil : public OperationOf<backends::StencilOp> {
  public:
   using OperationOf::OperationOf;
 
-  Unit unit() const override {
+  TranslationUnit unit() const override {
     constexpr std::array kBoundaries{"kZero", "kPeriodic", "kKeep"};
     std::string taps;
     for (const auto& [offset, weight] : op().taps) {
@@ -23,8 +23,8 @@ class Stencil : public OperationOf<backends::StencilOp> {
     }
     return generated_unit(
         "stencil", "stencil/stencil.cuh",
-        {{"stencil", "Recipe", kBlockThreads, tile_.shared_bytes(backends::bytes_of(op().element))}},
-        formula_source("After", op().epilogue) +
+        {{"stencil", "Traits", kBlockThreads, tile_.shared_bytes(backends::bytes_of(op().element))}},
+        expr_source("After", op().epilogue) +
             fmt::format(R"(struct Points {{
   static constexpr int kCount = {};
   KC_HD static Tap at(int p) {{
@@ -33,7 +33,7 @@ class Stencil : public OperationOf<backends::StencilOp> {
     return kAll[p];
   }}
 }};
-struct Recipe {{
+struct Traits {{
   using Real = {};
   using Method = {};
   using Taps = Points;
@@ -71,7 +71,7 @@ struct Recipe {{
     return tile;
   }
 
-  const backends::FormulaSlots slots_{op().epilogue};
+  const backends::ExprSlots slots_{op().epilogue};
   const StencilTile tile_ = make_tile();
 };
 

@@ -1,6 +1,6 @@
 // A block marches along the slowest axis, with the planes that its taps reach in a ring in shared memory.
 //
-// A Recipe has Real, Method, Taps, Epilogue, kBoundary, and tile(), a StencilTile.
+// A Traits has Real, Method, Taps, Epilogue, kBoundary, and tile(), a StencilTile.
 #pragma once
 
 #include "backends/cuda/device/epilogue/fused_expr.cuh"
@@ -20,10 +20,10 @@ KC_HD bool bring_inside(int64_t& at, int64_t size) {
 }
 
 // Reads taps straight from global memory.
-template <class Recipe>
+template <class Traits>
 class FarReader {
  public:
-  using Real = typename Recipe::Real;
+  using Real = typename Traits::Real;
 
   KC_HD FarReader(const StencilArguments& job, const Place<3>& corner, int64_t /*end*/)
       : job_(job), corner_(corner) {
@@ -37,7 +37,7 @@ class FarReader {
     bool is_inside = true;
 #pragma unroll
     for (int axis = 0; axis < 3; ++axis)
-      is_inside &= bring_inside<Recipe::kBoundary>(place.at[axis] += tap.offset[axis], job_.sizes[axis]);
+      is_inside &= bring_inside<Traits::kBoundary>(place.at[axis] += tap.offset[axis], job_.sizes[axis]);
     return is_inside ? *place.template in<const Real>(job_.u) : 0;
   }
 
@@ -46,19 +46,19 @@ class FarReader {
   Place<3> corner_;
 };
 
-template <class Recipe>
+template <class Traits>
 class RingReader {
  public:
-  using Real = typename Recipe::Real;
+  using Real = typename Traits::Real;
 
   KC_HD RingReader(const StencilArguments& job, const Place<3>& corner, int64_t end)
-      : job_(job), next_plane_(corner.at[0] - Recipe::tile().before[0]), end_plane_(end + Recipe::tile().after[0]) {
+      : job_(job), next_plane_(corner.at[0] - Traits::tile().before[0]), end_plane_(end + Traits::tile().after[0]) {
 #pragma unroll
     for (int i = 0; i < kCopies; ++i) {
       const int point = i * kBlockThreads + static_cast<int>(threadIdx.x);
       Place<2> place{{corner.at[1] + point / kPitch - kAbove, corner.at[2] + point % kPitch - kLeft}};
-      const bool in_rows = bring_inside<Recipe::kBoundary>(place.at[0], job.sizes[1]);
-      const bool in_columns = bring_inside<Recipe::kBoundary>(place.at[1], job.sizes[2]);
+      const bool in_rows = bring_inside<Traits::kBoundary>(place.at[0], job.sizes[1]);
+      const bool in_columns = bring_inside<Traits::kBoundary>(place.at[1], job.sizes[2]);
       offsets_[i] = place.offset_in(job.u);
       inside_ |= in_rows && in_columns ? 1U << i : 0;
     }
@@ -76,18 +76,18 @@ class RingReader {
   }
 
   KC_HD Real at(int row, int column, const Tap& tap) const {
-    const int slot = oldest_ + Recipe::tile().before[0] + tap.offset[0];
+    const int slot = oldest_ + Traits::tile().before[0] + tap.offset[0];
     const Real* centre =
         ring() + (slot >= kPlanes ? slot - kPlanes : slot) * kPoints + (row + kAbove) * kPitch + column + kLeft;
     return centre[tap.offset[1] * kPitch + tap.offset[2]];
   }
 
  private:
-  static constexpr int kAbove = Recipe::tile().before[1];
-  static constexpr int kLeft = Recipe::tile().before[2];
-  static constexpr int kPitch = Recipe::tile().pitch();
-  static constexpr int kPoints = Recipe::tile().plane_points();
-  static constexpr int kPlanes = Recipe::tile().planes();
+  static constexpr int kAbove = Traits::tile().before[1];
+  static constexpr int kLeft = Traits::tile().before[2];
+  static constexpr int kPitch = Traits::tile().pitch();
+  static constexpr int kPoints = Traits::tile().plane_points();
+  static constexpr int kPlanes = Traits::tile().planes();
   static constexpr int kCopies = divide_up(kPoints, kBlockThreads);
 
   // As a pointer, from which the compiler can keep the taps' offsets as constants.
@@ -99,7 +99,7 @@ class RingReader {
   KC_HD void fetch(int slot) {
     Place<3> plane{{next_plane_++}};
     if (plane.at[0] < end_plane_) {
-      const uint32_t inside = bring_inside<Recipe::kBoundary>(plane.at[0], job_.sizes[0]) ? inside_ : 0;
+      const uint32_t inside = bring_inside<Traits::kBoundary>(plane.at[0], job_.sizes[0]) ? inside_ : 0;
       const Real* first = plane.template in<const Real>(job_.u);
 #pragma unroll
       for (int i = 0; i < kCopies; ++i) {
@@ -120,10 +120,10 @@ class RingReader {
   int oldest_ = kPlanes - 1;
 };
 
-template <class Recipe, class Reader>
+template <class Traits, class Reader>
 KC_HD void sweep_tile(const StencilArguments& job, const Place<3>& corner, int64_t end) {
-  using Real = typename Recipe::Real;
-  constexpr StencilTile kTile = Recipe::tile();
+  using Real = typename Traits::Real;
+  constexpr StencilTile kTile = Traits::tile();
   constexpr int kPoints = StencilTile::kThreadPoints;
   constexpr int kRowStep = kTile.is_flat ? 0 : 1;
   constexpr int kColumnStep = kTile.is_flat ? kBlockThreads : 0;
@@ -134,7 +134,7 @@ KC_HD void sweep_tile(const StencilArguments& job, const Place<3>& corner, int64
                      corner.at[2] + (first_column + point * kColumnStep)}};
   };
   const auto reaches_out = [&](const Place<3>& place, int axis) {
-    return Recipe::kBoundary == Boundary::kKeep &&
+    return Traits::kBoundary == Boundary::kKeep &&
            (place.at[axis] < kTile.before[axis] || place.at[axis] + kTile.after[axis] >= job.sizes[axis]);
   };
   uint32_t existing = 0;
@@ -153,13 +153,13 @@ KC_HD void sweep_tile(const StencilArguments& job, const Place<3>& corner, int64
 #pragma unroll 1
   for (int64_t plane = corner.at[0]; plane < end; ++plane) {
     // What the epilogue loads is on its way while the sums are made.
-    FormulaRun<typename Recipe::Epilogue, 1> after[kPoints];
+    ExprRun<typename Traits::Epilogue, 1> after[kPoints];
 #pragma unroll
     for (int point = 0; point < kPoints; ++point)
       after[point].load(job.epilogue, place_of(plane, point), existing >> point & 1);
     reader.advance();
     Real sums[kPoints] = {};
-    const uint32_t rejected = weigh_points<typename Recipe::Method, typename Recipe::Taps>(value, sums);
+    const uint32_t rejected = weigh_points<typename Traits::Method, typename Traits::Taps>(value, sums);
     const uint32_t copied = reaches_out(place_of(plane, 0), 0) ? ~0U : kept;
     if (((rejected | copied) & existing) != 0) {
 #pragma unroll 1
@@ -168,7 +168,7 @@ KC_HD void sweep_tile(const StencilArguments& job, const Place<3>& corner, int64
         if ((copied >> point & 1) != 0) {
           sum = value(point, Tap{});
         } else if (((rejected & existing) >> point & 1) != 0) {
-          sum = native_sum<typename Recipe::Taps>(value, point);
+          sum = native_sum<typename Traits::Taps>(value, point);
           count_rejection(job.counters);
         }
         shift_down(sums);
@@ -184,19 +184,19 @@ KC_HD void sweep_tile(const StencilArguments& job, const Place<3>& corner, int64
   }
 }
 
-template <class Recipe>
+template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads, 1) stencil(const __grid_constant__ StencilArguments job) {
-  constexpr StencilTile kTile = Recipe::tile();
-  count_sums<typename Recipe::Method>(job.counters, job.sizes[0] * job.sizes[1] * job.sizes[2]);
+  constexpr StencilTile kTile = Traits::tile();
+  count_sums<typename Traits::Method>(job.counters, job.sizes[0] * job.sizes[1] * job.sizes[2]);
   for (int64_t item = blockIdx.x; item < job.tiles[0] * job.tiles[1] * job.tiles[2]; item += gridDim.x) {
     const int64_t line = item / job.tiles[2];
     const Place<3> corner{{line / job.tiles[1] * job.depth, line % job.tiles[1] * kTile.rows(),
                            item % job.tiles[2] * kTile.columns()}};
     const int64_t end = numerics::lesser(corner.at[0] + job.depth, job.sizes[0]);
-    if constexpr (kTile.shared_bytes(sizeof(typename Recipe::Real)) > 0) {
-      sweep_tile<Recipe, RingReader<Recipe>>(job, corner, end);
+    if constexpr (kTile.shared_bytes(sizeof(typename Traits::Real)) > 0) {
+      sweep_tile<Traits, RingReader<Traits>>(job, corner, end);
     } else {
-      sweep_tile<Recipe, FarReader<Recipe>>(job, corner, end);
+      sweep_tile<Traits, FarReader<Traits>>(job, corner, end);
     }
   }
 }

@@ -27,10 +27,10 @@ Doubles load_terms(const Real* from, int64_t count, double padding) {
   return x;
 }
 
-// A tally in each lane.
+// A reduction state in each lane.
 template <ReduceKind Kind>
 struct Lanes {
-  static constexpr int kParts = Kind == ReduceKind::kNorm2 ? kTallyParts : 1;
+  static constexpr int kParts = Kind == ReduceKind::kNorm2 ? kReductionStateParts : 1;
   // A term that changes nothing, and the start of each part.
   static constexpr double kNeutral = Kind == ReduceKind::kMax   ? -kInfinite
                                      : Kind == ReduceKind::kMin ? kInfinite
@@ -47,7 +47,7 @@ struct Lanes {
 
   void add(Doubles x) {
     if constexpr (Kind == ReduceKind::kNorm2) {
-      using Norm = numerics::NormTally<double>;
+      using Norm = numerics::NormState<double>;
       const Longs is_small = (magnitude(x) < Norm::kSmall) & (x != 0);
       const Longs is_large = magnitude(x) > Norm::kLarge;
       if (lane_bits(is_small | is_large) != 0) [[unlikely]] {
@@ -75,7 +75,7 @@ void with_lanes(ReduceKind kind, const Visit& visit) {
 }
 
 template <class Real>
-[[gnu::flatten]] void fold(ReduceKind kind, const Real* terms, int64_t count, Tally& tally) {
+[[gnu::flatten]] void fold(ReduceKind kind, const Real* terms, int64_t count, ReductionState& state) {
   with_lanes(kind, [&]<class Kept>(Kept start) {
     for (Doubles& part : start.parts) part = splat(Kept::kNeutral);
     Kept chains[kChains] = {start, start, start, start};
@@ -89,10 +89,10 @@ template <class Real>
     for (int p = 0; p < Kept::kParts; ++p) {
       const Doubles all = Kept::merged(Kept::merged(chains[0].parts[p], chains[1].parts[p]),
                                        Kept::merged(chains[2].parts[p], chains[3].parts[p]));
-      Doubles total = splat(tally[p]);
+      Doubles total = splat(state[p]);
       for (int64_t lane = 0; lane < lesser<int64_t>(count, kLanes); ++lane)
         total = Kept::merged(total, splat(all[lane]));
-      tally[p] = total[0];
+      state[p] = total[0];
     }
   });
 }

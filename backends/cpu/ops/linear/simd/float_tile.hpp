@@ -10,11 +10,11 @@ inline constexpr int64_t kFloatTileRows = kFloatLanes == 16 ? 12 : 6;
 static_assert(kRowUnit % kFloatTileRows == 0);
 
 template <bool IsPaired, int64_t Rows>
-[[gnu::always_inline]] inline void add_terms(const float*& a, const float*& b, int64_t terms,
+[[gnu::always_inline]] inline void add_terms(const float*& a, const float*& b, int64_t size_k,
                                              Floats (&tile)[Rows][kPanelVectors]) {
   constexpr int64_t kTermsAhead = 8;
 #pragma GCC unroll 2
-  for (int64_t term = 0; term < terms; ++term, ++a, b += kPanelColumns) {
+  for (int64_t term = 0; term < size_k; ++term, ++a, b += kPanelColumns) {
     Floats columns[kPanelVectors];
     KC_UNROLL_ALL
     for (int64_t j = 0; j < kPanelVectors; ++j) {
@@ -41,7 +41,7 @@ template <bool IsPaired, int64_t Rows>
 [[gnu::noinline]] void multiply_strip(const PanelProduct product) {
   // The sums are fetched a row at a time, since all at once they would fill the queue of misses.
   constexpr int64_t kTermsForARow = 8;
-  const int64_t fetching = product.sums_are_far ? lesser(product.terms / kTermsForARow, Rows) : 0;
+  const int64_t fetching = product.sums_are_far ? lesser(product.size_k / kTermsForARow, Rows) : 0;
   const float* next_strip = product.a + Rows * kLeftStride;
   for (int64_t column = 0; column < product.columns; column += kPanelColumns) {
     const FloatRows sums = product.sums.from(0, column);
@@ -51,10 +51,10 @@ template <bool IsPaired, int64_t Rows>
     for (int64_t i = 0; i < fetching; ++i) {
       __builtin_prefetch(sums[i]);
       __builtin_prefetch(sums[i] + kPanelColumns - 1);
-      fetch_ahead(next_strip + i * kLeftStride + column / kPanelColumns * kLineFloats % kTileTerms);
+      fetch_ahead(next_strip + i * kLeftStride + column / kPanelColumns * kLineFloats % kTileK);
       add_terms<IsPaired>(a, b, kTermsForARow, tile);
     }
-    add_terms<IsPaired>(a, b, product.terms - fetching * kTermsForARow, tile);
+    add_terms<IsPaired>(a, b, product.size_k - fetching * kTermsForARow, tile);
     KC_UNROLL_ALL
     for (int64_t i = 0; i < Rows; ++i) {
       KC_UNROLL_ALL

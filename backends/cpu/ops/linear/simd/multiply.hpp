@@ -43,11 +43,11 @@ template <int Held, class Vector, int Vectors>
   }
 }
 
-inline void multiply(const double* a, const double* b, int64_t terms, const double* earlier, int64_t earlier_stride,
-                     double* sums, int64_t stride) {
+inline void multiply(const double* a, const double* b, int64_t size_k, const double* earlier,
+                     int64_t earlier_stride, double* sums, int64_t stride) {
   // The earlier sums are fetched a row at a time, since all at once they would fill the queue of misses.
   constexpr int64_t kTermsForARow = 16;
-  const int64_t fetching = earlier != nullptr ? lesser<int64_t>(terms / kTermsForARow, kTileRows) : 0;
+  const int64_t fetching = earlier != nullptr ? lesser<int64_t>(size_k / kTermsForARow, kTileRows) : 0;
   Doubles tile[kTileRows][kTileVectors] = {};
   for (int64_t i = 0; i < fetching; ++i, a += kTermsForARow * kTileRows, b += kTermsForARow * kTileColumns) {
     const double* row = earlier + i * earlier_stride;
@@ -56,7 +56,7 @@ inline void multiply(const double* a, const double* b, int64_t terms, const doub
     __builtin_prefetch(row + kTileColumns - 1);
     multiply_panels<kTileVectors>(a, b, kTermsForARow, tile);
   }
-  multiply_panels<kTileVectors>(a, b, terms - fetching * kTermsForARow, tile);
+  multiply_panels<kTileVectors>(a, b, size_k - fetching * kTermsForARow, tile);
   KC_UNROLL_ALL
   for (int64_t i = 0; i < kTileRows; ++i) {
     KC_UNROLL_ALL
@@ -67,11 +67,11 @@ inline void multiply(const double* a, const double* b, int64_t terms, const doub
   }
 }
 
-inline double dot(const double* a, const double* b, int64_t terms) {
+inline double dot(const double* a, const double* b, int64_t size_k) {
   constexpr int64_t kChains = 4;
   Doubles chains[kChains] = {};
   int64_t t = 0;
-  for (; t + kChains * kLanes <= terms; t += kChains * kLanes) {
+  for (; t + kChains * kLanes <= size_k; t += kChains * kLanes) {
     KC_UNROLL_ALL
     for (int64_t i = 0; i < kChains; ++i) {
       chains[i] = multiply_add(load<Doubles>(a + t + i * kLanes), load<Doubles>(b + t + i * kLanes), chains[i]);
@@ -79,7 +79,7 @@ inline double dot(const double* a, const double* b, int64_t terms) {
   }
   const Doubles lanes = (chains[0] + chains[1]) + (chains[2] + chains[3]);
   double sum = 0;
-  for (; t < terms; ++t) sum += a[t] * b[t];
+  for (; t < size_k; ++t) sum += a[t] * b[t];
   for (int i = 0; i < kLanes; ++i) sum += lanes[i];
   return sum;
 }
@@ -115,7 +115,7 @@ inline void store(const double* products, int64_t stride, const uint64_t* skippe
   }
 }
 
-// The parts of the words go one after another. Both factors are reordered alike, so the sums don't change.
+// The parts of the words go one after another. Both operands are reordered alike, so the sums don't change.
 inline void widen(const Word* digits, int64_t count, bool is_signed, Word* wide) {
   for (int64_t i = 0; i < count; i += kWordLanes) {
     const auto words = load<Words>(digits + i);
@@ -124,9 +124,9 @@ inline void widen(const Word* digits, int64_t count, bool is_signed, Word* wide)
   }
 }
 
-inline void multiply_digits(const Word* a, const Word* b, int64_t terms, bool add, int32_t* sums) {
+inline void multiply_digits(const Word* a, const Word* b, int64_t size_k, bool add, int32_t* sums) {
   DigitLanes tile[kTileRows][kDigitVectors] = {};
-  multiply_panels<kHeldDigitVectors>(a, b, terms / kWordBytes * kWidening, tile);
+  multiply_panels<kHeldDigitVectors>(a, b, size_k / kWordBytes * kWidening, tile);
   KC_UNROLL_ALL
   for (int64_t i = 0; i < kTileRows; ++i) {
     KC_UNROLL_ALL

@@ -1,5 +1,5 @@
 // vdpbf16ps multiplies two terms in each lane. On bf16 values that are far from subnormal it gives the very bits of
-// two fused multiply-adds, the high halves' first. So widened factors are folded into pairs wherever that holds.
+// two fused multiply-adds, the high halves' first. So widened operands are folded into pairs wherever that holds.
 #pragma once
 
 #include "backends/cpu/ops/linear/simd/piece.hpp"
@@ -36,7 +36,7 @@ class Pairer {
   }
 
   bool were_all_exact() const {
-    // With both factors this large, the last bit of every product, and so every sum but 0, is a normal number.
+    // With both operands this large, the last bit of every product, and so every sum but 0, is a normal number.
     constexpr uint32_t kLeast = (127 - 55) << 23;
     const Words is_bad = ((any_bits_ & 0xFFFF) != 0) | (below_least_ < kLeast - 1);
     return merge_lanes(is_bad, [](Words a, Words b) { return a | b; })[0] == 0;
@@ -60,11 +60,11 @@ template <size_t... Lane>
                      __builtin_shufflevector(a, b, (2 * Lane + 1)...));
 }
 
-inline bool pair_rows(float* x, int64_t rows, int64_t terms) {
+inline bool pair_rows(float* x, int64_t rows, int64_t size_k) {
   Pairer pairer;
   for (int64_t row = 0; row < rows; ++row, x += kLeftStride) {
-    for (int64_t term = 0; term < terms; term += 2 * kFloatLanes) {
-      const Floats next = term + kFloatLanes < terms ? load_floats(x + term + kFloatLanes) : Floats{};
+    for (int64_t term = 0; term < size_k; term += 2 * kFloatLanes) {
+      const Floats next = term + kFloatLanes < size_k ? load_floats(x + term + kFloatLanes) : Floats{};
       save(x + term / 2,
            pair_neighbours(pairer, load_floats(x + term), next, std::make_index_sequence<kFloatLanes>()));
     }
@@ -72,14 +72,14 @@ inline bool pair_rows(float* x, int64_t rows, int64_t terms) {
   return pairer.were_all_exact();
 }
 
-inline bool pair_panels(float* panel, int64_t rows, int64_t terms) {
+inline bool pair_panels(float* panel, int64_t rows, int64_t size_k) {
   Pairer pairer;
-  for (int64_t row = 0; row < rows; row += kPanelColumns, panel += terms * kPanelColumns) {
-    for (int64_t term = 0; term < terms; term += 2) {
+  for (int64_t row = 0; row < rows; row += kPanelColumns, panel += size_k * kPanelColumns) {
+    for (int64_t term = 0; term < size_k; term += 2) {
       KC_UNROLL_ALL
       for (int64_t i = 0; i < kPanelColumns; i += kFloatLanes) {
         const float* from = panel + term * kPanelColumns + i;
-        const Floats next = term + 1 < terms ? load_floats(from + kPanelColumns) : Floats{};
+        const Floats next = term + 1 < size_k ? load_floats(from + kPanelColumns) : Floats{};
         save(panel + term / 2 * kPanelColumns + i, pairer.pair(load_floats(from), next));
       }
     }

@@ -1,4 +1,4 @@
-// Reads a factor of any narrow type and strides as scaled vectors of f32, and copies it to scratch.
+// Reads an operand of any narrow type and strides as scaled vectors of f32, and copies it to scratch.
 #pragma once
 
 #include "backends/cpu/ops/linear/product_kernels.hpp"
@@ -21,20 +21,20 @@ struct Reader : Piece {
   }
 
   // These two take a whole vector that is contiguous.
-  [[gnu::always_inline]] Floats whole_terms(int64_t row, int64_t term) const {
+  [[gnu::always_inline]] Floats whole_k(int64_t row, int64_t term) const {
     return with_row_scale(load_floats(at(row, 0) + term), row, term);
   }
   [[gnu::always_inline]] Floats whole_rows(int64_t row, int64_t term) const {
     return with_scales(load_floats(at(0, term) + row), row, term);
   }
 
-  [[gnu::noinline]] Floats any_terms(int64_t row, int64_t term) const {
+  [[gnu::noinline]] Floats any_k(int64_t row, int64_t term) const {
     if (row >= rows) return Floats{};
-    if (term_stride == 1 && term + kFloatLanes <= terms) return whole_terms(row, term);
-    return with_row_scale(gather(at(row, term), term_stride, terms - term), row, term);
+    if (term_stride == 1 && term + kFloatLanes <= size_k) return whole_k(row, term);
+    return with_row_scale(gather(at(row, term), term_stride, size_k - term), row, term);
   }
   [[gnu::noinline]] Floats any_rows(int64_t row, int64_t term) const {
-    if (row >= rows || term >= terms) return Floats{};
+    if (row >= rows || term >= size_k) return Floats{};
     if (row_stride == 1 && row + kFloatLanes <= rows) return whole_rows(row, term);
     return with_scales(gather(at(row, term), row_stride, rows - row), row, term);
   }
@@ -78,19 +78,19 @@ void with_reader(const Piece& x, const Visit& visit) {
 template <class Element>
 void widen_by_copying(const Reader<Element> x, const FloatRows to) {
   constexpr int64_t kRowsAhead = 4;
-  const int64_t whole = x.term_stride == 1 ? round_down(x.terms, kFloatLanes) : 0;
+  const int64_t whole = x.term_stride == 1 ? round_down(x.size_k, kFloatLanes) : 0;
   for (int64_t row = 0; row < x.rows; ++row) {
     for (int64_t term = 0; term < whole; term += kFloatLanes) {
-      save(to[row] + term, x.whole_terms(row, term));
+      save(to[row] + term, x.whole_k(row, term));
       fetch_ahead(x.at(row + kRowsAhead, 0) + term);
     }
-    for (int64_t term = whole; term < x.terms; term += kFloatLanes) save(to[row] + term, x.any_terms(row, term));
+    for (int64_t term = whole; term < x.size_k; term += kFloatLanes) save(to[row] + term, x.any_k(row, term));
   }
 }
 
 template <class Element>
 void widen_by_transposing(const Reader<Element> x, const FloatRows to) {
-  for (int64_t term = 0; term < x.terms; term += kFloatLanes) {
+  for (int64_t term = 0; term < x.size_k; term += kFloatLanes) {
     for (int64_t row = 0; row < x.rows; row += kFloatLanes) {
       Floats square[kFloatLanes];
       for (int64_t i = 0; i < kFloatLanes; ++i) square[i] = x.any_rows(row, term + i);
@@ -110,12 +110,12 @@ inline void widen_piece(const Piece& piece, const FloatRows& to) {
 template <class Element>
 void pack_by_copying(const Reader<Element> x, float* panels) {
   constexpr int64_t kTerms = 8;
-  for (int64_t first = 0; first < x.terms; first += kTerms) {
-    const int64_t end = lesser(first + kTerms, x.terms);
+  for (int64_t first = 0; first < x.size_k; first += kTerms) {
+    const int64_t end = lesser(first + kTerms, x.size_k);
     for (int64_t top = 0; top < x.rows; top += kPanelColumns) {
       const bool is_whole = top + kPanelColumns <= x.rows;
       for (int64_t term = first; term < end; ++term) {
-        float* to = panels + top * x.terms + term * kPanelColumns;
+        float* to = panels + top * x.size_k + term * kPanelColumns;
         KC_UNROLL_ALL
         for (int64_t i = 0; i < kPanelColumns; i += kFloatLanes) {
           save(to + i, is_whole ? x.whole_rows(top + i, term) : x.any_rows(top + i, term));
@@ -129,24 +129,24 @@ void pack_by_copying(const Reader<Element> x, float* panels) {
 template <class Element>
 void pack_by_transposing(const Reader<Element> x, float* panels) {
   for (int64_t row = 0; row < round_up(x.rows, kPanelColumns); row += kFloatLanes) {
-    float* to = panels + round_down(row, kPanelColumns) * x.terms + row % kPanelColumns;
-    const int64_t whole = x.term_stride == 1 && row + kFloatLanes <= x.rows ? round_down(x.terms, kFloatLanes) : 0;
+    float* to = panels + round_down(row, kPanelColumns) * x.size_k + row % kPanelColumns;
+    const int64_t whole = x.term_stride == 1 && row + kFloatLanes <= x.rows ? round_down(x.size_k, kFloatLanes) : 0;
     for (int64_t term = 0; term < whole; term += kFloatLanes) {
       Floats square[kFloatLanes];
       KC_UNROLL_ALL
       for (int64_t i = 0; i < kFloatLanes; ++i) {
-        square[i] = x.whole_terms(row + i, term);
+        square[i] = x.whole_k(row + i, term);
         fetch_ahead(x.at(row + kFloatLanes + i, 0) + term);
       }
       transpose(square);
       KC_UNROLL_ALL
       for (int64_t i = 0; i < kFloatLanes; ++i) save(to + (term + i) * kPanelColumns, square[i]);
     }
-    for (int64_t term = whole; term < x.terms; term += kFloatLanes) {
+    for (int64_t term = whole; term < x.size_k; term += kFloatLanes) {
       Floats square[kFloatLanes];
-      for (int64_t i = 0; i < kFloatLanes; ++i) square[i] = x.any_terms(row + i, term);
+      for (int64_t i = 0; i < kFloatLanes; ++i) square[i] = x.any_k(row + i, term);
       transpose(square);
-      for (int64_t i = 0; i < lesser<int64_t>(x.terms - term, kFloatLanes); ++i) {
+      for (int64_t i = 0; i < lesser<int64_t>(x.size_k - term, kFloatLanes); ++i) {
         save(to + (term + i) * kPanelColumns, square[i]);
       }
     }

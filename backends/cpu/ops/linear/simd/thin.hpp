@@ -1,4 +1,4 @@
-// Products of a few rows x with a large factor w, which is read once, in the order of its memory.
+// Products of a few rows x with a large operand w, which is read once, in the order of its memory.
 #pragma once
 
 #include "backends/cpu/ops/linear/simd/piece.hpp"
@@ -42,20 +42,20 @@ template <int64_t Rows>
 template <int64_t Rows, class Element>
 [[gnu::noinline]] void add_dots(const FloatRows x, const Reader<Element>& w, int64_t row, const FloatRows sums) {
   const int64_t whole =
-      w.term_stride == 1 && row + kDottedTogether <= w.rows ? round_down(w.terms, kFloatLanes) : 0;
+      w.term_stride == 1 && row + kDottedTogether <= w.rows ? round_down(w.size_k, kFloatLanes) : 0;
   Floats dots[Rows][kDottedTogether] = {};
   Floats right[kDottedTogether];
   for (int64_t term = 0; term < whole; term += kFloatLanes) {
     KC_UNROLL_ALL
     for (int64_t j = 0; j < kDottedTogether; ++j) {
-      right[j] = w.whole_terms(row + j, term);
+      right[j] = w.whole_k(row + j, term);
       fetch_ahead(w.at(row + 2 * kDottedTogether + j, 0) + term);
     }
     add_to_dots(x, term, right, dots);
   }
-  for (int64_t term = whole; term < w.terms; term += kFloatLanes) {
+  for (int64_t term = whole; term < w.size_k; term += kFloatLanes) {
     KC_UNROLL_ALL
-    for (int64_t j = 0; j < kDottedTogether; ++j) right[j] = w.any_terms(row + j, term);
+    for (int64_t j = 0; j < kDottedTogether; ++j) right[j] = w.any_k(row + j, term);
     add_to_dots(x, term, right, dots);
   }
   KC_UNROLL_ALL
@@ -96,8 +96,8 @@ using SweptBlock = Floats[kSweptTogether][kPanelVectors];
 
 template <class Element>
 void add_swept(const FloatRows x, int64_t rows, const Reader<Element> w, const FloatRows sums) {
-  for (int64_t term = 0; term < w.terms; term += kSweptTogether) {
-    const int64_t whole = term + kSweptTogether <= w.terms ? round_down(w.rows, kPanelColumns) : 0;
+  for (int64_t term = 0; term < w.size_k; term += kSweptTogether) {
+    const int64_t whole = term + kSweptTogether <= w.size_k ? round_down(w.rows, kPanelColumns) : 0;
     for (int64_t row = 0; row < whole; row += kPanelColumns) {
       SweptBlock block;
       KC_UNROLL_ALL

@@ -81,7 +81,7 @@ inline void look_up_digits(const Pieces* pieces, int64_t count, const DigitRule 
 // `digit` takes a vector of entries and their first row to values that are truncated to bytes.
 template <class Digit>
 void write_guard_plane(const SplitJob& job, Word* plane, const Digit& digit) {
-  for (int64_t t = 0; t < job.terms; t += kWordBytes, plane += job.height) {
+  for (int64_t t = 0; t < job.size_k; t += kWordBytes, plane += job.height) {
     for (int64_t row = 0; row < job.height; row += kLanes) {
       Ints words{};
       KC_UNROLL_ALL
@@ -107,9 +107,9 @@ inline void split_guard(const SplitJob& job) {
 inline void split(const SplitJob& job) {
   Pieces pieces[kSplitWords / kLanes];
   const int64_t terms_at_once = kSplitWords / job.height * kWordBytes;
-  for (int64_t first = 0; first < job.terms; first += terms_at_once) {
+  for (int64_t first = 0; first < job.size_k; first += terms_at_once) {
     int64_t count = 0;
-    for (int64_t t = first; t < lesser(first + terms_at_once, job.terms); t += kWordBytes) {
+    for (int64_t t = first; t < lesser(first + terms_at_once, job.size_k); t += kWordBytes) {
       for (int64_t row = 0; row < job.height; row += kLanes) {
         cut(job.entries + t * job.height, job.height, job.rows.scale, row, pieces[count++]);
       }

@@ -5,7 +5,7 @@
 
 namespace kernelc::cpu::KC_PATH {
 
-inline void find_extremes(const double* packed, int64_t height, int64_t terms, Extremes& found) {
+inline void find_extremes(const double* packed, int64_t height, int64_t size_k, Extremes& found) {
   constexpr int64_t kFraction = (int64_t{1} << 52) - 1;
   const Doubles infinity = splat(__builtin_inf());
   for (int64_t row = 0; row < height; row += kLanes) {
@@ -14,7 +14,7 @@ inline void find_extremes(const double* packed, int64_t height, int64_t terms, E
     Doubles lowest_bit = infinity;
     Longs nonzeros{};
     Longs finites{};
-    for (int64_t t = 0; t < terms; ++t) {
+    for (int64_t t = 0; t < size_k; ++t) {
       const Doubles any = magnitude(load<Doubles>(packed + t * height + row));
       const Doubles size = any < infinity ? any : Doubles{};
       const Doubles counted = size > 0 ? size : infinity;
@@ -30,18 +30,18 @@ inline void find_extremes(const double* packed, int64_t height, int64_t terms, E
     save(found.smallest + row, smallest);
     save(found.lowest_bit + row, lowest_bit);
     save(found.nonzeros + row, nonzeros);
-    save(found.non_finite + row, terms - finites);
+    save(found.non_finite + row, size_k - finites);
   }
 }
 
-inline void add_magnitudes(const double* packed, int64_t height, int64_t terms, const Factors& factors,
+inline void add_magnitudes(const double* packed, int64_t height, int64_t size_k, const Factors& factors,
                            double* sums, double* squares) {
   for (int64_t row = 0; row < height; row += kLanes) {
     const auto first = load<Doubles>(factors.first + row);
     const auto second = load<Doubles>(factors.second + row);
     Doubles sum{};
     Doubles square{};
-    for (int64_t t = 0; t < terms; ++t) {
+    for (int64_t t = 0; t < size_k; ++t) {
       const Doubles any = magnitude(load<Doubles>(packed + t * height + row));
       const Doubles size = (any < __builtin_inf() ? any : Doubles{}) * first * second;
       sum += size;
