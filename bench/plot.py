@@ -1,4 +1,4 @@
-"""Draws docs/performance.svg from that page's table of ratios, so that no figure is written twice."""
+"""Draws docs/reference/performance.svg from that page's table of ratios, so that no figure is written twice."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import matplotlib.pyplot as plt
 import numpy as np
 
-PAGE = Path(__file__).parents[1] / "docs/performance.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/performance.md"
 MACHINES = ("Ice Lake", "Zen 4")
 
 

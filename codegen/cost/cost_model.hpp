@@ -1,5 +1,5 @@
 // How long an f64 op takes: a roofline for each kernel, after Matsuoka's Tensor-Memory Equilibrium model.
-// docs/cost-model.md gives the formulas.
+// docs/internals/cost-model.md gives the formulas.
 #pragma once
 
 #include <string>

@@ -5,8 +5,8 @@
 
 namespace kernelc::codegen {
 
-// The JSON that docs/cost-model.md describes. `ideal_alpha` is for the row that charges nothing but products.
-// Throws an Error if the scenario's sizes don't fit each other.
+// The JSON that docs/internals/cost-model.md describes. `ideal_alpha` is for the row that charges nothing but
+// products. Throws an Error if the scenario's sizes don't fit each other.
 std::string explain(const plan::Plan& plan, const plan::Function& function, const plan::Target& target,
                     const Scenario& scenario, double ideal_alpha);
 

@@ -1,5 +1,5 @@
 // How long a lowered function takes: a roofline for each launch. Fusion, shared quantisers and prepared weights
-// count as they really are, since the plan shows them. docs/cost-model.md gives the formulas.
+// count as they really are, since the plan shows them. docs/internals/cost-model.md gives the formulas.
 #pragma once
 
 #include <set>

@@ -1,6 +1,6 @@
 /* A whole plugin, for an imagined pair of accelerators that multiply f64 matrices and do nothing else. The CPU
  * plugin runs every other op. Their memory comes from the C library, but kernelc treats it as a device's, and
- * reaches it only through `copy`. docs/plugins.md walks through this file. */
+ * reaches it only through `copy`. docs/guide/plugins.md walks through this file. */
 #include <kernelc/plugin.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-// Builds, prints, parses and composes the fused expressions of docs/plan-ops.md.
+// Builds, prints, parses and composes the fused expressions of docs/reference/plan-ops.md.
 #pragma once
 
 #include <kernelc/plugin.h>

@@ -1,4 +1,5 @@
-// Chooses, from the data, how many moduli to use and how to scale each row. docs/accuracy.md gives the reasoning.
+// Chooses, from the data, how many moduli to use and how to scale each row. docs/guide/accuracy.md gives the
+// reasoning.
 //
 // A row's *budget* is the logarithm of the 2-norm that it may have once it is scaled to integers.
 #pragma once

@@ -1,4 +1,4 @@
-// The .kcb format, which docs/bundles.md describes.
+// The .kcb format, which docs/reference/bundles.md describes.
 #pragma once
 
 #include <string>

@@ -10,7 +10,7 @@
 namespace kernelc::runtime {
 
 // Raise it when a stored plan would be misread, or would not give what its source means. A bundle of an older
-// format is then compiled again. See docs/bundles.md.
+// format is then compiled again. See docs/reference/bundles.md.
 inline constexpr int kBundleFormat = 2;
 
 struct CompiledTarget {

@@ -1,4 +1,4 @@
-// Settings from kernelc.toml and the environment. docs/configuration.md lists them.
+// Settings from kernelc.toml and the environment. docs/reference/configuration.md lists them.
 #pragma once
 
 #include <filesystem>

@@ -226,7 +226,7 @@ def test_the_compiler_shares_a_process_with_tritons_own_llvm_and_mlir(tmp_path, 
 
 
 def test_the_manuals_example():
-    page = (Path(__file__).parents[2] / "docs/pytorch.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guide/pytorch.md").read_text()
     names = {}
     exec("".join(re.findall(r"needs PyTorch.*?```python(.*?)```", page, re.DOTALL)), names)
     assert names["model"][0].weight.grad.any()

@@ -1,4 +1,4 @@
-"""Holds each folder to what docs/architecture.md says that it may use."""
+"""Holds each folder to what docs/internals/architecture.md says that it may use."""
 
 import re
 from pathlib import Path

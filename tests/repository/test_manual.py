@@ -17,7 +17,7 @@ import scipy.sparse
 import tomllib
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"(<!-- needs [^\n]* -->\n)?^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -94,13 +94,15 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in PAGES[0].read_text()] == []
 
 
 def test_the_plot_shows_the_tables_ratios():
-    table = (ROOT / "docs/performance.md").read_text().partition("| Work | Peer |")[2].partition("\n\n")[0]
+    table = (
+        (ROOT / "docs/reference/performance.md").read_text().partition("| Work | Peer |")[2].partition("\n\n")[0]
+    )
     rows = [line.split("|") for line in table.splitlines()[2:]]
     ratios = [f"{float(row[column]):g}" for column in (4, 5) for row in rows if row[column].strip()]
-    drawn = re.findall(r">([\d.]+)</text>", (ROOT / "docs/performance.svg").read_text())
+    drawn = re.findall(r">([\d.]+)</text>", (ROOT / "docs/reference/performance.svg").read_text())
     assert ratios
     assert drawn[-len(ratios) :] == ratios, "run bench/plot.py"

@@ -1,4 +1,4 @@
-// Fused element-wise work, read from the text that docs/plan-ops.md describes.
+// Fused element-wise work, read from the text that docs/reference/plan-ops.md describes.
 #pragma once
 
 #include <array>

@@ -14,7 +14,7 @@
 namespace kernelc::cuda {
 namespace {
 
-// The efficiencies are modelled, not measured: docs/cuda.md gives the reasoning.
+// The efficiencies are modelled, not measured: docs/internals/cuda.md gives the reasoning.
 constexpr double kF64Efficiency = 0.85;
 constexpr double kF32Efficiency = 0.7;
 

@@ -1,4 +1,5 @@
-// Lowers kc.gemm, and the tiles and residue ops that the Ozaki pass makes of it, to the ops of docs/plugins.md.
+// Lowers kc.gemm, and the tiles and residue ops that the Ozaki pass makes of it, to the ops of
+// docs/guide/plugins.md.
 #include <fmt/format.h>
 
 #include "ir/lowering/lowering.hpp"

@@ -57,7 +57,7 @@ typedef struct kc_host {
   int32_t (*thread_limit)(void* self);
 } kc_host;
 
-/* ---- Ops: what is known at compile time. docs/plan-ops.md lists them. ---- */
+/* ---- Ops: what is known at compile time. docs/reference/plan-ops.md lists them. ---- */
 
 typedef enum kc_element {
   KC_ELEMENT_NONE = 0, /* of an opaque operand */
@@ -121,7 +121,7 @@ typedef struct kc_op {
 /* One way in which the plugin multiplies matrices on an architecture. */
 typedef struct kc_unit {
   size_t size;
-  const char* name;   /* docs/plugins.md lists the names */
+  const char* name;   /* docs/guide/plugins.md lists the names */
   const char* rate;   /* the device table's figure that bounds it: "fp64", "int8", "fp8", "f16" or "scalar" */
   double efficiency;  /* the share of that figure that the cost model should expect */
   int32_t exact_bits; /* sums of integer products are exact up to 2^exact_bits in magnitude */

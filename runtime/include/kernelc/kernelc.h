@@ -1,4 +1,4 @@
-/* The embedding API of libkernelc.so. docs/embedding.md walks through it.
+/* The embedding API of libkernelc.so. docs/guide/embedding.md walks through it.
  *
  * Errors. A function that can fail returns NULL on success, or an error that the caller frees.
  * Structs that start with `size` may grow: set it to sizeof the struct, and zero what you don't use.
