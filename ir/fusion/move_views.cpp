@@ -55,7 +55,7 @@ ElementwiseOp repeat_like(mlir::OpBuilder& builder, ElementwiseOp op, Value like
   for (const Value loaded : FusedValues(op).loaded) operands.push_back(is_tensor(loaded) ? change(loaded) : loaded);
   llvm::SmallVector<mlir::Type> types;
   for (const Value result : op.getResults()) types.push_back(with_element_of(result, tensor_type(like)));
-  return ElementwiseOp::create(builder, op.getLoc(), types, operands, op.getFusedExpr());
+  return ElementwiseOp::create(builder, op.getLoc(), types, operands, op.getFormula());
 }
 
 auto loaded_tensors(ElementwiseOp op) { return llvm::filter_to_vector(FusedValues(op).loaded, is_tensor); }
