@@ -124,6 +124,6 @@ Convert narrowing(kc_element element) {
 
 }  // namespace
 
-extern constexpr ExprKernels kFusedExprKernels{f32_map, arithmetic<Doubles>, rounding, widening, narrowing};
+extern constexpr ExprKernels kExprKernels{f32_map, arithmetic<Doubles>, rounding, widening, narrowing};
 
 }  // namespace kernelc::cpu::KC_PATH
