@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "plan/element.hpp"
+#include <kernelc/elements.hpp>
 #include "plan/json_forms.hpp"
 
 namespace kernelc::plan {
@@ -129,7 +129,7 @@ struct Writer {
   Json write(Require::Relation relation) { return kRelations.at(static_cast<size_t>(relation)); }
 
   Json write(const Type& type) {
-    return Json::array({kOperandKinds.at(type.kind), info_of(type.element).name, type.rank});
+    return Json::array({kOperandKinds.at(type.kind), element_info(type.element).name, type.rank});
   }
 
   Json write(const Expression& expression) {
@@ -225,7 +225,7 @@ struct Reader {
 
   void read(const Json& json, Type& type) {
     type.kind = static_cast<kc_operand_kind>(index_in(kOperandKinds, json.at(0)));
-    const ElementInfo* element = element_named(json.at(1).get<std::string>());
+    const kc_element_info* element = element_named(json.at(1).get<std::string>());
     if (element == nullptr) throw std::runtime_error("unknown element type " + json.at(1).dump());
     type.element = element->element;
     read(json.at(2), type.rank);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <kernelc/elements.hpp>
 #include <stdexcept>
 
 namespace kernelc::plan {
@@ -123,11 +124,10 @@ class Validator {
     }
     if (expression.kind == Expression::Kind::kScalar) {
       const Type& type = use(expression.value);
-      require(
-          type.kind == KC_OPERAND_SCALAR &&
-              (type.element == KC_ELEMENT_I64 || type.element == KC_ELEMENT_I32 || type.element == KC_ELEMENT_I1) &&
-              std::ranges::count(function_.arguments, expression.value, &Parameter::value) > 0,
-          "it takes a size from what is no integer argument");
+      require(type.kind == KC_OPERAND_SCALAR &&
+                  (is_integer_element(type.element) || type.element == KC_ELEMENT_I1) &&
+                  std::ranges::count(function_.arguments, expression.value, &Parameter::value) > 0,
+              "it takes a size from what is no integer argument");
     }
   }
 

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 
 namespace kernelc::backends {
 
@@ -23,17 +22,6 @@ int read_word(const plugin::Op& op, std::string_view attribute, std::initializer
   const auto* found = std::ranges::find(words, op.text(attribute));
   require(found != words.end(), op.name(), fmt::format("its {} is unknown", attribute));
   return static_cast<int>(found - words.begin());
-}
-
-int bytes_of(kc_element element) {
-  constexpr std::array kBytes{1, 8, 4, 2, 2, 1, 1, 1, 8, 4, 1};
-  return kBytes.at(element);
-}
-
-std::string_view name_of(kc_element element) {
-  constexpr std::array kNames{"none",   "f64",       "f32", "f16", "bf16", "f8E4M3FN",
-                              "f8E5M2", "f8E8M0FNU", "i64", "i32", "i1"};
-  return kNames.at(element);
 }
 
 bool has_shape(const kc_operand& operand, Shape shape) { return std::ranges::equal(shape_of(operand), shape); }

@@ -15,14 +15,14 @@ void require_shapes(bool condition, std::string_view op);
 // The place of the attribute's text among the words.
 int read_word(const plugin::Op& op, std::string_view attribute, std::initializer_list<std::string_view> words);
 
-int bytes_of(kc_element element);
+inline int bytes_of(kc_element element) { return element_bytes(element); }
 // As the IR spells it.
-std::string_view name_of(kc_element element);
+inline std::string_view name_of(kc_element element) { return element_info(element).name; }
 
 inline bool is_16_bit(kc_element element) { return element == KC_ELEMENT_F16 || element == KC_ELEMENT_BF16; }
 inline bool is_f32_or_16_bit(kc_element element) { return element == KC_ELEMENT_F32 || is_16_bit(element); }
 inline bool is_fp8(kc_element element) { return element == KC_ELEMENT_F8E4M3FN || element == KC_ELEMENT_F8E5M2; }
-inline bool is_float(kc_element element) { return element >= KC_ELEMENT_F64 && element <= KC_ELEMENT_F8E8M0FNU; }
+inline bool is_float(kc_element element) { return is_float_element(element); }
 
 using Shape = std::span<const int64_t>;
 

@@ -44,6 +44,8 @@ class Device : public plugin::Device {
 
 class Backend : public plugin::Backend {
  public:
+  static constexpr uint32_t kOpset = 1;
+
   const kc_target_traits& describe_target(std::string_view architecture) const override {
     static constexpr kc_unit kFp64{sizeof(kc_unit), "fp64", "fp64", 0.85, 53};
     static constexpr kc_unit kInt8{sizeof(kc_unit), "int8", "int8", 0.8, 30};

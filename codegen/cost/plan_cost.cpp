@@ -5,7 +5,7 @@
 #include <cmath>
 #include <utility>
 
-#include "plan/element.hpp"
+#include <kernelc/elements.hpp>
 
 namespace kernelc::codegen {
 namespace {
@@ -86,14 +86,14 @@ class LaunchModel {
   void add_bytes(std::span<const plan::Type> types, std::span<const ValueId> values, int passes, Sum& bytes) const {
     for (size_t i = 0; i < values.size(); ++i) {
       if (types[i].kind == KC_OPERAND_TENSOR)
-        bytes.add(product_of(passes * plan::info_of(types[i].element).bytes, shapes_[values[i]].stored));
+        bytes.add(product_of(passes * element_bytes(types[i].element), shapes_[values[i]].stored));
     }
   }
 
   // The first input's type and the recipe tell the unit. Work on one that the target doesn't list is the same in
   // every version that is compared, so it is left out.
   Expression multiply_adds(const Expression& count) const {
-    const int bytes = plan::info_of(op_.inputs.at(0).element).bytes;
+    const int bytes = element_bytes(op_.inputs.at(0).element);
     const std::string recipe = step_.scaling == "delayed" ? "tensor" : step_.scaling;
     const auto* unit = unit_named(target_, bytes == 4 ? "f32" : bytes == 2 ? "f16" : "scaled." + recipe);
     return unit == nullptr ? constant(0) : constant(2 / unit->efficiency) * count / spec(unit->rate);

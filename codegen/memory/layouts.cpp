@@ -4,7 +4,7 @@
 #include <set>
 #include <stdexcept>
 
-#include "plan/element.hpp"
+#include <kernelc/elements.hpp>
 
 namespace kernelc::codegen {
 namespace {
@@ -200,7 +200,7 @@ void choose_layouts(BuilderState& state) {
     const std::vector<int32_t> order = layouts.order_of(allocate.value);
     if (!std::ranges::is_sorted(order)) allocate.order = order;
     if (operands.contains(allocate.value) && layouts.may_pad(allocate.value))
-      allocate.row_multiple = kRowBytes / plan::info_of(type.element).bytes;
+      allocate.row_multiple = kRowBytes / element_bytes(type.element);
   });
 }
 

@@ -5,8 +5,8 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/TypeUtilities.h>
 
+#include <kernelc/elements.hpp>
 #include "ir/dialect/dialect.hpp"
-#include "plan/element.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -16,13 +16,18 @@ using mlir::LogicalResult;
 using mlir::success;
 using mlir::func::FuncOp;
 
-constexpr const char* kElementNames = "f64, f32, f16, bf16, f8E4M3FN, f8E5M2, f8E8M0FNU, i64, i32 or i1";
+std::string element_names() {
+  std::string names;
+  for (const kc_element_info& info : llvm::drop_begin(kElements))
+    names += std::string(names.empty() ? "" : &info == &kElements.back() ? " or " : ", ") + info.name;
+  return names;
+}
 
 std::optional<kc_element> known_element(mlir::Type type) {
   if (!type.isIntOrFloat()) return std::nullopt;
   std::string name;
   llvm::raw_string_ostream(name) << type;
-  const plan::ElementInfo* info = plan::element_named(name);
+  const kc_element_info* info = element_named(name);
   return info == nullptr ? std::nullopt : std::optional(info->element);
 }
 
@@ -150,7 +155,7 @@ std::optional<plan::Type> plan_type_of(mlir::Type type) {
 std::string type_fault(mlir::Type type) {
   std::string fault;
   llvm::raw_string_ostream(fault) << '\'' << type << "' is not a number, or a plain tensor of rank 0 to "
-                                  << KC_PLUGIN_MAX_RANK << ", of " << kElementNames;
+                                  << KC_PLUGIN_MAX_RANK << ", of " << element_names();
   return fault;
 }
 

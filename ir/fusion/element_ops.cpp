@@ -79,6 +79,7 @@ std::vector<int> add_composed(FusedExpr& expr, Operation* op, kc_element type, O
 
 bool is_element_op(Operation* op) {
   if (op == nullptr || mlir::isa<mlir::arith::ConstantOp>(op)) return false;
+  if (op->getName().getStringRef() == "tensor.bitcast") return true;
   return op->getName().getDialectNamespace() == "arith" || op->getName().getDialectNamespace() == "math";
 }
 

@@ -9,7 +9,7 @@
 
 namespace kernelc::ir {
 
-// Whether it is an arith or math op, on numbers or tensors, other than a constant.
+// Whether it is tensor.bitcast, or an arith or math op, on numbers or tensors, other than a constant.
 bool is_element_op(mlir::Operation* op);
 
 // Why no fused expression can spell this element op, or nothing if one can.

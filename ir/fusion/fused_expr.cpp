@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "plan/element.hpp"
+#include <kernelc/elements.hpp>
 
 namespace kernelc::ir {
 namespace {
@@ -29,7 +29,7 @@ std::optional<int> slot_of(std::string_view word) {
 std::optional<FusedExpr::Instruction> read_line(std::string_view line,
                                                 const std::vector<std::optional<int>>& values) {
   FusedExpr::Instruction read{std::string(cut(line, " "))};
-  const plan::ElementInfo* element = plan::element_named(cut(line, " "));
+  const kc_element_info* element = element_named(cut(line, " "));
   if (element == nullptr || line.empty()) return std::nullopt;
   read.type = element->element;
   if (!line.starts_with('%')) read.literal = cut(line, " ");
@@ -117,7 +117,7 @@ std::string FusedExpr::text() const {
   if (yielded) lines.push_back({"yield", type(*yielded), {*yielded}});
   std::string text;
   for (const Instruction& line : lines) {
-    text += fmt::format("{}{} {}", text.empty() ? "" : "; ", line.opcode, plan::info_of(line.type).name);
+    text += fmt::format("{}{} {}", text.empty() ? "" : "; ", line.opcode, element_info(line.type).name);
     if (!line.literal.empty()) text += " " + line.literal;
     for (const int operand : line.operands) text += fmt::format(" %{}", operand);
   }

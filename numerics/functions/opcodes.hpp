@@ -1,5 +1,6 @@
 // The opcodes of fused expressions that C++ has no exact match for, under their own names. Every backend takes them
-// from here. An integer is int64_t, int32_t or bool.
+// from here. An integer is int64_t, int32_t, int16_t, int8_t, uint8_t or bool. Arithmetic has 32 bits or more, and
+// its result wraps to the type.
 #pragma once
 
 #include "numerics/narrow/narrow_float.hpp"
@@ -7,13 +8,25 @@
 namespace kernelc::numerics::opcodes {
 
 template <class T>
-inline constexpr int kWidth = sizeof(T) == 1 ? 1 : 8 * sizeof(T);
+inline constexpr int kWidth = 8 * sizeof(T);
+template <>
+inline constexpr int kWidth<bool> = 1;
+
+// Such a type is never read as signed by a cast.
+template <class T>
+inline constexpr bool kIsUnsigned = static_cast<T>(-1) > T{};
 
 KC_HD uint64_t as_unsigned(int64_t x) { return x; }
 KC_HD uint32_t as_unsigned(int32_t x) { return x; }
+KC_HD uint32_t as_unsigned(int16_t x) { return static_cast<uint16_t>(x); }
+KC_HD uint32_t as_unsigned(int8_t x) { return static_cast<uint8_t>(x); }
+KC_HD uint32_t as_unsigned(uint8_t x) { return x; }
 KC_HD uint32_t as_unsigned(bool x) { return x ? 1 : 0; }
 KC_HD int64_t as_signed(int64_t x) { return x; }
 KC_HD int32_t as_signed(int32_t x) { return x; }
+KC_HD int32_t as_signed(int16_t x) { return x; }
+KC_HD int32_t as_signed(int8_t x) { return x; }
+KC_HD int32_t as_signed(uint8_t x) { return static_cast<int8_t>(x); }
 KC_HD int32_t as_signed(bool x) { return x ? -1 : 0; }
 
 template <class T, class Integer>
@@ -90,15 +103,16 @@ KC_HD T truncated(Real x) {
     using Bits = decltype(as_unsigned(T{}));
     constexpr Bits kTop = Bits{1} << (kWidth<T> - 1);
     constexpr auto kEnd = static_cast<Real>(kTop);
-    if constexpr (Unsigned) return static_cast<T>(x >= 2 * kEnd ? ~Bits{0} : x > 0 ? static_cast<Bits>(x) : 0);
+    if constexpr (Unsigned || kIsUnsigned<T>)
+      return static_cast<T>(x >= 2 * kEnd ? ~Bits{0} : x > 0 ? static_cast<Bits>(x) : 0);
     return x >= kEnd ? static_cast<T>(kTop - 1) : x > -kEnd ? static_cast<T>(x) : static_cast<T>(x < 0 ? kTop : 0);
   }
 }
 
-// An integer's value for those opcodes, to which a bool is 0 or 1 either way.
+// An integer's value for those opcodes, to which a bool or a uint8_t is unsigned either way.
 template <bool Unsigned, class T>
 KC_HD auto value_of(T x) {
-  if constexpr (Unsigned || kWidth<T> == 1) {
+  if constexpr (Unsigned || kIsUnsigned<T>) {
     return as_unsigned(x);
   } else {
     return x;

@@ -2,36 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "plan/element.hpp"
+#include <kernelc/elements.hpp>
 
 namespace kernelc::runtime {
-namespace {
-
-uint8_t dlpack_code_of(kc_element element) {
-  switch (element) {
-    case KC_ELEMENT_F64:
-    case KC_ELEMENT_F32:
-    case KC_ELEMENT_F16:
-      return kDLFloat;
-    case KC_ELEMENT_BF16:
-      return kDLBfloat;
-    case KC_ELEMENT_F8E4M3FN:
-      return KC_DL_F8E4M3FN;
-    case KC_ELEMENT_F8E5M2:
-      return KC_DL_F8E5M2;
-    case KC_ELEMENT_F8E8M0FNU:
-      return KC_DL_F8E8M0FNU;
-    case KC_ELEMENT_I64:
-    case KC_ELEMENT_I32:
-      return kDLInt;
-    case KC_ELEMENT_I1:
-      return KC_DL_BOOL;
-    default:
-      return kDLOpaqueHandle;
-  }
-}
-
-}  // namespace
 
 kc_value_kind value_kind_of(kc_operand_kind kind) {
   if (kind == KC_OPERAND_SCALAR) return KC_VALUE_SCALAR;
@@ -39,7 +12,8 @@ kc_value_kind value_kind_of(kc_operand_kind kind) {
 }
 
 DLDataType dlpack_type_of(kc_element element) {
-  return {dlpack_code_of(element), static_cast<uint8_t>(8 * plan::info_of(element).bytes), 1};
+  const kc_element_info& info = element_info(element);
+  return {static_cast<uint8_t>(info.dlpack_code), static_cast<uint8_t>(info.bits), 1};
 }
 
 bool is_type(DLDataType type, kc_element element) {
@@ -48,7 +22,7 @@ bool is_type(DLDataType type, kc_element element) {
 }
 
 std::string type_text(DLDataType type) {
-  for (const plan::ElementInfo& info : plan::kElements) {
+  for (const kc_element_info& info : kElements) {
     if (is_type(type, info.element)) return info.name;
   }
   return fmt::format("DLPack type (code {}, bits {}, lanes {})", type.code, type.bits, type.lanes);
@@ -71,7 +45,7 @@ std::string filled_in(std::string message, std::string_view mark, int64_t number
 std::string type_text(const plan::Function& function, const plan::Parameter& parameter) {
   const plan::Type type = declared_type(function, parameter);
   const std::vector<int64_t>& shape = parameter.shape;
-  const std::string_view element = plan::info_of(type.element).name;
+  const std::string_view element = element_info(type.element).name;
   if (type.kind == KC_OPERAND_SCALAR) return std::string(element);
   if (type.kind == KC_OPERAND_SPARSE) return fmt::format("!kc.sparse<{}x{}>", shape_text(shape), element);
   return shape.empty() ? fmt::format("tensor<{}>", element)

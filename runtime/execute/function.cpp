@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "plan/element.hpp"
+#include <kernelc/elements.hpp>
 #include "runtime/api/types.hpp"
 #include "runtime/bundle/outdated.hpp"
 #include "runtime/error.hpp"
@@ -78,7 +78,7 @@ std::vector<kc_parameter> describe(const plan::Function& function, const std::ve
                                                               .name = parameter.name.c_str(),
                                                               .kind = value_kind_of(type.kind),
                                                               .dtype = dlpack_type_of(type.element),
-                                                              .element = plan::info_of(type.element).name,
+                                                              .element = element_info(type.element).name,
                                                               .rank = type.rank,
                                                               .alias = parameter.alias.value_or(-1),
                                                               .pattern = parameter.pattern.value_or(-1)});
@@ -107,7 +107,7 @@ Function::Function(std::shared_ptr<const Program> program, std::shared_ptr<const
 void Function::upload_constants() {
   static_assert(std::endian::native == std::endian::little);
   for (const plan::Constant& constant : body_.constants) {
-    const int width = plan::info_of(body_.values[constant.value].element).bytes;
+    const int width = element_bytes(body_.values[constant.value].element);
     std::string bytes;
     for (const int64_t& bits : constant.bits) bytes.append(reinterpret_cast<const char*>(&bits), width);
     constants_.push_back(device_->allocate_owned(bytes.size(), "for a constant"));

@@ -1,6 +1,6 @@
 #include "runtime/execute/host_copies.hpp"
 
-#include "plan/element.hpp"
+#include <kernelc/elements.hpp>
 #include "runtime/memory/layout.hpp"
 
 namespace kernelc::runtime {
@@ -45,7 +45,7 @@ kc_operand HostCopies::copy_of(kc_operand operand, size_t opaque_bytes) {
   if (operand.kind == KC_OPERAND_OPAQUE) {
     operand.data = download(operand.data, opaque_bytes);
   } else if (operand.kind == KC_OPERAND_SPARSE) {
-    const size_t width = plan::info_of(operand.element).bytes;
+    const size_t width = element_bytes(operand.element);
     operand.rows = download(operand.rows, row_index_count(operand) * width);
     operand.data = download(operand.data, operand.shape[2] * width);
   } else if (operand.kind == KC_OPERAND_TENSOR && !is_empty(operand)) {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "plan/element.hpp"
+#include <kernelc/elements.hpp>
 #include "runtime/api/types.hpp"
 #include "runtime/error.hpp"
 
@@ -15,18 +15,16 @@ namespace {
 // More than any address space, and far from overflowing.
 constexpr double kMostBytes = 0x1p58;
 
-int element_bytes(const kc_operand& operand) { return plan::info_of(operand.element).bytes; }
-
 // A set of addresses: the lowest, plus any sum of step · count with each count from 0 to its `most`.
 class Lattice {
  public:
   // Adds the tensor's axes, and the bytes of an element as one more. Returns the tensor's lowest address.
   int64_t add(const kc_operand& operand) {
     auto lowest = reinterpret_cast<int64_t>(operand.data);
-    add_axis(1, element_bytes(operand) - 1);
+    add_axis(1, element_bytes(operand.element) - 1);
     for (int axis = 0; axis < operand.rank; ++axis) {
       if (operand.shape[axis] == 1) continue;
-      const int64_t step = operand.strides[axis] * element_bytes(operand);
+      const int64_t step = operand.strides[axis] * element_bytes(operand.element);
       if (step < 0) lowest += step * (operand.shape[axis] - 1);
       add_axis(std::abs(step), operand.shape[axis] - 1);
     }
@@ -76,7 +74,7 @@ class Lattice {
 bool is_empty(const kc_operand& operand) { return std::ranges::count(shape_of(operand), 0) > 0; }
 
 Extent extent_of(const kc_operand& operand) {
-  const int64_t width = element_bytes(operand);
+  const int64_t width = element_bytes(operand.element);
   Extent extent{0, width};
   for (int axis = 0; axis < operand.rank; ++axis) {
     const int64_t reach = operand.strides[axis] * (operand.shape[axis] - 1) * width;
@@ -90,10 +88,10 @@ void for_each_run(const kc_operand& operand, const std::function<void(int64_t, s
   std::vector<std::pair<int64_t, int64_t>> axes;  // steps in bytes, and sizes
   for (int axis = 0; axis < operand.rank; ++axis) {
     if (operand.shape[axis] > 1)
-      axes.emplace_back(std::abs(operand.strides[axis]) * element_bytes(operand), operand.shape[axis]);
+      axes.emplace_back(std::abs(operand.strides[axis]) * element_bytes(operand.element), operand.shape[axis]);
   }
   std::ranges::sort(axes, std::greater());
-  int64_t run = element_bytes(operand);
+  int64_t run = element_bytes(operand.element);
   for (; !axes.empty() && axes.back().first == run; axes.pop_back()) run *= axes.back().second;
   const auto walk = [&](const auto& self, size_t axis, int64_t offset) -> void {
     if (axis == axes.size()) return visit(offset, run);
@@ -106,13 +104,13 @@ size_t make_row_major(kc_operand& operand) {
   int64_t count = 1;
   for (int axis = operand.rank - 1; axis >= 0; --axis) {
     operand.strides[axis] = count;
-    if (static_cast<double>(count) * static_cast<double>(operand.shape[axis]) * element_bytes(operand) >
+    if (static_cast<double>(count) * static_cast<double>(operand.shape[axis]) * element_bytes(operand.element) >
         kMostBytes) {
       fail(KC_ERROR_OUT_OF_MEMORY, "no memory can hold a {} tensor", shape_text(shape_of(operand)));
     }
     count *= operand.shape[axis];
   }
-  return count * element_bytes(operand);
+  return count * element_bytes(operand.element);
 }
 
 bool has_sane_strides(const kc_operand& operand) {
@@ -120,7 +118,7 @@ bool has_sane_strides(const kc_operand& operand) {
   for (int axis = 0; axis < operand.rank; ++axis) {
     span += std::abs(static_cast<double>(operand.strides[axis])) * static_cast<double>(operand.shape[axis] - 1);
   }
-  return is_empty(operand) || span * element_bytes(operand) <= kMostBytes;
+  return is_empty(operand) || span * element_bytes(operand.element) <= kMostBytes;
 }
 
 bool is_same_tensor(const kc_operand& a, const kc_operand& b) {

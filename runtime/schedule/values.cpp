@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "plan/element.hpp"
+#include <kernelc/elements.hpp>
 #include "runtime/api/types.hpp"
 #include "runtime/error.hpp"
 #include "runtime/memory/layout.hpp"
@@ -82,8 +82,10 @@ int64_t Values::scalar(ValueId argument) const {
   }
   scalars_read_[index] = given.scalar;
   if (given.operand.element == KC_ELEMENT_I1) return (given.scalar & UINT8_MAX) != 0 ? 1 : 0;
-  return given.operand.element == KC_ELEMENT_I32 ? static_cast<int32_t>(given.scalar)
-                                                 : static_cast<int64_t>(given.scalar);
+  const int unused = 64 - element_info(given.operand.element).bits;
+  const uint64_t at_top = static_cast<uint64_t>(given.scalar) << unused;
+  return is_unsigned_element(given.operand.element) ? static_cast<int64_t>(at_top >> unused)
+                                                    : static_cast<int64_t>(at_top) >> unused;
 }
 
 int64_t Values::size(const plan::Expression& expression) const {
@@ -159,7 +161,7 @@ void Values::run(const plan::Part& step) {
     const auto first =
         take_part(view.operand, axis, size(step.offsets[axis]), size(step.sizes[axis]), integer(step.steps[axis]));
     if (!first) refuse_plan("takes a part that lies outside its tensor");
-    view.offset += *first * plan::info_of(view.operand.element).bytes;
+    view.offset += *first * element_bytes(view.operand.element);
   }
 }
 
@@ -172,7 +174,7 @@ void Values::cut(const plan::Tile::Slice& slice, std::span<const TileRange> rang
     if (range.extent != value.operand.shape[axis]) refuse_plan("tiles operands that don't fit each other");
     value.operand.shape[axis] = std::min(range.size, range.extent - range.start);
     value.origin.at(axis) = range.start;
-    value.offset += range.start * value.operand.strides[axis] * plan::info_of(value.operand.element).bytes;
+    value.offset += range.start * value.operand.strides[axis] * element_bytes(value.operand.element);
   }
 }
 

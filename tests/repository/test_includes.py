@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-ABI = ("kernelc/plugin.",)
+ABI = ("kernelc/plugin.", "kernelc/elements.", "kernelc/opcodes.")
 PUBLIC = ("kernelc/kernelc.", "kernelc/compiler.")
 MLIR = ("mlir/", "llvm/")
 MAY_USE = {
@@ -15,7 +15,7 @@ MAY_USE = {
     "plan": ABI,
     "runtime": ("plan/", "plugins/", *ABI, "kernelc/kernelc.", "kernelc/frontend."),
     "ir": ("numerics/", "plan/", "codegen/memory/", *PUBLIC, *ABI, *MLIR),
-    "codegen": ("ir/", "plan/", "kernelc/frontend.", *PUBLIC, *MLIR),
+    "codegen": ("ir/", "plan/", "kernelc/frontend.", *PUBLIC, *ABI, *MLIR),
     "backends/common": ("numerics/", *ABI),
     "backends/cpu": ("numerics/", "backends/common/", *ABI),
     "backends/cuda": ("numerics/", "backends/common/", *ABI),

@@ -29,7 +29,7 @@ struct OpcodeInfo {
 };
 
 constexpr OpcodeInfo kOpcodes[] = {
-#define KC_OPCODE_INFO(name, spelling, form) {spelling, Form::form},
+#define KC_OPCODE_INFO(name, spelling, form, since) {spelling, Form::form},
     KC_OPCODES(KC_OPCODE_INFO)
 #undef KC_OPCODE_INFO
 };
@@ -95,9 +95,9 @@ class Parser {
   }
 
   kc_element element() {
-    const auto name = [](int each) { return name_of(static_cast<kc_element>(each)); };
-    const auto names = std::views::iota(1, KC_ELEMENT_I1 + 1) | std::views::transform(name);
-    return static_cast<kc_element>(1 + place_among(names, cut(rest_, " ")));
+    const kc_element_info* info = element_named(cut(rest_, " "));
+    expect(info != nullptr && info->element != KC_ELEMENT_NONE);
+    return info->element;
   }
 
   void read_opcode(Instruction& read) {

@@ -32,7 +32,11 @@ struct ExprKernels {
 
 KC_TABLE_OF_EACH_PATH(ExprKernels, expr_kernels)
 
-// Any instruction that has operands, the first of which has type `from`. A narrow result is still to be rounded.
+// Between the run of a float type narrower than f32 and its bits, as memory holds them.
+Map bits_map(kc_element narrow, bool to_bits);
+
+// Any instruction but a bitcast that has operands, the first of which has type `from`. A narrow result is still to
+// be rounded.
 Map scalar_map(const backends::Instruction& instruction, kc_element from);
 
 }  // namespace kernelc::cpu

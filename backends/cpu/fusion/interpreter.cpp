@@ -52,11 +52,24 @@ class Interpreter::Builder {
       const int value = add_call({Opcode::kCast, yield_as, each.operands, 1});
       built_.stores_.push_back({value, kHandedSlot, backends::bytes_of(yield_as), nullptr});
       values_.push_back(0);
+    } else if (each.opcode == Opcode::kBitcast) {
+      const int bits = bits_of(each.operands[0]);
+      values_.push_back(is_narrow(each.type) ? add_map(bits_map(each.type, false), {bits, bits, bits}) : bits);
     } else {
       const int value = add_call(each);
       const bool rounds = needs_rounding(each) && !is_only_stored(number);
       values_.push_back(rounds ? add_map(kernels_.rounding(each.type), {value, value, value}) : value);
     }
+  }
+
+  // A value as memory holds it. A narrow float's run holds f32, through which a NaN would lose its payload.
+  int bits_of(int number) {
+    const Instruction& each = instructions_[number];
+    const int value = values_[number];
+    if (!is_narrow(each.type)) return value;
+    if (each.opcode == Opcode::kBitcast) return bits_of(each.operands[0]);
+    if (each.opcode == Opcode::kLoad) return add_source(each, false);
+    return add_map(bits_map(each.type, true), {value, value, value});
   }
 
   static bool needs_rounding(const Instruction& each) {
@@ -72,7 +85,7 @@ class Interpreter::Builder {
     });
   }
 
-  int add_source(const Instruction& each) {
+  int add_source(const Instruction& each, bool widens = true) {
     const bool is_constant = each.opcode == Opcode::kConst;
     const bool is_uniform = is_constant || built_.slots_.is_uniform(each);
     const Transfer transfer{new_value(is_uniform),
@@ -80,9 +93,9 @@ class Interpreter::Builder {
                             : each.opcode == Opcode::kIn ? (each.integer == 0 ? kHandedSlot : kSecondHandedSlot)
                                                          : built_.slots_.slot_of(each),
                             backends::bytes_of(each.type),
-                            is_narrow(each.type)         ? kernels_.widening(each.type)
-                            : each.type == KC_ELEMENT_I1 ? load_bools
-                                                         : nullptr,
+                            is_narrow(each.type) && widens ? kernels_.widening(each.type)
+                            : each.type == KC_ELEMENT_I1   ? load_bools
+                                                           : nullptr,
                             each.opcode == Opcode::kIndex};
     if (is_uniform) {
       built_.uniforms_.push_back({transfer, is_constant ? backends::bits_of_constant(each) : 0});
@@ -93,11 +106,12 @@ class Interpreter::Builder {
   }
 
   void add_store(const Instruction& each) {
-    Convert convert = is_narrow(each.type) ? kernels_.narrowing(each.type) : nullptr;
-    if (each.type == KC_ELEMENT_F8E5M2 && !needs_rounding(instructions_[each.operands[0]]))
-      convert = store_exact_e5m2;
-    built_.stores_.push_back(
-        {values_[each.operands[0]], built_.slots_.slot_of(each), backends::bytes_of(each.type), convert});
+    const Instruction& source = instructions_[each.operands[0]];
+    const bool stores_bits = source.opcode == Opcode::kBitcast;
+    Convert convert = is_narrow(each.type) && !stores_bits ? kernels_.narrowing(each.type) : nullptr;
+    if (each.type == KC_ELEMENT_F8E5M2 && !stores_bits && !needs_rounding(source)) convert = store_exact_e5m2;
+    built_.stores_.push_back({stores_bits ? bits_of(each.operands[0]) : values_[each.operands[0]],
+                              built_.slots_.slot_of(each), backends::bytes_of(each.type), convert});
   }
 
   int add_call(const Instruction& each) {

@@ -1,6 +1,5 @@
 // Every opcode of a fused expression as a plain loop, for those that no vector path has.
 #include <cmath>
-#include <cstring>
 
 #include "backends/cpu/fusion/expr_kernels.hpp"
 #include "numerics/functions/opcodes.hpp"
@@ -57,6 +56,9 @@ Map with_run_type(kc_element element, const Visit& visit) {
   if (element == KC_ELEMENT_F64) return visit(double{});
   if (element == KC_ELEMENT_I64) return visit(int64_t{});
   if (element == KC_ELEMENT_I32) return visit(int32_t{});
+  if (element == KC_ELEMENT_I16) return visit(int16_t{});
+  if (element == KC_ELEMENT_I8) return visit(int8_t{});
+  if (element == KC_ELEMENT_UI8) return visit(uint8_t{});
   return element == KC_ELEMENT_I1 ? visit(bool{}) : visit(float{});
 }
 
@@ -88,34 +90,19 @@ Map cast_map(kc_element to) {
   return with_run_type(to, []<class To>(To) -> Map { return map<To, From, cast<To, From, Unsigned>>; });
 }
 
-template <class To, class From>
-float narrow_bitcast(float x) {
-  From from = From::nearest(x);
+template <class Narrow>
+auto bits_of_narrow(float x) {
+  Narrow narrow = Narrow::nearest(x);
   // Infinity is a value of E5M2, though no cast gives it.
-  if (std::is_same_v<From, numerics::E5M2> && std::isinf(x)) ++from.bits;
-  return To{from.bits}.to_float();
+  if (std::is_same_v<Narrow, numerics::E5M2> && std::isinf(x)) ++narrow.bits;
+  return narrow.bits;
 }
 
-template <class From>
-Map byte_bitcast_map(kc_element to) {
-  using namespace numerics;
-  if (to == KC_ELEMENT_F8E4M3FN) return map<float, float, narrow_bitcast<E4M3, From>>;
-  if (to == KC_ELEMENT_F8E5M2) return map<float, float, narrow_bitcast<E5M2, From>>;
-  return map<float, float, narrow_bitcast<E8M0, From>>;
-}
-
-template <class T>
-void copy(void* out, const MapOperands& in, int64_t count) {
-  std::memcpy(out, in.runs[0], count * sizeof(T));
-}
-
-Map bitcast_map(kc_element to, kc_element from) {
-  using namespace numerics;
-  if (to == from || !backends::is_narrow(to)) return backends::bytes_of(to) == 8 ? copy<int64_t> : copy<int32_t>;
-  if (from == KC_ELEMENT_F16) return map<float, float, narrow_bitcast<BF16, F16>>;
-  if (from == KC_ELEMENT_BF16) return map<float, float, narrow_bitcast<F16, BF16>>;
-  if (from == KC_ELEMENT_F8E4M3FN) return byte_bitcast_map<E4M3>(to);
-  return from == KC_ELEMENT_F8E5M2 ? byte_bitcast_map<E5M2>(to) : byte_bitcast_map<E8M0>(to);
+template <class Narrow>
+Map narrow_bits_map(bool to_bits) {
+  using Bits = decltype(Narrow::bits);
+  if (to_bits) return map<Bits, float, bits_of_narrow<Narrow>>;
+  return map<float, Bits, [](Bits bits) { return Narrow{bits}.to_float(); }>;
 }
 
 // These two put -0 below +0, and skip a NaN.
@@ -218,9 +205,16 @@ Map arithmetic_map(Opcode opcode) {
 
 }  // namespace
 
+Map bits_map(kc_element narrow, bool to_bits) {
+  using namespace numerics;
+  if (narrow == KC_ELEMENT_F16) return narrow_bits_map<F16>(to_bits);
+  if (narrow == KC_ELEMENT_BF16) return narrow_bits_map<BF16>(to_bits);
+  if (narrow == KC_ELEMENT_F8E4M3FN) return narrow_bits_map<E4M3>(to_bits);
+  return narrow == KC_ELEMENT_F8E5M2 ? narrow_bits_map<E5M2>(to_bits) : narrow_bits_map<E8M0>(to_bits);
+}
+
 Map scalar_map(const Instruction& instruction, kc_element from) {
   const Opcode opcode = instruction.opcode;
-  if (opcode == Opcode::kBitcast) return bitcast_map(instruction.type, from);
   return with_run_type(opcode == Opcode::kSelect ? instruction.type : from, [&]<class T>(T) -> Map {
     if (opcode == Opcode::kSelect) return select<T>;
     if (opcode == Opcode::kCmpf || opcode == Opcode::kCmpi) return compare<T>;

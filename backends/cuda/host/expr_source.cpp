@@ -157,8 +157,10 @@ int instruction_size(const Instruction& each) {
 }  // namespace
 
 std::string_view device_type(kc_element element) {
-  constexpr std::array<std::string_view, KC_ELEMENT_I1 + 1> kTypes{
-      "void", "double", "float", "F16", "BF16", "E4M3", "E5M2", "E8M0", "int64_t", "int32_t", "uint8_t"};
+  constexpr auto kTypes =
+      std::to_array<std::string_view>({"void", "double", "float", "F16", "BF16", "E4M3", "E5M2", "E8M0", "int64_t",
+                                       "int32_t", "uint8_t", "int8_t", "int16_t", "uint8_t"});
+  static_assert(kTypes.size() == kElements.size(), "each element type needs its type on the device");
   return kTypes.at(element);
 }
 

@@ -2,7 +2,8 @@
  *
  * Versions. A host loads a plugin whose major version equals its own. A minor version only appends: fields at the
  * end of a struct, values to an enum, ops and attributes. A struct that can grow starts with its size in bytes, and
- * a reader touches no field beyond it. Lists of such structs are lists of pointers.
+ * a reader touches no field beyond it. Lists of such structs are lists of pointers. A host sends a plugin nothing
+ * newer than its `opset`, and a plugin refuses whatever it does not read.
  *
  * Lifetimes. A pointer passed to a function is borrowed until the function returns, unless its comment says more.
  * Threads. Every function may be called from several threads at once, on the same device and module too.
@@ -70,8 +71,57 @@ typedef enum kc_element {
   KC_ELEMENT_F8E8M0FNU = 7,
   KC_ELEMENT_I64 = 8,
   KC_ELEMENT_I32 = 9,
-  KC_ELEMENT_I1 = 10 /* one byte, 0 or 1 */
+  KC_ELEMENT_I1 = 10, /* one byte, 0 or 1 */
+  KC_ELEMENT_I8 = 11,
+  KC_ELEMENT_I16 = 12,
+  KC_ELEMENT_UI8 = 13,
+  KC_ELEMENT_MAX_ENUM = 0x7fffffff /* not a type: it lets the enum hold the values of later versions */
 } kc_element;
+
+typedef enum kc_element_class {
+  KC_CLASS_NONE = 0,
+  KC_CLASS_FLOAT = 1,
+  KC_CLASS_INTEGER = 2,
+  KC_CLASS_PREDICATE = 3
+} kc_element_class;
+
+typedef struct kc_element_info {
+  kc_element element;
+  const char* name; /* as the IR spells it */
+  int32_t bits;     /* that one element takes in memory */
+  kc_element_class element_class;
+  int32_t is_signed;
+  int32_t dlpack_code;
+  uint32_t since; /* the minor version that introduced it */
+} kc_element_info;
+
+/* The table of element types: the fields of a kc_element_info for each, in the enum's order. */
+/* clang-format off */
+#define KC_ELEMENTS(X)                                                  \
+  X(KC_ELEMENT_NONE,      "none",       8, KC_CLASS_NONE,      0,  3, 0) \
+  X(KC_ELEMENT_F64,       "f64",       64, KC_CLASS_FLOAT,     1,  2, 0) \
+  X(KC_ELEMENT_F32,       "f32",       32, KC_CLASS_FLOAT,     1,  2, 0) \
+  X(KC_ELEMENT_F16,       "f16",       16, KC_CLASS_FLOAT,     1,  2, 0) \
+  X(KC_ELEMENT_BF16,      "bf16",      16, KC_CLASS_FLOAT,     1,  4, 0) \
+  X(KC_ELEMENT_F8E4M3FN,  "f8E4M3FN",   8, KC_CLASS_FLOAT,     1, 10, 0) \
+  X(KC_ELEMENT_F8E5M2,    "f8E5M2",     8, KC_CLASS_FLOAT,     1, 12, 0) \
+  X(KC_ELEMENT_F8E8M0FNU, "f8E8M0FNU",  8, KC_CLASS_FLOAT,     0, 14, 0) \
+  X(KC_ELEMENT_I64,       "i64",       64, KC_CLASS_INTEGER,   1,  0, 0) \
+  X(KC_ELEMENT_I32,       "i32",       32, KC_CLASS_INTEGER,   1,  0, 0) \
+  X(KC_ELEMENT_I1,        "i1",         8, KC_CLASS_PREDICATE, 0,  6, 0) \
+  X(KC_ELEMENT_I8,        "i8",         8, KC_CLASS_INTEGER,   1,  0, 1) \
+  X(KC_ELEMENT_I16,       "i16",       16, KC_CLASS_INTEGER,   1,  0, 1) \
+  X(KC_ELEMENT_UI8,       "ui8",        8, KC_CLASS_INTEGER,   0,  1, 1)
+/* clang-format on */
+#define KC_ELEMENT_ROW(...) {__VA_ARGS__},
+
+#ifndef __cplusplus /* C++ has <kernelc/elements.hpp>. */
+/* NULL for a type that is newer than this header. */
+static inline const kc_element_info* kc_find_element(kc_element element) {
+  static const kc_element_info table[] = {KC_ELEMENTS(KC_ELEMENT_ROW)};
+  return (size_t)element < sizeof table / sizeof *table ? &table[element] : NULL;
+}
+#endif
 
 typedef enum kc_operand_kind {
   KC_OPERAND_TENSOR = 0,
@@ -329,6 +379,11 @@ typedef struct kc_plugin {
 
   /* Since 1.1, and may be NULL. Visits each dependency, found or not, for `kernelc doctor`. */
   kc_plugin_status (*list_dependencies)(kc_dependency_visitor visit, void* user, kc_message* why);
+
+  /* Since 1.1. The minor version whose ops, attributes, enum values, opcodes and element types the plugin was
+   * written for. Write the number, not KC_PLUGIN_ABI_MINOR: compiling with a newer header teaches a plugin nothing.
+   */
+  uint32_t opset;
 } kc_plugin;
 
 /* The one exported symbol. The table lives as long as the library, which the host never unloads. */

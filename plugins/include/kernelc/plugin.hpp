@@ -5,8 +5,11 @@
 
 #include <kernelc/plugin.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdio>
+#include <initializer_list>
+#include <kernelc/elements.hpp>
 #include <memory>
 #include <new>
 #include <optional>
@@ -27,7 +30,12 @@ class Failure : public std::runtime_error {
   kc_plugin_status status_;
 };
 
-// A borrowed op. Asking for an attribute that is absent, or of another kind, throws.
+// A borrowed op. Asking for an attribute that is absent, or of another kind, throws. A reader starts by saying
+// what it reads, so that anything else is refused:
+//
+//     op.require_operands(2, 3, 1);
+//     op.require_only({"alpha", "beta", "kind"});
+//     const size_t kind = op.choice("kind", {"sum", "max"});
 class Op {
  public:
   explicit Op(const kc_op* op) : op_(op) {}
@@ -35,6 +43,7 @@ class Op {
   std::string_view name() const { return op_->name; }
   std::span<const kc_operand_type* const> inputs() const { return {op_->inputs, op_->input_count}; }
   std::span<const kc_operand_type* const> outputs() const { return {op_->outputs, op_->output_count}; }
+  std::span<const kc_attribute* const> attributes() const { return {op_->attributes, op_->attribute_count}; }
 
   bool has(std::string_view attribute) const { return find(attribute) != nullptr; }
   int64_t integer(std::string_view attribute) const { return get(attribute, KC_ATTRIBUTE_INTEGER).integer; }
@@ -45,9 +54,45 @@ class Op {
     return {found.integers, found.integer_count};
   }
 
+  // The place of an enum attribute's value among those that the reader knows.
+  size_t choice(std::string_view attribute, std::initializer_list<std::string_view> values) const {
+    const auto* found = std::ranges::find(values, text(attribute));
+    if (found == values.end())
+      refuse("unknown value '" + std::string(text(attribute)) + "' of attribute '" + std::string(attribute) + "'");
+    return static_cast<size_t>(found - values.begin());
+  }
+
+  void require_only(std::initializer_list<std::string_view> known_attributes) const {
+    for (const kc_attribute* attribute : attributes()) {
+      if (std::ranges::count(known_attributes, std::string_view(attribute->name)) == 0)
+        refuse("unknown attribute '" + std::string(attribute->name) + "'");
+    }
+  }
+
+  void require_operands(size_t fewest_inputs, size_t most_inputs, size_t output_count) const {
+    if (inputs().size() >= fewest_inputs && inputs().size() <= most_inputs && outputs().size() == output_count)
+      return;
+    refuse("it can't have " + std::to_string(inputs().size()) + " inputs and " + std::to_string(outputs().size()) +
+           " outputs");
+  }
+
+  // table_for calls this on every op before the backend sees it.
+  void require_known_types(uint32_t opset) const {
+    for (const auto types : {inputs(), outputs()}) {
+      for (const kc_operand_type* type : types) {
+        if (!is_known_element(type->element) || element_info(type->element).since > opset)
+          refuse("unknown element type " + std::to_string(type->element));
+      }
+    }
+  }
+
+  [[noreturn]] void refuse(const std::string& reason) const {
+    throw Failure(KC_PLUGIN_UNSUPPORTED, std::string(name()) + ": " + reason);
+  }
+
  private:
   const kc_attribute* find(std::string_view attribute) const {
-    for (const kc_attribute* candidate : std::span(op_->attributes, op_->attribute_count)) {
+    for (const kc_attribute* candidate : attributes()) {
       if (candidate->name == attribute) return candidate;
     }
     return nullptr;
@@ -55,10 +100,8 @@ class Op {
 
   const kc_attribute& get(std::string_view attribute, kc_attribute_kind kind) const {
     const kc_attribute* found = find(attribute);
-    if (found == nullptr || found->kind != kind) {
-      throw Failure(KC_PLUGIN_UNSUPPORTED, std::string(name()) + ": attribute '" + std::string(attribute) +
-                                               "' is missing or of the wrong kind");
-    }
+    if (found == nullptr || found->kind != kind)
+      refuse("attribute '" + std::string(attribute) + "' is missing or of the wrong kind");
     return *found;
   }
 
@@ -162,6 +205,8 @@ inline Recording* recording_of(const kc_launch& launch) {
 class Backend {
  public:
   static constexpr bool kRecords = false;
+  // kc_plugin::opset. A backend that was written for a later one gives its own.
+  static constexpr uint32_t kOpset = 0;
 
   virtual ~Backend() = default;
   virtual const kc_target_traits& describe_target(std::string_view architecture) const = 0;
@@ -201,6 +246,10 @@ template <class ConcreteBackend>
 const Backend& backend() {
   static const ConcreteBackend instance;
   return instance;
+}
+
+inline void require_known_types(const kc_op* const* ops, size_t count, uint32_t opset) {
+  for (const kc_op* op : std::span(ops, count)) Op(op).require_known_types(opset);
 }
 
 inline void emit_files(const kc_compile_request& request, const std::vector<File>& files) {
@@ -273,11 +322,15 @@ const kc_plugin* table_for() {
           },
       .supports =
           [](const char* architecture, const kc_op* op, kc_message* why) {
-            return guarded(why, [&] { backend().require_support(architecture, Op(op)); });
+            return guarded(why, [&] {
+              Op(op).require_known_types(ConcreteBackend::kOpset);
+              backend().require_support(architecture, Op(op));
+            });
           },
       .compile =
           [](const kc_compile_request* request, kc_message* why) {
             return guarded(why, [&] {
+              detail::require_known_types(request->ops, request->op_count, ConcreteBackend::kOpset);
               const std::vector<Op> ops = ops_of(request->ops, request->op_count);
               detail::emit_files(*request, backend().compile(Host(request->host), request->architecture, ops));
             });
@@ -311,8 +364,10 @@ const kc_plugin* table_for() {
                         kc_message* why) { return guarded(why, [&] { from(device).synchronize(stream); }); },
       .load =
           [](kc_plugin_device* device, const kc_load_request* request, kc_plugin_module** module, kc_message* why) {
-            return guarded(
-                why, [&] { *module = reinterpret_cast<kc_plugin_module*>(from(device).load(*request).release()); });
+            return guarded(why, [&] {
+              detail::require_known_types(request->ops, request->op_count, ConcreteBackend::kOpset);
+              *module = reinterpret_cast<kc_plugin_module*>(from(device).load(*request).release());
+            });
           },
       .unload = [](kc_plugin_module* module) { delete &from(module); },
       .opaque_size =
@@ -335,6 +390,7 @@ const kc_plugin* table_for() {
           [](kc_dependency_visitor visit, void* user, kc_message* why) {
             return guarded(why, [&] { detail::visit_dependencies(backend().list_dependencies(), visit, user); });
           },
+      .opset = ConcreteBackend::kOpset,
   };
   if constexpr (ConcreteBackend::kRecords) {
     static const kc_plugin recording_table = detail::with_recordings(table);

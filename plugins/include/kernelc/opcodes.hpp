@@ -1,0 +1,87 @@
+// The opcodes of fused expressions, which docs/reference/plan-ops.md describes.
+#pragma once
+
+// X(enumerator, spelling, form, since). The form says what the operands are, and `since` is the minor version of
+// the plugin ABI that introduced the opcode. An opcode's meaning never changes.
+#define KC_OPCODES(X)                               \
+  X(kIn, "in", kSource, 0)                          \
+  X(kLoad, "load", kSource, 0)                      \
+  X(kConst, "const", kSource, 0)                    \
+  X(kParameter, "parameter", kSource, 0)            \
+  X(kIndex, "index", kSource, 0)                    \
+  X(kStore, "store", kSink, 0)                      \
+  X(kYield, "yield", kSink, 0)                      \
+  X(kCast, "cast", kConversion, 0)                  \
+  X(kUnsignedCast, "unsigned_cast", kConversion, 0) \
+  X(kBitcast, "bitcast", kConversion, 0)            \
+  X(kSelect, "select", kChoice, 0)                  \
+  X(kCmpf, "cmpf", kFloatTest, 0)                   \
+  X(kCmpi, "cmpi", kIntegerTest, 0)                 \
+  X(kAddf, "addf", kFloat2, 0)                      \
+  X(kSubf, "subf", kFloat2, 0)                      \
+  X(kMulf, "mulf", kFloat2, 0)                      \
+  X(kDivf, "divf", kFloat2, 0)                      \
+  X(kRemf, "remf", kFloat2, 0)                      \
+  X(kMaximumf, "maximumf", kFloat2, 0)              \
+  X(kMinimumf, "minimumf", kFloat2, 0)              \
+  X(kMaxnumf, "maxnumf", kFloat2, 0)                \
+  X(kMinnumf, "minnumf", kFloat2, 0)                \
+  X(kCopysign, "copysign", kFloat2, 0)              \
+  X(kPowf, "powf", kFloat2, 0)                      \
+  X(kAtan2, "atan2", kFloat2, 0)                    \
+  X(kFma, "fma", kFloat3, 0)                        \
+  X(kNegf, "negf", kFloat1, 0)                      \
+  X(kAbsf, "absf", kFloat1, 0)                      \
+  X(kSqrt, "sqrt", kFloat1, 0)                      \
+  X(kRsqrt, "rsqrt", kFloat1, 0)                    \
+  X(kCbrt, "cbrt", kFloat1, 0)                      \
+  X(kExp, "exp", kFloat1, 0)                        \
+  X(kExp2, "exp2", kFloat1, 0)                      \
+  X(kExpm1, "expm1", kFloat1, 0)                    \
+  X(kLog, "log", kFloat1, 0)                        \
+  X(kLog2, "log2", kFloat1, 0)                      \
+  X(kLog10, "log10", kFloat1, 0)                    \
+  X(kLog1p, "log1p", kFloat1, 0)                    \
+  X(kSin, "sin", kFloat1, 0)                        \
+  X(kCos, "cos", kFloat1, 0)                        \
+  X(kTan, "tan", kFloat1, 0)                        \
+  X(kAsin, "asin", kFloat1, 0)                      \
+  X(kAcos, "acos", kFloat1, 0)                      \
+  X(kAtan, "atan", kFloat1, 0)                      \
+  X(kSinh, "sinh", kFloat1, 0)                      \
+  X(kCosh, "cosh", kFloat1, 0)                      \
+  X(kTanh, "tanh", kFloat1, 0)                      \
+  X(kAsinh, "asinh", kFloat1, 0)                    \
+  X(kAcosh, "acosh", kFloat1, 0)                    \
+  X(kAtanh, "atanh", kFloat1, 0)                    \
+  X(kErf, "erf", kFloat1, 0)                        \
+  X(kErfc, "erfc", kFloat1, 0)                      \
+  X(kFloor, "floor", kFloat1, 0)                    \
+  X(kCeil, "ceil", kFloat1, 0)                      \
+  X(kTrunc, "trunc", kFloat1, 0)                    \
+  X(kRound, "round", kFloat1, 0)                    \
+  X(kRoundeven, "roundeven", kFloat1, 0)            \
+  X(kAddi, "addi", kInteger2, 0)                    \
+  X(kSubi, "subi", kInteger2, 0)                    \
+  X(kMuli, "muli", kInteger2, 0)                    \
+  X(kDivsi, "divsi", kInteger2, 0)                  \
+  X(kDivui, "divui", kInteger2, 0)                  \
+  X(kRemsi, "remsi", kInteger2, 0)                  \
+  X(kRemui, "remui", kInteger2, 0)                  \
+  X(kFloordivsi, "floordivsi", kInteger2, 0)        \
+  X(kCeildivsi, "ceildivsi", kInteger2, 0)          \
+  X(kCeildivui, "ceildivui", kInteger2, 0)          \
+  X(kMaxsi, "maxsi", kInteger2, 0)                  \
+  X(kMaxui, "maxui", kInteger2, 0)                  \
+  X(kMinsi, "minsi", kInteger2, 0)                  \
+  X(kMinui, "minui", kInteger2, 0)                  \
+  X(kAndi, "andi", kInteger2, 0)                    \
+  X(kOri, "ori", kInteger2, 0)                      \
+  X(kXori, "xori", kInteger2, 0)                    \
+  X(kShli, "shli", kInteger2, 0)                    \
+  X(kShrsi, "shrsi", kInteger2, 0)                  \
+  X(kShrui, "shrui", kInteger2, 0)                  \
+  X(kAbsi, "absi", kInteger1, 0)                    \
+  X(kCtlz, "ctlz", kInteger1, 0)                    \
+  X(kCttz, "cttz", kInteger1, 0)                    \
+  X(kCtpop, "ctpop", kInteger1, 0)
