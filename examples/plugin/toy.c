@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { kDeviceCount = 2, kAlignment = 256, kDLExtDev = 12 };
+enum { kDeviceCount = 2, kAlignment = 256, kDLExtDev = 12, kOpset = 1 };
 
 static const char* const kArchitecture = "toy1";
 static const uint64_t kMemoryBytes = UINT64_C(4) << 30;
@@ -16,16 +16,25 @@ static kc_plugin_status fail(kc_plugin_status status, const char* cause, kc_mess
   return status;
 }
 
-static const kc_attribute* attribute_of(const kc_op* op, const char* name) {
+static const kc_attribute* attribute_of(const kc_op* op, const char* name, kc_attribute_kind kind) {
   for (size_t i = 0; i < op->attribute_count; ++i) {
-    if (strcmp(op->attributes[i]->name, name) == 0) return op->attributes[i];
+    if (strcmp(op->attributes[i]->name, name) == 0 && op->attributes[i]->kind == kind) return op->attributes[i];
   }
   return NULL;
 }
 
 static int has_text(const kc_op* op, const char* name, const char* text) {
-  const kc_attribute* found = attribute_of(op, name);
-  return found != NULL && found->kind == KC_ATTRIBUTE_TEXT && strcmp(found->text, text) == 0;
+  const kc_attribute* found = attribute_of(op, name, KC_ATTRIBUTE_TEXT);
+  return found != NULL && strcmp(found->text, text) == 0;
+}
+
+/* The list of names ends with NULL. */
+static int has_only(const kc_op* op, const char* const* names) {
+  size_t known = 0;
+  for (; *names != NULL; ++names) {
+    for (size_t i = 0; i < op->attribute_count; ++i) known += strcmp(op->attributes[i]->name, *names) == 0;
+  }
+  return known == op->attribute_count;
 }
 
 /* ---- What the compiler asks ---- */
@@ -43,8 +52,12 @@ static kc_plugin_status describe_target(const char* architecture, const kc_targe
 /* With only the unit "fp64", a kc.gemm that is taken here becomes the plan's op `gemm`. */
 static kc_plugin_status supports(const char* architecture, const kc_op* op, kc_message* why) {
   (void)architecture;
-  if (strcmp(op->name, "kc.gemm") != 0 || op->inputs[0]->element != KC_ELEMENT_F64)
+  if (strcmp(op->name, "kc.gemm") != 0 || op->input_count < 2 || op->input_count > 3 ||
+      op->inputs[0]->element != KC_ELEMENT_F64)
     return fail(KC_PLUGIN_UNSUPPORTED, "it only multiplies f64 matrices", why);
+  static const char* const kKnown[] = {"alpha",    "beta", "trans_a", "trans_b", "fp64",
+                                       "accuracy", "bits", "scaling", NULL};
+  if (!has_only(op, kKnown)) return fail(KC_PLUGIN_UNSUPPORTED, "it doesn't know one of the attributes", why);
   const int is_native = has_text(op, "fp64", "auto") || has_text(op, "fp64", "native");
   if (!is_native || !has_text(op, "accuracy", "standard"))
     return fail(KC_PLUGIN_UNSUPPORTED, "it has only native FP64, under the standard contract", why);
@@ -127,6 +140,7 @@ typedef struct Kernel {
   void (*run)(const struct Kernel* kernel, const kc_launch* launch);
   double alpha;
   double beta;
+  int64_t element_bytes;
 } Kernel;
 
 static double* entry(const kc_operand* x, int64_t batch, int64_t row, int64_t column) {
@@ -150,13 +164,11 @@ static void run_gemm(const Kernel* kernel, const kc_launch* launch) {
   }
 }
 
-/* Every plugin has this op, for any rank and element type. */
+/* Every plugin has this op, for any rank and every element type of its opset. */
 static void run_copy(const Kernel* kernel, const kc_launch* launch) {
-  (void)kernel;
-  static const int64_t kElementBytes[] = {0, 8, 4, 2, 2, 1, 1, 1, 8, 4, 1};
   const kc_operand* from = launch->inputs[0];
   const kc_operand* to = launch->outputs[0];
-  const int64_t width = kElementBytes[to->element];
+  const int64_t width = kernel->element_bytes;
   int64_t count = 1;
   for (int32_t axis = 0; axis < to->rank; ++axis) count *= to->shape[axis];
   for (int64_t place = 0; place < count; ++place) {
@@ -169,6 +181,46 @@ static void run_copy(const Kernel* kernel, const kc_launch* launch) {
     }
     memmove((char*)to->data + target * width, (const char*)from->data + source * width, width);
   }
+}
+
+/* ---- Readers. Each gives NULL, or why it refuses the op. What a reader doesn't read could change the op's
+ * meaning, so it is refused: an attribute, an operand or an element type. ---- */
+
+static int is_tensor(const kc_operand_type* type, kc_element element, int32_t rank) {
+  return type->kind == KC_OPERAND_TENSOR && type->element == element && type->rank == rank;
+}
+
+static const char* read_copy(const kc_op* op, Kernel* kernel) {
+  if (op->attribute_count != 0) return "copy has no attributes";
+  if (op->input_count != 1 || op->output_count != 1) return "copy has one input and one output";
+  const kc_operand_type* from = op->inputs[0];
+  const kc_element_info* element = kc_find_element(from->element);
+  if (element == NULL || element->since > kOpset) return "copy is given an unknown element type";
+  if (from->kind != KC_OPERAND_TENSOR || !is_tensor(op->outputs[0], from->element, from->rank))
+    return "copy takes two tensors of one type";
+  *kernel = (Kernel){.name = "toy_copy", .run = run_copy, .element_bytes = element->bits / 8};
+  return NULL;
+}
+
+static const char* read_gemm(const kc_op* op, Kernel* kernel) {
+  const kc_attribute* alpha = attribute_of(op, "alpha", KC_ATTRIBUTE_REAL);
+  const kc_attribute* beta = attribute_of(op, "beta", KC_ATTRIBUTE_REAL);
+  if (alpha == NULL || beta == NULL || op->attribute_count != 2)
+    return "gemm has the attributes alpha and beta, and no other";
+  if (op->input_count < 2 || op->input_count > 3 || op->output_count != 1)
+    return "gemm has two or three inputs and one output";
+  for (size_t i = 0; i <= op->input_count; ++i) {
+    if (!is_tensor(i < op->input_count ? op->inputs[i] : op->outputs[0], KC_ELEMENT_F64, 3))
+      return "gemm takes f64 tensors of rank 3";
+  }
+  *kernel = (Kernel){.name = "toy_gemm", .run = run_gemm, .alpha = alpha->real, .beta = beta->real};
+  return NULL;
+}
+
+static const char* read_op(const kc_op* op, Kernel* kernel) {
+  if (strcmp(op->name, "copy") == 0) return read_copy(op, kernel);
+  if (strcmp(op->name, "gemm") == 0) return read_gemm(op, kernel);
+  return "the plan has an op that is neither gemm nor copy";
 }
 
 /* ---- Modules: a kernel for each of a plan's ops ---- */
@@ -184,16 +236,10 @@ static kc_plugin_status load(kc_plugin_device* device, const kc_load_request* re
   kc_plugin_module* made = malloc(sizeof *made + request->op_count * sizeof(Kernel));
   if (made == NULL) return fail(KC_PLUGIN_OUT_OF_MEMORY, "out of host memory", why);
   for (made->count = 0; made->count < request->op_count; ++made->count) {
-    const kc_op* op = request->ops[made->count];
-    const kc_attribute* alpha = attribute_of(op, "alpha");
-    const kc_attribute* beta = attribute_of(op, "beta");
-    if (strcmp(op->name, "copy") == 0) {
-      made->kernels[made->count] = (Kernel){.name = "toy_copy", .run = run_copy};
-    } else if (strcmp(op->name, "gemm") == 0 && alpha != NULL && beta != NULL) {
-      made->kernels[made->count] = (Kernel){"toy_gemm", run_gemm, alpha->real, beta->real};
-    } else {
+    const char* refusal = read_op(request->ops[made->count], &made->kernels[made->count]);
+    if (refusal != NULL) {
       free(made);
-      return fail(KC_PLUGIN_UNSUPPORTED, "the plan has an op that is neither gemm nor copy", why);
+      return fail(KC_PLUGIN_UNSUPPORTED, refusal, why);
     }
   }
   *module = made;
@@ -248,6 +294,7 @@ const kc_plugin* kc_plugin_entry(void) {
       .opaque_size = opaque_size,
       .scratch_size = scratch_size,
       .launch = launch,
+      .opset = kOpset,
   };
   return &kTable;
 }

@@ -1,8 +1,11 @@
 kernelc_add_test_library(altered_toy altered_toy.c)
 target_link_libraries(altered_toy PRIVATE kernelc_plugin_abi)
 
-kernelc_add_test_library(toy_of_abi_1_0 "${PROJECT_SOURCE_DIR}/examples/plugin/toy.c")
+# The example plugin of release 0.1.0: as it was built then, and compiled again with today's header.
+kernelc_add_test_library(toy_of_abi_1_0 abi-1.0/toy.c)
 target_include_directories(toy_of_abi_1_0 PRIVATE abi-1.0)
+kernelc_add_test_library(toy_recompiled abi-1.0/toy.c)
+target_link_libraries(toy_recompiled PRIVATE kernelc_plugin_abi)
 
 kernelc_add_pytest(plugins_test)
 

@@ -11,12 +11,20 @@ add_library(kernelc_check OBJECT
 target_compile_options(kernelc_check PRIVATE -fopenmp-simd)
 target_link_libraries(kernelc_check PUBLIC kernelc_formats Threads::Threads PRIVATE nlohmann_json::nlohmann_json)
 
+file(GLOB programs CONFIGURE_DEPENDS conformance/ops/*/*.ir)
+add_custom_command(OUTPUT test_programs.cpp
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${programs}" "-DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/test_programs.cpp"
+          -P "${CMAKE_CURRENT_SOURCE_DIR}/conformance/embed_programs.cmake"
+  DEPENDS conformance/embed_programs.cmake ${programs}
+  COMMENT "Embedding the conformance programs" VERBATIM)
+
 find_package(CLI11 REQUIRED)
 add_executable(kernelc arguments.cpp calibrate.cpp compile.cpp execution.cpp model.cpp outputs.cpp run.cpp state_file.cpp
-  summary.cpp terminal.cpp upgrade.cpp conformance/cases.cpp conformance/guarded.cpp conformance/trial.cpp)
+  summary.cpp terminal.cpp upgrade.cpp conformance/cases.cpp conformance/guarded.cpp conformance/trial.cpp
+  "${CMAKE_CURRENT_BINARY_DIR}/test_programs.cpp")
 # These parse options and print JSON. Optimising them would only lengthen the build.
 add_library(kernelc_printing OBJECT bench.cpp check_plugin.cpp describe.cpp explain.cpp main.cpp plot.cpp report.cpp
-  sweep.cpp)
+  sweep.cpp conformance/refusals.cpp)
 target_compile_options(kernelc_printing PRIVATE -O0)
 foreach(target IN ITEMS kernelc kernelc_printing)
   target_link_libraries(${target} PRIVATE

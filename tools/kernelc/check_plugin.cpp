@@ -1,5 +1,6 @@
 // kernelc check-plugin: the conformance suite. It runs in a child process, so that a crash is a finding too.
 #include <dlfcn.h>
+#include <fmt/ranges.h>
 #include <kernelc/plugin.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tools/kernelc/commands.hpp"
+#include "tools/kernelc/conformance/refusals.hpp"
 #include "tools/kernelc/conformance/trial.hpp"
 #include "tools/kernelc/formats/fault.hpp"
 #include "tools/kernelc/formats/text.hpp"
@@ -19,6 +21,7 @@ namespace kernelc::cli {
 namespace {
 
 namespace fs = std::filesystem;
+using conformance::require_refusal;
 using formats::Fault;
 
 // As kc_context_describe gives it.
@@ -39,15 +42,14 @@ PluginFacts find_plugin(const Context& context, const fs::path& path) {
   throw Fault("no manifest beside it names this library{}", unread);
 }
 
-void require_refusal(kc_plugin_status status, const kc_message& why, std::string_view asked) {
-  if (status != KC_PLUGIN_UNSUPPORTED) throw Fault("it must answer KC_PLUGIN_UNSUPPORTED to {}", asked);
-  if (why.text[0] == '\0') throw Fault("it gives no reason for refusing {}", asked);
+// The runtime has loaded the library, and has checked the table.
+const kc_plugin& table_of(const PluginFacts& plugin) {
+  void* library = dlopen(plugin.at("library").get<std::string>().c_str(), RTLD_NOW | RTLD_NOLOAD);
+  return *reinterpret_cast<decltype(&kc_plugin_entry)>(dlsym(library, "kc_plugin_entry"))();
 }
 
 void check_targets(const PluginFacts& plugin) {
-  // The runtime has loaded it, and has checked its table.
-  void* library = dlopen(plugin.at("library").get<std::string>().c_str(), RTLD_NOW | RTLD_NOLOAD);
-  const kc_plugin& table = *reinterpret_cast<decltype(&kc_plugin_entry)>(dlsym(library, "kc_plugin_entry"))();
+  const kc_plugin& table = table_of(plugin);
   const kc_target_traits* traits = nullptr;
   for (const std::string& architecture : plugin.at("architectures").get<std::vector<std::string>>()) {
     kc_message why{};
@@ -112,17 +114,51 @@ class Checklist {
   std::string first_failure_;
 };
 
+// Gives the bundle of each program that compiled.
+std::vector<std::string> check_programs(Checklist& list, const Context& context, const Device& device) {
+  std::vector<std::string> bundles;
+  std::set<std::string> plan_ops;
+  for (const conformance::TestProgram& program : conformance::test_programs()) {
+    std::optional<Function> function;
+    for (const conformance::Case& trial : conformance::cases_of(program)) {
+      list.check(trial.name, [&] {
+        if (!function) {
+          bundles.push_back(compile_bundle(context, device, program));
+          function.emplace(Program(context, bundles.back(), "case.kcb"), device);
+        }
+        conformance::Outcome outcome = run_trial(device, *function, trial);
+        plan_ops.merge(outcome.plan_ops);
+        return outcome.cpu_fallback.empty() ? "" : "on the cpu plugin, as " + outcome.cpu_fallback;
+      });
+    }
+  }
+  list.check("plan ops that it ran", [&] { return fmt::to_string(fmt::join(plan_ops, ", ")); });
+  return bundles;
+}
+
+std::string check_strictness(const Context& context, const PluginFacts& plugin, const Device& device,
+                             const std::string& backend, std::span<const std::string> bundles) {
+  const kc_plugin& table = table_of(plugin);
+  if (kc_plugin_opset(&table) == 0) return "not asked of opset 0";
+  const bool is_simulated = backend.starts_with("sim:");
+  const std::string simulator = is_simulated ? nlohmann::json::parse(context.describe()).at("simulator") : "";
+  const size_t count = conformance::check_refusals(table, simulator, device.architecture(), bundles);
+  return formats::counted(count, "refusal");
+}
+
 void run_checks(Checklist& list, const CheckPluginCall& call) {
   setenv("KERNELC_PLUGIN_PATH", fs::absolute(call.path).parent_path().c_str(), 1);
   const Context context({sizeof(kc_context_options), null_if_empty(call.config), "off"});
   PluginFacts plugin;
   std::optional<Device> device;
+  std::string backend = call.backend;
   const auto load = [&] {
     plugin = find_plugin(context, call.path);
     return plugin.at("name").get<std::string>();
   };
   const auto open = [&] {
-    device.emplace(context, call.backend.empty() ? backend_for(plugin) : call.backend);
+    if (backend.empty()) backend = backend_for(plugin);
+    device.emplace(context, backend);
     if (device->plugin() != plugin.at("name").get<std::string>())
       throw Fault("{} belongs to plugin {}", device->name(), device->plugin());
     check_memory(*device);
@@ -131,12 +167,8 @@ void run_checks(Checklist& list, const CheckPluginCall& call) {
   if (!list.check("loading", load)) return;
   list.check("targets", [&] { return check_targets(plugin), ""; });
   if (!list.check("a device and its memory", open)) return;
-  for (const conformance::Case& trial : conformance::cases()) {
-    list.check(trial.name, [&] {
-      const std::string handover = run_trial(context, *device, trial);
-      return handover.empty() ? "" : "on the cpu plugin, as " + handover;
-    });
-  }
+  const std::vector<std::string> bundles = check_programs(list, context, *device);
+  list.check("what it does not read", [&] { return check_strictness(context, plugin, *device, backend, bundles); });
 }
 
 }  // namespace

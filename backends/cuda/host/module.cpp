@@ -209,12 +209,15 @@ class Module : public plugin::Module {
 }  // namespace
 
 std::unique_ptr<plugin::Module> load_module(Device& device, const Target& target, const kc_load_request& request) {
+  // Every op is read first, so that nothing is loaded for a plan that is refused.
+  std::vector<std::unique_ptr<Operation>> operations;
+  for (const plugin::Op& op : plugin::ops_of(request.ops, request.op_count))
+    operations.push_back(make_operation(target, op));
   const PrimaryContext::Scope scope(device.context());
   Loader loader(device, request);
   std::vector<LoadedOp> ops;
-  for (const plugin::Op& op : plugin::ops_of(request.ops, request.op_count)) {
-    ops.push_back(loader.load(make_operation(target, op)));
-  }
+  ops.reserve(operations.size());
+  for (std::unique_ptr<Operation>& operation : operations) ops.push_back(loader.load(std::move(operation)));
   return std::make_unique<Module>(device, std::move(ops));
 }
 

@@ -386,6 +386,12 @@ typedef struct kc_plugin {
   uint32_t opset;
 } kc_plugin;
 
+/* A table of version 1.0 has opset 0. */
+static inline uint32_t kc_plugin_opset(const kc_plugin* table) {
+  if (table->size <= offsetof(kc_plugin, opset)) return 0;
+  return table->opset < table->abi_minor ? table->opset : table->abi_minor;
+}
+
 /* The one exported symbol. The table lives as long as the library, which the host never unloads. */
 __attribute__((visibility("default"))) const kc_plugin* kc_plugin_entry(void);
 

@@ -1,6 +1,5 @@
 #include "tools/kernelc/conformance/trial.hpp"
 
-#include <cmath>
 #include <deque>
 #include <future>
 #include <nlohmann/json.hpp>
@@ -9,27 +8,12 @@
 #include "tools/kernelc/check/findings.hpp"
 #include "tools/kernelc/conformance/guarded.hpp"
 #include "tools/kernelc/formats/fault.hpp"
-#include "tools/kernelc/formats/input.hpp"
 
 namespace kernelc::conformance {
 namespace {
 
 using formats::Dense;
 using formats::Fault;
-
-check::Input make_input(const kc_parameter& parameter, std::string_view sizes, size_t seed) {
-  constexpr double kLeastKept = 1.8;
-  formats::Input input = formats::read_input(fmt::format("{}{}", formats::kRandom, sizes), seed, {});
-  const formats::Dtype dtype = cli::dtype_of(parameter);
-  const bool is_sparse = parameter.kind == KC_VALUE_SPARSE;
-  for (double& value : std::get<Dense>(input.array).elements<double>()) {
-    if (is_sparse && std::abs(value) < kLeastKept) value = 0;
-    if (!is_sparse && !is_float(dtype)) value = std::floor(2 * std::abs(value));
-  }
-  if (!is_sparse) return {as_tensor(input, dtype, parameter.rank)};
-  const auto [pattern, values] = as_sparse(input, dtype, parameter.rank);
-  return {values, pattern};
-}
 
 // One call, with every tensor and the workspace guarded.
 class GuardedCall {
@@ -59,12 +43,17 @@ class GuardedCall {
     return results;
   }
 
-  std::string handover() {
+  Outcome outcome() {
+    Outcome outcome;
     const auto report = nlohmann::json::parse(instance_.report());
     for (const nlohmann::json& step : report.at("steps")) {
-      if (step.contains("handover")) return step.at("handover");
+      if (!step.contains("handover")) {
+        outcome.plan_ops.insert(step.at("op").get<std::string>());
+      } else if (outcome.cpu_fallback.empty()) {
+        outcome.cpu_fallback = step.at("handover");
+      }
     }
-    return {};
+    return outcome;
   }
 
  private:
@@ -81,6 +70,11 @@ class GuardedCall {
   }
 
   void add_argument(const kc_parameter& parameter, const check::Input& input, Layout layout) {
+    if (parameter.kind == KC_VALUE_SCALAR) {
+      arguments_.push_back(tensor_value({input.tensor.bytes.data.get(), {kDLCPU, 0}, 0, parameter.dtype}));
+      arguments_.back().kind = KC_VALUE_SCALAR;
+      return;
+    }
     arguments_.push_back(tensor_value(keep(parameter, parameter.dtype, input.tensor, layout)));
     if (!input.pattern) return;
     const auto& [rows, columns, offsets, indices] = *input.pattern;
@@ -117,27 +111,22 @@ class GuardedCall {
   std::vector<kc_value> results_;
 };
 
-// By way of a bundle, as users' programs go.
-Function load_case(const Context& context, const Device& device, const Case& trial) {
-  const CompileOptions options{.source = std::string(trial.source),
-                               .source_name = "case.ir",
+}  // namespace
+
+std::string compile_bundle(const Context& context, const Device& device, const TestProgram& program) {
+  const CompileOptions options{.source = std::string(program.source),
+                               .source_name = std::string(program.file),
                                .architectures = {device.architecture()},
                                .fp64 = "auto",
                                .accuracy = "standard"};
-  const std::string bundle = compile(context, options).save();
+  std::string bundle = compile(context, options).save();
   if (bundle != compile(context, options).save()) throw Fault("compiling it twice gives different files");
-  return {Program(context, bundle, "case.kcb"), device};
+  return bundle;
 }
 
-}  // namespace
-
-std::string run_trial(const Context& context, const Device& device, const Case& trial) {
-  const Function function = load_case(context, device, trial);
+Outcome run_trial(const Device& device, const Function& function, const Case& trial) {
   const check::SourceFunction source = check::parse_source(function.describe());
-  std::vector<check::Input> inputs;
-  inputs.reserve(trial.inputs.size());
-  for (const std::string_view sizes : trial.inputs)
-    inputs.push_back(make_input(function.argument(inputs.size()), sizes, inputs.size()));
+  const std::vector<check::Input> inputs = make_inputs(function, trial);
 
   const auto attempt = [&](Layout layout) {
     GuardedCall call(device, function, inputs, layout);
@@ -145,15 +134,15 @@ std::string run_trial(const Context& context, const Device& device, const Case& 
     for (const check::Finding& finding : check::examine(source, inputs, call.run(), workers)) {
       if (!finding.holds) throw Fault("wrong result: {}", finding.text);
     }
-    return call.handover();
+    return call.outcome();
   };
-  std::string handover = attempt(Layout::kRowMajor);
+  Outcome outcome = attempt(Layout::kRowMajor);
   formats::at_place("with other strides, on two threads", [&] {
     auto other_thread = std::async(std::launch::async, attempt, Layout::kScattered);
     attempt(Layout::kScattered);
     other_thread.get();
   });
-  return handover;
+  return outcome;
 }
 
 }  // namespace kernelc::conformance

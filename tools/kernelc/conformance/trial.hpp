@@ -2,13 +2,22 @@
 #pragma once
 
 #include <kernelc/kernelc.hpp>
+#include <set>
+#include <string>
 
 #include "tools/kernelc/conformance/cases.hpp"
 
 namespace kernelc::conformance {
 
-// Throws the reason if the case fails. Otherwise gives why the CPU plugin ran some of it, or nothing if it ran
-// none.
-std::string run_trial(const Context& context, const Device& device, const Case& trial);
+struct Outcome {
+  std::set<std::string> plan_ops;  // that the device's own plugin ran
+  std::string cpu_fallback;        // why the CPU plugin ran some of it; empty if it ran none
+};
+
+// Cases run from a bundle, as users' programs do.
+std::string compile_bundle(const Context& context, const Device& device, const TestProgram& program);
+
+// Throws the reason if the case fails.
+Outcome run_trial(const Device& device, const Function& function, const Case& trial);
 
 }  // namespace kernelc::conformance

@@ -92,8 +92,8 @@ bool Npz::holds(const std::string& name) const {
   return zip_name_locate(archive_.get(), (name + std::string(kSuffix)).c_str(), 0) >= 0;
 }
 
-Bytes Npz::unpack(const std::string& name, void (*check)(const Bytes&)) const {
-  const std::string path = name + std::string(kSuffix);
+Bytes Npz::unpack(const std::string& name, std::string_view suffix, void (*check)(const Bytes&)) const {
+  const std::string path = name + std::string(suffix);
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen(archive_.get(), path.c_str(), 0),
                                                                 zip_fclose);
   zip_stat_t status;
@@ -127,13 +127,17 @@ Bytes Npz::unpack(const std::string& name, void (*check)(const Bytes&)) const {
 }
 
 Dense Npz::read(const std::string& name) const {
-  const Bytes bytes = unpack(name, check_npy);
+  const Bytes bytes = unpack(name, kSuffix, check_npy);
   return at_place(name, [&] { return read_npy(bytes); });
 }
 
 std::string Npz::read_word(const std::string& name) const {
   return read_npy_word(
-      unpack(name, [](const Bytes& bytes) { throw Fault("{} is no word", size_text(bytes.size)); }));
+      unpack(name, kSuffix, [](const Bytes& bytes) { throw Fault("{} is no word", size_text(bytes.size)); }));
+}
+
+Bytes Npz::read_other_member(const std::string& name) const {
+  return unpack(name, "", [](const Bytes& /*unchecked*/) {});
 }
 
 void write_npz(std::span<const NamedDense> arrays, const Sink& sink) { update_npz({}, arrays, sink); }

@@ -26,10 +26,11 @@ class Npz {
   bool holds(const std::string& name) const;
   Dense read(const std::string& name) const;
   std::string read_word(const std::string& name) const;
+  Bytes read_other_member(const std::string& name) const;
 
  private:
   // `check` sees the member when only its header is unpacked.
-  Bytes unpack(const std::string& name, void (*check)(const Bytes&)) const;
+  Bytes unpack(const std::string& name, std::string_view suffix, void (*check)(const Bytes&)) const;
 
   Bytes file_;
   std::shared_ptr<zip> archive_;
