@@ -8,7 +8,7 @@ file(GLOB native_sources CONFIGURE_DEPENDS *.cpp)
 file(CONFIGURE OUTPUT python.map CONTENT "{ global: PyInit_*; local: *; };\n")
 
 function(link_native_module target)
-  target_link_libraries(${target} PRIVATE kernelc_compiler pybind11::headers)
+  target_link_libraries(${target} PRIVATE kernelc_compiler kernelc_plugin_abi pybind11::headers)
   target_link_options(${target} PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/python.map")
   add_dependencies(${target} kernelc_plugins)
 endfunction()

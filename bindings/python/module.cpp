@@ -2,6 +2,7 @@
 #include <pybind11/stl.h>
 
 #include <kernelc/compiler.hpp>
+#include <kernelc/elements.hpp>
 
 #include "bindings/python/gil.hpp"
 #include "bindings/python/python_instance.hpp"
@@ -35,6 +36,14 @@ py::list results_of(const Function& function) {
     tuples.append(py::make_tuple(each.name, kKinds.at(each.kind), each.element, each.alias, each.pattern));
   }
   return tuples;
+}
+
+py::list element_types() {
+  py::list rows;
+  for (const kc_element_info& info : kElements) {
+    if (info.element != KC_ELEMENT_NONE) rows.append(py::make_tuple(info.name, info.dlpack_code, info.bits));
+  }
+  return rows;
 }
 
 void define_machine(py::module_& module) {
@@ -146,7 +155,10 @@ py::tuple layout_of(py::handle value) {
 PYBIND11_MODULE(_native, module) {
   using namespace kernelc::python;
   py::register_local_exception_translator(raise_as_python);
-  module.def("version", kc_version).def("wrap", wrap).def("layout_of", layout_of);
+  module.def("version", kc_version)
+      .def("element_types", element_types)
+      .def("wrap", wrap)
+      .def("layout_of", layout_of);
   define_machine(module);
   define_programs(module);
   define_instance(module);

@@ -23,7 +23,7 @@ MAY_USE = {
     "tools/kernelc-opt": ("ir/", "codegen/cost/cost_model.", *MLIR),
     "tools/ptxsim": (),
     "bindings/blas": ("kernelc/frontend.", *PUBLIC),
-    "bindings/python": PUBLIC,
+    "bindings/python": (*PUBLIC, "kernelc/elements."),
     "examples": (*ABI, *PUBLIC),
 }
 FREE = ("tests", "bench")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernelc._elements import ELEMENTS, name_of
+from kernelc._elements import ELEMENTS, INTEGERS, name_of
 from kernelc._errors import ArgumentError
 from kernelc._libraries import NUMPY, library_of, plain, share
 from kernelc._sparse import Sparse, as_sparse, is_edge_index
@@ -47,7 +47,7 @@ def count_nodes(arguments: Sequence[Argument], values: Sequence[Any]) -> int | N
 def take(value: Any, argument: Argument, nodes: int | None) -> Any:
     """The value itself, or a copy that means the same."""
     if argument.kind == "tensor":
-        if argument.element in ("i32", "i64") and not argument.is_written:
+        if argument.element in INTEGERS and not argument.is_written:
             value = _with_declared_width(value, argument)
         return plain(value, argument.name)
     return _sparse(value, argument, nodes) if argument.kind == "sparse" else value
@@ -119,7 +119,7 @@ def shared(taken: Any, argument: Argument, stream: int) -> object:
 
 def _scalar(value: Any, argument: Argument) -> object:
     dtype = ELEMENTS[argument.element].dtype
-    if argument.element.startswith("i"):
+    if dtype.kind in "biu":
         least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         fits = isinstance(value, numbers.Integral | np.bool_) and least <= int(value) <= most
     else:

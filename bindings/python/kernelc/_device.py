@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kernelc import _native
-from kernelc._elements import BYTES, ELEMENTS, Element, element_of
+from kernelc._elements import ELEMENTS, Element, element_of
 from kernelc._errors import ArgumentError
 
 Place = tuple[int, int]  # DLPack's device type and number
@@ -107,7 +107,7 @@ class DeviceArray:
 def to_device(array: ArrayLike, backend: str = "") -> DeviceArray:
     """Copies an array from the host to a backend's device; by default the configured one."""
     host = np.asarray(array, order="C")
-    element = BYTES if host.dtype == BYTES.dtype else ELEMENTS[element_of(host, "array")]
+    element = ELEMENTS[element_of(host, "array")]
     host = host.astype(element.dtype, copy=False)  # into the machine's byte order
     device = open_device(backend)
     copy = DeviceArray(device, host.shape, element)

@@ -33,7 +33,7 @@ def matmul(
 
 
 def _index_type(array: Any, name: str) -> str:
-    """The call converts integers of a width that the IR lacks."""
+    """The call converts integers of any other width."""
     is_foreign = integer_type(array) not in (None, "int32", "int64")
     return "i64" if is_foreign else require(array, name, (1,), ("i32", "i64"))
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
+from kernelc import _native
 from kernelc._errors import ArgumentError
 
 
@@ -18,22 +19,24 @@ class Element(NamedTuple):
         return self.dlpack_code, 8 * self.dtype.itemsize
 
 
+# By DLPack's type code.
+_NUMPY_NAMES = {0: "int{bits}", 1: "uint{bits}", 2: "float{bits}", 6: "bool"}
+_ML_DTYPES = {
+    4: ml_dtypes.bfloat16,
+    10: ml_dtypes.float8_e4m3fn,
+    12: ml_dtypes.float8_e5m2,
+    14: ml_dtypes.float8_e8m0fnu,
+}
+
 ELEMENTS = {
-    "f64": Element(np.dtype(np.float64), 2),
-    "f32": Element(np.dtype(np.float32), 2),
-    "f16": Element(np.dtype(np.float16), 2),
-    "bf16": Element(np.dtype(ml_dtypes.bfloat16), 4),
-    "f8E4M3FN": Element(np.dtype(ml_dtypes.float8_e4m3fn), 10),
-    "f8E5M2": Element(np.dtype(ml_dtypes.float8_e5m2), 12),
-    "f8E8M0FNU": Element(np.dtype(ml_dtypes.float8_e8m0fnu), 14),
-    "i64": Element(np.dtype(np.int64), 0),
-    "i32": Element(np.dtype(np.int32), 0),
-    "i1": Element(np.dtype(np.bool_), 6),
+    name: Element(np.dtype(_ML_DTYPES.get(code) or _NUMPY_NAMES[code].format(bits=bits)), code)
+    for name, code, bits in _native.element_types()
 }
 BY_DTYPE_NAME = {element.dtype.name: name for name, element in ELEMENTS.items()}
 # NumPy can't export these itself.
-BEYOND_NUMPY = {ELEMENTS[name].dtype: name for name in ("bf16", "f8E4M3FN", "f8E5M2", "f8E8M0FNU")}
-BYTES = Element(np.dtype(np.uint8), 1)  # no type of the IR's, but the bits of any 8-bit float
+BEYOND_NUMPY = {element.dtype: name for name, element in ELEMENTS.items() if element.dlpack_code in _ML_DTYPES}
+INTEGERS = frozenset(name for name, element in ELEMENTS.items() if element.dtype.kind in "iu")
+BYTES = ELEMENTS["ui8"]  # They also hold the bits of any 8-bit float.
 
 
 @functools.cache  # NumPy takes microseconds to spell a type.

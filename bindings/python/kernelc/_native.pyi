@@ -9,6 +9,9 @@ from collections.abc import Sequence
 from typing import Any
 
 def version() -> str: ...
+def element_types() -> list[tuple[str, int, int]]:
+    """Each type's name in the IR, its DLPack code and its bits."""
+
 def wrap(
     owner: object,
     address: int,

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <kernelc/elements.hpp>
 #include <optional>
 #include <string_view>
 
@@ -27,23 +28,33 @@ struct DtypeInfo {
   std::string_view safetensors;  // empty where safetensors lacks it
 };
 
+// The row of a type that the IR has.
+constexpr DtypeInfo row_of(Dtype dtype, kc_element element, std::string_view numpy, std::string_view safetensors) {
+  const Family family = is_float_element(element)      ? Family::kFloat
+                        : is_unsigned_element(element) ? Family::kUnsigned
+                        : is_integer_element(element)  ? Family::kSigned
+                                                       : Family::kBool;
+  return {dtype, family,     static_cast<size_t>(element_bytes(element)), element_info(element).name,
+          numpy, safetensors};
+}
+
 inline constexpr std::array<DtypeInfo, 17> kDtypes{{
-    {Dtype::kBool, Family::kBool, 1, "i1", "b1", "BOOL"},
-    {Dtype::kI8, Family::kSigned, 1, "i8", "i1", "I8"},
-    {Dtype::kI16, Family::kSigned, 2, "i16", "i2", "I16"},
-    {Dtype::kI32, Family::kSigned, 4, "i32", "i4", "I32"},
-    {Dtype::kI64, Family::kSigned, 8, "i64", "i8", "I64"},
-    {Dtype::kU8, Family::kUnsigned, 1, "ui8", "u1", "U8"},
+    row_of(Dtype::kBool, KC_ELEMENT_I1, "b1", "BOOL"),
+    row_of(Dtype::kI8, KC_ELEMENT_I8, "i1", "I8"),
+    row_of(Dtype::kI16, KC_ELEMENT_I16, "i2", "I16"),
+    row_of(Dtype::kI32, KC_ELEMENT_I32, "i4", "I32"),
+    row_of(Dtype::kI64, KC_ELEMENT_I64, "i8", "I64"),
+    row_of(Dtype::kU8, KC_ELEMENT_UI8, "u1", "U8"),
     {Dtype::kU16, Family::kUnsigned, 2, "ui16", "u2", "U16"},
     {Dtype::kU32, Family::kUnsigned, 4, "ui32", "u4", "U32"},
     {Dtype::kU64, Family::kUnsigned, 8, "ui64", "u8", "U64"},
-    {Dtype::kE4M3, Family::kFloat, 1, "f8E4M3FN", "", "F8_E4M3"},
-    {Dtype::kE5M2, Family::kFloat, 1, "f8E5M2", "", "F8_E5M2"},
-    {Dtype::kE8M0, Family::kFloat, 1, "f8E8M0FNU", "", "F8_E8M0"},
-    {Dtype::kF16, Family::kFloat, 2, "f16", "f2", "F16"},
-    {Dtype::kBF16, Family::kFloat, 2, "bf16", "", "BF16"},
-    {Dtype::kF32, Family::kFloat, 4, "f32", "f4", "F32"},
-    {Dtype::kF64, Family::kFloat, 8, "f64", "f8", "F64"},
+    row_of(Dtype::kE4M3, KC_ELEMENT_F8E4M3FN, "", "F8_E4M3"),
+    row_of(Dtype::kE5M2, KC_ELEMENT_F8E5M2, "", "F8_E5M2"),
+    row_of(Dtype::kE8M0, KC_ELEMENT_F8E8M0FNU, "", "F8_E8M0"),
+    row_of(Dtype::kF16, KC_ELEMENT_F16, "f2", "F16"),
+    row_of(Dtype::kBF16, KC_ELEMENT_BF16, "", "BF16"),
+    row_of(Dtype::kF32, KC_ELEMENT_F32, "f4", "F32"),
+    row_of(Dtype::kF64, KC_ELEMENT_F64, "f8", "F64"),
     // As in NumPy, "f16" is whatever this machine's long double is.
     {Dtype::kLongDouble, Family::kFloat, sizeof(long double), "long double", "f16", ""},
 }};
@@ -59,5 +70,12 @@ constexpr std::optional<Dtype> dtype_spelled(std::string_view DtypeInfo::* forma
   if (spelling.empty() || found == kDtypes.end()) return std::nullopt;
   return found->dtype;
 }
+
+static_assert(std::ranges::all_of(kElements,
+                                  [](const kc_element_info& info) {
+                                    return info.element == KC_ELEMENT_NONE ||
+                                           dtype_spelled(&DtypeInfo::name, info.name).has_value();
+                                  }),
+              "files must be able to hold every element type");
 
 }  // namespace kernelc::formats

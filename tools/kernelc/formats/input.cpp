@@ -50,6 +50,15 @@ Dense random_normal(const std::string& sizes, uint64_t seed) {
   return array;
 }
 
+// Every value of the type is as likely as any other.
+Dense random_integers(Dtype dtype, const Shape& shape, uint64_t seed) {
+  Dense array = zeros(dtype, shape);
+  std::mt19937_64 engine(seed);
+  const uint64_t mask = dtype == Dtype::kBool ? 1 : UINT8_MAX;
+  std::generate_n(array.bytes.data.get(), array.bytes.size, [&] { return static_cast<char>(engine() & mask); });
+  return array;
+}
+
 // Adds or drops axes of size 1, if that gives the rank.
 Shape with_rank(const Shape& shape, size_t rank) {
   Shape fitted = shape;
@@ -62,7 +71,7 @@ Shape with_rank(const Shape& shape, size_t rank) {
 
 // The file's values as an argument of this type means them: unsigned bytes are the bits of an 8-bit float.
 Dense as_meant_for(const Dense& array, Dtype dtype) {
-  if (is_fp8(array.dtype) && info_of(dtype).bytes > 1) {
+  if (is_fp8(array.dtype) && !is_fp8(dtype) && dtype != Dtype::kBool) {
     throw Fault("it holds FP8 data ({}), which is refused for an argument of {}, since its scales would be lost",
                 info_of(array.dtype).name, info_of(dtype).name);
   }
@@ -184,7 +193,9 @@ Input read_input(const std::string& word, uint64_t seed, const Warn& warn) {
     return {.origin = word, .array = *number, .is_rounded = is_float(number->dtype) && !parse_integer(word)};
   }
   if (word.starts_with(kRandom)) {
-    return {word, at_place(word, [&] { return random_normal(word.substr(kRandom.size()), seed); })};
+    return {.origin = word,
+            .array = at_place(word, [&] { return random_normal(word.substr(kRandom.size()), seed); }),
+            .seed = seed};
   }
   const InputFile file(file_named_by(word).value_or(word), warn);
   const size_t length = file.path().size();
@@ -195,6 +206,8 @@ Dense as_tensor(const Input& input, Dtype dtype, size_t rank) {
   Dense tensor = at_place(input.origin, [&] {
     if (input.is_rounded && !is_float(dtype))
       throw Fault("{} cannot hold the value {}", info_of(dtype).name, input.origin);
+    if (input.seed && !is_float(dtype))
+      return random_integers(dtype, std::get<Dense>(input.array).shape, *input.seed);
     if (const auto* sparse = std::get_if<Sparse>(&input.array))
       return to_dense(as_meant_for(*sparse, dtype), dtype);
     return convert(as_meant_for(std::get<Dense>(input.array), dtype), dtype);

@@ -91,6 +91,7 @@ Values bitcast(const Call& call) {
     {"arith.truncf", narrow},
     {"arith.cmpf", compare_reals},
     {"arith.bitcast", bitcast},
+    {"tensor.bitcast", bitcast},
     {"math.absf", exact(of<fabsl>)},
     {"math.ceil", exact(of<ceill>)},
     {"math.clampf", exact([](const Operands& x) { return maximum(minimum(x[0], x[2]), x[1]); })},
