@@ -13,7 +13,7 @@ include(Conventions)
 include(Dependencies)
 enable_testing()
 
-set(folders numerics plugins plan runtime backends/common backends/cpu tools/kernelc/formats)
+set(folders numerics plugins plan/ops plan runtime backends/common backends/cpu tools/kernelc/formats)
 if(KERNELC_COMPILER)
   list(APPEND folders ir codegen tools/kernelc tools/kernelc-opt bindings/blas)
 endif()

@@ -11,7 +11,7 @@ KIT_PYTHON ?= .venv-kit/bin/python
 JOBS := $(shell nproc)
 CTEST := KERNELC_SHARED_DIR=$(SHARED) ctest --test-dir $(BUILD) --output-on-failure --parallel $(JOBS)
 
-.PHONY: build demo install test proofs test-all acceptance sanitize fuzz lint bench gpu-kit rehearsal everything packages clean
+.PHONY: build demo install test proofs test-all acceptance sanitize fuzz lint reference bench gpu-kit rehearsal everything packages clean
 
 build: $(BUILD)/build.ninja
 	cmake --build $(BUILD) --parallel $(JOBS) --target kernelc_installed kernelc-opt
@@ -47,6 +47,9 @@ fuzz: build .venv/installed
 lint: everything
 	tools/setup/install-debian-packages tools/setup/debian-packages-lint.txt
 	tools/lint $(BUILD)
+
+reference: $(BUILD)/build.ninja
+	cmake --build $(BUILD) --target kernelc_plan_reference
 
 bench: everything .venv-torch/installed
 	bench/run-cpu $(BUILD) $(SHARED)

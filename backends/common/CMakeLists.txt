@@ -1,3 +1,3 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(kernelc_backend_common STATIC ${sources})
-target_link_libraries(kernelc_backend_common PUBLIC kernelc_plugin_abi kernelc_numerics fmt::fmt)
+target_link_libraries(kernelc_backend_common PUBLIC kernelc_plan_ops kernelc_numerics fmt::fmt)

@@ -1,19 +1,26 @@
-// What the readers of ops share. A plan may come from a damaged bundle, so nothing that a kernel relies on is taken
-// on trust: each reader checks an op's types when it is made, and its shapes before every launch.
+// What the readers of ops share. A reader derives from the struct that is generated from its op's declaration, and
+// adds the rules that the declaration can't state: for types when it is made, and for shapes before every launch.
 #pragma once
 
 #include <initializer_list>
 #include <kernelc/plugin.hpp>
 
+#include "plan/ops/op_reader.hpp"
+
 namespace kernelc::backends {
+
+namespace ops = plan::ops;
 
 // Throws plugin::Failure, with "op: problem".
 void require(bool condition, std::string_view op, std::string_view problem);
 void require_types(bool condition, std::string_view op);
 void require_shapes(bool condition, std::string_view op);
 
-// The place of the attribute's text among the words.
-int read_word(const plugin::Op& op, std::string_view attribute, std::initializer_list<std::string_view> words);
+// For a plugin that has every op of the plan. Throws plugin::Failure for a source op that is lowered to none.
+void require_source_op(const plugin::Op& op);
+
+// The rank of the first output, for an op whose outputs all have one rank.
+int result_rank(const plugin::Op& op);
 
 inline int bytes_of(kc_element element) { return element_bytes(element); }
 // As the IR spells it.
@@ -26,7 +33,7 @@ inline bool is_float(kc_element element) { return is_float_element(element); }
 
 using Shape = std::span<const int64_t>;
 
-inline Shape shape_of(const kc_operand& operand) { return {operand.shape, static_cast<size_t>(operand.rank)}; }
+using ops::shape_of;
 bool has_shape(const kc_operand& operand, Shape shape);
 bool has_shape(const kc_operand& operand, std::initializer_list<int64_t> shape);
 
@@ -34,24 +41,13 @@ bool has_shape(const kc_operand& operand, std::initializer_list<int64_t> shape);
 inline int64_t count_blocks(int64_t size, int64_t block) { return block == 0 ? 1 : (size + block - 1) / block; }
 bool has_blocks_of(const kc_operand& scales, Shape data, Shape block);
 
-// Reads an op's inputs or outputs from the first on.
-class OperandReader {
- public:
-  OperandReader(const plugin::Op& op, std::span<const kc_operand_type* const> types)
-      : op_(op.name()), types_(types) {}
-
-  kc_element tensor(int rank);
-  void other(kc_operand_kind kind, int rank);
-  // The rank of the operand that comes next.
-  int next_rank() const;
-  int count_read() const { return next_; }
-  bool has_more() const { return static_cast<size_t>(next_) < types_.size(); }
-  void finish() const { require_types(!has_more(), op_); }
-
- private:
-  std::string_view op_;
-  std::span<const kc_operand_type* const> types_;
-  int next_ = 0;
-};
+// The launch with its operands named. Throws unless they keep to the op's declaration, and to its reader's
+// check_shapes if it has one.
+template <class Op>
+typename Op::Launch checked_launch(const Op& op, const kc_launch& given) {
+  typename Op::Launch launch = op.name_operands(given);
+  if constexpr (requires { &Op::check_shapes; }) op.check_shapes(launch);
+  return launch;
+}
 
 }  // namespace kernelc::backends

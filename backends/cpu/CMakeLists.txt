@@ -6,7 +6,7 @@ function(kernelc_add_cpu_path path layer sources)
   add_library(kernelc_cpu_${path} OBJECT ${sources})
   target_compile_definitions(kernelc_cpu_${path} PRIVATE KC_PATH=${path} KC_LAYER="backends/cpu/simd/${layer}.hpp")
   target_compile_options(kernelc_cpu_${path} PRIVATE -O2 ${ARGN})
-  target_link_libraries(kernelc_cpu_${path} PRIVATE kernelc_plugin_abi)
+  target_link_libraries(kernelc_cpu_${path} PRIVATE kernelc_plan_ops)
   # Each file brings its own overloads of the vector operations.
   set_target_properties(kernelc_cpu_${path} PROPERTIES UNITY_BUILD OFF)
 endfunction()

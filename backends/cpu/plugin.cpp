@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "backends/common/source_ops.hpp"
+#include "backends/common/checks.hpp"
 #include "backends/cpu/core/memory.hpp"
 #include "backends/cpu/core/module.hpp"
 

@@ -4,7 +4,8 @@ target_include_directories(kernelc_cpu_emulated BEFORE PRIVATE emulation)
 
 kernelc_add_test(cpu_test
   SOURCES harness.cpp gemm_test.cpp kernels_test.cpp machine_test.cpp residue_test.cpp
-  LIBRARIES kernelc_cpu_core kernelc_cpu_emulated)
+          "${PROJECT_SOURCE_DIR}/runtime/bundle/abi_ops.cpp"
+  LIBRARIES kernelc_plan kernelc_cpu_core kernelc_cpu_emulated)
 
 foreach(path IN ITEMS avx2 avx512)
   # A sanitizer keeps out of line what the product has inlined.

@@ -155,7 +155,7 @@ TEST_P(Native, NamesItsPathAndRefusesShapesThatDontFit) {
   const Tensor x({Dense(2, 2)}, Order::kRows);
   const Tensor out({Dense(2, 2)}, Order::kRows);
   const Tensor longer({Dense(2, 3)}, Order::kRows);
-  const backends::Fp64Op gemm{backends::Fp64Kind::kGemm};
+  const plan::Op gemm = fp64_op("gemm");
   EXPECT_EQ(launch(machine(), gemm, {x.operand(), x.operand()}, {out.operand()}),
             "gemm_f64_" + std::string(GetParam().name));
   EXPECT_THROW(launch(machine(), gemm, {x.operand(), longer.operand()}, {out.operand()}), plugin::Failure);

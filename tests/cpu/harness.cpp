@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "numerics/exact/long_accumulator.hpp"
+#include "runtime/bundle/abi_ops.hpp"
 
 namespace kernelc::cpu {
 namespace emulated {
@@ -14,9 +15,6 @@ extern const Kernels kKernels;
 
 namespace test {
 namespace {
-
-using backends::Fp64Kind;
-using backends::Fp64Op;
 
 constexpr double kGap = 0x1.5p600;
 
@@ -55,16 +53,16 @@ class Runner {
  public:
   explicit Runner(const Machine& machine) : machine_(machine) {}
 
-  kc_operand opaque(const Fp64Op& op, size_t output, const std::vector<int64_t>& shape) {
+  kc_operand opaque(const plan::Op& op, size_t output, const std::vector<int64_t>& shape) {
     kc_operand operand{sizeof operand, KC_OPERAND_OPAQUE, KC_ELEMENT_NONE, static_cast<int32_t>(shape.size())};
     std::ranges::copy(shape, operand.shape);
-    operand.data = buffers_.emplace_back(Module(machine_, op).opaque_size(0, output, operand)).data();
+    operand.data = buffers_.emplace_back(module_of(machine_, op).opaque_size(0, output, operand)).data();
     return operand;
   }
 
-  std::string run(const Fp64Op& op, const std::vector<kc_operand>& inputs, const std::vector<kc_operand>& outputs,
+  std::string run(const plan::Op& op, const std::vector<kc_operand>& inputs, const std::vector<kc_operand>& outputs,
                   const std::vector<int64_t>& parameters = {}) {
-    const Module module(machine_, op);
+    const Module module = module_of(machine_, op);
     const auto in = pointers_to(inputs);
     const auto out = pointers_to(outputs);
     kc_launch call{sizeof call, 0,          in.data(),         in.size(),
@@ -162,20 +160,53 @@ std::vector<Dense> Tensor::read() const {
   return batch;
 }
 
-std::string launch(const Machine& machine, const Fp64Op& op, const std::vector<kc_operand>& inputs,
+plan::Op fp64_op(const std::string& name, const numerics::Scheme& scheme, const numerics::Epilogue& epilogue,
+                 int side) {
+  constexpr std::array kContracts{"standard", "exact", "bits"};
+  const plan::Attributes all{{"units", scheme.units == numerics::Units::kInt8 ? "int8" : "fp8"},
+                             {"moduli", std::vector<int64_t>(scheme.moduli, scheme.moduli + scheme.count)},
+                             {"radices", std::vector<int64_t>(scheme.radices, scheme.radices + scheme.count)},
+                             {"digit_limit", int64_t{scheme.digit_limit}},
+                             {"accuracy", kContracts.at(static_cast<size_t>(scheme.contract))},
+                             {"bits", int64_t{scheme.bits}},
+                             {"alpha", epilogue.alpha},
+                             {"beta", epilogue.beta},
+                             {"side", int64_t{side}}};
+  const plan::ops::OpSchema& schema = *plan::ops::find_schema(name);
+  const auto types_of = [&](const plan::ops::OperandsSchema& operands) {
+    std::vector<plan::Type> types;
+    for (const plan::ops::OperandSchema& each : operands.named) {
+      if (each.name == "c" && !epilogue.has_c) continue;
+      types.push_back({each.kind, each.kind == KC_OPERAND_TENSOR ? KC_ELEMENT_F64 : KC_ELEMENT_NONE, each.rank});
+    }
+    return types;
+  };
+  plan::Op op{name, all, types_of(schema.inputs), types_of(schema.outputs)};
+  std::erase_if(op.attributes, [&](const auto& each) { return schema.find_attribute(each.first) == nullptr; });
+  return op;
+}
+
+Module module_of(const Machine& machine, const plan::Op& op) {
+  const runtime::AbiOps ops({&op, 1}, false);
+  return {machine, plugin::ops_of(ops.data(), ops.size())};
+}
+
+std::string launch(const Machine& machine, const plan::Op& op, const std::vector<kc_operand>& inputs,
                    const std::vector<kc_operand>& outputs) {
   return Runner(machine).run(op, inputs, outputs);
 }
 
 std::vector<Dense> run_native(const Machine& machine, const Problem& problem) {
   const Operands x(problem);
-  launch(machine, {Fp64Kind::kGemm, {}, problem.epilogue()}, x.with_c({x.a.operand(), x.b.operand()}),
+  launch(machine, fp64_op("gemm", {}, problem.epilogue()), x.with_c({x.a.operand(), x.b.operand()}),
          {x.out.operand()});
   return x.out.read();
 }
 
 Outcome run_residues(const Machine& machine, const numerics::Scheme& scheme, const Problem& problem) {
-  const auto op = [&](Fp64Kind kind, int side = 0) { return Fp64Op{kind, scheme, problem.epilogue(), side}; };
+  const auto op = [&](const std::string& step, int side = 0) {
+    return fp64_op("residue." + step, scheme, problem.epilogue(), side);
+  };
   const Operands x(problem);
   const Shape shape(x.out.operand());
   const std::vector result_shape{shape.batches, shape.rows, shape.columns};
@@ -187,32 +218,30 @@ Outcome run_residues(const Machine& machine, const numerics::Scheme& scheme, con
   std::vector<kc_operand> scales;
   for (const kc_operand& factor : factors) {
     const std::vector<int64_t> own_shape(factor.shape, factor.shape + 3);
-    summaries.push_back(runner.opaque(op(Fp64Kind::kSummarize), 0, own_shape));
-    scales.push_back(runner.opaque(op(Fp64Kind::kScale), scales.size() + 1, own_shape));
-    runner.run(op(Fp64Kind::kSummarize), {factor}, {summaries.back()});
+    summaries.push_back(runner.opaque(op("summarize"), 0, own_shape));
+    scales.push_back(runner.opaque(op("scale"), scales.size() + 1, own_shape));
+    runner.run(op("summarize"), {factor}, {summaries.back()});
   }
-  const kc_operand choice = runner.opaque(op(Fp64Kind::kScale), 0, {});
-  runner.run(op(Fp64Kind::kScale), summaries, {choice, scales[0], scales[1]});
+  const kc_operand choice = runner.opaque(op("scale"), 0, {});
+  runner.run(op("scale"), summaries, {choice, scales[0], scales[1]});
 
-  const kc_operand residues = runner.opaque(op(Fp64Kind::kProduct), 0, result_shape);
-  for (int64_t first = 0; first == 0 || first < k; first += problem.run_terms) {
+  const kc_operand residues = runner.opaque(op("product"), 0, result_shape);
+  for (int64_t first = 0; first == 0 || first < k; first += problem.run_k) {
     std::vector<kc_operand> digits;
     for (int side = 0; side < 2; ++side) {
       kc_operand run = factors[side];
-      run.shape[2] = lesser(problem.run_terms, k - first);
+      run.shape[2] = lesser(problem.run_k, k - first);
       run.data = static_cast<double*>(run.data) + first * run.strides[2];
-      digits.push_back(runner.opaque(op(Fp64Kind::kSplit, side), 0, {run.shape, run.shape + 3}));
-      runner.run(op(Fp64Kind::kSplit, side), {run, scales[side], choice}, {digits.back()}, {first});
+      digits.push_back(runner.opaque(op("split", side), 0, {run.shape, run.shape + 3}));
+      runner.run(op("split", side), {run, scales[side], choice}, {digits.back()}, {first});
     }
-    runner.run(op(Fp64Kind::kProduct), {digits[0], digits[1], choice}, {residues}, {first});
+    runner.run(op("product"), {digits[0], digits[1], choice}, {residues}, {first});
   }
 
-  const kc_operand rejected = runner.opaque(op(Fp64Kind::kReconstruct), 1, result_shape);
-  runner.run(op(Fp64Kind::kReconstruct), x.with_c({residues, scales[0], scales[1], choice}),
-             {x.out.operand(), rejected});
+  const kc_operand rejected = runner.opaque(op("reconstruct"), 1, result_shape);
+  runner.run(op("reconstruct"), x.with_c({residues, scales[0], scales[1], choice}), {x.out.operand(), rejected});
   std::vector<Dense> before_fallback = x.out.read();
-  runner.run(op(Fp64Kind::kFallback), x.with_c({factors[0], factors[1], scales[0], scales[1], rejected}),
-             {x.out.operand()});
+  runner.run(op("fallback"), x.with_c({factors[0], factors[1], scales[0], scales[1], rejected}), {x.out.operand()});
   const auto* rows = static_cast<const numerics::RowSummary*>(summaries[0].data);
   return {x.out.read(),
           std::move(before_fallback),

@@ -9,6 +9,7 @@
 
 #include "backends/cpu/core/module.hpp"
 #include "numerics/ozaki/choice.hpp"
+#include "plan/plan.hpp"
 #include "tests/support/matrix.hpp"
 
 namespace kernelc::cpu {
@@ -83,8 +84,13 @@ struct Outcome {
 // What a result holds until it is written, unless it is c.
 inline constexpr double kUnwritten = -0x1.234p567;
 
+// `gemm` or a residue op, with the operands and the attributes that its declaration lists.
+plan::Op fp64_op(const std::string& name, const numerics::Scheme& scheme = {},
+                 const numerics::Epilogue& epilogue = {1, 0, false}, int side = 0);
+Module module_of(const Machine& machine, const plan::Op& op);
+
 // Returns the kernel's name.
-std::string launch(const Machine& machine, const backends::Fp64Op& op, const std::vector<kc_operand>& inputs,
+std::string launch(const Machine& machine, const plan::Op& op, const std::vector<kc_operand>& inputs,
                    const std::vector<kc_operand>& outputs);
 std::vector<Dense> run_native(const Machine& machine, const Problem& problem);
 Outcome run_residues(const Machine& machine, const numerics::Scheme& scheme, const Problem& problem);

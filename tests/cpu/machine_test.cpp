@@ -13,7 +13,6 @@
 namespace kernelc::cpu::test {
 namespace {
 
-using backends::Fp64Kind;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
@@ -120,25 +119,21 @@ class Scratch : public OnEachPath {};
 
 TEST_P(Scratch, GrowsWithShapesAndStaysWithinItsBudget) {
   const auto scheme = numerics::make_scheme(numerics::Units::kInt8, 30, numerics::Contract::kStandard, 0);
-  const std::pair<Fp64Kind, size_t> input_counts[] = {{Fp64Kind::kGemm, 2},
-                                                      {Fp64Kind::kSummarize, 1},
-                                                      {Fp64Kind::kSplit, 3},
-                                                      {Fp64Kind::kProduct, 3},
-                                                      {Fp64Kind::kFallback, 5}};
-  for (const auto& [kind, input_count] : input_counts) {
-    const backends::Fp64Op op{kind, scheme};
+  for (const std::string name :
+       {"gemm", "residue.summarize", "residue.split", "residue.product", "residue.fallback"}) {
+    const plan::Op op = fp64_op(name, scheme);
     for (const int threads : {1, 6, 64, 1000}) {
-      const Module module({GetParam(), threads, int64_t{2} << 20}, op);
+      const Module module = module_of({GetParam(), threads, int64_t{2} << 20}, op);
       size_t smaller = 0;
       for (int64_t n = 1; n < 100000; n += 1 + n / 5) {
         const kc_operand square{.shape = {1, n, n}};
-        const std::vector operands(input_count, &square);
+        const std::vector operands(op.inputs.size(), &square);
         const int64_t first_term = 0;
         const size_t bytes = module.scratch_size(
-            {0, 0, operands.data(), input_count, operands.data(), 1, &first_term, input_count == 3 ? 1U : 0U});
+            {sizeof(kc_launch), 0, operands.data(), operands.size(), operands.data(), 1, &first_term, 1});
         ASSERT_GE(bytes, std::exchange(smaller, bytes));
       }
-      EXPECT_LE(smaller, (kind == Fp64Kind::kGemm ? 48 : 16) << 20);
+      EXPECT_LE(smaller, (name == "gemm" ? 48 : 16) << 20);
     }
   }
 }

@@ -59,9 +59,9 @@ class Patches {
   int64_t in_task_;
 };
 
-// The threads for an op that spends that many cycles on each place of its first output.
-inline Team team_for(const Machine& machine, const kc_launch& launch, double cycles, int64_t scratch_each) {
-  for (const int64_t size : backends::shape_of(*launch.outputs[0])) cycles *= static_cast<double>(size);
+// The threads for an op that spends that many cycles on each place of a range.
+inline Team team_for(const Machine& machine, backends::Shape range, double cycles, int64_t scratch_each) {
+  for (const int64_t size : range) cycles *= static_cast<double>(size);
   return {machine, cycles, scratch_each};
 }
 

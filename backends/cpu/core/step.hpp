@@ -22,31 +22,41 @@ class Operation {
   explicit Operation(const Machine& machine) : machine_(machine), kernels_(*machine.path.kernels) {}
   virtual ~Operation() = default;
 
-  // The others are called only with a launch that has passed this.
-  virtual void check_shapes(const kc_launch& launch) const = 0;
   virtual size_t opaque_size(size_t /*output*/, const kc_operand& /*operand*/) const { return 0; }
-  virtual size_t scratch_size(const kc_launch& /*launch*/) const { return 0; }
-  virtual void run(const kc_launch& launch) const = 0;
+  // Both throw if the operands don't fit each other.
+  virtual size_t checked_scratch_size(const kc_launch& launch) const = 0;
+  virtual void checked_run(const kc_launch& launch) const = 0;
+  // Follows the op's name in the name of its kernel.
+  virtual std::string_view kernel_suffix() const { return ""; }
 
  protected:
   const Machine machine_;
   const Kernels& kernels_;
 };
 
-// `Op` is one of the readers in backends/common.
+// `Op` is one of the readers in backends/common, or a generated struct that needs no further rules.
 template <class Op>
 class OperationOf : public Operation {
  public:
+  using Launch = typename Op::Launch;
+
   template <class Source>
   OperationOf(const Machine& machine, const Source& op) : Operation(machine), op_(op) {}
 
-  void check_shapes(const kc_launch& launch) const override { op_.check_shapes(launch); }
+  size_t checked_scratch_size(const kc_launch& launch) const final {
+    return scratch_size(backends::checked_launch(op_, launch));
+  }
+  void checked_run(const kc_launch& launch) const final { run(backends::checked_launch(op_, launch)); }
+
+  virtual size_t scratch_size(const Launch& /*launch*/) const { return 0; }
+  virtual void run(const Launch& launch) const = 0;
 
  protected:
   const Op op_;
 };
 
-// Each op's file defines one, and module.cpp lists them.
+// Every op of the plan has one, named make_ and the op's name with `_` for `.`. One that is missing is a link
+// error.
 using MakeOperation = std::unique_ptr<Operation>(const Machine& machine, const plugin::Op& op);
 
 // While it lives, this thread rounds to nearest, keeps subnormals and traps nothing, whatever the host has set.

@@ -4,13 +4,14 @@
 
 namespace kernelc::cpu {
 
-Epilogue::Epilogue(const Machine& machine, const backends::FusedExpr& expr, const backends::Quantized& quantized)
-    : machine_(machine), expr_(machine, expr), quantized_(quantized) {}
+Epilogue::Epilogue(const Machine& machine, const backends::FusedExpr& expr,
+                   const backends::ScaledOutput& scaled_output)
+    : machine_(machine), expr_(machine, expr), scaled_output_(scaled_output) {}
 
-Epilogue::Writer::Writer(const Epilogue& epilogue, const kc_launch& launch, const ExprArguments& arguments,
-                         float* scratch)
+Epilogue::Writer::Writer(const Epilogue& epilogue, const kc_operand* data, const kc_operand* scales,
+                         const ExprArguments& arguments, float* scratch)
     : evaluator_(epilogue.expr_, arguments, scratch) {
-  if (epilogue.quantized_) quantizer_.emplace(epilogue.machine_, epilogue.quantized_, launch);
+  if (epilogue.scaled_output_) quantizer_.emplace(epilogue.machine_, epilogue.scaled_output_, *data, *scales);
 }
 
 void Epilogue::Writer::write(const Grid::Place& block, const Sums& sums) {

@@ -11,17 +11,18 @@ namespace kernelc::cpu {
 
 class Epilogue {
  public:
-  Epilogue(const Machine& machine, const backends::FusedExpr& expr, const backends::Quantized& quantized);
+  Epilogue(const Machine& machine, const backends::FusedExpr& expr, const backends::ScaledOutput& scaled_output);
 
   const Interpreter& expr() const { return expr_; }
   // The columns of each call start at a multiple of this, and end at one or at the result's edge.
-  int64_t column_unit() const { return quantized_ ? numerics::kScaleBlock : kColumnUnit; }
+  int64_t column_unit() const { return scaled_output_ ? numerics::kScaleBlock : kColumnUnit; }
   int64_t scratch_floats() const { return expr_.scratch_bytes() / static_cast<int64_t>(sizeof(float)); }
 
   // One task's use of it.
   class Writer {
    public:
-    Writer(const Epilogue& epilogue, const kc_launch& launch, const ExprArguments& arguments, float* scratch);
+    Writer(const Epilogue& epilogue, const kc_operand* data, const kc_operand* scales,
+           const ExprArguments& arguments, float* scratch);
 
     // It may change the sums.
     void write(const Grid::Place& block, const Sums& sums);
@@ -37,7 +38,7 @@ class Epilogue {
  private:
   Machine machine_;
   Interpreter expr_;
-  backends::Quantized quantized_;
+  backends::ScaledOutput scaled_output_;
 };
 
 }  // namespace kernelc::cpu

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "backends/common/source_ops.hpp"
+#include "backends/common/checks.hpp"
 #include "backends/cuda/host/compile.hpp"
 #include "backends/cuda/host/device.hpp"
 #include "backends/cuda/host/index.hpp"

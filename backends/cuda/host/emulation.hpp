@@ -1,7 +1,7 @@
 // What the ops that can emulate FP64 in registers share.
 #pragma once
 
-#include "backends/common/ops/stencil/solver_ops.hpp"
+#include "backends/common/method.hpp"
 #include "backends/cuda/device/solver_arguments.hpp"
 #include "backends/cuda/host/expr_source.hpp"
 #include "backends/cuda/host/operands.hpp"

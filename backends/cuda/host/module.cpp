@@ -180,25 +180,20 @@ class Module : public plugin::Module {
   }
 
   size_t scratch_size(const kc_launch& launch) const override {
-    const Operation& operation = *ops_.at(launch.op).operation;
-    operation.check_shapes(launch);
-    return operation.scratch_size(launch);
+    return ops_.at(launch.op).operation->checked_scratch_size(launch);
   }
 
   std::vector<plugin::Variant> list_variants(const kc_launch& launch) const override {
-    const Operation& operation = *ops_.at(launch.op).operation;
-    operation.check_shapes(launch);
-    return operation.variants(launch, device_.gpu().multiprocessors);
+    return ops_.at(launch.op).operation->checked_variants(launch, device_.gpu().multiprocessors);
   }
 
   void launch(const kc_launch& launch, kc_launch_record& record) const override {
     const LoadedOp& op = ops_.at(launch.op);
-    op.operation->check_shapes(launch);
     if (static_cast<size_t>(launch.variant) >= op.kernels.size())
       refuse(fmt::format("there is no variant {}", launch.variant));
     const PrimaryContext::Scope scope(device_.context());
     StreamQueue queue(device_, op, launch, record);
-    op.operation->launch(launch, queue);
+    op.operation->checked_launch(launch, queue);
   }
 
  private:

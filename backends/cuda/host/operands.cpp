@@ -16,24 +16,14 @@ size_t size_product(std::initializer_list<int64_t> factors) {
 }
 
 // An axis of one element may have any stride. It takes the longest, so that threads spread along the other.
-Matrices matrices_of(const kc_operand* operand) {
-  Matrices x{data_of<double>(operand), operand->strides[0], operand->strides[1], operand->strides[2]};
-  if (operand->shape[1] == 1) {
+Matrices matrices_of(const kc_operand& operand) {
+  Matrices x{data_of<double>(operand), operand.strides[0], operand.strides[1], operand.strides[2]};
+  if (operand.shape[1] == 1) {
     x.row_stride = std::abs(x.column_stride) + 1;
-  } else if (operand->shape[2] == 1) {
+  } else if (operand.shape[2] == 1) {
     x.column_stride = std::abs(x.row_stride) + 1;
   }
   return x;
-}
-
-Results results_of(const kc_launch& launch, const numerics::Epilogue& epilogue) {
-  return {extent_of(*launch.outputs[0]), matrices_of(launch.outputs[0]),
-          epilogue.has_c ? matrices_of(launch.inputs[launch.input_count - 1]) : Matrices{}, epilogue};
-}
-
-GemmArguments gemm_of(const kc_launch& launch, const numerics::Epilogue& epilogue) {
-  return {matrices_of(launch.inputs[0]), matrices_of(launch.inputs[1]), launch.inputs[0]->shape[2],
-          results_of(launch, epilogue)};
 }
 
 }  // namespace kernelc::cuda

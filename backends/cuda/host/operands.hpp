@@ -11,8 +11,8 @@ namespace kernelc::cuda {
 size_t size_product(std::initializer_list<int64_t> factors);
 
 template <class T>
-T* data_of(const kc_operand* operand) {
-  return static_cast<T*>(operand->data);
+T* data_of(const kc_operand& operand) {
+  return static_cast<T*>(operand.data);
 }
 
 // The rows of all matrices of a batch.
@@ -22,13 +22,20 @@ inline Extent extent_of(const kc_operand& operand) {
   return {operand.shape[0], operand.shape[1], operand.shape[2]};
 }
 
-Matrices matrices_of(const kc_operand* operand);
+Matrices matrices_of(const kc_operand& operand);
 
-// For an op whose first output is the result, and whose last input is c if it takes one.
-Results results_of(const kc_launch& launch, const numerics::Epilogue& epilogue);
+// For a launch with the output `out` and the optional input `c`.
+template <class Launch>
+Results results_of(const Launch& launch, const numerics::Epilogue& epilogue) {
+  return {extent_of(launch.out), matrices_of(launch.out), launch.c != nullptr ? matrices_of(*launch.c) : Matrices{},
+          epilogue};
+}
 
-// For such an op whose first inputs are the factors.
-GemmArguments gemm_of(const kc_launch& launch, const numerics::Epilogue& epilogue);
+// For such a launch that also has the inputs `a` and `b`.
+template <class Launch>
+GemmArguments gemm_of(const Launch& launch, const numerics::Epilogue& epilogue) {
+  return {matrices_of(launch.a), matrices_of(launch.b), launch.sizes.k, results_of(launch, epilogue)};
+}
 
 // Null if the launch counts nothing.
 inline uint64_t* counter_of(const kc_launch& launch, kc_counter counter) {

@@ -2,7 +2,7 @@
 // Each op has a file in ops/<family>/, with its kernels beside it.
 #pragma once
 
-#include "backends/common/ops/ozaki/fp64_ops.hpp"
+#include "backends/common/checks.hpp"
 #include "backends/cuda/device/arguments.hpp"
 #include "backends/cuda/host/target.hpp"
 
@@ -92,16 +92,12 @@ class Operation {
   virtual ~Operation() = default;
 
   virtual TranslationUnit unit() const = 0;
-  // Those below that take a launch are called only with one that has passed this.
-  virtual void check_shapes(const kc_launch& launch) const = 0;
   virtual std::string constants() const { return {}; }
   virtual size_t opaque_size(size_t /*output*/, const kc_operand& /*operand*/) const { return 0; }
-  virtual size_t scratch_size(const kc_launch& /*launch*/) const { return 0; }
-  // The best first. An id is a place in TranslationUnit::kernels.
-  virtual std::vector<plugin::Variant> variants(const kc_launch& /*launch*/, int /*multiprocessors*/) const {
-    return {};
-  }
-  virtual void launch(const kc_launch& launch, Queue& queue) const = 0;
+  // These three throw if the operands don't fit each other.
+  virtual size_t checked_scratch_size(const kc_launch& launch) const = 0;
+  virtual std::vector<plugin::Variant> checked_variants(const kc_launch& launch, int multiprocessors) const = 0;
+  virtual void checked_launch(const kc_launch& launch, Queue& queue) const = 0;
 
   const Target& target() const { return target_; }
 
@@ -109,27 +105,47 @@ class Operation {
   Target target_;
 };
 
-// `Op` is one of the readers in backends/common.
+// `Op` is one of the readers in backends/common, or a generated struct that needs no further rules.
 template <class Op>
 class OperationOf : public Operation {
  public:
+  using Launch = typename Op::Launch;
+
   template <class Source>
   OperationOf(const Target& target, const Source& op) : Operation(target), op_(op) {}
 
-  void check_shapes(const kc_launch& launch) const override { op_.check_shapes(launch); }
+  size_t checked_scratch_size(const kc_launch& given) const final { return scratch_size(checked(given)); }
+  std::vector<plugin::Variant> checked_variants(const kc_launch& given, int multiprocessors) const final {
+    return variants(checked(given), multiprocessors);
+  }
+  void checked_launch(const kc_launch& given, Queue& queue) const final { launch(checked(given), queue); }
+
+  // Throws for sizes that the op allows and its kernels don't.
+  virtual void check_limits(const Launch& /*launch*/) const {}
+  virtual size_t scratch_size(const Launch& /*launch*/) const { return 0; }
+  // The best first. An id is an index into TranslationUnit::kernels.
+  virtual std::vector<plugin::Variant> variants(const Launch& /*launch*/, int /*multiprocessors*/) const {
+    return {};
+  }
+  virtual void launch(const Launch& launch, Queue& queue) const = 0;
+
   const Op& op() const { return op_; }
 
  private:
+  Launch checked(const kc_launch& given) const {
+    Launch named = backends::checked_launch(op_, given);
+    check_limits(named);
+    return named;
+  }
+
   Op op_;
 };
-
-using Fp64Operation = OperationOf<backends::Fp64Op>;
 
 // Throws plugin::Failure if the target can't run the op.
 std::unique_ptr<Operation> make_operation(const Target& target, const plugin::Op& op);
 
-// Each op's file defines one, and operation.cpp lists them.
+// Every op of the plan has one, named make_ and the op's name with `_` for `.`. One that is missing is a link
+// error.
 using MakeOperation = std::unique_ptr<Operation>(const Target& target, const plugin::Op& op);
-using MakeFp64Operation = std::unique_ptr<Operation>(const Target& target, const backends::Fp64Op& op);
 
 }  // namespace kernelc::cuda

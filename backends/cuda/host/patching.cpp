@@ -89,15 +89,15 @@ TranslationUnit TileConfig::unit(std::string_view function, std::string_view fil
                   declarations, rank, run, layers, members));
 }
 
-std::string row_blocks_type(const backends::Quantized& how) {
+std::string row_blocks_type(const backends::ScaledOutput& how) {
   if (!how) return "NoBlocks";
   return fmt::format("RowBlocks<{}, {}, numerics::MxRounding::{}>", device_type(how.element), how.block.back(),
                      how.rounding == numerics::MxRounding::kUp ? "kUp" : "kFloor");
 }
 
-void bind_quantized(const kc_launch& launch, const backends::Quantized& how, QuantizedTensors& tensors,
-                    backends::Axes& axes) {
-  tensors = {backends::strided_of(*launch.outputs[0]), backends::strided_of(*launch.outputs[1])};
+void bind_quantized(const kc_operand& data, const kc_operand& scales, const backends::ScaledOutput& how,
+                    QuantizedTensors& tensors, backends::Axes& axes) {
+  tensors = {backends::strided_of(data), backends::strided_of(scales)};
   axes.add(tensors.data);
   axes.add_blocked(tensors.scales, how.block);
 }

@@ -1,7 +1,8 @@
 // What the ops for element-wise work, rows and scales share: how threads cover a range, and their kernels' recipes.
 #pragma once
 
-#include "backends/common/ops/core/row_ops.hpp"
+#include "backends/common/axes.hpp"
+#include "backends/common/fusion/scaled_output.hpp"
 #include "backends/cuda/device/row_arguments.hpp"
 #include "backends/cuda/host/expr_source.hpp"
 #include "backends/cuda/host/operands.hpp"
@@ -30,10 +31,10 @@ struct TileConfig {
 };
 
 // A RowBlocks of device/epilogue/scaling.cuh, or NoBlocks if nothing is quantised.
-std::string row_blocks_type(const backends::Quantized& how);
+std::string row_blocks_type(const backends::ScaledOutput& how);
 
-// Fills `tensors` from the launch's first two outputs.
-void bind_quantized(const kc_launch& launch, const backends::Quantized& how, QuantizedTensors& tensors,
-                    backends::Axes& axes);
+// Fills `tensors`, and adds both to the axes.
+void bind_quantized(const kc_operand& data, const kc_operand& scales, const backends::ScaledOutput& how,
+                    QuantizedTensors& tensors, backends::Axes& axes);
 
 }  // namespace kernelc::cuda

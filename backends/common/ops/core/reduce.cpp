@@ -18,53 +18,43 @@ int64_t closest_step(const ExprArguments& arguments, const ExprSlots& slots, int
 
 }  // namespace
 
-ReduceOp::ReduceOp(const plugin::Op& op)
-    : kind(static_cast<Kind>(read_word(op, "kind", {"sum", "max", "min", "norm2", "squares"}))),
-      is_exact(read_word(op, "accuracy", {"standard", "exact"}) != 0),
-      has_factor(op.integer("factor") != 0) {
-  const int64_t rank = op.integer("rank");
-  const Shape axes = op.integers("axes");
-  require(rank >= 0 && rank <= kAxes, op.name(), "its rank is out of range");
+ReduceOp::ReduceOp(const plugin::Op& op) : Reduce(op) {
   for (const int64_t axis : axes) {
-    require(axis >= 0 && axis < rank && !reduces(static_cast<int>(axis)), op.name(), "its axes are out of range");
+    require(axis < rank && !reduces(static_cast<int>(axis)), kName, "its axes are out of range");
     reduced_axes |= 1U << axis;
   }
-  OperandReader inputs(op, op.inputs());
-  if (has_factor) require_types(inputs.tensor(static_cast<int>(rank)) == KC_ELEMENT_F64, op.name());
-  prologue = FusedExpr(op, "prologue",
-                       {.rank = static_cast<int>(rank), .own_inputs = inputs.count_read(), .yields = true});
+  require_types(!has_factor || types.factor.rank == rank, kName);
+  prologue = FusedExpr(op, "prologue", {.rank = static_cast<int>(rank), .own_inputs = own_inputs, .yields = true});
   working = prologue.yielded == KC_ELEMENT_F64 ? KC_ELEMENT_F64 : KC_ELEMENT_F32;
-  epilogue =
-      FusedExpr(op, "epilogue", {static_cast<int>(rank - std::ssize(axes)), inputs.count_read(), 0, working});
+  epilogue = FusedExpr(op, "epilogue", {static_cast<int>(rank - std::ssize(axes)), own_inputs, 0, working});
   const bool suits_exact = working == KC_ELEMENT_F64 && kind != Kind::kMax && kind != Kind::kMin;
   require_types(
-      is_exact ? suits_exact && (!has_factor || kind == Kind::kSum) : !has_factor && kind != Kind::kSquares,
-      op.name());
+      is_exact ? suits_exact && (!has_factor || kind == Kind::kSum) : !has_factor && kind != Kind::kSquares, kName);
 }
 
-std::pair<int64_t, int64_t> ReduceOp::counts(const kc_launch& launch) const {
+std::pair<int64_t, int64_t> ReduceOp::counts(const Launch& launch) const {
   std::pair<int64_t, int64_t> both{1, 1};
   for (int axis = 0; const int64_t size : range(launch)) {
     int64_t& count = reduces(axis++) ? both.second : both.first;
-    require_shapes(size >= 0 && !__builtin_mul_overflow(count, size, &count), "reduce");
+    require_shapes(size >= 0 && !__builtin_mul_overflow(count, size, &count), kName);
   }
   return both;
 }
 
-void ReduceOp::check_shapes(const kc_launch& launch) const {
-  require_shapes(std::cmp_greater_equal(launch.parameter_count, prologue.rank), "reduce");
+void ReduceOp::check_shapes(const Launch& launch) const {
+  require_shapes(std::cmp_greater_equal(launch.parameter_count, prologue.rank), kName);
   Axes::Sizes kept{};
   for (int axis = 0, next = 0; axis < prologue.rank; ++axis) {
     if (!reduces(axis)) kept.at(next++) = launch.parameters[axis];
   }
   require_shapes(prologue.fits(launch, range(launch)) &&
                      epilogue.fits(launch, std::span(kept).first(epilogue.rank)) &&
-                     (!has_factor || has_shape(*launch.inputs[0], range(launch))),
-                 "reduce");
-  require(counts(launch).second <= INT32_MAX || !is_exact, "reduce", "an exact sum takes at most 2^31 - 1 terms");
+                     (!has_factor || has_shape(*launch.factor, range(launch))),
+                 kName);
+  require(counts(launch).second <= INT32_MAX || !is_exact, kName, "an exact sum takes at most 2^31 - 1 terms");
 }
 
-ReduceOp::Layout ReduceOp::bind(const kc_launch& launch, const ExprSlots& before, const ExprSlots& after) const {
+ReduceOp::Layout ReduceOp::bind(const Launch& launch, const ExprSlots& before, const ExprSlots& after) const {
   Layout layout{.epilogue = after.bind(launch)};
   std::tie(layout.results, layout.terms) = counts(launch);
   for (const bool is_reduced : {false, true}) {
@@ -77,8 +67,7 @@ ReduceOp::Layout ReduceOp::bind(const kc_launch& launch, const ExprSlots& before
       sources.at(count++) = axis;
     }
     ExprArguments& arguments = layout.prologues.at(is_reduced ? 1 : 0) = before.bind(launch);
-    Strided& factor = layout.factors.at(is_reduced ? 1 : 0) =
-        has_factor ? strided_of(*launch.inputs[0]) : Strided{};
+    Strided& factor = layout.factors.at(is_reduced ? 1 : 0) = has_factor ? strided_of(*launch.factor) : Strided{};
     const AxisOrder order{prologue.rank, std::span(sources).first(count)};
     order.apply(arguments);
     order.apply(factor);

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "backends/common/axes.hpp"
+#include "plan/ops/core/reduce.gen.hpp"
 
 namespace kernelc::backends {
 
-struct ReduceOp {
-  enum class Kind { kSum, kMax, kMin, kNorm2, kSquares };
+struct ReduceOp : ops::Reduce {
+  using Kind = ops::ReduceKind;
 
   // A launch's tensors, with the axes that are kept merged where they can be, and likewise the others. Each of the
   // two sets lies in the last axes of its own sizes, the fastest last.
@@ -26,15 +27,13 @@ struct ReduceOp {
   };
 
   explicit ReduceOp(const plugin::Op& op);
-  void check_shapes(const kc_launch& launch) const;
-  Shape range(const kc_launch& launch) const { return {launch.parameters, static_cast<size_t>(prologue.rank)}; }
+  void check_shapes(const Launch& launch) const;
+  Shape range(const Launch& launch) const { return {launch.parameters, static_cast<size_t>(prologue.rank)}; }
   // Of the results, and of each one's terms.
-  std::pair<int64_t, int64_t> counts(const kc_launch& launch) const;
-  Layout bind(const kc_launch& launch, const ExprSlots& before, const ExprSlots& after) const;
+  std::pair<int64_t, int64_t> counts(const Launch& launch) const;
+  Layout bind(const Launch& launch, const ExprSlots& before, const ExprSlots& after) const;
 
-  Kind kind;
-  bool is_exact;
-  bool has_factor;            // the first input, which multiplies each term exactly
+  bool is_exact = accuracy == ops::Accuracy::kExact;
   uint32_t reduced_axes = 0;  // a bit for each
   kc_element working;
   FusedExpr prologue;

@@ -1,57 +1,63 @@
-// The ops `matmul` and `grouped_matmul`: products of operands narrower than f64, with an epilogue.
+// The op `matmul`, and what other products of operands narrower than f64 share with it.
 #pragma once
 
-#include "backends/common/ops/core/row_ops.hpp"
+#include "backends/common/fusion/fused_expr.hpp"
+#include "backends/common/fusion/scaled_output.hpp"
+#include "plan/ops/linear/matmul.gen.hpp"
 
 namespace kernelc::backends {
 
-struct MatmulOp {
+// How the operands are scaled, and what becomes of the sums.
+struct MatmulForm {
   enum class Kind { kPlain, kPerTensor, kPerBlock, kMxfp8, kWeightsOnly };
 
   struct GemmOperand {
-    kc_element element = KC_ELEMENT_NONE;
-    kc_element scales = KC_ELEMENT_NONE;  // none if it is plain
-    int input = 0;
-    int scales_input = 0;
-    int64_t block_rows = 0;  // 0 for all
-    int64_t block_k = 0;
+    GemmOperand(std::string_view op, kc_element values, kc_element scale_type,
+                const std::optional<std::vector<int64_t>>& block);
 
     bool is_scaled() const { return scales != KC_ELEMENT_NONE; }
+    // Whether there is a scale for each block of the values.
+    bool fits(const kc_operand& values, const kc_operand* given_scales) const;
+
+    kc_element element;
+    kc_element scales;       // none if it is plain
+    int64_t block_rows = 0;  // 0 for all
+    int64_t block_k = 0;
   };
 
-  explicit MatmulOp(const plugin::Op& op);
-  void check_shapes(const kc_launch& launch) const;
+  // `declared` is the generated struct of an op that has MatmulAttributes. It hands that many sums to its epilogue.
+  template <class Declared>
+  MatmulForm(const Declared& declared, const plugin::Op& op, int sums)
+      : a(Declared::kName, declared.types.a.element, declared.types.a_scales.element, declared.a_block),
+        b(Declared::kName, declared.types.b.element, declared.types.b_scales.element, declared.b_block),
+        kind(kind_of(Declared::kName, a, b)),
+        scaled_output(ScaledOutput::of(declared)),
+        epilogue(op, "epilogue",
+                 {3, declared.own_inputs, declared.own_outputs, KC_ELEMENT_F32, declared.has_data, sums}) {
+    require_types(result_rank(op) == 3, Declared::kName);
+  }
 
-  Kind kind = Kind::kPlain;
+  // Whether the scales and the results fit a and b.
+  template <class Launch>
+  bool fits(const Launch& launch) const {
+    const int64_t shape[] = {launch.a.shape[0], launch.sizes.m, launch.sizes.n};
+    return a.fits(launch.a, launch.a_scales) && b.fits(launch.b, launch.b_scales) &&
+           scaled_output.fits(launch.data, launch.scales, shape) && epilogue.fits(launch, shape);
+  }
+
   GemmOperand a;
   GemmOperand b;
-  Quantized quantized;
+  Kind kind;
+  ScaledOutput scaled_output;
   FusedExpr epilogue;
 
- protected:
-  MatmulOp() = default;
-  void read_gemm_operands(const plugin::Op& op, OperandReader& inputs);
-  void read_epilogue(const plugin::Op& op, const OperandReader& inputs, int handed);
-  // Of a, and of the results.
-  bool fits(const kc_launch& launch) const;
+ private:
+  static Kind kind_of(std::string_view op, const GemmOperand& a, const GemmOperand& b);
 };
 
-struct GroupedMatmulOp : MatmulOp {
-  struct Weights {
-    GemmOperand operand;
-    int bias_input = 0;
-  };
-
-  explicit GroupedMatmulOp(const plugin::Op& op);
-  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): steps hold each op as its own type.
-  void check_shapes(const kc_launch& launch) const;
-
-  bool has_bias() const { return bias != KC_ELEMENT_NONE; }
-  bool is_gated() const { return weights.size() > 1; }
-
-  int offsets_input = 0;
-  kc_element bias = KC_ELEMENT_NONE;
-  std::vector<Weights> weights;  // b's, and then the gate's
+struct MatmulOp : ops::Matmul, MatmulForm {
+  explicit MatmulOp(const plugin::Op& op) : Matmul(op), MatmulForm(static_cast<const Matmul&>(*this), op, 1) {}
+  void check_shapes(const Launch& launch) const { require_shapes(fits(launch), kName); }
 };
 
 }  // namespace kernelc::backends

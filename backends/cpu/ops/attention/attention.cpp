@@ -15,13 +15,13 @@ constexpr int64_t kMostSplitRows = 4 * kRowUnit;
 constexpr int64_t kLeastSplitKeys = 512;
 
 struct AttentionSizes {
-  explicit AttentionSizes(const kc_launch& launch)
-      : batches(launch.inputs[0]->shape[0]),
-        key_heads(launch.inputs[1]->shape[1]),
-        all_rows(launch.inputs[0]->shape[1] * launch.inputs[0]->shape[2]),
-        keys(launch.inputs[1]->shape[2]),
-        d(launch.inputs[1]->shape[3]),
-        dv(launch.inputs[2]->shape[3]) {}
+  explicit AttentionSizes(const backends::AttentionOp::Launch& launch)
+      : batches(launch.sizes.batch),
+        key_heads(launch.sizes.key_heads),
+        all_rows(launch.sizes.heads * launch.sizes.queries),
+        keys(launch.sizes.keys),
+        d(launch.sizes.d),
+        dv(launch.sizes.dv) {}
 
   int64_t groups() const { return batches * key_heads; }
   int64_t rows() const { return all_rows / key_heads; }
@@ -85,15 +85,15 @@ class Attention : public OperationOf<backends::AttentionOp> {
  public:
   using OperationOf::OperationOf;
 
-  size_t scratch_size(const kc_launch& launch) const override {
+  size_t scratch_size(const Launch& launch) const override {
     const AttentionSizes sizes(launch);
     return team_for(sizes).scratch_bytes() + Shares(nullptr, sizes).bytes();
   }
 
-  void run(const kc_launch& launch) const override {
+  void run(const Launch& launch) const override {
     const AttentionSizes sizes(launch);
-    check_lengths(launch, op_.lengths_input, sizes.keys, KC_COUNTER_BAD_INDEX);
-    check_lengths(launch, op_.query_lengths_input, launch.inputs[0]->shape[2], KC_COUNTER_BAD_OFFSET);
+    check_lengths(launch, launch.lengths, sizes.keys, KC_COUNTER_BAD_INDEX);
+    check_lengths(launch, launch.query_lengths, launch.sizes.queries, KC_COUNTER_BAD_OFFSET);
     if (sizes.groups() == 0 || sizes.rows() == 0) return;
     const int64_t splits =
         sizes.rows() <= kMostSplitRows ? count_splits(sizes.groups(), sizes.keys, kLeastSplitKeys) : 1;
@@ -111,20 +111,19 @@ class Attention : public OperationOf<backends::AttentionOp> {
             kProductBudget};
   }
 
-  HeadGroup group_at(const kc_launch& launch, const AttentionSizes& sizes, int64_t group) const {
+  HeadGroup group_at(const Launch& launch, const AttentionSizes& sizes, int64_t group) const {
     return {product_kernels(machine_), op_, launch, group / sizes.key_heads, group % sizes.key_heads};
   }
 
-  static void check_lengths(const kc_launch& launch, std::optional<int> input, int64_t most, kc_counter counter) {
-    if (!input) return;
-    const kc_operand& lengths = *launch.inputs[*input];
-    for (int64_t batch = 0; batch < lengths.shape[0]; ++batch) {
-      const int32_t length = static_cast<const int32_t*>(lengths.data)[batch * lengths.strides[0]];
+  static void check_lengths(const Launch& launch, const kc_operand* lengths, int64_t most, kc_counter counter) {
+    if (lengths == nullptr) return;
+    for (int64_t batch = 0; batch < lengths->shape[0]; ++batch) {
+      const int32_t length = static_cast<const int32_t*>(lengths->data)[batch * lengths->strides[0]];
       if (length < 0 || length > most) note_fault(launch, counter, batch);
     }
   }
 
-  void run_whole(const kc_launch& launch, const AttentionSizes& sizes) const {
+  void run_whole(const Launch& launch, const AttentionSizes& sizes) const {
     // With fewer rows, packing the keys and values would take a tenth of the time.
     constexpr int64_t kLeastRows = 4 * kRowUnit;
     const Team team = team_for(sizes);
@@ -145,7 +144,7 @@ class Attention : public OperationOf<backends::AttentionOp> {
     });
   }
 
-  void run_split(const kc_launch& launch, const AttentionSizes& sizes, int64_t splits) const {
+  void run_split(const Launch& launch, const AttentionSizes& sizes, int64_t splits) const {
     const Team team = team_for(sizes);
     const Shares shares(static_cast<char*>(launch.scratch) + team.scratch_bytes(), sizes);
     const Interval rows{0, sizes.rows()};
@@ -169,22 +168,22 @@ class Attention : public OperationOf<backends::AttentionOp> {
   void store_row(std::span<const float> row, int64_t offset, const kc_operand& out) const {
     uint16_t narrow[backends::AttentionOp::kLargestHead];
     const auto count = static_cast<int64_t>(row.size());
-    const int bytes = backends::bytes_of(op_.out);
-    const bool is_narrow = op_.out != KC_ELEMENT_F32;
-    if (is_narrow) expr_kernels(machine_).narrowing(op_.out)(narrow, row.data(), count);
+    const int bytes = backends::bytes_of(op_.types.out.element);
+    const bool is_narrow = op_.types.out.element != KC_ELEMENT_F32;
+    if (is_narrow) expr_kernels(machine_).narrowing(op_.types.out.element)(narrow, row.data(), count);
     copy_strided(static_cast<char*>(out.data) + offset * bytes, {0, out.strides[3]},
                  is_narrow ? static_cast<const void*>(narrow) : row.data(), {0, 1}, 1, count, bytes);
   }
 
-  float sink_of(const kc_launch& launch, int64_t head) const {
-    if (!op_.sinks_input) return -INFINITY;
-    const kc_operand& sinks = *launch.inputs[*op_.sinks_input];
+  static float sink_of(const Launch& launch, int64_t head) {
+    if (launch.sinks == nullptr) return -INFINITY;
+    const kc_operand& sinks = *launch.sinks;
     return static_cast<const float*>(sinks.data)[head * sinks.strides[0]];
   }
 
-  void finish(const kc_launch& launch, const HeadGroup& group, int64_t batch, const Interval& rows,
+  void finish(const Launch& launch, const HeadGroup& group, int64_t batch, const Interval& rows,
               const Attended& attended) const {
-    const kc_operand& out = *launch.outputs[0];
+    const kc_operand& out = launch.out;
     for (int64_t i = 0; i < rows.size(); ++i) {
       const int64_t head = group.head_of(rows.first + i);
       const auto [top, total] = attended.running[i];

@@ -6,19 +6,14 @@
 namespace kernelc::cpu {
 namespace {
 
-constexpr int kQuery = 0;
-constexpr int kKey = 1;
-constexpr int kValue = 2;
-
-numerics::AttentionMask<int64_t> mask_of(const backends::AttentionOp& op, const kc_launch& launch, int64_t batch) {
-  const auto length = [&](std::optional<int> input, int tokens) {
-    const int64_t most = launch.inputs[tokens]->shape[2];
-    if (!input) return most;
-    const kc_operand& lengths = *launch.inputs[*input];
-    return std::clamp<int64_t>(static_cast<const int32_t*>(lengths.data)[batch * lengths.strides[0]], 0, most);
+numerics::AttentionMask<int64_t> mask_of(const backends::AttentionOp& op,
+                                         const backends::AttentionOp::Launch& launch, int64_t batch) {
+  const auto length = [&](const kc_operand* lengths, int64_t most) {
+    if (lengths == nullptr) return most;
+    return std::clamp<int64_t>(static_cast<const int32_t*>(lengths->data)[batch * lengths->strides[0]], 0, most);
   };
-  return numerics::AttentionMask<int64_t>::of(length(op.lengths_input, kKey),
-                                              length(op.query_lengths_input, kQuery), op.lengths_input.has_value(),
+  return numerics::AttentionMask<int64_t>::of(length(launch.lengths, launch.sizes.keys),
+                                              length(launch.query_lengths, launch.sizes.queries), op.has_lengths,
                                               op.causal);
 }
 
@@ -41,29 +36,29 @@ AttentionBuffers::AttentionBuffers(FloatArena& arena, int64_t rows, int64_t keys
   value_panels = arena.take(packed_keys * round_up(value_size, kColumnUnit));
 }
 
-HeadGroup::HeadGroup(const ProductKernels& kernels, const backends::AttentionOp& op, const kc_launch& launch,
-                     int64_t batch, int64_t key_head)
+HeadGroup::HeadGroup(const ProductKernels& kernels, const backends::AttentionOp& op,
+                     const backends::AttentionOp::Launch& launch, int64_t batch, int64_t key_head)
     : kernels_(kernels),
       op_(op),
       launch_(launch),
       batch_(batch),
-      heads_(launch.inputs[kQuery]->shape[1] / launch.inputs[kKey]->shape[1]),
+      heads_(launch.sizes.heads / launch.sizes.key_heads),
       first_head_(key_head * heads_),
-      queries_(launch.inputs[kQuery]->shape[2]),
+      queries_(launch.sizes.queries),
       mask_(mask_of(op, launch, batch)),
-      keys_(factor_of(kKey, key_head)),
-      values_(factor_of(kValue, key_head)) {}
+      keys_(head_operand(launch.k, launch.k_scales, key_head)),
+      values_(head_operand(launch.v, launch.v_scales, key_head, true)) {}
 
-GemmOperand HeadGroup::factor_of(int input, int64_t head) const {
-  const auto plane_of = [&](const kc_operand& x, bool is_shared) {
-    const Plane plane(x, is_shared ? 0 : batch_ * x.strides[0] + head * x.strides[1]);
-    return input == kValue ? plane.transposed() : plane;
+GemmOperand HeadGroup::head_operand(const kc_operand& x, const kc_operand* scales, int64_t head,
+                                    bool is_transposed) const {
+  const auto plane_of = [&](const kc_operand& tensor, bool is_shared) {
+    const Plane plane(tensor, is_shared ? 0 : batch_ * tensor.strides[0] + head * tensor.strides[1]);
+    return is_transposed ? plane.transposed() : plane;
   };
-  const kc_operand& x = *launch_.inputs[input];
-  GemmOperand operand{plane_of(x, false), x.shape[input == kValue ? 3 : 2], x.shape[input == kValue ? 2 : 3]};
+  GemmOperand operand{plane_of(x, false), x.shape[is_transposed ? 3 : 2], x.shape[is_transposed ? 2 : 3]};
   if (op_.scaling == backends::Scaling::kNone) return operand;
   const bool has_one_scale = op_.block() == 0;
-  operand.scales = plane_of(*launch_.inputs[backends::AttentionOp::kFirstScales + input], has_one_scale);
+  operand.scales = plane_of(*scales, has_one_scale);
   operand.block_rows = has_one_scale ? 0 : 1;
   operand.block_k = op_.block();
   return operand;
@@ -122,7 +117,8 @@ void HeadGroup::retry_if_not_finite(const Interval& rows, const Interval& keys, 
 void HeadGroup::load_queries(const Interval& rows, AttentionBuffers& buffers) const {
   const auto scale = static_cast<float>(op_.scale_for(keys_.size_k));
   for (int64_t i = 0; i < rows.size(); ++i) {
-    const GemmOperand query = factor_of(kQuery, head_of(rows.first + i)).row_block(query_of(rows.first + i), 1);
+    const GemmOperand query =
+        head_operand(launch_.q, launch_.q_scales, head_of(rows.first + i)).row_block(query_of(rows.first + i), 1);
     kernels_.widen(buffers.table.piece_of(query), buffers.queries.from(i, 0));
     for (float& x : std::span(buffers.queries[i], keys_.size_k)) x *= scale;
   }

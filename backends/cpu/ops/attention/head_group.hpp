@@ -50,8 +50,8 @@ struct AttentionBuffers {
 
 class HeadGroup {
  public:
-  HeadGroup(const ProductKernels& kernels, const backends::AttentionOp& op, const kc_launch& launch, int64_t batch,
-            int64_t key_head);
+  HeadGroup(const ProductKernels& kernels, const backends::AttentionOp& op,
+            const backends::AttentionOp::Launch& launch, int64_t batch, int64_t key_head);
 
   // The keys that any of the rows sees, from a multiple of 32.
   Interval keys_seen(const Interval& rows) const;
@@ -62,7 +62,9 @@ class HeadGroup {
   int64_t query_of(int64_t row) const { return row / heads_; }
 
  private:
-  GemmOperand factor_of(int input, int64_t head) const;
+  // With `is_transposed`, the tokens are K.
+  GemmOperand head_operand(const kc_operand& x, const kc_operand* scales, int64_t head,
+                           bool is_transposed = false) const;
   Interval keys_of_row(int64_t row) const;
   void load_queries(const Interval& rows, AttentionBuffers& buffers) const;
   void weigh(const Interval& rows, const Interval& keys, const FloatRows& scores, Running* running,
@@ -75,7 +77,7 @@ class HeadGroup {
 
   const ProductKernels& kernels_;
   const backends::AttentionOp& op_;
-  const kc_launch& launch_;
+  const backends::AttentionOp::Launch& launch_;
   int64_t batch_;
   int64_t heads_;
   int64_t first_head_;

@@ -1,7 +1,7 @@
 // The op `copy`: a strided tensor of any rank and element, to another.
 #include <cstring>
 
-#include "backends/common/ops/core/row_ops.hpp"
+#include "backends/common/ops/core/copy.hpp"
 #include "backends/cpu/core/step.hpp"
 
 namespace kernelc::cpu {
@@ -22,10 +22,10 @@ class Copy : public OperationOf<backends::CopyOp> {
   using OperationOf::OperationOf;
 
   // A task is a run along the last axis.
-  void run(const kc_launch& launch) const override {
+  void run(const Launch& launch) const override {
     constexpr int64_t kRun = 16384;
-    const kc_operand& from = *launch.inputs[0];
-    const kc_operand& to = *launch.outputs[0];
+    const kc_operand& from = launch.x;
+    const kc_operand& to = launch.out;
     const int last = to.rank - 1;
     const int64_t length = last < 0 ? 1 : to.shape[last];
     const int64_t from_step = last < 0 ? 1 : from.strides[last];

@@ -1,5 +1,5 @@
 // The op `elementwise`.
-#include "backends/common/ops/core/row_ops.hpp"
+#include "backends/common/ops/core/elementwise.hpp"
 #include "backends/cpu/core/patches.hpp"
 
 namespace kernelc::cpu {
@@ -9,11 +9,11 @@ class Elementwise : public OperationOf<backends::ElementwiseOp> {
  public:
   using OperationOf::OperationOf;
 
-  size_t scratch_size(const kc_launch& launch) const override { return team(launch).scratch_bytes(); }
+  size_t scratch_size(const Launch& launch) const override { return team(launch).scratch_bytes(); }
 
-  void run(const kc_launch& launch) const override {
+  void run(const Launch& launch) const override {
     ExprArguments arguments = expr_.bind(launch);
-    Axes axes(backends::shape_of(*launch.outputs[0]));
+    Axes axes(op_.range(launch));
     axes.add(arguments, expr_.slots());
     axes.simplify();
     const Patches patches = Patches::fitting(axes);
@@ -24,8 +24,8 @@ class Elementwise : public OperationOf<backends::ElementwiseOp> {
   }
 
  private:
-  Team team(const kc_launch& launch) const {
-    return team_for(machine_, launch, expr_.cycles(), expr_.scratch_bytes());
+  Team team(const Launch& launch) const {
+    return team_for(machine_, op_.range(launch), expr_.cycles(), expr_.scratch_bytes());
   }
 
   const Interpreter expr_{machine_, op_.expr};

@@ -1,5 +1,5 @@
 // The op `gather`.
-#include "backends/common/ops/core/row_ops.hpp"
+#include "backends/common/ops/core/gather.hpp"
 #include "backends/cpu/core/patches.hpp"
 #include "backends/cpu/core/strided_copy.hpp"
 
@@ -10,10 +10,10 @@ class Gather : public OperationOf<backends::GatherOp> {
  public:
   using OperationOf::OperationOf;
 
-  void run(const kc_launch& launch) const override {
+  void run(const Launch& launch) const override {
     backends::Gathered tensors{};
     const Patches patches = Patches::fitting(backends::GatherOp::bind(launch, tensors));
-    team_for(machine_, launch, 1, 0).run(launch, patches.tasks(), [&](int64_t task, char*) {
+    team_for(machine_, backends::shape_of(launch.out), 1, 0).run(launch, patches.tasks(), [&](int64_t task, char*) {
       patches.each(task, [&](const Patch& patch) {
         // The places that share an index are copied together.
         const int64_t width = tensors.position.strides[kColumnAxis] == 0 ? patch.columns : 1;
@@ -28,10 +28,9 @@ class Gather : public OperationOf<backends::GatherOp> {
   }
 
  private:
-  void copy_run(const backends::Gathered& tensors, const Place& first, int64_t count,
-                const kc_launch& launch) const {
-    const int64_t index =
-        op_.indices == KC_ELEMENT_I32 ? *first.in<int32_t>(tensors.indices) : *first.in<int64_t>(tensors.indices);
+  void copy_run(const backends::Gathered& tensors, const Place& first, int64_t count, const Launch& launch) const {
+    const int64_t index = op_.types.indices.element == KC_ELEMENT_I32 ? *first.in<int32_t>(tensors.indices)
+                                                                      : *first.in<int64_t>(tensors.indices);
     const int bytes = op_.element_bytes;
     char* to = static_cast<char*>(tensors.out.data) + first.offset_in(tensors.out) * bytes;
     const Steps to_steps{0, tensors.out.strides[kColumnAxis]};

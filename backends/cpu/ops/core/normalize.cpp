@@ -59,12 +59,13 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
  public:
   using OperationOf::OperationOf;
 
-  size_t scratch_size(const kc_launch& launch) const override { return team(launch).scratch_bytes(); }
+  size_t scratch_size(const Launch& launch) const override { return team(launch).scratch_bytes(); }
 
-  void run(const kc_launch& launch) const override {
+  void run(const Launch& launch) const override {
     Job job{prologue_.bind(launch), epilogue_.bind(launch)};
-    Axes axes(backends::NormalizeOp::range(launch));
-    if (op_.quantized) job.quantizer.emplace(machine_, op_.quantized, launch).add_to(axes);
+    Axes axes(op_.range(launch));
+    if (op_.scaled_output)
+      job.quantizer.emplace(machine_, op_.scaled_output, *launch.data, *launch.scales).add_to(axes);
     axes.add(job.epilogue, epilogue_.slots());
     axes.add(job.prologue, prologue_.slots());
     axes.simplify(1);
@@ -98,15 +99,14 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
     Evaluator epilogue;
   };
 
-  int64_t value_bytes(const kc_launch& launch) const {
+  int64_t value_bytes(const Launch& launch) const {
     int64_t held = 1;
-    for (const int64_t size : backends::NormalizeOp::range(launch))
-      held = lesser(held * lesser(size, kHeld), kHeld);
+    for (const int64_t size : op_.range(launch)) held = lesser(held * lesser(size, kHeld), kHeld);
     return round_up(held * backends::bytes_of(op_.working), 64);
   }
 
-  Team team(const kc_launch& launch) const {
-    return team_for(machine_, launch, prologue_.cycles() + 1 + epilogue_.cycles(),
+  Team team(const Launch& launch) const {
+    return team_for(machine_, op_.range(launch), prologue_.cycles() + 1 + epilogue_.cycles(),
                     value_bytes(launch) + prologue_.scratch_bytes() + epilogue_.scratch_bytes());
   }
 

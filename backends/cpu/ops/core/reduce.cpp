@@ -141,13 +141,13 @@ class Reduce : public OperationOf<ReduceOp> {
  public:
   using OperationOf::OperationOf;
 
-  size_t scratch_size(const kc_launch& launch) const override {
+  size_t scratch_size(const Launch& launch) const override {
     const auto [results, terms] = op_.counts(launch);
     const bool may_cut = static_cast<double>(results) * static_cast<double>(terms) >= kLeastPartTerms;
     return team(launch).scratch_bytes() + (may_cut ? kWantedTasks * sum_bytes(launch) : 0);
   }
 
-  void run(const kc_launch& launch) const override {
+  void run(const Launch& launch) const override {
     const ReduceCut cut(op_.bind(launch, prologue_.slots(), epilogue_.slots()), Sums::kMostResults, !op_.is_exact);
     const Team threads = team(launch);
     const int64_t bytes = sum_bytes(launch);
@@ -169,11 +169,11 @@ class Reduce : public OperationOf<ReduceOp> {
  private:
   static constexpr int64_t kPatchBytes = kPatchTerms * kDouble;
 
-  int64_t sum_bytes(const kc_launch& launch) const {
+  int64_t sum_bytes(const Launch& launch) const {
     return Sums::bytes_for(lesser(op_.counts(launch).first, Sums::kMostResults));
   }
 
-  Team team(const kc_launch& launch) const {
+  Team team(const Launch& launch) const {
     const auto [results, terms] = op_.counts(launch);
     return {machine_,
             static_cast<double>(results) * static_cast<double>(terms + 1) *

@@ -1,12 +1,12 @@
 // The vector loops of `normalize` and `quantize`. Each takes a contiguous run of any length.
 #pragma once
 
-#include "backends/common/ops/core/row_ops.hpp"
+#include "backends/common/ops/core/normalize.hpp"
 #include "backends/cpu/core/path_tables.hpp"
 
 namespace kernelc::cpu {
 
-using NormKind = backends::NormalizeOp::Kind;
+using NormKind = plan::ops::NormKind;
 
 // For a softmax, the highest value and the sum of e^(x - highest). For a layer norm, the mean and the sum of
 // squared distances from it. For an RMS norm, 0 and the sum of squares.
@@ -25,7 +25,7 @@ struct RowKernels {
   int64_t (*count_finite_above)(const float* run, int64_t count, float limit);
   void (*to_fp8)(kc_element element, const float* run, int64_t count, float multiplier, uint8_t* data);
   // By blocks of 128 or MX blocks, with scales that are `scale_stride` elements apart.
-  void (*quantize_blocks)(const backends::Quantized& how, const float* run, int64_t count, uint8_t* data,
+  void (*quantize_blocks)(const backends::ScaledOutput& how, const float* run, int64_t count, uint8_t* data,
                           void* scales, int64_t scale_stride);
 };
 

@@ -1,7 +1,7 @@
 // The ops that move tokens to their experts' rows and back: `sort_picks`, `scatter` and `combine`.
 #include <numeric>
 
-#include "backends/common/ops/experts/expert_ops.hpp"
+#include "backends/common/ops/experts/dispatch.hpp"
 #include "backends/cpu/core/step.hpp"
 #include "backends/cpu/core/strided_copy.hpp"
 #include "backends/cpu/fusion/interpreter.hpp"
@@ -33,9 +33,9 @@ void for_each_run(const Team& team, const kc_launch& launch, int64_t tokens, int
   });
 }
 
-double cycles_to_move(const kc_launch& launch) {
-  return 0.5 * static_cast<double>(launch.inputs[1]->shape[0] * launch.inputs[1]->shape[1]) *
-         static_cast<double>(launch.inputs[0]->shape[1]);
+template <class Sizes>
+double cycles_to_move(const Sizes& sizes) {
+  return 0.5 * static_cast<double>(sizes.tokens * sizes.top_k) * static_cast<double>(sizes.features);
 }
 
 // A counting sort, on one thread: it touches a few bytes for each row that is then moved.
@@ -43,9 +43,9 @@ class SortPicks : public OperationOf<backends::SortPicksOp> {
  public:
   using OperationOf::OperationOf;
 
-  void run(const kc_launch& launch) const override {
-    const kc_operand& picks = *launch.inputs[0];
-    const kc_operand& offsets = *launch.outputs[0];
+  void run(const Launch& launch) const override {
+    const kc_operand& picks = launch.experts;
+    const kc_operand& offsets = launch.offsets;
     const auto for_each_pick = [&](const auto& visit) {
       for (int64_t token = 0; token < picks.shape[0]; ++token) {
         for (int64_t j = 0; j < picks.shape[1]; ++j)
@@ -61,35 +61,34 @@ class SortPicks : public OperationOf<backends::SortPicksOp> {
     std::exclusive_scan(next, next + op_.experts + 1, next, 0);
     for (int bin = 0; bin <= op_.experts; ++bin)
       static_cast<int32_t*>(offsets.data)[bin * offsets.strides[0]] = next[bin];
-    for_each_pick([&](int64_t token, int64_t j, int bin) { index_at(*launch.outputs[1], token, j) = next[bin]++; });
+    for_each_pick([&](int64_t token, int64_t j, int bin) { index_at(launch.slots, token, j) = next[bin]++; });
   }
 };
 
-class Scatter : public OperationOf<backends::ScatterOp> {
+class Scatter : public OperationOf<backends::ScatterTokensOp> {
  public:
   using OperationOf::OperationOf;
 
-  void run(const kc_launch& launch) const override {
-    const kc_operand& x = *launch.inputs[0];
-    const Team team(machine_, cycles_to_move(launch));
+  void run(const Launch& launch) const override {
+    const kc_operand& x = launch.x;
+    const Team team(machine_, cycles_to_move(launch.sizes));
     for_each_run(team, launch, x.shape[0], x.shape[1], [&](int64_t token, int64_t first, int64_t count, char*) {
-      if (!op_.quantized) return spread(launch, 0, token, first, count, address_in(x, token, first), x.strides[1]);
+      if (!op_.scaled_output)
+        return spread(launch.slots, *launch.rows, token, first, count, address_in(x, token, first), x.strides[1]);
       float values[kRun];
       uint8_t data[kRun];
       float scales[kRun / numerics::kMxBlock];
-      const int64_t block = op_.quantized.block.back();
+      const int64_t block = op_.scaled_output.block.back();
       widen_row(product_kernels(machine_), x, token, first, count, values);
-      row_kernels(machine_).quantize_blocks(op_.quantized, values, count, data, scales, 1);
-      spread(launch, 0, token, first, count, data, 1);
-      spread(launch, 1, token, first / block, divide_up(count, block), scales, 1);
+      row_kernels(machine_).quantize_blocks(op_.scaled_output, values, count, data, scales, 1);
+      spread(launch.slots, *launch.data, token, first, count, data, 1);
+      spread(launch.slots, *launch.scales, token, first / block, divide_up(count, block), scales, 1);
     });
   }
 
  private:
-  static void spread(const kc_launch& launch, int output, int64_t token, int64_t first, int64_t count,
+  static void spread(const kc_operand& slots, const kc_operand& to, int64_t token, int64_t first, int64_t count,
                      const void* from, int64_t stride) {
-    const kc_operand& slots = *launch.inputs[1];
-    const kc_operand& to = *launch.outputs[output];
     for (int64_t j = 0; j < slots.shape[1]; ++j) {
       const int64_t slot = index_at(slots, token, j);
       if (slot < 0 || slot >= to.shape[0]) continue;
@@ -104,33 +103,32 @@ class Combine : public OperationOf<backends::CombineOp> {
   Combine(const Machine& machine, const plugin::Op& op)
       : OperationOf(machine, op), epilogue_(machine, op_.epilogue) {}
 
-  size_t scratch_size(const kc_launch& launch) const override { return team_for(launch).scratch_bytes(); }
+  size_t scratch_size(const Launch& launch) const override { return team_for(launch).scratch_bytes(); }
 
-  void run(const kc_launch& launch) const override {
+  void run(const Launch& launch) const override {
     const ExprArguments arguments = epilogue_.bind(launch);
-    for_each_run(team_for(launch), launch, launch.inputs[1]->shape[0], launch.inputs[0]->shape[1],
+    for_each_run(team_for(launch), launch, launch.sizes.tokens, launch.sizes.features,
                  [&](int64_t token, int64_t first, int64_t count, char* scratch) {
                    float sums[kRun] = {};
-                   for (int64_t j = 0; j < launch.inputs[1]->shape[1]; ++j)
-                     add(launch, token, j, first, count, sums);
+                   for (int64_t j = 0; j < launch.sizes.top_k; ++j) add(launch, token, j, first, count, sums);
                    Evaluator(epilogue_, arguments, scratch).run(place_of({token, first}), 1, count, {sums, kRun});
                  });
   }
 
  private:
-  Team team_for(const kc_launch& launch) const {
-    return {machine_, cycles_to_move(launch), epilogue_.scratch_bytes()};
+  Team team_for(const Launch& launch) const {
+    return {machine_, cycles_to_move(launch.sizes), epilogue_.scratch_bytes()};
   }
 
-  void add(const kc_launch& launch, int64_t token, int64_t pick, int64_t first, int64_t count, float* sums) const {
-    const kc_operand& rows = *launch.inputs[0];
-    const kc_operand& slots = *launch.inputs[1];
+  void add(const Launch& launch, int64_t token, int64_t pick, int64_t first, int64_t count, float* sums) const {
+    const kc_operand& rows = launch.rows;
+    const kc_operand& slots = launch.slots;
     const int64_t slot = index_at(slots, token, pick);
     if (slot == numerics::kSkippedPick) return;
     if (slot < 0 || slot >= rows.shape[0])
       return note_fault(launch, KC_COUNTER_BAD_INDEX, token * slots.shape[1] + pick);
     float row[kRun];
-    widen_row(product_kernels(machine_), *launch.inputs[2], token, pick, 1, row);
+    widen_row(product_kernels(machine_), launch.weights, token, pick, 1, row);
     const float weight = row[0];
     widen_row(product_kernels(machine_), rows, slot, first, count, row);
 #pragma omp simd

@@ -1,4 +1,5 @@
 // The op `grouped_matmul`. A task is a block of one group's results, so all groups share the threads.
+#include "backends/common/ops/experts/grouped_matmul.hpp"
 #include "backends/cpu/core/blocking.hpp"
 #include "backends/cpu/fusion/epilogue.hpp"
 
@@ -14,17 +15,13 @@ struct Start {
   int64_t task;
 };
 
-struct GroupedSizes {
-  explicit GroupedSizes(const kc_launch& launch)
-      : groups(launch.inputs[1]->shape[0]),
-        m(launch.inputs[0]->shape[1]),
-        n(launch.inputs[1]->shape[1]),
-        k(launch.inputs[0]->shape[2]) {}
+using GroupedSizes = GroupedMatmulOp::Launch::Sizes;
 
-  int64_t groups;
-  int64_t m;
-  int64_t n;
-  int64_t k;
+// Those of b, or of the gate.
+struct Weights {
+  const kc_operand& matrices;
+  const kc_operand* scales;
+  const kc_operand* bias;
 };
 
 class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
@@ -32,15 +29,15 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
   GroupedMatmul(const Machine& machine, const plugin::Op& op)
       : OperationOf(machine, op),
         products_(product_kernels(machine)),
-        epilogue_(machine, op_.epilogue, op_.quantized) {}
+        epilogue_(machine, op_.epilogue, op_.scaled_output) {}
 
-  size_t scratch_size(const kc_launch& launch) const override {
-    const GroupedSizes sizes(launch);
+  size_t scratch_size(const Launch& launch) const override {
+    const GroupedSizes& sizes = launch.sizes;
     return team_for(sizes).scratch_bytes() + (sizes.groups + 2) * sizeof(Start);
   }
 
-  void run(const kc_launch& launch) const override {
-    const GroupedSizes sizes(launch);
+  void run(const Launch& launch) const override {
+    const GroupedSizes& sizes = launch.sizes;
     const Team team = team_for(sizes);
     const std::span starts(reinterpret_cast<Start*>(static_cast<char*>(launch.scratch) + team.scratch_bytes()),
                            sizes.groups + 2);
@@ -64,7 +61,7 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
                         lesser(grid.width(), sizes.n - place.column),
                         form_for(rows)};
       Scratch scratch = scratch_in(memory, sizes);
-      Epilogue::Writer writer(epilogue_, launch, arguments, scratch.expr);
+      Epilogue::Writer writer(epilogue_, launch.data, launch.scales, arguments, scratch.expr);
       compute(launch, block, scratch, writer);
     });
   }
@@ -101,7 +98,7 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
     return {arena.take(epilogue_.scratch_floats()),
             arena.take(spaced(lesser(sizes.n, room.sum_floats))),
             arena.take(room.sum_floats),
-            arena.take(op_.is_gated() ? room.sum_floats : 0),
+            arena.take(op_.gated ? room.sum_floats : 0),
             {products_, room, arena},
             arena.bytes_taken()};
   }
@@ -114,8 +111,8 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
   }
 
   // A bad offset is moved to the nearest good one.
-  void read_offsets(const kc_launch& launch, const GroupedSizes& sizes, std::span<Start> starts) const {
-    const kc_operand& offsets = *launch.inputs[op_.offsets_input];
+  void read_offsets(const Launch& launch, const GroupedSizes& sizes, std::span<Start> starts) const {
+    const kc_operand& offsets = launch.offsets;
     for (int64_t i = 0; i <= sizes.groups; ++i) {
       const int64_t offset = static_cast<const int32_t*>(offsets.data)[i * offsets.strides[0]];
       starts[i] = {i == 0 ? 0 : std::clamp(offset, starts[i - 1].row, sizes.m)};
@@ -125,52 +122,53 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
   }
 
   // A group gets tasks by its share of the rows, so that a thread's last one is short.
-  Grid cut(const kc_launch& launch, const GroupedSizes& sizes, int64_t rows, int64_t threads) const {
+  Grid cut(const Launch& launch, const GroupedSizes& sizes, int64_t rows, int64_t threads) const {
     constexpr int64_t kTasksEach = 4;
-    Shape shape(*launch.outputs[0]);
+    Shape shape(launch.a);
+    shape.columns = sizes.n;
     shape.rows = rows;
     if (rows == 0) return {shape, 1, 1};
     const NarrowProduct::Room room = room_for(sizes);
     int64_t height = kThinRows;
-    int64_t most_width = NarrowProduct::streamed_rows(Plane(*launch.inputs[1], 0));
+    int64_t most_width = NarrowProduct::streamed_rows(Plane(launch.b, 0));
     if (form_for(rows) == Form::kWide) {
       height = even_block(rows, divide_up(rows, room.a_rows), kRowUnit);
       most_width = room.b_rows;
-    } else if (op_.is_gated()) {
-      const kc_operand& gate = *launch.inputs[op_.weights[1].operand.input];
-      most_width = lesser(most_width, NarrowProduct::streamed_rows(Plane(gate, 0)));
+    } else if (op_.gated) {
+      most_width = lesser(most_width, NarrowProduct::streamed_rows(Plane(*launch.gate, 0)));
     }
     const int64_t wanted = threads == 1 ? 1 : divide_up(kTasksEach * threads * lesser(height, rows), sizes.m);
     const int64_t across = greater(wanted, divide_up(sizes.n, most_width));
     return {shape, height, even_block(sizes.n, across, epilogue_.column_unit())};
   }
 
-  void compute(const kc_launch& launch, const Block& block, Scratch& scratch, Epilogue::Writer& writer) const {
+  void compute(const Launch& launch, const Block& block, Scratch& scratch, Epilogue::Writer& writer) const {
     const auto write = [&](const Sums& sums) {
       writer.write_rows({0, block.row + sums.row, block.column + sums.column}, sums.rows, sums.columns, sums.values,
-                        op_.is_gated() ? scratch.gate + (sums.values.data - scratch.sums) : nullptr);
+                        op_.gated ? scratch.gate + (sums.values.data - scratch.sums) : nullptr);
     };
-    if (op_.is_gated()) multiply(launch, block, op_.weights[1], scratch, scratch.gate, [](const Sums&) {});
-    multiply(launch, block, op_.weights[0], scratch, scratch.sums, write);
+    if (op_.gated)
+      multiply(launch, block, {*launch.gate, launch.gate_scales, launch.gate_bias}, scratch, scratch.gate,
+               [](const Sums&) {});
+    multiply(launch, block, {launch.b, launch.b_scales, launch.bias}, scratch, scratch.sums, write);
   }
 
   template <class Finish>
-  void multiply(const kc_launch& launch, const Block& block, const GroupedMatmulOp::Weights& weights,
-                Scratch& scratch, float* memory, const Finish& finish) const {
-    if (block.group == GroupedSizes(launch).groups) {
+  void multiply(const Launch& launch, const Block& block, const Weights& weights, Scratch& scratch, float* memory,
+                const Finish& finish) const {
+    if (block.group == launch.sizes.groups) {
       const Sums zeros = NarrowProduct::all_of(block.form, block.rows, block.columns, memory);
       clear_rows(zeros.values, 0, block.rows, block.columns);
       return finish(zeros);
     }
-    if (op_.has_bias())
-      widen_row(products_, *launch.inputs[weights.bias_input], block.group, block.column, block.columns,
-                scratch.bias);
-    scratch.product.run(block.form, factor_of(launch, op_.a, 0).row_block(block.row, block.rows),
-                        factor_of(launch, weights.operand, block.group).row_block(block.column, block.columns),
-                        memory, [&](const Sums& sums) {
-                          if (op_.has_bias()) add_bias(scratch.bias + sums.column, sums);
-                          finish(sums);
-                        });
+    if (op_.has_bias) widen_row(products_, *weights.bias, block.group, block.column, block.columns, scratch.bias);
+    scratch.product.run(
+        block.form, operand_of(op_.a, launch.a, launch.a_scales, 0).row_block(block.row, block.rows),
+        operand_of(op_.b, weights.matrices, weights.scales, block.group).row_block(block.column, block.columns),
+        memory, [&](const Sums& sums) {
+          if (op_.has_bias) add_bias(scratch.bias + sums.column, sums);
+          finish(sums);
+        });
   }
 
   static void add_bias(const float* bias, const Sums& sums) {

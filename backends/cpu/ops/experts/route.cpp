@@ -1,7 +1,7 @@
 // The op `route`. A task is a token.
 #include <algorithm>
 
-#include "backends/common/ops/experts/expert_ops.hpp"
+#include "backends/common/ops/experts/dispatch.hpp"
 #include "backends/cpu/core/step.hpp"
 #include "backends/cpu/ops/linear/gemm_operand.hpp"
 
@@ -14,11 +14,11 @@ class Route : public OperationOf<backends::RouteOp> {
  public:
   using OperationOf::OperationOf;
 
-  void run(const kc_launch& launch) const override {
-    const kc_operand& logits = *launch.inputs[0];
+  void run(const Launch& launch) const override {
+    const kc_operand& logits = launch.logits;
     const auto experts = static_cast<int>(logits.shape[1]);
     float bias[kMostExperts] = {};
-    if (op_.router.has_bias) widen_row(product_kernels(machine_), *launch.inputs[1], 0, 0, experts, bias);
+    if (op_.router.has_bias) widen_row(product_kernels(machine_), *launch.bias, 0, 0, experts, bias);
     const double cycles = static_cast<double>(logits.shape[0]) * experts * (op_.router.top_k + 8);
     Team(machine_, cycles).run(launch, logits.shape[0], [&](int64_t token, char*) {
       float row[kMostExperts];
@@ -44,10 +44,10 @@ class Route : public OperationOf<backends::RouteOp> {
     }
   }
 
-  void write_picks(const kc_launch& launch, int64_t token, const float* logits, std::span<uint32_t> ranks) const {
+  void write_picks(const Launch& launch, int64_t token, const float* logits, std::span<uint32_t> ranks) const {
     const Router& router = op_.router;
-    const kc_operand& weights = *launch.outputs[0];
-    const kc_operand& picks = *launch.outputs[1];
+    const kc_operand& weights = launch.weights;
+    const kc_operand& picks = launch.experts;
     float shares[kMostPicks];
     float first = 0;
     float total = 0;

@@ -1,9 +1,11 @@
 // The op `gemm`: native FP64. Threads take whole blocks of the result, so they never wait for each other.
 #include <cmath>
 
+#include "backends/common/ops/linear/gemm.hpp"
 #include "backends/cpu/core/blocking.hpp"
+#include "backends/cpu/core/step.hpp"
 #include "backends/cpu/ops/linear/block_product.hpp"
-#include "backends/cpu/ops/ozaki/fp64_step.hpp"
+#include "backends/cpu/ops/linear/destination.hpp"
 
 namespace kernelc::cpu {
 namespace {
@@ -21,13 +23,15 @@ struct GemmRoom {
   int64_t doubles() const { return (a_rows + b_rows) * run_k + partial_side * partial_side; }
 };
 
-class Gemm : public Fp64Operation {
+class Gemm : public OperationOf<backends::GemmOp> {
  public:
-  using Fp64Operation::Fp64Operation;
+  using OperationOf::OperationOf;
 
-  size_t scratch_size(const kc_launch& launch) const override { return team_for(launch).scratch_bytes(); }
+  std::string_view kernel_suffix() const override { return "_f64"; }
 
-  void run(const kc_launch& launch) const override {
+  size_t scratch_size(const Launch& launch) const override { return team_for(launch).scratch_bytes(); }
+
+  void run(const Launch& launch) const override {
     if (suits_dot_products(launch)) return run_dot_products(launch);
     if (run_if_small(launch)) return;
     const Team team = team_for(launch);
@@ -37,7 +41,7 @@ class Gemm : public Fp64Operation {
     // Partial sums can't go where c still has to be read.
     const bool overwrites_c = op_.epilogue.has_c && whole.c.data == whole.out.data;
     const bool sums_in_result = room.partial_side == 0 || (whole.out.column_stride == 1 && !overwrites_c);
-    Shape shape(*launch.outputs[0]);
+    Shape shape(launch.out);
     if (swapped) std::swap(shape.rows, shape.columns);
     const Grid grid = sums_in_result
                           ? cut(shape, team.size(), room.a_rows, kMostBlockColumns)
@@ -50,8 +54,8 @@ class Gemm : public Fp64Operation {
       double* packed_b = packed_a + room.a_rows * room.run_k;
       const Matrix spare{packed_b + room.b_rows * room.run_k, grid.height(), grid.width(), grid.width(), 1};
       const BlockProduct product{kernels_, packed_a, packed_b, room.b_rows, sums_in_result ? to.out : spare};
-      product.run(matrix_of(*launch.inputs[swapped ? 1 : 0], batch).row_block(row, grid.height()),
-                  matrix_of(*launch.inputs[swapped ? 0 : 1], batch).row_block(column, grid.width()),
+      product.run(matrix_of(swapped ? launch.b : launch.a, batch).row_block(row, grid.height()),
+                  matrix_of(swapped ? launch.a : launch.b, batch).row_block(column, grid.width()),
                   [&](int64_t i, int64_t j, const double* sums) {
                     kernels_.store(sums, kernels_.tile_columns, nullptr,
                                    to.block(i, j, kernels_.tile_rows, kernels_.tile_columns));
@@ -60,47 +64,45 @@ class Gemm : public Fp64Operation {
   }
 
  private:
-  static int64_t terms_of(const kc_launch& launch) { return launch.inputs[0]->shape[2]; }
-
   // Strides are not known yet, so either side of the result may end up as the rows.
-  GemmRoom room_for(const kc_launch& launch) const {
-    const Shape shape(*launch.outputs[0]);
+  GemmRoom room_for(const Launch& launch) const {
+    const Shape shape(launch.out);
     const int64_t side = round_up(greater(shape.rows, shape.columns), kMostTileColumns);
     const int64_t third = kProductBudget / kDouble / machine_.threads / 3;
     const int64_t cached = machine_.cache_bytes / 2 / kDouble;
     const auto square = static_cast<int64_t>(std::sqrt(lesser(third, kMostBlockRows * kRunK)));
     return {
-        .run_k = lesser(terms_of(launch), kRunK),
+        .run_k = lesser(launch.sizes.k, kRunK),
         .a_rows = lesser(side, whole_units(lesser(third / kRunK, kMostBlockRows), kernels_.tile_rows)),
         .b_rows = lesser(side, whole_units(lesser(third, cached) / kRunK, kernels_.tile_columns)),
-        .partial_side = terms_of(launch) > kRunK ? lesser(side, whole_units(square, kMostTileColumns)) : 0,
+        .partial_side = launch.sizes.k > kRunK ? lesser(side, whole_units(square, kMostTileColumns)) : 0,
     };
   }
 
-  Team team_for(const kc_launch& launch) const {
-    const Shape shape(*launch.outputs[0]);
+  Team team_for(const Launch& launch) const {
+    const Shape shape(launch.out);
     const double per_term = static_cast<double>(shape.entries()) / (2 * kernels_.lanes) +
                             static_cast<double>(shape.batches * (shape.rows + shape.columns));
-    return {machine_, per_term * static_cast<double>(terms_of(launch) + 8), room_for(launch).doubles() * kDouble,
+    return {machine_, per_term * static_cast<double>(launch.sizes.k + 8), room_for(launch).doubles() * kDouble,
             kProductBudget};
   }
 
-  Destination oriented(const kc_launch& launch, int64_t batch, bool swapped) const {
-    const Destination to = destination(launch, batch);
+  Destination oriented(const Launch& launch, int64_t batch, bool swapped) const {
+    const Destination to = destination_of(launch, op_.epilogue, batch);
     return swapped ? Destination{to.epilogue, to.c.transposed(), to.out.transposed()} : to;
   }
 
   // Weighs the padding of thin tiles against storing entries one at a time. The bits are the same either way.
-  bool is_better_transposed(const kc_launch& launch) const {
+  bool is_better_transposed(const Launch& launch) const {
     const auto cycles = [&](const Matrix& out) {
       constexpr double kScatteredStore = 4;
       const int64_t padded = round_up(out.rows, kernels_.tile_rows) * round_up(out.columns, kernels_.tile_columns);
       // Padding alone is not worth a transposition unless it is large, hence the second term.
-      const double scattered = kScatteredStore + static_cast<double>(terms_of(launch)) / (16 * kernels_.lanes);
-      return static_cast<double>(padded) * static_cast<double>(terms_of(launch)) / (2 * kernels_.lanes) +
+      const double scattered = kScatteredStore + static_cast<double>(launch.sizes.k) / (16 * kernels_.lanes);
+      return static_cast<double>(padded) * static_cast<double>(launch.sizes.k) / (2 * kernels_.lanes) +
              (out.column_stride == 1 ? 0 : scattered * static_cast<double>(out.rows * out.columns));
     };
-    const Matrix out = matrix_of(*launch.outputs[0], 0);
+    const Matrix out = matrix_of(launch.out, 0);
     return cycles(out.transposed()) < cycles(out);
   }
 
@@ -109,50 +111,51 @@ class Gemm : public Fp64Operation {
                         kernels_.lanes);
   }
 
-  bool run_if_small(const kc_launch& launch) const {
+  bool run_if_small(const Launch& launch) const {
     // A second thread starts to pay at about this many multiply-adds, and both operands still fit the first cache.
     constexpr double kMostSmallWork = 64 * 64 * 64;
-    const kc_operand& out = *launch.outputs[0];
-    const int64_t size_k = terms_of(launch);
+    const kc_operand& out = launch.out;
+    const int64_t size_k = launch.sizes.k;
     if (size_k > kRunK ||
         static_cast<double>(Shape(out).entries()) * static_cast<double>(size_k + 1) > kMostSmallWork)
       return false;
     const bool swapped = out.strides[2] != 1;
-    const kc_operand& along_rows = *launch.inputs[swapped ? 0 : 1];
+    const kc_operand& along_rows = swapped ? launch.a : launch.b;
     if (size_k == 0 || along_rows.strides[1] != 1 || along_rows.shape[1] < kernels_.lanes) return false;
     for (int64_t batch = 0; batch < out.shape[0]; ++batch) {
-      kernels_.multiply_small(matrix_of(*launch.inputs[swapped ? 1 : 0], batch), matrix_of(along_rows, batch),
+      kernels_.multiply_small(matrix_of(swapped ? launch.b : launch.a, batch), matrix_of(along_rows, batch),
                               oriented(launch, batch, swapped));
     }
     return true;
   }
 
   // With so few uses of each entry, packing would take longer than the product.
-  static bool suits_dot_products(const kc_launch& launch) {
-    const Shape shape(*launch.outputs[0]);
-    return lesser(shape.rows, shape.columns) <= 2 && terms_of(launch) >= 32 && launch.inputs[0]->strides[2] == 1 &&
-           launch.inputs[1]->strides[2] == 1;
+  static bool suits_dot_products(const Launch& launch) {
+    const Shape shape(launch.out);
+    return lesser(shape.rows, shape.columns) <= 2 && launch.sizes.k >= 32 && launch.a.strides[2] == 1 &&
+           launch.b.strides[2] == 1;
   }
 
-  void run_dot_products(const kc_launch& launch) const {
+  void run_dot_products(const Launch& launch) const {
     constexpr int64_t kSide = 8;
-    const Grid grid(Shape(*launch.outputs[0]), kSide, kSide);
+    const Grid grid(Shape(launch.out), kSide, kSide);
     team_for(launch).run(launch, grid.count(), [&](int64_t task, char*) {
       const auto [batch, row, column] = grid[task];
-      const Matrix a = matrix_of(*launch.inputs[0], batch).row_block(row, kSide);
-      const Matrix b = matrix_of(*launch.inputs[1], batch).row_block(column, kSide);
+      const Matrix a = matrix_of(launch.a, batch).row_block(row, kSide);
+      const Matrix b = matrix_of(launch.b, batch).row_block(column, kSide);
       double sums[kSide * kSide];
       for (int64_t i = 0; i < a.rows; ++i) {
         for (int64_t j = 0; j < b.rows; ++j) sums[i * kSide + j] = kernels_.dot(&a(i, 0), &b(j, 0), a.columns);
       }
-      kernels_.store(sums, kSide, nullptr, destination(launch, batch).block(row, column, kSide, kSide));
+      kernels_.store(sums, kSide, nullptr,
+                     destination_of(launch, op_.epilogue, batch).block(row, column, kSide, kSide));
     });
   }
 };
 
 }  // namespace
 
-std::unique_ptr<Operation> make_gemm(const Machine& machine, const backends::Fp64Op& op) {
+std::unique_ptr<Operation> make_gemm(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<Gemm>(machine, op);
 }
 

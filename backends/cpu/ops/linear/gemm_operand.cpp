@@ -120,12 +120,11 @@ Piece ScaleTable::piece_of(const GemmOperand& x) {
   return x.piece(table, shift);
 }
 
-GemmOperand factor_of(const kc_launch& launch, const backends::MatmulOp::GemmOperand& form, int64_t batch) {
-  const kc_operand& x = *launch.inputs[form.input];
+GemmOperand operand_of(const backends::MatmulForm::GemmOperand& form, const kc_operand& x, const kc_operand* scales,
+                       int64_t batch) {
   GemmOperand operand{Plane(x, batch * x.strides[0]), x.shape[1], x.shape[2]};
   if (!form.is_scaled()) return operand;
-  const kc_operand& scales = *launch.inputs[form.scales_input];
-  operand.scales = Plane(scales, batch * scales.strides[0]);
+  operand.scales = Plane(*scales, batch * scales->strides[0]);
   operand.block_rows = form.block_rows;
   operand.block_k = form.block_k;
   return operand;

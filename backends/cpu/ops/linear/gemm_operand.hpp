@@ -47,7 +47,9 @@ struct GemmOperand {
   bool is_extreme(int64_t row) const;
 };
 
-GemmOperand factor_of(const kc_launch& launch, const backends::MatmulOp::GemmOperand& form, int64_t batch);
+// One matrix of a batch. `scales` is null for a plain operand.
+GemmOperand operand_of(const backends::MatmulForm::GemmOperand& form, const kc_operand& x, const kc_operand* scales,
+                       int64_t batch);
 
 // Part of a row of a plain matrix, as f32. `to` is padded to whole units.
 void widen_row(const ProductKernels& kernels, const kc_operand& x, int64_t row, int64_t first, int64_t count,

@@ -18,8 +18,8 @@ constexpr int64_t kSplitColumns = numerics::kScaleBlock;
 constexpr int64_t kMostSplitBlocks = 8;
 
 struct Sizes {
-  explicit Sizes(const kc_launch& launch) : result(*launch.inputs[0]), size_k(result.columns) {
-    result.columns = launch.inputs[1]->shape[1];
+  explicit Sizes(const MatmulOp::Launch& launch) : result(launch.a), size_k(launch.sizes.k) {
+    result.columns = launch.sizes.n;
     form = NarrowProduct::form_for(result.rows, result.columns);
   }
 
@@ -53,14 +53,14 @@ class Matmul : public OperationOf<MatmulOp> {
   Matmul(const Machine& machine, const plugin::Op& op)
       : OperationOf(machine, op),
         products_(product_kernels(machine)),
-        epilogue_(machine, op_.epilogue, op_.quantized) {}
+        epilogue_(machine, op_.epilogue, op_.scaled_output) {}
 
-  size_t scratch_size(const kc_launch& launch) const override {
+  size_t scratch_size(const Launch& launch) const override {
     const Sizes sizes(launch);
     return team_for(sizes).scratch_bytes() + kSplitTasks * sizes.share_floats() * sizeof(float);
   }
 
-  void run(const kc_launch& launch) const override {
+  void run(const Launch& launch) const override {
     const Sizes sizes(launch);
     if (sizes.result.entries() == 0) return;
     const Team team = team_for(sizes);
@@ -70,7 +70,7 @@ class Matmul : public OperationOf<MatmulOp> {
     const ExprArguments arguments = epilogue_.expr().bind(launch);
     team.run(launch, cut.grid.count(), [&](int64_t task, char* memory) {
       Scratch scratch = scratch_in(memory, sizes);
-      Epilogue::Writer writer(epilogue_, launch, arguments, scratch.expr);
+      Epilogue::Writer writer(epilogue_, launch.data, launch.scales, arguments, scratch.expr);
       const MatmulBlock block = block_at(launch, cut.grid, task);
       scratch.product.run(sizes.form, block.a, block.b, scratch.sums,
                           [&](const Sums& sums) { writer.write(block.place, sums); });
@@ -118,12 +118,12 @@ class Matmul : public OperationOf<MatmulOp> {
             1};
   }
 
-  TileConfig cut_thin(const kc_launch& launch, const Sizes& sizes, int64_t threads) const {
+  TileConfig cut_thin(const Launch& launch, const Sizes& sizes, int64_t threads) const {
     const bool streams_b = sizes.form == Form::kFewRows;
     const auto grid_of = [&](int64_t rows) {
       return Grid(sizes.result, streams_b ? kThinRows : rows, streams_b ? rows : kThinRows);
     };
-    const kc_operand& streamed = *launch.inputs[streams_b ? 1 : 0];
+    const kc_operand& streamed = streams_b ? launch.b : launch.a;
     const int64_t most = NarrowProduct::streamed_rows(Plane(streamed, 0));
     const int64_t splits = count_splits(grid_of(most).count(), sizes.size_k, kLeastSplitK);
     const int64_t parts = divide_up(threads, sizes.result.batches * splits);
@@ -131,13 +131,13 @@ class Matmul : public OperationOf<MatmulOp> {
     return {grid_of(splits > 1 ? most : rows), splits};
   }
 
-  MatmulBlock block_at(const kc_launch& launch, const Grid& grid, int64_t number) const {
+  MatmulBlock block_at(const Launch& launch, const Grid& grid, int64_t number) const {
     const Grid::Place place = grid[number];
-    return {place, factor_of(launch, op_.a, place.batch).row_block(place.row, grid.height()),
-            factor_of(launch, op_.b, place.batch).row_block(place.column, grid.width())};
+    return {place, operand_of(op_.a, launch.a, launch.a_scales, place.batch).row_block(place.row, grid.height()),
+            operand_of(op_.b, launch.b, launch.b_scales, place.batch).row_block(place.column, grid.width())};
   }
 
-  void run_split(const kc_launch& launch, const Sizes& sizes, const Team& team, const TileConfig& cut) const {
+  void run_split(const Launch& launch, const Sizes& sizes, const Team& team, const TileConfig& cut) const {
     auto* shares = reinterpret_cast<float*>(static_cast<char*>(launch.scratch) + team.scratch_bytes());
     const int64_t share_floats = sizes.share_floats();
     const int64_t each = even_block(sizes.size_k, cut.splits, kTileK);
@@ -155,7 +155,8 @@ class Matmul : public OperationOf<MatmulOp> {
       const auto whole =
           NarrowProduct::all_of(sizes.form, block.a.rows, block.b.rows, shares + task * splits * share_floats);
       for (int64_t split = 1; split < splits; ++split) whole.add(whole.values.data + split * share_floats);
-      Epilogue::Writer(epilogue_, launch, arguments, scratch_in(memory, sizes).expr).write(block.place, whole);
+      Epilogue::Writer(epilogue_, launch.data, launch.scales, arguments, scratch_in(memory, sizes).expr)
+          .write(block.place, whole);
     });
   }
 

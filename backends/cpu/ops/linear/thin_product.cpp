@@ -1,6 +1,6 @@
 // The op `thin_product`. A task takes some rows of a through a part of the terms. Where the terms are cut depends
 // on the shapes alone, so results do not depend on threads.
-#include "backends/common/ops/stencil/solver_ops.hpp"
+#include "backends/common/ops/linear/thin_product.hpp"
 #include "backends/cpu/core/emulated_sum.hpp"
 #include "backends/cpu/core/solver_kernels.hpp"
 #include "backends/cpu/core/step.hpp"
@@ -48,13 +48,13 @@ class ThinProduct : public OperationOf<ThinProductOp> {
  public:
   using OperationOf::OperationOf;
 
-  size_t scratch_size(const kc_launch& launch) const override {
+  size_t scratch_size(const Launch& launch) const override {
     const ThinOperands sizes = op_.bind(launch, epilogue_.slots());
     return team(sizes).scratch_bytes() +
            (sizes.terms < 2 * kLeastThinK ? 0 : kWantedThinTasks * sums_in(sizes) * kDouble);
   }
 
-  void run(const kc_launch& launch) const override {
+  void run(const Launch& launch) const override {
     const ThinOperands operands = op_.bind(launch, epilogue_.slots());
     const Team threads = team(operands);
     const ThinCut cut(operands);
@@ -88,8 +88,8 @@ class ThinProduct : public OperationOf<ThinProductOp> {
             own_bytes(sizes) + epilogue_.scratch_bytes()};
   }
 
-  void multiply(const kc_launch& launch, const ThinOperands& operands, const ThinCut& cut, int64_t task,
-                double* sums, double* spare) const {
+  void multiply(const Launch& launch, const ThinOperands& operands, const ThinCut& cut, int64_t task, double* sums,
+                double* spare) const {
     const int64_t matrix = task / cut.parts / cut.blocks_each;
     const int64_t first = lesser(task % cut.parts * cut.part_terms, operands.terms);
     const Matrix a = matrix_in(operands.a, matrix, operands.rows, operands.terms)
@@ -115,7 +115,7 @@ class ThinProduct : public OperationOf<ThinProductOp> {
     }
   }
 
-  static void emulate(const kc_launch& launch, const Matrix& a, const Matrix& b, const Matrix& sums) {
+  static void emulate(const Launch& launch, const Matrix& a, const Matrix& b, const Matrix& sums) {
     int64_t rejected = 0;
     for (int64_t row = 0; row < a.rows; ++row) {
       for (int64_t vector = 0; vector < b.rows; ++vector) {

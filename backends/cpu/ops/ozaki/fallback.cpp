@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/common/ops/ozaki/residue.hpp"
+#include "backends/cpu/core/step.hpp"
 #include "backends/cpu/ops/linear/block_product.hpp"
-#include "backends/cpu/ops/ozaki/fp64_step.hpp"
+#include "backends/cpu/ops/linear/destination.hpp"
 #include "backends/cpu/ops/ozaki/layout.hpp"
 #include "numerics/exact/long_accumulator.hpp"
 
@@ -154,34 +156,34 @@ void accumulate_column(const FallbackBlock& block, int64_t j, const Rows& rows, 
   }
 }
 
-class Fallback : public Fp64Operation {
+class Fallback : public OperationOf<backends::ResidueFallbackOp> {
  public:
-  using Fp64Operation::Fp64Operation;
+  using OperationOf::OperationOf;
 
-  size_t scratch_size(const kc_launch& launch) const override { return team_for(launch).scratch_bytes(); }
+  size_t scratch_size(const Launch& launch) const override { return team_for(launch).scratch_bytes(); }
 
-  void run(const kc_launch& launch) const override {
-    const Scales a_scales(*launch.inputs[2]);
-    const Scales b_scales(*launch.inputs[3]);
-    const Rejected rejected(*launch.inputs[4]);
+  void run(const Launch& launch) const override {
+    const Scales a_scales(launch.a_scales);
+    const Scales b_scales(launch.b_scales);
+    const Rejected rejected(launch.rejected);
     // Exact entries are slow, and gain nothing from wide blocks.
-    const Grid grid(Shape(*launch.outputs[0]), kSide, is_native() ? kSide : Rejected::kWidth);
+    const Grid grid(Shape(launch.out), kSide, is_native() ? kSide : Rejected::kWidth);
     team_for(launch).run(launch, grid.count(), [&](int64_t task, char* scratch) {
       const Grid::Place at = grid[task];
-      run_block({kernels_, rejected, at, matrix_of(*launch.inputs[0], at.batch).row_block(at.row, grid.height()),
-                 matrix_of(*launch.inputs[1], at.batch).row_block(at.column, grid.width()),
-                 a_scales.plain(at.batch, at.row), b_scales.plain(at.batch, at.column),
-                 destination(launch, at.batch).block(at.row, at.column, grid.height(), grid.width())},
-                scratch);
+      run_block(
+          {kernels_, rejected, at, matrix_of(launch.a, at.batch).row_block(at.row, grid.height()),
+           matrix_of(launch.b, at.batch).row_block(at.column, grid.width()), a_scales.plain(at.batch, at.row),
+           b_scales.plain(at.batch, at.column),
+           destination_of(launch, op_.epilogue, at.batch).block(at.row, at.column, grid.height(), grid.width())},
+          scratch);
     });
   }
 
  private:
   bool is_native() const { return op_.scheme.contract == numerics::Contract::kStandard; }
 
-  Team team_for(const kc_launch& launch) const {
-    const double size_k =
-        static_cast<double>(Shape(*launch.outputs[0]).entries()) * static_cast<double>(launch.inputs[0]->shape[2]);
+  Team team_for(const Launch& launch) const {
+    const double size_k = static_cast<double>(Shape(launch.out).entries()) * static_cast<double>(launch.sizes.k);
     return {machine_, size_k / kernels_.lanes,
             static_cast<int64_t>(is_native() ? sizeof(NativeScratch) : sizeof(ExactScratch))};
   }
@@ -206,7 +208,7 @@ class Fallback : public Fp64Operation {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_fallback(const Machine& machine, const backends::Fp64Op& op) {
+std::unique_ptr<Operation> make_residue_fallback(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<Fallback>(machine, op);
 }
 

@@ -1,6 +1,7 @@
 // The op `residue.product`: the digits' products, reduced as each tile leaves the registers. A task is one block of
 // the result, for one modulus or one of the guard's planes.
-#include "backends/cpu/ops/ozaki/fp64_step.hpp"
+#include "backends/common/ops/ozaki/residue.hpp"
+#include "backends/cpu/core/step.hpp"
 #include "backends/cpu/ops/ozaki/layout.hpp"
 #include "numerics/ozaki/digits.hpp"
 
@@ -32,16 +33,17 @@ struct Block {
 // The work of one launch.
 class Multiplier {
  public:
-  Multiplier(const kc_launch& launch, const Kernels& kernels, const numerics::Scheme& scheme, const Room& room)
+  Multiplier(const backends::ResidueProductOp::Launch& launch, const Kernels& kernels,
+             const numerics::Scheme& scheme, const Room& room)
       : kernels_(kernels),
         scheme_(scheme),
         room_(room),
-        a_(*launch.inputs[0], kernels, scheme, 0),
-        b_(*launch.inputs[1], kernels, scheme, 1),
-        residues_(*launch.outputs[0], kernels, scheme),
-        choice_(choice_in(*launch.inputs[2])),
-        first_term_(launch.parameters[0]),
-        terms_(launch.inputs[0]->shape[2]) {}
+        a_(launch.a_digits, kernels, scheme, 0),
+        b_(launch.b_digits, kernels, scheme, 1),
+        residues_(launch.residues, kernels, scheme),
+        choice_(choice_in(launch.choice)),
+        first_term_(launch.first_k),
+        terms_(launch.sizes.slice_k) {}
 
   int64_t jobs() const { return choice_.count + 2; }
 
@@ -140,19 +142,19 @@ class Multiplier {
   int64_t terms_;
 };
 
-class Product : public Fp64Operation {
+class Product : public OperationOf<backends::ResidueProductOp> {
  public:
-  using Fp64Operation::Fp64Operation;
+  using OperationOf::OperationOf;
 
   size_t opaque_size(size_t /*output*/, const kc_operand& operand) const override {
     return Residues(operand, kernels_, op_.scheme).bytes();
   }
 
-  size_t scratch_size(const kc_launch& launch) const override { return team_for(launch).scratch_bytes(); }
+  size_t scratch_size(const Launch& launch) const override { return team_for(launch).scratch_bytes(); }
 
-  void run(const kc_launch& launch) const override {
+  void run(const Launch& launch) const override {
     constexpr int64_t kTasksForAThread = 16;
-    const Shape shape(*launch.outputs[0]);
+    const Shape shape(launch.residues);
     if (shape.entries() == 0) return;
     const Team team = team_for(launch);
     const Room room = room_for(launch);
@@ -171,30 +173,30 @@ class Product : public Fp64Operation {
   }
 
  private:
-  Room room_for(const kc_launch& launch) const {
+  Room room_for(const Launch& launch) const {
     const bool widens = kernels_.widen != nullptr;
     const int64_t column_bytes = int64_t{kernels_.digit_terms} * kernels_.widening;
     const int64_t scratch_for_a_column = (widens ? column_bytes : 0) + kGuardRows * kWordBytes;
     // A few columns' worth is left for a's panel.
     const int64_t affordable = Team::kScratchBudget / machine_.threads / scratch_for_a_column - kMostTileRows;
     const int64_t fitting = lesser(machine_.cache_bytes / 2 / column_bytes, affordable);
-    const int64_t columns = lesser(whole_units(fitting, kernels_.digit_columns),
-                                   round_up(launch.outputs[0]->shape[2], kernels_.digit_columns));
-    const int64_t size_k = lesser<int64_t>(round_up(launch.inputs[0]->shape[2], kTermUnit), kernels_.digit_terms);
+    const int64_t columns =
+        lesser(whole_units(fitting, kernels_.digit_columns), round_up(launch.sizes.n, kernels_.digit_columns));
+    const int64_t size_k = lesser<int64_t>(round_up(launch.sizes.slice_k, kTermUnit), kernels_.digit_terms);
     const int64_t row_words = widens ? size_k / kWordBytes * kernels_.widening : 0;
     return {columns, kernels_.tile_rows * row_words, columns * row_words};
   }
 
-  Team team_for(const kc_launch& launch) const {
-    const double cycles_for_an_entry = static_cast<double>(launch.inputs[0]->shape[2] + 64) / kernels_.lanes;
-    return {machine_, static_cast<double>(Shape(*launch.outputs[0]).entries()) * cycles_for_an_entry,
+  Team team_for(const Launch& launch) const {
+    const double cycles_for_an_entry = static_cast<double>(launch.sizes.slice_k + 64) / kernels_.lanes;
+    return {machine_, static_cast<double>(Shape(launch.residues).entries()) * cycles_for_an_entry,
             room_for(launch).words() * kWordBytes};
   }
 };
 
 }  // namespace
 
-std::unique_ptr<Operation> make_product(const Machine& machine, const backends::Fp64Op& op) {
+std::unique_ptr<Operation> make_residue_product(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<Product>(machine, op);
 }
 

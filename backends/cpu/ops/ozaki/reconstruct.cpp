@@ -2,7 +2,9 @@
 #include <bit>
 #include <vector>
 
-#include "backends/cpu/ops/ozaki/fp64_step.hpp"
+#include "backends/common/ops/ozaki/residue.hpp"
+#include "backends/cpu/core/step.hpp"
+#include "backends/cpu/ops/linear/destination.hpp"
 #include "backends/cpu/ops/ozaki/layout.hpp"
 #include "numerics/ozaki/guard.hpp"
 #include "numerics/ozaki/reconstruction.hpp"
@@ -55,16 +57,17 @@ struct Bases {
 // The work of one launch.
 class Rebuilder {
  public:
-  Rebuilder(const kc_launch& launch, const Kernels& kernels, const numerics::Scheme& scheme, const Bases& bases)
+  Rebuilder(const backends::ResidueReconstructOp::Launch& launch, const Kernels& kernels,
+            const numerics::Scheme& scheme, const Bases& bases)
       : kernels_(kernels),
         scheme_(scheme),
         bases_(bases),
-        residues_(*launch.inputs[0], kernels, scheme),
-        a_(*launch.inputs[1]),
-        b_(*launch.inputs[2]),
-        choice_(choice_in(*launch.inputs[3])),
-        rejected_(*launch.outputs[1]),
-        tolerance_(numerics::tolerance_for(launch.inputs[1]->shape[2])) {}
+        residues_(launch.residues, kernels, scheme),
+        a_(launch.a_scales),
+        b_(launch.b_scales),
+        choice_(choice_in(launch.choice)),
+        rejected_(launch.rejected),
+        tolerance_(numerics::tolerance_for(launch.sizes.k)) {}
 
   // Returns the number of entries rejected. Tiles that share masks must come in order.
   int64_t run_tile(const Grid::Place& at, const Destination& to) const {
@@ -132,12 +135,12 @@ class Rebuilder {
   float tolerance_;
 };
 
-class Reconstruct : public Fp64Operation {
+class Reconstruct : public OperationOf<backends::ResidueReconstructOp> {
  public:
-  Reconstruct(const Machine& machine, const backends::Fp64Op& op) : Fp64Operation(machine, op) {
-    for (int count = 1; count <= op.scheme.count; ++count) {
-      const Basis basis = numerics::make_basis(op.scheme, count);
-      bases_.push_back({basis, to_limbs(op.scheme, count, basis)});
+  Reconstruct(const Machine& machine, const plugin::Op& op) : OperationOf(machine, op) {
+    for (int count = 1; count <= op_.scheme.count; ++count) {
+      const Basis basis = numerics::make_basis(op_.scheme, count);
+      bases_.push_back({basis, to_limbs(op_.scheme, count, basis)});
     }
   }
 
@@ -145,15 +148,15 @@ class Reconstruct : public Fp64Operation {
     return Rejected(operand).bytes();
   }
 
-  void run(const kc_launch& launch) const override {
+  void run(const Launch& launch) const override {
     constexpr int64_t kBlockColumns = 64 * Rejected::kWidth;
-    const Rebuilder rebuilder(launch, kernels_, op_.scheme, bases_[choice_in(*launch.inputs[3]).count - 1]);
-    const Shape shape(*launch.outputs[0]);
+    const Rebuilder rebuilder(launch, kernels_, op_.scheme, bases_[choice_in(launch.choice).count - 1]);
+    const Shape shape(launch.out);
     const Grid grid(shape, kernels_.tile_rows, kBlockColumns);
     std::atomic<int64_t> rejected = 0;
     Team(machine_, 24.0 * static_cast<double>(shape.entries())).run(launch, grid.count(), [&](int64_t task, char*) {
       Grid::Place at = grid[task];
-      const Destination to = destination(launch, at.batch);
+      const Destination to = destination_of(launch, op_.epilogue, at.batch);
       const int64_t end = lesser(at.column + kBlockColumns, shape.columns);
       int64_t count = 0;
       for (; at.column < end; at.column += kernels_.digit_columns) {
@@ -172,7 +175,7 @@ class Reconstruct : public Fp64Operation {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_reconstruct(const Machine& machine, const backends::Fp64Op& op) {
+std::unique_ptr<Operation> make_residue_reconstruct(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<Reconstruct>(machine, op);
 }
 

@@ -1,7 +1,8 @@
 // The op `residue.split`: an operand's digits for every chosen modulus, in one pass over it.
 #include <vector>
 
-#include "backends/cpu/ops/ozaki/fp64_step.hpp"
+#include "backends/common/ops/ozaki/residue.hpp"
+#include "backends/cpu/core/step.hpp"
 #include "backends/cpu/ops/ozaki/layout.hpp"
 #include "numerics/ozaki/digits.hpp"
 
@@ -37,10 +38,10 @@ std::vector<Word> digit_table(int modulus, int radix, int limit, bool is_signed)
   return table;
 }
 
-class Split : public Fp64Operation {
+class Split : public OperationOf<backends::ResidueSplitOp> {
  public:
-  Split(const Machine& machine, const backends::Fp64Op& op) : Fp64Operation(machine, op), tables_(op.scheme.count) {
-    const numerics::Scheme& scheme = op.scheme;
+  Split(const Machine& machine, const plugin::Op& op) : OperationOf(machine, op), tables_(op_.scheme.count) {
+    const numerics::Scheme& scheme = op_.scheme;
     for (int i = 0; i < scheme.count; ++i) {
       const int modulus = scheme.moduli[i];
       const bool by_table = scheme.units == numerics::Units::kFp8;
@@ -54,21 +55,21 @@ class Split : public Fp64Operation {
   }
 
   size_t opaque_size(size_t /*output*/, const kc_operand& operand) const override {
-    return Digits(operand, kernels_, op_.scheme, op_.side).bytes();
+    return Digits(operand, kernels_, op_.scheme, static_cast<int>(op_.side)).bytes();
   }
 
-  size_t scratch_size(const kc_launch& launch) const override { return team_for(launch).scratch_bytes(); }
+  size_t scratch_size(const Launch& launch) const override { return team_for(launch).scratch_bytes(); }
 
-  void run(const kc_launch& launch) const override {
-    const Scales scales(*launch.inputs[1]);
-    const numerics::Choice& choice = choice_in(*launch.inputs[2]);
-    const Digits digits(*launch.outputs[0], kernels_, op_.scheme, op_.side);
-    const Grid grid(Shape(*launch.inputs[0]), kBlockRows, kBlockK);
+  void run(const Launch& launch) const override {
+    const Scales scales(launch.scales);
+    const numerics::Choice& choice = choice_in(launch.choice);
+    const Digits digits(launch.digits, kernels_, op_.scheme, static_cast<int>(op_.side));
+    const Grid grid(Shape(launch.x), kBlockRows, kBlockK);
     team_for(launch).run(launch, grid.count(), [&](int64_t task, char* scratch) {
       const auto [batch, top, term] = grid[task];
-      const Matrix block = matrix_of(*launch.inputs[0], batch).block(top, term, kBlockRows, kBlockK);
+      const Matrix block = matrix_of(launch.x, batch).block(top, term, kBlockRows, kBlockK);
       const int64_t size_k = round_up(block.columns, kTermUnit);
-      const int64_t place = launch.parameters[0] + term;
+      const int64_t place = launch.first_k + term;
       auto* packed = reinterpret_cast<double*>(scratch);
       kernels_.pack(block, digits.height(), size_k, packed);
       for (int64_t i = 0; i < block.rows; i += digits.height()) {
@@ -95,8 +96,8 @@ class Split : public Fp64Operation {
  private:
   bool is_signed() const { return op_.side == 1; }
 
-  Team team_for(const kc_launch& launch) const {
-    const Shape shape(*launch.inputs[0]);
+  Team team_for(const Launch& launch) const {
+    const Shape shape(launch.x);
     return {machine_, 16.0 * static_cast<double>(shape.entries()),
             kBlockRows * lesser(round_up(shape.columns, kTermUnit), kBlockK) * int64_t{sizeof(double)}};
   }
@@ -107,7 +108,7 @@ class Split : public Fp64Operation {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_split(const Machine& machine, const backends::Fp64Op& op) {
+std::unique_ptr<Operation> make_residue_split(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<Split>(machine, op);
 }
 

@@ -1,7 +1,8 @@
 // The op `residue.summarize`: a numerics::RowSummary for each row, merged from runs of K that fit in the cache.
 #include <algorithm>
 
-#include "backends/cpu/ops/ozaki/fp64_step.hpp"
+#include "backends/common/ops/ozaki/residue.hpp"
+#include "backends/cpu/core/step.hpp"
 #include "backends/cpu/ops/ozaki/layout.hpp"
 
 namespace kernelc::cpu {
@@ -22,24 +23,24 @@ int top_of(double positive) {
 // A run's sums are below 2^38 units, so their rounding errors add up to far less than one.
 uint64_t bound_above(double sum) { return static_cast<int64_t>(sum) + 2; }
 
-class Summarize : public Fp64Operation {
+class Summarize : public OperationOf<backends::ResidueSummarizeOp> {
  public:
-  using Fp64Operation::Fp64Operation;
+  using OperationOf::OperationOf;
 
   size_t opaque_size(size_t /*output*/, const kc_operand& operand) const override {
     return operand.shape[0] * operand.shape[1] * sizeof(RowSummary);
   }
 
-  size_t scratch_size(const kc_launch& launch) const override { return team_for(launch).scratch_bytes(); }
+  size_t scratch_size(const Launch& launch) const override { return team_for(launch).scratch_bytes(); }
 
-  void run(const kc_launch& launch) const override {
-    const Shape shape(*launch.inputs[0]);
+  void run(const Launch& launch) const override {
+    const Shape shape(launch.x);
     const int64_t strips = divide_up(shape.rows, kStripRows);
     team_for(launch).run(launch, shape.batches * strips, [&](int64_t task, char* scratch) {
       const int64_t batch = task / strips;
       const int64_t row = task % strips * kStripRows;
-      const Matrix strip = matrix_of(*launch.inputs[0], batch).row_block(row, kStripRows);
-      RowSummary* summaries = static_cast<RowSummary*>(launch.outputs[0]->data) + batch * shape.rows + row;
+      const Matrix strip = matrix_of(launch.x, batch).row_block(row, kStripRows);
+      RowSummary* summaries = static_cast<RowSummary*>(launch.summary.data) + batch * shape.rows + row;
       std::fill_n(summaries, strip.rows, RowSummary{});
       for (int64_t term = 0; term < strip.columns; term += kSummaryRunK) {
         add_run(strip.column_block(term, kSummaryRunK), term == 0, reinterpret_cast<double*>(scratch), summaries);
@@ -48,8 +49,8 @@ class Summarize : public Fp64Operation {
   }
 
  private:
-  Team team_for(const kc_launch& launch) const {
-    const Shape shape(*launch.inputs[0]);
+  Team team_for(const Launch& launch) const {
+    const Shape shape(launch.x);
     return {machine_, 4.0 * static_cast<double>(shape.entries()),
             kStripRows * lesser(shape.columns, kSummaryRunK) * int64_t{sizeof(double)}};
   }
@@ -88,7 +89,7 @@ class Summarize : public Fp64Operation {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_summarize(const Machine& machine, const backends::Fp64Op& op) {
+std::unique_ptr<Operation> make_residue_summarize(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<Summarize>(machine, op);
 }
 

@@ -1,6 +1,6 @@
 // The op `dequantize`: a fused expression that multiplies the data by the scales, which are spread out and handed
 // to it.
-#include "backends/common/ops/core/row_ops.hpp"
+#include "backends/common/ops/quantize/quantize.hpp"
 #include "backends/cpu/core/patches.hpp"
 
 namespace kernelc::cpu {
@@ -9,12 +9,15 @@ namespace {
 using backends::Opcode;
 
 backends::FusedExpr scaling_expr(const backends::DequantizeOp& op) {
-  const kc_element working = op.out == KC_ELEMENT_F64 ? KC_ELEMENT_F64 : KC_ELEMENT_F32;
+  const kc_element working = op.types.out.element == KC_ELEMENT_F64 ? KC_ELEMENT_F64 : KC_ELEMENT_F32;
   backends::FusedExpr expr;
-  expr.instructions = {
-      {Opcode::kLoad, op.data},         {Opcode::kCast, working, {0}, 1},    {Opcode::kIn, KC_ELEMENT_F32},
-      {Opcode::kCast, working, {2}, 1}, {Opcode::kMulf, working, {1, 3}, 2}, {Opcode::kCast, op.out, {4}, 1},
-      {Opcode::kStore, op.out, {5}, 1}};
+  expr.instructions = {{Opcode::kLoad, op.types.data.element},
+                       {Opcode::kCast, working, {0}, 1},
+                       {Opcode::kIn, KC_ELEMENT_F32},
+                       {Opcode::kCast, working, {2}, 1},
+                       {Opcode::kMulf, working, {1, 3}, 2},
+                       {Opcode::kCast, op.types.out.element, {4}, 1},
+                       {Opcode::kStore, op.types.out.element, {5}, 1}};
   return expr;
 }
 
@@ -22,12 +25,12 @@ class Dequantize : public OperationOf<backends::DequantizeOp> {
  public:
   using OperationOf::OperationOf;
 
-  size_t scratch_size(const kc_launch& launch) const override { return team(launch).scratch_bytes(); }
+  size_t scratch_size(const Launch& launch) const override { return team(launch).scratch_bytes(); }
 
-  void run(const kc_launch& launch) const override {
+  void run(const Launch& launch) const override {
     ExprArguments arguments = expr_.bind(launch);
-    Strided scales = backends::strided_of(*launch.inputs[1]);
-    Axes axes(backends::shape_of(*launch.outputs[0]));
+    Strided scales = backends::strided_of(launch.scales);
+    Axes axes(launch.sizes.shape);
     axes.add(arguments, expr_.slots());
     axes.add_blocked(scales, op_.block);
     axes.simplify();
@@ -44,13 +47,14 @@ class Dequantize : public OperationOf<backends::DequantizeOp> {
  private:
   static constexpr int64_t kScaleBytes = Patches::kPlaces * sizeof(float);
 
-  Team team(const kc_launch& launch) const {
-    return team_for(machine_, launch, expr_.cycles(), kScaleBytes + expr_.scratch_bytes());
+  Team team(const Launch& launch) const {
+    return team_for(machine_, launch.sizes.shape, expr_.cycles(), kScaleBytes + expr_.scratch_bytes());
   }
 
   float scale_at(const Strided& scales, int64_t offset) const {
-    return op_.scales == KC_ELEMENT_F32 ? static_cast<const float*>(scales.data)[offset]
-                                        : static_cast<const numerics::E8M0*>(scales.data)[offset].to_float();
+    return op_.types.scales.element == KC_ELEMENT_F32
+               ? static_cast<const float*>(scales.data)[offset]
+               : static_cast<const numerics::E8M0*>(scales.data)[offset].to_float();
   }
 
   Handed spread_scales(const Strided& scales, const Axes::Sizes& blocks, const Patch& patch, float* to) const {

@@ -1,4 +1,5 @@
 // The op `quantize`. Only a scale that depends on the whole tensor takes two passes.
+#include "backends/common/ops/quantize/quantize.hpp"
 #include "backends/cpu/ops/quantize/quantizer.hpp"
 
 namespace kernelc::cpu {
@@ -13,12 +14,12 @@ class Quantize : public OperationOf<backends::QuantizeOp> {
  public:
   using OperationOf::OperationOf;
 
-  size_t scratch_size(const kc_launch& launch) const override { return team(launch).scratch_bytes(); }
+  size_t scratch_size(const Launch& launch) const override { return team(launch).scratch_bytes(); }
 
-  void run(const kc_launch& launch) const override {
-    const backends::Quantized& how = op_.quantized;
-    Job job{launch, prologue_.bind(launch), {machine_, how, launch}};
-    Axes axes(backends::shape_of(*launch.outputs[0]));
+  void run(const Launch& launch) const override {
+    const backends::ScaledOutput& how = op_.scaled_output;
+    Job job{launch, prologue_.bind(launch), {machine_, how, launch.data, launch.scales}};
+    Axes axes(launch.sizes.shape);
     job.quantizer.add_to(axes);
     axes.add(job.arguments, prologue_.slots());
     axes.simplify(how.blocked_axes());
@@ -32,13 +33,13 @@ class Quantize : public OperationOf<backends::QuantizeOp> {
   static constexpr int64_t kValueBytes = Patches::kPlaces * sizeof(float);
 
   struct Job {
-    const kc_launch& launch;
+    const Launch& launch;
     ExprArguments arguments;
     Quantizer quantizer;
   };
 
-  Team team(const kc_launch& launch) const {
-    return team_for(machine_, launch, prologue_.cycles() + 1, kValueBytes + prologue_.scratch_bytes());
+  Team team(const Launch& launch) const {
+    return team_for(machine_, launch.sizes.shape, prologue_.cycles() + 1, kValueBytes + prologue_.scratch_bytes());
   }
 
   // Calls visit(patch, values) with what the prologue yields.
@@ -68,8 +69,8 @@ class Quantize : public OperationOf<backends::QuantizeOp> {
 
   void run_whole(const Job& job, const Patches& patches) const {
     std::span<float> history;
-    if (op_.quantized.scaling == backends::Scaling::kDelayed) {
-      const kc_operand& state = *job.launch.outputs[backends::QuantizeOp::kHistoryOutput];
+    if (op_.has_history) {
+      const kc_operand& state = *job.launch.history;
       history = {static_cast<float*>(state.data), static_cast<size_t>(state.shape[0])};
     }
     const float recalled = rows_.largest_finite(history.data(), std::ssize(history));

@@ -6,11 +6,12 @@ namespace kernelc::cpu {
 
 using namespace numerics;
 
-Quantizer::Quantizer(const Machine& machine, const backends::Quantized& how, const kc_launch& launch)
+Quantizer::Quantizer(const Machine& machine, const backends::ScaledOutput& how, const kc_operand& data,
+                     const kc_operand& scales)
     : kernels_(row_kernels(machine)),
       how_(how),
-      data_(backends::strided_of(*launch.outputs[0])),
-      scales_(backends::strided_of(*launch.outputs[1])) {}
+      data_(backends::strided_of(data)),
+      scales_(backends::strided_of(scales)) {}
 
 void Quantizer::add_to(Axes& axes) {
   axes.add(data_);

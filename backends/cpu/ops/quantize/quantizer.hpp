@@ -8,7 +8,8 @@ namespace kernelc::cpu {
 
 class Quantizer {
  public:
-  Quantizer(const Machine& machine, const backends::Quantized& how, const kc_launch& launch);
+  Quantizer(const Machine& machine, const backends::ScaledOutput& how, const kc_operand& data,
+            const kc_operand& scales);
 
   void add_to(Axes& axes);
 
@@ -24,7 +25,7 @@ class Quantizer {
   Place block_of(Place place) const;
 
   const RowKernels& kernels_;
-  const backends::Quantized& how_;
+  const backends::ScaledOutput& how_;
   Strided data_;
   Strided scales_;
 };

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <optional>
 
+#include "backends/common/ops/sparse/attention.hpp"
 #include "backends/cpu/fusion/interpreter.hpp"
 #include "backends/cpu/ops/sparse/walk.hpp"
 
@@ -27,12 +28,12 @@ struct AttentionOp : backends::SparseAttentionOp {
 };
 
 template <class Sum>
-class SparseAttention : public SparseJob<Sum> {
+class SparseAttention : public SparseJob<Sum, AttentionOp> {
  public:
-  SparseAttention(const Machine& machine, const AttentionOp& op, const kc_launch& launch)
-      : SparseJob<Sum>(machine, launch, launch.inputs[1]->shape[2] + launch.inputs[3]->shape[2], op.scratch_each()),
+  SparseAttention(const Machine& machine, const AttentionOp& op, const AttentionOp::Launch& launch)
+      : SparseJob<Sum, AttentionOp>(machine, launch, launch.sizes.d + launch.sizes.dv, op.scratch_each()),
         op_(op),
-        sums_(*launch.outputs[0], this->entries, this->allocator),
+        sums_(launch.out, this->entries, this->allocator),
         spreads_(this->entries, this->heads, this->allocator) {}
 
   void run() const {
@@ -51,14 +52,14 @@ class SparseAttention : public SparseJob<Sum> {
   // Calls rework(scores, head).
   template <class Rework>
   void attend(RunWork<Sum>& work, const Rework& rework) const {
-    const kc_operand* const* inputs = this->launch.inputs;
+    const AttentionOp::Launch& launch = this->launch;
     RunArray<Sum> scores;
     RunArray<Sum> weights;
     for (int64_t head = 0; head < this->heads; ++head) {
-      work.dots(*inputs[1], *inputs[2], head, static_cast<Sum>(op_.scale), scores, inputs[3]);
+      work.dots(launch.q, launch.k, head, static_cast<Sum>(op_.scale), scores, &launch.v);
       rework(scores, head);
       if (op_.softmax) keep(work, head, work.normalize(scores, weights));
-      work.sum_rows(op_.softmax ? weights : scores, *inputs[3], head, sums_);
+      work.sum_rows(op_.softmax ? weights : scores, launch.v, head, sums_);
     }
   }
 
@@ -83,7 +84,7 @@ class SparseAttention : public SparseJob<Sum> {
   }
 
   void write_lse(int64_t row, int64_t head, Spread<Sum> spread) const {
-    if (op_.has_lse) element_at<Sum>(*this->launch.outputs[1], row, head) = spread.top + std::log(spread.total);
+    if (op_.has_lse) element_at<Sum>(*this->launch.lse, row, head) = spread.top + std::log(spread.total);
   }
 
   const AttentionOp& op_;

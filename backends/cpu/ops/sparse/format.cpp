@@ -7,7 +7,7 @@
 #include <span>
 #include <utility>
 
-#include "backends/common/ops/sparse/sparse_ops.hpp"
+#include "backends/common/ops/sparse/format.hpp"
 #include "backends/cpu/core/step.hpp"
 #include "backends/cpu/ops/sparse/kernels.hpp"
 
@@ -63,9 +63,9 @@ void cut_into_runs(const SparseSide& side) {
 
 class Builder {
  public:
-  Builder(const Machine& machine, const kc_launch& launch)
+  Builder(const Machine& machine, const backends::SparseFormatOp::Launch& launch)
       : launch_(launch),
-        pattern_(*launch.inputs[0]),
+        pattern_(launch.pattern),
         entries_(pattern_.shape[2]),
         rows_{pattern_.rows, pattern_.element == KC_ELEMENT_I64},
         columns_{pattern_.data, rows_.wide},
@@ -219,13 +219,13 @@ class Format : public OperationOf<backends::SparseFormatOp> {
            (op_.transposed ? SparseSide::bytes_for(format.shape[1], format.shape[2]) : 0);
   }
 
-  size_t scratch_size(const kc_launch& launch) const override {
-    return Builder::scratch_bytes(launch.inputs[0]->shape[2], op_.transposed);
+  size_t scratch_size(const Launch& launch) const override {
+    return Builder::scratch_bytes(launch.sizes.entries, op_.transposed);
   }
 
   // A bad pattern gives a format with no runs, so nothing reads it.
-  void run(const kc_launch& launch) const override {
-    const kc_operand& format = *launch.outputs[0];
+  void run(const Launch& launch) const override {
+    const kc_operand& format = launch.format;
     const SparseSide rows = SparseSide::by_rows(format);
     *rows.header = {.has_transposed = op_.transposed};
     if (op_.transposed) *SparseSide::by_columns(format).header = {};

@@ -3,31 +3,32 @@
 // sum.
 #include <cmath>
 
+#include "backends/common/ops/sparse/attention.hpp"
 #include "backends/cpu/ops/sparse/walk.hpp"
 
 namespace kernelc::cpu {
 namespace {
 
-enum Input { kQ = 1, kK, kV, kOut, kLse, kOutGradient, kBias };
+using GradientOp = backends::SparseAttentionGradOp;
 
 template <class Sum>
-class Gradients : public SparseJob<Sum> {
+class Gradients : public SparseJob<Sum, GradientOp> {
  public:
-  Gradients(const Machine& machine, const backends::SparseAttentionGradOp& op, const kc_launch& launch)
-      : SparseJob<Sum>(machine, launch, 2 * (launch.inputs[kQ]->shape[2] + launch.inputs[kV]->shape[2])),
+  Gradients(const Machine& machine, const GradientOp& op, const GradientOp::Launch& launch)
+      : SparseJob<Sum, GradientOp>(machine, launch, 2 * (launch.sizes.d + launch.sizes.dv)),
         scale_(static_cast<Sum>(op.scale)),
         has_bias_(op.has_bias),
-        means_(this->allocator.template take<Sum>(input(kQ).shape[0] * this->heads)),
-        of_q_(*launch.outputs[0], this->entries, this->allocator),
-        of_k_(*launch.outputs[1], this->entries, this->allocator),
-        of_v_(*launch.outputs[2], this->entries, this->allocator) {}
+        means_(this->allocator.template take<Sum>(launch.sizes.rows * this->heads)),
+        of_q_(launch.q_grad, this->entries, this->allocator),
+        of_k_(launch.k_grad, this->entries, this->allocator),
+        of_v_(launch.v_grad, this->entries, this->allocator) {}
 
   void run() const {
     const Walk<Sum> rows = this->by_rows();
     rows.for_each_run([&](RunWork<Sum>& work, char*) { find_means(work, rows.side); });
     rows.for_each_run([&](RunWork<Sum>& work, char*) { differentiate(work, false); });
     rows.for_each_hub([&](const Hub& hub, int64_t head) { rows.merge(hub, head, of_q_); });
-    const Walk<Sum> columns = this->walk(SparseSide::by_columns(*this->launch.inputs[0]));
+    const Walk<Sum> columns = this->walk(SparseSide::by_columns(this->launch.format));
     columns.for_each_run([&](RunWork<Sum>& work, char*) { differentiate(work, true); });
     columns.for_each_hub([&](const Hub& hub, int64_t head) {
       columns.merge(hub, head, of_k_);
@@ -36,7 +37,6 @@ class Gradients : public SparseJob<Sum> {
   }
 
  private:
-  const kc_operand& input(Input which) const { return *this->launch.inputs[which]; }
   Sum& mean_at(int64_t row, int64_t head) const { return means_[row * this->heads + head]; }
 
   // The weighted mean of the gradients of a row's weights is the product of out and its gradient.
@@ -44,7 +44,7 @@ class Gradients : public SparseJob<Sum> {
     if (work.run.first != side.offsets[work.run.row]) return;
     RunArray<Sum> means;
     for (int64_t head = 0; head < this->heads; ++head) {
-      work.row_dots(input(kOut), input(kOutGradient), head, means);
+      work.row_dots(this->launch.out, this->launch.out_grad, head, means);
       for (int64_t i = 0; i < work.run.rows; ++i) mean_at(work.run.row + i, head) = means[i];
     }
   }
@@ -54,24 +54,27 @@ class Gradients : public SparseJob<Sum> {
     RunArray<Sum> slopes;
     const int64_t count = work.run.entries;
     const auto query_of = [&](int64_t entry) { return by_columns ? work.neighbour_of(entry) : work.row_of(entry); };
-    const auto [own, other] = by_columns ? std::pair(kK, kQ) : std::pair(kQ, kK);
-    const auto [own_values, other_values] = by_columns ? std::pair(kV, kOutGradient) : std::pair(kOutGradient, kV);
+    const GradientOp::Launch& launch = this->launch;
+    const kc_operand& own = by_columns ? launch.k : launch.q;
+    const kc_operand& other = by_columns ? launch.q : launch.k;
+    const kc_operand& own_values = by_columns ? launch.v : launch.out_grad;
+    const kc_operand& other_values = by_columns ? launch.out_grad : launch.v;
     for (int64_t head = 0; head < this->heads; ++head) {
-      work.dots(input(own), input(other), head, scale_, weights, &input(other_values));
-      if (has_bias_) work.read(input(kBias), head, slopes);
+      work.dots(own, other, head, scale_, weights, &other_values);
+      if (has_bias_) work.read(*launch.bias, head, slopes);
       for (int64_t entry = 0; entry < count; ++entry) {
-        const Sum lse = element_at<Sum>(input(kLse), query_of(entry), head);
+        const Sum lse = element_at<Sum>(launch.lse, query_of(entry), head);
         weights[entry] =
             (has_bias_ ? weights[entry] + slopes[entry] : weights[entry]) - (lse == -INFINITY ? 0 : lse);
       }
       work.exponentiate(weights);
-      work.dots(input(own_values), input(other_values), head, 1, slopes);
+      work.dots(own_values, other_values, head, 1, slopes);
       for (int64_t entry = 0; entry < count; ++entry)
         slopes[entry] = weights[entry] * (slopes[entry] - mean_at(query_of(entry), head));
-      if (has_bias_ && !by_columns) work.write(slopes, *this->launch.outputs[3], head);
+      if (has_bias_ && !by_columns) work.write(slopes, *launch.bias_grad, head);
       for (int64_t entry = 0; entry < count; ++entry) slopes[entry] *= scale_;
-      if (by_columns) work.sum_rows(weights, input(kOutGradient), head, of_v_);
-      work.sum_rows(slopes, input(other), head, by_columns ? of_k_ : of_q_);
+      if (by_columns) work.sum_rows(weights, launch.out_grad, head, of_v_);
+      work.sum_rows(slopes, other, head, by_columns ? of_k_ : of_q_);
     }
   }
 
@@ -86,7 +89,7 @@ class Gradients : public SparseJob<Sum> {
 }  // namespace
 
 std::unique_ptr<Operation> make_sparse_attention_grad(const Machine& machine, const plugin::Op& op) {
-  return make_sparse_step<Gradients>(machine, backends::SparseAttentionGradOp(op));
+  return make_sparse_step<Gradients>(machine, GradientOp(op));
 }
 
 }  // namespace kernelc::cpu

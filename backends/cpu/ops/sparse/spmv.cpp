@@ -3,7 +3,7 @@
 #include <numeric>
 #include <utility>
 
-#include "backends/common/ops/stencil/solver_ops.hpp"
+#include "backends/common/ops/sparse/spmv.hpp"
 #include "backends/cpu/core/emulated_sum.hpp"
 #include "backends/cpu/core/long_sum.hpp"
 #include "backends/cpu/core/step.hpp"
@@ -89,7 +89,7 @@ SumVectorRows with_narrow_type(kc_element element, const Visit& visit) {
 
 SumVectorRows native_loop(const SpmvOp& op) {
   if (op.element == KC_ELEMENT_F64) return sum_rows<double, double>;
-  return with_narrow_type(op.values, [&]<class Value>(Value) {
+  return with_narrow_type(op.types.values.element, [&]<class Value>(Value) {
     return with_narrow_type(op.element,
                             []<class Element>(Element) -> SumVectorRows { return sum_rows<Value, Element>; });
   });
@@ -99,11 +99,11 @@ class Spmv : public OperationOf<SpmvOp> {
  public:
   using OperationOf::OperationOf;
 
-  size_t scratch_size(const kc_launch& launch) const override {
-    return team(launch).scratch_bytes() + most_pieces(launch.inputs[0]->shape[2]) * piece_bytes();
+  size_t scratch_size(const Launch& launch) const override {
+    return team(launch).scratch_bytes() + most_pieces(launch.sizes.entries) * piece_bytes();
   }
 
-  void run(const kc_launch& launch) const override {
+  void run(const Launch& launch) const override {
     const SpmvOp::Vectors vectors = SpmvOp::bind(launch, epilogue_.slots());
     for (int64_t head = 0; head < vectors.heads; ++head) {
       for (int64_t feature = 0; feature < vectors.features; ++feature) multiply(launch, vectors, head, feature);
@@ -115,8 +115,8 @@ class Spmv : public OperationOf<SpmvOp> {
 
   int64_t piece_bytes() const { return op_.is_exact ? sizeof(LongSum) : sizeof(double); }
 
-  Team team(const kc_launch& launch) const {
-    const kc_operand& format = *launch.inputs[0];
+  Team team(const Launch& launch) const {
+    const kc_operand& format = launch.format;
     const double each = op_.method == backends::Method::kNative ? 2 : 12;
     return {machine_, static_cast<double>(format.shape[0] + format.shape[2]) * each,
             kSumBytes + epilogue_.scratch_bytes()};
@@ -153,13 +153,13 @@ class Spmv : public OperationOf<SpmvOp> {
     int64_t count_ = 0;
   };
 
-  void multiply(const kc_launch& launch, const SpmvOp::Vectors& vectors, int64_t head, int64_t feature) const {
+  void multiply(const Launch& launch, const SpmvOp::Vectors& vectors, int64_t head, int64_t feature) const {
     const Place origin = place_of({head, feature, 0});
     const auto at = [](const Strided& tensor, const Place& place, kc_element element) {
       return static_cast<const char*>(tensor.data) + place.offset_in(tensor) * backends::bytes_of(element);
     };
     const VectorProduct product{
-        SparseSide::by_rows(*launch.inputs[0]), at(vectors.values, place_of({0, head}), op_.values),
+        SparseSide::by_rows(launch.format), at(vectors.values, place_of({0, head}), op_.types.values.element),
         vectors.values.strides[kRowAxis], at(vectors.x, origin, op_.element), vectors.x.strides[kColumnAxis]};
     const SparseSide& side = product.side;
     const Team threads = team(launch);
@@ -189,7 +189,7 @@ class Spmv : public OperationOf<SpmvOp> {
     for (int64_t i = 0; i < end - first; ++i) total.add_product(term(i).first, term(i).second);
   }
 
-  void sum(const kc_launch& launch, const VectorProduct& product, const int32_t* bounds, int64_t rows,
+  void sum(const Launch& launch, const VectorProduct& product, const int32_t* bounds, int64_t rows,
            double* sums) const {
     if (op_.method == backends::Method::kNative) return native_(product, bounds, rows, sums);
     int64_t rejected = 0;
@@ -207,7 +207,7 @@ class Spmv : public OperationOf<SpmvOp> {
     count_emulated(launch, rows, rejected);
   }
 
-  void sum_piece(const kc_launch& launch, const VectorProduct& product, const Run& run, void* pieces) const {
+  void sum_piece(const Launch& launch, const VectorProduct& product, const Run& run, void* pieces) const {
     const int32_t bounds[] = {run.first, run.first + run.entries};
     if (!op_.is_exact) return sum(launch, product, bounds, 1, static_cast<double*>(pieces) + run.piece);
     add_exactly(product, bounds[0], bounds[1], *new (static_cast<LongSum*>(pieces) + run.piece) LongSum);
@@ -229,7 +229,7 @@ class Spmv : public OperationOf<SpmvOp> {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_spmv(const Machine& machine, const plugin::Op& op) {
+std::unique_ptr<Operation> make_sparse_spmv(const Machine& machine, const plugin::Op& op) {
   return std::make_unique<Spmv>(machine, op);
 }
 

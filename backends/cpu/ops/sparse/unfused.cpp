@@ -1,21 +1,27 @@
 // The ops `sparse.sddmm`, `sparse.softmax` and `sparse.spmm`.
+#include "backends/common/ops/sparse/unfused.hpp"
+
 #include "backends/cpu/ops/sparse/walk.hpp"
 
 namespace kernelc::cpu {
 namespace {
 
+using backends::SddmmOp;
+using backends::SparseSoftmaxOp;
+using backends::SpmmOp;
+
 template <class Sum>
-struct Sddmm : SparseJob<Sum> {
-  Sddmm(const Machine& machine, const backends::SddmmOp& op, const kc_launch& launch)
-      : SparseJob<Sum>(machine, launch, launch.inputs[1]->shape[2]), scale(static_cast<Sum>(op.scale)) {}
+struct Sddmm : SparseJob<Sum, SddmmOp> {
+  Sddmm(const Machine& machine, const SddmmOp& op, const SddmmOp::Launch& launch)
+      : SparseJob<Sum, SddmmOp>(machine, launch, launch.sizes.d), scale(static_cast<Sum>(op.scale)) {}
 
   void run() const {
-    const kc_launch& launch = this->launch;
+    const SddmmOp::Launch& launch = this->launch;
     this->by_rows().for_each_run([&](RunWork<Sum>& work, char*) {
       RunArray<Sum> scores;
       for (int64_t head = 0; head < this->heads; ++head) {
-        work.dots(*launch.inputs[1], *launch.inputs[2], head, scale, scores);
-        work.write(scores, *launch.outputs[0], head);
+        work.dots(launch.q, launch.k, head, scale, scores);
+        work.write(scores, launch.out, head);
       }
     });
   }
@@ -24,9 +30,9 @@ struct Sddmm : SparseJob<Sum> {
 };
 
 template <class Sum>
-struct Softmax : SparseJob<Sum> {
-  Softmax(const Machine& machine, const backends::SparseSoftmaxOp& /*op*/, const kc_launch& launch)
-      : SparseJob<Sum>(machine, launch, 0), spreads(this->entries, this->heads, this->allocator) {}
+struct Softmax : SparseJob<Sum, SparseSoftmaxOp> {
+  Softmax(const Machine& machine, const SparseSoftmaxOp& /*op*/, const SparseSoftmaxOp::Launch& launch)
+      : SparseJob<Sum, SparseSoftmaxOp>(machine, launch, 0), spreads(this->entries, this->heads, this->allocator) {}
 
   void run() const {
     const Walk<Sum> walk = this->by_rows();
@@ -41,7 +47,7 @@ struct Softmax : SparseJob<Sum> {
     RunArray<Sum> scores;
     RunArray<Sum> weights;
     for (int64_t head = 0; head < this->heads; ++head) {
-      work.read(*this->launch.inputs[1], head, scores);
+      work.read(this->launch.values, head, scores);
       const Spread<Sum> spread = *work.normalize(scores, weights);
       if (is_merged) {
         for (int64_t entry = 0; entry < work.run.entries; ++entry)
@@ -50,7 +56,7 @@ struct Softmax : SparseJob<Sum> {
         spreads.set(work.run.piece, head, spread);
         continue;
       }
-      work.write(weights, *this->launch.outputs[0], head);
+      work.write(weights, this->launch.out, head);
     }
   }
 
@@ -58,18 +64,17 @@ struct Softmax : SparseJob<Sum> {
 };
 
 template <class Sum>
-struct Spmm : SparseJob<Sum> {
-  Spmm(const Machine& machine, const backends::SpmmOp& /*op*/, const kc_launch& launch)
-      : SparseJob<Sum>(machine, launch, launch.inputs[2]->shape[2]),
-        sums(*launch.outputs[0], this->entries, this->allocator) {}
+struct Spmm : SparseJob<Sum, SpmmOp> {
+  Spmm(const Machine& machine, const SpmmOp& /*op*/, const SpmmOp::Launch& launch)
+      : SparseJob<Sum, SpmmOp>(machine, launch, launch.sizes.d), sums(launch.out, this->entries, this->allocator) {}
 
   void run() const {
     const Walk<Sum> walk = this->by_rows();
     walk.for_each_run([&](RunWork<Sum>& work, char*) {
       RunArray<Sum> values;
       for (int64_t head = 0; head < this->heads; ++head) {
-        work.read(*this->launch.inputs[1], head, values);
-        work.sum_rows(values, *this->launch.inputs[2], head, sums);
+        work.read(this->launch.values, head, values);
+        work.sum_rows(values, this->launch.x, head, sums);
       }
     });
     walk.for_each_hub([&](const Hub& hub, int64_t head) { walk.merge(hub, head, sums); });
@@ -80,16 +85,16 @@ struct Spmm : SparseJob<Sum> {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_sddmm(const Machine& machine, const plugin::Op& op) {
-  return make_sparse_step<Sddmm>(machine, backends::SddmmOp(op));
+std::unique_ptr<Operation> make_sparse_sddmm(const Machine& machine, const plugin::Op& op) {
+  return make_sparse_step<Sddmm>(machine, SddmmOp(op));
 }
 
 std::unique_ptr<Operation> make_sparse_softmax(const Machine& machine, const plugin::Op& op) {
-  return make_sparse_step<Softmax>(machine, backends::SparseSoftmaxOp(op));
+  return make_sparse_step<Softmax>(machine, SparseSoftmaxOp(op));
 }
 
-std::unique_ptr<Operation> make_spmm(const Machine& machine, const plugin::Op& op) {
-  return make_sparse_step<Spmm>(machine, backends::SpmmOp(op));
+std::unique_ptr<Operation> make_sparse_spmm(const Machine& machine, const plugin::Op& op) {
+  return make_sparse_step<Spmm>(machine, SpmmOp(op));
 }
 
 }  // namespace kernelc::cpu

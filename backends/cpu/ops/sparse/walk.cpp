@@ -98,9 +98,10 @@ Spread<Sum> HubSpreads<Sum>::merge(const Hub& hub, int64_t head) const {
 }
 
 template <class Sum>
-Walk<Sum>::Walk(const Machine& machine, const kc_launch& launch, const Team& team, const SparseSide& walked)
+Walk<Sum>::Walk(const Machine& machine, const kc_launch& launch, const Team& team, const SparseSide& walked,
+                int64_t head_count)
     : side(walked),
-      heads(launch.inputs[1]->shape[1]),
+      heads(head_count),
       cache_bytes(machine.cache_bytes),
       conversions(expr_kernels(machine)),
       kernels(sparse_kernels(machine)),

@@ -5,7 +5,6 @@
 #include <array>
 #include <utility>
 
-#include "backends/common/ops/sparse/sparse_ops.hpp"
 #include "backends/cpu/core/step.hpp"
 #include "backends/cpu/fusion/expr_kernels.hpp"
 #include "backends/cpu/ops/sparse/format.hpp"
@@ -75,11 +74,12 @@ Sum& element_at(const kc_operand& tensor, int64_t row, int64_t head) {
 template <class Sum>
 class RunWork;
 
-// One side of the format of a launch whose second input has the heads.
+// The rows or the columns of a format.
 template <class Sum>
 class Walk {
  public:
-  Walk(const Machine& machine, const kc_launch& launch, const Team& team, const SparseSide& walked);
+  Walk(const Machine& machine, const kc_launch& launch, const Team& team, const SparseSide& walked,
+       int64_t head_count);
 
   // Calls work(RunWork&, the thread's scratch).
   template <class Work>
@@ -167,23 +167,25 @@ class RunWork {
 
 // One launch. An op's job takes its scratch from the bump allocator when it is made, and reads no data until its
 // `run`.
-template <class Sum>
+template <class Sum, class Op>
 struct SparseJob {
+  using Launch = typename Op::Launch;
+
   // `features` counts what is read for each entry of each head.
-  SparseJob(const Machine& on, const kc_launch& given, int64_t features, int64_t scratch_each = 0)
+  SparseJob(const Machine& on, const Launch& given, int64_t features, int64_t scratch_each = 0)
       : machine(on),
         launch(given),
-        entries(launch.inputs[0]->shape[2]),
-        heads(launch.inputs[1]->shape[1]),
-        team(machine, static_cast<double>((launch.inputs[0]->shape[0] + entries) * heads) * (5 + features / 4.0),
+        entries(launch.sizes.entries),
+        heads(launch.sizes.heads),
+        team(machine, static_cast<double>((launch.sizes.rows + entries) * heads) * (5 + features / 4.0),
              scratch_each),
         allocator(launch.scratch, team.scratch_bytes()) {}
 
-  Walk<Sum> walk(const SparseSide& side) const { return {machine, launch, team, side}; }
-  Walk<Sum> by_rows() const { return walk(SparseSide::by_rows(*launch.inputs[0])); }
+  Walk<Sum> walk(const SparseSide& side) const { return {machine, launch, team, side, heads}; }
+  Walk<Sum> by_rows() const { return walk(SparseSide::by_rows(launch.format)); }
 
   const Machine& machine;
-  const kc_launch& launch;
+  const Launch& launch;
   int64_t entries;
   int64_t heads;
   Team team;
@@ -195,10 +197,10 @@ class SparseStep : public OperationOf<Op> {
  public:
   using OperationOf<Op>::OperationOf;
 
-  size_t scratch_size(const kc_launch& launch) const override {
+  size_t scratch_size(const typename Op::Launch& launch) const override {
     return Job(this->machine_, this->op_, launch).allocator.bytes();
   }
-  void run(const kc_launch& launch) const override { Job(this->machine_, this->op_, launch).run(); }
+  void run(const typename Op::Launch& launch) const override { Job(this->machine_, this->op_, launch).run(); }
 };
 
 template <template <class> class Job, class Op>

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "backends/common/ops/stencil/solver_ops.hpp"
+#include "backends/common/ops/stencil/stencil.hpp"
 #include "backends/cpu/core/emulated_sum.hpp"
 #include "backends/cpu/core/solver_kernels.hpp"
 #include "backends/cpu/core/step.hpp"
@@ -12,7 +12,7 @@ namespace kernelc::cpu {
 namespace {
 
 using backends::StencilOp;
-using Boundary = StencilOp::Boundary;
+using plan::ops::Boundary;
 using Offset = StencilOp::Offset;
 
 // Of a row. Its sums stay in the first cache.
@@ -157,9 +157,9 @@ class Stencil : public OperationOf<StencilOp> {
  public:
   using OperationOf::OperationOf;
 
-  size_t scratch_size(const kc_launch& launch) const override { return team(launch).scratch_bytes(); }
+  size_t scratch_size(const Launch& launch) const override { return team(launch).scratch_bytes(); }
 
-  void run(const kc_launch& launch) const override {
+  void run(const Launch& launch) const override {
     const Sweep sweep(op_, op_.bind(launch, epilogue_.slots()));
     const Team threads = team(launch);
     const Offset tile = tile_of(sweep, threads.size());
@@ -175,12 +175,12 @@ class Stencil : public OperationOf<StencilOp> {
   }
 
  private:
-  static int64_t points_of(const kc_launch& launch) {
-    const backends::Shape shape = backends::shape_of(*launch.inputs[0]);
+  static int64_t points_of(const Launch& launch) {
+    const backends::Shape shape = launch.sizes.shape;
     return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
   }
 
-  Team team(const kc_launch& launch) const {
+  Team team(const Launch& launch) const {
     const double each = (op_.method == backends::Method::kNative ? 0.2 : 8) * static_cast<double>(op_.taps.size());
     return {machine_, static_cast<double>(points_of(launch)) * (each + epilogue_.cycles()),
             RowWork<Real>::scratch_bytes(op_) + epilogue_.scratch_bytes()};
@@ -198,7 +198,7 @@ class Stencil : public OperationOf<StencilOp> {
     return {even_block(sweep.sizes[0], divide_up(threads * kTasksEach, columns), 1), rows, width};
   }
 
-  void run_tile(const kc_launch& launch, const Sweep& sweep, const Offset& first, const Offset& end,
+  void run_tile(const Launch& launch, const Sweep& sweep, const Offset& first, const Offset& end,
                 char* scratch) const {
     RowWork<Real> work(op_, sweep, solvers_, scratch);
     Evaluator evaluator(epilogue_, sweep.epilogue, scratch + RowWork<Real>::scratch_bytes(op_));

@@ -25,8 +25,8 @@ int32_t count_of(std::string_view what, size_t count) {
 
 // One of the launch's tensors, with strides in bytes. An axis of one element is given a stride that suits everyone.
 struct Operand {
-  Operand(const kc_operand& operand, kc_element element, bool transposed = false) : data(operand.data) {
-    const int bytes = backends::bytes_of(element);
+  explicit Operand(const kc_operand& operand, bool transposed = false) : data(operand.data) {
+    const int bytes = backends::bytes_of(operand.element);
     for (int axis = 0; axis < 4; ++axis) {
       const int from = transposed && axis >= 2 ? 5 - axis : axis;
       sizes[axis] = operand.shape[from];
@@ -60,13 +60,13 @@ struct Operand {
 struct PartLimits {
   static constexpr int64_t kMostRows = 16384;
 
-  explicit PartLimits(const kc_launch& launch) {
+  explicit PartLimits(const AttentionOp::Launch& launch) {
     constexpr int64_t kMostParts = 64;
     constexpr int64_t kLeastKeys = 256;
-    const int64_t* out = launch.outputs[0]->shape;
-    rows = std::min<int64_t>(size_product({out[0], out[1], out[2]}), kMostRows);
-    by_keys = std::min(launch.inputs[1]->shape[2] / kLeastKeys, kMostParts);
-    row_bytes = (out[3] + AttentionArguments::kStateColumns) * int64_t{sizeof(float)};
+    const AttentionOp::Launch::Sizes& sizes = launch.sizes;
+    rows = std::min<int64_t>(size_product({sizes.batch, sizes.heads, sizes.queries}), kMostRows);
+    by_keys = std::min(sizes.keys / kLeastKeys, kMostParts);
+    row_bytes = (sizes.dv + AttentionArguments::kStateColumns) * int64_t{sizeof(float)};
   }
 
   int64_t parts() const { return std::min(by_keys, kMostRows / rows); }
@@ -98,12 +98,12 @@ class Attention : public OperationOf<AttentionOp> {
 
   TranslationUnit unit() const override { return kernels_.unit(); }
 
-  size_t scratch_size(const kc_launch& launch) const override { return PartLimits(launch).scratch_bytes(); }
+  size_t scratch_size(const Launch& launch) const override { return PartLimits(launch).scratch_bytes(); }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
-    const Operand q(*launch.inputs[0], op().element);
-    const Operand k(*launch.inputs[1], op().element);
-    const Operand v(*launch.inputs[2], op().element, op().scaling != backends::Scaling::kNone);
+  void launch(const Launch& launch, Queue& queue) const override {
+    const Operand q(launch.q);
+    const Operand k(launch.k);
+    const Operand v(launch.v, op().scaling != backends::Scaling::kNone);
     AttentionArguments job = job_of(launch);
     job.q = q.view();
     job.k = k.view();
@@ -132,50 +132,48 @@ class Attention : public OperationOf<AttentionOp> {
   }
 
  private:
-  static SequenceLengths lengths_of(const kc_launch& launch, std::optional<int> input, kc_counter counter) {
-    if (!input) return {};
-    return {data_of<int32_t>(launch.inputs[*input]), launch.inputs[*input]->strides[0],
-            counter_of(launch, counter)};
+  static SequenceLengths lengths_of(const Launch& launch, const kc_operand* lengths, kc_counter counter) {
+    if (lengths == nullptr) return {};
+    return {data_of<int32_t>(*lengths), lengths->strides[0], counter_of(launch, counter)};
   }
 
-  AttentionArguments job_of(const kc_launch& launch) const {
-    const int64_t* q = launch.inputs[0]->shape;
-    const int64_t* v = launch.inputs[2]->shape;
-    count_of("heads in the batch", size_product({q[0], q[1]}));
-    count_of("queries for one key head", size_product({q[1] / v[1], q[2]}));
-    AttentionArguments job{.out = Operand(*launch.outputs[0], op().out).view(),
-                           .lengths = lengths_of(launch, op().lengths_input, KC_COUNTER_BAD_INDEX),
-                           .query_lengths = lengths_of(launch, op().query_lengths_input, KC_COUNTER_BAD_OFFSET),
-                           .batch = static_cast<int32_t>(q[0]),
-                           .key_heads = Divider::by(v[1]),
-                           .group = Divider::by(q[1] / v[1]),
-                           .queries = static_cast<int32_t>(q[2]),
-                           .keys = count_of("keys", v[2]),
-                           .d = static_cast<int32_t>(q[3]),
-                           .dv = static_cast<int32_t>(v[3]),
-                           .window = static_cast<int32_t>(std::min(op().window, std::max(v[2], q[2]))),
-                           .scale = static_cast<float>(op().scale_for(q[3]) * std::numbers::log2e),
-                           .output = op().out == KC_ELEMENT_F32   ? Element::kF32
-                                     : op().out == KC_ELEMENT_F16 ? Element::kF16
-                                                                  : Element::kBf16,
-                           .causal = op().causal};
-    if (op().sinks_input) {
-      job.sinks = data_of<float>(launch.inputs[*op().sinks_input]);
-      job.sink_stride = launch.inputs[*op().sinks_input]->strides[0];
+  AttentionArguments job_of(const Launch& launch) const {
+    const Launch::Sizes& sizes = launch.sizes;
+    count_of("heads in the batch", size_product({sizes.batch, sizes.heads}));
+    count_of("queries for one key head", size_product({sizes.heads / sizes.key_heads, sizes.queries}));
+    AttentionArguments job{
+        .out = Operand(launch.out).view(),
+        .lengths = lengths_of(launch, launch.lengths, KC_COUNTER_BAD_INDEX),
+        .query_lengths = lengths_of(launch, launch.query_lengths, KC_COUNTER_BAD_OFFSET),
+        .batch = static_cast<int32_t>(sizes.batch),
+        .key_heads = Divider::by(sizes.key_heads),
+        .group = Divider::by(sizes.heads / sizes.key_heads),
+        .queries = static_cast<int32_t>(sizes.queries),
+        .keys = count_of("keys", sizes.keys),
+        .d = static_cast<int32_t>(sizes.d),
+        .dv = static_cast<int32_t>(sizes.dv),
+        .window = static_cast<int32_t>(std::min(op().window, std::max(sizes.keys, sizes.queries))),
+        .scale = static_cast<float>(op().scale_for(sizes.d) * std::numbers::log2e),
+        .output = op().types.out.element == KC_ELEMENT_F32   ? Element::kF32
+                  : op().types.out.element == KC_ELEMENT_F16 ? Element::kF16
+                                                             : Element::kBf16,
+        .causal = op().causal};
+    if (launch.sinks != nullptr) {
+      job.sinks = data_of<float>(*launch.sinks);
+      job.sink_stride = launch.sinks->strides[0];
     }
-    if (op().scaling != backends::Scaling::kNone) add_scales(launch.inputs + AttentionOp::kFirstScales, job);
+    if (op().scaling != backends::Scaling::kNone) add_scales(launch, job);
     return job;
   }
 
-  void add_scales(const kc_operand* const* scales, AttentionArguments& job) const {
-    const kc_element element = op().scaling == backends::Scaling::kMxfp8 ? KC_ELEMENT_F8E8M0FNU : KC_ELEMENT_F32;
-    job.q_scales = Operand(*scales[0], element).view();
-    job.k_scales = Operand(*scales[1], element).view();
-    job.v_scales = Operand(*scales[2], element, true).view();
-    if (op().scaling == backends::Scaling::kTensor) job.value_scale = data_of<float>(scales[2]);
+  void add_scales(const Launch& launch, AttentionArguments& job) const {
+    job.q_scales = Operand(*launch.q_scales).view();
+    job.k_scales = Operand(*launch.k_scales).view();
+    job.v_scales = Operand(*launch.v_scales, true).view();
+    if (op().scaling == backends::Scaling::kTensor) job.value_scale = data_of<float>(*launch.v_scales);
   }
 
-  static void share_out(const kc_launch& launch, const AttentionShape& shape, int64_t multiprocessors,
+  static void share_out(const Launch& launch, const AttentionShape& shape, int64_t multiprocessors,
                         AttentionArguments& job) {
     constexpr int64_t kSectionBytes = 32 << 20;
     const int64_t heads = int64_t{job.batch} * job.key_heads.value;

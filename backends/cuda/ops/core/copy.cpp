@@ -1,7 +1,7 @@
 // copy: orders the axes so that writes coalesce, and joins those that are contiguous on both sides.
 #include <algorithm>
 
-#include "backends/common/ops/core/row_ops.hpp"
+#include "backends/common/ops/core/copy.hpp"
 #include "backends/cuda/host/operands.hpp"
 
 namespace kernelc::cuda {
@@ -16,15 +16,15 @@ class Copy : public OperationOf<backends::CopyOp> {
 
   TranslationUnit unit() const override { return {"copy", "core/copy.cuh", {{"copy_tensor"}}}; }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
-    const kc_operand& from = *launch.inputs[0];
-    const kc_operand& to = *launch.outputs[0];
+  void launch(const Launch& launch, Queue& queue) const override {
+    const kc_operand& from = launch.x;
+    const kc_operand& to = launch.out;
     const int bytes = op().element_bytes;
     Axis axes[CopyArguments::kMaxRank] = {};
     for (int i = 0; i < to.rank; ++i) axes[i] = {to.shape[i], from.strides[i] * bytes, to.strides[i] * bytes};
     std::ranges::sort(axes, {}, [](const Axis& axis) { return std::abs(axis.to_bytes); });
 
-    CopyArguments job{data_of<uint8_t>(&from), data_of<uint8_t>(&to), 1, bytes};
+    CopyArguments job{data_of<uint8_t>(from), data_of<uint8_t>(to), 1, bytes};
     for (const Axis& axis : axes) {
       if (axis.size > 1) append(job, axis);
     }

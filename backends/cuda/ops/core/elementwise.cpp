@@ -1,4 +1,5 @@
 // elementwise: one kernel for each fused expression.
+#include "backends/common/ops/core/elementwise.hpp"
 #include "backends/cuda/host/patching.hpp"
 
 namespace kernelc::cuda {
@@ -13,9 +14,9 @@ class Elementwise : public OperationOf<backends::ElementwiseOp> {
                              expr_source("Fused", op().expr));
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
+  void launch(const Launch& launch, Queue& queue) const override {
     ElementwiseArguments job{slots_.bind(launch)};
-    backends::Axes axes(backends::shape_of(*launch.outputs[0]));
+    backends::Axes axes(op().range(launch));
     axes.add(job.expr, slots_);
     axes.simplify();
     job.patching = tile_config_.patching(axes);

@@ -1,6 +1,7 @@
 // gather: moves elements as bits, so types of one size share a kernel.
 #include <fmt/format.h>
 
+#include "backends/common/ops/core/gather.hpp"
 #include "backends/cuda/host/patching.hpp"
 
 namespace kernelc::cuda {
@@ -9,15 +10,15 @@ namespace {
 class Gather : public OperationOf<backends::GatherOp> {
  public:
   Gather(const Target& target, const plugin::Op& source)
-      : OperationOf(target, source), tile_config_(source.outputs()[0]->rank, 16 / op().element_bytes, 2) {}
+      : OperationOf(target, source), tile_config_(op().types.out.rank, 16 / op().element_bytes, 2) {}
 
   TranslationUnit unit() const override {
     return tile_config_.unit("gather", "core/gather.cuh",
                              fmt::format("using Element = Chunk<{}>;\n  using Index = {};", op().element_bytes,
-                                         device_type(op().indices)));
+                                         device_type(op().types.indices.element)));
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
+  void launch(const Launch& launch, Queue& queue) const override {
     GatherArguments job{.bad_index = counter_of(launch, KC_COUNTER_BAD_INDEX)};
     job.patching = tile_config_.patching(backends::GatherOp::bind(launch, job.tensors));
     queue.start(0, job.patching.count, job);

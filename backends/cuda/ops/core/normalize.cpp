@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/common/ops/core/normalize.hpp"
 #include "backends/cuda/host/patching.hpp"
 
 namespace kernelc::cuda {
@@ -25,18 +26,19 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
         "normalize", "core/normalize.cuh",
         fmt::format(
             "using Norm = {}<{}>;\n  using Prologue = Before;\n  using Epilogue = After;\n  using Blocks = {};",
-            kNorms.at(static_cast<size_t>(op().kind)), device_type(op().working), row_blocks_type(op().quantized)),
+            kNorms.at(static_cast<size_t>(op().kind)), device_type(op().working),
+            row_blocks_type(op().scaled_output)),
         expr_source("Before", op().prologue) + expr_source("After", op().epilogue));
   }
 
-  size_t scratch_size(const kc_launch& launch) const override {
-    return may_cut(backends::NormalizeOp::range(launch).back()) ? kWantedRowBlocks * sizeof(Moments<double>) : 0;
+  size_t scratch_size(const Launch& launch) const override {
+    return may_cut(op().range(launch).back()) ? kWantedRowBlocks * sizeof(Moments<double>) : 0;
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
+  void launch(const Launch& launch, Queue& queue) const override {
     NormalizeArguments job{.prologue = prologue_.bind(launch), .epilogue = epilogue_.bind(launch), .eps = op().eps};
-    backends::Axes axes(backends::NormalizeOp::range(launch));
-    if (op().quantized) bind_quantized(launch, op().quantized, job.out, axes);
+    backends::Axes axes(op().range(launch));
+    if (op().scaled_output) bind_quantized(*launch.data, *launch.scales, op().scaled_output, job.out, axes);
     axes.add(job.epilogue, epilogue_);
     axes.add(job.prologue, prologue_);
     axes.simplify(1);
@@ -69,7 +71,7 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
     int64_t threads = std::max(divide_up(axes.columns(), held_), std::min(runs, kLeastRowThreads));
     // A warp then reads across many rows at once, at the price of reading them twice.
     if (axes.is_crossed()) threads = std::min(threads, std::max(threads / 8, kLeastCrossedRowThreads));
-    if (op().quantized) threads = std::max(threads, op().quantized.block.back() / tile_config_.run);
+    if (op().scaled_output) threads = std::max(threads, op().scaled_output.block.back() / tile_config_.run);
     return std::min<int64_t>(std::bit_ceil(static_cast<uint64_t>(threads)), kBlockThreads);
   }
 

@@ -71,7 +71,7 @@ class Reduce : public OperationOf<backends::ReduceOp> {
                 real, kept_, reduced_, run_, layers_, members));
   }
 
-  size_t scratch_size(const kc_launch& launch) const override {
+  size_t scratch_size(const Launch& launch) const override {
     const auto [results, terms] = op().counts(launch);
     if (op().is_exact)
       return terms < 2 * kLeastExactRuns ? 0 : std::min(results, kWantedReduceBlocks) * sizeof(LongAccumulator);
@@ -83,7 +83,7 @@ class Reduce : public OperationOf<backends::ReduceOp> {
                                 kLargestReductionState;
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
+  void launch(const Launch& launch, Queue& queue) const override {
     const backends::ReduceOp::Layout layout = op().bind(launch, prologue_, epilogue_);
     ReduceArguments job{
         .epilogue = layout.epilogue, .results = layout.results, .parts = 1, .partials = launch.scratch};

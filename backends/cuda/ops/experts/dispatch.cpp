@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "backends/common/ops/experts/expert_ops.hpp"
+#include "backends/common/ops/experts/dispatch.hpp"
 #include "backends/cuda/host/patching.hpp"
 #include "backends/cuda/ops/experts/arguments.hpp"
 
@@ -14,9 +14,7 @@ using backends::strided_of;
 
 std::string traits_of(const std::string& members) { return fmt::format("struct Traits {{\n{}}};\n", members); }
 
-// For an op whose second input is the slots.
-TokenRuns runs_of(const kc_launch& launch, const kc_operand& rows) {
-  const kc_operand& slots = *launch.inputs[1];
+TokenRuns runs_of(const kc_operand& slots, const kc_operand& rows) {
   return {strided_of(slots), slots.shape[0], slots.shape[1], rows.shape[1], rows.shape[0]};
 }
 
@@ -35,15 +33,16 @@ class Route : public OperationOf<backends::RouteOp> {
         traits_of(fmt::format(
             "  using Logit = {};\n  using Bias = {};\n  static constexpr int kMostExperts = {};\n"
             "  KC_HD static constexpr numerics::Router router() {{ return {{{}, {}, {}, {}, {}, {:a}F}}; }}\n",
-            device_type(op().logits), device_type(op().bias), op().most_experts, is_sigmoid, has_bias, top_k,
-            groups, top_groups, scale)));
+            device_type(op().types.logits.element),
+            device_type(has_bias ? op().types.bias.element : KC_ELEMENT_F32), op().most_experts, is_sigmoid,
+            has_bias, top_k, groups, top_groups, scale)));
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
-    const kc_operand& logits = *launch.inputs[0];
+  void launch(const Launch& launch, Queue& queue) const override {
+    const kc_operand& logits = launch.logits;
     queue.start(0, divide_up(logits.shape[0], RouteArguments::kWarps),
-                RouteArguments{strided_of(logits), strided_of(*launch.inputs[op().router.has_bias ? 1 : 0]),
-                               strided_of(*launch.outputs[0]), strided_of(*launch.outputs[1]), logits.shape[0],
+                RouteArguments{strided_of(logits), strided_of(launch.bias != nullptr ? *launch.bias : logits),
+                               strided_of(launch.weights), strided_of(launch.experts), logits.shape[0],
                                static_cast<int32_t>(logits.shape[1])});
   }
 };
@@ -61,17 +60,17 @@ class SortPicks : public OperationOf<backends::SortPicksOp> {
                           traits_of(fmt::format("  static constexpr int kExperts = {};\n", op().experts)));
   }
 
-  size_t scratch_size(const kc_launch& launch) const override { return blocks(launch) * count_bytes(); }
+  size_t scratch_size(const Launch& launch) const override { return blocks(launch) * count_bytes(); }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
+  void launch(const Launch& launch, Queue& queue) const override {
     const int64_t each = round_up(divide_up(picks(launch), blocks(launch) * kBlockWarps), kWarpThreads);
-    const SortPicksArguments job{strided_of(*launch.inputs[0]),
-                                 strided_of(*launch.outputs[0]),
-                                 strided_of(*launch.outputs[1]),
+    const SortPicksArguments job{strided_of(launch.experts),
+                                 strided_of(launch.offsets),
+                                 strided_of(launch.slots),
                                  static_cast<uint32_t*>(launch.scratch),
                                  counter_of(launch, KC_COUNTER_BAD_INDEX),
                                  static_cast<uint32_t>(picks(launch)),
-                                 static_cast<uint32_t>(launch.inputs[0]->shape[1]),
+                                 static_cast<uint32_t>(launch.sizes.top_k),
                                  static_cast<uint32_t>(each),
                                  op().skips};
     if (blocks(launch) > 1) queue.start_whole(1, blocks(launch), job);
@@ -80,38 +79,40 @@ class SortPicks : public OperationOf<backends::SortPicksOp> {
 
  private:
   int count_bytes() const { return (op().experts + 1) * int{sizeof(uint32_t)}; }
-  static int64_t picks(const kc_launch& launch) { return launch.inputs[0]->shape[0] * launch.inputs[0]->shape[1]; }
+  static int64_t picks(const Launch& launch) { return launch.sizes.tokens * launch.sizes.top_k; }
 
   // Every block reads every block's counts, so there are only so many.
-  static int64_t blocks(const kc_launch& launch) {
+  static int64_t blocks(const Launch& launch) {
     constexpr int64_t kBlockPicks = 2048;
     constexpr int64_t kMostBlocks = 128;
     return std::clamp<int64_t>(divide_up(picks(launch), kBlockPicks), 1, kMostBlocks);
   }
 };
 
-class Scatter : public OperationOf<backends::ScatterOp> {
+class Scatter : public OperationOf<backends::ScatterTokensOp> {
  public:
   using OperationOf::OperationOf;
 
   TranslationUnit unit() const override {
-    const std::string element = op().quantized ? std::string(device_type(op().element))
-                                               : fmt::format("Chunk<{}>", backends::bytes_of(op().element));
+    const std::string element = op().scaled_output
+                                    ? std::string(device_type(op().types.x.element))
+                                    : fmt::format("Chunk<{}>", backends::bytes_of(op().types.x.element));
     return generated_unit(
         "scatter", "experts/dispatch.cuh", {{"scatter", "Traits"}},
         traits_of(fmt::format("  using Element = {};\n  static constexpr int kRun = {};\n  using Blocks = {};\n",
-                              element, run(), row_blocks_type(op().quantized))));
+                              element, run(), row_blocks_type(op().scaled_output))));
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
-    const ScatterArguments job{runs_of(launch, *launch.outputs[0]), strided_of(*launch.inputs[0]),
-                               strided_of(*launch.outputs[0]), strided_of(*launch.outputs[op().quantized ? 1 : 0])};
+  void launch(const Launch& launch, Queue& queue) const override {
+    const kc_operand& rows = op().scaled_output ? *launch.data : *launch.rows;
+    const ScatterArguments job{runs_of(launch.slots, rows), strided_of(launch.x), strided_of(rows),
+                               strided_of(op().scaled_output ? *launch.scales : rows)};
     queue.start(0, blocks_for(job.runs, run()), job);
   }
 
  private:
   // A lane stores 16 bytes at a time.
-  int run() const { return op().quantized ? 16 : 16 / backends::bytes_of(op().element); }
+  int run() const { return op().scaled_output ? 16 : 16 / backends::bytes_of(op().types.x.element); }
 };
 
 class Combine : public OperationOf<backends::CombineOp> {
@@ -124,18 +125,19 @@ class Combine : public OperationOf<backends::CombineOp> {
         expr_source("After", op().epilogue) +
             traits_of(fmt::format("  using Element = {};\n  using Weight = {};\n  using Epilogue = After;\n"
                                   "  static constexpr int kRun = {};\n",
-                                  device_type(op().rows), device_type(op().weights), run())));
+                                  device_type(op().types.rows.element), device_type(op().types.weights.element),
+                                  run())));
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
-    const CombineArguments job{runs_of(launch, *launch.inputs[0]), strided_of(*launch.inputs[0]),
-                               strided_of(*launch.inputs[2]), counter_of(launch, KC_COUNTER_BAD_INDEX),
+  void launch(const Launch& launch, Queue& queue) const override {
+    const CombineArguments job{runs_of(launch.slots, launch.rows), strided_of(launch.rows),
+                               strided_of(launch.weights), counter_of(launch, KC_COUNTER_BAD_INDEX),
                                slots_.bind(launch)};
     queue.start(0, blocks_for(job.runs, run()), job);
   }
 
  private:
-  int run() const { return 16 / backends::bytes_of(op().rows); }
+  int run() const { return 16 / backends::bytes_of(op().types.rows.element); }
 
   const backends::ExprSlots slots_{op().epilogue};
 };

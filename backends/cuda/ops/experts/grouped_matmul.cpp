@@ -1,8 +1,11 @@
 // grouped_matmul: for each set of panels, lists the tiles on the device and starts a persistent product. The host
 // knows only the most tiles that there can be.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <optional>
 
+#include "backends/common/ops/experts/grouped_matmul.hpp"
 #include "backends/cuda/host/expr_source.hpp"
 #include "backends/cuda/host/operands.hpp"
 #include "backends/cuda/ops/experts/arguments.hpp"
@@ -20,8 +23,8 @@ constexpr int64_t kPanelBytes = 8 << 20;
 constexpr int64_t kMostGateBytes = 20 << 20;
 
 // The groups, all their rows, and the columns.
-Extent grouped_extent_of(const kc_launch& launch) {
-  return {launch.inputs[1]->shape[0], launch.inputs[0]->shape[1], launch.inputs[1]->shape[1]};
+Extent grouped_extent_of(const GroupedMatmulOp::Launch& launch) {
+  return {launch.sizes.groups, launch.sizes.m, launch.sizes.n};
 }
 
 // Each group that has rows may end in a tile that it doesn't fill, and so may the rows in no group.
@@ -40,19 +43,20 @@ int64_t tile_bytes(const Tiled& tile) {
 // The operands of a launch, and how they share its scratch with the list and the gate's sums.
 struct Operands {
   // A group may start at any row of a, so no copy along its rows would be aligned.
-  Operands(const GroupedMatmulOp& op, const MatmulKernels& kernels, const kc_launch& launch)
-      : a(op.a, kernels, launch, {kPanelBytes, false}), b(op.b, kernels, launch, {kPanelBytes, true}) {
+  Operands(const MatmulKernels& kernels, const GroupedMatmulOp::Launch& launch)
+      : a(launch.a, launch.a_scales, kernels, {kPanelBytes, false}),
+        b(launch.b, launch.b_scales, kernels, {kPanelBytes, true}) {
     for (const Tiled& tile : kernels.tiles) {
       const int64_t entries = 1 + most_row_tiles(grouped_extent_of(launch), tile);
       list_bytes = std::max(list_bytes, round_up(entries * int64_t{sizeof(RowTile)}, kScratchAlignment));
-      if (!op.is_gated()) continue;
+      if (launch.gate == nullptr) continue;
       const int64_t blocks =
           std::min(most_passes(grouped_extent_of(launch), tile), kMostGateBytes / tile_bytes(tile));
       gate_bytes = std::max(gate_bytes, blocks * tile_bytes(tile));
     }
-    if (!op.is_gated()) return;
-    gate.emplace(op.weights[1].operand, kernels, launch, MatmulOperand::Limits{kPanelBytes, b.is_transposed()});
-    if (!gate->is_transposed()) b = {op.b, kernels, launch, {kPanelBytes, false}};
+    if (launch.gate == nullptr) return;
+    gate.emplace(*launch.gate, launch.gate_scales, kernels, MatmulOperand::Limits{kPanelBytes, b.is_transposed()});
+    if (!gate->is_transposed()) b = {launch.b, launch.b_scales, kernels, {kPanelBytes, false}};
   }
 
   int64_t bytes() const { return list_bytes + gate_bytes + a.room() + b.room() + (gate ? gate->room() : 0); }
@@ -78,11 +82,17 @@ struct Operands {
   int64_t gate_bytes = 0;
 };
 
+std::string traits_members(const GroupedMatmulOp& op) {
+  return fmt::format(
+      "  static constexpr bool kGated = {};\n  static constexpr bool kHasBias = {};\n  using Bias = {};\n",
+      op.gated, op.has_bias, device_type(op.has_bias ? op.types.bias.element : KC_ELEMENT_F32));
+}
+
 class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
  public:
   GroupedMatmul(const Target& target, const plugin::Op& source)
       : OperationOf(target, source),
-        kernels_(target, op()),
+        kernels_(target, op(), "experts/", "grouped", traits_members(op())),
         slots_(op().epilogue),
         list_kernel_(kernels_.all().size()) {}
 
@@ -93,25 +103,24 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
                           expr_source("EpilogueExpr", op().epilogue) + kernels_.traits_source);
   }
 
-  void check_shapes(const kc_launch& launch) const override {
-    op().check_shapes(launch);
-    MatmulKernels::require_short_k(launch);
+  void check_limits(const Launch& launch) const override {
+    MatmulKernels::require_short_k(launch.sizes.k);
     backends::require(most_passes(grouped_extent_of(launch), kernels_.tiles[0]) <= INT32_MAX / 2, "grouped_matmul",
                       "on a GPU, it must have fewer than 2^30 tiles");
   }
 
-  size_t scratch_size(const kc_launch& launch) const override { return Operands(op(), kernels_, launch).bytes(); }
+  size_t scratch_size(const Launch& launch) const override { return Operands(kernels_, launch).bytes(); }
 
   // As if the rows were shared out evenly.
-  std::vector<plugin::Variant> variants(const kc_launch& launch, int multiprocessors) const override {
+  std::vector<plugin::Variant> variants(const Launch& launch, int multiprocessors) const override {
     const Extent whole = grouped_extent_of(launch);
     const int64_t groups = std::clamp<int64_t>(whole.m, 1, whole.batch);
     return kernels_.variants({groups, divide_up(whole.m, groups), whole.n}, 1, multiprocessors);
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
+  void launch(const Launch& launch, Queue& queue) const override {
     const Extent whole = grouped_extent_of(launch);
-    Operands operands(op(), kernels_, launch);
+    Operands operands(kernels_, launch);
     GroupedArguments job = arguments_of(launch);
     operands.share(static_cast<uint8_t*>(launch.scratch), job);
     MatmulWork& work = job.product.work;
@@ -133,28 +142,27 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
   }
 
  private:
-  GroupedArguments arguments_of(const kc_launch& launch) const {
+  GroupedArguments arguments_of(const Launch& launch) const {
     using backends::strided_of;
     GroupedArguments job{{.epilogue = slots_.bind(launch)}};
-    job.product.work.operands.size_k = static_cast<int32_t>(launch.inputs[0]->shape[2]);
-    if (op().quantized) {
-      job.product.data = strided_of(*launch.outputs[0]);
-      job.product.scales = strided_of(*launch.outputs[1]);
+    job.product.work.operands.size_k = static_cast<int32_t>(launch.sizes.k);
+    if (op().scaled_output) {
+      job.product.data = strided_of(*launch.data);
+      job.product.scales = strided_of(*launch.scales);
     }
-    if (op().has_bias()) {
-      job.bias = strided_of(*launch.inputs[op().weights.front().bias_input]);
-      job.gate_bias = strided_of(*launch.inputs[op().weights.back().bias_input]);
+    if (op().has_bias) {
+      job.bias = strided_of(*launch.bias);
+      job.gate_bias = strided_of(op().gated ? *launch.gate_bias : *launch.bias);
     }
     return job;
   }
 
-  void list_tiles(const GroupedArguments& job, const kc_launch& launch, Queue& queue) const {
+  void list_tiles(const GroupedArguments& job, const Launch& launch, Queue& queue) const {
     const auto narrow = [](int64_t size) { return static_cast<int32_t>(size); };
     const MatmulWork& work = job.product.work;
     const Tiled& tile = kernels_.tiles.at(launch.variant);
-    const kc_operand* offsets = launch.inputs[op().offsets_input];
     queue.start(list_kernel_, 1,
-                ListTilesArguments{data_of<const int32_t>(offsets), offsets->strides[0],
+                ListTilesArguments{data_of<const int32_t>(launch.offsets), launch.offsets.strides[0],
                                    counter_of(launch, KC_COUNTER_BAD_OFFSET), job.list,
                                    narrow(grouped_extent_of(launch).batch), narrow(grouped_extent_of(launch).m),
                                    narrow(work.first_matrix), narrow(work.first_matrix + work.extent.batch),

@@ -1,15 +1,16 @@
 // gemm: the native FP64 product, on large tiles where they fill the device and on small ones elsewhere.
 #include <algorithm>
 
+#include "backends/common/ops/linear/gemm.hpp"
 #include "backends/cuda/host/operands.hpp"
 #include "backends/cuda/host/tiling.hpp"
 
 namespace kernelc::cuda {
 namespace {
 
-class Gemm : public Fp64Operation {
+class Gemm : public OperationOf<backends::GemmOp> {
  public:
-  using Fp64Operation::Fp64Operation;
+  using OperationOf::OperationOf;
 
   TranslationUnit unit() const override {
     return {"gemm",
@@ -18,8 +19,8 @@ class Gemm : public Fp64Operation {
              Kernel::tiled<SmallF64Tile>("native_gemm", "SmallF64Tile")}};
   }
 
-  std::vector<plugin::Variant> variants(const kc_launch& launch, int multiprocessors) const override {
-    const Extent extent = extent_of(*launch.outputs[0]);
+  std::vector<plugin::Variant> variants(const Launch& launch, int multiprocessors) const override {
+    const Extent extent = extent_of(launch.out);
     const Tiling large(kSides[0], kSides[0], extent, 1, multiprocessors);
     const Tiling small(kSides[1], kSides[1], extent, 1, multiprocessors);
     if (large.tiles >= multiprocessors && std::min(extent.m, extent.n) > small.rows)
@@ -27,7 +28,7 @@ class Gemm : public Fp64Operation {
     return {small.variant(1), large.variant(0)};
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
+  void launch(const Launch& launch, Queue& queue) const override {
     const GemmArguments gemm = gemm_of(launch, op().epilogue);
     const int side = kSides[launch.variant];
     queue.start(launch.variant, gemm.results.extent.tiles(side, side), gemm);
@@ -39,7 +40,7 @@ class Gemm : public Fp64Operation {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_gemm(const Target& target, const backends::Fp64Op& op) {
+std::unique_ptr<Operation> make_gemm(const Target& target, const plugin::Op& op) {
   return std::make_unique<Gemm>(target, op);
 }
 

@@ -17,11 +17,10 @@ constexpr int64_t kLeastPartTerms = 512;
 constexpr int64_t kMostParts = 32;
 constexpr int64_t kMostSplitBytes = 12 << 20;
 
-Extent product_extent_of(const kc_launch& launch) {
-  return {launch.inputs[0]->shape[0], launch.inputs[0]->shape[1], launch.inputs[1]->shape[1]};
+Extent product_extent_of(const MatmulOp::Launch& launch) {
+  return {launch.sizes.batch, launch.sizes.m, launch.sizes.n};
 }
 
-int64_t terms_of(const kc_launch& launch) { return launch.inputs[0]->shape[2]; }
 int64_t most_parts(int64_t size_k) { return std::clamp<int64_t>(size_k / kLeastPartTerms, 1, kMostParts); }
 
 // The scratch of a product whose k is split: the counters, and then each part's sums.
@@ -54,8 +53,8 @@ class SplitMemory {
   int64_t row_bytes_;
 };
 
-int64_t split_room(const kc_launch& launch) {
-  const int64_t parts = most_parts(terms_of(launch));
+int64_t split_room(const MatmulOp::Launch& launch) {
+  const int64_t parts = most_parts(launch.sizes.k);
   if (parts == 1) return 0;
   return round_up(std::min(SplitMemory(product_extent_of(launch)).bytes(parts), kMostSplitBytes),
                   kScratchAlignment);
@@ -64,32 +63,29 @@ int64_t split_room(const kc_launch& launch) {
 class Matmul : public OperationOf<MatmulOp> {
  public:
   Matmul(const Target& target, const plugin::Op& source)
-      : OperationOf(target, source), kernels_(target, op()), slots_(op().epilogue) {}
+      : OperationOf(target, source), kernels_(target, op(), "linear/", "matmul"), slots_(op().epilogue) {}
 
   TranslationUnit unit() const override {
     return generated_unit("matmul", kernels_.file, kernels_.all(),
                           expr_source("EpilogueExpr", op().epilogue) + kernels_.traits_source);
   }
 
-  void check_shapes(const kc_launch& launch) const override {
-    op().check_shapes(launch);
-    MatmulKernels::require_short_k(launch);
+  void check_limits(const Launch& launch) const override { MatmulKernels::require_short_k(launch.sizes.k); }
+
+  size_t scratch_size(const Launch& launch) const override {
+    return split_room(launch) + MatmulOperand(launch.a, launch.a_scales, kernels_).room() +
+           MatmulOperand(launch.b, launch.b_scales, kernels_).room();
   }
 
-  size_t scratch_size(const kc_launch& launch) const override {
-    return split_room(launch) + MatmulOperand(op().a, kernels_, launch).room() +
-           MatmulOperand(op().b, kernels_, launch).room();
-  }
-
-  std::vector<plugin::Variant> variants(const kc_launch& launch, int multiprocessors) const override {
+  std::vector<plugin::Variant> variants(const Launch& launch, int multiprocessors) const override {
     return kernels_.variants(product_extent_of(launch), split_for(launch, multiprocessors).parts, multiprocessors);
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
+  void launch(const Launch& launch, Queue& queue) const override {
     const Extent whole = product_extent_of(launch);
     if (whole.tiles(1, 1) == 0) return;
-    MatmulOperand a(op().a, kernels_, launch);
-    MatmulOperand b(op().b, kernels_, launch);
+    MatmulOperand a(launch.a, launch.a_scales, kernels_);
+    MatmulOperand b(launch.b, launch.b_scales, kernels_);
     uint8_t* const panels = static_cast<uint8_t*>(launch.scratch) + split_room(launch);
     a.set_room(panels);
     b.set_room(panels + a.room());
@@ -114,9 +110,9 @@ class Matmul : public OperationOf<MatmulOp> {
 
  private:
   // It is the same for every tile, so that all give the same bits.
-  SplitTerms split_for(const kc_launch& launch, int64_t multiprocessors) const {
+  SplitTerms split_for(const Launch& launch, int64_t multiprocessors) const {
     const Extent extent = product_extent_of(launch);
-    const int64_t size_k = std::max<int64_t>(terms_of(launch), 1);
+    const int64_t size_k = std::max<int64_t>(launch.sizes.k, 1);
     const int64_t tiles = std::max<int64_t>(extent.tiles(kernels_.tiles[0].rows, kernels_.tiles[0].columns), 1);
     const int64_t parts = std::min({multiprocessors * kernels_.blocks_each() / tiles, most_parts(size_k),
                                     SplitMemory(extent).parts_within(kMostSplitBytes)});
@@ -125,18 +121,18 @@ class Matmul : public OperationOf<MatmulOp> {
   }
 
   // What all panels have in common.
-  MatmulArguments arguments_of(const kc_launch& launch, int64_t multiprocessors) const {
+  MatmulArguments arguments_of(const Launch& launch, int64_t multiprocessors) const {
     MatmulArguments job{.epilogue = slots_.bind(launch)};
-    job.work.operands.size_k = static_cast<int32_t>(terms_of(launch));
+    job.work.operands.size_k = static_cast<int32_t>(launch.sizes.k);
     job.work.split = split_for(launch, multiprocessors);
-    if (op().quantized) {
-      job.data = backends::strided_of(*launch.outputs[0]);
-      job.scales = backends::strided_of(*launch.outputs[1]);
+    if (op().scaled_output) {
+      job.data = backends::strided_of(*launch.data);
+      job.scales = backends::strided_of(*launch.scales);
     }
     return job;
   }
 
-  void start(MatmulArguments& job, const MatmulOperand& a, const MatmulOperand& b, const kc_launch& launch,
+  void start(MatmulArguments& job, const MatmulOperand& a, const MatmulOperand& b, const Launch& launch,
              Queue& queue) const {
     MatmulWork& work = job.work;
     const MatmulKernels::Tiled& tile = kernels_.tiles.at(launch.variant);

@@ -12,8 +12,8 @@
 namespace kernelc::cuda {
 namespace {
 
-using backends::MatmulOp;
-using Kind = MatmulOp::Kind;
+using backends::MatmulForm;
+using Kind = MatmulForm::Kind;
 using Tiled = MatmulKernels::Tiled;
 
 std::string_view type_name(kc_element element) {
@@ -35,12 +35,12 @@ std::string_view type_name(kc_element element) {
   }
 }
 
-std::string form_of(const MatmulOp::GemmOperand& x) {
+std::string form_of(const MatmulForm::GemmOperand& x) {
   return fmt::format("OperandForm<Element::k{}, ScaleType::k{}, {}, {}>", type_name(x.element), type_name(x.scales),
                      x.block_rows, x.block_k);
 }
 
-std::string traits_name(const MatmulOp& op) {
+std::string traits_name(const MatmulForm& op) {
   if (op.kind == Kind::kPlain) return fmt::format("Plain{}", type_name(op.a.element));
   const std::string_view kind = op.kind == Kind::kPerTensor  ? "PerTensor"
                                 : op.kind == Kind::kPerBlock ? "PerBlock"
@@ -50,19 +50,19 @@ std::string traits_name(const MatmulOp& op) {
 }
 
 // Only mma.sync takes both operands from registers, where weights can be widened.
-MatmulKernels::Loop loop_for(const Target& target, const MatmulOp& op) {
+MatmulKernels::Loop loop_for(const Target& target, const MatmulForm& op) {
   using enum MatmulKernels::Loop;
   if (op.a.element == KC_ELEMENT_F32) return kFma;
   return target.loop == MainLoop::kMmaSync || op.kind == Kind::kWeightsOnly ? kMmaSync : kTma;
 }
 
-Tiled fma_tile(const std::string& family, const std::string& traits, int rows) {
+Tiled fma_tile(const std::string& stem, const std::string& traits, int rows) {
   return {rows,
           FmaShape::kColumns,
-          {family + "_fma", fmt::format("{}, {}", traits, rows), kBlockThreads, FmaShape{rows}.shared_bytes()}};
+          {stem + "_fma", fmt::format("{}, {}", traits, rows), kBlockThreads, FmaShape{rows}.shared_bytes()}};
 }
 
-std::vector<Tiled> mma_tiles(const std::string& family, const std::string& traits, const MatmulOp& op) {
+std::vector<Tiled> mma_tiles(const std::string& stem, const std::string& traits, const MatmulForm& op) {
   const bool weights_only = op.kind == Kind::kWeightsOnly;
   const auto tile = [&](int rows, int columns, int warp_rows, int warp_columns) -> Tiled {
     const int stages = weights_only && rows == 128 ? 3 : 4;
@@ -70,23 +70,23 @@ std::vector<Tiled> mma_tiles(const std::string& family, const std::string& trait
     const int scale_bytes = op.b.block_k > 0 ? (stages + 1) * mma_scale_bytes(rows, columns) : 0;
     return {rows,
             columns,
-            {family + "_mma",
+            {stem + "_mma",
              fmt::format("{}, {}, {}, {}, {}, {}", traits, rows, columns, warp_rows, warp_columns, stages),
              kBlockThreads, stages * stage_bytes + scale_bytes}};
   };
   // A warp must have all 128 columns that share a scale of the result.
-  if (op.quantized.scaling == backends::Scaling::kBlock) return {tile(128, 128, 16, 128)};
+  if (op.scaled_output.scaling == backends::Scaling::kBlock) return {tile(128, 128, 16, 128)};
   if (op.kind == Kind::kPlain) return {tile(64, 128, 32, 32), tile(128, 256, 64, 64)};
   // Fresh sums, scales and widened fragments leave fewer registers for the running sums.
   return {tile(32, 128, 16, 32), tile(128, 128, 64, 32)};
 }
 
-std::vector<Tiled> tma_tiles(const std::string& family, const std::string& traits, const MatmulOp& op,
+std::vector<Tiled> tma_tiles(const std::string& stem, const std::string& traits, const MatmulForm& op,
                              bool is_wgmma) {
   const auto tile = [&](int columns) -> Tiled {
     return {TmaShape::kRows,
             columns,
-            {family + (is_wgmma ? "_wgmma" : "_tcgen05"), fmt::format("{}, {}", traits, columns),
+            {stem + (is_wgmma ? "_wgmma" : "_tcgen05"), fmt::format("{}, {}", traits, columns),
              is_wgmma ? kWgmmaThreads : kTcgen05Threads,
              TmaShape{columns, op.a.block_k > 0}.shared_bytes() + kStagingBytes}};
   };
@@ -104,32 +104,22 @@ std::vector<Tiled> tma_tiles(const std::string& family, const std::string& trait
 
 }  // namespace
 
-MatmulKernels::MatmulKernels(const Target& target, const MatmulOp& op)
-    : MatmulKernels(target, op, "linear/", "matmul", "") {}
-
-MatmulKernels::MatmulKernels(const Target& target, const backends::GroupedMatmulOp& op)
-    : MatmulKernels(
-          target, op, "experts/", "grouped",
-          fmt::format("  static constexpr bool kGated = {};\n  static constexpr bool kHasBias = {};\n"
-                      "  using Bias = {};\n",
-                      op.is_gated(), op.has_bias(), device_type(op.has_bias() ? op.bias : KC_ELEMENT_F32))) {}
-
-MatmulKernels::MatmulKernels(const Target& target, const MatmulOp& op, const std::string& folder,
-                             const std::string& family, std::string_view members)
+MatmulKernels::MatmulKernels(const Target& target, const MatmulForm& op, const std::string& folder,
+                             const std::string& stem, std::string_view members)
     : loop(loop_for(target, op)), reads_either_axis(op.kind == Kind::kPlain) {
   const std::string traits = traits_name(op);
   traits_source = fmt::format(
       "struct {} : ProductForm<{}, {}> {{\n  using Epilogue = EpilogueExpr;\n  using Tail = {};\n{}}};\n", traits,
-      form_of(op.a), form_of(op.b), row_blocks_type(op.quantized), members);
+      form_of(op.a), form_of(op.b), row_blocks_type(op.scaled_output), members);
   if (loop == Loop::kFma) {
-    file = folder + family + "_fma.cuh";
-    tiles = {fma_tile(family, traits, 32), fma_tile(family, traits, 128)};
+    file = folder + stem + "_fma.cuh";
+    tiles = {fma_tile(stem, traits, 32), fma_tile(stem, traits, 128)};
   } else if (loop == Loop::kMmaSync) {
-    file = folder + family + "_mma.cuh";
-    tiles = mma_tiles(family, traits, op);
+    file = folder + stem + "_mma.cuh";
+    tiles = mma_tiles(stem, traits, op);
   } else {
-    file = folder + family + "_tma.cuh";
-    tiles = tma_tiles(family, traits, op, target.loop == MainLoop::kWgmma);
+    file = folder + stem + "_tma.cuh";
+    tiles = tma_tiles(stem, traits, op, target.loop == MainLoop::kWgmma);
   }
 }
 
@@ -157,8 +147,7 @@ std::vector<plugin::Variant> MatmulKernels::variants(const Extent& extent, int p
   return offered;
 }
 
-void MatmulKernels::require_short_k(const kc_launch& launch) {
-  const int64_t size_k = launch.inputs[0]->shape[2];
+void MatmulKernels::require_short_k(int64_t size_k) {
   if (size_k > int64_t{1} << 30)
     throw plugin::Failure(KC_PLUGIN_UNSUPPORTED,
                           fmt::format("matmul: k is {}, and 2^30 is the most on a GPU", size_k));

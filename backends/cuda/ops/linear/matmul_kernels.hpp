@@ -15,14 +15,15 @@ struct MatmulKernels {
     Kernel kernel;
   };
 
-  MatmulKernels(const Target& target, const backends::MatmulOp& op);
-  MatmulKernels(const Target& target, const backends::GroupedMatmulOp& op);
+  // The kernels lie in `folder`, and `stem` starts their names and their files'. `members` are added to the traits.
+  MatmulKernels(const Target& target, const backends::MatmulForm& op, const std::string& folder,
+                const std::string& stem, std::string_view members = {});
 
   // The tiles, and then the kernel that packs operands, if the loop needs one.
   std::vector<Kernel> all() const;
   // The best first.
   std::vector<plugin::Variant> variants(const Extent& extent, int parts, int multiprocessors) const;
-  static void require_short_k(const kc_launch& launch);
+  static void require_short_k(int64_t size_k);
 
   size_t pack_kernel() const { return tiles.size(); }
   // Blocks of the smallest tile that a multiprocessor should get.
@@ -33,11 +34,6 @@ struct MatmulKernels {
   std::string traits_source;  // of the type that the kernels take; it follows EpilogueExpr
   std::string file;
   std::vector<Tiled> tiles;  // the smallest first
-
- private:
-  // `family` starts the names of the file and the kernels. `members` are more of the traits'.
-  MatmulKernels(const Target& target, const backends::MatmulOp& op, const std::string& folder,
-                const std::string& family, std::string_view members);
 };
 
 }  // namespace kernelc::cuda

@@ -41,22 +41,20 @@ int64_t MatmulOperand::Part::padded_bytes() const {
   return round_up(std::max<int64_t>(size_k * element_bytes, 1), kChunkBytes);
 }
 
-MatmulOperand::MatmulOperand(const backends::MatmulOp::GemmOperand& form, const MatmulKernels& kernels,
-                             const kc_launch& launch, Limits limits)
-    : pack_kernel_(kernels.pack_kernel()),
-      batch_(launch.inputs[form.input]->shape[0]),
-      rows_(launch.inputs[form.input]->shape[1]) {
+MatmulOperand::MatmulOperand(const kc_operand& values, const kc_operand* scales, const MatmulKernels& kernels,
+                             Limits limits)
+    : pack_kernel_(kernels.pack_kernel()), batch_(values.shape[0]), rows_(values.shape[1]) {
   using enum MatmulKernels::Loop;
-  const auto part_of = [](const kc_operand& x, kc_element element) -> Part {
-    const int bytes = backends::bytes_of(element);
+  const auto part_of = [](const kc_operand& x) -> Part {
+    const int bytes = backends::bytes_of(x.element);
     return {view_of(x, bytes), bytes, x.shape[2]};
   };
   const auto lies_by_rows = [&](const Part& x, int alignment) {
     return x.size_k > 0 && has_aligned_lines(x.view, {x.size_k, x.view.term_bytes}, {rows_, x.view.row_bytes},
                                              x.element_bytes, alignment);
   };
-  values_ = part_of(*launch.inputs[form.input], form.element);
-  if (form.is_scaled()) scales_ = part_of(*launch.inputs[form.scales_input], form.scales);
+  values_ = part_of(values);
+  if (scales != nullptr) scales_ = part_of(*scales);
 
   values_.may_be_packed = kernels.loop != kFma;
   if (!values_.may_be_packed) {
@@ -68,7 +66,7 @@ MatmulOperand::MatmulOperand(const backends::MatmulOp::GemmOperand& form, const 
     values_.is_packed = !transposed_;
   }
   // The TMA pipeline copies a step's four E8M0 scales as one word.
-  scales_.may_be_packed = kernels.loop == kTma && form.scales == KC_ELEMENT_F8E8M0FNU;
+  scales_.may_be_packed = kernels.loop == kTma && scales != nullptr && scales->element == KC_ELEMENT_F8E8M0FNU;
   scales_.is_packed = scales_.may_be_packed && !lies_by_rows(scales_, sizeof(uint32_t));
 
   const int64_t most_row_bytes =

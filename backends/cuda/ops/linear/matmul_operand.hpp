@@ -31,7 +31,8 @@ class MatmulOperand {
     bool may_transpose;
   };
 
-  MatmulOperand(const backends::MatmulOp::GemmOperand& form, const MatmulKernels& kernels, const kc_launch& launch,
+  // `scales` is null for a plain operand.
+  MatmulOperand(const kc_operand& values, const kc_operand* scales, const MatmulKernels& kernels,
                 Limits limits = {kMostPanelBytes, true});
 
   // The scratch in which it is packed, which holds the whole operand or kPanelRows at least. Strides aren't known

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "backends/common/ops/linear/thin_product.hpp"
 #include "backends/cuda/host/emulation.hpp"
 
 namespace kernelc::cuda {
@@ -28,7 +29,7 @@ class ThinProduct : public OperationOf<backends::ThinProductOp> {
                         method_type(op().method, target())));
   }
 
-  size_t scratch_size(const kc_launch& launch) const override {
+  size_t scratch_size(const Launch& launch) const override {
     const auto sizes = op().bind(launch, slots_);
     const int64_t most_parts = std::min(sizes.terms / kLeastThinK, kWantedThinBlocks);
     const auto rows = static_cast<int64_t>(size_product({sizes.batch, sizes.rows, most_parts}));
@@ -37,7 +38,7 @@ class ThinProduct : public OperationOf<backends::ThinProductOp> {
                : std::min(rows, kWantedThinBlocks * ThinArguments::kBlockRows) * sizes.vectors * sizeof(double);
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
+  void launch(const Launch& launch, Queue& queue) const override {
     const auto [batch, rows, vectors, terms, a, b, c, epilogue] = op().bind(launch, slots_);
     const int64_t blocks = batch * divide_up(rows, ThinArguments::kBlockRows);
     const int64_t wanted = std::max<int64_t>(std::min(terms / kLeastThinK, kWantedThinBlocks / blocks), 1);

@@ -1,14 +1,15 @@
 // residue.fallback: native FP64 under the standard contract, and long accumulators under the others.
 #include <algorithm>
 
+#include "backends/common/ops/ozaki/residue.hpp"
 #include "backends/cuda/host/operands.hpp"
 
 namespace kernelc::cuda {
 namespace {
 
-class Fallback : public Fp64Operation {
+class Fallback : public OperationOf<backends::ResidueFallbackOp> {
  public:
-  using Fp64Operation::Fp64Operation;
+  using OperationOf::OperationOf;
 
   TranslationUnit unit() const override {
     if (is_native())
@@ -16,11 +17,11 @@ class Fallback : public Fp64Operation {
     return {"fallback_exact", "ozaki/fallback_exact.cuh", {{"fallback_exact", {}, kWarpThreads}}};
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
-    FallbackArguments job{gemm_of(launch, op().epilogue), data_of<RejectedTile>(launch.inputs[4])};
+  void launch(const Launch& launch, Queue& queue) const override {
+    FallbackArguments job{gemm_of(launch, op().epilogue), data_of<RejectedTile>(launch.rejected)};
     if (op().scheme.contract == numerics::Contract::kBits) {
-      job.scales_a = data_of<numerics::RowScale>(launch.inputs[2]);
-      job.scales_b = data_of<numerics::RowScale>(launch.inputs[3]);
+      job.scales_a = data_of<numerics::RowScale>(launch.a_scales);
+      job.scales_b = data_of<numerics::RowScale>(launch.b_scales);
     }
     // A lone entry is bound by its loads, about a cycle a term. A whole tile is bound by the FP64 units: 64 cycles
     // a term where they are fast, and some 2000 elsewhere.
@@ -42,7 +43,7 @@ class Fallback : public Fp64Operation {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_fallback(const Target& target, const backends::Fp64Op& op) {
+std::unique_ptr<Operation> make_residue_fallback(const Target& target, const plugin::Op& op) {
   return std::make_unique<Fallback>(target, op);
 }
 

@@ -11,9 +11,9 @@
 namespace kernelc::cuda {
 namespace {
 
-class Product : public SchemeOperation {
+class Product : public SchemeOperation<backends::ResidueProductOp> {
  public:
-  Product(const Target& target, const backends::Fp64Op& op) : SchemeOperation(target, op) {
+  Product(const Target& target, const backends::ResidueProductOp& op) : SchemeOperation(target, op) {
     const int limit = scheme().digit_limit;
     if (!is_int8() && numerics::exact_terms(limit, fp8_exact_bits(target)) < kStepBytes) {
       throw plugin::Failure(
@@ -27,25 +27,25 @@ class Product : public SchemeOperation {
     return size_product({slots(), residue_slots(operand).slot_entries, format().residue_bytes});
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
-    const int64_t size_k = launch.inputs[0]->shape[2];
+  void launch(const Launch& launch, Queue& queue) const override {
+    const int64_t size_k = launch.sizes.slice_k;
     if (size_k > numerics::kMaxK) {
       throw plugin::Failure(KC_PLUGIN_UNSUPPORTED, "residue.product: a run has at most 2^31 - 1 terms");
     }
     if (size_k == 0) {
-      if (launch.parameters[0] == 0) queue.zero(launch.outputs[0]->data, opaque_size(0, *launch.outputs[0]));
+      if (launch.first_k == 0) queue.zero(launch.residues.data, opaque_size(0, launch.residues));
       return;
     }
     // Whatever the FP8 unit keeps, the loop's running sums are f32.
     const int sum_bits = is_int8() ? kInt32ExactBits : kF32ExactBits;
     start({.tables = tables(queue),
-           .choice = data_of<numerics::Choice>(launch.inputs[2]),
-           .a = digit_planes(*launch.inputs[0]),
-           .b = digit_planes(*launch.inputs[1]),
-           .first_term = launch.parameters[0],
+           .choice = data_of<numerics::Choice>(launch.choice),
+           .a = digit_planes(launch.a_digits),
+           .b = digit_planes(launch.b_digits),
+           .first_term = launch.first_k,
            .size_k = static_cast<int32_t>(size_k),
            .exact_terms = static_cast<int32_t>(numerics::exact_terms(scheme().digit_limit, sum_bits)),
-           .residues = residue_slots(*launch.outputs[0])},
+           .residues = residue_slots(launch.residues)},
           launch.variant, queue);
   }
 
@@ -71,7 +71,7 @@ class Product : public SchemeOperation {
 template <class Shape>
 class MmaProduct : public Product {
  public:
-  MmaProduct(const Target& target, const backends::Fp64Op& op, std::string_view operand)
+  MmaProduct(const Target& target, const backends::ResidueProductOp& op, std::string_view operand)
       : Product(target, op), operand_(operand) {}
 
   TranslationUnit unit() const override {
@@ -101,9 +101,9 @@ class TmaProduct : public Product {
   }
 
   // The moduli are chosen later, on the device, so this counts those that ordinary data takes.
-  std::vector<plugin::Variant> variants(const kc_launch& launch, int multiprocessors) const override {
-    const int moduli = numerics::expected_moduli(scheme(), launch.inputs[0]->shape[2]);
-    const Extent extent = extent_of(*launch.outputs[0]);
+  std::vector<plugin::Variant> variants(const Launch& launch, int multiprocessors) const override {
+    const int moduli = numerics::expected_moduli(scheme(), launch.sizes.slice_k);
+    const Extent extent = extent_of(launch.residues);
     const Tiling wide(TmaShape::kRows, widths()[0], extent, moduli, multiprocessors);
     const Tiling narrow(TmaShape::kRows, widths()[1], extent, moduli, multiprocessors);
     if (wide.busiest_load() <= narrow.busiest_load()) return {wide.variant(0), narrow.variant(1)};
@@ -133,7 +133,8 @@ class TmaProduct : public Product {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_product(const Target& target, const backends::Fp64Op& op) {
+std::unique_ptr<Operation> make_residue_product(const Target& target, const plugin::Op& given) {
+  const backends::ResidueProductOp op(given);
   const bool int8 = op.scheme.units == numerics::Units::kInt8;
   if ((int8 ? int8_loop(target) : target.loop) != MainLoop::kMmaSync)
     return std::make_unique<TmaProduct>(target, op);

@@ -6,7 +6,7 @@
 namespace kernelc::cuda {
 namespace {
 
-class Reconstruct : public SchemeOperation {
+class Reconstruct : public SchemeOperation<backends::ResidueReconstructOp> {
  public:
   using SchemeOperation::SchemeOperation;
 
@@ -21,15 +21,15 @@ class Reconstruct : public SchemeOperation {
                          divide_up(operand.shape[2], RejectedTile::kSide), sizeof(RejectedTile)});
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
+  void launch(const Launch& launch, Queue& queue) const override {
     const ReconstructArguments job{.tables = tables(queue),
-                                   .choice = data_of<numerics::Choice>(launch.inputs[3]),
-                                   .scales_a = data_of<numerics::RowScale>(launch.inputs[1]),
-                                   .scales_b = data_of<numerics::RowScale>(launch.inputs[2]),
-                                   .size_k = launch.inputs[1]->shape[2],
-                                   .residues = residue_slots(*launch.inputs[0]),
+                                   .choice = data_of<numerics::Choice>(launch.choice),
+                                   .scales_a = data_of<numerics::RowScale>(launch.a_scales),
+                                   .scales_b = data_of<numerics::RowScale>(launch.b_scales),
+                                   .size_k = launch.sizes.k,
+                                   .residues = residue_slots(launch.residues),
                                    .results = results_of(launch, op().epilogue),
-                                   .rejected = data_of<RejectedTile>(launch.outputs[1]),
+                                   .rejected = data_of<RejectedTile>(launch.rejected),
                                    .entries_seen = counter_of(launch, KC_COUNTER_ENTRIES),
                                    .entries_rejected = counter_of(launch, KC_COUNTER_REJECTED)};
     queue.start(0, job.results.extent.tiles(RejectedTile::kSide, RejectedTile::kSide), job);
@@ -38,7 +38,7 @@ class Reconstruct : public SchemeOperation {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_reconstruct(const Target& target, const backends::Fp64Op& op) {
+std::unique_ptr<Operation> make_residue_reconstruct(const Target& target, const plugin::Op& op) {
   return std::make_unique<Reconstruct>(target, op);
 }
 

@@ -6,7 +6,7 @@
 namespace kernelc::cuda {
 namespace {
 
-class Scale : public SchemeOperation {
+class Scale : public SchemeOperation<backends::ResidueScaleOp> {
  public:
   using SchemeOperation::SchemeOperation;
 
@@ -14,26 +14,26 @@ class Scale : public SchemeOperation {
     return {"scale", "ozaki/scale.cuh", {{"gather_demands"}, {"scale_rows"}}};
   }
 
-  size_t opaque_size(size_t output, const kc_operand& operand) const override {
-    return output == 0 ? sizeof(numerics::Choice) : size_product({all_rows(operand), sizeof(numerics::RowScale)});
+  size_t opaque_size(size_t /*output*/, const kc_operand& operand) const override {
+    return operand.rank == 0 ? sizeof(numerics::Choice)
+                             : size_product({all_rows(operand), sizeof(numerics::RowScale)});
   }
 
-  size_t scratch_size(const kc_launch& /*launch*/) const override {
+  size_t scratch_size(const Launch& /*launch*/) const override {
     return sizeof(numerics::Demand) * 2 * kSideThreads;
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
-    const auto side = [&](int which) {
-      return ScaleArguments::Side{data_of<numerics::RowSummary>(launch.inputs[which]),
-                                  data_of<numerics::RowScale>(launch.outputs[1 + which]),
-                                  all_rows(*launch.inputs[which])};
+  void launch(const Launch& launch, Queue& queue) const override {
+    const auto side = [](const kc_operand& summary, const kc_operand& scales) {
+      return ScaleArguments::Side{data_of<numerics::RowSummary>(summary), data_of<numerics::RowScale>(scales),
+                                  all_rows(summary)};
     };
     ScaleArguments job{.tables = tables(queue),
-                       .a = side(0),
-                       .b = side(1),
-                       .size_k = launch.inputs[0]->shape[2],
+                       .a = side(launch.a_summary, launch.a_scales),
+                       .b = side(launch.b_summary, launch.b_scales),
+                       .size_k = launch.sizes.k,
                        .demands = static_cast<numerics::Demand*>(launch.scratch),
-                       .choice = data_of<numerics::Choice>(launch.outputs[0]),
+                       .choice = data_of<numerics::Choice>(launch.choice),
                        .most_products = counter_of(launch, KC_COUNTER_PRODUCTS),
                        .most_moduli = counter_of(launch, KC_COUNTER_MODULI)};
     const int64_t blocks = divide_up(std::max({job.a.rows, job.b.rows, int64_t{1}}), kSideThreads);
@@ -45,7 +45,7 @@ class Scale : public SchemeOperation {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_scale(const Target& target, const backends::Fp64Op& op) {
+std::unique_ptr<Operation> make_residue_scale(const Target& target, const plugin::Op& op) {
   return std::make_unique<Scale>(target, op);
 }
 

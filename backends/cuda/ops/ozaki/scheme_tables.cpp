@@ -26,18 +26,18 @@ void append_codes(std::vector<uint32_t>& codes, const DigitFormat& format, int m
 
 }  // namespace
 
-DigitFormat SchemeOperation::format() const {
+DigitFormat SchemeLayout::format() const {
   if (scheme().units == numerics::Units::kInt8) return format_of<Int8Digits>("int8", "Int8Digits");
-  if (target().fp8 == Fp8Path::kAsF16) return format_of<F16Digits>("f16", "F16Digits");
+  if (fp8_ == Fp8Path::kAsF16) return format_of<F16Digits>("f16", "F16Digits");
   return format_of<E4m3Digits>("e4m3", "E4m3Digits");
 }
 
-int SchemeOperation::guard_products() const {
+int SchemeLayout::guard_products() const {
   if (scheme().contract == numerics::Contract::kBits) return 0;
   return scheme().contract == numerics::Contract::kExact ? kPatterns + 1 : kMagnitudes + 1;
 }
 
-std::string SchemeOperation::constants() const {
+std::string SchemeLayout::table_bytes() const {
   SchemeTables tables{scheme(), numerics::products_before(scheme(), scheme().count)};
   std::vector<uint32_t> codes;
   for (int i = 0; i < scheme().count; ++i) {
@@ -59,12 +59,12 @@ std::string SchemeOperation::constants() const {
   return bytes.append(reinterpret_cast<const char*>(codes.data()), codes.size() * sizeof(uint32_t));
 }
 
-DigitPlanes SchemeOperation::digit_planes(const kc_operand& digits) const {
-  return {data_of<uint8_t>(&digits), digits.shape[0], digits.shape[1],
+DigitPlanes SchemeLayout::digit_planes(const kc_operand& digits) const {
+  return {data_of<uint8_t>(digits), digits.shape[0], digits.shape[1],
           round_up(size_product({digits.shape[2], format().bytes}), DigitPlanes::kBlockBytes)};
 }
 
-ResidueSlots SchemeOperation::residue_slots(const kc_operand& residues) {
+ResidueSlots SchemeLayout::residue_slots(const kc_operand& residues) {
   const int64_t strips = divide_up(residues.shape[2], ResidueSlots::kStripColumns);
   const int64_t rows = round_up(residues.shape[1], 2);
   return {residues.data, strips, rows,

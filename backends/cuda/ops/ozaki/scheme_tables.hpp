@@ -1,6 +1,7 @@
 // What the residue ops share: the form of a scheme's digits on a target, its tables, and its intermediates.
 #pragma once
 
+#include "backends/common/ops/ozaki/residue.hpp"
 #include "backends/cuda/host/operands.hpp"
 
 namespace kernelc::cuda {
@@ -15,15 +16,14 @@ struct DigitFormat {
   uint32_t (*code)(int digit);
 };
 
-class SchemeOperation : public Fp64Operation {
+// It refers to the scheme.
+class SchemeLayout {
  public:
-  using Fp64Operation::Fp64Operation;
+  SchemeLayout(const numerics::Scheme& scheme, Fp8Path fp8) : scheme_(scheme), fp8_(fp8) {}
 
+  const numerics::Scheme& scheme() const { return scheme_; }
   // SchemeTables, and the codes that follow them.
-  std::string constants() const override;
-
- protected:
-  const numerics::Scheme& scheme() const { return op().scheme; }
+  std::string table_bytes() const;
   DigitFormat format() const;
   int guard_products() const;
   // Of an operand's digits, whatever the Choice.
@@ -34,6 +34,21 @@ class SchemeOperation : public Fp64Operation {
   static const SchemeTables* tables(const Queue& queue) {
     return static_cast<const SchemeTables*>(queue.constants());
   }
+
+ private:
+  const numerics::Scheme& scheme_;
+  Fp8Path fp8_;
+};
+
+// An op whose kernels read the scheme's tables.
+template <class Op>
+class SchemeOperation : public OperationOf<Op>, protected SchemeLayout {
+ public:
+  template <class Source>
+  SchemeOperation(const Target& target, const Source& source)
+      : OperationOf<Op>(target, source), SchemeLayout(this->op().scheme, target.fp8) {}
+
+  std::string constants() const override { return table_bytes(); }
 };
 
 }  // namespace kernelc::cuda

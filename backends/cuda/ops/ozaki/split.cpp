@@ -8,7 +8,7 @@
 namespace kernelc::cuda {
 namespace {
 
-class Split : public SchemeOperation {
+class Split : public SchemeOperation<backends::ResidueSplitOp> {
  public:
   using SchemeOperation::SchemeOperation;
 
@@ -25,21 +25,21 @@ class Split : public SchemeOperation {
     return size_product({planes(), all_rows(operand), digit_planes(operand).row_bytes});
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
+  void launch(const Launch& launch, Queue& queue) const override {
     const SplitArguments job{.tables = tables(queue),
-                             .choice = data_of<numerics::Choice>(launch.inputs[2]),
-                             .scales = data_of<numerics::RowScale>(launch.inputs[1]),
-                             .x = matrices_of(launch.inputs[0]),
-                             .first_term = launch.parameters[0],
-                             .size_k = launch.inputs[0]->shape[2],
-                             .digits = digit_planes(*launch.outputs[0])};
+                             .choice = data_of<numerics::Choice>(launch.choice),
+                             .scales = data_of<numerics::RowScale>(launch.scales),
+                             .x = matrices_of(launch.x),
+                             .first_term = launch.first_k,
+                             .size_k = launch.sizes.slice_k,
+                             .digits = digit_planes(launch.digits)};
     queue.start_persistent(0, job.extent().tiles(SplitArguments::kTileRows, SplitArguments::kTileK), job);
   }
 };
 
 }  // namespace
 
-std::unique_ptr<Operation> make_split(const Target& target, const backends::Fp64Op& op) {
+std::unique_ptr<Operation> make_residue_split(const Target& target, const plugin::Op& op) {
   return std::make_unique<Split>(target, op);
 }
 

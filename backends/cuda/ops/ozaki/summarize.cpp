@@ -2,6 +2,7 @@
 // merged.
 #include <algorithm>
 
+#include "backends/common/ops/ozaki/residue.hpp"
 #include "backends/cuda/host/operands.hpp"
 
 namespace kernelc::cuda {
@@ -14,9 +15,9 @@ using numerics::RowSummary;
 constexpr int64_t kWantedBlocks = 1024;
 constexpr int kThreadsAcross = kBlockThreads / kWarpThreads;
 
-class Summarize : public Fp64Operation {
+class Summarize : public OperationOf<backends::ResidueSummarizeOp> {
  public:
-  using Fp64Operation::Fp64Operation;
+  using OperationOf::OperationOf;
 
   TranslationUnit unit() const override {
     return {"summarize", "ozaki/summarize.cuh", {{"summarize_rows"}, {"merge_summaries"}}};
@@ -26,17 +27,17 @@ class Summarize : public Fp64Operation {
     return size_product({all_rows(operand), sizeof(RowSummary)});
   }
 
-  size_t scratch_size(const kc_launch& launch) const override {
-    const kc_operand& x = *launch.inputs[0];
+  size_t scratch_size(const Launch& launch) const override {
+    const kc_operand& x = launch.x;
     const size_t most_parts = size_product({all_rows(x), divide_up(x.shape[2], kHeadTerms)});
     return std::min<size_t>(most_parts, kWantedBlocks * kWarpThreads) * sizeof(RowSummary);
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
-    const kc_operand& x = *launch.inputs[0];
+  void launch(const Launch& launch, Queue& queue) const override {
+    const kc_operand& x = launch.x;
     const int64_t rows = all_rows(x);
     if (rows == 0) return;
-    SummarizeArguments job{matrices_of(&x), x.shape[0], x.shape[1], x.shape[2]};
+    SummarizeArguments job{matrices_of(x), x.shape[0], x.shape[1], x.shape[2]};
     job.row_threads = job.x.rows_are_closer() || job.size_k <= kThreadsAcross ? kThreadsAcross : kWarpThreads;
     const int64_t groups = divide_up(rows, kBlockThreads / job.row_threads);
     // A thread should have enough terms to pay for merging its summary with the others.
@@ -45,7 +46,7 @@ class Summarize : public Fp64Operation {
     job.part_terms = std::max(round_up(divide_up(job.size_k, wanted_parts), kHeadTerms), least_part);
     job.parts = std::max<int64_t>(divide_up(job.size_k, job.part_terms), 1);
 
-    auto* summaries = data_of<RowSummary>(launch.outputs[0]);
+    auto* summaries = data_of<RowSummary>(launch.summary);
     job.summaries = job.parts == 1 ? summaries : static_cast<RowSummary*>(launch.scratch);
     queue.start(0, groups * job.parts, job);
     if (job.parts > 1) {
@@ -57,7 +58,7 @@ class Summarize : public Fp64Operation {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_summarize(const Target& target, const backends::Fp64Op& op) {
+std::unique_ptr<Operation> make_residue_summarize(const Target& target, const plugin::Op& op) {
   return std::make_unique<Summarize>(target, op);
 }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "backends/common/ops/quantize/quantize.hpp"
 #include "backends/cuda/host/patching.hpp"
 
 namespace kernelc::cuda {
@@ -16,15 +17,15 @@ class Dequantize : public OperationOf<backends::DequantizeOp> {
     return tile_config_.unit(
         "dequantize", "quantize/dequantize.cuh",
         fmt::format("using Fp8 = {};\n  using Scale = {};\n  using Real = {};\n  using Out = {};",
-                    device_type(op().data), device_type(op().scales),
-                    op().out == KC_ELEMENT_F64 ? "double" : "float", device_type(op().out)));
+                    device_type(op().types.data.element), device_type(op().types.scales.element),
+                    op().types.out.element == KC_ELEMENT_F64 ? "double" : "float",
+                    device_type(op().types.out.element)));
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
+  void launch(const Launch& launch, Queue& queue) const override {
     using backends::strided_of;
-    DequantizeArguments job{{strided_of(*launch.inputs[0]), strided_of(*launch.inputs[1])},
-                            strided_of(*launch.outputs[0])};
-    backends::Axes axes(backends::shape_of(*launch.outputs[0]));
+    DequantizeArguments job{{strided_of(launch.data), strided_of(launch.scales)}, strided_of(launch.out)};
+    backends::Axes axes(launch.sizes.shape);
     axes.add(job.out);
     axes.add(job.in.data);
     axes.add_blocked(job.in.scales, op().block);
@@ -35,7 +36,8 @@ class Dequantize : public OperationOf<backends::DequantizeOp> {
   }
 
  private:
-  const TileConfig tile_config_{static_cast<int>(op().block.size()), backends::is_16_bit(op().out) ? 8 : 4, 2};
+  const TileConfig tile_config_{static_cast<int>(op().block.size()),
+                                backends::is_16_bit(op().types.out.element) ? 8 : 4, 2};
 };
 
 }  // namespace

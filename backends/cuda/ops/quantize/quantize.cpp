@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "backends/common/ops/quantize/quantize.hpp"
 #include "backends/cuda/host/patching.hpp"
 
 namespace kernelc::cuda {
@@ -21,14 +22,14 @@ class Quantize : public OperationOf<backends::QuantizeOp> {
                              expr_source("Before", op().prologue));
   }
 
-  size_t scratch_size(const kc_launch& /*launch*/) const override {
+  size_t scratch_size(const Launch& /*launch*/) const override {
     return how_.blocked_axes() == 0 ? sizeof(TensorSurvey) : 0;
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
+  void launch(const Launch& launch, Queue& queue) const override {
     QuantizeArguments job{slots_.bind(launch)};
-    backends::Axes axes(backends::shape_of(*launch.outputs[0]));
-    bind_quantized(launch, how_, job.out, axes);
+    backends::Axes axes(launch.sizes.shape);
+    bind_quantized(launch.data, launch.scales, how_, job.out, axes);
     axes.add(job.prologue, slots_);
     axes.simplify(how_.blocked_axes());
     const int width = static_cast<int>(how_.block.back());
@@ -36,10 +37,9 @@ class Quantize : public OperationOf<backends::QuantizeOp> {
     if (how_.blocked_axes() > 0) return queue.start(0, job.patching.count, job);
 
     job.survey = static_cast<TensorSurvey*>(launch.scratch);
-    if (how_.scaling == backends::Scaling::kDelayed) {
-      const kc_operand* history = launch.outputs[backends::QuantizeOp::kHistoryOutput];
-      job.history = data_of<float>(history);
-      job.history_length = history->shape[0];
+    if (launch.history != nullptr) {
+      job.history = data_of<float>(*launch.history);
+      job.history_length = launch.history->shape[0];
       job.clipped = counter_of(launch, KC_COUNTER_CLIPPED);
     }
     // An empty tensor has a scale too.
@@ -50,7 +50,7 @@ class Quantize : public OperationOf<backends::QuantizeOp> {
   }
 
  private:
-  const backends::Quantized& how_ = op().quantized;
+  const backends::ScaledOutput& how_ = op().scaled_output;
   const backends::ExprSlots slots_{op().prologue};
   const TileConfig tile_config_ = TileConfig::of({&op().prologue});
 };

@@ -2,7 +2,7 @@
 #include <bit>
 #include <utility>
 
-#include "backends/common/ops/sparse/sparse_ops.hpp"
+#include "backends/common/ops/sparse/format.hpp"
 #include "backends/cuda/ops/sparse/operands.hpp"
 
 namespace kernelc::cuda::sparse {
@@ -72,21 +72,21 @@ struct SortKey {
 
 class Builder {
  public:
-  Builder(const backends::SparseFormatOp& op, const kc_launch& launch, Queue& queue)
+  Builder(const backends::SparseFormatOp& op, const backends::SparseFormatOp::Launch& launch, Queue& queue)
       : op_(op),
         launch_(launch),
         queue_(queue),
-        pattern_(*launch.inputs[0]),
+        pattern_(launch.pattern),
         layout_(FormatLayout(op, pattern_).header),
         scratch_(op, pattern_),
-        format_(data_of<Header>(launch.outputs[0])) {}
+        format_(data_of<Header>(launch.format)) {}
 
   void build() {
     queue_.zero(format_, sizeof(Header));
     read_pattern();
     // No entry can then be in range, so none is kept.
     if (pattern_.rows == 0 || pattern_.columns == 0) pattern_.entries = 0;
-    if (launch_.inputs[0]->compressed == 0) sort({}, layout_.rows, {{rows_}});
+    if (launch_.pattern.compressed == 0) sort({}, layout_.rows, {{rows_}});
     if (op_.transposed) {
       sort(layout_.rows.places_in(format_), layout_.columns, {{columns_}});
       finish_lines(layout_.columns, &format_->columns, columns_, rows_);
@@ -105,7 +105,7 @@ class Builder {
   int64_t tile_blocks() const { return divide_up(scratch_.tiles, kWarps); }
 
   void read_pattern() {
-    const kc_operand& given = *launch_.inputs[0];
+    const kc_operand& given = launch_.pattern;
     const int32_t is_64_bit = given.element == KC_ELEMENT_I64 ? 1 : 0;
     const bool compressed = given.compressed != 0;
     rows_ = {given.rows, is_64_bit, static_cast<int32_t>(pattern_.rows)};
@@ -192,7 +192,7 @@ class Builder {
   }
 
   const backends::SparseFormatOp& op_;
-  const kc_launch& launch_;
+  const backends::SparseFormatOp::Launch& launch_;
   Queue& queue_;
   Pattern pattern_;
   Header layout_;
@@ -216,11 +216,11 @@ class Format : public OperationOf<backends::SparseFormatOp> {
     return FormatLayout(op(), Pattern(operand)).sections.bytes();
   }
 
-  size_t scratch_size(const kc_launch& launch) const override {
-    return ScratchLayout(op(), Pattern(*launch.inputs[0])).sections.bytes();
+  size_t scratch_size(const Launch& launch) const override {
+    return ScratchLayout(op(), Pattern(launch.pattern)).sections.bytes();
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override { Builder(op(), launch, queue).build(); }
+  void launch(const Launch& launch, Queue& queue) const override { Builder(op(), launch, queue).build(); }
 };
 
 }  // namespace

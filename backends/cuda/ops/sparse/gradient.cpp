@@ -1,10 +1,10 @@
 // sparse.attention_grad: a pass by rows for the gradient of q, and one by columns for those of k and v.
+#include "backends/common/ops/sparse/attention.hpp"
 #include "backends/cuda/ops/sparse/operands.hpp"
 
 namespace kernelc::cuda::sparse {
 namespace {
 
-enum Output { kQGradient, kKGradient, kVGradient, kBiasGradient };
 enum Helper { kMerge = kAfterAccesses, kDeltas };
 
 class Gradient : public OperationOf<backends::SparseAttentionGradOp> {
@@ -17,33 +17,32 @@ class Gradient : public OperationOf<backends::SparseAttentionGradOp> {
                           types_source(op().element, op().element, "  static constexpr bool kSoftmax = false;\n"));
   }
 
-  size_t scratch_size(const kc_launch& launch) const override {
-    const kc_operand& lse = *launch.inputs[kLse];
-    return value_partials(launch).end() + size_product({all_rows(lse), backends::bytes_of(lse.element)});
+  size_t scratch_size(const Launch& launch) const override {
+    return value_partials(launch).end() +
+           size_product({all_rows(launch.lse), backends::bytes_of(launch.lse.element)});
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
-    const kc_operand* const* in = launch.inputs;
-    const kc_operand* const* out = launch.outputs;
-    const Pattern pattern(*in[kFormat]);
-    const int64_t heads = in[kLse]->shape[1];
+  void launch(const Launch& launch, Queue& queue) const override {
+    const Pattern pattern(launch.format);
+    const int64_t heads = launch.sizes.heads;
     const Features deltas{static_cast<char*>(launch.scratch) + value_partials(launch).end(), heads, 1, 0, 1};
     const Sharing sharing(
-        launch, {in[kQ], in[kK], in[kV], in[kOutGradient], out[kQGradient], out[kKGradient], out[kVGradient]},
-        std::max(in[kQ]->shape[2], in[kV]->shape[2]));
+        launch.format,
+        {&launch.q, &launch.k, &launch.v, &launch.out_grad, &launch.q_grad, &launch.k_grad, &launch.v_grad},
+        std::max(launch.sizes.d, launch.sizes.dv));
     GradientArguments job{.work = sharing.work,
-                          .own_score = features_of(in[kQ]),
-                          .other_score = features_of(in[kK]),
-                          .own_value = features_of(in[kOutGradient]),
-                          .other_value = features_of(in[kV]),
-                          .lse = features_of(in[kLse]),
+                          .own_score = features_of(launch.q),
+                          .other_score = features_of(launch.k),
+                          .own_value = features_of(launch.out_grad),
+                          .other_value = features_of(launch.v),
+                          .lse = features_of(launch.lse),
                           .deltas = deltas,
-                          .bias = features_of(op().has_bias ? in[kBias] : nullptr),
-                          .bias_gradient = features_of(op().has_bias ? out[kBiasGradient] : nullptr),
-                          .score_targets = score_partials(launch).targets(out[kQGradient]),
+                          .bias = optional_features_of(launch.bias),
+                          .bias_gradient = optional_features_of(launch.bias_grad),
+                          .score_targets = score_partials(launch).targets(launch.q_grad),
                           .scale = op().scale};
-    queue.start(kDeltas, divide_up(all_rows(*in[kLse]), kWarps),
-                DeltaArguments{features_of(in[kOut]), job.own_value, deltas, pattern.rows, job.work.heads});
+    queue.start(kDeltas, divide_up(all_rows(launch.lse), kWarps),
+                DeltaArguments{features_of(launch.out), job.own_value, deltas, pattern.rows, job.work.heads});
     queue.start(sharing.access, blocks_for(job.work, pattern.rows, pattern.entries), job);
     merge_hubs(queue, kMerge, pattern, {job.work, job.score_targets});
 
@@ -51,17 +50,17 @@ class Gradient : public OperationOf<backends::SparseAttentionGradOp> {
     std::swap(job.own_score, job.other_score);
     std::swap(job.own_value, job.other_value);
     job.bias_gradient = {};
-    job.score_targets = score_partials(launch).targets(out[kKGradient]);
-    job.value_targets = value_partials(launch).targets(out[kVGradient]);
+    job.score_targets = score_partials(launch).targets(launch.k_grad);
+    job.value_targets = value_partials(launch).targets(launch.v_grad);
     queue.start(sharing.access, blocks_for(job.work, pattern.columns, pattern.entries), job);
     merge_hubs(queue, kMerge, pattern, {job.work, job.score_targets});
     merge_hubs(queue, kMerge, pattern, {job.work, job.value_targets});
   }
 
  private:
-  static Partials score_partials(const kc_launch& launch) { return {launch, launch.inputs[kK]->shape[2]}; }
-  static Partials value_partials(const kc_launch& launch) {
-    return {launch, launch.inputs[kV]->shape[2], score_partials(launch).end()};
+  Partials score_partials(const Launch& launch) const { return {launch, op().element, launch.sizes.d}; }
+  Partials value_partials(const Launch& launch) const {
+    return {launch, op().element, launch.sizes.dv, score_partials(launch).end()};
   }
 };
 
@@ -70,7 +69,7 @@ class Gradient : public OperationOf<backends::SparseAttentionGradOp> {
 
 namespace kernelc::cuda {
 
-std::unique_ptr<Operation> make_sparse_gradient(const Target& target, const plugin::Op& op) {
+std::unique_ptr<Operation> make_sparse_attention_grad(const Target& target, const plugin::Op& op) {
   return std::make_unique<sparse::Gradient>(target, op);
 }
 

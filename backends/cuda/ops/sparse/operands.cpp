@@ -23,33 +23,32 @@ bool has_vectors(const kc_operand& x, int width) {
 
 }  // namespace
 
-Features features_of(const kc_operand* operand) {
-  if (operand == nullptr) return {};
-  const bool has_features = operand->rank == 3;
-  const int64_t size = has_features ? operand->shape[2] : 1;
-  backends::require(size_product({operand->shape[1], std::max<int64_t>(size, 1)}) < 1U << 30, "a sparse op",
+Features features_of(const kc_operand& operand) {
+  const bool has_features = operand.rank == 3;
+  const int64_t size = has_features ? operand.shape[2] : 1;
+  backends::require(size_product({operand.shape[1], std::max<int64_t>(size, 1)}) < 1U << 30, "a sparse op",
                     "on a GPU, the heads of a row must have fewer than 2^30 features in all");
-  return {operand->data, operand->strides[0], operand->strides[1], has_features ? operand->strides[2] : 0,
+  return {operand.data, operand.strides[0], operand.strides[1], has_features ? operand.strides[2] : 0,
           static_cast<int32_t>(size)};
 }
 
-Partials::Partials(const kc_launch& launch, int64_t size, size_t start)
-    : scratch_(static_cast<char*>(launch.scratch)),
-      heads_(launch.inputs[1]->shape[1]),
+Partials::Partials(void* scratch, int64_t entries, int64_t heads, kc_element element, int64_t size, size_t start)
+    : scratch_(static_cast<char*>(scratch)),
+      heads_(heads),
       padded_size_(round_up(size, kPartialPadding)),
       norms_start_(start) {
-  const int64_t rows = most_partial_rows(Pattern(*launch.inputs[0]).entries);
-  const int bytes = bytes_of(backends::sum_type_of(launch.inputs[1]->element));
+  const int64_t rows = most_partial_rows(entries);
+  const int bytes = bytes_of(backends::sum_type_of(element));
   sums_start_ = start + round_up(size_product({rows, heads_, 2, bytes}), kSectionBytes);
   end_ = sums_start_ + size_product({rows, heads_, padded_size_, bytes});
 }
 
 Features Partials::norms() const { return {scratch_ + norms_start_, 2 * heads_, 2, 1, 2}; }
 
-SumTargets Partials::targets(const kc_operand* out, const kc_operand* lse) const {
+SumTargets Partials::targets(const kc_operand& out, const kc_operand* lse) const {
   const Features result = features_of(out);
   const Features sums{scratch_ + sums_start_, heads_ * padded_size_, padded_size_, 1, result.size};
-  return {result, features_of(lse), sums, norms(), static_cast<int32_t>(out->shape[0])};
+  return {result, optional_features_of(lse), sums, norms(), static_cast<int32_t>(out.shape[0])};
 }
 
 std::string types_source(kc_element element, kc_element out, std::string_view members) {
@@ -71,7 +70,7 @@ std::vector<Kernel> kernels_of(std::string_view main, std::initializer_list<std:
   return kernels;
 }
 
-Sharing::Sharing(const kc_launch& launch, std::initializer_list<const kc_operand*> tensors, int64_t size) {
+Sharing::Sharing(const kc_operand& format, std::initializer_list<const kc_operand*> tensors, int64_t size) {
   const int wide = kVectorBytes / bytes_of((*tensors.begin())->element);
   access = std::ranges::all_of(tensors, [&](const kc_operand* x) { return has_vectors(*x, wide); }) ? kVectorLoads
                                                                                                     : kScalarLoads;
@@ -81,8 +80,8 @@ Sharing::Sharing(const kc_launch& launch, std::initializer_list<const kc_operand
   for (const kc_operand* x : tensors) longest = std::max(longest, x->shape[2]);
   const unsigned lanes =
       std::bit_ceil<unsigned>(std::clamp<int64_t>(divide_up(longest, lane_elements), kBatchEntries, kWarpThreads));
-  work = {.format = data_of<const Header>(launch.inputs[0]),
-          .heads = static_cast<int32_t>(launch.inputs[1]->shape[1]),
+  work = {.format = data_of<const Header>(format),
+          .heads = static_cast<int32_t>((*tensors.begin())->shape[1]),
           .chunks = std::max<int32_t>(divide_up(size, int64_t{lanes} * lane_elements), 1),
           .lane_bits = std::countr_zero(lanes)};
 }

@@ -3,14 +3,11 @@
 
 #include <algorithm>
 
-#include "backends/common/ops/sparse/sparse_ops.hpp"
+#include "backends/common/method.hpp"
 #include "backends/cuda/host/operands.hpp"
 #include "backends/cuda/ops/sparse/arguments.hpp"
 
 namespace kernelc::cuda::sparse {
-
-// The inputs of the backward pass. The first four are those of attention too.
-enum AttentionInput { kFormat, kQ, kK, kV, kOut, kLse, kOutGradient, kBias };
 
 // The shape of a pattern or of its format.
 struct Pattern {
@@ -43,20 +40,27 @@ class Sections {
 };
 
 // Of a tensor of rank 2 or 3.
-Features features_of(const kc_operand* operand);
+Features features_of(const kc_operand& operand);
+inline Features optional_features_of(const kc_operand* operand) {
+  return operand != nullptr ? features_of(*operand) : Features{};
+}
 
-// The scratch in which the pieces of hubs leave their results, for a launch whose first two inputs are a format and
-// a tensor with heads.
+// The scratch in which the pieces of hubs leave their results.
 class Partials {
  public:
-  // `size` is the features of a result. `start` and `end` count bytes from the start of the scratch.
-  Partials(const kc_launch& launch, int64_t size, size_t start = 0);
+  // `element` is that of the inputs, and `size` is the features of a result. `start` and `end` count bytes from the
+  // start of the scratch.
+  template <class Launch>
+  Partials(const Launch& launch, kc_element element, int64_t size, size_t start = 0)
+      : Partials(launch.scratch, launch.sizes.entries, launch.sizes.heads, element, size, start) {}
 
   size_t end() const { return end_; }
   Features norms() const;
-  SumTargets targets(const kc_operand* out, const kc_operand* lse = nullptr) const;
+  SumTargets targets(const kc_operand& out, const kc_operand* lse = nullptr) const;
 
  private:
+  Partials(void* scratch, int64_t entries, int64_t heads, kc_element element, int64_t size, size_t start);
+
   char* scratch_;
   int64_t heads_;
   int64_t padded_size_;
@@ -76,7 +80,7 @@ std::vector<Kernel> kernels_of(std::string_view main, std::initializer_list<std:
 // How the lanes of a launch share its rows of features.
 struct Sharing {
   // `tensors` are all that are read or written by vector, the first an input. `size` is the features of a result.
-  Sharing(const kc_launch& launch, std::initializer_list<const kc_operand*> tensors, int64_t size);
+  Sharing(const kc_operand& format, std::initializer_list<const kc_operand*> tensors, int64_t size);
 
   Access access;
   Work work;

@@ -3,6 +3,7 @@
 
 #include <bit>
 
+#include "backends/common/ops/sparse/spmv.hpp"
 #include "backends/cuda/host/emulation.hpp"
 #include "backends/cuda/ops/sparse/operands.hpp"
 
@@ -21,26 +22,26 @@ class Spmv : public OperationOf<backends::SpmvOp> {
         expr_source("After", op().epilogue) +
             fmt::format("struct Traits {{\n  using Value = {};\n  using Element = {};\n  using Method = {};\n"
                         "  using Epilogue = After;\n}};\n",
-                        device_type(op().values), device_type(op().element), method_type(op().method, target())));
+                        device_type(op().types.values.element), device_type(op().element),
+                        method_type(op().method, target())));
   }
 
-  size_t scratch_size(const kc_launch& launch) const override {
+  size_t scratch_size(const Launch& launch) const override {
     const auto vectors = backends::SpmvOp::bind(launch, slots_);
     backends::require(size_product({vectors.heads, vectors.features}) <= INT32_MAX, "sparse.spmv",
                       "on a GPU, x must have fewer than 2^31 heads and features in all");
     if (op().is_exact) return 0;
-    return size_product(
-        {most_partial_rows(Pattern(*launch.inputs[0]).entries), vectors.heads, vectors.features, sizeof(double)});
+    return size_product({most_partial_rows(launch.sizes.entries), vectors.heads, vectors.features, sizeof(double)});
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
-    const Pattern pattern(*launch.inputs[0]);
+  void launch(const Launch& launch, Queue& queue) const override {
+    const Pattern pattern(launch.format);
     const auto [heads, features, values, x, epilogue] = backends::SpmvOp::bind(launch, slots_);
     const unsigned lanes = lanes_for(pattern);
     const SpmvArguments job{epilogue,
                             values,
                             x,
-                            data_of<const Header>(launch.inputs[0]),
+                            data_of<const Header>(launch.format),
                             launch.scratch,
                             static_cast<int32_t>(heads),
                             static_cast<int32_t>(features),
@@ -75,7 +76,7 @@ class Spmv : public OperationOf<backends::SpmvOp> {
 
 namespace kernelc::cuda {
 
-std::unique_ptr<Operation> make_spmv(const Target& target, const plugin::Op& op) {
+std::unique_ptr<Operation> make_sparse_spmv(const Target& target, const plugin::Op& op) {
   return std::make_unique<sparse::Spmv>(target, op);
 }
 

@@ -1,6 +1,7 @@
 // sparse.sddmm, sparse.softmax and sparse.spmm: the three steps of attention, each alone.
 #include <fmt/format.h>
 
+#include "backends/common/ops/sparse/unfused.hpp"
 #include "backends/cuda/host/expr_source.hpp"
 #include "backends/cuda/ops/sparse/operands.hpp"
 
@@ -13,15 +14,15 @@ class Sddmm : public OperationOf<backends::SddmmOp> {
 
   TranslationUnit unit() const override {
     return generated_unit("sparse_sddmm", "sparse/products.cuh", kernels_of("sparse::sddmm"),
-                          types_source(op().element, op().out));
+                          types_source(op().element, op().types.out.element));
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
-    const Pattern pattern(*launch.inputs[0]);
-    const auto [access, work] = Sharing(launch, {launch.inputs[1], launch.inputs[2]}, 1);
-    queue.start(access, blocks_for(work, pattern.rows, pattern.entries),
-                SddmmArguments{work, features_of(launch.inputs[1]), features_of(launch.inputs[2]),
-                               features_of(launch.outputs[0]), op().scale});
+  void launch(const Launch& launch, Queue& queue) const override {
+    const Pattern pattern(launch.format);
+    const auto [access, work] = Sharing(launch.format, {&launch.q, &launch.k}, 1);
+    queue.start(
+        access, blocks_for(work, pattern.rows, pattern.entries),
+        SddmmArguments{work, features_of(launch.q), features_of(launch.k), features_of(launch.out), op().scale});
   }
 };
 
@@ -34,20 +35,20 @@ class Softmax : public OperationOf<backends::SparseSoftmaxOp> {
                           {{"sparse::softmax", "ScalarLoads", kThreads},
                            {"sparse::merge_norms", "ScalarLoads", kThreads},
                            {"sparse::finish_hubs", "ScalarLoads", kThreads}},
-                          types_source(op().element, op().out));
+                          types_source(op().element, op().types.out.element));
   }
 
-  size_t scratch_size(const kc_launch& launch) const override { return Partials(launch, 0).end(); }
+  size_t scratch_size(const Launch& launch) const override { return Partials(launch, op().element, 0).end(); }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
+  void launch(const Launch& launch, Queue& queue) const override {
     constexpr int kLaneBits = 3;
-    const Pattern pattern(*launch.inputs[0]);
-    const Work work{.format = data_of<const Header>(launch.inputs[0]),
-                    .heads = static_cast<int32_t>(launch.inputs[1]->shape[1]),
+    const Pattern pattern(launch.format);
+    const Work work{.format = data_of<const Header>(launch.format),
+                    .heads = static_cast<int32_t>(launch.sizes.heads),
                     .chunks = 1,
                     .lane_bits = kLaneBits};
-    const SoftmaxArguments job{work, features_of(launch.inputs[1]), features_of(launch.outputs[0]),
-                               Partials(launch, 0).norms()};
+    const SoftmaxArguments job{work, features_of(launch.values), features_of(launch.out),
+                               Partials(launch, op().element, 0).norms()};
     const int64_t hubs = most_hubs(pattern.entries);
     queue.start(0, blocks_for(work, pattern.rows, pattern.entries), job);
     queue.start_persistent(1, divide_up(hubs * work.heads, kWarps), job);
@@ -60,26 +61,25 @@ class Spmm : public OperationOf<backends::SpmmOp> {
   using OperationOf::OperationOf;
 
   TranslationUnit unit() const override {
-    const std::string members =
-        fmt::format("  using Value = {};\n  static constexpr bool kSoftmax = false;\n", device_type(op().values));
+    const std::string members = fmt::format("  using Value = {};\n  static constexpr bool kSoftmax = false;\n",
+                                            device_type(op().types.values.element));
     return generated_unit("sparse_spmm", "sparse/products.cuh", kernels_of("sparse::spmm", {"sparse::merge_hubs"}),
-                          types_source(op().element, op().out, members));
+                          types_source(op().element, op().types.out.element, members));
   }
 
-  size_t scratch_size(const kc_launch& launch) const override { return partials(launch).end(); }
+  size_t scratch_size(const Launch& launch) const override { return partials(launch).end(); }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
-    const Pattern pattern(*launch.inputs[0]);
-    const kc_operand* x = launch.inputs[2];
-    const auto [access, work] = Sharing(launch, {x, launch.outputs[0]}, x->shape[2]);
-    const SumTargets targets = partials(launch).targets(launch.outputs[0]);
+  void launch(const Launch& launch, Queue& queue) const override {
+    const Pattern pattern(launch.format);
+    const auto [access, work] = Sharing(launch.format, {&launch.x, &launch.out}, launch.sizes.d);
+    const SumTargets targets = partials(launch).targets(launch.out);
     queue.start(access, blocks_for(work, pattern.rows, pattern.entries),
-                SpmmArguments{work, features_of(launch.inputs[1]), features_of(x), targets});
+                SpmmArguments{work, features_of(launch.values), features_of(launch.x), targets});
     merge_hubs(queue, kAfterAccesses, pattern, {work, targets});
   }
 
  private:
-  static Partials partials(const kc_launch& launch) { return {launch, launch.outputs[0]->shape[2]}; }
+  Partials partials(const Launch& launch) const { return {launch, op().element, launch.sizes.d}; }
 };
 
 }  // namespace
@@ -87,7 +87,7 @@ class Spmm : public OperationOf<backends::SpmmOp> {
 
 namespace kernelc::cuda {
 
-std::unique_ptr<Operation> make_sddmm(const Target& target, const plugin::Op& op) {
+std::unique_ptr<Operation> make_sparse_sddmm(const Target& target, const plugin::Op& op) {
   return std::make_unique<sparse::Sddmm>(target, op);
 }
 
@@ -95,7 +95,7 @@ std::unique_ptr<Operation> make_sparse_softmax(const Target& target, const plugi
   return std::make_unique<sparse::Softmax>(target, op);
 }
 
-std::unique_ptr<Operation> make_spmm(const Target& target, const plugin::Op& op) {
+std::unique_ptr<Operation> make_sparse_spmm(const Target& target, const plugin::Op& op) {
   return std::make_unique<sparse::Spmm>(target, op);
 }
 

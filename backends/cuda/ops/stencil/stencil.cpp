@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "backends/common/ops/stencil/stencil.hpp"
 #include "backends/cuda/host/emulation.hpp"
 
 namespace kernelc::cuda {
@@ -47,7 +48,7 @@ struct Traits {{
                         fmt::join(tile_.before, ", "), fmt::join(tile_.after, ", ")));
   }
 
-  void launch(const kc_launch& launch, Queue& queue) const override {
+  void launch(const Launch& launch, Queue& queue) const override {
     const auto [sizes, u, epilogue] = op().bind(launch, slots_);
     StencilArguments job{epilogue, u, {sizes[0], sizes[1], sizes[2]}};
     job.tiles[1] = divide_up(sizes[1], tile_.rows());

@@ -98,7 +98,7 @@ void quantize_each(const float* run, int64_t count, Fp8* data, Scale* scales, in
 }
 
 template <class Fp8>
-void quantize_as(const backends::Quantized& how, const float* run, int64_t count, Fp8* data, void* scales,
+void quantize_as(const backends::ScaledOutput& how, const float* run, int64_t count, Fp8* data, void* scales,
                  int64_t scale_stride) {
   if (how.scaling == backends::Scaling::kMxfp8) {
     return quantize_each<numerics::kMxBlock>(run, count, data, static_cast<E8M0*>(scales), scale_stride,
@@ -111,7 +111,7 @@ void quantize_as(const backends::Quantized& how, const float* run, int64_t count
       [](const float* block, int64_t size) { return numerics::float_scale<Fp8>(largest_finite(block, size)); });
 }
 
-[[gnu::flatten]] void quantize_blocks(const backends::Quantized& how, const float* run, int64_t count,
+[[gnu::flatten]] void quantize_blocks(const backends::ScaledOutput& how, const float* run, int64_t count,
                                       uint8_t* data, void* scales, int64_t scale_stride) {
   if (how.element == KC_ELEMENT_F8E4M3FN)
     return quantize_as(how, run, count, reinterpret_cast<E4M3*>(data), scales, scale_stride);

@@ -1,0 +1,63 @@
+// The six ops of an FP64 product by residues.
+#pragma once
+
+#include "backends/common/checks.hpp"
+#include "numerics/exact/binary64.hpp"
+#include "numerics/ozaki/scheme.hpp"
+#include "plan/ops/ozaki/residue.gen.hpp"
+
+namespace kernelc::backends {
+
+struct SchemeAttributes {
+  // Throws plugin::Failure if the attributes describe no scheme that can be used.
+  numerics::Scheme checked(std::string_view op) const;
+
+  ops::Units units;
+  Shape moduli;
+  Shape radices;
+  int64_t digit_limit;
+  ops::Accuracy accuracy;
+  int64_t bits;
+};
+
+// `Declared` is one of the structs generated from residue.td.
+template <class Declared>
+struct ResidueOp : Declared {
+  explicit ResidueOp(const plugin::Op& op) : Declared(op) {}
+
+  static void check_shapes(const typename Declared::Launch& launch) {
+    // A slice of k starts at a multiple of this.
+    constexpr int64_t kSliceAlignment = 256;
+    if constexpr (requires { launch.first_k; })
+      require_shapes(launch.first_k >= 0 && launch.first_k % kSliceAlignment == 0, Declared::kName);
+    if constexpr (requires { launch.sizes.k; })
+      require(launch.sizes.k <= numerics::kMaxK, Declared::kName,
+              "residues take an inner size of at most 2^31 - 1");
+  }
+
+  numerics::Scheme scheme =
+      SchemeAttributes{this->units, this->moduli, this->radices, this->digit_limit, this->accuracy, this->bits}
+          .checked(Declared::kName);
+};
+
+// One that writes entries of the result.
+template <class Declared>
+struct ResidueResultOp : ResidueOp<Declared> {
+  explicit ResidueResultOp(const plugin::Op& op) : ResidueOp<Declared>(op) {}
+
+  numerics::Epilogue epilogue{this->alpha, this->beta, this->has_c};
+};
+
+struct ResidueScaleOp : ResidueOp<ops::ResidueScale> {
+  explicit ResidueScaleOp(const plugin::Op& op) : ResidueOp(op) {
+    scheme.prepared = static_cast<numerics::Prepared>(prepared);
+  }
+};
+
+using ResidueSummarizeOp = ResidueOp<ops::ResidueSummarize>;
+using ResidueSplitOp = ResidueOp<ops::ResidueSplit>;
+using ResidueProductOp = ResidueOp<ops::ResidueProduct>;
+using ResidueReconstructOp = ResidueResultOp<ops::ResidueReconstruct>;
+using ResidueFallbackOp = ResidueResultOp<ops::ResidueFallback>;
+
+}  // namespace kernelc::backends

@@ -1,0 +1,44 @@
+include "plan/ops/scaled_output.td"
+
+def : Section<"Attention", 4>;
+
+defvar AttentionTypes = F32Or16Bit # ["f8E4M3FN"];
+
+class AttentionScales<string name> : Tensor<name, "[?, ?, ?, ?]", "", ScaleTypes, when = ["scaling != none"]>;
+
+def Attention : PlanOp<"attention"> {
+  let summary = "softmax(scale·q·kᵀ)·v, for each head";
+  let description = [{
+    [`mask.hpp`](../../numerics/attention/mask.hpp) says which keys a query sees.
+
+    Under `scaling = "none"`, q, k and v are all f32, all f16 or all bf16. Otherwise they are E4M3, with scales: one f32
+    each for `"tensor"`; for `"block"`, an f32 for each 128 along d in q and k, and along the keys in v; for `"mxfp8"`,
+    an E8M0 for each 32 likewise. The compiler lays a quantised v out with its keys contiguous, and quantises what lies
+    past a length as 0.
+  }];
+  let sources = ["kc.attention"];
+  let inputs = [
+    Tensor<"q", "[batch, heads, queries, d]", "", AttentionTypes>,
+    Tensor<"k", "[batch, key_heads, keys, d]", "", AttentionTypes>,
+    Tensor<"v", "[batch, key_heads, keys, dv]", "", AttentionTypes>,
+    AttentionScales<"q_scales">,
+    AttentionScales<"k_scales">,
+    AttentionScales<"v_scales">,
+    Tensor<"sinks", "[heads]", "", F32, when = ["sinks"]>,
+    Tensor<"lengths", "[batch]", "One outside 0 to keys is clamped, and sets `BAD_INDEX`", I32, when = ["lengths"]>,
+    Tensor<"query_lengths", "[batch]", "One outside 0 to queries is clamped, and sets `BAD_OFFSET`", I32,
+           when = ["query_lengths"]>,
+  ];
+  let outputs = [Tensor<"out", "[batch, heads, queries, dv]", "", F32Or16Bit>];
+  let attributes = [
+    Enum<"scaling", Scaling, "", only = ["none", "tensor", "block", "mxfp8"]>,
+    Bool<"causal", "">,
+    Int<"window", "0 for none. It hides only earlier keys", min = 0>,
+    Bool<"sinks", "", default = "0">,
+    Bool<"lengths", "", default = "0">,
+    Bool<"query_lengths", "", default = "0", since = 1>,
+    Int<"head_size", "d where the program fixes it, and else 0", min = 0, max = 256>,
+    Int<"value_size", "The same for dv", min = 0, max = 256>,
+    Real<"scale", "Without it, 1/√d", optional = true>,
+  ];
+}
