@@ -2,6 +2,8 @@
 #include <fmt/format.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 
+#include "codegen/memory/copy_elision.hpp"
+#include "codegen/memory/finish.hpp"
 #include "ir/dialect/signature.hpp"
 #include "ir/interfaces/views.hpp"
 #include "ir/lowering/lowering.hpp"
@@ -21,8 +23,8 @@ std::vector<int64_t> declared_sizes(mlir::Type type) {
   return sizes;
 }
 
-struct NotInPlace : Error {
-  using Error::Error;
+struct NotInPlace : ir::InvalidProgram {
+  using InvalidProgram::InvalidProgram;
 };
 
 class FunctionLowering {
@@ -30,6 +32,7 @@ class FunctionLowering {
   FunctionLowering(mlir::func::FuncOp function, bool forbids_wrapping)
       : function_(function), return_(&function.front().back()) {
     lowerer_.forbids_wrapping = forbids_wrapping;
+    builder_.scope_pass = elide_copies;
   }
 
   plan::Function lower(std::vector<plan::Op>& ops) && {
@@ -38,11 +41,12 @@ class FunctionLowering {
     lowerer_.lower_block(function_.front());
     for (unsigned i = 0; i < function_.getNumResults(); ++i) add_result(i);
     copy_results();
-    const BuilderState& state = builder_.elide_copies();
+    BuilderState& state = builder_.close();
+    elide_copies(state, state.function.steps);
     for (const auto [result, returned] : llvm::zip(results(), return_->getOperands())) {
       if (result.alias) insist_on_updates_in_place(state, result, returned);
     }
-    return std::move(builder_).finish(ops);
+    return finish_function(std::move(state), ops);
   }
 
  private:
@@ -139,9 +143,8 @@ class FunctionLowering {
     const std::string& obstacle = state.values[state.owner(lowerer_.id(stray->getResult(0)))].obstacle;
     const std::string reason = obstacle.empty() ? "the views between them don't keep each element in its place"
                                                 : fmt::format("what it overwrites is still needed at {}", obstacle);
-    throw NotInPlace(KC_ERROR_INVALID_PROGRAM,
-                     located(stray, fmt::format("{} can't be written in place over {}: {}", result.name,
-                                                argument.name, reason)));
+    throw NotInPlace(located(
+        stray, fmt::format("{} can't be written in place over {}: {}", result.name, argument.name, reason)));
   }
 
   mlir::func::FuncOp function_;

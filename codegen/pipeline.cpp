@@ -5,7 +5,6 @@
 #include <llvm/Support/Path.h>
 #include <mlir/Pass/PassManager.h>
 
-#include "codegen/cost/cost_model.hpp"
 #include "codegen/cost/explain.hpp"
 #include "codegen/quantize/calibration.hpp"
 #include "codegen/quantize/open_ops.hpp"
@@ -25,6 +24,18 @@ using Module = mlir::OwningOpRef<mlir::ModuleOp>;
 // A comment saved in another encoding must not stop a bundle from holding the source.
 std::string as_utf8(llvm::StringRef text) {
   return llvm::json::isUTF8(text) ? text.str() : llvm::json::fixUTF8(text);
+}
+
+// Runs `work`, and gives what a lowering throws its code in the C API.
+template <class Work>
+auto with_error_codes(const Work& work) {
+  try {
+    return work();
+  } catch (const ir::InvalidProgram& error) {
+    throw Error(KC_ERROR_INVALID_PROGRAM, error.what());
+  } catch (const ir::Unsupported& error) {
+    throw Error(KC_ERROR_UNSUPPORTED, error.what());
+  }
 }
 
 class SourceRecorder {
@@ -147,7 +158,7 @@ class Source::State {
   Lowered lower(const plan::Target& target, const Support& support) {
     Lowered lowered{mlir::ModuleOp::create(module_->getLoc())};
     for (FuncOp function : module_->getOps<FuncOp>()) {
-      mark_cpu_fallbacks(function, support, cpu_fallbacks_);
+      with_error_codes([&] { mark_cpu_fallbacks(function, support, cpu_fallbacks_); });
       for (const auto [index, recipes] :
            llvm::enumerate(lowered.versions.emplace_back(versions_of(function, target)))) {
         FuncOp version = with_recipes(function, recipes);
@@ -166,7 +177,7 @@ class Source::State {
     module->push_back(version);
     fit(*module, target);
     plan::Plan plan{target.architecture, target.device};
-    plan.functions.push_back(lower_function(version, plan.ops));
+    plan.functions.push_back(with_error_codes([&] { return lower_function(version, plan.ops); }));
     return plan;
   }
 
@@ -202,7 +213,7 @@ class Source::State {
   }
 
   void fit(mlir::ModuleOp module, const plan::Target& target) {
-    if (failed(run(ir::kTargetPasses, {defaults_, target, kCostModel}, module))) fail(KC_ERROR_UNSUPPORTED);
+    if (failed(run(ir::kTargetPasses, {defaults_, target}, module))) fail(KC_ERROR_UNSUPPORTED);
   }
 
   mlir::LogicalResult run(std::span<const ir::PassInfo> passes, const ir::PassOptions& options, mlir::ModuleOp on) {
@@ -331,7 +342,8 @@ plan::Plan Source::plan(const plan::Target& target, const Support& support) {
   for (const auto [source, all_recipes] : llvm::zip(state_->module().getOps<FuncOp>(), lowered.versions)) {
     std::vector<Version> versions;
     for (const Recipes& recipes : all_recipes) {
-      Version& version = versions.emplace_back(Version{label_of(recipes), lower_function(*next++, plan.ops)});
+      const auto lower_next = [&] { return lower_function(*next++, plan.ops); };
+      Version& version = versions.emplace_back(Version{label_of(recipes), with_error_codes(lower_next)});
       if (all_recipes.size() > 1) version.seconds = plan_seconds(version.function, plan.ops, target);
       if (versions.size() > 1) version.seconds = plan::constant(kLeastSpeedup) * std::move(version.seconds);
     }

@@ -23,8 +23,10 @@ endforeach()
 add_custom_target(kernelc_ir_tables DEPENDS ${tables})
 
 # What needs no MLIR.
-set(plain dialect/text_limits.cpp fusion/fused_expr.cpp interfaces/cost_text.cpp interfaces/methods.cpp
+set(plain dialect/text_limits.cpp fusion/fused_expr.cpp interfaces/cost_text.cpp
           interfaces/shapes.cpp lowering/builder_state.cpp)
+file(GLOB costs CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" cost/*.cpp)
+list(APPEND plain ${costs})
 add_library(kernelc_ir_base STATIC ${plain})
 target_link_libraries(kernelc_ir_base PUBLIC kernelc_numerics kernelc_plan fmt::fmt)
 
@@ -33,6 +35,6 @@ list(REMOVE_ITEM sources ${plain})
 add_library(kernelc_ir STATIC ${sources})
 add_dependencies(kernelc_ir kernelc_ir_tables)
 target_include_directories(kernelc_ir SYSTEM PUBLIC "${generated}")
-target_link_libraries(kernelc_ir PUBLIC kernelc_planning kernelc_mlir)
+target_link_libraries(kernelc_ir PUBLIC kernelc_ir_base kernelc_mlir)
 # g++ 12 sees an uninitialised read that isn't there in the generated attribute parser.
 target_compile_options(kernelc_ir PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>")

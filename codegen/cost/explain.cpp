@@ -6,27 +6,16 @@
 
 #include <kernelc/kernelc.hpp>
 
-#include "codegen/cost/cost_model.hpp"
 #include "ir/interfaces/shapes.hpp"
 #include "plan/json_forms.hpp"
 
 namespace kernelc::codegen {
 namespace {
 
-using plan::constant;
+using ir::KernelCost;
+using ir::KernelCosts;
 using plan::Expression;
 using plan::Json;
-
-// An f64 op, apart from how it runs.
-struct Fp64Work {
-  double operations;                // as FP64 units would count them
-  std::vector<ir::Method> methods;  // native comes first
-  std::function<KernelCosts(const ir::Method&)> kernels;
-};
-
-std::string word(const plan::Op& op, const char* attribute, const char* otherwise) {
-  return op.attributes.contains(attribute) ? std::get<std::string>(op.attributes.at(attribute)) : otherwise;
-}
 
 class Explainer {
  public:
@@ -54,18 +43,11 @@ class Explainer {
     return integer_in(scenario_, shapes_.over_arguments(size), target_);
   }
   double spec(const char* name) const { return value_of(plan::spec(name)); }
-  double size(plan::ValueId value, size_t axis) const { return static_cast<double>(sizes(value).at(axis)); }
 
   std::vector<int64_t> sizes(plan::ValueId value) const {
     std::vector<int64_t> all(shapes_[value].shape.size());
     for (size_t axis = 0; axis < all.size(); ++axis) all[axis] = integer_of(shapes_[value].shape[axis]);
     return all;
-  }
-
-  double count(plan::ValueId value, size_t first_axis = 0) const {
-    double product = 1;
-    for (size_t axis = first_axis; axis < shapes_[value].shape.size(); ++axis) product *= size(value, axis);
-    return product;
   }
 
   static void visit(const auto& /*costless*/, const Json& /*times*/) {}
@@ -86,7 +68,7 @@ class Explainer {
     walk(step.steps, times);
     if (!is_bound(step.source)) return;
     ops.erase(ops.begin() + static_cast<int64_t>(before), ops.end());
-    steps_.clear();
+    helpers_.clear();
   }
 
   void visit(const plan::Loop& step, const Json& times) {
@@ -115,24 +97,25 @@ class Explainer {
     return argument && scenario_.bound.contains(*argument);
   }
 
-  // The launches of a product by residues make one op.
   void visit(const plan::Launch& step, const Json& times) {
     const plan::Op& op = plan_.ops[step.op];
-    steps_.push_back(op.name);
-    if (op.name == "residue.scale") prepared_ = word(op, "prepared", "neither");
-    if (op.name.starts_with("residue.") && op.name != "residue.fallback") return;
+    const ir::PlanOp& model = ir::PlanOp::of(op);
+    const ir::PlanOpTraits& traits = model.traits();
+    if (traits.is_helper) return helpers_.push_back(&op);
+    const std::vector<const plan::Op*> helpers = std::exchange(helpers_, {});
     Json& told = ops.emplace_back(Json{{"location", step.location},
-                                       {"op", op.name == "residue.fallback" ? "gemm" : op.name},
+                                       {"op", traits.reported_as.empty() ? model.name() : traits.reported_as},
                                        {"shape", sizes(step.outputs.at(0))},
-                                       {"plan", std::exchange(steps_, {})},
+                                       {"plan", Json::array()},
                                        {"times", times}});
+    for (const plan::Op* helper : helpers) told["plan"].push_back(helper->name);
+    told["plan"].push_back(op.name);
     if (!step.scaling.empty()) told["scaling"] = step.scaling;
-    if (const std::optional<Fp64Work> work = fp64_work(op, step)) {
-      const bool is_exact_spmv = op.name == "sparse.spmv" && word(op, "accuracy", "") == "exact";
-      return compare_methods(
-          *work, is_exact_spmv ? std::string(kExactMethod) : word(op, "units", step.fp64.c_str()), told);
-    }
-    const LaunchCost cost = launch_cost(op, step, shapes_, target_);
+    const ir::LaunchView launch = view_of(op, step, shapes_, target_);
+    const bool is_f64 = !step.fp64.empty() || !helpers.empty();
+    if (is_f64 && traits.fp64_work != nullptr)
+      return compare_methods(traits.fp64_work(with_constant_sizes(launch), helpers), told);
+    const ir::LaunchCost cost = model.cost(launch);
     const double compute = value_of(cost.compute_seconds);
     const double memory = value_of(cost.bytes) / spec("bandwidth");
     const double launches = cost.kernels * spec("launch");
@@ -145,43 +128,11 @@ class Explainer {
 
   // ---- f64 ops ----
 
-  std::optional<Fp64Work> fp64_work(const plan::Op& op, const plan::Launch& step) const {
-    using Kind = ir::BandwidthBoundOp::Kind;
-    const std::vector<plan::ValueId>& in = step.inputs;
-    if (op.name == "gemm" || op.name == "residue.fallback") return gemm_work(op, step);
-    if (step.fp64.empty()) return std::nullopt;
-    if (op.name == "stencil") {
-      const auto taps = static_cast<double>(std::get<std::vector<int64_t>>(op.attributes.at("weights")).size());
-      return bandwidth_bound_work(op, Kind::kStencil, count(in[0]), taps * count(in[0]), 1);
+  ir::LaunchView with_constant_sizes(ir::LaunchView launch) const {
+    for (ir::LaunchView::Operand& input : launch.inputs) {
+      for (Expression& size : input.shape) size = ir::whole(integer_of(size));
     }
-    if (op.name == "sparse.spmv")
-      return bandwidth_bound_work(op, Kind::kSpmv, size(in[0], 0), size(in[0], 2), count(in[2], 1));
-    if (op.name != "thin_product") return std::nullopt;
-    const double rows = size(in[0], 0) * std::max(size(in[0], 1), size(in[1], 1));
-    return bandwidth_bound_work(op, Kind::kThinProduct, rows, rows * size(in[0], 2),
-                                std::min(size(in[0], 1), size(in[1], 1)));
-  }
-
-  Fp64Work bandwidth_bound_work(const plan::Op& op, ir::BandwidthBoundOp::Kind kind, double rows, double terms,
-                                double vectors) const {
-    std::vector<ir::Method> methods = ir::fused_methods_of(target_, kind);
-    if (word(op, "accuracy", "") == "exact") methods = {methods.at(0), {std::string(kExactMethod)}};
-    const ir::BandwidthBoundOp bandwidth_bound{kind, constant(rows), constant(terms), constant(vectors)};
-    return {2 * terms * vectors, methods,
-            [=](const ir::Method& method) { return KernelCosts{bandwidth_bound_kernel(method, bandwidth_bound)}; }};
-  }
-
-  Fp64Work gemm_work(const plan::Op& op, const plan::Launch& step) const {
-    const plan::ValueId a = step.inputs[0];
-    const double columns = size(step.inputs[1], 1);
-    ir::GemmSizes gemm{constant(size(a, 0)), constant(size(a, 1)), constant(columns), constant(size(a, 2)),
-                       std::get<double>(op.attributes.at("beta")) != 0};
-    if (op.name != "gemm" && prepared_ != "neither") gemm.prepared = prepared_ == "a" ? 0 : 1;
-    const std::string contract = word(op, "accuracy", "standard");
-    std::vector<ir::Method> methods = ir::methods_of(
-        target_, contract, contract == "bits" ? static_cast<int>(std::get<int64_t>(op.attributes.at("bits"))) : 0);
-    if (contract != "standard") methods.insert(methods.begin(), ir::methods_of(target_, "standard", 0).at(0));
-    return {2 * count(a) * columns, methods, [=](const ir::Method& method) { return gemm_kernels(method, gemm); }};
+    return launch;
   }
 
   double total(const KernelCosts& kernels, Expression KernelCost::* amount) const {
@@ -204,11 +155,11 @@ class Explainer {
     return std::ranges::max_element(seconds, {}, [](const auto& entry) { return entry.second; })->first;
   }
 
-  void compare_methods(const Fp64Work& work, const std::string& chosen, Json& told) const {
+  void compare_methods(const ir::Fp64Work& work, Json& told) const {
     const ir::Method& native = work.methods.at(0);
     const double bytes = total(work.kernels(native), &KernelCost::bytes);
     const double native_seconds = value_of(seconds_of(work.kernels(native), native));
-    told.update({{"operations", work.operations}, {"bytes", bytes}, {"fp64", chosen}});
+    told.update({{"operations", work.operations}, {"bytes", bytes}, {"fp64", work.chosen}});
     for (const ir::Method& method : work.methods) {
       const KernelCosts kernels = work.kernels(method);
       Json row{{"method", method.name},
@@ -220,7 +171,7 @@ class Explainer {
                {"seconds", value_of(seconds_of(kernels, method))}};
       row["speedup"] = native_seconds / row["seconds"].get<double>();
       for (const KernelCost& kernel : kernels) row["instructions"][kernel.name] = value_of(kernel.instructions());
-      if (method.name == chosen) told.update({{"limit", row["limit"]}, {"seconds", row["seconds"]}});
+      if (method.name == work.chosen) told.update({{"limit", row["limit"]}, {"seconds", row["seconds"]}});
       told["methods"].push_back(std::move(row));
     }
     // The paper's own terms: peak rates, and no launches.
@@ -237,8 +188,7 @@ class Explainer {
   const Scenario& scenario_;
   double ideal_alpha_;
   PlanShapes shapes_;
-  std::vector<std::string> steps_;  // of the op that is not yet complete
-  std::string prepared_;
+  std::vector<const plan::Op*> helpers_;  // of the op that is not yet complete
 };
 
 }  // namespace

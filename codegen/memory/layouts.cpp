@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include <kernelc/elements.hpp>
+#include "ir/cost/plan_op.hpp"
 
 namespace kernelc::codegen {
 namespace {
@@ -23,22 +24,6 @@ bool link(std::map<int32_t, int32_t>& chains, int32_t outer, int32_t inner) {
   int32_t last = inner;
   while (chains.contains(last)) last = chains[last];
   return last != outer && !is_inner(chains, inner) && chains.emplace(outer, inner).second;
-}
-
-// The inputs of an op that go through the matrix units.
-std::vector<size_t> factors_of(const plan::Op& op) {
-  if (op.name == "attention") return {0, 1, 2};
-  if (!op.name.ends_with("matmul")) return {};
-  std::vector<size_t> operands{0, 1};
-  // MX scales are loaded several to a word.
-  for (size_t i = 2; i < op.inputs.size(); ++i) {
-    if (op.inputs[i].element == KC_ELEMENT_F8E8M0FNU) operands.push_back(i);
-  }
-  if (op.name == "matmul" || op.attributes.at("gated") == plan::Attribute(int64_t{0})) return operands;
-  // The gate's weights follow the operands, their scales, the offsets and the bias.
-  const size_t scales = op.attributes.count("a_block") + op.attributes.count("b_block");
-  operands.push_back(3 + scales + std::get<int64_t>(op.attributes.at("bias")));
-  return operands;
 }
 
 template <class Action, class Visit>
@@ -185,7 +170,10 @@ void choose_layouts(BuilderState& state) {
 
   std::set<ValueId> operands;
   for_each<plan::Launch>(state, [&](const plan::Launch& launch) {
-    for (const size_t i : factors_of(state.ops[launch.op])) operands.insert(state.owner(launch.inputs[i]));
+    const plan::Op& op = state.ops[launch.op];
+    const auto aligned_inputs = ir::PlanOp::of(op).traits().aligned_inputs;
+    if (aligned_inputs == nullptr) return;
+    for (const size_t i : aligned_inputs(op)) operands.insert(state.owner(launch.inputs[i]));
   });
   // Each of a pair stands in for the other, so neither may be padded.
   for_each<plan::Loop>(state, [&](const plan::Loop& loop) {

@@ -101,7 +101,7 @@ Recipes with_recipe(Recipes recipes, std::span<const OpenOp> ops, const std::str
 std::vector<OpenOp> runnable_on(const plan::Target& target, std::vector<OpenOp> ops) {
   for (OpenOp& op : ops) {
     std::erase_if(op.recipes,
-                  [&](const std::string& name) { return unit_named(target, "scaled." + name) == nullptr; });
+                  [&](const std::string& name) { return ir::unit_named(target, "scaled." + name) == nullptr; });
   }
   return ops;
 }

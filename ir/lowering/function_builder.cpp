@@ -1,34 +1,13 @@
 #include "ir/lowering/function_builder.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 #include <utility>
-
-#include "codegen/memory/copy_elision.hpp"
-#include "codegen/memory/layouts.hpp"
-#include "codegen/memory/liveness.hpp"
 
 namespace kernelc::codegen {
 namespace {
 
-// An alpha of -0 equals one of +0, but gives other bits.
-bool is_same(const plan::Op& one, const plan::Op& other) {
-  const auto same_sign = [](const auto& left, const auto& right) {
-    const double* real = std::get_if<double>(&left.second);
-    return real == nullptr || std::signbit(*real) == std::signbit(std::get<double>(right.second));
-  };
-  return one.name == other.name && one.handover == other.handover && one.inputs == other.inputs &&
-         one.outputs == other.outputs && one.attributes == other.attributes &&
-         std::ranges::equal(one.attributes, other.attributes, same_sign);
-}
-
-int32_t place_among(std::vector<plan::Op>& ops, const plan::Op& op) {
-  const auto place =
-      std::ranges::find_if(ops, [&](const plan::Op& other) { return is_same(op, other); }) - ops.begin();
-  if (place == std::ssize(ops)) ops.push_back(op);
-  return static_cast<int32_t>(place);
-}
+const ir::PlanOp kCopy("copy", ir::memory_bound);
 
 }  // namespace
 
@@ -154,10 +133,10 @@ void FunctionBuilder::allocate(ValueId value, int32_t op, int32_t output) {
   open_.at(progress.list).unchecked.push_back({plan::Allocate{value, shape(value), op, output}});
 }
 
-void FunctionBuilder::launch(std::string name, plan::Attributes attributes, plan::Launch launch) {
-  plan::Op op{std::move(name), std::move(attributes)};
+void FunctionBuilder::launch(const ir::PlanOp& launched, plan::Attributes attributes, plan::Launch launch) {
+  plan::Op op{std::string(launched.name()), std::move(attributes)};
   // Every plugin has copies.
-  if (op.name != "copy") op.handover = cpu_fallback_;
+  if (&launched != &kCopy) op.handover = cpu_fallback_;
   for (const ValueId value : launch.inputs) op.inputs.push_back(type(value));
   for (const ValueId value : launch.outputs) op.outputs.push_back(type(value));
   launch.op = static_cast<int32_t>(state_.ops.size());
@@ -176,7 +155,7 @@ void FunctionBuilder::with_cpu_fallback(std::optional<std::string> reason, const
 
 ValueId FunctionBuilder::copy(ValueId source, ValueId destination, std::string location) {
   set_operands(destination, {{source, true}});
-  launch("copy", {}, {.inputs = {source}, .outputs = {destination}, .location = std::move(location)});
+  launch(kCopy, {}, {.inputs = {source}, .outputs = {destination}, .location = std::move(location)});
   return destination;
 }
 
@@ -211,7 +190,7 @@ plan::Steps FunctionBuilder::scope(const std::function<void()>& write) {
   const size_t outer = std::exchange(scope_, open_.size());
   plan::Steps steps = collect(write);
   scope_ = outer;
-  codegen::elide_copies(state_, steps);
+  if (scope_pass) scope_pass(state_, steps);
   progress_.resize(state_.values.size());
   return steps;
 }
@@ -223,25 +202,9 @@ void FunctionBuilder::once(ValueId source, const std::function<void()>& write) {
   add({plan::Once{source, std::move(steps)}});
 }
 
-const BuilderState& FunctionBuilder::elide_copies() {
+BuilderState& FunctionBuilder::close() {
   function().steps = std::move(open_.front().whole());
-  codegen::elide_copies(state_, function().steps);
   return state_;
-}
-
-plan::Function FunctionBuilder::finish(std::vector<plan::Op>& ops) && {
-  choose_layouts(state_);
-  const auto renumber = [&](plan::Step& step) {
-    if (auto* launch = std::get_if<plan::Launch>(&step.action))
-      launch->op = place_among(ops, state_.ops[launch->op]);
-    if (auto* allocate = std::get_if<plan::Allocate>(&step.action)) {
-      const bool is_opaque = type(allocate->value).kind == KC_OPERAND_OPAQUE;
-      allocate->op = is_opaque ? place_among(ops, state_.ops[allocate->op]) : 0;
-    }
-  };
-  for (plan::Step& step : function().steps) walk(step, renumber);
-  insert_releases(function());
-  return std::move(function());
 }
 
 }  // namespace kernelc::codegen

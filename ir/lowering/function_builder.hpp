@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/cost/plan_op.hpp"
 #include "ir/lowering/builder_state.hpp"
 
 namespace kernelc::codegen {
@@ -20,7 +21,7 @@ class FunctionBuilder {
   plan::ValueId add_state(std::string name, int64_t length);
   // Makes a declared value the next result.
   void add_result(plan::Parameter result);
-  // For its name and parameters. The steps are put there by finish.
+  // For its name and parameters. The steps are put there by close.
   plan::Function& function() { return state_.function; }
 
   // A value with memory of its own. Its Allocate goes in the list of steps that is open now, even if a nested step
@@ -52,7 +53,7 @@ class FunctionBuilder {
   plan::ValueId owner(plan::ValueId value) const { return state_.owner(value); }
 
   // Fills in launch.op, with the types of the launch's values.
-  void launch(std::string name, plan::Attributes attributes, plan::Launch launch);
+  void launch(const ir::PlanOp& launched, plan::Attributes attributes, plan::Launch launch);
   // With a reason, what `write` launches goes to the CPU plugin.
   void with_cpu_fallback(std::optional<std::string> reason, const std::function<void()>& write);
   // Returns the destination.
@@ -64,17 +65,18 @@ class FunctionBuilder {
   void require(plan::Require require);
   // The steps that `write` adds, for a Select or a Tile to hold.
   plan::Steps collect(const std::function<void()>& write);
-  // The same for a Loop or a Branch, whose steps may not run: they keep their checks. Copies in them are removed.
+  // The same for a Loop or a Branch, whose steps may not run: they keep their checks.
   plan::Steps scope(const std::function<void()>& write);
   // Adds a Once of the steps that `write` adds. It holds the Allocates of what they write.
   void once(plan::ValueId source, const std::function<void()>& write);
 
   int32_t add_counter_set() { return state_.function.counter_sets++; }
 
-  // Removes the copies that it can. No step can be added afterwards.
-  const BuilderState& elide_copies();
-  // Launched ops are added to `ops`, unless an identical one is there.
-  plan::Function finish(std::vector<plan::Op>& ops) &&;
+  // Hands the function over to the memory passes. No step can be added afterwards.
+  BuilderState& close();
+
+  // If set, it may rewrite the steps of each scope as that ends, and add values for them.
+  void (*scope_pass)(BuilderState& state, plan::Steps& steps) = nullptr;
 
  private:
   struct Progress {

@@ -98,7 +98,7 @@ Expression Lowerer::integer(Operation* user, mlir::OpFoldResult value) const {
   if (const auto written = mlir::dyn_cast<mlir::Attribute>(value)) return ir::whole(ir::count_of(written));
   const auto found = integers_.find(mlir::cast<mlir::Value>(value));
   if (found != integers_.end()) return found->second;
-  throw Error(KC_ERROR_UNSUPPORTED, located(user, kSizeRule));
+  throw ir::Unsupported(located(user, kSizeRule));
 }
 
 Shape Lowerer::shape_from(Operation* user, mlir::ShapedType type, mlir::ValueRange sizes) const {
@@ -114,7 +114,7 @@ void Lowerer::require(Operation* op, plan::Require require) {
   if (require.left == require.right || (require.relation == kEqualOrOne && ir::is_one(require.left))) return;
   if (ir::is_constant(require.left) && ir::is_constant(require.right)) {
     if (const auto fault = ir::fault_in_constants(require))
-      throw Error(KC_ERROR_INVALID_PROGRAM, fmt::format("{}: {}", place_of(op->getLoc()), *fault));
+      throw ir::InvalidProgram(fmt::format("{}: {}", place_of(op->getLoc()), *fault));
     return;
   }
   if (require.relation == kEqual && !equal_sizes_.join(require.left, require.right)) return;
@@ -140,7 +140,7 @@ void Lowerer::on_behalf_of(Operation* op, const std::function<void()>& write) {
 void Lowerer::lower_op(Operation* op) {
   const Lowering* lowering = find_lowering(op);
   if (lowering == nullptr || lowering->emit == nullptr)
-    throw Error(KC_ERROR_UNSUPPORTED, located(op, "this op is not supported here"));
+    throw ir::Unsupported(located(op, "this op is not supported here"));
   if (lowering->shape != nullptr && ir::is_fused(op)) {
     declare_fused_results(*this, op, lowering->shape(*this, op));
   } else if (lowering->shape != nullptr) {

@@ -6,11 +6,11 @@
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
-#include <kernelc/kernelc.hpp>
 #include <span>
 
 #include "ir/dialect/cpu_fallback.hpp"
 #include "ir/dialect/dialect.hpp"
+#include "ir/lowering/errors.hpp"
 #include "ir/lowering/function_builder.hpp"
 
 namespace kernelc::codegen {
@@ -67,7 +67,7 @@ std::string short_place_of(mlir::Operation* op);
 // "model.ir:3:8: kc.gemm: " and the message.
 std::string located(mlir::Operation* op, std::string_view message);
 
-// What lowerings share while one function is lowered. A fault in the program is thrown as an Error.
+// What lowerings share while one function is lowered. A fault in the program is thrown: see errors.hpp.
 class Lowerer {
  public:
   plan::ValueId id(mlir::Value value) const { return ids_.at(value); }
@@ -130,13 +130,13 @@ bool may_store_over(mlir::OpResult result, mlir::Value operand);
 // `launch` holds the op's own inputs, and a quantiser's own outputs. This adds the place, the fused expressions,
 // all that they load and store, and a tail's attributes and outputs. Those get leading axes of size 1 if they have
 // less than `rank`.
-void launch_fused(Lowerer& lowerer, mlir::Operation* op, std::string name, plan::Attributes attributes,
+void launch_fused(Lowerer& lowerer, mlir::Operation* op, const ir::PlanOp& launched, plan::Attributes attributes,
                   plan::Launch launch, int32_t rank = 0);
 
 // The same once for each of the op's `methods`, within a Select if there are several. The op must be f64 for the
 // report to name the method.
-void launch_by_method(Lowerer& lowerer, mlir::Operation* op, const std::string& name, plan::Attributes attributes,
-                      plan::Launch launch, int32_t rank = 0);
+void launch_by_method(Lowerer& lowerer, mlir::Operation* op, const ir::PlanOp& launched,
+                      plan::Attributes attributes, plan::Launch launch, int32_t rank = 0);
 
 // ---- Products ----
 

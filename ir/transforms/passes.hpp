@@ -9,14 +9,12 @@
 #include "ir/dialect/cpu_fallback.hpp"
 #include "ir/dialect/dialect.hpp"
 #include "ir/dialect/enums.hpp"
-#include "ir/interfaces/methods.hpp"
 
 namespace kernelc::ir {
 
 struct PassOptions {
   Defaults defaults;
   plan::Target target;
-  CostModel seconds;
 };
 
 // These give the program as its author meant it, whatever the target.
@@ -31,7 +29,8 @@ mlir::LogicalResult choose_fp64(mlir::ModuleOp module, const PassOptions& option
 mlir::LogicalResult prepare_operands(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult rewrite_to_residues(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult fuse_sparse(mlir::ModuleOp module, const PassOptions& options);
-mlir::LogicalResult rewrite_bandwidth_bound(mlir::ModuleOp module, const PassOptions& options);
+mlir::LogicalResult rewrite_stencils(mlir::ModuleOp module, const PassOptions& options);
+mlir::LogicalResult rewrite_to_spmv(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult rewrite_experts(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult apply_scaling(mlir::ModuleOp module, const PassOptions& options);
 mlir::LogicalResult to_fused_exprs(mlir::ModuleOp module, const PassOptions& options);
@@ -55,8 +54,8 @@ inline constexpr auto kTargetPasses = std::to_array<PassInfo>({
     {"kc-prepare-factors", "Offer ways that split a bound argument only once", prepare_operands},
     {"kc-ozaki", "Rewrite f64 products on int8 or FP8 units into residue ops", rewrite_to_residues},
     {"kc-fuse-sparse", "Fuse kc.sddmm, work on its scores, kc.softmax and kc.spmm", fuse_sparse},
-    {"kc-sweeps", "Rewrite stencils and SpMV into ops with an epilogue and a list of methods",
-     rewrite_bandwidth_bound},
+    {"kc-stencils", "Give stencils an epilogue and a list of methods", rewrite_stencils},
+    {"kc-spmv", "Give SpMV an epilogue and a list of methods", rewrite_to_spmv},
     {"kc-experts", "Split each dispatch, and each grouped product whose halves are used apart", rewrite_experts},
     {"kc-scaling", "Rewrite narrow products and attention, with the quantisers of their recipes", apply_scaling},
     // Passes that match source ops, or write them, go above.
@@ -85,14 +84,5 @@ class ModulePass : public mlir::OperationPass<mlir::ModuleOp> {
   const PassInfo& info_;
   const PassOptions& options_;
 };
-
-// The methods that an f64 op's attributes allow, where it runs. If there are none, it emits an error that says why.
-std::vector<Method> methods_for(GemmOp op, const PassOptions& options);
-
-// Visits each kc.gemm, until a visit fails. A visit may replace its op.
-inline mlir::LogicalResult for_each_gemm(mlir::ModuleOp module,
-                                         llvm::function_ref<mlir::LogicalResult(GemmOp)> visit) {
-  return mlir::failure(module.walk([&](GemmOp op) { return mlir::WalkResult(visit(op)); }).wasInterrupted());
-}
 
 }  // namespace kernelc::ir

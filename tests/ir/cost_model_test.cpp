@@ -1,10 +1,9 @@
 // What the cost model picks, with the device table's specs.
-#include "codegen/cost/cost_model.hpp"
-
 #include <gtest/gtest.h>
 
 #include <algorithm>
 
+#include "ir/ops/ozaki/cost.hpp"
 #include "runtime/config/device_table.hpp"
 
 namespace kernelc::codegen {
@@ -24,14 +23,15 @@ const plan::Target kRtx4090 = gpu("RTX 4090", 14);
 const plan::Target kH100 = gpu("H100", 14);
 const plan::Target kB300 = gpu("B300", 24);
 
-ir::GemmSizes sizes(double m, double n, double k) { return {constant(1), constant(m), constant(n), constant(k)}; }
+ir::GemmProblem sizes(double m, double n, double k) { return {constant(1), constant(m), constant(n), constant(k)}; }
 
-double seconds(const ir::Method& method, const plan::Target& target, const ir::GemmSizes& problem) {
-  return ir::known_seconds(kCostModel.gemm(method, problem), target).value();
+double seconds(const ir::Method& method, const plan::Target& target, const ir::GemmProblem& problem) {
+  return ir::known_seconds(ir::gemm_seconds(method, problem), target).value();
 }
 
-std::string pick(const plan::Target& target, const ir::GemmSizes& problem, std::string_view contract = "standard") {
-  return std::ranges::min(ir::methods_of(target, contract, 0), {},
+std::string pick(const plan::Target& target, ir::GemmProblem problem, std::string contract = "standard") {
+  problem.contract = {std::move(contract)};
+  return std::ranges::min(ir::gemm_methods(target, problem.contract), {},
                           [&](const ir::Method& method) { return seconds(method, target, problem); })
       .name;
 }
@@ -74,18 +74,20 @@ TEST(CostModel, AUnitWithNoSpecIsNeverPicked) {
 TEST(CostModel, NativeIsARoofline) {
   plan::Target target = kH100;
   target.specs = {{"launch", 4e-6}, {"fp64", 67e12}, {"bandwidth", 3.35e12}};
-  const ir::Method native = ir::methods_of(kH100, "standard", 0).front();
+  const ir::Method native = ir::gemm_methods(kH100, {}).front();
   EXPECT_DOUBLE_EQ(seconds(native, target, sizes(4000, 4000, 4000)), 4e-6 + 2 * 64e9 / (0.85 * 67e12));
-  ir::GemmSizes update = sizes(1000, 1000, 1);
+  ir::GemmProblem update = sizes(1000, 1000, 1);
   update.batch = constant(3);
   update.reads_c = true;
   EXPECT_DOUBLE_EQ(seconds(native, target, update), 4e-6 + 3 * (8 * 2000 + 16 * 1e6) / 3.35e12);
 }
 
 TEST(CostModel, AStricterContractCostsMore) {
-  const auto on_int8 = [](std::string_view contract, int bits) {
-    const auto methods = ir::methods_of(kRtx4090, contract, bits);
-    return seconds(*std::ranges::find(methods, "int8", &ir::Method::name), kRtx4090, sizes(4096, 4096, 4096));
+  const auto on_int8 = [](const char* contract, int bits) {
+    ir::GemmProblem problem = sizes(4096, 4096, 4096);
+    problem.contract = {contract, bits};
+    const auto methods = ir::gemm_methods(kRtx4090, problem.contract);
+    return seconds(*std::ranges::find(methods, "int8", &ir::Method::name), kRtx4090, problem);
   };
   EXPECT_LT(on_int8("bits", 24), on_int8("standard", 0));
   EXPECT_LT(on_int8("standard", 0), on_int8("exact", 0));

@@ -1,2 +1,2 @@
 add_executable(kernelc-opt main.cpp)
-target_link_libraries(kernelc-opt PRIVATE kernelc_planning kernelc_ir)
+target_link_libraries(kernelc-opt PRIVATE kernelc_ir)

@@ -5,7 +5,6 @@
 #include <mlir/Pass/PassRegistry.h>
 #include <mlir/Support/ToolUtilities.h>
 
-#include "codegen/cost/cost_model.hpp"
 #include "ir/dialect/reader.hpp"
 #include "ir/transforms/passes.hpp"
 
@@ -43,7 +42,7 @@ std::optional<plan::Target::Unit> parse_unit(llvm::StringRef text) {
 
 // What is wrong with the flags, if anything.
 std::optional<std::string> read_options(const Flags& flags, ir::PassOptions& options) {
-  options = {{flags.fp64, flags.accuracy, flags.scaling}, {"the target"}, codegen::kCostModel};
+  options = {{flags.fp64, flags.accuracy, flags.scaling}, {"the target"}};
   plan::Target& target = options.target;
   if (flags.units.empty()) target.units = {{"fp64", "fp64"}, {"int8", "int8", 1, 30}, {"fp8", "fp8", 1, 24}};
   for (const std::string& text : flags.units) {

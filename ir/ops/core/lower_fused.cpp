@@ -14,6 +14,9 @@ using ir::FusedExpr;
 using mlir::Operation;
 using plan::ValueId;
 
+const ir::PlanOp kElementwise("elementwise", ir::memory_bound);
+const ir::PlanOp kNormalize("normalize", ir::memory_bound);
+
 // Gives what fused expressions load and store their places in a launch.
 class OperandWriter {
  public:
@@ -68,11 +71,11 @@ Shape shape_of_sizes(Lowerer& lowerer, Operation* op) {
   return lowerer.shape_from(op, ir::tensor_type(op->getResult(0)), ir::FusedValues(op).own_inputs);
 }
 
-void emit_elementwise(Lowerer& lowerer, Operation* op) { launch_fused(lowerer, op, "elementwise", {}, {}); }
+void emit_elementwise(Lowerer& lowerer, Operation* op) { launch_fused(lowerer, op, kElementwise, {}, {}); }
 
 void emit_normalize(Lowerer& lowerer, Operation* op) {
   auto norm = mlir::cast<ir::NormalizeOp>(op);
-  launch_fused(lowerer, op, "normalize", {{"kind", norm.getKind().str()}, {"eps", norm.getEps().convertToDouble()}},
+  launch_fused(lowerer, op, kNormalize, {{"kind", norm.getKind().str()}, {"eps", norm.getEps().convertToDouble()}},
                {});
 }
 
@@ -127,7 +130,7 @@ bool may_store_over(mlir::OpResult result, mlir::Value operand) {
   });
 }
 
-void launch_fused(Lowerer& lowerer, Operation* op, std::string name, plan::Attributes attributes,
+void launch_fused(Lowerer& lowerer, Operation* op, const ir::PlanOp& launched, plan::Attributes attributes,
                   plan::Launch launch, int32_t rank) {
   const ir::FusedParts parts(op);
   OperandWriter writer(lowerer, op, launch, rank);
@@ -140,7 +143,7 @@ void launch_fused(Lowerer& lowerer, Operation* op, std::string name, plan::Attri
   writer.add_outputs(parts.stored);
   for (const auto& [attribute, expr] : parts.exprs) attributes[attribute.str()] = writer.text_of(expr);
   launch.location = short_place_of(op);
-  lowerer.builder.launch(std::move(name), std::move(attributes), std::move(launch));
+  lowerer.builder.launch(launched, std::move(attributes), std::move(launch));
 }
 
 }  // namespace kernelc::codegen

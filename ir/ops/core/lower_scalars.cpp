@@ -31,8 +31,7 @@ std::vector<int64_t> bits_of(Operation* op) {
   if (mlir::isa<mlir::FloatAttr, mlir::IntegerAttr>(value)) return {bits_of_number(value)};
   const auto dense = mlir::dyn_cast<mlir::DenseIntOrFPElementsAttr>(value);
   if (!dense || !dense.getElementType().isIntOrFloat())
-    throw Error(KC_ERROR_UNSUPPORTED,
-                located(op, "its value must be a number, or dense<...> of integers or floats"));
+    throw ir::Unsupported(located(op, "its value must be a number, or dense<...> of integers or floats"));
   if (dense.isSplat()) return {bits_of_number(dense.getSplatValue<mlir::Attribute>())};
   std::vector<int64_t> bits;
   for (const mlir::Attribute number : dense.getValues<mlir::Attribute>()) bits.push_back(bits_of_number(number));
@@ -63,7 +62,7 @@ plan::Attributes describe_constant(Operation* op) { return {{"bits", bits_of(op)
 void emit_integer(Lowerer& lowerer, Operation* op) {
   Shape operands;
   for (const mlir::Value operand : op->getOperands()) operands.push_back(lowerer.integer(op, operand));
-  if (!ir::is_host_arithmetic(op)) throw Error(KC_ERROR_UNSUPPORTED, located(op, kSizeRule));
+  if (!ir::is_host_arithmetic(op)) throw ir::Unsupported(located(op, kSizeRule));
   if (is_division(op)) {
     lowerer.require(op, {whole(1),
                          combine(Expression::Kind::kMinUnsigned, operands[1], whole(1)),
@@ -83,7 +82,7 @@ void emit_integer(Lowerer& lowerer, Operation* op) {
 }
 
 plan::Attributes describe_element_op(Operation* op) {
-  if (const auto fault = ir::element_op_fault(op)) throw Error(KC_ERROR_UNSUPPORTED, located(op, *fault));
+  if (const auto fault = ir::element_op_fault(op)) throw ir::Unsupported(located(op, *fault));
   const std::string predicate = ir::predicate_of(op);
   return predicate.empty() ? plan::Attributes{} : plan::Attributes{{"predicate", predicate}};
 }
@@ -106,8 +105,8 @@ void emit_require(Lowerer& lowerer, Operation* op) {
 [[noreturn]] void refuse_as_size(Lowerer& /*lowerer*/, Operation* op) {
   // A number that a loop or a branch carries is read by a tensor.extract that the user did not write.
   if (op->getLoc() == op->getOperand(0).getLoc())
-    throw Error(KC_ERROR_UNSUPPORTED, fmt::format("{}: {}", place_of(op->getLoc()), kSizeRule));
-  throw Error(KC_ERROR_UNSUPPORTED, located(op, kSizeRule));
+    throw ir::Unsupported(fmt::format("{}: {}", place_of(op->getLoc()), kSizeRule));
+  throw ir::Unsupported(located(op, kSizeRule));
 }
 
 constexpr auto kScalarLowerings = std::to_array<Lowering>({

@@ -71,7 +71,7 @@ constexpr std::array<Lowering, 1> kSelectLowerings{{{"kc.select", emit_select, n
 
 std::span<const Lowering> select_lowerings() { return kSelectLowerings; }
 
-void launch_by_method(Lowerer& lowerer, Operation* op, const std::string& name, plan::Attributes attributes,
+void launch_by_method(Lowerer& lowerer, Operation* op, const ir::PlanOp& launched, plan::Attributes attributes,
                       plan::Launch launch, int32_t rank) {
   const bool is_f64 = lowerer.builder.type(launch.inputs.back()).element == KC_ELEMENT_F64;
   const auto launch_as = [&](const std::string& method) {
@@ -79,7 +79,7 @@ void launch_by_method(Lowerer& lowerer, Operation* op, const std::string& name, 
     launch.fp64 = is_f64 ? method : "";
     const bool is_exact = attributes.contains("accuracy") && attributes.at("accuracy") == plan::Attribute("exact");
     launch.counters = method == "native" || is_exact ? std::nullopt : std::optional(lowerer.counters());
-    launch_fused(lowerer, op, name, attributes, launch, rank);
+    launch_fused(lowerer, op, launched, attributes, launch, rank);
   };
   const auto methods = op->getAttrOfType<mlir::ArrayAttr>("methods");
   plan::Select select;

@@ -153,8 +153,10 @@ Shape shape_of_gather(Lowerer& lowerer, Operation* op) {
   return lowerer.as_declared(op, std::move(shape));
 }
 
+const ir::PlanOp kGather("gather", ir::memory_bound);
+
 void emit_gather(Lowerer& lowerer, Operation* op) {
-  lowerer.builder.launch("gather", {},
+  lowerer.builder.launch(kGather, {},
                          {.inputs = lowerer.ids(op->getOperands()),
                           .outputs = lowerer.ids(op->getResults()),
                           .location = short_place_of(op),

@@ -3,6 +3,7 @@
 
 #include "ir/interfaces/fused_op.hpp"
 #include "ir/lowering/lowering.hpp"
+#include "ir/ops/experts/cost.hpp"
 #include "ir/ops/experts/expert_ops.hpp"
 
 namespace kernelc::codegen {
@@ -10,6 +11,11 @@ namespace {
 
 using mlir::Operation;
 using mlir::Value;
+
+const ir::PlanOp kRoute("route", ir::memory_bound);
+const ir::PlanOp kSortPicks("sort_picks", ir::memory_bound);
+const ir::PlanOp kScatter("scatter", ir::memory_bound);
+const ir::PlanOp kCombine("combine", ir::memory_bound);
 
 // With the sizes that its type fixes.
 void declare(Lowerer& lowerer, Value result, Shape shape) {
@@ -42,7 +48,7 @@ void emit_route(Lowerer& lowerer, Operation* op) {
     declare(lowerer, result, {logits[0], ir::whole(mlir::cast<ir::RouteOp>(op).getTopK().value())});
   plan::Attributes attributes = describe_route(op);
   attributes["experts"] = ir::is_constant(logits[1]) ? logits[1].integer : 0;
-  lowerer.builder.launch("route", std::move(attributes), launch_of(lowerer, op));
+  lowerer.builder.launch(kRoute, std::move(attributes), launch_of(lowerer, op));
 }
 
 // ---- Dispatching and combining ----
@@ -67,7 +73,7 @@ void emit_sort(Lowerer& lowerer, Operation* op) {
                                  sort.getNumExperts() - 1);
   plan::Attributes attributes = describe_dispatch(op);
   if (sort.getSkips()) attributes["skips"] = int64_t{1};
-  lowerer.builder.launch("sort_picks", std::move(attributes), std::move(launch));
+  lowerer.builder.launch(kSortPicks, std::move(attributes), std::move(launch));
 }
 
 void emit_scatter(Lowerer& lowerer, Operation* op) {
@@ -81,7 +87,7 @@ void emit_scatter(Lowerer& lowerer, Operation* op) {
     shape[1] = divide_up(shape[1], ir::whole(ir::quantized_block(op).back()));
     declare(lowerer, op->getResult(1), std::move(shape));
   }
-  lowerer.builder.launch("scatter", std::move(attributes), launch_of(lowerer, op));
+  lowerer.builder.launch(kScatter, std::move(attributes), launch_of(lowerer, op));
 }
 
 Shape shape_of_combine(Lowerer& lowerer, Operation* op) {
@@ -89,7 +95,7 @@ Shape shape_of_combine(Lowerer& lowerer, Operation* op) {
 }
 
 void emit_combine(Lowerer& lowerer, Operation* op) {
-  launch_fused(lowerer, op, "combine", {},
+  launch_fused(lowerer, op, kCombine, {},
                {.inputs = lowerer.ids(ir::FusedValues(op).own_inputs),
                 .counters = lowerer.counters(),
                 .bad_index = "kc.combine: the slot at entry {place} is neither -1 nor a row's"});
@@ -121,7 +127,7 @@ void emit_grouped_matmul(Lowerer& lowerer, Operation* op) {
   }
   plan::Attributes attributes = blocks_of_operands(op);
   attributes.insert({{"bias", int64_t{product.getBias()}}, {"gated", int64_t{product.getGated()}}});
-  launch_fused(lowerer, op, "grouped_matmul", std::move(attributes), std::move(launch), 3);
+  launch_fused(lowerer, op, ir::kGroupedMatmul, std::move(attributes), std::move(launch), 3);
 }
 
 constexpr auto kExpertLowerings = std::to_array<Lowering>({

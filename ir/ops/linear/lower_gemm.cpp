@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "ir/lowering/lowering.hpp"
+#include "ir/ops/linear/cost.hpp"
+#include "ir/ops/ozaki/cost.hpp"
 
 namespace kernelc::codegen {
 namespace {
@@ -67,7 +69,8 @@ void emit_gemm(Lowerer& lowerer, Operation* op) {
                       .location = short_place_of(op),
                       .fp64 = "native"};
   if (gemm.effective_beta() != 0) launch.inputs.push_back(oriented(lowerer, product.c));
-  lowerer.builder.launch("gemm", {{"alpha", gemm.getAlpha()}, {"beta", gemm.effective_beta()}}, std::move(launch));
+  lowerer.builder.launch(ir::kGemm, {{"alpha", gemm.getAlpha()}, {"beta", gemm.effective_beta()}},
+                         std::move(launch));
 }
 
 plan::Attributes describe_gemm(Operation* op) {
@@ -128,8 +131,8 @@ void emit_tile_k(Lowerer& lowerer, Operation* op) {
 
 // ---- Residues ----
 
-// Launches residue.`step`, with the op's scheme and place.
-void launch_with_scheme(Lowerer& lowerer, Operation* op, llvm::StringRef step, plan::Attributes attributes,
+// Launches it with the op's scheme and place.
+void launch_with_scheme(Lowerer& lowerer, Operation* op, const ir::PlanOp& step, plan::Attributes attributes,
                         plan::Launch launch) {
   const auto scheme = op->getAttrOfType<ir::SchemeAttr>("scheme");
   attributes.insert({{"units", scheme.getUnits().str()},
@@ -139,22 +142,21 @@ void launch_with_scheme(Lowerer& lowerer, Operation* op, llvm::StringRef step, p
                      {"accuracy", scheme.getAccuracy().str()},
                      {"bits", scheme.getBits()}});
   launch.location = short_place_of(op);
-  lowerer.builder.launch("residue." + step.str(), std::move(attributes), std::move(launch));
+  lowerer.builder.launch(step, std::move(attributes), std::move(launch));
 }
 
-// Launches kc.residue_X as residue.X. Its results must have their plan values.
-void launch_step(Lowerer& lowerer, Operation* op, mlir::ValueRange inputs, plan::Attributes attributes = {},
-                 plan::Launch launch = {}) {
+// The op's results must have their plan values.
+void launch_step(Lowerer& lowerer, Operation* op, const ir::PlanOp& step, mlir::ValueRange inputs,
+                 plan::Attributes attributes = {}, plan::Launch launch = {}) {
   launch.inputs = lowerer.ids(inputs);
   launch.outputs = lowerer.ids(op->getResults());
   launch.counters = lowerer.counters();
-  launch_with_scheme(lowerer, op, op->getName().getStringRef().split('_').second, std::move(attributes),
-                     std::move(launch));
+  launch_with_scheme(lowerer, op, step, std::move(attributes), std::move(launch));
 }
 
 void emit_summarize(Lowerer& lowerer, Operation* op) {
   lowerer.declare(op->getResult(0), lowerer.shape(op->getOperand(0)));
-  launch_step(lowerer, op, op->getOperands());
+  launch_step(lowerer, op, ir::kResidueSummarize, op->getOperands());
 }
 
 void emit_scale(Lowerer& lowerer, Operation* op) {
@@ -163,13 +165,16 @@ void emit_scale(Lowerer& lowerer, Operation* op) {
   lowerer.declare(scale.getScalesA(), lowerer.shape(scale.getSummaryA()));
   lowerer.declare(scale.getScalesB(), lowerer.shape(scale.getSummaryB()));
   const std::optional<uint64_t> side = scale.getPrepared();
-  launch_step(lowerer, op, op->getOperands(), {{"prepared", !side ? "neither" : *side == 0 ? "a" : "b"}});
+  launch_step(lowerer, op, ir::kResidueScale, op->getOperands(),
+              {{"prepared", !side        ? "neither"
+                            : *side == 0 ? "a"
+                                         : "b"}});
 }
 
 void emit_split(Lowerer& lowerer, Operation* op) {
   auto split = mlir::cast<ir::SplitOp>(op);
   lowerer.declare(split.getDigits(), lowerer.shape(split.getTerms()));
-  launch_step(lowerer, op, op->getOperands(), {{"side", split.getSideAttr().getInt()}},
+  launch_step(lowerer, op, ir::kResidueSplit, op->getOperands(), {{"side", split.getSideAttr().getInt()}},
               {.parameters = {plan::origin(lowerer.id(split.getTerms()), 2)}});
 }
 
@@ -185,11 +190,11 @@ void emit_prepare(Lowerer& lowerer, Operation* op) {
     const ValueId summary = lowerer.declare(prepare.getSummary(), shape);
     const ValueId digits = lowerer.declare(prepare.getDigits(), shape);
     const std::vector scaled{opaque({}), opaque(shape), opaque(shape)};
-    launch_with_scheme(lowerer, op, "summarize", {}, {.inputs = {factor}, .outputs = {summary}});
-    launch_with_scheme(lowerer, op, "scale", {{"prepared", "alone"}},
+    launch_with_scheme(lowerer, op, ir::kResidueSummarize, {}, {.inputs = {factor}, .outputs = {summary}});
+    launch_with_scheme(lowerer, op, ir::kResidueScale, {{"prepared", "alone"}},
                        {.inputs = {summary, summary}, .outputs = scaled});
     launch_with_scheme(
-        lowerer, op, "split", {{"side", prepare.getSideAttr().getInt()}},
+        lowerer, op, ir::kResidueSplit, {{"side", prepare.getSideAttr().getInt()}},
         {.inputs = {factor, scaled[1], scaled[0]}, .outputs = {digits}, .parameters = {ir::whole(0)}});
   });
 }
@@ -200,7 +205,7 @@ void emit_product(Lowerer& lowerer, Operation* op) {
   lowerer.declare(product, shape_of_residues(lowerer, op));
   auto runs = mlir::dyn_cast<ir::TileKOp>(op->getParentOp());
   const Expression first_term = runs ? plan::origin(lowerer.id(runs.getBody()->getArgument(0)), 2) : ir::whole(0);
-  launch_step(lowerer, op, op->getOperands(), {},
+  launch_step(lowerer, op, ir::kResidueProduct, op->getOperands(), {},
               {.parameters = {first_term}, .fp64 = product.getScheme().getUnits().str()});
 }
 
@@ -210,12 +215,13 @@ void emit_reconstruct(Lowerer& lowerer, Operation* op) {
   Operation* fallback = *reconstruct.getAccepted().user_begin();
   lowerer.bind(reconstruct.getAccepted(), lowerer.id(fallback->getResult(0)));
   lowerer.declare(reconstruct.getRejected(), lowerer.shape(reconstruct.getResidues()));
-  launch_step(lowerer, op, op->getOperands(), {{"alpha", reconstruct.getAlpha()}, {"beta", reconstruct.getBeta()}});
+  launch_step(lowerer, op, ir::kResidueReconstruct, op->getOperands(),
+              {{"alpha", reconstruct.getAlpha()}, {"beta", reconstruct.getBeta()}});
 }
 
 void emit_fallback(Lowerer& lowerer, Operation* op) {
   auto fallback = mlir::cast<ir::FallbackOp>(op);
-  launch_step(lowerer, op, op->getOperands().drop_front(),
+  launch_step(lowerer, op, ir::kResidueFallback, op->getOperands().drop_front(),
               {{"alpha", fallback.getAlpha()}, {"beta", fallback.getBeta()}});
 }
 

@@ -1,6 +1,6 @@
 // Decides how each f64 product runs. What can't be decided yet becomes a kc.select, for the runtime to decide.
-#include "ir/ops/stencil/bandwidth_bound.hpp"
-#include "ir/transforms/alternatives.hpp"
+#include "ir/ops/linear/thin_product.hpp"
+#include "ir/ops/ozaki/alternatives.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -28,17 +28,17 @@ const Candidate* cheapest(const std::vector<Candidate>& candidates, const plan::
 
 mlir::LogicalResult choose(GemmOp op, const PassOptions& options) {
   if (!op.is_fp64()) return mlir::success();
-  const auto methods = methods_for(op, options);
+  const auto methods = methods_for(op, options.target);
   if (methods.empty()) return mlir::failure();
   const Thinness thinness = thinness_of(op, options);
   if (thinness == Thinness::kAlways) {
     replace_by_thin_product(op, options);
     return mlir::success();
   }
-  const GemmSizes sizes = sizes_of(op);
+  const GemmProblem sizes = problem_of(op);
   std::vector<Candidate> candidates;
   candidates.reserve(methods.size());
-  for (const Method& method : methods) candidates.push_back({method, options.seconds.gemm(method, sizes)});
+  for (const Method& method : methods) candidates.push_back({method, gemm_seconds(method, sizes)});
   const Candidate* best = cheapest(candidates, target_of(op, options.target));
   if (best != nullptr && thinness == Thinness::kNever) {
     op.setFp64Attr(mlir::StringAttr::get(op.getContext(), best->method.name));
@@ -52,25 +52,6 @@ mlir::LogicalResult choose(GemmOp op, const PassOptions& options) {
 }
 
 }  // namespace
-
-std::vector<Method> methods_for(GemmOp op, const PassOptions& options) {
-  const plan::Target& target = target_of(op, options.target);
-  const std::vector<Method> offered = methods_of(target, op.contract(), static_cast<int>(op.getBits().value_or(0)));
-  const llvm::StringRef asked = op.getFp64().value_or("auto");
-  std::vector<Method> methods;
-  std::vector<std::string_view> names;
-  for (const Method& method : offered) {
-    names.emplace_back(method.name);
-    if (asked == "auto" || asked == method.name) methods.push_back(method);
-  }
-  if (offered.empty()) {
-    error_at(op) << target.architecture << " has no unit that can meet the " << op.contract() << " contract";
-  } else if (methods.empty()) {
-    error_at(op) << target.architecture << " has no unit for fp64 = \"" << asked << "\"; it offers "
-                 << listed(names);
-  }
-  return methods;
-}
 
 mlir::LogicalResult choose_fp64(mlir::ModuleOp module, const PassOptions& options) {
   return for_each_gemm(module, [&](GemmOp op) { return choose(op, options); });

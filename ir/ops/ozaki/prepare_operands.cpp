@@ -1,24 +1,24 @@
 // Offers, for a product by residues whose operand is an argument, a way that splits the operand only once. The
 // runtime takes it when the host has bound that argument.
-#include "ir/transforms/alternatives.hpp"
+#include "ir/ops/ozaki/alternatives.hpp"
 #include "ir/transforms/passes.hpp"
 
 namespace kernelc::ir {
 namespace {
 
-void offer(GemmOp op, const Method& method, const PassOptions& options) {
+void offer(GemmOp op, const Method& method) {
   const auto is_argument = [&](int side) { return mlir::isa<mlir::BlockArgument>(op->getOperand(side)); };
   if (!is_argument(0) && !is_argument(1)) return;
-  GemmSizes sizes = sizes_of(op);
+  GemmProblem sizes = problem_of(op);
   auto select = op->getParentOfType<SelectOp>();
   const bool stands_alone = !select;
   if (stands_alone) {
     select = select_in_place_of(op);
-    add_alternative(select, op, method, options.seconds.gemm(method, sizes));
+    add_alternative(select, op, method, gemm_seconds(method, sizes));
   }
   for (const int side : {0, 1}) {
     sizes.prepared = side;
-    if (is_argument(side)) add_alternative(select, op, method, options.seconds.gemm(method, sizes), side);
+    if (is_argument(side)) add_alternative(select, op, method, gemm_seconds(method, sizes), side);
   }
   if (stands_alone) op.erase();
 }
@@ -32,9 +32,9 @@ mlir::LogicalResult prepare_operands(mlir::ModuleOp module, const PassOptions& o
     if (op.is_on_residues()) ops.push_back(op);
   });
   for (const GemmOp op : ops) {
-    const std::vector<Method> methods = methods_for(op, options);
+    const std::vector<Method> methods = methods_for(op, options.target);
     if (methods.empty()) return mlir::failure();
-    offer(op, methods.front(), options);
+    offer(op, methods.front());
   }
   return mlir::success();
 }

@@ -1,4 +1,5 @@
 // Ozaki Scheme II: rewrites an f64 product on int8 or FP8 units into residue ops that carry their moduli.
+#include "ir/ops/ozaki/alternatives.hpp"
 #include "ir/transforms/passes.hpp"
 
 namespace kernelc::ir {
@@ -9,7 +10,7 @@ class OzakiRewriter {
   OzakiRewriter(GemmOp op, const Method& method) : op_(op), builder_(op), at_(op.getLoc()) {
     constexpr int64_t kAny = mlir::ShapedType::kDynamic;
     tile_ = mlir::RankedTensorType::get({kAny, kAny, kAny}, builder_.getF64Type());
-    const numerics::Scheme& scheme = *method.scheme;
+    const numerics::Scheme scheme = scheme_of(method, problem_of(op).contract);
     const auto list = [&](const auto& numbers) {
       return builder_.getDenseI64ArrayAttr(std::vector<int64_t>(&numbers[0], &numbers[0] + scheme.count));
     };
@@ -106,7 +107,7 @@ class OzakiRewriter {
 mlir::LogicalResult rewrite_to_residues(mlir::ModuleOp module, const PassOptions& options) {
   return for_each_gemm(module, [&](GemmOp op) {
     if (!op.is_on_residues()) return mlir::success();
-    const std::vector<Method> methods = methods_for(op, options);
+    const std::vector<Method> methods = methods_for(op, options.target);
     if (!methods.empty()) OzakiRewriter(op, methods.front()).rewrite();
     return mlir::success(!methods.empty());
   });

@@ -4,8 +4,11 @@
 #include "ir/interfaces/fused_op.hpp"
 #include "ir/interfaces/views.hpp"
 #include "ir/lowering/lowering.hpp"
+#include "ir/ops/attention/cost.hpp"
 #include "ir/ops/core/tensor_ops.hpp"
 #include "ir/ops/experts/expert_ops.hpp"
+#include "ir/ops/linear/cost.hpp"
+#include "ir/ops/quantize/cost.hpp"
 #include "ir/ops/quantize/scaled_ops.hpp"
 
 namespace kernelc::codegen {
@@ -31,7 +34,7 @@ void emit_matmul(Lowerer& lowerer, Operation* op) {
     Shape shape = lowerer.builder.shape(scales);
     if (std::exchange(shape[0], batch) != batch) scales = lowerer.builder.broadcast(scales, shape);
   }
-  launch_fused(lowerer, op, "matmul", blocks_of_operands(op), std::move(launch), 3);
+  launch_fused(lowerer, op, ir::kMatmul, blocks_of_operands(op), std::move(launch), 3);
 }
 
 // ---- Quantisers ----
@@ -84,7 +87,7 @@ void emit_quantizer(Lowerer& lowerer, Operation* op) {
   }
   const auto write = [&] {
     launch_fused(
-        lowerer, op, "quantize",
+        lowerer, op, ir::kQuantize,
         {{"scaling", word(op, "scaling")}, {"block", quantizer.getBlock()}, {"rounding", word(op, "rounding")}},
         launch);
   };
@@ -108,7 +111,7 @@ Shape shape_of_dequantize(Lowerer& lowerer, Operation* op) {
 }
 
 void emit_dequantize(Lowerer& lowerer, Operation* op) {
-  lowerer.builder.launch("dequantize", describe_dequantize(op),
+  lowerer.builder.launch(ir::kDequantize, describe_dequantize(op),
                          {.inputs = lowerer.ids(op->getOperands()),
                           .outputs = lowerer.ids(op->getResults()),
                           .location = short_place_of(op)});
@@ -166,7 +169,7 @@ void emit_attention(Lowerer& lowerer, Operation* op) {
   if (ir::operand_with(op, "query_lengths"))
     launch.bad_offset = "kc.attention: query length {place} is negative, or more than the queries that q holds";
   if (!launch.bad_index.empty() || !launch.bad_offset.empty()) launch.counters = lowerer.counters();
-  lowerer.builder.launch("attention", std::move(attributes), std::move(launch));
+  lowerer.builder.launch(ir::kAttention, std::move(attributes), std::move(launch));
 }
 
 constexpr auto kScaledLowerings = std::to_array<Lowering>({

@@ -5,6 +5,7 @@
 #include "ir/dialect/signature.hpp"
 #include "ir/interfaces/fused_op.hpp"
 #include "ir/lowering/lowering.hpp"
+#include "ir/ops/sparse/cost.hpp"
 #include "ir/ops/sparse/sparse_ops.hpp"
 
 namespace kernelc::codegen {
@@ -17,6 +18,13 @@ using plan::kNoAxis;
 using plan::ValueId;
 
 constexpr int kEntriesAxis = 2;  // of a pattern
+
+const ir::PlanOp kFormat("sparse.format", ir::memory_bound);
+const ir::PlanOp kSddmm("sparse.sddmm", ir::memory_bound);
+const ir::PlanOp kSoftmax("sparse.softmax", ir::memory_bound);
+const ir::PlanOp kSpmm("sparse.spmm", ir::memory_bound);
+const ir::PlanOp kSparseAttention("sparse.attention", ir::memory_bound);
+const ir::PlanOp kSparseAttentionGrad("sparse.attention_grad", ir::memory_bound);
 
 const plan::Parameter& parameter_of(Lowerer& lowerer, mlir::BlockArgument argument) {
   return lowerer.builder.function().arguments.at(argument.getArgNumber());
@@ -116,8 +124,8 @@ class SparseLaunch {
     for (const Value tensor : tensors) launch.inputs.push_back(features(tensor));
   }
 
-  void add(std::string name, plan::Attributes attributes) {
-    lowerer_.builder.launch(std::move(name), std::move(attributes), std::move(launch));
+  void add(const ir::PlanOp& launched, plan::Attributes attributes) {
+    lowerer_.builder.launch(launched, std::move(attributes), std::move(launch));
   }
 
   void add_attention(double scale, const ir::FusedExpr& scores, bool softmax) {
@@ -126,11 +134,11 @@ class SparseLaunch {
       return ir::is_constant(size) ? size.integer : 0;
     };
     launch.outputs.insert(launch.outputs.begin(), features(op_->getResult(0)));
-    add("sparse.attention", {{"scale", scale},
-                             {"scores", scores.text()},
-                             {"softmax", int64_t{softmax}},
-                             {"head_size", fixed_size(1)},
-                             {"value_size", fixed_size(3)}});
+    add(kSparseAttention, {{"scale", scale},
+                           {"scores", scores.text()},
+                           {"softmax", int64_t{softmax}},
+                           {"head_size", fixed_size(1)},
+                           {"value_size", fixed_size(3)}});
   }
 
   plan::Launch launch;
@@ -152,7 +160,7 @@ void emit_sddmm(Lowerer& lowerer, Operation* op) {
   SparseLaunch step(lowerer, op, sddmm.getQ());
   step.read_features({sddmm.getQ(), sddmm.getK()});
   step.launch.outputs = {step.scalars(sddmm.getResult())};
-  step.add("sparse.sddmm", {{"scale", sddmm.getScale()}});
+  step.add(kSddmm, {{"scale", sddmm.getScale()}});
 }
 
 void emit_softmax(Lowerer& lowerer, Operation* op) {
@@ -160,7 +168,7 @@ void emit_softmax(Lowerer& lowerer, Operation* op) {
   const Value result = op->getResult(0);
   step.launch.inputs.push_back(step.scalars(values_as(lowerer, op->getOperand(0), ir::sum_type_of(result))));
   step.launch.outputs = {step.scalars(result)};
-  step.add("sparse.softmax", {});
+  step.add(kSoftmax, {});
 }
 
 void emit_spmm(Lowerer& lowerer, Operation* op) {
@@ -170,7 +178,7 @@ void emit_spmm(Lowerer& lowerer, Operation* op) {
   step.read_features(spmm.getX());
   step.launch.outputs = {step.features(spmm.getResult())};
   if (spmm.is_fp64()) step.launch.fp64 = "native";
-  step.add("sparse.spmm", {});
+  step.add(kSpmm, {});
 }
 
 Shape shape_of_spmv(Lowerer& lowerer, Operation* op) { return checked_shapes(lowerer, op).front(); }
@@ -180,7 +188,7 @@ void emit_spmv(Lowerer& lowerer, Operation* op) {
   SparseLaunch step(lowerer, op, x);
   step.launch.inputs.push_back(step.scalars(values_as(lowerer, op->getOperand(0), ir::sum_type_of(x))));
   step.launch.inputs.push_back(lowerer.id(x));
-  launch_by_method(lowerer, op, "sparse.spmv", {{"accuracy", mlir::cast<ir::SpmvOp>(op).getAccuracy().str()}},
+  launch_by_method(lowerer, op, ir::kSpmv, {{"accuracy", mlir::cast<ir::SpmvOp>(op).getAccuracy().str()}},
                    std::move(step.launch));
 }
 
@@ -232,7 +240,7 @@ void emit_gradients(Lowerer& lowerer, Operation* op) {
     step.launch.inputs.push_back(step.scalars(grad.getBias()));
     step.launch.outputs.push_back(step.scalars(grad.getBiasGrad()));
   }
-  step.add("sparse.attention_grad", {{"scale", grad.getScale()}});
+  step.add(kSparseAttentionGrad, {{"scale", grad.getScale()}});
 }
 
 void emit_values(Lowerer& lowerer, Operation* op) {
@@ -288,7 +296,7 @@ void add_format(Lowerer& lowerer, mlir::BlockArgument argument) {
   const ValueId format = lowerer.builder.declare({KC_OPERAND_OPAQUE}, lowerer.shape(argument));
   const auto launch = [&] {
     lowerer.builder.launch(
-        "sparse.format", {{"blocks", int64_t{blocks}}, {"transposed", int64_t{transposed}}},
+        kFormat, {{"blocks", int64_t{blocks}}, {"transposed", int64_t{transposed}}},
         {.inputs = {pattern},
          .outputs = {format},
          .location = short_place_of(readers[0]),

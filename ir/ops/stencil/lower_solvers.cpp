@@ -4,6 +4,8 @@
 #include "ir/dialect/signature.hpp"
 #include "ir/interfaces/fused_op.hpp"
 #include "ir/lowering/lowering.hpp"
+#include "ir/ops/linear/cost.hpp"
+#include "ir/ops/stencil/cost.hpp"
 #include "ir/ops/stencil/solver_ops.hpp"
 
 namespace kernelc::codegen {
@@ -34,7 +36,7 @@ Shape shape_of_stencil(Lowerer& lowerer, Operation* op) {
 }
 
 void emit_stencil(Lowerer& lowerer, Operation* op) {
-  launch_by_method(lowerer, op, "stencil", points_of(op), {.inputs = {lowerer.id(op->getOperand(0))}});
+  launch_by_method(lowerer, op, ir::kStencil, points_of(op), {.inputs = {lowerer.id(op->getOperand(0))}});
 }
 
 // ---- Thin products ----
@@ -44,7 +46,7 @@ void emit_thin_product(Lowerer& lowerer, Operation* op) {
   plan::Launch launch;
   for (const mlir::Value operand : ir::FusedValues(op).own_inputs)
     launch.inputs.push_back(with_batch(lowerer, operand));
-  launch_by_method(lowerer, op, "thin_product", {{"alpha", product.getAlpha()}, {"beta", product.getBeta()}},
+  launch_by_method(lowerer, op, ir::kThinProduct, {{"alpha", product.getAlpha()}, {"beta", product.getBeta()}},
                    std::move(launch), 3);
 }
 
@@ -53,6 +55,8 @@ bool is_only_c(Operation* op, mlir::Value operand) {
 }
 
 // ---- Reductions ----
+
+const ir::PlanOp kReduce("reduce", ir::memory_bound);
 
 plan::Attributes describe_dot(Operation* op) { return {{"accuracy", word(op, "accuracy", "standard")}}; }
 
@@ -77,7 +81,7 @@ void emit_reduce(Lowerer& lowerer, Operation* op) {
                               {"rank", static_cast<int64_t>(sizes.size())},
                               {"axes", reduction.getAxes()},
                               {"factor", std::ssize(launch.inputs)}};
-  launch_fused(lowerer, op, "reduce", std::move(attributes), std::move(launch));
+  launch_fused(lowerer, op, kReduce, std::move(attributes), std::move(launch));
 }
 
 constexpr auto kSolverLowerings = std::to_array<Lowering>({

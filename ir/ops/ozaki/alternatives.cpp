@@ -1,10 +1,12 @@
-#include "ir/transforms/alternatives.hpp"
+#include "ir/ops/ozaki/alternatives.hpp"
 
+#include "ir/dialect/cpu_fallback.hpp"
+#include "ir/dialect/enums.hpp"
 #include "ir/interfaces/cost_text.hpp"
 
 namespace kernelc::ir {
 
-GemmSizes sizes_of(GemmOp op) {
+GemmProblem problem_of(GemmOp op) {
   const Product product(op);
   const auto size = [&](const Matrix& operand, int axis, const Matrix& twin, int twin_axis) {
     for (const int64_t declared : {operand.declared_size(axis), twin.declared_size(twin_axis)}) {
@@ -12,8 +14,31 @@ GemmSizes sizes_of(GemmOp op) {
     }
     return plan::extent(&operand == &product.a ? 0 : 1, operand.axes.at(axis));
   };
-  return {size(product.a, 0, product.b, 0), size(product.a, 1, product.result, 1),
-          size(product.b, 1, product.result, 2), size(product.a, 2, product.b, 2), op.effective_beta() != 0};
+  return {size(product.a, 0, product.b, 0),
+          size(product.a, 1, product.result, 1),
+          size(product.b, 1, product.result, 2),
+          size(product.a, 2, product.b, 2),
+          op.effective_beta() != 0,
+          {op.contract().str(), static_cast<int>(op.getBits().value_or(0))}};
+}
+
+std::vector<Method> methods_for(GemmOp op, const plan::Target& usual) {
+  const plan::Target& target = target_of(op, usual);
+  const std::vector<Method> offered = gemm_methods(target, problem_of(op).contract);
+  const llvm::StringRef asked = op.getFp64().value_or("auto");
+  std::vector<Method> methods;
+  std::vector<std::string_view> names;
+  for (const Method& method : offered) {
+    names.emplace_back(method.name);
+    if (asked == "auto" || asked == method.name) methods.push_back(method);
+  }
+  if (offered.empty()) {
+    error_at(op) << target.architecture << " has no unit that can meet the " << op.contract() << " contract";
+  } else if (methods.empty()) {
+    error_at(op) << target.architecture << " has no unit for fp64 = \"" << asked << "\"; it offers "
+                 << listed(names);
+  }
+  return methods;
 }
 
 SelectOp select_in_place_of(GemmOp op) {

@@ -1,0 +1,13 @@
+// The last of the memory passes, which turn what the builder wrote into a function of a plan.
+#pragma once
+
+#include <vector>
+
+#include "ir/lowering/builder_state.hpp"
+
+namespace kernelc::codegen {
+
+// Chooses layouts and releases buffers. Launched ops are added to `ops`, unless an identical one is there.
+plan::Function finish_function(BuilderState state, std::vector<plan::Op>& ops);
+
+}  // namespace kernelc::codegen

@@ -1,0 +1,47 @@
+// How long an f64 op takes by one method: a roofline for each kernel, after Matsuoka's Tensor-Memory Equilibrium
+// model. docs/internals/cost-model.md gives the formulas.
+//
+// Each family counts the instructions in the PTX of its CUDA kernels. A kernel's total is fitted to the simulator's
+// counters, and tests/ops/models/test_explain.py holds it to them. How a fused kernel's total divides is an
+// estimate.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "ir/cost/methods.hpp"
+
+namespace kernelc::ir {
+
+inline constexpr double kF64Bytes = 8;
+
+// Amounts are over the sizes, and times also over the specs of plan::Target.
+struct KernelCost {
+  std::string name;
+  plan::Expression operations;  // on the method's unit, a multiply-add counting two
+  // Instructions, over all lanes.
+  plan::Expression splitting;
+  plan::Expression rebuilding;
+  plan::Expression others;
+  plan::Expression bytes;
+
+  plan::Expression unit_seconds(const Method& method) const;
+  plan::Expression instructions() const;
+  plan::Expression compute_seconds(const Method& method) const;
+  plan::Expression memory_seconds() const;
+};
+using KernelCosts = std::vector<KernelCost>;
+
+// For each kernel, a launch and then the longer of its two times.
+plan::Expression seconds_of(const KernelCosts& kernels, const Method& method);
+
+// An f64 op of known sizes, with every method that could run it.
+struct Fp64Work {
+  double operations = 0;        // as FP64 units would count them
+  std::vector<Method> methods;  // native comes first
+  std::string chosen;           // the name of the method that the plan takes
+  std::function<KernelCosts(const Method&)> kernels;
+};
+
+}  // namespace kernelc::ir

@@ -1,0 +1,11 @@
+// The plan ops that quantise and dequantise, with their costs.
+#pragma once
+
+#include "ir/cost/plan_op.hpp"
+
+namespace kernelc::ir {
+
+extern const PlanOp kQuantize;
+extern const PlanOp kDequantize;
+
+}  // namespace kernelc::ir

@@ -1,0 +1,70 @@
+#include "ir/ops/sparse/cost.hpp"
+
+#include <utility>
+#include "ir/cost/amounts.hpp"
+
+namespace kernelc::ir {
+namespace {
+
+using plan::constant;
+using plan::Expression;
+
+// Under the exact contract there is one kernel, which is compared with native FP64 under this name.
+constexpr const char* kExact = "exact";
+
+// Here a term is a lane's slot for one, whether or not the row fills it.
+constexpr InstructionTable kSpmvCounts{{{
+    {1, 0, 54, 0, 70},
+    {0, 44, 76, 20, 50},
+    {512, 64, 98, 20, 50},
+    {512, 64, 106, 20, 50},
+    {2048, 64, 255, 20, 50},
+}}};
+constexpr InstructionCounts kExactSpmvCounts{0, 60, 130, 250, 70};
+
+// Each row gets a power of two of slots, enough for the mean row. A row that is longer than the most slots fills
+// them many times over.
+Expression slots_for(Multiplier multiplier, const Expression& rows, const Expression& entries) {
+  constexpr int kMostSlots = 64;
+  const int least = multiplier == Multiplier::kFp64 || multiplier == Multiplier::kInt64 ? 8 : 16;
+  Expression slots = constant(least);
+  for (int more = least; more < kMostSlots; more *= 2) {
+    const Expression is_longer = min(floor_divide(entries, plus(times(more, rows), constant(1))), constant(1));
+    slots = plus(std::move(slots), times(more, is_longer));
+  }
+  return max(times(rows, std::move(slots)), entries);
+}
+
+KernelCost spmv_kernel(const Method& method, const BandwidthBoundSizes& sizes) {
+  // An entry has a value and a column. A row has its place in the format, a result, and its share of x if that is
+  // read once.
+  constexpr double kEntryBytes = kF64Bytes + 4;
+  constexpr double kRowBytes = 16 + 2 * kF64Bytes;
+  const auto& [rows, terms, vectors] = sizes;
+  const Multiplier multiplier = multiplier_of(method);
+  const bool is_exact = method.name == kExact;
+  const InstructionCounts& counts = is_exact ? kExactSpmvCounts : kSpmvCounts.of(method);
+  const Expression results = times(rows, vectors);
+  KernelCost cost =
+      counts.kernel("spmv", times(is_exact ? terms : slots_for(multiplier, rows, terms), vectors), results,
+                    plus(times(kEntryBytes, times(terms, vectors)), times(kRowBytes, results)));
+  if (multiplier == Multiplier::kFp64) cost.operations = times(2, times(terms, vectors));
+  return cost;
+}
+
+Fp64Work spmv_work(const LaunchView& launch, std::span<const plan::Op* const> /*helpers*/) {
+  Fp64Work work =
+      kSpmvModel.work(launch.target, launch.step.fp64, launch.size(0, 0), launch.size(0, 2), launch.elements(2, 1));
+  if (launch.word("accuracy") == kExact) {
+    work.methods = {work.methods.at(0), {kExact}};
+    work.chosen = kExact;
+  }
+  return work;
+}
+
+}  // namespace
+
+const BandwidthBoundModel kSpmvModel{spmv_kernel};
+const PlanOp kSpmv("sparse.spmv", memory_bound, {.fp64_work = spmv_work});
+
+}  // namespace kernelc::ir
