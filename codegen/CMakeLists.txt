@@ -1,14 +1,11 @@
-# What needs no MLIR.
-file(GLOB sources CONFIGURE_DEPENDS cost/*.cpp memory/*.cpp)
-add_library(kernelc_planning STATIC ${sources} quantize/calibration.cpp quantize/recipes.cpp versions.cpp)
-target_link_libraries(kernelc_planning PUBLIC kernelc_ir_base PRIVATE nlohmann_json::nlohmann_json)
-target_include_directories(kernelc_planning PUBLIC "${PROJECT_SOURCE_DIR}/runtime/include" "${DLPACK_INCLUDE_DIR}")
+# From text to plans. It reaches plugins only through what its caller lends it. Its headers show no MLIR to the API.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
+list(FILTER sources EXCLUDE REGEX "^api/")
+add_library(kernelc_pipeline STATIC ${sources})
+target_include_directories(kernelc_pipeline PUBLIC "${PROJECT_SOURCE_DIR}/runtime/include" "${DLPACK_INCLUDE_DIR}")
+target_link_libraries(kernelc_pipeline PUBLIC kernelc_ir_base PRIVATE kernelc_ir nlohmann_json::nlohmann_json)
 # It only writes JSON. Optimising it would lengthen the build.
 set_source_files_properties(cost/explain.cpp PROPERTIES COMPILE_OPTIONS -O0)
-
-# From text to plans. It reaches plugins only through what its caller lends it.
-add_library(kernelc_pipeline STATIC lower_function.cpp pipeline.cpp quantize/open_ops.cpp support.cpp)
-target_link_libraries(kernelc_pipeline PUBLIC kernelc_planning PRIVATE kernelc_ir)
 
 add_library(kernelc_compiler SHARED api/compiler.cpp)
 target_include_directories(kernelc_compiler PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")

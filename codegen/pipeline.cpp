@@ -1,13 +1,13 @@
 #include "codegen/pipeline.hpp"
 
-#include <fmt/ranges.h>
+#include <fmt/format.h>
 #include <llvm/Support/JSON.h>
 #include <llvm/Support/Path.h>
 #include <mlir/Pass/PassManager.h>
 
 #include "codegen/cost/explain.hpp"
-#include "codegen/quantize/calibration.hpp"
-#include "codegen/quantize/open_ops.hpp"
+#include "codegen/quantize/recipe_chooser.hpp"
+#include "codegen/sample_call.hpp"
 #include "codegen/support.hpp"
 #include "codegen/versions.hpp"
 #include "ir/dialect/reader.hpp"
@@ -85,54 +85,6 @@ class SourceRecorder {
   llvm::DenseMap<mlir::Value, int32_t> numbers_;
 };
 
-Scenario scenario_of(const SampleCall& call, const plan::Function& function) {
-  if (call.arguments.size() != function.arguments.size()) {
-    throw Error(KC_ERROR_INVALID_CALL, fmt::format("@{} has {} arguments, but {} are described", function.name,
-                                                   function.arguments.size(), call.arguments.size()));
-  }
-  Scenario scenario;
-  for (const auto [sample, argument] : llvm::zip(call.arguments, function.arguments)) {
-    const plan::Type& type = function.values[argument.value];
-    const bool is_sparse = type.kind == KC_OPERAND_SPARSE;
-    std::vector<int64_t> declared = argument.shape;
-    if (is_sparse) declared.insert(declared.begin() + 2, plan::kDynamic);
-    if (!std::ranges::equal(declared, sample.shape, [](int64_t wanted, int64_t given) {
-          return given >= 0 && (wanted == plan::kDynamic || wanted == given);
-        })) {
-      throw Error(KC_ERROR_INVALID_VALUE, fmt::format("argument '{}' of @{} can't have the sizes [{}]",
-                                                      argument.name, function.name, fmt::join(sample.shape, ", ")));
-    }
-    scenario.shapes[argument.value] = sample.shape;
-    if (const auto entries = argument.entries)
-      scenario.shapes[*entries] = {sample.shape.begin() + 2, sample.shape.end()};
-    scenario.scalars[argument.value] = sample.integer;
-    if (sample.bound) scenario.bound.insert(argument.value);
-  }
-  return scenario;
-}
-
-// "no scaling", or "block scaling for 6 ops"
-std::string label_of(const Recipes& recipes) {
-  std::vector<std::string> parts;
-  for (const std::string_view name : ir::kRecipeWords) {
-    const auto count = std::ranges::count(recipes, name);
-    if (count > 0) parts.push_back(fmt::format("{} scaling for {} op{}", name, count, count == 1 ? "" : "s"));
-  }
-  return parts.empty() ? "no scaling" : fmt::format("{}", fmt::join(parts, " and "));
-}
-
-// Whether the plan has the function in just the versions that calibrating to these recipes gives.
-bool has_versions_of(const plan::Plan& plan, llvm::StringRef name, const Recipes& recipes) {
-  const auto function = std::ranges::find(plan.functions, name.str(), &plan::Function::name);
-  if (function == plan.functions.end()) return false;
-  const std::string plain = label_of({});
-  const auto* select =
-      function->steps.empty() ? nullptr : std::get_if<plan::Select>(&function->steps.back().action);
-  if (select == nullptr || select->alternatives.empty() || select->alternatives[0].label != plain)
-    return label_of(recipes) == plain;
-  return select->alternatives.size() == 2 && select->alternatives[1].label == label_of(recipes);
-}
-
 // Each function of the source, in one version or in several that follow one another.
 struct Lowered {
   Module module;
@@ -160,7 +112,7 @@ class Source::State {
     for (FuncOp function : module_->getOps<FuncOp>()) {
       with_error_codes([&] { mark_cpu_fallbacks(function, support, cpu_fallbacks_); });
       for (const auto [index, recipes] :
-           llvm::enumerate(lowered.versions.emplace_back(versions_of(function, target)))) {
+           llvm::enumerate(lowered.versions.emplace_back(recipes_.versions_of(function, target)))) {
         FuncOp version = with_recipes(function, recipes);
         if (index > 0) version.setName(fmt::format("{}, version {}", function.getName().str(), index + 1));
         lowered.module->push_back(version);
@@ -181,10 +133,6 @@ class Source::State {
     return plan;
   }
 
-  Costs costs_of(FuncOp function, const plan::Target& target) {
-    return {target, [this, function, &target](const Recipes& recipes) { return trial(function, recipes, target); }};
-  }
-
   FuncOp entry(const std::string& name) {
     auto functions = module_->getOps<FuncOp>();
     if (name.empty() && llvm::hasSingleElement(functions)) return *functions.begin();
@@ -192,26 +140,13 @@ class Source::State {
     throw Error(KC_ERROR_INVALID_CALL, fmt::format("{}: name one of its public functions", name_));
   }
 
-  void settle(FuncOp function, const std::string& architecture, Recipes recipes) {
-    calibrated_[{function, architecture}] = std::move(recipes);
-  }
-
+  RecipeChooser& recipes() { return recipes_; }
   const std::string& text() const { return text_; }
   const std::string& name() const { return name_; }
   const std::vector<std::string>& remarks() const { return remarks_; }
   mlir::ModuleOp module() const { return *module_; }
 
  private:
-  // The version with no scaling stays, for small sizes and small workspaces.
-  std::vector<Recipes> versions_of(FuncOp function, const plan::Target& target) {
-    const auto found = calibrated_.find({function, target.architecture});
-    Costs costs = costs_of(function, target);
-    if (found == calibrated_.end()) return versions_to_compile(open_ops(function), costs);
-    std::vector<Recipes> versions{Recipes(found->second.size(), "none")};
-    if (found->second != versions[0]) versions.push_back(found->second);
-    return versions;
-  }
-
   void fit(mlir::ModuleOp module, const plan::Target& target) {
     if (failed(run(ir::kTargetPasses, {defaults_, target}, module))) fail(KC_ERROR_UNSUPPORTED);
   }
@@ -244,7 +179,7 @@ class Source::State {
   ir::Defaults defaults_;
   std::string first_error_;
   std::vector<std::string> remarks_;
-  std::map<std::pair<mlir::Operation*, std::string>, Recipes> calibrated_;  // by function and architecture
+  RecipeChooser recipes_{std::bind_front(&State::trial, this)};
   std::deque<ir::CpuFallback> cpu_fallbacks_;
   std::unique_ptr<mlir::MLIRContext> context_;
   Module module_;
@@ -263,61 +198,11 @@ std::string Source::file_name() const { return llvm::sys::path::filename(state_-
 
 std::string Source::calibrate(const Samples& samples, std::span<const plan::Target> targets,
                               std::map<std::string, std::string>& options) {
-  FuncOp function = state_->entry(samples.entry);
-  const auto trial = [&](const Recipes& recipes) { return state_->trial(function, recipes, samples.runs_on); };
-  const std::vector<OpenOp> ops = open_ops(function);
-  const Scenario scenario = scenario_of(samples, trial(Recipes(ops.size(), "none")).functions[0]);
-  Calibrator calibrator(ops, samples.tolerance,
-                        [&](const Recipes& recipes) { return samples.measure(trial(recipes)); });
-  std::string text;
-  for (const plan::Target& target : targets) {
-    Costs costs = state_->costs_of(function, target);
-    auto [recipes, explanation] = calibrator.choose(costs, scenario);
-    text += fmt::format("@{} on {}:\n{}", function.getName().str(), target.architecture, explanation);
-    options["recipes." + target.architecture] = recipes_text(recipes);
-    state_->settle(function, target.architecture, std::move(recipes));
-  }
-  options["tolerance"] = fmt::to_string(samples.tolerance);
-  options["calibrated." + function.getName().str()] = "true";
-  return text;
+  return state_->recipes().calibrate(state_->entry(samples.entry), samples, targets, options);
 }
 
 void Source::restore_calibration(std::span<const plan::Plan> plans, std::map<std::string, std::string>& options) {
-  if (!options.contains("tolerance")) return;
-  const auto recipes_of = [&](const plan::Plan& plan) {
-    return parse_recipes(options["recipes." + plan.architecture]);
-  };
-  const auto key_of = [](FuncOp function) { return "calibrated." + function.getName().str(); };
-  std::vector<FuncOp> functions;
-  llvm::append_range(functions, state_->module().getOps<FuncOp>());
-  const auto keep_those = [&](const auto& matches) {
-    std::erase_if(functions, [&](FuncOp function) {
-      return !llvm::all_of(plans, [&](const plan::Plan& plan) { return matches(function, plan); });
-    });
-  };
-  const bool is_named =
-      llvm::any_of(functions, [&](FuncOp function) { return options.contains(key_of(function)); });
-  keep_those([&](FuncOp function, const plan::Plan& plan) {
-    return (!is_named || options.contains(key_of(function))) &&
-           recipes_fit(without_widened(function, recipes_of(plan)), open_ops(function));
-  });
-  // Format 1 doesn't name the function. Any that was stored in the calibrated versions keeps them.
-  if (!is_named && functions.size() > 1) {
-    keep_those([&](FuncOp function, const plan::Plan& plan) {
-      return has_versions_of(plan, function.getName(), recipes_of(plan));
-    });
-  }
-  if (functions.empty()) {
-    throw Error(KC_ERROR_UNSUPPORTED,
-                "the calibrated recipes fit none of its functions; use `kernelc compile --calibrate` on source.ir");
-  }
-  for (const FuncOp function : functions) {
-    options[key_of(function)] = "true";
-    for (const plan::Plan& plan : plans)
-      state_->settle(function, plan.architecture, without_widened(function, recipes_of(plan)));
-  }
-  for (const plan::Plan& plan : plans)
-    options["recipes." + plan.architecture] = recipes_text(without_widened(functions.front(), recipes_of(plan)));
+  state_->recipes().restore_calibration(state_->module(), plans, options);
 }
 
 std::string Source::explain(const SampleCall& call, const plan::Target& target, const Support& support,

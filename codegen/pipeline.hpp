@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "codegen/sample_call.hpp"
 #include "ir/dialect/enums.hpp"
 #include "plan/plan.hpp"
 
@@ -18,24 +19,6 @@ struct Support {
   // Why the target's plugin lacks the op, if it does. Throws an Error if the CPU plugin can't run it either.
   std::function<std::optional<std::string>(const plan::Op&)> objection;
   std::function<plan::Target()> cpu;
-};
-
-// One call of a function, as far as its cost depends on it. See kc_sample_argument.
-struct SampleCall {
-  struct Argument {
-    std::vector<int64_t> shape;
-    int64_t integer = 0;
-    bool bound = false;
-  };
-  std::string entry;  // empty for the only public function
-  std::vector<Argument> arguments;
-};
-
-// See kc_calibration.
-struct Samples : SampleCall {
-  double tolerance = 0;
-  plan::Target runs_on;
-  std::function<double(const plan::Plan&)> measure;
 };
 
 // A program that has been parsed, verified and inlined, and has its defaults.
