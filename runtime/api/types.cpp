@@ -52,6 +52,12 @@ std::string type_text(const plan::Function& function, const plan::Parameter& par
                        : fmt::format("tensor<{}x{}>", shape_text(shape), element);
 }
 
+std::string operand_text(const kc_operand& operand) {
+  const std::span<const int64_t> shape(operand.shape, operand.rank);
+  if (operand.kind != KC_OPERAND_SPARSE) return shape_text(shape);
+  return fmt::format("{} with {} entries", shape_text(shape.first(2)), shape[2]);
+}
+
 std::string shape_text(std::span<const int64_t> shape) {
   std::string text;
   for (const int64_t size : shape) {

@@ -22,6 +22,8 @@ std::string type_text(const plan::Function& function, const plan::Parameter& par
 plan::Type declared_type(const plan::Function& function, const plan::Parameter& parameter);
 // A plan's message, with the number wherever the mark stands.
 std::string filled_in(std::string message, std::string_view mark, int64_t number);
+// Its shape, or "5x5 with 13 entries" for a pattern.
+std::string operand_text(const kc_operand& operand);
 // "?x4"
 std::string shape_text(std::span<const int64_t> shape);
 

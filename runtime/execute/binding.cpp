@@ -9,6 +9,7 @@
 
 #include "runtime/api/sized_struct.hpp"
 #include "runtime/memory/layout.hpp"
+#include "runtime/sparse/pattern.hpp"
 
 namespace kernelc::runtime {
 namespace {
@@ -18,13 +19,8 @@ bool overlaps(const kc_operand& tensor, const Given& given) {
   const kc_operand& operand = given.operand;
   if (operand.kind != KC_OPERAND_SPARSE)
     return operand.kind == KC_OPERAND_TENSOR && runtime::overlaps(tensor, operand);
-  const auto overlaps_indices = [&](int64_t count, const void* data) {
-    return runtime::overlaps(
-        tensor,
-        {.element = operand.element, .rank = 1, .shape = {count}, .strides = {1}, .data = const_cast<void*>(data)});
-  };
-  return overlaps_indices(row_index_count(operand), operand.rows) ||
-         overlaps_indices(operand.shape[2], operand.data) ||
+  const auto [rows, columns] = index_arrays(operand);
+  return runtime::overlaps(tensor, rows) || runtime::overlaps(tensor, columns) ||
          (given.entries.rank > 0 && runtime::overlaps(tensor, given.entries));
 }
 

@@ -2,6 +2,7 @@
 
 #include <kernelc/elements.hpp>
 #include "runtime/memory/layout.hpp"
+#include "runtime/sparse/pattern.hpp"
 
 namespace kernelc::runtime {
 namespace {
@@ -46,7 +47,7 @@ kc_operand HostCopies::copy_of(kc_operand operand, size_t opaque_bytes) {
     operand.data = download(operand.data, opaque_bytes);
   } else if (operand.kind == KC_OPERAND_SPARSE) {
     const size_t width = element_bytes(operand.element);
-    operand.rows = download(operand.rows, row_index_count(operand) * width);
+    operand.rows = download(operand.rows, index_arrays(operand)[0].shape[0] * width);
     operand.data = download(operand.data, operand.shape[2] * width);
   } else if (operand.kind == KC_OPERAND_TENSOR && !is_empty(operand)) {
     const auto [begin, end] = extent_of(operand);

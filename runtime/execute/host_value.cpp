@@ -9,6 +9,7 @@
 #include "runtime/api/sized_struct.hpp"
 #include "runtime/api/types.hpp"
 #include "runtime/memory/layout.hpp"
+#include "runtime/sparse/pattern.hpp"
 
 namespace kernelc::runtime {
 namespace {
@@ -102,7 +103,9 @@ class Reader {
       return;
     }
     if (value.pattern == nullptr) throw std::runtime_error("has no pattern");
-    given.operand = pattern(read_sized(value.pattern, "kc_pattern"));
+    given.operand = read_pattern(read_sized(value.pattern, "kc_pattern"), std::bind_front(&Reader::tensor, this));
+    const std::span<const int64_t> matrix = shape_of(given.operand).first(2);
+    if (!std::ranges::equal(matrix, std::span(parameter_.shape).first(2), fits)) refuse(shape_text(matrix));
     if (parameter_.entries) given.entries = values(value.tensor, given.operand.shape[2]);
   }
 
@@ -116,42 +119,6 @@ class Reader {
     }
     if (!is_type(given.dtype, type_.element)) refuse(type_text(given.dtype));
     return tensor(given, type_.element);
-  }
-
-  kc_operand indices(const DLTensor& given, kc_element element) const {
-    if (host_shape_of(given).size() != 1 || !is_type(given.dtype, element))
-      throw std::runtime_error("has indices that are not two vectors, both of i32 or both of i64");
-    const kc_operand vector = tensor(given, element);
-    if (vector.shape[0] > 1 && vector.strides[0] != 1)
-      throw std::runtime_error("has indices that are not contiguous");
-    return vector;
-  }
-
-  kc_operand pattern(const kc_pattern& given) const {
-    if (given.rows < 0 || given.columns < 0) throw std::runtime_error("has a negative size");
-    if (given.format != KC_SPARSE_CSR && given.format != KC_SPARSE_COO)
-      throw std::runtime_error("has an unknown format");
-    if (!fits(given.rows, parameter_.shape[0]) || !fits(given.columns, parameter_.shape[1]))
-      refuse(fmt::format("{}x{}", given.rows, given.columns));
-    const kc_element element =
-        is_type(given.column_indices.dtype, KC_ELEMENT_I32) ? KC_ELEMENT_I32 : KC_ELEMENT_I64;
-    const kc_operand rows = indices(given.row_indices, element);
-    const kc_operand columns = indices(given.column_indices, element);
-    const bool compressed = given.format == KC_SPARSE_CSR;
-    if (compressed && rows.shape[0] - 1 != given.rows)
-      throw std::runtime_error(
-          fmt::format("has {} rows, but {} row offsets, not one more", given.rows, rows.shape[0]));
-    if (!compressed && rows.shape[0] != columns.shape[0])
-      throw std::runtime_error(
-          fmt::format("has {} row indices, but {} column indices", rows.shape[0], columns.shape[0]));
-    return {.size = sizeof(kc_operand),
-            .kind = KC_OPERAND_SPARSE,
-            .element = element,
-            .rank = 3,
-            .shape = {given.rows, given.columns, columns.shape[0]},
-            .data = columns.data,
-            .rows = rows.data,
-            .compressed = compressed ? 1 : 0};
   }
 
   const Function& function_;

@@ -14,11 +14,6 @@ inline std::span<const int64_t> shape_of(const kc_operand& operand) {
 
 bool is_empty(const kc_operand& operand);
 
-// The length of a sparse operand's `rows`.
-inline int64_t row_index_count(const kc_operand& pattern) {
-  return pattern.compressed != 0 ? pattern.shape[0] + 1 : pattern.shape[2];
-}
-
 // From the lowest byte of a tensor that is not empty to past its highest, counted from `data`.
 struct Extent {
   int64_t begin;

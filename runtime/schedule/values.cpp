@@ -115,11 +115,8 @@ std::string Values::show(const plan::Require::Shown& shown) const {
   const Value& value = values_[shown.value];
   const bool given = value.memory == Memory::kArgument || value.memory == Memory::kEntries;
   const std::string source = given ? arguments_[value.index].origin : "";
-  const std::span<const int64_t> shape = shape_of(value.operand);
-  const std::string text = value.operand.kind == KC_OPERAND_SPARSE
-                               ? fmt::format("{} with {} entries", shape_text(shape.first(2)), shape[2])
-                               : shape_text(shape);
-  return fmt::format("{} is {}{}", shown.role, text, source.empty() ? "" : fmt::format(" ({})", source));
+  return fmt::format("{} is {}{}", shown.role, operand_text(value.operand),
+                     source.empty() ? "" : fmt::format(" ({})", source));
 }
 
 void Values::run(const plan::Require& step) const {
