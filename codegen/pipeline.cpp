@@ -1,16 +1,15 @@
 #include "codegen/pipeline.hpp"
 
 #include <fmt/format.h>
-#include <llvm/Support/JSON.h>
 #include <llvm/Support/Path.h>
 #include <mlir/Pass/PassManager.h>
 
 #include "codegen/cost/explain.hpp"
+#include "codegen/parsed_source.hpp"
 #include "codegen/quantize/recipe_chooser.hpp"
 #include "codegen/sample_call.hpp"
 #include "codegen/support.hpp"
 #include "codegen/versions.hpp"
-#include "ir/dialect/reader.hpp"
 #include "ir/dialect/signature.hpp"
 #include "ir/lowering/lowering.hpp"
 #include "ir/transforms/passes.hpp"
@@ -20,11 +19,6 @@ namespace {
 
 using mlir::func::FuncOp;
 using Module = mlir::OwningOpRef<mlir::ModuleOp>;
-
-// A comment saved in another encoding must not stop a bundle from holding the source.
-std::string as_utf8(llvm::StringRef text) {
-  return llvm::json::isUTF8(text) ? text.str() : llvm::json::fixUTF8(text);
-}
 
 // Runs `work`, and gives what a lowering throws its code in the C API.
 template <class Work>
@@ -93,23 +87,16 @@ struct Lowered {
 
 }  // namespace
 
-class Source::State {
+class Source::State : public ParsedSource {
  public:
   State(llvm::StringRef text, llvm::StringRef name, const ir::Defaults& defaults)
-      : text_(as_utf8(text)), name_(as_utf8(name)), defaults_(defaults), context_(ir::make_context()) {
-    context_->getDiagEngine().registerHandler([this](mlir::Diagnostic& diagnostic) { keep(diagnostic); });
-    llvm::StringRef unmarked = text_;
-    unmarked.consume_front("\xEF\xBB\xBF");
-    llvm::SourceMgr sources;
-    sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(unmarked, name_), {});
-    module_ = ir::read_module(sources, *context_);
-    if (!module_) fail(KC_ERROR_INVALID_PROGRAM);
-    if (failed(run(ir::kSourcePasses, {defaults}, *module_))) fail(KC_ERROR_INVALID_PROGRAM);
+      : ParsedSource(text, name), defaults_(defaults) {
+    if (failed(run(ir::kSourcePasses, {defaults}, module()))) fail(KC_ERROR_INVALID_PROGRAM);
   }
 
   Lowered lower(const plan::Target& target, const Support& support) {
-    Lowered lowered{mlir::ModuleOp::create(module_->getLoc())};
-    for (FuncOp function : module_->getOps<FuncOp>()) {
+    Lowered lowered{mlir::ModuleOp::create(module().getLoc())};
+    for (FuncOp function : module().getOps<FuncOp>()) {
       with_error_codes([&] { mark_cpu_fallbacks(function, support, cpu_fallbacks_); });
       for (const auto [index, recipes] :
            llvm::enumerate(lowered.versions.emplace_back(recipes_.versions_of(function, target)))) {
@@ -124,7 +111,7 @@ class Source::State {
 
   // A plan of this function alone.
   plan::Plan trial(FuncOp function, const Recipes& recipes, const plan::Target& target) {
-    Module module = mlir::ModuleOp::create(module_->getLoc());
+    Module module = mlir::ModuleOp::create(function.getLoc());
     const FuncOp version = with_recipes(function, recipes);
     module->push_back(version);
     fit(*module, target);
@@ -134,17 +121,13 @@ class Source::State {
   }
 
   FuncOp entry(const std::string& name) {
-    auto functions = module_->getOps<FuncOp>();
+    auto functions = module().getOps<FuncOp>();
     if (name.empty() && llvm::hasSingleElement(functions)) return *functions.begin();
-    if (auto named = module_->lookupSymbol<FuncOp>(name)) return named;
-    throw Error(KC_ERROR_INVALID_CALL, fmt::format("{}: name one of its public functions", name_));
+    if (auto named = module().lookupSymbol<FuncOp>(name)) return named;
+    throw Error(KC_ERROR_INVALID_CALL, fmt::format("{}: name one of its public functions", this->name()));
   }
 
   RecipeChooser& recipes() { return recipes_; }
-  const std::string& text() const { return text_; }
-  const std::string& name() const { return name_; }
-  const std::vector<std::string>& remarks() const { return remarks_; }
-  mlir::ModuleOp module() const { return *module_; }
 
  private:
   void fit(mlir::ModuleOp module, const plan::Target& target) {
@@ -152,37 +135,14 @@ class Source::State {
   }
 
   mlir::LogicalResult run(std::span<const ir::PassInfo> passes, const ir::PassOptions& options, mlir::ModuleOp on) {
-    mlir::PassManager manager(context_.get());
+    mlir::PassManager manager(on.getContext());
     for (const ir::PassInfo& pass : passes) manager.addPass(std::make_unique<ir::ModulePass>(pass, options));
     return manager.run(on);
   }
 
-  // Later errors are mostly consequences of the first.
-  void keep(mlir::Diagnostic& diagnostic) {
-    std::string text = fmt::format("{}: {}", place(diagnostic), diagnostic.str());
-    for (mlir::Diagnostic& note : diagnostic.getNotes()) text += fmt::format(" ({}: {})", place(note), note.str());
-    const mlir::DiagnosticSeverity severity = diagnostic.getSeverity();
-    if (severity == mlir::DiagnosticSeverity::Remark && !llvm::is_contained(remarks_, text))
-      remarks_.push_back(text);
-    if (severity == mlir::DiagnosticSeverity::Error && first_error_.empty()) first_error_ = text;
-  }
-
-  std::string place(const mlir::Diagnostic& diagnostic) const {
-    return diagnostic.getLocation()->findInstanceOf<mlir::FileLineColLoc>() ? place_of(diagnostic.getLocation())
-                                                                            : name_ + ":1:1";
-  }
-
-  [[noreturn]] void fail(kc_error_code code) { throw Error(code, as_utf8(std::exchange(first_error_, ""))); }
-
-  std::string text_;
-  std::string name_;
   ir::Defaults defaults_;
-  std::string first_error_;
-  std::vector<std::string> remarks_;
   RecipeChooser recipes_{std::bind_front(&State::trial, this)};
   std::deque<ir::CpuFallback> cpu_fallbacks_;
-  std::unique_ptr<mlir::MLIRContext> context_;
-  Module module_;
 };
 
 Source::Source(std::string_view text, std::string_view name, const ir::Defaults& defaults)

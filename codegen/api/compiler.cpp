@@ -9,12 +9,14 @@
 #include <set>
 
 #include "codegen/pipeline.hpp"
+#include "codegen/syntax_tree.hpp"
 #include "plan/json.hpp"
 
 namespace kernelc::codegen {
 namespace {
 
 constexpr size_t kLargestSourceMib = 64;
+constexpr const char* kDefaultSourceName = "model.ir";
 
 template <auto Begin, auto End>
 struct Scoped {
@@ -33,19 +35,23 @@ void check_call(bool holds, const char* fault) {
   if (!holds) throw Error(KC_ERROR_INVALID_CALL, fault);
 }
 
+void check_source(const char* source, size_t length, const char* name) {
+  check_call(source != nullptr || length == 0, "the source is null");
+  if (length > kLargestSourceMib << 20) {
+    throw Error(KC_ERROR_INVALID_PROGRAM,
+                fmt::format("{}: it is past the limit of {} MiB on IR; pass large constants as arguments", name,
+                            kLargestSourceMib));
+  }
+}
+
 // A caller's struct may be shorter or longer than this version's.
 kc_compile_options complete(const kc_compile_options* given, bool may_go_by_device = false) {
   check_call(given != nullptr, "the compile options are null");
   check_call(given->size >= offsetof(kc_compile_options, device), "kc_compile_options.size is not set");
   kc_compile_options options{};
   std::memcpy(&options, given, std::min(given->size, sizeof options));
-  if (options.source_name == nullptr) options.source_name = "model.ir";
-  check_call(options.source != nullptr || options.source_length == 0, "the source is null");
-  if (options.source_length > kLargestSourceMib << 20) {
-    throw Error(KC_ERROR_INVALID_PROGRAM,
-                fmt::format("{}: it is past the limit of {} MiB on IR; pass large constants as arguments",
-                            options.source_name, kLargestSourceMib));
-  }
+  if (options.source_name == nullptr) options.source_name = kDefaultSourceName;
+  check_source(options.source, options.source_length, options.source_name);
   if (may_go_by_device && options.architecture_count == 0 && options.device != nullptr) {
     static constexpr const char* kThatOfTheDevice = "";
     options.architectures = &kThatOfTheDevice;
@@ -294,6 +300,14 @@ kc_error* kc_upgrade(kc_context* context, const kc_program* program, const kc_de
       throw Error(error.code(), fmt::format("{}: its source can't be compiled again: {}",
                                             kc_frontend_label(program), error.what()));
     }
+  });
+}
+
+kc_error* kc_parse(const char* source, size_t source_length, const char* source_name, kc_bytes** json) {
+  return guarded(json, [&] {
+    const char* name = source_name != nullptr ? source_name : kDefaultSourceName;
+    check_source(source, source_length, name);
+    return bytes_of(syntax_tree({source, source_length}, name));
   });
 }
 

@@ -1,4 +1,5 @@
 // --check must pass every result that a contract allows, and catch the nearest one that it does not.
+#include <nlohmann/json.hpp>
 #include <numeric>
 #include <random>
 
@@ -24,19 +25,24 @@ constexpr std::string_view kExact = R"("accuracy": "exact")";
 
 std::string op(std::string_view attributes, std::string_view inputs) {
   return fmt::format(R"({{"op": "kc.gemm", "location": "m.ir:2:3", "attributes": {{{}}}, "inputs": [{}],
-                        "results": ["tensor<?x?xf64>"]}})",
+                        "regions": []}})",
                      attributes, inputs);
 }
 
 Expected last_of(const std::vector<std::string>& ops, const std::vector<Dense>& arguments) {
-  std::string source;
-  for (const std::string& text : ops) source += (source.empty() ? "" : ",") + text;
-  const size_t last = arguments.size() + ops.size() - 1;
+  nlohmann::json body;
+  size_t values = 0;
+  const auto next_value = [&] { return nlohmann::json{{"id", values++}, {"type", "tensor<?x?xf64>"}}; };
+  while (values < arguments.size()) body["arguments"].push_back(next_value());
+  for (const std::string& text : ops) {
+    body["ops"].push_back(nlohmann::json::parse(text));
+    body["ops"].back()["results"].push_back(next_value());
+  }
+  body["yields"].push_back(values - 1);
   std::vector<Input> inputs;
   std::ranges::transform(arguments, std::back_inserter(inputs), [](const Dense& tensor) { return Input{tensor}; });
   Workers workers(3);
-  return evaluate(parse_source(fmt::format(R"({{"source": [{}], "returns": [{}]}})", source, last)), inputs,
-                  workers)[0];
+  return evaluate(read_source(nlohmann::json{{"f", body}}.dump(), "f", {}), inputs, workers)[0];
 }
 
 Dense row(const Values& values) { return array_of({1, std::ssize(values)}, values); }

@@ -1,13 +1,7 @@
 # The reference of --check needs nothing else of the product. It is an object library, because nothing refers to
 # an op's file: it registers itself.
-file(GLOB references CONFIGURE_DEPENDS check/ops/*.cpp check/plain/*.cpp)
-add_library(kernelc_check OBJECT
-  check/exact_sum.cpp
-  check/expected.cpp
-  check/findings.cpp
-  check/product.cpp
-  check/source.cpp
-  ${references})
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS check/*.cpp)
+add_library(kernelc_check OBJECT ${sources})
 target_compile_options(kernelc_check PRIVATE -fopenmp-simd)
 target_link_libraries(kernelc_check PUBLIC kernelc_formats Threads::Threads PRIVATE nlohmann_json::nlohmann_json)
 

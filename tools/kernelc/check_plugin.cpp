@@ -126,7 +126,7 @@ std::vector<std::string> check_programs(Checklist& list, const Context& context,
           bundles.push_back(compile_bundle(context, device, program));
           function.emplace(Program(context, bundles.back(), "case.kcb"), device);
         }
-        conformance::Outcome outcome = run_trial(device, *function, trial);
+        conformance::Outcome outcome = run_trial(device, program, *function, trial);
         plan_ops.merge(outcome.plan_ops);
         return outcome.cpu_fallback.empty() ? "" : "on the cpu plugin, as " + outcome.cpu_fallback;
       });

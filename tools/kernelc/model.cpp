@@ -1,6 +1,8 @@
 // Reading a model's file.
 #include "tools/kernelc/model.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include "tools/kernelc/formats/fault.hpp"
 #include "tools/kernelc/formats/lookalikes.hpp"
 #include "tools/kernelc/formats/npz.hpp"
@@ -43,10 +45,24 @@ void Model::refuse_unused(const CompileFlags& flags) const {
   }
 }
 
-Function Model::load_function(const Context& context, const Device& device, const RunCall& call) const {
+Program Model::load_program(const Context& context, const Device& device, const RunCall& call) const {
   const Progress progress((is_bundle() ? "loading " : "compiling ") + path_);
-  if (is_bundle()) return load_upgraded(context, load_bundle(context), device, call.entry);
-  return {compile(context, compile_options({device.architecture()}, call.flags)), device, call.entry};
+  if (!is_bundle()) return compile(context, compile_options({device.architecture()}, call.flags));
+  const Program stored = load_bundle(context);
+  return upgrade(context, stored, &device).value_or(stored);
+}
+
+Function Model::load_function(const Context& context, const Device& device, const RunCall& call) const {
+  return {load_program(context, device, call), device, call.entry};
+}
+
+check::SourceFunction source_to_check(const Program& program, const Function& function) {
+  const auto about = nlohmann::json::parse(program.describe());
+  const std::string text = program.text(about.at("targets").at(0).at("architecture"), "source");
+  const nlohmann::json& options = about.at("options");
+  return check::read_source(parse(text, about.at("source_name")),
+                            nlohmann::json::parse(function.describe()).at("name"),
+                            {options.value("accuracy", "standard"), options.value("scaling", "none")});
 }
 
 Function load_for_cpu(const Context& context, const Device& cpu, CompileOptions options, const std::string& entry) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/kernelc/check/source.hpp"
 #include "tools/kernelc/commands.hpp"
 #include "tools/kernelc/formats/bytes.hpp"
 
@@ -24,12 +25,17 @@ class Model {
 
   // A bundle is compiled already, so flags that would change the compiling are a wrong call.
   void refuse_unused(const CompileFlags& flags) const;
+  // For this device: compiled, or if it is an outdated bundle, compiled again.
+  Program load_program(const Context& context, const Device& device, const RunCall& call) const;
   Function load_function(const Context& context, const Device& device, const RunCall& call) const;
 
  private:
   std::string path_;
   formats::Bytes content_;
 };
+
+// The function as its text has it. No pass of the compiler has touched it.
+check::SourceFunction source_to_check(const Program& program, const Function& function);
 
 // The function as the CPU would run it, whatever target the options name.
 Function load_for_cpu(const Context& context, const Device& cpu, CompileOptions options, const std::string& entry);

@@ -145,10 +145,11 @@ void run_command(const Context& context, const RunCall& call) {
 
   const Stopwatch loading;
   const Device device(context, call.backend, call.threads);
-  const Function function = model.load_function(context, device, call);
+  const Program program = model.load_program(context, device, call);
+  const Function function(program, device, call.entry);
   const double load_seconds = loading.seconds();
   require_fitting_outputs(function, call);
-  const auto source = call.check ? check::parse_source(function.describe()) : check::SourceFunction{};
+  const auto source = call.check ? source_to_check(program, function) : check::SourceFunction{};
   check::require_references(source);
 
   const auto states = call.state.empty() ? std::vector<NamedDense>() : read_state_file(call.state, function);

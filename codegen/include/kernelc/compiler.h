@@ -55,6 +55,15 @@ KC_API kc_error* kc_compile(kc_context* context, const kc_compile_options* optio
 KC_API kc_error* kc_upgrade(kc_context* context, const kc_program* program, const kc_device* device,
                             kc_program** upgraded);
 
+/* The program as it was written, verified and otherwise untouched: no call is inlined, and no default is filled in.
+ * JSON: {FUNCTION: block}, where
+ *   block = {"arguments": [value], "ops": [op], "yields": [id]}, value = {"id", "type"}, and
+ *   op = {"op", "attributes": {}, "inputs": [id], "results": [value], "regions": [block], "location"}.
+ * An attribute is a boolean, an integer, a string, a list, {"real": as C's strtod reads it}, or for a dense
+ * constant
+ * {"bytes": in hexadecimal}, which holds one element if all are alike. */
+KC_API kc_error* kc_parse(const char* source, size_t source_length, const char* source_name, kc_bytes** json);
+
 /* The IR after the passes, for each architecture in turn. */
 KC_API kc_error* kc_compile_to_ir(kc_context* context, const kc_compile_options* options, kc_bytes** text);
 

@@ -117,6 +117,10 @@ inline Function load_upgraded(const Context& context, const Program& program, co
   return {upgrade(context, program, &device).value_or(program), device, entry};
 }
 
+inline std::string parse(std::string_view source, const std::string& source_name) {
+  return make_string(kc_parse, source.data(), source.size(), source_name.c_str());
+}
+
 inline std::string compile_to_ir(const Context& context, const CompileOptions& options) {
   return options.with_c_options(
       [&](const kc_compile_options* c_options) { return make_string(kc_compile_to_ir, context.get(), c_options); });

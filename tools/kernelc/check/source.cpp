@@ -1,33 +1,16 @@
-// Reading a function's source ops, and walking them.
+// Follows the FP64 contracts through a function's ops.
 #include "tools/kernelc/check/source.hpp"
 
-#include <nlohmann/json.hpp>
+#include <algorithm>
 
 #include "tools/kernelc/formats/fault.hpp"
 
 namespace kernelc::check {
 namespace {
 
-using Json = nlohmann::json;
-
 std::map<std::string, Reference>& references() {
   static std::map<std::string, Reference> registered;
   return registered;
-}
-
-double parse_number(const Json& json) {
-  if (json.is_object()) return std::stod(json.at("real").get<std::string>());
-  return json.is_boolean() ? static_cast<double>(json.get<bool>()) : json.get<double>();
-}
-
-SourceOp::Attribute parse_attribute(const Json& json) {
-  if (json.is_string()) return json.get<std::string>();
-  if (!json.is_array()) return parse_number(json);
-  SourceOp::Numbers numbers;
-  for (const Json& item : json) {
-    numbers.push_back(item.is_number_integer() ? item.get<long double>() : parse_number(item));
-  }
-  return numbers;
 }
 
 std::vector<Expected> pick(const std::vector<Expected>& values, const std::vector<size_t>& numbers) {
@@ -41,17 +24,6 @@ std::vector<Expected> pick(const std::vector<Expected>& values, const std::vecto
 
 bool register_reference(const std::string& op_name, Reference reference) {
   return references().emplace(op_name, reference).second;
-}
-
-SourceFunction parse_source(const std::string& description) {
-  const Json json = Json::parse(description);
-  SourceFunction function{{}, json.at("returns").get<std::vector<size_t>>()};
-  for (const Json& item : json.at("source")) {
-    SourceOp op{item.at("op"), item.at("location"), {}, item.at("inputs"), item.at("results")};
-    for (const auto& [key, value] : item.at("attributes").items()) op.attributes[key] = parse_attribute(value);
-    function.ops.push_back(std::move(op));
-  }
-  return function;
 }
 
 std::vector<Expected> evaluate(const SourceFunction& function, const std::vector<Input>& arguments,

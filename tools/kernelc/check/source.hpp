@@ -12,22 +12,40 @@
 
 namespace kernelc::check {
 
+// For the ops that name none.
+struct Defaults {
+  std::string accuracy = "standard";
+  std::string scaling = "none";
+};
+
+// Its attributes are as the program wrote them. A reference applies the manual's defaults itself, so that a wrong
+// one in the compiler shows.
 struct SourceOp {
   using Numbers = std::vector<long double>;
-  // A boolean is the number 0 or 1.
-  using Attribute = std::variant<double, std::string, Numbers>;
+  // A boolean is the number 0 or 1. Nested lists are flattened, words are joined by spaces, and a dense constant is
+  // its bytes.
+  using Attribute = std::variant<long double, std::string, Numbers>;
 
   std::string name;
   std::string location;
   std::map<std::string, Attribute> attributes;
   std::vector<size_t> inputs;
   std::vector<std::string> results;  // their types
+  Defaults defaults;
 
   template <class T>
   T attribute(const std::string& key, const T& otherwise) const {
     const auto found = attributes.find(key);
-    return found == attributes.end() ? otherwise : std::get<T>(found->second);
+    if (found == attributes.end()) return otherwise;
+    if constexpr (std::is_arithmetic_v<T>) {
+      return static_cast<T>(std::get<long double>(found->second));
+    } else {
+      // An empty list doesn't say what it would hold.
+      return found->second == Attribute(Numbers{}) ? T{} : std::get<T>(found->second);
+    }
   }
+  std::string accuracy() const { return attribute("accuracy", defaults.accuracy); }
+  std::string scaling() const { return attribute("scaling", defaults.scaling); }
 };
 
 // Values are numbered: the arguments first, then the results of each op.
@@ -47,8 +65,8 @@ using Reference = Expected (*)(const SourceOp& op, const std::vector<Expected>& 
 // To initialise a constant with, in the op's own file.
 bool register_reference(const std::string& op_name, Reference reference);
 
-// Takes the JSON of kc_function_describe.
-SourceFunction parse_source(const std::string& description);
+// One function of kc_parse's JSON, with its calls inlined and without the ops whose results are unused.
+SourceFunction read_source(const std::string& syntax, const std::string& entry, const Defaults& defaults);
 
 // One for each result. That has no contract unless it comes from f64 arguments, through ops that have one.
 std::vector<Expected> evaluate(const SourceFunction& function, const std::vector<Input>& arguments,

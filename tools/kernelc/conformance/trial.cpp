@@ -124,8 +124,9 @@ std::string compile_bundle(const Context& context, const Device& device, const T
   return bundle;
 }
 
-Outcome run_trial(const Device& device, const Function& function, const Case& trial) {
-  const check::SourceFunction source = check::parse_source(function.describe());
+Outcome run_trial(const Device& device, const TestProgram& program, const Function& function, const Case& trial) {
+  const check::SourceFunction source = check::read_source(
+      parse(program.source, std::string(program.file)), nlohmann::json::parse(function.describe()).at("name"), {});
   const std::vector<check::Input> inputs = make_inputs(function, trial);
 
   const auto attempt = [&](Layout layout) {

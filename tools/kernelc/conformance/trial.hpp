@@ -18,6 +18,6 @@ struct Outcome {
 std::string compile_bundle(const Context& context, const Device& device, const TestProgram& program);
 
 // Throws the reason if the case fails.
-Outcome run_trial(const Device& device, const Function& function, const Case& trial);
+Outcome run_trial(const Device& device, const TestProgram& program, const Function& function, const Case& trial);
 
 }  // namespace kernelc::conformance

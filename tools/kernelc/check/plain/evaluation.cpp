@@ -1,5 +1,6 @@
 #include "tools/kernelc/check/plain/evaluation.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <numeric>
 
@@ -20,6 +21,21 @@ bool coin(uint64_t seed, uint64_t at) {
   constexpr uint64_t kOdd = 0x9E3779B97F4A7C15;
   const uint64_t mixed = (seed * kOdd + at) * kOdd;
   return (std::popcount((mixed ^ (mixed >> 29)) * kOdd) & 1) != 0;
+}
+
+// An op with a wider result works in that type, unless it has asked for FP8.
+void widen_inputs(Call& call) {
+  const std::string recipe = call.op.scaling();
+  const bool takes_recipe = call.op.name.ends_with("gemm") || call.op.name == "kc.attention";
+  const bool asks_for_fp8 = takes_recipe && ((recipe != "none" && recipe != "auto") ||
+                                             std::ranges::any_of(call.inputs, &Value::dequantized));
+  if (!call.op.name.starts_with("kc.") || call.types.empty() || asks_for_fp8) return;
+  const Dtype result = call.types[0].dtype;
+  if (result != Dtype::kF64 && result != Dtype::kF32) return;
+  for (Value& input : call.inputs) {
+    if (is_float(input.dtype()) && info_of(input.dtype()).bytes < info_of(result).bytes)
+      input = input.widened_to(result);
+  }
 }
 
 class Evaluation {
@@ -76,6 +92,7 @@ class Evaluation {
     const SourceOp& op = function_.ops[index];
     const uint64_t seed = (++calls_ << 8) + trial_;
     Call call{op, pick(op.inputs), {op.results.begin(), op.results.end()}, workers_, trial_, seed};
+    widen_inputs(call);
     size_t begin = index + 1;
     for (const Real length : regions_of(index)) {
       const size_t end = begin + static_cast<size_t>(length);
@@ -104,6 +121,10 @@ class Evaluation {
 Shape Call::integers(const std::string& attribute) const {
   const auto numbers = op.attribute(attribute, SourceOp::Numbers{});
   return {numbers.begin(), numbers.end()};
+}
+
+std::string Call::recipe() const {
+  return is_reference() || inputs[0].dtype() == Dtype::kF64 ? "none" : op.scaling();
 }
 
 Real Call::stray(Real value, Real allowance, int64_t at) const {

@@ -26,6 +26,8 @@ struct Call {
   bool is_reference() const { return trial == 0; }
   Value result(const Shape& shape, size_t index = 0) const { return {types.at(index).dtype, shape}; }
   Shape integers(const std::string& attribute) const;
+  // How this trial quantises the operands of a product.
+  std::string recipe() const;
   // The value, off by the allowance unless this is the reference. `at` tells the op's values apart.
   Real stray(Real value, Real allowance, int64_t at) const;
 };

@@ -31,6 +31,12 @@ Value Value::reshaped(Shape shape) const {
 
 Value Value::copy() const { return strided(*this, shape(), row_major_strides(shape())); }
 
+Value Value::widened_to(Dtype dtype) const {
+  Value result = *this;
+  result.dtype_ = dtype;
+  return result;
+}
+
 Value Value::rounded_to(Dtype dtype) const {
   Value result = *this;
   result.wide_ = convert(convert(wide_, dtype), Dtype::kLongDouble);

@@ -33,6 +33,8 @@ class Value {
 
   Value reshaped(Shape shape) const;
   Value copy() const;
+  // The same elements, as values of a type that holds them all.
+  Value widened_to(Dtype dtype) const;
   // Each element becomes the nearest of that type.
   Value rounded_to(Dtype dtype) const;
   formats::Dense stored() const;

@@ -1,12 +1,13 @@
 // The ops that make or move elements, and compute none. The run has already checked their sizes and indices.
 #include <cstring>
+#include <numeric>
 
 #include "tools/kernelc/check/plain/evaluation.hpp"
 
 namespace kernelc::check::plain {
 namespace {
 
-// Fills each -1 from the inputs, starting at `next`.
+// Fills each negative size from the inputs, starting at `next`.
 Shape completed(Shape sizes, const Call& call, size_t& next) {
   for (int64_t& size : sizes) size = size < 0 ? static_cast<int64_t>(call.inputs[next++][0]) : size;
   return sizes;
@@ -21,10 +22,15 @@ Value spread(const Value& x, const Shape& shape) {
 
 Value constant(const Call& call) {
   const Type& type = call.types[0];
-  const Shape bits = call.integers("bits");
-  const formats::Dense array = formats::zeros(type.dtype, bits.size() == 1 ? Shape{} : type.shape);
-  const size_t width = info_of(type.dtype).bytes;
-  for (size_t at = 0; at < bits.size(); ++at) std::memcpy(array.bytes.data.get() + at * width, &bits[at], width);
+  const auto* bytes = std::get_if<std::string>(&call.op.attributes.at("value"));
+  if (bytes == nullptr) {
+    const Value number = call.result({});
+    number[0] = call.op.attribute("value", Real{0});
+    return number;
+  }
+  const bool is_splat = bytes->size() == static_cast<size_t>(info_of(type.dtype).bytes);
+  const formats::Dense array = formats::zeros(type.dtype, is_splat ? Shape{} : type.shape);
+  std::memcpy(array.bytes.data.get(), bytes->data(), std::min(bytes->size(), array.bytes.size));
   return spread(Value(array), type.shape);
 }
 
@@ -33,6 +39,12 @@ Value reshape(const Call& call) {
   const int64_t fixed = std::abs(count_of(shape));
   std::ranges::replace(shape, -1, fixed == 0 ? 0 : call.inputs[0].count() / fixed);
   return call.inputs[0].reshaped(shape);
+}
+
+Value transpose(const Call& call) {
+  Shape reversed(call.inputs[0].shape().size());
+  std::iota(reversed.rbegin(), reversed.rend(), 0);
+  return transposed(call.inputs[0], call.op.attributes.contains("perm") ? call.integers("perm") : reversed);
 }
 
 Value dim(const Call& call) {
@@ -61,9 +73,9 @@ Value from_elements(const Call& call) {
 struct Slice {
   Slice(const Call& call, size_t whole) : strides(row_major_strides(call.inputs[whole].shape())) {
     size_t next = whole + 1;
-    const Shape offsets = completed(call.integers("offsets"), call, next);
-    sizes = completed(call.integers("sizes"), call, next);
-    const Shape steps = completed(call.integers("strides"), call, next);
+    const Shape offsets = completed(call.integers("static_offsets"), call, next);
+    sizes = completed(call.integers("static_sizes"), call, next);
+    const Shape steps = completed(call.integers("static_strides"), call, next);
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
       offset += offsets[axis] * strides[axis];
       if (sizes[axis] > 1) strides[axis] *= steps[axis];
@@ -77,11 +89,9 @@ struct Slice {
 
 Value extract_slice(const Call& call) {
   const Slice slice(call, 0);
-  const Shape dropped = call.integers("dropped");
-  Shape shape;
-  for (int64_t axis = 0; axis < std::ssize(slice.sizes); ++axis) {
-    if (std::ranges::count(dropped, axis) == 0) shape.push_back(slice.sizes[axis]);
-  }
+  // A slice may drop axes of size 1, but never a dynamic one.
+  size_t next = 1 + std::ranges::count_if(call.integers("static_offsets"), [](int64_t at) { return at < 0; });
+  const Shape shape = completed(call.types[0].shape, call, next);
   return strided(call.inputs[0], slice.sizes, slice.strides, slice.offset).reshaped(shape);
 }
 
@@ -108,19 +118,6 @@ Value concat(const Call& call) {
   return result;
 }
 
-Value gather(const Call& call) {
-  const Value& x = call.inputs[0];
-  const Value& indices = call.inputs[1];
-  Shape shape = indices.shape();
-  shape.insert(shape.end(), x.shape().begin() + 1, x.shape().end());
-  const Value result = call.result(shape);
-  const int64_t width = count_of(std::span(x.shape()).subspan(1));
-  for (int64_t at = 0; at < indices.count(); ++at) {
-    std::copy_n(&x[static_cast<int64_t>(indices[at]) * width], width, &result[at * width]);
-  }
-  return result;
-}
-
 Rule single(Value (*make)(const Call&)) {
   return [make](const Call& call) { return Values{make(call)}; };
 }
@@ -130,9 +127,8 @@ Value same(const Call& call) { return call.inputs[0]; }
 [[maybe_unused]] const bool kHasViews = register_rules({
     {"arith.constant", single(constant)},
     {"kc.broadcast", single([](const Call& call) { return spread(call.inputs[0], call.inputs[1].shape()); })},
-    {"kc.gather", single(gather)},
     {"kc.reshape", single(reshape)},
-    {"kc.transpose", single([](const Call& call) { return transposed(call.inputs[0], call.integers("perm")); })},
+    {"kc.transpose", single(transpose)},
     {"tensor.cast", single(same)},
     {"tensor.concat", single(concat)},
     {"tensor.dim", single(dim)},

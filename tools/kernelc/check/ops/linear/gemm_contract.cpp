@@ -19,7 +19,7 @@ struct Attributes {
       : alpha(op.attribute("alpha", 1.0)),
         beta(op.attribute("beta", 1.0)),
         bits(static_cast<int>(op.attribute("bits", 0.0))),
-        rounds_once(bits != 0 || op.attribute<std::string>("accuracy", "standard") == "exact") {}
+        rounds_once(bits != 0 || op.accuracy() == "exact") {}
 
   std::string contract() const {
     if (bits != 0) return fmt::format("the contract bits = {}", bits);

@@ -1,5 +1,5 @@
 // kc.quantize and kc.dequantize. The scales come from numerics/, which defines them.
-#include "tools/kernelc/check/plain/recipes.hpp"
+#include "tools/kernelc/check/ops/quantize/recipes.hpp"
 
 #include <bit>
 
@@ -80,7 +80,8 @@ Value dequantize(const Value& data, const Value& scales, const Blocks& blocks, D
 
 Values quantize_op(const Call& call) {
   const Value& x = call.inputs[0];
-  const auto recipe = call.op.attribute<std::string>("scaling", "");
+  const auto recipe = call.op.attribute<std::string>(
+      "scaling", call.types[1].dtype == Dtype::kE8M0 ? "mxfp8" : call.op.defaults.scaling);
   if (recipe == "delayed") throw formats::Fault("its scale depends on earlier calls, which a check doesn't see");
   std::optional<MxRounding> rounding;
   if (recipe == "mxfp8") {
@@ -93,7 +94,10 @@ Values quantize_op(const Call& call) {
 
 Values dequantize_op(const Call& call) {
   const Value& data = call.inputs[0];
-  return {dequantize(data, call.inputs[1], {data.shape(), call.integers("block")}, call.types[0].dtype)};
+  const Shape block = call.op.attributes.contains("block")
+                          ? call.integers("block")
+                          : block_of(call.inputs[1].shape().empty() ? "tensor" : "mxfp8", data.shape().size(), 1);
+  return {dequantize(data, call.inputs[1], {data.shape(), block}, call.types[0].dtype)};
 }
 
 [[maybe_unused]] const bool kHasRecipes =

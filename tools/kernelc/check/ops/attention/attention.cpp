@@ -1,67 +1,12 @@
-// kc.gemm and kc.attention.
+// kc.attention.
 #include <sstream>
 
-#include "numerics/narrow/block_scales.hpp"
+#include "tools/kernelc/check/ops/quantize/recipes.hpp"
 #include "tools/kernelc/check/plain/evaluation.hpp"
-#include "tools/kernelc/check/plain/recipes.hpp"
 #include "tools/kernelc/check/plain/sums.hpp"
 
 namespace kernelc::check::plain {
 namespace {
-
-std::string recipe_of(const Call& call) {
-  return call.is_reference() ? "none" : call.op.attribute<std::string>("scaling", "none");
-}
-
-Real roundoff_of(const Value& left, const Value& right) {
-  return left.dequantized && right.dequantized ? kFp8SumRoundoff : working_roundoff(left.dtype());
-}
-
-// What the contract `bits = N` does to each row.
-Value rounded_rows(const Value& factor, int bits) {
-  const Value result = factor.copy();
-  const int64_t length = factor.shape().back();
-  for (int64_t first = 0; first < factor.count(); first += length) {
-    const std::span row(&result[first], length);
-    Real largest = 0;
-    for (const Real entry : row) largest = std::isfinite(entry) ? std::max(largest, std::abs(entry)) : largest;
-    const Real step = largest == 0 ? 1 : std::ldexp(1.0L, std::ilogb(largest) + 1 - bits);
-    for (Real& entry : row) entry = std::nearbyint(entry / step) * step;
-  }
-  return result;
-}
-
-Value factor_of(const Call& call, size_t side, bool terms_last) {
-  const Value factor = terms_last ? call.inputs[side] : last_axes_swapped(call.inputs[side]);
-  const auto bits = static_cast<int>(call.op.attribute("bits", 0.0));
-  if (bits != 0 && !call.is_reference()) return rounded_rows(factor, bits);
-  return as_quantized(factor, recipe_of(call), Dtype::kE4M3, side == 0 ? 1 : numerics::kScaleBlock);
-}
-
-Values gemm(const Call& call) {
-  const Value a = factor_of(call, 0, call.op.attribute("trans_a", 0.0) == 0);
-  const Value b = factor_of(call, 1, call.op.attribute("trans_b", 0.0) != 0);
-  const Real alpha = call.op.attribute("alpha", 1.0);
-  const Real beta = call.inputs.size() > 2 ? call.op.attribute("beta", 1.0) : 0;
-  const int64_t m = a.shape().end()[-2];
-  const int64_t n = b.shape().end()[-2];
-  Shape shape = a.shape();
-  shape.back() = n;
-  const Value result = call.result(shape);
-  const Rows a_rows(a);
-  const Rows b_rows(b);
-  const Real roundoff = roundoff_of(a, b);
-  call.workers.for_each(n == 0 ? 0 : result.count() / n, [&](int64_t row) {
-    for (int64_t column = 0, at = row * n; column < n; ++column, ++at) {
-      const Sum sum = a_rows.dot(row, b_rows, row / m * n + column);
-      const Real added = beta == 0 ? 0 : beta * call.inputs[2][at];
-      const Real allowance =
-          std::abs(alpha) * sum.allowance(roundoff) + working_roundoff(a.dtype()) * std::abs(added);
-      result[at] = call.stray(alpha * sum.value + added, allowance, at);
-    }
-  });
-  return {result};
-}
 
 class Attention {
  public:
@@ -73,7 +18,7 @@ class Attention {
         keys_(call.inputs[1].shape()[2]),
         value_size_(call.inputs[2].shape()[3]),
         scale_(call.op.attribute("scale", 1 / std::sqrt(static_cast<double>(call.inputs[0].shape()[3])))),
-        recipe_(recipe_of(call)),
+        recipe_(call.recipe()),
         is_causal_(call.op.attribute("causal", 0.0) != 0),
         sinks_(optional_input("sinks")),
         lengths_(optional_input("lengths")),
@@ -166,8 +111,8 @@ class Attention {
   Rows v_;
 };
 
-[[maybe_unused]] const bool kHasProducts = register_rules(
-    {{"kc.gemm", gemm}, {"kc.attention", [](const Call& call) { return Values{Attention(call).evaluate()}; }}});
+[[maybe_unused]] const bool kHasAttention =
+    register_rules({{"kc.attention", [](const Call& call) { return Values{Attention(call).evaluate()}; }}});
 
 }  // namespace
 }  // namespace kernelc::check::plain

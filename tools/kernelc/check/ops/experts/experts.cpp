@@ -3,8 +3,8 @@
 
 #include "numerics/experts/routing.hpp"
 #include "numerics/narrow/block_scales.hpp"
+#include "tools/kernelc/check/ops/quantize/recipes.hpp"
 #include "tools/kernelc/check/plain/evaluation.hpp"
-#include "tools/kernelc/check/plain/recipes.hpp"
 #include "tools/kernelc/check/plain/sums.hpp"
 
 namespace kernelc::check::plain {
@@ -95,7 +95,7 @@ Values dispatch(const Call& call) {
 Values grouped_gemm(const Call& call) {
   const Value& offsets = call.inputs[2];
   const std::span ends(&offsets[1], offsets.count() - 1);
-  const std::string recipe = call.is_reference() ? "none" : call.op.attribute<std::string>("scaling", "none");
+  const std::string recipe = call.recipe();
   Value rows = call.inputs[0].copy();
   rows.dequantized = call.inputs[0].dequantized;
   std::fill(&rows[static_cast<int64_t>(ends.back()) * rows.shape()[1]], &rows[rows.count()], 0);

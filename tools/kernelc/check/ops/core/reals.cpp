@@ -1,4 +1,5 @@
 // The `arith` and `math` ops on reals.
+#include <array>
 #include <cmath>
 
 #include "tools/kernelc/check/plain/elementwise.hpp"
@@ -48,7 +49,10 @@ Values narrow(const Call& call) {
 }
 
 Values compare_reals(const Call& call) {
-  const auto predicate = call.op.attribute<std::string>("predicate", "");
+  // In the order of MLIR's numbers for them.
+  constexpr std::array kPredicates{"false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord",
+                                   "ueq",   "ugt", "uge", "ult", "ule", "une", "uno", "true"};
+  const std::string predicate = kPredicates.at(call.op.attribute("predicate", size_t{0}));
   const std::string relation = predicate.substr(1);
   const bool if_ordered = predicate == "true" || predicate == "ord";
   const bool if_less = if_ordered || relation == "lt" || relation == "le" || relation == "ne";

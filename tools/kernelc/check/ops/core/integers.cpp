@@ -1,4 +1,5 @@
 // The `arith` and `math` ops on integers. They are computed in 128 bits, where nothing overflows, and then wrapped.
+#include <array>
 #include <bit>
 #include <cmath>
 
@@ -53,7 +54,9 @@ Rule on(Sign sign, Wide (*function)(const Integers&)) {
 }
 
 Values compare_integers(const Call& call) {
-  const auto predicate = call.op.attribute<std::string>("predicate", "");
+  // In the order of MLIR's numbers for them.
+  constexpr std::array kPredicates{"eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"};
+  const std::string predicate = kPredicates.at(call.op.attribute("predicate", size_t{0}));
   const std::string relation = predicate.substr(predicate.size() - 2);
   const bool if_less = relation[0] == 'l' || relation == "ne";
   const bool if_equal = relation == "eq" || relation == "le" || relation == "ge";
