@@ -158,14 +158,16 @@ def struct_lines(op: Op) -> list[str]:
         "int own_inputs = 0;",
         "int own_outputs = 0;",
     ]
-    private = [f"std::array<int, {len(operands.named)}> {side}_places_{{}};" for side, operands in sides_of(op)]
+    private = [
+        f"std::array<int, {len(operands.named)}> {side}_places_{{}};"
+        for side, operands in sides_of(op)
+        if operands.named
+    ]
     return [
         f"// {op.summary}.",
         f"struct {op.struct} {{",
         *indented(public),
-        "",
-        " private:",
-        *indented(private),
+        *(["", " private:", *indented(private)] if private else []),
         "};",
         "",
     ]
