@@ -13,7 +13,6 @@ MACHINES = ("Ice Lake", "Zen 4")
 class Row(NamedTuple):
     work: str
     ratios: list[float]  # for each machine; NaN where it was not measured
-    aim: float
 
 
 def read_rows() -> list[Row]:
@@ -21,8 +20,7 @@ def read_rows() -> list[Row]:
     rows = []
     for line in table.splitlines()[2:]:
         work, _, _, *cells = (cell.strip() for cell in line.strip("|").split("|"))
-        *ratios, aim = (float(cell or "nan") for cell in cells)
-        rows.append(Row(work.replace("`", ""), ratios, aim))
+        rows.append(Row(work.replace("`", ""), [float(cell or "nan") for cell in cells]))
     return rows
 
 
@@ -36,7 +34,6 @@ def main() -> None:
         ratios = np.array([row.ratios[index] for row in rows])
         bars = axes.barh(places + 0.4 * index - 0.2, ratios - 1, 0.38, left=1, label=machine)
         axes.bar_label(bars, ["" if np.isnan(ratio) else f"{ratio:g}" for ratio in ratios], padding=2, fontsize=7)
-    axes.scatter([row.aim for row in rows], places, marker="|", s=220, color="black", label="Aim", zorder=3)
     axes.axvline(1, color="gray", linewidth=0.8)
     axes.set_xscale("log")
     ticks = [0.0625, 0.125, 0.25, 0.5, 1, 2, 4]
