@@ -87,7 +87,7 @@ void StepScheduler::run(const plan::Once& step) {
   Arena workspace = std::exchange(arena_, {});
   std::vector<ScheduledLaunch> each_call = std::exchange(schedule_.launches, {});
   for (const plan::Step& inner : step.steps) {
-    run(inner);
+    std::visit([this](const auto& action) { run(action); }, inner.action);
     if (const auto* allocate = std::get_if<plan::Allocate>(&inner.action)) {
       values_[allocate->value].memory = Memory::kDerived;
       values_[allocate->value].index = schedule_.derivations.size();
