@@ -6,7 +6,7 @@ add_custom_command(OUTPUT embedded_sources.cpp
   DEPENDS embed_sources.cmake ${kernels} DEPFILE embedded_sources.cpp.d
   COMMENT "Embedding the CUDA kernels' source" VERBATIM)
 
-file(GLOB sources CONFIGURE_DEPENDS host/*.cpp ops/*/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS host/*.cpp ops/*.cpp)
 add_library(kernelc_cuda STATIC ${sources} "${CMAKE_CURRENT_BINARY_DIR}/embedded_sources.cpp")
 # So that a change to a kernel rebuilds nothing else.
 set_source_files_properties("${CMAKE_CURRENT_BINARY_DIR}/embedded_sources.cpp" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
@@ -17,7 +17,7 @@ target_compile_definitions(kernelc_cuda PRIVATE XXH_INLINE_ALL)
 target_include_directories(kernelc_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 get_target_property(nvrtc_library CUDA::nvrtc IMPORTED_LOCATION)
 cmake_path(GET nvrtc_library PARENT_PATH nvrtc_folder)
-set_source_files_properties(host/nvrtc_search.cpp PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(host/jit/nvrtc_search.cpp PROPERTIES COMPILE_DEFINITIONS
   "KERNELC_NVRTC_MAJOR=${CUDAToolkit_VERSION_MAJOR};KERNELC_NVRTC_FOLDER=\"${nvrtc_folder}\"")
 
 foreach(plugin IN ITEMS sm80 sm89 sm90 sm100)

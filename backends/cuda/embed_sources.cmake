@@ -33,7 +33,7 @@ endforeach()
 string(SHA256 digest "${shared_code}")
 string(SUBSTRING "${digest}" 0 16 digest)
 file(WRITE "${OUTPUT}" "#include \"backends/cuda/host/index.hpp\"
-#include \"backends/cuda/host/sources.hpp\"
+#include \"backends/cuda/host/jit/sources.hpp\"
 
 const char* kernelc::cuda::kernel_interface() { return \"${digest}\"; }
 

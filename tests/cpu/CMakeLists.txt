@@ -1,5 +1,5 @@
 # The AVX-512 path's own source, over intrinsics that are emulated lane by lane, so that it runs on any processor.
-kernelc_add_cpu_path(emulated avx512 "${PROJECT_SOURCE_DIR}/backends/cpu/simd/kernels.cpp" -O1 -Wno-psabi)
+kernelc_add_cpu_path(emulated avx512 "${PROJECT_SOURCE_DIR}/backends/cpu/mainloop/simd/kernels.cpp" -O1 -Wno-psabi)
 target_include_directories(kernelc_cpu_emulated BEFORE PRIVATE emulation)
 
 kernelc_add_test(cpu_test

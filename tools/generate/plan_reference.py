@@ -1,5 +1,7 @@
 """Writes the part of docs/reference/plan-ops.md that lists the ops."""
 
+from pathlib import Path
+
 from plan_schema import NO_BOUND, Attribute, Condition, File, Op, Operand, Section
 from records import ROOT, fail
 
@@ -80,19 +82,24 @@ def op_paragraphs(op: Op) -> list[str]:
     ]
 
 
+def family_folder(file: File) -> Path:
+    """plan/ops/<family>, however deep in it the file lies."""
+    return next((folder for folder in file.path.parents if folder.parent.name == "ops"), file.path.parent)
+
+
 def generate(files: list[File]) -> str:
     """The whole page, with the part before the marker as it is."""
     introduction, marker, _ = PAGE.read_text("utf-8").partition(MARKER)
     if not marker:
         fail(f"{PAGE} lacks the line {MARKER.strip()}")
-    sections = {file.path.parent: section for file in files for section in file.sections}
-    folders = {file.path.parent for file in files if file.ops}
+    sections = {family_folder(file): section for file in files for section in file.sections}
+    folders = {family_folder(file) for file in files if file.ops}
     for folder in folders - sections.keys():
         sections[folder] = Section(folder.name.capitalize(), NO_BOUND, "")
     paragraphs = []
     for folder in sorted(folders, key=lambda each: (sections[each].place, each)):
         paragraphs += [f"## {sections[folder].title}", sections[folder].description]
         paragraphs += [
-            text for file in files if file.path.parent == folder for op in file.ops for text in op_paragraphs(op)
+            text for file in files if family_folder(file) == folder for op in file.ops for text in op_paragraphs(op)
         ]
     return introduction + marker + "".join(f"\n{text}\n" for text in paragraphs if text)

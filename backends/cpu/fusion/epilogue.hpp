@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "backends/cpu/core/step.hpp"
-#include "backends/cpu/ops/linear/narrow_product.hpp"
+#include "backends/cpu/mainloop/narrow_product.hpp"
 #include "backends/cpu/ops/quantize/quantizer.hpp"
 
 namespace kernelc::cpu {

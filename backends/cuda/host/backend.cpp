@@ -6,10 +6,10 @@
 #include <algorithm>
 
 #include "backends/common/checks.hpp"
-#include "backends/cuda/host/compile.hpp"
 #include "backends/cuda/host/device.hpp"
 #include "backends/cuda/host/index.hpp"
-#include "backends/cuda/host/nvrtc.hpp"
+#include "backends/cuda/host/jit/compile.hpp"
+#include "backends/cuda/host/jit/nvrtc.hpp"
 
 namespace kernelc::cuda {
 namespace {

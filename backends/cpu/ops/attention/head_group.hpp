@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backends/common/ops/attention/attention.hpp"
-#include "backends/cpu/ops/linear/gemm_operand.hpp"
+#include "backends/cpu/mainloop/gemm_operand.hpp"
 #include "numerics/attention/mask.hpp"
 
 namespace kernelc::cpu {

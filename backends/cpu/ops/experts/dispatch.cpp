@@ -5,8 +5,8 @@
 #include "backends/cpu/core/step.hpp"
 #include "backends/cpu/core/strided_copy.hpp"
 #include "backends/cpu/fusion/interpreter.hpp"
+#include "backends/cpu/mainloop/gemm_operand.hpp"
 #include "backends/cpu/ops/core/row_kernels.hpp"
-#include "backends/cpu/ops/linear/gemm_operand.hpp"
 
 namespace kernelc::cpu {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "backends/common/ops/experts/dispatch.hpp"
 #include "backends/cpu/core/step.hpp"
-#include "backends/cpu/ops/linear/gemm_operand.hpp"
+#include "backends/cpu/mainloop/gemm_operand.hpp"
 
 namespace kernelc::cpu {
 namespace {

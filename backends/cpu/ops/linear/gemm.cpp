@@ -4,8 +4,8 @@
 #include "backends/common/ops/linear/gemm.hpp"
 #include "backends/cpu/core/blocking.hpp"
 #include "backends/cpu/core/step.hpp"
+#include "backends/cpu/mainloop/destination.hpp"
 #include "backends/cpu/ops/linear/block_product.hpp"
-#include "backends/cpu/ops/linear/destination.hpp"
 
 namespace kernelc::cpu {
 namespace {

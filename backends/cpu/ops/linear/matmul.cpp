@@ -3,7 +3,7 @@
 
 #include "backends/cpu/core/blocking.hpp"
 #include "backends/cpu/fusion/epilogue.hpp"
-#include "backends/cpu/ops/linear/narrow_product.hpp"
+#include "backends/cpu/mainloop/narrow_product.hpp"
 
 namespace kernelc::cpu {
 namespace {

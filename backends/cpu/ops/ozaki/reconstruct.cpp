@@ -4,7 +4,7 @@
 
 #include "backends/common/ops/ozaki/residue.hpp"
 #include "backends/cpu/core/step.hpp"
-#include "backends/cpu/ops/linear/destination.hpp"
+#include "backends/cpu/mainloop/destination.hpp"
 #include "backends/cpu/ops/ozaki/layout.hpp"
 #include "numerics/ozaki/guard.hpp"
 #include "numerics/ozaki/reconstruction.hpp"

@@ -2,9 +2,9 @@
 // would keep what they share in registers, and spill.
 #pragma once
 
-#include "backends/cuda/device/mainloop/mma_loaders.cuh"
-#include "backends/cuda/device/mainloop/mma_products.cuh"
 #include "backends/cuda/ops/linear/matmul_epilogue.cuh"
+#include "backends/cuda/ops/linear/mma_loaders.cuh"
+#include "backends/cuda/ops/linear/mma_products.cuh"
 #include "backends/cuda/ops/linear/pack.cuh"
 
 namespace kernelc::cuda {

@@ -1,7 +1,7 @@
 // One step of attention's online softmax.
 #pragma once
 
-#include "backends/cpu/ops/linear/product_kernels.hpp"
+#include "backends/cpu/mainloop/product_kernels.hpp"
 #include "backends/cpu/simd/functions.hpp"
 
 namespace kernelc::cpu::KC_PATH {

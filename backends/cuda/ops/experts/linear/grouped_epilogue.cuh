@@ -1,0 +1,79 @@
+// What a grouped product does with its sums. Its traits are those of a `matmul`, with kGated, kHasBias and Bias.
+//
+// A gate's sums wait in the block's own tile of scratch, which stays in L2. A thread reads back only what it wrote.
+#pragma once
+
+#include "backends/cuda/ops/experts/linear/grouped_passes.cuh"
+#include "backends/cuda/ops/linear/matmul_epilogue.cuh"
+
+namespace kernelc::cuda {
+
+template <class Traits, int Rows, int Columns>
+class GroupedEpilogue {
+ public:
+  KC_HD GroupedEpilogue(const GroupedArguments& job, const GroupedPass& pass, uint32_t staging)
+      : job_(job), pass_(pass), staging_(staging) {}
+
+  template <class Fragment, int Count>
+  KC_HD void take_all(int row, int column, const Fragment (&fragments)[Count]) const {
+    take_runs(row, column, staged_runs<Tail>(fragments, staging_));
+  }
+
+  template <class Source>
+  KC_HD void take_runs(int row, int column, Source source) const {
+    const RunWalk<Source> walk(pass_, row, column);
+    const MatmulArguments& product = job_.product;
+#pragma unroll 1
+    for (TileOffset iteration{}; walk.has(iteration); iteration = walk.after(iteration)) {
+      const TileOffset own = walk.in_tile(iteration);
+      const int count = own.row < pass_.rows ? pass_.columns - own.column : 0;
+      const Place<3> place{{0, product.work.first_row + pass_.tile.row + own.row,
+                            product.work.first_column + pass_.tile.column + own.column}};
+      // These loads are on their way while the run is staged.
+      ExprRun<typename Traits::Epilogue, kRunColumns> expr;
+      SumRun gate{};
+      if (!pass_.is_gate) expr.load(product.epilogue, place, count);
+      if (Traits::kGated && !pass_.is_gate && count > 0)
+        gate = SumRun::of(__ldcg(waiting(own)), __ldcg(waiting(own) + 1));
+      SumRun run = finished(source, iteration, own, place.at[2], count);
+      if (pass_.is_gate) {
+        if (count > 0) run.store(waiting(own));
+        continue;
+      }
+      expr.compute(product.epilogue, run.values, gate.values);
+      expr.store(product.epilogue, place, count);
+      if constexpr (Tail::kBlock > 0)
+        Tail::quantize(run.values, count, place, product.scales).store(product.data, place, count);
+    }
+  }
+
+ private:
+  using Tail = typename Traits::Tail;
+
+  KC_HD float4* waiting(TileOffset own) const {
+    return reinterpret_cast<float4*>(job_.gate_sums + ((blockIdx.x * Rows + own.row) * Columns + own.column));
+  }
+
+  template <class Source>
+  KC_HD SumRun finished(Source& source, TileOffset iteration, TileOffset own, int64_t column, int count) const {
+    if (!pass_.is_in_group) return {};
+    const MatmulWork& work = job_.product.work;
+    Run<typename Traits::Bias, kRunColumns> bias;
+    if constexpr (Traits::kHasBias)
+      bias.load(pass_.is_gate ? job_.gate_bias : job_.bias,
+                Place<2>{{work.first_matrix + pass_.tile.matrix, column}}, count);
+    SumRun run = source.take(iteration);
+    apply_scales<Traits>(work.operands.a, pass_.weights(job_), pass_, own, run);
+    if constexpr (Traits::kHasBias) {
+#pragma unroll
+      for (int i = 0; i < kRunColumns; ++i) run.values[i] += widen(bias[i]);
+    }
+    return run;
+  }
+
+  const GroupedArguments& job_;
+  const GroupedPass& pass_;
+  uint32_t staging_;
+};
+
+}  // namespace kernelc::cuda

@@ -1,0 +1,38 @@
+// A grouped product on the loops that TMA feeds, in one persistent launch. A box may reach past its group, and the
+// sums of those rows are dropped.
+#pragma once
+
+#include "backends/cuda/ops/experts/linear/grouped_epilogue.cuh"
+#include "backends/cuda/ops/linear/matmul_tma.cuh"
+
+namespace kernelc::cuda {
+
+template <template <class, int> class Loop, class Traits, int Columns>
+KC_HD void multiply_groups_through_tma(const GroupedArguments& job) {
+  constexpr int kLoopBytes = TmaShape{Columns, Traits::A::kScaledInLoop}.shared_bytes();
+  Loop<Traits, Columns>().run(job.product.maps, job.product.work.operands, [&](const auto& visit) {
+    for_each_grouped_pass<Traits, Columns>(job, [&](const GroupedPass& pass) {
+      TmaPass loaded = tma_pass_of<Traits>(pass);
+      if (pass.is_gate) {
+        loaded.other_map = &job.gate_map;
+        loaded.other_b = &job.gate;
+      }
+      visit(loaded, [&] {
+        return GroupedEpilogue<Traits, TmaShape::kRows, Columns>(job, pass, dynamic_shared_address() + kLoopBytes);
+      });
+    });
+  });
+}
+
+template <class Traits, int Columns>
+__global__ void __launch_bounds__(kWgmmaThreads, 1) grouped_wgmma(const __grid_constant__ GroupedArguments job) {
+  multiply_groups_through_tma<WgmmaLoop, Traits, Columns>(job);
+}
+
+template <class Traits, int Columns>
+__global__ void __launch_bounds__(kTcgen05Threads, 1)
+    grouped_tcgen05(const __grid_constant__ GroupedArguments job) {
+  multiply_groups_through_tma<Tcgen05Loop, Traits, Columns>(job);
+}
+
+}  // namespace kernelc::cuda
