@@ -1,6 +1,7 @@
 // Residues by multiplying, for devices on which division is slow and byte-wise dot products are fast.
 #pragma once
 
+#include "numerics/exact/high_word.hpp"
 #include "numerics/ozaki/digits.hpp"
 
 namespace kernelc::numerics {
@@ -11,7 +12,6 @@ KC_HD uint32_t dot_bytes(uint32_t word, uint32_t bytes, uint32_t sum) { return _
 KC_HD uint32_t dot_halves(uint32_t word, uint32_t low, uint32_t high, uint32_t sum) {
   return __dp2a_hi(high, word, __dp2a_lo(low, word, sum));
 }
-KC_HD uint32_t high_word_of_product(uint32_t a, uint32_t b) { return __umulhi(a, b); }
 #else
 KC_HD uint32_t dot_bytes(uint32_t word, uint32_t bytes, uint32_t sum) {
   for (int shift = 0; shift < 32; shift += 8) sum += (word >> shift & 0xFF) * (bytes >> shift & 0xFF);
@@ -22,7 +22,6 @@ KC_HD uint32_t dot_halves(uint32_t word, uint32_t low, uint32_t high, uint32_t s
   for (int i = 0; i < 4; ++i) sum += (word >> (8 * i) & 0xFF) * (halves >> (16 * i) & 0xFFFF);
   return sum;
 }
-KC_HD uint32_t high_word_of_product(uint32_t a, uint32_t b) { return uint64_t{a} * b >> 32; }
 #endif
 
 // A modulus from 2 to 2047.

@@ -1,5 +1,7 @@
 # The AVX-512 path's own source, over intrinsics that are emulated lane by lane, so that it runs on any processor.
-kernelc_add_cpu_path(emulated avx512 "${PROJECT_SOURCE_DIR}/backends/cpu/mainloop/simd/kernels.cpp" -O1 -Wno-psabi)
+set(tables mainloop/simd/kernels.cpp ops/ozaki/simd/kernels.cpp)
+list(TRANSFORM tables PREPEND "${PROJECT_SOURCE_DIR}/backends/cpu/")
+kernelc_add_cpu_path(emulated avx512 "${tables}" -O1 -Wno-psabi)
 target_include_directories(kernelc_cpu_emulated BEFORE PRIVATE emulation)
 
 kernelc_add_test(cpu_test

@@ -27,7 +27,7 @@ class OnEachPath : public ::testing::TestWithParam<Path> {
   void SetUp() override;
   // The cache is small, so that small matrices are cut into several blocks.
   static Machine machine(int threads = 3) { return {GetParam(), threads, int64_t{128} << 10}; }
-  static const Kernels& kernels() { return *GetParam().kernels; }
+  static const DigitKernels& kernels() { return *GetParam().kernels->digits; }
 };
 
 std::vector<Path> paths_to_test();

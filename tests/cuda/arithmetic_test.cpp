@@ -5,7 +5,7 @@
 #include <span>
 
 #include "backends/cuda/device/divider.hpp"
-#include "backends/cuda/device/layouts.hpp"
+#include "backends/cuda/ops/ozaki/layouts.hpp"
 #include "numerics/ozaki/summary_run.hpp"
 #include "tests/support/hostile_data.hpp"
 

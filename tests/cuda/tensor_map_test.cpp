@@ -8,6 +8,7 @@
 
 #include "backends/cuda/host/driver.hpp"
 #include "backends/cuda/ops/attention/arguments.hpp"
+#include "backends/cuda/ops/ozaki/arguments.hpp"
 
 namespace kernelc::cuda {
 namespace {

@@ -16,7 +16,7 @@
 
 namespace kernelc::cpu {
 
-// Defined by simd/kernels.cpp.
+// Defined by mainloop/simd/kernels.cpp.
 namespace portable {
 extern const Kernels kKernels;
 }

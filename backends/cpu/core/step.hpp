@@ -100,7 +100,7 @@ inline void note_fault(const kc_launch& launch, kc_counter counter, int64_t plac
 // with them. The count of threads also follows the host's limit, so no other size may depend on it.
 class Team {
  public:
-  // All of a residue op's scratch. It leaves most of the smallest workspace, 64 MiB, to digits and residues.
+  // For an op that sizes its scratch freely. It leaves most of the smallest workspace, 64 MiB, to intermediates.
   static constexpr int64_t kScratchBudget = int64_t{16} << 20;
 
   // `cycles` is a rough count of the whole launch's work.

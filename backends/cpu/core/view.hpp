@@ -51,7 +51,7 @@ inline Matrix matrix_of(const kc_operand& tensor, int64_t batch) {
           tensor.strides[1], tensor.strides[2]};
 }
 
-// The three sizes of any operand of a GEMM.
+// The three sizes of any operand of a matrix product.
 struct Shape {
   int64_t batches;
   int64_t rows;

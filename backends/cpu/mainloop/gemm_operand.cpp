@@ -120,16 +120,6 @@ Piece ScaleTable::piece_of(const GemmOperand& x) {
   return x.piece(table, shift);
 }
 
-GemmOperand operand_of(const backends::MatmulForm::GemmOperand& form, const kc_operand& x, const kc_operand* scales,
-                       int64_t batch) {
-  GemmOperand operand{Plane(x, batch * x.strides[0]), x.shape[1], x.shape[2]};
-  if (!form.is_scaled()) return operand;
-  operand.scales = Plane(*scales, batch * scales->strides[0]);
-  operand.block_rows = form.block_rows;
-  operand.block_k = form.block_k;
-  return operand;
-}
-
 void widen_row(const ProductKernels& kernels, const kc_operand& x, int64_t row, int64_t first, int64_t count,
                float* to) {
   const int64_t stride = x.strides[x.rank - 1];

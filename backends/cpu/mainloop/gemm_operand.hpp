@@ -1,7 +1,10 @@
 // An operand narrower than f64, with its scales, and how it is handed to the kernels in pieces.
 #pragma once
 
-#include "backends/common/ops/linear/matmul.hpp"
+#include <algorithm>
+
+#include "backends/common/fusion/fused_expr.hpp"
+#include "backends/common/fusion/scaled_output.hpp"
 #include "backends/cpu/mainloop/product_kernels.hpp"
 
 namespace kernelc::cpu {
@@ -46,10 +49,6 @@ struct GemmOperand {
   // Whether a value of the row times its scale could overflow f32, or lose bits as a subnormal.
   bool is_extreme(int64_t row) const;
 };
-
-// One matrix of a batch. `scales` is null for a plain operand.
-GemmOperand operand_of(const backends::MatmulForm::GemmOperand& form, const kc_operand& x, const kc_operand* scales,
-                       int64_t batch);
 
 // Part of a row of a plain matrix, as f32. `to` is padded to whole units.
 void widen_row(const ProductKernels& kernels, const kc_operand& x, int64_t row, int64_t first, int64_t count,

@@ -1,4 +1,4 @@
-// The innermost loops of `matmul` and `attention`, which each vector path compiles. All their arithmetic is f32.
+// The innermost loops of products narrower than f64, which each vector path compiles. All their arithmetic is f32.
 #pragma once
 
 #include "backends/cpu/core/path_tables.hpp"
@@ -53,23 +53,6 @@ struct PanelProduct {
   FloatRows sums;
 };
 
-// The online softmax of one row, so far.
-struct Running {
-  float top;    // the highest score
-  float total;  // of exp(score - top)
-};
-
-// The next keys of one row. Their scores become weights, and what was summed before is brought to the new top.
-struct WeighJob {
-  float* scores;
-  int64_t count;  // a multiple of kColumnUnit
-  int64_t first_seen;
-  int64_t end_seen;
-  bool rounds_to_fp8;
-  float* sums;
-  int64_t sum_count;
-};
-
 struct ProductKernels {
   int tile_columns;
 
@@ -80,7 +63,6 @@ struct ProductKernels {
   void (*multiply)(const PanelProduct& product);
   // sums += x · wᵀ, for at most kThinRows rows that are padded as by `widen`. It reads w once, where it lies.
   void (*add_thin)(const FloatRows& x, int64_t rows, const Piece& w, const FloatRows& sums);
-  void (*weigh)(const WeighJob& job, Running& running);
 
   // Whether the processor multiplies pairs of bf16 values faster than floats. Only then may the rest be called.
   bool (*prefers_pairs)();

@@ -4,6 +4,8 @@
 // conversions; and the digits' product. The rest is written with the compiler's vector operators.
 #pragma once
 
+#include <type_traits>
+
 #include KC_LAYER
 #include "backends/cpu/core/kernels.hpp"
 
@@ -28,6 +30,15 @@ Vector load(const void* from) {
 template <class Vector>
 void save(void* to, Vector x) {
   __builtin_memcpy(to, &x, sizeof x);
+}
+
+// Calls visit(std::integral_constant) with a count from 1 to `Most`.
+template <int Most, class Visit>
+void with_count(int64_t count, const Visit& visit) {
+  if constexpr (Most > 1) {
+    if (count < Most) return with_count<Most - 1>(count, visit);
+  }
+  visit(std::integral_constant<int, Most>{});
 }
 
 // Past the caches, to an aligned address.
@@ -57,31 +68,5 @@ inline Doubles most(Doubles a, Doubles b) { return a > b ? a : b; }
 
 // The nearest multiple of a power of two, ties to even, for |x| below 2^51 of them.
 inline Doubles nearest_multiple(Doubles x, double unit) { return (x + 0x1.8p52 * unit) - 0x1.8p52 * unit; }
-
-// No quotient lies within 1 / (2 · modulus) of a tie, which is far more than its error.
-inline Doubles reduced(Doubles x, const Reducer& by) {
-  const Doubles quotient = nearest_multiple(multiply_add(x, splat(by.inverse), splat(by.offset)), 1);
-  return multiply_add(quotient, splat(-by.modulus), x);
-}
-
-// Each lane's word, from four integers that fit a byte.
-inline Ints join_bytes(const Doubles (&bytes)[kWordBytes], bool is_signed) {
-  const Doubles low = multiply_add(bytes[1], splat(0x1p8), bytes[0]);
-  const Doubles high = multiply_add(bytes[3], splat(0x1p8), bytes[2]);
-  // The sum needs a signed top byte and unsigned lower ones. The others are moved by 128, and flipped back.
-  const int32_t moved = is_signed ? 0x808080 : INT32_MIN;
-  return truncate(multiply_add(high, splat(0x1p16), low + static_cast<double>(moved))) ^ moved;
-}
-
-inline Doubles byte_of(Ints words, int64_t byte) { return to_doubles((words >> (8 * byte)) & 0xFF); }
-
-// From 8 up, a code of numerics::encode_guard_sum is a double's exponent and first three fraction bits.
-inline constexpr int64_t kGuardCodeBias = int64_t{1025} * 8;
-inline constexpr double kIntegerPlace = 0x1p52;
-
-inline Doubles decode_guard(Doubles code) {
-  const auto bits = Longs(code + (kIntegerPlace + kGuardCodeBias)) & 0x3FFF;
-  return code < 8 ? code : Doubles(bits << 49);
-}
 
 }  // namespace kernelc::cpu::KC_PATH

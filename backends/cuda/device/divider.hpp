@@ -1,7 +1,7 @@
 // Division by a number that the host knows, as a multiplication. A GPU has no instruction that divides integers.
 #pragma once
 
-#include "numerics/ozaki/modular.hpp"
+#include "numerics/exact/high_word.hpp"
 
 namespace kernelc::cuda {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backends/cuda/device/block.cuh"
-#include "backends/cuda/device/solver_arguments.hpp"
+#include "backends/cuda/device/emulation_arguments.hpp"
 #include "numerics/exact/exact_windows.hpp"
 
 namespace kernelc::cuda {

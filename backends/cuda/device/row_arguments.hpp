@@ -1,4 +1,4 @@
-// The arguments of the kernels for element-wise work, rows and scales.
+// The arguments of the kernels for element-wise work and rows.
 #pragma once
 
 #include "backends/common/fusion/expr_arguments.hpp"
@@ -29,32 +29,6 @@ struct ElementwiseArguments {
 struct QuantizedTensors {
   backends::Strided data;
   backends::Strided scales;
-};
-
-// What the first launch of a whole tensor's quantiser leaves for the second.
-struct TensorSurvey {
-  static constexpr int kMostBlocks = 1024;
-
-  float largest[kMostBlocks];  // of each block's share
-  bool is_quantized;           // already, by the history's scale
-};
-
-struct QuantizeArguments {
-  backends::ExprArguments prologue;
-  QuantizedTensors out;
-  Patching patching;
-  TensorSurvey* survey;
-  float* history;
-  int64_t history_length;
-  uint64_t* clipped;
-  bool is_second;
-};
-
-struct DequantizeArguments {
-  QuantizedTensors in;
-  backends::Strided out;
-  Patching patching;
-  int64_t blocks[backends::kAxes];
 };
 
 struct GatherArguments {

@@ -6,8 +6,8 @@
 // product.
 #pragma once
 
+#include "backends/cuda/device/emulation_arguments.hpp"
 #include "backends/cuda/device/mainloop/mma_operands.cuh"
-#include "backends/cuda/device/solver_arguments.hpp"
 #include "numerics/exact/fixed_sum.hpp"
 
 namespace kernelc::cuda {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/common/method.hpp"
-#include "backends/cuda/device/solver_arguments.hpp"
+#include "backends/cuda/device/emulation_arguments.hpp"
 #include "backends/cuda/host/expr_source.hpp"
 #include "backends/cuda/host/operands.hpp"
 

@@ -31,12 +31,6 @@ Results results_of(const Launch& launch, const numerics::Epilogue& epilogue) {
           epilogue};
 }
 
-// For such a launch that also has the inputs `a` and `b`.
-template <class Launch>
-GemmArguments gemm_of(const Launch& launch, const numerics::Epilogue& epilogue) {
-  return {matrices_of(launch.a), matrices_of(launch.b), launch.sizes.k, results_of(launch, epilogue)};
-}
-
 // Null if the launch counts nothing.
 inline uint64_t* counter_of(const kc_launch& launch, kc_counter counter) {
   return launch.counters == nullptr ? nullptr : launch.counters + counter;

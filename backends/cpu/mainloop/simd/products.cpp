@@ -1,7 +1,6 @@
-// One path's kernels for `matmul` and `attention`.
+// One path's kernels for products narrower than f64.
 #include "backends/cpu/mainloop/simd/float_tile.hpp"
 #include "backends/cpu/mainloop/simd/thin.hpp"
-#include "backends/cpu/ops/attention/simd/weigh.hpp"
 
 namespace kernelc::cpu::KC_PATH {
 
@@ -11,7 +10,6 @@ extern constexpr ProductKernels kProductKernels{
     .pack = pack_piece,
     .multiply = multiply_floats<false>,
     .add_thin = add_thin,
-    .weigh = weigh,
     .prefers_pairs = prefers_pairs,
     .pair_rows = pair_rows,
     .pair_panels = pair_panels,

@@ -112,7 +112,7 @@ class Attention : public OperationOf<backends::AttentionOp> {
   }
 
   HeadGroup group_at(const Launch& launch, const AttentionSizes& sizes, int64_t group) const {
-    return {product_kernels(machine_), op_, launch, group / sizes.key_heads, group % sizes.key_heads};
+    return {machine_, op_, launch, group / sizes.key_heads, group % sizes.key_heads};
   }
 
   static void check_lengths(const Launch& launch, const kc_operand* lengths, int64_t most, kc_counter counter) {

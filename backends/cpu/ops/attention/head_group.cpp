@@ -36,9 +36,10 @@ AttentionBuffers::AttentionBuffers(FloatArena& arena, int64_t rows, int64_t keys
   value_panels = arena.take(packed_keys * round_up(value_size, kColumnUnit));
 }
 
-HeadGroup::HeadGroup(const ProductKernels& kernels, const backends::AttentionOp& op,
+HeadGroup::HeadGroup(const Machine& machine, const backends::AttentionOp& op,
                      const backends::AttentionOp::Launch& launch, int64_t batch, int64_t key_head)
-    : kernels_(kernels),
+    : kernels_(product_kernels(machine)),
+      softmax_(attention_kernels(machine)),
       op_(op),
       launch_(launch),
       batch_(batch),
@@ -129,7 +130,7 @@ void HeadGroup::weigh(const Interval& rows, const Interval& keys, const FloatRow
                       const FloatRows& sums) const {
   for (int64_t i = 0; i < rows.size(); ++i) {
     const Interval seen = keys_of_row(rows.first + i).within(keys);
-    kernels_.weigh({scores[i], round_up(keys.size(), kColumnUnit), seen.first, seen.end,
+    softmax_.weigh({scores[i], round_up(keys.size(), kColumnUnit), seen.first, seen.end,
                     op_.scaling != backends::Scaling::kNone, sums[i], values_.rows},
                    running[i]);
   }

@@ -4,6 +4,7 @@
 
 #include "backends/common/ops/attention/attention.hpp"
 #include "backends/cpu/mainloop/gemm_operand.hpp"
+#include "backends/cpu/ops/attention/kernels.hpp"
 #include "numerics/attention/mask.hpp"
 
 namespace kernelc::cpu {
@@ -50,8 +51,8 @@ struct AttentionBuffers {
 
 class HeadGroup {
  public:
-  HeadGroup(const ProductKernels& kernels, const backends::AttentionOp& op,
-            const backends::AttentionOp::Launch& launch, int64_t batch, int64_t key_head);
+  HeadGroup(const Machine& machine, const backends::AttentionOp& op, const backends::AttentionOp::Launch& launch,
+            int64_t batch, int64_t key_head);
 
   // The keys that any of the rows sees, from a multiple of 32.
   Interval keys_seen(const Interval& rows) const;
@@ -76,6 +77,7 @@ class HeadGroup {
   void add_packed(const Interval& rows, const Interval& keys, AttentionBuffers& buffers, const Attended& to) const;
 
   const ProductKernels& kernels_;
+  const AttentionKernels& softmax_;
   const backends::AttentionOp& op_;
   const backends::AttentionOp::Launch& launch_;
   int64_t batch_;

@@ -4,6 +4,7 @@
 #include "backends/cpu/core/blocking.hpp"
 #include "backends/cpu/fusion/epilogue.hpp"
 #include "backends/cpu/mainloop/narrow_product.hpp"
+#include "backends/cpu/ops/linear/matmul_operand.hpp"
 
 namespace kernelc::cpu {
 namespace {

@@ -2,10 +2,10 @@
 // on the shapes alone, so results do not depend on threads.
 #include "backends/common/ops/linear/thin_product.hpp"
 #include "backends/cpu/core/emulated_sum.hpp"
-#include "backends/cpu/core/solver_kernels.hpp"
 #include "backends/cpu/core/step.hpp"
 #include "backends/cpu/core/strided_copy.hpp"
 #include "backends/cpu/fusion/interpreter.hpp"
+#include "backends/cpu/ops/linear/thin_kernels.hpp"
 
 namespace kernelc::cpu {
 namespace {
@@ -103,14 +103,13 @@ class ThinProduct : public OperationOf<ThinProductOp> {
       const Matrix some = a.column_block(term, kPackedK);
       const Matrix packed = with_contiguous_k(b.column_block(term, kPackedK), spare);
       if (a.column_stride == 1 || a.row_stride == 1) {
-        (a.column_stride == 1 ? solvers_.multiply_along_k : solvers_.multiply_along_rows)(some, packed, sums,
-                                                                                          sum_stride(operands));
+        (a.column_stride == 1 ? loops_.multiply_along_k : loops_.multiply_along_rows)(some, packed, sums,
+                                                                                      sum_stride(operands));
         continue;
       }
       for (int64_t row = 0; row < a.rows; ++row) {
-        solvers_.multiply_along_k(
-            with_contiguous_k(some.row_block(row, 1), spare + b.rows * packed_terms(operands)), packed, sums + row,
-            sum_stride(operands));
+        loops_.multiply_along_k(with_contiguous_k(some.row_block(row, 1), spare + b.rows * packed_terms(operands)),
+                                packed, sums + row, sum_stride(operands));
       }
     }
   }
@@ -144,7 +143,7 @@ class ThinProduct : public OperationOf<ThinProductOp> {
         .run(place_of({matrix, 0, first}), operands.vectors, rows, {sums, sum_stride(operands)});
   }
 
-  const SolverKernels& solvers_ = solver_kernels(machine_);
+  const ThinKernels& loops_ = thin_kernels(machine_);
   const Interpreter epilogue_{machine_, op_.epilogue};
 };
 

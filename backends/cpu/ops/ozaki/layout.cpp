@@ -43,7 +43,7 @@ Planes::Planes(void* data, int moduli_planes, int64_t words)
   plane_words_ = (divide_up(words, kLineWords) | 1) * kLineWords;
 }
 
-Digits::Digits(const kc_operand& operand, const Kernels& kernels, const numerics::Scheme& scheme, int side)
+Digits::Digits(const kc_operand& operand, const DigitKernels& kernels, const numerics::Scheme& scheme, int side)
     : Digits(operand, numerics::products_before(scheme, scheme.count),
              side == 0 ? kernels.tile_rows : kernels.digit_columns) {}
 
@@ -59,7 +59,7 @@ int residue_planes_before(const numerics::Scheme& scheme, int count) {
   return planes;
 }
 
-Residues::Residues(const kc_operand& operand, const Kernels& kernels, const numerics::Scheme& scheme)
+Residues::Residues(const kc_operand& operand, const DigitKernels& kernels, const numerics::Scheme& scheme)
     : Planes(operand.data, residue_planes_before(scheme, scheme.count),
              padded_entries(Shape(operand), kernels.tile_rows, kernels.digit_columns) / kWordBytes),
       tile_rows_(kernels.tile_rows),

@@ -1,7 +1,7 @@
 // How the opaque operands of the residue ops lie in memory. Rows are padded to whole tiles.
 #pragma once
 
-#include "backends/cpu/core/kernels.hpp"
+#include "backends/cpu/ops/ozaki/kernels.hpp"
 #include "numerics/ozaki/choice.hpp"
 
 namespace kernelc::cpu {
@@ -61,7 +61,7 @@ class Planes {
 // a's digits are unsigned and b's signed, which is what vpdpbusd multiplies.
 class Digits : public Planes {
  public:
-  Digits(const kc_operand& operand, const Kernels& kernels, const numerics::Scheme& scheme, int side);
+  Digits(const kc_operand& operand, const DigitKernels& kernels, const numerics::Scheme& scheme, int side);
 
   int64_t height() const { return height_; }
   // `row` begins a panel.
@@ -85,7 +85,7 @@ int residue_planes_before(const numerics::Scheme& scheme, int count);
 // Each plane is [batch][row of tiles][tile], of ResidueTile's layout.
 class Residues : public Planes {
  public:
-  Residues(const kc_operand& operand, const Kernels& kernels, const numerics::Scheme& scheme);
+  Residues(const kc_operand& operand, const DigitKernels& kernels, const numerics::Scheme& scheme);
 
   // `row` and `column` begin a tile.
   Word* tile(int plane, int64_t batch, int64_t row, int64_t column) const {

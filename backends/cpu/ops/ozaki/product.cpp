@@ -33,7 +33,7 @@ struct Block {
 // The work of one launch.
 class Multiplier {
  public:
-  Multiplier(const backends::ResidueProductOp::Launch& launch, const Kernels& kernels,
+  Multiplier(const backends::ResidueProductOp::Launch& launch, const DigitKernels& kernels,
              const numerics::Scheme& scheme, const Room& room)
       : kernels_(kernels),
         scheme_(scheme),
@@ -131,7 +131,7 @@ class Multiplier {
     }
   }
 
-  const Kernels& kernels_;
+  const DigitKernels& kernels_;
   const numerics::Scheme& scheme_;
   Room room_;
   Digits a_;
@@ -147,7 +147,7 @@ class Product : public OperationOf<backends::ResidueProductOp> {
   using OperationOf::OperationOf;
 
   size_t opaque_size(size_t /*output*/, const kc_operand& operand) const override {
-    return Residues(operand, kernels_, op_.scheme).bytes();
+    return Residues(operand, digit_kernels_, op_.scheme).bytes();
   }
 
   size_t scratch_size(const Launch& launch) const override { return team_for(launch).scratch_bytes(); }
@@ -158,12 +158,12 @@ class Product : public OperationOf<backends::ResidueProductOp> {
     if (shape.entries() == 0) return;
     const Team team = team_for(launch);
     const Room room = room_for(launch);
-    const Multiplier multiplier(launch, kernels_, op_.scheme, room);
+    const Multiplier multiplier(launch, digit_kernels_, op_.scheme, room);
     const int64_t across = divide_up(shape.columns, room.columns);
     const int64_t down =
         divide_up((team.size() - 1) * kTasksForAThread + 1, shape.batches * across * multiplier.jobs());
     const Grid grid(shape, even_block(shape.rows, down, kernels_.tile_rows),
-                    even_block(shape.columns, across, kernels_.digit_columns));
+                    even_block(shape.columns, across, digit_kernels_.digit_columns));
     team.run(launch, multiplier.jobs() * grid.count(), [&](int64_t task, char* scratch) {
       const auto [batch, top, left] = grid[task % grid.count()];
       const Block block{batch, top, lesser(top + grid.height(), shape.rows), left,
@@ -174,16 +174,16 @@ class Product : public OperationOf<backends::ResidueProductOp> {
 
  private:
   Room room_for(const Launch& launch) const {
-    const bool widens = kernels_.widen != nullptr;
-    const int64_t column_bytes = int64_t{kernels_.digit_terms} * kernels_.widening;
+    const bool widens = digit_kernels_.widen != nullptr;
+    const int64_t column_bytes = int64_t{digit_kernels_.digit_terms} * digit_kernels_.widening;
     const int64_t scratch_for_a_column = (widens ? column_bytes : 0) + kGuardRows * kWordBytes;
     // A few columns' worth is left for a's panel.
     const int64_t affordable = Team::kScratchBudget / machine_.threads / scratch_for_a_column - kMostTileRows;
     const int64_t fitting = lesser(machine_.cache_bytes / 2 / column_bytes, affordable);
-    const int64_t columns =
-        lesser(whole_units(fitting, kernels_.digit_columns), round_up(launch.sizes.n, kernels_.digit_columns));
-    const int64_t size_k = lesser<int64_t>(round_up(launch.sizes.slice_k, kTermUnit), kernels_.digit_terms);
-    const int64_t row_words = widens ? size_k / kWordBytes * kernels_.widening : 0;
+    const int64_t columns = lesser(whole_units(fitting, digit_kernels_.digit_columns),
+                                   round_up(launch.sizes.n, digit_kernels_.digit_columns));
+    const int64_t size_k = lesser<int64_t>(round_up(launch.sizes.slice_k, kTermUnit), digit_kernels_.digit_terms);
+    const int64_t row_words = widens ? size_k / kWordBytes * digit_kernels_.widening : 0;
     return {columns, kernels_.tile_rows * row_words, columns * row_words};
   }
 
@@ -192,6 +192,8 @@ class Product : public OperationOf<backends::ResidueProductOp> {
     return {machine_, static_cast<double>(Shape(launch.residues).entries()) * cycles_for_an_entry,
             room_for(launch).words() * kWordBytes};
   }
+
+  const DigitKernels& digit_kernels_ = *kernels_.digits;
 };
 
 }  // namespace

@@ -62,7 +62,7 @@ class Rebuilder {
       : kernels_(kernels),
         scheme_(scheme),
         bases_(bases),
-        residues_(launch.residues, kernels, scheme),
+        residues_(launch.residues, *kernels.digits, scheme),
         a_(launch.a_scales),
         b_(launch.b_scales),
         choice_(choice_in(launch.choice)),
@@ -86,7 +86,7 @@ class Rebuilder {
         .columns = to.out.columns,
     };
     RebuiltTile tile;
-    kernels_.rebuild(job, tile);
+    kernels_.digits->rebuild(job, tile);
     uint64_t* masks = rejected_.masks(at.batch, at.row, at.column);
     const int64_t first_bit = at.column % Rejected::kWidth;
     int64_t count = 0;
@@ -94,20 +94,20 @@ class Rebuilder {
       for (uint64_t left = tile.undecided[i]; left != 0; left &= left - 1) {
         const int j = std::countr_zero(left);
         const numerics::Verdict verdict = judge(job, at, i, j);
-        tile.products[i * kernels_.digit_columns + j] = verdict.product;
+        tile.products[i * kernels_.digits->digit_columns + j] = verdict.product;
         if (!verdict.accepted) tile.rejected[i] |= uint64_t{1} << j;
       }
       if (tile.rejected[i] != 0) count += std::popcount(tile.rejected[i]);
       masks[i] = (first_bit == 0 ? 0 : masks[i]) | tile.rejected[i] << first_bit;
     }
-    kernels_.store(tile.products, kernels_.digit_columns, tile.rejected, to);
+    kernels_.store(tile.products, kernels_.digits->digit_columns, tile.rejected, to);
     return count;
   }
 
  private:
   numerics::Verdict judge(const RebuildJob& job, const Grid::Place& at, int64_t i, int64_t j) const {
     const auto byte_in = [&](const Word* tile) {
-      return (tile[i / kWordBytes * kernels_.digit_columns + j] >> (i % kWordBytes * 8)) & 0xFF;
+      return (tile[i / kWordBytes * kernels_.digits->digit_columns + j] >> (i % kWordBytes * 8)) & 0xFF;
     };
     int plane = 0;
     const auto next_byte = [&] { return byte_in(job.residues + plane++ * job.plane_words); };
@@ -159,8 +159,9 @@ class Reconstruct : public OperationOf<backends::ResidueReconstructOp> {
       const Destination to = destination_of(launch, op_.epilogue, at.batch);
       const int64_t end = lesser(at.column + kBlockColumns, shape.columns);
       int64_t count = 0;
-      for (; at.column < end; at.column += kernels_.digit_columns) {
-        count += rebuilder.run_tile(at, to.block(at.row, at.column, kernels_.tile_rows, kernels_.digit_columns));
+      for (; at.column < end; at.column += kernels_.digits->digit_columns) {
+        count +=
+            rebuilder.run_tile(at, to.block(at.row, at.column, kernels_.tile_rows, kernels_.digits->digit_columns));
       }
       if (count > 0) rejected += count;
     });

@@ -55,7 +55,7 @@ class Split : public OperationOf<backends::ResidueSplitOp> {
   }
 
   size_t opaque_size(size_t /*output*/, const kc_operand& operand) const override {
-    return Digits(operand, kernels_, op_.scheme, static_cast<int>(op_.side)).bytes();
+    return Digits(operand, digit_kernels_, op_.scheme, static_cast<int>(op_.side)).bytes();
   }
 
   size_t scratch_size(const Launch& launch) const override { return team_for(launch).scratch_bytes(); }
@@ -63,7 +63,7 @@ class Split : public OperationOf<backends::ResidueSplitOp> {
   void run(const Launch& launch) const override {
     const Scales scales(launch.scales);
     const numerics::Choice& choice = choice_in(launch.choice);
-    const Digits digits(launch.digits, kernels_, op_.scheme, static_cast<int>(op_.side));
+    const Digits digits(launch.digits, digit_kernels_, op_.scheme, static_cast<int>(op_.side));
     const Grid grid(Shape(launch.x), kBlockRows, kBlockK);
     team_for(launch).run(launch, grid.count(), [&](int64_t task, char* scratch) {
       const auto [batch, top, term] = grid[task];
@@ -74,7 +74,7 @@ class Split : public OperationOf<backends::ResidueSplitOp> {
       kernels_.pack(block, digits.height(), size_k, packed);
       for (int64_t i = 0; i < block.rows; i += digits.height()) {
         const int64_t row = top + i;
-        kernels_.split({
+        digit_kernels_.split({
             .entries = packed + i * size_k,
             .height = digits.height(),
             .size_k = size_k,
@@ -104,6 +104,8 @@ class Split : public OperationOf<backends::ResidueSplitOp> {
 
   std::vector<std::vector<Word>> tables_;
   std::vector<DigitRule> rules_;
+
+  const DigitKernels& digit_kernels_ = *kernels_.digits;
 };
 
 }  // namespace

@@ -59,7 +59,7 @@ class Summarize : public OperationOf<backends::ResidueSummarizeOp> {
     const int64_t height = round_up(run.rows, kernels_.lanes);
     kernels_.pack(run, height, run.columns, packed);
     Extremes found;
-    kernels_.find_extremes(packed, height, run.columns, found);
+    digit_kernels_.find_extremes(packed, height, run.columns, found);
 
     double first[kStripRows] = {};
     double second[kStripRows] = {};
@@ -68,7 +68,7 @@ class Summarize : public OperationOf<backends::ResidueSummarizeOp> {
     }
     double sums[kStripRows];
     double squares[kStripRows];
-    kernels_.add_magnitudes(packed, height, run.columns, {first, second}, sums, squares);
+    digit_kernels_.add_magnitudes(packed, height, run.columns, {first, second}, sums, squares);
 
     for (int64_t i = 0; i < run.rows; ++i) {
       RowSummary part;
@@ -85,6 +85,8 @@ class Summarize : public OperationOf<backends::ResidueSummarizeOp> {
       summaries[i].merge(part);
     }
   }
+
+  const DigitKernels& digit_kernels_ = *kernels_.digits;
 };
 
 }  // namespace

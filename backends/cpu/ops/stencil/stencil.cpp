@@ -4,9 +4,9 @@
 
 #include "backends/common/ops/stencil/stencil.hpp"
 #include "backends/cpu/core/emulated_sum.hpp"
-#include "backends/cpu/core/solver_kernels.hpp"
 #include "backends/cpu/core/step.hpp"
 #include "backends/cpu/fusion/interpreter.hpp"
+#include "backends/cpu/ops/stencil/kernels.hpp"
 
 namespace kernelc::cpu {
 namespace {
@@ -53,7 +53,7 @@ class RowWork {
            round_up(std::ssize(op.taps) * (2 * sizeof(Real*) + 2 * sizeof(int64_t) + sizeof(double)), 64);
   }
 
-  RowWork(const StencilOp& op, const Sweep& sweep, const SolverKernels& kernels, char* scratch)
+  RowWork(const StencilOp& op, const Sweep& sweep, const StencilKernels& kernels, char* scratch)
       : op_(op),
         sweep_(sweep),
         kernels_(kernels),
@@ -115,7 +115,7 @@ class RowWork {
     // now, and so arrives while this run's results are being written.
     const int next_axis = first + count + sweep_.after[2] < sweep_.sizes[2] ? 2 : sweep_.sizes[1] > 1 ? 1 : 0;
     const Real* next = runs_[leading_] + (next_axis == 2 ? count : sweep_.u.strides[kFirstAxis + next_axis]);
-    kernels_.of<Real>().weigh_rows(runs_, weights_, taps_, out, count, rows_[leading_] == nullptr ? kZeros : next);
+    kernels_.weigh_rows<Real>()(runs_, weights_, taps_, out, count, rows_[leading_] == nullptr ? kZeros : next);
   }
 
   Real point(int64_t x) {
@@ -127,7 +127,7 @@ class RowWork {
     const auto term = [&](int64_t p) { return std::pair(weights_[p], *runs_[p]); };
     if (op_.method != backends::Method::kNative) return static_cast<Real>(emulated_sum(taps_, term, rejected_));
     Real sum = 0;
-    kernels_.of<Real>().weigh_rows(runs_, weights_, taps_, &sum, 1, kZeros);
+    kernels_.weigh_rows<Real>()(runs_, weights_, taps_, &sum, 1, kZeros);
     return sum;
   }
 
@@ -135,7 +135,7 @@ class RowWork {
 
   const StencilOp& op_;
   const Sweep& sweep_;
-  const SolverKernels& kernels_;
+  const StencilKernels& kernels_;
   const int64_t step_ = sweep_.u.strides[kColumnAxis];
   const int64_t taps_ = std::ssize(op_.taps);
   const int64_t leading_ =
@@ -200,7 +200,7 @@ class Stencil : public OperationOf<StencilOp> {
 
   void run_tile(const Launch& launch, const Sweep& sweep, const Offset& first, const Offset& end,
                 char* scratch) const {
-    RowWork<Real> work(op_, sweep, solvers_, scratch);
+    RowWork<Real> work(op_, sweep, loops_, scratch);
     Evaluator evaluator(epilogue_, sweep.epilogue, scratch + RowWork<Real>::scratch_bytes(op_));
     const Strided& out = sweep.epilogue.tensors[0];
     const bool is_direct = op_.epilogue.only_moves() && out.strides[kColumnAxis] == 1;
@@ -211,16 +211,16 @@ class Stencil : public OperationOf<StencilOp> {
           const int64_t count = lesser(kRunPoints, end[2] - x);
           Real* to = is_direct ? backends::Place<3>{{z, y, x}}.in<Real>(out) : nullptr;
           Real* sums = work.compute(z, y, x, x + count, streams ? nullptr : to);
-          if (streams) solvers_.stream(to, sums, count * int64_t{sizeof(Real)});
+          if (streams) loops_.stream(to, sums, count * int64_t{sizeof(Real)});
           if (!is_direct) evaluator.run(place_of({z, y, x}), 1, count, {sums});
         }
       }
     }
-    if (streams) solvers_.fence();
+    if (streams) loops_.fence();
     count_emulated(launch, (end[0] - first[0]) * (end[1] - first[1]) * (end[2] - first[2]), work.rejected());
   }
 
-  const SolverKernels& solvers_ = solver_kernels(machine_);
+  const StencilKernels& loops_ = stencil_kernels(machine_);
   const Interpreter epilogue_{machine_, op_.epilogue};
 };
 

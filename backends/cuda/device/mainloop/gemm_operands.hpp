@@ -37,7 +37,7 @@ struct ProductForm {
   using B = FormB;
   template <bool IsA>
   using Side = typename Either<IsA, A, B>::Type;
-  // The digits of residues, whose sums must be exact.
+  // The operands are digits of integers, whose sums must be exact.
   static constexpr bool kDigits = Digits;
   // The tensor cores read either axis of 16-bit operands.
   static constexpr bool kTransposes = A::kBytes == 2 && B::kBytes == 2;

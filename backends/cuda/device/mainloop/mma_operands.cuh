@@ -47,7 +47,6 @@ struct NarrowOperand {
                  "r"(b.words[2L * half + 1]))
 
 struct Int8Operand : NarrowOperand {
-  using Digits = Int8Digits;
   using Shape = DigitTile;
   using Sum = int32_t;
 
@@ -82,13 +81,11 @@ struct FloatOperand : NarrowOperand {
 // NOLINTEND(bugprone-branch-clone)
 
 struct F16Operand : FloatOperand<Element::kF16> {
-  using Digits = F16Digits;
   using Shape = DigitTile;
 };
 
 // For units whose FP8 instruction is native, and whose accumulators keep only 14 bits.
 struct PromotedE4m3Operand : FloatOperand<Element::kE4m3> {
-  using Digits = E4m3Digits;
   using Shape = E4m3Tile;
   static constexpr bool kPromotes = true;
 };

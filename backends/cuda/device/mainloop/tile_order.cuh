@@ -35,11 +35,6 @@ KC_HD Tile product_tile_at(const Extent& extent, uint64_t index) {
   return tile_at<Shape::kRows, Shape::kColumns, kProductBand>(extent, index);
 }
 
-// The tile that RejectedTile number `index` describes.
-KC_HD Tile rejected_tile_at(const Extent& extent, uint64_t index) {
-  return tile_at<RejectedTile::kSide, RejectedTile::kSide, 1>(extent, index);
-}
-
 // How many of the `size` places from `first` on lie before `end`.
 KC_HD int places_inside(int64_t first, int size, int64_t end) {
   return static_cast<int>(numerics::lesser<int64_t>(numerics::greater<int64_t>(end - first, 0), size));

@@ -49,9 +49,4 @@ inline constexpr int kWgmmaThreads = 3 * kWarpgroupThreads;
 // One warp loads, one multiplies, and eight run the epilogue.
 inline constexpr int kTcgen05Threads = 10 * kWarpThreads;
 
-struct TmaProductArguments {
-  TmaOperands operands;
-  ProductArguments product;
-};
-
 }  // namespace kernelc::cuda

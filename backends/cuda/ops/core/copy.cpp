@@ -3,6 +3,7 @@
 
 #include "backends/common/ops/core/copy.hpp"
 #include "backends/cuda/host/operands.hpp"
+#include "backends/cuda/ops/core/copy_arguments.hpp"
 
 namespace kernelc::cuda {
 namespace {

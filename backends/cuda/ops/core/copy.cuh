@@ -1,7 +1,7 @@
 // Copies a strided tensor, a thread an element.
 #pragma once
 
-#include "backends/cuda/device/arguments.hpp"
+#include "backends/cuda/ops/core/copy_arguments.hpp"
 
 namespace kernelc::cuda {
 

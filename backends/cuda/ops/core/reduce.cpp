@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "backends/common/ops/core/reduce.hpp"
-#include "backends/cuda/device/solver_arguments.hpp"
 #include "backends/cuda/host/expr_source.hpp"
 #include "backends/cuda/host/operands.hpp"
+#include "backends/cuda/ops/core/reduce_arguments.hpp"
 
 namespace kernelc::cuda {
 namespace {

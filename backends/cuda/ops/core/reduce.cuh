@@ -7,6 +7,7 @@
 
 #include "backends/cuda/device/epilogue/fused_expr.cuh"
 #include "backends/cuda/device/exact_sum.cuh"
+#include "backends/cuda/ops/core/reduce_arguments.hpp"
 #include "numerics/functions/reduction_states.hpp"
 
 namespace kernelc::cuda {

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "backends/common/ops/linear/gemm.hpp"
-#include "backends/cuda/host/operands.hpp"
 #include "backends/cuda/host/tiling.hpp"
+#include "backends/cuda/ops/linear/gemm_launch.hpp"
 
 namespace kernelc::cuda {
 namespace {

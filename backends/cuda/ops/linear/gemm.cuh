@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cuda/device/mainloop/mma_loop.cuh"
+#include "backends/cuda/ops/linear/gemm_arguments.hpp"
 
 namespace kernelc::cuda {
 

@@ -5,6 +5,7 @@
 
 #include "backends/common/ops/linear/thin_product.hpp"
 #include "backends/cuda/host/emulation.hpp"
+#include "backends/cuda/ops/linear/thin_arguments.hpp"
 
 namespace kernelc::cuda {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "backends/cuda/device/ptx/narrow.cuh"
 #include "backends/cuda/device/slices.cuh"
+#include "backends/cuda/ops/linear/thin_arguments.hpp"
 
 namespace kernelc::cuda {
 

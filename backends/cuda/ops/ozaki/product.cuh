@@ -7,9 +7,24 @@
 namespace kernelc::cuda {
 
 template <class Operand>
+struct DigitsOf;
+template <>
+struct DigitsOf<Int8Operand> {
+  using Type = Int8Digits;
+};
+template <>
+struct DigitsOf<F16Operand> {
+  using Type = F16Digits;
+};
+template <>
+struct DigitsOf<PromotedE4m3Operand> {
+  using Type = E4m3Digits;
+};
+
+template <class Operand>
 __global__ void __launch_bounds__(Operand::Shape::kThreads, 1) residue_product(const ProductArguments product) {
   using Shape = typename Operand::Shape;
-  using Digits = typename Operand::Digits;
+  using Digits = typename DigitsOf<Operand>::Type;
   using Loop = MmaLoop<PlainProduct<Operand, Shape>, Shape, PaddedLoader<Shape::kRows, Shape::kThreads>,
                        PaddedLoader<Shape::kColumns, Shape::kThreads>>;
   for_each_residue_pass<Shape::kRows, Shape::kColumns>(product, [&](const ResiduePass& pass) {

@@ -5,7 +5,8 @@
 #pragma once
 
 #include "backends/cuda/device/block.cuh"
-#include "backends/cuda/device/mainloop/tile_order.cuh"
+#include "backends/cuda/ops/ozaki/arguments.hpp"
+#include "backends/cuda/ops/ozaki/rejected_tiles.cuh"
 #include "numerics/ozaki/guard.hpp"
 
 namespace kernelc::cuda {

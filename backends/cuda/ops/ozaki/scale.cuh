@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cuda/device/block.cuh"
+#include "backends/cuda/ops/ozaki/arguments.hpp"
 
 namespace kernelc::cuda {
 

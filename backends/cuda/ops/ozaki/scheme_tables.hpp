@@ -3,6 +3,7 @@
 
 #include "backends/common/ops/ozaki/residue.hpp"
 #include "backends/cuda/host/operands.hpp"
+#include "backends/cuda/ops/ozaki/arguments.hpp"
 
 namespace kernelc::cuda {
 

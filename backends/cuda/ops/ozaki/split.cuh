@@ -3,6 +3,7 @@
 
 #include "backends/cuda/device/block.cuh"
 #include "backends/cuda/device/mainloop/tile_order.cuh"
+#include "backends/cuda/ops/ozaki/arguments.hpp"
 #include "numerics/ozaki/guard.hpp"
 
 namespace kernelc::cuda {

@@ -5,6 +5,7 @@
 
 #include "backends/common/ops/quantize/quantize.hpp"
 #include "backends/cuda/host/patching.hpp"
+#include "backends/cuda/ops/quantize/arguments.hpp"
 
 namespace kernelc::cuda {
 namespace {

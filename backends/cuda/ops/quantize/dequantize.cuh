@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cuda/device/patch.cuh"
+#include "backends/cuda/ops/quantize/arguments.hpp"
 
 namespace kernelc::cuda {
 

@@ -5,6 +5,7 @@
 #include "backends/cuda/device/block_reduce.cuh"
 #include "backends/cuda/device/epilogue/scaling.cuh"
 #include "backends/cuda/device/patch.cuh"
+#include "backends/cuda/ops/quantize/arguments.hpp"
 
 namespace kernelc::cuda {
 

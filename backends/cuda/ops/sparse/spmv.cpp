@@ -6,6 +6,7 @@
 #include "backends/common/ops/sparse/spmv.hpp"
 #include "backends/cuda/host/emulation.hpp"
 #include "backends/cuda/ops/sparse/operands.hpp"
+#include "backends/cuda/ops/sparse/spmv_arguments.hpp"
 
 namespace kernelc::cuda::sparse {
 namespace {

@@ -7,6 +7,7 @@
 #include "backends/cuda/device/epilogue/fused_expr.cuh"
 #include "backends/cuda/device/exact_sum.cuh"
 #include "backends/cuda/device/slices.cuh"
+#include "backends/cuda/ops/sparse/spmv_arguments.hpp"
 #include "backends/cuda/ops/sparse/warp.cuh"
 #include "numerics/functions/reduction_states.hpp"
 

@@ -1,4 +1,4 @@
-// sparse.sddmm, sparse.softmax and sparse.spmm: the three steps of attention, each alone.
+// sparse.sddmm, sparse.softmax and sparse.spmm, each as its own launch.
 #include <fmt/format.h>
 
 #include "backends/common/ops/sparse/unfused.hpp"

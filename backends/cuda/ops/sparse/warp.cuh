@@ -11,7 +11,6 @@ using numerics::lesser;
 
 // On a multiprocessor. Without such a bound, ptxas may spill a few registers to fit one block more.
 inline constexpr int kLeastBlocks = 4;
-inline constexpr int kLeastAttentionBlocks = 3;
 
 KC_HD int64_t warp_in_grid() { return int64_t{blockIdx.x} * kWarps + warp_index(); }
 KC_HD int64_t warps_in_grid() { return int64_t{gridDim.x} * kWarps; }

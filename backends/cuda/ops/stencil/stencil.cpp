@@ -6,6 +6,7 @@
 
 #include "backends/common/ops/stencil/stencil.hpp"
 #include "backends/cuda/host/emulation.hpp"
+#include "backends/cuda/ops/stencil/arguments.hpp"
 
 namespace kernelc::cuda {
 namespace {

@@ -3,6 +3,7 @@
 
 #include "backends/cuda/device/ptx/narrow.cuh"
 #include "backends/cuda/device/slices.cuh"
+#include "backends/cuda/ops/stencil/arguments.hpp"
 
 namespace kernelc::cuda {
 

@@ -2,6 +2,7 @@
 #include "backends/common/ops/experts/linear/grouped_matmul.hpp"
 #include "backends/cpu/core/blocking.hpp"
 #include "backends/cpu/fusion/epilogue.hpp"
+#include "backends/cpu/ops/linear/matmul_operand.hpp"
 
 namespace kernelc::cpu {
 namespace {

@@ -2,7 +2,7 @@
 // be numerics::judge's; the few others are marked as undecided.
 #pragma once
 
-#include "backends/cpu/simd/vectors.hpp"
+#include "backends/cpu/ops/ozaki/simd/residues.hpp"
 #include "numerics/ozaki/choice.hpp"
 
 namespace kernelc::cpu::KC_PATH {

@@ -2,7 +2,7 @@
 // double holds exactly.
 #pragma once
 
-#include "backends/cpu/simd/vectors.hpp"
+#include "backends/cpu/ops/ozaki/simd/residues.hpp"
 
 namespace kernelc::cpu::KC_PATH {
 

@@ -1,6 +1,7 @@
 // The two passes that summarise a packed panel. Each lane is a row, so every path adds in the same order.
 #pragma once
 
+#include "backends/cpu/ops/ozaki/kernels.hpp"
 #include "backends/cpu/simd/vectors.hpp"
 
 namespace kernelc::cpu::KC_PATH {

@@ -8,7 +8,7 @@
 #include "backends/common/ops/experts/linear/grouped_matmul.hpp"
 #include "backends/cuda/host/expr_source.hpp"
 #include "backends/cuda/host/operands.hpp"
-#include "backends/cuda/ops/experts/arguments.hpp"
+#include "backends/cuda/ops/experts/linear/arguments.hpp"
 #include "backends/cuda/ops/linear/matmul_operand.hpp"
 
 namespace kernelc::cuda {

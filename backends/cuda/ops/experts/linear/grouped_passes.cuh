@@ -3,7 +3,7 @@
 
 #include "backends/cuda/device/block_reduce.cuh"
 #include "backends/cuda/device/run.cuh"
-#include "backends/cuda/ops/experts/arguments.hpp"
+#include "backends/cuda/ops/experts/linear/arguments.hpp"
 #include "backends/cuda/ops/linear/matmul_pass.cuh"
 
 namespace kernelc::cuda {

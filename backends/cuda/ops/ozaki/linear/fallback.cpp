@@ -2,7 +2,8 @@
 #include <algorithm>
 
 #include "backends/common/ops/ozaki/residue.hpp"
-#include "backends/cuda/host/operands.hpp"
+#include "backends/cuda/ops/linear/gemm_launch.hpp"
+#include "backends/cuda/ops/ozaki/linear/arguments.hpp"
 
 namespace kernelc::cuda {
 namespace {

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "backends/cuda/device/block.cuh"
-#include "backends/cuda/device/mainloop/tile_order.cuh"
+#include "backends/cuda/ops/ozaki/linear/arguments.hpp"
+#include "backends/cuda/ops/ozaki/rejected_tiles.cuh"
 
 namespace kernelc::cuda {
 

@@ -5,6 +5,7 @@
 
 #include "backends/common/ops/sparse/attention/attention.hpp"
 #include "backends/cuda/host/expr_source.hpp"
+#include "backends/cuda/ops/sparse/attention/arguments.hpp"
 #include "backends/cuda/ops/sparse/operands.hpp"
 
 namespace kernelc::cuda::sparse {

@@ -1,5 +1,6 @@
 // sparse.attention_grad: a pass by rows for the gradient of q, and one by columns for those of k and v.
 #include "backends/common/ops/sparse/attention/attention.hpp"
+#include "backends/cuda/ops/sparse/attention/arguments.hpp"
 #include "backends/cuda/ops/sparse/operands.hpp"
 
 namespace kernelc::cuda::sparse {

@@ -2,6 +2,7 @@
 // for those of k and v, so every sum has one owner and nothing is stored for an entry.
 #pragma once
 
+#include "backends/cuda/ops/sparse/attention/arguments.hpp"
 #include "backends/cuda/ops/sparse/merge.cuh"
 
 namespace kernelc::cuda::sparse {

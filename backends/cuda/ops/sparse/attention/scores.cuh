@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cuda/device/epilogue/fused_expr.cuh"
+#include "backends/cuda/ops/sparse/attention/arguments.hpp"
 #include "backends/cuda/ops/sparse/vectors.cuh"
 
 namespace kernelc::cuda::sparse {

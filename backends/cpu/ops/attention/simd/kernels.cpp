@@ -1,7 +1,5 @@
 // One step of attention's online softmax.
-#pragma once
-
-#include "backends/cpu/mainloop/product_kernels.hpp"
+#include "backends/cpu/ops/attention/kernels.hpp"
 #include "backends/cpu/simd/functions.hpp"
 
 namespace kernelc::cpu::KC_PATH {
@@ -47,5 +45,7 @@ inline void weigh(const WeighJob& described, Running& running) {
   }
   running.total += sum_of_lanes(total);
 }
+
+extern constexpr AttentionKernels kAttentionKernels{weigh};
 
 }  // namespace kernelc::cpu::KC_PATH

@@ -1,0 +1,94 @@
+// The arguments of the residue ops' kernels.
+#pragma once
+
+#include "backends/cuda/device/mainloop/tma_arguments.hpp"
+#include "backends/cuda/ops/ozaki/layouts.hpp"
+
+namespace kernelc::cuda {
+
+struct SummarizeArguments {
+  Matrices x;
+  int64_t batch;
+  int64_t rows;
+  int64_t size_k;
+  int64_t parts;                    // into which each row is cut
+  int64_t part_terms;               // a multiple of kHeadTerms
+  int32_t row_threads;              // 32 if a warp runs along a row, 8 if it runs across rows
+  numerics::RowSummary* summaries;  // [part][batch][row]
+};
+
+struct MergeArguments {
+  const numerics::RowSummary* partial;
+  int64_t rows;  // of the whole batch
+  int64_t parts;
+  numerics::RowSummary* summaries;
+};
+
+// The threads of a block that serve each operand while scaling.
+inline constexpr int kSideThreads = kBlockThreads / 2;
+
+struct ScaleArguments {
+  struct Side {
+    const numerics::RowSummary* summaries;
+    numerics::RowScale* scales;
+    int64_t rows;  // of the whole batch
+  };
+
+  const SchemeTables* tables;
+  Side a;
+  Side b;
+  int64_t size_k;
+  numerics::Demand* demands;  // [part][side]
+  int32_t parts;              // at most kSideThreads
+  numerics::Choice* choice;
+  uint64_t* most_products;  // both counters, or neither, may be null
+  uint64_t* most_moduli;
+};
+
+struct SplitArguments {
+  static constexpr int kTileRows = 16;
+  static constexpr int kTileK = 128;
+
+  const SchemeTables* tables;
+  const numerics::Choice* choice;
+  const numerics::RowScale* scales;
+  Matrices x;
+  int64_t first_term;
+  int64_t size_k;
+  DigitPlanes digits;
+
+  KC_HD Extent extent() const { return {digits.batch, digits.rows, size_k}; }
+};
+
+struct ProductArguments {
+  const SchemeTables* tables;
+  const numerics::Choice* choice;
+  DigitPlanes a;
+  DigitPlanes b;
+  int64_t first_term;
+  int32_t size_k;
+  int32_t exact_terms;  // after this many, the sums are reduced; a whole number of steps
+  ResidueSlots residues;
+
+  KC_HD Extent extent() const { return {a.batch, a.rows, b.rows}; }
+};
+
+struct TmaProductArguments {
+  TmaOperands operands;
+  ProductArguments product;
+};
+
+struct ReconstructArguments {
+  const SchemeTables* tables;
+  const numerics::Choice* choice;
+  const numerics::RowScale* scales_a;
+  const numerics::RowScale* scales_b;
+  int64_t size_k;
+  ResidueSlots residues;
+  Results results;
+  RejectedTile* rejected;
+  uint64_t* entries_seen;  // both counters, or neither, may be null
+  uint64_t* entries_rejected;
+};
+
+}  // namespace kernelc::cuda

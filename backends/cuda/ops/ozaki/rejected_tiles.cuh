@@ -1,0 +1,14 @@
+// The order of the tiles in which rejected entries are listed.
+#pragma once
+
+#include "backends/cuda/device/mainloop/tile_order.cuh"
+#include "backends/cuda/ops/ozaki/layouts.hpp"
+
+namespace kernelc::cuda {
+
+// The tile that RejectedTile number `index` describes.
+KC_HD Tile rejected_tile_at(const Extent& extent, uint64_t index) {
+  return tile_at<RejectedTile::kSide, RejectedTile::kSide, 1>(extent, index);
+}
+
+}  // namespace kernelc::cuda

@@ -1,0 +1,34 @@
+// What host and kernels must agree on for `quantize` and `dequantize`.
+#pragma once
+
+#include "backends/cuda/device/row_arguments.hpp"
+
+namespace kernelc::cuda {
+
+// What the first launch of a whole tensor's quantiser leaves for the second.
+struct TensorSurvey {
+  static constexpr int kMostBlocks = 1024;
+
+  float largest[kMostBlocks];  // of each block's share
+  bool is_quantized;           // already, by the history's scale
+};
+
+struct QuantizeArguments {
+  backends::ExprArguments prologue;
+  QuantizedTensors out;
+  Patching patching;
+  TensorSurvey* survey;
+  float* history;
+  int64_t history_length;
+  uint64_t* clipped;
+  bool is_second;
+};
+
+struct DequantizeArguments {
+  QuantizedTensors in;
+  backends::Strided out;
+  Patching patching;
+  int64_t blocks[backends::kAxes];
+};
+
+}  // namespace kernelc::cuda
