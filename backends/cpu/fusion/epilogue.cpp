@@ -11,7 +11,7 @@ Epilogue::Epilogue(const Machine& machine, const backends::FusedExpr& expr,
 Epilogue::Writer::Writer(const Epilogue& epilogue, const kc_operand* data, const kc_operand* scales,
                          const ExprArguments& arguments, float* scratch)
     : evaluator_(epilogue.expr_, arguments, scratch) {
-  if (epilogue.scaled_output_) quantizer_.emplace(epilogue.machine_, epilogue.scaled_output_, *data, *scales);
+  if (epilogue.scaled_output_) scaled_writer_.emplace(epilogue.machine_, epilogue.scaled_output_, *data, *scales);
 }
 
 void Epilogue::Writer::write(const Grid::Place& block, const Sums& sums) {
@@ -32,7 +32,7 @@ void Epilogue::Writer::write_rows(const Grid::Place& first, int64_t rows, int64_
   const Place place = place_of({first.batch, first.row, first.column});
   const Handed handed{sums.data, sums.stride, gate};
   evaluator_.run(place, rows, columns, handed, handed);
-  if (quantizer_) quantizer_->write_blocks({place, rows, columns}, handed);
+  if (scaled_writer_) scaled_writer_->write_blocks({place, rows, columns}, handed);
 }
 
 }  // namespace kernelc::cpu

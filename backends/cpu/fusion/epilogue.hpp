@@ -1,11 +1,11 @@
-// What a product does with its finished sums: a fused expression, and perhaps quantising what that yields.
+// What a product does with its finished sums: a fused expression, whose result may go to a scaled output.
 #pragma once
 
 #include <optional>
 
 #include "backends/cpu/core/step.hpp"
+#include "backends/cpu/fusion/scaled_writer.hpp"
 #include "backends/cpu/mainloop/narrow_product.hpp"
-#include "backends/cpu/ops/quantize/quantizer.hpp"
 
 namespace kernelc::cpu {
 
@@ -32,7 +32,7 @@ class Epilogue {
 
    private:
     Evaluator evaluator_;
-    std::optional<Quantizer> quantizer_;
+    std::optional<ScaledWriter> scaled_writer_;
   };
 
  private:

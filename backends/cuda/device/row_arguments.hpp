@@ -26,7 +26,7 @@ struct ElementwiseArguments {
   Patching patching;
 };
 
-struct QuantizedTensors {
+struct ScaledTensors {
   backends::Strided data;
   backends::Strided scales;
 };
@@ -54,7 +54,7 @@ struct NormalizeArguments {
 
   backends::ExprArguments prologue;
   backends::ExprArguments epilogue;
-  QuantizedTensors out;
+  ScaledTensors out;
   int64_t sizes[backends::kAxes];
   int64_t rows;
   int64_t items;

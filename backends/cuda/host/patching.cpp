@@ -95,8 +95,8 @@ std::string row_blocks_type(const backends::ScaledOutput& how) {
                      how.rounding == numerics::MxRounding::kUp ? "kUp" : "kFloor");
 }
 
-void bind_quantized(const kc_operand& data, const kc_operand& scales, const backends::ScaledOutput& how,
-                    QuantizedTensors& tensors, backends::Axes& axes) {
+void bind_scaled_output(const kc_operand& data, const kc_operand& scales, const backends::ScaledOutput& how,
+                        ScaledTensors& tensors, backends::Axes& axes) {
   tensors = {backends::strided_of(data), backends::strided_of(scales)};
   axes.add(tensors.data);
   axes.add_blocked(tensors.scales, how.block);

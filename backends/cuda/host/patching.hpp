@@ -30,11 +30,11 @@ struct TileConfig {
   int layers;
 };
 
-// A RowBlocks of device/epilogue/scaling.cuh, or NoBlocks if nothing is quantised.
+// A RowBlocks of device/epilogue/scaling.cuh, or NoBlocks if there is no scaled output.
 std::string row_blocks_type(const backends::ScaledOutput& how);
 
 // Fills `tensors`, and adds both to the axes.
-void bind_quantized(const kc_operand& data, const kc_operand& scales, const backends::ScaledOutput& how,
-                    QuantizedTensors& tensors, backends::Axes& axes);
+void bind_scaled_output(const kc_operand& data, const kc_operand& scales, const backends::ScaledOutput& how,
+                        ScaledTensors& tensors, backends::Axes& axes);
 
 }  // namespace kernelc::cuda

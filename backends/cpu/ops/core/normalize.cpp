@@ -3,7 +3,7 @@
 #include <cmath>
 #include <optional>
 
-#include "backends/cpu/ops/quantize/quantizer.hpp"
+#include "backends/cpu/fusion/scaled_writer.hpp"
 
 namespace kernelc::cpu {
 namespace {
@@ -65,7 +65,7 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
     Job job{prologue_.bind(launch), epilogue_.bind(launch)};
     Axes axes(op_.range(launch));
     if (op_.scaled_output)
-      job.quantizer.emplace(machine_, op_.scaled_output, *launch.data, *launch.scales).add_to(axes);
+      job.scaled_writer.emplace(machine_, op_.scaled_output, *launch.data, *launch.scales).add_to(axes);
     axes.add(job.epilogue, epilogue_.slots());
     axes.add(job.prologue, prologue_.slots());
     axes.simplify(1);
@@ -90,7 +90,7 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
   struct Job {
     ExprArguments prologue;
     ExprArguments epilogue;
-    std::optional<Quantizer> quantizer;
+    std::optional<ScaledWriter> scaled_writer;
   };
 
   struct Worker {
@@ -160,7 +160,7 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
   void finish(Worker& worker, const Patch& patch, Real* values) const {
     const Handed yielded{values, patch.columns * (std::is_same_v<Real, double> ? 2 : 1)};
     worker.epilogue.run(patch.first, patch.rows, patch.columns, {values, patch.columns}, yielded);
-    if (worker.job.quantizer) worker.job.quantizer->write_blocks(patch, yielded);
+    if (worker.job.scaled_writer) worker.job.scaled_writer->write_blocks(patch, yielded);
   }
 
   const RowKernels& rows_ = row_kernels(machine_);

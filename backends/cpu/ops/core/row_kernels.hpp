@@ -1,4 +1,4 @@
-// The vector loops of `normalize` and `quantize`. Each takes a contiguous run of any length.
+// The vector loops of norms and scaled outputs. Each takes a contiguous run of any length.
 #pragma once
 
 #include "backends/common/ops/core/normalize.hpp"
@@ -25,8 +25,8 @@ struct RowKernels {
   int64_t (*count_finite_above)(const float* run, int64_t count, float limit);
   void (*to_fp8)(kc_element element, const float* run, int64_t count, float multiplier, uint8_t* data);
   // By blocks of 128 or MX blocks, with scales that are `scale_stride` elements apart.
-  void (*quantize_blocks)(const backends::ScaledOutput& how, const float* run, int64_t count, uint8_t* data,
-                          void* scales, int64_t scale_stride);
+  void (*to_scaled_blocks)(const backends::ScaledOutput& how, const float* run, int64_t count, uint8_t* data,
+                           void* scales, int64_t scale_stride);
 };
 
 KC_TABLE_OF_EACH_PATH(RowKernels, row_kernels)

@@ -80,7 +80,7 @@ class Scatter : public OperationOf<backends::ScatterTokensOp> {
       float scales[kRun / numerics::kMxBlock];
       const int64_t block = op_.scaled_output.block.back();
       widen_row(product_kernels(machine_), x, token, first, count, values);
-      row_kernels(machine_).quantize_blocks(op_.scaled_output, values, count, data, scales, 1);
+      row_kernels(machine_).to_scaled_blocks(op_.scaled_output, values, count, data, scales, 1);
       spread(launch.slots, *launch.data, token, first, count, data, 1);
       spread(launch.slots, *launch.scales, token, first / block, divide_up(count, block), scales, 1);
     });

@@ -1,6 +1,6 @@
 // The op `quantize`. Only a scale that depends on the whole tensor takes two passes.
 #include "backends/common/ops/quantize/quantize.hpp"
-#include "backends/cpu/ops/quantize/quantizer.hpp"
+#include "backends/cpu/fusion/scaled_writer.hpp"
 
 namespace kernelc::cpu {
 namespace {
@@ -35,7 +35,7 @@ class Quantize : public OperationOf<backends::QuantizeOp> {
   struct Job {
     const Launch& launch;
     ExprArguments arguments;
-    Quantizer quantizer;
+    ScaledWriter quantizer;
   };
 
   Team team(const Launch& launch) const {

@@ -1,4 +1,4 @@
-// Quantises runs of floats to FP8.
+// Writes runs of floats to a scaled output: FP8 data, and a scale for each block.
 #pragma once
 
 #include "backends/cuda/device/block.cuh"
@@ -60,8 +60,8 @@ struct RowBlocks {
 
   // Writes the scale, and returns the data. The whole warp must call it.
   template <int N, int Rank>
-  KC_HD static Run<Fp8, N> quantize(const float (&values)[N], int count, const Place<Rank>& first,
-                                    const Strided& scales) {
+  KC_HD static Run<Fp8, N> to_scaled(const float (&values)[N], int count, const Place<Rank>& first,
+                                     const Strided& scales) {
     const auto found = scale_of(values, count);
     store_scale<N>(found.scale, count, first, scales);
     return scaled_to<Fp8>(values, found.multiplier);

@@ -124,7 +124,7 @@ class Tcgen05Loop {
     }
   }
 
-  // An epilogue that quantises needs 128 columns at once.
+  // An epilogue with a scaled output needs 128 columns at once.
   template <class Epilogue>
   KC_HD void drain(int row, int columns, const Epilogue& epilogue) const {
     constexpr int kCount = Form::kDigits ? 1 : 2;

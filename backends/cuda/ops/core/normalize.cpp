@@ -38,7 +38,7 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
   void launch(const Launch& launch, Queue& queue) const override {
     NormalizeArguments job{.prologue = prologue_.bind(launch), .epilogue = epilogue_.bind(launch), .eps = op().eps};
     backends::Axes axes(op().range(launch));
-    if (op().scaled_output) bind_quantized(*launch.data, *launch.scales, op().scaled_output, job.out, axes);
+    if (op().scaled_output) bind_scaled_output(*launch.data, *launch.scales, op().scaled_output, job.out, axes);
     axes.add(job.epilogue, epilogue_);
     axes.add(job.prologue, prologue_);
     axes.simplify(1);

@@ -1,7 +1,7 @@
 // Softmax and norms. A group of threads takes a row in two passes: the first measures what the prologue yields, and
 // the second hands the result to the epilogue. What shared memory can't hold in between is read again.
 //
-// `Traits` is a TileConfig with a Norm, a Prologue, an Epilogue, and the Blocks that it ends by quantising.
+// `Traits` is a TileConfig with a Norm, a Prologue, an Epilogue, and the Blocks of its scaled output.
 #pragma once
 
 #include "backends/cuda/device/block_reduce.cuh"
@@ -143,7 +143,7 @@ class RowShare {
         float yielded[N];
 #pragma unroll
         for (int i = 0; i < N; ++i) yielded[i] = values[i];
-        Traits::Blocks::quantize(yielded, count, first, job_.out.scales).store(job_.out.data, first, count);
+        Traits::Blocks::to_scaled(yielded, count, first, job_.out.scales).store(job_.out.data, first, count);
       }
     }
   }

@@ -47,7 +47,7 @@ struct MatmulArguments {
   TmaOperands maps;  // for the loops that TMA feeds
   MatmulWork work;
   backends::ExprArguments epilogue;
-  backends::Strided data;  // of a quantising tail
+  backends::Strided data;  // of a scaled output
   backends::Strided scales;
 };
 

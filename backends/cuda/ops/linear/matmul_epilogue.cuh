@@ -1,5 +1,5 @@
 // What `matmul` does with its sums: it adds the parts of k, applies the scales that the loop left, evaluates the
-// fused expression, and quantises what that yields.
+// fused expression, and writes what that yields, perhaps as a scaled output.
 //
 // A *recipe* is a generated ProductForm that also has the fused expression as Epilogue, and a Tail.
 #pragma once
@@ -139,7 +139,7 @@ class MatmulEpilogue {
       expr.compute(job_.epilogue, run.values);
       expr.store(job_.epilogue, place_of(own), count);
       if constexpr (Tail::kBlock > 0)
-        Tail::quantize(run.values, count, place_of(own), job_.scales).store(job_.data, place_of(own), count);
+        Tail::to_scaled(run.values, count, place_of(own), job_.scales).store(job_.data, place_of(own), count);
     }
   }
 

@@ -15,7 +15,7 @@ struct TensorSurvey {
 
 struct QuantizeArguments {
   backends::ExprArguments prologue;
-  QuantizedTensors out;
+  ScaledTensors out;
   Patching patching;
   TensorSurvey* survey;
   float* history;
@@ -25,7 +25,7 @@ struct QuantizeArguments {
 };
 
 struct DequantizeArguments {
-  QuantizedTensors in;
+  ScaledTensors in;
   backends::Strided out;
   Patching patching;
   int64_t blocks[backends::kAxes];

@@ -30,7 +30,7 @@ class Quantize : public OperationOf<backends::QuantizeOp> {
   void launch(const Launch& launch, Queue& queue) const override {
     QuantizeArguments job{slots_.bind(launch)};
     backends::Axes axes(launch.sizes.shape);
-    bind_quantized(launch.data, launch.scales, how_, job.out, axes);
+    bind_scaled_output(launch.data, launch.scales, how_, job.out, axes);
     axes.add(job.prologue, slots_);
     axes.simplify(how_.blocked_axes());
     const int width = static_cast<int>(how_.block.back());

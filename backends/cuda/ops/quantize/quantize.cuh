@@ -15,7 +15,7 @@ __global__ void __launch_bounds__(kBlockThreads) quantize_rows(const __grid_cons
     const Patch<Traits> patch(job.patching, item);
     patch.template evaluate<typename Traits::Prologue>(job.prologue, 0, true, [&](int layer, const auto& values) {
       const auto [first, count] = patch.spot(layer);
-      patch.store(Traits::Blocks::quantize(values, count, first, job.out.scales), job.out.data, layer);
+      patch.store(Traits::Blocks::to_scaled(values, count, first, job.out.scales), job.out.data, layer);
     });
   }
 }

@@ -1,4 +1,4 @@
-// The passes of norms and quantisers over a run of floats.
+// The passes of norms and scaled outputs over a run of floats.
 #include "backends/cpu/ops/core/row_kernels.hpp"
 #include "backends/cpu/simd/functions.hpp"
 
@@ -85,42 +85,42 @@ numerics::BlockScale<E8M0> mx_scale_of(const float* block, int64_t count, numeri
 }
 
 template <int64_t Block, class Fp8, class Scale, class ScaleOf>
-void quantize_each(const float* run, int64_t count, Fp8* data, Scale* scales, int64_t scale_stride,
-                   const ScaleOf& scale_of) {
-  const auto quantize = [&](int64_t first, int64_t size) {
+void scale_each_block(const float* run, int64_t count, Fp8* data, Scale* scales, int64_t scale_stride,
+                      const ScaleOf& scale_of) {
+  const auto scale_block = [&](int64_t first, int64_t size) {
     const numerics::BlockScale<Scale> found = scale_of(run + first, size);
     scales[first / Block * scale_stride] = found.scale;
     scale_to(data + first, run + first, size, found.multiplier);
   };
   int64_t first = 0;
-  for (; first + Block <= count; first += Block) quantize(first, Block);
-  if (first < count) quantize(first, count - first);
+  for (; first + Block <= count; first += Block) scale_block(first, Block);
+  if (first < count) scale_block(first, count - first);
 }
 
 template <class Fp8>
-void quantize_as(const backends::ScaledOutput& how, const float* run, int64_t count, Fp8* data, void* scales,
-                 int64_t scale_stride) {
+void scale_blocks_as(const backends::ScaledOutput& how, const float* run, int64_t count, Fp8* data, void* scales,
+                     int64_t scale_stride) {
   if (how.scaling == backends::Scaling::kMxfp8) {
-    return quantize_each<numerics::kMxBlock>(run, count, data, static_cast<E8M0*>(scales), scale_stride,
-                                             [rounding = how.rounding](const float* block, int64_t size) {
-                                               return mx_scale_of<Fp8>(block, size, rounding);
-                                             });
+    return scale_each_block<numerics::kMxBlock>(run, count, data, static_cast<E8M0*>(scales), scale_stride,
+                                                [rounding = how.rounding](const float* block, int64_t size) {
+                                                  return mx_scale_of<Fp8>(block, size, rounding);
+                                                });
   }
-  quantize_each<numerics::kScaleBlock>(
+  scale_each_block<numerics::kScaleBlock>(
       run, count, data, static_cast<float*>(scales), scale_stride,
       [](const float* block, int64_t size) { return numerics::float_scale<Fp8>(largest_finite(block, size)); });
 }
 
-[[gnu::flatten]] void quantize_blocks(const backends::ScaledOutput& how, const float* run, int64_t count,
-                                      uint8_t* data, void* scales, int64_t scale_stride) {
+[[gnu::flatten]] void to_scaled_blocks(const backends::ScaledOutput& how, const float* run, int64_t count,
+                                       uint8_t* data, void* scales, int64_t scale_stride) {
   if (how.element == KC_ELEMENT_F8E4M3FN)
-    return quantize_as(how, run, count, reinterpret_cast<E4M3*>(data), scales, scale_stride);
-  quantize_as(how, run, count, reinterpret_cast<E5M2*>(data), scales, scale_stride);
+    return scale_blocks_as(how, run, count, reinterpret_cast<E4M3*>(data), scales, scale_stride);
+  scale_blocks_as(how, run, count, reinterpret_cast<E5M2*>(data), scales, scale_stride);
 }
 
 }  // namespace
 
-extern constexpr RowKernels kRowKernels{measure, rescale,        largest_finite, count_finite_above,
-                                        to_fp8,  quantize_blocks};
+extern constexpr RowKernels kRowKernels{measure, rescale,         largest_finite, count_finite_above,
+                                        to_fp8,  to_scaled_blocks};
 
 }  // namespace kernelc::cpu::KC_PATH

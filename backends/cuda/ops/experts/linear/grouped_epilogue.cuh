@@ -43,7 +43,7 @@ class GroupedEpilogue {
       expr.compute(product.epilogue, run.values, gate.values);
       expr.store(product.epilogue, place, count);
       if constexpr (Tail::kBlock > 0)
-        Tail::quantize(run.values, count, place, product.scales).store(product.data, place, count);
+        Tail::to_scaled(run.values, count, place, product.scales).store(product.data, place, count);
     }
   }
 

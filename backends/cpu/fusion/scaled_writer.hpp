@@ -1,4 +1,4 @@
-// Writes patches of floats to the first two outputs of an op that quantises.
+// Writes patches of floats to a scaled output: FP8 data, and a scale for each block.
 #pragma once
 
 #include "backends/cpu/core/patches.hpp"
@@ -6,10 +6,10 @@
 
 namespace kernelc::cpu {
 
-class Quantizer {
+class ScaledWriter {
  public:
-  Quantizer(const Machine& machine, const backends::ScaledOutput& how, const kc_operand& data,
-            const kc_operand& scales);
+  ScaledWriter(const Machine& machine, const backends::ScaledOutput& how, const kc_operand& data,
+               const kc_operand& scales);
 
   void add_to(Axes& axes);
 
