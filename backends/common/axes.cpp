@@ -18,10 +18,12 @@ void Axes::add(Strided& tensor) {
 }
 
 void Axes::add(ExprArguments& arguments, const ExprSlots& slots) {
-  for (const Opcode opcode : {Opcode::kStore, Opcode::kLoad, Opcode::kIndex}) {
+  using enum Opcode;
+  for (const Opcode opcode : {kStore, kLoad, kStoreAt, kLoadAt, kIndex}) {
+    if (opcode == kLoad && tensors_.empty()) keeps_order_ = slots.has_computed_axes();
     for (size_t i = 0; i < slots.tensors().size(); ++i) {
       if (slots.tensors()[i].opcode != opcode) continue;
-      opcode == Opcode::kIndex ? add_minor(arguments.tensors[i]) : add(arguments.tensors[i]);
+      opcode == kStore || opcode == kLoad ? add(arguments.tensors[i]) : add_minor(arguments.tensors[i]);
     }
   }
 }
@@ -75,7 +77,9 @@ void Axes::swap(int a, int b) {
 }
 
 void Axes::sort(int end) {
-  const auto key = [&](int axis) { return sizes_[axis] == 1 ? INT64_MAX : std::abs(tensors_[0]->strides[axis]); };
+  const auto key = [&](int axis) {
+    return sizes_[axis] == 1 ? INT64_MAX : keeps_order_ ? 0 : std::abs(tensors_[0]->strides[axis]);
+  };
   for (int next = 1; next < end; ++next) {
     for (int axis = next; axis > 0 && key(axis - 1) < key(axis); --axis) swap(axis - 1, axis);
   }

@@ -12,7 +12,8 @@ class Axes {
 
   explicit Axes(Shape shape);
 
-  // The first that is added decides the order.
+  // The first that is added decides the order. If that is a fused expression that stores nothing and computes
+  // coordinates, the axes keep their order, which is right for row-major tensors.
   void add(Strided& tensor);
   void add(ExprArguments& arguments, const ExprSlots& slots);
   // For a tensor of which too little is moved for its layout to matter.
@@ -40,6 +41,7 @@ class Axes {
 
   Sizes sizes_{};
   Sizes blocks_{};
+  bool keeps_order_ = false;
   std::vector<Strided*> tensors_;
   std::vector<const Strided*> moved_;
 };

@@ -128,6 +128,9 @@ Json step_json(const plan::Plan& plan, const Report& report, const Report::Step&
   json["fp64"] = launch.fp64;
   if (!launch.counters) return json;
   const Counters& counters = report.counters[*launch.counters];
+  // A native op has counters only for the index checks that were fused into it.
+  if (!launch.bad_index.empty() && counters[KC_COUNTER_PRODUCTS] == 0 && counters[KC_COUNTER_ENTRIES] == 0)
+    return json;
   json["products"] = counters[KC_COUNTER_PRODUCTS];
   if (plan.ops[launch.op].name == "residue.product") json["moduli"] = counters[KC_COUNTER_MODULI];
   json["fallback_fraction"] = static_cast<double>(counters[KC_COUNTER_REJECTED]) /

@@ -1,7 +1,9 @@
 #include "runtime/execute/counters.hpp"
 
 #include <algorithm>
+#include <sstream>
 
+#include "plan/bad_index.hpp"
 #include "runtime/api/types.hpp"
 #include "runtime/error.hpp"
 
@@ -10,8 +12,16 @@ namespace {
 
 void require_none(uint64_t counter, const std::string& meaning, const plan::Launch& step) {
   if (counter == 0 || meaning.empty()) return;
-  fail(KC_ERROR_INVALID_VALUE, "{}: {}", step.location,
-       filled_in(meaning, "{place}", static_cast<int64_t>(~counter)));
+  const uint64_t line = ~counter >> plan::kPlaceBits;
+  std::istringstream lines(meaning);
+  std::string message;
+  for (uint64_t i = 0; i <= line; ++i) {
+    if (!std::getline(lines, message)) return;
+  }
+  // Another launch that shares the counter has the message.
+  if (message.empty()) return;
+  message = filled_in(message, "{place}", static_cast<int64_t>(~counter - (line << plan::kPlaceBits)));
+  fail(KC_ERROR_INVALID_VALUE, "{}", line == 0 ? step.location + ": " + message : message);
 }
 
 }  // namespace

@@ -66,7 +66,7 @@ struct ExprArguments {
 
   // An index is a tensor with no data, whose offset is its value. So axes can be reordered and merged under it.
   Strided tensors[kMostTensors];
-  uint64_t uniforms[kMostUniforms];  // the bits of scalars and parameters
+  uint64_t uniforms[kMostUniforms];  // the bits of scalars and parameters, and what indexed tensors need
 };
 
 }  // namespace kernelc::backends

@@ -26,9 +26,13 @@ uint64_t bits_of_constant(const Instruction& constant);
 class ExprSlots {
  public:
   struct Slot {
-    Opcode opcode;  // load, store, index or parameter
+    Opcode opcode;  // load, store, load_at, store_at, index or parameter
     int64_t number;
     kc_element type;
+    // Of an indexed tensor. Its slot has the strides of the axes that follow the range. Each computed axis has a
+    // size and a stride among the uniforms, from `computed_axes` on.
+    std::vector<int> axes;
+    int computed_axes = 0;
   };
 
   // Throws plugin::Failure if the fused expression has more operands than there are slots.
@@ -39,11 +43,18 @@ class ExprSlots {
   bool is_uniform(const Instruction& instruction) const;
   // Among the uniforms or else the tensors.
   int slot_of(const Instruction& instruction) const;
+  // The uniform that holds the address of the counter BAD_INDEX, or 0, if the fused expression checks an index.
+  int counter_slot() const { return counter_slot_; }
+  // Whether some tensor is read or written at computed coordinates, so that strides don't tell how it is walked.
+  bool has_computed_axes() const;
 
   ExprArguments bind(const kc_launch& launch) const;
 
  private:
+  void bind_indexed(const Slot& slot, const kc_operand& tensor, Strided& strided, uint64_t* uniforms) const;
+
   int rank_;
+  int counter_slot_ = -1;
   std::vector<Slot> tensors_;
   std::vector<Slot> uniforms_;
 };

@@ -12,6 +12,7 @@ namespace {
 enum class Form {
   kSource,
   kSink,
+  kIndexed,
   kConversion,
   kChoice,
   kFloatTest,
@@ -108,15 +109,19 @@ class Parser {
     if (read.opcode == Opcode::kCmpi) read.integer = place_among(kIntegerPredicates, word);
   }
 
-  // Returns its type.
-  kc_element operand(Instruction& read) {
+  int earlier_value() {
     expect(rest_.starts_with('%'));
     rest_.remove_prefix(1);
     const auto value = static_cast<int>(index(0, expr_.instructions.size()));
-    const Instruction& source = expr_.instructions[value];
-    expect(source.opcode != Opcode::kStore && source.opcode != Opcode::kYield);
-    read.operands.at(read.operand_count++) = value;
-    return source.type;
+    const Opcode source = expr_.instructions[value].opcode;
+    expect(source != Opcode::kStore && source != Opcode::kStoreAt && source != Opcode::kYield);
+    return value;
+  }
+
+  // Returns its type.
+  kc_element operand(Instruction& read) {
+    const int value = read.operands.at(read.operand_count++) = earlier_value();
+    return expr_.instructions[value].type;
   }
 
   void read_alike(Instruction& read, int count) {
@@ -126,6 +131,7 @@ class Parser {
   void read_operands(Instruction& read, Form form) {
     if (form == Form::kSource) return read_source(read);
     if (form == Form::kSink) return read_sink(read);
+    if (form == Form::kIndexed) return read_indexed(read);
     if (form == Form::kConversion) {
       const kc_element from = operand(read);
       return expect(read.opcode != Opcode::kBitcast ||
@@ -189,6 +195,27 @@ class Parser {
     read_alike(read, 1);
   }
 
+  void read_indexed(Instruction& read) {
+    if (read.opcode == Opcode::kCheckIndex) {
+      expect(read.type == KC_ELEMENT_I64);
+      return read_alike(read, 3);
+    }
+    const bool stores = read.opcode == Opcode::kStoreAt;
+    const auto tensors = stores ? op_.outputs() : op_.inputs();
+    read.integer = index(stores ? context_.own_outputs : context_.own_inputs, tensors.size());
+    const kc_operand_type& type = *tensors[read.integer];
+    expect(type.kind == KC_OPERAND_TENSOR && type.element == read.type && (!stores || context_.allows_store_at));
+    if (stores) read_alike(read, 1);
+    for (int axis = 0; axis < type.rank; ++axis) {
+      const int value = earlier_value();
+      const Instruction& coordinate = expr_.instructions[value];
+      expect(coordinate.type == KC_ELEMENT_I64);
+      const bool follows = coordinate.opcode == Opcode::kIndex;
+      read.axes.push_back(follows ? static_cast<int>(coordinate.integer) : kComputedAxis);
+      if (!follows) read.coordinates.push_back(value);
+    }
+  }
+
   const plugin::Op& op_;
   const ExprContext& context_;
   FusedExpr& expr_;
@@ -196,7 +223,31 @@ class Parser {
   std::string_view rest_;
 };
 
+// An `index` that only names an axis to follow needs no slot, and must not keep axes from being merged.
+void drop_unread_indices(std::vector<Instruction>& instructions) {
+  std::vector<bool> is_read(instructions.size());
+  for (size_t i = instructions.size(); i-- > 0;) {
+    if (instructions[i].opcode == Opcode::kIndex && !is_read[i]) instructions[i] = {Opcode::kConst, KC_ELEMENT_I64};
+    for (const int value : instructions[i].reads()) is_read[value] = true;
+  }
+}
+
+bool covers(const kc_launch& launch, const Instruction& each, Shape range) {
+  if (!each.is_indexed() || std::ranges::count(range, 0) > 0) return true;
+  const kc_operand& tensor = *(each.opcode == Opcode::kLoadAt ? launch.inputs : launch.outputs)[each.integer];
+  for (size_t axis = 0; axis < each.axes.size(); ++axis) {
+    if (each.axes[axis] != kComputedAxis && tensor.shape[axis] < range[each.axes[axis]]) return false;
+  }
+  return true;
+}
+
 }  // namespace
+
+std::vector<int> Instruction::reads() const {
+  std::vector<int> values(operands.begin(), operands.begin() + operand_count);
+  values.insert(values.end(), coordinates.begin(), coordinates.end());
+  return values;
+}
 
 std::string_view name_of(Opcode opcode) { return kOpcodes[static_cast<int>(opcode)].name; }
 
@@ -204,8 +255,37 @@ FusedExpr::FusedExpr(const plugin::Op& op, std::string_view attribute, const Exp
     : text(op.text(attribute)), rank(context.rank) {
   Parser parser(op, context, *this);
   for (std::string_view rest = text; !rest.empty();) parser.parse(cut(rest, "; "));
-  require(context.yields ? is_float(yielded) : !outputs.empty(), op.name(),
+  require(context.yields ? is_float(yielded) : !outputs.empty() || has(Opcode::kStoreAt), op.name(),
           fmt::format("its {} gives no result", attribute));
+  drop_unread_indices(instructions);
+  const std::vector<bool> finds_places = addressing();
+  for (size_t i = 0; i < instructions.size(); ++i) {
+    if (finds_places[i] && instructions[i].opcode == Opcode::kIn)
+      require(false, op.name(), fmt::format("its {} computes a coordinate from `in`", attribute));
+  }
+}
+
+bool FusedExpr::has(Opcode opcode) const {
+  return std::ranges::count(instructions, opcode, &Instruction::opcode) > 0;
+}
+
+std::vector<bool> FusedExpr::needed_by(std::span<const int> values) const {
+  std::vector<bool> needed(instructions.size());
+  for (const int value : values) needed[value] = true;
+  for (size_t i = instructions.size(); i-- > 0;) {
+    if (!needed[i]) continue;
+    for (const int value : instructions[i].reads()) needed[value] = true;
+  }
+  return needed;
+}
+
+std::vector<bool> FusedExpr::addressing() const {
+  std::vector<int> values;
+  for (const Instruction& each : instructions) {
+    const std::vector<int> own = each.opcode == Opcode::kCheckIndex ? each.reads() : each.coordinates;
+    values.insert(values.end(), own.begin(), own.end());
+  }
+  return needed_by(values);
 }
 
 std::optional<Shape> FusedExpr::range(const kc_launch& launch) const {
@@ -216,6 +296,7 @@ std::optional<Shape> FusedExpr::range(const kc_launch& launch) const {
 
 bool FusedExpr::fits(const kc_launch& launch, Shape shape) const {
   return launch.parameter_count >= static_cast<size_t>(parameter_count) &&
+         std::ranges::all_of(instructions, [&](const Instruction& each) { return covers(launch, each, shape); }) &&
          std::ranges::all_of(tensor_inputs, [&](int input) { return has_shape(*launch.inputs[input], shape); }) &&
          std::ranges::all_of(outputs, [&](int output) { return has_shape(*launch.outputs[output], shape); });
 }

@@ -22,6 +22,9 @@ inline bool is_narrow(kc_element element) { return is_float(element) && bytes_of
 // A comparison is true for the outcomes whose bits it has.
 enum Outcome { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8, kAsUnsigned = 16 };
 
+// Marks an axis of an indexed tensor whose coordinate the fused expression computes.
+inline constexpr int kComputedAxis = -1;
+
 struct Instruction {
   Opcode opcode = Opcode::kConst;
   kc_element type = KC_ELEMENT_NONE;
@@ -29,6 +32,15 @@ struct Instruction {
   int operand_count = 0;
   int64_t integer = 0;  // an input, output, parameter or axis; an integer constant; a comparison's Outcomes
   double real = 0;      // a float constant
+
+  // For each axis of the tensor of a `load_at` or a `store_at`: the axis of the range that it follows, or
+  // kComputedAxis. One that follows costs no arithmetic, since it is a stride like those of a `load`.
+  std::vector<int> axes;
+  std::vector<int> coordinates;  // the earlier instruction for each kComputedAxis
+
+  bool is_indexed() const { return opcode == Opcode::kLoadAt || opcode == Opcode::kStoreAt; }
+  // Its operands, and then its coordinates.
+  std::vector<int> reads() const;
 };
 
 // What an op offers to one of its fused expressions.
@@ -39,6 +51,7 @@ struct ExprContext {
   kc_element in = KC_ELEMENT_NONE;  // none if it hands over nothing
   bool yields = false;
   int handed = 1;  // how many values it hands over, if any
+  bool allows_store_at = false;
 };
 
 struct FusedExpr {
@@ -47,8 +60,15 @@ struct FusedExpr {
 
   // The shape of the first tensor that it stores, else of the first that it loads.
   std::optional<Shape> range(const kc_launch& launch) const;
-  // Whether the launch has its parameters, and each tensor that it loads or stores has this shape.
+  // Whether the launch has its parameters, each tensor that it loads or stores has this shape, and each indexed
+  // tensor is long enough along the axes that follow the range.
   bool fits(const kc_launch& launch, Shape shape) const;
+  bool has(Opcode opcode) const;
+  // For each instruction, whether it is one of these or one of them depends on it.
+  std::vector<bool> needed_by(std::span<const int> values) const;
+  // The same for all that the instructions `load_at`, `store_at` and `check_index` need to find their places. None
+  // of that depends on `in`, so a kernel can do it before the op's own work.
+  std::vector<bool> addressing() const;
 
   // Whether all it does is to store what it is handed, or to yield a tensor as it is. That tensor is in slot 0.
   bool only_moves() const {

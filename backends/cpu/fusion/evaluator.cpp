@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "backends/cpu/core/strided_copy.hpp"
-#include "backends/cpu/fusion/interpreter.hpp"
+#include "backends/cpu/fusion/addressing.hpp"
 
 namespace kernelc::cpu {
 namespace {
@@ -93,9 +93,12 @@ void Evaluator::run(const Place& first, int64_t rows, int64_t columns, Handed in
   const int64_t tall = is_crossed ? lesser(rows, Interpreter::kRun / kCrossedWidth) : 1;
   const int64_t width = lesser(columns, Interpreter::kRun / tall);
   const int64_t height = Interpreter::kRun / width;
+  const bool is_indexed = interpreter_.is_indexed();
+  Addressing addressing(*this, planes, columns);
   for (int64_t row = 0; row < rows; row += height) {
     for (int64_t column = 0; column < columns; column += width) {
       const Patch patch{row, column, lesser(height, rows - row), lesser(width, columns - column)};
+      if (is_indexed) addressing.load(patch);
       for (const Interpreter::Transfer& each : interpreter_.loads_)
         load(each,
              each.slot >= 0                          ? planes[each.slot]
@@ -103,6 +106,7 @@ void Evaluator::run(const Place& first, int64_t rows, int64_t columns, Handed in
                                                      : second_in,
              patch);
       run_calls(interpreter_.calls_, patch.rows * patch.columns);
+      if (is_indexed && writes_tensors_) addressing.store(patch);
       for (const Interpreter::Transfer& each : interpreter_.stores_) {
         const bool yields = each.slot == Interpreter::kHandedSlot;
         if (yields || writes_tensors_) store(each, yields ? handed_out : planes[each.slot], patch);

@@ -29,7 +29,10 @@ bool is_float_run(kc_element element) { return element == KC_ELEMENT_F32 || is_n
 class Interpreter::Builder {
  public:
   Builder(const Machine& machine, const backends::FusedExpr& expr, kc_element yield_as, Interpreter& built)
-      : kernels_(expr_kernels(machine)), instructions_(expr.instructions), built_(built) {
+      : kernels_(expr_kernels(machine)),
+        instructions_(expr.instructions),
+        finds_places_(expr.addressing()),
+        built_(built) {
     for (size_t i = 0; i < instructions_.size(); ++i) add(i, yield_as);
     assign_runs();
   }
@@ -38,15 +41,19 @@ class Interpreter::Builder {
   // Until assign_runs, every value has a run of its own.
   int new_value(bool is_uniform) {
     is_uniform_.push_back(is_uniform);
+    steps_.push_back(kNoStep);
     return static_cast<int>(is_uniform_.size()) - 1;
   }
 
   void add(size_t number, kc_element yield_as) {
     const Instruction& each = instructions_[number];
-    if (each.operand_count == 0) {
+    current_ = number;
+    if (each.is_indexed() || each.opcode == Opcode::kCheckIndex) {
+      values_.push_back(add_indexed(each));
+    } else if (each.operand_count == 0) {
       values_.push_back(add_source(each));
     } else if (each.opcode == Opcode::kStore) {
-      add_store(each);
+      built_.stores_.push_back(transfer_to(each));
       values_.push_back(0);
     } else if (each.opcode == Opcode::kYield) {
       const int value = add_call({Opcode::kCast, yield_as, each.operands, 1});
@@ -69,6 +76,7 @@ class Interpreter::Builder {
     if (!is_narrow(each.type)) return value;
     if (each.opcode == Opcode::kBitcast) return bits_of(each.operands[0]);
     if (each.opcode == Opcode::kLoad) return add_source(each, false);
+    if (each.opcode == Opcode::kLoadAt) return add_indexed(each, false);
     return add_map(bits_map(each.type, true), {value, value, value});
   }
 
@@ -85,33 +93,93 @@ class Interpreter::Builder {
     });
   }
 
+  Transfer transfer_from(const Instruction& each, bool is_uniform, bool widens) {
+    const bool is_constant = each.opcode == Opcode::kConst;
+    return {new_value(is_uniform),
+            is_constant                  ? kHandedSlot
+            : each.opcode == Opcode::kIn ? (each.integer == 0 ? kHandedSlot : kSecondHandedSlot)
+                                         : built_.slots_.slot_of(each),
+            backends::bytes_of(each.type),
+            is_narrow(each.type) && widens ? kernels_.widening(each.type)
+            : each.type == KC_ELEMENT_I1   ? load_bools
+                                           : nullptr,
+            each.opcode == Opcode::kIndex};
+  }
+
   int add_source(const Instruction& each, bool widens = true) {
     const bool is_constant = each.opcode == Opcode::kConst;
     const bool is_uniform = is_constant || built_.slots_.is_uniform(each);
-    const Transfer transfer{new_value(is_uniform),
-                            is_constant                  ? kHandedSlot
-                            : each.opcode == Opcode::kIn ? (each.integer == 0 ? kHandedSlot : kSecondHandedSlot)
-                                                         : built_.slots_.slot_of(each),
-                            backends::bytes_of(each.type),
-                            is_narrow(each.type) && widens ? kernels_.widening(each.type)
-                            : each.type == KC_ELEMENT_I1   ? load_bools
-                                                           : nullptr,
-                            each.opcode == Opcode::kIndex};
+    const Transfer transfer = transfer_from(each, is_uniform, widens);
     if (is_uniform) {
       built_.uniforms_.push_back({transfer, is_constant ? backends::bits_of_constant(each) : 0});
+    } else if (finds_places_[current_]) {
+      add_step({.opcode = each.opcode, .type = each.type, .call = {.run = transfer.run}, .transfer = transfer});
     } else {
       built_.loads_.push_back(transfer);
     }
     return transfer.run;
   }
 
-  void add_store(const Instruction& each) {
+  Transfer transfer_to(const Instruction& each) {
     const Instruction& source = instructions_[each.operands[0]];
-    const bool stores_bits = source.opcode == Opcode::kBitcast;
+    const bool stores_bits =
+        source.opcode == Opcode::kBitcast || source.opcode == Opcode::kLoadAt || each.opcode == Opcode::kStoreAt;
     Convert convert = is_narrow(each.type) && !stores_bits ? kernels_.narrowing(each.type) : nullptr;
     if (each.type == KC_ELEMENT_F8E5M2 && !stores_bits && !needs_rounding(source)) convert = store_exact_e5m2;
-    built_.stores_.push_back({stores_bits ? bits_of(each.operands[0]) : values_[each.operands[0]],
-                              built_.slots_.slot_of(each), backends::bytes_of(each.type), convert});
+    return {stores_bits ? bits_of(each.operands[0]) : values_[each.operands[0]], built_.slots_.slot_of(each),
+            backends::bytes_of(each.type), convert};
+  }
+
+  int add_indexed(const Instruction& each, bool widens = true) {
+    AddressStep step{each.opcode, each.type};
+    for (const int coordinate : each.coordinates) step.coordinates.push_back(read_by_step(coordinate));
+    if (each.opcode == Opcode::kStoreAt) {
+      step.transfer = transfer_to(each);
+      built_.indexed_stores_.push_back(step);
+      return 0;
+    }
+    if (each.opcode == Opcode::kCheckIndex) {
+      for (int i = 0; i < 3; ++i) step.call.operands[i] = read_by_step(each.operands[i]);
+      step.call.run = step.call.operands[0];
+      built_.addressing_.push_back(step);
+      return step.call.run;
+    }
+    step.transfer = transfer_from(each, false, widens);
+    // No output is the memory of an indexed input.
+    step.transfer.may_borrow = step.transfer.convert == nullptr;
+    step.call.run = step.transfer.run;
+    step.raw_run = step.transfer.convert == nullptr ? step.call.run : new_value(false);
+    return add_step(step);
+  }
+
+  int add_step(const AddressStep& step) {
+    steps_[step.call.run] = static_cast<int>(built_.addressing_.size());
+    built_.addressing_.push_back(step);
+    return step.call.run;
+  }
+
+  // Gives the instruction's value, which is a uniform or a step's.
+  int read_by_step(int instruction) {
+    const int value = values_[instruction];
+    const kc_element type = instructions_[instruction].type;
+    if (steps_[value] == kNoStep) add_step({.opcode = Opcode::kConst, .type = type, .call = {.run = value}});
+    AddressStep& step = built_.addressing_[steps_[value]];
+    step.is_read = true;
+    // The two types differ after a bitcast.
+    built_.is_traceable_ = built_.is_traceable_ && can_be_line(type) && can_be_line(step.type);
+    return value;
+  }
+
+  // A test of coordinates, such as whether a place is inside a pad, is as cheap to trace as they are.
+  bool tests_coordinates(const Instruction& each) const {
+    const bool is_logic =
+        each.opcode == Opcode::kCmpi || each.opcode == Opcode::kAndi || each.opcode == Opcode::kOri;
+    return is_logic && each.type == KC_ELEMENT_I1 && std::ranges::all_of(each.reads(), [&](int operand) {
+             const int value = values_[operand];
+             if (is_uniform_[value]) return can_be_line(instructions_[operand].type);
+             return steps_[value] != kNoStep &&
+                    (finds_places_[operand] || instructions_[operand].operand_count == 2);
+           });
   }
 
   int add_call(const Instruction& each) {
@@ -130,6 +198,15 @@ class Interpreter::Builder {
   int add_map(Map map, const std::array<int, 3>& operands, int64_t outcomes = 0) {
     const bool is_uniform = std::ranges::all_of(operands, [&](int value) { return is_uniform_[value]; });
     const Call call{map, new_value(is_uniform), operands, outcomes};
+    if (const Instruction& each = instructions_[current_];
+        !is_uniform && (finds_places_[current_] || tests_coordinates(each))) {
+      for (const int operand : each.reads()) read_by_step(operand);
+      for (const int value : operands) {
+        if (steps_[value] != kNoStep) built_.addressing_[steps_[value]].is_read = true;
+      }
+      built_.is_traceable_ = built_.is_traceable_ && can_be_line(each.type);
+      return add_step({each.opcode, each.type, instructions_[each.operands[0]].type, call});
+    }
     (is_uniform ? built_.uniform_calls_ : built_.calls_).push_back(call);
     return call.run;
   }
@@ -141,6 +218,13 @@ class Interpreter::Builder {
       for (const int value : built_.calls_[i].operands) last_use[value] = i;
     }
     for (const Transfer& store : built_.stores_) last_use[store.run] = SIZE_MAX;
+    for (const AddressStep& store : built_.indexed_stores_) last_use[store.transfer.run] = SIZE_MAX;
+    for (const Call& call : built_.calls_) {
+      for (const int value : call.operands) mark_exported(value);
+    }
+    for (size_t value = 0; value < last_use.size(); ++value) {
+      if (last_use[value] == SIZE_MAX) mark_exported(static_cast<int>(value));
+    }
 
     std::vector<int> runs(is_uniform_.size());
     const auto give_own = [&](int& value) { value = runs[value] = static_cast<int>(built_.run_count_++); };
@@ -152,9 +236,25 @@ class Interpreter::Builder {
       look_up(call);
       give_own(call.run);
     }
+    for (AddressStep& step : built_.addressing_) {
+      if (step.call.map != nullptr || step.opcode == Opcode::kCheckIndex) look_up(step.call);
+      for (int& value : step.coordinates) value = runs[value];
+      if (step.opcode == Opcode::kConst || step.opcode == Opcode::kCheckIndex) {
+        step.call.run = runs[step.call.run];
+        continue;
+      }
+      give_own(step.call.run);
+      step.transfer.run = step.call.run;
+      if (step.opcode == Opcode::kLoadAt && step.transfer.convert != nullptr) {
+        give_own(step.raw_run);
+      } else {
+        step.raw_run = step.call.run;
+      }
+    }
     for (Transfer& load : built_.loads_) {
       // One store could overwrite what another is still to read.
-      load.may_borrow = load.convert == nullptr && (last_use[load.run] != SIZE_MAX || built_.stores_.size() == 1);
+      load.may_borrow = load.convert == nullptr && (last_use[load.run] != SIZE_MAX ||
+                                                    built_.stores_.size() + built_.indexed_stores_.size() == 1);
       give_own(load.run);
     }
 
@@ -171,13 +271,26 @@ class Interpreter::Builder {
     }
     built_.run_count_ += std::ssize(busy_until);
     for (Transfer& store : built_.stores_) store.run = runs[store.run];
+    for (AddressStep& store : built_.indexed_stores_) {
+      store.transfer.run = runs[store.transfer.run];
+      for (int& value : store.coordinates) value = runs[value];
+    }
   }
+
+  void mark_exported(int value) {
+    if (steps_[value] != kNoStep && !is_uniform_[value]) built_.addressing_[steps_[value]].is_exported = true;
+  }
+
+  static constexpr int kNoStep = -1;
 
   const ExprKernels& kernels_;
   const std::vector<Instruction>& instructions_;
+  std::vector<bool> finds_places_;  // of each instruction
   Interpreter& built_;
+  size_t current_ = 0;       // the instruction that is being added
   std::vector<int> values_;  // of each instruction
   std::vector<bool> is_uniform_;
+  std::vector<int> steps_;  // of each value, its place among the address steps
 };
 
 Interpreter::Interpreter(const Machine& machine, const backends::FusedExpr& expr, kc_element yield_as)

@@ -10,6 +10,7 @@
 
 #include "backends/common/fusion/expr_slots.hpp"
 #include "backends/cpu/fusion/expr_kernels.hpp"
+#include "backends/cpu/fusion/segment.hpp"
 
 namespace kernelc::cpu {
 
@@ -40,12 +41,18 @@ class Interpreter {
   ExprArguments bind(const kc_launch& launch) const { return slots_.bind(launch); }
   const backends::ExprSlots& slots() const { return slots_; }
   // Of one Evaluator: a multiple of 64, and to be aligned to that.
-  int64_t scratch_bytes() const { return (run_count_ + 1) * kRunBytes + round_up(run_count_ * sizeof(void*), 64); }
+  int64_t scratch_bytes() const {
+    return (run_count_ + 1) * kRunBytes +
+           round_up(run_count_ * (sizeof(void*) + (is_indexed() ? sizeof(Line) : 0)), 64);
+  }
   // Roughly, for one place.
-  double cycles() const { return 0.2 * static_cast<double>(loads_.size() + calls_.size() + stores_.size()); }
+  double cycles() const {
+    return 0.2 * static_cast<double>(loads_.size() + calls_.size() + stores_.size() + addressing_.size());
+  }
 
  private:
   friend class Evaluator;
+  friend class Addressing;
   class Builder;
 
   static constexpr int64_t kRun = 256;
@@ -75,6 +82,21 @@ class Interpreter {
     int64_t outcomes;
   };
 
+  // An instruction that finds places, checks an index, or loads or stores at computed coordinates.
+  struct AddressStep {
+    backends::Opcode opcode;  // kConst for any uniform
+    kc_element type;
+    kc_element operand_type = KC_ELEMENT_NONE;
+    Call call{};          // of every step, `call.run` is its value
+    Transfer transfer{};  // if it loads or stores
+    std::vector<int> coordinates;
+    int raw_run = 0;           // of a `load_at`: where its elements wait to be converted
+    bool is_read = false;      // by a later step
+    bool is_exported = false;  // to the calls and stores
+  };
+
+  bool is_indexed() const { return !addressing_.empty() || !indexed_stores_.empty(); }
+
   backends::ExprSlots slots_;
   int64_t run_count_ = 0;
   std::vector<Uniform> uniforms_;
@@ -82,6 +104,9 @@ class Interpreter {
   std::vector<Transfer> loads_;
   std::vector<Call> calls_;
   std::vector<Transfer> stores_;
+  std::vector<AddressStep> addressing_;  // they come before the loads
+  std::vector<AddressStep> indexed_stores_;
+  bool is_traceable_ = true;  // whether all that the steps read can be a Line
 };
 
 // One thread's use of an Interpreter. It refers to all that it is made from.
@@ -95,6 +120,8 @@ class Evaluator {
   void preview(const Place& first, int64_t rows, int64_t columns, Handed yielded);
 
  private:
+  friend class Addressing;
+
   // No more places than a run holds.
   struct Patch {
     int64_t row;

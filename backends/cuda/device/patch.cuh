@@ -124,14 +124,27 @@ class Patch {
     for (int i = 0; i < TileConfig::kLayers; ++i)
       F::each_load(runs[i].values,
                    [&](int slot, auto& run) { load(run, arguments.tensors[slot], first_layer + i); });
+    const auto settle_layer = [&](int i) {
+      F::each_load(runs[i].values, [&](int slot, auto& run) { settle(run, arguments.tensors[slot]); });
+    };
+    // Indexed loads may need the others' values. Those of all layers start before the first layer is computed.
+    if constexpr (F::kIsIndexed) {
+#pragma unroll
+      for (int i = 0; i < TileConfig::kLayers; ++i) {
+        settle_layer(i);
+        F::load_indexed(arguments, runs[i].values, spot(first_layer + i).first, spot(first_layer + i).count);
+      }
+    }
 #pragma unroll
     for (int i = 0; i < TileConfig::kLayers; ++i) {
-      F::each_load(runs[i].values, [&](int slot, auto& run) { settle(run, arguments.tensors[slot]); });
+      if constexpr (!F::kIsIndexed) settle_layer(i);
       float yielded[N] = {};
       runs[i].compute(arguments, yielded);
       if (stores) {
         F::each_store(runs[i].values,
                       [&](int slot, const auto& run) { store(run, arguments.tensors[slot], first_layer + i); });
+        if constexpr (F::kIsIndexed)
+          F::store_indexed(arguments, runs[i].values, spot(first_layer + i).first, spot(first_layer + i).count);
       }
       take(first_layer + i, yielded);
     }

@@ -1,6 +1,7 @@
 #include "backends/cuda/host/expr_source.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <map>
 
@@ -18,16 +19,22 @@ std::string_view value_type(kc_element element) { return element == KC_ELEMENT_I
 
 class Writer {
  public:
-  explicit Writer(const FusedExpr& expr) : expr_(expr), slots_(expr) {}
+  explicit Writer(const FusedExpr& expr) : expr_(expr), slots_(expr), addressing_(expr.addressing()) {}
 
   std::string write(std::string_view name) const {
     std::string members;
     std::string loads;
     std::string stores;
-    for (int i = 0; const ExprSlots::Slot& slot : slots_.tensors()) {
+    for (size_t i = 0; i < slots_.tensors().size(); ++i) {
+      const ExprSlots::Slot& slot = slots_.tensors()[i];
+      if (slot.opcode == Opcode::kLoadAt || slot.opcode == Opcode::kStoreAt) continue;
       const std::string run = fmt::format("Run<{}, N>", device_type(slot.type));
       members += fmt::format("    {} slot{};\n", slot.opcode == Opcode::kIndex ? "IndexRun" : run, i);
-      (slot.opcode == Opcode::kStore ? stores : loads) += fmt::format("    visit({0}, values.slot{0});\n", i++);
+      (slot.opcode == Opcode::kStore ? stores : loads) += fmt::format("    visit({0}, values.slot{0});\n", i);
+    }
+    for (size_t i = 0; i < expr_.instructions.size(); ++i) {
+      const Instruction& each = expr_.instructions[i];
+      if (each.is_indexed()) members += fmt::format("    Run<{}, N> at{};\n", device_type(each.type), i);
     }
     return fmt::format(
         "// {text}\nstruct {name} {{\n  using Yield = {yield};\n  static constexpr bool kStores = {has_stores};\n"
@@ -38,11 +45,11 @@ class Writer {
         "  KC_HD static void each_store(Values<N>& values, const Visit& visit) {{\n{stores}  }}\n"
         "  template <int N, class In>\n"
         "  KC_HD static Yield compute(const ExprArguments& arguments, Values<N>& values, int i, const In& in) "
-        "{{\n{body}  }}\n}};\n",
+        "{{\n{body}  }}\n{indexed}}};\n",
         fmt::arg("text", expr_.text), fmt::arg("name", name),
         fmt::arg("yield", expr_.yielded == KC_ELEMENT_F64 ? "double" : "float"),
         fmt::arg("has_stores", !stores.empty()), fmt::arg("members", members), fmt::arg("loads", loads),
-        fmt::arg("stores", stores), fmt::arg("body", body()));
+        fmt::arg("stores", stores), fmt::arg("body", body()), fmt::arg("indexed", indexed_members()));
   }
 
  private:
@@ -54,12 +61,56 @@ class Writer {
         yielded = wide(each, 0);
       } else if (each.opcode == Opcode::kStore) {
         lines += fmt::format("    values.slot{}.set(i, {});\n", slots_.slot_of(each), operand(each, 0));
+      } else if (each.opcode == Opcode::kStoreAt) {
+        lines += fmt::format("    values.at{}.set(i, {});\n", i, operand(each, 0));
       } else {
-        lines += fmt::format("    const {} v{} = {};\n", value_type(each.type), i, value(each));
+        lines += "    " + definition(i);
       }
       ++i;
     }
     return lines + fmt::format("    return {};\n", yielded);
+  }
+
+  std::string definition(size_t number) const {
+    return fmt::format("const {} v{} = {};\n", value_type(expr_.instructions[number].type), number, value(number));
+  }
+
+  std::string indexed_members() const {
+    std::string loads;
+    std::string stores;
+    for (size_t i = 0; i < expr_.instructions.size(); ++i) {
+      const Instruction& each = expr_.instructions[i];
+      if (each.opcode == Opcode::kCheckIndex) {
+        loads += fmt::format("    check_indices<N>(arguments.uniforms[{}], count, {});\n", slots_.counter_slot(),
+                             integers_at_place(each.reads()));
+      } else if (each.is_indexed()) {
+        const int slot = slots_.slot_of(each);
+        (each.opcode == Opcode::kLoadAt ? loads : stores) +=
+            fmt::format("    {}(values.at{}, arguments.tensors[{}], arguments.uniforms + {}, first, count, {});\n",
+                        name_of(each.opcode), i, slot, slots_.tensors()[slot].computed_axes,
+                        integers_at_place(each.coordinates));
+      }
+    }
+    if (loads.empty() && stores.empty()) return "  static constexpr bool kIsIndexed = false;\n";
+    const auto method = [](std::string_view name, const std::string& body) {
+      return fmt::format(
+          "  template <int N, int Rank>\n  KC_HD static void {}(const ExprArguments& arguments, Values<N>& values, "
+          "const Place<Rank>& first, int count) {{\n{}  }}\n",
+          name, body);
+    };
+    return "  static constexpr bool kIsIndexed = true;\n" + method("load_indexed", loads) +
+           method("store_indexed", stores);
+  }
+
+  // A lambda that computes these instructions for place i. The compiler merges what several of them repeat.
+  std::string integers_at_place(const std::vector<int>& results) const {
+    const std::vector<bool> needed = expr_.needed_by(results);
+    std::string lines;
+    for (size_t i = 0; i < needed.size(); ++i) {
+      if (needed[i]) lines += "      " + definition(i);
+    }
+    return fmt::format("[&](int i) {{\n{}      return Integers<{}>{{{{{}{}}}}};\n    }}", lines, results.size(),
+                       results.empty() ? "" : "v", fmt::join(results, ", v"));
   }
 
   kc_element type_of(const Instruction& user, int i) const { return expr_.instructions[user.operands[i]].type; }
@@ -79,11 +130,18 @@ class Writer {
     return is_narrow(type) ? fmt::format("narrow<{}>({})", device_type(type), wide) : wide;
   }
 
-  std::string value(const Instruction& each) const {
+  std::string value(size_t number) const {
+    const Instruction& each = expr_.instructions[number];
     const std::string_view type = device_type(each.type);
     if (slots_.is_uniform(each))
       return fmt::format("from_bits<{}>(arguments.uniforms[{}])", type, slots_.slot_of(each));
+    if (each.opcode == Opcode::kRemsi && each.type == KC_ELEMENT_I64 && addressing_[number])
+      return fmt::format("near_remainder({})", wide_operands(each));
     switch (each.opcode) {
+      case Opcode::kLoadAt:
+        return fmt::format("values.at{}[i]", number);
+      case Opcode::kCheckIndex:
+        return operand(each, 0);
       case Opcode::kIn:
         return each.integer == 0 ? "in" : "in.second";
       case Opcode::kLoad:
@@ -143,12 +201,14 @@ class Writer {
 
   const FusedExpr& expr_;
   ExprSlots slots_;
+  std::vector<bool> addressing_;
 };
 
 int instruction_size(const Instruction& each) {
   using enum Opcode;
   const auto is_among = [&](Opcode first, Opcode last) { return each.opcode >= first && each.opcode <= last; };
   const int width = backends::bytes_of(each.type) == 8 ? 3 : 1;
+  if (each.is_indexed()) return 4 + 8 * static_cast<int>(each.coordinates.size());
   if (is_among(kSin, kTan) || is_among(kPowf, kAtan2) || each.opcode == kRemf) return 120 * width;
   if (each.opcode == kDivf || is_among(kSqrt, kErfc) || is_among(kDivsi, kCeildivui)) return 20 * width;
   return is_narrow(each.type) ? 3 : 1;

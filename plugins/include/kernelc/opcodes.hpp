@@ -84,4 +84,7 @@
   X(kAbsi, "absi", kInteger1, 0)                    \
   X(kCtlz, "ctlz", kInteger1, 0)                    \
   X(kCttz, "cttz", kInteger1, 0)                    \
-  X(kCtpop, "ctpop", kInteger1, 0)
+  X(kCtpop, "ctpop", kInteger1, 0)                  \
+  X(kLoadAt, "load_at", kIndexed, 1)                \
+  X(kStoreAt, "store_at", kIndexed, 1)              \
+  X(kCheckIndex, "check_index", kIndexed, 1)

@@ -80,6 +80,9 @@ ReduceOp::Layout ReduceOp::bind(const Launch& launch, const ExprSlots& before, c
   }
   layout.is_across = closest_step(layout.prologues[0], before, layout.kept.back()) <
                      closest_step(layout.prologues[1], before, layout.reduced.back());
+  // Strides don't show where computed coordinates lead, so take the tensor to be row-major.
+  if (before.has_computed_axes() && prologue.rank > 0)
+    layout.is_across = layout.kept.back() > 1 && !reduces(prologue.rank - 1);
   return layout;
 }
 

@@ -6,12 +6,15 @@
 //   each_load(values, visit)    calls visit(slot, member) for each of its loads and indices
 //   each_store(values, visit)   the same for its stores
 //   compute(arguments, values, i, in)   pure arithmetic on place i of the values; call it for i = 0, 1, ...
+//   kIsIndexed                  whether it has `load_at`, `store_at` or `check_index`, and then
+//   load_indexed(arguments, values, first, count)    fills the Runs of its `load_at`, after all other loads
+//   store_indexed(arguments, values, first, count)   writes those of its `store_at`
 //
 // A slot is a place in ExprArguments::tensors. Most kernels need only `evaluate` or ExprRun. One that moves
 // data in its own way, through shared memory say, gives `each_load` or `each_store` its own visitor.
 #pragma once
 
-#include "backends/cuda/device/run.cuh"
+#include "backends/cuda/device/epilogue/indexed.cuh"
 #include "numerics/functions/opcodes.hpp"
 
 namespace kernelc::cuda {
@@ -49,6 +52,7 @@ struct ExprRun {
   template <int Rank>
   KC_HD void load(const ExprArguments& arguments, const Place<Rank>& first, int count) {
     F::each_load(values, [&](int slot, auto& run) { run.load(arguments.tensors[slot], first, count); });
+    if constexpr (F::kIsIndexed) F::load_indexed(arguments, values, first, count);
   }
 
   // Replaces each `in` with what is yielded for it. A fused expression with no `in` reads none, and one with no
@@ -67,6 +71,7 @@ struct ExprRun {
   template <int Rank>
   KC_HD void store(const ExprArguments& arguments, const Place<Rank>& first, int count) {
     F::each_store(values, [&](int slot, auto& run) { run.store(arguments.tensors[slot], first, count); });
+    if constexpr (F::kIsIndexed) F::store_indexed(arguments, values, first, count);
   }
 };
 
