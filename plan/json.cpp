@@ -1,6 +1,7 @@
 // Each type's fields are listed once, in `fields`, and that list drives both writing and reading.
 #include "plan/json.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <stdexcept>
@@ -94,9 +95,18 @@ struct Writer {
 
   template <Record T>
   Json write(const T& record) {
+    return write_record(record, {});
+  }
+
+  Json write_record(const Record auto& record, std::string_view step) {
     Json json = Json::object();
+    // An object that grows copies its members, with all that they hold.
+    size_t count = 1;
+    fields(record, [&](const char* /*name*/, const auto& /*field*/) { ++count; });
+    json.get_ref<Json::object_t&>().reserve(count);
+    if (!step.empty()) json["step"] = step;
     fields(record, [&](const char* name, const auto& field) { json[name] = write(field); });
-    if constexpr (std::is_same_v<T, Function>) {
+    if constexpr (std::is_same_v<decltype(record), const Function&>) {
       if (!shared.empty()) json[kShared] = std::exchange(shared, {});
       references = {};
     }
@@ -122,8 +132,9 @@ struct Writer {
     return given ? write(*given) : Json();
   }
 
-  Json write(const Attribute& attribute) {
-    return std::visit([this](const auto& held) { return write(held); }, attribute);
+  template <class... Forms>
+  Json write(const std::variant<Forms...>& either) {
+    return std::visit([this](const auto& held) { return this->write(held); }, either);
   }
 
   Json write(Require::Relation relation) { return kRelations.at(static_cast<size_t>(relation)); }
@@ -163,9 +174,9 @@ struct Writer {
   }
 
   Json write(const Step& step) {
-    Json json{{"step", kStepKinds.at(step.action.index())}};
-    json.update(std::visit([this](const auto& action) { return write(action); }, step.action));
-    return json;
+    return std::visit(
+        [&](const auto& action) { return this->write_record(action, kStepKinds.at(step.action.index())); },
+        step.action);
   }
 
   std::vector<Json> shared;
@@ -217,6 +228,11 @@ struct Reader {
     if (json.is_string()) return read(json, attribute.emplace<std::string>());
     if (json.is_array()) return read(json, attribute.emplace<std::vector<int64_t>>());
     read(json, attribute.emplace<double>());
+  }
+
+  void read(const Json& json, Bits& bits) {
+    if (json.is_string()) return read(json, bits.emplace<std::string>());
+    read(json, bits.emplace<std::vector<int64_t>>());
   }
 
   void read(const Json& json, Require::Relation& relation) {
@@ -282,22 +298,32 @@ struct Reader {
 
 std::string one_line(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
+// Whether it has more values than `room`. Those past that are not visited.
+bool exceeds(const Json& json, size_t& room) {
+  if (room == 0) return true;
+  --room;
+  return json.is_structured() &&
+         std::any_of(json.begin(), json.end(), [&](const Json& member) { return exceeds(member, room); });
+}
+
 // Gives a container a line for each member only where one line would be too long to read.
 void lay_out(const Json& json, size_t indent, std::string& text) {
   constexpr size_t kWidth = 100;
-  const std::string flat = one_line(json);
-  if (!json.is_structured() || flat.size() <= kWidth) {
-    text += flat;
-    return;
+  if (size_t room = kWidth; !exceeds(json, room)) {
+    const std::string flat = one_line(json);
+    if (!json.is_structured() || flat.size() <= kWidth) {
+      text += flat;
+      return;
+    }
   }
-  text += flat.front();
+  text += json.is_object() ? '{' : '[';
   const char* separator = "\n";
   for (const auto& member : json.items()) {
     text.append(std::exchange(separator, ",\n")).append(indent + 1, ' ');
     if (json.is_object()) text += one_line(member.key()) + ": ";
     lay_out(member.value(), indent + 1, text);
   }
-  text.append("\n").append(indent, ' ') += flat.back();
+  text.append("\n").append(indent, ' ') += json.is_object() ? '}' : ']';
 }
 
 }  // namespace

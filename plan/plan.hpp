@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -223,11 +224,17 @@ struct Parameter {
   std::optional<int32_t> pattern;
 };
 
-// A tensor that is written in the program. It is row-major, and each element is given by its bits.
+// The bytes of large constants, by name, as they lie in a tensor. They travel beside a plan's JSON, never in it.
+using Blobs = std::map<std::string, std::shared_ptr<const std::string>>;
+
+// The bits of each element of a constant, or the name of the blob that holds them.
+using Bits = std::variant<std::vector<int64_t>, std::string>;
+
+// A row-major tensor that is written in the program.
 struct Constant {
   ValueId value = 0;
   std::vector<int64_t> shape;
-  std::vector<int64_t> bits;
+  Bits bits;
 };
 
 // A vector of f32 that an instance keeps from call to call. It starts as zeros, and launches may write to it.
@@ -265,6 +272,7 @@ struct Plan {
   std::string device;  // the device table's entry that costs use; empty for the device that runs the plan
   std::vector<Op> ops;
   std::vector<Function> functions;  // the public ones
+  Blobs blobs;
 };
 
 // All that a front end makes of one source file.

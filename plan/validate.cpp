@@ -17,7 +17,10 @@ bool below(int64_t index, size_t count) { return index >= 0 && static_cast<size_
 class Validator {
  public:
   Validator(const Plan& plan, const Function& function)
-      : plan_(plan), function_(function), state_(function.values.size(), Use::kUnused) {}
+      : plan_(plan),
+        function_(function),
+        state_(function.values.size(), Use::kUnused),
+        scope_of_(function.values.size()) {}
 
   void run() {
     for (const Type& type : function_.values)
@@ -59,6 +62,8 @@ class Validator {
     const Type& type = type_of(value);
     require(state_[value] == Use::kUnused, "it defines a value twice");
     state_[value] = state;
+    scope_of_[value] = scopes_.size();
+    if (!scopes_.empty()) scopes_.back().push_back(value);
     return type;
   }
 
@@ -94,9 +99,18 @@ class Validator {
     const Type& type = define(constant.value, Use::kBorrowed);
     double count = 1;
     for (const int64_t size : constant.shape) count *= size >= 0 ? static_cast<double>(size) : NAN;
+    const auto* listed = std::get_if<std::vector<int64_t>>(&constant.bits);
     require(type.kind == KC_OPERAND_TENSOR && type.rank == std::ssize(constant.shape) &&
-                count == static_cast<double>(constant.bits.size()),
+                (listed == nullptr || count == static_cast<double>(listed->size())),
             "a constant doesn't fit its type");
+    if (listed != nullptr) return;
+    const auto& name = std::get<std::string>(constant.bits);
+    const auto blob = plan_.blobs.find(name);
+    if (blob == plan_.blobs.end()) throw std::runtime_error("constant " + name + " is missing");
+    if (count * element_bytes(type.element) != static_cast<double>(blob->second->size())) {
+      throw std::runtime_error("constant " + name + " has " + std::to_string(blob->second->size()) +
+                               " bytes, which doesn't fit its type");
+    }
   }
 
   void check_source() const {
@@ -136,10 +150,15 @@ class Validator {
   }
 
   // What a nested list of steps defines ends with it.
-  void check_scope(const Steps& steps, std::vector<Use> afterwards) {
-    std::ranges::replace(state_, Use::kAllocated, Use::kBorrowed);
+  void check_scope(const Steps& steps) {
+    scopes_.emplace_back();
     for (const Step& step : steps) check(step);
-    state_ = std::move(afterwards);
+    end_scope();
+  }
+
+  void end_scope() {
+    for (const ValueId value : scopes_.back()) state_[value] = Use::kUnused;
+    scopes_.pop_back();
   }
 
   void check(const Require& step) const {
@@ -167,7 +186,8 @@ class Validator {
 
   void check(const Release& step) {
     use(step.value);
-    require(state_[step.value] == Use::kAllocated, "it releases a value that it didn't allocate");
+    require(state_[step.value] == Use::kAllocated && scope_of_[step.value] == scopes_.size(),
+            "it releases a value that it didn't allocate");
     state_[step.value] = Use::kUnused;
   }
 
@@ -240,12 +260,12 @@ class Validator {
       check(alternative.seconds);
       if (alternative.when) check(*alternative.when);
       if (alternative.bound) use(*alternative.bound);
-      check_scope(alternative.steps, state_);
+      check_scope(alternative.steps);
     }
   }
 
   void check(const Tile& step) {
-    std::vector<Use> before = state_;
+    scopes_.emplace_back();
     for (const Tile::Axis& axis : step.axes) {
       check(axis.extent);
       require(axis.granule > 0 && axis.granule <= INT32_MAX, "a tile's granule is out of range");
@@ -256,7 +276,8 @@ class Validator {
       check_axes(slice.axes, step.axes.size());
     }
     check_straight(step.steps);
-    check_scope(step.steps, std::move(before));
+    check_scope(step.steps);
+    end_scope();
   }
 
   // A tile's steps, and a once's, are scheduled as plain lists of launches.
@@ -282,14 +303,14 @@ class Validator {
       check(carried.settle[0]);
     }
     counted_.push_back(!step.condition);
-    check_scope(step.steps, state_);
+    check_scope(step.steps);
     counted_.pop_back();
   }
 
   void check(const Branch& step) {
     check_condition(step.test, step.condition);
-    check_scope(step.taken, state_);
-    check_scope(step.otherwise, state_);
+    check_scope(step.taken);
+    check_scope(step.otherwise);
   }
 
   void check(const Assert& step) const { check_condition({}, step.condition); }
@@ -309,8 +330,10 @@ class Validator {
   const Plan& plan_;
   const Function& function_;
   std::vector<Use> state_;
-  std::map<ValueId, const Op*> makers_;  // of the opaque values
-  std::vector<bool> counted_;            // for each Loop around the present step
+  std::vector<std::vector<ValueId>> scopes_;  // what each list of steps around the present one has defined
+  std::vector<size_t> scope_of_;              // how many of those there were at each value's definition
+  std::map<ValueId, const Op*> makers_;       // of the opaque values
+  std::vector<bool> counted_;                 // for each Loop around the present step
 };
 
 }  // namespace

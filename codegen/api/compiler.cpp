@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <memory>
 #include <new>
 #include <set>
+#include <utility>
 
 #include "codegen/pipeline.hpp"
 #include "codegen/syntax_tree.hpp"
@@ -139,6 +141,21 @@ kc_bytes* bytes_of(const std::string& text) {
   return bytes;
 }
 
+// `original` is null, or the program whose current targets are kept.
+kc_program* assemble(kc_context* context, plan::Compilation compilation, const kc_program* original = nullptr) {
+  std::vector<kc_frontend_blob> blobs;
+  for (const plan::Plan& plan : compilation.plans) {
+    for (const auto& [name, bytes] : plan.blobs) blobs.push_back({name.c_str(), bytes->data(), bytes->size()});
+  }
+  const std::string source = std::exchange(compilation.source, {});
+  const std::string json = plan::to_text(compilation);
+  const kc_frontend_compilation parts{json.c_str(), source.data(), source.size(), blobs.data(), blobs.size()};
+  kc_program* program = nullptr;
+  throw_if(original == nullptr ? kc_frontend_assemble(context, &parts, &program)
+                               : kc_frontend_reassemble(context, original, &parts, &program));
+  return program;
+}
+
 class Job {
  public:
   Job(kc_context* context, const kc_compile_options& options)
@@ -206,8 +223,8 @@ class Job {
     Samples samples = samples_of(calibration);
     samples.runs_on = cpu_target();
     samples.measure = [&](const plan::Plan& plan) {
-      const std::string text = plan::to_text(plan::Compilation{source_.file_name(), source_.text(), {}, {plan}});
-      const auto trial = make_handle(kc_program_free, kc_frontend_assemble, context_, text.c_str());
+      const std::unique_ptr<kc_program, decltype(&kc_program_free)> trial(
+          assemble(context_, {source_.file_name(), source_.text(), {}, {plan}}), kc_program_free);
       double error = NAN;
       const ForksAllowed forks_allowed;
       if (calibration.measure(calibration.user, trial.get(), &error) != 0)
@@ -276,12 +293,7 @@ using namespace kernelc;
 using namespace kernelc::codegen;
 
 kc_error* kc_compile(kc_context* context, const kc_compile_options* options, kc_program** program) {
-  return guarded(program, [&] {
-    const std::string compilation = plan::to_text(Job(context, complete(options)).compilation());
-    kc_program* assembled = nullptr;
-    throw_if(kc_frontend_assemble(context, compilation.c_str(), &assembled));
-    return assembled;
-  });
+  return guarded(program, [&] { return assemble(context, Job(context, complete(options)).compilation()); });
 }
 
 kc_error* kc_upgrade(kc_context* context, const kc_program* program, const kc_device* device,
@@ -292,10 +304,7 @@ kc_error* kc_upgrade(kc_context* context, const kc_program* program, const kc_de
         plan::from_text<plan::Compilation>(make_string(kc_frontend_outdated, context, program, device));
     if (stored.plans.empty()) return nullptr;
     try {
-      const std::string compilation = plan::to_text(Job(context, stored).compilation());
-      kc_program* assembled = nullptr;
-      throw_if(kc_frontend_reassemble(context, program, compilation.c_str(), &assembled));
-      return assembled;
+      return assemble(context, Job(context, stored).compilation(), program);
     } catch (const Error& error) {
       throw Error(error.code(), fmt::format("{}: its source can't be compiled again: {}",
                                             kc_frontend_label(program), error.what()));

@@ -86,10 +86,10 @@ kc_error* kc_frontend_supports(kc_context* context, const char* architecture, co
                  [&] { require_support(*context->object, architecture, plan::from_text<plan::Op>(op_json)); });
 }
 
-kc_error* kc_frontend_assemble(kc_context* context, const char* compilation_json, kc_program** program) {
-  return guarded(__func__, {context, compilation_json, program}, [&] {
-    auto made = std::make_shared<runtime::Program>(
-        assemble(*context->object, plan::from_text<plan::Compilation>(compilation_json)));
+kc_error* kc_frontend_assemble(kc_context* context, const kc_frontend_compilation* compilation,
+                               kc_program** program) {
+  return guarded(__func__, {context, compilation, program}, [&] {
+    auto made = std::make_shared<runtime::Program>(assemble(*context->object, *compilation));
     warn_of_cpu_fallbacks(*context->object, *made);
     *program = new kc_program{std::move(made)};
   });

@@ -19,10 +19,10 @@ kc_error* kc_frontend_outdated(kc_context* context, const kc_program* program, c
   });
 }
 
-kc_error* kc_frontend_reassemble(kc_context* context, const kc_program* original, const char* compilation_json,
-                                 kc_program** program) {
-  return runtime::guarded(__func__, {context, original, compilation_json, program}, [&] {
-    runtime::Program fresh = assemble(*context->object, plan::from_text<plan::Compilation>(compilation_json));
+kc_error* kc_frontend_reassemble(kc_context* context, const kc_program* original,
+                                 const kc_frontend_compilation* compilation, kc_program** program) {
+  return runtime::guarded(__func__, {context, original, compilation, program}, [&] {
+    runtime::Program fresh = assemble(*context->object, *compilation);
     *program = new kc_program{
         std::make_shared<runtime::Program>(with_current_targets(std::move(fresh), *original->object))};
   });

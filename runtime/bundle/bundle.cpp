@@ -21,21 +21,23 @@ std::string plan_member(const std::string& architecture) { return architecture +
 std::string file_member(const std::string& architecture, const std::string& name) {
   return fmt::format("{}/files/{}", architecture, name);
 }
+std::string blob_member(const std::string& name) { return fmt::format("constants/{}.bin", name); }
 
-plan::Plan read_plan(std::string_view text, const std::string& architecture) {
+plan::Plan read_plan(std::string_view text, const std::string& architecture, const plan::Blobs& blobs) {
   auto stored = plan::from_text<plan::Plan>(text);
   if (stored.architecture != architecture) throw std::runtime_error("a plan is for another architecture");
+  stored.blobs = blobs;
   plan::validate(stored);
   return stored;
 }
 
-CompiledTarget read_target(ZipReader& archive, const Json& listed, int format) {
+CompiledTarget read_target(ZipReader& archive, const Json& listed, int format, const plan::Blobs& blobs) {
   const auto architecture = listed.at("architecture").get<std::string>();
   CompiledTarget target{listed.at("plugin"), {architecture}};
   target.kernel_interface = listed.value("kernel_interface", "");
   std::string text = archive.read(plan_member(architecture), kLargestPlan);
   try {
-    target.plan = read_plan(text, architecture);
+    target.plan = read_plan(text, architecture, blobs);
   } catch (const std::runtime_error& problem) {
     if (format == kBundleFormat) throw;
     target.plan_fault = problem.what();
@@ -58,8 +60,11 @@ Program read_program(std::string_view bytes, const std::string& label) {
   Program program{label, manifest.at("producer"), manifest.at("source_name"), archive.read(kSource),
                   manifest.at("options")};
   program.format = format;
+  plan::Blobs blobs;
+  for (const std::string& name : manifest.value("constants", std::vector<std::string>()))
+    blobs[name] = std::make_shared<const std::string>(archive.read(blob_member(name)));
   for (const Json& listed : manifest.at("targets"))
-    program.targets.push_back(read_target(archive, listed, program.format));
+    program.targets.push_back(read_target(archive, listed, program.format, blobs));
   return program;
 }
 
@@ -84,9 +89,11 @@ void require_readable(const std::string& label, const std::vector<std::pair<std:
 std::string write_bundle(const Program& program) {
   std::vector<std::pair<std::string, std::string>> members{{kManifest, ""}, {kSource, program.source}};
   Json targets = Json::array();
+  plan::Blobs blobs;
   for (const CompiledTarget& target : program.targets) {
     const std::string& architecture = target.plan.architecture;
     members.emplace_back(plan_member(architecture), program.text(architecture, "plan"));
+    blobs.insert(target.plan.blobs.begin(), target.plan.blobs.end());
     Json names = Json::array();
     for (const CompiledTarget::File& file : target.files) {
       members.emplace_back(file_member(architecture, file.name), file.bytes);
@@ -95,11 +102,16 @@ std::string write_bundle(const Program& program) {
     targets.push_back({{"architecture", architecture}, {"plugin", target.plugin}, {"files", names}});
     if (!target.kernel_interface.empty()) targets.back()["kernel_interface"] = target.kernel_interface;
   }
-  members.front().second = plan::dump_json({{"format", program.format},
-                                            {"producer", program.producer},
-                                            {"source_name", program.source_name},
-                                            {"options", program.options},
-                                            {"targets", targets}});
+  Json manifest{{"format", program.format},
+                {"producer", program.producer},
+                {"source_name", program.source_name},
+                {"options", program.options},
+                {"targets", targets}};
+  for (const auto& [name, bytes] : blobs) {
+    members.emplace_back(blob_member(name), *bytes);
+    manifest["constants"].push_back(name);
+  }
+  members.front().second = plan::dump_json(manifest);
   require_readable(program.label, members);
   return write_zip(members);
 }

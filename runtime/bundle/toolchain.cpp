@@ -1,5 +1,6 @@
 #include "runtime/bundle/toolchain.hpp"
 
+#include "plan/json.hpp"
 #include "plan/validate.hpp"
 #include "runtime/bundle/abi_ops.hpp"
 #include "runtime/error.hpp"
@@ -66,13 +67,21 @@ void require_support(const Context& context, const std::string& architecture, co
   call_plugin(table_of(context.plugin_for(architecture)).supports, architecture.c_str(), ops.data()[0]);
 }
 
-Program assemble(const Context& context, plan::Compilation compilation) {
+Program assemble(const Context& context, const kc_frontend_compilation& parts) {
+  auto compilation = plan::from_text<plan::Compilation>(parts.json);
+  plan::Blobs blobs;
+  for (const auto& [name, bytes, length] : std::span(parts.blobs, parts.blob_count)) {
+    if (!blobs.contains(name)) blobs[name] = std::make_shared<const std::string>(bytes, length);
+  }
   Program program{.label = compilation.source_name,
                   .producer = fmt::format("kernelc {}", kc_version()),
                   .source_name = std::filesystem::path(compilation.source_name).filename(),
-                  .source = std::move(compilation.source),
+                  .source = {parts.source, parts.source_length},
                   .options = std::move(compilation.options)};
-  for (plan::Plan& plan : compilation.plans) program.targets.push_back(compile_plan(context, std::move(plan)));
+  for (plan::Plan& plan : compilation.plans) {
+    plan.blobs = blobs;
+    program.targets.push_back(compile_plan(context, std::move(plan)));
+  }
   return program;
 }
 

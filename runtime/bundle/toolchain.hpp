@@ -1,6 +1,8 @@
 // The plugins' part in compiling: they describe targets, accept or refuse ops, and compile plans.
 #pragma once
 
+#include <kernelc/frontend.h>
+
 #include "runtime/bundle/program.hpp"
 #include "runtime/config/context.hpp"
 
@@ -14,6 +16,6 @@ std::string kernel_interface_of(const Context& context, const std::string& archi
 
 void require_support(const Context& context, const std::string& architecture, const plan::Op& op);
 
-Program assemble(const Context& context, plan::Compilation compilation);
+Program assemble(const Context& context, const kc_frontend_compilation& parts);
 
 }  // namespace kernelc::runtime

@@ -34,6 +34,7 @@ std::unique_ptr<zip_t, decltype(&zip_discard)> open(const Source& source, int fl
 
 std::string write_zip(const std::vector<std::pair<std::string, std::string>>& members) {
   constexpr zip_uint16_t kFirstOfJanuary1980 = (1 << 5) | 1;
+  constexpr size_t kLargeMember = size_t{4} << 20;
   const Source target = source_of({});
   auto archive = open(target, ZIP_TRUNCATE);
   for (const auto& [name, bytes] : members) {
@@ -42,8 +43,11 @@ std::string write_zip(const std::vector<std::pair<std::string, std::string>>& me
     if (index < 0) throw std::runtime_error(name + ": " + zip_strerror(archive.get()));
     std::ignore = content.release();
     zip_file_set_dostime(archive.get(), index, 0, kFirstOfJanuary1980, 0);
-    // libzip's default level takes several times as long on PTX, for a few percent.
-    zip_set_file_compression(archive.get(), index, ZIP_CM_DEFLATE, 6);
+    // libzip's default level takes several times as long on PTX, for a few percent. A large member is mostly hex
+    // digits, which have few repeats to find, and binary weights hardly shrink at all.
+    const bool is_large = bytes.size() > kLargeMember;
+    zip_set_file_compression(archive.get(), index, name.ends_with(".bin") ? ZIP_CM_STORE : ZIP_CM_DEFLATE,
+                             is_large ? 1 : 6);
   }
   if (zip_close(archive.get()) != 0) throw std::runtime_error(zip_strerror(archive.get()));
   std::ignore = archive.release();

@@ -11,7 +11,7 @@ struct zip;
 
 namespace kernelc::runtime {
 
-// Names and contents. The same members always give the same bytes.
+// Names and contents. The same members always give the same bytes. Those named *.bin are not compressed.
 std::string write_zip(const std::vector<std::pair<std::string, std::string>>& members);
 
 // Borrows the bytes.

@@ -106,12 +106,24 @@ Function::Function(std::shared_ptr<const Program> program, std::shared_ptr<const
 
 void Function::upload_constants() {
   static_assert(std::endian::native == std::endian::little);
+  const auto upload = [&](std::string_view bytes) {
+    std::shared_ptr<void> memory = device_->allocate_owned(bytes.size(), "for a constant");
+    device_->copy(memory.get(), bytes.data(), bytes.size(), KC_COPY_TO_DEVICE, nullptr);
+    return memory;
+  };
+  std::map<std::string_view, std::shared_ptr<void>> uploaded_blobs;
   for (const plan::Constant& constant : body_.constants) {
+    if (const auto* name = std::get_if<std::string>(&constant.bits)) {
+      std::shared_ptr<void>& memory = uploaded_blobs[*name];
+      if (!memory) memory = upload(*plan().blobs.at(*name));
+      constants_.push_back(memory);
+      continue;
+    }
     const int width = element_bytes(body_.values[constant.value].element);
     std::string bytes;
-    for (const int64_t& bits : constant.bits) bytes.append(reinterpret_cast<const char*>(&bits), width);
-    constants_.push_back(device_->allocate_owned(bytes.size(), "for a constant"));
-    device_->copy(constants_.back().get(), bytes.data(), bytes.size(), KC_COPY_TO_DEVICE, nullptr);
+    for (const int64_t& bits : std::get<std::vector<int64_t>>(constant.bits))
+      bytes.append(reinterpret_cast<const char*>(&bits), width);
+    constants_.push_back(upload(bytes));
   }
 }
 

@@ -29,8 +29,24 @@ KC_API kc_error* kc_frontend_target(kc_context* context, const char* architectur
 /* Asks the architecture's plugin about a source op, given as a plan::Op. */
 KC_API kc_error* kc_frontend_supports(kc_context* context, const char* architecture, const char* op_json);
 
-/* Has each plan's plugin compile its ops. Takes a plan::Compilation. */
-KC_API kc_error* kc_frontend_assemble(kc_context* context, const char* compilation_json, kc_program** program);
+typedef struct kc_frontend_blob {
+  const char* name;
+  const char* bytes;
+  size_t length;
+} kc_frontend_blob;
+
+/* A plan::Compilation. What may be large travels beside its JSON: the source, and the blobs of all its plans. */
+typedef struct kc_frontend_compilation {
+  const char* json;
+  const char* source;
+  size_t source_length;
+  const kc_frontend_blob* blobs;
+  size_t blob_count;
+} kc_frontend_compilation;
+
+/* Has each plan's plugin compile its ops. */
+KC_API kc_error* kc_frontend_assemble(kc_context* context, const kc_frontend_compilation* compilation,
+                                      kc_program** program);
 
 /* What messages call the program. It lives as long as the program. */
 KC_API const char* kc_frontend_label(const kc_program* program);
@@ -42,7 +58,7 @@ KC_API kc_error* kc_frontend_outdated(kc_context* context, const kc_program* pro
 
 /* As kc_frontend_assemble, but the program also has those of the original's other targets that are current. */
 KC_API kc_error* kc_frontend_reassemble(kc_context* context, const kc_program* original,
-                                        const char* compilation_json, kc_program** program);
+                                        const kc_frontend_compilation* compilation, kc_program** program);
 
 #ifdef __cplusplus
 }
