@@ -72,7 +72,7 @@ KC_FIELDS(Function, name, values, arguments, results, steps, counter_sets, sourc
 KC_FIELDS(Plan, architecture, device, ops, functions)
 KC_FIELDS(Compilation, source_name, source, options, plans)
 KC_FIELDS(Target::Unit, name, rate, efficiency, exact_bits)
-KC_FIELDS(Target, architecture, units, device, specs)
+KC_FIELDS(Target, architecture, units, device, specs, opset)
 
 struct AnyVisitor {
   void operator()(const char*, const auto&) const {}

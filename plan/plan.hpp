@@ -299,6 +299,7 @@ struct Target {
   // counting two. "scalar": 32-bit instructions a second, over all lanes. "bandwidth": bytes a second.
   // "launch": seconds a kernel.
   std::map<std::string, double> specs;
+  uint32_t opset = KC_PLUGIN_ABI_MINOR;  // of the architecture's plugin; see kc_plugin::opset
 };
 
 }  // namespace kernelc::plan

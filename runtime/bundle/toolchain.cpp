@@ -42,6 +42,7 @@ plan::Target describe_target(const Context& context, const std::string& architec
   }
   const kc_target_traits& traits = traits_of(context, architecture);
   plan::Target target{architecture};
+  target.opset = kc_plugin_opset(&table_of(context.plugin_for(architecture)));
   for (const kc_unit* unit : std::span(traits.units, traits.unit_count)) {
     target.units.push_back({unit->name, unit->rate, unit->efficiency, unit->exact_bits});
   }
