@@ -1,5 +1,6 @@
 // kc.gemm.
 #include "numerics/narrow/block_scales.hpp"
+#include "tools/kernelc/check/ops/linear/gemm_shapes.hpp"
 #include "tools/kernelc/check/ops/quantize/recipes.hpp"
 #include "tools/kernelc/check/plain/evaluation.hpp"
 #include "tools/kernelc/check/plain/sums.hpp"
@@ -33,21 +34,22 @@ Value operand_of(const Call& call, size_t side, bool is_k_last) {
 }
 
 Values gemm(const Call& call) {
-  const Value a = operand_of(call, 0, call.op.attribute("trans_a", 0.0) == 0);
-  const Value b = operand_of(call, 1, call.op.attribute("trans_b", 0.0) != 0);
+  const GemmShapes shapes(call.op, call.inputs[0].shape(), call.inputs[1].shape());
+  const Value a = operand_of(call, 0, shapes.a.terms_last);
+  const Value b = operand_of(call, 1, shapes.b.terms_last);
   const Real alpha = call.op.attribute("alpha", 1.0);
   const Real beta = call.inputs.size() > 2 ? call.op.attribute("beta", 1.0) : 0;
-  const int64_t m = a.shape().end()[-2];
-  const int64_t n = b.shape().end()[-2];
-  Shape shape = a.shape();
-  shape.back() = n;
-  const Value result = call.result(shape);
+  const int64_t m = shapes.a.rows;
+  const int64_t n = shapes.b.rows;
+  const Value result = call.result(shapes.result());
   const Rows a_rows(a);
   const Rows b_rows(b);
   const Real roundoff = roundoff_of(a, b);
   call.workers.for_each(n == 0 ? 0 : result.count() / n, [&](int64_t row) {
+    const int64_t a_row = shapes.source_of(shapes.a, row / m) * m + row % m;
+    const int64_t first_b_row = shapes.source_of(shapes.b, row / m) * n;
     for (int64_t column = 0, at = row * n; column < n; ++column, ++at) {
-      const Sum sum = a_rows.dot(row, b_rows, row / m * n + column);
+      const Sum sum = a_rows.dot(a_row, b_rows, first_b_row + column);
       const Real added = beta == 0 ? 0 : beta * call.inputs[2][at];
       const Real allowance =
           std::abs(alpha) * sum.allowance(roundoff) + working_roundoff(a.dtype()) * std::abs(added);

@@ -2,7 +2,9 @@
 #include <fmt/format.h>
 
 #include <optional>
+#include <utility>
 
+#include "tools/kernelc/check/ops/linear/gemm_shapes.hpp"
 #include "tools/kernelc/check/product.hpp"
 #include "tools/kernelc/check/source.hpp"
 
@@ -47,15 +49,16 @@ Dense radii_of(const Expected& value) {
 // a or b, as [batch, rows, terms].
 class Operand {
  public:
-  Operand(const Expected& value, bool terms_last, int bits) : value_(value), terms_last_(terms_last), bits_(bits) {
+  Operand(const Expected& value, Matrices matrices, int bits)
+      : value_(value), matrices_(std::move(matrices)), bits_(bits) {
     if (value.is_exact()) return;
     radii_ = radii_of(value);
     if (bits != 0) widen_for_rounding();
   }
 
-  int64_t batches() const { return value_.nearest.shape.size() == 3 ? value_.nearest.shape[0] : 1; }
-  int64_t rows() const { return value_.nearest.shape.end()[terms_last_ ? -2 : -1]; }
-  int64_t terms() const { return value_.nearest.shape.end()[terms_last_ ? -1 : -2]; }
+  int64_t batches() const { return matrices_.count(); }
+  int64_t rows() const { return matrices_.rows; }
+  int64_t terms() const { return matrices_.terms; }
 
   Factor centers(int64_t batch) const { return {view(value_.nearest, batch), radii_ ? 0 : bits_}; }
   std::optional<Factor> radii(int64_t batch) const {
@@ -64,8 +67,8 @@ class Operand {
 
  private:
   MatrixView view(const Dense& array, int64_t batch) const {
-    return {array.elements<double>().data() + batch * rows() * terms(), rows(), terms(), terms_last_ ? terms() : 1,
-            terms_last_ ? 1 : rows()};
+    return {array.elements<double>().data() + batch * rows() * terms(), rows(), terms(),
+            matrices_.terms_last ? terms() : 1, matrices_.terms_last ? 1 : rows()};
   }
 
   // Nobody can say which way an uncertain entry is rounded, only that it moves by half a step at most.
@@ -90,7 +93,7 @@ class Operand {
   }
 
   const Expected& value_;
-  bool terms_last_;
+  Matrices matrices_;
   int bits_;
   std::optional<Dense> radii_;
 };
@@ -116,22 +119,23 @@ class Gemm {
  public:
   Gemm(const SourceOp& op, const std::vector<Expected>& inputs)
       : attributes_(op),
-        a_(inputs[0], op.attribute("trans_a", 0.0) == 0, attributes_.bits),
-        b_(inputs[1], op.attribute("trans_b", 0.0) != 0, attributes_.bits),
+        shapes_(op, inputs[0].nearest.shape, inputs[1].nearest.shape),
+        a_(inputs[0], shapes_.a, attributes_.bits),
+        b_(inputs[1], shapes_.b, attributes_.bits),
         c_(inputs.size() > 2 && attributes_.beta != 0 ? &inputs[2] : nullptr) {
     const bool operands_known = inputs[0].is_exact() && inputs[1].is_exact() && (c_ == nullptr || c_->is_exact());
-    formats::Shape shape{a_.rows(), b_.rows()};
-    if (inputs[0].nearest.shape.size() == 3) shape.insert(shape.begin(), a_.batches());
     result_ = {attributes_.contract() + (operands_known ? "" : ", widened by its operands' bounds,"),
-               formats::zeros(Dtype::kF64, shape)};
+               formats::zeros(Dtype::kF64, shapes_.result())};
     if (attributes_.rounds_once && operands_known) return;
     result_.enclosed = formats::allocate(result_.nearest.count() * sizeof(Enclosure), "the bound of each entry");
   }
 
   Expected evaluate(Workers& workers) const {
-    for (int64_t batch = 0; batch < a_.batches() && result_.nearest.count() != 0; ++batch) {
-      const Side a{a_.centers(batch), a_.radii(batch)};
-      const Side b{b_.centers(batch), b_.radii(batch)};
+    for (int64_t batch = 0; std::cmp_less(position(batch, 0, 0), result_.nearest.count()); ++batch) {
+      const int64_t of_a = shapes_.source_of(shapes_.a, batch);
+      const int64_t of_b = shapes_.source_of(shapes_.b, batch);
+      const Side a{a_.centers(of_a), a_.radii(of_a)};
+      const Side b{b_.centers(of_b), b_.radii(of_b)};
       if (result_.is_exact()) {
         round_once(batch, a, b, workers);
       } else {
@@ -227,6 +231,7 @@ class Gemm {
   }
 
   Attributes attributes_;
+  GemmShapes shapes_;
   Operand a_;
   Operand b_;
   const Expected* c_;
