@@ -23,10 +23,6 @@ std::vector<int64_t> declared_sizes(mlir::Type type) {
   return sizes;
 }
 
-struct NotInPlace : ir::InvalidProgram {
-  using InvalidProgram::InvalidProgram;
-};
-
 class FunctionLowering {
  public:
   FunctionLowering(mlir::func::FuncOp function, bool forbids_wrapping)
@@ -35,18 +31,24 @@ class FunctionLowering {
     builder_.scope_pass = elide_copies;
   }
 
-  plan::Function lower(std::vector<plan::Op>& ops) && {
+  // Returns whether each result that updates a part of its argument leaves the rest where it is.
+  bool lower() {
     builder_.function().name = function_.getName().str();
     for (const mlir::BlockArgument argument : function_.getArguments()) add_argument(argument);
     lowerer_.lower_block(function_.front());
     for (unsigned i = 0; i < function_.getNumResults(); ++i) add_result(i);
     copy_results();
-    BuilderState& state = builder_.close();
-    elide_copies(state, state.function.steps);
+    state_ = &builder_.close();
+    elide_copies(*state_, state_->function.steps);
     for (const auto [result, returned] : llvm::zip(results(), return_->getOperands())) {
-      if (result.alias) insist_on_updates_in_place(state, result, returned);
+      if (result.alias) note_if_copied(*state_, result, returned);
     }
-    return finish_function(std::move(state), ops);
+    return copied_.empty();
+  }
+
+  plan::Function finish(std::vector<plan::Op>& ops) && {
+    for (const auto& [op, remark] : copied_) mlir::emitRemark(op->getLoc(), remark);
+    return finish_function(std::move(*state_), ops);
   }
 
  private:
@@ -124,8 +126,8 @@ class FunctionLowering {
     return false;
   }
 
-  // A result that is its argument with some slices replaced must not cost a copy of the rest.
-  void insist_on_updates_in_place(const BuilderState& state, const plan::Parameter& result, mlir::Value value) {
+  // A result that is its argument with some slices replaced should not cost a copy of the rest.
+  void note_if_copied(const BuilderState& state, const plan::Parameter& result, mlir::Value value) {
     const plan::Parameter& argument = argument_under(result);
     mlir::Operation* stray = nullptr;
     const auto before = [](mlir::Value later) {
@@ -143,25 +145,29 @@ class FunctionLowering {
     const std::string& obstacle = state.values[state.owner(lowerer_.id(stray->getResult(0)))].obstacle;
     const std::string reason = obstacle.empty() ? "the views between them don't keep each element in its place"
                                                 : fmt::format("what it overwrites is still needed at {}", obstacle);
-    throw NotInPlace(located(
-        stray, fmt::format("{} can't be written in place over {}: {}", result.name, argument.name, reason)));
+    copied_.emplace_back(stray,
+                         fmt::format("{}: {} is made in the workspace and then copied over {}, since {}",
+                                     stray->getName().getStringRef().str(), result.name, argument.name, reason));
   }
 
   mlir::func::FuncOp function_;
   mlir::Operation* return_;
   Lowerer lowerer_;
   FunctionBuilder& builder_ = lowerer_.builder;
+  BuilderState* state_ = nullptr;
+  std::vector<std::pair<mlir::Operation*, std::string>> copied_;  // each with a remark that says why
 };
 
 }  // namespace
 
 plan::Function lower_function(mlir::func::FuncOp function, std::vector<plan::Op>& ops) {
-  try {
-    return FunctionLowering(function, /*forbids_wrapping=*/false).lower(ops);
-  } catch (const NotInPlace&) {
+  FunctionLowering plain(function, /*forbids_wrapping=*/false);
+  if (!plain.lower()) {
     // Slices at i32 offsets such as n and n + 1 are seen to lie side by side only if the sum can't wrap around.
-    return FunctionLowering(function, /*forbids_wrapping=*/true).lower(ops);
+    FunctionLowering checked(function, /*forbids_wrapping=*/true);
+    if (checked.lower()) return std::move(checked).finish(ops);
   }
+  return std::move(plain).finish(ops);
 }
 
 }  // namespace kernelc::codegen

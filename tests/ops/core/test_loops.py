@@ -267,7 +267,8 @@ def test_a_loop_may_read_the_original_of_what_it_updates(kc, rng):
     return %r : !v"""
     x = rng.standard_normal(6)
     np.testing.assert_array_equal(kc.run(program("(%x: !v) -> !v", body), x), [x[0], *x[:-1]])
-    assert "can't be written in place" in kc.refusal(program("(%x: !v) -> (!v {kc.alias = 0})", body), x)
+    np.testing.assert_array_equal(kc.run(program("(%x: !v) -> (!v {kc.alias = 0})", body), x), [x[0], *x[:-1]])
+    assert "result0 is made in the workspace and then copied over x" in kc.stderr
 
 
 COLLATZ = """func.func @main(%start: tensor<i64>) -> (tensor<i64>, tensor<i32>) {

@@ -74,13 +74,15 @@ def test_an_update_without_an_alias_keeps_the_old_value(kc, rng):
     p.check(kc, p.insert(p.argument(2, 8), x, 0, 3), x)
 
 
-def test_an_update_in_place_is_refused_if_the_old_value_is_still_needed(kc, rng):
+def test_an_update_in_place_is_a_copy_if_the_old_value_is_still_needed(kc, rng):
     p = Program(rng, dynamic=0)
     cache = p.argument(6, 8)
     updated = p.insert(p.argument(1, 8), cache, 0, 3)
-    message = kc.refusal(p.text([p.binary("subf", updated, cache), updated], over=cache), *p.inputs)
-    assert "model.ir:2:9: tensor.insert_slice: result1 can't be written in place over a0" in message
-    assert "still needed at model.ir:3:9" in message
+    p.check(kc, p.binary("subf", updated, cache), updated, over=cache)
+    assert (
+        "model.ir:2:9: tensor.insert_slice: result1 is made in the workspace and then copied over a0" in kc.stderr
+    )
+    assert "still needed at model.ir:3:9" in kc.stderr
 
 
 REJOINED = """!v = tensor<?xf32>
@@ -102,9 +104,10 @@ def test_a_concat_in_place_leaves_alone_the_pieces_that_stay(kc):
     inputs = np.arange(6.0), np.array([8.0, 9.0]), 3
     assert kc.run(REJOINED.replace("OTHER", "%y"), *inputs, results=2)[1].tolist() == [0, 1, 2, 8, 9, 5]
     assert kc.steps("op") == ["copy", "elementwise"]
-    assert "tensor.concat: result1 can't be written in place" in kc.refusal(
-        REJOINED.replace("OTHER", "%x"), *inputs
-    )
+    assert not kc.stderr
+    other, joined = kc.run(REJOINED.replace("OTHER", "%x"), *inputs, results=2)
+    assert (other.tolist(), joined.tolist()) == ([0, 2, 4, 11, 13, 10], [0, 1, 2, 8, 9, 5])
+    assert "tensor.concat: result1 is made in the workspace" in kc.stderr
 
 
 @pytest.mark.only("cpu")
