@@ -14,11 +14,6 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
-# Most of a file's time, in the compiler and in clang-tidy, goes to its headers. So a target's files are compiled in
-# batches, and a file's private names must be unique in its target. -DCMAKE_UNITY_BUILD=OFF compiles each file alone.
-option(CMAKE_UNITY_BUILD "Compile each target's files in batches" ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
-
 # Results are specified to the bit, so the compiler may not fuse a multiply with an add on its own.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers)
 include_directories("${PROJECT_SOURCE_DIR}")
@@ -48,6 +43,20 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 if(KERNELC_WHEEL)
   set(KERNELC_ROOT kernelc/sdk/)
 endif()
+
+# Most of a file's time goes to its headers, so a target of many files compiles the common ones once. Further
+# arguments are headers of other libraries. The project's own stay out, so that editing one rebuilds only its users.
+function(kernelc_precompile_headers target)
+  set(headers algorithm array bit chrono cmath filesystem functional map memory numeric optional ranges set span string
+              variant vector fmt/format.h fmt/ranges.h ${ARGN})
+  list(TRANSFORM headers REPLACE ".+" "$<$<COMPILE_LANGUAGE:CXX>:<\\0$<ANGLE-R>>")
+  target_precompile_headers(${target} PRIVATE ${headers})
+endfunction()
+
+# Gives files compiler options of their own, which the target's precompiled headers would not fit.
+function(kernelc_file_options options)
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS "${options}" SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
 
 # As install(TARGETS ...) for one target. CMake would otherwise pad its RUNPATH in the build tree with empty entries,
 # which the loader takes for the working directory.
@@ -88,6 +97,10 @@ function(kernelc_add_test name)
   target_link_libraries(${name} PRIVATE GTest::gmock GTest::gtest_main ${test_LIBRARIES})
   # GoogleTest's macros take three times as long to compile at -O2.
   target_compile_options(${name} PRIVATE -O1)
+  list(LENGTH test_SOURCES count)
+  if(count GREATER 3)
+    kernelc_precompile_headers(${name} gmock/gmock.h random)
+  endif()
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "KERNELC_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache")
 endfunction()

@@ -5,7 +5,7 @@ add_library(kernelc_pipeline STATIC ${sources})
 target_include_directories(kernelc_pipeline PUBLIC "${PROJECT_SOURCE_DIR}/runtime/include" "${DLPACK_INCLUDE_DIR}")
 target_link_libraries(kernelc_pipeline PUBLIC kernelc_ir_base PRIVATE kernelc_ir nlohmann_json::nlohmann_json)
 # It only writes JSON. Optimising it would lengthen the build.
-set_source_files_properties(cost/explain.cpp PROPERTIES COMPILE_OPTIONS -O0)
+kernelc_file_options(-O0 cost/explain.cpp)
 
 add_library(kernelc_compiler SHARED api/compiler.cpp)
 target_include_directories(kernelc_compiler PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")

@@ -8,6 +8,7 @@ file(CONFIGURE OUTPUT devices.toml.inc CONTENT "R\"toml(@device_table@)toml\"\n"
 # The runtime's parts, apart from the library so that tests can reach them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(kernelc_runtime_parts OBJECT ${sources})
+kernelc_precompile_headers(kernelc_runtime_parts)
 target_include_directories(kernelc_runtime_parts
   PUBLIC include "${DLPACK_INCLUDE_DIR}"
   PRIVATE "${CMAKE_CURRENT_BINARY_DIR}" "${XXHASH_INCLUDE_DIR}")

@@ -7,8 +7,6 @@ function(kernelc_add_cpu_path path layer sources)
   target_compile_definitions(kernelc_cpu_${path} PRIVATE KC_PATH=${path} KC_LAYER="backends/cpu/simd/${layer}.hpp")
   target_compile_options(kernelc_cpu_${path} PRIVATE -O2 ${ARGN})
   target_link_libraries(kernelc_cpu_${path} PRIVATE kernelc_plan_ops)
-  # Each file brings its own overloads of the vector operations.
-  set_target_properties(kernelc_cpu_${path} PROPERTIES UNITY_BUILD OFF)
 endfunction()
 
 file(GLOB_RECURSE sources RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS *.cpp)
@@ -16,6 +14,7 @@ set(vector_sources ${sources})
 list(FILTER vector_sources INCLUDE REGEX "(^|/)simd/")
 list(REMOVE_ITEM sources plugin.cpp ${vector_sources})
 add_library(kernelc_cpu_core STATIC ${sources})
+kernelc_precompile_headers(kernelc_cpu_core)
 target_link_libraries(kernelc_cpu_core PUBLIC kernelc_backend_common OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 
 kernelc_add_cpu_path(portable portable "${vector_sources}")

@@ -8,8 +8,7 @@ add_custom_command(OUTPUT embedded_sources.cpp
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS host/*.cpp ops/*.cpp)
 add_library(kernelc_cuda STATIC ${sources} "${CMAKE_CURRENT_BINARY_DIR}/embedded_sources.cpp")
-# So that a change to a kernel rebuilds nothing else.
-set_source_files_properties("${CMAKE_CURRENT_BINARY_DIR}/embedded_sources.cpp" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+kernelc_precompile_headers(kernelc_cuda)
 target_link_libraries(kernelc_cuda PUBLIC kernelc_backend_common PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(kernelc_cuda SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
 target_compile_definitions(kernelc_cuda PRIVATE XXH_INLINE_ALL)

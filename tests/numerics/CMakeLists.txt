@@ -4,4 +4,4 @@ kernelc_add_test(numerics_test
   SOURCES arithmetic_test.cpp method_test.cpp scheme_test.cpp
   LIBRARIES kernelc_numerics kernelc_test_reference rapidcheck)
 # The method's tests run whole products through scalar code.
-set_source_files_properties(method_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+kernelc_file_options(-O2 method_test.cpp)

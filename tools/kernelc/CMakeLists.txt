@@ -2,6 +2,7 @@
 # an op's file: it registers itself.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS check/*.cpp)
 add_library(kernelc_check OBJECT ${sources})
+kernelc_precompile_headers(kernelc_check)
 target_compile_options(kernelc_check PRIVATE -fopenmp-simd)
 target_link_libraries(kernelc_check PUBLIC kernelc_formats Threads::Threads PRIVATE nlohmann_json::nlohmann_json)
 
@@ -16,9 +17,11 @@ find_package(CLI11 REQUIRED)
 add_executable(kernelc arguments.cpp calibrate.cpp compile.cpp execution.cpp model.cpp outputs.cpp run.cpp state_file.cpp
   summary.cpp terminal.cpp upgrade.cpp conformance/cases.cpp conformance/guarded.cpp conformance/trial.cpp
   "${CMAKE_CURRENT_BINARY_DIR}/test_programs.cpp")
+kernelc_precompile_headers(kernelc nlohmann/json.hpp)
 # These parse options and print JSON. Optimising them would only lengthen the build.
 add_library(kernelc_printing OBJECT bench.cpp check_plugin.cpp describe.cpp explain.cpp main.cpp plot.cpp report.cpp
   sweep.cpp conformance/refusals.cpp)
+kernelc_precompile_headers(kernelc_printing nlohmann/json.hpp)
 target_compile_options(kernelc_printing PRIVATE -O0)
 foreach(target IN ITEMS kernelc kernelc_printing)
   target_link_libraries(${target} PRIVATE

@@ -13,6 +13,7 @@ add_library(ptxsim SHARED
   isa/bulk_copy.cpp isa/cluster.cpp isa/mbarrier.cpp isa/shared_operand.cpp isa/tcgen05.cpp isa/tcgen05_mma.cpp
   isa/tensor_memory.cpp isa/wgmma.cpp
   ptx/cubin.cpp ptx/lexer.cpp ptx/parser.cpp)
+kernelc_precompile_headers(ptxsim)
 target_include_directories(ptxsim SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(ptxsim PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
@@ -26,8 +27,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(ptxsim PRIVATE -march=${PTXSIM_MARCH})
 endif()
 # Every product in this file is exact, so fusing it changes nothing.
-set_source_files_properties(isa/tensor_core.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
-set_source_files_properties(driver/extras.cpp ptx/parser.cpp PROPERTIES COMPILE_OPTIONS -O1)
+kernelc_file_options(-ffp-contract=fast isa/tensor_core.cpp)
+kernelc_file_options(-O1 driver/extras.cpp ptx/parser.cpp)
 
 # cuda.h declares the entry points without a visibility, so the version script alone chooses what is exported.
 # -Bsymbolic keeps calls between them inside the library when the real driver is loaded too.
