@@ -36,13 +36,18 @@ target_link_options(kernelc_mlir INTERFACE "LINKER:--gc-sections")
 # Code that includes MLIR is slow to optimise, and little time is spent in it.
 target_compile_options(kernelc_mlir INTERFACE -O1)
 
-# Runs one of mlir-tblgen's generators on a file of the current folder. Further arguments are files that it includes.
-function(kernelc_tablegen output generator source)
+# Runs mlir-tblgen on a file, with the further arguments as its options, and appends the output to the named list.
+function(kernelc_tablegen outputs output source)
   list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+  cmake_path(ABSOLUTE_PATH source)
+  cmake_path(GET output PARENT_PATH folder)
+  file(MAKE_DIRECTORY "${folder}")
   add_custom_command(
     OUTPUT "${output}"
-    COMMAND "${KERNELC_MLIR_TBLGEN}" ${generator} ${includes} "-I${PROJECT_SOURCE_DIR}"
-            "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -o "${output}"
-    DEPENDS "${source}" ${ARGN}
+    COMMAND "${KERNELC_MLIR_TBLGEN}" ${ARGN} ${includes} "-I${PROJECT_SOURCE_DIR}" "${source}" --write-if-changed
+            -o "${output}" -d "${output}.d"
+    DEPENDS "${source}"
+    DEPFILE "${output}.d"
     VERBATIM)
+  set(${outputs} ${${outputs}} "${output}" PARENT_SCOPE)
 endfunction()

@@ -1,4 +1,6 @@
 // Lowers a function: its signature, and the way in which each result reaches the caller's memory.
+#include "codegen/lower_function.hpp"
+
 #include <fmt/format.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 
@@ -7,12 +9,18 @@
 #include "ir/dialect/signature.hpp"
 #include "ir/interfaces/views.hpp"
 #include "ir/lowering/lowering.hpp"
-#include "ir/ops/core/loop_ops.hpp"
-#include "ir/ops/sparse/sparse_ops.hpp"
+#include "ir/ops/core/loops.hpp"
 
 namespace kernelc::codegen {
 namespace {
 
+using ir::add_sparse_argument;
+using ir::BuilderState;
+using ir::FunctionBuilder;
+using ir::located;
+using ir::Lowerer;
+using ir::short_place_of;
+using ir::sparse_values;
 using plan::ValueId;
 
 std::vector<int64_t> declared_sizes(mlir::Type type) {

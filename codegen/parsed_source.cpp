@@ -32,7 +32,7 @@ void ParsedSource::keep(mlir::Diagnostic& diagnostic) {
 }
 
 std::string ParsedSource::place(const mlir::Diagnostic& diagnostic) const {
-  return diagnostic.getLocation()->findInstanceOf<mlir::FileLineColLoc>() ? place_of(diagnostic.getLocation())
+  return diagnostic.getLocation()->findInstanceOf<mlir::FileLineColLoc>() ? ir::place_of(diagnostic.getLocation())
                                                                           : name_ + ":1:1";
 }
 

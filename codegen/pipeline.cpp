@@ -5,6 +5,7 @@
 #include <mlir/Pass/PassManager.h>
 
 #include "codegen/cost/explain.hpp"
+#include "codegen/lower_function.hpp"
 #include "codegen/parsed_source.hpp"
 #include "codegen/quantize/recipe_chooser.hpp"
 #include "codegen/sample_call.hpp"
@@ -51,7 +52,8 @@ class SourceRecorder {
 
   void add(std::string name, mlir::Operation* at, plan::Attributes attributes, mlir::ValueRange inputs,
            mlir::ValueRange results) {
-    function_.source.push_back({std::move(name), std::move(attributes), numbers_of(inputs), short_place_of(at)});
+    function_.source.push_back(
+        {std::move(name), std::move(attributes), numbers_of(inputs), ir::short_place_of(at)});
     for (const mlir::Value result : results) {
       numbers_.try_emplace(result, numbers_.size());
       llvm::raw_string_ostream(function_.source.back().results.emplace_back()) << result.getType();
@@ -91,7 +93,7 @@ class Source::State : public ParsedSource {
  public:
   State(llvm::StringRef text, llvm::StringRef name, const ir::Defaults& defaults)
       : ParsedSource(text, name), defaults_(defaults) {
-    if (failed(run(ir::kSourcePasses, {defaults}, module()))) fail(KC_ERROR_INVALID_PROGRAM);
+    if (failed(run(ir::Stage::kSource, {defaults}, module()))) fail(KC_ERROR_INVALID_PROGRAM);
   }
 
   Lowered lower(const plan::Target& target, const Support& support) {
@@ -131,12 +133,13 @@ class Source::State : public ParsedSource {
 
  private:
   void fit(mlir::ModuleOp module, const plan::Target& target) {
-    if (failed(run(ir::kTargetPasses, {defaults_, target}, module))) fail(KC_ERROR_UNSUPPORTED);
+    if (failed(run(ir::Stage::kTarget, {defaults_, target}, module))) fail(KC_ERROR_UNSUPPORTED);
   }
 
-  mlir::LogicalResult run(std::span<const ir::PassInfo> passes, const ir::PassOptions& options, mlir::ModuleOp on) {
+  mlir::LogicalResult run(ir::Stage stage, const ir::PassOptions& options, mlir::ModuleOp on) {
     mlir::PassManager manager(on.getContext());
-    for (const ir::PassInfo& pass : passes) manager.addPass(std::make_unique<ir::ModulePass>(pass, options));
+    for (const ir::PassInfo* pass : ir::passes_of(stage))
+      manager.addPass(std::make_unique<ir::ModulePass>(*pass, options));
     return manager.run(on);
   }
 

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "codegen/sample_call.hpp"
-#include "ir/dialect/enums.hpp"
+#include "ir/dialect/defaults.hpp"
 #include "plan/plan.hpp"
 
 namespace kernelc::codegen {

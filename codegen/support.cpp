@@ -4,12 +4,13 @@
 
 #include "ir/dialect/signature.hpp"
 #include "ir/lowering/lowering.hpp"
-#include "ir/ops/experts/expert_ops.hpp"
-#include "ir/ops/quantize/scaled_ops.hpp"
-#include "ir/ops/sparse/sparse_ops.hpp"
+#include "ir/ops/quantize/quantize.td.hpp"
+#include "ir/ops/sparse/sparse.hpp"
 
 namespace kernelc::codegen {
 namespace {
+
+using ir::located;
 
 plan::Op question_about(mlir::Operation* op) {
   plan::Op asked{op->getName().getStringRef().str(), describe_source_op(op)};
@@ -36,7 +37,7 @@ void for_each_source_op(mlir::func::FuncOp function, llvm::function_ref<void(mli
 // A product reads the operands of a kc.dequantize in place of its result, which only a plugin with both can do.
 void fall_back_with_products_of(mlir::Operation* op, const ir::CpuFallback* cpu_fallback) {
   for (mlir::Operation* user : op->getUsers()) {
-    if (mlir::isa<ir::GemmOp, ir::GroupedGemmOp>(user) && ir::cpu_fallback_of(user) == nullptr)
+    if (mlir::isa<ir::MatrixProductOp>(user) && ir::cpu_fallback_of(user) == nullptr)
       ir::set_cpu_fallback(user, cpu_fallback);
     if (llvm::is_contained({"kc.transpose", "tensor.cast"}, user->getName().getStringRef()))
       fall_back_with_products_of(user, cpu_fallback);
@@ -66,13 +67,8 @@ void fall_back_by_pattern(mlir::func::FuncOp function) {
 }  // namespace
 
 plan::Attributes describe_source_op(mlir::Operation* op) {
-  const Lowering* lowering = find_lowering(op);
-  if (lowering == nullptr) throw Error(KC_ERROR_UNSUPPORTED, located(op, "this op is not supported"));
-  if (lowering->describe == nullptr) {
-    throw Error(KC_ERROR_INVALID_PROGRAM,
-                located(op, "only the compiler writes this op; compile the original program"));
-  }
-  return lowering->describe(op);
+  if (!ir::is_source_op(op)) throw Error(KC_ERROR_UNSUPPORTED, located(op, "this op is not supported"));
+  return ir::describe(op);
 }
 
 void mark_cpu_fallbacks(mlir::func::FuncOp function, const Support& support,

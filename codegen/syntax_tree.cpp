@@ -75,7 +75,7 @@ class TreeWriter {
     }
     return json::Object{{"op", op.getName().getStringRef().str()}, {"attributes", std::move(attributes)},
                         {"inputs", ids_of(op.getOperands())},      {"results", define(op.getResults())},
-                        {"regions", std::move(regions)},           {"location", as_utf8(short_place_of(&op))}};
+                        {"regions", std::move(regions)},           {"location", as_utf8(ir::short_place_of(&op))}};
   }
 
   json::Array define(mlir::ValueRange values) {

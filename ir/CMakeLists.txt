@@ -1,24 +1,45 @@
+# Every .td and .cpp file of this folder is found here, and every op and pass registers itself. There is no list.
 include(Mlir)
 
 set(generated "${CMAKE_CURRENT_BINARY_DIR}/generated")
-file(MAKE_DIRECTORY "${generated}/ir")
 set(tables "")
-foreach(part IN ITEMS dialect attrdef typedef op)
-  foreach(half IN ITEMS decls defs)
-    list(APPEND tables "${generated}/ir/${part}_${half}.inc")
-    kernelc_tablegen("${generated}/ir/${part}_${half}.inc" -gen-${part}-${half} ops/linear/ops.td
-                     dialect/dialect.td ops/ozaki/lowered_ops.td)
+
+# Types and attributes belong to the dialect's class, so each family's types.td goes into one file.
+file(GLOB type_files CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" ops/*/types.td)
+list(TRANSFORM type_files REPLACE ".+" "include \"\\0\"\n")
+string(JOIN "" type_includes ${type_files})
+set(all_types "${generated}/ir/dialect/all_types.td")
+file(CONFIGURE OUTPUT "${all_types}" CONTENT "${type_includes}")
+
+foreach(half IN ITEMS decls defs)
+  foreach(dialect IN ITEMS kc kcl)
+    kernelc_tablegen(tables "${generated}/ir/dialect/${dialect}.${half}.inc" dialect/dialect.td
+                     -gen-dialect-${half} -dialect=${dialect})
   endforeach()
+  foreach(part IN ITEMS attrdef typedef)
+    kernelc_tablegen(tables "${generated}/ir/dialect/${part}.${half}.inc" "${all_types}"
+                     -gen-${part}-${half} -${part}s-dialect=kc)
+  endforeach()
+  kernelc_tablegen(tables "${generated}/ir/interfaces/op_interfaces.${half}.inc" interfaces/op_interfaces.td
+                   -gen-op-interface-${half})
 endforeach()
-# A family of ops has NAME_ops.td, .hpp and .cpp, so that a change to it rebuilds only its users.
-file(GLOB_RECURSE families CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *_ops.td)
-list(REMOVE_ITEM families ops/ozaki/lowered_ops.td)
-foreach(family IN LISTS families)
-  cmake_path(GET family STEM name)
+
+# NAME.td gives NAME.td.hpp and NAME.td.cpp.
+file(GLOB_RECURSE declarations CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ops/*.td)
+list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+set(generator "${PROJECT_SOURCE_DIR}/tools/generate/ir_ops.py")
+set(op_sources "")
+foreach(file IN LISTS declarations ITEMS dialect/options.td)
+  set(stem "${generated}/ir/${file}")
   foreach(half IN ITEMS decls defs)
-    list(APPEND tables "${generated}/ir/${name}_${half}.inc")
-    kernelc_tablegen("${generated}/ir/${name}_${half}.inc" -gen-op-${half} ${family} dialect/dialect.td)
+    kernelc_tablegen(tables "${stem}.${half}.inc" ${file} -gen-op-${half})
   endforeach()
+  add_custom_command(OUTPUT "${stem}.hpp" "${stem}.cpp"
+    COMMAND "${KERNELC_HOST_PYTHON}" -B "${generator}" --tblgen "${KERNELC_LLVM_TBLGEN}" ${includes}
+            --output "${stem}" "${CMAKE_CURRENT_SOURCE_DIR}/${file}"
+    DEPENDS ${file} dialect/attributes.td dialect/op.td dialect/options.td "${stem}.defs.inc" "${generator}" VERBATIM)
+  list(APPEND tables "${stem}.hpp")
+  list(APPEND op_sources "${stem}.cpp")
 endforeach()
 add_custom_target(kernelc_ir_tables DEPENDS ${tables})
 
@@ -32,9 +53,15 @@ target_link_libraries(kernelc_ir_base PUBLIC kernelc_numerics kernelc_plan fmt::
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
 list(REMOVE_ITEM sources ${plain})
-add_library(kernelc_ir STATIC ${sources})
-add_dependencies(kernelc_ir kernelc_ir_tables)
-target_include_directories(kernelc_ir SYSTEM PUBLIC "${generated}")
-target_link_libraries(kernelc_ir PUBLIC kernelc_ir_base kernelc_mlir)
+add_library(kernelc_ir_objects STATIC ${sources} ${op_sources})
+add_dependencies(kernelc_ir_objects kernelc_ir_tables)
+kernelc_precompile_headers(kernelc_ir_objects mlir/Bytecode/BytecodeOpInterface.h mlir/Dialect/Arith/IR/Arith.h
+                           mlir/Dialect/Func/IR/FuncOps.h mlir/Dialect/Tensor/IR/Tensor.h mlir/Pass/Pass.h)
+target_include_directories(kernelc_ir_objects SYSTEM PUBLIC "${generated}")
+target_link_libraries(kernelc_ir_objects PUBLIC kernelc_ir_base kernelc_mlir)
 # g++ 12 sees an uninitialised read that isn't there in the generated attribute parser.
-target_compile_options(kernelc_ir PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>")
+target_compile_options(kernelc_ir_objects PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>")
+
+# Nothing refers to a file that registers an op or a pass, so the linker must be told to keep it.
+add_library(kernelc_ir INTERFACE)
+target_link_libraries(kernelc_ir INTERFACE "$<LINK_LIBRARY:WHOLE_ARCHIVE,kernelc_ir_objects>")

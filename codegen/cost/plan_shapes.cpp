@@ -19,7 +19,7 @@ PlanShapes::PlanShapes(const plan::Function& function) : values_(function.values
 }
 
 void PlanShapes::note_argument(const plan::Type& type, ValueId value, const std::vector<int64_t>& declared) {
-  Shape shape;
+  ir::Shape shape;
   for (int32_t axis = 0; axis < type.rank; ++axis) {
     const bool fixed = type.kind == KC_OPERAND_TENSOR && !declared.empty() && declared[axis] != plan::kDynamic;
     shape.push_back(fixed ? ir::whole(declared[axis]) : plan::extent(value, axis));
@@ -40,7 +40,7 @@ void PlanShapes::enter(const plan::Loop& loop) {
   middles_.push_back(floor_divide(max(over_arguments(loop.count), ir::whole(0)), ir::whole(2)));
 }
 
-void PlanShapes::give_shape(ValueId value, Shape shape, std::optional<ValueId> source) {
+void PlanShapes::give_shape(ValueId value, ir::Shape shape, std::optional<ValueId> source) {
   for (Expression& size : shape) size = over_arguments(size);
   values_[value] = {shape, shape, source ? values_[*source].argument : std::nullopt};
 }

@@ -11,6 +11,11 @@
 namespace kernelc::codegen {
 namespace {
 
+using ir::BuilderState;
+using ir::defined_by;
+using ir::needed_by;
+using ir::row_major;
+using ir::Shape;
 using plan::ValueId;
 
 struct Access {

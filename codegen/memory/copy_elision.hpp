@@ -7,6 +7,6 @@ namespace kernelc::codegen {
 
 // It changes no value that any step reads. Afterwards, each view and Allocate of the list stands just before
 // its first use, and those with none are gone.
-void elide_copies(BuilderState& state, plan::Steps& steps);
+void elide_copies(ir::BuilderState& state, plan::Steps& steps);
 
 }  // namespace kernelc::codegen

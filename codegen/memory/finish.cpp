@@ -30,7 +30,7 @@ int32_t place_among(std::vector<plan::Op>& ops, const plan::Op& op) {
 
 }  // namespace
 
-plan::Function finish_function(BuilderState state, std::vector<plan::Op>& ops) {
+plan::Function finish_function(ir::BuilderState state, std::vector<plan::Op>& ops) {
   choose_layouts(state);
   const auto renumber = [&](plan::Step& step) {
     if (auto* launch = std::get_if<plan::Launch>(&step.action))

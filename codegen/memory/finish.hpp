@@ -8,6 +8,6 @@
 namespace kernelc::codegen {
 
 // Chooses layouts and releases buffers. Launched ops are added to `ops`, unless an identical one is there.
-plan::Function finish_function(BuilderState state, std::vector<plan::Op>& ops);
+plan::Function finish_function(ir::BuilderState state, std::vector<plan::Op>& ops);
 
 }  // namespace kernelc::codegen

@@ -10,6 +10,9 @@
 namespace kernelc::codegen {
 namespace {
 
+using ir::BuilderState;
+using ir::defined_by;
+using ir::Shape;
 using plan::ValueId;
 
 // Vector loads and tensor maps need rows that start at multiples of this.

@@ -10,7 +10,7 @@ namespace kernelc::codegen {
 // What reshapes demand of the tensors that they view. A refusal changes nothing.
 class Layouts {
  public:
-  explicit Layouts(const BuilderState& state) : state_(&state) {}
+  explicit Layouts(const ir::BuilderState& state) : state_(&state) {}
 
   // Whether the reshape can be promised to be a view, whatever the sizes and the caller's strides.
   bool admit(const plan::Reshape& reshape);
@@ -38,11 +38,11 @@ class Layouts {
   bool trace_reshape(const plan::Reshape& reshape, Join join, std::vector<Join>& demands) const;
   bool is_met_by_order(Join join) const;
 
-  const BuilderState* state_;
+  const ir::BuilderState* state_;
   std::map<plan::ValueId, Chains> chains_;
 };
 
 // Sets each Allocate's layout, and drops the copy of each Reshape that then needs none.
-void choose_layouts(BuilderState& state);
+void choose_layouts(ir::BuilderState& state);
 
 }  // namespace kernelc::codegen

@@ -47,7 +47,8 @@ class Liveness {
 
  private:
   void note(plan::Step& step, Buffers& allocated, Buffers& used) {
-    for (const ValueId value : needed_by(step)) used.insert(buffers_of_[value].begin(), buffers_of_[value].end());
+    for (const ValueId value : ir::needed_by(step))
+      used.insert(buffers_of_[value].begin(), buffers_of_[value].end());
     std::visit([&](auto& action) { note_action(action, allocated, used); }, step.action);
   }
 

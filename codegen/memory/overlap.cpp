@@ -6,6 +6,8 @@
 namespace kernelc::codegen {
 namespace {
 
+using ir::BuilderState;
+using ir::Shape;
 using plan::ValueId;
 
 bool shows_source_as_it_is(const BuilderState& state, ValueId id) {

@@ -6,12 +6,12 @@
 namespace kernelc::codegen {
 
 // Whether they have each element in the same place.
-bool is_same_view(const BuilderState& state, plan::ValueId one, plan::ValueId other);
+bool is_same_view(const ir::BuilderState& state, plan::ValueId one, plan::ValueId other);
 
 // Whether they share no element.
-bool are_disjoint(const BuilderState& state, plan::ValueId one, plan::ValueId other);
+bool are_disjoint(const ir::BuilderState& state, plan::ValueId one, plan::ValueId other);
 
 // The value itself, then the one that it is a view of, and so on.
-std::vector<plan::ValueId> lineage_of(const BuilderState& state, plan::ValueId value);
+std::vector<plan::ValueId> lineage_of(const ir::BuilderState& state, plan::ValueId value);
 
 }  // namespace kernelc::codegen

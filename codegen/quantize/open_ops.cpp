@@ -4,8 +4,7 @@
 
 #include "ir/lowering/lowering.hpp"
 #include "ir/ops/linear/gemm_operands.hpp"
-#include "ir/ops/quantize/scaled_ops.hpp"
-#include "ir/transforms/passes.hpp"
+#include "ir/transforms/widen.hpp"
 
 namespace kernelc::codegen {
 namespace {
@@ -39,8 +38,8 @@ std::string kind_of(Operation* op) {
 
 // The calls of one function share a place, so their weights tell them apart.
 std::string title_of(Operation* op, mlir::func::FuncOp function) {
-  std::string title = fmt::format("{}: {}", short_place_of(op), op->getName().getStringRef().str());
-  if (mlir::isa<ir::AttentionOp>(op)) return title;
+  std::string title = fmt::format("{}: {}", ir::short_place_of(op), op->getName().getStringRef().str());
+  if (!mlir::isa<ir::MatrixProductOp>(op)) return title;
   const auto weights = mlir::dyn_cast<mlir::BlockArgument>(ir::GemmOperand(op, 1).data);
   if (weights && weights.getOwner() == &function.front())
     title += " with " + ir::word_of(function.getArgAttr(weights.getArgNumber(), ir::kNameAttribute)).str();
@@ -52,7 +51,8 @@ std::string title_of(Operation* op, mlir::func::FuncOp function) {
 std::vector<OpenOp> open_ops(mlir::func::FuncOp function) {
   std::vector<OpenOp> ops;
   for (Operation* op : open_in(function))
-    ops.push_back({title_of(op, function), kind_of(op), ir::recipes_open_to(op), mlir::isa<ir::AttentionOp>(op)});
+    ops.push_back(
+        {title_of(op, function), kind_of(op), ir::recipes_open_to(op), !mlir::isa<ir::MatrixProductOp>(op)});
   return ops;
 }
 
@@ -63,7 +63,7 @@ Recipes without_widened(mlir::func::FuncOp function, const Recipes& stored) {
     if (!says_auto(op)) return;
     const bool is_open = !ir::recipes_open_to(op).empty();
     if (is_open && seen < stored.size()) kept.push_back(stored[seen]);
-    if (is_open || (mlir::isa<ir::GemmOp>(op) && ir::is_widened(op))) ++seen;
+    if (is_open || (mlir::isa<ir::WidenedOp>(op) && ir::is_widened(op))) ++seen;
   });
   return seen == stored.size() ? kept : stored;
 }

@@ -7,7 +7,7 @@
 #include <kernelc/kernelc.hpp>
 
 #include "codegen/quantize/calibration.hpp"
-#include "ir/dialect/enums.hpp"
+#include "ir/dialect/attributes.hpp"
 
 namespace kernelc::codegen {
 namespace {
@@ -30,7 +30,8 @@ bool has_versions_of(const plan::Plan& plan, llvm::StringRef name, const Recipes
 
 std::string label_of(const Recipes& recipes) {
   std::vector<std::string> parts;
-  for (const std::string_view name : ir::kRecipeWords) {
+  for (const ir::Scaling recipe : ir::kRecipes) {
+    const std::string_view name = spelling(recipe);
     const auto count = std::ranges::count(recipes, name);
     if (count > 0) parts.push_back(fmt::format("{} scaling for {} op{}", name, count, count == 1 ? "" : "s"));
   }

@@ -1,4 +1,4 @@
-// The kc dialect's C++ classes, and what their users share.
+// The dialects kc and kcl, their types, and small helpers that every op uses.
 #pragma once
 
 #include <mlir/Bytecode/BytecodeOpInterface.h>
@@ -7,11 +7,17 @@
 #include <mlir/IR/Dialect.h>
 #include <mlir/IR/OpDefinition.h>
 #include <mlir/IR/OpImplementation.h>
-#include <mlir/Interfaces/SideEffectInterfaces.h>
 
-#include <array>
-#include <cstdint>
-#include <vector>
+#include "ir/dialect/attributes.hpp"
+#include "ir/dialect/registration.hpp"
+
+// Generated from dialect.td and every family's types.td.
+#include "ir/dialect/kc.decls.inc"
+#include "ir/dialect/kcl.decls.inc"
+#define GET_ATTRDEF_CLASSES
+#include "ir/dialect/attrdef.decls.inc"
+#define GET_TYPEDEF_CLASSES
+#include "ir/dialect/typedef.decls.inc"
 
 namespace kernelc::ir {
 
@@ -22,74 +28,6 @@ inline constexpr llvm::StringLiteral kAliasAttribute = "kc.alias";
 // Starts an error at an op, with its name: "kc.gemm: ".
 mlir::InFlightDiagnostic error_at(mlir::Operation* op);
 
-// These read a verified attribute, however it was spelled.
-bool flag_of(mlir::Attribute attribute);
-double real_of(mlir::Attribute attribute);
-int64_t count_of(mlir::Attribute attribute);
-llvm::StringRef word_of(mlir::Attribute attribute);
-std::vector<int64_t> counts_of(mlir::Attribute attribute);
-
-// Whether an attribute is a list, [1, 2] or array<i64: 1, 2>, of integers from `least` to `most`.
-bool is_counts(mlir::Attribute attribute, int64_t least, int64_t most);
-// Whether an attribute is an integer from `least` to `most`.
-bool is_count(mlir::Attribute attribute, int64_t least, int64_t most);
-// Whether an attribute is a finite number.
-bool is_real(mlir::Attribute attribute);
-
-// The type of the op's first result must allow this shape.
-mlir::LogicalResult verify_result_shape(mlir::Operation* op, llvm::ArrayRef<int64_t> shape);
-mlir::LogicalResult verify_attributes(mlir::Operation* op);
-// Native FP64 meets only the standard contract. The message says which of the two came from a default.
-mlir::LogicalResult verify_native(mlir::Operation* op, bool default_fp64, bool default_contract);
-mlir::LogicalResult verify_same_scheme(mlir::Operation* op);
-mlir::LogicalResult verify_fused_exprs(mlir::Operation* op);
-
-// Each family of ops has its own .td, header and source file, and one of these there.
-void add_expert_ops(mlir::Dialect& dialect);
-void add_sparse_ops(mlir::Dialect& dialect);
-void add_scaled_ops(mlir::Dialect& dialect);
-void add_solver_ops(mlir::Dialect& dialect);
-void add_tensor_ops(mlir::Dialect& dialect);
-
-template <class... Ops>
-void add_ops(mlir::Dialect& dialect) {
-  (mlir::RegisteredOperationName::insert<Ops>(dialect), ...);
-}
-
-// NOLINTBEGIN(bugprone-crtp-constructor-accessibility): mlir::Op inherits from traits, not the op itself.
-
-// The op has only attributes that it declares, with values that they allow.
-template <class Op>
-struct CheckedAttributes : mlir::OpTrait::TraitBase<Op, CheckedAttributes> {
-  static mlir::LogicalResult verifyTrait(mlir::Operation* op) { return verify_attributes(op); }
-};
-
-// The op's operands were made under its own scheme.
-template <class Op>
-struct SameScheme : mlir::OpTrait::TraitBase<Op, SameScheme> {
-  static mlir::LogicalResult verifyTrait(mlir::Operation* op) { return verify_same_scheme(op); }
-};
-
-// See ir/interfaces/fused_op.hpp.
-template <class Op>
-struct HasFusedExprs : mlir::OpTrait::TraitBase<Op, HasFusedExprs> {
-  static mlir::LogicalResult verifyTrait(mlir::Operation* op) { return verify_fused_exprs(op); }
-};
-
-// NOLINTEND(bugprone-crtp-constructor-accessibility)
-
-}  // namespace kernelc::ir
-
-#include "ir/dialect_decls.inc"
-#define GET_ATTRDEF_CLASSES
-#include "ir/attrdef_decls.inc"
-#define GET_TYPEDEF_CLASSES
-#include "ir/typedef_decls.inc"
-#define GET_OP_CLASSES
-#include "ir/op_decls.inc"
-
-namespace kernelc::ir {
-
 // The results of an op's region.
 inline mlir::OperandRange yielded_by(mlir::Operation* op) { return op->getRegion(0).front().back().getOperands(); }
 
@@ -98,32 +36,29 @@ inline mlir::RankedTensorType tensor_type(mlir::Value value) {
 }
 inline bool is_tensor(mlir::Value value) { return mlir::isa<mlir::RankedTensorType>(value.getType()); }
 
-// A matrix as a product sees it.
-struct Matrix {
-  const char* role = "";
-  mlir::Value value;  // null for a c that isn't there
-  // Where the value has its batch (-1 if it has none), its rows, and its terms or columns.
-  std::array<int32_t, 3> axes{};
+inline bool is_sparse(mlir::Value value) { return mlir::isa<SparseType>(value.getType()); }
 
-  mlir::RankedTensorType type() const { return mlir::cast<mlir::RankedTensorType>(value.getType()); }
-  int64_t declared_size(int axis) const { return axes.at(axis) < 0 ? 1 : type().getDimSize(axes.at(axis)); }
-};
+// A tensor's type, or that of the tensor which a sparse matrix stands for.
+inline mlir::RankedTensorType dense_type(mlir::Value value) {
+  return is_sparse(value) ? mlir::cast<SparseType>(value.getType()).getDense() : tensor_type(value);
+}
 
-// Two sizes that must be equal. The verifier checks those that are static, and the plan the rest.
-struct Agreement {
-  Matrix left;
-  int left_axis = 0;
-  Matrix right;
-  int right_axis = 0;
-  const char* fault = "";
-};
+// The sizes that a value's type declares. Those of a sparse matrix end with its number of entries, which is a `?`.
+llvm::SmallVector<int64_t> declared_shape(mlir::Value value);
 
-// The operands of a kc.gemm or a kc.tile_product: a is [batch, m, k], b is [batch, n, k], the others [batch, m, n].
-struct Product {
-  Matrix a, b, c, result;
+// The argument whose pattern a sparse value has. Calls must have been inlined.
+mlir::BlockArgument pattern_of(mlir::Value sparse);
 
-  explicit Product(mlir::Operation* op);
-  std::vector<Agreement> agreements() const;
-};
+// Each op has one of these in the code that is generated for it. Both dialects call them all.
+using OpLoader = void (*)(mlir::Dialect& dialect);
+
+template <class Op>
+void add_op(mlir::Dialect& dialect) {
+  if (Op::getOperationName().split('.').first == dialect.getNamespace())
+    mlir::RegisteredOperationName::insert<Op>(dialect);
+}
+
+// Attaches interfaces to what a context has loaded. See ir/interfaces/external_models.hpp.
+using ModelLoader = void (*)(mlir::MLIRContext& context);
 
 }  // namespace kernelc::ir

@@ -1,56 +1,59 @@
-// The values that attributes, and the options that set their defaults, may take.
+// Converts between the enums that KC_Enum generates and the strings that programs write.
 #pragma once
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
-#include <algorithm>
-#include <array>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 namespace kernelc::ir {
 
-inline constexpr std::array<std::string_view, 2> kAccuracyWords{"standard", "exact"};
-inline constexpr std::array<std::string_view, 5> kFp64Words{"auto", "native", "int8", "fp8", "int64"};
-inline constexpr std::array<std::string_view, 6> kScalingWords{"none",  "tensor", "delayed",
-                                                               "block", "mxfp8",  "auto"};
-inline constexpr std::array<std::string_view, 2> kFusionWords{"on", "off"};
-inline constexpr std::array<std::string_view, 4> kRecipeWords{"tensor", "delayed", "block", "mxfp8"};
-inline constexpr std::array<std::string_view, 2> kRoundingWords{"up", "floor"};
-inline constexpr int kLeastBits = 8;
-inline constexpr int kMostBits = 64;
+struct EnumCase {
+  std::string_view spelling;
+  int since = 0;  // the minor version of the plugin ABI that introduced it
+};
 
-inline bool is_one_of(std::string_view word, std::span<const std::string_view> words) {
-  return std::ranges::find(words, word) != words.end();
+template <class T>
+concept Enum = std::is_enum_v<T> && requires(T value) { cases_of(value); };
+
+template <Enum T>
+constexpr std::string_view spelling(T value) {
+  return cases_of(value)[static_cast<size_t>(value)].spelling;
 }
+
+// The same as a plan's attributes hold it.
+template <Enum T>
+std::string to_string(T value) {
+  return std::string(spelling(value));
+}
+
+template <Enum T>
+constexpr std::optional<T> enum_named(std::string_view text) {
+  for (size_t index = 0; index < cases_of(T{}).size(); ++index) {
+    if (cases_of(T{})[index].spelling == text) return static_cast<T>(index);
+  }
+  return std::nullopt;
+}
+
+// A misspelt default doesn't compile.
+template <Enum T>
+consteval T enum_literal(std::string_view text) {
+  return enum_named<T>(text).value();
+}
+
+inline std::string_view spelling(std::string_view text) { return text; }
+inline std::string_view spelling(const EnumCase& each) { return each.spelling; }
 
 // "a", "b" or "c"
-inline std::string listed(std::span<const std::string_view> words) {
-  if (words.size() == 1) return fmt::format("\"{}\"", words[0]);
-  return fmt::format("\"{}\" or \"{}\"", fmt::join(words.first(words.size() - 1), "\", \""), words.back());
-}
-
-// For ops that don't name the attribute.
-struct Defaults {
-  std::string fp64 = "auto";
-  std::string accuracy = "standard";
-  std::string scaling = "none";
-  std::string fusion = "on";  // no op names this one
-
-  // What is wrong with them, if anything.
-  std::optional<std::string> fault() const {
-    const auto wrong = [](std::string_view name, std::string_view word, std::span<const std::string_view> words) {
-      return fmt::format("{} must be {}, not \"{}\"", name, listed(words), word);
-    };
-    if (!is_one_of(fp64, kFp64Words)) return wrong("fp64", fp64, kFp64Words);
-    if (!is_one_of(accuracy, kAccuracyWords)) return wrong("accuracy", accuracy, kAccuracyWords);
-    if (!is_one_of(scaling, kScalingWords)) return wrong("scaling", scaling, kScalingWords);
-    if (!is_one_of(fusion, kFusionWords)) return wrong("fusion", fusion, kFusionWords);
-    return std::nullopt;
+template <class Range>
+std::string listed(const Range& items) {
+  std::string text;
+  for (size_t left = std::size(items); const auto& item : items) {
+    --left;
+    text.append(1, '"').append(spelling(item)).append(left > 1 ? "\", " : left == 1 ? "\" or " : "\"");
   }
-};
+  return text;
+}
 
 }  // namespace kernelc::ir

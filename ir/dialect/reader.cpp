@@ -19,8 +19,11 @@ namespace {
 
 class Reader {
  public:
-  Reader(llvm::SourceMgr& sources, mlir::MLIRContext& context)
-      : sources_(sources), buffer_(*sources.getMemoryBuffer(sources.getMainFileID())), context_(context) {}
+  Reader(llvm::SourceMgr& sources, mlir::MLIRContext& context, Readable readable)
+      : sources_(sources),
+        buffer_(*sources.getMemoryBuffer(sources.getMainFileID())),
+        context_(context),
+        readable_(readable) {}
 
   mlir::OwningOpRef<mlir::ModuleOp> read() {
     if (const auto fault = find_text_fault(buffer_.getBuffer())) {
@@ -57,8 +60,10 @@ class Reader {
       if (!definition.loc.isValid()) continue;
       const char* name = definition.loc.Start.getPointer();
       definition.op->setLoc(locate(name));
+      if (readable_ == Readable::kPrograms && mlir::isa_and_nonnull<KCLDialect>(definition.op->getDialect()))
+        return error_at(definition.op) << "only the compiler writes this op; compile the original program";
       // In the generic form, MLIR drops a misspelt attribute without a word.
-      if (*name == '"' && mlir::isa_and_nonnull<KCDialect>(definition.op->getDialect())) {
+      if (*name == '"' && mlir::isa_and_nonnull<KCDialect, KCLDialect>(definition.op->getDialect())) {
         return error_at(definition.op) << "write it without quotes: %r = "
                                        << definition.op->getName().getStringRef()
                                        << " %a, ... {attributes} : (types) -> type";
@@ -84,6 +89,7 @@ class Reader {
   llvm::SourceMgr& sources_;
   const llvm::MemoryBuffer& buffer_;
   mlir::MLIRContext& context_;
+  Readable readable_;
   mlir::AsmParserState state_;
 };
 
@@ -91,17 +97,18 @@ class Reader {
 
 std::unique_ptr<mlir::MLIRContext> make_context() {
   mlir::DialectRegistry registry;
-  registry.insert<KCDialect, mlir::func::FuncDialect, mlir::arith::ArithDialect, mlir::math::MathDialect,
-                  mlir::scf::SCFDialect, mlir::tensor::TensorDialect>();
+  registry.insert<KCDialect, KCLDialect, mlir::func::FuncDialect, mlir::arith::ArithDialect,
+                  mlir::math::MathDialect, mlir::scf::SCFDialect, mlir::tensor::TensorDialect>();
   auto context = std::make_unique<mlir::MLIRContext>(registry, mlir::MLIRContext::Threading::DISABLED);
-  context
-      ->loadDialect<KCDialect, mlir::func::FuncDialect, mlir::arith::ArithDialect, mlir::tensor::TensorDialect>();
+  context->loadAllAvailableDialects();
+  for (const ModelLoader attach : Registration<ModelLoader>::all()) attach(*context);
   context->printOpOnDiagnostic(false);
   return context;
 }
 
-mlir::OwningOpRef<mlir::ModuleOp> read_module(llvm::SourceMgr& sources, mlir::MLIRContext& context) {
-  return Reader(sources, context).read();
+mlir::OwningOpRef<mlir::ModuleOp> read_module(llvm::SourceMgr& sources, mlir::MLIRContext& context,
+                                              Readable readable) {
+  return Reader(sources, context, readable).read();
 }
 
 }  // namespace kernelc::ir

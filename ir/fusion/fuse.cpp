@@ -1,10 +1,18 @@
 // Merges element-wise work into chains, and those into the epilogues and prologues of their neighbours. Every
 // instruction keeps its rounding, so no bit of any result changes. It knows ops only by ir/interfaces/fused_op.hpp.
+//
+//     %p = kcl.matmul %a, %b {epilogue = "in f32 0; store f32 0 %0"}
+//     %y = kcl.elementwise %p {formula = "load f32 0; tanh f32 %0; store f32 0 %1"}
+//
+// becomes
+//
+//     %y = kcl.matmul %a, %b {epilogue = "in f32 0; tanh f32 %0; store f32 0 %1"}
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
 #include "ir/fusion/merging.hpp"
 #include "ir/fusion/move_views.hpp"
 #include "ir/interfaces/views.hpp"
+#include "ir/ops/core/broadcast.td.hpp"
 #include "ir/transforms/cleanup.hpp"
 #include "ir/transforms/passes.hpp"
 #include "numerics/narrow/block_scales.hpp"
@@ -19,7 +27,7 @@ using mlir::Value;
 // but no later op with fused expressions.
 using FusionRule = bool (*)(Operation* op);
 
-bool bandwidth_bound(mlir::Block& block, FusionRule rule) {
+bool apply_once(mlir::Block& block, FusionRule rule) {
   const auto next_from = [&](mlir::Block::iterator place) {
     return std::find_if(place, block.end(), [](Operation& op) { return is_fused(&op) && !op.use_empty(); });
   };
@@ -33,7 +41,7 @@ bool bandwidth_bound(mlir::Block& block, FusionRule rule) {
 }
 
 void settle(mlir::Block& block, FusionRule rule) {
-  while (bandwidth_bound(block, rule)) {
+  while (apply_once(block, rule)) {
   }
 }
 
@@ -116,9 +124,9 @@ bool join_epilogue(Operation* op) {
 // Its blocks lie within a row, where the host has a whole block at hand.
 bool can_be_tail(Operation* op) {
   if (!is_quantizer(op)) return false;
-  const llvm::StringRef scaling = word_of(op->getAttr("scaling"));
+  const auto scaling = enum_of<Scaling>(op->getAttr("scaling"));
   const std::vector<int64_t> block = quantized_block(op);
-  return (scaling == "block" || scaling == "mxfp8") &&
+  return (scaling == Scaling::kBlock || scaling == Scaling::kMxfp8) &&
          llvm::all_of(llvm::drop_end(block), [](int64_t size) { return size == 1; });
 }
 
@@ -153,13 +161,13 @@ bool cross_views(Operation* op) { return is_elementwise(op) && move_after_views(
 
 // Chains are formed first, so that each joins a neighbour whole and stores the least.
 void fuse_block(mlir::Block& block) {
-  bandwidth_bound(block, unshare_producers);
+  apply_once(block, unshare_producers);
   do {
     settle(block, extend_chain);
-  } while (bandwidth_bound(block, cross_concat));
+  } while (apply_once(block, cross_concat));
   settle(block, join_epilogue);
-  while (bandwidth_bound(block, cross_views)) merge_repeated_ops(block);
-  bandwidth_bound(block, unshare_producers);
+  while (apply_once(block, cross_views)) merge_repeated_ops(block);
+  apply_once(block, unshare_producers);
   settle(block, extend_chain);
   settle(block, join_epilogue);
   settle(block, absorb_producers);
@@ -167,9 +175,7 @@ void fuse_block(mlir::Block& block) {
   settle(block, join_sibling);
 }
 
-}  // namespace
-
-mlir::LogicalResult fuse(mlir::ModuleOp module, const PassOptions& options) {
+mlir::LogicalResult fuse_exprs(mlir::ModuleOp module, const PassOptions& options) {
   if (options.defaults.fusion == "off") return mlir::success();
   for (auto function : module.getOps<mlir::func::FuncOp>()) {
     function.walk([](mlir::Block* block) { fuse_block(*block); });
@@ -178,4 +184,8 @@ mlir::LogicalResult fuse(mlir::ModuleOp module, const PassOptions& options) {
   return mlir::success();
 }
 
+const Registration<PassInfo> kFusePass({"kc-fuse", "Merge fused expressions into chains, prologues and epilogues",
+                                        Stage::kTarget, 1100, fuse_exprs});
+
+}  // namespace
 }  // namespace kernelc::ir

@@ -5,7 +5,6 @@
 
 #include "ir/dialect/cpu_fallback.hpp"
 #include "ir/interfaces/views.hpp"
-#include "ir/ops/core/tensor_ops.hpp"
 #include "ir/transforms/cleanup.hpp"
 
 namespace kernelc::ir {
@@ -163,7 +162,7 @@ class Merger {
   llvm::SmallVector<Value> own_inputs(mlir::OpBuilder& builder, mlir::RankedTensorType first) const {
     Operation* host = members_.front();
     const mlir::ValueRange given = parts_.front().own_inputs;
-    if (!mlir::isa<ElementwiseOp, NormalizeOp>(host)) return given;
+    if (!host->hasTrait<TakesItsSizes>()) return given;
     llvm::SmallVector<Value> sizes;
     auto next = given.begin();
     for (const auto [before, now] : llvm::zip(tensor_type(host->getResult(0)).getShape(), first.getShape())) {

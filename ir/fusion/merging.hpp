@@ -10,13 +10,13 @@ namespace kernelc::ir {
 inline constexpr int kMostExprTensors = 12;
 
 // Puts the guest's fused expression into the host's, where the later of the two stood, and erases both. The guest
-// is a kc.elementwise, or a quantiser that becomes the host's tail. Their ranges must be equal.
+// is a kcl.elementwise, or a quantiser that becomes the host's tail. Their ranges must be equal.
 //
 // Gives null, and changes nothing, if one needs the other by way of a third op, if they run on two plugins, if an
 // update in place would be lost, or if the op would outgrow a kernel's limits.
 mlir::Operation* merge_ops(mlir::Operation* host, mlir::Operation* guest);
 
-// Replaces a kc.elementwise by one without its unused results. One must be used.
+// Replaces a kcl.elementwise by one without its unused results. One must be used.
 mlir::Operation* trim_op(mlir::Operation* op);
 
 // Whether a tensor.insert_slice between the two overwrites memory that `op` reads, so that doing its work at

@@ -1,11 +1,11 @@
 // Moves element-wise work across views, so that it comes next to an op that it can merge with.
 #pragma once
 
-#include "ir/ops/core/tensor_ops.hpp"
+#include "ir/ops/core/elementwise.td.hpp"
 
 namespace kernelc::ir {
 
-// Whether a fused expression can compute this result of a kc.elementwise again at less cost than loading it.
+// Whether a fused expression can compute this result of a kcl.elementwise again at less cost than loading it.
 bool is_cheap(mlir::OpResult result);
 
 // Turns view(f(x)) into f(view(x)), if fused expressions load all that the views give. Only cheap work is repeated,

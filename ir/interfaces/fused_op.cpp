@@ -1,7 +1,7 @@
 #include "ir/interfaces/fused_op.hpp"
 
 #include "ir/dialect/signature.hpp"
-#include "ir/ops/stencil/solver_ops.hpp"
+#include "ir/ops/core/reduce.td.hpp"
 #include "numerics/narrow/block_scales.hpp"
 
 namespace kernelc::ir {
@@ -62,7 +62,7 @@ mlir::LogicalResult verify_fused_exprs(mlir::Operation* op) {
 int64_t range_rank(mlir::Operation* op, llvm::StringRef expr) {
   auto reduction = mlir::dyn_cast<FusedReduceOp>(op);
   if (!reduction) return tensor_type(op->getResult(0)).getRank();
-  return std::ssize(term_sizes(reduction)) - (expr == kPrologue ? 0 : std::ssize(reduction.getAxes()));
+  return std::ssize(reduction.term_sizes()) - (expr == kPrologue ? 0 : std::ssize(reduction.getAxes()));
 }
 
 FusedValues::FusedValues(mlir::Operation* op) {
@@ -84,8 +84,21 @@ FusedParts::FusedParts(mlir::Operation* op) : FusedValues(op) {
 std::vector<int64_t> quantized_block(mlir::Operation* op) {
   if (is_quantizer(op)) return counts_of(op->getAttr("block"));
   std::vector<int64_t> block(tensor_type(op->getResult(0)).getRank(), 1);
-  block.back() = word_of(op->getAttr("quantize")) == "block" ? numerics::kScaleBlock : numerics::kMxBlock;
+  block.back() =
+      enum_of<Scaling>(op->getAttr("quantize")) == Scaling::kBlock ? numerics::kScaleBlock : numerics::kMxBlock;
   return block;
+}
+
+Shape blocks_in(const Shape& shape, llvm::ArrayRef<int64_t> block) {
+  Shape counts;
+  for (const auto [size, length] : llvm::zip(shape, block)) {
+    if (length == 0) {
+      counts.push_back(whole(1));
+    } else {
+      counts.push_back(length == 1 ? size : divide_up(size, whole(length)));
+    }
+  }
+  return counts;
 }
 
 }  // namespace kernelc::ir

@@ -1,18 +1,17 @@
-// The form that all ops with fused expressions share (KC_FusedOp), so that one pass can fuse into any of them.
+// The form that all ops with fused expressions share (KCL_FusedOp), so that one pass can fuse into any of them.
 //
 // - Such an op has a `formula`, a `prologue` or an `epilogue`, or the last two.
 // - Its own operands and results come first. `load T 0` is the first operand after those, and `store T 0` the first
 //   result after those. The last operand is loaded, and the last result stored, if any is.
 // - The fused expressions range over the shape of the first result, which every loaded tensor has too. Only a
-// reduction has
-//   two ranges: its prologue's is that of its terms.
+//   reduction has two ranges: its prologue's is that of its terms.
 // - An op with a prologue and no epilogue is a quantiser. It has `scaling`, `block` and `rounding`, and no operands
 //   of its own. Its own results are the data and the scales.
 // - An op with an epilogue may have KC_Tail. If `quantize` is set, its own results are the data and the scales.
 #pragma once
 
-#include "ir/dialect/dialect.hpp"
 #include "ir/fusion/fused_expr.hpp"
+#include "ir/interfaces/op_interfaces.hpp"
 
 namespace kernelc::ir {
 
@@ -50,5 +49,8 @@ struct FusedParts : FusedValues {
 
 // The size along each axis of the blocks that a quantiser or a tail scales, with 0 for a whole axis.
 std::vector<int64_t> quantized_block(mlir::Operation* op);
+
+// How many such blocks a shape holds along each axis.
+Shape blocks_in(const Shape& shape, llvm::ArrayRef<int64_t> block);
 
 }  // namespace kernelc::ir

@@ -1,210 +1,190 @@
 #include "ir/interfaces/size_rules.hpp"
 
 #include <fmt/format.h>
-#include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
+#include <mlir/Dialect/Utils/StaticValueUtils.h>
 
-#include "ir/interfaces/shapes.hpp"
-#include "ir/ops/core/tensor_ops.hpp"
-#include "ir/ops/experts/expert_ops.hpp"
-#include "ir/ops/quantize/scaled_ops.hpp"
-#include "numerics/experts/routing.hpp"
+#include "ir/interfaces/fused_op.hpp"
+#include "ir/interfaces/sizes.hpp"
+#include "ir/ops/core/checks.td.hpp"
 
 namespace kernelc::ir {
 namespace {
 
 using mlir::Operation;
 using mlir::Value;
-using Relation = plan::Require::Relation;
+using plan::Expression;
 
-constexpr int64_t kLargestHead = 256;
-
-// The number of blocks along an axis of a tensor or, with no tensor, `block` itself.
-struct BlockCount {
-  const char* role = "";
-  Value tensor;
-  int64_t axis = 0;
-  int64_t block = 1;
-  int64_t more = 0;  // is added, where a block is 1
-
-  std::optional<int64_t> fixed() const {
-    if (!tensor) return block;
-    if (block == 0) return 1;
-    const int64_t size = tensor_type(tensor).getDimSize(axis);
-    if (mlir::ShapedType::isDynamic(size)) return std::nullopt;
-    return llvm::divideCeilSigned(size, block) + more;
+// Knows only what types and constants say. Any other size is a leaf that names the value which has it.
+class DeclaredSizes : public SizeSource {
+ public:
+  Shape of(Value tensor) override {
+    Shape shape;
+    for (const int64_t size : declared_shape(tensor)) {
+      const auto axis = static_cast<int32_t>(shape.size());
+      shape.push_back(mlir::ShapedType::isDynamic(size) ? plan::extent(number_of(tensor), axis) : whole(size));
+    }
+    return shape;
   }
+
+  Expression of_integer(Value integer) override {
+    const std::optional<int64_t> number = mlir::getConstantIntValue(integer);
+    return number ? whole(*number) : plan::scalar(number_of(integer));
+  }
+
+  Value spell(mlir::OpBuilder& builder, mlir::Location place, const Expression& size) const {
+    if (is_constant(size))
+      return mlir::arith::ConstantOp::create(builder, place, builder.getIndexAttr(size.integer));
+    if (size.kind == Expression::Kind::kScalar) return leaves_[size.value];
+    if (size.is_leaf()) return mlir::tensor::DimOp::create(builder, place, leaves_[size.value], size.axis);
+    const Value left = spell(builder, place, size.left());
+    return create_arithmetic(builder, place, size.kind, left, spell(builder, place, size.right()));
+  }
+
+ private:
+  plan::ValueId number_of(Value leaf) {
+    if (!llvm::is_contained(leaves_, leaf)) leaves_.push_back(leaf);
+    return static_cast<plan::ValueId>(llvm::find(leaves_, leaf) - leaves_.begin());
+  }
+
+  llvm::SmallVector<Value> leaves_;
 };
 
-struct Rule {
-  BlockCount left;
-  BlockCount right;
-  std::string fault;  // with {left} and {right}
-  Relation relation = Relation::kEqual;
-};
-using Rules = std::vector<Rule>;
-
-Rule same(const BlockCount& left, const BlockCount& right, std::string_view fault) {
-  return {left, right, fmt::format("{}: {} has {{left}} and {} has {{right}}", fault, left.role, right.role)};
-}
-
-Rules rules_of(GemmOp op) {
-  Rules rules;
-  for (const auto& [left, left_axis, right, right_axis, fault] : Product(op).agreements()) {
-    if (left.axes.at(left_axis) < 0) continue;
-    rules.push_back(same({left.role, left.value, left.axes.at(left_axis)},
-                         {right.role, right.value, right.axes.at(right_axis)}, fault));
+mlir::LogicalResult report_result(Operation* op, Value result, const Shape& computed) {
+  const auto sizes = llvm::map_to_vector(computed, [](const Expression& size) {
+    return is_constant(size) ? size.integer : mlir::ShapedType::kDynamic;
+  });
+  mlir::InFlightDiagnostic error = error_at(op);
+  error << "the result";
+  // An op with several results has a name for each.
+  if (auto named = mlir::dyn_cast<mlir::OpAsmOpInterface>(op)) {
+    named.getAsmResultNames([&](Value each, llvm::StringRef name) {
+      if (each == result) error << ' ' << name;
+    });
   }
-  return rules;
-}
-
-Rules rules_of(AttentionOp op) {
-  const auto q = [&](int axis) { return BlockCount{"q", op.getQ(), axis}; };
-  const auto k = [&](int axis) { return BlockCount{"k", op.getK(), axis}; };
-  const auto v = [&](int axis) { return BlockCount{"v", op.getV(), axis}; };
-  Rules rules{same(q(0), k(0), "batch sizes differ"),
-              same(q(0), v(0), "batch sizes differ"),
-              same(k(1), v(1), "the numbers of heads differ"),
-              {q(1), k(1), "q has {left} heads, which is no multiple of k's {right}", Relation::kMultipleOf},
-              same(k(2), v(2), "the numbers of keys differ"),
-              same(q(3), k(3), "head sizes differ")};
-  for (const BlockCount& head : {q(3), k(3), v(3)}) {
-    rules.push_back({head,
-                     {.block = kLargestHead},
-                     fmt::format("{}'s head size is {{left}}, and the largest is {{right}}", head.role),
-                     Relation::kAtMost});
-  }
-  if (const Value sinks = operand_with(op, "sinks"))
-    rules.push_back(same(q(1), {"sinks", sinks}, "each head needs one sink"));
-  for (const char* name : {"lengths", "query_lengths"}) {
-    if (const Value lengths = operand_with(op, name))
-      rules.push_back(same(q(0), {name, lengths}, "each sequence needs one length"));
-  }
-  for (const BlockCount& size : {q(0), q(1), q(2), v(3)})
-    rules.push_back({size, {"the result", op.getResult(), size.axis}, declared_size_rule(size.axis)});
-  return rules;
-}
-
-// `given` is the operand that has the data's shape.
-Rules rules_of_blocks(BlockCount given, Value scales, const std::vector<int64_t>& block, Value result) {
-  Rules rules;
-  for (const auto [axis, size] : llvm::enumerate(block)) {
-    given.axis = static_cast<int64_t>(axis);
-    rules.push_back({given, {"the result", result, given.axis}, declared_size_rule(axis)});
-    if (tensor_type(scales).getRank() == 0) continue;
-    rules.push_back(
-        {{given.role, given.tensor, given.axis, size},
-         {"scales", scales, given.axis},
-         fmt::format("along axis {}, blocks of {} need {{left}} scales, not {{right}}", axis, block_text(block))});
-  }
-  return rules;
-}
-
-Rules rules_of(QuantizeOp op) {
-  return rules_of_blocks({"x", op.getX()}, op.getScales(), op.block_sizes(), op.getData());
-}
-
-Rules rules_of(DequantizeOp op) {
-  return rules_of_blocks({"data", op.getData()}, op.getScales(), op.block_sizes(), op.getResult());
-}
-
-BlockCount number(int64_t value) { return {.block = value}; }
-
-void add_result_rules(Rules& rules, const char* role, Value result, std::initializer_list<BlockCount> sizes) {
-  for (int64_t axis = 0; const BlockCount& size : sizes) {
-    rules.push_back({size, {role, result, axis}, declared_size_rule(axis)});
-    ++axis;
-  }
-}
-
-Rules rules_of(RouteOp op) {
-  const BlockCount experts{"logits", op.getLogits(), 1};
-  const int64_t picks = op.getTopK().value();
-  const int64_t groups = op.getGroups().value_or(1);
-  const int64_t top_groups = op.getTopGroups().value_or(1);
-  Rules rules{{experts, number(numerics::kMostExperts), "it has {left} experts, and {right} is the most",
-               Relation::kAtMost},
-              {number(picks), experts, "top_k is {left}, but there are {right} experts", Relation::kAtMost}};
-  if (groups > 1) {
-    rules.push_back(
-        {experts, number(groups), "{left} experts don't make {right} equal groups", Relation::kMultipleOf});
-    rules.push_back({number(llvm::divideCeilSigned(picks, top_groups)),
-                     {"logits", op.getLogits(), 1, groups},
-                     "top_k and top_groups need groups of {left} experts, but each has {right}",
-                     Relation::kAtMost});
-  }
-  if (op.getBias()) rules.push_back(same(experts, {"bias", op.getBias()}, "each expert needs one bias"));
-  add_result_rules(rules, "weights", op.getWeights(), {{"logits", op.getLogits()}, number(picks)});
-  add_result_rules(rules, "experts", op.getExperts(), {{"logits", op.getLogits()}, number(picks)});
-  return rules;
-}
-
-// The sizes of its rows are required when they are lowered.
-Rules rules_of(DispatchOp op) {
-  const BlockCount tokens{"experts", op.getExperts()};
-  Rules rules{same({"x", op.getX()}, tokens, "the numbers of tokens differ")};
-  add_result_rules(rules, "offsets", op.getOffsets(), {number(op.getNumExperts().value() + 1)});
-  add_result_rules(rules, "slots", op.getSlots(), {tokens, {"experts", op.getExperts(), 1}});
-  return rules;
-}
-
-Rules rules_of(GroupedGemmOp op) {
-  const BlockCount groups{"w", op.getW()};
-  const BlockCount columns{"w", op.getW(), op.column_axis()};
-  Rules rules{same({"rows", op.getRows(), 1}, {"w", op.getW(), 3 - columns.axis}, "inner sizes differ"),
-              {number(1), groups, "w must have a group", Relation::kAtMost},
-              {{"w", op.getW(), 0, 1, 1},
-               {"offsets", op.getOffsets()},
-               "w's groups need {left} offsets, from 0 to the end of the last, not {right}"}};
-  if (op.getBias()) {
-    rules.push_back(same(groups, {"bias", op.getBias()}, "the numbers of groups differ"));
-    rules.push_back(same(columns, {"bias", op.getBias(), 1}, "the numbers of columns differ"));
-  }
-  add_result_rules(rules, "the result", op.getResult(), {{"rows", op.getRows()}, columns});
-  return rules;
-}
-
-Rules rules_of(CombineOp op) {
-  const BlockCount tokens{"slots", op.getSlots()};
-  Rules rules{same(tokens, {"weights", op.getWeights()}, "the numbers of tokens differ"),
-              same({"slots", op.getSlots(), 1}, {"weights", op.getWeights(), 1}, "the numbers of picks differ")};
-  add_result_rules(rules, "the result", op.getResult(), {tokens, {"rows", op.getRows(), 1}});
-  return rules;
-}
-
-// A result's `?` is whatever the operands make it.
-Rules binding_rules(Operation* op) {
-  Rules rules =
-      llvm::TypeSwitch<Operation*, Rules>(op)
-          .Case<GemmOp, AttentionOp, QuantizeOp, DequantizeOp, RouteOp, DispatchOp, GroupedGemmOp, CombineOp>(
-              [](auto known) { return rules_of(known); });
-  std::erase_if(rules,
-                [&](const Rule& rule) { return !rule.right.fixed() && rule.right.tensor.getDefiningOp() == op; });
-  return rules;
-}
-
-Value spell(mlir::OpBuilder& builder, mlir::Location place, const BlockCount& size) {
-  const auto constant = [&](int64_t number) -> Value {
-    return mlir::arith::ConstantOp::create(builder, place, builder.getIndexAttr(number));
-  };
-  if (const std::optional<int64_t> fixed = size.fixed()) return constant(*fixed);
-  const Value extent = mlir::tensor::DimOp::create(builder, place, size.tensor, size.axis);
-  if (size.more != 0) return mlir::arith::AddIOp::create(builder, place, extent, constant(size.more));
-  return size.block == 1 ? extent : mlir::arith::CeilDivSIOp::create(builder, place, extent, constant(size.block));
+  return error << " is declared as " << result.getType() << ", but the operands give "
+               << dense_type(result).clone(llvm::ArrayRef(sizes).drop_back(is_sparse(result) ? 1 : 0));
 }
 
 }  // namespace
 
+bool SizeRule::fault_has_sizes() const {
+  return fault.find("{left}") != std::string::npos || fault.find("{right}") != std::string::npos;
+}
+
+std::string SizeRule::fault_with_sizes() const {
+  if (fault_has_sizes() || !left.tensor || !right.tensor) return fault;
+  return fmt::format("{}: {} has {{left}} and {} has {{right}}", fault, left.role, right.role);
+}
+
+SizeRules::SizeRules(Operation* op, SizeSource& source) : op_(op), source_(&source), results_(op->getNumResults()) {
+  mlir::cast<SizedOp>(op).sizes(*this);
+  source_ = nullptr;
+}
+
+Size SizeRules::of(const char* role, Value tensor, int64_t axis) {
+  const Shape shape = of(tensor);
+  if (axis < 0) axis += std::ssize(shape);
+  return {shape.at(axis), role, tensor, axis};
+}
+
+Expression SizeRules::integer(mlir::OpFoldResult value) {
+  const auto written = mlir::dyn_cast<mlir::Attribute>(value);
+  return written ? whole(count_of(written)) : source_->of_integer(mlir::cast<Value>(value));
+}
+
+Shape SizeRules::from_operands(mlir::ShapedType type, mlir::ValueRange sizes) {
+  Shape shape;
+  auto next = sizes.begin();
+  for (const int64_t size : type.getShape())
+    shape.push_back(mlir::ShapedType::isDynamic(size) ? source_->of_integer(*next++) : whole(size));
+  return shape;
+}
+
+void SizeRules::require(Size left, Relation relation, Size right, std::string fault) {
+  if (left.value == right.value || (relation == Relation::kEqualOrOne && is_one(left.value))) return;
+  rules_.push_back({std::move(left), relation, std::move(right), std::move(fault)});
+}
+
+void SizeRules::equal_to_declared(Size size, const char* role, Value result, int64_t axis, std::string fault) {
+  const int64_t declared = declared_shape(result)[axis];
+  if (!mlir::ShapedType::isDynamic(declared))
+    equal(std::move(size), {whole(declared), role, result, axis}, std::move(fault));
+}
+
+Shape SizeRules::common_shape(mlir::ValueRange values) {
+  std::optional<Shape> common;
+  for (const Value operand : llvm::make_filter_range(values, is_tensor)) {
+    const Shape shape = of(operand);
+    if (!common) common = shape;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] == (*common)[axis]) continue;
+      require((*common)[axis], Relation::kEqual, shape[axis],
+              fmt::format("along axis {}, its operands have the sizes {{left}} and {{right}}", axis));
+    }
+  }
+  return common.value_or(Shape{});
+}
+
+Shape SizeRules::result(Value result, Shape shape) {
+  Result& entry = results_[mlir::cast<mlir::OpResult>(result).getResultNumber()];
+  entry.computed = shape;
+  const llvm::SmallVector<int64_t> declared = declared_shape(result);
+  if (shape.size() != declared.size()) {
+    rules_.push_back({std::ssize(shape), Relation::kEqual, std::ssize(declared),
+                      "the result has {left} axes, but is declared with {right}", result});
+    return shape;
+  }
+  for (const auto [axis, size] : llvm::enumerate(declared)) {
+    if (mlir::ShapedType::isDynamic(size) || shape[axis] == whole(size)) continue;
+    const auto is_same_rule = [result, along = static_cast<int64_t>(axis)](const SizeRule& rule) {
+      return rule.right.tensor == result && rule.right.axis == along;
+    };
+    if (llvm::none_of(rules_, is_same_rule))
+      rules_.push_back({shape[axis], Relation::kEqual, size, declared_size_rule(axis), result});
+    shape[axis] = whole(size);
+  }
+  entry.shape = shape;
+  return shape;
+}
+
+void SizeRules::range(Shape shape) { ranges(result(op_->getResult(0), std::move(shape)), {}); }
+
+void SizeRules::ranges(Shape epilogue, Shape prologue) {
+  epilogue_range_ = std::move(epilogue);
+  prologue_range_ = std::move(prologue);
+  for (const mlir::OpResult stored : op_->getResults().take_back(FusedValues(op_).stored.size())) {
+    const bool is_of_epilogue = tensor_type(stored).getRank() == std::ssize(epilogue_range_);
+    results_[stored.getResultNumber()].shape = is_of_epilogue ? epilogue_range_ : prologue_range_;
+  }
+}
+
+const Shape* SizeRules::shape_of(Value result) const {
+  const std::optional<Shape>& shape = results_[mlir::cast<mlir::OpResult>(result).getResultNumber()].shape;
+  return shape ? &*shape : nullptr;
+}
+
+const Shape& SizeRules::computed_shape_of(Value result) const {
+  return results_[mlir::cast<mlir::OpResult>(result).getResultNumber()].computed;
+}
+
+SizeRules static_size_rules(Operation* op) {
+  DeclaredSizes sizes;
+  return {op, sizes};
+}
+
 mlir::LogicalResult verify_size_rules(Operation* op) {
-  for (const auto& [left, right, fault, relation] : binding_rules(op)) {
-    const std::optional<int64_t> one = left.fixed();
-    const std::optional<int64_t> other = right.fixed();
-    if (!one || !other) continue;
-    const std::optional<std::string> broken = fault_in_constants({whole(*one), whole(*other), fault, {}, relation});
+  const SizeRules rules = static_size_rules(op);
+  for (const SizeRule& rule : rules.all()) {
+    if (!is_constant(rule.left.value) || !is_constant(rule.right.value)) continue;
+    const auto broken = fault_in_constants({rule.left.value, rule.right.value, rule.fault, {}, rule.relation});
     if (!broken) continue;
-    mlir::InFlightDiagnostic error = error_at(op) << *broken;
-    for (const char* joint = ": "; const BlockCount& size : {left, right}) {
+    if (rule.result) return report_result(op, rule.result, rules.computed_shape_of(rule.result));
+    const bool has_tensors = rule.left.tensor || rule.right.tensor;
+    mlir::InFlightDiagnostic error = error_at(op);
+    error << llvm::Twine(has_tensors && !rule.fault_has_sizes() ? rule.fault : *broken);
+    for (const char* joint = ": "; const Size& size : {rule.left, rule.right}) {
       if (size.tensor) error << std::exchange(joint, " and ") << size.role << " is " << size.tensor.getType();
     }
     return error;
@@ -213,20 +193,21 @@ mlir::LogicalResult verify_size_rules(Operation* op) {
 }
 
 void require_size_rules(Operation* op) {
+  DeclaredSizes sizes;
+  const SizeRules rules(op, sizes);
   mlir::OpBuilder builder(op);
-  for (const auto& [left, right, fault, relation] : binding_rules(op)) {
-    if (left.fixed() && right.fixed()) continue;
-    const Value one = spell(builder, op->getLoc(), left);
-    const Value other = spell(builder, op->getLoc(), right);
-    require_for(op, one, relation, other, fault);
+  for (const SizeRule& rule : rules.all()) {
+    const bool is_static = is_constant(rule.left.value) && is_constant(rule.right.value);
+    if (is_static && !fault_in_constants({rule.left.value, rule.right.value, "", {}, rule.relation})) continue;
+    const Value left = sizes.spell(builder, op->getLoc(), rule.left.value);
+    const Value right = sizes.spell(builder, op->getLoc(), rule.right.value);
+    require_for(op, left, rule.relation, right, rule.fault_with_sizes());
   }
 }
 
 void require_for(Operation* op, Value left, Relation relation, Value right, std::string_view fault) {
   mlir::OpBuilder builder(op);
-  RequireOp::create(builder, op->getLoc(), left, right,
-                    llvm::StringRef(kRelationWords.at(static_cast<size_t>(relation))),
-                    fmt::format("{}: {}", op->getName().getStringRef().str(), fault));
+  RequireOp::create(builder, op->getLoc(), left, right, relation, fmt::format("{}: {}", source_name(op), fault));
 }
 
 }  // namespace kernelc::ir

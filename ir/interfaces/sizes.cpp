@@ -1,16 +1,13 @@
 #include "ir/interfaces/sizes.hpp"
 
+#include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 
-#include "ir/interfaces/fused_op.hpp"
-#include "ir/interfaces/views.hpp"
-#include "ir/ops/core/loop_ops.hpp"
-#include "ir/ops/core/tensor_ops.hpp"
-#include "ir/ops/experts/expert_ops.hpp"
-#include "ir/ops/quantize/scaled_ops.hpp"
-#include "ir/ops/sparse/sparse_ops.hpp"
-#include "ir/ops/stencil/solver_ops.hpp"
+#include "ir/ops/core/broadcast.td.hpp"
+#include "ir/ops/core/loops.hpp"
+#include "ir/ops/core/reshape.td.hpp"
+#include "ir/ops/sparse/values.td.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -22,6 +19,25 @@ using Kind = Expression::Kind;
 
 // Past this, a size is a leaf of its own, so that spelling one takes few ops.
 constexpr int kMostLeaves = 16;
+// Bounds the recursion through ops that have not been asked about.
+constexpr int kDeepestTrace = 256;
+
+struct Arithmetic {
+  Kind kind;
+  llvm::StringLiteral op;
+};
+
+constexpr auto kArithmetic = std::to_array<Arithmetic>({
+    {Kind::kAdd, "arith.addi"},
+    {Kind::kSubtract, "arith.subi"},
+    {Kind::kMultiply, "arith.muli"},
+    {Kind::kDivide, "arith.divsi"},
+    {Kind::kFloorDivide, "arith.floordivsi"},
+    {Kind::kCeilDivide, "arith.ceildivsi"},
+    {Kind::kRemainder, "arith.remsi"},
+    {Kind::kMax, "arith.maxsi"},
+    {Kind::kMin, "arith.minsi"},
+});
 
 // Both are visible at one place, so they are in one block, or one's block encloses the other's.
 Value later_of(Value one, Value other) {
@@ -34,6 +50,13 @@ Value later_of(Value one, Value other) {
 
 }  // namespace
 
+Value create_arithmetic(mlir::OpBuilder& builder, mlir::Location place, Kind kind, Value left, Value right) {
+  const auto found = std::ranges::find(kArithmetic, kind, &Arithmetic::kind);
+  if (found == kArithmetic.end()) throw std::logic_error("a size rule uses an operation that the IR can't spell");
+  return builder.create(place, builder.getStringAttr(found->op), {left, right}, builder.getIndexType())
+      ->getResult(0);
+}
+
 plan::ValueId Sizes::number_of(Value leaf) {
   const auto [place, is_new] = numbers_.try_emplace(leaf, leaves_.size());
   if (is_new) leaves_.push_back(leaf);
@@ -45,14 +68,23 @@ Shape Sizes::of(Value tensor) {
   const auto argument = mlir::dyn_cast<mlir::BlockArgument>(tensor);
   if (auto loop = argument ? mlir::dyn_cast<LoopOp>(argument.getOwner()->getParentOp()) : nullptr)
     return of(loop.getOperand(argument.getArgNumber()));
+  const llvm::SmallVector<int64_t> declared = declared_shape(tensor);
   const auto result = mlir::dyn_cast<mlir::OpResult>(tensor);
-  const std::optional<Shape> derived = result ? derive(result) : std::nullopt;
+  const bool is_traced = result && mlir::ShapedType::isDynamicShape(declared);
+  const std::optional<Shape> derived = is_traced ? derive(result) : std::nullopt;
   Shape shape;
-  for (const int64_t size : tensor_type(tensor).getShape()) {
+  for (const int64_t size : declared) {
     const auto axis = static_cast<int32_t>(shape.size());
-    shape.push_back(!mlir::ShapedType::isDynamic(size) ? whole(size)
-                    : derived                          ? (*derived)[axis]
-                                                       : plan::extent(number_of(tensor), axis));
+    if (!mlir::ShapedType::isDynamic(size)) {
+      shape.push_back(whole(size));
+    } else if (is_sparse(tensor) && axis == 0) {
+      shape.push_back(rows_of(tensor));
+    } else if (derived && leaf_count((*derived)[axis]) <= kMostLeaves &&
+               can_spell_after((*derived)[axis], result.getOwner())) {
+      shape.push_back((*derived)[axis]);
+    } else {
+      shape.push_back(plan::extent(number_of(tensor), axis));
+    }
   }
   return shapes_[tensor] = shape;
 }
@@ -63,7 +95,9 @@ Expression Sizes::of_integer(Value integer) {
   if (const std::optional<int64_t> number = mlir::getConstantIntValue(integer)) {
     size = whole(*number);
   } else if (auto dim = integer.getDefiningOp<mlir::tensor::DimOp>()) {
-    size = of(dim.getSource()).at(dim.getConstantIndex().value());
+    const Shape shape = of(dim.getSource());
+    const int64_t axis = dim.getConstantIndex().value_or(-1);
+    if (axis >= 0 && axis < std::ssize(shape)) size = shape[axis];
   } else if (auto rows = integer.getDefiningOp<RowsOp>()) {
     size = rows_of(rows.getPattern());
   } else if (auto times = integer.getDefiningOp<mlir::arith::MulIOp>()) {
@@ -79,90 +113,20 @@ Expression Sizes::rows_of(Value sparse) {
   return mlir::ShapedType::isDynamic(declared) ? plan::extent(number_of(pattern), 0) : whole(declared);
 }
 
-Shape Sizes::from_operands(mlir::RankedTensorType type, mlir::ValueRange sizes) {
-  Shape shape;
-  auto next = sizes.begin();
-  for (const int64_t size : type.getShape())
-    shape.push_back(mlir::ShapedType::isDynamic(size) ? of_integer(*next++) : whole(size));
-  return shape;
-}
-
 std::optional<Shape> Sizes::derive(mlir::OpResult tensor) {
-  Operation* op = tensor.getOwner();
-  if (auto transpose = mlir::dyn_cast<TransposeOp>(op)) {
-    const Shape from = of(transpose.getX());
-    Shape shape;
-    for (const int64_t axis : transpose.axes()) shape.push_back(from[axis]);
-    return shape;
-  }
-  if (mlir::isa<BroadcastToOp, ReshapeToOp>(op))
-    return from_operands(tensor_type(tensor), op->getOperands().drop_front());
-  if (auto slice = mlir::dyn_cast<mlir::tensor::ExtractSliceOp>(op))
-    return from_operands(slice.getType(), slice.getSizes());
-  if (auto loop = mlir::dyn_cast<LoopOp>(op)) return of(loop.initial()[tensor.getResultNumber()]);
-  if (const Value source = updated_within(tensor)) return of(source);
-  if (is_update(op)) return of(memory_source(tensor));
-  if (auto concat = mlir::dyn_cast<mlir::tensor::ConcatOp>(op)) {
-    Shape shape = of(concat.getInputs().front());
-    Expression& total = shape[concat.getDim()];
-    for (const Value piece : concat.getInputs().drop_front()) total = sum(total, of(piece)[concat.getDim()]);
-    if (leaf_count(total) <= kMostLeaves) return shape;
-  }
-  if (mlir::isa<FusedAttentionOp>(op)) {
-    Shape shape = of(op->getOperand(0));
-    shape.back() = of(op->getOperand(2)).back();
-    return shape;
-  }
-  if (mlir::isa<DequantizeOp>(op)) return of(op->getOperand(0));
-  if (mlir::isa<SelectOp>(op)) {
-    Shape shape = of(yielded_by(&op->getRegion(0).front().front())[tensor.getResultNumber()]);
-    if (llvm::all_of(shape, [&](const Expression& size) { return is_visible_outside(size, op); })) return shape;
-  }
-  if (auto reduction = mlir::dyn_cast<FusedReduceOp>(op)) {
-    Shape shape;
-    for (const Value size : term_sizes(reduction)) shape.push_back(of_integer(size));
-    if (tensor_type(tensor).getRank() == std::ssize(shape)) return shape;
-    return without_axes<Expression>(shape, reduction.getAxes());
-  }
-  if (std::optional<Shape> shape = derive_for_experts(tensor)) return shape;
-  const bool is_scales = tensor.getResultNumber() == 1 && (is_quantizer(op) || op->hasAttr("quantize"));
-  return is_fused(op) && !is_scales ? derive_range(op) : std::nullopt;
+  if (!mlir::isa<SizedOp>(tensor.getOwner()) || depth_ == kDeepestTrace) return std::nullopt;
+  const llvm::SaveAndRestore deeper(depth_, depth_ + 1);
+  const SizeRules rules(tensor.getOwner(), *this);
+  const Shape* shape = rules.shape_of(tensor);
+  return shape != nullptr ? std::optional(*shape) : std::nullopt;
 }
 
-std::optional<Shape> Sizes::derive_for_experts(mlir::OpResult tensor) {
-  Operation* op = tensor.getOwner();
-  const auto operand = [&](unsigned index) { return of(op->getOperand(index)); };
-  const bool is_first = tensor.getResultNumber() == 0;
-  if (auto route = mlir::dyn_cast<RouteOp>(op)) return Shape{operand(0)[0], whole(route.getTopK().value())};
-  if (auto sort = mlir::dyn_cast<SortPicksOp>(op))
-    return is_first ? Shape{whole(sort.getNumExperts() + 1)} : operand(0);
-  if (auto gemm = mlir::dyn_cast<GroupedGemmOp>(op)) return Shape{operand(0)[0], operand(1)[gemm.column_axis()]};
-  if (mlir::isa<ScatterOp>(op) && is_first) return Shape{product(operand(1)), operand(0)[1]};
-  if (mlir::isa<FusedCombineOp>(op)) return Shape{operand(1)[0], operand(0)[1]};
-  return std::nullopt;
-}
-
-std::optional<Shape> Sizes::derive_range(Operation* op) {
-  const FusedValues parts(op);
-  if (mlir::isa<ElementwiseOp, NormalizeOp>(op))
-    return from_operands(tensor_type(op->getResult(0)), parts.own_inputs);
-  if (is_quantizer(op)) return of(*llvm::find_if(parts.loaded, is_tensor));
-  if (mlir::isa<FusedStencilOp>(op)) return of(op->getOperand(0));
-  if (mlir::isa<SpmvOp>(op)) {
-    Shape shape = of(op->getOperand(1));
-    shape[0] = rows_of(op->getOperand(0));
-    return shape;
-  }
-  if (!mlir::isa<MatmulOp, GroupedMatmulOp, ThinProductOp>(op)) return std::nullopt;
-  Shape shape = of(op->getOperand(0));
-  shape.back() = of(op->getOperand(1)).end()[-2];
-  return shape;
-}
-
-bool Sizes::is_visible_outside(const Expression& size, Operation* op) const {
-  if (size.kind == Kind::kExtent || size.kind == Kind::kScalar)
-    return !op->isAncestor(Value(leaves_[size.value]).getParentBlock()->getParentOp());
-  return size.is_leaf() || (is_visible_outside(size.left(), op) && is_visible_outside(size.right(), op));
+// A leaf must not lie within the op. Of a sparse matrix's sizes, an op gives only the number of rows.
+bool Sizes::can_spell_after(const Expression& size, Operation* op) const {
+  if (!size.is_leaf()) return can_spell_after(size.left(), op) && can_spell_after(size.right(), op);
+  if (is_constant(size)) return true;
+  Value leaf = leaves_[size.value];
+  return !op->isAncestor(leaf.getParentBlock()->getParentOp()) && (!is_sparse(leaf) || size.axis == 0);
 }
 
 Value Sizes::value_of(const Expression& size) {
@@ -182,11 +146,7 @@ Value Sizes::spell(const Expression& size) {
   const Value right = value_of(is_extent ? whole(size.axis) : size.right());
   builder.setInsertionPointAfterValue(later_of(left, right));
   if (is_extent) return mlir::tensor::DimOp::create(builder, place, left, right);
-  if (size.kind == Kind::kMultiply) return mlir::arith::MulIOp::create(builder, place, left, right);
-  if (size.kind == Kind::kAdd) return mlir::arith::AddIOp::create(builder, place, left, right);
-  if (size.kind == Kind::kSubtract) return mlir::arith::SubIOp::create(builder, place, left, right);
-  if (size.kind == Kind::kMax) return mlir::arith::MaxSIOp::create(builder, place, left, right);
-  return mlir::arith::FloorDivSIOp::create(builder, place, left, right);
+  return create_arithmetic(builder, place, size.kind, left, right);
 }
 
 llvm::SmallVector<Value> Sizes::values_for(mlir::RankedTensorType type, const Shape& shape) {

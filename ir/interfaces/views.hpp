@@ -1,26 +1,18 @@
 // Which ops show their operand's memory.
 #pragma once
 
-#include <mlir/IR/Operation.h>
+#include "ir/interfaces/op_interfaces.hpp"
 
 namespace kernelc::ir {
 
-// Whether its result is its first operand, seen another way.
-inline bool is_view(mlir::Operation* op) {
-  constexpr std::array<llvm::StringLiteral, 4> kViews{"kc.transpose", "kc.broadcast_to", "kc.reshape_to",
-                                                      "tensor.extract_slice"};
-  return op != nullptr && llvm::is_contained(kViews, op->getName().getStringRef());
-}
-
-// Whether its result is its second operand with a part replaced, which may be done in place.
-inline bool is_update(mlir::Operation* op) {
-  return op != nullptr && op->getName().getStringRef() == "tensor.insert_slice";
-}
+inline bool is_view(mlir::Operation* op) { return mlir::isa_and_present<ViewOp>(op); }
+inline bool is_update(mlir::Operation* op) { return mlir::isa_and_present<UpdateOp>(op); }
 
 // The value whose memory a view shows, or an update may reuse. Null for any other value.
 inline mlir::Value memory_source(mlir::Value value) {
-  mlir::Operation* op = value.getDefiningOp();
-  return is_view(op) ? op->getOperand(0) : is_update(op) ? op->getOperand(1) : nullptr;
+  if (auto view = value.getDefiningOp<ViewOp>()) return view.viewed();
+  auto update = value.getDefiningOp<UpdateOp>();
+  return update ? update.updated() : nullptr;
 }
 
 }  // namespace kernelc::ir

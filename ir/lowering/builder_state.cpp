@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-namespace kernelc::codegen {
+namespace kernelc::ir {
 namespace {
 
 using plan::ValueId;
@@ -102,4 +102,4 @@ void add_named(const plan::Expression& expression, std::vector<ValueId>& values)
   });
 }
 
-}  // namespace kernelc::codegen
+}  // namespace kernelc::ir

@@ -6,12 +6,10 @@
 #include "ir/interfaces/shapes.hpp"
 #include "plan/walk.hpp"
 
-namespace kernelc::codegen {
+namespace kernelc::ir {
 
-// In constants, scalar arguments and the extents of arguments and tiles, so that equal sizes can often be seen to
-// be equal, and a shape can be worked out at any point of a function.
-using ir::Shape;
-
+// Its shapes are in constants, scalar arguments and the extents of arguments and tiles, so that equal sizes can
+// often be seen to be equal, and a shape can be worked out at any point of a function.
 struct BuilderState {
   struct Operand {
     plan::ValueId value = 0;
@@ -59,4 +57,4 @@ std::vector<plan::ValueId> needed_by(const plan::Step& step);
 // Appends the values whose sizes or contents an expression reads.
 void add_named(const plan::Expression& expression, std::vector<plan::ValueId>& values);
 
-}  // namespace kernelc::codegen
+}  // namespace kernelc::ir

@@ -4,10 +4,10 @@
 #include <set>
 #include <utility>
 
-namespace kernelc::codegen {
+namespace kernelc::ir {
 namespace {
 
-const ir::PlanOp kCopy("copy", ir::memory_bound);
+const PlanOp kCopy("copy", memory_bound);
 
 }  // namespace
 
@@ -25,7 +25,7 @@ ValueId FunctionBuilder::add_argument(std::string name, plan::Type type, const s
   Shape shape;
   for (const int64_t size : sizes) {
     const auto axis = static_cast<int32_t>(shape.size());
-    shape.push_back(size == plan::kDynamic ? plan::extent(value, axis) : ir::whole(size));
+    shape.push_back(size == plan::kDynamic ? plan::extent(value, axis) : whole(size));
   }
   add_given(type, std::move(shape));
   state_.values[value].argument = function().arguments.size();
@@ -36,7 +36,7 @@ ValueId FunctionBuilder::add_argument(std::string name, plan::Type type, const s
 ValueId FunctionBuilder::add_constant(kc_element element, const std::vector<int64_t>& sizes,
                                       std::vector<int64_t> bits) {
   Shape shape(sizes.size());
-  std::ranges::transform(sizes, shape.begin(), ir::whole);
+  std::ranges::transform(sizes, shape.begin(), whole);
   const ValueId value = add_given({KC_OPERAND_TENSOR, element}, std::move(shape));
   set_order(value, row_major(sizes.size()));
   function().constants.push_back({value, sizes, std::move(bits)});
@@ -45,7 +45,7 @@ ValueId FunctionBuilder::add_constant(kc_element element, const std::vector<int6
 
 ValueId FunctionBuilder::add_state(std::string name, int64_t length) {
   function().states.push_back({std::move(name), next_value(), length});
-  return add_given({KC_OPERAND_TENSOR, KC_ELEMENT_F32}, {ir::whole(length)});
+  return add_given({KC_OPERAND_TENSOR, KC_ELEMENT_F32}, {whole(length)});
 }
 
 ValueId FunctionBuilder::declare(plan::Type type, Shape shape) {
@@ -75,7 +75,7 @@ ValueId FunctionBuilder::add_view(ValueId source, Shape shape, plan::Step step) 
 
 ValueId FunctionBuilder::view(ValueId source, std::vector<int32_t> axes) {
   Shape viewed;
-  for (const int32_t axis : axes) viewed.push_back(axis == plan::kNoAxis ? ir::whole(1) : shape(source).at(axis));
+  for (const int32_t axis : axes) viewed.push_back(axis == plan::kNoAxis ? whole(1) : shape(source).at(axis));
   return add_view(source, std::move(viewed), {plan::View{next_value(), source, std::move(axes)}});
 }
 
@@ -89,20 +89,20 @@ ValueId FunctionBuilder::part(ValueId source, Shape offsets, const Shape& sizes,
 
 std::vector<ValueId> FunctionBuilder::pieces(ValueId source, int32_t axis, const Shape& sizes) {
   Shape piece = shape(source);
-  Shape offsets(piece.size(), ir::whole(0));
+  Shape offsets(piece.size(), whole(0));
   std::vector<ValueId> values;
   for (const plan::Expression& size : sizes) {
     piece[axis] = size;
-    values.push_back(part(source, offsets, piece, Shape(piece.size(), ir::whole(1))));
+    values.push_back(part(source, offsets, piece, Shape(piece.size(), whole(1))));
     state_.values.back().first_piece = values.front();
-    offsets[axis] = ir::sum(offsets[axis], size);
+    offsets[axis] = sum(offsets[axis], size);
   }
   return values;
 }
 
 ValueId FunctionBuilder::reshape(ValueId source, Shape shape, std::string location) {
   plan::Steps fallback;
-  if (ir::merges_axes(this->shape(source), shape)) {
+  if (merges_axes(this->shape(source), shape)) {
     const ValueId spare = declare_like(source);
     set_order(spare, row_major(type(spare).rank));
     allocate(spare);
@@ -133,7 +133,7 @@ void FunctionBuilder::allocate(ValueId value, int32_t op, int32_t output) {
   open_.at(progress.list).unchecked.push_back({plan::Allocate{value, shape(value), op, output}});
 }
 
-void FunctionBuilder::launch(const ir::PlanOp& launched, plan::Attributes attributes, plan::Launch launch) {
+void FunctionBuilder::launch(const PlanOp& launched, plan::Attributes attributes, plan::Launch launch) {
   plan::Op op{std::string(launched.name()), std::move(attributes)};
   // Every plugin has copies.
   if (&launched != &kCopy) op.handover = cpu_fallback_;
@@ -207,4 +207,4 @@ BuilderState& FunctionBuilder::close() {
   return state_;
 }
 
-}  // namespace kernelc::codegen
+}  // namespace kernelc::ir

@@ -9,7 +9,7 @@
 #include "ir/cost/plan_op.hpp"
 #include "ir/lowering/builder_state.hpp"
 
-namespace kernelc::codegen {
+namespace kernelc::ir {
 
 class FunctionBuilder {
  public:
@@ -53,7 +53,7 @@ class FunctionBuilder {
   plan::ValueId owner(plan::ValueId value) const { return state_.owner(value); }
 
   // Fills in launch.op, with the types of the launch's values.
-  void launch(const ir::PlanOp& launched, plan::Attributes attributes, plan::Launch launch);
+  void launch(const PlanOp& launched, plan::Attributes attributes, plan::Launch launch);
   // With a reason, what `write` launches goes to the CPU plugin.
   void with_cpu_fallback(std::optional<std::string> reason, const std::function<void()>& write);
   // Returns the destination.
@@ -109,4 +109,4 @@ class FunctionBuilder {
   std::optional<size_t> once_in_;  // the open list that gets the Once being written
 };
 
-}  // namespace kernelc::codegen
+}  // namespace kernelc::ir

@@ -4,10 +4,9 @@
 
 #include "ir/fusion/element_ops.hpp"
 
-namespace kernelc::codegen {
+namespace kernelc::ir {
 namespace {
 
-using ir::whole;
 using plan::Expression;
 using Opcode = Expression::Kind;
 
@@ -72,7 +71,7 @@ Opcode opcode_of(llvm::StringRef name) {
 
 }  // namespace
 
-Expression host_arithmetic(mlir::Operation* op, ir::Shape operands) {
+Expression host_arithmetic(mlir::Operation* op, Shape operands) {
   const llvm::StringRef name = op->getName().stripDialect();
   const int from = bit_width_of(op->getOperand(0));
   const int to = bit_width_of(op->getResult(0));
@@ -81,22 +80,22 @@ Expression host_arithmetic(mlir::Operation* op, ir::Shape operands) {
     for (Expression& operand : operands) operand = zero_extended(std::move(operand), from);
   }
   const Expression& x = operands[0];
-  if (name == "cmpi") return comparison(ir::predicate_of(op), x, operands[1]);
+  if (name == "cmpi") return comparison(predicate_of(op), x, operands[1]);
   if (name == "select") return operands[2] + x * (operands[1] - operands[2]);
   if (name.starts_with("ct")) return bit_count(name, x, from);
   if (name == "absi") return wrapped_to(max(x, whole(0) - x), to);
-  if (name == "muli") return wrapped_to(ir::product(operands), to);
+  if (name == "muli") return wrapped_to(product(operands), to);
   if (operands.size() == 2) return wrapped_to(combine(opcode_of(name), x, operands[1]), to);
   if (to <= from) return wrapped_to(x, to);
   // As a signed number, true is -1.
   return from == 1 && !is_unsigned ? whole(0) - x : x;
 }
 
-std::optional<Expression> without_wrapping(mlir::Operation* op, const ir::Shape& operands) {
+std::optional<Expression> without_wrapping(mlir::Operation* op, const Shape& operands) {
   const llvm::StringRef name = op->getName().stripDialect();
   if (bit_width_of(op->getOperand(0)) == 1 || bit_width_of(op->getResult(0)) == 1) return std::nullopt;
   if (name == "addi" || name == "subi") return combine(opcode_of(name), operands[0], operands[1]);
-  if (name == "muli") return ir::product(operands);
+  if (name == "muli") return product(operands);
   if (name == "trunci" || name == "extui" || name.starts_with("index_cast")) return operands[0];
   return std::nullopt;
 }
@@ -106,4 +105,4 @@ bool is_division(mlir::Operation* op) {
   return name.contains("div") || name.starts_with("rem");
 }
 
-}  // namespace kernelc::codegen
+}  // namespace kernelc::ir

@@ -6,15 +6,15 @@
 
 #include "ir/interfaces/shapes.hpp"
 
-namespace kernelc::codegen {
+namespace kernelc::ir {
 
-// The op is one that ir::is_host_arithmetic accepts.
-plan::Expression host_arithmetic(mlir::Operation* op, ir::Shape operands);
+// The op is one that is_host_arithmetic accepts.
+plan::Expression host_arithmetic(mlir::Operation* op, Shape operands);
 
 // What a sum, a product or a cast gives if it doesn't wrap around at its type's width. Nothing for other ops.
-std::optional<plan::Expression> without_wrapping(mlir::Operation* op, const ir::Shape& operands);
+std::optional<plan::Expression> without_wrapping(mlir::Operation* op, const Shape& operands);
 
 // Whether its second operand is a divisor.
 bool is_division(mlir::Operation* op);
 
-}  // namespace kernelc::codegen
+}  // namespace kernelc::ir

@@ -4,7 +4,7 @@
 
 #include <unordered_map>
 
-#include "ir/ops/core/loop_ops.hpp"
+#include "ir/ops/core/loops.hpp"
 
 namespace kernelc::ir {
 
@@ -12,9 +12,9 @@ using mlir::Operation;
 
 void drop_unused_ops(mlir::Block& block) {
   for (Operation& op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    if (mlir::isOpTriviallyDead(&op) && !mlir::isa<AlternativeOp>(op)) {
+    if (mlir::isOpTriviallyDead(&op)) {
       op.erase();
-    } else if (!mlir::isa<TileProductOp, TileKOp>(op)) {
+    } else {
       for (mlir::Region& region : op.getRegions()) llvm::for_each(region, drop_unused_ops);
     }
   }
@@ -42,8 +42,7 @@ void merge_repeated_ops(mlir::Block& block) {
     if (is_control(&op)) {
       for (mlir::Region& region : op.getRegions()) merge_repeated_ops(region.front());
     }
-    const auto scaling = op.getAttrOfType<mlir::StringAttr>("scaling");
-    if (op.getNumResults() == 0 || op.getNumRegions() > 0 || (scaling && scaling == "delayed")) continue;
+    if (op.getNumResults() == 0 || op.getNumRegions() > 0 || !mlir::isMemoryEffectFree(&op)) continue;
     const size_t hash = Equivalence::computeHash(&op, Equivalence::directHashValue, Equivalence::ignoreHashValue,
                                                  Equivalence::IgnoreLocations);
     const auto [first, last] = seen.equal_range(hash);

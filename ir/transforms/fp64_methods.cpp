@@ -13,10 +13,11 @@ using mlir::Operation;
 using plan::constant;
 using plan::Expression;
 
-std::vector<Method> worth_compiling(const BandwidthBoundModel& model, llvm::StringRef asked,
+std::vector<Method> worth_compiling(const BandwidthBoundModel& model, Fp64 asked,
                                     const BandwidthBoundSizes& typical, const plan::Target& target) {
   std::vector<Method> methods = model.methods_on(target);
-  std::erase_if(methods, [&](const Method& method) { return asked != "auto" && asked != method.name; });
+  std::erase_if(methods,
+                [&](const Method& method) { return asked != Fp64::kAuto && spelling(asked) != method.name; });
   if (methods.size() <= 1) return methods;
   const Method best = std::ranges::min(methods, {}, [&](const Method& method) {
     return seconds_on(target, model.kernel(method, typical).compute_seconds(method));
@@ -36,14 +37,14 @@ mlir::ArrayAttr listed_with_costs(mlir::Builder& builder, const std::vector<Meth
   return builder.getArrayAttr(pairs);
 }
 
-mlir::ArrayAttr methods_attribute(Operation* op, const BandwidthBoundModel& model, llvm::StringRef asked,
+mlir::ArrayAttr methods_attribute(Operation* op, const BandwidthBoundModel& model, std::optional<Fp64> asked,
                                   const BandwidthBoundSizes& sizes, const BandwidthBoundSizes& typical,
                                   const plan::Target& target) {
   mlir::Builder builder(op);
-  const std::vector<Method> methods = asked.empty() ? std::vector<Method>{{"native"}}
-                                                    : worth_compiling(model, asked, typical, target_of(op, target));
+  const std::vector<Method> methods =
+      !asked ? std::vector<Method>{{"native"}} : worth_compiling(model, *asked, typical, target_of(op, target));
   if (!methods.empty()) return listed_with_costs(builder, methods, model, sizes);
-  error_at(op) << target.architecture << " has no unit for fp64 = \"" << asked << '"';
+  error_at(op) << target.architecture << " has no unit for fp64 = \"" << to_string(*asked) << '"';
   return nullptr;
 }
 

@@ -4,23 +4,23 @@
 #include <vector>
 
 #include "ir/cost/bandwidth_bound.hpp"
-#include "ir/dialect/dialect.hpp"
+#include "ir/interfaces/op_interfaces.hpp"
 
 namespace kernelc::ir {
 
-// The methods that `asked`, an fp64 attribute, allows. "auto" leaves native, and the best emulation if its
+// The methods that `asked` allows. "auto" leaves native, and the best emulation if its
 // arithmetic is faster at the typical sizes, which are constants. Which of those two runs then depends on whether
 // memory hides the difference.
-std::vector<Method> worth_compiling(const BandwidthBoundModel& model, llvm::StringRef asked,
+std::vector<Method> worth_compiling(const BandwidthBoundModel& model, Fp64 asked,
                                     const BandwidthBoundSizes& typical, const plan::Target& target);
 
 // The `methods` attribute. An extent in `sizes` names an operand by its number.
 mlir::ArrayAttr listed_with_costs(mlir::Builder& builder, const std::vector<Method>& methods,
                                   const BandwidthBoundModel& model, const BandwidthBoundSizes& sizes);
 
-// Both of the above, where the op runs. `asked` is empty for narrow types, which are native. It is null, after an
+// Both of the above, where the op runs. `asked` is nothing for narrow types, which are native. It is null, after an
 // error, if the target lacks the method.
-mlir::ArrayAttr methods_attribute(mlir::Operation* op, const BandwidthBoundModel& model, llvm::StringRef asked,
+mlir::ArrayAttr methods_attribute(mlir::Operation* op, const BandwidthBoundModel& model, std::optional<Fp64> asked,
                                   const BandwidthBoundSizes& sizes, const BandwidthBoundSizes& typical,
                                   const plan::Target& target);
 

@@ -1,4 +1,11 @@
-// Inlines every call, so that each public function stands alone.
+// Inlines every call, so that each public function stands alone, and drops private functions and unused ops:
+//
+//     func.func private @twice(%a: f32) -> f32 { %s = arith.addf %a, %a : f32  return %s : f32 }
+//     %y = func.call @twice(%x) : (f32) -> f32
+//
+// becomes
+//
+//     %y = arith.addf %x, %x : f32
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/IRMapping.h>
 
@@ -57,8 +64,6 @@ class Inliner {
   size_t inlined_ops_ = 0;
 };
 
-}  // namespace
-
 mlir::LogicalResult inline_calls(mlir::ModuleOp module, const PassOptions& /*options*/) {
   Inliner inliner(module);
   for (FuncOp function : module.getOps<FuncOp>()) {
@@ -72,4 +77,9 @@ mlir::LogicalResult inline_calls(mlir::ModuleOp module, const PassOptions& /*opt
   return mlir::success();
 }
 
+const Registration<PassInfo> kInlinePass({"kc-inline",
+                                          "Inline every call, and drop private functions and unused ops",
+                                          Stage::kSource, 100, inline_calls});
+
+}  // namespace
 }  // namespace kernelc::ir

@@ -1,5 +1,18 @@
-// Rewrites scf.for, scf.while and scf.if into kc.loop and kc.branch. Numbers that they carry become tensors of rank
-// 0, which stay on the device. Only a condition that the host can't work out beforehand is read back.
+// Rewrites scf.for, scf.while and scf.if into kcl.loop and kcl.branch. Numbers that they carry become tensors of
+// rank 0, which stay on the device. Only a condition that the host can't work out beforehand is read back.
+//
+//     %u = scf.for %i = %c0 to %n step %c1 iter_args(%v = %start) -> tensor<?xf32> {
+//       ...
+//       scf.yield %w : tensor<?xf32>
+//     }
+//
+// becomes
+//
+//     %u = kcl.loop %count, %start : (index, tensor<?xf32>) -> tensor<?xf32> {
+//     ^bb0(%number: index, %v: tensor<?xf32>):
+//       ...
+//       kcl.next %w : tensor<?xf32>
+//     }
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
@@ -9,7 +22,8 @@
 
 #include "ir/fusion/element_ops.hpp"
 #include "ir/interfaces/size_rules.hpp"
-#include "ir/ops/core/loop_ops.hpp"
+#include "ir/ops/core/checks.td.hpp"
+#include "ir/ops/core/loops.hpp"
 #include "ir/transforms/cleanup.hpp"
 #include "ir/transforms/passes.hpp"
 
@@ -234,8 +248,6 @@ mlir::LogicalResult check(Operation* op) {
   return mlir::success();
 }
 
-}  // namespace
-
 mlir::LogicalResult rewrite_loops(mlir::ModuleOp module, const PassOptions& /*options*/) {
   HostNumbers host;
   std::vector<std::pair<Operation*, Control>> inner_first;
@@ -252,4 +264,9 @@ mlir::LogicalResult rewrite_loops(mlir::ModuleOp module, const PassOptions& /*op
   return mlir::success();
 }
 
+const Registration<PassInfo> kLoopsPass({"kc-loops",
+                                         "Rewrite scf's loops and branches, so that they carry only tensors",
+                                         Stage::kTarget, 100, rewrite_loops});
+
+}  // namespace
 }  // namespace kernelc::ir

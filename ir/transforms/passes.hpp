@@ -1,4 +1,9 @@
-// The passes, in the order in which the compiler runs them.
+// The passes. Each registers itself, beside its code:
+//
+//     const Registration<PassInfo> kInlinePass({"kc-inline", "Inline every call", Stage::kSource, 100,
+//     inline_calls});
+//
+// docs/internals/compiler.md lists them in their order.
 #pragma once
 
 #include <mlir/IR/BuiltinOps.h>
@@ -7,8 +12,7 @@
 #include <memory>
 
 #include "ir/dialect/cpu_fallback.hpp"
-#include "ir/dialect/dialect.hpp"
-#include "ir/dialect/enums.hpp"
+#include "ir/interfaces/op_interfaces.hpp"
 
 namespace kernelc::ir {
 
@@ -17,55 +21,31 @@ struct PassOptions {
   plan::Target target;
 };
 
-// These give the program as its author meant it, whatever the target.
-mlir::LogicalResult inline_calls(mlir::ModuleOp module, const PassOptions& options);
-mlir::LogicalResult widen_to_results(mlir::ModuleOp module, const PassOptions& options);
-mlir::LogicalResult apply_defaults(mlir::ModuleOp module, const PassOptions& options);
-// Whether widen_to_results extended the operands of this kc.gemm or kc.spmm.
-bool is_widened(mlir::Operation* op);
-// These fit it to the target.
-mlir::LogicalResult rewrite_loops(mlir::ModuleOp module, const PassOptions& options);
-mlir::LogicalResult choose_fp64(mlir::ModuleOp module, const PassOptions& options);
-mlir::LogicalResult prepare_operands(mlir::ModuleOp module, const PassOptions& options);
-mlir::LogicalResult rewrite_to_residues(mlir::ModuleOp module, const PassOptions& options);
-mlir::LogicalResult fuse_sparse(mlir::ModuleOp module, const PassOptions& options);
-mlir::LogicalResult rewrite_stencils(mlir::ModuleOp module, const PassOptions& options);
-mlir::LogicalResult rewrite_to_spmv(mlir::ModuleOp module, const PassOptions& options);
-mlir::LogicalResult rewrite_experts(mlir::ModuleOp module, const PassOptions& options);
-mlir::LogicalResult apply_scaling(mlir::ModuleOp module, const PassOptions& options);
-mlir::LogicalResult to_fused_exprs(mlir::ModuleOp module, const PassOptions& options);
-mlir::LogicalResult fuse(mlir::ModuleOp module, const PassOptions& options);
-mlir::LogicalResult fuse_experts(mlir::ModuleOp module, const PassOptions& options);
+enum class Stage {
+  kSource,  // gives the program as its author meant it, whatever the target
+  kTarget,  // fits it to one target
+};
 
 struct PassInfo {
   const char* name;
   const char* description;
+  Stage stage;
+  int order;  // within its stage, the lowest runs first
   mlir::LogicalResult (*run)(mlir::ModuleOp, const PassOptions&);
 };
 
-inline constexpr std::array<PassInfo, 3> kSourcePasses{{
-    {"kc-inline", "Inline every call, and drop private functions and unused ops", inline_calls},
-    {"kc-widen", "Extend the operands of each op whose result would show their type", widen_to_results},
-    {"kc-defaults", "Give each op the default fp64, accuracy and scaling where it names none", apply_defaults},
-}};
-inline constexpr auto kTargetPasses = std::to_array<PassInfo>({
-    {"kc-loops", "Rewrite scf's loops and branches, so that they carry only tensors", rewrite_loops},
-    {"kc-choose-fp64", "Turn fp64 = \"auto\" into a choice among the target's units", choose_fp64},
-    {"kc-prepare-factors", "Offer ways that split a bound argument only once", prepare_operands},
-    {"kc-ozaki", "Rewrite f64 products on int8 or FP8 units into residue ops", rewrite_to_residues},
-    {"kc-fuse-sparse", "Fuse kc.sddmm, work on its scores, kc.softmax and kc.spmm", fuse_sparse},
-    {"kc-stencils", "Give stencils an epilogue and a list of methods", rewrite_stencils},
-    {"kc-spmv", "Give SpMV an epilogue and a list of methods", rewrite_to_spmv},
-    {"kc-experts", "Split each dispatch, and each grouped product whose halves are used apart", rewrite_experts},
-    {"kc-scaling", "Rewrite narrow products and attention, with the quantisers of their recipes", apply_scaling},
-    // Passes that match source ops, or write them, go above.
-    {"kc-formulas", "Rewrite element-wise ops and norms into formulas, and spell out sizes", to_fused_exprs},
-    {"kc-fuse", "Merge formulas into chains, prologues and epilogues", fuse},
-    {"kc-fuse-experts", "Merge a quantiser into its dispatch, and a gate into the product that it gates",
-     fuse_experts},
-});
+// In the order in which the compiler runs them.
+inline std::vector<const PassInfo*> passes_of(Stage stage) {
+  std::vector<const PassInfo*> passes;
+  for (const PassInfo& pass : Registration<PassInfo>::all()) {
+    if (pass.stage == stage) passes.push_back(&pass);
+  }
+  std::ranges::sort(passes, {},
+                    [](const PassInfo* pass) { return std::pair(pass->order, std::string_view(pass->name)); });
+  return passes;
+}
 
-// One of the above, for a pass manager. The entry's address is the pass's identity. The options must outlive it.
+// A registered pass, for a pass manager. The entry's address is the pass's identity. The options must outlive it.
 class ModulePass : public mlir::OperationPass<mlir::ModuleOp> {
  public:
   ModulePass(const PassInfo& info, const PassOptions& options)

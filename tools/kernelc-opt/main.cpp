@@ -1,4 +1,5 @@
 // kernelc-opt: runs chosen passes on a file, for a target that its options describe. It loads no plugin.
+#include <fmt/format.h>
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/InitLLVM.h>
 #include <mlir/Pass/PassManager.h>
@@ -62,7 +63,7 @@ std::optional<std::string> read_options(const Flags& flags, ir::PassOptions& opt
 
 mlir::LogicalResult run_passes(const Flags& flags, llvm::SourceMgr& sources, mlir::MLIRContext& context,
                                llvm::raw_ostream& out) {
-  const mlir::OwningOpRef<mlir::ModuleOp> module = ir::read_module(sources, context);
+  const mlir::OwningOpRef<mlir::ModuleOp> module = ir::read_module(sources, context, ir::Readable::kLoweredToo);
   if (!module) return mlir::failure();
   mlir::PassManager manager(&context);
   const auto complain = [&](const llvm::Twine& message) -> mlir::LogicalResult {
@@ -91,7 +92,7 @@ mlir::LogicalResult process(const Flags& flags, std::unique_ptr<llvm::MemoryBuff
 int main(int argc, char** argv) {
   const llvm::InitLLVM llvm(argc, argv);
   ir::PassOptions options;
-  for (const ir::PassInfo& pass : llvm::concat<const ir::PassInfo>(ir::kSourcePasses, ir::kTargetPasses)) {
+  for (const ir::PassInfo& pass : ir::Registration<ir::PassInfo>::all()) {
     mlir::registerPass([&options, &pass] { return std::make_unique<ir::ModulePass>(pass, options); });
   }
   Flags flags;

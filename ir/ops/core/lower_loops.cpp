@@ -1,12 +1,12 @@
-// Lowers kc.loop and kc.branch. A tensor that they only replace slices of stays in one place. Any other that a loop
-// carries has two, as a double buffer.
+// Lowers kcl.loop and kcl.branch. A tensor that they only replace slices of stays in one place. Any other that a
+// loop carries has two, as a double buffer.
 #include <fmt/format.h>
 #include <llvm/ADT/MapVector.h>
 
 #include "ir/lowering/lowering.hpp"
-#include "ir/ops/core/loop_ops.hpp"
+#include "ir/ops/core/loops.hpp"
 
-namespace kernelc::codegen {
+namespace kernelc::ir {
 namespace {
 
 using mlir::Operation;
@@ -26,13 +26,13 @@ void require_shape(Lowerer& lowerer, Operation* op, Value value, ValueId place, 
 
 int32_t loops_around(Operation* op) {
   int32_t count = 0;
-  while ((op = op->getParentOfType<ir::LoopOp>()) != nullptr) ++count;
+  while ((op = op->getParentOfType<LoopOp>()) != nullptr) ++count;
   return count;
 }
 
 class LoopLowering {
  public:
-  LoopLowering(Lowerer& lowerer, ir::LoopOp op) : lowerer_(lowerer), op_(op) {}
+  LoopLowering(Lowerer& lowerer, LoopOp op) : lowerer_(lowerer), op_(op) {}
 
   void emit() && {
     for (unsigned index = 0; index < op_.getNumResults(); ++index) start_carrying(index);
@@ -51,7 +51,7 @@ class LoopLowering {
 
  private:
   bool stays(unsigned index) {
-    return ir::updated_within(op_.getResult(index)) != nullptr && (index > 0 || op_.is_counted());
+    return updated_within(op_.getResult(index)) != nullptr && (index > 0 || op_.is_counted());
   }
 
   void start_carrying(unsigned index) {
@@ -69,7 +69,7 @@ class LoopLowering {
   void lower_body() {
     lowerer_.lower_block(*op_.getBody());
     for (const bool in_place : {false, true}) {
-      for (const auto [index, value] : llvm::enumerate(ir::yielded_by(op_))) {
+      for (const auto [index, value] : llvm::enumerate(yielded_by(op_))) {
         if (stays(index) != in_place) continue;
         require_shape(lowerer_, op_, value, destinations_[index],
                       "a tensor that the loop carries changes its shape");
@@ -80,20 +80,23 @@ class LoopLowering {
 
   Lowerer& lowerer_;
   FunctionBuilder& builder_ = lowerer_.builder;
-  ir::LoopOp op_;
+  LoopOp op_;
   std::string place_ = short_place_of(op_);
   plan::Loop loop_;
   std::vector<ValueId> destinations_;
 };
 
-void emit_loop(Lowerer& lowerer, Operation* op) { LoopLowering(lowerer, mlir::cast<ir::LoopOp>(op)).emit(); }
+}  // namespace
+
+void LoopOp::lower(Lowerer& lowerer) { LoopLowering(lowerer, *this).emit(); }
 
 // Both regions see each tensor that they update as the result that holds a copy of it.
-void emit_branch(Lowerer& lowerer, Operation* op) {
+void BranchOp::lower(Lowerer& lowerer) {
+  Operation* op = getOperation();
   FunctionBuilder& builder = lowerer.builder;
   llvm::MapVector<Value, std::pair<ValueId, ValueId>> updated;  // with its own place, and the result's
   for (const Value result : op->getResults()) {
-    const Value source = ir::updated_within(result);
+    const Value source = updated_within(result);
     if (!source || updated.contains(source)) {
       lowerer.reserve(result);
       continue;
@@ -118,38 +121,19 @@ void emit_branch(Lowerer& lowerer, Operation* op) {
       }
     });
   };
-  plan::Branch branch{.taken = steps_of(op->getRegion(0).front()),
-                      .otherwise = steps_of(op->getRegion(1).front()),
+  plan::Branch branch{.taken = steps_of(getTaken().front()),
+                      .otherwise = steps_of(getOtherwise().front()),
                       .location = short_place_of(op)};
   for (const auto& [source, places] : updated) {
     lowerer.bind(source, places.first);
     builder.set_operands(places.second, {{places.first, true}});
   }
-  if (ir::is_tensor(op->getOperand(0))) {
-    branch.condition = lowerer.id(op->getOperand(0));
+  if (is_tensor(getCondition())) {
+    branch.condition = lowerer.id(getCondition());
   } else {
-    branch.test = lowerer.integer(op, op->getOperand(0));
+    branch.test = lowerer.integer(op, getCondition());
   }
   builder.add({std::move(branch)});
 }
 
-void emit_assert(Lowerer& lowerer, Operation* op) {
-  auto check = mlir::cast<ir::AssertOp>(op);
-  lowerer.builder.add(
-      {plan::Assert{lowerer.id(check.getCondition()), check.getMessage().str(), short_place_of(op)}});
-}
-
-constexpr auto kLoopLowerings = std::to_array<Lowering>({
-    {"kc.assert", emit_assert},
-    {"kc.branch", emit_branch},
-    {"kc.loop", emit_loop},
-    {"scf.for", nullptr, nullptr, nullptr, no_attributes},
-    {"scf.if", nullptr, nullptr, nullptr, no_attributes},
-    {"scf.while", nullptr, nullptr, nullptr, no_attributes},
-});
-
-}  // namespace
-
-std::span<const Lowering> loop_lowerings() { return kLoopLowerings; }
-
-}  // namespace kernelc::codegen
+}  // namespace kernelc::ir

@@ -1,7 +1,18 @@
 // The two merges in an expert layer that are not of element-wise work. Like those of kc-fuse, they change no bit.
+//
+//     %rows = kcl.scatter_rows %x, %slots
+//     %data, %scales = kcl.quantizer %rows {scaling = "block"}
+//     %gate = kcl.grouped_matmul %data, %w1, ...
+//     %y = kcl.grouped_matmul %data, %w2, ..., %gate {epilogue = "in f32 0; load f32 0; ..."}
+//
+// becomes
+//
+//     %data, %scales = kcl.scatter_rows %x, %slots {quantize = "block"}
+//     %y = kcl.grouped_matmul %data, %w2, ..., %w1, ... {gated, epilogue = "in f32 0; in f32 1; ..."}
 #include "ir/fusion/merging.hpp"
-#include "ir/ops/experts/expert_ops.hpp"
-#include "ir/ops/quantize/scaled_ops.hpp"
+#include "ir/ops/experts/dispatch.td.hpp"
+#include "ir/ops/experts/grouped_gemm.td.hpp"
+#include "ir/ops/quantize/quantizer.td.hpp"
 #include "ir/transforms/cleanup.hpp"
 #include "ir/transforms/passes.hpp"
 
@@ -10,9 +21,23 @@ namespace {
 
 using mlir::Value;
 
+// The own operands of a kcl.grouped_matmul that is not gated.
+struct GroupedOperands {
+  explicit GroupedOperands(GroupedMatmulOp op) : rows{op->getOperand(0)}, weights{op->getOperand(1)} {
+    unsigned next = 2;
+    if (op.getABlock()) rows.push_back(op->getOperand(next++));
+    if (op.getBBlock()) weights.push_back(op->getOperand(next++));
+    rows.push_back(op->getOperand(next++));
+    if (op.getBias()) weights.push_back(op->getOperand(next));
+  }
+
+  llvm::SmallVector<Value> rows;     // a, its scales if any, and the offsets
+  llvm::SmallVector<Value> weights;  // b, and its scales and the bias if any
+};
+
 // A token is then read and quantised once, however many experts it goes to.
 void join_dispatch(QuantizerOp op) {
-  auto scatter = op->getNumOperands() == 1 ? op->getOperand(0).getDefiningOp<ScatterOp>() : nullptr;
+  auto scatter = op->getNumOperands() == 1 ? op->getOperand(0).getDefiningOp<ScatterRowsOp>() : nullptr;
   if (!scatter || scatter.getQuantize() || op->getNumResults() != 2 || op.getBlock().front() != 1 ||
       scatter->getBlock() != op->getBlock() || !run_on_one_plugin(scatter, op) || would_pass_update(scatter, op)) {
     return;
@@ -24,9 +49,8 @@ void join_dispatch(QuantizerOp op) {
   const std::array narrow{KC_ELEMENT_F32, KC_ELEMENT_F16, KC_ELEMENT_BF16};
   if ((steps.size() != 1 && !widens) || !llvm::is_contained(narrow, steps[0].type)) return;
   mlir::OpBuilder builder(op);
-  op->replaceAllUsesWith(ScatterOp::create(builder, scatter.getLoc(), op->getResultTypes(), scatter.getX(),
-                                           scatter.getSlots(), builder.getStringAttr(op.getScaling()),
-                                           builder.getStringAttr(op.getRounding())));
+  op->replaceAllUsesWith(ScatterRowsOp::create(builder, scatter.getLoc(), op->getResultTypes(), scatter.getX(),
+                                               scatter.getSlots(), op.getScalingAttr(), op.getRoundingAttr()));
   erase_if_unused(op);
 }
 
@@ -90,8 +114,6 @@ void join_gate(GroupedMatmulOp op) {
   }
 }
 
-}  // namespace
-
 mlir::LogicalResult fuse_experts(mlir::ModuleOp module, const PassOptions& options) {
   if (options.defaults.fusion == "off") return mlir::success();
   module.walk(join_dispatch);
@@ -99,4 +121,9 @@ mlir::LogicalResult fuse_experts(mlir::ModuleOp module, const PassOptions& optio
   return mlir::success();
 }
 
+const Registration<PassInfo> kFuseExpertsPass(
+    {"kc-fuse-experts", "Merge a quantiser into its dispatch, and a gate into the product that it gates",
+     Stage::kTarget, 1200, fuse_experts});
+
+}  // namespace
 }  // namespace kernelc::ir

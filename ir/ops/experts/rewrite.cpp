@@ -1,5 +1,12 @@
 // Rewrites kc.dispatch and kc.combine into the ops that plugins run. A grouped product that is used only as two
 // slices of its columns becomes two products, which kc-fuse-experts can join again with one epilogue.
+//
+//     %rows, %offsets, %slots = kc.dispatch %x, %picks {num_experts = 32}
+//
+// becomes
+//
+//     %offsets, %slots = kcl.sort_picks %picks {num_experts = 32}
+//     %rows = kcl.scatter_rows %x, %slots
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
@@ -7,11 +14,13 @@
 #include "ir/dialect/signature.hpp"
 #include "ir/fusion/fused_expr.hpp"
 #include "ir/fusion/merging.hpp"
-#include "ir/interfaces/size_rules.hpp"
 #include "ir/interfaces/sizes.hpp"
-#include "ir/ops/experts/expert_ops.hpp"
+#include "ir/ops/experts/combine.td.hpp"
+#include "ir/ops/experts/dispatch.td.hpp"
+#include "ir/ops/experts/grouped_gemm.td.hpp"
+#include "ir/ops/experts/route.td.hpp"
 #include "ir/ops/linear/gemm_operands.hpp"
-#include "ir/ops/quantize/scaled_ops.hpp"
+#include "ir/ops/quantize/quantize.td.hpp"
 #include "ir/transforms/cleanup.hpp"
 #include "ir/transforms/indices.hpp"
 #include "ir/transforms/passes.hpp"
@@ -58,8 +67,8 @@ class ExpertRewriter {
     const bool skips = !picks.getDefiningOp<RouteOp>();
     auto sort = SortPicksOp::create(builder_, op.getLoc(), op.getOffsets().getType(), op.getSlots().getType(),
                                     picks, op.getNumExpertsAttr(), skips ? builder_.getUnitAttr() : nullptr);
-    auto scatter = ScatterOp::create(builder_, op.getLoc(), mlir::TypeRange{op.getRows().getType()},
-                                     mlir::ValueRange{op.getX(), sort.getSlots()});
+    auto scatter = ScatterRowsOp::create(builder_, op.getLoc(), mlir::TypeRange{op.getRows().getType()},
+                                         mlir::ValueRange{op.getX(), sort.getSlots()});
     const Value slots = skips ? without_skipped(sort.getSlots(), picks, op.getLoc()) : sort.getSlots();
     op->replaceAllUsesWith(mlir::ValueRange{scatter.getResult(0), sort.getOffsets(), slots});
   }
@@ -111,7 +120,7 @@ class ExpertRewriter {
     const bool is_dense = mlir::isConstantIntValue(columns.stride, 1);
     auto dequantize = op.getW().getDefiningOp<DequantizeOp>();
     if (!dequantize && GemmOperand(op, 1).scales) return false;
-    const bool is_read_in_place = dequantize || !is_one_of(op.getScaling().value_or("none"), kRecipeWords);
+    const bool is_read_in_place = dequantize || !is_recipe(op.getScaling().value_or(Scaling::kNone));
     // Neither axis would be contiguous, so the weights would be packed in every call.
     if (!is_dense && is_read_in_place && !op.getTransB()) return false;
     if (!dequantize) return keeps_scales(op, columns);
@@ -122,8 +131,8 @@ class ExpertRewriter {
 
   // Whether the op's recipe gives these columns, alone, the scales that they have in the whole of w.
   static bool keeps_scales(GroupedGemmOp op, const Span& columns) {
-    const llvm::StringRef recipe = op.getScaling().value_or("none");
-    if (recipe != "block") return recipe != "tensor" && recipe != "delayed";
+    const Scaling recipe = op.getScaling().value_or(Scaling::kNone);
+    if (recipe != Scaling::kBlock) return recipe != Scaling::kTensor && recipe != Scaling::kDelayed;
     const auto is_whole_blocks = [](OpFoldResult count) {
       return mlir::getConstantIntValue(count).value_or(1) % numerics::kScaleBlock == 0;
     };
@@ -187,8 +196,6 @@ class ExpertRewriter {
   mlir::OpBuilder builder_;
 };
 
-}  // namespace
-
 mlir::LogicalResult rewrite_experts(mlir::ModuleOp module, const PassOptions& /*options*/) {
   for (auto function : module.getOps<mlir::func::FuncOp>()) {
     std::vector<Operation*> ops;
@@ -202,4 +209,9 @@ mlir::LogicalResult rewrite_experts(mlir::ModuleOp module, const PassOptions& /*
   return mlir::success();
 }
 
+const Registration<PassInfo> kExpertsPass(
+    {"kc-experts", "Split each dispatch, and each grouped product whose halves are used apart", Stage::kTarget, 800,
+     rewrite_experts});
+
+}  // namespace
 }  // namespace kernelc::ir

@@ -3,9 +3,8 @@
 #include <fmt/format.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
 
-#include "ir/ops/core/tensor_ops.hpp"
-#include "ir/ops/experts/expert_ops.hpp"
-#include "ir/ops/quantize/scaled_ops.hpp"
+#include "ir/ops/core/transpose.td.hpp"
+#include "ir/ops/quantize/quantize.td.hpp"
 #include "numerics/narrow/block_scales.hpp"
 
 namespace kernelc::ir {
@@ -25,20 +24,10 @@ bool has_scales_by_matrix(const GemmOperand& operand) { return operand.block.siz
 
 }  // namespace
 
-std::vector<int64_t> operand_axes(mlir::Operation* op, int side) {
-  if (auto grouped = mlir::dyn_cast<GroupedGemmOp>(op)) {
-    if (side == 0) return {0, 1};
-    return {0, grouped.column_axis(), 3 - grouped.column_axis()};
-  }
-  const Product product(op);
-  std::vector<int64_t> axes;
-  llvm::copy_if((side == 0 ? product.a : product.b).axes, std::back_inserter(axes),
-                [](int axis) { return axis >= 0; });
-  return axes;
-}
-
 GemmOperand::GemmOperand(mlir::Operation* op, int side)
-    : role(side == 0 ? "a" : "b"), data(op->getOperand(side)), axes(operand_axes(op, side)) {
+    : role(side == 0 ? "a" : "b"),
+      data(op->getOperand(side)),
+      axes(mlir::cast<MatrixProductOp>(op).operand_axes(side)) {
   if (tensor_type(data).getElementTypeBitWidth() == 8) {
     block.assign(axes.size(), 0);
     return;
@@ -52,20 +41,22 @@ GemmOperand::GemmOperand(mlir::Operation* op, int side)
   auto dequantize = source.getDefiningOp<DequantizeOp>();
   if (!dequantize) return;
   // A group may start within a block of rows.
-  if (mlir::isa<GroupedGemmOp>(op) && side == 0 && dequantize.block_sizes()[source_axes[0]] > 1) return;
+  if (mlir::cast<MatrixProductOp>(op).group_offsets() && side == 0 && dequantize.block_sizes()[source_axes[0]] > 1)
+    return;
   data = dequantize.getData();
   scales = dequantize.getScales();
   axes = source_axes;
   block = permuted(dequantize.block_sizes(), axes);
 }
 
-llvm::StringRef GemmOperand::recipe() const {
-  if (!is_quantized() || !has_scales_by_matrix(*this)) return "";
+Scaling GemmOperand::recipe() const {
+  if (!is_quantized() || !has_scales_by_matrix(*this)) return Scaling::kNone;
   const int64_t rows = block.end()[-2];
   const int64_t size_k = block.back();
-  if (is_mx(*this)) return rows == 1 && size_k == numerics::kMxBlock ? "mxfp8" : "";
-  if (size_k == 0 && rows <= 1) return "tensor";
-  return size_k == numerics::kScaleBlock && (rows == 1 || rows == numerics::kScaleBlock) ? "block" : "";
+  if (is_mx(*this)) return rows == 1 && size_k == numerics::kMxBlock ? Scaling::kMxfp8 : Scaling::kNone;
+  if (size_k == 0 && rows <= 1) return Scaling::kTensor;
+  return size_k == numerics::kScaleBlock && (rows == 1 || rows == numerics::kScaleBlock) ? Scaling::kBlock
+                                                                                         : Scaling::kNone;
 }
 
 bool GemmOperand::suits_weights() const {
@@ -80,12 +71,13 @@ std::string GemmOperand::scales_text() const {
 
 std::vector<std::string> recipes_open_to(mlir::Operation* op) {
   std::vector<std::string> recipes{"block", "mxfp8"};
-  if (mlir::isa<AttentionOp>(op)) return recipes;
+  if (!mlir::isa<MatrixProductOp>(op)) return recipes;
   const GemmOperand a(op, 0);
   const GemmOperand b(op, 1);
   if (tensor_type(op->getOperand(0)).getElementType().isF64() || (a.is_quantized() && b.is_quantized())) return {};
   const GemmOperand& given = a.is_quantized() ? a : b;
-  if (given.is_quantized()) std::erase_if(recipes, [&](const std::string& name) { return name != given.recipe(); });
+  if (given.is_quantized())
+    std::erase_if(recipes, [&](const std::string& name) { return name != spelling(given.recipe()); });
   return recipes;
 }
 

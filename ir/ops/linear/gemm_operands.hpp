@@ -1,12 +1,9 @@
-// The operands of a narrow kc.gemm or a kc.grouped_gemm as it finds them: plain, or quantised already.
+// The operands of a narrow MatrixProductOp as it finds them: plain, or quantised already.
 #pragma once
 
-#include "ir/dialect/dialect.hpp"
+#include "ir/interfaces/op_interfaces.hpp"
 
 namespace kernelc::ir {
-
-// The axes of the op's operand, with the summed one last.
-std::vector<int64_t> operand_axes(mlir::Operation* op, int side);
 
 // An operand with K last.
 struct GemmOperand {
@@ -20,15 +17,15 @@ struct GemmOperand {
   std::vector<int64_t> block;  // in that order too; empty for a plain operand
 
   bool is_quantized() const { return !block.empty(); }
-  // "tensor", "block" or "mxfp8" if FP8 units can take it as it is, and else empty.
-  llvm::StringRef recipe() const;
+  // "tensor", "block" or "mxfp8" if FP8 units can take it as it is, and else "none".
+  Scaling recipe() const;
   // Whether a product with a plain operand can take it as it is.
   bool suits_weights() const;
   // "f32 scales in blocks of [128, 128]"
   std::string scales_text() const;
 };
 
-// The recipes that "auto" may give a product or a kc.attention, besides "none". None has one scale for a whole
+// The recipes that "auto" may give an op, besides "none". None has one scale for a whole
 // tensor, which one outlier can ruin.
 std::vector<std::string> recipes_open_to(mlir::Operation* op);
 

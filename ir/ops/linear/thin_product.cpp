@@ -5,15 +5,17 @@
 // becomes
 //
 //     %xt = kc.transpose %x {perm = [1, 0]}
-//     %y = kc.thin_product %a, %xt {epilogue = "...", methods = [["native", "..."], ["int8", "..."]]}
+//     %y = kcl.thin_product %a, %xt {epilogue = "...", methods = [["native", "..."], ["int8", "..."]]}
 #include "ir/ops/linear/thin_product.hpp"
 
 #include "ir/interfaces/cost_text.hpp"
-#include "ir/interfaces/size_rules.hpp"
-#include "ir/ops/core/tensor_ops.hpp"
+#include "ir/interfaces/fused_op.hpp"
+#include "ir/lowering/lowering.hpp"
+#include "ir/ops/core/transpose.td.hpp"
 #include "ir/ops/linear/cost.hpp"
+#include "ir/ops/linear/matmul.hpp"
+#include "ir/ops/linear/thin_product.td.hpp"
 #include "ir/ops/ozaki/alternatives.hpp"
-#include "ir/ops/stencil/solver_ops.hpp"
 #include "ir/transforms/fp64_methods.hpp"
 
 namespace kernelc::ir {
@@ -40,7 +42,7 @@ std::vector<Method> thin_methods(GemmOp op, const PassOptions& options) {
   const GemmProblem sizes = problem_of(op);
   const Expression vectors =
       is_below(sizes.m, 2) || is_below(sizes.n, 2) ? constant(1) : constant(kMostThinVectors);
-  return worth_compiling(kThinProductModel, op.getFp64().value_or("auto"),
+  return worth_compiling(kThinProductModel, op.getFp64().value_or(Fp64::kAuto),
                          {constant(1), constant(kTypicalRow), vectors}, target_of(op, options.target));
 }
 
@@ -99,5 +101,15 @@ void add_thin_alternatives(SelectOp select, GemmOp op, const PassOptions& option
     YieldOp::create(builder, op.getLoc(), create_thin_product(builder, op, {method}));
   }
 }
+
+void ThinProductOp::sizes(SizeRules& rules) { matmul_sizes(rules, *this); }
+
+void ThinProductOp::lower(Lowerer& lowerer) {
+  plan::Launch launch;
+  for (const Value operand : FusedValues(*this).own_inputs) launch.inputs.push_back(with_batch(lowerer, operand));
+  launch_by_method(lowerer, *this, kThinProduct, declared_attributes(*this), std::move(launch), 3);
+}
+
+bool ThinProductOp::may_overwrite(Value operand) { return is_neither_a_nor_b(*this, operand); }
 
 }  // namespace kernelc::ir

@@ -3,11 +3,14 @@
 
 #include "ir/transforms/passes.hpp"
 
+#include "ir/ops/core/select.td.hpp"
+#include "ir/ops/linear/gemm.td.hpp"
+
 namespace kernelc::ir {
 
 enum class Thinness { kNever, kSometimes, kAlways };
 
-// Whether a kc.thin_product can stand for the op, as far as its attributes and types tell.
+// Whether a kcl.thin_product can stand for the op, as far as its attributes and types tell.
 Thinness thinness_of(GemmOp op, const PassOptions& options);
 
 // For one that is always thin.

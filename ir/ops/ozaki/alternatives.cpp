@@ -1,7 +1,6 @@
 #include "ir/ops/ozaki/alternatives.hpp"
 
 #include "ir/dialect/cpu_fallback.hpp"
-#include "ir/dialect/enums.hpp"
 #include "ir/interfaces/cost_text.hpp"
 
 namespace kernelc::ir {
@@ -25,17 +24,17 @@ GemmProblem problem_of(GemmOp op) {
 std::vector<Method> methods_for(GemmOp op, const plan::Target& usual) {
   const plan::Target& target = target_of(op, usual);
   const std::vector<Method> offered = gemm_methods(target, problem_of(op).contract);
-  const llvm::StringRef asked = op.getFp64().value_or("auto");
+  const Fp64 asked = op.getFp64().value_or(Fp64::kAuto);
   std::vector<Method> methods;
   std::vector<std::string_view> names;
   for (const Method& method : offered) {
     names.emplace_back(method.name);
-    if (asked == "auto" || asked == method.name) methods.push_back(method);
+    if (asked == Fp64::kAuto || spelling(asked) == method.name) methods.push_back(method);
   }
   if (offered.empty()) {
     error_at(op) << target.architecture << " has no unit that can meet the " << op.contract() << " contract";
   } else if (methods.empty()) {
-    error_at(op) << target.architecture << " has no unit for fp64 = \"" << asked << "\"; it offers "
+    error_at(op) << target.architecture << " has no unit for fp64 = \"" << to_string(asked) << "\"; it offers "
                  << listed(names);
   }
   return methods;

@@ -1,14 +1,15 @@
-// Building a kc.select, for the passes that offer the runtime a choice.
+// Building a kcl.select, for the passes that offer the runtime a choice.
 #pragma once
 
 #include <mlir/IR/BuiltinOps.h>
 
-#include "ir/dialect/dialect.hpp"
+#include "ir/ops/core/select.td.hpp"
+#include "ir/ops/linear/gemm.hpp"
 #include "ir/ops/ozaki/cost.hpp"
 
 namespace kernelc::ir {
 
-// Sizes refer to a and b as operands 0 and 1, as in the op's kc.select.
+// Sizes refer to a and b as operands 0 and 1, as in the op's kcl.select.
 GemmProblem problem_of(GemmOp op);
 
 // The methods that an f64 op's attributes allow, where it runs. If there are none, it emits an error that says why.
@@ -20,7 +21,7 @@ inline mlir::LogicalResult for_each_gemm(mlir::ModuleOp module,
   return mlir::failure(module.walk([&](GemmOp op) { return mlir::WalkResult(visit(op)); }).wasInterrupted());
 }
 
-// An empty kc.select that takes over the op's uses. The op is left for the caller to copy and erase.
+// An empty kcl.select that takes over the op's uses. The op is left for the caller to copy and erase.
 SelectOp select_in_place_of(GemmOp op);
 
 // Appends an alternative that holds a copy of the op, on the method's units.

@@ -1,4 +1,13 @@
-// Decides how each f64 product runs. What can't be decided yet becomes a kc.select, for the runtime to decide.
+// Decides how each f64 product runs. What can't be decided yet becomes a kcl.select, for the runtime to decide:
+//
+//     %y = kc.gemm %a, %b {fp64 = "auto"}
+//
+// becomes
+//
+//     %y = kcl.select %a, %b {
+//       kcl.alternative "native" seconds "..." { %p = kc.gemm %a, %b {fp64 = "native"}  kcl.yield %p }
+//       kcl.alternative "int8" seconds "..." { %p = kc.gemm %a, %b {fp64 = "int8"}  kcl.yield %p }
+//     }
 #include "ir/ops/linear/thin_product.hpp"
 #include "ir/ops/ozaki/alternatives.hpp"
 
@@ -51,10 +60,13 @@ mlir::LogicalResult choose(GemmOp op, const PassOptions& options) {
   return mlir::success();
 }
 
-}  // namespace
-
 mlir::LogicalResult choose_fp64(mlir::ModuleOp module, const PassOptions& options) {
   return for_each_gemm(module, [&](GemmOp op) { return choose(op, options); });
 }
 
+const Registration<PassInfo> kChooseFp64Pass({"kc-choose-fp64",
+                                              "Turn fp64 = \"auto\" into a choice among the target's units",
+                                              Stage::kTarget, 200, choose_fp64});
+
+}  // namespace
 }  // namespace kernelc::ir

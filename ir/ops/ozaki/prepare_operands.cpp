@@ -1,5 +1,14 @@
 // Offers, for a product by residues whose operand is an argument, a way that splits the operand only once. The
-// runtime takes it when the host has bound that argument.
+// runtime takes it when the host has bound that argument. If %w is an argument,
+//
+//     %y = kc.gemm %x, %w {fp64 = "int8"}
+//
+// becomes
+//
+//     %y = kcl.select %x, %w {
+//       kcl.alternative "int8" seconds "..." { ... }
+//       kcl.alternative "int8 with b prepared" seconds "..." attributes {prepared = 1} { ... }
+//     }
 #include "ir/ops/ozaki/alternatives.hpp"
 #include "ir/transforms/passes.hpp"
 
@@ -23,8 +32,6 @@ void offer(GemmOp op, const Method& method) {
   if (stands_alone) op.erase();
 }
 
-}  // namespace
-
 mlir::LogicalResult prepare_operands(mlir::ModuleOp module, const PassOptions& options) {
   // Gathered first, so that the copies are not visited.
   std::vector<GemmOp> ops;
@@ -39,4 +46,9 @@ mlir::LogicalResult prepare_operands(mlir::ModuleOp module, const PassOptions& o
   return mlir::success();
 }
 
+const Registration<PassInfo> kPrepareOperandsPass({"kc-prepare-factors",
+                                                   "Offer ways that split a bound argument only once",
+                                                   Stage::kTarget, 300, prepare_operands});
+
+}  // namespace
 }  // namespace kernelc::ir

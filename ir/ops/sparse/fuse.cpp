@@ -1,4 +1,12 @@
-// Fuses kc.sddmm, element-wise work on its scores, kc.softmax and kc.spmm into one op, or remarks on why it can't.
+// Fuses kc.sddmm, element-wise work on its scores, kc.softmax and kc.spmm into one op, or remarks on why it can't:
+//
+//     %scores = kc.sddmm %graph, %q, %k
+//     %weights = kc.softmax %scores
+//     %out = kc.spmm %weights, %v
+//
+// becomes
+//
+//     %out = kcl.fused_sparse %graph, %q, %k, %v {scores = "in f32 0; yield f32 %0", softmax = true}
 #include <llvm/ADT/SetVector.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
@@ -6,8 +14,16 @@
 
 #include "ir/dialect/signature.hpp"
 #include "ir/fusion/element_ops.hpp"
-#include "ir/ops/core/tensor_ops.hpp"
-#include "ir/ops/sparse/sparse_ops.hpp"
+#include "ir/ops/core/broadcast.td.hpp"
+#include "ir/ops/core/reshape.td.hpp"
+#include "ir/ops/core/softmax.td.hpp"
+#include "ir/ops/core/transpose.td.hpp"
+#include "ir/ops/sparse/sddmm.td.hpp"
+#include "ir/ops/sparse/sparse.hpp"
+#include "ir/ops/sparse/sparse_attention.td.hpp"
+#include "ir/ops/sparse/sparse_softmax.td.hpp"
+#include "ir/ops/sparse/spmm.td.hpp"
+#include "ir/ops/sparse/values.td.hpp"
 #include "ir/transforms/cleanup.hpp"
 #include "ir/transforms/passes.hpp"
 
@@ -228,7 +244,7 @@ bool leads_to_product(Operation* first) {
   return false;
 }
 
-void fuse(SddmmOp sddmm) {
+void fuse_scores(SddmmOp sddmm) {
   ScoreChain chain(sddmm);
   if (!chain.spmm && chain.other_use != nullptr && leads_to_product(chain.other_use))
     decline(sddmm, chain.other_use, "the work on them is not element-wise", "they are read here");
@@ -262,18 +278,21 @@ void separate_patterns(Operation* op) {
   }
 }
 
-}  // namespace
-
 mlir::LogicalResult fuse_sparse(mlir::ModuleOp module, const PassOptions& /*options*/) {
   for (auto function : module.getOps<mlir::func::FuncOp>()) {
     function.walk(separate_patterns);
     drop_unused_ops(function.front());
     std::vector<SddmmOp> scores;
     function.walk([&](SddmmOp sddmm) { scores.push_back(sddmm); });
-    for (const SddmmOp sddmm : scores) fuse(sddmm);
+    for (const SddmmOp sddmm : scores) fuse_scores(sddmm);
     drop_unused_ops(function.front());
   }
   return mlir::success();
 }
 
+const Registration<PassInfo> kFuseSparsePass({"kc-fuse-sparse",
+                                              "Fuse kc.sddmm, work on its scores, kc.softmax and kc.spmm",
+                                              Stage::kTarget, 500, fuse_sparse});
+
+}  // namespace
 }  // namespace kernelc::ir

@@ -4,9 +4,9 @@
 //
 // becomes
 //
-//     %y = kc.spmv %a, %x {accuracy = "standard", epilogue = "...", methods = [["native", "0"]]}
+//     %y = kcl.spmv %a, %x {accuracy = "standard", epilogue = "...", methods = [["native", "0"]]}
 #include "ir/ops/sparse/cost.hpp"
-#include "ir/ops/sparse/sparse_ops.hpp"
+#include "ir/ops/sparse/spmm.td.hpp"
 #include "ir/transforms/fp64_methods.hpp"
 #include "ir/transforms/passes.hpp"
 
@@ -14,14 +14,14 @@ namespace kernelc::ir {
 namespace {
 
 // Rows of several features are better gathered whole, which only the native kernel does.
-mlir::LogicalResult rewrite(SpmmOp op, const PassOptions& options) {
+mlir::LogicalResult rewrite_spmm(SpmmOp op, const PassOptions& options) {
   if (op.getX().getType().getRank() > 1 && !op.is_emulated()) return mlir::success();
-  constexpr int kEntriesAxis = 2;
+  const auto entries_axis = static_cast<int32_t>(dense_type(op.getMatrix()).getRank());
   constexpr double kTypicalRow = 16;
-  const bool is_exact = op.getAccuracy() == "exact";
+  const bool is_exact = op.getAccuracy() == Accuracy::kExact;
   const mlir::ArrayAttr methods =
-      methods_attribute(op, kSpmvModel, is_exact ? "int64" : op.getFp64().value_or(""),
-                        {plan::extent(0, 0), plan::extent(0, kEntriesAxis), count_of_elements(op, 1, 1)},
+      methods_attribute(op, kSpmvModel, is_exact ? Fp64::kInt64 : op.getFp64(),
+                        {plan::extent(0, 0), plan::extent(0, entries_axis), count_of_elements(op, 1, 1)},
                         {plan::constant(1), plan::constant(kTypicalRow)}, options.target);
   if (!methods) return mlir::failure();
   mlir::OpBuilder builder(op);
@@ -32,11 +32,13 @@ mlir::LogicalResult rewrite(SpmmOp op, const PassOptions& options) {
   return mlir::success();
 }
 
-}  // namespace
-
 mlir::LogicalResult rewrite_to_spmv(mlir::ModuleOp module, const PassOptions& options) {
-  const auto visit = [&](SpmmOp op) { return mlir::WalkResult(rewrite(op, options)); };
+  const auto visit = [&](SpmmOp op) { return mlir::WalkResult(rewrite_spmm(op, options)); };
   return mlir::failure(module.walk(visit).wasInterrupted());
 }
 
+const Registration<PassInfo> kSpmvPass({"kc-spmv", "Give SpMV an epilogue and a list of methods", Stage::kTarget,
+                                        700, rewrite_to_spmv});
+
+}  // namespace
 }  // namespace kernelc::ir

@@ -1,0 +1,57 @@
+#include "ir/interfaces/op_interfaces.hpp"
+
+#include "ir/interfaces/op_interfaces.defs.inc"
+
+namespace kernelc::ir {
+
+void add_history_effects(mlir::Operation* op, Effects& effects) {
+  const mlir::Attribute scaling = op->getAttr("scaling");
+  if (!scaling || enum_of<Scaling>(scaling) != Scaling::kDelayed) return;
+  effects.emplace_back(mlir::MemoryEffects::Allocate::get(), op->getOpResult(0));
+  effects.emplace_back(mlir::MemoryEffects::Write::get(), op->getOpResult(0));
+}
+
+bool is_source_op(mlir::Operation* op) {
+  return mlir::isa_and_present<KCDialect>(op->getDialect()) || mlir::isa<DescribedOp>(op);
+}
+
+plan::Attributes describe(mlir::Operation* op) {
+  auto described = mlir::dyn_cast<DescribedOp>(op);
+  return described ? described.describe() : declared_attributes(op);
+}
+
+plan::Attributes declared_attributes(mlir::Operation* op) {
+  plan::Attributes attributes;
+  for (const AttributeSchema& attribute : mlir::cast<DeclaredOp>(op).schema().attributes) {
+    if (std::optional<plan::Attribute> value = attribute.read(op)) {
+      attributes.emplace(attribute.name, std::move(*value));
+    } else if (!attribute.fallback.empty() && attribute.since == 0) {
+      attributes.emplace(attribute.name, std::string(attribute.fallback));
+    }
+  }
+  return attributes;
+}
+
+int since_of(mlir::Operation* op) {
+  auto declared = mlir::dyn_cast<DeclaredOp>(op);
+  if (!declared) return 0;
+  int since = declared.schema().since;
+  const plan::Attributes told = describe(op);
+  for (const AttributeSchema& attribute : declared.schema().attributes) {
+    const auto value = told.find(std::string(attribute.name));
+    if (value == told.end()) continue;
+    since = std::max(since, attribute.since);
+    for (const EnumCase& each : attribute.cases) {
+      if (value->second == plan::Attribute(std::string(each.spelling))) since = std::max(since, each.since);
+    }
+  }
+  return since;
+}
+
+std::string source_name(mlir::Operation* op) {
+  auto declared = mlir::dyn_cast<DeclaredOp>(op);
+  if (declared && !declared.schema().written_as.empty()) return std::string(declared.schema().written_as);
+  return op->getName().getStringRef().str();
+}
+
+}  // namespace kernelc::ir

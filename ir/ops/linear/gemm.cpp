@@ -1,0 +1,177 @@
+#include "ir/ops/linear/gemm.hpp"
+
+#include "ir/dialect/verifiers.hpp"
+#include "ir/lowering/lowering.hpp"
+#include "ir/ops/core/transpose.td.hpp"
+#include "ir/ops/linear/cost.hpp"
+#include "ir/ops/quantize/quantize.td.hpp"
+#include "ir/transforms/defaults.hpp"
+#include "ir/transforms/widen.hpp"
+
+namespace kernelc::ir {
+namespace {
+
+using mlir::LogicalResult;
+using mlir::success;
+using mlir::Value;
+
+Matrix matrix_of(const char* role, mlir::Value value, bool swapped) {
+  if (!value) return {role};
+  const auto last = static_cast<int32_t>(mlir::cast<mlir::RankedTensorType>(value.getType()).getRank()) - 1;
+  return {role, value, {last - 2, swapped ? last : last - 1, swapped ? last - 1 : last}};
+}
+
+bool is_set(mlir::Operation* op, llvm::StringRef flag) {
+  const mlir::Attribute attribute = op->getAttr(flag);
+  return attribute && flag_of(attribute);
+}
+
+LogicalResult verify_gemm_elements(GemmOp op) {
+  const mlir::Type a = op.getA().getType().getElementType();
+  const mlir::Type b = op.getB().getType().getElementType();
+  const mlir::Type result = op.getType().getElementType();
+  const unsigned width = a.getIntOrFloatBitWidth();
+  for (const mlir::Type type : {a, b}) {
+    if (mlir::isa<mlir::Float8E8M0FNUType>(type))
+      return error_at(op) << type << " is only for scales; see kc.dequantize";
+  }
+  // FP8 units take either format on either side.
+  if (a != b && (width != 8 || b.getIntOrFloatBitWidth() != 8)) {
+    return error_at(op) << "a and b must have one element type, not " << a << " and " << b;
+  }
+  if (result != a && result.getIntOrFloatBitWidth() <= width) {
+    return error_at(op) << "the result's element type must be " << a << " or wider, not " << result;
+  }
+  if (op.getC() && op.getC().getType().getElementType() != result) {
+    return error_at(op) << "c must have the result's element type, " << result << ", not "
+                        << op.getC().getType().getElementType();
+  }
+  return success();
+}
+
+LogicalResult verify_contract(GemmOp op) {
+  for (const llvm::StringRef name : {"accuracy", "bits", "fp64"}) {
+    if (!op.is_fp64() && op->getAttr(name)) {
+      return error_at(op) << name << " applies only to f64 operands, not " << op.getA().getType().getElementType();
+    }
+  }
+  if (op.is_fp64() && is_recipe(op.getScaling().value_or(Scaling::kNone)))
+    return error_at(op) << "scaling = " << op.getScalingAttr()
+                        << " applies only to f32, f16 and bf16 operands, not f64";
+  if (op.getBits() && op.getAccuracy()) return error_at(op) << "bits and accuracy are two contracts; give only one";
+  return verify_native(op, false, false);
+}
+
+bool is_dequantized(Value operand) {
+  while (auto transpose = operand.getDefiningOp<TransposeOp>()) operand = transpose.getX();
+  return operand.getDefiningOp<DequantizeOp>() != nullptr;
+}
+
+}  // namespace
+
+Product::Product(mlir::Operation* op)
+    : a(matrix_of("a", op->getOperand(0), is_set(op, "trans_a"))),
+      b(matrix_of("b", op->getOperand(1), !is_set(op, "trans_b"))),
+      c(matrix_of("c", op->getNumOperands() > 2 ? op->getOperand(2) : nullptr, false)),
+      result(matrix_of("the result", op->getResult(0), false)) {}
+
+LogicalResult verify_product_ranks(mlir::Operation* op) {
+  const Product product(op);
+  for (const Matrix& other : {product.b, product.c, product.result}) {
+    if (other.value && other.type().getRank() != product.a.type().getRank()) {
+      return error_at(op) << "ranks differ: a is " << product.a.type() << " and " << other.role << " is "
+                          << other.type();
+    }
+  }
+  return success();
+}
+
+void product_sizes(SizeRules& rules, mlir::Operation* op) {
+  const auto [a, b, c, result] = Product(op);
+  const auto size = [&](const Matrix& operand, int axis) {
+    Size given = rules.of(operand.role, operand.value, operand.axes.at(axis));
+    if (!mlir::ShapedType::isDynamic(operand.declared_size(axis))) given.value = whole(operand.declared_size(axis));
+    return given;
+  };
+  const bool is_batched = a.axes[0] >= 0;
+  rules.show(a.role, a.value);
+  rules.show(b.role, b.value);
+  if (is_batched) rules.equal(size(a, 0), size(b, 0), "batch sizes differ");
+  rules.equal(size(a, 2), size(b, 2), "inner sizes differ");
+  if (c.value) {
+    if (is_batched) rules.equal(size(a, 0), size(c, 0), "c's batch size is not the product's");
+    rules.equal(size(a, 1), size(c, 1), "c's rows are not as many as the product's");
+    rules.equal(size(b, 1), size(c, 2), "c's columns are not as many as the product's");
+  }
+  Shape shape;
+  const auto add_axis = [&](const Size& next, const char* fault) {
+    rules.equal_to_declared(next, "the result", op->getResult(0), std::ssize(shape), fault);
+    shape.push_back(next.value);
+  };
+  if (is_batched) add_axis(size(a, 0), "the result's declared batch size is not the product's");
+  add_axis(size(a, 1), "the result's declared rows are not as many as the product's");
+  add_axis(size(b, 1), "the result's declared columns are not as many as the product's");
+  rules.result(result.value, shape);
+}
+
+plan::ValueId oriented(Lowerer& lowerer, const Matrix& matrix) {
+  const plan::ValueId value = lowerer.id(matrix.value);
+  if (matrix.axes == std::array{0, 1, 2}) return value;
+  return lowerer.builder.view(value, {matrix.axes.begin(), matrix.axes.end()});
+}
+
+LogicalResult GemmOp::verify() {
+  return success(succeeded(verify_product_ranks(*this)) && succeeded(verify_gemm_elements(*this)) &&
+                 succeeded(verify_contract(*this)));
+}
+
+void GemmOp::sizes(SizeRules& rules) { product_sizes(rules, *this); }
+
+plan::Attributes GemmOp::describe() {
+  plan::Attributes attributes = declared_attributes(*this);
+  attributes["beta"] = effective_beta();
+  attributes["accuracy"] = contract().str();
+  attributes["bits"] = getBits().value_or(0);
+  return attributes;
+}
+
+// A recipe or a kc.dequantize asks for FP8 units, and those sum in f32.
+void GemmOp::widen(const Defaults& defaults) {
+  const Scaling recipe = scaling_or_default(*this, defaults);
+  if (is_fp64() || is_recipe(recipe) || is_dequantized(getA()) || is_dequantized(getB())) return;
+  widen_operands(*this);
+  if (!is_fp64()) return;
+  // Stored recipes may have one for it, and this says where.
+  setScalingAttr(enum_attribute(getContext(), recipe));
+  if (defaults.fp64 == "int64" || asks_native_and_exact(defaults)) pass_over_default_fp64(*this, defaults);
+}
+
+LogicalResult GemmOp::apply_defaults(const Defaults& defaults) {
+  if (!getScaling()) setScalingAttr(mlir::StringAttr::get(getContext(), is_fp64() ? "none" : defaults.scaling));
+  return apply_fp64_defaults(*this, getA(), defaults);
+}
+
+std::vector<int64_t> GemmOp::operand_axes(int side) {
+  const Product product(*this);
+  std::vector<int64_t> axes;
+  llvm::copy_if((side == 0 ? product.a : product.b).axes, std::back_inserter(axes),
+                [](int axis) { return axis >= 0; });
+  return axes;
+}
+
+Value GemmOp::group_offsets() { return nullptr; }
+
+// Passes have replaced every product but one that runs on FP64 units.
+void GemmOp::lower(Lowerer& lowerer) {
+  const Product product(*this);
+  plan::Launch launch{.inputs = {oriented(lowerer, product.a), oriented(lowerer, product.b)},
+                      .outputs = {oriented(lowerer, product.result)},
+                      .location = short_place_of(*this),
+                      .fp64 = "native"};
+  if (effective_beta() != 0) launch.inputs.push_back(oriented(lowerer, product.c));
+  lowerer.builder.launch(kGemm, {{"alpha", getAlpha()}, {"beta", effective_beta()}}, std::move(launch));
+}
+
+bool GemmOp::may_overwrite(Value operand) { return is_neither_a_nor_b(*this, operand); }
+
+}  // namespace kernelc::ir

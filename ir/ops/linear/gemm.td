@@ -1,0 +1,44 @@
+include "ir/dialect/op.td"
+include "ir/ops/linear/types.td"
+
+def KC_GemmOp : KC_Op<"gemm", [KC_Lower, KC_InPlace, KC_Describe, KC_Widen, KC_ApplyDefaults, KC_Scale,
+                               KC_MatrixProduct, KC_KeepsHistory]> {
+  let summary = "alpha * a * b + beta * c, for matrices or batches of them";
+  let description = [{
+    a is [m, k] and b is [k, n], or both are batches of such matrices, at rank 3. c and the result are [m, n], or a
+    batch likewise. With beta 0, c is not read, but its shape is still checked.
+
+    a and b have one float type, though the two FP8 formats mix. The result and c have that type or a wider one.
+    Narrow products sum in f32, apply alpha and beta to that sum, and round once.
+
+    `accuracy`, `bits` and `fp64` apply only to `f64` operands, and a recipe only to the others. `fp64 = "native"` with
+    `accuracy = "exact"` or with `bits` is an error, even if one of them is a default. `fp64 = "int64"` is not for
+    products.
+
+        %y = kc.gemm %a, %b {trans_b = true} : (tensor<?x64xf32>, tensor<32x64xf32>) -> tensor<?x32xf32>
+  }];
+  let arguments = (ins
+    Arg<KC_Matrices, "The left operand">:$a,
+    Arg<KC_Matrices, "The right operand">:$b,
+    Arg<Optional<KC_Matrices>, "What is added to the product">:$c,
+    Arg<KC_Flag, "Whether a is given as [k, m]">:$trans_a,
+    Arg<KC_Flag, "Whether b is given as [n, k]">:$trans_b,
+    Arg<KC_Factor, "Multiplies the product">:$alpha,
+    Arg<KC_Factor, "Multiplies c">:$beta,
+    KC_AccuracyOption:$accuracy,
+    Arg<OptionalAttr<KC_IntIn<8, 64>>, "A contract of so many bits, in place of `accuracy`">:$bits,
+    KC_Fp64Option:$fp64,
+    KC_ScalingOption:$scaling);
+  let results = (outs KC_Matrices:$result);
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    // Whether the FP64 contracts apply.
+    bool is_fp64() { return getA().getType().getElementType().isF64(); }
+    bool is_scaled() { return !is_fp64(); }
+    bool is_on_residues() { return getFp64() == Fp64::kInt8 || getFp64() == Fp64::kFp8; }
+    // "standard", "exact" or "bits".
+    ::llvm::StringRef contract() { return getBits() ? "bits" : spelling(getAccuracy().value_or(Accuracy::kStandard)); }
+    // What multiplies c. It is 0 whenever c is not read.
+    double effective_beta() { return getC() ? getBeta() : 0.0; }
+  }];
+}

@@ -1,0 +1,13 @@
+include "ir/dialect/op.td"
+include "ir/ops/quantize/traits.td"
+
+def KCL_MatmulOp : KCL_FusedOp<"matmul",
+    !con((ins StrAttr:$epilogue, KC_Scaling:$scaling, OptionalAttr<KC_Block>:$a_block, OptionalAttr<KC_Block>:$b_block),
+         KC_Tail),
+    [KC_ReadsQuantized]> {
+  let writtenAs = "kc.gemm";
+  let summary = "Multiplies [m, k] by [n, k], or batches of them, and hands each sum to its epilogue";
+  let description = [{
+    Each operand that has a block, of rows and of K, has its scales after the two operands.
+  }];
+}

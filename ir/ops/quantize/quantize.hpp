@@ -1,0 +1,11 @@
+// The classes of quantize.td, and the blocks of each recipe.
+#pragma once
+
+#include "ir/ops/quantize/quantize.td.hpp"
+
+namespace kernelc::ir {
+
+// The blocks of a recipe that scales along the last axis.
+std::vector<int64_t> blocks_along_rows(Scaling recipe, int64_t rank);
+
+}  // namespace kernelc::ir

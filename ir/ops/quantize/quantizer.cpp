@@ -1,0 +1,71 @@
+#include <mlir/Dialect/Tensor/IR/Tensor.h>
+
+#include "ir/interfaces/fused_op.hpp"
+#include "ir/interfaces/views.hpp"
+#include "ir/lowering/lowering.hpp"
+#include "ir/ops/core/transpose.td.hpp"
+#include "ir/ops/quantize/cost.hpp"
+#include "ir/ops/quantize/quantizer.td.hpp"
+#include "ir/ops/quantize/traits.hpp"
+
+namespace kernelc::ir {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+
+// Calls that delayed scaling remembers, as in Transformer Engine.
+constexpr int64_t kHistoryLength = 1024;
+
+// Whether the integer comes from nothing but constants and that argument's sizes.
+bool is_fixed_by(Value integer, Value argument, int depth = 0) {
+  constexpr int kDeepest = 8;
+  Operation* op = integer.getDefiningOp();
+  if (integer == argument) return true;
+  return op != nullptr && !is_tensor(integer) && op->getNumRegions() == 0 && depth < kDeepest &&
+         !mlir::isa<mlir::tensor::ExtractOp>(op) &&
+         llvm::all_of(op->getOperands(), [&](Value operand) { return is_fixed_by(operand, argument, depth + 1); });
+}
+
+// Null unless the value shows an argument in a way that no other argument can change.
+Value argument_behind(Value value) {
+  Operation* op = value.getDefiningOp();
+  if (op == nullptr) return is_tensor(value) ? value : nullptr;
+  const Value argument = is_view(op) ? argument_behind(op->getOperand(0)) : nullptr;
+  const auto is_fixed = [&](Value size) { return is_fixed_by(size, argument); };
+  return argument && llvm::all_of(op->getOperands().drop_front(), is_fixed) ? argument : nullptr;
+}
+
+bool serves_only_kernels(Operation* op) {
+  return llvm::all_of(op->getUsers(), [](Operation* user) {
+    return user->hasTrait<ReadsQuantized>() || mlir::isa<mlir::tensor::DimOp>(user) ||
+           (mlir::isa<TransposeOp>(user) && serves_only_kernels(user));
+  });
+}
+
+// The one argument that a quantiser's results depend on, if they can be kept for as long as it is bound.
+Value weights_of(QuantizerOp op) {
+  const Value argument = argument_behind(op->getOperand(0));
+  const auto is_same = [&](Value operand) { return argument_behind(operand) == argument; };
+  return !op.getHistory() && llvm::all_of(op->getOperands(), is_same) && serves_only_kernels(op) ? argument
+                                                                                                 : nullptr;
+}
+
+}  // namespace
+
+void QuantizerOp::sizes(SizeRules& rules) {
+  rules.range(rules.of(*llvm::find_if(FusedValues(*this).loaded, is_tensor)));
+}
+
+void QuantizerOp::lower(Lowerer& lowerer) {
+  plan::Launch launch{.outputs = lowerer.ids(FusedValues(*this).own_outputs)};
+  if (const auto history = getHistory()) {
+    launch.outputs.push_back(lowerer.builder.add_state(history->str(), kHistoryLength));
+    launch.counters = lowerer.counters();
+  }
+  const auto write = [&] { launch_fused(lowerer, *this, kQuantize, declared_attributes(*this), launch); };
+  if (const Value weights = weights_of(*this)) return lowerer.builder.once(lowerer.id(weights), write);
+  write();
+}
+
+}  // namespace kernelc::ir

@@ -1,0 +1,30 @@
+#include "ir/ops/sparse/checks.hpp"
+#include "ir/ops/sparse/launch.hpp"
+#include "ir/ops/sparse/sparse_softmax.td.hpp"
+
+namespace kernelc::ir {
+namespace {
+
+const PlanOp kSparseSoftmax("sparse.softmax", memory_bound);
+
+}  // namespace
+
+mlir::LogicalResult verify_sparse_softmax(mlir::Operation* op) {
+  const mlir::Value matrix = op->getOperand(0);
+  const mlir::Value result = op->getResult(0);
+  if (!is_sparse(result)) return error_at(op) << "the result must be sparse, as x is, not " << result.getType();
+  return SparseChecks(op).floats("the result", result).floats("x", is_pattern(matrix) ? result : matrix).passed();
+}
+
+mlir::LogicalResult SparseSoftmaxOp::verify() { return verify_sparse_softmax(*this); }
+
+void SparseSoftmaxOp::sizes(SizeRules& rules) { rules.result(getResult(), rules.of(getMatrix())); }
+
+void SparseSoftmaxOp::lower(Lowerer& lowerer) {
+  SparseLaunch step(lowerer, *this, nullptr);
+  step.launch.inputs.push_back(step.scalars(values_as(lowerer, getMatrix(), sum_type_of(getResult()))));
+  step.launch.outputs = {step.scalars(getResult())};
+  step.add(kSparseSoftmax, {});
+}
+
+}  // namespace kernelc::ir

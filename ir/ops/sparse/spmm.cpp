@@ -1,0 +1,76 @@
+#include "ir/ops/sparse/checks.hpp"
+#include "ir/ops/sparse/cost.hpp"
+#include "ir/ops/sparse/launch.hpp"
+#include "ir/ops/sparse/spmm.td.hpp"
+#include "ir/transforms/defaults.hpp"
+#include "ir/transforms/widen.hpp"
+
+namespace kernelc::ir {
+namespace {
+
+const PlanOp kSpmm("sparse.spmm", memory_bound);
+
+Shape sparse_product_shape(SizeRules& rules, mlir::Value matrix, mlir::Value x) {
+  SparseSizes sparse(rules, matrix);
+  sparse.one_for_each({"x", x}, SparseSizes::kColumns);
+  sparse.same_heads_as_matrix({"x", x});
+  return sparse.with_features(sparse.size(SparseSizes::kRows), x);
+}
+
+}  // namespace
+
+// ---- kc.spmm ----
+
+mlir::LogicalResult SpmmOp::verify() {
+  const mlir::Value matrix = getMatrix();
+  const mlir::Value values = is_pattern(matrix) ? mlir::Value(getX()) : matrix;
+  return SparseChecks(*this)
+      .floats("x", getX())
+      .floats("the sparse matrix", values)
+      .floats("the result", getResult())
+      .ranks("x", getX(), 1, 3, "[n], [n, d] or [n, heads, d]")
+      .ranks("x", getX(), dense_type(matrix).getRank() == 3 ? 3 : 1, 3,
+             "[n, heads, d] where the sparse matrix has heads")
+      .that(dense_type(values).getElementType().isF64() == is_fp64(),
+            "both operands must hold f64, or neither: the sparse matrix is ", matrix.getType(), " and x is ",
+            getX().getType())
+      .that(is_fp64() || (!getAccuracy() && !getFp64()), "accuracy and fp64 apply only to f64, not to ",
+            getX().getType().getElementType())
+      .passed();
+}
+
+void SpmmOp::sizes(SizeRules& rules) {
+  rules.result(getResult(), sparse_product_shape(rules, getMatrix(), getX()));
+}
+
+void SpmmOp::widen(const Defaults& defaults) {
+  widen_sparse_operands(*this);
+  if (is_widened(*this) && asks_native_and_exact(defaults)) pass_over_default_fp64(*this, defaults);
+}
+
+mlir::LogicalResult SpmmOp::apply_defaults(const Defaults& defaults) {
+  return apply_fp64_defaults(*this, getX(), defaults);
+}
+
+void SpmmOp::lower(Lowerer& lowerer) {
+  SparseLaunch step(lowerer, *this, getX());
+  step.launch.inputs.push_back(step.scalars(values_as(lowerer, getMatrix(), sum_type_of(getX()))));
+  step.read_features(getX());
+  step.launch.outputs = {step.features(getResult())};
+  if (is_fp64()) step.launch.fp64 = "native";
+  step.add(kSpmm, {});
+}
+
+// ---- kcl.spmv ----
+
+void SpmvOp::sizes(SizeRules& rules) { rules.range(sparse_product_shape(rules, getInputs()[0], getInputs()[1])); }
+
+void SpmvOp::lower(Lowerer& lowerer) {
+  const mlir::Value x = getInputs()[1];
+  SparseLaunch step(lowerer, *this, x);
+  step.launch.inputs.push_back(step.scalars(values_as(lowerer, getInputs()[0], sum_type_of(x))));
+  step.launch.inputs.push_back(lowerer.id(x));
+  launch_by_method(lowerer, *this, kSpmv, declared_attributes(*this), std::move(step.launch));
+}
+
+}  // namespace kernelc::ir

@@ -1,0 +1,30 @@
+include "ir/ops/sparse/traits.td"
+
+def KC_SpmmOp : KC_Op<"spmm", [KC_Lower, KC_Widen, KC_ApplyDefaults, KC_ReadsFormat]> {
+  let summary = "A sparse matrix times a dense one, or times a vector";
+  let description = [{
+    The result has x's shape, with a row for each row of the matrix. A matrix without heads serves every head, and a row
+    with no entries gives zeros. Both operands are `f64`, or neither is. Sums are in f64 if the operands or the result
+    are f64, and else in f32.
+
+        %y = kc.spmm %a, %x : (!kc.sparse<?x?xf64>, tensor<?xf64>) -> tensor<?xf64>
+  }];
+  let arguments = (ins Arg<KC_Sparse, "The sparse matrix. Each entry of a bare pattern is 1">:$matrix,
+                       Arg<AnyRankedTensor, "[n], [n, d] or [n, heads, d], of `f64`, `f32`, `f16` or `bf16`">:$x,
+                       KC_AccuracyOption:$accuracy, KC_Fp64Option:$fp64);
+  let results = (outs AnyRankedTensor:$result);
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    bool is_fp64() { return getX().getType().getElementType().isF64(); }
+    // Whether it has asked for more than native units give, or for others.
+    bool is_emulated() {
+      return getAccuracy() == Accuracy::kExact || (getFp64() && getFp64() != Fp64::kAuto && getFp64() != Fp64::kNative);
+    }
+  }];
+}
+
+def KCL_SpmvOp : KCL_FusedOp<"spmv", (ins StrAttr:$epilogue, KC_Accuracy:$accuracy, KC_Methods:$methods),
+                             [KC_ReadsFormat]> {
+  let writtenAs = "kc.spmm";
+  let summary = "Multiplies a sparse matrix by each vector of x, and hands each sum to its epilogue";
+}
