@@ -4,6 +4,7 @@ list(FILTER sources EXCLUDE REGEX "^api/")
 add_library(kernelc_pipeline STATIC ${sources})
 target_include_directories(kernelc_pipeline PUBLIC "${PROJECT_SOURCE_DIR}/runtime/include" "${DLPACK_INCLUDE_DIR}")
 target_link_libraries(kernelc_pipeline PUBLIC kernelc_ir_base PRIVATE kernelc_ir nlohmann_json::nlohmann_json)
+target_precompile_headers(kernelc_pipeline REUSE_FROM kernelc_ir_objects)
 # It only writes JSON. Optimising it would lengthen the build.
 kernelc_file_options(-O0 cost/explain.cpp)
 
