@@ -44,6 +44,7 @@ struct Moments {
   Real center;
   Real spread;
   Real count;
+  Real scale = 1;  // the values were multiplied by this first: see numerics::NormScale
 };
 
 struct NormalizeArguments {

@@ -65,6 +65,50 @@ def test_a_layer_norm_far_from_zero_loses_only_the_rounding_of_its_mean(kc, rng,
     assert worst_error(got, scaled(centered(x))) < 4096 * 2.0**-21
 
 
+# The first rows are scaled by these powers of two. The rest are ordinary, and share warps and blocks with them.
+EXTREMES = {"f64": [600, 1020, -600, -1040], "f32": [100, 124, -100, -135], "bf16": [100, 124, -100, -70]}
+
+
+def extreme_rows(rng, element, length):
+    """The rows, and the same rows brought back to about 1. The last is large at its end only."""
+    powers = np.array([*EXTREMES[element], 0, EXTREMES[element][0]])[:, None]
+    x = rng.standard_normal((len(powers), length)) + 0.5
+    x[-1, :-3] *= 2.0 ** -EXTREMES[element][0]
+    x = rounded(np.ldexp(x, powers), element)
+    return x, np.ldexp(x, -powers), powers
+
+
+@pytest.mark.parametrize("element", ["f64", pytest.param("f32", marks=pytest.mark.quick("sm_80")), "bf16"])
+def test_norms_of_rows_whose_squares_overflow_or_underflow(kc, rng, element):
+    rows, vector = dynamic(2, element), dynamic(1, element)
+    program = f"""func.func @main(%x: {rows}, %one: {vector}, %zero: {vector}) -> ({rows}, {rows}, {rows}) {{
+      %rms = kc.rms_norm %x, %one {{eps = 0.0}} : ({rows}, {vector}) -> {rows}
+      %layer = kc.layer_norm %x, %one, %zero {{eps = 0.0}} : ({rows}, {vector}, {vector}) -> {rows}
+      %usual = kc.layer_norm %x, %one, %zero : ({rows}, {vector}, {vector}) -> {rows}
+      return %rms, %layer, %usual : {rows}, {rows}, {rows}
+    }}"""
+    for length in (45, 1500, 40001):
+        x, unit, powers = extreme_rows(rng, element, length)
+        rms, layer, usual = kc.run(program, x, np.ones(length), np.zeros(length), results=3)
+        for got, want in [(rms, unit), (layer, centered(unit))]:
+            assert worst_error(got, want / np.sqrt((want**2).mean(1, keepdims=True))) < TOLERANCE[element], length
+        # Next to such squares, the default eps is nothing.
+        np.testing.assert_array_equal(usual[powers.ravel() > 0], layer[powers.ravel() > 0])
+
+
+@pytest.mark.parametrize("element,power", [("f64", 1023), ("f32", 127)])
+def test_a_layer_norm_of_equal_huge_values_is_zero(kc, element, power):
+    assert not norm(kc, "layer_norm", element, np.full((2, 64), 2.0**power), np.ones(64), np.zeros(64)).any()
+
+
+@pytest.mark.parametrize("element", ["f64", "f32"])
+def test_a_softmax_of_huge_scores(kc, rng, element, each_path):
+    for length in (45, 40001):
+        x = extreme_rows(rng, element, length)[0]
+        want = scipy.special.softmax(x, axis=1)
+        assert worst_error(norm(kc, "softmax", element, x), want) < TOLERANCE[element], length
+
+
 def test_a_norm_takes_a_transposed_sum(kc, rng):
     for a, b, c in [(2, 50, 300), (1, 1, 9), (1, 3, 40000)]:
         p = Program(rng)

@@ -1,9 +1,11 @@
 // The op `normalize`. A row stays in scratch between the prologue and the epilogue. One that is too long for that
-// is measured part by part, and then read again.
+// is measured part by part, and then read again. One whose squares leave the safe range is scaled and measured
+// again.
 #include <cmath>
 #include <optional>
 
 #include "backends/cpu/fusion/scaled_writer.hpp"
+#include "numerics/functions/norm_scale.hpp"
 
 namespace kernelc::cpu {
 namespace {
@@ -116,8 +118,13 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
     if (length > kHeld) return normalize_long(worker, patch, values);
     worker.prologue.run(patch.first, patch.rows, length, {}, {values, length});
     for (Real* row = values; row < values + patch.rows * length; row += length) {
-      const Moments whole = measure(rows_, op_.kind, row, length);
-      apply(whole, length, 1, row, length);
+      Moments whole = measure(rows_, op_.kind, row, length);
+      const Real scale = scale_for<Real>(whole, length);
+      if (scale != 1) {
+        rescale(rows_, row, length, 0, scale);
+        whole = measure(rows_, op_.kind, row, length);
+      }
+      rescale(rows_, row, length, center_of(whole), factor_of(whole, length, scale));
     }
     finish(worker, patch, values);
   }
@@ -131,28 +138,43 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
       }
     };
     Moments whole{};
-    each_part([&](const Patch& part, double earlier) {
+    Real scale = 1;
+    const auto measure_part = [&](const Patch& part, double earlier) {
       worker.prologue.preview(part.first, 1, part.columns, {values});
+      if (scale != 1) rescale(rows_, values, part.columns, 0, scale);
       const Moments own = measure(rows_, op_.kind, values, part.columns);
       whole = earlier == 0 ? own : merged(op_.kind, whole, earlier, own, static_cast<double>(part.columns));
-    });
+    };
+    each_part(measure_part);
+    scale = scale_for<Real>(whole, row.columns);
+    if (scale != 1) each_part(measure_part);
     each_part([&](const Patch& part, double /*earlier*/) {
       worker.prologue.run(part.first, 1, part.columns, {}, {values});
+      if (scale != 1) rescale(rows_, values, part.columns, 0, scale);
+      // This brings a softmax's part from its own highest value to that of the row.
       const double weight =
           op_.kind == NormKind::kSoftmax
               ? softmax_weight(measure(rows_, op_.kind, values, part.columns).center, whole.center)
               : 1;
-      apply(whole, row.columns, weight, values, part.columns);
+      rescale(rows_, values, part.columns, center_of(whole), factor_of(whole, row.columns, scale, weight));
       finish(worker, part, values);
     });
   }
 
-  // `weight` brings a softmax's part from its own highest value to that of the row.
   template <class Real>
-  void apply(const Moments& row, int64_t length, double weight, Real* part, int64_t count) const {
-    if (op_.kind == NormKind::kSoftmax)
-      return rescale(rows_, part, count, 0, row.spread == 0 ? 0 : weight / row.spread);
-    rescale(rows_, part, count, row.center, 1 / std::sqrt(row.spread / static_cast<double>(length) + op_.eps));
+  Real scale_for(const Moments& row, int64_t length) const {
+    if (op_.kind == NormKind::kSoftmax) return 1;
+    return numerics::NormScale<Real>::of(row.center, row.spread / static_cast<double>(length) + op_.eps);
+  }
+
+  // Measuring a softmax has taken the highest value off already.
+  double center_of(const Moments& row) const { return op_.kind == NormKind::kSoftmax ? 0 : row.center; }
+
+  template <class Real>
+  double factor_of(const Moments& row, int64_t length, Real scale, double weight = 1) const {
+    if (op_.kind == NormKind::kSoftmax) return row.spread == 0 ? 0 : weight / row.spread;
+    return 1 / std::sqrt(row.spread / static_cast<double>(length) +
+                         numerics::NormScale<Real>::scaled_eps(op_.eps, scale));
   }
 
   // Each row of floats that the epilogue yields lies over the start of the row that it is handed.

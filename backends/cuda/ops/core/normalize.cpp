@@ -6,6 +6,7 @@
 
 #include "backends/common/ops/core/normalize.hpp"
 #include "backends/cuda/host/patching.hpp"
+#include "numerics/functions/norm_scale.hpp"
 
 namespace kernelc::cuda {
 namespace {
@@ -36,7 +37,7 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
   }
 
   void launch(const Launch& launch, Queue& queue) const override {
-    NormalizeArguments job{.prologue = prologue_.bind(launch), .epilogue = epilogue_.bind(launch), .eps = op().eps};
+    NormalizeArguments job{.prologue = prologue_.bind(launch), .epilogue = epilogue_.bind(launch), .eps = eps_};
     backends::Axes axes(op().range(launch));
     if (op().scaled_output) bind_scaled_output(*launch.data, *launch.scales, op().scaled_output, job.out, axes);
     axes.add(job.epilogue, epilogue_);
@@ -77,6 +78,9 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
 
   const backends::ExprSlots prologue_{op().prologue};
   const backends::ExprSlots epilogue_{op().epilogue};
+  // In f32, an eps that is too small to hold must not become 0.
+  const double eps_ =
+      op().working == KC_ELEMENT_F64 ? op().eps : numerics::NormScale<float>::scaled_eps(op().eps, 1);
   const TileConfig tile_config_ = TileConfig::of({&op().prologue, &op().epilogue});
   const int64_t held_ =
       NormalizeArguments::kHeldBytes / backends::bytes_of(op().working);  // values for each thread

@@ -1,5 +1,6 @@
 // Softmax and norms. A group of threads takes a row in two passes: the first measures what the prologue yields, and
-// the second hands the result to the epilogue. What shared memory can't hold in between is read again.
+// the second hands the result to the epilogue. What shared memory can't hold in between is read again. A row
+// whose squares leave the safe range is scaled and measured again.
 //
 // `Traits` is a TileConfig with a Norm, a Prologue, an Epilogue, and the Blocks of its scaled output.
 #pragma once
@@ -7,6 +8,7 @@
 #include "backends/cuda/device/block_reduce.cuh"
 #include "backends/cuda/device/epilogue/scaling.cuh"
 #include "backends/cuda/device/patch.cuh"
+#include "numerics/functions/norm_scale.hpp"
 
 namespace kernelc::cuda {
 
@@ -14,6 +16,7 @@ namespace kernelc::cuda {
 template <class T>
 struct Softmax {
   using Real = T;
+  static constexpr bool kSquares = false;
 
   KC_HD static Real minus_infinity() { return -__uint_as_float(0x7F800000); }
   KC_HD static Moments<Real> none() { return {minus_infinity()}; }
@@ -41,12 +44,13 @@ struct Softmax {
   }
 
   KC_HD static Real factor(const Moments<Real>& row, Real /*eps*/) { return row.spread == 0 ? 0 : 1 / row.spread; }
-  KC_HD static Real centered(Real x, Real center) { return weight(x, center); }
+  KC_HD static Real centered(Real x, const Moments<Real>& row) { return weight(x, row.center); }
 };
 
 template <class T>
 struct RmsNorm {
   using Real = T;
+  static constexpr bool kSquares = true;
 
   KC_HD static Moments<Real> none() { return {}; }
 
@@ -68,7 +72,7 @@ struct RmsNorm {
   }
 
   KC_HD static Real factor(const Moments<Real>& row, Real eps) { return 1 / sqrt(row.spread / row.count + eps); }
-  KC_HD static Real centered(Real x, Real center) { return x - center; }
+  KC_HD static Real centered(Real x, const Moments<Real>& row) { return fma(x, row.scale, -row.center); }
 };
 
 // Distances are always taken from a mean, so a row that lies far from 0 loses nothing to cancellation.
@@ -115,15 +119,22 @@ class RowShare {
   }
 
   KC_HD Moments<Real> measure() const {
-    Moments<Real> own = Norm::none();
-    if (job_.passes == Passes::kSecond && threadIdx.x < job_.parts)
-      own = static_cast<const Moments<Real>*>(job_.moments)[row_ * job_.parts + threadIdx.x];
-    if (job_.passes != Passes::kSecond) first_pass(own);
-    return Norm::merged(own, group_, job_.passes == Passes::kFirst ? length_ : job_.sizes[kColumnAxis]);
+    const Real count = job_.passes == Passes::kFirst ? length_ : job_.sizes[kColumnAxis];
+    Moments<Real> row = Norm::merged(job_.passes == Passes::kSecond ? of_part(1) : first_pass(), group_, count);
+    if constexpr (Norm::kSquares) {
+      const Real scale = row_ < job_.rows ? Scale::of(row.center, row.spread / count + eps_of(1)) : 1;
+      // Threads merge together, so all of them measure again if one must. With a scale of 1 they find what they
+      // had.
+      if (group_ <= kWarpThreads ? __any_sync(kWholeWarp, scale != 1) : __syncthreads_or(scale != 1)) {
+        row = Norm::merged(job_.passes == Passes::kSecond ? of_part(scale) : scaled_pass(scale), group_, count);
+        row.scale = scale;
+      }
+    }
+    return row;
   }
 
   KC_HD void finish(const Moments<Real>& row) const {
-    const Real factor = Norm::factor(row, job_.eps);
+    const Real factor = Norm::factor(row, eps_of(row.scale));
 #pragma unroll 1
     for (int64_t trip = 0; trip < trips_; ++trip) {
       const auto [first, count] = spot(trip);
@@ -131,12 +142,12 @@ class RowShare {
       epilogue.load(job_.epilogue, first, count);
       Real values[N] = {};
       if (is_held(trip)) {
-        each_held_vector(values, trip, [](const uint4 held, void* value) { memcpy(value, &held, sizeof held); });
+        read_held(values, trip);
       } else {
         evaluate<typename Traits::Prologue>(job_.prologue, first, count, values);
       }
 #pragma unroll
-      for (int i = 0; i < N; ++i) values[i] = Norm::centered(values[i], row.center) * factor;
+      for (int i = 0; i < N; ++i) values[i] = Norm::centered(values[i], row) * factor;
       epilogue.compute(job_.epilogue, values);
       epilogue.store(job_.epilogue, first, count);
       if constexpr (Traits::Blocks::kBlock > 0) {
@@ -149,6 +160,8 @@ class RowShare {
   }
 
  private:
+  using Scale = numerics::NormScale<Real>;
+
   static constexpr int kRank = Traits::kRank;
   static constexpr int N = Traits::kRun;
   static constexpr int kRunVectors = N * sizeof(Real) / sizeof(uint4);
@@ -175,8 +188,46 @@ class RowShare {
     for (int i = 0; i < kRunVectors; ++i) visit(held(trip * kRunVectors + i), values + i * (N / kRunVectors));
   }
 
+  KC_HD static void read_held(Real (&values)[N], int trip) {
+    each_held_vector(values, trip, [](const uint4 held, void* value) { memcpy(value, &held, sizeof held); });
+  }
+
+  KC_HD Real eps_of(Real scale) const {
+    return static_cast<Real>(scale == 1 ? job_.eps : Scale::scaled_eps(job_.eps, scale));
+  }
+
+  // What the first launch found for this thread's part of the row, brought from the part's own scale to this one.
+  KC_HD Moments<Real> of_part(Real scale) const {
+    if (threadIdx.x >= job_.parts) return Norm::none();
+    const Moments<Real> part = static_cast<const Moments<Real>*>(job_.moments)[row_ * job_.parts + threadIdx.x];
+    if (part.scale == scale) return part;
+    const Real ratio = scale / part.scale;
+    return {part.center * ratio, part.spread * ratio * ratio, part.count};
+  }
+
+  KC_HD Moments<Real> scaled_pass(Real scale) const {
+    Moments<Real> own = Norm::none();
+#pragma unroll 1
+    for (int64_t trip = 0; trip < trips_; ++trip) {
+      const auto [first, count] = spot(trip);
+      Real values[N] = {};
+      if (is_held(trip)) {
+        read_held(values, trip);
+      } else {
+        ExprRun<typename Traits::Prologue, N> run;
+        run.load(job_.prologue, first, count);
+        run.compute(job_.prologue, values);
+      }
+#pragma unroll
+      for (int i = 0; i < N; ++i) values[i] *= scale;
+      Norm::add(own, values, count);
+    }
+    return own;
+  }
+
   // The prologue's stores wait for the last pass that reads their places, since they may be in place.
-  KC_HD void first_pass(Moments<Real>& own) const {
+  KC_HD Moments<Real> first_pass() const {
+    Moments<Real> own = Norm::none();
 #pragma unroll 1
     for (int64_t trip = 0; trip < trips_; trip += Traits::kLayers) {
       ExprRun<typename Traits::Prologue, N> runs[Traits::kLayers];
@@ -199,6 +250,7 @@ class RowShare {
         });
       }
     }
+    return own;
   }
 
   const NormalizeArguments& job_;
