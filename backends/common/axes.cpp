@@ -59,6 +59,14 @@ void Axes::simplify(int pinned) {
   }
 }
 
+int64_t Axes::closest_step(int axis) const {
+  int64_t least = INT64_MAX;
+  for (const Strided* tensor : moved_) {
+    if (sizes_[axis] > 1 && tensor->strides[axis] != 0) least = std::min(least, std::abs(tensor->strides[axis]));
+  }
+  return least;
+}
+
 bool Axes::is_crossed_along(int axis) const {
   return sizes_[axis] > 1 && columns() > 1 &&
          std::ranges::any_of(moved_, [&](const Strided* tensor) { return tensor->is_crossed_along(axis); });

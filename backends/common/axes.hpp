@@ -32,6 +32,8 @@ class Axes {
   int64_t planes() const;
   // Whether a tensor is contiguous down the rows and not along them. `simplify` picks the row axis to make it so.
   bool is_crossed() const { return is_crossed_along(kRowAxis); }
+  // The least stride along the axis that is not a broadcast's, or INT64_MAX if there is none.
+  int64_t closest_step(int axis) const;
 
  private:
   bool is_crossed_along(int axis) const;

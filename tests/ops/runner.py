@@ -27,6 +27,9 @@ DTYPES = {
     "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
     "i64": np.int64,
     "i32": np.int32,
+    "i16": np.int16,
+    "i8": np.int8,
+    "ui8": np.uint8,
     "i1": np.bool_,
 }
 
@@ -61,6 +64,16 @@ def single_op(op, operands, results, attributes=""):
       {outputs} = {op} {", ".join(inputs)} {{{attributes}}} : ({", ".join(operands)}) -> ({returned})
       return {outputs} : {returned}
     }}"""
+
+
+def ops_on_one_argument(op, rank, element, variants, perm=None):
+    """Applies the op to the argument, transposed by `perm`, once for each pair of attributes and result type."""
+    x = dynamic(rank, element)
+    lines = [f"%x = kc.transpose %given {{perm = {perm or list(range(rank))}}} : ({x}) -> {x}"]
+    lines += [f"%y{i} = {op} %x {{{how}}} : ({x}) -> {result}" for i, (how, result) in enumerate(variants)]
+    returned = ", ".join(result for _, result in variants)
+    lines.append(f"return {', '.join(f'%y{i}' for i in range(len(variants)))} : {returned}")
+    return f"func.func @main(%given: {x}) -> ({returned}) {{\n" + "\n".join(lines) + "\n}"
 
 
 class Runner:

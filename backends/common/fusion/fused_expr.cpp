@@ -255,7 +255,9 @@ FusedExpr::FusedExpr(const plugin::Op& op, std::string_view attribute, const Exp
     : text(op.text(attribute)), rank(context.rank) {
   Parser parser(op, context, *this);
   for (std::string_view rest = text; !rest.empty();) parser.parse(cut(rest, "; "));
-  require(context.yields ? is_float(yielded) : !outputs.empty() || has(Opcode::kStoreAt), op.name(),
+  const bool is_taken =
+      is_float(yielded) || (context.takes_integers && (yielded == KC_ELEMENT_I64 || yielded == KC_ELEMENT_I32));
+  require(context.yields ? is_taken : !outputs.empty() || has(Opcode::kStoreAt), op.name(),
           fmt::format("its {} gives no result", attribute));
   drop_unread_indices(instructions);
   const std::vector<bool> finds_places = addressing();

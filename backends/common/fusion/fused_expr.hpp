@@ -19,6 +19,9 @@ std::string_view name_of(Opcode opcode);
 
 inline bool is_narrow(kc_element element) { return is_float(element) && bytes_of(element) < 4; }
 
+// The type in which an op computes on what is yielded to it.
+inline kc_element working_type(kc_element yielded) { return is_narrow(yielded) ? KC_ELEMENT_F32 : yielded; }
+
 // A comparison is true for the outcomes whose bits it has.
 enum Outcome { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8, kAsUnsigned = 16 };
 
@@ -52,6 +55,7 @@ struct ExprContext {
   bool yields = false;
   int handed = 1;  // how many values it hands over, if any
   bool allows_store_at = false;
+  bool takes_integers = false;  // whether it may yield an i64 or an i32, and not only a float
 };
 
 struct FusedExpr {

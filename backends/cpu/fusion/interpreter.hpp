@@ -35,7 +35,7 @@ struct Handed {
 
 class Interpreter {
  public:
-  // What the fused expression yields is cast to `yield_as`, which is f32 or f64.
+  // What the fused expression yields is cast to `yield_as`, which is f64, f32, i64 or i32.
   Interpreter(const Machine& machine, const backends::FusedExpr& expr, kc_element yield_as = KC_ELEMENT_F32);
 
   ExprArguments bind(const kc_launch& launch) const { return slots_.bind(launch); }

@@ -47,7 +47,8 @@ class Writer {
         "  KC_HD static Yield compute(const ExprArguments& arguments, Values<N>& values, int i, const In& in) "
         "{{\n{body}  }}\n{indexed}}};\n",
         fmt::arg("text", expr_.text), fmt::arg("name", name),
-        fmt::arg("yield", expr_.yielded == KC_ELEMENT_F64 ? "double" : "float"),
+        fmt::arg("yield",
+                 expr_.yielded == KC_ELEMENT_NONE ? "float" : device_type(backends::working_type(expr_.yielded))),
         fmt::arg("has_stores", !stores.empty()), fmt::arg("members", members), fmt::arg("loads", loads),
         fmt::arg("stores", stores), fmt::arg("body", body()), fmt::arg("indexed", indexed_members()));
   }

@@ -1,10 +1,14 @@
 // kc.reduce and kc.dot, and the kcl.fused_reduce that both become.
+#include <fmt/format.h>
+
+#include <kernelc/elements.hpp>
+
 #include "ir/dialect/signature.hpp"
-#include "ir/dialect/verifiers.hpp"
 #include "ir/fusion/fused_rewriter.hpp"
 #include "ir/interfaces/fused_op.hpp"
 #include "ir/lowering/lowering.hpp"
 #include "ir/ops/core/reduce.td.hpp"
+#include "ir/ops/core/reduction_types.hpp"
 #include "ir/transforms/defaults.hpp"
 #include "ir/transforms/widen.hpp"
 
@@ -12,7 +16,6 @@ namespace kernelc::ir {
 namespace {
 
 using mlir::LogicalResult;
-using mlir::Operation;
 using mlir::Value;
 
 const PlanOp kReduce("reduce", memory_bound);
@@ -25,56 +28,91 @@ Shape without_axes(const Shape& shape, llvm::ArrayRef<int64_t> axes) {
   return kept;
 }
 
-LogicalResult verify_reduced_elements(Operation* op, Value x) {
-  const mlir::Type given = tensor_type(x).getElementType();
-  if (!given.isF64() && !given.isF32() && !given.isF16() && !given.isBF16())
-    return error_at(op) << "x must hold f64, f32, f16 or bf16, not " << given;
-  return verify_summed_elements(op, given, "accuracy");
-}
+bool finds_position(ReduceKind kind) { return kind == ReduceKind::kArgmax || kind == ReduceKind::kArgmin; }
+bool is_test(ReduceKind kind) { return kind == ReduceKind::kAny || kind == ReduceKind::kAll; }
+bool is_extreme(ReduceKind kind) { return kind == ReduceKind::kMax || kind == ReduceKind::kMin; }
+bool is_sum(ReduceKind kind) { return kind == ReduceKind::kSum || kind == ReduceKind::kNorm2; }
+// An extreme is exact whatever is asked.
+bool takes_accuracy(ReduceKind kind) { return is_sum(kind) || is_extreme(kind); }
 
-// With `y`, it reduces the products of x and y. A fused expression would round those, so an exact sum takes y as an
-// operand of its own.
-void replace_by_fused_reduce(FusedRewriter& rewriter, Operation* op, llvm::StringRef kind,
-                             const std::vector<int64_t>& axes, bool is_exact, Value x, Value y = {}) {
+// Its first own operands are the sizes of x.
+struct Reduction {
+  Reduction(FusedRewriter& rewriter, Value x) {
+    for (const plan::Expression& size : rewriter.sizes.of(x)) operands.own.push_back(rewriter.sizes.value_of(size));
+  }
+
+  int load(kc_element type, Value tensor) {
+    return cast_keeping_value(prologue, type, operands.load(prologue, tensor));
+  }
+
+  Value create(FusedRewriter& rewriter, mlir::Location place, mlir::Type type, llvm::StringRef kind,
+               const std::vector<int64_t>& axes, bool is_exact) const {
+    return FusedReduceOp::create(rewriter.builder, place, mlir::TypeRange(type), operands.all(), kind, axes,
+                                 is_exact ? Accuracy::kExact : Accuracy::kStandard, prologue.text(),
+                                 epilogue.text())
+        .getResult(0);
+  }
+
   FusedOperands operands;
-  for (const plan::Expression& size : rewriter.sizes.of(x)) operands.own.push_back(rewriter.sizes.value_of(size));
-  const kc_element working = element_of(x) == KC_ELEMENT_F64 ? KC_ELEMENT_F64 : KC_ELEMENT_F32;
   FusedExpr prologue;
-  const auto load = [&](Value tensor) { return prologue.cast(working, operands.load(prologue, tensor)); };
-  const int term = load(x);
-  if (y && is_exact) operands.own.push_back(y);
-  prologue.yield(y && !is_exact ? prologue.apply("mulf", working, {term, load(y)}) : term);
-  rewriter.replace(FusedReduceOp::create(rewriter.builder, op->getLoc(), op->getResultTypes(), operands.all(), kind,
-                                         axes, is_exact ? Accuracy::kExact : Accuracy::kStandard, prologue.text(),
-                                         storing(working, element_of(op->getResult(0))).text())
-                       .getResult(0));
-}
+  FusedExpr epilogue;
+};
 
 }  // namespace
 
 // ---- kc.reduce ----
 
 std::vector<int64_t> ReduceOp::reduced_axes() {
-  const auto all = llvm::seq(getX().getType().getRank());
+  const int64_t rank = getX().getType().getRank();
+  const auto all = llvm::seq(rank);
   std::vector<int64_t> axes = getAxes().value_or(std::vector<int64_t>(all.begin(), all.end()));
+  for (int64_t& axis : axes) axis += axis < 0 ? rank : 0;
   std::ranges::sort(axes);
   return axes;
 }
 
 LogicalResult ReduceOp::verify() {
   const mlir::RankedTensorType x = getX().getType();
-  if (getAxesAttr() && !is_counts(getAxesAttr(), 0, x.getRank() - 1)) {
+  if (getAxesAttr() && !is_counts(getAxesAttr(), -x.getRank(), x.getRank() - 1)) {
     return error_at(*this) << "axes must be a list of axes of " << x << ", which counts its " << x.getRank()
-                           << " from 0, not " << getAxesAttr();
+                           << " from 0, or from -1 at the end, not " << getAxesAttr();
   }
   const std::vector<int64_t> sorted = reduced_axes();
   if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end())
     return error_at(*this) << "axes names axis " << *twice << " twice";
-  return verify_reduced_elements(*this, getX());
+
+  const ReduceKind kind = getKind();
+  const std::string name = fmt::format("kind \"{}\"", to_string(kind));
+  const mlir::Type result = getType().getElementType();
+  if (getAccuracyAttr() && !takes_accuracy(kind)) return error_at(*this) << "accuracy does not apply to " << name;
+  if (kind == ReduceKind::kNorm2 && x.getElementType().isInteger())
+    return error_at(*this) << name << " takes floats, not " << x.getElementType();
+  if (finds_position(kind) && !result.isSignlessInteger(64) && !result.isSignlessInteger(32))
+    return error_at(*this) << name << " gives i64 or i32, not " << result;
+  if (is_test(kind) && !result.isSignlessInteger(1)) return error_at(*this) << name << " gives i1, not " << result;
+  return finds_position(kind) || is_test(kind) ? verify_terms(*this, getX())
+                                               : verify_terms_and_result(*this, getX(), !is_extreme(kind));
 }
 
 void ReduceOp::sizes(SizeRules& rules) {
-  rules.result(getResult(), without_axes(rules.of(getX()), reduced_axes()));
+  const std::vector<int64_t> axes = reduced_axes();
+  const ReduceKind kind = getKind();
+  const bool needs_term =
+      finds_position(kind) || (is_extreme(kind) && getX().getType().getElementType().isInteger());
+  Shape shape = rules.of(getX());
+  Shape reduced;
+  for (const int64_t axis : axes) {
+    if (needs_term) {
+      rules.require(1, Relation::kAtMost, shape[axis],
+                    fmt::format("axis {} of x is empty, so it has no {}", axis, to_string(kind)));
+    }
+    reduced.push_back(std::exchange(shape[axis], whole(1)));
+  }
+  if (finds_position(kind) && getType().getElementType().isInteger(32)) {
+    rules.require(product(reduced), Relation::kAtMost, int64_t{1} << 31,
+                  "a position among {left} elements may not fit in i32; use i64");
+  }
+  rules.result(getResult(), getKeepDims() ? shape : without_axes(shape, axes));
 }
 
 plan::Attributes ReduceOp::describe() {
@@ -86,13 +124,38 @@ plan::Attributes ReduceOp::describe() {
 void ReduceOp::widen(const Defaults& /*defaults*/) { widen_operands(*this); }
 
 LogicalResult ReduceOp::apply_defaults(const Defaults& defaults) {
-  return apply_fp64_defaults(*this, getX(), defaults);
+  return takes_accuracy(getKind()) ? apply_fp64_defaults(*this, getX(), defaults) : mlir::success();
 }
 
 void ReduceOp::to_fused(FusedRewriter& rewriter) {
-  const bool is_sum = getKind() != ReduceKind::kMax && getKind() != ReduceKind::kMin;
-  replace_by_fused_reduce(rewriter, *this, spelling(getKind()), reduced_axes(),
-                          is_sum && getAccuracy() == Accuracy::kExact, getX());
+  ReduceKind kind = getKind();
+  const kc_element result = element_of(getResult());
+  Reduction reduction(rewriter, getX());
+  FusedExpr& epilogue = reduction.epilogue;
+  if (is_test(kind)) {
+    // These are the max and the min of 0s and 1s. Of no terms those are i32's limits, so the test is for the sign.
+    kind = kind == ReduceKind::kAny ? ReduceKind::kMax : ReduceKind::kMin;
+    reduction.prologue.yield(reduction.prologue.cast(KC_ELEMENT_I32, reduction.load(KC_ELEMENT_I1, getX())));
+    const int extreme = epilogue.in(KC_ELEMENT_I32);
+    epilogue.store(0, epilogue.apply("cmpi_sgt", result, {extreme, epilogue.integer(KC_ELEMENT_I32, 0)}));
+  } else {
+    const kc_element working = working_type(finds_position(kind) || is_extreme(kind) ? element_of(getX()) : result);
+    reduction.prologue.yield(reduction.load(working, getX()));
+    epilogue.store(
+        0, cast_keeping_value(epilogue, result, epilogue.in(finds_position(kind) ? KC_ELEMENT_I64 : working)));
+  }
+
+  // Reduced axes are kept by a view.
+  const std::vector<int64_t> axes = reduced_axes();
+  llvm::SmallVector<int64_t> kept(getType().getShape());
+  if (getKeepDims()) {
+    for (const int64_t axis : llvm::reverse(axes)) kept.erase(kept.begin() + axis);
+  }
+  const Value reduced = reduction.create(rewriter, getLoc(), getType().clone(kept), spelling(kind), axes,
+                                         is_sum(kind) && getAccuracy() == Accuracy::kExact);
+  rewriter.replace(std::ssize(kept) == getType().getRank()
+                       ? reduced
+                       : rewriter.sizes.reshape(rewriter.builder, reduced, getType(), rewriter.result_shape()));
 }
 
 // ---- kc.dot ----
@@ -102,7 +165,7 @@ LogicalResult DotOp::verify() {
   const mlir::RankedTensorType y = getY().getType();
   if (x.getElementType() != y.getElementType() || x.getRank() != y.getRank())
     return error_at(*this) << "x and y must have one shape and element type: x is " << x << " and y is " << y;
-  return verify_reduced_elements(*this, getX());
+  return verify_terms_and_result(*this, getX(), /*is_arithmetic=*/true);
 }
 
 void DotOp::sizes(SizeRules& rules) {
@@ -118,10 +181,20 @@ LogicalResult DotOp::apply_defaults(const Defaults& defaults) {
 
 void DotOp::to_fused(FusedRewriter& rewriter) {
   const auto all = llvm::seq(getX().getType().getRank());
-  const std::vector<int64_t> axes(all.begin(), all.end());
   const bool is_exact = getAccuracy() == Accuracy::kExact;
-  if (is_exact && getX() == getY()) return replace_by_fused_reduce(rewriter, *this, "squares", axes, true, getX());
-  replace_by_fused_reduce(rewriter, *this, "sum", axes, is_exact, getX(), getY());
+  const bool is_squares = is_exact && getX() == getY();
+  const kc_element working = working_type(element_of(getResult()));
+  Reduction reduction(rewriter, getX());
+  int term = reduction.load(working, getX());
+  // A fused expression would round the products, so an exact sum takes y as an operand of its own.
+  if (is_exact && !is_squares) reduction.operands.own.push_back(getY());
+  if (!is_exact)
+    term = reduction.prologue.apply(is_float_element(working) ? "mulf" : "muli", working,
+                                    {term, reduction.load(working, getY())});
+  reduction.prologue.yield(term);
+  reduction.epilogue = storing(working, element_of(getResult()));
+  rewriter.replace(reduction.create(rewriter, getLoc(), getType(), is_squares ? "squares" : "sum",
+                                    {all.begin(), all.end()}, is_exact));
 }
 
 // ---- kcl.fused_reduce ----
@@ -142,11 +215,12 @@ void FusedReduceOp::lower(Lowerer& lowerer) {
   plan::Launch launch{.inputs = lowerer.ids(parts.own_inputs.drop_front(term_sizes().size()))};
   for (const Value size : term_sizes()) launch.parameters.push_back(lowerer.integer(*this, size));
   const FusedExpr& prologue = parts.exprs.at(kPrologue);
-  if (prologue.type(prologue.yielded.value()) == KC_ELEMENT_F64)
-    launch.fp64 = getAccuracy() == Accuracy::kExact ? "int64" : "native";
+  const kc_element working = prologue.type(prologue.yielded.value());
+  if (working == KC_ELEMENT_F64) launch.fp64 = getAccuracy() == Accuracy::kExact ? "int64" : "native";
   plan::Attributes attributes = declared_attributes(*this);
   attributes.insert(
       {{"kind", getKind().str()}, {"rank", std::ssize(launch.parameters)}, {"factor", std::ssize(launch.inputs)}});
+  if (!is_float_element(working)) attributes["integer_terms"] = int64_t{1};
   launch_fused(lowerer, *this, kReduce, std::move(attributes), std::move(launch));
 }
 

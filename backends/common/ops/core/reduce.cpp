@@ -24,10 +24,16 @@ ReduceOp::ReduceOp(const plugin::Op& op) : Reduce(op) {
     reduced_axes |= 1U << axis;
   }
   require_types(!has_factor || types.factor.rank == rank, kName);
-  prologue = FusedExpr(op, "prologue", {.rank = static_cast<int>(rank), .own_inputs = own_inputs, .yields = true});
-  working = prologue.yielded == KC_ELEMENT_F64 ? KC_ELEMENT_F64 : KC_ELEMENT_F32;
-  epilogue = FusedExpr(op, "epilogue", {static_cast<int>(rank - std::ssize(axes)), own_inputs, 0, working});
-  const bool suits_exact = working == KC_ELEMENT_F64 && kind != Kind::kMax && kind != Kind::kMin;
+  prologue = FusedExpr(
+      op, "prologue",
+      {.rank = static_cast<int>(rank), .own_inputs = own_inputs, .yields = true, .takes_integers = integer_terms});
+  working = working_type(prologue.yielded);
+  epilogue = FusedExpr(
+      op, "epilogue",
+      {static_cast<int>(rank - std::ssize(axes)), own_inputs, 0, finds_position ? KC_ELEMENT_I64 : working});
+  const bool sums_squares = kind == Kind::kNorm2 || kind == Kind::kSquares;
+  require_types(integer_terms ? !is_float(working) && !sums_squares : is_float(working), kName);
+  const bool suits_exact = working == KC_ELEMENT_F64 && (kind == Kind::kSum || sums_squares);
   require_types(
       is_exact ? suits_exact && (!has_factor || kind == Kind::kSum) : !has_factor && kind != Kind::kSquares, kName);
 }
@@ -54,6 +60,18 @@ void ReduceOp::check_shapes(const Launch& launch) const {
   require(counts(launch).second <= INT32_MAX || !is_exact, kName, "an exact sum takes at most 2^31 - 1 terms");
 }
 
+Strided ReduceOp::companion(const Launch& launch) const {
+  if (has_factor) return strided_of(*launch.factor);
+  Strided positions{};
+  uint64_t stride = 1;  // unsigned, since the sizes after a 0 may have any product
+  for (int axis = prologue.rank - 1; axis >= 0 && finds_position; --axis) {
+    if (!reduces(axis)) continue;
+    positions.strides[kAxes - prologue.rank + axis] = static_cast<int64_t>(stride);
+    stride *= launch.parameters[axis];
+  }
+  return positions;
+}
+
 ReduceOp::Layout ReduceOp::bind(const Launch& launch, const ExprSlots& before, const ExprSlots& after) const {
   Layout layout{.epilogue = after.bind(launch)};
   std::tie(layout.results, layout.terms) = counts(launch);
@@ -67,13 +85,13 @@ ReduceOp::Layout ReduceOp::bind(const Launch& launch, const ExprSlots& before, c
       sources.at(count++) = axis;
     }
     ExprArguments& arguments = layout.prologues.at(is_reduced ? 1 : 0) = before.bind(launch);
-    Strided& factor = layout.factors.at(is_reduced ? 1 : 0) = has_factor ? strided_of(*launch.factor) : Strided{};
+    Strided& beside = layout.companions.at(is_reduced ? 1 : 0) = companion(launch);
     const AxisOrder order{prologue.rank, std::span(sources).first(count)};
     order.apply(arguments);
-    order.apply(factor);
+    order.apply(beside);
     Axes axes(Shape(sizes.data(), count));
     axes.add(arguments, before);
-    axes.add_minor(factor);
+    axes.add_minor(beside);
     if (!is_reduced) axes.add(layout.epilogue, after);
     axes.simplify();
     (is_reduced ? layout.reduced : layout.kept) = axes.sizes();
@@ -86,7 +104,7 @@ ReduceOp::Layout ReduceOp::bind(const Launch& launch, const ExprSlots& before, c
   return layout;
 }
 
-void ReduceOp::Layout::arrange(std::span<const int> axes, ExprArguments& arguments, Strided& factor) const {
+void ReduceOp::Layout::arrange(std::span<const int> axes, ExprArguments& arguments, Strided& companion) const {
   const auto join = [&](const Strided& over_kept, const Strided& over_reduced) {
     Strided joined{over_kept.data};
     for (size_t place = kAxes - axes.size(); const int axis : axes)
@@ -97,7 +115,7 @@ void ReduceOp::Layout::arrange(std::span<const int> axes, ExprArguments& argumen
   arguments = prologues[0];
   for (int i = 0; i < ExprArguments::kMostTensors; ++i)
     arguments.tensors[i] = join(prologues[0].tensors[i], prologues[1].tensors[i]);
-  factor = join(factors[0], factors[1]);
+  companion = join(companions[0], companions[1]);
 }
 
 }  // namespace kernelc::backends

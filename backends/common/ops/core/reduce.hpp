@@ -12,9 +12,9 @@ struct ReduceOp : ops::Reduce {
   // A launch's tensors, with the axes that are kept merged where they can be, and likewise the others. Each of the
   // two sets lies in the last axes of its own sizes, the fastest last.
   struct Layout {
-    // The prologue and the factor over one list of axes. Each entry is a kept axis, counted from the last as 0, or
-    // the complement (~) of a reduced one.
-    void arrange(std::span<const int> axes, ExprArguments& arguments, Strided& factor) const;
+    // The prologue and the companion over one list of axes. Each entry is a kept axis, counted from the last as 0,
+    // or the complement (~) of a reduced one.
+    void arrange(std::span<const int> axes, ExprArguments& arguments, Strided& companion) const;
 
     Axes::Sizes kept;
     Axes::Sizes reduced;
@@ -23,7 +23,9 @@ struct ReduceOp : ops::Reduce {
     bool is_across;  // whether neighbouring results' terms lie closer than one result's
     ExprArguments epilogue;
     std::array<ExprArguments, 2> prologues;  // over the kept axes, and over the others
-    std::array<Strided, 2> factors;
+    // The factor of an exact sum. For argmax and argmin, a tensor with no data whose offsets are the terms'
+    // positions.
+    std::array<Strided, 2> companions;
   };
 
   explicit ReduceOp(const plugin::Op& op);
@@ -34,12 +36,14 @@ struct ReduceOp : ops::Reduce {
   Layout bind(const Launch& launch, const ExprSlots& before, const ExprSlots& after) const;
 
   bool is_exact = accuracy == ops::Accuracy::kExact;
+  bool finds_position = kind == Kind::kArgmax || kind == Kind::kArgmin;
   uint32_t reduced_axes = 0;  // a bit for each
   kc_element working;
   FusedExpr prologue;
   FusedExpr epilogue;
 
  private:
+  Strided companion(const Launch& launch) const;
   bool reduces(int axis) const { return (reduced_axes >> axis & 1) != 0; }
 };
 

@@ -10,6 +10,7 @@
 #include "backends/cuda/host/expr_source.hpp"
 #include "backends/cuda/host/operands.hpp"
 #include "backends/cuda/ops/core/reduce_arguments.hpp"
+#include "backends/cuda/ops/core/reduction_states.hpp"
 
 namespace kernelc::cuda {
 namespace {
@@ -21,7 +22,6 @@ constexpr int64_t kWantedReduceBlocks = 1024;
 constexpr int64_t kWarps = kBlockThreads / kWarpThreads;
 // Of results that lie side by side, a block takes this many.
 constexpr int64_t kMostWidth = 64;
-constexpr int64_t kLargestReductionState = 24;
 // An exact part is long enough to pay for its accumulator.
 constexpr int64_t kLeastExactRuns = int64_t{16} * kWarpThreads;
 
@@ -47,7 +47,6 @@ class Reduce : public OperationOf<backends::ReduceOp> {
   }
 
   TranslationUnit unit() const override {
-    const std::string_view real = device_type(op().working);
     const std::string members =
         op().is_exact
             ? fmt::format("static constexpr auto kTerms = ExactTerm::{};\n  static constexpr bool kTakesRoot = {};",
@@ -55,10 +54,7 @@ class Reduce : public OperationOf<backends::ReduceOp> {
                           : op().kind == ReduceKind::kSum ? "kValue"
                                                           : "kSquare",
                           op().kind == ReduceKind::kNorm2)
-        : op().kind == ReduceKind::kSum   ? fmt::format("using ReductionState = numerics::SumState<{}>;", real)
-        : op().kind == ReduceKind::kNorm2 ? fmt::format("using ReductionState = numerics::NormState<{}>;", real)
-                                          : fmt::format("using ReductionState = numerics::ExtremumState<{}, {}>;",
-                                                        real, op().kind == ReduceKind::kMax);
+            : fmt::format("using ReductionState = {};", reduction_state_type(op().kind, op().working));
     return generated_unit(
         "reduce", "core/reduce.cuh",
         op().is_exact
@@ -66,9 +62,9 @@ class Reduce : public OperationOf<backends::ReduceOp> {
             : std::vector<Kernel>{{"reduce", "Traits"}, {"merge_states", "Traits"}},
         expr_source("Before", op().prologue) + expr_source("After", op().epilogue) +
             fmt::format(
-                "struct Traits {{\n  using Real = {};\n  using Prologue = Before;\n  using Epilogue = After;\n"
+                "struct Traits {{\n  using Term = {};\n  using Prologue = Before;\n  using Epilogue = After;\n"
                 "  static constexpr int kKept = {}, kReduced = {}, kRun = {}, kLayers = {};\n  {}\n}};\n",
-                real, kept_, reduced_, run_, layers_, members));
+                device_type(op().working), kept_, reduced_, run_, layers_, members));
   }
 
   size_t scratch_size(const Launch& launch) const override {
@@ -89,7 +85,7 @@ class Reduce : public OperationOf<backends::ReduceOp> {
         .epilogue = layout.epilogue, .results = layout.results, .parts = 1, .partials = launch.scratch};
     std::array<int, backends::kAxes> axes{};
     for (int i = 0; i < kept_ + reduced_; ++i) axes.at(i) = i < kept_ ? kept_ - 1 - i : ~(kept_ + reduced_ - 1 - i);
-    layout.arrange(std::span(axes).first(kept_ + reduced_), job.prologue, job.factor);
+    layout.arrange(std::span(axes).first(kept_ + reduced_), job.prologue, job.companion);
     std::ranges::copy(layout.kept, job.kept);
     std::ranges::copy(layout.reduced, job.reduced);
     job.line_runs = divide_up(layout.reduced.back(), run_);

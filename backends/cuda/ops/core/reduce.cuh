@@ -1,6 +1,6 @@
 // Reductions of what a prologue yields. Sums are merged in a fixed order, so results are the same from run to run.
 //
-// A Traits has Real, Prologue, Epilogue; kKept and kReduced, the numbers of axes; kRun and kLayers, the length and
+// A Traits has Term, Prologue, Epilogue; kKept and kReduced, the numbers of axes; kRun and kLayers, the length and
 // the number of the runs that a thread loads at a time; and either ReductionState, or for exact sums kTerms and
 // kTakesRoot.
 #pragma once
@@ -17,7 +17,7 @@ enum class ExactTerm { kValue, kSquare, kProduct };
 template <class Traits>
 class Reduction {
  public:
-  using Real = typename Traits::Real;
+  using Term = typename Traits::Term;
   static constexpr int kRun = Traits::kRun;
   using TermPlace = Place<Traits::kKept + Traits::kReduced>;
 
@@ -43,7 +43,7 @@ class Reduction {
       }
 #pragma unroll
       for (int layer = 0; layer < Traits::kLayers; ++layer) {
-        Real terms[kRun] = {};
+        Term terms[kRun] = {};
         runs[layer].compute(job_.prologue, terms);
         runs[layer].store(job_.prologue, places[layer], counts[layer]);
         visit(places[layer], terms, counts[layer]);
@@ -51,8 +51,9 @@ class Reduction {
     }
   }
 
-  KC_HD void finish(Real value) const {
-    Real handed[] = {value};
+  template <class Result>
+  KC_HD void finish(Result value) const {
+    Result handed[] = {value};
     evaluate<typename Traits::Epilogue>(job_.epilogue, result_, 1, handed);
   }
 
@@ -100,10 +101,16 @@ KC_HD void reduce_in_groups(const ReduceArguments& job, const Gather& gather) {
 template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads, 1) reduce(const __grid_constant__ ReduceArguments job) {
   reduce_in_groups<Traits>(job, [&](const Reduction<Traits>& reduction, int64_t, int part, int start, auto& state) {
-    reduction.for_each_run(part, start, job.depth, [&](const auto& /*place*/, const auto& terms, int count) {
+    reduction.for_each_run(part, start, job.depth, [&](const auto& place, const auto& terms, int count) {
+      if constexpr (numerics::TakesPositions<typename Traits::ReductionState>) {
+        IndexRun positions;
+        positions.load(job.companion, place, count);
+        if (count > 0) state.add_run(terms, count, positions.first, positions.step);
+      } else {
 #pragma unroll
-      for (int i = 0; i < Traits::kRun; ++i) {
-        if (i < count) state.add(terms[i]);
+        for (int i = 0; i < Traits::kRun; ++i) {
+          if (i < count) state.add(terms[i]);
+        }
       }
     });
   });
@@ -136,7 +143,7 @@ __global__ void __launch_bounds__(kBlockThreads, 1) reduce_exactly(const __grid_
                            [&](const auto& place, const auto& terms, int count) {
                              Run<double, Traits::kRun> factors;
                              if constexpr (Traits::kTerms == ExactTerm::kProduct)
-                               factors.load(job.factor, place, count);
+                               factors.load(job.companion, place, count);
 #pragma unroll
                              for (int i = 0; i < Traits::kRun; ++i) {
                                if (i >= count) break;

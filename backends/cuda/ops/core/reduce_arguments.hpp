@@ -10,7 +10,7 @@ namespace kernelc::cuda {
 struct ReduceArguments {
   backends::ExprArguments prologue;  // over the kept axes, and then the others
   backends::ExprArguments epilogue;
-  backends::Strided factor;
+  backends::Strided companion;  // the factors of an exact dot product, or the terms' positions
   int64_t kept[backends::kAxes];
   int64_t reduced[backends::kAxes];
   int64_t results;

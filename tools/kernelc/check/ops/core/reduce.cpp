@@ -1,6 +1,5 @@
 // kc.reduce and kc.dot.
-#include "tools/kernelc/check/plain/evaluation.hpp"
-#include "tools/kernelc/check/plain/sums.hpp"
+#include "tools/kernelc/check/ops/core/reduced.hpp"
 #include "tools/kernelc/check/sum_contract.hpp"
 
 namespace kernelc::check::plain {
@@ -10,13 +9,15 @@ namespace {
 class ReducedTerms {
  public:
   ReducedTerms(const SourceOp& op, const formats::Shape& shape) {
-    const auto axes = op.attribute("axes", SourceOp::Numbers{});
+    auto axes = op.attribute("axes", SourceOp::Numbers{});
+    for (Real& axis : axes) axis += axis < 0 ? static_cast<Real>(shape.size()) : 0;
+    const bool keeps_dims = op.attribute("keep_dims", false);
     int64_t stride = 1;
     for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis]) {
       const bool is_reduced = !op.attributes.contains("axes") || std::ranges::count(axes, axis) > 0;
       (is_reduced ? reduced_ : kept_).emplace_back(shape[axis], stride);
       if (is_reduced) count_ *= shape[axis];
-      if (!is_reduced) result_shape.insert(result_shape.begin(), shape[axis]);
+      if (!is_reduced || keeps_dims) result_shape.insert(result_shape.begin(), is_reduced ? 1 : shape[axis]);
     }
   }
 
@@ -52,26 +53,17 @@ Values reduce(const Call& call) {
   const std::string kind = call.op.attribute<std::string>("kind", "sum");
   const ReducedTerms terms(call.op, x.shape());
   const Value result = call.result(terms.result_shape);
-  const Real sign = kind == "min" ? -1 : 1;
-  const bool is_extreme = kind == "min" || kind == "max";
-  const Value* factor = kind == "norm2" || call.inputs.size() == 2 ? &call.inputs.back() : nullptr;
   call.workers.for_each(result.count(), [&](int64_t index) {
-    Sum sum;
-    Real highest = -INFINITY;
-    terms.for_each(index, [&](int64_t at) {
-      sum.add(factor != nullptr ? x[at] * (*factor)[at] : x[at]);
-      if (std::isnan(x[at]) || sign * x[at] > highest) highest = sign * x[at];
-    });
-    // Narrow sums are compensated, so their error does not grow with their length.
-    if (x.dtype() != Dtype::kF64) sum.terms = 0;
-    const Real total = call.stray(sum.value, sum.allowance(working_roundoff(x.dtype())), index);
-    result[index] = is_extreme ? sign * highest : kind == "norm2" ? std::sqrt(total) : total;
+    Reduced reduced(kind, x.dtype(), result.dtype());
+    terms.for_each(index,
+                   [&](int64_t at) { reduced.add(x[at], call.inputs.size() == 2 ? call.inputs[1][at] : 1); });
+    result[index] = reduced.result(call, index);
   });
   return {result};
 }
 
 Expected sum_contract(const SourceOp& op, const std::vector<Expected>& inputs, Workers& workers) {
-  if (op.attribute<std::string>("kind", "sum") != "sum") return {};
+  if (op.attribute<std::string>("kind", "sum") != "sum" || !op.results.at(0).ends_with("f64>")) return {};
   const auto x = inputs[0].nearest.elements<double>();
   const auto y = inputs.back().nearest.elements<double>();
   const ReducedTerms terms(op, inputs[0].nearest.shape);
