@@ -11,6 +11,7 @@
 #include "codegen/sample_call.hpp"
 #include "codegen/support.hpp"
 #include "codegen/versions.hpp"
+#include "ir/dialect/constants.hpp"
 #include "ir/dialect/signature.hpp"
 #include "ir/lowering/lowering.hpp"
 #include "ir/transforms/passes.hpp"
@@ -119,6 +120,7 @@ class Source::State : public ParsedSource {
     fit(*module, target);
     plan::Plan plan{target.architecture, target.device};
     plan.functions.push_back(with_error_codes([&] { return lower_function(version, plan.ops); }));
+    ir::add_blobs(version, plan.blobs);
     return plan;
   }
 
@@ -179,7 +181,8 @@ std::string Source::explain(const SampleCall& call, const plan::Target& target, 
 std::string Source::lowered_ir(const plan::Target& target, const Support& support) {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  state_->lower(target, support).module->print(stream);
+  state_->lower(target, support)
+      .module->print(stream, mlir::OpPrintingFlags().elideLargeElementsAttrs(ir::kMostListedElements));
   return text;
 }
 
@@ -198,6 +201,8 @@ plan::Plan Source::plan(const plan::Target& target, const Support& support) {
     plan.functions.push_back(join_versions(std::move(versions)));
     SourceRecorder(plan.functions.back()).record(source);
   }
+  // Folding makes constants that the source lacks, and drops some that its record names.
+  for (const mlir::ModuleOp module : {state_->module(), *lowered.module}) ir::add_blobs(module, plan.blobs);
   return plan;
 }
 

@@ -14,6 +14,10 @@ using ir::located;
 
 plan::Op question_about(mlir::Operation* op) {
   plan::Op asked{op->getName().getStringRef().str(), describe_source_op(op)};
+  // A blob's name would mean nothing to a plugin.
+  std::erase_if(asked.attributes, [](const auto& named) {
+    return named.first == "bits" && std::holds_alternative<std::string>(named.second);
+  });
   for (const mlir::Type type : op->getOperandTypes()) asked.inputs.push_back(ir::plan_type_of(type).value());
   for (const mlir::Type type : op->getResultTypes()) {
     const std::optional<plan::Type> known = ir::plan_type_of(type);

@@ -17,7 +17,8 @@
 namespace kernelc::codegen {
 namespace {
 
-constexpr size_t kLargestSourceMib = 64;
+// Hex constants included. With their blobs, which are half as large, it still fits in a bundle.
+constexpr size_t kLargestSourceMib = 512;
 constexpr const char* kDefaultSourceName = "model.ir";
 
 template <auto Begin, auto End>
@@ -40,9 +41,10 @@ void check_call(bool holds, const char* fault) {
 void check_source(const char* source, size_t length, const char* name) {
   check_call(source != nullptr || length == 0, "the source is null");
   if (length > kLargestSourceMib << 20) {
-    throw Error(KC_ERROR_INVALID_PROGRAM,
-                fmt::format("{}: it is past the limit of {} MiB on IR; pass large constants as arguments", name,
-                            kLargestSourceMib));
+    throw Error(
+        KC_ERROR_INVALID_PROGRAM,
+        fmt::format("{}: it is past the limit of {} MiB on IR with its constants; pass large ones as arguments",
+                    name, kLargestSourceMib));
   }
 }
 

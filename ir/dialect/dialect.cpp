@@ -5,6 +5,7 @@
 
 #include "ir/dialect/kc.defs.inc"
 #include "ir/dialect/kcl.defs.inc"
+#include "ir/dialect/locations.hpp"
 #define GET_ATTRDEF_CLASSES
 #include "ir/dialect/attrdef.defs.inc"
 #define GET_TYPEDEF_CLASSES
@@ -42,8 +43,6 @@ mlir::BlockArgument pattern_of(mlir::Value sparse) {
   return mlir::cast<mlir::BlockArgument>(sparse);
 }
 
-mlir::InFlightDiagnostic error_at(mlir::Operation* op) {
-  return op->emitError(op->getName().getStringRef() + ": ");
-}
+mlir::InFlightDiagnostic error_at(mlir::Operation* op) { return op->emitError(written_name(op) + ": "); }
 
 }  // namespace kernelc::ir

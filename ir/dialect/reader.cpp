@@ -10,7 +10,9 @@
 #include <mlir/IR/Verifier.h>
 #include <mlir/Parser/Parser.h>
 
+#include "ir/dialect/constants.hpp"
 #include "ir/dialect/dialect.hpp"
+#include "ir/dialect/locations.hpp"
 #include "ir/dialect/signature.hpp"
 #include "ir/dialect/text_limits.hpp"
 
@@ -35,7 +37,7 @@ class Reader {
     if (failed(mlir::parseAsmSourceFile(sources_, &block, config, &state_)) || failed(place_ops())) return nullptr;
     auto module = mlir::detail::constructContainerOpForParserIfNecessary<mlir::ModuleOp>(
         &block, &context_, locate(buffer_.getBufferStart()));
-    if (!module || failed(mlir::verify(*module))) return nullptr;
+    if (!module || failed(mlir::verify(*module)) || failed(read_constants(*module))) return nullptr;
     for (auto function : module->getOps<mlir::func::FuncOp>()) {
       if (function.isPublic()) name_parameters(function);
     }
@@ -44,22 +46,23 @@ class Reader {
   }
 
  private:
-  mlir::Location locate(const char* place) const {
+  mlir::FileLineColLoc locate(const char* place) const {
     const auto [line, column] = sources_.getLineAndColumn(llvm::SMLoc::getFromPointer(place));
     return mlir::FileLineColLoc::get(&context_, buffer_.getBufferIdentifier(), line, column);
   }
 
-  // A message must point into the file that was given, whatever loc(...) another tool has left in it.
+  // A loc(...) in the text replaces the parser's own location, and a message needs both.
   mlir::LogicalResult place_ops() const {
     for (const auto& block : state_.getBlockDefs()) {
       for (auto [argument, definition] : llvm::zip(block.block->getArguments(), block.arguments)) {
-        if (definition.loc.isValid()) argument.setLoc(locate(definition.loc.Start.getPointer()));
+        if (definition.loc.isValid())
+          argument.setLoc(located_at(locate(definition.loc.Start.getPointer()), argument.getLoc()));
       }
     }
     for (const auto& definition : state_.getOpDefs()) {
       if (!definition.loc.isValid()) continue;
       const char* name = definition.loc.Start.getPointer();
-      definition.op->setLoc(locate(name));
+      definition.op->setLoc(located_at(locate(name), definition.op->getLoc()));
       if (readable_ == Readable::kPrograms && mlir::isa_and_nonnull<KCLDialect>(definition.op->getDialect()))
         return error_at(definition.op) << "only the compiler writes this op; compile the original program";
       // In the generic form, MLIR drops a misspelt attribute without a word.

@@ -15,7 +15,7 @@ std::unique_ptr<mlir::MLIRContext> make_context();
 // Only the compiler's own tools may read the ops of kcl.
 enum class Readable { kPrograms, kLoweredToo };
 
-// Parses and verifies the main buffer. Every op and argument is located by file, line and column, and every
+// Parses and verifies the main buffer. Every op and argument is located as locations.hpp says, and every
 // argument and result of a public function has a kc.name. On a fault it emits a diagnostic, and gives null.
 mlir::OwningOpRef<mlir::ModuleOp> read_module(llvm::SourceMgr& sources, mlir::MLIRContext& context,
                                               Readable readable = Readable::kPrograms);

@@ -8,6 +8,8 @@
 namespace kernelc::ir {
 namespace {
 
+// Hex constants don't count, since each costs the parser no more than its bytes.
+constexpr size_t kMostTextMib = 64;
 constexpr size_t kDeepestNesting = 64;
 // Aliases nest too, and can double at each step. An alias weighs as many brackets as it expands to.
 constexpr size_t kHeaviestAlias = 256;
@@ -93,8 +95,17 @@ std::optional<TextFault> find_text_fault(std::string_view text) {
     return TextFault{nul, "the file holds a NUL byte, as binary and UTF-16 files do; IR is UTF-8 text"};
   }
   Scanner scanner;
+  size_t counted = 0;
   for (size_t offset = 0; offset < text.size();) {
     const std::string_view token = first_token(text.substr(offset));
+    if (!token.starts_with("\"0x")) counted += token.size();
+    if (counted > kMostTextMib << 20) {
+      return TextFault{
+          offset,
+          fmt::format(
+              "the file is past the limit of {} MiB on IR; write large constants in hex, or pass them as arguments",
+              kMostTextMib)};
+    }
     if (std::string message = scanner.read(token); !message.empty()) return TextFault{offset, std::move(message)};
     offset += token.size();
   }

@@ -33,8 +33,7 @@ ValueId FunctionBuilder::add_argument(std::string name, plan::Type type, const s
   return value;
 }
 
-ValueId FunctionBuilder::add_constant(kc_element element, const std::vector<int64_t>& sizes,
-                                      std::vector<int64_t> bits) {
+ValueId FunctionBuilder::add_constant(kc_element element, const std::vector<int64_t>& sizes, plan::Bits bits) {
   Shape shape(sizes.size());
   std::ranges::transform(sizes, shape.begin(), whole);
   const ValueId value = add_given({KC_OPERAND_TENSOR, element}, std::move(shape));

@@ -17,7 +17,7 @@ class FunctionBuilder {
   plan::ValueId add_argument(std::string name, plan::Type type, const std::vector<int64_t>& sizes);
   // A value that needs no step, since the runtime gives it its memory.
   plan::ValueId add_given(plan::Type type, Shape shape);
-  plan::ValueId add_constant(kc_element element, const std::vector<int64_t>& sizes, std::vector<int64_t> bits);
+  plan::ValueId add_constant(kc_element element, const std::vector<int64_t>& sizes, plan::Bits bits);
   plan::ValueId add_state(std::string name, int64_t length);
   // Makes a declared value the next result.
   void add_result(plan::Parameter result);

@@ -1,6 +1,5 @@
 // What lowerings share, and the walk over a block's ops.
 #include <fmt/format.h>
-#include <llvm/Support/Path.h>
 
 #include "ir/dialect/signature.hpp"
 #include "ir/interfaces/fused_op.hpp"
@@ -13,14 +12,6 @@ namespace {
 using mlir::Operation;
 using plan::Expression;
 using plan::ValueId;
-
-std::string format_place(mlir::Location location, bool with_folder) {
-  const auto place = location->findInstanceOf<mlir::FileLineColLoc>();
-  if (!place) return "<unknown>";
-  const llvm::StringRef file = place.getFilename();
-  return fmt::format("{}:{}:{}", (with_folder ? file : llvm::sys::path::filename(file)).str(), place.getLine(),
-                     place.getColumn());
-}
 
 // What the op and its regions read from outside. A tensor may be there several times.
 std::vector<BuilderState::Operand> operands_of(const Lowerer& lowerer, mlir::OpResult result) {
@@ -84,11 +75,8 @@ void declare_sparse_result(Lowerer& lowerer, mlir::Value result, const Shape& si
 
 }  // namespace
 
-std::string place_of(mlir::Location location) { return format_place(location, true); }
-std::string short_place_of(Operation* op) { return format_place(op->getLoc(), false); }
-
 std::string located(Operation* op, std::string_view message) {
-  return fmt::format("{}: {}: {}", place_of(op->getLoc()), op->getName().getStringRef().str(), message);
+  return fmt::format("{}: {}: {}", place_of(op->getLoc()), ir::written_name(op).str(), message);
 }
 
 bool may_overwrite(mlir::OpResult result, mlir::Value operand) {

@@ -7,6 +7,7 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
 #include "ir/dialect/cpu_fallback.hpp"
+#include "ir/dialect/locations.hpp"
 #include "ir/interfaces/op_interfaces.hpp"
 #include "ir/lowering/errors.hpp"
 #include "ir/lowering/function_builder.hpp"
@@ -20,10 +21,6 @@ inline constexpr std::string_view kSizeRule =
 // Whether an op may write this result over this operand.
 bool may_overwrite(mlir::OpResult result, mlir::Value operand);
 
-// "model.ir:3:8", with the file's name as it was given.
-std::string place_of(mlir::Location location);
-// The same without the file's folder, since a plan must not depend on where it was compiled.
-std::string short_place_of(mlir::Operation* op);
 // "model.ir:3:8: kc.gemm: " and the message.
 std::string located(mlir::Operation* op, std::string_view message);
 

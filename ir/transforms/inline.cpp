@@ -9,6 +9,7 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/IRMapping.h>
 
+#include "ir/dialect/locations.hpp"
 #include "ir/transforms/cleanup.hpp"
 #include "ir/transforms/passes.hpp"
 
@@ -51,7 +52,11 @@ class Inliner {
     mlir::IRMapping values;
     values.map(callee.getArguments(), call.getOperands());
     mlir::OpBuilder builder(call);
-    for (mlir::Operation& op : callee.front().without_terminator()) builder.clone(op, values);
+    for (mlir::Operation& op : callee.front().without_terminator()) {
+      builder.clone(op, values)->walk([&](mlir::Operation* copy) {
+        copy->setLoc(inlined_at(copy->getLoc(), call.getLoc()));
+      });
+    }
     for (auto [result, returned] : llvm::zip(call.getResults(), callee.front().back().getOperands())) {
       result.replaceAllUsesWith(values.lookup(returned));
     }

@@ -37,7 +37,9 @@ TEST(Source, HowAndWhereItWasSavedMakesNoDifference) {
   EXPECT_EQ(plan_of("\xEF\xBB\xBF" + kSquare), clean);
   EXPECT_EQ(plan_of("module { " + kSquare + "}"), clean);
   EXPECT_EQ(plan_of(kSquare + "// caf\xE9 (((, 1e-3, with no line end"), clean);
-  EXPECT_EQ(plan_of(replaced(kSquare, "xf64>\n  return", "xf64> loc(\"export.py\":7:1)\n  return")), clean);
+  EXPECT_EQ(plan_of(replaced(kSquare, "xf64>\n  return", "xf64> loc(unknown)\n  return")), clean);
+  EXPECT_EQ(plan_of(replaced(kSquare, "xf64>\n  return", "xf64> loc(\"/a/export.py\":7:1)\n  return")),
+            plan_of(replaced(kSquare, "xf64>\n  return", "xf64> loc(\"/b/export.py\":7:1)\n  return")));
   EXPECT_EQ(plan_of(kSquare, "/somewhere/else/model.ir"), clean);
 }
 

@@ -61,8 +61,8 @@ ValueId values_as(Lowerer& lowerer, Value sparse, mlir::Type element) {
   if (const std::optional<ValueId> given = parameter_of(lowerer, argument).entries) return *given;
   auto real = mlir::dyn_cast<mlir::FloatType>(element);
   const uint64_t bits = real ? llvm::APFloat(real.getFloatSemantics(), 1).bitcastToAPInt().getZExtValue() : 1;
-  const ValueId one =
-      lowerer.builder.add_constant(plan_type_of(element).value().element, {}, {static_cast<int64_t>(bits)});
+  const ValueId one = lowerer.builder.add_constant(plan_type_of(element).value().element, {},
+                                                   std::vector{static_cast<int64_t>(bits)});
   return lowerer.builder.broadcast(one, {lowerer.shape(argument)[kEntriesAxis]});
 }
 
