@@ -1,6 +1,7 @@
 #include "codegen/memory/copy_elision.hpp"
 
 #include <algorithm>
+#include <map>
 #include <ranges>
 #include <set>
 #include <utility>
@@ -25,6 +26,8 @@ struct Access {
   const std::string* location = nullptr;
   bool is_controlled = false;  // by a loop or a branch, within which nothing is known of places and order
 };
+
+using Accesses = std::multimap<size_t, Access>;  // by their steps
 
 // Decides which tensors become views, and which copies go.
 class CopyElision {
@@ -78,9 +81,8 @@ class CopyElision {
       return value == tensor || state_.view_of<plan::Reshape>(value) != nullptr ||
              (view != nullptr && std::ranges::is_sorted(view->axes));
     };
-    if (std::ranges::count(state_.function.results, result, &plan::Parameter::value) == 0 ||
-        state_.values[result].source || !is_movable(tensor) || !std::ranges::all_of(lineage, keeps_order) ||
-        layouts_.has_demands_on(tensor)) {
+    if (state_.values[result].source || !is_movable(tensor) || !std::ranges::all_of(lineage, keeps_order) ||
+        layouts_.has_demands_on(tensor) || state_.values[result].in_workspace) {
       return;
     }
     const Shape shape = state_.values[result].shape;
@@ -98,7 +100,7 @@ class CopyElision {
     const bool controlled =
         std::holds_alternative<plan::Loop>(outermost) || std::holds_alternative<plan::Branch>(outermost);
     const auto add = [&](ValueId view, bool writes, const std::string& location) {
-      accesses_[state_.owner(view)].push_back({index, view, writes, &location, controlled});
+      accesses_[state_.owner(view)].emplace(index, Access{index, view, writes, &location, controlled});
     };
     if (const auto* launch = std::get_if<plan::Launch>(&step.action)) {
       for (const ValueId view : launch->inputs) add(view, false, launch->location);
@@ -118,16 +120,16 @@ class CopyElision {
     const ValueId memory = state_.owner(destination);
     if (tensor == memory || !is_movable(tensor)) return false;
     const size_t value_count = state_.values.size();
-    const Layouts earlier = layouts_;
+    const Layouts::Demands earlier = layouts_.demands_on({tensor, memory});
     if (invert(source, destination) && layouts_.pass_on(tensor)) {
       const Access* obstacle = find_obstacle(copy, accesses_[tensor], accesses_[memory]);
       if (obstacle == nullptr) {
-        std::ranges::copy(accesses_[tensor], std::back_inserter(accesses_[memory]));
+        accesses_[memory].merge(accesses_[tensor]);
         return true;
       }
       state_.values[tensor].obstacle = *obstacle->location;
     }
-    layouts_ = earlier;
+    layouts_.restore(earlier);
     state_.values[tensor].source.reset();
     state_.values[tensor].view.reset();
     state_.values.resize(value_count);
@@ -169,13 +171,15 @@ class CopyElision {
   }
 
   // The tensor would be written earlier than the copy wrote its place, and be read from there after the copy.
-  const Access* find_obstacle(size_t copy, const std::vector<Access>& own,
-                              const std::vector<Access>& others) const {
+  const Access* find_obstacle(size_t copy, const Accesses& own, const Accesses& others) const {
     const auto stays = [&](const Access& access) { return access.step != copy && !removed_.contains(access.step); };
-    for (const Access& access : own | std::views::filter(stays)) {
+    for (const Access& access : own | std::views::values) {
+      if (!stays(access)) continue;
       if (access.writes && access.step > copy) return &access;
       const bool is_idle = changes_nothing(copy_at(access.step));
-      for (const Access& other : others) {
+      const auto [first, last] = std::minmax(access.step, copy);
+      for (auto between = others.lower_bound(first); between != others.end() && between->first <= last; ++between) {
+        const Access& other = between->second;
         const bool early =
             access.writes && (other.writes || !is_idle) && access.step <= other.step && other.step < copy;
         const bool late = other.writes && copy < other.step && other.step <= access.step;
@@ -212,7 +216,7 @@ class CopyElision {
   plan::Steps& steps_;
   Layouts layouts_;
   std::set<ValueId> movable_;
-  std::map<ValueId, std::vector<Access>> accesses_;  // by the owner of the memory
+  std::map<ValueId, Accesses> accesses_;  // by the owner of the memory
   std::set<size_t> removed_;
 };
 

@@ -73,6 +73,16 @@ bool Layouts::pass_on(ValueId former_tensor) {
   return admitted;
 }
 
+Layouts::Demands Layouts::demands_on(std::initializer_list<ValueId> tensors) const {
+  Demands demands;
+  for (const ValueId tensor : tensors) demands[tensor] = chains_.contains(tensor) ? chains_.at(tensor) : Chains{};
+  return demands;
+}
+
+void Layouts::restore(const Demands& earlier) {
+  for (const auto& [tensor, chains] : earlier) chains_[tensor] = chains;
+}
+
 bool Layouts::admit_all(const std::vector<Join>& joins) {
   std::vector<Join> demands;
   if (!std::ranges::all_of(joins, [&](Join join) { return trace(join, demands); })) return false;

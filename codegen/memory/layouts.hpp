@@ -10,6 +10,9 @@ namespace kernelc::codegen {
 // What reshapes demand of the tensors that they view. A refusal changes nothing.
 class Layouts {
  public:
+  using Chains = std::map<int32_t, int32_t>;  // the inner axis of each outer one
+  using Demands = std::map<plan::ValueId, Chains>;
+
   explicit Layouts(const ir::BuilderState& state) : state_(&state) {}
 
   // Whether the reshape can be promised to be a view, whatever the sizes and the caller's strides.
@@ -19,6 +22,10 @@ class Layouts {
   bool has_demands_on(plan::ValueId tensor) const {
     return chains_.contains(tensor) && !chains_.at(tensor).empty();
   }
+
+  // For undoing what is demanded of these tensors later.
+  Demands demands_on(std::initializer_list<plan::ValueId> tensors) const;
+  void restore(const Demands& earlier);
 
   // From the slowest axis to the fastest.
   std::vector<int32_t> order_of(plan::ValueId tensor) const;
@@ -31,7 +38,6 @@ class Layouts {
     int32_t outer = 0;
     int32_t inner = 0;
   };
-  using Chains = std::map<int32_t, int32_t>;  // the inner axis of each outer one
 
   bool admit_all(const std::vector<Join>& joins);
   bool trace(Join join, std::vector<Join>& demands) const;
@@ -39,7 +45,7 @@ class Layouts {
   bool is_met_by_order(Join join) const;
 
   const ir::BuilderState* state_;
-  std::map<plan::ValueId, Chains> chains_;
+  Demands chains_;
 };
 
 // Sets each Allocate's layout, and drops the copy of each Reshape that then needs none.

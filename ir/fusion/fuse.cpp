@@ -23,6 +23,11 @@ namespace {
 using mlir::Operation;
 using mlir::Value;
 
+constexpr size_t kShortChain = 32;
+// An op tries only so many of the readers of a tensor as siblings, and looks only so far back for them.
+constexpr size_t kMostSiblings = 8;
+constexpr int kFarthestSibling = 256;
+
 // Tries something at an op with fused expressions, and says whether it succeeded. It may add, move and erase ops,
 // but no later op with fused expressions.
 using FusionRule = bool (*)(Operation* op);
@@ -94,10 +99,11 @@ bool unshare_producers(Operation* op) {
 
 // ---- Merging ----
 
+template <size_t MostInstructions = kMostInstructions>
 bool absorb_producers(Operation* op) {
   bool changed = false;
   const auto absorb = [&](Value loaded) {
-    Operation* merged = merge_ops(op, loaded.getDefiningOp());
+    Operation* merged = merge_ops(op, loaded.getDefiningOp(), MostInstructions);
     if (merged != nullptr) op = merged;
     return merged != nullptr;
   };
@@ -105,7 +111,10 @@ bool absorb_producers(Operation* op) {
   return changed;
 }
 
-bool extend_chain(Operation* op) { return is_elementwise(op) && absorb_producers(op); }
+template <size_t MostInstructions = kMostInstructions>
+bool extend_chain(Operation* op) {
+  return is_elementwise(op) && absorb_producers<MostInstructions>(op);
+}
 
 bool join_epilogue(Operation* op) {
   if (!is_elementwise(op) || is_better_repeated(op)) return false;
@@ -139,15 +148,17 @@ bool join_as_tail(Operation* op) {
 // Two chains that load one tensor read it once. The earlier one's results must not be wanted in between.
 bool join_sibling(Operation* op) {
   if (!is_elementwise(op)) return false;
-  const auto is_sibling = [&](Operation* other) {
-    return is_elementwise(other) && other->getBlock() == op->getBlock() && other->isBeforeInBlock(op) &&
-           llvm::all_of(other->getUsers(), [&](Operation* user) {
-             return is_view(user) || op->isBeforeInBlock(op->getBlock()->findAncestorOpInBlock(*user));
-           });
+  const auto is_wanted_later = [&](Operation* user) {
+    return is_view(user) || op->isBeforeInBlock(op->getBlock()->findAncestorOpInBlock(*user));
   };
   for (const Value loaded : llvm::filter_to_vector(FusedValues(op).loaded, is_tensor)) {
-    for (Operation* other : llvm::filter_to_vector(loaded.getUsers(), is_sibling)) {
-      if (merge_ops(other, op) != nullptr) return true;
+    size_t tried = 0;
+    Operation* other = loaded.hasOneUse() ? nullptr : op->getPrevNode();
+    for (int distance = 0; other != nullptr && distance < kFarthestSibling && tried < kMostSiblings;
+         ++distance, other = other->getPrevNode()) {
+      if (!is_elementwise(other) || !llvm::is_contained(other->getOperands(), loaded)) continue;
+      ++tried;
+      if (llvm::all_of(other->getUsers(), is_wanted_later) && merge_ops(other, op) != nullptr) return true;
     }
   }
   return false;
@@ -162,15 +173,17 @@ bool cross_views(Operation* op) { return is_elementwise(op) && move_after_views(
 // Chains are formed first, so that each joins a neighbour whole and stores the least.
 void fuse_block(mlir::Block& block) {
   apply_once(block, unshare_producers);
+  // Each merge copies both ops, so a long chain is put together from short ones, and not an op at a time.
+  apply_once(block, extend_chain<kShortChain>);
   do {
-    settle(block, extend_chain);
+    settle(block, extend_chain<>);
   } while (apply_once(block, cross_concat));
   settle(block, join_epilogue);
   while (apply_once(block, cross_views)) merge_repeated_ops(block);
   apply_once(block, unshare_producers);
-  settle(block, extend_chain);
+  settle(block, extend_chain<>);
   settle(block, join_epilogue);
-  settle(block, absorb_producers);
+  settle(block, absorb_producers<>);
   settle(block, join_as_tail);
   settle(block, join_sibling);
 }

@@ -16,7 +16,9 @@ using Ops = llvm::SetVector<Operation*>;
 
 // A kernel keeps a fused expression's values in registers.
 constexpr int kMostNumbers = 16;
-constexpr size_t kMostInstructions = 256;
+
+// A merge looks at every op between its two, so a limit on their distance keeps the time for all merges linear.
+constexpr int kFarthestMerge = 2048;
 
 // ---- Order ----
 
@@ -37,6 +39,11 @@ std::optional<Ops> dependents_before(Operation* op, Operation* place) {
 Value memory_of(Value value) {
   while (const Value source = memory_source(value)) value = source;
   return value;
+}
+
+bool are_near(Operation* first, Operation* second) {
+  for (int distance = 0; first != second && distance < kFarthestMerge; ++distance) first = first->getNextNode();
+  return first == second;
 }
 
 // The first of the ops is the earliest.
@@ -65,13 +72,13 @@ class Merger {
     for (auto& [name, writer] : writers_) writer.expr = with_needed_loads(writer.expr.pruned());
   }
 
-  bool is_within_limits() const {
+  bool is_within_limits(size_t most_instructions) const {
     const auto tensors = llvm::count_if(loaded_, is_tensor);
     // A quantiser takes its range from a tensor that it loads.
     if (tensors == 0 && is_quantizer(members_.front())) return false;
     return tensors + std::ssize(stored_) <= kMostExprTensors && std::ssize(loaded_) - tensors <= kMostNumbers &&
-           llvm::all_of(writers_, [](const auto& named) {
-             return named.second.expr.instructions().size() <= kMostInstructions;
+           llvm::all_of(writers_, [&](const auto& named) {
+             return named.second.expr.instructions().size() <= most_instructions;
            });
   }
 
@@ -190,17 +197,33 @@ bool meet_only_in_exprs(Operation* first, Operation* second) {
   });
 }
 
+// About how many instructions two chains would have together. It is told without parsing them, which would take
+// most of the time of compiling a long program.
+size_t joint_length(Operation* first, Operation* second) {
+  size_t length = 0;
+  for (Operation* op : {first, second}) {
+    const auto text = op->getAttrOfType<mlir::StringAttr>(kExpr);
+    if (!text) return 0;
+    length += text.getValue().count(';') + 1 - op->getNumResults();
+  }
+  return length - llvm::count_if(FusedValues(second).loaded, [&](Value loaded) {
+           return loaded.getDefiningOp() == first || llvm::is_contained(first->getOperands(), loaded);
+         });
+}
+
 }  // namespace
 
-Operation* merge_ops(Operation* host, Operation* guest) {
+Operation* merge_ops(Operation* host, Operation* guest, size_t most_instructions) {
   if (host->getBlock() != guest->getBlock() || !run_on_one_plugin(host, guest)) return nullptr;
   const auto [first, second] = host->isBeforeInBlock(guest) ? std::pair(host, guest) : std::pair(guest, host);
-  if (!meet_only_in_exprs(first, second)) return nullptr;
+  if (joint_length(first, second) > most_instructions || !are_near(first, second) ||
+      !meet_only_in_exprs(first, second))
+    return nullptr;
   std::optional<Ops> moved = dependents_before(first, second);
   if (!moved || would_pass_update(*moved, second)) return nullptr;
   const std::array members{host, guest};
   const Merger merger(members);
-  if (!merger.is_within_limits()) return nullptr;
+  if (!merger.is_within_limits(most_instructions)) return nullptr;
 
   Operation* merged = merger.build(second);
   auto delayed = moved->takeVector();
@@ -221,7 +244,7 @@ Operation* trim_op(Operation* op) {
 bool would_pass_update(Operation* op, Operation* place) {
   Ops ops;
   ops.insert(op);
-  return would_pass_update(ops, place);
+  return !are_near(op, place) || would_pass_update(ops, place);
 }
 
 bool is_loaded(mlir::OpOperand& use) {

@@ -8,19 +8,21 @@ namespace kernelc::ir {
 
 // A kernel takes each tensor's address and strides as parameters.
 inline constexpr int kMostExprTensors = 12;
+inline constexpr size_t kMostInstructions = 256;
 
 // Puts the guest's fused expression into the host's, where the later of the two stood, and erases both. The guest
 // is a kcl.elementwise, or a quantiser that becomes the host's tail. Their ranges must be equal.
 //
 // Gives null, and changes nothing, if one needs the other by way of a third op, if they run on two plugins, if an
-// update in place would be lost, or if the op would outgrow a kernel's limits.
-mlir::Operation* merge_ops(mlir::Operation* host, mlir::Operation* guest);
+// update in place would be lost, if they are thousands of ops apart, or if the op would outgrow a kernel's limits.
+mlir::Operation* merge_ops(mlir::Operation* host, mlir::Operation* guest,
+                           size_t most_instructions = kMostInstructions);
 
 // Replaces a kcl.elementwise by one without its unused results. One must be used.
 mlir::Operation* trim_op(mlir::Operation* op);
 
 // Whether a tensor.insert_slice between the two overwrites memory that `op` reads, so that doing its work at
-// `place` would cost a copy.
+// `place` would cost a copy. It is also true if they are too far apart to look.
 bool would_pass_update(mlir::Operation* op, mlir::Operation* place);
 
 // Whether the use is by a fused expression's `load`.
