@@ -94,13 +94,13 @@ class Source::State : public ParsedSource {
  public:
   State(llvm::StringRef text, llvm::StringRef name, const ir::Defaults& defaults)
       : ParsedSource(text, name), defaults_(defaults) {
-    if (failed(run(ir::Stage::kSource, {defaults}, module()))) fail(KC_ERROR_INVALID_PROGRAM);
+    prepare(module());
   }
 
   Lowered lower(const plan::Target& target, const Support& support) {
     Lowered lowered{mlir::ModuleOp::create(module().getLoc())};
     for (FuncOp function : module().getOps<FuncOp>()) {
-      with_error_codes([&] { mark_cpu_fallbacks(function, support, cpu_fallbacks_); });
+      with_error_codes([&] { unsupported_.mark(function, support); });
       for (const auto [index, recipes] :
            llvm::enumerate(lowered.versions.emplace_back(recipes_.versions_of(function, target)))) {
         FuncOp version = with_recipes(function, recipes);
@@ -134,6 +134,10 @@ class Source::State : public ParsedSource {
   RecipeChooser& recipes() { return recipes_; }
 
  private:
+  void prepare(mlir::ModuleOp module) {
+    if (failed(run(ir::Stage::kSource, {defaults_}, module))) fail(KC_ERROR_INVALID_PROGRAM);
+  }
+
   void fit(mlir::ModuleOp module, const plan::Target& target) {
     if (failed(run(ir::Stage::kTarget, {defaults_, target}, module))) fail(KC_ERROR_UNSUPPORTED);
   }
@@ -147,7 +151,7 @@ class Source::State : public ParsedSource {
 
   ir::Defaults defaults_;
   RecipeChooser recipes_{std::bind_front(&State::trial, this)};
-  std::deque<ir::CpuFallback> cpu_fallbacks_;
+  UnsupportedOps unsupported_{[this](mlir::ModuleOp pieces) { prepare(pieces); }};
 };
 
 Source::Source(std::string_view text, std::string_view name, const ir::Defaults& defaults)

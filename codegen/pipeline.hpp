@@ -16,9 +16,11 @@ namespace kernelc::codegen {
 
 // What the plugins say of source ops.
 struct Support {
-  // Why the target's plugin lacks the op, if it does. Throws an Error if the CPU plugin can't run it either.
+  // Why the target's plugin lacks the op, if it does.
   std::function<std::optional<std::string>(const plan::Op&)> objection;
-  std::function<plan::Target()> cpu;
+  // Hands such an op to the CPU plugin, and gives that plugin's target. Throws an Error if it can't run the op
+  // either.
+  std::function<plan::Target(const plan::Op&, const std::string& reason)> fall_back;
 };
 
 // A program that has been parsed, verified and inlined, and has its defaults.

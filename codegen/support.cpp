@@ -31,10 +31,13 @@ plan::Op question_about(mlir::Operation* op) {
   return {"arith.addi", {}, {kCounter, kCounter}, {kCounter}};
 }
 
+// The checks and views that passes have added by now need no kernel.
+bool is_added(mlir::Operation* op) { return mlir::isa<ir::KCLDialect>(op->getDialect()); }
+
 // Each op comes before those in its regions.
 void for_each_source_op(mlir::func::FuncOp function, llvm::function_ref<void(mlir::Operation*)> visit) {
   function.front().walk<mlir::WalkOrder::PreOrder>([&](mlir::Operation* op) {
-    if (op != &op->getBlock()->back()) visit(op);
+    if (op != &op->getBlock()->back() && !is_added(op)) visit(op);
   });
 }
 
@@ -71,18 +74,39 @@ void fall_back_by_pattern(mlir::func::FuncOp function) {
 }  // namespace
 
 plan::Attributes describe_source_op(mlir::Operation* op) {
+  if (is_added(op)) return {};
   if (!ir::is_source_op(op)) throw Error(KC_ERROR_UNSUPPORTED, located(op, "this op is not supported"));
   return ir::describe(op);
 }
 
-void mark_cpu_fallbacks(mlir::func::FuncOp function, const Support& support,
-                        std::deque<ir::CpuFallback>& cpu_fallbacks) {
+bool UnsupportedOps::try_decomposing(mlir::Operation* op, const std::string& reason, const Support& support,
+                                     int depth) {
+  // An op may be among its own pieces, in a simpler form.
+  constexpr int kDeepest = 8;
+  // The pieces are judged apart from the function, where they can't be kept with the other ops on a pattern.
+  if (!mlir::isa<ir::DecomposableOp>(op) || depth == kDeepest || llvm::any_of(op->getOperands(), ir::is_sparse))
+    return false;
+  mlir::OwningOpRef<mlir::ModuleOp> pieces = ir::outline_pieces(op);
+  prepare_(*pieces);
+  bool has_all = true;
+  for_each_source_op(*pieces->getOps<mlir::func::FuncOp>().begin(), [&](mlir::Operation* piece) {
+    const std::optional<std::string> objection = has_all ? support.objection(question_about(piece)) : std::nullopt;
+    if (objection) has_all = try_decomposing(piece, *objection, support, depth + 1);
+  });
+  if (has_all)
+    ir::set_decomposition(op, &decompositions_.emplace_back(ir::Decomposition{reason, std::move(pieces)}));
+  return has_all;
+}
+
+void UnsupportedOps::mark(mlir::func::FuncOp function, const Support& support) {
   for_each_source_op(function, [&](mlir::Operation* op) {
     ir::set_cpu_fallback(op, nullptr);
     const plan::Op asked = question_about(op);
     try {
-      if (const std::optional<std::string> reason = support.objection(asked))
-        ir::set_cpu_fallback(op, &cpu_fallbacks.emplace_back(ir::CpuFallback{*reason, support.cpu()}));
+      const std::optional<std::string> reason = support.objection(asked);
+      if (!reason || try_decomposing(op, *reason, support)) return;
+      ir::set_cpu_fallback(
+          op, &cpu_fallbacks_.emplace_back(ir::CpuFallback{*reason, support.fall_back(asked, *reason)}));
     } catch (const Error& error) {
       throw Error(error.code(), located(op, error.what()));
     }

@@ -208,11 +208,11 @@ class Job {
     check_call(request->ideal_alpha > 0 && std::isfinite(request->ideal_alpha), "alpha must be a positive number");
     std::set<std::string> objections;
     Support support = plugin_of(targets_.front());
-    support.objection = [&, ask = support.objection](const plan::Op& op) {
-      std::optional<std::string> reason = ask(op);
-      if (reason && objections.insert(*reason).second)
-        kc_frontend_warn(context_, (*reason + "; it is predicted as if it did").c_str());
-      return reason;
+    support.fall_back = [&, fall_back = support.fall_back](const plan::Op& op, const std::string& reason) {
+      plan::Target cpu = fall_back(op, reason);
+      if (objections.insert(reason).second)
+        kc_frontend_warn(context_, (reason + "; it is predicted as if it did").c_str());
+      return cpu;
     };
     const std::string text = source_.explain(call_of(request->entry, request->arguments, request->argument_count),
                                              targets_.front(), support, request->ideal_alpha);
@@ -253,14 +253,16 @@ class Job {
       return std::nullopt;
     } catch (const Error& error) {
       if (error.code() != KC_ERROR_UNSUPPORTED) throw;
-      throw_if(kc_frontend_supports(context_, plan::kCpu, question.c_str()));
       return fmt::format("{} doesn't take {}: {}", architecture, op.name, error.what());
     }
   }
 
   Support plugin_of(const plan::Target& target) const {
     return {[this, &target](const plan::Op& op) { return objection(target.architecture, op); },
-            [this] { return cpu_target(); }};
+            [this](const plan::Op& op, const std::string& /*reason*/) {
+              throw_if(kc_frontend_supports(context_, plan::kCpu, plan::to_text(op).c_str()));
+              return cpu_target();
+            }};
   }
 
   kc_context* context_;

@@ -1,5 +1,6 @@
 #include "ir/interfaces/op_interfaces.hpp"
 
+#include "ir/dialect/locations.hpp"
 #include "ir/interfaces/op_interfaces.defs.inc"
 
 namespace kernelc::ir {
@@ -50,8 +51,10 @@ int since_of(mlir::Operation* op) {
 
 std::string source_name(mlir::Operation* op) {
   auto declared = mlir::dyn_cast<DeclaredOp>(op);
-  if (declared && !declared.schema().written_as.empty()) return std::string(declared.schema().written_as);
-  return op->getName().getStringRef().str();
+  const bool is_piece = written_name(op) != op->getName().getStringRef();
+  if (!is_piece && declared && !declared.schema().written_as.empty())
+    return std::string(declared.schema().written_as);
+  return written_name(op).str();
 }
 
 }  // namespace kernelc::ir

@@ -56,6 +56,9 @@ struct BindsResults : mlir::OpTrait::TraitBase<Op, BindsResults> {};
 template <class Op>
 struct TakesItsSizes : mlir::OpTrait::TraitBase<Op, TakesItsSizes> {};
 
+template <class Op>
+struct HasHandler : mlir::OpTrait::TraitBase<Op, HasHandler> {};
+
 // See ir/interfaces/fused_op.hpp.
 template <class Op>
 struct HasFusedExprs : mlir::OpTrait::TraitBase<Op, HasFusedExprs> {

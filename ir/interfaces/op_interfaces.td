@@ -59,7 +59,7 @@ def KC_FusibleOp : KC_Interface<"FusibleOp", [
 def KC_ToFused : DeclareOpInterfaceMethods<KC_FusibleOp>, KC_Fate;
 
 // The named pass replaces the op, or the named op around it lowers it.
-class KC_HandledBy<string name> : TraitList<[]>, KC_Fate {
+class KC_HandledBy<string name> : KC_Trait<"HasHandler">, KC_Fate {
   string handler = name;
 }
 

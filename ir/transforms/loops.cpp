@@ -78,7 +78,7 @@ class HostNumbers {
     Operation* user = use.getOwner();
     if (auto loop = mlir::dyn_cast<scf::ForOp>(user)) return use.getOperandNumber() < loop.getNumControlOperands();
     if (mlir::isa<tensor::SplatOp>(user)) return use.getOperandNumber() > 0;
-    return mlir::isa<scf::IfOp, tensor::ExtractSliceOp, tensor::InsertSliceOp, tensor::EmptyOp>(user);
+    return mlir::isa<scf::IfOp, tensor::ExtractSliceOp, tensor::InsertSliceOp, tensor::EmptyOp, RequireOp>(user);
   }
 
   llvm::DenseMap<Value, bool> known_;

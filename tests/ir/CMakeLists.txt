@@ -1,5 +1,5 @@
 kernelc_add_test(ir_test
-  SOURCES cost_model_test.cpp cost_text_test.cpp plan_test.cpp results_test.cpp source_test.cpp
+  SOURCES cost_model_test.cpp cost_text_test.cpp decompose_test.cpp plan_test.cpp results_test.cpp source_test.cpp
   LIBRARIES kernelc_pipeline kernelc_runtime_parts)
 
 # lit comes with the test environment's Python, or else with LLVM.
