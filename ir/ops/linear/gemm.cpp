@@ -62,12 +62,37 @@ LogicalResult verify_contract(GemmOp op) {
   return verify_native(op, false, false);
 }
 
+int64_t batch_rank(Value operand) { return std::max<int64_t>(tensor_type(operand).getRank() - 2, 0); }
+
+// An operand's size along an axis, from the end if that is negative.
+Size size_of(SizeRules& rules, const char* role, Value operand, int64_t axis) {
+  Size size = rules.of(role, operand, axis);
+  const int64_t declared = tensor_type(operand).getDimSize(size.axis);
+  if (!mlir::ShapedType::isDynamic(declared)) size.value = whole(declared);
+  return size;
+}
+
+// Only types say which sizes are repeated, so that a call's sizes never change how the product runs.
+std::vector<Size> batch_sizes(SizeRules& rules, Value a, Value b) {
+  std::vector<Size> sizes;
+  for (int64_t axis = -2 - std::max(batch_rank(a), batch_rank(b)); axis < -2; ++axis) {
+    const auto has_axis = [&](Value operand) { return tensor_type(operand).getRank() >= -axis; };
+    const auto is_repeated = [&](Value operand) {
+      return !has_axis(operand) || tensor_type(operand).getShape().end()[axis] == 1;
+    };
+    sizes.push_back(is_repeated(a) && has_axis(b) ? size_of(rules, "b", b, axis) : size_of(rules, "a", a, axis));
+    if (!is_repeated(a) && !is_repeated(b))
+      rules.equal(sizes.back(), size_of(rules, "b", b, axis), "batch sizes differ");
+  }
+  return sizes;
+}
+
+}  // namespace
+
 bool is_dequantized(Value operand) {
   while (auto transpose = operand.getDefiningOp<TransposeOp>()) operand = transpose.getX();
   return operand.getDefiningOp<DequantizeOp>() != nullptr;
 }
-
-}  // namespace
 
 Product::Product(mlir::Operation* op)
     : a(matrix_of("a", op->getOperand(0), is_set(op, "trans_a"))),
@@ -77,41 +102,49 @@ Product::Product(mlir::Operation* op)
 
 LogicalResult verify_product_ranks(mlir::Operation* op) {
   const Product product(op);
-  for (const Matrix& other : {product.b, product.c, product.result}) {
-    if (other.value && other.type().getRank() != product.a.type().getRank()) {
-      return error_at(op) << "ranks differ: a is " << product.a.type() << " and " << other.role << " is "
-                          << other.type();
+  int64_t rank = std::max(batch_rank(product.a.value), batch_rank(product.b.value));
+  for (const Matrix& operand : {product.a, product.b}) {
+    if (operand.type().getRank() == 0)
+      return error_at(op) << operand.role << " must have an axis or more, not " << operand.type();
+    if (operand.type().getRank() > 1) ++rank;
+  }
+  for (const Matrix& other : {product.c, product.result}) {
+    if (other.value && other.type().getRank() != rank) {
+      return error_at(op) << "ranks differ: the product of " << product.a.type() << " and " << product.b.type()
+                          << " has rank " << rank << ", and " << other.role << " is " << other.type();
     }
   }
   return success();
 }
 
 void product_sizes(SizeRules& rules, mlir::Operation* op) {
-  const auto [a, b, c, result] = Product(op);
+  struct Axis {
+    Size size;
+    const char* fault;  // follows "c's" or "the result's declared"
+  };
+  const Product product(op);
   const auto size = [&](const Matrix& operand, int axis) {
-    Size given = rules.of(operand.role, operand.value, operand.axes.at(axis));
-    if (!mlir::ShapedType::isDynamic(operand.declared_size(axis))) given.value = whole(operand.declared_size(axis));
-    return given;
+    return size_of(rules, operand.role, operand.value, operand.type().getRank() == 1 ? 0 : operand.axes.at(axis));
   };
-  const bool is_batched = a.axes[0] >= 0;
-  rules.show(a.role, a.value);
-  rules.show(b.role, b.value);
-  if (is_batched) rules.equal(size(a, 0), size(b, 0), "batch sizes differ");
-  rules.equal(size(a, 2), size(b, 2), "inner sizes differ");
-  if (c.value) {
-    if (is_batched) rules.equal(size(a, 0), size(c, 0), "c's batch size is not the product's");
-    rules.equal(size(a, 1), size(c, 1), "c's rows are not as many as the product's");
-    rules.equal(size(b, 1), size(c, 2), "c's columns are not as many as the product's");
-  }
+  rules.show(product.a.role, product.a.value);
+  rules.show(product.b.role, product.b.value);
+  std::vector<Axis> axes;
+  for (const Size& batch : batch_sizes(rules, product.a.value, product.b.value))
+    axes.push_back({batch, " batch size is not the product's"});
+  rules.equal(size(product.a, 2), size(product.b, 2), "inner sizes differ");
+  if (product.a.type().getRank() > 1)
+    axes.push_back({size(product.a, 1), " rows are not as many as the product's"});
+  if (product.b.type().getRank() > 1)
+    axes.push_back({size(product.b, 1), " columns are not as many as the product's"});
+  for (int64_t axis = 0; product.c.value && axis < std::ssize(axes); ++axis)
+    rules.equal(axes[axis].size, size_of(rules, "c", product.c.value, axis), std::string("c's") + axes[axis].fault);
   Shape shape;
-  const auto add_axis = [&](const Size& next, const char* fault) {
-    rules.equal_to_declared(next, "the result", op->getResult(0), std::ssize(shape), fault);
-    shape.push_back(next.value);
-  };
-  if (is_batched) add_axis(size(a, 0), "the result's declared batch size is not the product's");
-  add_axis(size(a, 1), "the result's declared rows are not as many as the product's");
-  add_axis(size(b, 1), "the result's declared columns are not as many as the product's");
-  rules.result(result.value, shape);
+  for (const Axis& axis : axes) {
+    rules.equal_to_declared(axis.size, "the result", op->getResult(0), std::ssize(shape),
+                            std::string("the result's declared") + axis.fault);
+    shape.push_back(axis.size.value);
+  }
+  rules.result(op->getResult(0), shape);
 }
 
 plan::ValueId oriented(Lowerer& lowerer, const Matrix& matrix) {

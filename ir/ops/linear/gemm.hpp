@@ -18,13 +18,16 @@ struct Matrix {
   int64_t declared_size(int axis) const { return axes.at(axis) < 0 ? 1 : type().getDimSize(axes.at(axis)); }
 };
 
-// The operands of a kc.gemm or a kcl.tile_product: a is [batch, m, k], b is [batch, n, k], the others [batch, m,
-// n].
+// The operands of a kcl.tile_product, or of a kc.gemm after kc-flatten-batches: a is [batch, m, k], b is
+// [batch, n, k], and the others are [batch, m, n].
 struct Product {
   Matrix a, b, c, result;
 
   explicit Product(mlir::Operation* op);
 };
+
+// Whether it is the result of a kc.dequantize, or a transpose of that.
+bool is_dequantized(mlir::Value operand);
 
 // ---- For the methods of both ops ----
 

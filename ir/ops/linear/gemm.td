@@ -3,10 +3,16 @@ include "ir/ops/linear/types.td"
 
 def KC_GemmOp : KC_Op<"gemm", [KC_Lower, KC_InPlace, KC_Describe, KC_Widen, KC_ApplyDefaults, KC_Scale,
                                KC_MatrixProduct, KC_KeepsHistory]> {
-  let summary = "alpha * a * b + beta * c, for matrices or batches of them";
+  let summary = "alpha * a * b + beta * c, for vectors, matrices or batches of matrices";
   let description = [{
-    a is [m, k] and b is [k, n], or both are batches of such matrices, at rank 3. c and the result are [m, n], or a
-    batch likewise. With beta 0, c is not read, but its shape is still checked.
+    The shapes pair as in NumPy's `matmul`. a is [..., m, k] and b is [..., k, n], and the result is [..., m, n]. An
+    operand may also be a vector [k], which has no m or n to give the result, and which `trans_a` or `trans_b` leaves
+    as it is. c has the result's shape. With beta 0, c is not read, but its shape is still checked.
+
+    The leading axes are batches, matched from the last. An operand is repeated along one that it lacks, or whose size
+    its type gives as 1. A `?` is never repeated: it must equal the other operand's size. A matrix that the whole batch
+    shares is not copied, nor is a b that is shared along the last batch axes of an a without `trans_a`. Any other
+    operand that is repeated is copied. An operand of rank 2 or 3 from a `kc.dequantize` is read as it is.
 
     a and b have one float type, though the two FP8 formats mix. The result and c have that type or a wider one.
     Narrow products sum in f32, apply alpha and beta to that sum, and round once.
@@ -18,9 +24,9 @@ def KC_GemmOp : KC_Op<"gemm", [KC_Lower, KC_InPlace, KC_Describe, KC_Widen, KC_A
         %y = kc.gemm %a, %b {trans_b = true} : (tensor<?x64xf32>, tensor<32x64xf32>) -> tensor<?x32xf32>
   }];
   let arguments = (ins
-    Arg<KC_Matrices, "The left operand">:$a,
-    Arg<KC_Matrices, "The right operand">:$b,
-    Arg<Optional<KC_Matrices>, "What is added to the product">:$c,
+    Arg<KC_ProductTensor, "The left operand">:$a,
+    Arg<KC_ProductTensor, "The right operand">:$b,
+    Arg<Optional<KC_ProductTensor>, "What is added to the product">:$c,
     Arg<KC_Flag, "Whether a is given as [k, m]">:$trans_a,
     Arg<KC_Flag, "Whether b is given as [n, k]">:$trans_b,
     Arg<KC_Factor, "Multiplies the product">:$alpha,
@@ -29,7 +35,7 @@ def KC_GemmOp : KC_Op<"gemm", [KC_Lower, KC_InPlace, KC_Describe, KC_Widen, KC_A
     Arg<OptionalAttr<KC_IntIn<8, 64>>, "A contract of so many bits, in place of `accuracy`">:$bits,
     KC_Fp64Option:$fp64,
     KC_ScalingOption:$scaling);
-  let results = (outs KC_Matrices:$result);
+  let results = (outs KC_ProductTensor:$result);
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     // Whether the FP64 contracts apply.

@@ -8,6 +8,7 @@ def KCL_MatmulOp : KCL_FusedOp<"matmul",
   let writtenAs = "kc.gemm";
   let summary = "Multiplies [m, k] by [n, k], or batches of them, and hands each sum to its epilogue";
   let description = [{
-    Each operand that has a block, of rows and of K, has its scales after the two operands.
+    Each operand that has a block, of rows and of K, has its scales after the two operands. Either operand may be
+    one matrix that the other's batch shares.
   }];
 }
