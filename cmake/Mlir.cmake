@@ -28,7 +28,7 @@ function(kernelc_mlir_archives result)
 endfunction()
 
 kernelc_mlir_archives(archives MLIRAsmParser MLIRPass MLIRFuncDialect MLIRArithDialect MLIRMathDialect MLIRSCFDialect
-                      MLIRTensorDialect)
+                      MLIRTensorDialect MLIRTransformUtils)
 add_library(kernelc_mlir INTERFACE)
 target_include_directories(kernelc_mlir SYSTEM INTERFACE ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
 target_link_libraries(kernelc_mlir INTERFACE "$<LINK_GROUP:RESCAN,${archives}>" Threads::Threads ${CMAKE_DL_LIBS})

@@ -42,13 +42,12 @@ void merge_repeated_ops(mlir::Block& block) {
     if (is_control(&op)) {
       for (mlir::Region& region : op.getRegions()) merge_repeated_ops(region.front());
     }
-    if (op.getNumResults() == 0 || op.getNumRegions() > 0 || !mlir::isMemoryEffectFree(&op)) continue;
+    if (op.getNumResults() == 0 || !mlir::isMemoryEffectFree(&op)) continue;
     const size_t hash = Equivalence::computeHash(&op, Equivalence::directHashValue, Equivalence::ignoreHashValue,
                                                  Equivalence::IgnoreLocations);
     const auto [first, last] = seen.equal_range(hash);
     const auto twin = std::find_if(first, last, [&](const auto& entry) {
-      return Equivalence::isEquivalentTo(entry.second, &op, Equivalence::exactValueMatch, nullptr,
-                                         Equivalence::IgnoreLocations);
+      return Equivalence::isEquivalentTo(entry.second, &op, Equivalence::IgnoreLocations);
     });
     if (twin == last) {
       seen.emplace(hash, &op);

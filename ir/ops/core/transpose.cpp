@@ -46,6 +46,10 @@ void TransposeOp::sizes(SizeRules& rules) {
   rules.result(getResult(), shape);
 }
 
+mlir::OpFoldResult TransposeOp::fold(FoldAdaptor /*operands*/) {
+  return llvm::is_sorted(axes()) && getX().getType() == getType() ? getX() : mlir::Value();
+}
+
 plan::Attributes TransposeOp::describe() { return {{"perm", axes()}}; }
 
 mlir::Value TransposeOp::viewed() { return getX(); }

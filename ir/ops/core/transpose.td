@@ -13,6 +13,7 @@ def KC_TransposeOp : KC_Op<"transpose", [KC_ToFused, KC_Lower, KC_View, KC_Descr
         "Each axis of x once. By default their order is reversed">:$perm);
   let results = (outs AnyRankedTensor:$result);
   let hasVerifier = 1;
+  let hasFolder = 1;
   let extraClassDeclaration = [{
     // For each axis of the result, that of x.
     ::std::vector<int64_t> axes();
