@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/common/fusion/expr_arguments.hpp"
-#include "backends/cuda/device/arguments.hpp"
+#include "backends/cuda/device/radix_arguments.hpp"
 
 namespace kernelc::cuda::sparse {
 
@@ -88,10 +88,8 @@ KC_HD constexpr int64_t most_partial_rows(int64_t entries) {
 
 // ---- Building it ----
 
-// A warp sorts or counts this many entries at a time.
+// A warp checks or counts this many entries at a time.
 inline constexpr int kTileEntries = 512;
-inline constexpr int kRadixBits = 8;
-inline constexpr int kRadix = 1 << kRadixBits;
 
 // A row or column for each place in the host's order.
 struct Indices {
@@ -120,21 +118,12 @@ struct PatternArguments {
 };
 
 // One pass of a stable radix sort of places.
-struct SortArguments {
+struct PlaceSortArguments {
+  RowParts cut;
   Indices keys;
   int32_t shift;
-  int64_t entries;
   Places from;
   int32_t* to;
-  uint32_t* counts;  // [digit][tile]
-  uint32_t* totals;  // [digit]
-};
-
-struct ScanArguments {
-  uint32_t* counts;  // [series][tile]; each becomes the sum of those before it
-  uint32_t* totals;  // [series]
-  int64_t series;
-  int64_t tiles;
 };
 
 struct alignas(8) Range {

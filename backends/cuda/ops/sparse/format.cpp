@@ -3,17 +3,17 @@
 #include <utility>
 
 #include "backends/common/ops/sparse/format.hpp"
+#include "backends/cuda/host/radix_pass.hpp"
 #include "backends/cuda/ops/sparse/operands.hpp"
 
 namespace kernelc::cuda::sparse {
 namespace {
 
-enum Step { kRead, kCountDigits, kScan, kMove, kFindLines, kCountSlots, kFillSlots, kReductionState, kList };
+enum Step { kRead = kRadixKernels, kFindLines, kCountSlots, kFillSlots, kReductionState, kList };
 
 // In the order of Step.
-constexpr std::string_view kKernels[] = {"sparse::read_pattern",  "sparse::count_digits", "sparse::scan_counts",
-                                         "sparse::move_by_digit", "sparse::find_lines",   "sparse::count_slots",
-                                         "sparse::fill_slots",    "sparse::count_lines",  "sparse::list_pieces"};
+constexpr std::string_view kKernels[] = {"sparse::read_pattern", "sparse::find_lines",  "sparse::count_slots",
+                                         "sparse::fill_slots",   "sparse::count_lines", "sparse::list_pieces"};
 
 struct FormatLayout {
   FormatLayout(const backends::SparseFormatOp& op, const Pattern& pattern) {
@@ -46,8 +46,8 @@ struct FormatLayout {
 struct ScratchLayout {
   ScratchLayout(const backends::SparseFormatOp& op, const Pattern& pattern)
       : tiles(divide_up(pattern.entries, kTileEntries)),
-        counts(sections.add<uint32_t>(tiles * kRadix)),
-        totals(sections.add<uint32_t>(kRadix)),
+        counts(sections.add<uint32_t>(std::max(tiles, most_digit_counts(1, pattern.entries)))),
+        totals(sections.add<uint32_t>(most_digit_totals(1))),
         state(sections.add<ReductionState>(1)),
         ranges(sections.add<Range>(op.transposed ? std::max(pattern.rows, pattern.columns) : pattern.rows)) {}
 
@@ -122,24 +122,18 @@ class Builder {
   // The last key matters most, and ties keep their order.
   void sort(Places from, const Lines& to, std::initializer_list<SortKey> keys) {
     if (pattern_.entries == 0) return;
+    RowParts cut = cut_rows(1, pattern_.entries);
+    cut.counts = scratch(scratch_.counts);
+    cut.totals = scratch(scratch_.totals);
     int passes_left = 0;
     for (const SortKey& key : keys) passes_left += key.passes();
     for (const SortKey& key : keys) {
       for (int pass = 0; pass < key.passes(); ++pass) {
         int32_t* next = (--passes_left % 2 == 0 ? to.places : layout_.rows.others).in(format_);
-        const SortArguments job{key.keys, key.first_bit + pass * kRadixBits, pattern_.entries,        from,
-                                next,     scratch(scratch_.counts),          scratch(scratch_.totals)};
-        queue_.start(kCountDigits, tile_blocks(), job);
-        scan(kRadix);
-        queue_.start(kMove, tile_blocks(), job);
+        start_radix_pass(queue_, PlaceSortArguments{cut, key.keys, key.first_bit + pass * kRadixBits, from, next});
         from = {next};
       }
     }
-  }
-
-  void scan(int64_t series) {
-    queue_.start(kScan, divide_up(series, kWarps),
-                 ScanArguments{scratch(scratch_.counts), scratch(scratch_.totals), series, scratch_.tiles});
   }
 
   Range* cleared_ranges(int64_t lines) {
@@ -173,7 +167,7 @@ class Builder {
                              cleared_ranges(pattern_.windows())};
     queue_.zero(job.slots, pattern_.entries / kLeastSlotEntries * sizeof(Slot));
     queue_.start(kCountSlots, tile_blocks(), job);
-    scan(1);
+    start_count_scan(queue_, {job.counts, scratch(scratch_.totals), 1, scratch_.tiles});
     queue_.start(kFillSlots, tile_blocks(), job);
     list_pieces(windows, &format_->windows, pattern_.windows(), job.total);
   }
@@ -207,7 +201,7 @@ class Format : public OperationOf<backends::SparseFormatOp> {
   using OperationOf::OperationOf;
 
   TranslationUnit unit() const override {
-    TranslationUnit unit{"sparse_format", "sparse/format.cuh"};
+    TranslationUnit unit{"sparse_format", "sparse/format.cuh", radix_kernels("sparse::PlacePass")};
     for (const std::string_view kernel : kKernels) unit.kernels.emplace_back(kernel, "", kThreads);
     return unit;
   }
