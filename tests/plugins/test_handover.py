@@ -93,3 +93,16 @@ def test_a_rank_takes_the_device_of_its_local_rank(kernelc, toy, monkeypatch, va
         monkeypatch.setenv(name, value)
     kernelc("run", kernelc.identity(), "random:2x2", "--backend", backend, "--report", "r.json")
     assert json.loads(Path("r.json").read_text())["device"] == device
+
+
+def test_a_scatter_that_the_cpu_runs_keeps_the_elements_that_it_does_not_name(kernelc, toy):
+    toy("sealed")
+    Path("best.ir").write_text("""!x = tensor<?xf32>
+    !i = tensor<?xi64>
+    func.func @main(%x: !x) -> (!x {kc.alias = 0}) {
+      %best, %places = kc.top_k %x {k = 2} : (!x) -> (!x, !i)
+      %y = kc.scatter %x, %places, %best {kind = "add"} : (!x, !i, !x) -> !x
+      return %y : !x
+    }""")
+    np.save("x.npy", np.array([1, 5, 2, 4], "f4"))
+    assert kernelc.result("best.ir", "x.npy", "--backend", "toy").tolist() == [1, 10, 2, 8]

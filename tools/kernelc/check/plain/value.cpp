@@ -62,6 +62,19 @@ Value strided(const Value& source, const Shape& shape, const Shape& strides, int
   return result;
 }
 
+Real wrapped_to(Dtype dtype, uint64_t bits) {
+  const auto unused = static_cast<int>(64 - 8 * info_of(dtype).bytes);
+  if (info_of(dtype).family == formats::Family::kUnsigned) return bits << unused >> unused;
+  return static_cast<int64_t>(bits << unused) >> unused;
+}
+
+Value spread(const Value& x, const Shape& shape) {
+  Shape strides = row_major_strides(x.shape());
+  for (size_t axis = 0; axis < strides.size(); ++axis) strides[axis] *= x.shape()[axis] == 1 ? 0 : 1;
+  strides.insert(strides.begin(), shape.size() - strides.size(), 0);
+  return strided(x, shape, strides);
+}
+
 Value transposed(const Value& source, const Shape& axes) {
   const Shape source_strides = row_major_strides(source.shape());
   Shape shape;

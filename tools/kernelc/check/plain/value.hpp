@@ -47,6 +47,9 @@ class Value {
   formats::Dense wide_;
 };
 
+// The integer of that type that has these low bits.
+Real wrapped_to(Dtype dtype, uint64_t bits);
+
 int64_t count_of(std::span<const int64_t> shape);
 Shape row_major_strides(const Shape& shape);
 
@@ -66,6 +69,8 @@ void for_each_place(const Shape& shape, const Shape& strides, int64_t place, con
 }
 
 Value strided(const Value& source, const Shape& shape, const Shape& strides, int64_t offset = 0);
+// Broadcasts by NumPy's rule.
+Value spread(const Value& x, const Shape& shape);
 Value transposed(const Value& source, const Shape& axes);
 Value last_axes_swapped(const Value& source);
 

@@ -18,13 +18,6 @@ std::pair<Real, Real> limits_of(Dtype dtype) {
   return {least, least + (count - 1)};
 }
 
-Real wrapped_to(Dtype dtype, uint64_t bits) {
-  const auto unused = static_cast<int>(64 - 8 * info_of(dtype).bytes);
-  const auto low = static_cast<Real>(bits << unused >> unused);
-  const auto [least, greatest] = limits_of(dtype);
-  return low > greatest ? low + 2 * least : low;
-}
-
 uint64_t bits_of(Real integer) { return static_cast<uint64_t>(static_cast<int64_t>(integer)); }
 
 }  // namespace

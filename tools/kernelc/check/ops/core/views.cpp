@@ -13,13 +13,6 @@ Shape completed(Shape sizes, const Call& call, size_t& next) {
   return sizes;
 }
 
-Value spread(const Value& x, const Shape& shape) {
-  Shape strides = row_major_strides(x.shape());
-  for (size_t axis = 0; axis < strides.size(); ++axis) strides[axis] *= x.shape()[axis] == 1 ? 0 : 1;
-  strides.insert(strides.begin(), shape.size() - strides.size(), 0);
-  return strided(x, shape, strides);
-}
-
 Value constant(const Call& call) {
   const Type& type = call.types[0];
   const auto* bytes = std::get_if<std::string>(&call.op.attributes.at("value"));
