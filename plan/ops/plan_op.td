@@ -70,8 +70,11 @@ class Attribute<string kind_, string name_, string doc_, string default_, bit op
   int since = since_;
 }
 
-class Bool<string name, string doc, string default = "", int since = 0>
-    : Attribute<"bool", name, doc, default, false, since>;
+// `redefined` is the version that changed what a value of 1 means. Older plugins are sent only 0.
+class Bool<string name, string doc, string default = "", int since = 0, int redefined = 0>
+    : Attribute<"bool", name, doc, default, false, since> {
+  int redefined_in = redefined;
+}
 
 defvar NoMin = -9223372036854775807;
 defvar NoMax = 9223372036854775807;

@@ -1,6 +1,7 @@
 #include "runtime/bundle/toolchain.hpp"
 
 #include "plan/json.hpp"
+#include "plan/opset.hpp"
 #include "plan/validate.hpp"
 #include "runtime/bundle/abi_ops.hpp"
 #include "runtime/error.hpp"
@@ -17,6 +18,7 @@ const kc_target_traits& traits_of(const Context& context, const std::string& arc
 CompiledTarget compile_plan(const Context& context, plan::Plan plan) {
   in_context("the compiler made a faulty plan", KC_ERROR_FAILED, [&] { plan::validate(plan); });
   const plugins::Plugin& plugin = context.plugin_for(plan.architecture);
+  plan::fall_back_from_newer_ops(plan, kc_plugin_opset(&table_of(plugin)));
   CompiledTarget target{plugin.manifest().name, std::move(plan)};
   target.kernel_interface = kernel_interface_of(context, target.plan.architecture);
   const AbiOps ops(target.plan.ops, /*handed_over=*/false);
@@ -64,8 +66,11 @@ std::string kernel_interface_of(const Context& context, const std::string& archi
 }
 
 void require_support(const Context& context, const std::string& architecture, const plan::Op& op) {
+  const kc_plugin& table = table_of(context.plugin_for(architecture));
+  if (const std::optional<std::string> why = plan::why_types_are_newer(op, kc_plugin_opset(&table)))
+    fail(KC_ERROR_UNSUPPORTED, "{}", *why);
   const AbiOps ops({&op, 1}, /*handed_over=*/false);
-  call_plugin(table_of(context.plugin_for(architecture)).supports, architecture.c_str(), ops.data()[0]);
+  call_plugin(table.supports, architecture.c_str(), ops.data()[0]);
 }
 
 Program assemble(const Context& context, const kc_frontend_compilation& parts) {

@@ -1,5 +1,6 @@
 #include "runtime/execute/modules.hpp"
 
+#include "plan/opset.hpp"
 #include "runtime/bundle/abi_ops.hpp"
 #include "runtime/error.hpp"
 #include "runtime/execute/host_copies.hpp"
@@ -22,6 +23,14 @@ Modules::Modules(std::shared_ptr<const Device> device, const CompiledTarget& tar
 
 Modules::Module Modules::load(std::shared_ptr<const Device> device, const CompiledTarget& target,
                               bool handed_over) {
+  // A bundle may have been compiled for a later version of the plugin.
+  for (const plan::Op& op : target.plan.ops) {
+    if (op.handover.has_value() != handed_over) continue;
+    if (const std::optional<std::string> why = plan::why_op_is_newer(op, kc_plugin_opset(&device->table()))) {
+      fail(KC_ERROR_UNSUPPORTED, "plugin {} doesn't take {}: {}; compile the bundle's source.ir again",
+           device->info().plugin->manifest().name, op.name, *why);
+    }
+  }
   const AbiOps ops(target.plan.ops, handed_over);
   AbiList<kc_file> files;
   if (!handed_over) {

@@ -58,11 +58,12 @@ def values_of(attribute: Attribute) -> str:
 
 def attribute_row(attribute: Attribute) -> list[str]:
     absent = f"`{attribute.default}`" if attribute.default else "optional" if attribute.optional else ""
+    redefined = f"1 is sent only to plugins of opset {attribute.redefined} or later" if attribute.redefined else ""
     return [
         f"`{attribute.name}`",
         values_of(attribute),
         absent,
-        sentences(attribute.doc, since_note(attribute.since)),
+        sentences(attribute.doc, since_note(attribute.since), redefined),
     ]
 
 

@@ -32,6 +32,7 @@ class Attribute:
     default: str
     optional: bool
     since: int
+    redefined: int
     least: int
     most: int
     enum: EnumType | None
@@ -125,6 +126,7 @@ def read_attribute(record: Record) -> Attribute:
         default=record["default"],
         optional=bool(record["optional"]),
         since=record["since"],
+        redefined=record.get("redefined_in") or 0,
         least=-NO_BOUND if least is None else least,
         most=NO_BOUND if most is None else most,
         enum=enum,

@@ -274,13 +274,26 @@ def reader_lines(op: Op) -> list[str]:
     return [f"{op.struct}::{op.struct}(const plugin::Op& op) {{", *indented(body), "}", ""]
 
 
+def redefinition_lines(ops: list[Op]) -> list[str]:
+    rows = [
+        f'  {{"{op.name}", "{each.name}", {each.redefined}}},'
+        for op in ops
+        for each in op.attributes
+        if each.redefined
+    ]
+    body = ["static constexpr Redefinition kRows[] = {", *rows, "};", "return kRows;"] if rows else ["return {};"]
+    return ["std::span<const Redefinition> redefinitions() {", *indented(body), "}", ""]
+
+
 def source(files: list[File]) -> str:
     ops = [op for file in files for op in file.ops]
     lines = ["namespace {", "", *(line for op in ops for line in schema_lines(op))]
     lines += ["constexpr OpSchema kSchemas[] = {", *(f"  k{op.struct}Schema," for op in ops), "};", ""]
     lines += ["}  // namespace", "", "std::span<const OpSchema> schemas() { return kSchemas; }", ""]
+    lines += redefinition_lines(ops)
     lines += [line for op in ops for line in reader_lines(op)]
-    return in_namespace("plan/ops/", [f'#include "{header_of(file.path)}"' for file in files], lines)
+    headers = [Path("plan/ops/redefinitions.hpp"), *(header_of(file.path) for file in files)]
+    return in_namespace("plan/ops/", [f'#include "{path}"' for path in headers], lines)
 
 
 def op_list(files: list[File]) -> str:

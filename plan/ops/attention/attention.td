@@ -35,7 +35,7 @@ def Attention : PlanOp<"attention"> {
     Bool<"causal", "">,
     Int<"window", "0 for none. It hides only earlier keys", min = 0>,
     Bool<"sinks", "", default = "0">,
-    Bool<"lengths", "", default = "0">,
+    Bool<"lengths", "", default = "0", redefined = 1>,
     Bool<"query_lengths", "", default = "0", since = 1>,
     Int<"head_size", "d where the program fixes it, and else 0", min = 0, max = 256>,
     Int<"value_size", "The same for dv", min = 0, max = 256>,
