@@ -179,6 +179,34 @@ def test_gradients(kc, rng, element):
         check_gradients(kc, rng, element, ref.uneven(rng), heads, d, dv)
 
 
+@pytest.mark.parametrize(
+    ("element", "shape"),
+    [("f64", "uneven"), ("f32", "hubs"), ("bf16", "uneven"), pytest.param("f16", "banded", marks=pytest.mark.quick("sm_90"))],
+)
+def test_nothing_passes_through_a_masked_entry(kc, rng, element, shape):
+    pattern = {"uneven": ref.uneven, "hubs": ref.with_hubs, "banded": lambda _: ref.banded(64, 20)}[shape](rng)
+    q, k, v = q_k_v(rng, element, pattern, 2, 16)
+    bias, dout = normal(rng, "f32", pattern.nnz, 2), normal(rng, element, len(q), 2, 16)
+    columns, rows = np.arange(len(k)) % 5 == 2, np.arange(len(q)) % 9 == 4
+    bias[columns[pattern.indices] | rows[ref.rows_of(pattern)], 0] = -np.inf
+    want = [ref.attention(pattern, q, k, v, 0.25, bias), *ref.gradients(pattern, q, k, v, 0.25, bias, dout)]
+    v[columns, 0, 3], v[columns, 0, 8], dout[rows, 0, 1] = np.nan, np.inf, np.nan
+    program = forward_and_backward(element).replace("-> (!dense, !dense, !dense, !sums, !sums)", "-> (!dense, !dense, !dense, !dense, !sums)")
+    program = program.replace("%dq, %dk, %dv, %dbias, %lse : !dense, !dense, !dense, !sums, !sums", "%out, %dq, %dk, %dv, %dbias : !dense, !dense, !dense, !dense, !sums")
+    results = kc.run(program, pattern, q, k, v, bias, dout, results=5, flags=["--check"])
+    for got, wanted in zip(results, want, strict=True):
+        assert ref.error(got, wanted) < TOLERANCE[element]
+
+
+def test_nan_passes_through_only_the_entries_that_work_has_not_masked(kc, rng):
+    pattern = ref.banded(40, 6)
+    q, k, v = q_k_v(rng, "f32", pattern, 8)
+    bias = np.where(pattern.indices == 20, np.where(ref.rows_of(pattern) < 20, -np.inf, -500), 0)
+    v[20, 3] = np.nan
+    got = kc.run(three_steps("f32", **ADD_BIAS), pattern, q, k, v, bias, flags=["--check"])
+    assert np.argwhere(np.isnan(got)).tolist() == [[row, 3] for row in range(20, 27)]
+
+
 def test_gradients_on_hub_rows_and_columns(kc, rng):
     check_gradients(kc, rng, "f32", ref.with_hubs(rng), 2, 6, 4)
 

@@ -59,6 +59,7 @@ struct SumKernels {
   // The softmax of each row. The arrays must not overlap.
   void (*normalize)(const Segments& segments, const Sum* scores, Sum* weights, Spread<Sum>* spreads);
   void (*exponentiate)(Sum* values, int64_t count);
+  bool (*has_minus_infinity)(const Sum* values, int64_t count);
 };
 
 // By the element type of the dense operands.

@@ -198,13 +198,34 @@ void RunWork<Sum>::exponentiate(Array& values) const {
 
 template <class Sum>
 void RunWork<Sum>::sum_rows(const Array& weights, const kc_operand& x, int64_t head,
-                            const RowSums<Sum>& sums) const {
+                            const RowSums<Sum>& sums, const Array* mask) const {
+  if (mask == nullptr || !kernels_for<Sum>(walk_.kernels, x.element).has_minus_infinity(mask->data(), run.entries))
+    return sum_entries(bounds_.data(), neighbours_, weights, x, head, sums);
+  std::array<int32_t, kRunRows + 1> bounds{};
+  RunArray<int32_t> neighbours;
+  Array kept_weights;
+  int32_t kept = 0;
+  for (int32_t row = 0; row < run.rows; ++row) {
+    for (int32_t entry = bounds_[row]; entry < bounds_[row + 1]; ++entry) {
+      neighbours[kept] = neighbours_[entry];
+      kept_weights[kept] = weights[entry];
+      kept += (*mask)[entry] != -INFINITY;
+    }
+    bounds[row + 1] = kept;
+  }
+  std::fill_n(neighbours.begin() + kept, kSlack, neighbours_[0]);
+  sum_entries(bounds.data(), neighbours.data(), kept_weights, x, head, sums);
+}
+
+template <class Sum>
+void RunWork<Sum>::sum_entries(const int32_t* bounds, const int32_t* neighbours, const Array& weights,
+                               const kc_operand& x, int64_t head, const RowSums<Sum>& sums) const {
   const auto sum = kernels_for<Sum>(walk_.kernels, x.element).sum_rows;
   const kc_operand& out = sums.out;
   if (is_piece() || (out.element == kElementOf<Sum> && feature_stride(out) == 1)) {
     Sum* to = is_piece() ? sums.of_piece(run.piece, head) : reinterpret_cast<Sum*>(address_of(out, run.row, head));
     const bool is_streamed = !is_piece() && is_worth_streaming(out, to, walk_.cache_bytes);
-    return sum({bounds_.data(), run.rows}, weights.data(), features_of(x, head), neighbours_,
+    return sum({bounds, run.rows}, weights.data(), features_of(x, head), neighbours,
                {to, out.strides[0], is_streamed});
   }
   alignas(64) Sum band[kBandRows][kBandFeatures];
@@ -212,7 +233,7 @@ void RunWork<Sum>::sum_rows(const Array& weights, const kc_operand& x, int64_t h
     const Features part = features_of(x, head, first, kBandFeatures);
     for (int64_t row = 0; row < run.rows; row += kBandRows) {
       const int64_t rows = lesser(kBandRows, run.rows - row);
-      sum({bounds_.data() + row, rows}, weights.data(), part, neighbours_, {band[0], kBandFeatures, false});
+      sum({bounds + row, rows}, weights.data(), part, neighbours, {band[0], kBandFeatures, false});
       for (int64_t i = 0; i < rows; ++i)
         walk_.write_features(band[i], out, run.row + row + i, head, first, part.size);
     }

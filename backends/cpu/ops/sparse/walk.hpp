@@ -147,8 +147,9 @@ class RunWork {
   // Gives each row's spread, which lasts until the next call.
   const Spread<Sum>* normalize(const Array& scores, Array& weights);
   void exponentiate(Array& values) const;
-  // Sums each row's neighbours in x.
-  void sum_rows(const Array& weights, const kc_operand& x, int64_t head, const RowSums<Sum>& sums) const;
+  // Sums each row's neighbours in x. An entry whose `mask` is minus infinity is left out, whatever x holds there.
+  void sum_rows(const Array& weights, const kc_operand& x, int64_t head, const RowSums<Sum>& sums,
+                const Array* mask = nullptr) const;
 
   // These take a tensor of [entries, heads], in the host's order. The first keeps its type.
   void gather(const kc_operand& values, int64_t head, void* to) const;
@@ -158,6 +159,9 @@ class RunWork {
   const Run& run;
 
  private:
+  void sum_entries(const int32_t* bounds, const int32_t* neighbours, const Array& weights, const kc_operand& x,
+                   int64_t head, const RowSums<Sum>& sums) const;
+
   const Walk<Sum>& walk_;
   const int32_t* neighbours_;
   RunArray<int32_t> rows_;

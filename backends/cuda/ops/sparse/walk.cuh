@@ -56,6 +56,11 @@ struct Batch {
   KC_HD bool has_entry() const { return other >= 0; }
 };
 
+// Bit n says whether entry n of this lane's batch is masked. The whole warp must call it.
+KC_HD uint32_t masked_entries(bool is_masked) {
+  return __ballot_sync(kWholeWarp, is_masked) >> (lane_index() & -kBatchEntries);
+}
+
 // The whole warp must call it. Indices are loaded a batch ahead, so that a batch waits for memory only once.
 template <class Visit>
 KC_HD void for_each_batch(const Work& work, const Lines& lines, const Task& task, const Visit& visit) {
@@ -172,8 +177,8 @@ class RowSum {
  public:
   using Sum = SumOf<T>;
 
-  // `weight` is that of this lane's entry.
-  KC_HD void add(Sum weight, const Gathered<T, Width>& x, const Batch& batch) {
+  // `weight` is that of this lane's entry. Entries in `masked` are left out, whatever x holds for them.
+  KC_HD void add(Sum weight, const Gathered<T, Width>& x, const Batch& batch, uint32_t masked = 0) {
     Sum weights[kBatchEntries];
 #pragma unroll
     for (int n = 0; n < kBatchEntries; ++n) {
@@ -181,7 +186,9 @@ class RowSum {
     }
     // Even a sum's sign of zero must not depend on how long the warp's other pieces are.
     if (batch.others[0] < 0) return;
-    x.for_each([&](int n, int i, Sum value) { sums_[i] = fma(weights[n], value, sums_[i]); });
+    x.for_each([&](int n, int i, Sum value) {
+      if ((masked >> n & 1) == 0) sums_[i] = fma(weights[n], value, sums_[i]);
+    });
   }
 
   KC_HD void scale(Sum factor) {

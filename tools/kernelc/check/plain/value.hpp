@@ -41,6 +41,7 @@ class Value {
 
   std::optional<formats::Pattern> pattern;
   bool dequantized = false;  // so a product may take it on FP8 units
+  bool normalized = false;   // by a softmax, so a product that is fused with it may leave out masked entries
 
  private:
   Dtype dtype_;

@@ -59,7 +59,7 @@ class SparseAttention : public SparseJob<Sum, AttentionOp> {
       work.dots(launch.q, launch.k, head, static_cast<Sum>(op_.scale), scores, &launch.v);
       rework(scores, head);
       if (op_.softmax) keep(work, head, work.normalize(scores, weights));
-      work.sum_rows(op_.softmax ? weights : scores, launch.v, head, sums_);
+      work.sum_rows(op_.softmax ? weights : scores, launch.v, head, sums_, op_.softmax ? &scores : nullptr);
     }
   }
 

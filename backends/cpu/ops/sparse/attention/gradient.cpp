@@ -52,6 +52,8 @@ class Gradients : public SparseJob<Sum, GradientOp> {
   void differentiate(const RunWork<Sum>& work, bool by_columns) const {
     RunArray<Sum> weights;
     RunArray<Sum> slopes;
+    RunArray<Sum> bias;
+    const RunArray<Sum>* mask = has_bias_ ? &bias : nullptr;
     const int64_t count = work.run.entries;
     const auto query_of = [&](int64_t entry) { return by_columns ? work.neighbour_of(entry) : work.row_of(entry); };
     const GradientOp::Launch& launch = this->launch;
@@ -61,20 +63,22 @@ class Gradients : public SparseJob<Sum, GradientOp> {
     const kc_operand& other_values = by_columns ? launch.out_grad : launch.v;
     for (int64_t head = 0; head < this->heads; ++head) {
       work.dots(own, other, head, scale_, weights, &other_values);
-      if (has_bias_) work.read(*launch.bias, head, slopes);
+      if (has_bias_) work.read(*launch.bias, head, bias);
       for (int64_t entry = 0; entry < count; ++entry) {
         const Sum lse = element_at<Sum>(launch.lse, query_of(entry), head);
         weights[entry] =
-            (has_bias_ ? weights[entry] + slopes[entry] : weights[entry]) - (lse == -INFINITY ? 0 : lse);
+            (has_bias_ ? weights[entry] + bias[entry] : weights[entry]) - (lse == -INFINITY ? 0 : lse);
       }
       work.exponentiate(weights);
       work.dots(own_values, other_values, head, 1, slopes);
-      for (int64_t entry = 0; entry < count; ++entry)
-        slopes[entry] = weights[entry] * (slopes[entry] - mean_at(query_of(entry), head));
+      for (int64_t entry = 0; entry < count; ++entry) {
+        const bool is_masked = has_bias_ && bias[entry] == -INFINITY;
+        slopes[entry] = is_masked ? 0 : weights[entry] * (slopes[entry] - mean_at(query_of(entry), head));
+      }
       if (has_bias_ && !by_columns) work.write(slopes, *launch.bias_grad, head);
       for (int64_t entry = 0; entry < count; ++entry) slopes[entry] *= scale_;
-      if (by_columns) work.sum_rows(weights, launch.out_grad, head, of_v_);
-      work.sum_rows(slopes, other, head, by_columns ? of_k_ : of_q_);
+      if (by_columns) work.sum_rows(weights, launch.out_grad, head, of_v_, mask);
+      work.sum_rows(slopes, other, head, by_columns ? of_k_ : of_q_, mask);
     }
   }
 

@@ -259,9 +259,17 @@ void exponentiate(Sum* values, int64_t count) {
   for (int64_t at = 0; at < count; at += kWidth<Sum>) save(values + at, exp(load_whole(values + at)));
 }
 
+template <class Sum>
+[[gnu::flatten]] bool has_minus_infinity(const Sum* values, int64_t count) {
+  VectorOf<Sum> tops{};
+  for (int64_t at = 0; at < count; at += kWidth<Sum>)
+    tops = most(first_lanes(-load_whole(values + at), static_cast<int32_t>(count - at), Sum{0}), tops);
+  return most_of_lanes(tops) == static_cast<Sum>(__builtin_inf());
+}
+
 template <class Element>
 constexpr SumKernels<SumOf<Element>> kFor{dots<Element>, sum_rows<Element>, normalize<SumOf<Element>>,
-                                          exponentiate<SumOf<Element>>};
+                                          exponentiate<SumOf<Element>>, has_minus_infinity<SumOf<Element>>};
 
 }  // namespace
 

@@ -19,13 +19,14 @@ KC_HD void attend_to_row(const AttentionArguments& job, const Lines& lines, cons
     const Gathered<T, Types::kWidth> values(job.v, batch, task, task.chunk);
     Score<Types> score(job, batch.place, task.head);
     Sum weight = score.of(dots.of(batch));
+    const uint32_t masked = Types::kSoftmax ? masked_entries(weight == minus_infinity()) : 0;
     if constexpr (Types::kSoftmax) {
       if (!batch.has_entry()) weight = minus_infinity();
       sum.scale(norm.raise(maximum_of_lanes(weight, kBatchEntries)));
       weight = norm.weight(weight);
       norm.total += weight;
     }
-    sum.add(weight, values, batch);
+    sum.add(weight, values, batch, masked);
   });
   if constexpr (Types::kSoftmax) {
     norm.total = sum_of_lanes(norm.total, kBatchEntries);

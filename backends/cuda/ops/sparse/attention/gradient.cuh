@@ -42,13 +42,15 @@ __global__ void __launch_bounds__(kThreads, kLeastAttentionBlocks) attention_gra
       const Sum delta = load_value<Sum>(job.deltas, row, task.head);
       const Sum bias = job.bias.data == nullptr ? 0 : load_value<Sum>(job.bias, batch.place, task.head);
       const Sum probability = norm.weight(scale * scores.of(batch) + bias);
-      const Sum score_gradient = probability * (values.of(batch) - delta);
+      const Sum unmasked_gradient = probability * (values.of(batch) - delta);
+      const Sum score_gradient = bias == minus_infinity() ? 0 : unmasked_gradient;
+      const uint32_t masked = masked_entries(bias == minus_infinity());
       if (job.bias_gradient.data != nullptr && task.chunk == 0 && task.lane < kBatchEntries && batch.has_entry()) {
         store_value<Sum>(job.bias_gradient, batch.place, task.head, score_gradient);
       }
       // The products have just read these rows, so they are in L1.
-      score_sum.add(scale * score_gradient, {job.other_score, batch, task, task.chunk}, batch);
-      if (by_columns) value_sum.add(probability, {job.other_value, batch, task, task.chunk}, batch);
+      score_sum.add(scale * score_gradient, {job.other_score, batch, task, task.chunk}, batch, masked);
+      if (by_columns) value_sum.add(probability, {job.other_value, batch, task, task.chunk}, batch, masked);
     });
     score_sum.template store<T>(job.score_targets, task);
     if (by_columns) value_sum.template store<T>(job.value_targets, task);

@@ -41,6 +41,10 @@ template <class Types>
 struct RowWeights {
   static constexpr bool kLifts = kSameType<typename Types::Element, F16>;
   static constexpr int kLiftBits = 14;
+  // The bits of -0, which tell a masked entry from one whose weight has underflowed to +0.
+  static constexpr uint32_t kMaskedWeight = 0x80000000;
+
+  KC_HD static bool is_masked(float weight) { return Types::kSoftmax && numerics::bits_of(weight) == kMaskedWeight; }
 
   // Returns the factor that the earlier sums must take.
   KC_HD float weigh(float (&scores)[kLaneSlots], const bool (&present)[kLaneSlots]) {
@@ -55,7 +59,7 @@ struct RowWeights {
       factor = norm.raise(maximum_of_lanes(largest, kRowLanes));
 #pragma unroll
       for (float& score : scores) {
-        score = norm.weight(score);
+        score = score == minus_infinity() ? numerics::float_from(kMaskedWeight) : norm.weight(score);
         norm.total += score;
       }
     } else if constexpr (kLifts) {
@@ -263,7 +267,7 @@ class WindowPiece {
     }
   }
 
-  // Zero times an infinity or NaN is NaN, so tensor cores would spread it to rows that have no such entry.
+  // Zero times an infinity or NaN is NaN, so tensor cores would spread it to rows that lack or mask that entry.
   KC_HD void add_slot_by_slot(int band, const Slot& slot, Weights weights) {
 #pragma unroll 1
     for (int n = 0; n < kWindowRows; ++n) {
@@ -272,14 +276,16 @@ class WindowPiece {
       const uint32_t rows = __shfl_sync(kWholeWarp, slot.rows, source) >> window_row(0);
       const float upper = __shfl_sync(kWholeWarp, weights.of[0][0], owner, kRowLanes);
       const float lower = __shfl_sync(kWholeWarp, weights.of[1][0], owner, kRowLanes);
+      const bool has_upper = (rows & 1) != 0 && !RowWeights<Types>::is_masked(upper);
+      const bool has_lower = (rows >> 8 & 1) != 0 && !RowWeights<Types>::is_masked(lower);
 #pragma unroll
       for (int odd = 0; odd < 2; ++odd) {
         const Octet x = value(band, source, octet_of(odd, row_lane()));
 #pragma unroll
         for (int i = 0; i < kWidth; ++i) {
           float (&sums)[4] = sums_[band][i];
-          if ((rows & 1) != 0) sums[odd] = fma(upper, widen(x[i]), sums[odd]);
-          if ((rows >> 8 & 1) != 0) sums[2 + odd] = fma(lower, widen(x[i]), sums[2 + odd]);
+          if (has_upper) sums[odd] = fma(upper, widen(x[i]), sums[odd]);
+          if (has_lower) sums[2 + odd] = fma(lower, widen(x[i]), sums[2 + odd]);
         }
       }
       if (owner == kRowLanes - 1) {

@@ -23,6 +23,7 @@ Values softmax(const Call& call) {
   const Value& x = call.inputs[0];
   Value result = call.result(x.shape());
   result.pattern = x.pattern;
+  result.normalized = true;
   if (x.count() == 0) return {result};
   if (!x.pattern) {
     const int64_t length = x.shape().back();

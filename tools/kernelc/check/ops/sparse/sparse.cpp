@@ -46,8 +46,10 @@ Value products_at(const Call& call, const Entries& entries, const Value& q, cons
   return result;
 }
 
-// No weights stand for ones, and those with no heads serve every head.
-Value weighted_rows(const Call& call, const Entries& entries, const Value* weights, const Value& x, Dtype dtype) {
+// No weights stand for ones, and those with no heads serve every head. `masked` is empty, or says for each weight
+// whether to leave it out.
+Value weighted_rows(const Call& call, const Entries& entries, const Value* weights, const Value& x, Dtype dtype,
+                    const std::vector<bool>& masked) {
   Shape shape = x.shape();
   shape[0] = entries.row_count;
   const Value result(dtype, shape);
@@ -56,7 +58,9 @@ Value weighted_rows(const Call& call, const Entries& entries, const Value* weigh
   std::vector<Sum> sums(result.count());
   for (int64_t entry = 0; entry < entries.count(); ++entry) {
     for (int64_t i = 0; i < width; ++i) {
-      const Real weight = weights == nullptr ? 1 : (*weights)[entry * heads + i / (width / heads)];
+      const int64_t at = entry * heads + i / (width / heads);
+      if (!masked.empty() && masked[at]) continue;
+      const Real weight = weights == nullptr ? 1 : (*weights)[at];
       sums[entries.rows[entry] * width + i].add(weight * x[entries.columns[entry] * width + i]);
     }
   }
@@ -94,7 +98,10 @@ Values spmm(const Call& call) {
   const Value& x = call.inputs[1];
   const Value weights = matrix.dtype() == x.dtype() ? matrix : as_multiplied(call, matrix, x);
   const Value* given = matrix.dtype() == Dtype::kBool ? nullptr : &weights;
-  return {weighted_rows(call, Entries(*matrix.pattern), given, x, call.types[0].dtype)};
+  std::vector<bool> masked;
+  for (int64_t at = 0; matrix.normalized && !call.is_reference() && at < matrix.count(); ++at)
+    masked.push_back(matrix[at] == 0);
+  return {weighted_rows(call, Entries(*matrix.pattern), given, x, call.types[0].dtype, masked)};
 }
 
 // What the forward and the backward pass of attention share.
@@ -106,8 +113,10 @@ struct Scores {
         values(products_at(call, entries, call.inputs[1], call.inputs[2], scale, call.inputs[1].dtype())) {
     const Real roundoff = working_roundoff(values.dtype());
     for (int64_t at = 0; at < values.count(); ++at) {
-      if (bias < call.inputs.size()) values[at] += call.inputs[bias][at];
-      values[at] = call.stray(values[at], roundoff * (4 + std::abs(values[at])), at + values.count());
+      const Real added = bias < call.inputs.size() ? call.inputs[bias][at] : 0;
+      const Real score = added == -INFINITY ? added : values[at] + added;
+      masked.push_back(score == -INFINITY);
+      values[at] = masked[at] ? score : call.stray(score, roundoff * (4 + std::abs(score)), at + values.count());
     }
   }
 
@@ -124,6 +133,7 @@ struct Scores {
   int64_t heads;
   Real scale;
   Value values;
+  std::vector<bool> masked;
 };
 
 Values attention(const Call& call) {
@@ -139,7 +149,7 @@ Values attention(const Call& call) {
   }
   scores.normalize(lse);
   const Value weights = as_multiplied(call, scores.values, v);
-  Values results{weighted_rows(call, scores.entries, &weights, v, call.types[0].dtype)};
+  Values results{weighted_rows(call, scores.entries, &weights, v, call.types[0].dtype, scores.masked)};
   if (call.types.size() > 1) results.push_back(lse);
   return results;
 }
@@ -155,13 +165,13 @@ Values attention_grad(const Call& call) {
   const Rows grad_rows(out_grad);
   for (int64_t at = 0; at < grads.count(); ++at) {
     const int64_t row = scores.row_place(at);
-    grads[at] = scores.values[at] * (grads[at] - out_rows.dot(row, grad_rows, row).value);
+    grads[at] = scores.masked[at] ? 0 : scores.values[at] * (grads[at] - out_rows.dot(row, grad_rows, row).value);
     scaled[at] = scores.scale * grads[at];
   }
   const Entries by_column = scores.entries.transposed();
-  Values results{weighted_rows(call, scores.entries, &scaled, call.inputs[2], call.types[0].dtype),
-                 weighted_rows(call, by_column, &scaled, call.inputs[1], call.types[1].dtype),
-                 weighted_rows(call, by_column, &scores.values, out_grad, call.types[2].dtype)};
+  Values results{weighted_rows(call, scores.entries, &scaled, call.inputs[2], call.types[0].dtype, scores.masked),
+                 weighted_rows(call, by_column, &scaled, call.inputs[1], call.types[1].dtype, scores.masked),
+                 weighted_rows(call, by_column, &scores.values, out_grad, call.types[2].dtype, scores.masked)};
   if (call.types.size() > 3) results.push_back(grads);
   return results;
 }
