@@ -7,6 +7,10 @@ target_include_directories(toy_of_abi_1_0 PRIVATE abi-1.0)
 kernelc_add_test_library(toy_recompiled abi-1.0/toy.c)
 target_link_libraries(toy_recompiled PRIVATE kernelc_plugin_abi)
 
+kernelc_add_test_library(recording_plugin recording_plugin.c)
+target_compile_definitions(recording_plugin PRIVATE CPU_PLUGIN="$<TARGET_FILE:kernelc_cpu>")
+target_link_libraries(recording_plugin PRIVATE kernelc_plugin_abi ${CMAKE_DL_LIBS})
+
 kernelc_add_pytest(plugins_test)
 
 if(KERNELC_HAS_CUDA)

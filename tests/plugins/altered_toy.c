@@ -69,6 +69,24 @@ static kc_plugin_status list_host_device(const kc_device_request* request, kc_de
   return KC_PLUGIN_OK;
 }
 
+static int is_known_attribute(const kc_attribute* attribute) {
+  return strcmp(attribute->name, "alpha") == 0 || strcmp(attribute->name, "beta") == 0;
+}
+
+/* Reports success for an attribute or an element type that it doesn't know. */
+static kc_plugin_status careless_load(kc_plugin_device* device, const kc_load_request* request,
+                                      kc_plugin_module** module, kc_message* why) {
+  const kc_plugin_status status = load(device, request, module, why);
+  for (size_t index = 0; index < request->op_count && status != KC_PLUGIN_OK; ++index) {
+    const kc_op* op = request->ops[index];
+    int is_overlooked = is_changed("ignores_types") && kc_find_element(op->inputs[0]->element) == NULL;
+    for (size_t i = 0; i < op->attribute_count; ++i)
+      is_overlooked |= is_changed("ignores_attributes") && !is_known_attribute(op->attributes[i]);
+    if (is_overlooked) return load(device, &(kc_load_request){.size = sizeof *request}, module, why);
+  }
+  return status;
+}
+
 const kc_plugin* kc_plugin_entry(void) {
   static kc_plugin table;
   if (table.size != 0) return &table;
@@ -77,6 +95,7 @@ const kc_plugin* kc_plugin_entry(void) {
   table.release = sealing_release;
   table.copy = sealing_copy;
   table.zero = sealing_zero;
+  table.load = careless_load;
   table.launch = altered_launch;
   if (is_changed("host_memory")) table.list_devices = list_host_device;
   if (is_changed("wrong_major")) ++table.abi_major;

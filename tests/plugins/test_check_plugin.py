@@ -1,12 +1,19 @@
 """The conformance suite passes sound plugins, and says what is wrong with others."""
 
+import re
+
 import pytest
 
 
-def test_the_cpu_plugin_conforms_and_runs_every_case_itself(kernelc):
+def test_the_cpu_plugin_conforms_and_the_cases_cover_every_plan_op(kernelc):
     text = kernelc("check-plugin", kernelc.build / "lib/kernelc/plugins/libkernelc_cpu.so").stdout
     assert text.endswith("conforms\n")
     assert "on the cpu plugin" not in text
+    listed = (kernelc.build / "generated/plan/ops/op_list.gen.hpp").read_text()
+    declared, ran = re.findall(r'"([\w.]+)"', listed), re.search(r"plan ops that it ran +ok \((.*)\)", text)[1]
+    assert "copy" in declared
+    assert sorted(ran.split(", ")) == sorted(declared), "add a program to tools/kernelc/conformance/ops/"
+    assert re.search(r"what it does not read +ok \(\d+ refusals", text)
 
 
 @pytest.mark.parametrize(
@@ -14,6 +21,7 @@ def test_the_cpu_plugin_conforms_and_runs_every_case_itself(kernelc):
     [
         ("", "examples/plugin/libtoy.so"),
         ("", "tests/plugins/libtoy_of_abi_1_0.so"),
+        ("", "tests/plugins/libtoy_recompiled.so"),
         ("sealed", "tests/plugins/libaltered_toy.so"),
         ("host_memory", "tests/plugins/libaltered_toy.so"),
     ],
@@ -32,6 +40,8 @@ def test_a_plugin_with_few_ops_conforms(kernelc, toy, change, library):
         ("wrong_result", "f64 product: wrong result"),
         ("overrun", "overrun: it wrote outside result0"),
         ("writes_input", "it changed argument 'a'"),
+        ("ignores_attributes", "with an unknown attribute"),
+        ("ignores_types", "with an unknown element type"),
         ("wrong_major", "built for plugin ABI 2"),
         ("crash", "the plugin crashed"),
     ],

@@ -108,3 +108,18 @@ def test_bytes_are_the_bits_of_an_8_bit_float():
 def test_attention_takes_lengths_of_any_width(dtype):
     q, v = np.zeros((1, 1, 4, 4), "f4"), np.arange(16, dtype="f4").reshape(1, 1, 4, 4)
     assert_array_equal(kernelc.attention(q, q, v, lengths=np.array([2], dtype))[0, 0, 0], [2, 3, 4, 5])
+
+
+@pytest.mark.parametrize(("element", "dtype"), [("i8", np.int8), ("i16", np.int16), ("ui8", np.uint8)])
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("sim:sm_90", marks=pytest.mark.simulator)])
+def test_narrow_integers(element, dtype, backend):
+    matrix = f"tensor<?x?x{element}>"
+    transpose = kernelc.compile(
+        f"""func.func @main(%x: {matrix}) -> {matrix} {{
+          %t = kc.transpose %x : ({matrix}) -> {matrix}
+          return %t : {matrix}
+        }}""",
+        backend=backend,
+    )
+    x = np.arange(-6, 18).astype(dtype).reshape(4, 6)[::-1, ::2]
+    assert_array_equal(transpose(x), x.T, strict=True)

@@ -1,0 +1,94 @@
+"""A plugin is sent nothing newer than the opset that it declares."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+RECORDER = "tests/plugins/librecording_plugin.so"
+HEADS = "tensor<?x?x?x8xf32>"
+
+
+def attention(extra):
+    return f"""func.func @main(%q: {HEADS}, %n: tensor<?xi32>) -> {HEADS} {{
+      %o = kc.attention %q, %q, %q, %n {{with = ["{extra}"]}} : ({HEADS}, {HEADS}, {HEADS}, tensor<?xi32>) -> {HEADS}
+      %t = math.tanh %o : {HEADS}
+      return %t : {HEADS}
+    }}"""
+
+
+TRANSPOSED_BYTES = """func.func @main(%x: tensor<?x?xi8>) -> tensor<?x?xi8> {
+  %t = kc.transpose %x : (tensor<?x?xi8>) -> tensor<?x?xi8>
+  return %t : tensor<?x?xi8>
+}"""
+NARROWED_WITHIN = """func.func @main(%x: tensor<?xi32>) -> tensor<?xi32> {
+  %narrow = arith.trunci %x : tensor<?xi32> to tensor<?xi16>
+  %wide = arith.extui %narrow : tensor<?xi16> to tensor<?xi32>
+  return %wide : tensor<?xi32>
+}"""
+# Each program, its inputs, and the word that a plugin of opset 0 must never see.
+NEWER = {
+    "attribute": (attention("query_lengths"), ["random:2x1x5x8", "lengths.npy"], "query_lengths"),
+    "copied type": (TRANSPOSED_BYTES, ["random:3x5"], "i8"),
+    "type in an expression": (NARROWED_WITHIN, ["random:40"], "i16"),
+}
+
+
+def run(kernelc, model, inputs, backend):
+    """The result, and the steps of the report."""
+    np.save("lengths.npy", np.array([2, 4], np.int32))
+    result = kernelc.result(model, *inputs, "--backend", backend, "--report", "r.json")
+    return result, json.loads(Path("r.json").read_text())["steps"]
+
+
+def words_sent():
+    return set(re.findall(r"[\w.]+", Path("sent.txt").read_text()))
+
+
+@pytest.mark.parametrize("opset", [0, 1])
+@pytest.mark.parametrize("name", NEWER)
+def test_what_is_newer_runs_on_the_cpu_plugin(kernelc, toy, name, opset):
+    program, inputs, word = NEWER[name]
+    toy(str(opset), RECORDER)
+    Path("model.ir").write_text(program)
+    got, steps = run(kernelc, "model.ir", inputs, "toy")
+    assert (word in words_sent()) == (opset == 1)
+    reasons = [step["handover"] for step in steps if "handover" in step]
+    assert len(reasons) == (opset == 0)
+    assert all(word in reason and "needs opset 1, and the plugin declares 0" in reason for reason in reasons)
+    np.testing.assert_array_equal(got, run(kernelc, "model.ir", inputs, "cpu")[0])
+
+
+def test_an_attribute_whose_meaning_has_changed_is_newer_too(kernelc, toy):
+    toy("0", RECORDER)
+    Path("model.ir").write_text(attention("lengths"))
+    _, (first, second) = run(kernelc, "model.ir", NEWER["attribute"][1], "toy")
+    assert "the present meaning of attribute 'lengths' needs opset 1" in first["handover"]
+    assert "handover" not in second
+
+
+@pytest.mark.parametrize("name", NEWER)
+def test_a_bundle_for_a_later_version_of_the_plugin_is_refused(kernelc, toy, name):
+    program, inputs, word = NEWER[name]
+    toy("1", RECORDER)
+    Path("model.ir").write_text(program)
+    kernelc("compile", "model.ir", "--arch", "toy1")
+    run(kernelc, "model.kcb", inputs, "toy")
+    Path("sent.txt").write_text("")
+    toy("0", RECORDER)
+    message = kernelc.refusal("run", "model.kcb", *inputs, "--backend", "toy")
+    assert word in message and "needs opset 1, and the plugin declares 0" in message
+    assert word not in words_sent()
+
+
+@pytest.mark.parametrize("library", ["libtoy_of_abi_1_0.so", "libtoy_recompiled.so"])
+def test_the_first_example_plugin_is_never_given_a_newer_type_to_copy(kernelc, toy, library):
+    toy(library=f"tests/plugins/{library}")
+    Path("model.ir").write_text(TRANSPOSED_BYTES)
+    x = np.arange(-7, 8, dtype=np.int8).reshape(3, 5)
+    np.save("x.npy", x)
+    got, (step,) = run(kernelc, "model.ir", ["x.npy"], "toy")
+    np.testing.assert_array_equal(got, x.T, strict=True)
+    assert step["backend"] == "cpu"
