@@ -59,8 +59,8 @@ Reason why_attribute_is_newer(const ops::OpSchema& op, const std::string& name, 
   if (declared->kind == ops::AttributeKind::kExpression) return why_expression_is_newer(*text, opset);
   if (declared->kind != ops::AttributeKind::kEnum) return std::nullopt;
   const auto found = std::ranges::find(declared->cases, *text, &ops::EnumCase::name);
-  return why_newer(fmt::format("{} = \"{}\"", name, *text), found != declared->cases.end() ? found->since : kUnknown,
-                   opset);
+  return why_newer(fmt::format("{} = \"{}\"", name, *text),
+                   found != declared->cases.end() ? found->since : kUnknown, opset);
 }
 
 // For each opaque value, the ops that write or read it.

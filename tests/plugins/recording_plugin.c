@@ -1,5 +1,5 @@
-/* The CPU plugin under the example plugin's architecture. It declares the opset that TOY_CHANGE gives, accepts every
- * source op without reading it, and appends each op that it is sent to sent.txt. */
+/* The CPU plugin under the example plugin's architecture. It declares the opset that TOY_CHANGE gives, accepts
+ * every source op without reading it, and appends each op that it is sent to sent.txt. */
 #include <dlfcn.h>
 #include <kernelc/plugin.h>
 #include <stdio.h>

@@ -13,7 +13,8 @@ HEADS = "tensor<?x?x?x8xf32>"
 
 def attention(extra):
     return f"""func.func @main(%q: {HEADS}, %n: tensor<?xi32>) -> {HEADS} {{
-      %o = kc.attention %q, %q, %q, %n {{with = ["{extra}"]}} : ({HEADS}, {HEADS}, {HEADS}, tensor<?xi32>) -> {HEADS}
+      %o = kc.attention %q, %q, %q, %n {{with = ["{extra}"]}}
+          : ({HEADS}, {HEADS}, {HEADS}, tensor<?xi32>) -> {HEADS}
       %t = math.tanh %o : {HEADS}
       return %t : {HEADS}
     }}"""

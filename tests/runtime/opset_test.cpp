@@ -24,6 +24,12 @@ TEST(Opset, ATypeWithinAnExpressionCounts) {
   EXPECT_EQ(why_op_is_newer(op, 1), std::nullopt);
 }
 
+TEST(Opset, AnOpcodeCounts) {
+  const Op op = elementwise("const i64 0; load_at f32 0 %0; store f32 0 %1");
+  EXPECT_EQ(why_op_is_newer(op, 0), "opcode 'load_at' needs opset 1, and the plugin declares 0");
+  EXPECT_EQ(why_op_is_newer(op, 1), std::nullopt);
+}
+
 TEST(Opset, WhatALaterReleaseWroteGoesOnlyToALaterPlugin) {
   for (const Op& op : {Op{"later"}, Op{"copy", {{"later", int64_t{1}}}}, Op{"reduce", {{"kind", "later"}}},
                        elementwise("load f32 0; later f32 %0"), elementwise("const later 0")}) {
@@ -36,11 +42,9 @@ TEST(Opset, OpsThatShareAnOpaqueValueFallBackTogether) {
   constexpr Type kOpaque{KC_OPERAND_OPAQUE};
   Plan plan{.architecture = "old",
             .ops = {{"sparse.format"}, {"sparse.spmm"}, {"sparse.spmv", {{"epilogue", "const i8 0"}}}, {"copy"}}};
-  plan.functions.push_back({.values = {kOpaque, kVector},
-                            .steps = {{Launch{0, {}, {0}}},
-                                      {Launch{1, {0}, {1}}},
-                                      {Launch{2, {0}, {1}}},
-                                      {Launch{3, {1}, {1}}}}});
+  plan.functions.push_back(
+      {.values = {kOpaque, kVector},
+       .steps = {{Launch{0, {}, {0}}}, {Launch{1, {0}, {1}}}, {Launch{2, {0}, {1}}}, {Launch{3, {1}, {1}}}}});
   fall_back_from_newer_ops(plan, 0);
   for (const int index : {0, 1, 2})
     EXPECT_THAT(plan.ops[index].handover, Optional(HasSubstr("old doesn't take sparse.spmv: element type i8")));

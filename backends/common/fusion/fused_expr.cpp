@@ -35,7 +35,7 @@ constexpr OpcodeInfo kOpcodes[] = {
 #undef KC_OPCODE_INFO
 };
 
-// Each stands at the place that its Outcomes add up to.
+// A predicate's index is the sum of the Outcome bits for which it is true.
 constexpr std::array<std::string_view, 16> kFloatPredicates{"false", "olt", "oeq", "ole", "ogt", "one",
                                                             "oge",   "ord", "uno", "ult", "ueq", "ule",
                                                             "ugt",   "une", "uge", "true"};

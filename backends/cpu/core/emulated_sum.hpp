@@ -1,6 +1,6 @@
 // A sum of products under the standard contract, with no FP64 arithmetic unless the guard rejects it.
 //
-// It serves "int64", "int8" and "fp8" alike: one 64-bit multiplication takes all eight slices of both factors.
+// It serves "int64", "int8" and "fp8" alike: one 64-bit multiplication takes all eight slices of both operands.
 #pragma once
 
 #include <kernelc/plugin.h>
@@ -11,7 +11,7 @@
 
 namespace kernelc::cpu {
 
-// term(i) gives the pair of factors. It adds 1 to `rejected` if the guard refuses.
+// term(i) gives the pair of operands. It adds 1 to `rejected` if the guard refuses.
 template <class Term>
 double emulated_sum(int64_t count, const Term& term, int64_t& rejected) {
   using numerics::FixedSum;

@@ -63,7 +63,7 @@ std::string processor_name() {
     const size_t colon = line.find(": ");
     if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
   }
-  // Arm's kernels give no name.
+  // On Arm, /proc/cpuinfo has no model name.
   utsname system{};
   uname(&system);
   return system.machine;

@@ -37,7 +37,7 @@ struct Matrix {
   double& operator()(int64_t i, int64_t j) const { return data[i * row_stride + j * column_stride]; }
   Matrix transposed() const { return {data, columns, rows, column_stride, row_stride}; }
 
-  // TileConfig short at the edges.
+  // Cut short at the edges.
   Matrix block(int64_t i, int64_t j, int64_t height, int64_t width) const {
     return {advanced(data, i * row_stride + j * column_stride), lesser(height, rows - i),
             lesser(width, columns - j), row_stride, column_stride};

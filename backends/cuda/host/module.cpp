@@ -28,7 +28,7 @@ struct LoadedOp {
   std::shared_ptr<void> constants;
 };
 
-// Ops share what they have in common.
+// Loads each compiled file once, however many ops use it.
 class Loader {
  public:
   Loader(Device& device, const kc_load_request& request)

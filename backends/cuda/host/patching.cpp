@@ -11,7 +11,7 @@ namespace {
 
 // With fewer rows than this, a tensor that lies across them is read well enough along them.
 constexpr int64_t kLeastTransposedRows = 4;
-// A turned layer is then as near to a square as it can be.
+// This makes a transposed layer as near to a square as it can be.
 constexpr int64_t kTransposedRowThreads = 8;
 
 int64_t power_of_two_above(int64_t x) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(x))); }

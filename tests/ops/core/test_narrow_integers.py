@@ -120,7 +120,9 @@ def test_unsigned_bytes_are_computed_on_as_i8(kc):
     assert_results(kc, text, [pixels], {"clipped": pixels.clip(0, 200), "reals": pixels.astype("f4")})
 
 
-@pytest.mark.parametrize(("integer", "real"), [("i16", "f16"), ("i16", "bf16"), ("i8", "f8E5M2"), ("i8", "f8E4M3FN")])
+@pytest.mark.parametrize(
+    ("integer", "real"), [("i16", "f16"), ("i16", "bf16"), ("i8", "f8E5M2"), ("i8", "f8E4M3FN")]
+)
 def test_a_bitcast_keeps_every_bit_pattern(kc, integer, real):
     bits = np.arange(2 ** np.iinfo(DTYPES[integer]).bits).astype(DTYPES[integer])
     ints, reals = dynamic(1, integer), dynamic(1, real)

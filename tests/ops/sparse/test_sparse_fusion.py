@@ -181,7 +181,12 @@ def test_gradients(kc, rng, element):
 
 @pytest.mark.parametrize(
     ("element", "shape"),
-    [("f64", "uneven"), ("f32", "hubs"), ("bf16", "uneven"), pytest.param("f16", "banded", marks=pytest.mark.quick("sm_90"))],
+    [
+        ("f64", "uneven"),
+        ("f32", "hubs"),
+        ("bf16", "uneven"),
+        pytest.param("f16", "banded", marks=pytest.mark.quick("sm_90")),
+    ],
 )
 def test_nothing_passes_through_a_masked_entry(kc, rng, element, shape):
     pattern = {"uneven": ref.uneven, "hubs": ref.with_hubs, "banded": lambda _: ref.banded(64, 20)}[shape](rng)
@@ -191,8 +196,13 @@ def test_nothing_passes_through_a_masked_entry(kc, rng, element, shape):
     bias[columns[pattern.indices] | rows[ref.rows_of(pattern)], 0] = -np.inf
     want = [ref.attention(pattern, q, k, v, 0.25, bias), *ref.gradients(pattern, q, k, v, 0.25, bias, dout)]
     v[columns, 0, 3], v[columns, 0, 8], dout[rows, 0, 1] = np.nan, np.inf, np.nan
-    program = forward_and_backward(element).replace("-> (!dense, !dense, !dense, !sums, !sums)", "-> (!dense, !dense, !dense, !dense, !sums)")
-    program = program.replace("%dq, %dk, %dv, %dbias, %lse : !dense, !dense, !dense, !sums, !sums", "%out, %dq, %dk, %dv, %dbias : !dense, !dense, !dense, !dense, !sums")
+    program = forward_and_backward(element).replace(
+        "-> (!dense, !dense, !dense, !sums, !sums)", "-> (!dense, !dense, !dense, !dense, !sums)"
+    )
+    program = program.replace(
+        "%dq, %dk, %dv, %dbias, %lse : !dense, !dense, !dense, !sums, !sums",
+        "%out, %dq, %dk, %dv, %dbias : !dense, !dense, !dense, !dense, !sums",
+    )
     results = kc.run(program, pattern, q, k, v, bias, dout, results=5, flags=["--check"])
     for got, wanted in zip(results, want, strict=True):
         assert ref.error(got, wanted) < TOLERANCE[element]

@@ -197,8 +197,8 @@ void RunWork<Sum>::exponentiate(Array& values) const {
 }
 
 template <class Sum>
-void RunWork<Sum>::sum_rows(const Array& weights, const kc_operand& x, int64_t head,
-                            const RowSums<Sum>& sums, const Array* mask) const {
+void RunWork<Sum>::sum_rows(const Array& weights, const kc_operand& x, int64_t head, const RowSums<Sum>& sums,
+                            const Array* mask) const {
   if (mask == nullptr || !kernels_for<Sum>(walk_.kernels, x.element).has_minus_infinity(mask->data(), run.entries))
     return sum_entries(bounds_.data(), neighbours_, weights, x, head, sums);
   std::array<int32_t, kRunRows + 1> bounds{};

@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 constexpr int kNvrtcMajors[] = {KERNELC_NVRTC_MAJOR, KERNELC_NVRTC_MAJOR == 12 ? 13 : 12};
 constexpr int kOldestOtherNvrtc = 12080;
 
-// Those that the installed command can know of. The Python package adds its own to KERNELC_NVRTC_PATH.
+// The site-packages folders that can be found without Python. The package adds its own to KERNELC_NVRTC_PATH.
 std::vector<fs::path> python_package_folders() {
   std::vector<fs::path> folders;
   Dl_info plugin{};
@@ -41,7 +41,7 @@ std::vector<fs::path> python_package_folders() {
   return folders;
 }
 
-// The empty one stands for what is loaded already, and the library search path.
+// The empty path makes dlopen look among the loaded libraries, and on the library search path.
 std::vector<fs::path> nvrtc_folders(int major) {
   std::vector<fs::path> folders{"", KERNELC_NVRTC_FOLDER};
   const char* listed = std::getenv("KERNELC_NVRTC_PATH");
@@ -69,7 +69,7 @@ std::optional<NvrtcLibrary> open_nvrtc(const fs::path& file, int oldest, std::ve
   if (found.version < oldest) {
     problems.push_back(fmt::format("{} is version {}, which is older than {}", found.path.string(),
                                    version_text(found.version), version_text(oldest)));
-    // Or else it would be what the bare name finds.
+    // If it stayed open, a later dlopen of the bare name would find this rejected library.
     dlclose(library);
     return std::nullopt;
   }

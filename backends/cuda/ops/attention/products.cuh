@@ -78,7 +78,7 @@ class MmaAttentionProducts {
     }
   }
 
-  // right(pair) gives the factor of two blocks of columns.
+  // right(pair) gives the right operand for two blocks of columns.
   template <int Blocks, class Right>
   KC_HD static void multiply(SumFragment<float, Blocks>* sums, const Fragment (&left)[Strips], const Right& right) {
 #pragma unroll

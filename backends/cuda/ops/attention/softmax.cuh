@@ -1,4 +1,4 @@
-// The masks and the online softmax of 16 rows, in base 2, and the weights as a factor of the second product. All
+// The masks and the online softmax of 16 rows, in base 2, and the weights as an operand of the second product. All
 // three attention kernels hold scores as a SumFragment, and so share this.
 #pragma once
 
@@ -144,7 +144,7 @@ class OnlineSoftmax {
   float scale_;
 };
 
-// The weights in the inputs' type, as the left factor that mma.sync, wgmma and tcgen05.st all take from registers.
+// The weights in the inputs' type, as the A operand that mma.sync, wgmma and tcgen05.st all take from registers.
 template <class Tile>
 struct PackedWeights {
   uint32_t slices[Tile::kKeySlices][4];
@@ -190,7 +190,7 @@ struct PackedWeights {
   }
 };
 
-// Adds a run's products of 8-bit factors on the FP32 units. Its columns are the lines of `right`. If there are
+// Adds a run's products of 8-bit operands on the FP32 units. Its columns are the lines of `right`. If there are
 // blocks, it applies their scales, and those of the two rows.
 template <class Tile, int Blocks, class Right>
 KC_HD void add_run(SumFragment<float, Blocks>& sums, const SumFragment<float, Blocks>& products, const Right& right,
@@ -207,7 +207,7 @@ KC_HD void add_run(SumFragment<float, Blocks>& sums, const SumFragment<float, Bl
   }
 }
 
-// The scores of 8-bit factors, for the 16 rows from `line` of the tile. multiply(run) gives one run's products.
+// The scores of 8-bit operands, for the 16 rows from `line` of the tile. multiply(run) gives one run's products.
 template <class Tile, class Queries, class Keys, class Multiply>
 KC_HD typename Tile::Scores score_in_runs(const Queries& q, int line, const Keys& k, const Multiply& multiply) {
   using Scores = typename Tile::Scores;

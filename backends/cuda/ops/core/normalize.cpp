@@ -11,7 +11,7 @@
 namespace kernelc::cuda {
 namespace {
 
-// Fixed, so that the cut, and with it the sums' rounding, is the same on every device.
+// A constant, so that every device splits a sum into the same parts, and so rounds it alike.
 constexpr int64_t kWantedRowBlocks = 512;
 // So that a warp's accesses to a row are whole cache lines, or to a transposed row whole sectors.
 constexpr int64_t kLeastRowThreads = 8;

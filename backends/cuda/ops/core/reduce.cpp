@@ -17,7 +17,7 @@ namespace {
 
 using ReduceKind = backends::ReduceOp::Kind;
 
-// Fixed, so that the cut, and with it the sums' rounding, is the same on every device.
+// A constant, so that every device splits a sum into the same parts, and so rounds it alike.
 constexpr int64_t kWantedReduceBlocks = 1024;
 constexpr int64_t kWarps = kBlockThreads / kWarpThreads;
 // Of results that lie side by side, a block takes this many.

@@ -10,7 +10,7 @@
 namespace kernelc::cuda {
 namespace {
 
-// Fixed, so that the cut, and with it the sums' rounding, is the same on every device.
+// A constant, so that every device splits a sum into the same parts, and so rounds it alike.
 constexpr int64_t kWantedThinBlocks = 1024;
 // The partial sums of so many terms add under 2% to the traffic.
 constexpr int64_t kLeastThinK = 1024;

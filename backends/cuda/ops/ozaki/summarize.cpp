@@ -12,7 +12,7 @@ namespace {
 using numerics::kHeadTerms;
 using numerics::RowSummary;
 
-// Fixed, so that the cut, and with it the sums' rounding, is the same on every device.
+// A constant, so that every device splits a sum into the same parts, and so rounds it alike.
 constexpr int64_t kWantedBlocks = 1024;
 constexpr int kThreadsAcross = kBlockThreads / kWarpThreads;
 

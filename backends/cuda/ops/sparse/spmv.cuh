@@ -121,7 +121,7 @@ KC_HD auto native_sum(const VectorProduct<Traits>& product, const Piece& piece, 
   return merge_lanes(state, lanes).result();
 }
 
-// Each four lanes sum their 16 products. Their slices are one row of the first factor, and one column of the
+// Each four lanes sum their 16 products. Their slices are one row of the first operand, and one column of the
 // second, so only the diagonal is wanted, and one of the four lanes gets it.
 template <class Unit>
 KC_HD numerics::FixedSum sum_by_slices(const numerics::Normalized (&a)[kLaneEntries],

@@ -66,8 +66,7 @@ class Gradients : public SparseJob<Sum, GradientOp> {
       if (has_bias_) work.read(*launch.bias, head, bias);
       for (int64_t entry = 0; entry < count; ++entry) {
         const Sum lse = element_at<Sum>(launch.lse, query_of(entry), head);
-        weights[entry] =
-            (has_bias_ ? weights[entry] + bias[entry] : weights[entry]) - (lse == -INFINITY ? 0 : lse);
+        weights[entry] = (has_bias_ ? weights[entry] + bias[entry] : weights[entry]) - (lse == -INFINITY ? 0 : lse);
       }
       work.exponentiate(weights);
       work.dots(own_values, other_values, head, 1, slopes);

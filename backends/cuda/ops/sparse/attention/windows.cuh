@@ -44,7 +44,9 @@ struct RowWeights {
   // The bits of -0, which tell a masked entry from one whose weight has underflowed to +0.
   static constexpr uint32_t kMaskedWeight = 0x80000000;
 
-  KC_HD static bool is_masked(float weight) { return Types::kSoftmax && numerics::bits_of(weight) == kMaskedWeight; }
+  KC_HD static bool is_masked(float weight) {
+    return Types::kSoftmax && numerics::bits_of(weight) == kMaskedWeight;
+  }
 
   // Returns the factor that the earlier sums must take.
   KC_HD float weigh(float (&scores)[kLaneSlots], const bool (&present)[kLaneSlots]) {
