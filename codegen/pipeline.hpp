@@ -16,8 +16,8 @@ namespace kernelc::codegen {
 
 // What the plugins say of source ops.
 struct Support {
-  // Why the target's plugin lacks the op, if it does.
-  std::function<std::optional<std::string>(const plan::Op&)> objection;
+  // Why the target's plugin lacks the op, if it does. It is not asked if `since` is later than its opset.
+  std::function<std::optional<std::string>(const plan::Op&, int since)> objection;
   // Hands such an op to the CPU plugin, and gives that plugin's target. Throws an Error if it can't run the op
   // either.
   std::function<plan::Target(const plan::Op&, const std::string& reason)> fall_back;

@@ -90,7 +90,8 @@ bool UnsupportedOps::try_decomposing(mlir::Operation* op, const std::string& rea
   prepare_(*pieces);
   bool has_all = true;
   for_each_source_op(*pieces->getOps<mlir::func::FuncOp>().begin(), [&](mlir::Operation* piece) {
-    const std::optional<std::string> objection = has_all ? support.objection(question_about(piece)) : std::nullopt;
+    const std::optional<std::string> objection =
+        has_all ? support.objection(question_about(piece), ir::since_of(piece)) : std::nullopt;
     if (objection) has_all = try_decomposing(piece, *objection, support, depth + 1);
   });
   if (has_all)
@@ -103,7 +104,7 @@ void UnsupportedOps::mark(mlir::func::FuncOp function, const Support& support) {
     ir::set_cpu_fallback(op, nullptr);
     const plan::Op asked = question_about(op);
     try {
-      const std::optional<std::string> reason = support.objection(asked);
+      const std::optional<std::string> reason = support.objection(asked, ir::since_of(op));
       if (!reason || try_decomposing(op, *reason, support)) return;
       ir::set_cpu_fallback(
           op, &cpu_fallbacks_.emplace_back(ir::CpuFallback{*reason, support.fall_back(asked, *reason)}));

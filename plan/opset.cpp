@@ -6,6 +6,7 @@
 #include <kernelc/elements.hpp>
 #include <kernelc/opcodes.hpp>
 #include <sstream>
+#include <utility>
 
 #include "plan/ops/redefinitions.hpp"
 #include "plan/ops/schema.hpp"
@@ -63,6 +64,22 @@ Reason why_attribute_is_newer(const ops::OpSchema& op, const std::string& name, 
                    found != declared->cases.end() ? found->since : kUnknown, opset);
 }
 
+// An attribute that has its default says nothing, so an older plugin can run the op without it.
+void drop_newer_defaults(Op& op, uint32_t opset) {
+  const ops::OpSchema* schema = ops::find_schema(op.name);
+  if (schema == nullptr) return;
+  for (const ops::AttributeSchema& declared : schema->attributes) {
+    const auto given = op.attributes.find(std::string(declared.name));
+    if (std::cmp_less_equal(declared.since, opset) || !declared.default_value || given == op.attributes.end())
+      continue;
+    const kc_attribute& usual = *declared.default_value;
+    const Attribute value = usual.kind == KC_ATTRIBUTE_TEXT   ? Attribute(std::string(usual.text))
+                            : usual.kind == KC_ATTRIBUTE_REAL ? Attribute(usual.real)
+                                                              : Attribute(usual.integer);
+    if (given->second == value) op.attributes.erase(given);
+  }
+}
+
 // For each opaque value, the ops that write or read it.
 std::vector<std::vector<int32_t>> ops_by_opaque_value(const Plan& plan) {
   std::vector<std::vector<int32_t>> groups;
@@ -111,10 +128,12 @@ Reason why_op_is_newer(const Op& op, uint32_t opset) {
   return why_types_are_newer(op, opset);
 }
 
-void fall_back_from_newer_ops(Plan& plan, uint32_t opset) {
+void fit_to_opset(Plan& plan, uint32_t opset) {
   std::vector<int32_t> moved;
   for (Op& op : plan.ops) {
-    const Reason why = op.handover ? std::nullopt : why_op_is_newer(op, opset);
+    if (op.handover) continue;
+    drop_newer_defaults(op, opset);
+    const Reason why = why_op_is_newer(op, opset);
     if (!why) continue;
     op.handover = fmt::format("{} doesn't take {}: {}", plan.architecture, op.name, *why);
     moved.push_back(static_cast<int32_t>(&op - plan.ops.data()));

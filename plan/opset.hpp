@@ -18,7 +18,8 @@ std::optional<std::string> why_types_are_newer(const Op& op, uint32_t opset);
 // doesn't know counts as belonging to the next one.
 std::optional<std::string> why_op_is_newer(const Op& op, uint32_t opset);
 
-// Gives the CPU plugin each op that is newer than the opset, and the ops that share an opaque value with one.
-void fall_back_from_newer_ops(Plan& plan, uint32_t opset);
+// Leaves out newer attributes that have their defaults. Then gives the CPU plugin each op that is still newer than
+// the opset, and the ops that share an opaque value with one.
+void fit_to_opset(Plan& plan, uint32_t opset);
 
 }  // namespace kernelc::plan

@@ -13,6 +13,7 @@
 #include "codegen/pipeline.hpp"
 #include "codegen/syntax_tree.hpp"
 #include "plan/json.hpp"
+#include "plan/opset.hpp"
 
 namespace kernelc::codegen {
 namespace {
@@ -246,7 +247,10 @@ class Job {
     return plan::from_text<plan::Target>(make_string(kc_frontend_target, context_, plan::kCpu, nullptr));
   }
 
-  std::optional<std::string> objection(const std::string& architecture, const plan::Op& op) const {
+  std::optional<std::string> objection(const plan::Target& target, const plan::Op& op, int since) const {
+    const std::string& architecture = target.architecture;
+    if (const std::optional<std::string> why = plan::why_newer("as written, it", since, target.opset))
+      return fmt::format("{} doesn't take {}: {}", architecture, op.name, *why);
     const std::string question = plan::to_text(op);
     try {
       throw_if(kc_frontend_supports(context_, architecture.c_str(), question.c_str()));
@@ -258,7 +262,7 @@ class Job {
   }
 
   Support plugin_of(const plan::Target& target) const {
-    return {[this, &target](const plan::Op& op) { return objection(target.architecture, op); },
+    return {[this, &target](const plan::Op& op, int since) { return objection(target, op, since); },
             [this](const plan::Op& op, const std::string& /*reason*/) {
               throw_if(kc_frontend_supports(context_, plan::kCpu, plan::to_text(op).c_str()));
               return cpu_target();

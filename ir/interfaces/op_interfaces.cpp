@@ -42,8 +42,11 @@ int since_of(mlir::Operation* op) {
     const auto value = told.find(std::string(attribute.name));
     if (value == told.end()) continue;
     since = std::max(since, attribute.since);
+    // A list of cases is told as one text, with spaces between them.
+    llvm::SmallVector<llvm::StringRef> given;
+    if (const auto* text = std::get_if<std::string>(&value->second)) llvm::StringRef(*text).split(given, ' ');
     for (const EnumCase& each : attribute.cases) {
-      if (value->second == plan::Attribute(std::string(each.spelling))) since = std::max(since, each.since);
+      if (llvm::is_contained(given, llvm::StringRef(each.spelling))) since = std::max(since, each.since);
     }
   }
   return since;

@@ -18,7 +18,7 @@ const kc_target_traits& traits_of(const Context& context, const std::string& arc
 CompiledTarget compile_plan(const Context& context, plan::Plan plan) {
   in_context("the compiler made a faulty plan", KC_ERROR_FAILED, [&] { plan::validate(plan); });
   const plugins::Plugin& plugin = context.plugin_for(plan.architecture);
-  plan::fall_back_from_newer_ops(plan, kc_plugin_opset(&table_of(plugin)));
+  plan::fit_to_opset(plan, kc_plugin_opset(&table_of(plugin)));
   CompiledTarget target{plugin.manifest().name, std::move(plan)};
   target.kernel_interface = kernel_interface_of(context, target.plan.architecture);
   const AbiOps ops(target.plan.ops, /*handed_over=*/false);

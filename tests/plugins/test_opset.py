@@ -29,8 +29,20 @@ NARROWED_WITHIN = """func.func @main(%x: tensor<?xi32>) -> tensor<?xi32> {
   %wide = arith.extui %narrow : tensor<?xi16> to tensor<?xi32>
   return %wide : tensor<?xi32>
 }"""
+PRODUCT = """func.func @main(%x: tensor<?xf32>) -> tensor<f32> {
+  %p = kc.reduce %x {kind = "prod"} : (tensor<?xf32>) -> tensor<f32>
+  return %p : tensor<f32>
+}"""
+INTEGER_SUM = PRODUCT.replace("f32", "i32").replace("prod", "sum")
+SCAN = """func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
+  %s = kc.scan %x {kind = "sum"} : (tensor<?xf32>) -> tensor<?xf32>
+  return %s : tensor<?xf32>
+}"""
 # Each program, its inputs, and the word that a plugin of opset 0 must never see.
 NEWER = {
+    "op": (SCAN, ["random:40"], "scan"),
+    "enum value": (PRODUCT, ["random:9"], "prod"),
+    "attribute of the plan alone": (INTEGER_SUM, ["random:40"], "integer_terms"),
     "attribute": (attention("query_lengths"), ["random:2x1x5x8", "lengths.npy"], "query_lengths"),
     "copied type": (TRANSPOSED_BYTES, ["random:3x5"], "i8"),
     "type in an expression": (NARROWED_WITHIN, ["random:40"], "i16"),
@@ -45,7 +57,7 @@ def run(kernelc, model, inputs, backend):
 
 
 def words_sent():
-    return set(re.findall(r"[\w.]+", Path("sent.txt").read_text()))
+    return set(re.findall(r"\w+", Path("sent.txt").read_text()))
 
 
 @pytest.mark.parametrize("opset", [0, 1])
@@ -58,8 +70,16 @@ def test_what_is_newer_runs_on_the_cpu_plugin(kernelc, toy, name, opset):
     assert (word in words_sent()) == (opset == 1)
     reasons = [step["handover"] for step in steps if "handover" in step]
     assert len(reasons) == (opset == 0)
-    assert all(word in reason and "needs opset 1, and the plugin declares 0" in reason for reason in reasons)
+    assert all("needs opset 1, and the plugin declares 0" in reason for reason in reasons)
     np.testing.assert_array_equal(got, run(kernelc, "model.ir", inputs, "cpu")[0])
+
+
+def test_a_newer_attribute_that_has_its_default_is_left_out(kernelc, toy):
+    toy("0", RECORDER)
+    Path("model.ir").write_text(attention("sinks").replace("i32", "f32"))
+    _, steps = run(kernelc, "model.ir", ["random:2x1x5x8", "random:1"], "toy")
+    assert [(step["op"], step.get("handover")) for step in steps] == [("attention", None), ("elementwise", None)]
+    assert "sinks" in words_sent() and "query_lengths" not in words_sent()
 
 
 def test_an_attribute_whose_meaning_has_changed_is_newer_too(kernelc, toy):

@@ -122,4 +122,6 @@ def test_narrow_integers(element, dtype, backend):
         backend=backend,
     )
     x = np.arange(-6, 18).astype(dtype).reshape(4, 6)[::-1, ::2]
-    assert_array_equal(transpose(x), x.T, strict=True)
+    assert_array_equal(transpose(kernelc.to_device(x, backend)).numpy(), x.T, strict=True)
+    if backend == "cpu":
+        assert_array_equal(transpose(x), x.T, strict=True)

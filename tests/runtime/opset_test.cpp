@@ -45,7 +45,7 @@ TEST(Opset, OpsThatShareAnOpaqueValueFallBackTogether) {
   plan.functions.push_back(
       {.values = {kOpaque, kVector},
        .steps = {{Launch{0, {}, {0}}}, {Launch{1, {0}, {1}}}, {Launch{2, {0}, {1}}}, {Launch{3, {1}, {1}}}}});
-  fall_back_from_newer_ops(plan, 0);
+  fit_to_opset(plan, 0);
   for (const int index : {0, 1, 2})
     EXPECT_THAT(plan.ops[index].handover, Optional(HasSubstr("old doesn't take sparse.spmv: element type i8")));
   EXPECT_EQ(plan.ops[3].handover, std::nullopt);

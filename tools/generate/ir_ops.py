@@ -48,6 +48,14 @@ def header(file: Path, records: Records) -> str:
     return text + f'\n#define GET_OP_CLASSES\n#include "{name}.decls.inc"\n' if has_ops else text
 
 
+def case_table(kind: Record) -> str:
+    """An enum's table is in its header. A list of names may declare `cases` too."""
+    if kind.is_a("KC_Enum") or not kind.get("cases"):
+        return str(kind["caseTable"])
+    rows = ", ".join(f'{{"{each["spelling"]}", {each["since"]}}}' for each in kind["cases"])
+    return f"[] {{ static constexpr EnumCase kCases[] = {{{rows}}}; return std::span(kCases); }}()"
+
+
 def attribute_schema(op_class: str, name: str, argument: Record) -> str:
     """Empty for an operand, or an attribute of one of MLIR's own kinds: those are left to MLIR."""
     since = 0
@@ -66,7 +74,7 @@ def attribute_schema(op_class: str, name: str, argument: Record) -> str:
     is_required = "false" if argument["isOptional"] else "true"
     fallback = argument.get("fallback") or ""
     return (
-        f'    {{"{name}", R"({kind["summary"]})", {is_required}, "{fallback}", {since}, {kind["caseTable"]},\n'
+        f'    {{"{name}", R"({kind["summary"]})", {is_required}, "{fallback}", {since}, {case_table(kind)},\n'
         f"     []([[maybe_unused]] mlir::Attribute value) {{ return {kind['check']}; }},\n"
         f"     [](mlir::Operation* op) {{ return {read}; }}}},\n"
     )

@@ -148,6 +148,8 @@ void AttentionOp::sizes(SizeRules& rules) {
 // A program gives the optional operands in any order, so `with` repeats their names.
 plan::Attributes AttentionOp::describe() {
   plan::Attributes attributes = attention_attributes(*this);
+  // Plugins of opset 0 don't know this flag.
+  if (!operand_with(*this, "query_lengths")) attributes.erase("query_lengths");
   if (const auto names = mlir::cast_if_present<mlir::ArrayAttr>(getWithAttr()))
     attributes["with"] = llvm::join(names.getAsValueRange<mlir::StringAttr>(), " ");
   return attributes;

@@ -7,7 +7,7 @@ def KC_AttentionExtras : KC_OtherAttr<"strings", "a list of names"> {
   list<KC_Case> cases = [
     KC_Case<"sinks", "A float for each head of q, which joins the softmax's denominator">,
     KC_Case<"lengths", "How many of each sequence's keys are real">,
-    KC_Case<"query_lengths", "How many of each sequence's queries are real">];
+    KC_Case<"query_lengths", "How many of each sequence's queries are real", 1>];
 }
 
 defvar KC_AttentionOptions = (ins

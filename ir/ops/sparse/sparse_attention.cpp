@@ -81,7 +81,10 @@ void SparseAttentionOp::lower(Lowerer& lowerer) {
   FusedExpr scores;
   int score = scores.in(sums);
   if (getBias()) {
-    score = scores.apply("addf", sums, {score, scores.load(sums, static_cast<int>(step.launch.inputs.size()))});
+    const int bias = scores.load(sums, static_cast<int>(step.launch.inputs.size()));
+    // Minus infinity masks the entry even where q·k is NaN or infinite, which a plain sum would pass on.
+    const int is_masked = scores.apply("cmpf_oeq", KC_ELEMENT_I1, {bias, scores.real(sums, -INFINITY)});
+    score = scores.apply("select", sums, {is_masked, bias, scores.apply("addf", sums, {score, bias})});
     step.launch.inputs.push_back(step.scalars(getBias()));
   }
   scores.yield(score);

@@ -196,6 +196,7 @@ def test_nothing_passes_through_a_masked_entry(kc, rng, element, shape):
     bias[columns[pattern.indices] | rows[ref.rows_of(pattern)], 0] = -np.inf
     want = [ref.attention(pattern, q, k, v, 0.25, bias), *ref.gradients(pattern, q, k, v, 0.25, bias, dout)]
     v[columns, 0, 3], v[columns, 0, 8], dout[rows, 0, 1] = np.nan, np.inf, np.nan
+    q[rows, 0, 2], k[columns, 0, 5] = np.inf, np.nan
     program = forward_and_backward(element).replace(
         "-> (!dense, !dense, !dense, !sums, !sums)", "-> (!dense, !dense, !dense, !dense, !sums)"
     )
