@@ -44,13 +44,13 @@ class ScatterInto : public OperationOf<backends::ScatterIntoOp> {
   // The sorter's scratch comes first, and then the sums of groups.
   size_t scratch_size(const Launch& launch) const override {
     const int64_t length = launch.indices.shape[op().axis];
-    if (length <= ScatterArguments::kMostUnsorted) return 0;
+    if (length <= ScatterIntoArguments::kMostUnsorted) return 0;
     return sorter_for(launch).scratch_bytes() +
            size_product({backends::rows_along(launch.out, op().axis), windows_of(length), value_bytes_});
   }
 
   void launch(const Launch& launch, Queue& queue) const override {
-    ScatterArguments job{.tensors = op().bind(launch), .bad_index = counter_of(launch, KC_COUNTER_BAD_INDEX)};
+    ScatterIntoArguments job{.tensors = op().bind(launch), .bad_index = counter_of(launch, KC_COUNTER_BAD_INDEX)};
     const ScatterTensors& tensors = job.tensors;
     if (tensors.rows.count == 0 || tensors.columns.count == 0) return;
     const int64_t width = tensors.columns.sizes[backends::kColumnAxis];
@@ -59,7 +59,7 @@ class ScatterInto : public OperationOf<backends::ScatterIntoOp> {
     const auto start = [&](ScatterKernel kernel, int64_t places) {
       queue.start(kernel, divide_up(tensors.rows.count * places * job.runs, kBlockThreads), job);
     };
-    if (tensors.length <= ScatterArguments::kMostUnsorted) return start(kScatterUnsorted, tensors.length);
+    if (tensors.length <= ScatterIntoArguments::kMostUnsorted) return start(kScatterUnsorted, tensors.length);
 
     const RowSorter sorter = sorter_for(launch);
     job.sorted = sorter.launch(indices_of(tensors), launch.scratch, queue);

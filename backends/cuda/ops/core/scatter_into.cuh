@@ -13,7 +13,7 @@ using numerics::ScatterFold;
 
 // A thread's work item: one of `count` places in a row of indices, and a run of columns.
 struct ScatterWork {
-  KC_HD ScatterWork(const ScatterArguments& job, uint64_t number, uint64_t count) {
+  KC_HD ScatterWork(const ScatterIntoArguments& job, uint64_t number, uint64_t count) {
     const uint64_t place = job.runs == 1 ? number : number / job.runs;
     run = static_cast<int64_t>(number - place * job.runs);
     row = static_cast<int64_t>(place < count ? 0 : place / count);
@@ -26,7 +26,7 @@ struct ScatterWork {
 };
 
 template <class Visit>
-KC_HD void for_each_scatter_work(const ScatterArguments& job, int64_t count, const Visit& visit) {
+KC_HD void for_each_scatter_work(const ScatterIntoArguments& job, int64_t count, const Visit& visit) {
 #pragma unroll 1
   for (int64_t number = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x;
        number < job.tensors.rows.count * count * job.runs; number += int64_t{gridDim.x} * kBlockThreads) {
@@ -43,7 +43,7 @@ class ScatterRun {
   using Index = typename Traits::Index;
   static constexpr int kRun = Traits::kRun;
 
-  KC_HD ScatterRun(const ScatterArguments& job, const ScatterWork& work)
+  KC_HD ScatterRun(const ScatterIntoArguments& job, const ScatterWork& work)
       : job_(job), tensors_(job.tensors), row_(work.row), starts_(tensors_.rows.offsets_of(work.row)) {
     const int64_t width = tensors_.columns.sizes[kColumnAxis];
     const int64_t slower = work.run < job.runs_across ? 0 : work.run / job.runs_across;
@@ -150,7 +150,7 @@ class ScatterRun {
     run.store(first, step, count_);
   }
 
-  const ScatterArguments& job_;
+  const ScatterIntoArguments& job_;
   const ScatterTensors& tensors_;
   int64_t row_;
   backends::SharedAxes<ScatterTensors::kTensors>::Offsets starts_;
@@ -164,7 +164,7 @@ template <class Index>
 struct SortedIndices {
   using Item = numerics::SortItem<Index>;
 
-  KC_HD SortedIndices(const ScatterArguments& job, int64_t row)
+  KC_HD SortedIndices(const ScatterIntoArguments& job, int64_t row)
       : items(static_cast<const Item*>(job.sorted) + row * job.tensors.length),
         length(static_cast<uint32_t>(job.tensors.length)) {}
 
@@ -194,8 +194,9 @@ inline constexpr int kScatterBatch = 4;
 // For short rows of indices. The thread of the first index that names an element folds all its updates, or if they
 // replace it, the thread of the last one does.
 template <class Traits>
-__global__ void __launch_bounds__(kBlockThreads, 2) scatter_unsorted(const __grid_constant__ ScatterArguments job) {
-  static_assert(ScatterArguments::kMostUnsorted <= 32, "a row's places are the bits of a word");
+__global__ void __launch_bounds__(kBlockThreads, 2)
+    scatter_unsorted(const __grid_constant__ ScatterIntoArguments job) {
+  static_assert(ScatterIntoArguments::kMostUnsorted <= 32, "a row's places are the bits of a word");
   const auto length = static_cast<uint32_t>(job.tensors.length);
   for_each_scatter_work(job, length, [&](const ScatterWork& work) {
     ScatterRun<Traits> run(job, work);
@@ -221,7 +222,7 @@ __global__ void __launch_bounds__(kBlockThreads, 2) scatter_unsorted(const __gri
 // Folds each segment's groups after its first. Such a group belongs to the segment that holds the first item of the
 // window in which the group starts, so a window has one at most.
 template <class Traits>
-__global__ void __launch_bounds__(kBlockThreads, 2) sum_groups(const __grid_constant__ ScatterArguments job) {
+__global__ void __launch_bounds__(kBlockThreads, 2) sum_groups(const __grid_constant__ ScatterIntoArguments job) {
   for_each_scatter_work(job, job.windows, [&](const ScatterWork& work) {
     const SortedIndices<typename Traits::Index> sorted(job, work.row);
     const uint32_t window_start = work.at * kScatterGroup;
@@ -239,7 +240,8 @@ __global__ void __launch_bounds__(kBlockThreads, 2) sum_groups(const __grid_cons
 // The thread of a segment's first item folds its first group and then the sums of the others. If updates replace
 // the element, the thread of its last item copies that one.
 template <class Traits>
-__global__ void __launch_bounds__(kBlockThreads, 2) scatter_sorted(const __grid_constant__ ScatterArguments job) {
+__global__ void __launch_bounds__(kBlockThreads, 2)
+    scatter_sorted(const __grid_constant__ ScatterIntoArguments job) {
   for_each_scatter_work(job, job.tensors.length, [&](const ScatterWork& work) {
     const SortedIndices<typename Traits::Index> sorted(job, work.row);
     const auto [place, index] = sorted.items[work.at];

@@ -34,7 +34,7 @@ struct SortArguments {
   KeyThreshold* thresholds;  // [row]
 };
 
-struct ScatterArguments {
+struct ScatterIntoArguments {
   // With no more indices than this in a row, each thread compares them all, and nothing is sorted.
   static constexpr int kMostUnsorted = 32;
 
