@@ -17,7 +17,6 @@ namespace {
 using ir::add_sparse_argument;
 using ir::BuilderState;
 using ir::FunctionBuilder;
-using ir::located;
 using ir::Lowerer;
 using ir::short_place_of;
 using ir::sparse_values;

@@ -55,7 +55,7 @@ class Printer {
 
   std::string text_of(Location location) {
     const Layers layers(location);
-    const std::string place = layers.place ? file_text(layers.place) : "<unknown>";
+    std::string place = layers.place ? file_text(layers.place) : "<unknown>";
     std::string given = layers.given ? given_text(layers.given) : "";
     if (given.empty()) return place;
     // A message is one line of valid text, whatever the names hold.

@@ -18,7 +18,7 @@ class Decompose : public ::testing::Test {
  protected:
   // The name of each op of the plan, with a star if the CPU plugin runs it.
   std::vector<std::string> ops_without(const std::set<std::string>& lacked) {
-    const auto objection = [&](const plan::Op& op) {
+    const auto objection = [&](const plan::Op& op, int /*since*/) {
       return lacked.contains(op.name) ? std::optional("it lacks " + op.name) : std::nullopt;
     };
     plan_ = source_.plan(kTarget, {objection, [](const plan::Op&, const std::string&) { return kTarget; }});

@@ -13,7 +13,7 @@ namespace kernelc::testing {
 
 inline const plan::Target kTarget{"test", {{"fp64", "fp64"}, {"int8", "int8", 1, 30}, {"fp8", "fp8", 1, 24}}};
 
-inline const codegen::Support kTakesAll{[](const plan::Op&) { return std::optional<std::string>(); }};
+inline const codegen::Support kTakesAll{[](const plan::Op&, int) { return std::optional<std::string>(); }};
 
 // The text may use !m, a matrix of f64 of any size. That alias takes the first line.
 inline plan::Plan compile(const std::string& text, const std::string& fp64 = "native") {
