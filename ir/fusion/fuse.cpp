@@ -9,6 +9,7 @@
 //     %y = kcl.matmul %a, %b {epilogue = "in f32 0; tanh f32 %0; store f32 0 %1"}
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
+#include "ir/fusion/inline_loads.hpp"
 #include "ir/fusion/merging.hpp"
 #include "ir/fusion/move_views.hpp"
 #include "ir/interfaces/views.hpp"
@@ -51,6 +52,8 @@ void settle(mlir::Block& block, FusionRule rule) {
 }
 
 bool is_elementwise(Operation* op) { return mlir::isa_and_present<ElementwiseOp>(op); }
+// Such work can be moved across views, and into any epilogue.
+bool is_pointwise(Operation* op) { return is_elementwise(op) && !is_indexed(op); }
 bool has_open_epilogue(Operation* op) { return is_fused(op) && op->hasAttr(kEpilogue) && !op->hasAttr("quantize"); }
 
 // What the op loads from ops of its block, by way of transposes and reshapes if so asked. The latest comes first:
@@ -78,6 +81,7 @@ bool is_better_repeated(Operation* op) {
   for (const Value loaded : FusedValues(op).loaded) {
     if (is_tensor(loaded) && !loaded.getDefiningOp<BroadcastToOp>()) bits_read += width_of(loaded);
   }
+  for (const Value tensor : FusedValues(op).indexed) bits_read += width_of(tensor);
   return bits_read < width_of(op->getResult(0)) && is_cheap(op->getResult(0)) &&
          llvm::all_of(
              op->getUses(),
@@ -99,25 +103,26 @@ bool unshare_producers(Operation* op) {
 
 // ---- Merging ----
 
-template <size_t MostInstructions = kMostInstructions>
-bool absorb_producers(Operation* op) {
+bool absorb_producers_that(Operation* op, bool (*is_wanted)(Operation*), size_t most_instructions) {
   bool changed = false;
   const auto absorb = [&](Value loaded) {
-    Operation* merged = merge_ops(op, loaded.getDefiningOp(), MostInstructions);
+    Operation* merged = merge_ops(op, loaded.getDefiningOp(), most_instructions);
     if (merged != nullptr) op = merged;
     return merged != nullptr;
   };
-  while (llvm::any_of(loaded_from(op, is_elementwise), absorb)) changed = true;
+  while (llvm::any_of(loaded_from(op, is_wanted), absorb)) changed = true;
   return changed;
 }
 
 template <size_t MostInstructions = kMostInstructions>
 bool extend_chain(Operation* op) {
-  return is_elementwise(op) && absorb_producers<MostInstructions>(op);
+  return is_pointwise(op) && absorb_producers_that(op, is_pointwise, MostInstructions);
 }
 
+bool absorb_producers(Operation* op) { return absorb_producers_that(op, is_elementwise, kMostInstructions); }
+
 bool join_epilogue(Operation* op) {
-  if (!is_elementwise(op) || is_better_repeated(op)) return false;
+  if (!is_pointwise(op) || is_better_repeated(op)) return false;
   for (const Value loaded : loaded_from(op, has_open_epilogue, /*through_views=*/true)) {
     Operation* host = before_views(loaded).getDefiningOp();
     if (tensor_type(before_views(loaded)).getRank() != range_rank(host, kEpilogue)) continue;
@@ -157,6 +162,7 @@ bool join_sibling(Operation* op) {
     for (int distance = 0; other != nullptr && distance < kFarthestSibling && tried < kMostSiblings;
          ++distance, other = other->getPrevNode()) {
       if (!is_elementwise(other) || !llvm::is_contained(other->getOperands(), loaded)) continue;
+      if (!llvm::is_contained(FusedValues(other).loaded, loaded)) continue;
       ++tried;
       if (llvm::all_of(other->getUsers(), is_wanted_later) && merge_ops(other, op) != nullptr) return true;
     }
@@ -166,11 +172,12 @@ bool join_sibling(Operation* op) {
 
 // ---- Views ----
 
-bool cross_concat(Operation* op) { return is_elementwise(op) && move_before_concat(mlir::cast<ElementwiseOp>(op)); }
+bool cross_concat(Operation* op) { return is_pointwise(op) && move_before_concat(mlir::cast<ElementwiseOp>(op)); }
 
-bool cross_views(Operation* op) { return is_elementwise(op) && move_after_views(mlir::cast<ElementwiseOp>(op)); }
+bool cross_views(Operation* op) { return is_pointwise(op) && move_after_views(mlir::cast<ElementwiseOp>(op)); }
 
-// Chains are formed first, so that each joins a neighbour whole and stores the least.
+// Chains are formed first, so that each joins a neighbour whole and stores the least. Indexed work comes
+// late, since a chain that has taken it in can no longer join a product.
 void fuse_block(mlir::Block& block) {
   apply_once(block, unshare_producers);
   // Each merge copies both ops, so a long chain is put together from short ones, and not an op at a time.
@@ -183,7 +190,8 @@ void fuse_block(mlir::Block& block) {
   apply_once(block, unshare_producers);
   settle(block, extend_chain<>);
   settle(block, join_epilogue);
-  settle(block, absorb_producers<>);
+  settle(block, inline_loads);
+  settle(block, absorb_producers);
   settle(block, join_as_tail);
   settle(block, join_sibling);
 }

@@ -7,6 +7,8 @@
 
 #include <kernelc/elements.hpp>
 
+#include "plan/bad_index.hpp"
+
 namespace kernelc::ir {
 namespace {
 
@@ -25,6 +27,26 @@ std::optional<int> slot_of(std::string_view word) {
   return slot;
 }
 
+bool has_slot(std::string_view opcode) {
+  return opcode.starts_with("load") || opcode.starts_with("store") || opcode == "index";
+}
+
+// A message must be one word of the text. So a space becomes '+', and these become '=' and two hexadecimal digits.
+bool needs_escape(char each) { return std::string_view("+=;%").find(each) != std::string_view::npos; }
+
+std::string message_of(const FusedExpr::Instruction& check) {
+  const std::string& word = check.literal;
+  std::string message;
+  for (size_t i = 0; i < word.size(); ++i) {
+    message += word[i] == '+' ? ' ' : word[i];
+    if (word[i] != '=' || i + 2 >= word.size()) continue;
+    std::from_chars(word.data() + i + 1, word.data() + i + 3, message.back(), 16);
+    i += 2;
+  }
+  std::ranges::replace(message, '\n', ' ');
+  return message;
+}
+
 // `values` has the number of each earlier line's value, or nothing for a line that has none.
 std::optional<FusedExpr::Instruction> read_line(std::string_view line,
                                                 const std::vector<std::optional<int>>& values) {
@@ -41,7 +63,8 @@ std::optional<FusedExpr::Instruction> read_line(std::string_view line,
   }
   const bool is_sink = read.opcode == "store" || read.opcode == "yield";
   if (is_sink && read.operands.size() != 1) return std::nullopt;
-  if ((read.opcode == "load" || read.opcode == "store") && !slot_of(read.literal)) return std::nullopt;
+  if (has_slot(read.opcode) && !slot_of(read.literal)) return std::nullopt;
+  if (read.opcode == "check_index" && read.operands.size() != 3) return std::nullopt;
   return read;
 }
 
@@ -63,12 +86,24 @@ int FusedExpr::cast(kc_element type, int value) {
   return this->type(value) == type ? value : apply("cast", type, {value});
 }
 
+int FusedExpr::check_index(int index, int size, int place, std::string_view message) {
+  std::string word;
+  for (const char each : message)
+    word += needs_escape(each) ? fmt::format("={:02x}", each) : std::string(1, each == ' ' ? '+' : each);
+  return add({"check_index", KC_ELEMENT_I64, {index, size, place}, std::move(word)});
+}
+
 std::vector<int> FusedExpr::append(const FusedExpr& other, const Substitute& substitute) {
+  return append_each(other, [&](const Instruction& each) {
+    return each.opcode == "in" || each.opcode.starts_with("load") ? substitute(each) : add(each);
+  });
+}
+
+std::vector<int> FusedExpr::append_each(const FusedExpr& other, const Substitute& substitute) {
   std::vector<int> numbers;
   for (Instruction instruction : other.instructions_) {
     for (int& operand : instruction.operands) operand = numbers[operand];
-    const bool is_given = instruction.opcode == "in" || instruction.opcode == "load";
-    numbers.push_back(is_given ? substitute(instruction) : add(std::move(instruction)));
+    numbers.push_back(substitute(instruction));
   }
   return numbers;
 }
@@ -81,13 +116,46 @@ int FusedExpr::input_count() const {
   return count;
 }
 
+bool FusedExpr::has(std::string_view opcode) const {
+  return std::ranges::find(instructions_, opcode, &Instruction::opcode) != instructions_.end();
+}
+
+std::vector<bool> FusedExpr::addressing() const {
+  std::vector<bool> needed(instructions_.size());
+  for (size_t i = instructions_.size(); i-- > 0;) {
+    const Instruction& each = instructions_[i];
+    const bool stores = each.opcode == "store_at";
+    if (!needed[i] && !stores && each.opcode != "load_at" && each.opcode != "check_index") continue;
+    for (size_t operand = stores ? 1 : 0; operand < each.operands.size(); ++operand)
+      needed[each.operands[operand]] = true;
+  }
+  return needed;
+}
+
 FusedExpr FusedExpr::with_loads(const std::function<Instruction(Instruction)>& change) const {
+  return rewritten([&](FusedExpr& changed, const Instruction& each) {
+    return changed.add(each.opcode == "load" ? change(each) : each);
+  });
+}
+
+FusedExpr FusedExpr::rewritten(const std::function<int(FusedExpr&, const Instruction&)>& change) const {
   FusedExpr changed;
-  const std::vector<int> numbers = changed.append(
-      *this, [&](const Instruction& given) { return changed.add(given.opcode == "load" ? change(given) : given); });
+  const std::vector<int> numbers =
+      changed.append_each(*this, [&](const Instruction& each) { return change(changed, each); });
   for (const auto& [output, value] : stores) changed.store(output, numbers[value]);
   if (yielded) changed.yield(numbers[*yielded]);
   return changed;
+}
+
+FusedExpr FusedExpr::with_numbered_checks(std::string& messages) const {
+  return rewritten([&](FusedExpr& changed, Instruction each) {
+    if (each.opcode != "check_index") return changed.add(each);
+    messages += "\n" + message_of(each);
+    const int line = changed.integer(KC_ELEMENT_I64, std::ranges::count(messages, '\n') << plan::kPlaceBits);
+    each.operands[2] = changed.apply("addi", KC_ELEMENT_I64, {each.operands[2], line});
+    each.literal.clear();
+    return changed.add(each);
+  });
 }
 
 FusedExpr FusedExpr::pruned() const {

@@ -19,7 +19,7 @@ class FusedExpr {
     std::string opcode;
     kc_element type = KC_ELEMENT_NONE;
     std::vector<int> operands;
-    std::string literal;  // of `in`, `load`, `const`, `parameter` and `index`
+    std::string literal;  // a slot, an axis, a constant, or the message of a `check_index`
 
     int slot() const { return std::stoi(literal); }
     auto operator<=>(const Instruction&) const = default;
@@ -34,21 +34,42 @@ class FusedExpr {
   int integer(kc_element type, int64_t value) { return add({"const", type, {}, std::to_string(value)}); }
   // Adds nothing if the value has the type.
   int cast(kc_element type, int value);
+  int index(int64_t axis) { return add({"index", KC_ELEMENT_I64, {}, std::to_string(axis)}); }
+  // Outside the tensor its value is unspecified, which lets the tensor's own fused expression stand in for it. A
+  // coordinate that is an `index` itself must be inside.
+  int load_at(kc_element type, int input, std::vector<int> coordinates) {
+    return add({"load_at", type, std::move(coordinates), std::to_string(input)});
+  }
+  // Gives `index`, and fails the call with the message unless that is from 0 to size - 1.
+  int check_index(int index, int size, int place, std::string_view message);
+
   void store(int output, int value) { stores[output] = value; }
   void yield(int value) { yielded = value; }
 
-  // What stands for an `in` or a `load` of another fused expression in this one.
+  // What stands in this fused expression for an instruction of another, whose operands have been renumbered.
   using Substitute = std::function<int(const Instruction&)>;
   // Adds another fused expression's instructions, but not its stores or its yield. Gives their numbers here.
+  // `substitute` is asked about each `in`, `load` and `load_at`.
   std::vector<int> append(const FusedExpr& other, const Substitute& substitute);
+  // The same, but `substitute` is asked about every instruction.
+  std::vector<int> append_each(const FusedExpr& other, const Substitute& substitute);
 
   const std::vector<Instruction>& instructions() const { return instructions_; }
   kc_element type(int value) const { return instructions_.at(value).type; }
   // One more than the highest that it names.
   int input_count() const;
 
+  bool has(std::string_view opcode) const;
+  // For each instruction, whether a coordinate or a check needs it.
+  std::vector<bool> addressing() const;
+
+  // With the value that `change` adds to the new fused expression in place of each instruction.
+  FusedExpr rewritten(const std::function<int(FusedExpr&, const Instruction&)>& change) const;
   // With what `change` gives in place of each `load`.
   FusedExpr with_loads(const std::function<Instruction(Instruction)>& change) const;
+  // As a plugin takes it. Each check's message becomes a line of `messages`, a plan::Launch's `bad_index`, and the
+  // place that it reports holds that line's number.
+  FusedExpr with_numbered_checks(std::string& messages) const;
   // Without the instructions that no store or yield needs.
   FusedExpr pruned() const;
   // The stores come last, so that an output may be the tensor of an input.

@@ -26,11 +26,12 @@ namespace {
 using mlir::Operation;
 using mlir::Value;
 
-mlir::LogicalResult to_fused_exprs(mlir::ModuleOp module, const PassOptions& /*options*/) {
+mlir::LogicalResult to_fused_exprs(mlir::ModuleOp module, const PassOptions& options) {
   for (auto function : module.getOps<mlir::func::FuncOp>()) {
     std::vector<Operation*> ops;
     function.getBody().walk([&](Operation* op) { ops.push_back(op); });
     FusedRewriter rewriter(function);
+    rewriter.has_indexed_loads = options.target.opset >= 1;
     if (!llvm::all_of(ops, [&](Operation* op) { return succeeded(rewriter.rewrite(op)); })) return mlir::failure();
     drop_unused_ops(function.front());
     merge_repeated_ops(function.front());
@@ -52,7 +53,7 @@ int FusedOperands::load(FusedExpr& expr, Value value) {
 }
 
 llvm::SmallVector<Value> FusedOperands::all() const {
-  return llvm::to_vector(llvm::concat<const Value>(own, loaded));
+  return llvm::to_vector(llvm::concat<const Value>(own, indexed, loaded));
 }
 
 mlir::RankedTensorType rank_0_type(Value number) {

@@ -14,6 +14,7 @@ struct FusedOperands {
 
   llvm::SmallVector<mlir::Value> own;
   llvm::SmallVector<mlir::Value> loaded;
+  llvm::SmallVector<mlir::Value> indexed;
 };
 
 // The type of the tensor that holds a number on the device.
@@ -41,7 +42,8 @@ class FusedRewriter {
   void set_tensor(mlir::Value number, mlir::Value tensor) { tensors_[number] = tensor; }
 
   Sizes sizes;
-  mlir::OpBuilder builder;  // it inserts before the op
+  mlir::OpBuilder builder;        // it inserts before the op
+  bool has_indexed_loads = true;  // whether the target's plugin is new enough to run `load_at` itself
 
  private:
   EqualSizes& equal_in(mlir::Block* block);

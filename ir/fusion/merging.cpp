@@ -3,6 +3,8 @@
 #include <llvm/ADT/SetVector.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 
+#include <set>
+
 #include "ir/dialect/cpu_fallback.hpp"
 #include "ir/interfaces/views.hpp"
 #include "ir/transforms/cleanup.hpp"
@@ -19,6 +21,13 @@ constexpr int kMostNumbers = 16;
 
 // A merge looks at every op between its two, so a limit on their distance keeps the time for all merges linear.
 constexpr int kFarthestMerge = 2048;
+
+// A plugin's table of arguments has this many slots for tensors and indices, and for numbers. A computed coordinate
+// takes two numbers, its axis's size and stride.
+constexpr size_t kMostTensorSlots = 16;
+constexpr size_t kMostNumberSlots = 31;
+// The checks of a launch share one counter, of which a few bits tell them apart.
+constexpr size_t kMostChecks = 15;
 
 // ---- Order ----
 
@@ -61,12 +70,39 @@ bool would_pass_update(const Ops& ops, Operation* place) {
 
 // ---- FusedExprs ----
 
+bool fits_arguments(const FusedExpr& expr, llvm::ArrayRef<Value> loaded) {
+  const std::vector<FusedExpr::Instruction>& all = expr.instructions();
+  const std::vector<bool> finds_places = expr.addressing();
+  // A coordinate that is an `index` itself is only a stride, and loads that differ in no such stride share a slot.
+  std::set<std::vector<std::string>> indexed;
+  size_t tensors = expr.stores.size();
+  size_t numbers = 0;
+  size_t checks = 0;
+  for (size_t i = 0; i < all.size(); ++i) {
+    const FusedExpr::Instruction& each = all[i];
+    // A kernel starts its loads before it has any result of its own.
+    if (each.opcode == "in" && finds_places[i]) return false;
+    if (each.opcode == "load") ++(is_tensor(loaded[each.slot()]) ? tensors : numbers);
+    if (each.opcode == "index") ++tensors;
+    if (each.opcode == "check_index") ++checks;
+    if (each.opcode != "load_at") continue;
+    std::vector key{each.literal};
+    for (const int coordinate : each.operands)
+      key.push_back(all[coordinate].opcode == "index" ? all[coordinate].literal : "");
+    if (indexed.insert(key).second) numbers += 2 * std::ranges::count(key, "");
+  }
+  return tensors + indexed.size() <= kMostTensorSlots && numbers <= kMostNumberSlots && checks <= kMostChecks;
+}
+
 // The fused expressions of the merged op.
 class Merger {
  public:
   // The host comes first.
-  explicit Merger(llvm::ArrayRef<Operation*> members) : members_(members) {
-    for (Operation* member : members) parts_.emplace_back(member);
+  explicit Merger(llvm::ArrayRef<Operation*> members)
+      : Merger(members, std::vector<FusedParts>(members.begin(), members.end())) {}
+
+  Merger(llvm::ArrayRef<Operation*> members, std::vector<FusedParts> parts)
+      : members_(members), parts_(std::move(parts)) {
     for (const auto& [name, expr] : parts_.front().exprs) adopt(writers_[name], parts_.front(), expr);
     if (members.size() > 1) adopt_guest();
     for (auto& [name, writer] : writers_) writer.expr = with_needed_loads(writer.expr.pruned());
@@ -76,9 +112,10 @@ class Merger {
     const auto tensors = llvm::count_if(loaded_, is_tensor);
     // A quantiser takes its range from a tensor that it loads.
     if (tensors == 0 && is_quantizer(members_.front())) return false;
-    return tensors + std::ssize(stored_) <= kMostExprTensors && std::ssize(loaded_) - tensors <= kMostNumbers &&
-           llvm::all_of(writers_, [&](const auto& named) {
-             return named.second.expr.instructions().size() <= most_instructions;
+    return tensors + std::ssize(indexed_) + std::ssize(stored_) <= kMostExprTensors &&
+           std::ssize(loaded_) - tensors <= kMostNumbers && llvm::all_of(writers_, [&](const auto& named) {
+             const FusedExpr& expr = named.second.expr;
+             return expr.instructions().size() <= most_instructions && fits_arguments(expr, loaded_);
            });
   }
 
@@ -97,6 +134,7 @@ class Merger {
       attributes.set("rounding", rounding ? rounding : builder.getStringAttr("up"));
     }
     llvm::SmallVector<Value> operands = own_inputs(builder, tensor_type(results.front()));
+    llvm::append_range(operands, indexed_);
     llvm::append_range(operands, loaded_);
     const mlir::ValueRange replaced(results);
     Operation* merged = builder.create(host->getLoc(), host->getName().getIdentifier(), operands,
@@ -135,6 +173,8 @@ class Merger {
   const std::vector<int>& include(Writer& writer, const FusedParts& parts, const FusedExpr& expr) {
     if (!writer.included.contains(&expr)) {
       writer.included[&expr] = writer.expr.append(expr, [&](const FusedExpr::Instruction& given) {
+        if (given.opcode == "load_at")
+          return writer.expr.load_at(given.type, slot_among(offered_, parts.indexed[given.slot()]), given.operands);
         return given.opcode == "in" ? writer.expr.add(given)
                                     : obtain(writer, parts.loaded[given.slot()], given.type);
       });
@@ -154,15 +194,12 @@ class Merger {
   }
 
   FusedExpr with_needed_loads(const FusedExpr& expr) {
-    return expr.with_loads([&](FusedExpr::Instruction load) {
-      load.literal = std::to_string(slot_among(loaded_, offered_[load.slot()]));
-      return load;
+    return expr.rewritten([&](FusedExpr& changed, FusedExpr::Instruction each) {
+      if (each.opcode == "load" || each.opcode == "load_at")
+        each.literal =
+            std::to_string(slot_among(each.opcode == "load" ? loaded_ : indexed_, offered_[each.slot()]));
+      return changed.add(each);
     });
-  }
-
-  static int slot_among(llvm::SmallVector<Value>& values, Value value) {
-    if (!llvm::is_contained(values, value)) values.push_back(value);
-    return static_cast<int>(llvm::find(values, value) - values.begin());
   }
 
   // The new first result may have its `?` on other axes than the old one.
@@ -185,6 +222,7 @@ class Merger {
   std::vector<FusedParts> parts_;
   std::map<llvm::StringRef, Writer> writers_;
   llvm::SmallVector<Value> offered_;  // all that the members load, needed or not
+  llvm::SmallVector<Value> indexed_;
   llvm::SmallVector<Value> loaded_;
   llvm::SmallVector<Value> stored_;
 };
@@ -215,6 +253,7 @@ size_t joint_length(Operation* first, Operation* second) {
 
 Operation* merge_ops(Operation* host, Operation* guest, size_t most_instructions) {
   if (host->getBlock() != guest->getBlock() || !run_on_one_plugin(host, guest)) return nullptr;
+  if (is_indexed(guest) && !takes_indexed(host)) return nullptr;
   const auto [first, second] = host->isBeforeInBlock(guest) ? std::pair(host, guest) : std::pair(guest, host);
   if (joint_length(first, second) > most_instructions || !are_near(first, second) ||
       !meet_only_in_exprs(first, second))
@@ -234,11 +273,21 @@ Operation* merge_ops(Operation* host, Operation* guest, size_t most_instructions
   return merged;
 }
 
-Operation* trim_op(Operation* op) {
-  const std::array members{op};
-  Operation* trimmed = Merger(members).build(op);
+Operation* trim_op(Operation* op) { return rebuild_op(op, FusedParts(op)); }
+
+bool is_within_limits(Operation* op, const FusedParts& parts) {
+  return Merger(op, {parts}).is_within_limits(kMostInstructions);
+}
+
+Operation* rebuild_op(Operation* op, const FusedParts& parts) {
+  Operation* rebuilt = Merger(op, {parts}).build(op);
   erase_if_unused(op);
-  return trimmed;
+  return rebuilt;
+}
+
+int slot_among(llvm::SmallVector<Value>& values, Value value) {
+  if (!llvm::is_contained(values, value)) values.push_back(value);
+  return static_cast<int>(llvm::find(values, value) - values.begin());
 }
 
 bool would_pass_update(Operation* op, Operation* place) {
@@ -248,7 +297,8 @@ bool would_pass_update(Operation* op, Operation* place) {
 }
 
 bool is_loaded(mlir::OpOperand& use) {
-  return is_fused(use.getOwner()) && use.getOperandNumber() >= FusedValues(use.getOwner()).own_inputs.size();
+  Operation* op = use.getOwner();
+  return is_fused(op) && use.getOperandNumber() >= op->getNumOperands() - FusedValues(op).loaded.size();
 }
 
 }  // namespace kernelc::ir

@@ -21,6 +21,13 @@ mlir::Operation* merge_ops(mlir::Operation* host, mlir::Operation* guest,
 // Replaces a kcl.elementwise by one without its unused results. One must be used.
 mlir::Operation* trim_op(mlir::Operation* op);
 
+// For the op with other fused expressions and other operands for those. Of the latter, any may be unused.
+bool is_within_limits(mlir::Operation* op, const FusedParts& parts);
+mlir::Operation* rebuild_op(mlir::Operation* op, const FusedParts& parts);
+
+// The value's place in the list, to which it is added if it is new.
+int slot_among(llvm::SmallVector<mlir::Value>& values, mlir::Value value);
+
 // Whether a tensor.insert_slice between the two overwrites memory that `op` reads, so that doing its work at
 // `place` would cost a copy. It is also true if they are too far apart to look.
 bool would_pass_update(mlir::Operation* op, mlir::Operation* place);

@@ -31,6 +31,7 @@ int cost_of(const FusedExpr::Instruction& instruction) {
                                                         "abs", "max",    "min",  "cmp",      "and",
                                                         "or",  "select", "cast", "unsigned", "xor"};
   const llvm::StringRef opcode = instruction.opcode;
+  if (opcode == "load_at") return 2;
   if (instruction.operands.empty() || opcode == "bitcast") return 0;
   if (llvm::any_of(kSimple, [&](llvm::StringRef start) { return opcode.starts_with(start); })) return 1;
   return opcode.contains("div") || opcode.ends_with("sqrt") ? kCheap / 2 : kCheap + 1;
@@ -158,7 +159,11 @@ bool is_cheap(mlir::OpResult result) {
   expr.stores = {{0, expr.stores.at(static_cast<int>(result.getResultNumber()))}};
   expr = expr.pruned();
   int cost = 0;
-  for (const FusedExpr::Instruction& instruction : expr.instructions()) cost += cost_of(instruction);
+  // Neighbouring places share most of the work on coordinates.
+  for (const auto& [instruction, finds_places] : llvm::zip(expr.instructions(), expr.addressing()))
+    cost += finds_places && instruction.opcode != "load_at" && instruction.type == KC_ELEMENT_I64
+                ? 0
+                : cost_of(instruction);
   return cost <= kCheap;
 }
 

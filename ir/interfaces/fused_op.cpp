@@ -1,6 +1,7 @@
 #include "ir/interfaces/fused_op.hpp"
 
 #include "ir/dialect/signature.hpp"
+#include "ir/ops/core/elementwise.td.hpp"
 #include "ir/ops/core/reduce.td.hpp"
 #include "numerics/narrow/block_scales.hpp"
 
@@ -34,6 +35,12 @@ mlir::LogicalResult verify_operands(mlir::Operation* op) {
   const FusedParts parts(op);
   for (const auto& [name, expr] : parts.exprs) {
     for (const FusedExpr::Instruction& load : expr.instructions()) {
+      if (load.opcode == "load_at" &&
+          (!is_tensor(parts.indexed[load.slot()]) ||
+           !is_in_range(std::ssize(load.operands), parts.indexed[load.slot()], load.type)))
+        return error_at(op) << "its " << name << " can't index " << parts.indexed[load.slot()].getType();
+      if (load.opcode == "index" && load.slot() >= range_rank(op, name))
+        return error_at(op) << "its " << name << " has no axis " << load.slot();
       if (load.opcode == "load" && !is_in_range(range_rank(op, name), parts.loaded[load.slot()], load.type))
         return error_at(op) << "its " << name << " can't load " << parts.loaded[load.slot()].getType();
     }
@@ -54,9 +61,21 @@ mlir::LogicalResult verify_fused_exprs(mlir::Operation* op) {
     if (!text) continue;
     if (!FusedExpr::parse(text.getValue())) return error_at(op) << text << " is not a formula";
   }
-  if (slot_count(op, "load ") > op->getNumOperands() || slot_count(op, "store ") > op->getNumResults())
+  if (slot_count(op, "load ") + slot_count(op, "load_at ") > op->getNumOperands() ||
+      slot_count(op, "store ") > op->getNumResults())
     return error_at(op) << "its formulas name more operands or results than it has";
   return verify_operands(op);
+}
+
+bool is_indexed(mlir::Operation* op) {
+  return llvm::any_of(kExprNames, [&](llvm::StringRef name) {
+    const auto text = op->getAttrOfType<mlir::StringAttr>(name);
+    return text && (text.getValue().contains("index i64 ") || text.getValue().contains("load_at "));
+  });
+}
+
+bool takes_indexed(mlir::Operation* op) {
+  return mlir::isa<ElementwiseOp>(op) || (is_fused(op) && op->hasAttr(kPrologue) && op->hasAttr(kEpilogue));
 }
 
 int64_t range_rank(mlir::Operation* op, llvm::StringRef expr) {
@@ -68,7 +87,9 @@ int64_t range_rank(mlir::Operation* op, llvm::StringRef expr) {
 FusedValues::FusedValues(mlir::Operation* op) {
   const unsigned inputs = slot_count(op, "load ");
   const unsigned outputs = slot_count(op, "store ");
-  own_inputs = op->getOperands().drop_back(inputs);
+  const unsigned tables = slot_count(op, "load_at ");
+  own_inputs = op->getOperands().drop_back(inputs + tables);
+  indexed = op->getOperands().drop_back(inputs).take_back(tables);
   loaded = op->getOperands().take_back(inputs);
   own_outputs = op->getResults().drop_back(outputs);
   stored = op->getResults().take_back(outputs);

@@ -3,6 +3,7 @@
 // - Such an op has a `formula`, a `prologue` or an `epilogue`, or the last two.
 // - Its own operands and results come first. `load T 0` is the first operand after those, and `store T 0` the first
 //   result after those. The last operand is loaded, and the last result stored, if any is.
+// - The tensors that `load_at` reads are numbered apart, and stand between its own operands and the loaded ones.
 // - The fused expressions range over the shape of the first result, which every loaded tensor has too. Only a
 //   reduction has two ranges: its prologue's is that of its terms.
 // - An op with a prologue and no epilogue is a quantiser. It has `scaling`, `block` and `rounding`, and no operands
@@ -27,6 +28,12 @@ inline bool takes_tail(mlir::Operation* op) {
   return llvm::is_contained(op->getName().getAttributeNames(), llvm::StringRef("quantize"));
 }
 
+// Whether its fused expressions use the coordinates of their place, by `index`, `load_at` or `check_index`.
+bool is_indexed(mlir::Operation* op);
+// Whether they may: it is a kcl.elementwise, or has both a prologue and an epilogue. The kernels of the other ops
+// walk ranges whose axes are not the program's.
+bool takes_indexed(mlir::Operation* op);
+
 // The number of axes of the range of the op's fused expression of that name.
 int64_t range_rank(mlir::Operation* op, llvm::StringRef expr);
 
@@ -35,6 +42,7 @@ struct FusedValues {
   explicit FusedValues(mlir::Operation* op);
 
   mlir::ValueRange own_inputs;
+  mlir::ValueRange indexed;
   mlir::ValueRange loaded;
   mlir::ValueRange own_outputs;
   mlir::ValueRange stored;

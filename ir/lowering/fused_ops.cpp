@@ -27,6 +27,11 @@ class OperandWriter {
     }
   }
 
+  void add_indexed(mlir::ValueRange tensors) {
+    first_indexed_ = static_cast<int>(launch_.inputs.size());
+    for (const mlir::Value tensor : tensors) launch_.inputs.push_back(lowerer_.id(tensor));
+  }
+
   void add_outputs(mlir::ValueRange values) {
     first_output_ = static_cast<int>(launch_.outputs.size());
     for (const mlir::Value value : values) launch_.outputs.push_back(raised(value));
@@ -34,10 +39,13 @@ class OperandWriter {
 
   // Its stores are the outputs that were added last.
   std::string text_of(const FusedExpr& expr) const {
-    FusedExpr placed = expr.with_loads([&](const FusedExpr::Instruction& load) {
-      FusedExpr::Instruction source = sources_[load.slot()];
-      source.type = load.type;
-      return source;
+    const FusedExpr checked = expr.with_numbered_checks(launch_.bad_index);
+    FusedExpr placed = checked.rewritten([&](FusedExpr& changed, FusedExpr::Instruction each) {
+      if (each.opcode == "load_at") each.literal = std::to_string(first_indexed_ + each.slot());
+      if (each.opcode != "load") return changed.add(each);
+      FusedExpr::Instruction source = sources_[each.slot()];
+      source.type = each.type;
+      return changed.add(source);
     });
     for (const auto& [output, value] : std::exchange(placed.stores, {}))
       placed.store(first_output_ + output, value);
@@ -58,6 +66,7 @@ class OperandWriter {
   plan::Launch& launch_;
   int32_t rank_;
   std::vector<FusedExpr::Instruction> sources_;
+  int first_indexed_ = 0;
   int first_output_ = 0;
 };
 
@@ -85,7 +94,8 @@ void declare_fused_results(Lowerer& lowerer, Operation* op, const Shape& range, 
 bool may_store_over(mlir::OpResult result, mlir::Value operand) {
   const FusedParts parts(result.getOwner());
   const auto output = static_cast<int>(result.getResultNumber() - parts.own_outputs.size());
-  return !llvm::is_contained(parts.own_inputs, operand) && llvm::any_of(parts.exprs, [&](const auto& named) {
+  if (llvm::is_contained(parts.own_inputs, operand) || llvm::is_contained(parts.indexed, operand)) return false;
+  return llvm::any_of(parts.exprs, [&](const auto& named) {
     return named.first != kPrologue && named.second.stores.contains(output);
   });
 }
@@ -99,8 +109,10 @@ void launch_fused(Lowerer& lowerer, Operation* op, const PlanOp& launched, plan:
     writer.add_outputs(parts.own_outputs);
   }
   for (const mlir::Value loaded : parts.loaded) writer.add_input(loaded);
+  writer.add_indexed(parts.indexed);
   writer.add_outputs(parts.stored);
   for (const auto& [attribute, expr] : parts.exprs) attributes[attribute.str()] = writer.text_of(expr);
+  if (!launch.bad_index.empty() && !launch.counters) launch.counters = lowerer.counters();
   launch.location = short_place_of(op);
   lowerer.builder.launch(launched, std::move(attributes), std::move(launch));
 }

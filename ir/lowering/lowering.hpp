@@ -15,7 +15,7 @@
 namespace kernelc::ir {
 
 inline constexpr std::string_view kSizeRule =
-    "sizes and offsets must come from constants, tensor.dim and integer arguments, by integer arithmetic; a "
+    "sizes and strides must come from constants, tensor.dim and integer arguments, by integer arithmetic; a "
     "tensor's element won't do, nor will a number that a loop or a branch carries";
 
 // Whether an op may write this result over this operand.

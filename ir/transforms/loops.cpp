@@ -78,7 +78,10 @@ class HostNumbers {
     Operation* user = use.getOwner();
     if (auto loop = mlir::dyn_cast<scf::ForOp>(user)) return use.getOperandNumber() < loop.getNumControlOperands();
     if (mlir::isa<tensor::SplatOp>(user)) return use.getOperandNumber() > 0;
-    return mlir::isa<scf::IfOp, tensor::ExtractSliceOp, tensor::InsertSliceOp, tensor::EmptyOp, RequireOp>(user);
+    // Our own ops take an index only as a size.
+    if (mlir::isa<DeclaredOp>(user)) return use.get().getType().isIndex();
+    return mlir::isa<scf::IfOp, tensor::ExtractOp, tensor::ExtractSliceOp, tensor::InsertSliceOp, tensor::EmptyOp>(
+        user);
   }
 
   llvm::DenseMap<Value, bool> known_;

@@ -4,6 +4,7 @@
 #include "ir/fusion/fused_rewriter.hpp"
 #include "ir/lowering/lowering.hpp"
 #include "ir/ops/core/broadcast.td.hpp"
+#include "ir/ops/core/given_sizes.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -17,20 +18,34 @@ mlir::LogicalResult verify_broadcast(mlir::Operation* op, mlir::Value x, mlir::R
 
 // ---- kc.broadcast ----
 
-mlir::LogicalResult BroadcastOp::verify() { return verify_broadcast(*this, getX(), getLike().getType()); }
+mlir::Value BroadcastOp::like() {
+  return getShape().size() == 1 && is_tensor(getShape()[0]) ? getShape()[0] : nullptr;
+}
+
+mlir::LogicalResult BroadcastOp::verify() {
+  if (!like() && llvm::any_of(getShape(), is_tensor))
+    return error_at(*this) << "the shape must be given by one tensor, or by index operands alone";
+  if (!like() && failed(verify_size_operands(*this, getShape()))) return mlir::failure();
+  if (is_tensor(getX())) return verify_broadcast(*this, getX(), like() ? tensor_type(like()) : getType());
+  if (getX().getType() == getType().getElementType()) return mlir::success();
+  return error_at(*this) << "x must be a tensor or a number of the result's element type, not " << getX().getType();
+}
 
 void BroadcastOp::sizes(SizeRules& rules) {
-  const Shape from = rules.of(getX());
-  const Shape to = rules.result(getResult(), rules.of(getLike()));
+  const Shape from = is_tensor(getX()) ? rules.of(getX()) : Shape{};
+  const Shape to =
+      like() ? rules.result(getResult(), rules.of(like())) : shape_as_given(rules, getResult(), getShape());
   for (size_t axis = 0; axis < from.size(); ++axis) {
     rules.require(
-        {from[axis], "x", getX()}, Relation::kEqualOrOne, {to[to.size() - from.size() + axis], "like", getLike()},
+        {from[axis], "x", getX()}, Relation::kEqualOrOne,
+        {to[to.size() - from.size() + axis], like() ? "like" : "the result", like() ? like() : getResult()},
         fmt::format("along its axis {}, x has size {{left}}, which can't be broadcast to {{right}}", axis));
   }
 }
 
 void BroadcastOp::to_fused(FusedRewriter& rewriter) {
-  rewriter.replace(rewriter.sizes.broadcast(rewriter.builder, getX(), getType(), rewriter.result_shape()));
+  const mlir::Value x = is_tensor(getX()) ? getX() : rewriter.as_tensor(getX());
+  rewriter.replace(rewriter.sizes.broadcast(rewriter.builder, x, getType(), rewriter.result_shape()));
 }
 
 // ---- kcl.broadcast_to ----

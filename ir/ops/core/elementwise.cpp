@@ -1,5 +1,7 @@
 // The element-wise ops of arith and math, and the kcl.elementwise that each becomes. Integer arithmetic that sizes
 // and offsets are made of also stays as it is, for the host to work out.
+#include "ir/ops/core/elementwise.hpp"
+
 #include <fmt/format.h>
 
 #include "ir/dialect/signature.hpp"
@@ -12,13 +14,14 @@
 #include "ir/ops/core/elementwise.td.hpp"
 
 namespace kernelc::ir {
+
+const PlanOp kElementwise("elementwise", memory_bound);
+
 namespace {
 
 using mlir::Operation;
 using mlir::Value;
 using plan::Expression;
-
-const PlanOp kElementwise("elementwise", memory_bound);
 
 void lower_on_host(Lowerer& lowerer, Operation* op) {
   Shape operands;

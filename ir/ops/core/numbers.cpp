@@ -7,31 +7,13 @@
 #include "ir/interfaces/external_models.hpp"
 #include "ir/lowering/lowering.hpp"
 #include "ir/ops/core/broadcast.td.hpp"
+#include "ir/ops/core/given_sizes.hpp"
 
 namespace kernelc::ir {
 namespace {
 
 namespace tensor = mlir::tensor;
 using mlir::Value;
-using plan::Expression;
-
-// The rules of an op that is given a size for each `?` of its result.
-void sizes_as_given(SizeRules& rules, Value result, mlir::ValueRange sizes) {
-  Shape checked;
-  for (const int64_t size : tensor_type(result).getShape()) {
-    if (!mlir::ShapedType::isDynamic(size)) checked.push_back(whole(size));
-  }
-  for (const Value given : sizes) {
-    const Expression size = rules.integer(given);
-    if (size.kind != Expression::Kind::kExtent) {
-      rules.require(0, Relation::kAtMost, size, "a size is {right}, which is negative");
-      rules.require(size, Relation::kAtMost, floor_divide(whole(kMostElements), max(product(checked), whole(1))),
-                    "a size is {left}, and no tensor can have so many elements");
-    }
-    checked.push_back(size);
-  }
-  rules.result(result, rules.from_operands(tensor_type(result), sizes));
-}
 
 void fill(FusedRewriter& rewriter, Value result, Value number, mlir::ValueRange sizes) {
   rewriter.replace(BroadcastToOp::create(rewriter.builder, result.getLoc(), result.getType(),
@@ -41,7 +23,7 @@ void fill(FusedRewriter& rewriter, Value result, Value number, mlir::ValueRange 
 struct Splat : tensor::SplatOp {
   using SplatOp::SplatOp;
 
-  void sizes(SizeRules& rules) { sizes_as_given(rules, getResult(), getDynamicSizes()); }
+  void sizes(SizeRules& rules) { shape_as_given(rules, getResult(), getDynamicSizes()); }
   void to_fused(FusedRewriter& rewriter) { fill(rewriter, getResult(), getInput(), getDynamicSizes()); }
 };
 
@@ -49,7 +31,7 @@ struct Splat : tensor::SplatOp {
 struct Empty : tensor::EmptyOp {
   using EmptyOp::EmptyOp;
 
-  void sizes(SizeRules& rules) { sizes_as_given(rules, getResult(), getDynamicSizes()); }
+  void sizes(SizeRules& rules) { shape_as_given(rules, getResult(), getDynamicSizes()); }
 
   void to_fused(FusedRewriter& rewriter) {
     const mlir::TypedAttr zero = rewriter.builder.getZeroAttr(getType().getElementType());

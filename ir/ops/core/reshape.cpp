@@ -1,6 +1,7 @@
 #include "ir/dialect/verifiers.hpp"
 #include "ir/fusion/fused_rewriter.hpp"
 #include "ir/lowering/lowering.hpp"
+#include "ir/ops/core/given_sizes.hpp"
 #include "ir/ops/core/reshape.td.hpp"
 
 namespace kernelc::ir {
@@ -20,8 +21,11 @@ double static_count(mlir::RankedTensorType type) {
 
 mlir::LogicalResult ReshapeOp::verify() {
   const mlir::RankedTensorType result = getType();
-  if (result.getNumDynamicDims() > 1) return error_at(*this) << "the result may have one ? at most, not " << result;
-  if (!result.hasStaticShape() && static_count(result) == 0)
+  if (!getSizes().empty() && failed(verify_size_operands(*this, getSizes()))) return mlir::failure();
+  if (getSizes().empty() && result.getNumDynamicDims() > 1)
+    return error_at(*this) << "the result may have one ? at most, unless an index operand gives each, not "
+                           << result;
+  if (getSizes().empty() && !result.hasStaticShape() && static_count(result) == 0)
     return error_at(*this) << "the ? of " << result << " could be any size, since another size is 0";
   // Counts of elements are compared in 64 bits.
   for (const mlir::RankedTensorType type : {getX().getType(), result}) {
@@ -32,21 +36,20 @@ mlir::LogicalResult ReshapeOp::verify() {
 }
 
 void ReshapeOp::sizes(SizeRules& rules) {
+  const Size count(product(rules.of(getX())), "x", getX());
+  if (!getSizes().empty() || getType().hasStaticShape()) {
+    const Size given(product(shape_as_given(rules, getResult(), getSizes())), "the result", getResult());
+    return rules.require(count, Relation::kEqual, given, "x has {left} elements, but the result has {right}");
+  }
   const llvm::ArrayRef<int64_t> declared = getType().getShape();
   Shape shape;
   for (const int64_t size : declared) shape.push_back(whole(mlir::ShapedType::isDynamic(size) ? 1 : size));
-  const Size count(product(rules.of(getX())), "x", getX());
   const Size fixed(product(shape), "the result", getResult());
-  const auto* open = llvm::find(declared, mlir::ShapedType::kDynamic);
-  if (open == declared.end()) {
-    rules.require(count, Relation::kEqual, fixed, "x has {left} elements, but the result has {right}");
-  } else {
-    shape[open - declared.begin()] = quotient(count.value, fixed.value.integer);
-    if (product(shape) != count.value) {
-      rules.require(count, Relation::kMultipleOf, fixed,
-                    "x has {left} elements, but the result needs a multiple of {right}");
-    }
-  }
+  shape[llvm::find(declared, mlir::ShapedType::kDynamic) - declared.begin()] =
+      quotient(count.value, fixed.value.integer);
+  if (product(shape) != count.value)
+    rules.require(count, Relation::kMultipleOf, fixed,
+                  "x has {left} elements, but the result needs a multiple of {right}");
   rules.result(getResult(), shape);
 }
 

@@ -115,7 +115,7 @@ Value ScalingRewriter::last_of(Value vector) {
 }
 
 Value ScalingRewriter::reshaped(Value x, const std::vector<int64_t>& shape) {
-  return create<ReshapeOp>(tensor_type(x).clone(shape), x);
+  return create<ReshapeOp>(tensor_type(x).clone(shape), x, mlir::ValueRange());
 }
 
 // A history is named after the first op that needs it, as in "gemm.0.a".

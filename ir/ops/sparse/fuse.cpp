@@ -39,7 +39,9 @@ constexpr size_t kMostWork = 1000;
 // Plugins pass a fused expression's tensors to their kernels in a table of fixed size.
 constexpr size_t kMostLoads = 12;
 
-bool rearranges(Operation* op) { return mlir::isa<ReshapeOp, TransposeOp, mlir::tensor::CastOp>(op); }
+bool rearranges(Operation* op) {
+  return mlir::isa<ReshapeOp, TransposeOp, mlir::tensor::CastOp>(op) && op->getNumOperands() == 1;
+}
 bool fits_expr(Operation* op) { return is_element_op(op) && !element_op_fault(op); }
 
 // The value whose numbers a kc.values or a kc.with_values passes on.

@@ -56,20 +56,20 @@ def test_a_step_that_is_not_positive_is_refused(kc):
 
 
 @pytest.mark.only("cpu")
-@pytest.mark.parametrize("offset", ["%at", "%c0"], ids=["in the body", "only after the loop"])
-def test_a_carried_number_as_an_offset_is_refused_at_its_loop(kc, offset):
+@pytest.mark.parametrize("stride", ["%at", "%c1"], ids=["in the body", "only after the loop"])
+def test_a_carried_number_as_a_stride_is_refused_at_its_loop(kc, stride):
     source = program(
         "(%x: !v, %n: index) -> (tensor<1xf64>, tensor<1xf64>)",
         f"""%zero = arith.constant dense<0.0> : tensor<1xf64>
         %r:2 = scf.for %i = %c0 to %n step %c1 iter_args(%at = %c0, %y = %zero) -> (index, tensor<1xf64>) {{
-          %one = tensor.extract_slice %x[{offset}] [1] [1] : !v to tensor<1xf64>
+          %one = tensor.extract_slice %x[0] [1] [{stride}] : !v to tensor<1xf64>
           %next = arith.addi %at, %c1 : index
           scf.yield %next, %one : index, tensor<1xf64>
         }}
-        %last = tensor.extract_slice %x[%r#0] [1] [1] : !v to tensor<1xf64>
+        %last = tensor.extract_slice %x[0] [1] [%r#0] : !v to tensor<1xf64>
         return %r#1, %last : tensor<1xf64>, tensor<1xf64>""",
     )
-    assert "model.ir:8:16: sizes and offsets must come from" in kc.refusal(source, np.ones(4), 2)
+    assert "model.ir:8:16: sizes and strides must come from" in kc.refusal(source, np.ones(4), 2)
 
 
 def test_the_index_as_data_is_counted_on_the_device(kc):

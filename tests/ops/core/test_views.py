@@ -209,11 +209,11 @@ def test_a_slice_must_lie_within_its_tensor(kc, start, fault):
 
 
 @pytest.mark.only("cpu")
-def test_an_offset_cannot_come_from_a_tensor(kc):
+def test_a_stride_cannot_come_from_a_tensor(kc):
     program = """func.func @main(%x: tensor<9xf32>, %at: tensor<i64>) -> tensor<2xf32> {
       %number = tensor.extract %at[] : tensor<i64>
-      %offset = arith.index_cast %number : i64 to index
-      %y = tensor.extract_slice %x[%offset] [2] [1] : tensor<9xf32> to tensor<2xf32>
+      %stride = arith.index_cast %number : i64 to index
+      %y = tensor.extract_slice %x[0] [2] [%stride] : tensor<9xf32> to tensor<2xf32>
       return %y : tensor<2xf32>
     }"""
-    assert "model.ir:2:17: tensor.extract: sizes and offsets must come from" in kc.refusal(program, np.zeros(9), 1)
+    assert "model.ir:2:17: tensor.extract: sizes and strides must come from" in kc.refusal(program, np.zeros(9), 1)

@@ -29,9 +29,18 @@ Value constant(const Call& call) {
 
 Value reshape(const Call& call) {
   Shape shape = call.types[0].shape;
+  if (size_t next = 1; call.inputs.size() > 1) return call.inputs[0].reshaped(completed(shape, call, next));
   const int64_t fixed = std::abs(count_of(shape));
   std::ranges::replace(shape, -1, fixed == 0 ? 0 : call.inputs[0].count() / fixed);
   return call.inputs[0].reshaped(shape);
+}
+
+// A lone operand of rank 0 is a size, unless the result has rank 0 too.
+Value broadcast(const Call& call) {
+  if (call.inputs.size() == 2 && !call.inputs[1].shape().empty())
+    return spread(call.inputs[0], call.inputs[1].shape());
+  size_t next = 1;
+  return spread(call.inputs[0], completed(call.types[0].shape, call, next));
 }
 
 Value transpose(const Call& call) {
@@ -119,14 +128,14 @@ Value same(const Call& call) { return call.inputs[0]; }
 
 [[maybe_unused]] const bool kHasViews = register_rules({
     {"arith.constant", single(constant)},
-    {"kc.broadcast", single([](const Call& call) { return spread(call.inputs[0], call.inputs[1].shape()); })},
+    {"kc.broadcast", single(broadcast)},
     {"kc.reshape", single(reshape)},
     {"kc.transpose", single(transpose)},
     {"tensor.cast", single(same)},
     {"tensor.concat", single(concat)},
     {"tensor.dim", single(dim)},
     {"tensor.empty", single(empty)},
-    {"tensor.extract", single(same)},
+
     {"tensor.extract_slice", single(extract_slice)},
     {"tensor.from_elements", single(from_elements)},
     {"tensor.insert_slice", single(insert_slice)},
