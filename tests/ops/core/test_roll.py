@@ -16,7 +16,7 @@ def test_it_is_numpys_roll(kc, rng, chance):
     p = IndexedProgram(rng, chance)
     turned = p.transpose(p.argument(37, 5), 1, 0)
     vectors = [roll(p, p.argument(size), [shift]) for size, shift in [(0, 3), (1, -2), (900, 2**40), (20, 0)]]
-    p.check(kc, roll(p, turned, [2, -40]), roll(p, turned, [1], [-1]), *vectors)
+    p.check(kc, roll(p, turned, [2, -40]), roll(p, turned, [1], [-1]), *vectors, flags=["--check"])
 
 
 @pytest.mark.quick("sm_90")

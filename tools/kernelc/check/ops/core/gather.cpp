@@ -64,6 +64,17 @@ Values flip(const Call& call) {
   });
 }
 
+Values roll(const Call& call) {
+  const Value& x = call.inputs[0];
+  const Shape shifts = call.integers("shifts");
+  const Shape axes = listed_axes(call, shifts.size());
+  return tabulated(call, x.shape(), [&](Shape place, int64_t /*at*/) {
+    for (size_t i = 0; i < axes.size(); ++i)
+      place[axes[i]] = modulo(place[axes[i]] - shifts[i], x.shape()[axes[i]]);
+    return element_at(x, place);
+  });
+}
+
 Values pad(const Call& call) {
   const Value& x = call.inputs[0];
   const Shape low = call.integers("low");
@@ -123,6 +134,7 @@ Values extract(const Call& call) {
     {"kc.gather_elements", gather_elements},
     {"kc.iota", iota},
     {"kc.pad", pad},
+    {"kc.roll", roll},
     {"tensor.extract", extract},
 });
 
