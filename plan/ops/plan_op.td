@@ -1,5 +1,5 @@
 // The classes with which the ops of a plan are declared. tools/generate/plan_ops.py turns the declarations into typed
-// structs, the backends' tables and the reference. docs/internals/plan-ops.md says how to add an op.
+// structs, the backends' tables and the reference. docs/internals/adding-an-op.md says how to add an op.
 #ifndef KERNELC_PLAN_OP_TD
 #define KERNELC_PLAN_OP_TD
 

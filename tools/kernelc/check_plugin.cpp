@@ -87,7 +87,7 @@ class Checklist {
  public:
   // The name comes first, so that a crash shows where it happened. The check may give a remark.
   bool check(std::string_view name, const std::function<std::string()>& run) {
-    fmt::print("{:<32}", name);
+    fmt::print("{:<31} ", name);
     flush_standard_output();
     try {
       const std::string remark = run();
