@@ -164,3 +164,31 @@ def test_threads_change_no_bit(kc, rng):
 @pytest.mark.parametrize("element", ["f64", "bf16"])
 def test_nothing_spills(kc, element):
     kc.assert_nothing_spills(scans(4, element, [(kind, 1, False, True, element) for kind in ("sum", "prod")]))
+
+
+@pytest.mark.parametrize("shape", [(7, 9), (2, 70001), (20003, 5)])
+def test_scans_and_positions_read_through_a_pad_and_a_flip(kc, rng, shape):
+    program = """!m = tensor<?x?xi32>
+    func.func @main(%x: !m) -> (!m, tensor<?xi64>) {
+      %padded = kc.pad %x {low = [1, 2], high = [0, 1]} : (!m) -> !m
+      %sums = kc.scan %padded {kind = "sum", axis = 0} : (!m) -> !m
+      %flipped = kc.flip %x {axes = [1]} : (!m) -> !m
+      %last = kc.reduce %flipped {kind = "argmax", axes = [1]} : (!m) -> tensor<?xi64>
+      return %sums, %last : !m, tensor<?xi64>
+    }"""
+    x = rng.integers(-9, 9, shape, np.int32)
+    sums, last = kc.run(program, x, results=2)
+    np.testing.assert_array_equal(sums, np.pad(x, [(1, 0), (2, 1)]).cumsum(0))
+    np.testing.assert_array_equal(last, x[:, ::-1].argmax(1))
+    assert kc.steps("op") == ["scan", "reduce"]
+
+
+def test_a_scan_does_not_overwrite_what_it_has_yet_to_read(kc, rng):
+    program = """!v = tensor<?xi64>
+    func.func @main(%x: !v) -> (!v {kc.alias = 0}) {
+      %flipped = kc.flip %x : (!v) -> !v
+      %y = kc.scan %flipped {kind = "sum"} : (!v) -> !v
+      return %y : !v
+    }"""
+    x = odd_integers(rng, "i64", 20003)
+    np.testing.assert_array_equal(kc.run(program, x), x[::-1].cumsum())
