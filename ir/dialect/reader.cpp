@@ -19,6 +19,14 @@
 namespace kernelc::ir {
 namespace {
 
+mlir::LogicalResult refuse_lowered_ops(mlir::Block& block) {
+  const auto check = [](mlir::Operation* op) -> mlir::WalkResult {
+    if (!mlir::isa_and_nonnull<KCLDialect>(op->getDialect())) return mlir::WalkResult::advance();
+    return error_at(op) << "only the compiler writes this op; compile the original program";
+  };
+  return mlir::failure(block.walk<mlir::WalkOrder::PreOrder>(check).wasInterrupted());
+}
+
 class Reader {
  public:
   Reader(llvm::SourceMgr& sources, mlir::MLIRContext& context, Readable readable)
@@ -35,6 +43,7 @@ class Reader {
     mlir::Block block;
     const mlir::ParserConfig config(&context_, /*verifyAfterParse=*/false);
     if (failed(mlir::parseAsmSourceFile(sources_, &block, config, &state_)) || failed(place_ops())) return nullptr;
+    if (readable_ == Readable::kPrograms && failed(refuse_lowered_ops(block))) return nullptr;
     auto module = mlir::detail::constructContainerOpForParserIfNecessary<mlir::ModuleOp>(
         &block, &context_, locate(buffer_.getBufferStart()));
     if (!module || failed(mlir::verify(*module)) || failed(read_constants(*module))) return nullptr;
@@ -63,8 +72,6 @@ class Reader {
       if (!definition.loc.isValid()) continue;
       const char* name = definition.loc.Start.getPointer();
       definition.op->setLoc(located_at(locate(name), definition.op->getLoc()));
-      if (readable_ == Readable::kPrograms && mlir::isa_and_nonnull<KCLDialect>(definition.op->getDialect()))
-        return error_at(definition.op) << "only the compiler writes this op; compile the original program";
       // In the generic form, MLIR drops a misspelt attribute without a word.
       if (*name == '"' && mlir::isa_and_nonnull<KCDialect, KCLDialect>(definition.op->getDialect())) {
         return error_at(definition.op) << "write it without quotes: %r = "

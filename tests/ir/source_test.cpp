@@ -78,7 +78,7 @@ TEST(Source, LoweredIrIsNotAProgram) {
 
 TEST(Source, APluginsRefusalGetsTheOpsPlace) {
   codegen::Source source(replaced(kSquare, "f64", "bf16"), "model.ir", {});
-  const auto refuse = [](const plan::Op& op) -> std::optional<std::string> {
+  const auto refuse = [](const plan::Op& op, int /*since*/) -> std::optional<std::string> {
     EXPECT_EQ(op.name, "kc.gemm");
     EXPECT_EQ(op.inputs, std::vector(2, plan::Type{KC_OPERAND_TENSOR, KC_ELEMENT_BF16, 2}));
     throw Error(KC_ERROR_UNSUPPORTED, "it takes only f64");
