@@ -83,10 +83,9 @@ bool UnsupportedOps::try_decomposing(mlir::Operation* op, const std::string& rea
                                      int depth) {
   // An op may be among its own pieces, in a simpler form.
   constexpr int kDeepest = 8;
-  // The pieces are judged apart from the function, where they can't be kept with the other ops on a pattern.
-  if (!mlir::isa<ir::DecomposableOp>(op) || depth == kDeepest || llvm::any_of(op->getOperands(), ir::is_sparse))
-    return false;
+  if (!mlir::isa<ir::DecomposableOp>(op) || depth == kDeepest) return false;
   mlir::OwningOpRef<mlir::ModuleOp> pieces = ir::outline_pieces(op);
+  if (!pieces) return false;
   prepare_(*pieces);
   bool has_all = true;
   for_each_source_op(*pieces->getOps<mlir::func::FuncOp>().begin(), [&](mlir::Operation* piece) {

@@ -15,6 +15,8 @@
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/IR/IRMapping.h>
 
+#include <stdexcept>
+
 #include "ir/dialect/locations.hpp"
 #include "ir/interfaces/op_interfaces.hpp"
 #include "ir/transforms/cleanup.hpp"
@@ -41,9 +43,14 @@ bool replace_all(mlir::ModuleOp module, bool (*is_wanted)(Operation*), void (*re
   }
 }
 
+bool try_decompose(Operation* op) {
+  return replace_by_pieces(
+      op, [&](mlir::OpBuilder& builder) { return mlir::cast<DecomposableOp>(op).decompose(builder); });
+}
+
 void decompose(Operation* op) {
-  replace_by_pieces(op,
-                    [&](mlir::OpBuilder& builder) { return mlir::cast<DecomposableOp>(op).decompose(builder); });
+  if (!try_decompose(op))
+    throw std::logic_error(source_name(op) + " has no way to run but by its pieces, and gave none");
 }
 
 bool is_composite(Operation* op) {
@@ -91,16 +98,19 @@ const Registration<PassInfo> kDecomposeUnsupportedPass(
 
 }  // namespace
 
-void replace_by_pieces(Operation* op, llvm::function_ref<llvm::SmallVector<Value>(mlir::OpBuilder&)> build) {
+bool replace_by_pieces(Operation* op, llvm::function_ref<llvm::SmallVector<Value>(mlir::OpBuilder&)> build) {
   op->setLoc(location_of_pieces(op));
   if (mlir::isa<SizedOp>(op)) require_size_rules(op);
   mlir::OpBuilder builder(op);
-  for (auto [result, built] : llvm::zip_equal(op->getResults(), build(builder))) {
+  const llvm::SmallVector<Value> replacements = build(builder);
+  if (replacements.empty()) return false;
+  for (auto [result, built] : llvm::zip_equal(op->getResults(), replacements)) {
     const bool is_same = built.getType() == result.getType();
     result.replaceAllUsesWith(
         is_same ? built : mlir::tensor::CastOp::create(builder, op->getLoc(), result.getType(), built));
   }
   op->erase();
+  return true;
 }
 
 mlir::OwningOpRef<mlir::ModuleOp> outline_pieces(Operation* op) {
@@ -122,7 +132,7 @@ mlir::OwningOpRef<mlir::ModuleOp> outline_pieces(Operation* op) {
   Operation* copy = builder.clone(*op, values);
   copy->setLoc(place);
   mlir::func::ReturnOp::create(builder, place, copy->getResults());
-  decompose(copy);
+  if (!try_decompose(copy)) return nullptr;
   return module;
 }
 

@@ -1,6 +1,10 @@
 kernelc_add_test_library(altered_toy altered_toy.c)
 target_link_libraries(altered_toy PRIVATE kernelc_plugin_abi)
 
+kernelc_add_test_library(cpu_without cpu_without.c)
+target_link_libraries(cpu_without PRIVATE kernelc_plugin_abi ${CMAKE_DL_LIBS})
+target_compile_definitions(cpu_without PRIVATE CPU_PLUGIN="$<TARGET_FILE:kernelc_cpu>")
+
 # The example plugin of release 0.1.0: as it was built then, and compiled again with today's header.
 kernelc_add_test_library(toy_of_abi_1_0 abi-1.0/toy.c)
 target_include_directories(toy_of_abi_1_0 PRIVATE abi-1.0)

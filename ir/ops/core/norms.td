@@ -3,8 +3,7 @@ include "ir/dialect/op.td"
 defvar KC_Eps = Arg<KC_Default<KC_RealThat<"a finite number that is not negative", "real_of(value) >= 0">, "1e-5">,
                     "Is added under the square root">;
 
-class KC_NormOp<string mnemonic, list<Trait> traits = []>
-    : KC_Op<mnemonic, !listconcat([KC_ToFused, KC_Widen], traits)> {
+class KC_NormOp<string mnemonic> : KC_Op<mnemonic, [KC_ToFused, KC_Decompose, KC_Widen]> {
   let results = (outs AnyRankedTensor:$result);
   let hasVerifier = 1;
 }
@@ -25,7 +24,7 @@ def KC_LayerNormOp : KC_NormOp<"layer_norm"> {
                        Arg<AnyRankedTensor, "An offset for each element of a row">:$beta, KC_Eps:$eps);
 }
 
-def KC_RmsNormOp : KC_NormOp<"rms_norm", [KC_Decompose]> {
+def KC_RmsNormOp : KC_NormOp<"rms_norm"> {
   let summary = "Gives each row a mean square of 1, then scales it";
   let description = [{
     Along the last axis, x / sqrt(mean(x * x) + eps) * gamma. The result has x's shape.

@@ -1,5 +1,6 @@
 // kc.reduce and kc.dot, and the kcl.fused_reduce that both become.
 #include <fmt/format.h>
+#include <mlir/Dialect/Arith/IR/Arith.h>
 
 #include <kernelc/elements.hpp>
 
@@ -10,6 +11,7 @@
 #include "ir/ops/core/reduce.td.hpp"
 #include "ir/ops/core/reduction_types.hpp"
 #include "ir/transforms/defaults.hpp"
+#include "ir/transforms/pieces.hpp"
 #include "ir/transforms/widen.hpp"
 
 namespace kernelc::ir {
@@ -195,6 +197,17 @@ void DotOp::to_fused(FusedRewriter& rewriter) {
   reduction.epilogue = storing(working, element_of(getResult()));
   rewriter.replace(reduction.create(rewriter, getLoc(), getType(), is_squares ? "squares" : "sum",
                                     {all.begin(), all.end()}, is_exact));
+}
+
+// An exact sum can't be made of rounded products.
+llvm::SmallVector<Value> DotOp::decompose(mlir::OpBuilder& builder) {
+  if (!getX().getType().getElementType().isFloat() || getAccuracy() == Accuracy::kExact) return {};
+  Pieces pieces(builder, *this);
+  const Value x = pieces.converted(getX(), working_float(getX()));
+  const Value y = pieces.typed_like(pieces.converted(getY(), working_float(getX())), x);
+  const Value products = pieces.make<mlir::arith::MulFOp>(x, y);
+  const Value total = pieces.reduced(products, "sum", llvm::to_vector(llvm::seq(getX().getType().getRank())));
+  return {pieces.converted(total, getType().getElementType())};
 }
 
 // ---- kcl.fused_reduce ----

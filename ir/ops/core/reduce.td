@@ -44,7 +44,7 @@ def KC_ReduceOp : KC_ReductionOp<"reduce", [KC_Describe]> {
   }];
 }
 
-def KC_DotOp : KC_ReductionOp<"dot"> {
+def KC_DotOp : KC_ReductionOp<"dot", [KC_Decompose]> {
   let summary = "The sum of the products of the elements of x and y";
   let description = [{
     x and y have one shape, of any rank, and one element type. The result has rank 0. Element types are as in a

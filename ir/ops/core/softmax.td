@@ -1,6 +1,6 @@
 include "ir/dialect/op.td"
 
-def KC_SoftmaxOp : KC_Op<"softmax", [KC_ToFused, KC_Widen]> {
+def KC_SoftmaxOp : KC_Op<"softmax", [KC_ToFused, KC_Decompose, KC_Widen]> {
   let summary = "exp(x) divided by its sum over each row";
   let description = [{
     A tensor's rows run along its last axis. For a `!kc.sparse` matrix the sum is over the entries of each row, for

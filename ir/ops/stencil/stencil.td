@@ -11,7 +11,8 @@ defvar KC_Points = (ins
   Arg<KC_OtherAttr<"reals", "a list of numbers, as in [-1.0, 1.0]">, "The weight of each point">:$weights,
   Arg<KC_Default<KC_Boundary, "zero">, "What happens where the stencil leaves the grid">:$boundary);
 
-def KC_StencilOp : KC_Op<"stencil", [KC_HandledBy<"kc-stencils">, KC_Widen, KC_ApplyDefaults, KC_Describe]> {
+def KC_StencilOp : KC_Op<"stencil", [KC_HandledBy<"kc-stencils">, KC_Decompose, KC_Widen, KC_ApplyDefaults,
+                                     KC_Describe]> {
   let summary = "The sum of weights[p] * u[x + offsets[p]] at each point x";
   let description = [{
     The result has u's shape, and its element type or `f64`. An f32 stencil is a chain of fused multiply-adds, and an
