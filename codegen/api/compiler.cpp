@@ -10,6 +10,7 @@
 #include <set>
 #include <utility>
 
+#include "codegen/infer_types.hpp"
 #include "codegen/pipeline.hpp"
 #include "codegen/syntax_tree.hpp"
 #include "plan/json.hpp"
@@ -276,6 +277,21 @@ class Job {
   std::map<std::string, std::string> more_options_;  // for the bundle, such as what calibrating chose
 };
 
+std::vector<std::string> strings_of(const char* const* strings, size_t count) {
+  check_call(count == 0 || (strings != nullptr && std::count(strings, strings + count, nullptr) == 0),
+             "a type is null");
+  return {strings, strings + count};
+}
+
+OpSketch sketch_of(const kc_inference* inference) {
+  check_call(inference != nullptr && inference->size >= sizeof *inference,
+             "the inference is null, or its size is not set");
+  check_call(inference->op != nullptr, "the op's name is null");
+  return {inference->op, strings_of(inference->operands, inference->operand_count),
+          inference->attributes != nullptr ? inference->attributes : "{}",
+          strings_of(inference->results, inference->result_count)};
+}
+
 // Sets `*output` to what `make` gives, and turns whatever it throws into an error.
 template <class T, class Make>
 kc_error* guarded(T** output, const Make& make) noexcept {
@@ -335,4 +351,8 @@ kc_error* kc_compile_to_ir(kc_context* context, const kc_compile_options* option
 kc_error* kc_explain(kc_context* context, const kc_compile_options* options, const kc_explain_request* request,
                      kc_bytes** json) {
   return guarded(json, [&] { return bytes_of(Job(context, complete(options, true)).explanation(request)); });
+}
+
+kc_error* kc_infer_types(const kc_inference* inference, kc_bytes** types) {
+  return guarded(types, [&] { return bytes_of(infer_types(sketch_of(inference))); });
 }

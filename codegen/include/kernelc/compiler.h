@@ -81,6 +81,21 @@ typedef struct kc_explain_request {
 KC_API kc_error* kc_explain(kc_context* context, const kc_compile_options* options,
                             const kc_explain_request* request, kc_bytes** json);
 
+/* An op of the kc dialect that a front end is about to write. All is spelled as in the IR. */
+typedef struct kc_inference {
+  size_t size;
+  const char* op;              /* such as "kc.gemm" */
+  const char* const* operands; /* their types */
+  size_t operand_count;
+  const char* attributes; /* with their braces; may be NULL */
+  /* The results' types, with * for a shape that is left to the op: "tensor<*xf32>". */
+  const char* const* results;
+  size_t result_count;
+} kc_inference;
+
+/* Verifies the op, and gives its results' types, one to a line, with every size that the operands' types decide. */
+KC_API kc_error* kc_infer_types(const kc_inference* inference, kc_bytes** types);
+
 #ifdef __cplusplus
 }
 #endif

@@ -7,6 +7,7 @@
 #include <functional>
 #include <kernelc/kernelc.hpp>
 #include <optional>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,14 @@ inline std::vector<kc_sample_argument> c_arguments(const std::vector<SampleArgum
   for (const auto& [shape, integer, bound] : arguments)
     samples.push_back({shape.data(), shape.size(), integer, bound ? 1 : 0});
   return samples;
+}
+
+// They refer to the strings.
+inline std::vector<const char*> c_strings(const std::vector<std::string>& strings) {
+  std::vector<const char*> pointers;
+  pointers.reserve(strings.size());
+  for (const std::string& string : strings) pointers.push_back(string.c_str());
+  return pointers;
 }
 
 // As kc_calibration. What its functions throw comes out of the call that compiles.
@@ -83,9 +92,7 @@ struct CompileOptions {
 
   template <class Use>
   auto with_c_options(const Use& use) const {
-    std::vector<const char*> names;
-    names.reserve(architectures.size());
-    for (const std::string& architecture : architectures) names.push_back(architecture.c_str());
+    const std::vector<const char*> names = c_strings(architectures);
     const auto use_with = [&](const kc_calibration* c_calibration) {
       const kc_compile_options options{sizeof options,         source.data(),         source.size(),
                                        source_name.c_str(),    names.data(),          names.size(),
@@ -134,6 +141,20 @@ inline std::string explain(const Context& context, const CompileOptions& options
   return options.with_c_options([&](const kc_compile_options* c_options) {
     return make_string(kc_explain, context.get(), c_options, &request);
   });
+}
+
+// As kc_infer_types.
+inline std::vector<std::string> infer_types(const std::string& op, const std::vector<std::string>& operands,
+                                            const std::string& attributes,
+                                            const std::vector<std::string>& results) {
+  const std::vector<const char*> given = c_strings(operands);
+  const std::vector<const char*> wanted = c_strings(results);
+  const kc_inference inference{sizeof inference,          op.c_str(),    given.data(), given.size(),
+                               null_if_empty(attributes), wanted.data(), wanted.size()};
+  std::istringstream lines(make_string(kc_infer_types, &inference));
+  std::vector<std::string> types;
+  for (std::string line; std::getline(lines, line);) types.push_back(line);
+  return types;
 }
 
 }  // namespace kernelc

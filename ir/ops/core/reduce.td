@@ -37,7 +37,9 @@ def KC_ReduceOp : KC_ReductionOp<"reduce", [KC_Describe]> {
                        Arg<KC_Flag, "Whether each reduced axis stays, with size 1", [KC_Since<1>]>:$keep_dims,
                        KC_AccuracyOption:$accuracy);
   let results = (outs Res<AnyRankedTensor, "", [KC_Element<"i64", "kind", ["argmax", "argmin"]>,
-                                                KC_Element<"i1", "kind", ["any", "all"]>]>:$result);
+                                                KC_Element<"i1", "kind", ["any", "all"]>,
+                                                KC_Element<"x", "kind", ["max", "min"]>,
+                                                KC_Element<"i64", "x", ["i1"]>]>:$result);
   let extraClassDeclaration = [{
     // Counted from 0, in rising order.
     ::std::vector<int64_t> reduced_axes();

@@ -20,7 +20,8 @@ def KC_ScanOp : KC_Op<"scan", [KC_ToFused, KC_Widen, KC_Describe]> {
                        Arg<KC_Default<KC_Int, "-1">, "The axis to scan. A negative one counts from the end">:$axis,
                        Arg<KC_Flag, "Whether each result leaves out its own element">:$exclusive,
                        Arg<KC_Flag, "Whether the scan starts at the axis's end">:$reverse);
-  let results = (outs AnyRankedTensor:$result);
+  let results = (outs Res<AnyRankedTensor, "", [KC_Element<"x", "kind", ["max", "min"]>,
+                                                KC_Element<"i64", "x", ["i1"]>]>:$result);
   let hasVerifier = 1;
 }
 

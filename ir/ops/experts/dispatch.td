@@ -13,8 +13,10 @@ def KC_DispatchOp : KC_Op<"dispatch", [KC_HandledBy<"kc-experts">]> {
                        Arg<AnyRankedTensor, "Each token's picks: [tokens, top_k] of `i32` or `i64`">:$experts,
                        Arg<KC_IntIn<1, 2048>, "How many experts there are">:$num_experts);
   let results = (outs Res<AnyRankedTensor, "[tokens * top_k, features] of x's type">:$rows,
-                      Res<AnyRankedTensor, "Where each expert's rows start: [num_experts + 1] of `i32`">:$offsets,
-                      Res<AnyRankedTensor, "The row that each pick went to: [tokens, top_k] of `i32`">:$slots);
+                      Res<AnyRankedTensor, "Where each expert's rows start: [num_experts + 1] of `i32`",
+                          [KC_Element<"i32">]>:$offsets,
+                      Res<AnyRankedTensor, "The row that each pick went to: [tokens, top_k] of `i32`",
+                          [KC_Element<"i32">]>:$slots);
   let hasVerifier = 1;
 }
 

@@ -19,7 +19,7 @@ def KC_GroupedGemmOp : KC_Op<"grouped_gemm", [KC_HandledBy<"kc-scaling">, KC_Sca
     Arg<Optional<AnyRankedTensor>, "[groups, n] of `f32`, `f16` or `bf16`">:$bias,
     Arg<KC_Flag, "Whether w is given as [groups, n, k]">:$trans_b,
     KC_ScalingOption:$scaling);
-  let results = (outs AnyRankedTensor:$result);
+  let results = (outs Res<AnyRankedTensor, "", [KC_Element<"f32", "rows", ["f8E4M3FN", "f8E5M2"]>]>:$result);
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     // The axis of w along which the result's columns lie.

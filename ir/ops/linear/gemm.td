@@ -35,7 +35,8 @@ def KC_GemmOp : KC_Op<"gemm", [KC_Lower, KC_InPlace, KC_Describe, KC_Widen, KC_A
     Arg<OptionalAttr<KC_IntIn<8, 64>>, "A contract of so many bits, in place of `accuracy`">:$bits,
     KC_Fp64Option:$fp64,
     KC_ScalingOption:$scaling);
-  let results = (outs KC_ProductTensor:$result);
+  let results = (outs Res<KC_ProductTensor, "",
+                          [KC_Element<"c">, KC_Element<"f32", "a", ["f8E4M3FN", "f8E5M2"]>]>:$result);
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     // Whether the FP64 contracts apply.

@@ -21,8 +21,9 @@ def KC_QuantizeOp : KC_Op<"quantize", [KC_HandledBy<"kc-scaling">, KC_Scale, KC_
         [{The recipe, which can't be "none" or "auto". For E8M0 scales, the default is "mxfp8"}]>:$scaling,
     Arg<KC_Default<KC_Rounding, "up">, [{How "mxfp8" rounds a scale}]>:$rounding,
     Arg<OptionalAttr<KC_Block>, [{For "block": [1, ..., 128], which is the default, or [1, ..., 128, 128]}]>:$block);
-  let results = (outs Res<KC_Fp8, "Each value divided by its block's scale">:$data,
-                      Res<KC_BlockScales, "The scale of each block">:$scales);
+  let results = (outs Res<KC_Fp8, "Each value divided by its block's scale", [KC_Element<"f8E4M3FN">]>:$data,
+                      Res<KC_BlockScales, "The scale of each block",
+                          [KC_Element<"f8E8M0FNU", "scaling", ["mxfp8"]>, KC_Element<"f32">]>:$scales);
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     // The size of a block along each axis, with 0 for all of it. The op must have its scaling.
@@ -45,7 +46,7 @@ def KC_DequantizeOp : KC_Op<"dequantize", [KC_Lower, KC_Scale, KC_SizesRequiredB
     Arg<KC_BlockScales, "The scale of each block">:$scales,
     Arg<OptionalAttr<KC_Block>,
         "A block's size along each axis. It is needed for f32 scales of rank 1 or more; E8M0 scales default to [1, ..., 32]">:$block);
-  let results = (outs KC_Wide:$result);
+  let results = (outs Res<KC_Wide, "", [KC_Element<"f32">]>:$result);
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     ::std::vector<int64_t> block_sizes();

@@ -13,7 +13,7 @@ def KC_SddmmOp : KC_Op<"sddmm", [KC_Lower, KC_Widen, KC_ReadsFormat]> {
                        Arg<AnyRankedTensor, "[rows, d] or [rows, heads, d], of `f64`, `f32`, `f16` or `bf16`">:$q,
                        Arg<AnyRankedTensor, "The same, with a row for each column">:$k,
                        Arg<KC_Factor, "Multiplies each sum">:$scale);
-  let results = (outs KC_Sparse:$result);
+  let results = (outs Res<KC_Sparse, "", [KC_Element<"q">]>:$result);
   let hasVerifier = 1;
 }
 

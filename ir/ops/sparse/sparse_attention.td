@@ -20,9 +20,10 @@ def KC_SparseAttentionOp : KC_Op<"sparse_attention", [KC_Lower, KC_Widen, KC_Rea
   }];
   let arguments = !con(KC_SparseHeads, KC_BiasAndScale);
   let results = (outs
-    Res<AnyRankedTensor, "v's shape, with a row for each row of the pattern">:$out,
+    Res<AnyRankedTensor, "v's shape, with a row for each row of the pattern", [KC_Element<"q">]>:$out,
     Res<Optional<AnyRankedTensor>,
-        "Each row's log-sum-exp, or minus infinity for an empty row: [rows] or [rows, heads], in the type of the sums">:$lse);
+        "Each row's log-sum-exp, or minus infinity for an empty row: [rows] or [rows, heads], in the type of the sums",
+        [KC_Element<"f64", "q", ["f64"]>, KC_Element<"f32">]>:$lse);
   let hasVerifier = 1;
 }
 
@@ -41,10 +42,11 @@ def KC_SparseAttentionGradOp : KC_Op<"sparse_attention_grad", [KC_Lower, KC_Read
                             Arg<AnyRankedTensor, "The forward op's second result">:$lse,
                             Arg<AnyRankedTensor, "The gradient of `out`">:$out_grad),
                        KC_BiasAndScale);
-  let results = (outs Res<AnyRankedTensor, "The gradient of q">:$q_grad,
-                      Res<AnyRankedTensor, "The gradient of k">:$k_grad,
-                      Res<AnyRankedTensor, "The gradient of v">:$v_grad,
-                      Res<Optional<AnyRankedTensor>, "The gradient of the bias, exactly if there is one">:$bias_grad);
+  let results = (outs Res<AnyRankedTensor, "The gradient of q", [KC_Element<"q">]>:$q_grad,
+                      Res<AnyRankedTensor, "The gradient of k", [KC_Element<"q">]>:$k_grad,
+                      Res<AnyRankedTensor, "The gradient of v", [KC_Element<"q">]>:$v_grad,
+                      Res<Optional<AnyRankedTensor>, "The gradient of the bias, exactly if there is one",
+                          [KC_Element<"f64", "q", ["f64"]>, KC_Element<"f32">]>:$bias_grad);
   let hasVerifier = 1;
 }
 

@@ -12,7 +12,7 @@ def KC_SpmmOp : KC_Op<"spmm", [KC_Lower, KC_Widen, KC_ApplyDefaults, KC_ReadsFor
   let arguments = (ins Arg<KC_Sparse, "The sparse matrix. Each entry of a bare pattern is 1">:$matrix,
                        Arg<AnyRankedTensor, "[n], [n, d] or [n, heads, d], of `f64`, `f32`, `f16` or `bf16`">:$x,
                        KC_AccuracyOption:$accuracy, KC_Fp64Option:$fp64);
-  let results = (outs AnyRankedTensor:$result);
+  let results = (outs Res<AnyRankedTensor, "", [KC_Element<"x">]>:$result);
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     bool is_fp64() { return getX().getType().getElementType().isF64(); }

@@ -23,7 +23,7 @@ def KC_WithValuesOp : KC_Op<"with_values", [KC_Lower, KC_BindsResults]> {
   }];
   let arguments = (ins Arg<KC_Sparse, "Any sparse matrix. Its values are not read">:$pattern,
                        Arg<AnyRankedTensor, "[entries] or [entries, heads], in the order of the entries">:$values);
-  let results = (outs KC_Sparse:$result);
+  let results = (outs Res<KC_Sparse, "", [KC_Element<"values">]>:$result);
   let hasVerifier = 1;
 }
 
