@@ -15,7 +15,7 @@ enable_testing()
 
 set(folders numerics plugins plan/ops plan runtime backends/common backends/cpu tools/kernelc/formats)
 if(KERNELC_COMPILER)
-  list(APPEND folders ir codegen tools/kernelc tools/kernelc-opt bindings/blas)
+  list(APPEND folders ir codegen tools/generate tools/kernelc tools/kernelc-opt bindings/blas)
 endif()
 if(KERNELC_HAS_CUDA)
   list(APPEND folders backends/cuda tools/ptxsim)

@@ -49,7 +49,7 @@ lint: everything
 	tools/lint $(BUILD)
 
 reference: $(BUILD)/build.ninja
-	cmake --build $(BUILD) --target kernelc_plan_reference
+	cmake --build $(BUILD) --target kernelc_op_reference kernelc_plan_reference
 
 bench: everything .venv-torch/installed
 	bench/run-cpu $(BUILD) $(SHARED)

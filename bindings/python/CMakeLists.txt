@@ -10,7 +10,7 @@ file(CONFIGURE OUTPUT python.map CONTENT "{ global: PyInit_*; local: *; };\n")
 function(link_native_module target)
   target_link_libraries(${target} PRIVATE kernelc_compiler kernelc_plugin_abi pybind11::headers)
   target_link_options(${target} PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/python.map")
-  add_dependencies(${target} kernelc_plugins)
+  add_dependencies(${target} kernelc_plugins kernelc_builder_methods)
 endfunction()
 
 Python_add_library(kernelc_python MODULE WITH_SOABI ${native_sources})
@@ -38,13 +38,14 @@ set_target_properties(kernelc_python PROPERTIES
 
 if(KERNELC_WHEEL)
   install(TARGETS kernelc_python DESTINATION kernelc)
+  install(FILES "${package}/ir/_ops.py" DESTINATION kernelc/ir)
 else()
   # With build/python on PYTHONPATH, the package is the checkout's, and its SDK is the build tree.
-  file(MAKE_DIRECTORY "${package}/sdk")
-  file(GLOB sources CONFIGURE_DEPENDS kernelc/*.py kernelc/*.pyi kernelc/py.typed kernelc/torch)
-  foreach(source IN LISTS sources)
-    cmake_path(GET source FILENAME name)
-    file(CREATE_LINK "${source}" "${package}/${name}" SYMBOLIC)
+  file(MAKE_DIRECTORY "${package}/sdk" "${package}/ir")
+  file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/kernelc"
+       kernelc/*.py kernelc/*.pyi kernelc/py.typed kernelc/ir/*.py kernelc/torch)
+  foreach(name IN LISTS sources)
+    file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/kernelc/${name}" "${package}/${name}" SYMBOLIC)
   endforeach()
   foreach(folder IN ITEMS bin lib)
     file(CREATE_LINK "../../../${folder}" "${package}/sdk/${folder}" SYMBOLIC)

@@ -96,6 +96,7 @@ void define_programs(py::module_& module) {
                                  std::move(accuracy), std::move(scaling), std::move(fusion)});
       },
       WithoutGil());
+  module.def("infer_types", infer_types, WithoutGil());
   py::class_<Function>(module, "Function")
       .def(py::init(&load_upgraded), WithoutGil())
       .def("describe", &Function::describe)

@@ -1,4 +1,4 @@
-kernelc_add_pytest(python_test IN_PROCESS ARGUMENTS test_calls.py test_functions.py test_devices.py
+kernelc_add_pytest(python_test IN_PROCESS ARGUMENTS test_builder.py test_calls.py test_functions.py test_devices.py
                    test_arrays.py test_sparse.py test_copies.py test_process.py test_upgrade.py)
 # PyTorch's own libraries are not built with the sanitizers.
 if(NOT KERNELC_SANITIZE)

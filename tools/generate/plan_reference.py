@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from pages import sentences, since_note, table, with_generated_part
 from plan_schema import NO_BOUND, Attribute, Condition, File, Op, Operand, Section
-from records import ROOT, fail
+from records import ROOT
 
 PAGE = ROOT / "docs/reference/plan-ops.md"
 MARKER = "<!-- All below is generated from plan/ops/ by `make reference`. -->\n"
@@ -14,21 +15,6 @@ KINDS = {
     "real": "real",
     "expression": "fused expression",
 }
-
-
-def sentences(*parts: str) -> str:
-    return ". ".join(part for part in parts if part)
-
-
-def since_note(since: int) -> str:
-    return f"Since ABI 1.{since}" if since else ""
-
-
-def table(head: list[str], rows: list[list[str]]) -> list[str]:
-    if not rows:
-        return []
-    lines = ["| " + " | ".join(cells) + " |" for cells in (head, *rows)]
-    return ["\n".join([lines[0], "|" + "---|" * len(head), *lines[1:]])]
 
 
 def condition_text(condition: Condition) -> str:
@@ -89,10 +75,6 @@ def family_folder(file: File) -> Path:
 
 
 def generate(files: list[File]) -> str:
-    """The whole page, with the part before the marker as it is."""
-    introduction, marker, _ = PAGE.read_text("utf-8").partition(MARKER)
-    if not marker:
-        fail(f"{PAGE} lacks the line {MARKER.strip()}")
     sections = {family_folder(file): section for file in files for section in file.sections}
     folders = {family_folder(file) for file in files if file.ops}
     for folder in folders - sections.keys():
@@ -103,4 +85,4 @@ def generate(files: list[File]) -> str:
         paragraphs += [
             text for file in files if family_folder(file) == folder for op in file.ops for text in op_paragraphs(op)
         ]
-    return introduction + marker + "".join(f"\n{text}\n" for text in paragraphs if text)
+    return with_generated_part(PAGE, MARKER, paragraphs)

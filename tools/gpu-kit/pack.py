@@ -65,10 +65,11 @@ def pack_binaries(build: Path, kit: Path) -> None:
         copy_binary(source, target, kit)
 
 
-def pack_python(kit: Path) -> None:
+def pack_python(build: Path, kit: Path) -> None:
     """The package's own installed tree is the kit."""
     package = kit / "python/kernelc"
     copy_files(ROOT / "bindings/python/kernelc", package)
+    shutil.copyfile(build / "python/kernelc/ir/_ops.py", package / "ir/_ops.py")
     (package / "sdk").mkdir()
     for folder in ("bin", "lib"):
         (package / "sdk" / folder).symlink_to(f"../../../{folder}")
@@ -89,7 +90,7 @@ def main() -> None:
     if kit.exists():
         shutil.rmtree(kit)
     pack_binaries(build, kit)
-    pack_python(kit)
+    pack_python(build, kit)
     for script in ("run", "simulate", "summary.py"):
         shutil.copy(HERE / script, kit)
     copy_files(HERE / "suites", kit / "suites")

@@ -1,6 +1,6 @@
 """Compiles and runs kernelc's programs on arrays of NumPy, SciPy, PyTorch and CuPy, where they lie."""
 
-from kernelc import _native, _nvrtc, _threads
+from kernelc import _native, _nvrtc, _threads, ir
 from kernelc._device import DeviceArray, to_device
 from kernelc._direct import attention, matmul, sparse_attention
 from kernelc._errors import ArgumentError, Error, OutOfMemoryError, ProgramError
@@ -24,6 +24,7 @@ __all__ = [
     "Sparse",
     "attention",
     "compile",
+    "ir",
     "load",
     "matmul",
     "sdk_path",

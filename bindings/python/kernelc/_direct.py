@@ -3,11 +3,25 @@
 import operator
 from typing import Any
 
+from kernelc import ir
 from kernelc._arguments import integer_type
-from kernelc._programs import WIDE_FLOATS, attributes, one_op, pick, require, sparse_attention_types, tensor
+from kernelc._programs import (
+    WIDE_FLOATS,
+    program,
+    require,
+    sparse_attention_program,
+    sparse_attention_types,
+    tensor,
+)
 from kernelc._sparse import as_sparse, per_edge
 
 FP8 = ("f8E4M3FN", "f8E5M2")
+
+
+@program
+def _gemm(builder: ir.Builder, /, rank: int, left: str, right: str, **options: Any) -> None:
+    a, b = builder.argument("a", tensor(rank, left)), builder.argument("b", tensor(rank, right))
+    builder.result(builder.gemm(a, b, **options), "out")
 
 
 def matmul(
@@ -24,18 +38,24 @@ def matmul(
     element = require(a, "a", (2, 3), WIDE_FLOATS + FP8)
     rank = len(a.shape)
     other = require(b, "b", (rank,), FP8 if element in FP8 else (element,))
-    arguments = {"a": tensor(rank, element), "b": tensor(rank, other)}
-    results = {"out": tensor(rank, "f32" if element in FP8 else element)}
-    options = attributes(
-        accuracy=accuracy, bits=None if bits is None else operator.index(bits), fp64=fp64, scaling=scaling
-    )
-    return one_op("gemm", arguments, results, options)(a, b, out=out)
+    bits = None if bits is None else operator.index(bits)
+    return _gemm(rank, element, other, accuracy=accuracy, bits=bits, fp64=fp64, scaling=scaling)(a, b, out=out)
 
 
 def _index_type(array: Any, name: str) -> str:
     """The call converts integers of any other width."""
     is_foreign = integer_type(array) not in (None, "int32", "int64")
     return "i64" if is_foreign else require(array, name, (1,), ("i32", "i64"))
+
+
+@program
+def _attention(
+    builder: ir.Builder, /, keys: ir.Type, values: ir.Type, vectors: tuple[tuple[str, str], ...], **options: Any
+) -> None:
+    """`vectors` has the name and the element type of each optional operand that is given."""
+    q, k, v = builder.argument("q", keys), builder.argument("k", keys), builder.argument("v", values)
+    options |= {name: builder.argument(name, tensor(1, element)) for name, element in vectors}
+    builder.result(builder.attention(q, k, v, **options), "out")
 
 
 def attention(
@@ -58,20 +78,19 @@ def attention(
     keys, values = tensor(4, element, q.shape[-1]), tensor(4, element, v.shape[-1])
     optional = {"sinks": sinks, "lengths": lengths, "query_lengths": query_lengths}
     given = {name: array for name, array in optional.items() if array is not None}
-    extras = {
-        name: tensor(
-            1, require(array, name, (1,), WIDE_FLOATS[1:]) if name == "sinks" else _index_type(array, name)
-        )
+    vectors = tuple(
+        (name, require(array, name, (1,), WIDE_FLOATS[1:]) if name == "sinks" else _index_type(array, name))
         for name, array in given.items()
-    }
-    options = attributes(
+    )
+    function = _attention(
+        keys,
+        values,
+        vectors,
         scale=None if scale is None else float(scale),
         causal=bool(causal),
         window=None if window is None else operator.index(window),
         scaling=scaling,
-        **{"with": list(extras) or None},
     )
-    function = one_op("attention", {"q": keys, "k": keys, "v": values} | extras, {"out": values}, options)
     return function(q, k, v, *given.values(), out=out)
 
 
@@ -87,11 +106,8 @@ def sparse_attention(
     q, k and v are [nodes, size] or [nodes, heads, size]. `scale` is 1/√size by default. `bias` is added to the
     scores, and has a value for each entry, in the pattern's order, and for each head.
     """
-    types = sparse_attention_types(q, v, bias is not None)
+    keys, values = sparse_attention_types(q, v)
     require(k, "k", (len(q.shape),), WIDE_FLOATS)
     pattern = as_sparse(pattern, "pattern", (q.shape[0], k.shape[0]))
-    options = attributes(scale=default_scale(q, scale))
-    function = one_op(
-        "sparse_attention", pick(types, "pattern", "q", "k", "v", "bias"), pick(types, "out"), options
-    )
+    function = sparse_attention_program(keys, values, bias is not None, default_scale(q, scale), False)
     return function(pattern, q, k, v, *([] if bias is None else [per_edge(pattern, bias, "bias")]), out=out)

@@ -66,6 +66,8 @@ def compile(
     fusion: str,
     /,
 ) -> Program: ...
+def infer_types(op: str, operands: Sequence[str], attributes: str, results: Sequence[str], /) -> list[str]:
+    """As kc_infer_types."""
 
 class Function:
     def __init__(self, context: Context, program: Program, device: Device, entry: str, /) -> None: ...

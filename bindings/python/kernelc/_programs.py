@@ -1,21 +1,22 @@
-"""Programs of one op, compiled once for each set of types and attributes."""
+"""Small programs, compiled once for each set of types and attributes."""
 
 import functools
-import json
-import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec
 
+from kernelc import ir
 from kernelc._elements import element_of
 from kernelc._errors import ArgumentError
 from kernelc._function import Function, compile
 
 WIDE_FLOATS = ("f64", "f32", "f16", "bf16")
-_Types = tuple[tuple[str, str], ...]
+Options = ParamSpec("Options")
 
 
-def tensor(rank: int, element: str, last: int | None = None) -> str:
+@functools.lru_cache(maxsize=256)
+def tensor(rank: int, element: str, last: int | None = None) -> ir.Type:
     """A type of open sizes, but for the last if that is given."""
-    return f"tensor<{'?x' * rank}{element}>" if last is None else f"tensor<{'?x' * (rank - 1)}{last}x{element}>"
+    return ir.tensor([None] * rank if last is None else [None] * (rank - 1) + [last], element)
 
 
 def require(array: Any, name: str, ranks: tuple[int, ...], elements: tuple[str, ...]) -> str:
@@ -30,17 +31,6 @@ def require(array: Any, name: str, ranks: tuple[int, ...], elements: tuple[str, 
     return element
 
 
-def attributes(**values: object) -> str:
-    """An op's attributes, without those that are None."""
-
-    def spelled(name: str, value: object) -> str:
-        if isinstance(value, float) and not math.isfinite(value):
-            raise ArgumentError(f"{name} is {value}, but must be finite")
-        return f"{name} = {f'{value:.17e}' if isinstance(value, float) else json.dumps(value)}"
-
-    return "{" + ", ".join(spelled(name, value) for name, value in values.items() if value is not None) + "}"
-
-
 @functools.lru_cache(maxsize=256)
 def compiled(source: str) -> Function:
     if '"delayed"' in source:
@@ -52,36 +42,63 @@ def compiled(source: str) -> Function:
     return function
 
 
-def one_op(op: str, arguments: dict[str, str], results: dict[str, str], op_attributes: str) -> Function:
-    """Arguments and results are types by their names."""
-    return compiled(_source_of(op, tuple(arguments.items()), tuple(results.items()), op_attributes))
+def program(build: Callable[Concatenate[ir.Builder, Options], None]) -> Callable[Options, Function]:
+    """Turns a function that fills a builder into one that gives the compiled program, which is named after it."""
+
+    @functools.lru_cache(maxsize=256, typed=True)  # Building takes longer than a small call.
+    def source_of(*options: Any, **named: Any) -> str:
+        # All callers share the program, so the line of the first would mislead.
+        builder = ir.Builder(build.__name__.lstrip("_").removesuffix("_program"), locations=False)
+        build(builder, *options, **named)
+        return str(builder)
+
+    def compiled_for(*options: Any, **named: Any) -> Function:
+        return compiled(source_of(*options, **named))
+
+    return compiled_for
 
 
-@functools.lru_cache(maxsize=256)  # Spelling it out takes as long as a small call.
-def _source_of(op: str, argument_types: _Types, result_types: _Types, op_attributes: str) -> str:
-    arguments, results = dict(argument_types), dict(result_types)
-    signature = ", ".join(f"%{name}: {spelled}" for name, spelled in arguments.items())
-    named_results = ", ".join(f'{spelled} {{kc.name = "{name}"}}' for name, spelled in results.items())
-    operands, values = (
-        ", ".join(f"%{name}" for name in names) for names in (arguments, [f"new.{name}" for name in results])
-    )
-    returned = ", ".join(results.values())
-    return f"""func.func @{op}({signature}) -> ({named_results}) {{
-  {values} = kc.{op} {operands} {op_attributes} : ({", ".join(arguments.values())}) -> ({returned})
-  return {values} : {returned}
-}}"""
-
-
-def sparse_attention_types(q: Any, v: Any, has_bias: bool) -> dict[str, str]:
-    """The types of kc.sparse_attention's operands and results, by their names."""
+def sparse_attention_types(q: Any, v: Any) -> tuple[ir.Type, ir.Type]:
+    """That of q and k, and that of v and the result."""
     element = require(q, "q", (2, 3), WIDE_FLOATS)
     rank = len(q.shape)
     require(v, "v", (rank,), (element,))
-    keys, values = tensor(rank, element, q.shape[-1]), tensor(rank, element, v.shape[-1])
-    sums = tensor(rank - 1, "f64" if element == "f64" else "f32")
-    types = {"pattern": "!kc.sparse<?x?xi1>", "q": keys, "k": keys, "v": values, "out": values, "lse": sums}
-    return types | ({"bias": sums} if has_bias else {})
+    return tensor(rank, element, q.shape[-1]), tensor(rank, element, v.shape[-1])
 
 
-def pick(types: dict[str, str], *names: str) -> dict[str, str]:
-    return {name: types[name] for name in names if name in types}
+def _graph_arguments(builder: ir.Builder, keys: ir.Type, values: ir.Type) -> list[ir.Value]:
+    types = {"pattern": ir.sparse([None, None], "i1"), "q": keys, "k": keys, "v": values}
+    return [builder.argument(name, type) for name, type in types.items()]
+
+
+def _sums(keys: ir.Type) -> ir.Type:
+    return tensor(keys.rank - 1, "f64" if keys.element == "f64" else "f32")
+
+
+@program
+def sparse_attention_program(
+    builder: ir.Builder, keys: ir.Type, values: ir.Type, has_bias: bool, scale: float, with_lse: bool
+) -> None:
+    pattern, q, k, v = _graph_arguments(builder, keys, values)
+    bias = builder.argument("bias", _sums(keys)) if has_bias else None
+    if with_lse:
+        out, lse = builder.sparse_attention(pattern, q, k, v, bias, scale=scale, with_lse=True)
+        builder.result(out, "out")
+        builder.result(lse, "lse")
+    else:
+        builder.result(builder.sparse_attention(pattern, q, k, v, bias, scale=scale), "out")
+
+
+@program
+def sparse_attention_grad_program(
+    builder: ir.Builder, keys: ir.Type, values: ir.Type, has_bias: bool, scale: float
+) -> None:
+    pattern, q, k, v = _graph_arguments(builder, keys, values)
+    out, lse = builder.argument("out", values), builder.argument("lse", _sums(keys))
+    gradient = builder.argument("gradient", values)
+    bias = builder.argument("bias", _sums(keys)) if has_bias else None
+    gradients = builder.sparse_attention_grad(
+        pattern, q, k, v, out, lse, gradient, bias, scale=scale, with_bias_grad=has_bias
+    )
+    for name, each in zip(("q", "k", "v", "bias"), gradients, strict=False):
+        builder.result(each, name)

@@ -8,7 +8,7 @@ from torch import Tensor
 import kernelc
 from kernelc._direct import default_scale
 from kernelc._libraries import plain
-from kernelc._programs import attributes, one_op, pick, sparse_attention_types
+from kernelc._programs import sparse_attention_grad_program, sparse_attention_program, sparse_attention_types
 from kernelc._sparse import Sparse, as_sparse, per_edge
 from kernelc.torch._autocast import follow_autocast
 from kernelc.torch._dtensor import replicated_like
@@ -89,13 +89,7 @@ def _sparse_attention(
     compressed: bool,
     scale: float,
 ) -> tuple[Tensor, Tensor]:
-    types = sparse_attention_types(q, v, bias is not None)
-    function = one_op(
-        "sparse_attention",
-        pick(types, "pattern", "q", "k", "v", "bias"),
-        pick(types, "out", "lse"),
-        attributes(scale=scale),
-    )
+    function = sparse_attention_program(*sparse_attention_types(q, v), bias is not None, scale, True)
     out, lse = function(
         Sparse((len(q), len(k)), rows.contiguous(), columns.contiguous(), None, compressed),
         *_detached(q, k, v, _as_scores(bias, q)),
@@ -126,12 +120,7 @@ def _sparse_attention_grad(
     compressed: bool,
     scale: float,
 ) -> list[Tensor]:
-    types = sparse_attention_types(q, v, bias is not None)
-    types["gradient"] = types["out"]
-    arguments = pick(types, "pattern", "q", "k", "v", "out", "lse", "gradient", "bias")
-    function = one_op(
-        "sparse_attention_grad", arguments, pick(types, "q", "k", "v", "bias"), attributes(scale=scale)
-    )
+    function = sparse_attention_grad_program(*sparse_attention_types(q, v), bias is not None, scale)
     pattern = Sparse((len(q), len(k)), rows.contiguous(), columns.contiguous(), None, compressed)
     gradients = function(pattern, *_detached(q, k, v, out, lse, gradient, _as_scores(bias, q)))
     return [each.to(operand.dtype) for each, operand in zip(gradients, _detached(q, k, v, bias), strict=True)]

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 import kernelc
-from kernelc._programs import WIDE_FLOATS, attributes, compiled, require, tensor
+from kernelc import ir
+from kernelc._programs import WIDE_FLOATS, program, require, tensor
 from kernelc.torch._autocast import follow_autocast
 from kernelc.torch._tangents import refuse_tangents
 
@@ -64,28 +65,31 @@ def matmul(
     return _matmul(a, b, accuracy, fp64, scaling)
 
 
-def run_linear(
-    x: Tensor, weights: dict[str, tuple[Tensor, str]], prelude: str, bias: Tensor | None, scaling: str
-) -> Tensor:
-    """`weights` has the arguments, with their types, from which `prelude` makes %weight."""
-    element = require(x, "x", (2,), WIDE_FLOATS[1:])
-    given = {"x": (x, "!m")} | weights | ({} if bias is None else {"bias": (bias, "!v")})
-    add_bias = "%rows = kc.broadcast %bias, %product : (!v, !m) -> !m\n  %sum = arith.addf %product, %rows : !m"
-    function = compiled(f"""!m = {tensor(2, element)}
-!v = {tensor(1, element)}
-func.func @linear({", ".join(f"%{name}: {spelled}" for name, (_, spelled) in given.items())}) -> !m {{
-  {prelude}
-  %product = kc.gemm %x, %weight {attributes(trans_b=True, scaling=scaling)} : (!m, !m) -> !m
-  {"" if bias is None else add_bias}
-  return {"%product" if bias is None else "%sum"} : !m
-}}""")
-    return function(*(value.detach() for value, _ in given.values()))
+def dequantized_argument(builder: ir.Builder, scaling: str, element: str) -> ir.Value:
+    """Adds the arguments that hold a quantised weight, and gives that weight."""
+    block, scale = RECIPES[scaling]
+    data, scales = builder.argument("data", tensor(2, "f8E4M3FN")), builder.argument("scales", tensor(2, scale))
+    return builder.dequantize(data, scales, block=block, element=element)
+
+
+@program
+def _linear(builder: ir.Builder, element: str, is_quantized: bool, has_bias: bool, scaling: Any) -> None:
+    x = builder.argument("x", tensor(2, element))
+    weight = dequantized_argument(builder, scaling, element) if is_quantized else builder.argument("weight", x.type)
+    product = builder.gemm(x, weight, trans_b=True, scaling=scaling)
+    builder.result(product + builder.argument("bias", tensor(1, element)) if has_bias else product)
+
+
+def run_linear(x: Tensor, weight: tuple[Tensor, ...], bias: Tensor | None, scaling: str) -> Tensor:
+    """`weight` has the weight itself, or its data and its scales."""
+    function = _linear(require(x, "x", (2,), WIDE_FLOATS[1:]), len(weight) == 2, bias is not None, scaling)
+    return function(*(each.detach() for each in (x, *weight, bias) if each is not None))
 
 
 @torch.library.custom_op("kernelc::fp8_linear", mutates_args=())
 def _fp8_linear(x: Tensor, weight: Tensor, bias: Tensor | None, scaling: str) -> Tensor:
     require_recipe(scaling)
-    return run_linear(x, {"weight": (weight, "!m")}, "", bias, scaling)
+    return run_linear(x, (weight,), bias, scaling)
 
 
 @_fp8_linear.register_fake

@@ -8,17 +8,27 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kernelc._programs import WIDE_FLOATS, attributes, one_op, require, tensor
+from kernelc import ir
+from kernelc._programs import WIDE_FLOATS, program, require, tensor
 from kernelc.torch._autocast import follow_autocast
 from kernelc.torch._dtensor import sharded_like
-from kernelc.torch._products import RECIPES, as_rows, matmul, require_one_device, run_linear
+from kernelc.torch._products import RECIPES, as_rows, dequantized_argument, matmul, require_one_device, run_linear
 from kernelc.torch._tangents import refuse_tangents
 
 _SCALE_TYPES = {"f32": torch.float32, "f8E8M0FNU": torch.float8_e8m0fnu}
 
 
-def _types(scaling: str) -> dict[str, str]:
-    return {"data": tensor(2, "f8E4M3FN"), "scales": tensor(2, RECIPES[scaling][1])}
+@program
+def _quantize(builder: ir.Builder, element: str, scaling: Any) -> None:
+    block = RECIPES[scaling][0] if scaling == "block" else None
+    data, scales = builder.quantize(builder.argument("weight", tensor(2, element)), scaling=scaling, block=block)
+    builder.result(data, "data")
+    builder.result(scales, "scales")
+
+
+@program
+def _dequantize(builder: ir.Builder, scaling: str, element: str) -> None:
+    builder.result(dequantized_argument(builder, scaling, element), "weight")
 
 
 def _as_floats(data: Tensor, scales: Tensor, scaling: str) -> tuple[Tensor, Tensor]:
@@ -38,9 +48,7 @@ def scales_shape(weight_shape: tuple[int, ...], scaling: str) -> tuple[int, int]
 
 @torch.library.custom_op("kernelc::quantize_weight", mutates_args=())
 def _quantize_weight(weight: Tensor, scaling: str) -> tuple[Tensor, Tensor]:
-    arguments = {"weight": tensor(2, require(weight, "weight", (2,), WIDE_FLOATS[1:]))}
-    options = attributes(scaling=scaling, block=RECIPES[scaling][0] if scaling == "block" else None)
-    data, scales = one_op("quantize", arguments, _types(scaling), options)(weight)
+    data, scales = _quantize(require(weight, "weight", (2,), WIDE_FLOATS[1:]), scaling)(weight)
     return data.view(torch.uint8), scales.view(torch.uint8)
 
 
@@ -62,8 +70,7 @@ def quantize_weight(weight: Tensor, scaling: str) -> tuple[Tensor, Tensor]:
 
 @torch.library.custom_op("kernelc::dequantize_weight", mutates_args=())
 def dequantize_weight(data: Tensor, scales: Tensor, scaling: str, dtype: torch.dtype) -> Tensor:
-    result = tensor(2, {torch.float16: "f16", torch.bfloat16: "bf16"}.get(dtype, "f32"))
-    function = one_op("dequantize", _types(scaling), {"weight": result}, attributes(block=RECIPES[scaling][0]))
+    function = _dequantize(scaling, {torch.float16: "f16", torch.bfloat16: "bf16"}.get(dtype, "f32"))
     # A weight near the largest of its type can round up past it.
     largest = min(torch.finfo(dtype).max, torch.finfo(torch.float32).max)
     return function(*_as_floats(data, scales, scaling)).clamp_(-largest, largest).to(dtype)
@@ -76,11 +83,7 @@ def _dequantize_weight_shape(data: Tensor, scales: Tensor, scaling: str, dtype: 
 
 @torch.library.custom_op("kernelc::quantized_linear", mutates_args=())
 def _quantized_linear(x: Tensor, data: Tensor, scales: Tensor, bias: Tensor | None, scaling: str) -> Tensor:
-    types, block = _types(scaling), attributes(block=RECIPES[scaling][0])
-    values = _as_floats(data, scales, scaling)
-    weights = {name: (value, types[name]) for name, value in zip(types, values, strict=True)}
-    prelude = f"%weight = kc.dequantize %data, %scales {block} : ({', '.join(types.values())}) -> !m"
-    return run_linear(x, weights, prelude, bias, scaling)
+    return run_linear(x, _as_floats(data, scales, scaling), bias, scaling)
 
 
 @_quantized_linear.register_fake
