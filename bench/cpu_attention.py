@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import peers
 
-torch = importlib.import_module("torch")
+from kernelc import ir
 
-TENSOR = "tensor<?x?x?x?xf32>"
+torch = importlib.import_module("torch")
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,10 @@ class Case:
     causal: bool = False
 
     def source(self) -> str:
-        return f"""func.func @attention(%q: {TENSOR}, %k: {TENSOR}, %v: {TENSOR}) -> {TENSOR} {{
-          %out = kc.attention %q, %k, %v {{causal = {str(self.causal).lower()}}}
-              : ({TENSOR}, {TENSOR}, {TENSOR}) -> {TENSOR}
-          return %out : {TENSOR}
-        }}"""
+        b = ir.Builder("attention")
+        q, k, v = (b.argument(name, ir.tensor([None] * 4, "f32")) for name in "qkv")
+        b.result(b.attention(q, k, v, causal=self.causal))
+        return str(b)
 
 
 CASES = {

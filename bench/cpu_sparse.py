@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 import peers
 
+from kernelc import ir
+
 torch = importlib.import_module("torch")
 scipy = importlib.import_module("scipy")
 
@@ -20,15 +22,11 @@ MEAN_DEGREE = 16
 
 
 def source(scale: float) -> str:
-    return f"""!graph = !kc.sparse<?x?xi1>
-    !scores = !kc.sparse<?x?xf32>
-    !nodes = tensor<?x?xf32>
-    func.func @attend(%graph: !graph, %q: !nodes, %k: !nodes, %v: !nodes) -> !nodes {{
-      %scores = kc.sddmm %graph, %q, %k {{scale = {scale:.17e}}} : (!graph, !nodes, !nodes) -> !scores
-      %weights = kc.softmax %scores : (!scores) -> !scores
-      %out = kc.spmm %weights, %v : (!scores, !nodes) -> !nodes
-      return %out : !nodes
-    }}"""
+    b = ir.Builder("attend")
+    graph = b.argument("graph", ir.sparse([None, None], "i1"))
+    q, k, v = (b.argument(name, ir.tensor([None, None], "f32")) for name in "qkv")
+    b.result(b.spmm(b.softmax(b.sddmm(graph, q, k, scale=scale)), v))
+    return str(b)
 
 
 def compare(settings: argparse.Namespace, path: Path, folder: Path) -> str:

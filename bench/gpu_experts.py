@@ -6,23 +6,7 @@ import peers
 from expert_problems import layer_source, sorted_routing
 from gpu_peers import Bench, run_cases, torch
 
-FP8_PRODUCT = """!data = tensor<?x?xf8E4M3FN>
-!scales = tensor<?x?xf32>
-!wide = tensor<?x?xbf16>
-func.func @product(%a: !data, %a_scales: !scales, %b: tensor<{groups}?x?xf8E4M3FN>,
-                   %b_scales: tensor<{groups}?x?xf32>, %offsets: tensor<?xi32>) -> !wide {{
-  %left = kc.dequantize %a, %a_scales {{block = [1, 128]}} : (!data, !scales) -> !wide
-  %right = kc.dequantize %b, %b_scales {{block = {block}}}
-      : (tensor<{groups}?x?xf8E4M3FN>, tensor<{groups}?x?xf32>) -> tensor<{groups}?x?xbf16>
-  %c = {product} -> !wide
-  return %c : !wide
-}}"""
-DENSE = FP8_PRODUCT.format(groups="", block=[128, 128], product="kc.gemm %left, %right {trans_b} : (!wide, !wide)")
-GROUPED = FP8_PRODUCT.format(
-    groups="?x",
-    block=[1, 128, 128],
-    product="kc.grouped_gemm %left, %right, %offsets {trans_b} : (!wide, tensor<?x?x?xbf16>, tensor<?xi32>)",
-)
+from kernelc import ir
 
 ROUTER = """func.func @route(%logits: tensor<?x256xf32>, %bias: tensor<256xf32>)
     -> (tensor<?x8xf32>, tensor<?x8xi32>) {
@@ -30,6 +14,22 @@ ROUTER = """func.func @route(%logits: tensor<?x256xf32>, %bias: tensor<256xf32>)
       : (tensor<?x256xf32>, tensor<256xf32>) -> (tensor<?x8xf32>, tensor<?x8xi32>)
   return %weights, %picks : tensor<?x8xf32>, tensor<?x8xi32>
 }"""
+
+
+def fp8_product(is_grouped: bool) -> str:
+    b = ir.Builder("product")
+
+    def operand(name: str, block: list[int]) -> ir.Value:
+        data = b.argument(name, ir.tensor([None] * len(block), "f8E4M3FN"))
+        scales = b.argument(f"{name}_scales", data.type.with_element("f32"))
+        return b.dequantize(data, scales, block=block, element="bf16")
+
+    left, right = operand("a", [1, 128]), operand("b", [1, 128, 128] if is_grouped else [128, 128])
+    offsets = b.argument("offsets", ir.tensor([None], "i32"))
+    b.result(
+        b.grouped_gemm(left, right, offsets, trans_b=True) if is_grouped else b.gemm(left, right, trans_b=True)
+    )
+    return str(b)
 
 
 def grouped_fp8(bench: Bench) -> str:
@@ -44,8 +44,8 @@ def grouped_fp8(bench: Bench) -> str:
         bench.normal(torch.float8_e4m3fn, groups, n, k),
         bench.normal(torch.float32, groups, n // 128, k // 128),
     )
-    grouped = bench.program("grouped", GROUPED, shared | {"b": b, "b_scales": scales})
-    dense = bench.program("dense", DENSE, shared | {"b": b[0], "b_scales": scales[0]})
+    grouped = bench.program("grouped", fp8_product(is_grouped=True), shared | {"b": b, "b_scales": scales})
+    dense = bench.program("dense", fp8_product(is_grouped=False), shared | {"b": b[0], "b_scales": scales[0]})
     turns = [(grouped.seconds(), dense.seconds()) for _ in range(bench.settings.rounds)]
     peers.require_agreement(grouped.results()[0][:rows], dense.results()[0][:rows], 1e-3)
     return bench.verdict(grouped, peers.Times(*map(min, zip(*turns, strict=True))))

@@ -9,18 +9,20 @@ from typing import Any
 import peers
 from gpu_peers import Bench, run_cases, torch
 
+from kernelc import ir
+
 scipy_io = importlib.import_module("scipy.io")
 
 D = 128
 SCALE = 0.0625
-SOURCE = f"""!rows = tensor<?x{D}xf16>
-!scores = !kc.sparse<?x?xf32>
-func.func @attention(%graph: !kc.sparse<?x?xi1>, %q: !rows, %k: !rows, %v: !rows) -> !rows {{
-  %s = kc.sddmm %graph, %q, %k {{scale = {SCALE}}} : (!kc.sparse<?x?xi1>, !rows, !rows) -> !scores
-  %p = kc.softmax %s : (!scores) -> !scores
-  %out = kc.spmm %p, %v : (!scores, !rows) -> !rows
-  return %out : !rows
-}}"""
+
+
+def source() -> str:
+    b = ir.Builder("attention")
+    graph = b.argument("graph", ir.sparse([None, None], "i1"))
+    q, k, v = (b.argument(name, ir.tensor([None, D], "f16")) for name in "qkv")
+    b.result(b.spmm(b.softmax(b.sddmm(graph, q, k, scale=SCALE, element="f32")), v))
+    return str(b)
 
 
 class Problem:
@@ -82,7 +84,7 @@ def compare(graph: str, make_peer: Callable[[Problem], Peer], bench: Bench) -> s
     problem = Problem(bench, path)
     types, peer = make_peer(problem)
     tensors = {"q": problem.q, "k": problem.k, "v": problem.v}
-    return f"{bench.race(SOURCE, tensors, peer, 1e-2, files=[path])}; peer: {types}"
+    return f"{bench.race(source(), tensors, peer, 1e-2, files=[path])}; peer: {types}"
 
 
 if __name__ == "__main__":
