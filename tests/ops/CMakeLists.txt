@@ -1,10 +1,16 @@
 # Every test runs on the CPU. On a simulated GPU, those marked `quick` for it run, and the rest are heavy.
 function(add_ops_test backend extent)
   string(REPLACE ":" "_" name "ops_${backend}_${extent}")
-  kernelc_add_pytest(${name} LABEL "${ARGN}" ENVIRONMENT KERNELC_BACKEND=${backend} KERNELC_TEST_EXTENT=${extent})
+  set(environment KERNELC_BACKEND=${backend} KERNELC_TEST_EXTENT=${extent})
+  kernelc_add_pytest(${name} LABEL "${ARGN}" ARGUMENTS --ignore=${random_programs} ENVIRONMENT ${environment})
+  kernelc_add_pytest(random_${name} IN_PROCESS LABEL "${ARGN}" ARGUMENTS ${random_programs} ENVIRONMENT ${environment})
 endfunction()
 
+# It loads the libraries into Python, where the others run the command.
+set(random_programs core/test_random_programs.py)
 add_ops_test(cpu whole)
+kernelc_add_pytest(random_ops_cpu_more IN_PROCESS LABEL heavy ARGUMENTS ${random_programs}
+                   ENVIRONMENT KERNELC_BACKEND=cpu KERNELC_RANDOM_SEEDS=1000:6000)
 if(KERNELC_HAS_CUDA)
   foreach(architecture sm_80 sm_89 sm_90 sm_100)
     add_ops_test(sim:${architecture} quick)
