@@ -10,8 +10,8 @@
 namespace kernelc::ir {
 
 std::vector<int> IndexedExpr::indices(int64_t rank) {
-  std::vector<int> all;
-  for (int64_t axis = 0; axis < rank; ++axis) all.push_back(expr.index(axis));
+  std::vector<int> all(rank);
+  for (int64_t axis = 0; axis < rank; ++axis) all[axis] = expr.index(axis);
   return all;
 }
 

@@ -1,7 +1,7 @@
 """Adds the ops that compute coordinates to the programs of programs.py."""
 
 import numpy as np
-from programs import Program, Tensor
+from programs import Program, RandomProgram, Tensor
 
 
 class IndexedProgram(Program):
@@ -61,3 +61,38 @@ class DeviceOffsets(IndexedProgram):
         offsets, steps = ["0"] * len(sizes), ["1"] * len(sizes)
         offsets[axis], steps[axis] = self.line(f"arith.index_cast {number} : i32 to index"), str(step)
         return "".join("[" + ", ".join(each) + "]" for each in (offsets, sizes, steps))
+
+
+class RandomIndexedProgram(RandomProgram, IndexedProgram):
+    """The same tangle, in which about half of the steps compute coordinates."""
+
+    def pick(self, choices):
+        if callable(choices[0]) and self.rng.random() < 0.5:
+            choices = [self.mirror, self.frame, self.take, self.take_along, self.count]
+        return super().pick(choices)
+
+    def some_axis(self, x):
+        return int(self.rng.integers(len(x.shape)))
+
+    def mirror(self, x):
+        return self.flip(x, self.some_axis(x))
+
+    def frame(self, x):
+        low, high = [0] * len(x.shape), [0] * len(x.shape)
+        axis = self.some_axis(x)
+        low[axis], high[axis] = int(self.rng.integers(15 if x.array.size < 300 else 1)), -int(self.rng.integers(2))
+        low[axis] = max(low[axis], -high[axis])
+        return self.pad(
+            x, low, high, self.pick(["constant", "edge", "reflect", "wrap"]) if low[axis] > 1 else "constant"
+        )
+
+    def take(self, x):
+        axis = self.some_axis(x)
+        return self.gather(x, self.integers(self.rng.integers(x.shape[axis], size=self.pick([1, 4, 6]))), axis)
+
+    def take_along(self, x):
+        axis = self.some_axis(x)
+        return self.gather_elements(x, self.integers(self.rng.integers(x.shape[axis], size=x.shape), "i64"), axis)
+
+    def count(self, x):
+        return self.binary("subf", x, self.iota(*x.shape, axis=self.some_axis(x)))

@@ -55,6 +55,9 @@ class Writer {
 
  private:
   std::string body() const {
+    // What only finds places has done its work in `load_indexed`.
+    const bool is_indexed =
+        expr_.has(Opcode::kLoadAt) || expr_.has(Opcode::kStoreAt) || expr_.has(Opcode::kCheckIndex);
     std::string lines;
     std::string yielded = "0";
     for (int i = 0; const Instruction& each : expr_.instructions) {
@@ -65,7 +68,7 @@ class Writer {
       } else if (each.opcode == Opcode::kStoreAt) {
         lines += fmt::format("    values.at{}.set(i, {});\n", i, operand(each, 0));
       } else {
-        lines += "    " + definition(i);
+        lines += (is_indexed ? "    [[maybe_unused]] " : "    ") + definition(i);
       }
       ++i;
     }

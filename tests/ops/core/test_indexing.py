@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from indexed_programs import DeviceOffsets, IndexedProgram
-from runner import DTYPES, dynamic, single_op
+from indexed_programs import DeviceOffsets, IndexedProgram, RandomIndexedProgram
+from runner import BACKEND, DTYPES, dynamic, single_op
 
 any_sizes = pytest.mark.parametrize("dynamic", [0, 1], ids=["static", "dynamic"])
 MODES = ["constant", "edge", "reflect", "wrap"]
@@ -195,6 +195,12 @@ def test_a_long_chain_stays_within_a_kernels_limits(kc, rng):
     for turn in range(30):
         x = p.binary("subf", p.flip(x, turn % 3), p.pad(x, [1, 1, 2], [-1, -1, -2], MODES[turn % 4]))
     assert len(launches(kc, p, x)) < len(p.lines) / 2
+
+
+@pytest.mark.parametrize("seed", range(15 if BACKEND == "cpu" else 1))
+def test_random_programs_give_numpys_bits(kc, seed):
+    p = RandomIndexedProgram(np.random.default_rng(seed), length=14, with_rows=False)
+    p.check(kc, *p.results(), over=p.state)
 
 
 # ---- Faults ----
