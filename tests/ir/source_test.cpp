@@ -73,7 +73,7 @@ TEST(Source, OpsWithNoLoweringAreNamed) {
 
 TEST(Source, LoweredIrIsNotAProgram) {
   const std::string lowered = codegen::Source(kSquare, "model.ir", {}).lowered_ir(kTarget, kTakesAll);
-  EXPECT_THAT(refusal(lowered), HasSubstr("kcl.yield: only the compiler writes this op"));
+  EXPECT_THAT(refusal(lowered), HasSubstr("kcl.select: only the compiler writes this op"));
 }
 
 TEST(Source, APluginsRefusalGetsTheOpsPlace) {
