@@ -2,22 +2,8 @@
 
 import ml_dtypes
 import numpy as np
+from runner import DTYPES
 
-DTYPES = {
-    "f64": np.float64,
-    "f32": np.float32,
-    "f16": np.float16,
-    "bf16": ml_dtypes.bfloat16,
-    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
-    "f8E5M2": ml_dtypes.float8_e5m2,
-    "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
-    "i64": np.int64,
-    "i32": np.int32,
-    "i16": np.int16,
-    "i8": np.int8,
-    "ui8": np.uint8,
-    "i1": np.bool_,
-}
 WIDE_FLOATS = ("f64", "f32", "f16", "bf16")
 FLOATS = (*WIDE_FLOATS, "f8E4M3FN", "f8E5M2")
 INTEGERS = ("i64", "i32", "i16", "i8", "ui8")

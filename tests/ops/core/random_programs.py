@@ -12,7 +12,8 @@ from dataclasses import dataclass
 import exact_numpy
 import ml_dtypes
 import numpy as np
-from exact_numpy import DTYPES, FLOATS, INTEGERS, WIDE_FLOATS, converted, working
+from exact_numpy import FLOATS, INTEGERS, WIDE_FLOATS, converted, working
+from runner import DTYPES
 
 from kernelc import ir
 

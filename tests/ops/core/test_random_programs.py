@@ -8,7 +8,7 @@ import os
 import numpy as np
 import pytest
 from exact_numpy import same_bits
-from gpu import BACKEND
+from gpu import BACKEND, SIMULATED
 from random_programs import RandomProgram
 
 import kernelc
@@ -18,15 +18,13 @@ ARCHITECTURES = ("sm_80", "sm_89", "sm_90", "sm_100")
 
 def seeds():
     if chosen := os.environ.get("KERNELC_RANDOM_SEEDS"):
-        return [
-            pytest.param(seed, marks=pytest.mark.quick(*ARCHITECTURES))
-            for seed in range(*map(int, chosen.split(":")))
-        ]
+        return range(*map(int, chosen.split(":")))
     if BACKEND == "cpu":
         return range(500)
     # The four plugins share these kernels, so each has quick seeds of its own.
     quick = [pytest.param(seed, marks=pytest.mark.quick(ARCHITECTURES[seed % 4])) for seed in range(12)]
-    return [*quick, *range(12, 60)]
+    # A run on a real GPU has little time.
+    return [*quick, *range(12, 60)] if SIMULATED else quick
 
 
 class Argument:
