@@ -96,7 +96,7 @@ class FunctionLowering {
     builder_.add_result(std::move(result));
   }
 
-  // Arguments are overwritten last, and from values that none of those copies overwrites.
+  // Copies into aliased arguments come last, and none of them may read what another overwrites.
   void copy_results() {
     const std::string place = short_place_of(return_);
     std::vector<std::pair<ValueId, ValueId>> in_place;

@@ -24,7 +24,7 @@ class ParsedSource {
   const std::string& text() const { return text_; }
   const std::string& name() const { return name_; }
   mlir::ModuleOp module() const { return *module_; }
-  // Each once.
+  // Without duplicates.
   const std::vector<std::string>& remarks() const { return remarks_; }
   // Throws the first error that was reported. Later ones are mostly its consequences.
   [[noreturn]] void fail(kc_error_code code);

@@ -22,7 +22,7 @@ namespace {
 using mlir::func::FuncOp;
 using Module = mlir::OwningOpRef<mlir::ModuleOp>;
 
-// Runs `work`, and gives what a lowering throws its code in the C API.
+// Runs `work`, and translates a lowering's exceptions into Errors with the C API's codes.
 template <class Work>
 auto with_error_codes(const Work& work) {
   try {

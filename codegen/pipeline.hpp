@@ -48,7 +48,7 @@ class Source {
   std::string explain(const SampleCall& call, const plan::Target& target, const Support& support,
                       double ideal_alpha);
 
-  // What the passes had to say about slower ways that they took, each once.
+  // The passes' warnings about slower fallbacks, without duplicates.
   const std::vector<std::string>& remarks() const;
 
  private:

@@ -201,7 +201,7 @@ double evaluate(const Expression& expression, const Environment& environment) {
 }
 
 int64_t evaluate_integer(const Expression& expression, const Environment& environment) {
-  // Most are, and a loop may ask in each iteration.
+  // A fast path: most expressions are constants, and a loop may evaluate one in each iteration.
   if (expression.kind == Kind::kInteger) return expression.integer;
   return Evaluator(environment).integer(expression);
 }

@@ -1,4 +1,4 @@
-// Sizes and costs, as formulas over what is known only at run time. Expressions share their operands, so one that
+// Sizes and costs, as expressions of what is known only at run time. Expressions share their operands, so one that
 // is used twice in the next takes no more room.
 #pragma once
 

@@ -291,7 +291,8 @@ class Validator {
 
   void check_condition(const Expression& on_host, std::optional<ValueId> on_device) const {
     check(on_host);
-    require(!on_device || use(*on_device) == Type{KC_OPERAND_TENSOR, KC_ELEMENT_I1, 0}, "a condition is no truth");
+    require(!on_device || use(*on_device) == Type{KC_OPERAND_TENSOR, KC_ELEMENT_I1, 0},
+            "a condition is not an i1 tensor of rank 0");
   }
 
   void check(const Loop& step) {

@@ -33,7 +33,7 @@ struct Scoped {
 
 // MLIR has locks and static variables, which a fork would leave held or half made in the child.
 using NoForks = Scoped<kc_frontend_hold_off_forks, kc_frontend_allow_forks>;
-// The host's code may need a lock that the forking thread has.
+// Forks are let through during the host's callback, which may need a lock that a forking thread holds.
 using ForksAllowed = Scoped<kc_frontend_allow_forks, kc_frontend_hold_off_forks>;
 
 void check_call(bool holds, const char* fault) {
@@ -110,14 +110,14 @@ Samples samples_of(const kc_calibration& calibration) {
   return {call_of(calibration.entry, calibration.arguments, calibration.argument_count), calibration.tolerance};
 }
 
-// The configuration has no say in what a bundle means.
+// A bundle is recompiled with its stored options, whatever this machine's configuration says.
 ir::Defaults stored_defaults(const std::map<std::string, std::string>& options) {
   ir::Defaults defaults;
-  for (const auto& [key, word] : {std::pair("fp64", &defaults.fp64),
-                                  {"accuracy", &defaults.accuracy},
-                                  {"scaling", &defaults.scaling},
-                                  {"fusion", &defaults.fusion}}) {
-    if (const auto stored = options.find(key); stored != options.end()) *word = stored->second;
+  for (const auto& [key, option] : {std::pair("fp64", &defaults.fp64),
+                                    {"accuracy", &defaults.accuracy},
+                                    {"scaling", &defaults.scaling},
+                                    {"fusion", &defaults.fusion}}) {
+    if (const auto stored = options.find(key); stored != options.end()) *option = stored->second;
   }
   if (const auto fault = defaults.fault()) throw Error(KC_ERROR_INVALID_PROGRAM, *fault);
   return defaults;
@@ -133,7 +133,7 @@ plan::Target stored_target(kc_context* context, const std::string& architecture,
     return device.empty() ? target : target_on(device.c_str());
   } catch (const Error& unknown) {
     kc_frontend_warn(context,
-                     fmt::format("{}; the usual figures of {} are used", unknown.what(), architecture).c_str());
+                     fmt::format("{}; the usual specs of {} are used", unknown.what(), architecture).c_str());
     target.device = device;
     return target;
   }
@@ -170,7 +170,7 @@ class Job {
     if (options.calibration != nullptr) calibrate(*options.calibration);
   }
 
-  // The job that made these plans.
+  // Recreates the compile job that made these stored plans.
   Job(kc_context* context, const plan::Compilation& stored)
       : context_(context),
         defaults_(stored_defaults(stored.options)),

@@ -141,7 +141,7 @@ class Explainer {
     return sum;
   }
 
-  // What takes the most time, where each kernel counts only for the side of its roofline that it is on.
+  // The resource that takes the most time. Each kernel's time is charged to the one resource that bounds it.
   std::string limit_of(const KernelCosts& kernels, const ir::Method& method) const {
     std::map<std::string, double> seconds{{"launch", static_cast<double>(kernels.size()) * spec("launch")}};
     for (const KernelCost& kernel : kernels) {
@@ -174,7 +174,7 @@ class Explainer {
       if (method.name == work.chosen) told.update({{"limit", row["limit"]}, {"seconds", row["seconds"]}});
       told["methods"].push_back(std::move(row));
     }
-    // The paper's own terms: peak rates, and no launches.
+    // The idealised model of docs/internals/cost-model.md: peak rates, and no launch overhead.
     const double memory = bytes / spec("bandwidth");
     const double products = ideal_alpha_ * work.operations / spec("fp8");
     told["ideal"] = {{"alpha", ideal_alpha_},

@@ -1,4 +1,5 @@
-// Follows a plan's values to their shapes, over the function's arguments: only those have extents before a call.
+// Gives the shape of each of a plan's values as expressions of the arguments' sizes, the only ones known before a
+// call.
 #pragma once
 
 #include "plan/plan.hpp"

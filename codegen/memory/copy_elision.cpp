@@ -41,7 +41,8 @@ class CopyElision {
     }
   }
 
-  // The last copy comes first, since it knows the final place. One that goes may have been in another's way.
+  // Copies are tried from last to first, since the last names the final destination. Removing one may make another
+  // removable.
   std::set<size_t> remove_copies() {
     for (size_t removed = SIZE_MAX; std::exchange(removed, removed_.size()) != removed_.size();) {
       for (size_t i = steps_.size(); i-- > 0;) {
@@ -70,8 +71,8 @@ class CopyElision {
 
   bool is_movable(ValueId tensor) const { return movable_.contains(tensor) && state_.values[tensor].order.empty(); }
 
-  // Only a call knows whether a result's axes can be merged again into those that a reshape has split. If they can,
-  // the tensor lies in the result, and the runtime drops the copy. If not, it lies in a spare.
+  // Whether a result can be viewed in a reshape's source shape depends on the caller's strides. If it can, the
+  // tensor is written straight into the result and the runtime drops the copy. If not, it goes to a spare buffer.
   void move_if_strides_allow(const plan::Launch& copy) {
     const ValueId result = copy.outputs[0];
     const std::vector<ValueId> lineage = lineage_of(state_, copy.inputs[0]);
@@ -109,12 +110,12 @@ class CopyElision {
     if (const auto* branch = std::get_if<plan::Branch>(&step.action); branch != nullptr && branch->condition)
       add(*branch->condition, false, branch->location);
     if (const auto* check = std::get_if<plan::Assert>(&step.action)) add(check->condition, false, check->location);
-    // The copy elision of an inner list has counted on these.
+    // Copy elision in a nested list of steps has assumed that these values stay where they are.
     if (const auto* reshape = std::get_if<plan::Reshape>(&step.action); reshape != nullptr && reshape->copy.empty())
       layouts_.admit(*reshape);
   }
 
-  // Tries to make the tensor that `source` shows a view of `destination`.
+  // Tries to turn the tensor behind the view `source` into a view of `destination`.
   bool move(size_t copy, ValueId source, ValueId destination) {
     const ValueId tensor = state_.owner(source);
     const ValueId memory = state_.owner(destination);
@@ -137,7 +138,8 @@ class CopyElision {
     return false;
   }
 
-  // Undoes, on `place`, the views that lead to `value`. The outcome is the new definition of its owner.
+  // Applies to `place` the inverses of the views that lead to `value`. The result redefines the tensor that owns
+  // `value`'s memory.
   bool invert(ValueId value, ValueId place) {
     const std::vector<ValueId> lineage = lineage_of(state_, value);
     for (size_t i = 1; i < lineage.size(); ++i) {
@@ -170,7 +172,8 @@ class CopyElision {
     state_.values[tensor].view = {plan::View{tensor, place, row_major(state_.values[tensor].shape.size())}};
   }
 
-  // The tensor would be written earlier than the copy wrote its place, and be read from there after the copy.
+  // Without the copy, the destination is written earlier, and is still read as the source afterwards. No other
+  // access may fall in that time.
   const Access* find_obstacle(size_t copy, const Accesses& own, const Accesses& others) const {
     const auto stays = [&](const Access& access) { return access.step != copy && !removed_.contains(access.step); };
     for (const Access& access : own | std::views::values) {

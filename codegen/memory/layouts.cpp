@@ -95,7 +95,8 @@ bool Layouts::admit_all(const std::vector<Join>& joins) {
   return true;
 }
 
-// Follows a join back to the tensor that owns the memory, unless a view on the way meets it or rules it out.
+// Carries a join back through the views to the tensor that owns the memory, unless a view on the way already
+// satisfies it or makes it impossible.
 bool Layouts::trace(Join join, std::vector<Join>& demands) const {
   const BuilderState::Value& value = state_->values[join.value];
   if (!value.source) {
@@ -168,7 +169,7 @@ bool Layouts::may_pad(ValueId tensor) const {
 
 void choose_layouts(BuilderState& state) {
   Layouts layouts(state);
-  // Those that have no copy to fall back on come first.
+  // Reshapes that have no copy to fall back on get their demands first.
   for_each<plan::Reshape>(state, [&](const plan::Reshape& reshape) {
     if (reshape.copy.empty() && !layouts.admit(reshape)) throw std::logic_error("a reshape has lost its layout");
   });
@@ -188,7 +189,7 @@ void choose_layouts(BuilderState& state) {
     if (aligned_inputs == nullptr) return;
     for (const size_t i : aligned_inputs(op)) operands.insert(state.owner(launch.inputs[i]));
   });
-  // Each of a pair stands in for the other, so neither may be padded.
+  // A loop swaps the two buffers of a carried value, so they need one layout, and neither may be padded.
   for_each<plan::Loop>(state, [&](const plan::Loop& loop) {
     for (const plan::Loop::Carried& carried : loop.carried) {
       operands.erase(carried.current);

@@ -32,7 +32,7 @@ class Layouts {
   bool may_pad(plan::ValueId tensor) const;
 
  private:
-  // A step along `outer` must be as long as all of `inner`, so that the two can be one axis.
+  // The stride of `outer` must be `inner`'s stride times its size, so that the two can be merged into one axis.
   struct Join {
     plan::ValueId value = 0;
     int32_t outer = 0;

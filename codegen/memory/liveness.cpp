@@ -61,7 +61,7 @@ class Liveness {
     allocated.insert(allocate.value);
     buffers_of_[allocate.value] = {allocate.value};
   }
-  // Only a call knows whether it shows its source or its copy.
+  // Whether a reshape views its source or its copy is decided at run time, so both stay live.
   void note_action(plan::Reshape& reshape, Buffers& allocated, Buffers& used) {
     buffers_of_[reshape.value] = buffers_of_[reshape.source];
     for (plan::Step& copy : reshape.copy) {
@@ -86,7 +86,7 @@ class Liveness {
     release_in(tile.steps, used);
   }
 
-  std::vector<Buffers> buffers_of_;  // for each value, the parts of the workspace that it may show
+  std::vector<Buffers> buffers_of_;  // for each value, the workspace buffers that it may be a view of
   Buffers results_;
 };
 

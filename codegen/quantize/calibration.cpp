@@ -1,4 +1,5 @@
-// Starts from the fastest recipes whose own errors are tolerable, and gives up speed until all are so together.
+// Starts from the fastest recipes that each meet the tolerance alone, and moves to slower ones until together they
+// meet it.
 #include "codegen/quantize/calibration.hpp"
 
 #include <fmt/format.h>
@@ -42,18 +43,18 @@ double Calibrator::variance(size_t op, const std::string& recipe) {
   return std::max(std::pow(error_alone(op, recipe), 2) - std::pow(error(plain_), 2), 0.0);
 }
 
-// Each step sheds the most error for the time that it costs. Sums of squares predict how many steps are needed, and
-// a run then checks them.
+// Each change of recipe is the one that removes the most error for the time that it adds. Sums of squares predict
+// how many changes are needed, and a run then checks them.
 Recipes Calibrator::retreat(std::span<const OpenOp> ops, Recipes recipes, Costs& costs, const Scenario& scenario) {
-  struct Step {
+  struct Change {
     size_t op;
     std::string recipe;
     double shed;
     double price;
   };
   const Recipes start = recipes;
-  const auto best_step = [&] {
-    std::optional<Step> best;
+  const auto best_change = [&] {
+    std::optional<Change> best;
     for (size_t op = 0; op < ops.size(); ++op) {
       const auto lost = [&](const std::string& name) {
         return seconds_lost(ops, start, ops[op].kind, name, costs, scenario);
@@ -73,10 +74,10 @@ Recipes Calibrator::retreat(std::span<const OpenOp> ops, Recipes recipes, Costs&
     // An infinite error says nothing of how far to go.
     double excess = std::isinf(error(recipes)) ? 0 : total * (1 - std::pow(tolerance_ / error(recipes), 2));
     do {
-      const std::optional<Step> step = best_step();
-      if (!step) return plain_;
-      recipes[step->op] = step->recipe;
-      excess -= step->shed;
+      const std::optional<Change> change = best_change();
+      if (!change) return plain_;
+      recipes[change->op] = change->recipe;
+      excess -= change->shed;
     } while (excess > 0);
   }
   return recipes;

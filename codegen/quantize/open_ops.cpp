@@ -36,7 +36,7 @@ std::string kind_of(Operation* op) {
   return kind;
 }
 
-// The calls of one function share a place, so their weights tell them apart.
+// Inlined calls of one function share a source location, so the title names the weights too.
 std::string title_of(Operation* op, mlir::func::FuncOp function) {
   std::string title = fmt::format("{}: {}", ir::short_place_of(op), op->getName().getStringRef().str());
   if (!mlir::isa<ir::MatrixProductOp>(op)) return title;

@@ -10,7 +10,7 @@
 namespace kernelc::runtime {
 namespace {
 
-// Only counts, since a lock here would itself be copied into the child.
+// The barrier uses atomic counts and no mutex, since a fork would copy a held mutex into the child.
 std::atomic<int> holding_threads;
 std::atomic<int> pending_forks;
 thread_local int own_holds = 0;

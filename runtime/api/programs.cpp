@@ -15,7 +15,8 @@ using runtime::guarded;
 
 namespace {
 
-// Someone who has configured a contract must not get another in silence.
+// A bundle keeps the defaults that it was compiled with, so the user is warned if the configuration asks for
+// others.
 void warn_of_unused_settings(const runtime::Context& context, const runtime::Program& program) {
   const runtime::Config usual;
   for (const auto& [key, member] :

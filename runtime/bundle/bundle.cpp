@@ -68,7 +68,7 @@ Program read_program(std::string_view bytes, const std::string& label) {
   return program;
 }
 
-// What could not be opened is not written.
+// Refuses to write a bundle that the reader's limits would reject.
 void require_readable(const std::string& label, const std::vector<std::pair<std::string, std::string>>& members) {
   const auto require_within = [&](const std::string& what, uint64_t bytes, uint64_t limit) {
     if (bytes > limit)

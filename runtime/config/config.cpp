@@ -16,21 +16,21 @@ namespace {
 namespace fs = std::filesystem;
 using plugins::TomlTable;
 
-// A setting that is one word. With no choices, any word will do.
-struct WordSetting {
+// A setting whose value is a string. With no choices, any is allowed.
+struct StringSetting {
   const char* key;
   const char* variable;
   std::string Config::* member;
   std::vector<std::string_view> choices;
 
-  // Empty if the word is allowed.
-  std::string objection(std::string_view word) const {
-    if (choices.empty() || std::ranges::count(choices, word) > 0) return {};
-    return fmt::format("is \"{}\", but must be one of {}", word, fmt::join(choices, ", "));
+  // Empty if the value is allowed.
+  std::string objection(std::string_view text) const {
+    if (choices.empty() || std::ranges::count(choices, text) > 0) return {};
+    return fmt::format("is \"{}\", but must be one of {}", text, fmt::join(choices, ", "));
   }
 };
 
-const std::vector<WordSetting> kWordSettings{
+const std::vector<StringSetting> kStringSettings{
     {"backend", "KERNELC_BACKEND", &Config::backend, {}},
     {"fp64", "KERNELC_FP64", &Config::fp64, {"auto", "native", "int8", "fp8", "int64"}},
     {"accuracy", "KERNELC_ACCURACY", &Config::accuracy, {"standard", "exact"}},
@@ -67,7 +67,7 @@ void apply_file(Config& config, const fs::path& file, bool found_in_working_dire
   const TomlTable table = TomlTable::read(file);
   table.allow_only({"backend", "fp64", "accuracy", "log_level", "threads", "workspace_mib", "cache_dir",
                     "plugin_path", "device_table", "variant", "blas_summary"});
-  // Both lead to code, and merely working in a downloaded folder must not run any.
+  // These settings choose code to load, and merely working in a downloaded folder must not run its code.
   if (found_in_working_directory) {
     constexpr std::string_view kRefusal =
         "is not taken from a file found in the working directory; name the file in KERNELC_CONFIG";
@@ -75,12 +75,12 @@ void apply_file(Config& config, const fs::path& file, bool found_in_working_dire
     if (table.has("cache_dir")) table.fail("cache_dir", kRefusal);
   }
   const fs::path& path = config.file.emplace(fs::absolute(file));
-  for (const WordSetting& setting : kWordSettings) {
-    const auto word = table.find<std::string>(setting.key);
-    if (!word) continue;
-    if (const std::string objection = setting.objection(*word); !objection.empty())
+  for (const StringSetting& setting : kStringSettings) {
+    const auto text = table.find<std::string>(setting.key);
+    if (!text) continue;
+    if (const std::string objection = setting.objection(*text); !objection.empty())
       table.fail(setting.key, objection);
-    config.*setting.member = *word;
+    config.*setting.member = *text;
   }
   config.blas_summary = table.find<bool>("blas_summary").value_or(false);
   config.threads = static_cast<int32_t>(count_in(table, "threads"));
@@ -103,19 +103,19 @@ void apply_first_file(Config& config, const char* named) {
   }
 }
 
-void apply_word(Config& config, const WordSetting& setting, const char* source, const char* word) {
-  if (word == nullptr) return;
-  if (const std::string objection = setting.objection(word); !objection.empty()) {
+void apply_string(Config& config, const StringSetting& setting, const char* source, const char* text) {
+  if (text == nullptr) return;
+  if (const std::string objection = setting.objection(text); !objection.empty()) {
     fail(KC_ERROR_INVALID_CALL, "{} {}", source, objection);
   }
-  config.*setting.member = word;
+  config.*setting.member = text;
 }
 
-bool parse_flag(const char* name, std::string_view word) {
+bool parse_flag(const char* name, std::string_view text) {
   for (const auto& [no, yes] : {std::pair("0", "1"), {"false", "true"}, {"off", "on"}, {"no", "yes"}}) {
-    if (word == no || word == yes) return word == yes;
+    if (text == no || text == yes) return text == yes;
   }
-  fail(KC_ERROR_INVALID_CALL, "{} is \"{}\", but must be 1 or 0", name, word);
+  fail(KC_ERROR_INVALID_CALL, "{} is \"{}\", but must be 1 or 0", name, text);
 }
 
 // Slurm's comes last, since it is also set, to 0, for every rank that another launcher starts within a job.
@@ -132,9 +132,9 @@ int32_t read_local_rank() {
 void apply_environment(Config& config) {
   config.local_rank = read_local_rank();
   constexpr const char* kSummary = "KERNELC_BLAS_SUMMARY";
-  if (const char* word = variable(kSummary)) config.blas_summary = parse_flag(kSummary, word);
-  for (const WordSetting& setting : kWordSettings) {
-    apply_word(config, setting, setting.variable, variable(setting.variable));
+  if (const char* text = variable(kSummary)) config.blas_summary = parse_flag(kSummary, text);
+  for (const StringSetting& setting : kStringSettings) {
+    apply_string(config, setting, setting.variable, variable(setting.variable));
   }
   if (const char* folder = variable("KERNELC_CACHE_DIR")) config.cache_dir = fs::absolute(folder);
   if (const char* folders = variable("KERNELC_PLUGIN_PATH")) {
@@ -153,8 +153,8 @@ const char* setting_of(const Config& config, std::string_view key) {
   if (key == "blas_summary") return config.blas_summary ? "true" : "false";
   if (key == "config_path") return config.file ? config.file->c_str() : "";
   if (key == "device_table") return config.device_table ? config.device_table->c_str() : "";
-  const auto setting = std::ranges::find(kWordSettings, key, &WordSetting::key);
-  return setting != kWordSettings.end() ? (config.*setting->member).c_str() : nullptr;
+  const auto setting = std::ranges::find(kStringSettings, key, &StringSetting::key);
+  return setting != kStringSettings.end() ? (config.*setting->member).c_str() : nullptr;
 }
 
 Config load_config(const char* file, const char* log_level) {
@@ -165,7 +165,7 @@ Config load_config(const char* file, const char* log_level) {
     throw Error(KC_ERROR_INVALID_PROGRAM, problem.what());
   }
   apply_environment(config);
-  apply_word(config, kWordSettings.back(), "the log level", log_level);
+  apply_string(config, kStringSettings.back(), "the log level", log_level);
   return config;
 }
 

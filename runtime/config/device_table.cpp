@@ -22,7 +22,7 @@ constexpr std::string_view kBuiltInTable =
 struct Spec {
   const char* key;
   const char* name;
-  double unit;
+  double multiplier;
 };
 
 // An FP32 multiply-add is two operations and one instruction.
@@ -42,7 +42,7 @@ DeviceEntry read_entry(const TomlTable& table) {
     const auto value = cited.get<double>("value");
     if (!std::isfinite(value) || value < 0) cited.fail("value", "must be finite and not negative");
     if (cited.get<std::string>("source").empty()) cited.fail("source", "is empty");
-    entry.specs[spec.name] = value * spec.unit;
+    entry.specs[spec.name] = value * spec.multiplier;
   }
   return entry;
 }

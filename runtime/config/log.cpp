@@ -29,7 +29,7 @@ class ForkSafeMutex {
   std::atomic<pid_t> holder_ = 0;
 };
 
-// spdlog's own sink for this has a global mutex. A child gets stdio's unlocked.
+// spdlog's stderr sink has a global mutex, which a fork may leave locked. stdio's lock is reset in the child.
 void log_to_standard_error(void* /*user*/, kc_log_level level, const char* message) {
   const auto name = spdlog::level::to_string_view(static_cast<spdlog::level::level_enum>(level + kLevelOffset));
   std::fprintf(stderr, "kernelc: %.*s: %s\n", static_cast<int>(name.size()), name.data(), message);

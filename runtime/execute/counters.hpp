@@ -11,7 +11,7 @@ namespace kernelc::runtime {
 
 using Counters = std::array<uint64_t, KC_COUNTER_COUNT>;
 
-// One set for each that a function's plan names.
+// Holds as many sets of counters as the function's plan numbers.
 class CounterSets {
  public:
   explicit CounterSets(const Function& function);

@@ -69,7 +69,7 @@ std::optional<int32_t> ordinal_in(const std::string& backend, size_t colon) {
   return ordinal;
 }
 
-// The ranks on a machine take the devices of the best backend in turn.
+// The ranks on a machine are given the devices of the best backend round-robin.
 DeviceInfo share_of_rank(std::vector<DeviceInfo> devices, int32_t local_rank) {
   const std::string best = devices.front().plugin->manifest().backend;
   std::erase_if(devices, [&](const DeviceInfo& device) { return device.plugin->manifest().backend != best; });

@@ -20,7 +20,7 @@ struct DeviceInfo {
   uint64_t memory_bytes = 0;
   std::string simulator;  // empty if the device is reached through its driver
 
-  // The simulator can take the driver's place too, so only the name tells.
+  // Decided by the device's name, since the simulator can also be loaded as libcuda.
   bool is_simulated() const { return name.starts_with("ptxsim"); }
 };
 

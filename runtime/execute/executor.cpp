@@ -25,7 +25,7 @@ void Executor::start(const ControlFlow& flow, void* stream) {
   }
 }
 
-void Executor::play(Schedule& schedule, Call& call, Report& report) {
+void Executor::execute(Schedule& schedule, Call& call, Report& report) {
   run(schedule.flow, {schedule.launches, seen_, call, report, nullptr});
 }
 
@@ -71,14 +71,14 @@ void Executor::run_parts(const ControlFlow& flow, const Sink& sink) {
     case ControlFlow::Kind::kDeferred:
       return flow.iterations([&](const ControlFlow& iteration, std::span<ScheduledLaunch> launches) {
         sink.call.choose_variants(launches);
-        // The next iteration's flow may lie where this one's did.
+        // Recordings are keyed by the control flow's address, which the next iteration's may reuse.
         Seen seen;
         run_parts(iteration, {launches, seen, sink.call, sink.report, sink.recording});
       });
     case ControlFlow::Kind::kWhile:
-      size_t turn = 0;
-      for (; holds(flow.conditions[turn], sink); turn = 1 - turn) run(flow.parts[turn], sink);
-      if (turn == 1) run(flow.parts[2], sink);
+      size_t part = 0;
+      for (; holds(flow.conditions[part], sink); part = 1 - part) run(flow.parts[part], sink);
+      if (part == 1) run(flow.parts[2], sink);
   }
 }
 

@@ -1,4 +1,4 @@
-// Runs a schedule's flow. Where the plugin can, a part that comes up a second time on the same addresses is
+// Runs a schedule's control flow. Where the plugin can, a part that comes up a second time on the same addresses is
 // recorded, and from then on replayed.
 #pragma once
 
@@ -33,7 +33,7 @@ class Executor {
   void forget() { seen_.clear(); }
   // Refuses a stream on which the flow can't run. It comes before anything is queued.
   void start(const ControlFlow& flow, void* stream);
-  void play(Schedule& schedule, Call& call, Report& report);
+  void execute(Schedule& schedule, Call& call, Report& report);
 
  private:
   struct Recorded {

@@ -64,7 +64,7 @@ const DeviceEntry& find_specs(const Device& device, const plan::Plan& plan) {
   const DeviceEntry& entry = own != nullptr ? *own : table.nearest(info.architectures);
   if (own == nullptr || !plan.device.empty()) {
     device.context().log().write(plan.device.empty() ? KC_LOG_INFO : KC_LOG_WARNING,
-                                 fmt::format("{} is not in the device table, so costs use the figures of {}",
+                                 fmt::format("{} is not in the device table, so costs use the specs of {}",
                                              plan.device.empty() ? info.name : plan.device, entry.name));
   }
   return entry;

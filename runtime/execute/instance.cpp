@@ -102,8 +102,8 @@ Schedule Instance::schedule_for_shapes(HostValues arguments, Workspace workspace
 
 size_t Instance::workspace_size(HostValues arguments) {
   Schedule schedule = schedule_for_shapes(arguments, Workspace::kLent);
-  // Too much of the host's own memory is not refused, but ends the process. Asking what is free takes longer than
-  // a small call.
+  // Linux overcommits, so allocating too much host memory succeeds and then gets the process killed. Free memory is
+  // checked only for large requests, since asking takes longer than a small call.
   constexpr size_t kSmallWorkspace = size_t{16} << 20;
   if (device().location().device_type == kDLCPU && schedule.workspace_bytes > kSmallWorkspace)
     fit_in_free_memory(schedule, {}, {limit_, limit_}, Workspace::kOwn);
@@ -148,7 +148,7 @@ bool Instance::can_reuse_schedule(const MemoryLimits& limits) const {
 
 MemoryLimits Instance::limits_for(const kc_call& call) {
   MemoryLimits limits{limit_, limit_};
-  // Smaller shapes may choose otherwise, but they must make do with what was prepared.
+  // Smaller shapes may take other alternatives, but only within the memory that was prepared.
   if (is_prepared_for_arguments()) {
     memory_.describe_held(limits);
     limits.known_to_fit = &prepared_decisions_;
@@ -237,7 +237,7 @@ void Instance::launch(const kc_call& call) {
     counters_.zero_all(call.stream);
   }
   derive(call.stream);
-  executor_.play(schedule_, *this, report_);
+  executor_.execute(schedule_, *this, report_);
   progress_.store(1, std::memory_order_relaxed);
   finished_stream_ = call.stream;
 }
@@ -258,8 +258,8 @@ void Instance::derive(void* stream) {
 void Instance::forget_recordings_of_other_data() {
   size_t at = 0;
   const auto compare = [&](uint64_t word) {
-    if (at == played_data_.size()) played_data_.push_back(word);
-    if (std::exchange(played_data_[at++], word) != word) executor_.forget();
+    if (at == recorded_data_.size()) recorded_data_.push_back(word);
+    if (std::exchange(recorded_data_[at++], word) != word) executor_.forget();
   };
   const auto compare_address = [&](const void* address) { compare(reinterpret_cast<uintptr_t>(address)); };
   compare_address(workspace_);
@@ -296,7 +296,7 @@ void Instance::stop_if_asked(const kc_call& call) const {
     fail(KC_ERROR_STOPPED, "@{} was stopped before its end", function_->body().name);
 }
 
-// Nobody knows how often a `while` will go round, so one stays just short of the end.
+// A `while` loop's count is unknown, so progress stops just short of 1 until the call ends.
 void Instance::show_progress(double launches) {
   constexpr double kNearlyDone = 0.99;
   const double most = schedule_.flow.waits_at.empty() ? 1 : kNearlyDone;

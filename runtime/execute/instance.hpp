@@ -107,7 +107,7 @@ class Instance final : Executor::Call {
   std::optional<MemoryLimits> scheduled_limits_;
   std::optional<Shortage> shortage_;  // of memory for its own workspace
   Executor executor_;
-  std::vector<uint64_t> played_data_;  // the addresses and scalars that its recordings hold
+  std::vector<uint64_t> recorded_data_;  // the addresses and scalars that its recordings hold
 
   std::optional<void*> finished_stream_;  // of the last call, if it succeeded
   Report report_;

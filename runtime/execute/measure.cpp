@@ -30,34 +30,34 @@ class Timer {
 
   std::vector<Measurement>& groups() { return groups_; }
 
-  // Times each group in the variant `turn` places after its chosen one. The turns alternate, so that a drifting
-  // clock rate favours none.
-  void time_rounds(size_t turns, int repeat) {
-    std::vector samples(turns, std::vector<std::vector<double>>(groups_.size()));
+  // Times each group in the variant `rotation` places after its chosen one. The rotations alternate, so that a
+  // drifting clock rate favours none.
+  void time_rounds(size_t rotations, int repeat) {
+    std::vector samples(rotations, std::vector<std::vector<double>>(groups_.size()));
     for (int round = 0; round < repeat; ++round) {
-      for (size_t turn = 0; turn < turns; ++turn) time_call(turn, samples[turn]);
+      for (size_t rotation = 0; rotation < rotations; ++rotation) time_call(rotation, samples[rotation]);
     }
-    for (size_t turn = 0; turn < turns; ++turn) {
+    for (size_t rotation = 0; rotation < rotations; ++rotation) {
       for (size_t group = 0; group < groups_.size(); ++group) {
-        std::vector<double>& times = samples[turn][group];
+        std::vector<double>& times = samples[rotation][group];
         std::ranges::sort(times);
-        groups_[group].seconds[variant_in(groups_[group], turn)] = times[times.size() / 2];
+        groups_[group].seconds[variant_in(groups_[group], rotation)] = times[times.size() / 2];
       }
     }
   }
 
  private:
-  static size_t variant_in(const Measurement& group, size_t turn) {
-    return (group.choice.chosen + turn) % group.seconds.size();
+  static size_t variant_in(const Measurement& group, size_t rotation) {
+    return (group.choice.chosen + rotation) % group.seconds.size();
   }
 
-  void time_call(size_t turn, std::vector<std::vector<double>>& samples) {
+  void time_call(size_t rotation, std::vector<std::vector<double>>& samples) {
     const Device& device = instance_.function().device();
     for (std::vector<double>& times : samples) times.push_back(0);
     for (size_t index = 0; index < group_of_.size(); ++index) {
       const Measurement& group = groups_[group_of_[index]];
       ScheduledLaunch launch = instance_.launches()[index];
-      if (!group.choice.offered.empty()) launch.variant = group.choice.offered[variant_in(group, turn)].id;
+      if (!group.choice.offered.empty()) launch.variant = group.choice.offered[variant_in(group, rotation)].id;
       device.synchronize(call_.stream);
       const auto start = std::chrono::steady_clock::now();
       instance_.launch_part(launch);
@@ -80,9 +80,9 @@ std::vector<Measurement> measure(Instance& instance, const kc_call& call, int re
     fail(KC_ERROR_UNSUPPORTED, "tuning needs a real device: the simulator says nothing about time");
   }
   Timer timer(instance, call);
-  size_t turns = 1;
-  for (const Measurement& group : timer.groups()) turns = std::max(turns, tune ? group.seconds.size() : 1);
-  timer.time_rounds(turns, repeat);
+  size_t rotations = 1;
+  for (const Measurement& group : timer.groups()) rotations = std::max(rotations, tune ? group.seconds.size() : 1);
+  timer.time_rounds(rotations, repeat);
   for (Measurement& group : timer.groups()) {
     if (!tune || group.choice.offered.empty()) continue;
     instance.variants().store_winner(

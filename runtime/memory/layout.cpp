@@ -15,7 +15,7 @@ namespace {
 // More than any address space, and far from overflowing.
 constexpr double kMostBytes = 0x1p58;
 
-// A set of addresses: the lowest, plus any sum of step · count with each count from 0 to its `most`.
+// A set of addresses: the lowest, plus any sum of stride · count with each count from 0 to its `most`.
 class Lattice {
  public:
   // Adds the tensor's axes, and the bytes of an element as one more. Returns the tensor's lowest address.
@@ -24,9 +24,9 @@ class Lattice {
     add_axis(1, element_bytes(operand.element) - 1);
     for (int axis = 0; axis < operand.rank; ++axis) {
       if (operand.shape[axis] == 1) continue;
-      const int64_t step = operand.strides[axis] * element_bytes(operand.element);
-      if (step < 0) lowest += step * (operand.shape[axis] - 1);
-      add_axis(std::abs(step), operand.shape[axis] - 1);
+      const int64_t stride = operand.strides[axis] * element_bytes(operand.element);
+      if (stride < 0) lowest += stride * (operand.shape[axis] - 1);
+      add_axis(std::abs(stride), operand.shape[axis] - 1);
     }
     return lowest;
   }
@@ -35,36 +35,36 @@ class Lattice {
 
   bool may_reach(int64_t offset) {
     if (offset < 0 || offset > span_) return false;
-    std::ranges::sort(axes_, std::greater(), &Axis::step);
+    std::ranges::sort(axes_, std::greater(), &Axis::stride);
     return search(0, offset, span_);
   }
 
  private:
   struct Axis {
-    int64_t step = 0;
+    int64_t stride = 0;
     int64_t most = 0;
   };
 
-  void add_axis(int64_t step, int64_t most) {
-    if (step == 0) return;
-    Axis& axis =
-        *std::ranges::find_if(axes_, [&](const Axis& other) { return other.step == step || other.step == 0; });
-    axis = {step, axis.most + most};
-    span_ += step * most;
+  void add_axis(int64_t stride, int64_t most) {
+    if (stride == 0) return;
+    Axis& axis = *std::ranges::find_if(
+        axes_, [&](const Axis& other) { return other.stride == stride || other.stride == 0; });
+    axis = {stride, axis.most + most};
+    span_ += stride * most;
   }
 
   bool search(size_t index, int64_t offset, int64_t span) {
     const Axis& axis = axes_[index];
-    if (axis.step == 0) return offset == 0;
-    const int64_t rest = span - axis.step * axis.most;
-    for (int64_t count = std::min(axis.most, offset / axis.step); count >= 0 && offset - count * axis.step <= rest;
-         --count) {
-      if (--patience_ < 0 || search(index + 1, offset - count * axis.step, rest)) return true;
+    if (axis.stride == 0) return offset == 0;
+    const int64_t rest = span - axis.stride * axis.most;
+    for (int64_t count = std::min(axis.most, offset / axis.stride);
+         count >= 0 && offset - count * axis.stride <= rest; --count) {
+      if (--patience_ < 0 || search(index + 1, offset - count * axis.stride, rest)) return true;
     }
     return false;
   }
 
-  std::array<Axis, 2 * KC_PLUGIN_MAX_RANK + 2> axes_{};  // the unused ones, at the end, have a step of 0
+  std::array<Axis, 2 * KC_PLUGIN_MAX_RANK + 2> axes_{};  // the unused ones, at the end, have a stride of 0
   int64_t span_ = 0;
   int patience_ = 1 << 20;
 };
@@ -85,7 +85,7 @@ Extent extent_of(const kc_operand& operand) {
 
 void for_each_run(const kc_operand& operand, const std::function<void(int64_t, size_t)>& visit) {
   if (is_empty(operand)) return;
-  std::vector<std::pair<int64_t, int64_t>> axes;  // steps in bytes, and sizes
+  std::vector<std::pair<int64_t, int64_t>> axes;  // strides in bytes, and sizes
   for (int axis = 0; axis < operand.rank; ++axis) {
     if (operand.shape[axis] > 1)
       axes.emplace_back(std::abs(operand.strides[axis]) * element_bytes(operand.element), operand.shape[axis]);

@@ -63,7 +63,7 @@ void StepScheduler::run(const plan::Select& step) {
     restore(before);
     schedule_.decisions.alternatives.try_emplace(&step, alternative);
     run_scoped(alternative->steps);
-    // Within a tile, it is the tile that gives way.
+    // Inside a Tile step the tile is made smaller, rather than a slower alternative taken.
     if (tile_sizes_) return;
     if (!fits()) continue;
     schedule_.choices.push_back({alternative, by_cost});

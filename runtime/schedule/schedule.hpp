@@ -28,8 +28,8 @@ struct Derivation {
   std::vector<ScheduledLaunch> launches;
 };
 
-// What a schedule settled. Taken over as they are, these suit any smaller shapes in no more memory. Settling afresh
-// may not: a buffer that just fitted in a gap no longer does when the gap has shrunk.
+// A schedule's decisions. Reused unchanged, they fit any smaller shapes in no more memory. Deciding afresh may not:
+// a buffer that just fitted in a gap no longer does when the gap has shrunk.
 struct Decisions {
   struct Room {
     size_t offset;

@@ -12,7 +12,7 @@ bool schedule_within(const Function& function, std::span<const Given> arguments,
   const auto attempt = [&](Freedom freedom) {
     return StepScheduler(function, arguments, results, limits, freedom, interrupt).schedule(schedule);
   };
-  // A select can't see that what it keeps will starve a later op.
+  // A select may keep so much for a bound argument that a later op no longer fits, so try again keeping nothing.
   return attempt(Freedom::kAll) || (limits.known_to_fit != nullptr && attempt(Freedom::kNone)) ||
          (!schedule.derivations.empty() && attempt(Freedom::kNothingKept));
 }

@@ -1,5 +1,5 @@
 // One attempt at a schedule: a walk over a plan's steps. step_scheduler.cpp has the walk and the loops,
-// placement.cpp gives values and launches their memory, and choices.cpp searches for alternatives and tiles that
+// allocation.cpp gives values and launches their memory, and choices.cpp searches for alternatives and tiles that
 // fit.
 #pragma once
 
@@ -51,7 +51,7 @@ class StepScheduler final : ControlFlowBuilder::Steps {
   ControlFlow::Iterations defer(const plan::Loop& loop, int64_t count) const override;
   void run_deferred(const plan::Loop& loop, int64_t count, const ControlFlow::RunIteration& run_iteration);
 
-  // ---- placement.cpp ----
+  // ---- allocation.cpp ----
 
   void run(const plan::Allocate& step);
   void run(const plan::Release& step);

@@ -24,7 +24,7 @@ bool TileSizes::cut() {
   };
   const auto best = std::ranges::max_element(entries_, {}, worth);
   if (best == entries_.end() || best->size == best->axis->granule) return false;
-  // Equal parts leave no sliver at the end, and a growing step keeps the search short.
+  // Equal parts leave no sliver at the end, and raising their number geometrically keeps the search short.
   const int64_t granule = best->axis->granule;
   const int64_t parts = divide_up(best->extent, best->size);
   const int64_t granules = divide_up(divide_up(best->extent, granule), parts + 1 + parts / 8);

@@ -69,7 +69,7 @@ bool Values::is_bound(ValueId value) const {
 
 double Values::spec(const std::string& name) const {
   const auto found = function_.specs().specs.find(name);
-  if (found == function_.specs().specs.end()) fail(KC_ERROR_INVALID_PROGRAM, "no device has a figure '{}'", name);
+  if (found == function_.specs().specs.end()) fail(KC_ERROR_INVALID_PROGRAM, "no device has a spec '{}'", name);
   return found->second;
 }
 

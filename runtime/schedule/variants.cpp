@@ -70,7 +70,7 @@ const VariantChoice& Variants::choice_for(const ScheduledLaunch& launch) {
 }
 
 void Variants::apply(std::vector<ScheduledLaunch>& launches) {
-  // A host whose shapes never repeat would otherwise make it grow without end.
+  // Bounds the table of choices, for hosts whose shapes never repeat.
   choices_.clear();
   extend(launches);
 }

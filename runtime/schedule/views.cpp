@@ -59,12 +59,12 @@ bool reshape(kc_operand& operand, std::span<const int64_t> shape) {
   return true;
 }
 
-std::optional<int64_t> take_part(kc_operand& operand, int axis, int64_t offset, int64_t size, int64_t step) {
+std::optional<int64_t> take_part(kc_operand& operand, int axis, int64_t offset, int64_t size, int64_t stride) {
   const int64_t room = operand.shape[axis] - offset;
-  if (step < 1 || room < size || (size > 1 && size - 1 > (room - 1) / step)) return std::nullopt;
+  if (stride < 1 || room < size || (size > 1 && size - 1 > (room - 1) / stride)) return std::nullopt;
   const int64_t first = offset * operand.strides[axis];
   operand.shape[axis] = size;
-  if (size > 1) operand.strides[axis] *= step;
+  if (size > 1) operand.strides[axis] *= stride;
   return first;
 }
 

@@ -27,7 +27,7 @@ void StepScheduler::place_result(size_t index, Values::Value& value) const {
 }
 
 size_t StepScheduler::take(const void* step, size_t bytes) {
-  // What is kept must lie the same way in every schedule.
+  // Values kept for a bound argument outlive the schedule, so every schedule must lay them out alike.
   if (deriving_) return arena_.take(bytes);
   if (freedom_ == Freedom::kNone) {
     // A size that is a difference, or follows a scalar, can grow although no shape has.
