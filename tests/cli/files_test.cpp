@@ -8,8 +8,8 @@
 
 #include "runtime/bundle/pending_file.hpp"
 #include "tests/cli/arrays.hpp"
+#include "tools/kernelc/formats/files/npy.hpp"
 #include "tools/kernelc/formats/input.hpp"
-#include "tools/kernelc/formats/npy.hpp"
 #include "tools/kernelc/formats/output.hpp"
 #include "tools/kernelc/formats/output_files.hpp"
 

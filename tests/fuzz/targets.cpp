@@ -11,9 +11,9 @@
 #include "runtime/bundle/zip_archive.hpp"
 #include "runtime/error.hpp"
 #include "tools/kernelc/formats/fault.hpp"
+#include "tools/kernelc/formats/files/scipy_sparse.hpp"
 #include "tools/kernelc/formats/gzip.hpp"
 #include "tools/kernelc/formats/input.hpp"
-#include "tools/kernelc/formats/scipy_sparse.hpp"
 
 namespace kernelc {
 namespace {

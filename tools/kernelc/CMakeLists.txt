@@ -14,13 +14,14 @@ add_custom_command(OUTPUT test_programs.cpp
   COMMENT "Embedding the conformance programs" VERBATIM)
 
 find_package(CLI11 REQUIRED)
-add_executable(kernelc arguments.cpp calibrate.cpp compile.cpp execution.cpp model.cpp outputs.cpp run.cpp state_file.cpp
-  summary.cpp terminal.cpp upgrade.cpp conformance/cases.cpp conformance/guarded.cpp conformance/trial.cpp
+add_executable(kernelc arguments.cpp calibrate.cpp execution.cpp model.cpp outputs.cpp state_file.cpp summary.cpp
+  terminal.cpp commands/compile.cpp commands/run.cpp commands/upgrade.cpp
+  conformance/cases.cpp conformance/guarded.cpp conformance/trial.cpp
   "${CMAKE_CURRENT_BINARY_DIR}/test_programs.cpp")
 kernelc_precompile_headers(kernelc nlohmann/json.hpp)
 # These parse options and print JSON. Optimising them would only lengthen the build.
-add_library(kernelc_printing OBJECT bench.cpp check_plugin.cpp describe.cpp explain.cpp main.cpp plot.cpp report.cpp
-  sweep.cpp conformance/refusals.cpp)
+add_library(kernelc_printing OBJECT main.cpp plot.cpp report.cpp commands/bench.cpp commands/check_plugin.cpp
+  commands/describe.cpp commands/explain.cpp commands/sweep.cpp conformance/refusals.cpp)
 kernelc_precompile_headers(kernelc_printing nlohmann/json.hpp)
 target_compile_options(kernelc_printing PRIVATE -O0)
 foreach(target IN ITEMS kernelc kernelc_printing)

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "tools/kernelc/formats/fault.hpp"
+#include "tools/kernelc/formats/files/npz.hpp"
 #include "tools/kernelc/formats/lookalikes.hpp"
-#include "tools/kernelc/formats/npz.hpp"
 #include "tools/kernelc/formats/text.hpp"
 #include "tools/kernelc/terminal.hpp"
 

@@ -1,7 +1,7 @@
 #include "tools/kernelc/outputs.hpp"
 
+#include "tools/kernelc/formats/files/shard_index.hpp"
 #include "tools/kernelc/formats/input.hpp"
-#include "tools/kernelc/formats/shard_index.hpp"
 
 namespace kernelc::cli {
 namespace {

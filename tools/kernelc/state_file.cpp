@@ -10,7 +10,7 @@
 
 #include "tools/kernelc/formats/convert.hpp"
 #include "tools/kernelc/formats/fault.hpp"
-#include "tools/kernelc/formats/safetensors.hpp"
+#include "tools/kernelc/formats/files/safetensors.hpp"
 
 namespace kernelc::cli {
 namespace {

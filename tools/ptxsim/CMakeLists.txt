@@ -8,10 +8,10 @@ add_library(ptxsim SHARED
   execute/access.cpp execute/block.cpp execute/cluster.cpp execute/launch.cpp execute/races.cpp
   execute/warp.cpp
   isa/atomic.cpp isa/barrier.cpp isa/bits.cpp isa/compare.cpp isa/convert.cpp isa/copy.cpp isa/floating.cpp
-  isa/integer.cpp isa/lanewise.cpp isa/memory.cpp isa/mma.cpp isa/narrow_float.cpp isa/opcodes.cpp
-  isa/tensor_core.cpp isa/warp_wide.cpp
-  isa/bulk_copy.cpp isa/cluster.cpp isa/mbarrier.cpp isa/shared_operand.cpp isa/tcgen05.cpp isa/tcgen05_mma.cpp
-  isa/tensor_memory.cpp isa/wgmma.cpp
+  isa/integer.cpp isa/lanewise.cpp isa/memory.cpp isa/narrow_float.cpp isa/opcodes.cpp isa/warp_wide.cpp
+  isa/bulk_copy.cpp isa/cluster.cpp isa/mbarrier.cpp
+  isa/tensor/mma.cpp isa/tensor/shared_operand.cpp isa/tensor/tcgen05.cpp isa/tensor/tcgen05_mma.cpp
+  isa/tensor/tensor_core.cpp isa/tensor/tensor_memory.cpp isa/tensor/wgmma.cpp
   ptx/cubin.cpp ptx/lexer.cpp ptx/parser.cpp)
 kernelc_precompile_headers(ptxsim)
 target_include_directories(ptxsim SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
@@ -27,7 +27,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(ptxsim PRIVATE -march=${PTXSIM_MARCH})
 endif()
 # Every product in this file is exact, so fusing it changes nothing.
-kernelc_file_options(-ffp-contract=fast isa/tensor_core.cpp)
+kernelc_file_options(-ffp-contract=fast isa/tensor/tensor_core.cpp)
 kernelc_file_options(-O1 driver/extras.cpp ptx/parser.cpp)
 
 # cuda.h declares the entry points without a visibility, so the version script alone chooses what is exported.

@@ -9,7 +9,7 @@
 #include <set>
 
 #include "tools/kernelc/formats/fault.hpp"
-#include "tools/kernelc/formats/npz.hpp"
+#include "tools/kernelc/formats/files/npz.hpp"
 
 namespace kernelc::conformance {
 namespace {

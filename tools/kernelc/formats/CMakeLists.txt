@@ -1,5 +1,5 @@
 find_package(ZLIB REQUIRED)
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(kernelc_formats STATIC ${sources})
 kernelc_precompile_headers(kernelc_formats)
 target_link_libraries(kernelc_formats

@@ -9,10 +9,10 @@
 
 #include "tools/kernelc/formats/convert.hpp"
 #include "tools/kernelc/formats/fault.hpp"
+#include "tools/kernelc/formats/files/npy.hpp"
+#include "tools/kernelc/formats/files/scipy_sparse.hpp"
 #include "tools/kernelc/formats/gzip.hpp"
 #include "tools/kernelc/formats/lookalikes.hpp"
-#include "tools/kernelc/formats/npy.hpp"
-#include "tools/kernelc/formats/scipy_sparse.hpp"
 #include "tools/kernelc/formats/text.hpp"
 
 namespace kernelc::formats {

@@ -8,11 +8,11 @@
 #include <variant>
 #include <vector>
 
-#include "tools/kernelc/formats/matrix_market.hpp"
-#include "tools/kernelc/formats/npz.hpp"
+#include "tools/kernelc/formats/files/matrix_market.hpp"
+#include "tools/kernelc/formats/files/npz.hpp"
+#include "tools/kernelc/formats/files/safetensors.hpp"
+#include "tools/kernelc/formats/files/shard_index.hpp"
 #include "tools/kernelc/formats/pattern.hpp"
-#include "tools/kernelc/formats/safetensors.hpp"
-#include "tools/kernelc/formats/shard_index.hpp"
 
 namespace kernelc::formats {
 

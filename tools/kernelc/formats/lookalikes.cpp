@@ -5,8 +5,8 @@
 #include <array>
 
 #include "tools/kernelc/formats/fault.hpp"
-#include "tools/kernelc/formats/npz.hpp"
-#include "tools/kernelc/formats/safetensors.hpp"
+#include "tools/kernelc/formats/files/npz.hpp"
+#include "tools/kernelc/formats/files/safetensors.hpp"
 
 namespace kernelc::formats {
 namespace {

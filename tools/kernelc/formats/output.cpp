@@ -5,11 +5,11 @@
 #include <limits>
 
 #include "tools/kernelc/formats/fault.hpp"
-#include "tools/kernelc/formats/matrix_market.hpp"
-#include "tools/kernelc/formats/npy.hpp"
-#include "tools/kernelc/formats/npz.hpp"
-#include "tools/kernelc/formats/safetensors.hpp"
-#include "tools/kernelc/formats/scipy_sparse.hpp"
+#include "tools/kernelc/formats/files/matrix_market.hpp"
+#include "tools/kernelc/formats/files/npy.hpp"
+#include "tools/kernelc/formats/files/npz.hpp"
+#include "tools/kernelc/formats/files/safetensors.hpp"
+#include "tools/kernelc/formats/files/scipy_sparse.hpp"
 #include "tools/kernelc/formats/text.hpp"
 
 namespace kernelc::formats {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/kernelc/formats/npy.hpp"
+#include "tools/kernelc/formats/files/npy.hpp"
 #include "tools/kernelc/formats/sink.hpp"
 
 struct zip;

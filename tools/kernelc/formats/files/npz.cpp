@@ -1,12 +1,12 @@
 // Reading and writing .npz through libzip, in memory.
-#include "tools/kernelc/formats/npz.hpp"
+#include "tools/kernelc/formats/files/npz.hpp"
 
 #include <zip.h>
 
 #include <ctime>
 
 #include "tools/kernelc/formats/fault.hpp"
-#include "tools/kernelc/formats/npy.hpp"
+#include "tools/kernelc/formats/files/npy.hpp"
 
 namespace kernelc::formats {
 namespace {

@@ -5,9 +5,9 @@
 #include <charconv>
 
 #include "tools/ptxsim/device/architecture.hpp"
-#include "tools/ptxsim/isa/fragments.hpp"
 #include "tools/ptxsim/isa/opcodes.hpp"
-#include "tools/ptxsim/isa/shared_operand.hpp"
+#include "tools/ptxsim/isa/tensor/fragments.hpp"
+#include "tools/ptxsim/isa/tensor/shared_operand.hpp"
 
 namespace kernelc::ptxsim {
 namespace {

@@ -1,5 +1,5 @@
 // Tensor-core arithmetic: the general rule, and plain f32 arithmetic wherever that provably gives the same bits.
-#include "tools/ptxsim/isa/tensor_core.hpp"
+#include "tools/ptxsim/isa/tensor/tensor_core.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,11 +1,11 @@
 // Each of SciPy's layouts, turned into the position of every stored value.
-#include "tools/kernelc/formats/scipy_sparse.hpp"
+#include "tools/kernelc/formats/files/scipy_sparse.hpp"
 
 #include <cstring>
 
 #include "tools/kernelc/formats/convert.hpp"
 #include "tools/kernelc/formats/fault.hpp"
-#include "tools/kernelc/formats/npy.hpp"
+#include "tools/kernelc/formats/files/npy.hpp"
 #include "tools/kernelc/formats/text.hpp"
 
 namespace kernelc::formats {

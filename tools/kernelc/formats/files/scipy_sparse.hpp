@@ -1,7 +1,7 @@
 // The .npz files of scipy.sparse.save_npz: csr, csc, coo, bsr and dia.
 #pragma once
 
-#include "tools/kernelc/formats/npz.hpp"
+#include "tools/kernelc/formats/files/npz.hpp"
 #include "tools/kernelc/formats/pattern.hpp"
 
 namespace kernelc::formats {

@@ -1,7 +1,7 @@
 // tcgen05.mma and tcgen05.cp: what one thread asks of the tensor core. A warp's requests run in order.
 #include "tools/ptxsim/isa/opcodes.hpp"
-#include "tools/ptxsim/isa/shared_operand.hpp"
-#include "tools/ptxsim/isa/tensor_memory.hpp"
+#include "tools/ptxsim/isa/tensor/shared_operand.hpp"
+#include "tools/ptxsim/isa/tensor/tensor_memory.hpp"
 
 namespace kernelc::ptxsim {
 namespace {

@@ -1,5 +1,5 @@
 // Reading and writing .safetensors.
-#include "tools/kernelc/formats/safetensors.hpp"
+#include "tools/kernelc/formats/files/safetensors.hpp"
 
 #include <cstring>
 #include <nlohmann/json.hpp>

@@ -1,5 +1,5 @@
 // Reading and writing .npy: a Python dict in text, then the elements.
-#include "tools/kernelc/formats/npy.hpp"
+#include "tools/kernelc/formats/files/npy.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

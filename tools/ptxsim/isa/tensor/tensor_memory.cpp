@@ -1,5 +1,5 @@
 // Bounds and races in tensor memory. A cell of its history is one column of one quarter.
-#include "tools/ptxsim/isa/tensor_memory.hpp"
+#include "tools/ptxsim/isa/tensor/tensor_memory.hpp"
 
 namespace kernelc::ptxsim {
 

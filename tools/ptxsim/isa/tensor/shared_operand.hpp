@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/ptxsim/execute/block.hpp"
-#include "tools/ptxsim/isa/tensor_core.hpp"
+#include "tools/ptxsim/isa/tensor/tensor_core.hpp"
 
 namespace kernelc::ptxsim {
 

@@ -1,13 +1,13 @@
 // Reading the "weight_map" of an index.json.
-#include "tools/kernelc/formats/shard_index.hpp"
+#include "tools/kernelc/formats/files/shard_index.hpp"
 
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "tools/kernelc/formats/fault.hpp"
+#include "tools/kernelc/formats/files/safetensors.hpp"
 #include "tools/kernelc/formats/gzip.hpp"
-#include "tools/kernelc/formats/safetensors.hpp"
 #include "tools/kernelc/formats/text.hpp"
 
 namespace kernelc::formats {

@@ -5,7 +5,7 @@
 
 #include "tools/ptxsim/isa/mbarrier.hpp"
 #include "tools/ptxsim/isa/opcodes.hpp"
-#include "tools/ptxsim/isa/tensor_memory.hpp"
+#include "tools/ptxsim/isa/tensor/tensor_memory.hpp"
 
 namespace kernelc::ptxsim {
 namespace {

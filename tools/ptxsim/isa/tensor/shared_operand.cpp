@@ -1,5 +1,5 @@
 // The canonical layouts of tensor-core operands: core matrices of 8 rows, a swizzle, and two strides.
-#include "tools/ptxsim/isa/shared_operand.hpp"
+#include "tools/ptxsim/isa/tensor/shared_operand.hpp"
 
 #include <cstring>
 

@@ -2,9 +2,9 @@
 #include <cmath>
 
 #include "tools/ptxsim/execute/block.hpp"
-#include "tools/ptxsim/isa/fragments.hpp"
 #include "tools/ptxsim/isa/opcodes.hpp"
-#include "tools/ptxsim/isa/tensor_core.hpp"
+#include "tools/ptxsim/isa/tensor/fragments.hpp"
+#include "tools/ptxsim/isa/tensor/tensor_core.hpp"
 
 namespace kernelc::ptxsim {
 namespace {

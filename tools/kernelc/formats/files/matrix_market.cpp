@@ -1,5 +1,5 @@
 // Reading Matrix Market files as programs really write them, and writing plain ones.
-#include "tools/kernelc/formats/matrix_market.hpp"
+#include "tools/kernelc/formats/files/matrix_market.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
