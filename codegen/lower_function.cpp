@@ -9,7 +9,7 @@
 #include "ir/dialect/signature.hpp"
 #include "ir/interfaces/views.hpp"
 #include "ir/lowering/lowering.hpp"
-#include "ir/ops/core/loops.hpp"
+#include "ir/ops/core/control/loops.hpp"
 
 namespace kernelc::codegen {
 namespace {

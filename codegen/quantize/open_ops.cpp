@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "ir/lowering/lowering.hpp"
-#include "ir/ops/linear/gemm_operands.hpp"
+#include "ir/ops/quantize/gemm_operands.hpp"
 #include "ir/transforms/widen.hpp"
 
 namespace kernelc::codegen {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "ir/ops/core/select.td.hpp"
+#include "ir/ops/core/control/select.td.hpp"
 
 namespace kernelc::ir {
 

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "ir/dialect/signature.hpp"
-#include "ir/ops/core/broadcast.td.hpp"
+#include "ir/ops/core/views/broadcast.td.hpp"
 
 namespace kernelc::ir {
 namespace {

@@ -13,7 +13,7 @@
 #include "ir/fusion/merging.hpp"
 #include "ir/fusion/move_views.hpp"
 #include "ir/interfaces/views.hpp"
-#include "ir/ops/core/broadcast.td.hpp"
+#include "ir/ops/core/views/broadcast.td.hpp"
 #include "ir/transforms/cleanup.hpp"
 #include "ir/transforms/passes.hpp"
 #include "numerics/narrow/block_scales.hpp"

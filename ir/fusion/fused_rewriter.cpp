@@ -15,8 +15,8 @@
 
 #include "ir/dialect/signature.hpp"
 #include "ir/fusion/element_ops.hpp"
+#include "ir/ops/core/control/loops.hpp"
 #include "ir/ops/core/elementwise.td.hpp"
-#include "ir/ops/core/loops.hpp"
 #include "ir/transforms/cleanup.hpp"
 #include "ir/transforms/passes.hpp"
 

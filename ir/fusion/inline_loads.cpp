@@ -7,10 +7,10 @@
 #include "ir/fusion/merging.hpp"
 #include "ir/fusion/move_views.hpp"
 #include "ir/interfaces/views.hpp"
-#include "ir/ops/core/broadcast.td.hpp"
 #include "ir/ops/core/elementwise.td.hpp"
-#include "ir/ops/core/reshape.td.hpp"
-#include "ir/ops/core/transpose.td.hpp"
+#include "ir/ops/core/views/broadcast.td.hpp"
+#include "ir/ops/core/views/reshape.td.hpp"
+#include "ir/ops/core/views/transpose.td.hpp"
 
 namespace kernelc::ir {
 namespace {

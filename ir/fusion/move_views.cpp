@@ -6,9 +6,9 @@
 #include "ir/fusion/merging.hpp"
 #include "ir/interfaces/sizes.hpp"
 #include "ir/interfaces/views.hpp"
-#include "ir/ops/core/broadcast.td.hpp"
-#include "ir/ops/core/reshape.td.hpp"
-#include "ir/ops/core/transpose.td.hpp"
+#include "ir/ops/core/views/broadcast.td.hpp"
+#include "ir/ops/core/views/reshape.td.hpp"
+#include "ir/ops/core/views/transpose.td.hpp"
 #include "ir/transforms/cleanup.hpp"
 
 namespace kernelc::ir {

@@ -2,7 +2,7 @@
 
 #include "ir/dialect/signature.hpp"
 #include "ir/ops/core/elementwise.td.hpp"
-#include "ir/ops/core/reduce.td.hpp"
+#include "ir/ops/core/reductions/reduce.td.hpp"
 #include "numerics/narrow/block_scales.hpp"
 
 namespace kernelc::ir {

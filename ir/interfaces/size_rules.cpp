@@ -7,7 +7,7 @@
 
 #include "ir/interfaces/fused_op.hpp"
 #include "ir/interfaces/sizes.hpp"
-#include "ir/ops/core/checks.td.hpp"
+#include "ir/ops/core/control/checks.td.hpp"
 
 namespace kernelc::ir {
 namespace {

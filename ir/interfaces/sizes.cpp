@@ -4,9 +4,9 @@
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 
-#include "ir/ops/core/broadcast.td.hpp"
-#include "ir/ops/core/loops.hpp"
-#include "ir/ops/core/reshape.td.hpp"
+#include "ir/ops/core/control/loops.hpp"
+#include "ir/ops/core/views/broadcast.td.hpp"
+#include "ir/ops/core/views/reshape.td.hpp"
 #include "ir/ops/sparse/values.td.hpp"
 
 namespace kernelc::ir {

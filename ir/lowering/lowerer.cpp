@@ -4,7 +4,7 @@
 #include "ir/dialect/signature.hpp"
 #include "ir/interfaces/fused_op.hpp"
 #include "ir/lowering/lowering.hpp"
-#include "ir/ops/core/loops.hpp"
+#include "ir/ops/core/control/loops.hpp"
 
 namespace kernelc::ir {
 namespace {

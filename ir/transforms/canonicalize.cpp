@@ -14,7 +14,7 @@
 #include <mlir/Transforms/WalkPatternRewriteDriver.h>
 
 #include "ir/interfaces/op_interfaces.hpp"
-#include "ir/ops/core/loops.hpp"
+#include "ir/ops/core/control/loops.hpp"
 #include "ir/transforms/cleanup.hpp"
 #include "ir/transforms/passes.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <unordered_map>
 
-#include "ir/ops/core/loops.hpp"
+#include "ir/ops/core/control/loops.hpp"
 
 namespace kernelc::ir {
 

@@ -24,9 +24,9 @@
 #include "ir/fusion/merging.hpp"
 #include "ir/fusion/move_views.hpp"
 #include "ir/interfaces/fused_op.hpp"
-#include "ir/ops/core/checks.td.hpp"
+#include "ir/ops/core/control/checks.td.hpp"
+#include "ir/ops/core/control/loops.hpp"
 #include "ir/ops/core/elementwise.td.hpp"
-#include "ir/ops/core/loops.hpp"
 #include "ir/transforms/passes.hpp"
 
 namespace kernelc::ir {

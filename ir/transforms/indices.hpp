@@ -3,7 +3,7 @@
 
 #include <mlir/Dialect/Arith/IR/Arith.h>
 
-#include "ir/ops/core/broadcast.td.hpp"
+#include "ir/ops/core/views/broadcast.td.hpp"
 
 namespace kernelc::ir {
 

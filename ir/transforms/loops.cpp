@@ -22,8 +22,8 @@
 
 #include "ir/fusion/element_ops.hpp"
 #include "ir/interfaces/size_rules.hpp"
-#include "ir/ops/core/checks.td.hpp"
-#include "ir/ops/core/loops.hpp"
+#include "ir/ops/core/control/checks.td.hpp"
+#include "ir/ops/core/control/loops.hpp"
 #include "ir/transforms/cleanup.hpp"
 #include "ir/transforms/passes.hpp"
 

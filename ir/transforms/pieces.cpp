@@ -3,8 +3,8 @@
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 
-#include "ir/ops/core/broadcast.td.hpp"
-#include "ir/ops/core/reduce.td.hpp"
+#include "ir/ops/core/reductions/reduce.td.hpp"
+#include "ir/ops/core/views/broadcast.td.hpp"
 
 namespace kernelc::ir {
 

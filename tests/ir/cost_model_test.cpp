@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "ir/ops/ozaki/cost.hpp"
+#include "ir/ops/ozaki/linear/cost.hpp"
 #include "runtime/config/device_table.hpp"
 
 namespace kernelc::codegen {

@@ -81,7 +81,9 @@ def test_codegen_names_no_op():
     interfaces = {
         f"ir::{name}"
         for path in files_in("ir/interfaces", "ir/cost")
-        for name in re.findall(r'(?:Interface<"|^(?:class|struct) )(\w+Op)\b', (ROOT / path).read_text("utf-8"), re.M)
+        for name in re.findall(
+            r'(?:Interface<"|^(?:class|struct) )(\w+Op)\b', (ROOT / path).read_text("utf-8"), re.M
+        )
     }
     found = {
         (str(path), name)
@@ -92,5 +94,7 @@ def test_codegen_names_no_op():
 
 
 def test_no_folder_is_a_flat_heap():
-    sizes = Counter(str(path.parent) for path in files_in(*LAYERS, "numerics", "bindings", "tools", "tests", "bench"))
+    sizes = Counter(
+        str(path.parent) for path in files_in(*LAYERS, "numerics", "bindings", "tools", "tests", "bench")
+    )
     assert {folder: size for folder, size in sizes.items() if size > LARGEST_FOLDER} == {}

@@ -7,7 +7,7 @@
 #include <mlir/IR/TypeUtilities.h>
 
 #include "ir/fusion/element_ops.hpp"
-#include "ir/ops/core/broadcast.td.hpp"
+#include "ir/ops/core/views/broadcast.td.hpp"
 #include "ir/transforms/canonicalize.hpp"
 
 namespace kernelc::ir {

@@ -6,8 +6,8 @@
 #include "ir/fusion/fused_rewriter.hpp"
 #include "ir/interfaces/external_models.hpp"
 #include "ir/lowering/lowering.hpp"
-#include "ir/ops/core/broadcast.td.hpp"
-#include "ir/ops/core/given_sizes.hpp"
+#include "ir/ops/core/views/broadcast.td.hpp"
+#include "ir/ops/core/views/given_sizes.hpp"
 
 namespace kernelc::ir {
 namespace {

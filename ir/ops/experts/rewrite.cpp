@@ -19,7 +19,7 @@
 #include "ir/ops/experts/dispatch.td.hpp"
 #include "ir/ops/experts/grouped_gemm.td.hpp"
 #include "ir/ops/experts/route.td.hpp"
-#include "ir/ops/linear/gemm_operands.hpp"
+#include "ir/ops/quantize/gemm_operands.hpp"
 #include "ir/ops/quantize/quantize.td.hpp"
 #include "ir/transforms/cleanup.hpp"
 #include "ir/transforms/indices.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include "ir/cost/amounts.hpp"
-#include "ir/ops/ozaki/cost.hpp"
+#include "ir/ops/ozaki/linear/cost.hpp"
 
 namespace kernelc::ir {
 namespace {

@@ -15,8 +15,8 @@
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
 
-#include "ir/ops/core/broadcast.td.hpp"
-#include "ir/ops/core/reshape.td.hpp"
+#include "ir/ops/core/views/broadcast.td.hpp"
+#include "ir/ops/core/views/reshape.td.hpp"
 #include "ir/ops/linear/gemm.hpp"
 #include "ir/transforms/decompose.hpp"
 #include "ir/transforms/passes.hpp"

@@ -2,7 +2,7 @@
 
 #include "ir/dialect/verifiers.hpp"
 #include "ir/lowering/lowering.hpp"
-#include "ir/ops/core/transpose.td.hpp"
+#include "ir/ops/core/views/transpose.td.hpp"
 #include "ir/ops/linear/cost.hpp"
 #include "ir/ops/quantize/quantize.td.hpp"
 #include "ir/transforms/defaults.hpp"

@@ -10,7 +10,7 @@
 #include "ir/ops/linear/cost.hpp"
 #include "ir/ops/linear/gemm.td.hpp"
 #include "ir/ops/linear/matmul.td.hpp"
-#include "ir/ops/linear/scaled_product.hpp"
+#include "ir/ops/quantize/scaled_product.hpp"
 
 namespace kernelc::ir {
 namespace {

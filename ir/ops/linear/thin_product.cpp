@@ -11,11 +11,11 @@
 #include "ir/interfaces/cost_text.hpp"
 #include "ir/interfaces/fused_op.hpp"
 #include "ir/lowering/lowering.hpp"
-#include "ir/ops/core/transpose.td.hpp"
+#include "ir/ops/core/views/transpose.td.hpp"
 #include "ir/ops/linear/cost.hpp"
 #include "ir/ops/linear/matmul.hpp"
 #include "ir/ops/linear/thin_product.td.hpp"
-#include "ir/ops/ozaki/alternatives.hpp"
+#include "ir/ops/ozaki/linear/alternatives.hpp"
 #include "ir/transforms/fp64_methods.hpp"
 
 namespace kernelc::ir {

@@ -3,7 +3,7 @@
 
 #include "ir/transforms/passes.hpp"
 
-#include "ir/ops/core/select.td.hpp"
+#include "ir/ops/core/control/select.td.hpp"
 #include "ir/ops/linear/gemm.td.hpp"
 
 namespace kernelc::ir {

@@ -3,7 +3,7 @@
 #include "ir/interfaces/fused_op.hpp"
 #include "ir/interfaces/views.hpp"
 #include "ir/lowering/lowering.hpp"
-#include "ir/ops/core/transpose.td.hpp"
+#include "ir/ops/core/views/transpose.td.hpp"
 #include "ir/ops/quantize/cost.hpp"
 #include "ir/ops/quantize/quantizer.td.hpp"
 #include "ir/ops/quantize/traits.hpp"

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "ir/dialect/signature.hpp"
+#include "ir/ops/sparse/attention/sparse_attention.td.hpp"
 #include "ir/ops/sparse/sparse.hpp"
-#include "ir/ops/sparse/sparse_attention.td.hpp"
 
 namespace kernelc::ir {
 namespace {

@@ -3,7 +3,7 @@
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Math/IR/Math.h>
 
-#include "ir/ops/core/pad.td.hpp"
+#include "ir/ops/core/indexing/pad.td.hpp"
 #include "ir/ops/stencil/stencil.td.hpp"
 #include "ir/transforms/pieces.hpp"
 

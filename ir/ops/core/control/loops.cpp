@@ -1,0 +1,58 @@
+#include "ir/ops/core/control/loops.hpp"
+
+#include <mlir/Dialect/SCF/IR/SCF.h>
+
+#include "ir/interfaces/external_models.hpp"
+#include "ir/interfaces/views.hpp"
+
+namespace kernelc::ir {
+namespace {
+
+using mlir::Value;
+
+// The pass kc-loops replaces these.
+const Registration<ModelLoader> kScfModels(attach_models<mlir::scf::ForOp, mlir::scf::IfOp, mlir::scf::WhileOp>);
+
+}  // namespace
+
+mlir::LogicalResult LoopOp::verifyRegions() {
+  const bool fits = getNumOperands() > 0 && getNumOperands() - getNumResults() <= 1 &&
+                    getBody()->getArgumentTypes() == getOperandTypes() &&
+                    initial().getTypes() == getResultTypes() && yielded_by(*this).getTypes() == getResultTypes();
+  return fits ? mlir::success() : error_at(*this) << "it must start with, take, yield and give the same tensors";
+}
+
+void LoopOp::sizes(SizeRules& rules) {
+  for (const auto [result, start] : llvm::zip(getEnds(), initial())) rules.result(result, rules.of(start));
+}
+
+// Any other result has the shape that the branch taken gives it.
+void BranchOp::sizes(SizeRules& rules) {
+  for (const Value result : getOutputs()) {
+    if (const Value source = updated_within(result)) rules.result(result, rules.of(source));
+  }
+}
+
+Value before_updates(Value value) {
+  while (const Value earlier = is_update(value.getDefiningOp()) ? memory_source(value) : updated_within(value))
+    value = earlier;
+  return value;
+}
+
+Value updated_within(Value value) {
+  if (!is_control(value.getDefiningOp())) return nullptr;
+  const unsigned index = mlir::cast<mlir::OpResult>(value).getResultNumber();
+  if (auto loop = value.getDefiningOp<LoopOp>())
+    return before_updates(yielded_by(loop)[index]) == loop.carried()[index] ? loop.initial()[index] : nullptr;
+  auto branch = value.getDefiningOp<BranchOp>();
+  const auto outer_source = [&](mlir::Region& region) {
+    Value source = region.front().back().getOperand(index);
+    while (source && source.getParentRegion() == &region)
+      source = is_update(source.getDefiningOp()) ? memory_source(source) : updated_within(source);
+    return source;
+  };
+  const Value source = outer_source(branch.getTaken());
+  return source == outer_source(branch.getOtherwise()) ? source : nullptr;
+}
+
+}  // namespace kernelc::ir

@@ -1,0 +1,116 @@
+#include "ir/ops/core/reductions/norms.hpp"
+
+#include <fmt/format.h>
+#include <mlir/IR/TypeUtilities.h>
+
+#include "ir/dialect/signature.hpp"
+#include "ir/fusion/fused_rewriter.hpp"
+#include "ir/interfaces/fused_op.hpp"
+#include "ir/lowering/lowering.hpp"
+#include "ir/transforms/widen.hpp"
+
+namespace kernelc::ir {
+namespace {
+
+using mlir::LogicalResult;
+using mlir::Operation;
+using mlir::Value;
+
+const PlanOp kNormalize("normalize", memory_bound);
+
+struct WeightUse {
+  const char* role;
+  const char* opcode;
+};
+constexpr std::array<WeightUse, 2> kWeights{{{"gamma", "mulf"}, {"beta", "addf"}}};
+
+bool holds_floats(Value value) {
+  const mlir::Type element = mlir::getElementTypeOrSelf(value);
+  return is_tensor(value) && (element.isF64() || element.isF32() || element.isF16() || element.isBF16());
+}
+
+LogicalResult verify_rows(Operation* op, const char* role, Value value) {
+  if (holds_floats(value) && tensor_type(value).getRank() > 0) return mlir::success();
+  return error_at(op) << role << " must be a tensor of f64, f32, f16 or bf16 with an axis or more, not "
+                      << value.getType();
+}
+
+}  // namespace
+
+LogicalResult verify_norm(Operation* op, Value x, mlir::ValueRange weights) {
+  if (failed(verify_rows(op, "x", x))) return mlir::failure();
+  if (!holds_floats(op->getResult(0)))
+    return error_at(op) << "the result must be a tensor of f64, f32, f16 or bf16, not "
+                        << op->getResult(0).getType();
+  for (const auto [use, vector] : llvm::zip(kWeights, weights)) {
+    if (failed(verify_rows(op, use.role, vector))) return mlir::failure();
+    if (tensor_type(vector).getRank() == 1) continue;
+    return error_at(op) << use.role << " must be a vector as long as x's rows: x is " << x.getType() << " and "
+                        << use.role << " is " << vector.getType();
+  }
+  return mlir::success();
+}
+
+void norm_sizes(SizeRules& rules, Operation* op, Value x, mlir::ValueRange weights) {
+  const Shape shape = rules.result(op->getResult(0), rules.of(x));
+  for (const auto [use, vector] : llvm::zip(kWeights, weights)) {
+    rules.require(rules.of(use.role, vector, 0), Relation::kEqual, {shape.back(), "x", x},
+                  fmt::format("{} has {{left}} elements, but a row of x has {{right}}", use.role));
+  }
+}
+
+// Gamma and beta are applied before the one rounding to the result's type.
+void norm_to_fused(FusedRewriter& rewriter, Operation* op, NormKind kind, double eps, Value x,
+                   mlir::ValueRange weights) {
+  const mlir::RankedTensorType type = tensor_type(op->getResult(0));
+  const kc_element working = element_of(x) == KC_ELEMENT_F64 ? KC_ELEMENT_F64 : KC_ELEMENT_F32;
+  FusedOperands operands{rewriter.sizes.values_for(type, rewriter.result_shape())};
+  FusedExpr prologue;
+  prologue.yield(operands.load(prologue, x));
+  FusedExpr epilogue;
+  int value = epilogue.in(working);
+  for (const auto [use, vector] : llvm::zip(kWeights, weights)) {
+    const Value spread = rewriter.sizes.broadcast(rewriter.builder, vector, type, rewriter.result_shape());
+    value = epilogue.apply(use.opcode, working, {value, epilogue.cast(working, operands.load(epilogue, spread))});
+  }
+  epilogue.store(0, epilogue.cast(element_of(op->getResult(0)), value));
+  rewriter.replace(NormalizeOp::create(rewriter.builder, op->getLoc(), op->getResultTypes(), operands.all(), kind,
+                                       eps, prologue.text(), epilogue.text(), nullptr, nullptr)
+                       .getResult(0));
+}
+
+// ---- kc.layer_norm ----
+
+LogicalResult LayerNormOp::verify() { return verify_norm(*this, getX(), {getGamma(), getBeta()}); }
+
+void LayerNormOp::sizes(SizeRules& rules) { norm_sizes(rules, *this, getX(), {getGamma(), getBeta()}); }
+
+void LayerNormOp::widen(const Defaults& /*defaults*/) { widen_operands(*this); }
+
+void LayerNormOp::to_fused(FusedRewriter& rewriter) {
+  norm_to_fused(rewriter, *this, NormKind::kLayer, getEps(), getX(), {getGamma(), getBeta()});
+}
+
+// ---- kc.rms_norm ----
+
+LogicalResult RmsNormOp::verify() { return verify_norm(*this, getX(), getGamma()); }
+
+void RmsNormOp::sizes(SizeRules& rules) { norm_sizes(rules, *this, getX(), getGamma()); }
+
+void RmsNormOp::widen(const Defaults& /*defaults*/) { widen_operands(*this); }
+
+void RmsNormOp::to_fused(FusedRewriter& rewriter) {
+  norm_to_fused(rewriter, *this, NormKind::kRms, getEps(), getX(), getGamma());
+}
+
+// ---- kcl.normalize ----
+
+void NormalizeOp::sizes(SizeRules& rules) {
+  rules.range(rules.from_operands(tensor_type(getOutputs().front()), FusedValues(*this).own_inputs));
+}
+
+void NormalizeOp::lower(Lowerer& lowerer) {
+  launch_fused(lowerer, *this, kNormalize, declared_attributes(*this), {});
+}
+
+}  // namespace kernelc::ir

@@ -1,0 +1,139 @@
+#include "ir/ops/ozaki/linear/cost.hpp"
+
+#include <algorithm>
+#include "ir/cost/amounts.hpp"
+
+namespace kernelc::ir {
+namespace {
+
+using plan::constant;
+using plan::Expression;
+
+// Instructions, over all lanes.
+constexpr double kSummarizePerEntry = 58;
+constexpr double kSplitPerEntry = 145;
+constexpr double kSplitPerInt8Digit = 7.5;
+constexpr double kSplitPerFp8Digit = 11;
+// The product's main loop issues its other instructions while the tensor cores work, so they are left out.
+constexpr double kReducePerProduct = 4;
+constexpr double kRebuildPerEntry = 210;
+constexpr double kRebuildPerModulus = 19;
+
+// Amounts of work, in the sizes of one product.
+class Work {
+ public:
+  explicit Work(const GemmProblem& sizes) : sizes_(sizes) {}
+
+  Expression products(double count) const { return times(per_result(2 * count), sizes_.k); }
+  Expression per_a(double amount) const { return per(amount, sizes_.m, sizes_.k); }
+  Expression per_b(double amount) const { return per(amount, sizes_.n, sizes_.k); }
+  Expression per_operand(double amount) const { return per(amount, plus(sizes_.m, sizes_.n), sizes_.k); }
+  Expression per_result(double amount) const { return per(amount, sizes_.m, sizes_.n); }
+  double result_bytes() const { return kF64Bytes * (sizes_.reads_c ? 2 : 1); }
+
+ private:
+  Expression per(double amount, const Expression& rows, const Expression& columns) const {
+    return times(times(times(amount, sizes_.batch), rows), columns);
+  }
+
+  const GemmProblem& sizes_;
+};
+
+KernelCosts residue_kernels(const numerics::Scheme& scheme, const GemmProblem& sizes) {
+  const Work work(sizes);
+  const int64_t terms = is_known(sizes.k) ? static_cast<int64_t>(std::min(sizes.k.constant, 1e18)) : -1;
+  // Each product reads one byte of digits for each entry of an operand.
+  const double products = numerics::expected_products(scheme, terms);
+  const double moduli = numerics::expected_moduli(scheme, terms);
+  // A modulus of one product has residues of one byte, and one of three products has residues of two.
+  const double residue_bytes = moduli + (products - moduli) / 2;
+  const double split = kSplitPerEntry + (products > moduli ? kSplitPerFp8Digit : kSplitPerInt8Digit) * products;
+  KernelCosts kernels{
+      {.name = "summarize a", .splitting = work.per_a(kSummarizePerEntry), .bytes = work.per_a(kF64Bytes)},
+      {.name = "summarize b", .splitting = work.per_b(kSummarizePerEntry), .bytes = work.per_b(kF64Bytes)},
+      {.name = "scale"},
+      {.name = "split a", .splitting = work.per_a(split), .bytes = work.per_a(kF64Bytes + products)},
+      {.name = "split b", .splitting = work.per_b(split), .bytes = work.per_b(kF64Bytes + products)},
+      {.name = "product",
+       .operations = work.products(products),
+       .rebuilding = work.per_result(kReducePerProduct * products),
+       .bytes = plus(work.per_operand(products), work.per_result(residue_bytes))},
+      {.name = "reconstruct",
+       .rebuilding = work.per_result(kRebuildPerEntry + kRebuildPerModulus * moduli),
+       .bytes = work.per_result(residue_bytes + work.result_bytes())},
+      {.name = "fallback"},
+  };
+  if (sizes.prepared) {
+    const std::string_view suffix = *sizes.prepared == 0 ? " a" : " b";
+    std::erase_if(kernels, [&](const KernelCost& kernel) { return kernel.name.ends_with(suffix); });
+  }
+  return kernels;
+}
+
+// The kernels that a method launches, in order.
+KernelCosts gemm_kernels(const Method& method, const GemmProblem& problem) {
+  if (method.name != "native") return residue_kernels(scheme_of(method, problem.contract), problem);
+  const Work work(problem);
+  return {{.name = "gemm",
+           .operations = work.products(1),
+           .bytes = plus(work.per_operand(kF64Bytes), work.per_result(work.result_bytes()))}};
+}
+
+std::optional<int> prepared_side(std::span<const plan::Op* const> helpers) {
+  std::string side = "neither";
+  for (const plan::Op* helper : helpers) {
+    if (helper->name == kResidueScale.name()) side = std::get<std::string>(helper->attributes.at("prepared"));
+  }
+  if (side == "neither") return std::nullopt;
+  return side == "a" ? 0 : 1;
+}
+
+}  // namespace
+
+std::vector<Method> gemm_methods(const plan::Target& target, const Fp64Contract& contract) {
+  std::vector<Method> methods;
+  for (const plan::Target::Unit& unit : target.units) {
+    if (unit.name == "fp64" && contract.name == "standard") methods.push_back({"native", unit});
+    if (unit.name == "int8" || unit.name == "fp8") methods.push_back({unit.name, unit});
+  }
+  return methods;
+}
+
+numerics::Scheme scheme_of(const Method& method, const Fp64Contract& contract) {
+  using enum numerics::Contract;
+  const auto promise = contract.name == "exact" ? kExact : contract.name == "bits" ? kBits : kStandard;
+  const auto units = method.name == "int8" ? numerics::Units::kInt8 : numerics::Units::kFp8;
+  return numerics::make_scheme(units, method.unit.exact_bits, promise, contract.bits);
+}
+
+Expression gemm_seconds(const Method& method, const GemmProblem& problem) {
+  return seconds_of(gemm_kernels(method, problem), method);
+}
+
+Fp64Work gemm_work(const LaunchView& launch, std::span<const plan::Op* const> helpers) {
+  const bool is_native = launch.step.fp64 == "native";
+  const Fp64Contract contract =
+      is_native ? Fp64Contract{} : Fp64Contract{launch.word("accuracy"), static_cast<int>(launch.integer("bits"))};
+  const double columns = launch.size(1, 1);
+  const GemmProblem problem{constant(launch.size(0, 0)),
+                            constant(launch.size(0, 1)),
+                            constant(columns),
+                            constant(launch.size(0, 2)),
+                            std::get<double>(launch.op.attributes.at("beta")) != 0,
+                            contract,
+                            prepared_side(helpers)};
+  std::vector<Method> methods = gemm_methods(launch.target, contract);
+  // Native FP64 can't meet a stricter contract, but speedups are measured against it.
+  if (contract.name != "standard") methods.insert(methods.begin(), gemm_methods(launch.target, {}).at(0));
+  return {2 * launch.elements(0) * columns, methods, is_native ? "native" : launch.word("units"),
+          [problem](const Method& method) { return gemm_kernels(method, problem); }};
+}
+
+const PlanOp kResidueSummarize("residue.summarize", memory_bound, {.is_helper = true});
+const PlanOp kResidueScale("residue.scale", memory_bound, {.is_helper = true});
+const PlanOp kResidueSplit("residue.split", memory_bound, {.is_helper = true});
+const PlanOp kResidueProduct("residue.product", memory_bound, {.is_helper = true});
+const PlanOp kResidueReconstruct("residue.reconstruct", memory_bound, {.is_helper = true});
+const PlanOp kResidueFallback("residue.fallback", memory_bound, {.fp64_work = gemm_work, .reported_as = "gemm"});
+
+}  // namespace kernelc::ir

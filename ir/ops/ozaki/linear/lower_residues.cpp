@@ -1,0 +1,97 @@
+// Lowers the ops of residues.td, each to the launch of its name.
+#include "ir/lowering/lowering.hpp"
+#include "ir/ops/ozaki/linear/cost.hpp"
+#include "ir/ops/ozaki/linear/tiles.hpp"
+#include "ir/ops/ozaki/residues.td.hpp"
+
+namespace kernelc::ir {
+namespace {
+
+using mlir::Operation;
+using plan::ValueId;
+
+// Launches it with the op's scheme and place.
+void launch_with_scheme(Lowerer& lowerer, Operation* op, const PlanOp& step, plan::Attributes attributes,
+                        plan::Launch launch) {
+  const auto scheme = op->getAttrOfType<SchemeAttr>("scheme");
+  attributes.insert({{"units", scheme.getUnits().str()},
+                     {"moduli", scheme.getModuli().asArrayRef().vec()},
+                     {"radices", scheme.getRadices().asArrayRef().vec()},
+                     {"digit_limit", scheme.getDigitLimit()},
+                     {"accuracy", scheme.getAccuracy().str()},
+                     {"bits", scheme.getBits()}});
+  launch.location = short_place_of(op);
+  lowerer.builder.launch(step, std::move(attributes), std::move(launch));
+}
+
+// The op's results must have their plan values.
+void launch_step(Lowerer& lowerer, Operation* op, const PlanOp& step, mlir::ValueRange inputs,
+                 plan::Attributes attributes = {}, plan::Launch launch = {}) {
+  launch.inputs = lowerer.ids(inputs);
+  launch.outputs = lowerer.ids(op->getResults());
+  launch.counters = lowerer.counters();
+  launch_with_scheme(lowerer, op, step, std::move(attributes), std::move(launch));
+}
+
+}  // namespace
+
+void ResidueSummarizeOp::lower(Lowerer& lowerer) {
+  lowerer.declare(getSummary(), lowerer.shape(getOperandTile()));
+  launch_step(lowerer, *this, kResidueSummarize, getOperandTile());
+}
+
+void ResidueScaleOp::lower(Lowerer& lowerer) {
+  lowerer.declare(getChoice(), {});
+  lowerer.declare(getScalesA(), lowerer.shape(getSummaryA()));
+  lowerer.declare(getScalesB(), lowerer.shape(getSummaryB()));
+  const char* side = getPrepared() == 0U ? "a" : "b";
+  launch_step(lowerer, *this, kResidueScale, getOperands(), {{"prepared", getPrepared() ? side : "neither"}});
+}
+
+void ResidueSplitOp::lower(Lowerer& lowerer) {
+  lowerer.declare(getDigits(), lowerer.shape(getTerms()));
+  launch_step(lowerer, *this, kResidueSplit, getOperands(), {{"side", getSideAttr().getInt()}},
+              {.parameters = {plan::origin(lowerer.id(getTerms()), 2)}});
+}
+
+// The operand stands in for both sides of residue.scale, since the other is not known yet.
+void ResiduePrepareOp::lower(Lowerer& lowerer) {
+  const ValueId operand = lowerer.id(getOperandTile());
+  const Shape shape = lowerer.builder.shape(operand);
+  const auto opaque = [&](const Shape& described) {
+    return lowerer.builder.declare({KC_OPERAND_OPAQUE}, described);
+  };
+  lowerer.builder.once(operand, [&] {
+    const ValueId summary = lowerer.declare(getSummary(), shape);
+    const ValueId digits = lowerer.declare(getDigits(), shape);
+    const std::vector scaled{opaque({}), opaque(shape), opaque(shape)};
+    launch_with_scheme(lowerer, *this, kResidueSummarize, {}, {.inputs = {operand}, .outputs = {summary}});
+    launch_with_scheme(lowerer, *this, kResidueScale, {{"prepared", "alone"}},
+                       {.inputs = {summary, summary}, .outputs = scaled});
+    launch_with_scheme(lowerer, *this, kResidueSplit, {{"side", getSideAttr().getInt()}},
+                       {.inputs = {operand, scaled[1], scaled[0]}, .outputs = {digits}, .parameters = {whole(0)}});
+  });
+}
+
+void ResidueProductOp::lower(Lowerer& lowerer) {
+  // Within a kcl.tile_terms, the residues have their memory already.
+  lowerer.declare(getResidues(), shape_of_residues(lowerer, *this));
+  auto runs = mlir::dyn_cast<TileKOp>((*this)->getParentOp());
+  const plan::Expression first_term = runs ? plan::origin(lowerer.id(runs.getBody()->getArgument(0)), 2) : whole(0);
+  launch_step(lowerer, *this, kResidueProduct, getOperands(), {},
+              {.parameters = {first_term}, .fp64 = getScheme().getUnits().str()});
+}
+
+// The accepted entries go straight to where the fallback's result is wanted.
+void ResidueReconstructOp::lower(Lowerer& lowerer) {
+  Operation* fallback = *getAccepted().user_begin();
+  lowerer.bind(getAccepted(), lowerer.id(fallback->getResult(0)));
+  lowerer.declare(getRejected(), lowerer.shape(getResidues()));
+  launch_step(lowerer, *this, kResidueReconstruct, getOperands(), declared_attributes(*this));
+}
+
+void ResidueFallbackOp::lower(Lowerer& lowerer) {
+  launch_step(lowerer, *this, kResidueFallback, getOperands().drop_front(), declared_attributes(*this));
+}
+
+}  // namespace kernelc::ir
