@@ -2,14 +2,12 @@
 #include "codegen/lower_function.hpp"
 
 #include <fmt/format.h>
-#include <mlir/Dialect/Tensor/IR/Tensor.h>
 
 #include "codegen/memory/copy_elision.hpp"
 #include "codegen/memory/finish.hpp"
 #include "ir/dialect/signature.hpp"
 #include "ir/interfaces/views.hpp"
 #include "ir/lowering/lowering.hpp"
-#include "ir/ops/core/control/loops.hpp"
 
 namespace kernelc::codegen {
 namespace {
@@ -116,36 +114,16 @@ class FunctionLowering {
     for (const auto& [source, result] : in_place) builder_.copy(source, result, place);
   }
 
-  // Whether the value is a concat that puts a slice of the argument back where it was.
-  bool keeps_a_piece(const BuilderState& state, mlir::Value value, ValueId argument) const {
-    auto concat = value.getDefiningOp<mlir::tensor::ConcatOp>();
-    if (!concat) return false;
-    const size_t axis = concat.getDim();
-    plan::Expression start = ir::whole(0);
-    for (const ValueId piece : lowerer_.ids(concat.getInputs())) {
-      const auto* part = state.view_of<plan::Part>(piece);
-      if (part != nullptr && part->source == argument && ir::is_one(part->steps[axis]) &&
-          ir::constant_difference(part->offsets[axis], start) == 0) {
-        return true;
-      }
-      start = ir::sum(start, state.values[piece].shape[axis]);
-    }
-    return false;
-  }
-
   // A result that is its argument with some slices replaced should not cost a copy of the rest.
   void note_if_copied(const BuilderState& state, const plan::Parameter& result, mlir::Value value) {
     const plan::Parameter& argument = argument_under(result);
     mlir::Operation* stray = nullptr;
-    const auto before = [](mlir::Value later) {
-      return ir::is_control(later.getDefiningOp()) ? ir::updated_within(later) : ir::memory_source(later);
-    };
-    while (const mlir::Value earlier = before(value)) {
+    while (const mlir::Value earlier = ir::memory_source_through_control(value)) {
       if (!ir::is_view(value.getDefiningOp()) && state.owner(lowerer_.id(value)) != argument.value)
         stray = stray == nullptr ? value.getDefiningOp() : stray;
       value = earlier;
     }
-    const bool is_rejoined = keeps_a_piece(state, value, argument.value);
+    const bool is_rejoined = ir::keeps_a_piece(lowerer_, state, value, argument.value);
     if (is_rejoined && stray == nullptr && state.owner(lowerer_.id(value)) != argument.value)
       stray = value.getDefiningOp();
     if (stray == nullptr || (!is_rejoined && lowerer_.id(value) != argument.value)) return;

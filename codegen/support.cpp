@@ -2,10 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "ir/dialect/registration.hpp"
 #include "ir/dialect/signature.hpp"
 #include "ir/lowering/lowering.hpp"
-#include "ir/ops/quantize/quantize.td.hpp"
-#include "ir/ops/sparse/sparse.hpp"
 
 namespace kernelc::codegen {
 namespace {
@@ -38,36 +37,6 @@ bool is_added(mlir::Operation* op) { return mlir::isa<ir::KCLDialect>(op->getDia
 void for_each_source_op(mlir::func::FuncOp function, llvm::function_ref<void(mlir::Operation*)> visit) {
   function.front().walk<mlir::WalkOrder::PreOrder>([&](mlir::Operation* op) {
     if (op != &op->getBlock()->back() && !is_added(op)) visit(op);
-  });
-}
-
-// A product reads the operands of a kc.dequantize in place of its result, which only a plugin with both can do.
-void fall_back_with_products_of(mlir::Operation* op, const ir::CpuFallback* cpu_fallback) {
-  for (mlir::Operation* user : op->getUsers()) {
-    if (mlir::isa<ir::MatrixProductOp>(user) && ir::cpu_fallback_of(user) == nullptr)
-      ir::set_cpu_fallback(user, cpu_fallback);
-    if (llvm::is_contained({"kc.transpose", "tensor.cast"}, user->getName().getStringRef()))
-      fall_back_with_products_of(user, cpu_fallback);
-  }
-}
-
-// Null unless the op will read a plugin's format of a pattern.
-mlir::Value pattern_read_by(mlir::Operation* op) {
-  const bool reads =
-      ir::reads_format(op) || (op->getName().getStringRef() == "kc.softmax" && ir::is_sparse(op->getOperand(0)));
-  return reads ? ir::pattern_of(op->getOperand(0)) : nullptr;
-}
-
-// A pattern has one format, so its ops stay together.
-void fall_back_by_pattern(mlir::func::FuncOp function) {
-  llvm::DenseMap<mlir::Value, const ir::CpuFallback*> of_pattern;
-  for_each_source_op(function, [&](mlir::Operation* op) {
-    if (ir::cpu_fallback_of(op) != nullptr && pattern_read_by(op))
-      of_pattern.try_emplace(pattern_read_by(op), ir::cpu_fallback_of(op));
-  });
-  for_each_source_op(function, [&](mlir::Operation* op) {
-    if (ir::cpu_fallback_of(op) == nullptr && pattern_read_by(op))
-      ir::set_cpu_fallback(op, of_pattern.lookup(pattern_read_by(op)));
   });
 }
 
@@ -111,10 +80,7 @@ void UnsupportedOps::mark(mlir::func::FuncOp function, const Support& support) {
       throw Error(error.code(), located(op, error.what()));
     }
   });
-  function.walk([](ir::DequantizeOp op) {
-    if (const ir::CpuFallback* cpu_fallback = ir::cpu_fallback_of(op)) fall_back_with_products_of(op, cpu_fallback);
-  });
-  fall_back_by_pattern(function);
+  for (const ir::FallbackRule& rule : ir::Registration<ir::FallbackRule>::all()) rule.spread(function);
 }
 
 }  // namespace kernelc::codegen

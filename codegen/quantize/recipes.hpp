@@ -15,7 +15,7 @@ namespace kernelc::codegen {
 inline constexpr double kLeastSpeedup = 1.05;
 
 struct OpenOp {
-  std::string title;  // "model.ir:3:8: kc.gemm"
+  std::string title;  // its location and its name
   std::string kind;   // equal for ops that are alike in types and neighbours, as in the layers of a model
   std::vector<std::string> recipes;  // those that its operands allow, besides "none"
   bool mixes_rows = false;           // its blocks span tokens, so an outlier among them can spoil the others

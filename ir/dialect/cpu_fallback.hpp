@@ -13,6 +13,12 @@ struct CpuFallback {
   plan::Target cpu;
 };
 
+// A family registers one if some of its ops must run on the same plugin. It is called once a function's ops are
+// marked, and marks those that must follow them to the CPU.
+struct FallbackRule {
+  void (*spread)(mlir::Operation* function);
+};
+
 // Null for an op that stays on the target.
 inline const CpuFallback* cpu_fallback_of(mlir::Operation* op) {
   return mlir::OpaqueLoc::getUnderlyingLocationOrNull<const CpuFallback*>(op->getLoc());

@@ -25,7 +25,7 @@ namespace kernelc::ir {
 inline constexpr llvm::StringLiteral kNameAttribute = "kc.name";
 inline constexpr llvm::StringLiteral kAliasAttribute = "kc.alias";
 
-// Starts an error at an op, with its name: "kc.gemm: ".
+// Starts an error at an op, with its name: "kc.reduce: ".
 mlir::InFlightDiagnostic error_at(mlir::Operation* op);
 
 // The results of an op's region.

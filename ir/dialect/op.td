@@ -42,8 +42,8 @@ class KCL_RegionOp<string mnemonic, list<Trait> traits> : KCL_Op<mnemonic, !list
 // Pairs of a way to run an f64 op, as the fp64 attribute names it, and its seconds as in a kcl.alternative. The
 // cheapest runs.
 defvar KC_Methods = ArrayAttr;
-// What the fusion pass sets on an op with an epilogue, to have it end by quantising.
-defvar KC_Tail = (ins OptionalAttr<KC_Scaling>:$quantize, OptionalAttr<KC_Rounding>:$rounding);
+// What the fusion pass sets on an op with an epilogue, to have it write FP8 data and scales.
+defvar KC_ScaledOutput = (ins OptionalAttr<KC_Scaling>:$scaled_output, OptionalAttr<KC_Rounding>:$rounding);
 // An operand of a product: 0 for a, and 1 for b.
 defvar KC_Side = OptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative, IntMaxValue<1>]>>;
 // The size along each axis of the blocks that share a scale.

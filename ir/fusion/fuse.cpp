@@ -1,12 +1,12 @@
 // Merges element-wise work into chains, and those into the epilogues and prologues of their neighbours. Every
 // instruction keeps its rounding, so no bit of any result changes. It knows ops only by ir/interfaces/fused_op.hpp.
 //
-//     %p = kcl.matmul %a, %b {epilogue = "in f32 0; store f32 0 %0"}
+//     %p = kcl.fused_reduce %x {..., epilogue = "in f32 0; store f32 0 %0"}
 //     %y = kcl.elementwise %p {formula = "load f32 0; tanh f32 %0; store f32 0 %1"}
 //
 // becomes
 //
-//     %y = kcl.matmul %a, %b {epilogue = "in f32 0; tanh f32 %0; store f32 0 %1"}
+//     %y = kcl.fused_reduce %x {..., epilogue = "in f32 0; tanh f32 %0; store f32 0 %1"}
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
 #include "ir/fusion/inline_loads.hpp"
@@ -54,7 +54,9 @@ void settle(mlir::Block& block, FusionRule rule) {
 bool is_elementwise(Operation* op) { return mlir::isa_and_present<ElementwiseOp>(op); }
 // Such work can be moved across views, and into any epilogue.
 bool is_pointwise(Operation* op) { return is_elementwise(op) && !is_indexed(op); }
-bool has_open_epilogue(Operation* op) { return is_fused(op) && op->hasAttr(kEpilogue) && !op->hasAttr("quantize"); }
+bool has_open_epilogue(Operation* op) {
+  return is_fused(op) && op->hasAttr(kEpilogue) && !op->hasAttr(kScaledOutput);
+}
 
 // What the op loads from ops of its block, by way of transposes and reshapes if so asked. The latest comes first:
 // merging with it delays nothing else.
@@ -136,17 +138,17 @@ bool join_epilogue(Operation* op) {
 }
 
 // Its blocks lie within a row, where the host has a whole block at hand.
-bool can_be_tail(Operation* op) {
-  if (!is_quantizer(op)) return false;
+bool can_join_epilogue(Operation* op) {
+  if (!has_only_scaled_output(op)) return false;
   const auto scaling = enum_of<Scaling>(op->getAttr("scaling"));
-  const std::vector<int64_t> block = quantized_block(op);
+  const std::vector<int64_t> block = scaled_block(op);
   return (scaling == Scaling::kBlock || scaling == Scaling::kMxfp8) &&
          llvm::all_of(llvm::drop_end(block), [](int64_t size) { return size == 1; });
 }
 
 bool join_as_tail(Operation* op) {
-  return can_be_tail(op) && llvm::any_of(loaded_from(op, has_open_epilogue), [&](Value loaded) {
-           return takes_tail(loaded.getDefiningOp()) && merge_ops(loaded.getDefiningOp(), op) != nullptr;
+  return can_join_epilogue(op) && llvm::any_of(loaded_from(op, has_open_epilogue), [&](Value loaded) {
+           return takes_scaled_output(loaded.getDefiningOp()) && merge_ops(loaded.getDefiningOp(), op) != nullptr;
          });
 }
 

@@ -110,8 +110,8 @@ class Merger {
 
   bool is_within_limits(size_t most_instructions) const {
     const auto tensors = llvm::count_if(loaded_, is_tensor);
-    // A quantiser takes its range from a tensor that it loads.
-    if (tensors == 0 && is_quantizer(members_.front())) return false;
+    // An op with only a scaled output takes its range from a tensor that it loads.
+    if (tensors == 0 && has_only_scaled_output(members_.front())) return false;
     return tensors + std::ssize(indexed_) + std::ssize(stored_) <= kMostExprTensors &&
            std::ssize(loaded_) - tensors <= kMostNumbers && llvm::all_of(writers_, [&](const auto& named) {
              const FusedExpr& expr = named.second.expr;
@@ -128,9 +128,9 @@ class Merger {
     llvm::SmallVector<Value> results;
     for (const FusedParts& parts : parts_) llvm::append_range(results, parts.own_outputs);
     llvm::append_range(results, stored_);
-    if (Operation* guest = members_.back(); guest != host && is_quantizer(guest)) {
+    if (Operation* guest = members_.back(); guest != host && has_only_scaled_output(guest)) {
       const mlir::Attribute rounding = guest->getAttr("rounding");
-      attributes.set("quantize", guest->getAttr("scaling"));
+      attributes.set(kScaledOutput, guest->getAttr("scaling"));
       attributes.set("rounding", rounding ? rounding : builder.getStringAttr("up"));
     }
     llvm::SmallVector<Value> operands = own_inputs(builder, tensor_type(results.front()));

@@ -11,7 +11,8 @@ inline constexpr int kMostExprTensors = 12;
 inline constexpr size_t kMostInstructions = 256;
 
 // Puts the guest's fused expression into the host's, where the later of the two stood, and erases both. The guest
-// is a kcl.elementwise, or a quantiser that becomes the host's tail. Their ranges must be equal.
+// is a kcl.elementwise, or an op that has only a scaled output, which becomes the host's. Their ranges must be
+// equal.
 //
 // Gives null, and changes nothing, if one needs the other by way of a third op, if they run on two plugins, if an
 // update in place would be lost, if they are thousands of ops apart, or if the op would outgrow a kernel's limits.

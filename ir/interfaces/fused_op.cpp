@@ -102,11 +102,11 @@ FusedParts::FusedParts(mlir::Operation* op) : FusedValues(op) {
   }
 }
 
-std::vector<int64_t> quantized_block(mlir::Operation* op) {
-  if (is_quantizer(op)) return counts_of(op->getAttr("block"));
+std::vector<int64_t> scaled_block(mlir::Operation* op) {
+  if (has_only_scaled_output(op)) return counts_of(op->getAttr("block"));
   std::vector<int64_t> block(tensor_type(op->getResult(0)).getRank(), 1);
   block.back() =
-      enum_of<Scaling>(op->getAttr("quantize")) == Scaling::kBlock ? numerics::kScaleBlock : numerics::kMxBlock;
+      enum_of<Scaling>(op->getAttr(kScaledOutput)) == Scaling::kBlock ? numerics::kScaleBlock : numerics::kMxBlock;
   return block;
 }
 

@@ -6,9 +6,10 @@
 // - The tensors that `load_at` reads are numbered apart, and stand between its own operands and the loaded ones.
 // - The fused expressions range over the shape of the first result, which every loaded tensor has too. Only a
 //   reduction has two ranges: its prologue's is that of its terms.
-// - An op with a prologue and no epilogue is a quantiser. It has `scaling`, `block` and `rounding`, and no operands
-//   of its own. Its own results are the data and the scales.
-// - An op with an epilogue may have KC_Tail. If `quantize` is set, its own results are the data and the scales.
+// - An op may have a scaled output: its own results are then FP8 data, and a scale for each block. One with a
+// prologue
+//   and no epilogue does nothing else. It has `scaling`, `block` and `rounding`, and no operands of its own. One
+//   with an epilogue may declare KC_ScaledOutput, and has a scaled output if `scaled_output` is set.
 #pragma once
 
 #include "ir/fusion/fused_expr.hpp"
@@ -19,13 +20,14 @@ namespace kernelc::ir {
 inline constexpr llvm::StringLiteral kExpr = "formula";
 inline constexpr llvm::StringLiteral kPrologue = "prologue";
 inline constexpr llvm::StringLiteral kEpilogue = "epilogue";
+inline constexpr llvm::StringLiteral kScaledOutput = "scaled_output";
 
 inline bool is_fused(mlir::Operation* op) { return op != nullptr && op->hasTrait<HasFusedExprs>(); }
-inline bool is_quantizer(mlir::Operation* op) {
+inline bool has_only_scaled_output(mlir::Operation* op) {
   return is_fused(op) && op->hasAttr(kPrologue) && !op->hasAttr(kEpilogue);
 }
-inline bool takes_tail(mlir::Operation* op) {
-  return llvm::is_contained(op->getName().getAttributeNames(), llvm::StringRef("quantize"));
+inline bool takes_scaled_output(mlir::Operation* op) {
+  return llvm::is_contained(op->getName().getAttributeNames(), kScaledOutput);
 }
 
 // Whether its fused expressions use the coordinates of their place, by `index`, `load_at` or `check_index`.
@@ -55,8 +57,8 @@ struct FusedParts : FusedValues {
   std::map<llvm::StringRef, FusedExpr> exprs;  // by their attributes' names
 };
 
-// The size along each axis of the blocks that a quantiser or a tail scales, with 0 for a whole axis.
-std::vector<int64_t> quantized_block(mlir::Operation* op);
+// The size along each axis of a scaled output's blocks, with 0 for a whole axis.
+std::vector<int64_t> scaled_block(mlir::Operation* op);
 
 // How many such blocks a shape holds along each axis.
 Shape blocks_in(const Shape& shape, llvm::ArrayRef<int64_t> block);

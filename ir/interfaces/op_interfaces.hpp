@@ -59,6 +59,9 @@ struct TakesItsSizes : mlir::OpTrait::TraitBase<Op, TakesItsSizes> {};
 template <class Op>
 struct HasHandler : mlir::OpTrait::TraitBase<Op, HasHandler> {};
 
+template <class Op>
+struct ReadsScaledOperands : mlir::OpTrait::TraitBase<Op, ReadsScaledOperands> {};
+
 // See ir/interfaces/fused_op.hpp.
 template <class Op>
 struct HasFusedExprs : mlir::OpTrait::TraitBase<Op, HasFusedExprs> {

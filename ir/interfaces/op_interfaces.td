@@ -107,6 +107,9 @@ def KC_MatrixProductOp : KC_Interface<"MatrixProductOp", [
                   "group_offsets">]>;
 def KC_MatrixProduct : DeclareOpInterfaceMethods<KC_MatrixProductOp>;
 
+// Its kernel reads FP8 data and scales as they are, so those of bound weights can be kept between calls.
+def KC_ReadsScaledOperands : KC_Trait<"ReadsScaledOperands">;
+
 def KC_HasFusedExprs : KC_Trait<"HasFusedExprs">;
 // The own operands of this op with fused expressions are a size for each `?` of its first result.
 def KC_TakesItsSizes : KC_Trait<"TakesItsSizes">;

@@ -15,4 +15,7 @@ inline mlir::Value memory_source(mlir::Value value) {
   return update ? update.updated() : nullptr;
 }
 
+// The same, but for a result of a loop or a branch it is the tensor whose slices that replaces, or null.
+mlir::Value memory_source_through_control(mlir::Value value);
+
 }  // namespace kernelc::ir

@@ -87,7 +87,7 @@ void declare_fused_results(Lowerer& lowerer, Operation* op, const Shape& range, 
   for (const mlir::Value stored : parts.stored) lowerer.declare(stored, range_of(stored));
   if (parts.own_outputs.empty()) return;
   lowerer.declare(parts.own_outputs[0], range);
-  lowerer.declare(parts.own_outputs[1], blocks_in(range, quantized_block(op)));
+  lowerer.declare(parts.own_outputs[1], blocks_in(range, scaled_block(op)));
 }
 
 // A prologue may run more than once for a place, and before the epilogue loads.
@@ -104,7 +104,7 @@ void launch_fused(Lowerer& lowerer, Operation* op, const PlanOp& launched, plan:
                   plan::Launch launch, int32_t rank) {
   const FusedParts parts(op);
   OperandWriter writer(lowerer, op, launch, rank);
-  if (const mlir::Attribute tail = op->getAttr("quantize")) {
+  if (const mlir::Attribute tail = op->getAttr(kScaledOutput)) {
     attributes.insert({{"quantize", word_of(tail).str()}, {"rounding", word_of(op->getAttr("rounding")).str()}});
     writer.add_outputs(parts.own_outputs);
   }

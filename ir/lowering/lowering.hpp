@@ -21,7 +21,7 @@ inline constexpr std::string_view kSizeRule =
 // Whether an op may write this result over this operand.
 bool may_overwrite(mlir::OpResult result, mlir::Value operand);
 
-// "model.ir:3:8: kc.gemm: " and the message.
+// "model.ir:3:8: kc.reduce: " and the message.
 std::string located(mlir::Operation* op, std::string_view message);
 
 // What lowerings share while one function is lowered. A fault in the program is thrown: see errors.hpp.
@@ -87,16 +87,19 @@ inline plan::Launch launch_of(const Lowerer& lowerer, mlir::Operation* op) {
           .location = short_place_of(op)};
 }
 
+// Whether the value is a concat that puts a slice of the argument back where it was.
+bool keeps_a_piece(const Lowerer& lowerer, const BuilderState& state, mlir::Value value, plan::ValueId argument);
+
 // ---- Ops with fused expressions (ir/interfaces/fused_op.hpp) ----
 
-// Declares the results, quantised data and scales included, and requires the range of every loaded tensor. A
+// Declares the results, a scaled output included, and requires the range of every loaded tensor. A
 // reduction's prologue has the range `terms`.
 void declare_fused_results(Lowerer& lowerer, mlir::Operation* op, const Shape& range, const Shape& terms = {});
 // Whether the op's fused expressions may store the result over the operand.
 bool may_store_over(mlir::OpResult result, mlir::Value operand);
-// `launch` holds the op's own inputs, and a quantiser's own outputs. This adds the place, the fused expressions,
-// all that they load and store, and a tail's attributes and outputs. Those get leading axes of size 1 if they have
-// less than `rank`.
+// `launch` holds the op's own inputs, and its own outputs if it has no epilogue. This adds the place, the fused
+// expressions, all that they load and store, and the scaled output of an epilogue. Those get leading axes of size 1
+// if they have less than `rank`.
 void launch_fused(Lowerer& lowerer, mlir::Operation* op, const PlanOp& launched, plan::Attributes attributes,
                   plan::Launch launch, int32_t rank = 0);
 

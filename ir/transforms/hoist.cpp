@@ -1,7 +1,7 @@
 // Moves work that is the same in every iteration out of its loop, with the checks of its sizes:
 //
 //     %r = kcl.loop %n, %x {
-//       %w = kcl.matmul %a, %b
+//       %w = kcl.elementwise %a, %b
 //       ...
 //     }
 //
@@ -9,7 +9,7 @@
 //
 //     %runs = arith.cmpi sgt, %n, %c0 : index
 //     %r = kcl.branch %runs {
-//       %w = kcl.matmul %a, %b
+//       %w = kcl.elementwise %a, %b
 //       %s = kcl.loop %n, %x { ... }
 //       kcl.next %s
 //     } else {

@@ -19,6 +19,7 @@ def OutputScaling : Enum<"quantize", Scaling,
 defvar ScaledOutputAttributes = [OutputScaling, Enum<"rounding", Rounding, "Of E8M0 scales", default = "up">];
 
 // These come first among the outputs.
+defvar WithoutScaledOutput = ["quantize == none"];
 defvar ScaledOutputs = [
   Tensor<"data", "", "The result, in FP8", Fp8, when = ["quantize"]>,
   Tensor<"scales", "", "Of the data's rank, with one for each block", ScaleTypes, when = ["quantize"]>,

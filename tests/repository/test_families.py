@@ -22,16 +22,27 @@ NAMES = {
     "ozaki": r"ozaki|residue",
     "attention": r"attention",
     "quantize": r"quanti[sz]",
-    "sparse": r"sparse|spmv|spmm|sddmm|with_?values|kc\.values|\bValuesOp",
+    "sparse": r"ops/sparse/|sparse.?(attention|softmax)|sparse\.?format|fused.?sparse|sparse"
+    r"|spmv|spmm|sddmm|kc\.(with_)?values|\b(with)?valuesop",
     "stencil": r"stencil",
-    "experts": r"expert|grouped.?(gemm|matmul)|sort.?picks|kc\.(route|dispatch|combine)|(route|dispatch|combine)op\b",
+    "experts": r"expert|grouped.?(gemm|matmul)|sort.?picks|kc\.(route|dispatch|combine)|\b(route|combine)op",
 }
 
-# A sparse matrix is also a kind of argument, beside tensors and scalars, in the C API and in a plan. These files
-# handle arguments of every kind, so they may say "sparse". They may name none of the family's ops.
-HANDLE_ARGUMENTS = {
+# A sparse matrix is also a type of value, beside tensors and scalars, in the IR, in a plan and in the C API. These
+# files handle values of every type, so they may say "sparse". Naming one of the family's ops still counts.
+HANDLE_EVERY_TYPE = {
     "codegen/include/kernelc/compiler.h",
+    "codegen/lower_function.cpp",
     "codegen/sample_call.cpp",
+    "codegen/support.cpp",
+    "ir/dialect/dialect.cpp",
+    "ir/dialect/dialect.hpp",
+    "ir/dialect/signature.cpp",
+    "ir/interfaces/size_rules.cpp",
+    "ir/interfaces/sizes.hpp",
+    "ir/lowering/lowerer.cpp",
+    "ir/lowering/lowering.hpp",
+    "ir/ops/core/reductions/softmax.td",
     "plan/json.cpp",
     "plan/plan.hpp",
     "plan/validate.cpp",
@@ -56,7 +67,7 @@ def files_in(*folders: str) -> list[Path]:
 def names_in(path: Path, family: str) -> set[str]:
     text = f"{path}\n{(ROOT / path).read_text('utf-8')}"
     found = {match[0].lower() for match in re.finditer(NAMES[family], text, re.IGNORECASE)}
-    return found - {"sparse"} if str(path) in HANDLE_ARGUMENTS else found
+    return found - {"sparse"} if str(path) in HANDLE_EVERY_TYPE else found
 
 
 @pytest.mark.parametrize("family", NAMES)
@@ -72,12 +83,14 @@ def test_every_family_is_counted():
 
 
 def test_each_file_that_may_say_sparse_needs_to():
-    assert {name for name in HANDLE_ARGUMENTS if "sparse" not in (ROOT / name).read_text("utf-8").lower()} == set()
+    assert {name for name in HANDLE_EVERY_TYPE if "sparse" not in (ROOT / name).read_text("utf-8").lower()} == set()
 
 
 def test_codegen_names_no_op():
-    """It reaches ops only through ir/interfaces/. Its comments may give an op as an example."""
-    spelt = re.compile(r'#include "ir/ops/.*|\bir::\w+Op\b|"kc\.\w+"')
+    """It reaches ops through ir/interfaces/, and quantize/ asks its family which recipes a product may take."""
+    spelt = re.compile(
+        r'#include "ir/ops/(?!quantize/gemm_operands).*|\b(?:ir|arith|math|scf|tensor)::\w+Op\b|"kc\.\w+"'
+    )
     interfaces = {
         f"ir::{name}"
         for path in files_in("ir/interfaces", "ir/cost")

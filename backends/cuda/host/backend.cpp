@@ -29,14 +29,14 @@ double mma_sync_efficiency(MainLoop loop) {
   return loop == MainLoop::kTcgen05 ? 0.25 : loop == MainLoop::kWgmma ? 0.6 : 0.9;
 }
 
-struct MatmulEfficiencies {
+struct NarrowEfficiencies {
   double f16;
   double per_tensor;
   double per_block;
   double mxfp8;
 };
 
-MatmulEfficiencies matmul_efficiencies(const Target& target) {
+NarrowEfficiencies narrow_efficiencies(const Target& target) {
   if (target.loop == MainLoop::kTcgen05) return {0.55, 0.55, 0.35, 0.45};
   if (target.loop == MainLoop::kWgmma) return {0.65, 0.6, 0.55, 0.2};
   if (target.fp8 == Fp8Path::kAsF16) return {0.8, 0.5, 0.4, 0.4};
@@ -46,16 +46,16 @@ MatmulEfficiencies matmul_efficiencies(const Target& target) {
 std::vector<kc_unit> units_of(const Target& target) {
   const char* const fp8_rate = target.fp8 == Fp8Path::kAsF16 ? "f16" : "fp8";
   const int fp8_bits = fp8_exact_bits(target);
-  const MatmulEfficiencies matmul = matmul_efficiencies(target);
+  const NarrowEfficiencies narrow = narrow_efficiencies(target);
   constexpr size_t kSize = sizeof(kc_unit);
   return {{kSize, "fp64", "fp64", kF64Efficiency, 53},
           {kSize, "int8", "int8", digit_efficiency(int8_loop(target), false), kInt32ExactBits},
           {kSize, "fp8", fp8_rate, digit_efficiency(target.loop, target.fp8 == Fp8Path::kPromoted), fp8_bits},
           {kSize, "f32", "scalar", kF32Efficiency, kF32ExactBits},
-          {kSize, "f16", "f16", matmul.f16, kF32ExactBits},
-          {kSize, "scaled.tensor", fp8_rate, matmul.per_tensor, fp8_bits},
-          {kSize, "scaled.block", fp8_rate, matmul.per_block, fp8_bits},
-          {kSize, "scaled.mxfp8", fp8_rate, matmul.mxfp8, fp8_bits},
+          {kSize, "f16", "f16", narrow.f16, kF32ExactBits},
+          {kSize, "scaled.tensor", fp8_rate, narrow.per_tensor, fp8_bits},
+          {kSize, "scaled.block", fp8_rate, narrow.per_block, fp8_bits},
+          {kSize, "scaled.mxfp8", fp8_rate, narrow.mxfp8, fp8_bits},
           {kSize, "thin.fp64", "fp64", kF64Efficiency, 53},
           {kSize, "sliced.int8", "int8", mma_sync_efficiency(int8_loop(target)), kInt32ExactBits},
           slices_as_fp8(target)

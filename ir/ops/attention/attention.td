@@ -1,5 +1,4 @@
 include "ir/dialect/op.td"
-include "ir/ops/quantize/traits.td"
 
 def KC_Heads : 4DTensorOf<[F32, F16, BF16]>;
 
@@ -46,7 +45,7 @@ def KC_AttentionOp : KC_Op<"attention", [KC_HandledBy<"kc-scaling">, KC_Scale, K
   let hasVerifier = 1;
 }
 
-def KCL_FusedAttentionOp : KCL_Op<"fused_attention", [KC_Sizes, KC_Lower, KC_ReadsQuantized]> {
+def KCL_FusedAttentionOp : KCL_Op<"fused_attention", [KC_Sizes, KC_Lower, KC_ReadsScaledOperands]> {
   let writtenAs = "kc.attention";
   let summary = "A kc.attention on the operands that plugins take";
   let description = [{

@@ -67,7 +67,7 @@ void SortPicksOp::lower(Lowerer& lowerer) {
 
 void ScatterRowsOp::sizes(SizeRules& rules) {
   const Shape rows = rules.result(getResult(0), dispatched_shape(rules, getX(), getSlots()));
-  if (getQuantize()) rules.result(getResult(1), blocks_in(rows, quantized_block(*this)));
+  if (getScaledOutput()) rules.result(getResult(1), blocks_in(rows, scaled_block(*this)));
 }
 
 void ScatterRowsOp::lower(Lowerer& lowerer) {

@@ -29,7 +29,7 @@ def KCL_SortPicksOp : KCL_Op<"sort_picks", [KC_Sizes, KC_Lower]> {
 
 def KCL_ScatterRowsOp : KCL_Op<"scatter_rows", [KC_Sizes, KC_Lower]> {
   let writtenAs = "kc.dispatch";
-  let summary = "Copies each row of x to its slots; with `quantize`, as data and scales";
-  let arguments = !con((ins AnyRankedTensor:$x, AnyRankedTensor:$slots), KC_Tail);
+  let summary = "Copies each row of x to its slots; with `scaled_output`, as data and scales";
+  let arguments = !con((ins AnyRankedTensor:$x, AnyRankedTensor:$slots), KC_ScaledOutput);
   let results = (outs Variadic<AnyRankedTensor>:$outputs);
 }

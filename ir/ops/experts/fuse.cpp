@@ -1,18 +1,13 @@
-// The two merges in an expert layer that are not of element-wise work. Like those of kc-fuse, they change no bit.
+// Merges a gate into the product that it gates. Like kc-fuse, it changes no bit.
 //
-//     %rows = kcl.scatter_rows %x, %slots
-//     %data, %scales = kcl.quantizer %rows {scaling = "block"}
-//     %gate = kcl.grouped_matmul %data, %w1, ...
-//     %y = kcl.grouped_matmul %data, %w2, ..., %gate {epilogue = "in f32 0; load f32 0; ..."}
+//     %gate = kcl.grouped_matmul %rows, %w1, ...
+//     %y = kcl.grouped_matmul %rows, %w2, ..., %gate {epilogue = "in f32 0; load f32 0; ..."}
 //
 // becomes
 //
-//     %data, %scales = kcl.scatter_rows %x, %slots {quantize = "block"}
-//     %y = kcl.grouped_matmul %data, %w2, ..., %w1, ... {gated, epilogue = "in f32 0; in f32 1; ..."}
+//     %y = kcl.grouped_matmul %rows, %w2, ..., %w1, ... {gated, epilogue = "in f32 0; in f32 1; ..."}
 #include "ir/fusion/merging.hpp"
-#include "ir/ops/experts/dispatch.td.hpp"
 #include "ir/ops/experts/grouped_gemm.td.hpp"
-#include "ir/ops/quantize/quantizer.td.hpp"
 #include "ir/transforms/cleanup.hpp"
 #include "ir/transforms/passes.hpp"
 
@@ -35,32 +30,13 @@ struct GroupedOperands {
   llvm::SmallVector<Value> weights;  // b, and its scales and the bias if any
 };
 
-// A token is then read and quantised once, however many experts it goes to.
-void join_dispatch(QuantizerOp op) {
-  auto scatter = op->getNumOperands() == 1 ? op->getOperand(0).getDefiningOp<ScatterRowsOp>() : nullptr;
-  if (!scatter || scatter.getQuantize() || op->getNumResults() != 2 || op.getBlock().front() != 1 ||
-      scatter->getBlock() != op->getBlock() || !run_on_one_plugin(scatter, op) || would_pass_update(scatter, op)) {
-    return;
-  }
-  // The prologue must only load a narrow float, or widen it too.
-  const FusedExpr prologue = FusedParts(op).exprs.at(kPrologue);
-  const std::vector<FusedExpr::Instruction>& steps = prologue.instructions();
-  const bool widens = steps.size() == 2 && steps[1].opcode == "cast" && steps[1].type == KC_ELEMENT_F32;
-  const std::array narrow{KC_ELEMENT_F32, KC_ELEMENT_F16, KC_ELEMENT_BF16};
-  if ((steps.size() != 1 && !widens) || !llvm::is_contained(narrow, steps[0].type)) return;
-  mlir::OpBuilder builder(op);
-  op->replaceAllUsesWith(ScatterRowsOp::create(builder, scatter.getLoc(), op->getResultTypes(), scatter.getX(),
-                                               scatter.getSlots(), op.getScalingAttr(), op.getRoundingAttr()));
-  erase_if_unused(op);
-}
-
 bool can_gate(GroupedMatmulOp gate, GroupedMatmulOp op) {
   const auto has_same = [&](llvm::StringRef name) { return gate->getAttr(name) == op->getAttr(name); };
   const auto have_one_type = [](Value one, Value other) {
     return tensor_type(one).getElementType() == tensor_type(other).getElementType();
   };
-  if (gate.getGated() || gate.getQuantize() || gate->getBlock() != op->getBlock() || !run_on_one_plugin(gate, op) ||
-      !llvm::all_of(std::array{"a_block", "b_block", "bias"}, has_same)) {
+  if (gate.getGated() || gate.getScaledOutput() || gate->getBlock() != op->getBlock() ||
+      !run_on_one_plugin(gate, op) || !llvm::all_of(std::array{"a_block", "b_block", "bias"}, has_same)) {
     return false;
   }
   const GroupedOperands theirs(gate);
@@ -116,14 +92,12 @@ void join_gate(GroupedMatmulOp op) {
 
 mlir::LogicalResult fuse_experts(mlir::ModuleOp module, const PassOptions& options) {
   if (options.defaults.fusion == "off") return mlir::success();
-  module.walk(join_dispatch);
   module.walk(join_gate);
   return mlir::success();
 }
 
-const Registration<PassInfo> kFuseExpertsPass(
-    {"kc-fuse-experts", "Merge a quantiser into its dispatch, and a gate into the product that it gates",
-     Stage::kTarget, 1200, fuse_experts});
+const Registration<PassInfo> kFuseExpertsPass({"kc-fuse-experts", "Merge a gate into the product that it gates",
+                                               Stage::kTarget, 1200, fuse_experts});
 
 }  // namespace
 }  // namespace kernelc::ir

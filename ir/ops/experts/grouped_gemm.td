@@ -1,5 +1,4 @@
 include "ir/dialect/op.td"
-include "ir/ops/quantize/traits.td"
 
 def KC_GroupedGemmOp : KC_Op<"grouped_gemm", [KC_HandledBy<"kc-scaling">, KC_Scale, KC_MatrixProduct, KC_ApplyDefaults,
                                               KC_KeepsHistory]> {
@@ -29,12 +28,12 @@ def KC_GroupedGemmOp : KC_Op<"grouped_gemm", [KC_HandledBy<"kc-scaling">, KC_Sca
 
 def KCL_GroupedMatmulOp : KCL_FusedOp<"grouped_matmul",
     !con((ins StrAttr:$epilogue, KC_Scaling:$scaling, OptionalAttr<KC_Block>:$a_block, OptionalAttr<KC_Block>:$b_block,
-              UnitAttr:$bias, UnitAttr:$gated), KC_Tail),
-    [KC_ReadsQuantized]> {
+              UnitAttr:$bias, UnitAttr:$gated), KC_ScaledOutput),
+    [KC_ReadsScaledOperands]> {
   let writtenAs = "kc.grouped_gemm";
   let summary = "Multiplies groups of [m, k] by [groups, n, k], and hands each sum to its epilogue";
   let description = [{
-    Its own operands are those of a kcl.matmul, the offsets, and the bias if it has one. If it is gated, a second b
+    Its own operands are a, b, the scales of those that have any, the offsets, and the bias if it has one. If it is gated, a second b
     follows with its own scales and bias, and that product's sums are the epilogue's `in f32 1`.
   }];
 }

@@ -10,7 +10,7 @@
 //     %y = kcl.reshape_to %flat, %m : (tensor<?x32xf32>, index) -> tensor<4x?x32xf32>
 //
 // Afterwards an operand has rank 2 or 3. Only a narrow product may have one matrix that a whole batch shares, which
-// is then quantised once. An f64 product gets a view that repeats it.
+// is then scaled to FP8 only once. An f64 product gets a view that repeats it.
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
@@ -58,9 +58,9 @@ class Flattener {
     if (!a.is_vector()) result.push_back(a.matrix[trans_a ? 1 : 0]);
     if (!b.is_vector()) result.push_back(columns);
 
-    // A reshape would hide a kc.dequantize from the product.
+    // A reshape would hide an operand's scales from the product.
     size_t kept = batch.size();
-    while (!trans_a && !is_dequantized(a.value) && kept > 0 && is_unit(b.batch[kept - 1])) --kept;
+    while (!trans_a && !comes_with_scales(a.value) && kept > 0 && is_unit(b.batch[kept - 1])) --kept;
     a.matrix[0] = times(joined(DimsRef(a.batch).drop_front(kept), a.matrix[0]));
     batch.truncate(kept);
     Value left = flattened(a, batch);
@@ -115,7 +115,7 @@ class Flattener {
   // As one matrix if the whole batch shares it, and else with one batch axis.
   Value flattened(const Operand& x, DimsRef batch) {
     if (is_shared(x, batch))
-      return x.sizes.size() == 3 && is_dequantized(x.value) ? x.value : reshaped(x.value, x.sizes, x.matrix);
+      return x.sizes.size() == 3 && comes_with_scales(x.value) ? x.value : reshaped(x.value, x.sizes, x.matrix);
     Dims own(DimsRef(x.batch).take_front(batch.size()));
     bool repeats = false;
     for (auto [size, wanted] : llvm::zip(own, batch)) {

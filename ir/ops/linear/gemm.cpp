@@ -2,11 +2,8 @@
 
 #include "ir/dialect/verifiers.hpp"
 #include "ir/lowering/lowering.hpp"
-#include "ir/ops/core/views/transpose.td.hpp"
 #include "ir/ops/linear/cost.hpp"
-#include "ir/ops/quantize/quantize.td.hpp"
 #include "ir/transforms/defaults.hpp"
-#include "ir/transforms/widen.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -24,29 +21,6 @@ Matrix matrix_of(const char* role, mlir::Value value, bool swapped) {
 bool is_set(mlir::Operation* op, llvm::StringRef flag) {
   const mlir::Attribute attribute = op->getAttr(flag);
   return attribute && flag_of(attribute);
-}
-
-LogicalResult verify_gemm_elements(GemmOp op) {
-  const mlir::Type a = op.getA().getType().getElementType();
-  const mlir::Type b = op.getB().getType().getElementType();
-  const mlir::Type result = op.getType().getElementType();
-  const unsigned width = a.getIntOrFloatBitWidth();
-  for (const mlir::Type type : {a, b}) {
-    if (mlir::isa<mlir::Float8E8M0FNUType>(type))
-      return error_at(op) << type << " is only for scales; see kc.dequantize";
-  }
-  // FP8 units take either format on either side.
-  if (a != b && (width != 8 || b.getIntOrFloatBitWidth() != 8)) {
-    return error_at(op) << "a and b must have one element type, not " << a << " and " << b;
-  }
-  if (result != a && result.getIntOrFloatBitWidth() <= width) {
-    return error_at(op) << "the result's element type must be " << a << " or wider, not " << result;
-  }
-  if (op.getC() && op.getC().getType().getElementType() != result) {
-    return error_at(op) << "c must have the result's element type, " << result << ", not "
-                        << op.getC().getType().getElementType();
-  }
-  return success();
 }
 
 LogicalResult verify_contract(GemmOp op) {
@@ -88,11 +62,6 @@ std::vector<Size> batch_sizes(SizeRules& rules, Value a, Value b) {
 }
 
 }  // namespace
-
-bool is_dequantized(Value operand) {
-  while (auto transpose = operand.getDefiningOp<TransposeOp>()) operand = transpose.getX();
-  return operand.getDefiningOp<DequantizeOp>() != nullptr;
-}
 
 Product::Product(mlir::Operation* op)
     : a(matrix_of("a", op->getOperand(0), is_set(op, "trans_a"))),
@@ -154,7 +123,7 @@ plan::ValueId oriented(Lowerer& lowerer, const Matrix& matrix) {
 }
 
 LogicalResult GemmOp::verify() {
-  return success(succeeded(verify_product_ranks(*this)) && succeeded(verify_gemm_elements(*this)) &&
+  return success(succeeded(verify_product_ranks(*this)) && succeeded(verify_elements()) &&
                  succeeded(verify_contract(*this)));
 }
 
@@ -166,17 +135,6 @@ plan::Attributes GemmOp::describe() {
   attributes["accuracy"] = contract().str();
   attributes["bits"] = getBits().value_or(0);
   return attributes;
-}
-
-// A recipe or a kc.dequantize asks for FP8 units, and those sum in f32.
-void GemmOp::widen(const Defaults& defaults) {
-  const Scaling recipe = scaling_or_default(*this, defaults);
-  if (is_fp64() || is_recipe(recipe) || is_dequantized(getA()) || is_dequantized(getB())) return;
-  widen_operands(*this);
-  if (!is_fp64()) return;
-  // Stored recipes may have one for it, and this says where.
-  setScalingAttr(enum_attribute(getContext(), recipe));
-  if (defaults.fp64 == "int64" || asks_native_and_exact(defaults)) pass_over_default_fp64(*this, defaults);
 }
 
 LogicalResult GemmOp::apply_defaults(const Defaults& defaults) {

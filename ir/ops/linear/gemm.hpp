@@ -26,8 +26,8 @@ struct Product {
   explicit Product(mlir::Operation* op);
 };
 
-// Whether it is the result of a kc.dequantize, or a transpose of that.
-bool is_dequantized(mlir::Value operand);
+// Whether the operand, or what it is a transpose of, is made of FP8 data and scales.
+bool comes_with_scales(mlir::Value operand);
 
 // ---- For the methods of both ops ----
 

@@ -12,7 +12,7 @@ def KC_GemmOp : KC_Op<"gemm", [KC_Lower, KC_InPlace, KC_Describe, KC_Widen, KC_A
     The leading axes are batches, matched from the last. An operand is repeated along one that it lacks, or whose size
     its type gives as 1. A `?` is never repeated: it must equal the other operand's size. A matrix that the whole batch
     shares is not copied, nor is a b that is shared along the last batch axes of an a without `trans_a`. Any other
-    operand that is repeated is copied. An operand of rank 2 or 3 from a `kc.dequantize` is read as it is.
+    operand that is repeated is copied.
 
     a and b have one float type, though the two FP8 formats mix. The result and c have that type or a wider one.
     Narrow products sum in f32, apply alpha and beta to that sum, and round once.
@@ -39,10 +39,10 @@ def KC_GemmOp : KC_Op<"gemm", [KC_Lower, KC_InPlace, KC_Describe, KC_Widen, KC_A
                           [KC_Element<"c">, KC_Element<"f32", "a", ["f8E4M3FN", "f8E5M2"]>]>:$result);
   let hasVerifier = 1;
   let extraClassDeclaration = [{
+    ::mlir::LogicalResult verify_elements();
     // Whether the FP64 contracts apply.
     bool is_fp64() { return getA().getType().getElementType().isF64(); }
     bool is_scaled() { return !is_fp64(); }
-    bool is_on_residues() { return getFp64() == Fp64::kInt8 || getFp64() == Fp64::kFp8; }
     // "standard", "exact" or "bits".
     ::llvm::StringRef contract() { return getBits() ? "bits" : spelling(getAccuracy().value_or(Accuracy::kStandard)); }
     // What multiplies c. It is 0 whenever c is not read.

@@ -1,44 +1,18 @@
-// kcl.matmul, and the narrow kc.gemm that becomes one.
 #include "ir/ops/linear/matmul.hpp"
-
-#include <mlir/Dialect/Utils/IndexingUtils.h>
-#include <cmath>
 
 #include "ir/dialect/signature.hpp"
 #include "ir/interfaces/fused_op.hpp"
 #include "ir/lowering/lowering.hpp"
 #include "ir/ops/linear/cost.hpp"
-#include "ir/ops/linear/gemm.td.hpp"
 #include "ir/ops/linear/matmul.td.hpp"
-#include "ir/ops/quantize/scaled_product.hpp"
 
 namespace kernelc::ir {
 namespace {
 
-using mlir::LogicalResult;
 using mlir::Operation;
 using mlir::Value;
 
 using plan::ValueId;
-
-// f32 serves unless the result is wider, or alpha or beta is out of its range.
-FusedExpr epilogue_of(GemmOp op) {
-  const auto is_single = [](double factor) { return factor == 0 || std::isnormal(static_cast<float>(factor)); };
-  const kc_element result = element_of(op);
-  const bool is_wide = result == KC_ELEMENT_F64 || !is_single(op.getAlpha()) || !is_single(op.effective_beta());
-  const kc_element working = is_wide ? KC_ELEMENT_F64 : KC_ELEMENT_F32;
-  FusedExpr expr;
-  const auto times = [&](double factor, int value) {
-    value = expr.cast(working, value);
-    if (factor == 1) return value;
-    return expr.apply("mulf", working, {expr.real(working, is_wide ? factor : static_cast<float>(factor)), value});
-  };
-  int value = times(op.getAlpha(), expr.in(KC_ELEMENT_F32));
-  if (op.effective_beta() != 0)
-    value = expr.apply("addf", working, {value, times(op.getBeta(), expr.load(result, 0))});
-  expr.store(0, expr.cast(result, value));
-  return expr;
-}
 
 // Whether a is one matrix that b's batch shares.
 bool takes_batch_of_b(Operation* op) {
@@ -67,19 +41,6 @@ plan::Attributes blocks_of_operands(Operation* op) {
 ValueId with_batch(Lowerer& lowerer, Value matrix) {
   const ValueId value = lowerer.id(matrix);
   return tensor_type(matrix).getRank() == 3 ? value : lowerer.builder.view(value, {plan::kNoAxis, 0, 1});
-}
-
-LogicalResult GemmOp::apply_scaling(ScalingRewriter& rewriter) {
-  std::optional<ScaledProduct> product = scale_product(rewriter, *this);
-  if (!product) return mlir::failure();
-  mlir::RankedTensorType type = getType();
-  const std::vector<int64_t> axes = product->is_swapped ? last_two_swapped(type.getRank()) : std::vector<int64_t>{};
-  product->attributes.emplace_back("epilogue", rewriter.builder.getStringAttr(epilogue_of(*this).text()));
-  if (effective_beta() != 0) product->operands.push_back(rewriter.transposed(getC(), axes));
-  if (product->is_swapped) type = type.clone(mlir::applyPermutation(type.getShape(), axes));
-  auto made = rewriter.create_with<MatmulOp>(type, product->operands, product->attributes);
-  getResult().replaceAllUsesWith(rewriter.transposed(made.getResult(0), axes));
-  return mlir::success();
 }
 
 void MatmulOp::sizes(SizeRules& rules) { matmul_sizes(rules, *this); }

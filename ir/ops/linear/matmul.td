@@ -1,10 +1,9 @@
 include "ir/dialect/op.td"
-include "ir/ops/quantize/traits.td"
 
 def KCL_MatmulOp : KCL_FusedOp<"matmul",
     !con((ins StrAttr:$epilogue, KC_Scaling:$scaling, OptionalAttr<KC_Block>:$a_block, OptionalAttr<KC_Block>:$b_block),
-         KC_Tail),
-    [KC_ReadsQuantized]> {
+         KC_ScaledOutput),
+    [KC_ReadsScaledOperands]> {
   let writtenAs = "kc.gemm";
   let summary = "Multiplies [m, k] by [n, k], or batches of them, and hands each sum to its epilogue";
   let description = [{

@@ -36,7 +36,7 @@ def KC_DequantizeOp : KC_Op<"dequantize", [KC_Lower, KC_Scale, KC_SizesRequiredB
   let description = [{
     The result has the data's shape. The scales have one entry for each block along each axis; one scale for a whole
     tensor may have rank 0. A product that reads the result, even through transposes, reads the data and the scales
-    as they are wherever its kernels can.
+    as they are wherever its kernels can, if the result has rank 2 or 3.
 
         %w = kc.dequantize %data, %scales {block = [128, 128]}
             : (tensor<256x512xf8E4M3FN>, tensor<2x4xf32>) -> tensor<256x512xbf16>

@@ -6,7 +6,6 @@
 #include "ir/ops/core/views/transpose.td.hpp"
 #include "ir/ops/quantize/cost.hpp"
 #include "ir/ops/quantize/quantizer.td.hpp"
-#include "ir/ops/quantize/traits.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -38,7 +37,7 @@ Value argument_behind(Value value) {
 
 bool serves_only_kernels(Operation* op) {
   return llvm::all_of(op->getUsers(), [](Operation* user) {
-    return user->hasTrait<ReadsQuantized>() || mlir::isa<mlir::tensor::DimOp>(user) ||
+    return user->hasTrait<ReadsScaledOperands>() || mlir::isa<mlir::tensor::DimOp>(user) ||
            (mlir::isa<TransposeOp>(user) && serves_only_kernels(user));
   });
 }

@@ -13,7 +13,7 @@ def Attention : PlanOp<"attention"> {
 
     Under `scaling = "none"`, q, k and v are all f32, all f16 or all bf16. Otherwise they are E4M3, with scales: one f32
     each for `"tensor"`; for `"block"`, an f32 for each 128 along d in q and k, and along the keys in v; for `"mxfp8"`,
-    an E8M0 for each 32 likewise. The compiler lays a quantised v out with its keys contiguous, and quantises what lies
+    an E8M0 for each 32 likewise. The compiler lays a scaled v out with its keys contiguous, and scales what lies
     past a length as 0.
   }];
   let sources = ["kc.attention"];

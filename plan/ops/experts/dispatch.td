@@ -44,7 +44,7 @@ def ScatterTokens : PlanOp<"scatter"> {
   let summary = "Copies each token to the rows of its picks";
   let sources = ["kc.dispatch"];
   let inputs = [Tensor<"x", "[tokens, features]">, Slots];
-  let outputs = ScaledOutputs # [Tensor<"rows", "[?, features]", "One for each pick", when = ["quantize == none"]>];
+  let outputs = ScaledOutputs # [Tensor<"rows", "[?, features]", "One for each pick", when = WithoutScaledOutput>];
   let attributes = ScaledOutputAttributes;
 }
 

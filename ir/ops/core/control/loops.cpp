@@ -55,4 +55,8 @@ Value updated_within(Value value) {
   return source == outer_source(branch.getOtherwise()) ? source : nullptr;
 }
 
+mlir::Value memory_source_through_control(mlir::Value value) {
+  return is_control(value.getDefiningOp()) ? updated_within(value) : memory_source(value);
+}
+
 }  // namespace kernelc::ir

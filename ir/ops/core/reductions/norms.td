@@ -41,7 +41,7 @@ def KC_RmsNormOp : KC_NormOp<"rms_norm"> {
 def KC_NormKind : KC_Enum<"NormKind", [KC_Case<"softmax">, KC_Case<"layer">, KC_Case<"rms">]>;
 
 def KCL_NormalizeOp : KCL_FusedOp<"normalize",
-    !con((ins KC_NormKind:$kind, KC_Real:$eps, StrAttr:$prologue, StrAttr:$epilogue), KC_Tail),
+    !con((ins KC_NormKind:$kind, KC_Real:$eps, StrAttr:$prologue, StrAttr:$epilogue), KC_ScaledOutput),
     [KC_TakesItsSizes]> {
   let summary = "Normalises each row of what its prologue yields, and hands the result to its epilogue";
   let description = [{

@@ -45,4 +45,21 @@ struct Concat : mlir::tensor::ConcatOp {
 const Registration<ModelLoader> kConcatModels(attach_models<Concat>);
 
 }  // namespace
+
+bool keeps_a_piece(const Lowerer& lowerer, const BuilderState& state, mlir::Value value, plan::ValueId argument) {
+  auto concat = value.getDefiningOp<mlir::tensor::ConcatOp>();
+  if (!concat) return false;
+  const size_t axis = concat.getDim();
+  plan::Expression start = whole(0);
+  for (const plan::ValueId piece : lowerer.ids(concat.getInputs())) {
+    const auto* part = state.view_of<plan::Part>(piece);
+    if (part != nullptr && part->source == argument && is_one(part->steps[axis]) &&
+        constant_difference(part->offsets[axis], start) == 0) {
+      return true;
+    }
+    start = sum(start, state.values[piece].shape[axis]);
+  }
+  return false;
+}
+
 }  // namespace kernelc::ir

@@ -5,7 +5,6 @@
 #include "ir/ops/experts/linear/cost.hpp"
 #include "ir/ops/experts/roles.hpp"
 #include "ir/ops/linear/matmul.hpp"
-#include "ir/ops/quantize/scaled_product.hpp"
 #include "ir/transforms/defaults.hpp"
 
 namespace kernelc::ir {
@@ -56,21 +55,6 @@ std::vector<int64_t> GroupedGemmOp::operand_axes(int side) {
 }
 
 mlir::Value GroupedGemmOp::group_offsets() { return getOffsets(); }
-
-mlir::LogicalResult GroupedGemmOp::apply_scaling(ScalingRewriter& rewriter) {
-  std::optional<ScaledProduct> product = scale_product(rewriter, *this);
-  if (!product) return mlir::failure();
-  product->operands.push_back(getOffsets());
-  if (getBias()) {
-    product->operands.push_back(getBias());
-    product->attributes.emplace_back("bias", rewriter.builder.getUnitAttr());
-  }
-  product->attributes.emplace_back(
-      "epilogue", rewriter.builder.getStringAttr(storing(KC_ELEMENT_F32, element_of(getResult())).text()));
-  getResult().replaceAllUsesWith(
-      rewriter.create_with<GroupedMatmulOp>(getType(), product->operands, product->attributes).getResult(0));
-  return mlir::success();
-}
 
 // ---- kcl.grouped_matmul ----
 

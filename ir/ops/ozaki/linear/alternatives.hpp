@@ -9,6 +9,8 @@
 
 namespace kernelc::ir {
 
+inline bool is_on_residues(GemmOp op) { return op.getFp64() == Fp64::kInt8 || op.getFp64() == Fp64::kFp8; }
+
 // Sizes refer to a and b as operands 0 and 1, as in the op's kcl.select.
 GemmProblem problem_of(GemmOp op);
 

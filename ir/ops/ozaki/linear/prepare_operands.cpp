@@ -36,7 +36,7 @@ mlir::LogicalResult prepare_operands(mlir::ModuleOp module, const PassOptions& o
   // Gathered first, so that the copies are not visited.
   std::vector<GemmOp> ops;
   module.walk([&](GemmOp op) {
-    if (op.is_on_residues()) ops.push_back(op);
+    if (is_on_residues(op)) ops.push_back(op);
   });
   for (const GemmOp op : ops) {
     const std::vector<Method> methods = methods_for(op, options.target);

@@ -121,7 +121,7 @@ class OzakiRewriter {
 
 mlir::LogicalResult rewrite_to_residues(mlir::ModuleOp module, const PassOptions& options) {
   return for_each_gemm(module, [&](GemmOp op) {
-    if (!op.is_on_residues()) return mlir::success();
+    if (!is_on_residues(op)) return mlir::success();
     const std::vector<Method> methods = methods_for(op, options.target);
     if (!methods.empty()) OzakiRewriter(op, methods.front()).rewrite();
     return mlir::success(!methods.empty());
