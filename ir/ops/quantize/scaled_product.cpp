@@ -98,7 +98,8 @@ class ProductScaler {
   }
 
   ScaledProduct product_of(const std::array<Scaled, 2>& operands, Scaling scaling, bool is_swapped = false) {
-    ScaledProduct product{{operands[0].data, operands[1].data},
+    ScaledProduct product{operands,
+                          {operands[0].data, operands[1].data},
                           {{"scaling", enum_attribute(op_->getContext(), scaling)}},
                           is_swapped};
     for (const auto [name, operand] : llvm::zip(std::array{"a_block", "b_block"}, operands)) {

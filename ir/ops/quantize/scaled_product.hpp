@@ -6,6 +6,7 @@
 namespace kernelc::ir {
 
 struct ScaledProduct {
+  std::array<Scaled, 2> sides;              // with K last
   llvm::SmallVector<mlir::Value> operands;  // both, with K last, and then the scales of those that have any
   llvm::SmallVector<mlir::NamedAttribute> attributes;  // scaling, a_block and b_block
   bool is_swapped =

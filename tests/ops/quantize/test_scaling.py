@@ -49,7 +49,7 @@ def gemm(attributes, rank=2, element="bf16", addend=False):
     return single_op("kc.gemm", operands, [dynamic(rank, "f32")], attributes)
 
 
-def checkpoint_gemm(a=None, b=None, attributes="", rank=2):
+def checkpoint_gemm(a=None, b=None, attributes="", rank=2, result="f32"):
     """A product. A factor that is given as (element, scales' element, block) comes as data and scales."""
     wide, arguments, lines = dynamic(rank, "bf16"), [], []
     for name, stored in (("a", a), ("b", b)):
@@ -62,10 +62,10 @@ def checkpoint_gemm(a=None, b=None, attributes="", rank=2):
             f"%{name} = kc.dequantize %{name}_data, %{name}_scales {{block = {stored[2]}}}"
             f" : ({data}, {scales}) -> {wide}"
         )
-    return f"""func.func @main({", ".join(arguments)}) -> {dynamic(rank, "f32")} {{
+    return f"""func.func @main({", ".join(arguments)}) -> {dynamic(rank, result)} {{
       {" ".join(lines)}
-      %y = kc.gemm %a, %b {{{attributes}}} : ({wide}, {wide}) -> {dynamic(rank, "f32")}
-      return %y : {dynamic(rank, "f32")}
+      %y = kc.gemm %a, %b {{{attributes}}} : ({wide}, {wide}) -> {dynamic(rank, result)}
+      return %y : {dynamic(rank, result)}
     }}"""
 
 
@@ -273,6 +273,42 @@ def test_delayed_scaling_follows_its_history(kc, rng):
     state = safetensors.numpy.load_file(kc.folder / "state.safetensors")
     assert sorted(state) == ["gemm.0.a", "gemm.0.b", "gemm.1.b"]
     np.testing.assert_array_equal(state["gemm.0.a"], [4 * top, top] + [0] * 1022)
+
+
+# Sums of these overflow f32, and f32 would round the second square away. Both are FP8 values times 2^100.
+FAR_APART = np.array([[448 * 2.0**100, 2.0**91]])
+
+
+@pytest.mark.parametrize(
+    "recipe", ["tensor", "delayed", pytest.param("block", marks=pytest.mark.quick("sm_90")), "mxfp8"]
+)
+def test_a_recipe_with_an_f64_result_sums_in_f64(kc, recipe):
+    source = single_op("kc.gemm", [dynamic(2, "f32")] * 2, [dynamic(2, "f64")], f'scaling = "{recipe}"')
+    assert kc.run(source, FAR_APART, FAR_APART.T.copy()) == 448**2 * 2.0**200 + 2.0**182
+    assert "its result is f64" in kc.stderr
+
+
+def test_an_f64_result_keeps_the_recipe_and_the_other_attributes(kc, rng):
+    attributes = 'scaling = "mxfp8", trans_a = true, alpha = 0.1, beta = 3.0'
+    source = single_op("kc.gemm", [dynamic(3, "bf16")] * 2 + [dynamic(3, "f64")], [dynamic(3, "f64")], attributes)
+    a, b, c = normal(rng, "bf16", 2, 70, 5), normal(rng, "bf16", 2, 70, 9), rng.standard_normal((2, 5, 9))
+    a8, b8 = (through_fp8(x.swapaxes(1, 2), "mxfp8") for x in (a, b))
+    assert worst_error(kc.run(source, a, b, c, flags=["--check"]), 0.1 * a8 @ b8.swapaxes(1, 2) + 3 * c) < 1e-14
+
+
+def test_a_batch_with_an_f64_result_may_share_a_matrix(kc, rng):
+    source = single_op("kc.gemm", [dynamic(2, "f32"), dynamic(3, "f32")], [dynamic(3, "f64")], 'scaling = "mxfp8"')
+    a, b = normal(rng, "f32", 5, 40), normal(rng, "f32", 3, 40, 7)
+    want = through_fp8(a, "mxfp8") @ through_fp8(b.swapaxes(1, 2), "mxfp8").swapaxes(1, 2)
+    assert worst_error(kc.run(source, a, b), want) < 1e-14
+
+
+@pytest.mark.parametrize("sides", ["a", "b", "ab"])
+def test_dequantized_operands_with_an_f64_result_sum_in_f64(kc, sides):
+    source = checkpoint_gemm(**dict.fromkeys(sides, (E4M3, "f32", [0, 0])), result="f64")
+    a, b, scale = FAR_APART, FAR_APART.T * [1, -1, 0], np.array([[2.0**100]])
+    inputs = [part for side, x in (("a", a), ("b", b)) for part in ([x / scale, scale] if side in sides else [x])]
+    np.testing.assert_array_equal(kc.run(source, *inputs), a @ b)
 
 
 # ---- Kernels ----

@@ -1,10 +1,13 @@
 // The element types that a kc.gemm may have, and what becomes of one whose operands are narrower than f64.
 #include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
+#include <mlir/Dialect/Utils/StaticValueUtils.h>
 #include <cmath>
 
 #include "ir/dialect/signature.hpp"
 #include "ir/fusion/fused_expr.hpp"
+#include "ir/ops/core/views/broadcast.td.hpp"
 #include "ir/ops/core/views/transpose.td.hpp"
 #include "ir/ops/linear/gemm.hpp"
 #include "ir/ops/linear/matmul.td.hpp"
@@ -19,11 +22,11 @@ namespace {
 using mlir::LogicalResult;
 using mlir::Value;
 
-// f32 serves unless the result is wider, or alpha or beta is out of its range.
+// f32 serves unless alpha or beta is out of its range.
 FusedExpr epilogue_of(GemmOp op) {
   const auto is_single = [](double factor) { return factor == 0 || std::isnormal(static_cast<float>(factor)); };
   const kc_element result = element_of(op);
-  const bool is_wide = result == KC_ELEMENT_F64 || !is_single(op.getAlpha()) || !is_single(op.effective_beta());
+  const bool is_wide = !is_single(op.getAlpha()) || !is_single(op.effective_beta());
   const kc_element working = is_wide ? KC_ELEMENT_F64 : KC_ELEMENT_F32;
   FusedExpr expr;
   const auto times = [&](double factor, int value) {
@@ -36,6 +39,47 @@ FusedExpr epilogue_of(GemmOp op) {
     value = expr.apply("addf", working, {value, times(op.getBeta(), expr.load(result, 0))});
   expr.store(0, expr.cast(result, value));
   return expr;
+}
+
+// An FP8 value times its scale is exact in f64.
+Value as_f64(ScalingRewriter& rewriter, const Scaled& operand) {
+  const mlir::Type type = tensor_type(operand.data).clone(rewriter.builder.getF64Type());
+  if (!operand.scales) return rewriter.create<mlir::arith::ExtFOp>(type, operand.data);
+  return rewriter.create<DequantizeOp>(type, operand.data, operand.scales,
+                                       rewriter.builder.getI64ArrayAttr(operand.block));
+}
+
+// Only a narrow product may have one matrix for a whole batch. An f64 one needs a view that repeats it.
+Value for_batch_of(ScalingRewriter& rewriter, Value x, Value other) {
+  const mlir::RankedTensorType type = tensor_type(x);
+  const auto is_shared = [](mlir::RankedTensorType matrices) {
+    return matrices.getRank() == 2 || matrices.getDimSize(0) == 1;
+  };
+  if (tensor_type(other).getRank() == 2 || !is_shared(type) ||
+      (type.getRank() == 3 && is_shared(tensor_type(other))))
+    return x;
+  const auto size = [&](Value tensor, int64_t axis) {
+    return mlir::tensor::getMixedSize(rewriter.builder, x.getLoc(), tensor, axis);
+  };
+  const auto [shape, sizes] =
+      mlir::decomposeMixedValues({size(other, 0), size(x, type.getRank() - 2), size(x, type.getRank() - 1)});
+  return rewriter.create<BroadcastToOp>(type.clone(shape), x, sizes);
+}
+
+// FP8 units sum in f32, which lacks the range and the precision that an f64 result promises.
+Value multiply_in_f64(ScalingRewriter& rewriter, GemmOp op, const ScaledProduct& product) {
+  mlir::emitRemark(op.getLoc()) << "kc.gemm: its result is f64, so its FP8 operands are expanded and multiplied as "
+                                   "with fp64 = \"native\"; an f32 result would use FP8 units";
+  const Value a = as_f64(rewriter, product.sides[product.is_swapped ? 1 : 0]);
+  const Value b = as_f64(rewriter, product.sides[product.is_swapped ? 0 : 1]);
+  llvm::SmallVector<Value> operands{for_batch_of(rewriter, a, b), for_batch_of(rewriter, b, a)};
+  if (op.getC()) operands.push_back(op.getC());
+  mlir::NamedAttrList attributes(op->getAttrDictionary());
+  attributes.erase("trans_a");
+  attributes.erase("scaling");
+  attributes.set("trans_b", rewriter.builder.getBoolAttr(true));
+  attributes.set("fp64", enum_attribute(op.getContext(), Fp64::kNative));
+  return rewriter.create_with<GemmOp>(op.getType(), operands, attributes.getAttrs());
 }
 
 }  // namespace
@@ -68,7 +112,7 @@ LogicalResult GemmOp::verify_elements() {
   return mlir::success();
 }
 
-// A recipe or a kc.dequantize asks for FP8 units, and those sum in f32.
+// Under a recipe or after a kc.dequantize, the operands are first rounded to FP8, so apply_scaling widens them.
 void GemmOp::widen(const Defaults& defaults) {
   const Scaling recipe = scaling_or_default(*this, defaults);
   if (is_fp64() || is_recipe(recipe) || comes_with_scales(getA()) || comes_with_scales(getB())) return;
@@ -82,6 +126,10 @@ void GemmOp::widen(const Defaults& defaults) {
 LogicalResult GemmOp::apply_scaling(ScalingRewriter& rewriter) {
   std::optional<ScaledProduct> product = scale_product(rewriter, *this);
   if (!product) return mlir::failure();
+  if (getType().getElementType().isF64()) {
+    getResult().replaceAllUsesWith(multiply_in_f64(rewriter, *this, *product));
+    return mlir::success();
+  }
   mlir::RankedTensorType type = getType();
   const std::vector<int64_t> axes = product->is_swapped ? last_two_swapped(type.getRank()) : std::vector<int64_t>{};
   product->attributes.emplace_back("epilogue", rewriter.builder.getStringAttr(epilogue_of(*this).text()));
