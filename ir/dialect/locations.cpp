@@ -28,7 +28,7 @@ struct Layers {
       written_name = piece.getName();
       location = piece.getChildLoc();
     }
-    if (const auto fused = mlir::dyn_cast<mlir::FusedLoc>(location)) {
+    while (const auto fused = mlir::dyn_cast<mlir::FusedLoc>(location)) {
       given = mlir::dyn_cast_if_present<mlir::LocationAttr>(fused.getMetadata());
       location = fused.getLocations().front();
     }

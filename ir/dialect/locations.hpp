@@ -2,6 +2,7 @@
 //
 //   FileLineColLoc   its place in the IR file, which every op has
 //   FusedLoc         the loc(...) that a front end gave it, if any, as the metadata
+//   FusedLoc         its number, in a function with delayed scaling, as the metadata
 //   NameLoc          the op that the user wrote, if this one is a piece of its decomposition
 //   OpaqueLoc        its CPU fallback or its decomposition, if the target lacks it
 //

@@ -17,6 +17,7 @@
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
 
+#include "ir/dialect/locations.hpp"
 #include "ir/dialect/signature.hpp"
 #include "ir/fusion/fused_expr.hpp"
 #include "ir/ops/core/control/loops.hpp"
@@ -84,7 +85,7 @@ LogicalResult ScalingRewriter::rewrite(Operation* op) {
   auto scaled = mlir::dyn_cast<ScaledOp>(op);
   if (!scaled || !scaled.is_scaled()) return mlir::success();
   op_ = op;
-  ++counts_[op->getName()];
+  number_ = numbers_[written_name(op)].next(op);
   builder.setInsertionPoint(op);
   require_size_rules(op);
   return scaled.apply_scaling(*this);
@@ -130,8 +131,8 @@ Scaled ScalingRewriter::quantize_as(const QuantizeRequest& request, mlir::TypeRa
   }
   mlir::StringAttr history;
   if (request.recipe == Scaling::kDelayed) {
-    const mlir::OperationName name = op_->getName();
-    history = builder.getStringAttr(fmt::format("{}.{}.{}", name.stripDialect().str(), counts_[name] - 1, role));
+    const llvm::StringRef name = written_name(op_).split('.').second;
+    history = builder.getStringAttr(fmt::format("{}.{}.{}", name.str(), number_, role));
   }
   auto made = create<QuantizerOp>(types, loaded, prologue_of(request).text(), request.recipe, request.block,
                                   rounding, history);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/interfaces/op_interfaces.hpp"
+#include "ir/ops/quantize/history_numbers.hpp"
 
 namespace kernelc::ir {
 
@@ -66,7 +67,8 @@ class ScalingRewriter {
   mlir::LogicalResult rewrite(mlir::Operation* op);
 
   mlir::Operation* op_ = nullptr;
-  llvm::DenseMap<mlir::OperationName, int> counts_;
+  int64_t number_ = 0;                                       // of `op_`
+  llvm::DenseMap<llvm::StringRef, HistoryNumbers> numbers_;  // by the name of the op that the user wrote
   llvm::DenseMap<std::pair<mlir::Value, mlir::Attribute>, mlir::Value> transposes_;
   llvm::DenseMap<mlir::Value, mlir::Value> ends_;
   llvm::DenseMap<mlir::Value, std::vector<std::pair<QuantizeRequest, Scaled>>> quantized_;

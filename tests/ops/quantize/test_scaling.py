@@ -275,6 +275,40 @@ def test_delayed_scaling_follows_its_history(kc, rng):
     np.testing.assert_array_equal(state["gemm.0.a"], [4 * top, top] + [0] * 1022)
 
 
+AFTER_OTHERS = """
+!m = tensor<?x?xf32>
+!wide = tensor<?x?xf64>
+func.func @main(%x: !m, %w: !m) -> (!m, RESULT) {
+  EARLIER
+  %y = kc.gemm %x, %w {scaling = "delayed"} : (!m, !m) -> !m
+  return %y, %p : !m, RESULT
+}"""
+PRODUCT = "kc.gemm %x, %x : (!m, !m) ->"
+EARLIER_PRODUCTS = {
+    "widened": (f"%p = {PRODUCT} !wide", "!wide", 1),
+    "repeated": (f"%a = {PRODUCT} !m\n%b = {PRODUCT} !m\n%p = arith.addf %a, %b : !m", "!m", 2),
+    "f64 as written": (
+        "%e = arith.extf %x : !m to !wide\n%p = kc.gemm %e, %e : (!wide, !wide) -> !wide",
+        "!wide",
+        0,
+    ),
+}
+
+
+@pytest.mark.only("cpu")
+@pytest.mark.parametrize("case", EARLIER_PRODUCTS)
+def test_histories_are_numbered_as_the_program_is_written(kc, rng, case):
+    earlier, result, number = EARLIER_PRODUCTS[case]
+    x, w = normal(rng, "f32", 2, 8, 8)
+    source = AFTER_OTHERS.replace("EARLIER", earlier).replace("RESULT", result)
+    kc.run(source, x, w, flags=["--state", "state.safetensors"], results=2)
+    state = safetensors.numpy.load_file(kc.folder / "state.safetensors")
+    assert {name: history[0] for name, history in state.items()} == {
+        f"gemm.{number}.a": np.abs(x).max(),
+        f"gemm.{number}.b": np.abs(w).max(),
+    }
+
+
 # Sums of these overflow f32, and f32 would round the second square away. Both are FP8 values times 2^100.
 FAR_APART = np.array([[448 * 2.0**100, 2.0**91]])
 
