@@ -17,7 +17,7 @@ struct BandwidthBoundSizes {
   plan::Expression vectors = plan::constant(1);  // that each term meets
 };
 
-// What a family says of such an op.
+// A family's cost model of such an op.
 struct BandwidthBoundModel {
   KernelCost (*kernel)(const Method& method, const BandwidthBoundSizes& sizes);
   std::string_view native_unit = "fp64";
@@ -29,7 +29,8 @@ struct BandwidthBoundModel {
   Fp64Work work(const plan::Target& target, std::string chosen, double rows, double terms, double vectors) const;
 };
 
-// What multiplies. Slices on "fp8" are nibbles on FP8 units, and whole bytes on f16 units.
+// The hardware that does the multiplications. Slices on "fp8" are nibbles on FP8 units, and whole bytes on f16
+// units.
 enum class Multiplier { kFp64, kInt64, kInt8Slices, kF16Slices, kFp8Slices };
 
 Multiplier multiplier_of(const Method& method);

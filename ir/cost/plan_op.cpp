@@ -23,7 +23,7 @@ int64_t LaunchView::integer(const std::string& name) const {
   return op.attributes.contains(name) ? std::get<int64_t>(op.attributes.at(name)) : 0;
 }
 
-std::string LaunchView::word(const std::string& name) const {
+std::string LaunchView::text(const std::string& name) const {
   return op.attributes.contains(name) ? std::get<std::string>(op.attributes.at(name)) : "";
 }
 

@@ -36,7 +36,7 @@ struct LaunchView {
   // An attribute, or 0 if the op lacks it.
   int64_t integer(const std::string& name) const;
   // An attribute, or "" if the op lacks it.
-  std::string word(const std::string& name) const;
+  std::string text(const std::string& name) const;
 
   // The memory traffic of reading each input so many times, and writing each output once.
   plan::Expression bytes(int passes = 1) const;
@@ -59,7 +59,7 @@ struct LaunchCost {
 // One kernel that reads each input and writes each output once, and whose arithmetic hides behind that.
 LaunchCost memory_bound(const LaunchView& launch);
 
-// What only some ops have.
+// The optional parts of a PlanOp.
 struct PlanOpTraits {
   // The inputs that matrix units read. Their rows are padded for vector loads where the workspace holds them.
   std::vector<size_t> (*aligned_inputs)(const plan::Op& op) = nullptr;
@@ -67,7 +67,7 @@ struct PlanOpTraits {
   // The rest is for `kernelc explain`, which prices an f64 op by every method that could run it. The launch's sizes
   // are constants, and `helpers` are the ops that prepared for it.
   Fp64Work (*fp64_work)(const LaunchView& launch, std::span<const plan::Op* const> helpers) = nullptr;
-  bool is_helper = false;        // it is reported with the next launch that is none
+  bool is_helper = false;        // it is reported as a part of the next launch that is not a helper
   std::string_view reported_as;  // if not under its own name
 };
 

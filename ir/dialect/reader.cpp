@@ -72,7 +72,7 @@ class Reader {
       if (!definition.loc.isValid()) continue;
       const char* name = definition.loc.Start.getPointer();
       definition.op->setLoc(located_at(locate(name), definition.op->getLoc()));
-      // In the generic form, MLIR drops a misspelt attribute without a word.
+      // In the generic form, MLIR silently drops a misspelt attribute.
       if (*name == '"' && mlir::isa_and_nonnull<KCDialect, KCLDialect>(definition.op->getDialect())) {
         return error_at(definition.op) << "write it without quotes: %r = "
                                        << definition.op->getName().getStringRef()

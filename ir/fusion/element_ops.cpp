@@ -15,7 +15,7 @@ using llvm::StringRef;
 using mlir::Operation;
 using Operands = std::span<const int>;
 
-// Those whose opcode has their own name.
+// The ops whose opcode in a fused expression is the op's own name.
 constexpr StringRef kOpcodes =
     " addf subf mulf divf remf maximumf minimumf maxnumf minnumf copysign powf atan2 fma negf absf sqrt rsqrt cbrt"
     " exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc"
@@ -134,7 +134,7 @@ std::optional<int> add_constant(FusedExpr& expr, mlir::Value value) {
   const kc_element type = element_of(value);
   if (const auto integer = mlir::dyn_cast<mlir::IntegerAttr>(number))
     return expr.integer(type, type == KC_ELEMENT_I1 ? int64_t{flag_of(integer)} : count_of(integer));
-  // Text would lose a NaN's bits.
+  // A NaN is not written as a constant, since the text form would lose its payload.
   const auto real = mlir::dyn_cast<mlir::FloatAttr>(number);
   if (!real || real.getValue().isNaN()) return std::nullopt;
   return expr.real(type, real.getValueAsDouble());

@@ -76,7 +76,8 @@ std::vector<Value> loaded_from(Operation* op, bool (*is_wanted)(Operation*), boo
 
 unsigned width_of(Value tensor) { return tensor_type(tensor).getElementTypeBitWidth(); }
 
-// It is cheap, all its users can do it, and it reads fewer bytes than it would write.
+// An op is recomputed in its users if it is cheap, each of them can fuse it, and it reads fewer bytes than it
+// writes.
 bool is_better_repeated(Operation* op) {
   if (!is_elementwise(op) || op->getNumResults() != 1) return false;
   unsigned bits_read = 0;
@@ -90,7 +91,7 @@ bool is_better_repeated(Operation* op) {
              [&](mlir::OpOperand& use) { return is_loaded(use) && use.getOwner()->getBlock() == op->getBlock(); });
 }
 
-// Gives the op a copy of its own of such work.
+// Clones each such producer for this op alone, so that the two can be merged.
 bool unshare_producers(Operation* op) {
   bool changed = false;
   for (const Value loaded : loaded_from(op, is_better_repeated)) {
@@ -137,7 +138,7 @@ bool join_epilogue(Operation* op) {
   return false;
 }
 
-// Its blocks lie within a row, where the host has a whole block at hand.
+// An epilogue sees only a part of a row at a time, so it can scale only blocks that lie within one row.
 bool can_join_epilogue(Operation* op) {
   if (!has_only_scaled_output(op)) return false;
   const auto scaling = enum_of<Scaling>(op->getAttr("scaling"));
@@ -146,7 +147,7 @@ bool can_join_epilogue(Operation* op) {
          llvm::all_of(llvm::drop_end(block), [](int64_t size) { return size == 1; });
 }
 
-bool join_as_tail(Operation* op) {
+bool join_scaled_output(Operation* op) {
   return can_join_epilogue(op) && llvm::any_of(loaded_from(op, has_open_epilogue), [&](Value loaded) {
            return takes_scaled_output(loaded.getDefiningOp()) && merge_ops(loaded.getDefiningOp(), op) != nullptr;
          });
@@ -194,7 +195,7 @@ void fuse_block(mlir::Block& block) {
   settle(block, join_epilogue);
   settle(block, inline_loads);
   settle(block, absorb_producers);
-  settle(block, join_as_tail);
+  settle(block, join_scaled_output);
   settle(block, join_sibling);
 }
 

@@ -19,11 +19,11 @@ std::string_view cut(std::string_view& text, std::string_view separator) {
   return first;
 }
 
-std::optional<int> slot_of(std::string_view word) {
+std::optional<int> slot_of(std::string_view token) {
   constexpr int kMostSlots = 1 << 20;
   int slot = -1;
-  const auto [end, error] = std::from_chars(word.begin(), word.end(), slot);
-  if (error != std::errc() || end != word.end() || slot < 0 || slot > kMostSlots) return std::nullopt;
+  const auto [end, error] = std::from_chars(token.begin(), token.end(), slot);
+  if (error != std::errc() || end != token.end() || slot < 0 || slot > kMostSlots) return std::nullopt;
   return slot;
 }
 
@@ -31,16 +31,16 @@ bool has_slot(std::string_view opcode) {
   return opcode.starts_with("load") || opcode.starts_with("store") || opcode == "index";
 }
 
-// A message must be one word of the text. So a space becomes '+', and these become '=' and two hexadecimal digits.
+// A message must be one token of the text. So a space becomes '+', and these become '=' and two hexadecimal digits.
 bool needs_escape(char each) { return std::string_view("+=;%").find(each) != std::string_view::npos; }
 
 std::string message_of(const FusedExpr::Instruction& check) {
-  const std::string& word = check.literal;
+  const std::string& token = check.literal;
   std::string message;
-  for (size_t i = 0; i < word.size(); ++i) {
-    message += word[i] == '+' ? ' ' : word[i];
-    if (word[i] != '=' || i + 2 >= word.size()) continue;
-    std::from_chars(word.data() + i + 1, word.data() + i + 3, message.back(), 16);
+  for (size_t i = 0; i < token.size(); ++i) {
+    message += token[i] == '+' ? ' ' : token[i];
+    if (token[i] != '=' || i + 2 >= token.size()) continue;
+    std::from_chars(token.data() + i + 1, token.data() + i + 3, message.back(), 16);
     i += 2;
   }
   std::ranges::replace(message, '\n', ' ');
@@ -56,8 +56,8 @@ std::optional<FusedExpr::Instruction> read_line(std::string_view line,
   read.type = element->element;
   if (!line.starts_with('%')) read.literal = cut(line, " ");
   while (!line.empty()) {
-    const std::string_view word = cut(line, " ");
-    const std::optional<int> operand = word.starts_with('%') ? slot_of(word.substr(1)) : std::nullopt;
+    const std::string_view token = cut(line, " ");
+    const std::optional<int> operand = token.starts_with('%') ? slot_of(token.substr(1)) : std::nullopt;
     if (!operand || *operand >= std::ssize(values) || !values[*operand]) return std::nullopt;
     read.operands.push_back(*values[*operand]);
   }
@@ -87,10 +87,10 @@ int FusedExpr::cast(kc_element type, int value) {
 }
 
 int FusedExpr::check_index(int index, int size, int place, std::string_view message) {
-  std::string word;
+  std::string token;
   for (const char each : message)
-    word += needs_escape(each) ? fmt::format("={:02x}", each) : std::string(1, each == ' ' ? '+' : each);
-  return add({"check_index", KC_ELEMENT_I64, {index, size, place}, std::move(word)});
+    token += needs_escape(each) ? fmt::format("={:02x}", each) : std::string(1, each == ' ' ? '+' : each);
+  return add({"check_index", KC_ELEMENT_I64, {index, size, place}, std::move(token)});
 }
 
 std::vector<int> FusedExpr::append(const FusedExpr& other, const Substitute& substitute) {

@@ -154,7 +154,7 @@ class Merger {
     const FusedExpr& guest = parts_.back().exprs.begin()->second;
     const auto prologue = writers_.find(kPrologue);
     const bool in_prologue = prologue != writers_.end() && prologue->second.included.contains(&guest);
-    // By name, the epilogue comes first.
+    // The map is sorted by name, so "epilogue" comes before "prologue".
     adopt((in_prologue ? prologue : writers_.begin())->second, parts_.back(), guest);
   }
 

@@ -19,7 +19,8 @@ using mlir::RankedTensorType;
 using mlir::Value;
 using mlir::tensor::ExtractSliceOp;
 
-// In simple instructions. A division counts as half of it, and any other function as more than all.
+// The most work that is repeated, in simple instructions. A division counts as half this limit, and any other
+// function exceeds it.
 constexpr int kCheap = 8;
 
 // Each copy of an op may need copies of the element-wise ops that lead to it. Without a limit, a ladder of them,
@@ -101,7 +102,7 @@ bool may_follow(ElementwiseOp op, mlir::OpResult result, Operation* view) {
   if (view->getBlock() != op->getBlock() || !ends_in_loads(view) || would_pass_update(op, view)) return false;
   if (int left_over = kMostOpsBehindACopy; !result.hasOneUse() && !has_few_ops_behind(op, left_over)) return false;
   const bool is_alone = op.getNumResults() == 1;
-  // The slice of a loaded tensor is what checks the bounds.
+  // The bounds are checked when a loaded tensor is sliced, so the op must load one.
   if (mlir::isa<ExtractSliceOp>(view)) {
     const bool is_partitioned = llvm::all_of(result.getUsers(), llvm::IsaPred<ExtractSliceOp>);
     return is_alone && !loaded_tensors(op).empty() && (is_partitioned || is_cheap(result));

@@ -13,7 +13,7 @@ namespace kernelc::ir {
 // An extent's value is an operand's number. A cost has no origins.
 std::string print_cost(const plan::Expression& expression);
 
-// Gives back exactly what was printed, or nothing if the text is no formula.
+// Gives back exactly what was printed, or nothing if the text does not parse.
 std::optional<plan::Expression> parse_cost(std::string_view text);
 
 }  // namespace kernelc::ir

@@ -59,11 +59,11 @@ mlir::LogicalResult verify_fused_exprs(mlir::Operation* op) {
   for (const llvm::StringRef name : kExprNames) {
     const auto text = op->getAttrOfType<mlir::StringAttr>(name);
     if (!text) continue;
-    if (!FusedExpr::parse(text.getValue())) return error_at(op) << text << " is not a formula";
+    if (!FusedExpr::parse(text.getValue())) return error_at(op) << text << " is not a fused expression";
   }
   if (slot_count(op, "load ") + slot_count(op, "load_at ") > op->getNumOperands() ||
       slot_count(op, "store ") > op->getNumResults())
-    return error_at(op) << "its formulas name more operands or results than it has";
+    return error_at(op) << "its fused expressions name more operands or results than it has";
   return verify_operands(op);
 }
 

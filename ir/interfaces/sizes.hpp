@@ -7,8 +7,8 @@
 
 namespace kernelc::ir {
 
-// A size's leaves are extents of tensors whose ops it doesn't see through, and integers. Since it remembers values,
-// no op may be erased while it lives.
+// A size's leaves are integers, and the extents of tensors that can't be traced further. A Sizes caches MLIR
+// values, so no op may be erased while one exists.
 class Sizes : public SizeSource {
  public:
   explicit Sizes(mlir::func::FuncOp function) : function_(function) {}

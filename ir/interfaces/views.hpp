@@ -1,4 +1,4 @@
-// Which ops show their operand's memory.
+// Which ops are views of their operand's memory.
 #pragma once
 
 #include "ir/interfaces/op_interfaces.hpp"

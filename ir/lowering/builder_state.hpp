@@ -29,7 +29,7 @@ struct BuilderState {
 
     std::vector<Operand> operands;   // of the step that first writes it
     std::optional<size_t> argument;  // its place among the function's, if it is one
-    std::string obstacle;            // the place of the step that kept it from lying where it is copied to
+    std::string obstacle;            // the source location of the step that prevented its copy's elision
   };
 
   plan::ValueId add_value(plan::Type type, Value value);

@@ -28,7 +28,7 @@ class FunctionBuilder {
   // is the first to use it.
   plan::ValueId declare(plan::Type type, Shape shape);
   plan::ValueId declare_like(plan::ValueId value) { return declare(type(value), shape(value)); }
-  // Says more exactly what the shape is.
+  // Replaces the shape by an equal one that is better known.
   void set_shape(plan::ValueId value, Shape shape) { state_.values.at(value).shape = std::move(shape); }
   // Insists on a declared value's order of axes, from the slowest to the fastest.
   void set_order(plan::ValueId value, std::vector<int32_t> order) {
@@ -42,7 +42,7 @@ class FunctionBuilder {
   plan::ValueId part(plan::ValueId source, Shape offsets, const Shape& sizes, Shape steps);
   // Parts that follow one another along an axis.
   std::vector<plan::ValueId> pieces(plan::ValueId source, int32_t axis, const Shape& sizes);
-  // Only for reading, as it may be a copy.
+  // The result must only be read, since a reshape may be a copy.
   plan::ValueId reshape(plan::ValueId source, Shape shape, std::string location);
   // Adds a slice to a tile that is being put together.
   plan::ValueId slice(plan::Tile& tile, plan::ValueId source, std::vector<int32_t> axes);

@@ -104,8 +104,8 @@ void launch_fused(Lowerer& lowerer, Operation* op, const PlanOp& launched, plan:
                   plan::Launch launch, int32_t rank) {
   const FusedParts parts(op);
   OperandWriter writer(lowerer, op, launch, rank);
-  if (const mlir::Attribute tail = op->getAttr(kScaledOutput)) {
-    attributes.insert({{"quantize", word_of(tail).str()}, {"rounding", word_of(op->getAttr("rounding")).str()}});
+  if (const mlir::Attribute scaling = op->getAttr(kScaledOutput)) {
+    attributes.insert({{"quantize", word_of(scaling).str()}, {"rounding", word_of(op->getAttr("rounding")).str()}});
     writer.add_outputs(parts.own_outputs);
   }
   for (const mlir::Value loaded : parts.loaded) writer.add_input(loaded);

@@ -30,9 +30,9 @@ Scaling scaling_or_default(mlir::Operation* op, const Defaults& defaults) {
 }
 
 mlir::LogicalResult apply_fp64_defaults(mlir::Operation* op, mlir::Value operand, const Defaults& defaults) {
-  const auto fill = [&](llvm::StringRef name, const std::string& word) {
+  const auto fill = [&](llvm::StringRef name, const std::string& spelt) {
     if (op->getAttr(name) || !llvm::is_contained(op->getName().getAttributeNames(), name)) return false;
-    op->setAttr(name, mlir::StringAttr::get(op->getContext(), word));
+    op->setAttr(name, mlir::StringAttr::get(op->getContext(), spelt));
     return true;
   };
   if (!tensor_type(operand).getElementType().isF64()) return mlir::success();

@@ -15,7 +15,7 @@ inline mlir::Value filled_like(mlir::OpBuilder& builder, mlir::Location place, m
   return BroadcastOp::create(builder, place, type, mlir::arith::ConstantOp::create(builder, place, scalar), like);
 }
 
-// One that is out of range stays so. A pick or a slot of -1 is in range.
+// Narrows to i32, so that a value that is out of range stays out of range. A pick or a slot of -1 is in range.
 inline mlir::Value as_i32(mlir::OpBuilder& builder, mlir::Location place, mlir::Value indices) {
   namespace arith = mlir::arith;
   mlir::RankedTensorType type = tensor_type(indices);

@@ -37,7 +37,7 @@ void widen_operands(mlir::Operation* op) {
   }
 }
 
-// An extension that the program wrote has a place of its own.
+// An arith.extf that the program wrote has its own location, and one that `widen` added has the op's.
 bool is_widened(mlir::Operation* op) {
   auto extension = op->getOperand(1).getDefiningOp<mlir::arith::ExtFOp>();
   return extension && extension.getLoc() == op->getLoc();

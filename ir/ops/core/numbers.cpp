@@ -65,7 +65,7 @@ struct Extract : tensor::ExtractOp {
     rewriter.set_tensor(getResult(), getTensor());
   }
 
-  // It is left only where the host needs the number.
+  // The op survives the fusion passes only where the host needs the number.
   void lower(Lowerer& /*lowerer*/) {
     // A number that a loop or a branch carries is read by a tensor.extract that the user did not write.
     if (getLoc() == getTensor().getLoc()) throw Unsupported(fmt::format("{}: {}", place_of(getLoc()), kSizeRule));

@@ -1,4 +1,4 @@
-// The steps of a product by residues.
+// The ops of a product by residues.
 include "ir/dialect/op.td"
 include "ir/ops/ozaki/types.td"
 

@@ -5,7 +5,7 @@ namespace {
 
 // A tensor's largest magnitude takes a pass of its own.
 LaunchCost quantize_cost(const LaunchView& launch) {
-  const int passes = launch.word("scaling") == "tensor" ? 2 : 1;
+  const int passes = launch.text("scaling") == "tensor" ? 2 : 1;
   return {.bytes = launch.bytes(passes), .kernels = passes};
 }
 

@@ -153,7 +153,7 @@ void DequantizeOp::sizes(SizeRules& rules) {
 
 plan::Attributes DequantizeOp::describe() { return {{"block", block_sizes()}}; }
 
-// It stays, for whatever can't read its data as they are.
+// The op stays, for users that can't read FP8 data and scales directly.
 LogicalResult DequantizeOp::apply_scaling(ScalingRewriter& rewriter) {
   const std::vector<int64_t> block = block_sizes();
   setBlockAttr(rewriter.builder.getI64ArrayAttr(block));

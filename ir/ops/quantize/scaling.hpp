@@ -50,7 +50,7 @@ class ScalingRewriter {
     return create<Op>(types, operands, attributes);
   }
 
-  // One op serves all who ask, so that they can share a quantiser.
+  // Equal transposes are created once, so that their users can share a quantiser.
   mlir::Value transposed(mlir::Value x, const std::vector<int64_t>& axes);
   // A vector's last element, as a vector of one. It is shared likewise.
   mlir::Value last_of(mlir::Value vector);

@@ -12,7 +12,7 @@ using plan::Expression;
 // Under the exact contract there is one kernel, which is compared with native FP64 under this name.
 constexpr const char* kExact = "exact";
 
-// Here a term is a lane's slot for one, whether or not the row fills it.
+// The counts are for each lane of a row's group of lanes, whether or not the row has an entry for it.
 constexpr InstructionTable kSpmvCounts{{{
     {1, 0, 54, 0, 70},
     {0, 44, 76, 20, 50},
@@ -55,7 +55,7 @@ KernelCost spmv_kernel(const Method& method, const BandwidthBoundSizes& sizes) {
 Fp64Work spmv_work(const LaunchView& launch, std::span<const plan::Op* const> /*helpers*/) {
   Fp64Work work =
       kSpmvModel.work(launch.target, launch.step.fp64, launch.size(0, 0), launch.size(0, 2), launch.elements(2, 1));
-  if (launch.word("accuracy") == kExact) {
+  if (launch.text("accuracy") == kExact) {
     work.methods = {work.methods.at(0), {kExact}};
     work.chosen = kExact;
   }

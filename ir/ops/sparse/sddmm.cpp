@@ -29,10 +29,10 @@ void SddmmOp::sizes(SizeRules& rules) { scores_sizes(rules, *this); }
 void SddmmOp::widen(const Defaults& /*defaults*/) { widen_sparse_operands(*this, 1); }
 
 void SddmmOp::lower(Lowerer& lowerer) {
-  SparseLaunch step(lowerer, *this, getQ());
-  step.read_features({getQ(), getK()});
-  step.launch.outputs = {step.scalars(getResult())};
-  step.add(kSddmm, declared_attributes(*this));
+  SparseLaunch call(lowerer, *this, getQ());
+  call.read_features({getQ(), getK()});
+  call.launch.outputs = {call.scalars(getResult())};
+  call.add(kSddmm, declared_attributes(*this));
 }
 
 // ---- kcl.scores_shape ----

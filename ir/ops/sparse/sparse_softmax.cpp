@@ -21,10 +21,10 @@ mlir::LogicalResult SparseSoftmaxOp::verify() { return verify_sparse_softmax(*th
 void SparseSoftmaxOp::sizes(SizeRules& rules) { rules.result(getResult(), rules.of(getMatrix())); }
 
 void SparseSoftmaxOp::lower(Lowerer& lowerer) {
-  SparseLaunch step(lowerer, *this, nullptr);
-  step.launch.inputs.push_back(step.scalars(values_as(lowerer, getMatrix(), sum_type_of(getResult()))));
-  step.launch.outputs = {step.scalars(getResult())};
-  step.add(kSparseSoftmax, {});
+  SparseLaunch call(lowerer, *this, nullptr);
+  call.launch.inputs.push_back(call.scalars(values_as(lowerer, getMatrix(), sum_type_of(getResult()))));
+  call.launch.outputs = {call.scalars(getResult())};
+  call.add(kSparseSoftmax, {});
 }
 
 }  // namespace kernelc::ir

@@ -53,12 +53,12 @@ mlir::LogicalResult SpmmOp::apply_defaults(const Defaults& defaults) {
 }
 
 void SpmmOp::lower(Lowerer& lowerer) {
-  SparseLaunch step(lowerer, *this, getX());
-  step.launch.inputs.push_back(step.scalars(values_as(lowerer, getMatrix(), sum_type_of(getX()))));
-  step.read_features(getX());
-  step.launch.outputs = {step.features(getResult())};
-  if (is_fp64()) step.launch.fp64 = "native";
-  step.add(kSpmm, {});
+  SparseLaunch call(lowerer, *this, getX());
+  call.launch.inputs.push_back(call.scalars(values_as(lowerer, getMatrix(), sum_type_of(getX()))));
+  call.read_features(getX());
+  call.launch.outputs = {call.features(getResult())};
+  if (is_fp64()) call.launch.fp64 = "native";
+  call.add(kSpmm, {});
 }
 
 // ---- kcl.spmv ----
@@ -67,10 +67,10 @@ void SpmvOp::sizes(SizeRules& rules) { rules.range(sparse_product_shape(rules, g
 
 void SpmvOp::lower(Lowerer& lowerer) {
   const mlir::Value x = getInputs()[1];
-  SparseLaunch step(lowerer, *this, x);
-  step.launch.inputs.push_back(step.scalars(values_as(lowerer, getInputs()[0], sum_type_of(x))));
-  step.launch.inputs.push_back(lowerer.id(x));
-  launch_by_method(lowerer, *this, kSpmv, declared_attributes(*this), std::move(step.launch));
+  SparseLaunch call(lowerer, *this, x);
+  call.launch.inputs.push_back(call.scalars(values_as(lowerer, getInputs()[0], sum_type_of(x))));
+  call.launch.inputs.push_back(lowerer.id(x));
+  launch_by_method(lowerer, *this, kSpmv, declared_attributes(*this), std::move(call.launch));
 }
 
 }  // namespace kernelc::ir

@@ -16,7 +16,7 @@ def KC_SpmmOp : KC_Op<"spmm", [KC_Lower, KC_Widen, KC_ApplyDefaults, KC_ReadsFor
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     bool is_fp64() { return getX().getType().getElementType().isF64(); }
-    // Whether it has asked for more than native units give, or for others.
+    // Whether its `accuracy` or its `fp64` asks for anything but plain native FP64.
     bool is_emulated() {
       return getAccuracy() == Accuracy::kExact || (getFp64() && getFp64() != Fp64::kAuto && getFp64() != Fp64::kNative);
     }

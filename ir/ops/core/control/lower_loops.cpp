@@ -65,7 +65,7 @@ class LoopLowering {
     loop_.carried.push_back({current, next, builder_.collect([&] { builder_.copy(next, current, place_); })});
   }
 
-  // What stays in place is written last, since the others may still show its earlier value.
+  // Tensors that are updated in place are written last, since the other results may be views of their old values.
   void lower_body() {
     lowerer_.lower_block(*op_.getBody());
     for (const bool in_place : {false, true}) {

@@ -32,7 +32,7 @@ mlir::LogicalResult SelectOp::verifyRegions() {
 
 mlir::LogicalResult AlternativeOp::verifyRegions() {
   for (const llvm::StringRef text : {getSeconds(), getWhen().value_or("1")}) {
-    if (!parse_cost(text)) return error_at(*this) << "\"" << text << "\" is not a formula";
+    if (!parse_cost(text)) return error_at(*this) << "\"" << text << "\" is not a cost expression";
   }
   return verify_yield(*this, getParentOp().getResultTypes());
 }

@@ -23,7 +23,7 @@ LaunchCost cost_of_scatter(const LaunchView& launch) {
     return plan::as_real(product(launch.input(input))) *
            plan::constant(times * element_bytes(launch.op.inputs[input].element));
   };
-  return {.bytes = bytes_of_input(0, 1) + bytes_of_input(1, launch.word("kind") == "set" ? 2 : 3)};
+  return {.bytes = bytes_of_input(0, 1) + bytes_of_input(1, launch.text("kind") == "set" ? 2 : 3)};
 }
 
 const PlanOp kScatterInto("scatter_into", cost_of_scatter);

@@ -113,7 +113,7 @@ Expression gemm_seconds(const Method& method, const GemmProblem& problem) {
 Fp64Work gemm_work(const LaunchView& launch, std::span<const plan::Op* const> helpers) {
   const bool is_native = launch.step.fp64 == "native";
   const Fp64Contract contract =
-      is_native ? Fp64Contract{} : Fp64Contract{launch.word("accuracy"), static_cast<int>(launch.integer("bits"))};
+      is_native ? Fp64Contract{} : Fp64Contract{launch.text("accuracy"), static_cast<int>(launch.integer("bits"))};
   const double columns = launch.size(1, 1);
   const GemmProblem problem{constant(launch.size(0, 0)),
                             constant(launch.size(0, 1)),
@@ -125,7 +125,7 @@ Fp64Work gemm_work(const LaunchView& launch, std::span<const plan::Op* const> he
   std::vector<Method> methods = gemm_methods(launch.target, contract);
   // Native FP64 can't meet a stricter contract, but speedups are measured against it.
   if (contract.name != "standard") methods.insert(methods.begin(), gemm_methods(launch.target, {}).at(0));
-  return {2 * launch.elements(0) * columns, methods, is_native ? "native" : launch.word("units"),
+  return {2 * launch.elements(0) * columns, methods, is_native ? "native" : launch.text("units"),
           [problem](const Method& method) { return gemm_kernels(method, problem); }};
 }
 

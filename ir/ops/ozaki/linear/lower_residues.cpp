@@ -11,7 +11,7 @@ using mlir::Operation;
 using plan::ValueId;
 
 // Launches it with the op's scheme and place.
-void launch_with_scheme(Lowerer& lowerer, Operation* op, const PlanOp& step, plan::Attributes attributes,
+void launch_with_scheme(Lowerer& lowerer, Operation* op, const PlanOp& launched, plan::Attributes attributes,
                         plan::Launch launch) {
   const auto scheme = op->getAttrOfType<SchemeAttr>("scheme");
   attributes.insert({{"units", scheme.getUnits().str()},
@@ -21,23 +21,23 @@ void launch_with_scheme(Lowerer& lowerer, Operation* op, const PlanOp& step, pla
                      {"accuracy", scheme.getAccuracy().str()},
                      {"bits", scheme.getBits()}});
   launch.location = short_place_of(op);
-  lowerer.builder.launch(step, std::move(attributes), std::move(launch));
+  lowerer.builder.launch(launched, std::move(attributes), std::move(launch));
 }
 
 // The op's results must have their plan values.
-void launch_step(Lowerer& lowerer, Operation* op, const PlanOp& step, mlir::ValueRange inputs,
-                 plan::Attributes attributes = {}, plan::Launch launch = {}) {
+void launch_residue_op(Lowerer& lowerer, Operation* op, const PlanOp& launched, mlir::ValueRange inputs,
+                       plan::Attributes attributes = {}, plan::Launch launch = {}) {
   launch.inputs = lowerer.ids(inputs);
   launch.outputs = lowerer.ids(op->getResults());
   launch.counters = lowerer.counters();
-  launch_with_scheme(lowerer, op, step, std::move(attributes), std::move(launch));
+  launch_with_scheme(lowerer, op, launched, std::move(attributes), std::move(launch));
 }
 
 }  // namespace
 
 void ResidueSummarizeOp::lower(Lowerer& lowerer) {
   lowerer.declare(getSummary(), lowerer.shape(getOperandTile()));
-  launch_step(lowerer, *this, kResidueSummarize, getOperandTile());
+  launch_residue_op(lowerer, *this, kResidueSummarize, getOperandTile());
 }
 
 void ResidueScaleOp::lower(Lowerer& lowerer) {
@@ -45,13 +45,13 @@ void ResidueScaleOp::lower(Lowerer& lowerer) {
   lowerer.declare(getScalesA(), lowerer.shape(getSummaryA()));
   lowerer.declare(getScalesB(), lowerer.shape(getSummaryB()));
   const char* side = getPrepared() == 0U ? "a" : "b";
-  launch_step(lowerer, *this, kResidueScale, getOperands(), {{"prepared", getPrepared() ? side : "neither"}});
+  launch_residue_op(lowerer, *this, kResidueScale, getOperands(), {{"prepared", getPrepared() ? side : "neither"}});
 }
 
 void ResidueSplitOp::lower(Lowerer& lowerer) {
   lowerer.declare(getDigits(), lowerer.shape(getTerms()));
-  launch_step(lowerer, *this, kResidueSplit, getOperands(), {{"side", getSideAttr().getInt()}},
-              {.parameters = {plan::origin(lowerer.id(getTerms()), 2)}});
+  launch_residue_op(lowerer, *this, kResidueSplit, getOperands(), {{"side", getSideAttr().getInt()}},
+                    {.parameters = {plan::origin(lowerer.id(getTerms()), 2)}});
 }
 
 // The operand stands in for both sides of residue.scale, since the other is not known yet.
@@ -78,8 +78,8 @@ void ResidueProductOp::lower(Lowerer& lowerer) {
   lowerer.declare(getResidues(), shape_of_residues(lowerer, *this));
   auto runs = mlir::dyn_cast<TileKOp>((*this)->getParentOp());
   const plan::Expression first_term = runs ? plan::origin(lowerer.id(runs.getBody()->getArgument(0)), 2) : whole(0);
-  launch_step(lowerer, *this, kResidueProduct, getOperands(), {},
-              {.parameters = {first_term}, .fp64 = getScheme().getUnits().str()});
+  launch_residue_op(lowerer, *this, kResidueProduct, getOperands(), {},
+                    {.parameters = {first_term}, .fp64 = getScheme().getUnits().str()});
 }
 
 // The accepted entries go straight to where the fallback's result is wanted.
@@ -87,11 +87,11 @@ void ResidueReconstructOp::lower(Lowerer& lowerer) {
   Operation* fallback = *getAccepted().user_begin();
   lowerer.bind(getAccepted(), lowerer.id(fallback->getResult(0)));
   lowerer.declare(getRejected(), lowerer.shape(getResidues()));
-  launch_step(lowerer, *this, kResidueReconstruct, getOperands(), declared_attributes(*this));
+  launch_residue_op(lowerer, *this, kResidueReconstruct, getOperands(), declared_attributes(*this));
 }
 
 void ResidueFallbackOp::lower(Lowerer& lowerer) {
-  launch_step(lowerer, *this, kResidueFallback, getOperands().drop_front(), declared_attributes(*this));
+  launch_residue_op(lowerer, *this, kResidueFallback, getOperands().drop_front(), declared_attributes(*this));
 }
 
 }  // namespace kernelc::ir

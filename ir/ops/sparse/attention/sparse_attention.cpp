@@ -25,15 +25,15 @@ SparseSizes sparse_attention_sizes(SizeRules& rules, Op op, const char* role, ml
   return sparse;
 }
 
-// The step has its inputs, and the outputs that follow `out`.
-void launch_sparse_attention(Lowerer& lowerer, SparseLaunch& step, mlir::Value out, double scale,
+// The call has its inputs, and the outputs that follow `out`.
+void launch_sparse_attention(Lowerer& lowerer, SparseLaunch& call, mlir::Value out, double scale,
                              const FusedExpr& scores, bool softmax) {
   const auto fixed_size = [&](unsigned input) {
-    const plan::Expression& size = lowerer.builder.shape(step.launch.inputs[input]).back();
+    const plan::Expression& size = lowerer.builder.shape(call.launch.inputs[input]).back();
     return is_constant(size) ? size.integer : 0;
   };
-  step.launch.outputs.insert(step.launch.outputs.begin(), step.features(out));
-  step.add(kSparseAttention, {{"scale", scale},
+  call.launch.outputs.insert(call.launch.outputs.begin(), call.features(out));
+  call.add(kSparseAttention, {{"scale", scale},
                               {"scores", scores.text()},
                               {"softmax", int64_t{softmax}},
                               {"head_size", fixed_size(1)},
@@ -75,21 +75,21 @@ void SparseAttentionOp::widen(const Defaults& /*defaults*/) {
 }
 
 void SparseAttentionOp::lower(Lowerer& lowerer) {
-  SparseLaunch step(lowerer, *this, getV());
-  step.read_features({getQ(), getK(), getV()});
+  SparseLaunch call(lowerer, *this, getV());
+  call.read_features({getQ(), getK(), getV()});
   const kc_element sums = plan_type_of(sum_type_of(getQ())).value().element;
   FusedExpr scores;
   int score = scores.in(sums);
   if (getBias()) {
-    const int bias = scores.load(sums, static_cast<int>(step.launch.inputs.size()));
+    const int bias = scores.load(sums, static_cast<int>(call.launch.inputs.size()));
     // Minus infinity masks the entry even where q·k is NaN or infinite, which a plain sum would pass on.
     const int is_masked = scores.apply("cmpf_oeq", KC_ELEMENT_I1, {bias, scores.real(sums, -INFINITY)});
     score = scores.apply("select", sums, {is_masked, bias, scores.apply("addf", sums, {score, bias})});
-    step.launch.inputs.push_back(step.scalars(getBias()));
+    call.launch.inputs.push_back(call.scalars(getBias()));
   }
   scores.yield(score);
-  if (getLse()) step.launch.outputs = {step.scalars(getLse())};
-  launch_sparse_attention(lowerer, step, getOut(), getScale(), scores, true);
+  if (getLse()) call.launch.outputs = {call.scalars(getLse())};
+  launch_sparse_attention(lowerer, call, getOut(), getScale(), scores, true);
 }
 
 // ---- kc.sparse_attention_grad ----
@@ -126,16 +126,16 @@ void SparseAttentionGradOp::sizes(SizeRules& rules) {
 }
 
 void SparseAttentionGradOp::lower(Lowerer& lowerer) {
-  SparseLaunch step(lowerer, *this, getV());
-  step.read_features({getQ(), getK(), getV(), getOut()});
-  step.launch.inputs.push_back(step.scalars(getLse()));
-  step.read_features(getOutGrad());
-  step.launch.outputs = {step.features(getQGrad()), step.features(getKGrad()), step.features(getVGrad())};
+  SparseLaunch call(lowerer, *this, getV());
+  call.read_features({getQ(), getK(), getV(), getOut()});
+  call.launch.inputs.push_back(call.scalars(getLse()));
+  call.read_features(getOutGrad());
+  call.launch.outputs = {call.features(getQGrad()), call.features(getKGrad()), call.features(getVGrad())};
   if (getBias()) {
-    step.launch.inputs.push_back(step.scalars(getBias()));
-    step.launch.outputs.push_back(step.scalars(getBiasGrad()));
+    call.launch.inputs.push_back(call.scalars(getBias()));
+    call.launch.outputs.push_back(call.scalars(getBiasGrad()));
   }
-  step.add(kSparseAttentionGrad, {{"scale", getScale()}});
+  call.add(kSparseAttentionGrad, {{"scale", getScale()}});
 }
 
 // ---- kcl.fused_sparse ----
@@ -147,7 +147,7 @@ mlir::LogicalResult FusedSparseOp::verify() {
       .ranks("v", getV(), getQ().getType().getRank() == 3 ? 3 : 1, 3, "of rank 1 to 3, and have heads if q has")
       .same_element("v", getV(), "q", getQ())
       .that(scores && scores->yielded && scores->stores.empty() && scores->input_count() == std::ssize(getLoaded()),
-            "scores must be a formula that loads the operands after v, and yields");
+            "scores must be a fused expression that loads the operands after v, and yields");
   for (const mlir::Value loaded : getLoaded()) {
     if (tensor_type(loaded).getRank() > 0) checks.for_each_head("an operand of the scores", loaded);
   }
@@ -160,18 +160,18 @@ void FusedSparseOp::sizes(SizeRules& rules) {
 }
 
 void FusedSparseOp::lower(Lowerer& lowerer) {
-  SparseLaunch step(lowerer, *this, getV());
-  step.read_features({getQ(), getK(), getV()});
-  const auto own_inputs = static_cast<int>(step.launch.inputs.size());
-  for (const mlir::Value loaded : getLoaded()) step.launch.inputs.push_back(step.scalars(loaded));
+  SparseLaunch call(lowerer, *this, getV());
+  call.read_features({getQ(), getK(), getV()});
+  const auto own_inputs = static_cast<int>(call.launch.inputs.size());
+  for (const mlir::Value loaded : getLoaded()) call.launch.inputs.push_back(call.scalars(loaded));
   const FusedExpr written = FusedExpr::parse(getScores()).value();
   FusedExpr scores;
   const std::vector<int> numbers = scores.append(written, [&](const FusedExpr::Instruction& given) {
     return given.opcode == "load" ? scores.load(given.type, own_inputs + given.slot()) : scores.add(given);
   });
   scores.yield(numbers[written.yielded.value()]);
-  if (element_of(getV()) == KC_ELEMENT_F64) step.launch.fp64 = "native";
-  launch_sparse_attention(lowerer, step, getOut(), getScale(), scores, getSoftmax());
+  if (element_of(getV()) == KC_ELEMENT_F64) call.launch.fp64 = "native";
+  launch_sparse_attention(lowerer, call, getOut(), getScale(), scores, getSoftmax());
 }
 
 }  // namespace kernelc::ir
