@@ -63,7 +63,7 @@ class FunctionLowering {
   }
 
   void add_argument(mlir::BlockArgument argument) {
-    const std::string name = ir::word_of(function_.getArgAttr(argument.getArgNumber(), ir::kNameAttribute)).str();
+    const std::string name = ir::string_of(function_.getArgAttr(argument.getArgNumber(), ir::kNameAttribute)).str();
     const mlir::Type type = argument.getType();
     if (ir::is_sparse(argument)) return add_sparse_argument(lowerer_, argument, name, declared_sizes(type));
     lowerer_.bind(argument, builder_.add_argument(name, ir::plan_type_of(type).value(), declared_sizes(type)));
@@ -76,7 +76,7 @@ class FunctionLowering {
 
   void add_result(unsigned index) {
     const mlir::Value returned = return_->getOperand(index);
-    plan::Parameter result{.name = ir::word_of(function_.getResultAttr(index, ir::kNameAttribute)).str(),
+    plan::Parameter result{.name = ir::string_of(function_.getResultAttr(index, ir::kNameAttribute)).str(),
                            .value = builder_.declare_like(tensor_of(returned)),
                            .shape = declared_sizes(function_.getResultTypes()[index])};
     if (ir::is_sparse(returned)) result.pattern = ir::pattern_of(returned).getArgNumber();

@@ -42,7 +42,7 @@ std::string title_of(Operation* op, mlir::func::FuncOp function) {
   if (!mlir::isa<ir::MatrixProductOp>(op)) return title;
   const auto weights = mlir::dyn_cast<mlir::BlockArgument>(ir::GemmOperand(op, 1).data);
   if (weights && weights.getOwner() == &function.front())
-    title += " with " + ir::word_of(function.getArgAttr(weights.getArgNumber(), ir::kNameAttribute)).str();
+    title += " with " + ir::string_of(function.getArgAttr(weights.getArgNumber(), ir::kNameAttribute)).str();
   return title;
 }
 

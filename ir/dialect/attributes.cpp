@@ -30,7 +30,7 @@ int64_t count_of(mlir::Attribute attribute) {
   return integer.getType().isUnsignedInteger() ? static_cast<int64_t>(value.getZExtValue()) : value.getSExtValue();
 }
 
-llvm::StringRef word_of(mlir::Attribute attribute) { return mlir::cast<mlir::StringAttr>(attribute).getValue(); }
+llvm::StringRef string_of(mlir::Attribute attribute) { return mlir::cast<mlir::StringAttr>(attribute).getValue(); }
 
 std::vector<int64_t> counts_of(mlir::Attribute attribute) {
   if (const auto dense = mlir::dyn_cast<mlir::DenseI64ArrayAttr>(attribute)) return dense.asArrayRef().vec();

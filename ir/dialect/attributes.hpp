@@ -24,17 +24,17 @@ bool is_counts(mlir::Attribute attribute, int64_t least, int64_t most);
 bool flag_of(mlir::Attribute attribute);
 double real_of(mlir::Attribute attribute);
 int64_t count_of(mlir::Attribute attribute);
-llvm::StringRef word_of(mlir::Attribute attribute);
+llvm::StringRef string_of(mlir::Attribute attribute);
 std::vector<int64_t> counts_of(mlir::Attribute attribute);
 
 template <Enum T>
 bool is_enum(mlir::Attribute attribute) {
-  return mlir::isa<mlir::StringAttr>(attribute) && enum_named<T>(word_of(attribute));
+  return mlir::isa<mlir::StringAttr>(attribute) && enum_named<T>(string_of(attribute));
 }
 
 template <Enum T>
 T enum_of(mlir::Attribute attribute) {
-  return enum_named<T>(word_of(attribute)).value();
+  return enum_named<T>(string_of(attribute)).value();
 }
 
 // The values of `scaling` that put an op in FP8.

@@ -85,7 +85,7 @@ class KC_IntsThat<string demand, string range>
 def KC_Ints : KC_IntsThat<"a list of whole numbers", "INT64_MIN, INT64_MAX">;
 
 defvar KC_Flag = KC_Default<KC_Bool, "false">;
-defvar KC_Factor = KC_Default<KC_Real, "1.0">;
+defvar KC_Multiplier = KC_Default<KC_Real, "1.0">;
 
 // An attribute of any other form. The op's verifier checks it, and the op's `describe` passes it on.
 class KC_OtherAttr<string name, string demand> : KC_Attr<name, demand, "true", "::mlir::Attribute", "::mlir::Attribute">;

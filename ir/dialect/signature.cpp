@@ -79,10 +79,10 @@ class ParameterList {
   }
 
   LogicalResult verify_name(Parameter& parameter, mlir::Attribute name) {
-    if (!mlir::isa<mlir::StringAttr>(name) || !is_name(word_of(name))) {
+    if (!mlir::isa<mlir::StringAttr>(name) || !is_name(string_of(name))) {
       return parameter.error() << "kc.name must be a string of one or more printable characters, not " << name;
     }
-    if (!names_.insert(word_of(name)).second) return parameter.error() << "the name " << name << " is used twice";
+    if (!names_.insert(string_of(name)).second) return parameter.error() << "the name " << name << " is used twice";
     return success();
   }
 

@@ -42,7 +42,7 @@ LogicalResult verify_yield(mlir::Operation* op, mlir::TypeRange types) {
 
 LogicalResult verify_native(mlir::Operation* op, bool default_fp64, bool default_contract) {
   const auto is = [&](llvm::StringRef name, llvm::StringRef spelt) {
-    return op->getAttr(name) && word_of(op->getAttr(name)) == spelt;
+    return op->getAttr(name) && string_of(op->getAttr(name)) == spelt;
   };
   const mlir::Attribute bits = op->getAttr("bits");
   if (!is("fp64", "native") || (!bits && !is("accuracy", "exact"))) return success();

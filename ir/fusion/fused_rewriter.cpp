@@ -40,9 +40,9 @@ mlir::LogicalResult to_fused_exprs(mlir::ModuleOp module, const PassOptions& opt
 }
 
 // Passes that match the ops of programs, or write them, go before this one.
-const Registration<PassInfo> kFormulasPass({"kc-formulas",
-                                            "Rewrite element-wise ops, norms and reductions into fused expressions",
-                                            Stage::kTarget, 1000, to_fused_exprs});
+const Registration<PassInfo> kFusedExprsPass(
+    {"kc-fused-exprs", "Rewrite element-wise ops, norms and reductions into fused expressions", Stage::kTarget,
+     1000, to_fused_exprs});
 
 }  // namespace
 

@@ -1,4 +1,4 @@
-// What the pass kc-formulas lends to an op's `to_fused`.
+// What the pass kc-fused-exprs lends to an op's `to_fused`.
 #pragma once
 
 #include "ir/fusion/fused_expr.hpp"

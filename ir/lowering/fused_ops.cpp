@@ -105,7 +105,8 @@ void launch_fused(Lowerer& lowerer, Operation* op, const PlanOp& launched, plan:
   const FusedParts parts(op);
   OperandWriter writer(lowerer, op, launch, rank);
   if (const mlir::Attribute scaling = op->getAttr(kScaledOutput)) {
-    attributes.insert({{"quantize", word_of(scaling).str()}, {"rounding", word_of(op->getAttr("rounding")).str()}});
+    attributes.insert(
+        {{"quantize", string_of(scaling).str()}, {"rounding", string_of(op->getAttr("rounding")).str()}});
     writer.add_outputs(parts.own_outputs);
   }
   for (const mlir::Value loaded : parts.loaded) writer.add_input(loaded);

@@ -38,10 +38,10 @@ void launch_by_method(Lowerer& lowerer, Operation* op, const PlanOp& launched, p
   const auto methods = op->getAttrOfType<mlir::ArrayAttr>("methods");
   plan::Select select;
   for (const auto pair : methods.getAsRange<mlir::ArrayAttr>()) {
-    const std::string method = word_of(pair[0]).str();
+    const std::string method = string_of(pair[0]).str();
     if (methods.size() == 1) return launch_as(method);
     select.alternatives.push_back(
-        {method, read_cost(word_of(pair[1]), lowerer, op), lowerer.builder.collect([&] { launch_as(method); })});
+        {method, read_cost(string_of(pair[1]), lowerer, op), lowerer.builder.collect([&] { launch_as(method); })});
   }
   lowerer.builder.add({std::move(select)});
 }

@@ -23,7 +23,7 @@ struct Flags {
   cl::opt<std::string> scaling{"scaling", cl::desc("The default scaling"), cl::init(ir::Defaults{}.scaling)};
   cl::list<std::string> units{"units", cl::desc("The target's units (default: fp64, int8 and fp8 at full rate)"),
                               cl::value_desc("name:rate:efficiency:exact_bits,..."), cl::CommaSeparated};
-  cl::list<std::string> specs{"figures", cl::desc("The figures of a named device (default: none is named)"),
+  cl::list<std::string> specs{"specs", cl::desc("The specs of a named device (default: none is named)"),
                               cl::value_desc("name=value,..."), cl::CommaSeparated};
   cl::opt<bool> split{"split-input-file",
                       cl::desc("Treat the parts between lines of '// -----' as separate files")};
@@ -54,7 +54,7 @@ std::optional<std::string> read_options(const Flags& flags, ir::PassOptions& opt
   for (const llvm::StringRef text : flags.specs) {
     const auto [name, value] = text.split('=');
     if (value.getAsDouble(target.specs[name.str()])) {
-      return fmt::format("--figures takes name=value, not \"{}\"", text.str());
+      return fmt::format("--specs takes name=value, not \"{}\"", text.str());
     }
     target.device = "the device";
   }

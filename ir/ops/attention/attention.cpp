@@ -25,7 +25,7 @@ LogicalResult verify_with(AttentionOp op) {
   const auto names = written ? mlir::dyn_cast<mlir::ArrayAttr>(written) : mlir::ArrayAttr::get(op.getContext(), {});
   const auto is_extra = [&](mlir::Attribute name) {
     return mlir::isa<mlir::StringAttr>(name) &&
-           llvm::is_contained(kAttentionExtras, std::string_view(word_of(name))) && llvm::count(names, name) == 1;
+           llvm::is_contained(kAttentionExtras, std::string_view(string_of(name))) && llvm::count(names, name) == 1;
   };
   if (!names || !llvm::all_of(names, is_extra))
     return error_at(op) << "with must list " << listed(kAttentionExtras) << ", each once at most, not " << written;

@@ -13,7 +13,7 @@ inline mlir::Value operand_with(mlir::Operation* op, std::string_view name) {
   const auto names = op->getAttrOfType<mlir::ArrayAttr>("with");
   if (!names) return nullptr;
   for (const auto [each, operand] : llvm::zip(names, op->getOperands().take_back(names.size()))) {
-    if (word_of(each) == llvm::StringRef(name)) return operand;
+    if (string_of(each) == llvm::StringRef(name)) return operand;
   }
   return nullptr;
 }

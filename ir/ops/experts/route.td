@@ -22,7 +22,7 @@ def KC_RouteOp : KC_Op<"route", [KC_Lower, KC_SizesRequiredByPass]> {
     Arg<KC_Default<KC_Score, "softmax">, "How experts are picked and weighted">:$score,
     Arg<KC_Default<KC_IntIn<1, 256>, "1">, "How many equal groups the experts make">:$groups,
     Arg<KC_Default<KC_IntIn<1, 256>, "1">, "From how many of the groups a token picks">:$top_groups,
-    Arg<KC_Factor, "Multiplies the weights">:$scale);
+    Arg<KC_Multiplier, "Multiplies the weights">:$scale);
   let results = (outs Res<AnyRankedTensor, "[tokens, top_k] of `f32`", [KC_Element<"f32">]>:$weights,
                       Res<AnyRankedTensor, "[tokens, top_k] of `i32`", [KC_Element<"i32">]>:$experts);
   let hasVerifier = 1;

@@ -37,7 +37,7 @@ def KCL_ResidueProductOp : KCL_ResidueOp<"product", (ins KC_Digits:$digits_a, KC
 
 def KCL_ResidueReconstructOp : KCL_ResidueOp<"reconstruct",
     (ins KC_Residues:$residues, KC_Scales:$scales_a, KC_Scales:$scales_b, KC_Choice:$choice, Optional<KC_Tile>:$c,
-         KC_Factor:$alpha, KC_Factor:$beta),
+         KC_Multiplier:$alpha, KC_Multiplier:$beta),
     (outs KC_Tile:$accepted, KC_Rejected:$rejected)> {
   let summary = "Rebuilds the entries that the guard accepts, and marks the others";
   let hasVerifier = 1;
@@ -45,7 +45,7 @@ def KCL_ResidueReconstructOp : KCL_ResidueOp<"reconstruct",
 
 def KCL_ResidueFallbackOp : KCL_ResidueOp<"fallback",
     (ins KC_Tile:$accepted, KC_Tile:$a, KC_Tile:$b, KC_Scales:$scales_a, KC_Scales:$scales_b, KC_Rejected:$rejected,
-         Optional<KC_Tile>:$c, KC_Factor:$alpha, KC_Factor:$beta),
+         Optional<KC_Tile>:$c, KC_Multiplier:$alpha, KC_Multiplier:$beta),
     (outs KC_Tile:$result)> {
   let summary = "Completes the accepted entries, in place, by computing the rejected ones from the operands";
   let hasVerifier = 1;

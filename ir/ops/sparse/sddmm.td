@@ -12,7 +12,7 @@ def KC_SddmmOp : KC_Op<"sddmm", [KC_Lower, KC_Widen, KC_ReadsFormat]> {
   let arguments = (ins Arg<KC_Sparse, "Any sparse matrix. Its values are not read">:$pattern,
                        Arg<AnyRankedTensor, "[rows, d] or [rows, heads, d], of `f64`, `f32`, `f16` or `bf16`">:$q,
                        Arg<AnyRankedTensor, "The same, with a row for each column">:$k,
-                       Arg<KC_Factor, "Multiplies each sum">:$scale);
+                       Arg<KC_Multiplier, "Multiplies each sum">:$scale);
   let results = (outs Res<KC_Sparse, "", [KC_Element<"q">]>:$result);
   let hasVerifier = 1;
 }

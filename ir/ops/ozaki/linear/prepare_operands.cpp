@@ -46,7 +46,7 @@ mlir::LogicalResult prepare_operands(mlir::ModuleOp module, const PassOptions& o
   return mlir::success();
 }
 
-const Registration<PassInfo> kPrepareOperandsPass({"kc-prepare-factors",
+const Registration<PassInfo> kPrepareOperandsPass({"kc-prepare-operands",
                                                    "Offer ways that split a bound argument only once",
                                                    Stage::kTarget, 300, prepare_operands});
 

@@ -8,7 +8,7 @@ defvar KC_SparseHeads = (ins
 
 defvar KC_BiasAndScale = (ins
   Arg<Optional<AnyRankedTensor>, "Is added to the scores: [entries] or [entries, heads], in the type of the sums">:$bias,
-  Arg<KC_Factor, "Multiplies each q_i . k_j">:$scale);
+  Arg<KC_Multiplier, "Multiplies each q_i . k_j">:$scale);
 
 def KC_SparseAttentionOp : KC_Op<"sparse_attention", [KC_Lower, KC_Widen, KC_ReadsFormat]> {
   let summary = "kc.sddmm, a bias, kc.softmax and kc.spmm in one";
@@ -57,7 +57,7 @@ def KCL_FusedSparseOp : KCL_Op<"fused_sparse", [KC_Sizes, KC_CheckedSizes, KC_Lo
     `load T 0` in `scores` is the first of `loaded`. Each is like the scores' values, or has rank 0.
   }];
   let arguments = !con(KC_SparseHeads,
-                       (ins Variadic<AnyRankedTensor>:$loaded, KC_Factor:$scale, StrAttr:$scores, BoolAttr:$softmax));
+                       (ins Variadic<AnyRankedTensor>:$loaded, KC_Multiplier:$scale, StrAttr:$scores, BoolAttr:$softmax));
   let results = (outs AnyRankedTensor:$out);
   let hasVerifier = 1;
 }
