@@ -84,7 +84,7 @@ KC_API kc_error* kc_explain(kc_context* context, const kc_compile_options* optio
 /* An op of the kc dialect that a front end is about to write. All is spelled as in the IR. */
 typedef struct kc_inference {
   size_t size;
-  const char* op;              /* such as "kc.gemm" */
+  const char* op;              /* such as "kc.reduce" */
   const char* const* operands; /* their types */
   size_t operand_count;
   const char* attributes; /* with their braces; may be NULL */
