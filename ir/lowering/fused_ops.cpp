@@ -4,6 +4,7 @@
 
 #include "ir/interfaces/fused_op.hpp"
 #include "ir/lowering/lowering.hpp"
+#include "ir/lowering/scaled_output.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -104,11 +105,8 @@ void launch_fused(Lowerer& lowerer, Operation* op, const PlanOp& launched, plan:
                   plan::Launch launch, int32_t rank) {
   const FusedParts parts(op);
   OperandWriter writer(lowerer, op, launch, rank);
-  if (const mlir::Attribute scaling = op->getAttr(kScaledOutput)) {
-    attributes.insert(
-        {{"quantize", string_of(scaling).str()}, {"rounding", string_of(op->getAttr("rounding")).str()}});
-    writer.add_outputs(parts.own_outputs);
-  }
+  attributes = with_scaled_output(op, std::move(attributes));
+  if (op->hasAttr(kScaledOutput)) writer.add_outputs(parts.own_outputs);
   for (const mlir::Value loaded : parts.loaded) writer.add_input(loaded);
   writer.add_indexed(parts.indexed);
   writer.add_outputs(parts.stored);

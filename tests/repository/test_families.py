@@ -34,7 +34,6 @@ HANDLE_EVERY_TYPE = {
     "codegen/include/kernelc/compiler.h",
     "codegen/lower_function.cpp",
     "codegen/sample_call.cpp",
-    "codegen/support.cpp",
     "ir/dialect/dialect.cpp",
     "ir/dialect/dialect.hpp",
     "ir/dialect/signature.cpp",
@@ -101,7 +100,7 @@ def test_codegen_names_no_op():
     found = {
         (str(path), name)
         for path in files_in("codegen")
-        for name in spelt.findall(re.sub(r"//.*", "", (ROOT / path).read_text("utf-8")))
+        for name in spelt.findall(re.sub(r"//.*|/\*.*\*/", "", (ROOT / path).read_text("utf-8")))
     }
     assert {(path, name) for path, name in found if name not in interfaces} == set()
 

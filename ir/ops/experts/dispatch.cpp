@@ -2,6 +2,7 @@
 
 #include "ir/interfaces/fused_op.hpp"
 #include "ir/lowering/lowering.hpp"
+#include "ir/lowering/scaled_output.hpp"
 #include "ir/ops/experts/dispatch.td.hpp"
 #include "ir/ops/experts/roles.hpp"
 #include "numerics/experts/routing.hpp"
@@ -71,7 +72,8 @@ void ScatterRowsOp::sizes(SizeRules& rules) {
 }
 
 void ScatterRowsOp::lower(Lowerer& lowerer) {
-  lowerer.builder.launch(kScatterRows, declared_attributes(*this), launch_of(lowerer, *this));
+  lowerer.builder.launch(kScatterRows, with_scaled_output(*this, declared_attributes(*this)),
+                         launch_of(lowerer, *this));
 }
 
 }  // namespace kernelc::ir
