@@ -7,6 +7,9 @@ namespace {
 
 // A longer recording would take long to make, and its parts are replayed nearly as fast.
 constexpr double kMostRecordedLaunches = 4096;
+// A bad index reads 0, which may keep a while loop from ever ending. So such a loop looks for faults now and then,
+// just after reading its condition, when the device is idle.
+constexpr uint64_t kIterationsPerFaultCheck = 1024;
 
 bool is_worth_recording(const ControlFlow& flow) {
   return flow.waits_at.empty() && flow.length > 1 && flow.length <= kMostRecordedLaunches;
@@ -77,7 +80,10 @@ void Executor::run_parts(const ControlFlow& flow, const Sink& sink) {
       });
     case ControlFlow::Kind::kWhile:
       size_t part = 0;
-      for (; holds(flow.conditions[part], sink); part = 1 - part) run(flow.parts[part], sink);
+      for (uint64_t iteration = 1; holds(flow.conditions[part], sink); part = 1 - part, ++iteration) {
+        if (iteration % kIterationsPerFaultCheck == 0) sink.call.stop_if_faulty();
+        run(flow.parts[part], sink);
+      }
       if (part == 1) run(flow.parts[2], sink);
   }
 }

@@ -19,6 +19,8 @@ class Executor {
     virtual void choose_variants(std::span<ScheduledLaunch> launches) = 0;
     virtual const void* address_of(const Placed& condition) = 0;
     virtual void advance(double launches) = 0;
+    // Throws if a launch so far has met a bad index or offset.
+    virtual void stop_if_faulty() = 0;
 
    protected:
     ~Call() = default;

@@ -80,6 +80,7 @@ class Instance final : Executor::Call {
     return base_of(condition, workspace_) + condition.offset;
   }
   void advance(double launches) override;
+  void stop_if_faulty() override { counters_.require_no_fault(schedule_.launches, call_.stream); }
 
   std::shared_ptr<const Function> function_;
   Binder binder_;

@@ -434,3 +434,23 @@ def test_nested_loops_of_products_and_reshapes(kc, rng, element, flags, limit):
     for _ in range(3):
         x = np.tanh(x @ w)
     assert worst_error(got.reshape(x.shape), x) < limit
+
+
+def test_a_bad_index_ends_a_while_loop(kc):
+    """The bad gather gives 0, from where the list leads to the bad index again."""
+    chase = program(
+        "(%next: tensor<?xi64>, %start: tensor<i64>) -> tensor<i64>",
+        """%end = arith.constant dense<-1> : tensor<i64>
+        %last = scf.while (%i = %start) : (tensor<i64>) -> tensor<i64> {
+          %more = arith.cmpi ne, %i, %end : tensor<i64>
+          %goes_on = tensor.extract %more[] : tensor<i1>
+          scf.condition(%goes_on) %i : tensor<i64>
+        } do {
+        ^bb0(%i: tensor<i64>):
+          %j = kc.gather %next, %i : (tensor<?xi64>, tensor<i64>) -> tensor<i64>
+          scf.yield %j : tensor<i64>
+        }
+        return %last : tensor<i64>""",
+    )
+    assert kc.run(chase, np.array([1, 2, -1]), np.array(0)) == -1
+    assert "kc.gather: index 0 is out of range" in kc.refusal(chase, np.array([1, 9, -1]), np.array(0))
