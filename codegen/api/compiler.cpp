@@ -1,4 +1,5 @@
 // The C API of libkernelc_compiler.so, over the pipeline and the runtime's front-end calls.
+#include <fmt/format.h>
 #include <kernelc/compiler.h>
 #include <kernelc/frontend.h>
 
