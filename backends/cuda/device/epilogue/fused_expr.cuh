@@ -1,9 +1,10 @@
 // Evaluates the fused expressions that host/expr_source.hpp generates. A generated struct F has
 //
-//   Yield                       the type that `compute` returns: what it yields, or float for a narrower float or
-//   for nothing kStores                     whether it stores anything Values<N>                   for N places, a
-//   Run of each tensor that it loads or stores, and each index each_load(values, visit)    calls visit(slot,
-//   member) for each of its loads and indices each_store(values, visit)   the same for its stores
+//   Yield                       the type that `compute` returns: what it yields, or float if narrower or none
+//   kStores                     whether it stores anything
+//   Values<N>                   for N places, a Run of each tensor that it loads or stores, and each index
+//   each_load(values, visit)    calls visit(slot, member) for each of its loads and indices
+//   each_store(values, visit)   the same for its stores
 //   compute(arguments, values, i, in)   pure arithmetic on place i of the values; call it for i = 0, 1, ...
 //   kIsIndexed                  whether it has `load_at`, `store_at` or `check_index`, and then
 //   load_indexed(arguments, values, first, count)    fills the Runs of its `load_at`, after all other loads
