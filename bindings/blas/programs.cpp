@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::string_view kTypes = R"(
 !m = tensor<?x?x?xf64>
-!truths = tensor<?x?x?xi1>
+!predicates = tensor<?x?x?xi1>
 !scalar = tensor<f64>
 )";
 
@@ -26,9 +26,9 @@ func.func @gemm(%a: !m, %b: !m, %c: !m{scalars}) -> (!m {{kc.alias = 2}}) {{{bro
   %no_alpha = arith.cmpf oeq, %alpha, %zero : !m
   %no_beta = arith.cmpf oeq, %beta, %zero : !m
   %scaled = arith.mulf %beta, %c : !m
-  %kept = arith.select %no_beta, %zero, %scaled : !truths, !m
+  %kept = arith.select %no_beta, %zero, %scaled : !predicates, !m
   %sum = math.fma %alpha, %p, %kept : !m
-  %new = arith.select %no_alpha, %kept, %sum : !truths, !m
+  %new = arith.select %no_alpha, %kept, %sum : !predicates, !m
   return %new : !m
 }})";
 
@@ -39,7 +39,7 @@ constexpr std::string_view kComplex = R"(
 func.func private @add_product(%x: !m, %y: !m, %z: !m, %zero: !m) -> !m {{
   %none = arith.cmpf oeq, %x, %zero : !m
   %sum = math.fma %x, %y, %z : !m
-  %new = arith.select %none, %z, %sum : !truths, !m
+  %new = arith.select %none, %z, %sum : !predicates, !m
   return %new : !m
 }}
 

@@ -68,7 +68,7 @@ bool would_pass_update(const Ops& ops, Operation* place) {
   return !updated.empty() && llvm::any_of(ops, [&](Operation* op) { return op->walk(check).wasInterrupted(); });
 }
 
-// ---- FusedExprs ----
+// ---- Fused expressions ----
 
 bool fits_arguments(const FusedExpr& expr, llvm::ArrayRef<Value> loaded) {
   const std::vector<FusedExpr::Instruction>& all = expr.instructions();

@@ -23,7 +23,7 @@ TEST(CostText, RefusesWhatIsNoFormula) {
   for (const char* text : {"", "1 +", "(1", "1)", "max(1)", "dim(0)", "dim(a, 1)", "1 2", "a ^ b"}) {
     EXPECT_FALSE(parse_cost(text)) << text;
   }
-  EXPECT_FALSE(parse_cost(std::string(100000, '(') + "1" + std::string(100000, ')')));
+  EXPECT_FALSE(parse_cost(std::string(100000, '(').append("1").append(100000, ')')));
 }
 
 }  // namespace

@@ -55,7 +55,8 @@ def test_a_pages_blocks_run(shell, kernelc, page):
         elif language == "console":
             command, shown = re.fullmatch(r"\$ (.*?[^\\])\n(.*)", text, re.DOTALL).groups()
             pattern = ".*".join(re.escape(" ".join(part.split())) for part in shown.split("..."))
-            assert re.search(pattern, printed := " ".join(shell(command + " 2>&1").split())), printed
+            script = f"{'! ' if shown.startswith('error:') else ''}{command} 2>&1"
+            assert re.search(pattern, printed := " ".join(shell(script).split())), printed
         elif language == "mlir":
             Path("model.ir").write_text(text)
             kernelc("compile", "model.ir", "--arch", "cpu")

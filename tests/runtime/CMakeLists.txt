@@ -10,7 +10,8 @@ foreach(plugin IN LISTS test_plugins ITEMS spy)
   set_target_properties(${plugin} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 endforeach()
 
-kernelc_add_test(runtime_parts_test SOURCES opset_test.cpp parts_test.cpp plan_test.cpp LIBRARIES kernelc_runtime_parts)
+kernelc_add_test(runtime_parts_test SOURCES opset_test.cpp parts_test.cpp plan_test.cpp plugin_op_test.cpp
+  LIBRARIES kernelc_runtime_parts)
 
 kernelc_add_test(runtime_api_test
   SOURCES bundle_test.cpp calls_test.cpp chain_test.cpp context_test.cpp state_test.cpp tensors_test.cpp

@@ -82,7 +82,7 @@ TEST(PlanValidation, CatchesEachKindOfFault) {
       {"don't fit its op", [](Plan& plan) { plan.ops[0].inputs[0].element = KC_ELEMENT_F32; }},
       {"has no memory", [](Plan& plan) { steps_of(plan).push_back({Launch{0, {2}, {1}}}); }},
       {"didn't allocate", [](Plan& plan) { tile_of(plan).steps.push_back({Release{1}}); }},
-      {"no truth", [](Plan& plan) { steps_of(plan).push_back({Assert{0}}); }},
+      {"a condition is not an i1 tensor of rank 0", [](Plan& plan) { steps_of(plan).push_back({Assert{0}}); }},
       {"never allocated", [](Plan& plan) { steps_of(plan).clear(); }},
       {"alias", [](Plan& plan) { plan.functions[0].results[0].alias = 1; }},
   };

@@ -27,7 +27,7 @@ def fixed_product(m, n, k):
 def versions(kc, program, architecture, *flags):
     """For each version that is compiled, the recipes of its products and attentions."""
     functions = kc.emit(program, "ir", architecture, *flags).split("func.func")[1:]
-    return [re.findall(r'kc\.(?:matmul|fused_attention) .*scaling = "(\w+)"', text) for text in functions]
+    return [re.findall(r'kcl\.(?:matmul|fused_attention) .*scaling = "(\w+)"', text) for text in functions]
 
 
 def slow_device(kc):
@@ -107,7 +107,7 @@ def calibrated(kc, tolerance, program=TWO_PRODUCTS, architecture="sm_90"):
     """The last version's recipes, and the explanation."""
     words = ["--arch", architecture, "--calibrate", *["random:64x64"] * 4, "--tolerance", tolerance, "--emit", "ir"]
     done = kc.command("compile", kc.saved("model", program), *words)
-    return re.findall(r'kc\.matmul .*scaling = "(\w+)"', done.stdout.split("func.func")[-1]), done.stderr
+    return re.findall(r'kcl\.matmul .*scaling = "(\w+)"', done.stdout.split("func.func")[-1]), done.stderr
 
 
 @pytest.mark.only("sm_90")

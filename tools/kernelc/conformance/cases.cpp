@@ -19,7 +19,7 @@ using formats::Fault;
 void fill_uniformly(std::span<double> values, const std::string& range, size_t seed) {
   const size_t dots = range.find("..");
   const auto least = formats::parse_integer(range.substr(0, dots));
-  const auto most = dots == std::string::npos ? std::nullopt : formats::parse_integer(range.substr(dots + 2));
+  const auto most = formats::parse_integer(dots == std::string::npos ? "" : range.substr(dots + 2));
   if (!least || !most || *most < *least) throw Fault("'{}' is no range such as 0..19", range);
   std::mt19937_64 engine(seed);
   const auto count = static_cast<uint64_t>(*most - *least + 1);
