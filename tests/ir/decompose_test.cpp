@@ -24,6 +24,7 @@ class Decompose : public ::testing::Test {
     plan_ = source_.plan(kTarget, {objection, [](const plan::Op&, const std::string&) { return kTarget; }});
     plan::validate(plan_);
     std::vector<std::string> names;
+    names.reserve(plan_.ops.size());
     for (const plan::Op& op : plan_.ops) names.push_back(op.name + (op.handover ? "*" : ""));
     return names;
   }

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cstdlib>
 #include <nlohmann/json.hpp>
+#include <ranges>
 #include <set>
 
 #include "tools/kernelc/check/source.hpp"
@@ -46,13 +47,13 @@ SourceOp::Attribute attribute_of(const Json& json) {
 void drop_unused(Json& block, std::set<size_t>& used) {
   for (const Json& id : block.at("yields")) used.insert(id.get<size_t>());
   auto& ops = block.at("ops").get_ref<Json::array_t&>();
-  for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
-    if (std::ranges::none_of(op->at("results"), [&](const Json& value) { return used.contains(value.at("id")); })) {
-      *op = nullptr;
+  for (Json& op : std::views::reverse(ops)) {
+    if (std::ranges::none_of(op.at("results"), [&](const Json& value) { return used.contains(value.at("id")); })) {
+      op = nullptr;
       continue;
     }
-    for (const Json& id : op->at("inputs")) used.insert(id.get<size_t>());
-    for (Json& region : op->at("regions")) drop_unused(region, used);
+    for (const Json& id : op.at("inputs")) used.insert(id.get<size_t>());
+    for (Json& region : op.at("regions")) drop_unused(region, used);
   }
   std::erase_if(ops, [](const Json& op) { return op.is_null(); });
 }
