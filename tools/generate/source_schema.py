@@ -14,10 +14,10 @@ TYPE_WORDS = (
     (r"(\d+)-bit signless integer", r"i\1"),
     (r"(\d+)-bit float", r"f\1"),
     (r"bfloat16", "bf16"),
-    (r"non-0-ranked.tensor", "tensor with an axis or more,"),
     (r"^(variadic of )?(ranked )?", ""),
     (r" of any type values| type| values|,$", ""),
     (r" or (?=.* or )", ", "),
+    (r"non-0-ranked.tensor", "tensor with an axis or more,"),
 )
 
 
