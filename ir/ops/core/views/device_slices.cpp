@@ -79,8 +79,10 @@ class SliceRewriter {
     for (const auto& list : {op.getMixedOffsets(), op.getMixedSizes(), op.getMixedStrides()}) {
       for (const mlir::OpFoldResult each : list) {
         Value value = mlir::dyn_cast<Value>(each);
-        if (!value)
-          value = arith::ConstantIndexOp::create(builder, op.getLoc(), count_of(mlir::cast<mlir::Attribute>(each)));
+        if (!value) {
+          const int64_t number = count_of(mlir::cast<mlir::Attribute>(each));
+          value = arith::ConstantOp::create(builder, op.getLoc(), builder.getIndexAttr(number));
+        }
         const bool is_offset = window.size() < list.size();
         window.push_back(is_offset && device_numbers_.contains(value) ? as_tensor(builder, value) : value);
       }

@@ -23,7 +23,8 @@ LogicalResult fold_transpose(TransposeOp op, PatternRewriter& rewriter) {
   // A type may declare a size that the operand leaves open, and later passes count on that.
   const mlir::RankedTensorType source = inner.getX().getType();
   const std::vector<int64_t> inner_axes = inner.axes();
-  if (mlir::applyPermutation(source.getShape(), inner_axes) != inner.getType().getShape()) return mlir::failure();
+  if (!llvm::equal(mlir::applyPermutation(source.getShape(), inner_axes), inner.getType().getShape()))
+    return mlir::failure();
   for (int64_t& axis : axes) axis = inner_axes[axis];
   if (llvm::is_sorted(axes) && source == op.getType()) return replace_uses(rewriter, op, inner.getX());
   return replace_uses(
