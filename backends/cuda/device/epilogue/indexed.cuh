@@ -24,7 +24,7 @@ struct ComputedAxes {
   KC_HD bool hold(const Integers<Count>& at) const {
     bool is_inside = true;
 #pragma unroll
-    for (int axis = 0; axis < Count; ++axis) is_inside &= at[axis] < pairs[2 * axis];
+    for (int axis = 0; axis < Count; ++axis) is_inside &= at[axis] < pairs[int64_t{2} * axis];
     return is_inside;
   }
 

@@ -74,7 +74,7 @@ template <class Pass>
 __global__ void __launch_bounds__(kBlockThreads, kLeastSortBlocks<Pass>)
     sort_short_rows(const __grid_constant__ SortArguments job) {
   using Item = typename Pass::Item;
-  __shared__ SharedTile<Item> tile;
+  __shared__ SortTile<Item> tile;
   const uint32_t threads = job.network_length / kSortItemsEach;  // that share a row
   const uint32_t member = threadIdx.x & (threads - 1);
   const uint32_t tile_rows = kBlockThreads / threads;
@@ -105,7 +105,7 @@ template <class Pass>
 __global__ void __launch_bounds__(kBlockThreads, kLeastSortBlocks<Pass>)
     select_lowest(const __grid_constant__ SortArguments job) {
   using Item = typename Pass::Item;
-  __shared__ SharedTile<Item> tile;
+  __shared__ SortTile<Item> tile;
   __shared__ uint32_t taken;  // slots of the tile. The order in which they are handed out changes no result
   const auto kept = static_cast<uint32_t>(job.tensors.kept);
   for (int64_t number = blockIdx.x; number < job.cut.rows * job.cut.parts; number += gridDim.x) {

@@ -8,7 +8,7 @@ namespace kernelc::cuda {
 
 // A tile in shared memory. A gap follows each thread's items, which spreads a warp's accesses over the banks.
 template <class Item>
-struct SharedTile {
+struct SortTile {
   Item slots[kSortTile + kBlockThreads];
 
   KC_HD Item& operator[](uint32_t at) { return slots[at + at / kSortItemsEach]; }
@@ -25,8 +25,7 @@ struct SharedTile {
 
 // Each item meets the one at the same index in the thread that is `apart` away, and the lower or the higher stays.
 template <class Item>
-KC_HD void exchange_with_thread(Item (&items)[kSortItemsEach], int apart, bool keeps_lower,
-                                SharedTile<Item>& tile) {
+KC_HD void exchange_with_thread(Item (&items)[kSortItemsEach], int apart, bool keeps_lower, SortTile<Item>& tile) {
   const auto meet = [&](Item& own, const Item& other) {
     if ((other < own) == keeps_lower) own = other;
   };
@@ -48,7 +47,7 @@ KC_HD void exchange_with_thread(Item (&items)[kSortItemsEach], int apart, bool k
 // The network merges sorted runs in pairs, one rising and one falling. Once they are `kept` long, the lower item of
 // each pair of places is enough, and only `kept` items are merged.
 template <class Item>
-KC_HD void sort_runs(Item (&items)[kSortItemsEach], int length, int kept, SharedTile<Item>& tile) {
+KC_HD void sort_runs(Item (&items)[kSortItemsEach], int length, int kept, SortTile<Item>& tile) {
   const int first = static_cast<int>(threadIdx.x) * kSortItemsEach;
 #pragma unroll 1
   for (int size = 2; size <= length; size *= 2) {
