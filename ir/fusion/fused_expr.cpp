@@ -132,12 +132,6 @@ std::vector<bool> FusedExpr::addressing() const {
   return needed;
 }
 
-FusedExpr FusedExpr::with_loads(const std::function<Instruction(Instruction)>& change) const {
-  return rewritten([&](FusedExpr& changed, const Instruction& each) {
-    return changed.add(each.opcode == "load" ? change(each) : each);
-  });
-}
-
 FusedExpr FusedExpr::rewritten(const std::function<int(FusedExpr&, const Instruction&)>& change) const {
   FusedExpr changed;
   const std::vector<int> numbers =

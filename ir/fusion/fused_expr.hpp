@@ -65,8 +65,6 @@ class FusedExpr {
 
   // With the value that `change` adds to the new fused expression in place of each instruction.
   FusedExpr rewritten(const std::function<int(FusedExpr&, const Instruction&)>& change) const;
-  // With what `change` gives in place of each `load`.
-  FusedExpr with_loads(const std::function<Instruction(Instruction)>& change) const;
   // As a plugin takes it. Each check's message becomes a line of `messages`, a plan::Launch's `bad_index`, and the
   // place that it reports holds that line's number.
   FusedExpr with_numbered_checks(std::string& messages) const;

@@ -1,7 +1,6 @@
 // The passes. Each registers itself, beside its code:
 //
-//     const Registration<PassInfo> kInlinePass({"kc-inline", "Inline every call", Stage::kSource, 100,
-//     inline_calls});
+//     const Registration<PassInfo> kInline({"kc-inline", "Inline every call", Stage::kSource, 100, inline_calls});
 //
 // docs/internals/compiler.md lists them in their order.
 #pragma once

@@ -128,12 +128,6 @@ OperandPlaces OpReader::place_operands(const OperandsSchema& declared,
   return found;
 }
 
-void require_declared(const plugin::Op& op) {
-  const OpSchema* schema = find_schema(op.name());
-  if (schema == nullptr) refuse_op(op.name(), "there is no such op");
-  const OpReader checked(*schema, op);
-}
-
 void refuse_shape(std::string_view op, std::string_view name, const kc_operand& operand,
                   std::span<const int64_t> expected) {
   refuse_op(op, fmt::format("the plan gives it operands that don't fit each other: {} is [{}], not [{}]", name,

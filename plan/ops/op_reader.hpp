@@ -62,9 +62,6 @@ class OpReader {
   OperandPlaces outputs_;
 };
 
-// Throws plugin::Failure unless the op is declared, and agrees with its declaration.
-void require_declared(const plugin::Op& op);
-
 // ---- Launches. These run before every launch, so only their failures are out of line. ----
 
 inline std::span<const int64_t> shape_of(const kc_operand& operand) {
