@@ -162,8 +162,10 @@ std::shared_ptr<Engine::Lane> Engine::take_lane(void* stream) {
 const Function& Engine::function_for(const Form& form) {
   const std::scoped_lock lock(compiling_);
   if (!functions_.contains(form)) {
-    const CompileOptions options{
-        .source = form.source(), .source_name = "blas.ir", .architectures = {device_.architecture()}};
+    const CompileOptions options{.source = form.source(),
+                                 .source_name = "blas.ir",
+                                 .architectures = {device_.architecture()},
+                                 .on_demand = true};
     functions_.emplace(form, Function(compile(context_, options), device_));
   }
   return functions_.at(form);

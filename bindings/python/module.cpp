@@ -91,9 +91,10 @@ void define_programs(py::module_& module) {
   module.def(
       "compile",
       [](const Context& context, std::string source, std::string name, std::vector<std::string> architectures,
-         std::string fp64, std::string accuracy, std::string scaling, std::string fusion) {
-        return compile(context, {std::move(source), std::move(name), std::move(architectures), "", std::move(fp64),
-                                 std::move(accuracy), std::move(scaling), std::move(fusion)});
+         std::string fp64, std::string accuracy, std::string scaling, std::string fusion, bool on_demand) {
+        return compile(context,
+                       {std::move(source), std::move(name), std::move(architectures), "", std::move(fp64),
+                        std::move(accuracy), std::move(scaling), std::move(fusion), std::nullopt, on_demand});
       },
       WithoutGil());
   module.def("infer_types", infer_types, WithoutGil());

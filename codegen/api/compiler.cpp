@@ -147,14 +147,16 @@ kc_bytes* bytes_of(const std::string& text) {
 }
 
 // `original` is null, or the program whose current targets are kept.
-kc_program* assemble(kc_context* context, plan::Compilation compilation, const kc_program* original = nullptr) {
+kc_program* assemble(kc_context* context, plan::Compilation compilation, bool on_demand = false,
+                     const kc_program* original = nullptr) {
   std::vector<kc_frontend_blob> blobs;
   for (const plan::Plan& plan : compilation.plans) {
     for (const auto& [name, bytes] : plan.blobs) blobs.push_back({name.c_str(), bytes->data(), bytes->size()});
   }
   const std::string source = std::exchange(compilation.source, {});
   const std::string json = plan::to_text(compilation);
-  const kc_frontend_compilation parts{json.c_str(), source.data(), source.size(), blobs.data(), blobs.size()};
+  const kc_frontend_compilation parts{json.c_str(), source.data(), source.size(),
+                                      blobs.data(), blobs.size(),  on_demand ? 1 : 0};
   kc_program* program = nullptr;
   throw_if(original == nullptr ? kc_frontend_assemble(context, &parts, &program)
                                : kc_frontend_reassemble(context, original, &parts, &program));
@@ -318,7 +320,10 @@ using namespace kernelc;
 using namespace kernelc::codegen;
 
 kc_error* kc_compile(kc_context* context, const kc_compile_options* options, kc_program** program) {
-  return guarded(program, [&] { return assemble(context, Job(context, complete(options)).compilation()); });
+  return guarded(program, [&] {
+    const kc_compile_options completed = complete(options);
+    return assemble(context, Job(context, completed).compilation(), completed.on_demand != 0);
+  });
 }
 
 kc_error* kc_upgrade(kc_context* context, const kc_program* program, const kc_device* device,
@@ -329,7 +334,7 @@ kc_error* kc_upgrade(kc_context* context, const kc_program* program, const kc_de
         plan::from_text<plan::Compilation>(make_string(kc_frontend_outdated, context, program, device));
     if (stored.plans.empty()) return nullptr;
     try {
-      return assemble(context, Job(context, stored).compilation(), program);
+      return assemble(context, Job(context, stored).compilation(), /*on_demand=*/false, program);
     } catch (const Error& error) {
       throw Error(error.code(), fmt::format("{}: its source can't be compiled again: {}",
                                             kc_frontend_label(program), error.what()));

@@ -93,6 +93,10 @@ kc_error* kc_instance_prepare(kc_instance* instance, const kc_value* arguments, 
                       [&] { instance->object->prepare({arguments, argument_count}, stream); });
 }
 
+kc_error* kc_instance_compile(kc_instance* instance, const kc_call* call) {
+  return guarded_call(__func__, {instance, call}, [&] { instance->object->compile(read_sized(call, "kc_call")); });
+}
+
 kc_error* kc_instance_launch(kc_instance* instance, const kc_call* call) {
   return guarded_call(__func__, {instance, call}, [&] { instance->object->launch(read_sized(call, "kc_call")); });
 }

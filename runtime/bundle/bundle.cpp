@@ -87,6 +87,7 @@ void require_readable(const std::string& label, const std::vector<std::pair<std:
 }  // namespace
 
 std::string write_bundle(const Program& program) {
+  program.require_files();
   std::vector<std::pair<std::string, std::string>> members{{kManifest, ""}, {kSource, program.source}};
   Json targets = Json::array();
   plan::Blobs blobs;

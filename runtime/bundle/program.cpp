@@ -21,6 +21,14 @@ const CompiledTarget& Program::target_for(const std::vector<std::string>& archit
        fmt::join(present, ", "), architectures.front());
 }
 
+void Program::require_files() const {
+  for (const CompiledTarget& target : targets) {
+    if (!target.on_demand) continue;
+    fail(KC_ERROR_INVALID_CALL, "{}: it was compiled with on_demand, so it holds no kernels for {}", label,
+         target.plan.architecture);
+  }
+}
+
 std::string Program::text(const std::string& architecture, std::string_view what) const {
   if (what == "source") return source;
   const CompiledTarget& target = target_for({architecture});
@@ -28,6 +36,7 @@ std::string Program::text(const std::string& architecture, std::string_view what
   if (what != "cuda" && what != "ptx") {
     fail(KC_ERROR_INVALID_CALL, "a program has no \"{}\" text; it has source, plan, cuda and ptx", what);
   }
+  require_files();
   std::string joined;
   for (const CompiledTarget::File& file : target.files) {
     if (file.name.ends_with(what == "cuda" ? ".cu" : ".ptx")) joined += file.bytes;

@@ -26,6 +26,7 @@ struct CompiledTarget {
   // it isn't, `plan` has only its architecture, and `plan_fault` the cause.
   std::string stored_plan;
   std::string plan_fault;
+  bool on_demand = false;  // it has no files, since its plugin compiles what calls need
 };
 
 struct Program {
@@ -40,6 +41,8 @@ struct Program {
 
   // The target for the first of these architectures that it has. Throws if it has none.
   const CompiledTarget& target_for(const std::vector<std::string>& architectures) const;
+  // Throws if a target is compiled on demand.
+  void require_files() const;
   // As kc_program_text.
   std::string text(const std::string& architecture, std::string_view what) const;
 };

@@ -15,12 +15,18 @@ const kc_target_traits& traits_of(const Context& context, const std::string& arc
   return *traits;
 }
 
-CompiledTarget compile_plan(const Context& context, plan::Plan plan) {
+bool can_compile_on_demand(const kc_plugin& table) {
+  return table.size > offsetof(kc_plugin, compile_on_demand) && table.compile_on_demand != nullptr;
+}
+
+CompiledTarget compile_plan(const Context& context, plan::Plan plan, bool on_demand) {
   in_context("the compiler made a faulty plan", KC_ERROR_FAILED, [&] { plan::validate(plan); });
   const plugins::Plugin& plugin = context.plugin_for(plan.architecture);
   plan::fit_to_opset(plan, kc_plugin_opset(&table_of(plugin)));
   CompiledTarget target{plugin.manifest().name, std::move(plan)};
   target.kernel_interface = kernel_interface_of(context, target.plan.architecture);
+  target.on_demand = on_demand && can_compile_on_demand(table_of(plugin));
+  if (target.on_demand) return target;
   const AbiOps ops(target.plan.ops, /*handed_over=*/false);
   const auto keep = [](void* user, const kc_file* file) {
     static_cast<CompiledTarget*>(user)->files.push_back(
@@ -86,7 +92,7 @@ Program assemble(const Context& context, const kc_frontend_compilation& parts) {
                   .options = std::move(compilation.options)};
   for (plan::Plan& plan : compilation.plans) {
     plan.blobs = blobs;
-    program.targets.push_back(compile_plan(context, std::move(plan)));
+    program.targets.push_back(compile_plan(context, std::move(plan), parts.on_demand != 0));
   }
   return program;
 }

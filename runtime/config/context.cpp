@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "runtime/api/fork_barrier.hpp"
 #include "runtime/error.hpp"
 #include "runtime/execute/trace.hpp"
 
@@ -41,6 +42,8 @@ Context::Context(const kc_context_options& options)
     static_cast<Context*>(self)->cache_put(view_of(key, key_length), view_of(value, value_length));
   };
   host_.thread_limit = [](void* /*self*/) { return process_thread_limit.load(); };
+  host_.hold_off_forks = [](void* /*self*/) { hold_off_forks(); };
+  host_.allow_forks = [](void* /*self*/) { allow_forks(); };
   start_tracing();
   for (const plugins::Plugin& plugin : registry_.plugins()) {
     if (plugin.rejection().empty()) continue;

@@ -1,6 +1,7 @@
 #include "runtime/execute/instance.hpp"
 
 #include <algorithm>
+#include <deque>
 
 #include "runtime/error.hpp"
 #include "runtime/execute/trace.hpp"
@@ -114,6 +115,8 @@ void Instance::prepare(HostValues arguments, void* stream) {
   prepared_arguments_.reset();
   forget_call();
   schedule_ = schedule_for_shapes(arguments);
+  // Smaller shapes may select any kernel.
+  if (!host_names_calls_) function_->modules().compile_all();
   reserve(Workspace::kOwn, limit_);
   derive(stream);
   if (!schedule_.derivations.empty()) device().synchronize(stream);
@@ -168,6 +171,7 @@ void Instance::schedule_call(const kc_call& call) {
   if (can_reuse_schedule(limits)) return;
   scheduled_limits_.reset();
   shortage_.reset();
+  is_compiled_ = false;
   executor_.forget();
   const Interruption interrupt = [&] { stop_if_asked(call); };
   if (std::optional<Schedule> schedule = try_schedule(*function_, arguments_, results_, limits, interrupt)) {
@@ -218,13 +222,41 @@ void Instance::admit(const kc_call& call) {
   if (executor_.is_captured()) memory_.keep_for_graph();
   call_ = call;
   is_admitted_ = true;
+  workspace_ = call.workspace != nullptr ? static_cast<std::byte*>(call.workspace) : memory_.workspace().data();
+  if (!is_compiled_) compile_for_schedule();
+}
+
+void Instance::compile(const kc_call& call) {
+  if (!function_->modules().compiles_on_demand()) return;
+  finished_stream_.reset();
+  admit(call);
+  host_names_calls_ = true;
+}
+
+// Launches compile what they lack, but one at a time. Told of them all, the plugin can use every core.
+void Instance::compile_for_schedule() {
+  if (function_->modules().compiles_on_demand()) {
+    std::vector<kc_launch> launches;
+    std::deque<std::vector<const kc_operand*>> pointers;
+    for (Derivation& derivation : schedule_.derivations) {
+      const InstanceMemory::Derived& held = memory_.derived(derivation.step);
+      if (held.current) continue;
+      for (ScheduledLaunch& scheduled : derivation.launches) {
+        scheduled.variant = variants_.choice_for(scheduled).id();
+        launches.push_back(place(scheduled, held.data(), derived_counters_, pointers.emplace_back()));
+      }
+    }
+    for (ScheduledLaunch& scheduled : schedule_.launches)
+      launches.push_back(place(scheduled, workspace_, counters_, pointers.emplace_back()));
+    function_->modules().compile_for(std::move(launches));
+  }
+  is_compiled_ = true;
 }
 
 void Instance::launch(const kc_call& call) {
   const TraceRange range(function_->body().name);
   finished_stream_.reset();
   admit(call);
-  workspace_ = call.workspace != nullptr ? static_cast<std::byte*>(call.workspace) : memory_.workspace().data();
   if (executor_.records()) forget_recordings_of_other_data();
 
   report_.steps.clear();
@@ -323,22 +355,28 @@ std::byte* Instance::base_of(const Placed& placed, std::byte* workspace) {
   }
 }
 
-Report::Step Instance::run(ScheduledLaunch& scheduled, std::byte* workspace, const CounterSets& counters,
-                           void* stream, kc_plugin_recording* recording) {
+kc_launch Instance::place(ScheduledLaunch& scheduled, std::byte* workspace, const CounterSets& counters,
+                          std::vector<const kc_operand*>& pointers) {
   for (Placed& placed : scheduled.operands) {
     // A schedule serves patterns of any format and index type.
     if (placed.operand.kind == KC_OPERAND_SPARSE) placed.operand = arguments_[placed.index].operand;
     std::byte* base = base_of(placed, workspace);
     placed.operand.data = base != nullptr ? base + placed.offset : nullptr;
   }
-  const plan::Launch& step = *scheduled.step;
   kc_launch launch{.size = sizeof launch,
                    .scratch = workspace + scheduled.scratch_offset,
-                   .counters = counters.on_device(step),
-                   .stream = stream,
-                   .progress_user = this,
-                   .recording = recording};
-  describe_launch(scheduled, operand_pointers_, launch);
+                   .counters = counters.on_device(*scheduled.step)};
+  describe_launch(scheduled, pointers, launch);
+  return launch;
+}
+
+Report::Step Instance::run(ScheduledLaunch& scheduled, std::byte* workspace, const CounterSets& counters,
+                           void* stream, kc_plugin_recording* recording) {
+  const plan::Launch& step = *scheduled.step;
+  kc_launch launch = place(scheduled, workspace, counters, operand_pointers_);
+  launch.stream = stream;
+  launch.recording = recording;
+  launch.progress_user = this;
   launch.progress = [](void* user, double done) { static_cast<Instance*>(user)->show_progress(done); };
 
   kc_launch_record launched{.size = sizeof launched, .kernel = ""};

@@ -28,6 +28,7 @@ class Instance final : Executor::Call {
   // What a host should lend.
   size_t workspace_size(HostValues arguments);
   void prepare(HostValues arguments, void* stream);
+  void compile(const kc_call& call);
   void launch(const kc_call& call);
   // These two wait for the last call.
   const Report& report();
@@ -68,6 +69,10 @@ class Instance final : Executor::Call {
   void require_sound_derivations(void* stream) const;
   void derive(void* stream);
   std::byte* base_of(const Placed& placed, std::byte* workspace);
+  void compile_for_schedule();
+  // Gives the operands their addresses. The launch refers to `pointers`.
+  kc_launch place(ScheduledLaunch& scheduled, std::byte* workspace, const CounterSets& counters,
+                  std::vector<const kc_operand*>& pointers);
   Report::Step run(ScheduledLaunch& scheduled, std::byte* workspace, const CounterSets& counters, void* stream,
                    kc_plugin_recording* recording = nullptr);
   void forget_recordings_of_other_data();
@@ -93,6 +98,7 @@ class Instance final : Executor::Call {
   States states_;
   std::optional<std::vector<Given>> prepared_arguments_;
   Decisions prepared_decisions_;
+  bool host_names_calls_ = false;  // whether the host has said which calls to compile for
 
   // The current call. Its vectors are kept, so that a repeated call allocates nothing.
   std::vector<Given> arguments_;
@@ -106,6 +112,7 @@ class Instance final : Executor::Call {
   Schedule schedule_;
   std::vector<kc_operand> scheduled_layouts_;
   std::optional<MemoryLimits> scheduled_limits_;
+  bool is_compiled_ = false;
   std::optional<Shortage> shortage_;  // of memory for its own workspace
   Executor executor_;
   std::vector<uint64_t> recorded_data_;  // the addresses and scalars that its recordings hold

@@ -79,6 +79,8 @@ std::vector<Measurement> measure(Instance& instance, const kc_call& call, int re
   if (tune && instance.function().device().info().is_simulated()) {
     fail(KC_ERROR_UNSUPPORTED, "tuning needs a real device: the simulator says nothing about time");
   }
+  // No variant may be timed with its compiling.
+  if (tune) instance.function().modules().compile_all();
   Timer timer(instance, call);
   size_t rotations = 1;
   for (const Measurement& group : timer.groups()) rotations = std::max(rotations, tune ? group.seconds.size() : 1);

@@ -7,7 +7,8 @@
 
 namespace kernelc::runtime {
 
-Modules::Modules(std::shared_ptr<const Device> device, const CompiledTarget& target) {
+Modules::Modules(std::shared_ptr<const Device> device, const CompiledTarget& target)
+    : on_demand_(target.on_demand) {
   const std::string& plugin = device->info().plugin->manifest().name;
   if (target.plugin != plugin) {
     fail(KC_ERROR_UNSUPPORTED, "its {} code is plugin {}'s, but the device is plugin {}'s",
@@ -38,7 +39,9 @@ Modules::Module Modules::load(std::shared_ptr<const Device> device, const Compil
       files.add({sizeof(kc_file), file.name.c_str(), file.bytes.data(), file.bytes.size()});
   }
   const char* architecture = handed_over ? plan::kCpu : target.plan.architecture.c_str();
-  const kc_load_request request{sizeof request, architecture, ops.data(), ops.size(), files.data(), files.size()};
+  const kc_host* host = target.on_demand && !handed_over ? device->context().host() : nullptr;
+  const kc_load_request request{sizeof request, architecture, ops.data(), ops.size(),
+                                files.data(),   files.size(), host};
   kc_plugin_module* handle = nullptr;
   call_plugin(device->table().load, device->handle(), &request, &handle);
   const auto unload = device->table().unload;
@@ -85,6 +88,19 @@ void Modules::launch(kc_launch launch, std::span<const size_t> opaque_bytes, kc_
   const HostCopies copies(*own_.device, *cpu_.device, launch, opaque_bytes, scratch_bytes);
   call_plugin(module.table().launch, module.handle.get(), &copies.launch(), &record);
   copies.write_back();
+}
+
+void Modules::compile_for(std::vector<kc_launch> launches) const {
+  std::vector<const kc_launch*> own;
+  for (kc_launch& launch : launches) {
+    if (&route(launch.op) == &own_) own.push_back(&launch);
+  }
+  if (on_demand_ && !own.empty())
+    call_plugin(own_.table().compile_on_demand, own_.handle.get(), own.data(), own.size());
+}
+
+void Modules::compile_all() const {
+  if (on_demand_) call_plugin(own_.table().compile_on_demand, own_.handle.get(), nullptr, 0);
 }
 
 }  // namespace kernelc::runtime

@@ -22,6 +22,11 @@ class Modules {
   // An op that is handed over waits for the stream, and is complete on return. `opaque_bytes` is as for HostCopies.
   void launch(kc_launch launch, std::span<const size_t> opaque_bytes, kc_launch_record& record) const;
 
+  // These do nothing unless kernels are compiled on demand.
+  bool compiles_on_demand() const { return on_demand_; }
+  void compile_for(std::vector<kc_launch> launches) const;
+  void compile_all() const;
+
  private:
   struct Module {
     std::shared_ptr<const Device> device;
@@ -42,6 +47,7 @@ class Modules {
   Module own_;
   Module cpu_;  // empty if nothing is handed over
   std::vector<Place> places_;
+  bool on_demand_;
 };
 
 }  // namespace kernelc::runtime

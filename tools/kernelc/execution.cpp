@@ -31,6 +31,7 @@ Execution::Execution(Device device, Function function, const std::vector<Argumen
   }
   place_results(arguments);
   write_states(states);
+  instance_.compile(arguments_, results_);
   const Stopwatch stopwatch;
   instance_.prepare(arguments_);
   if (!patterns_.empty()) format_seconds_ = stopwatch.seconds();

@@ -47,7 +47,11 @@ void Model::refuse_unused(const CompileFlags& flags) const {
 
 Program Model::load_program(const Context& context, const Device& device, const RunCall& call) const {
   const Progress progress((is_bundle() ? "loading " : "compiling ") + path_);
-  if (!is_bundle()) return compile(context, compile_options({device.architecture()}, call.flags));
+  if (!is_bundle()) {
+    CompileOptions options = compile_options({device.architecture()}, call.flags);
+    options.on_demand = true;
+    return compile(context, options);
+  }
   const Program stored = load_bundle(context);
   return upgrade(context, stored, &device).value_or(stored);
 }

@@ -10,6 +10,7 @@ namespace kernelc::cuda {
 class Backend : public plugin::Backend {
  public:
   static constexpr bool kRecords = true;
+  static constexpr bool kCompilesOnDemand = true;
   static constexpr uint32_t kOpset = 1;
 
   explicit Backend(std::span<const Target> targets);

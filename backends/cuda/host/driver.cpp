@@ -135,7 +135,8 @@ PrimaryContext::~PrimaryContext() {
   if (!driver_.is_inherited()) driver_.release_context(device_);
 }
 
-PrimaryContext::Scope::Scope(const PrimaryContext& context) : driver_(context.driver_) {
+PrimaryContext::Scope::Scope(const PrimaryContext& context, CUstreamCaptureMode mode)
+    : driver_(context.driver_), mode_(mode) {
   driver_.require_own();
   driver_.check(driver_.push_context(context.context_), "enter the GPU's primary context");
   driver_.exchange_capture_mode(&mode_);

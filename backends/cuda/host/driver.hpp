@@ -100,14 +100,14 @@ class PrimaryContext {
   // allocate, or wait for a stream, without ending a capture on another thread.
   class Scope {
    public:
-    explicit Scope(const PrimaryContext& context);
+    explicit Scope(const PrimaryContext& context, CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
     ~Scope();
 
    private:
     const Driver& driver_;
-    CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+    CUstreamCaptureMode mode_;
   };
 
   // Calls `destroy` in the context. A garbage collector may do this during a capture, which a wait for the device

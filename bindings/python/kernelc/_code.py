@@ -23,9 +23,9 @@ class Source:
     scaling: str
     fusion: str
 
-    def program_for(self, architectures: Sequence[str]) -> _native.Program:
+    def program_for(self, architectures: Sequence[str], *, on_demand: bool) -> _native.Program:
         options = self.fp64, self.accuracy, self.scaling, self.fusion
-        return _native.compile(context(), self.text, self.name, architectures, *options)
+        return _native.compile(context(), self.text, self.name, architectures, *options, on_demand)
 
 
 class Bundle:
@@ -37,7 +37,7 @@ class Bundle:
     def __reduce__(self) -> tuple[Any, ...]:
         return Bundle, (self._program.save(), self.name, self.path)
 
-    def program_for(self, architectures: Sequence[str]) -> _native.Program:
+    def program_for(self, architectures: Sequence[str], *, on_demand: bool) -> _native.Program:
         return self._program
 
 
@@ -67,7 +67,7 @@ class Code:
     def __init__(self, origin: Source | Bundle, entry: str | None, architecture: str) -> None:
         self.origin = origin
         self._first_architecture = architecture
-        first = origin.program_for([architecture])
+        first = origin.program_for([architecture], on_demand=True)
         described = json.loads(first.describe())["targets"][0]
         self._programs = {described["architecture"]: first}
         functions = {function["name"]: function for function in described["functions"]}
@@ -103,6 +103,6 @@ class Code:
             if device not in self._loaded:
                 architecture = device.architecture
                 if architecture not in self._programs:
-                    self._programs[architecture] = self.origin.program_for([architecture])
+                    self._programs[architecture] = self.origin.program_for([architecture], on_demand=True)
                 self._loaded[device] = Loaded(self._programs[architecture], device, self.entry, self.arguments)
             return self._loaded[device]

@@ -120,7 +120,7 @@ class Function:
     def save(self, path: str | os.PathLike[str], architectures: Sequence[str] = ("cpu",)) -> None:
         """Writes the whole program as a bundle, or nothing. One that was loaded is written as it is."""
         origin = self._code.origin
-        bundle = origin.program_for(architectures).save()
+        bundle = origin.program_for(architectures, on_demand=False).save()
         if origin.path and origin.path.exists() and Path(path).exists() and origin.path.samefile(path):
             if origin.path.read_bytes() == bundle:
                 return

@@ -64,6 +64,7 @@ def compile(
     accuracy: str,
     scaling: str,
     fusion: str,
+    on_demand: bool,
     /,
 ) -> Program: ...
 def infer_types(op: str, operands: Sequence[str], attributes: str, results: Sequence[str], /) -> list[str]:

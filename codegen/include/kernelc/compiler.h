@@ -44,6 +44,9 @@ typedef struct kc_compile_options {
   const char* scaling;
   const char* fusion;                /* "off" gives each op a kernel of its own; NULL: "on" */
   const kc_calibration* calibration; /* may be NULL; with one, a NULL `scaling` is "auto" */
+  /* If not 0, GPU kernels are compiled by the first call that selects them, or by kc_instance_prepare, and not
+   * here. Such a program can't be saved. */
+  int32_t on_demand;
 } kc_compile_options;
 
 KC_API kc_error* kc_compile(kc_context* context, const kc_compile_options* options, kc_program** program);

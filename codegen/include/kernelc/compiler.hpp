@@ -89,6 +89,7 @@ struct CompileOptions {
   std::string scaling;
   std::string fusion;
   std::optional<Calibration> calibration;
+  bool on_demand = false;
 
   template <class Use>
   auto with_c_options(const Use& use) const {
@@ -97,7 +98,8 @@ struct CompileOptions {
       const kc_compile_options options{sizeof options,         source.data(),         source.size(),
                                        source_name.c_str(),    names.data(),          names.size(),
                                        null_if_empty(device),  null_if_empty(fp64),   null_if_empty(accuracy),
-                                       null_if_empty(scaling), null_if_empty(fusion), c_calibration};
+                                       null_if_empty(scaling), null_if_empty(fusion), c_calibration,
+                                       on_demand ? 1 : 0};
       return use(&options);
     };
     return calibration ? calibration->with_c_calibration(use_with) : use_with(nullptr);

@@ -56,6 +56,9 @@ typedef struct kc_host {
   void (*cache_put)(void* self, const void* key, size_t key_length, const void* value, size_t value_length);
   /* Since 1.1. The most threads that a launch should use now, on a device opened with 0 threads; 0 for no limit. */
   int32_t (*thread_limit)(void* self);
+  /* Since 1.1. Between these two, a fork on another thread waits, unless this one is in `log`. They nest. */
+  void (*hold_off_forks)(void* self);
+  void (*allow_forks)(void* self);
 } kc_host;
 
 /* ---- Ops: what is known at compile time. docs/reference/plan-ops.md lists them. ---- */
@@ -172,8 +175,8 @@ typedef struct kc_op {
 typedef struct kc_unit {
   size_t size;
   const char* name;   /* docs/guide/plugins.md lists the names */
-  const char* rate;   /* the device table's figure that bounds it: "fp64", "int8", "fp8", "f16" or "scalar" */
-  double efficiency;  /* the share of that figure that the cost model should expect */
+  const char* rate;   /* the device table's rate that bounds it: "fp64", "int8", "fp8", "f16" or "scalar" */
+  double efficiency;  /* the share of that rate that the cost model should expect */
   int32_t exact_bits; /* sums of integer products are exact up to 2^exact_bits in magnitude */
 } kc_unit;
 
@@ -244,6 +247,9 @@ typedef struct kc_load_request {
   size_t op_count;
   const kc_file* const* files;
   size_t file_count;
+  /* Since 1.1, and only for a plugin with compile_on_demand. If not NULL, `compile` was not called and there are no
+   * files: the module compiles each kernel when it is first needed. The host outlives the module. */
+  const kc_host* on_demand_host;
 } kc_load_request;
 
 typedef struct kc_operand {
@@ -360,8 +366,8 @@ typedef struct kc_plugin {
   /* The launch has shapes only: no strides and no data. Smaller shapes never need more. */
   kc_plugin_status (*scratch_size)(kc_plugin_module* module, const kc_launch* launch, size_t* bytes,
                                    kc_message* why);
-  /* Queues the op on the stream. It does not compile, allocate or wait. Operands may be empty, but not every tensor
-   * among the outputs. */
+  /* Queues the op on the stream. It does not allocate or wait, nor compile except on demand. Operands may be empty,
+   * but not every tensor among the outputs. */
   kc_plugin_status (*launch)(kc_plugin_module* module, const kc_launch* launch, kc_launch_record* record,
                              kc_message* why);
   /* May be NULL. Given a launch with shapes only, visits its variants, starting with the one expected to be
@@ -384,6 +390,12 @@ typedef struct kc_plugin {
    * written for. Write the number, not KC_PLUGIN_ABI_MINOR: compiling with a newer header teaches a plugin nothing.
    */
   uint32_t opset;
+
+  /* Since 1.1, and may be NULL. Compiles the kernels that these launches would start, and starts none; all of the
+   * module's if `launches` is NULL. A launch that still lacks a kernel compiles it, and holds off forks meanwhile.
+   */
+  kc_plugin_status (*compile_on_demand)(kc_plugin_module* module, const kc_launch* const* launches, size_t count,
+                                        kc_message* why);
 } kc_plugin;
 
 /* A table of version 1.0 has opset 0. */

@@ -132,9 +132,27 @@ class Host {
     host_->cache_put(host_->self, key.data(), key.size(), value.data(), value.size());
   }
 
+  // Only a host that asks for compiling on demand is sure to have this.
+  class NoForks {
+   public:
+    explicit NoForks(const Host& host) : host_(host.host_) { host_->hold_off_forks(host_->self); }
+    ~NoForks() { host_->allow_forks(host_->self); }
+    NoForks(const NoForks&) = delete;
+    NoForks& operator=(const NoForks&) = delete;
+
+   private:
+    const kc_host* host_;
+  };
+
  private:
   const kc_host* host_;
 };
+
+inline std::optional<Host> on_demand_host(const kc_load_request& request) {
+  if (request.size <= offsetof(kc_load_request, on_demand_host) || request.on_demand_host == nullptr)
+    return std::nullopt;
+  return Host(request.on_demand_host);
+}
 
 struct File {
   std::string name;
@@ -171,6 +189,9 @@ class Module {
   virtual size_t scratch_size(const kc_launch& launch) const = 0;
   virtual void launch(const kc_launch& launch, kc_launch_record& record) const = 0;
   virtual std::vector<Variant> list_variants(const kc_launch& /*launch*/) const { return {}; }
+  // The two forms of compile_on_demand, if the backend's kCompilesOnDemand is true.
+  virtual void compile_for(std::span<const kc_launch* const> /*launches*/) const {}
+  virtual void compile_all() const {}
 };
 
 class Recording {
@@ -205,6 +226,7 @@ inline Recording* recording_of(const kc_launch& launch) {
 class Backend {
  public:
   static constexpr bool kRecords = false;
+  static constexpr bool kCompilesOnDemand = false;
   // kc_plugin::opset. A backend that was written for a later one gives its own.
   static constexpr uint32_t kOpset = 0;
 
@@ -286,6 +308,12 @@ inline void visit_dependencies(const std::vector<Dependency>& dependencies, kc_d
                              or_null(dependency.version), or_null(dependency.problem)};
     visit(user, &view);
   }
+}
+
+inline kc_plugin_status compile_on_demand(kc_plugin_module* module, const kc_launch* const* launches, size_t count,
+                                          kc_message* why) {
+  return guarded(
+      why, [&] { launches == nullptr ? from(module).compile_all() : from(module).compile_for({launches, count}); });
 }
 
 inline kc_plugin with_recordings(kc_plugin table) {
@@ -391,6 +419,7 @@ const kc_plugin* table_for() {
             return guarded(why, [&] { detail::visit_dependencies(backend().list_dependencies(), visit, user); });
           },
       .opset = ConcreteBackend::kOpset,
+      .compile_on_demand = ConcreteBackend::kCompilesOnDemand ? detail::compile_on_demand : nullptr,
   };
   if constexpr (ConcreteBackend::kRecords) {
     static const kc_plugin recording_table = detail::with_recordings(table);

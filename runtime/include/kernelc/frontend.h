@@ -42,6 +42,7 @@ typedef struct kc_frontend_compilation {
   size_t source_length;
   const kc_frontend_blob* blobs;
   size_t blob_count;
+  int32_t on_demand; /* as in kc_compile_options */
 } kc_frontend_compilation;
 
 /* Has each plan's plugin compile its ops. */

@@ -254,6 +254,10 @@ typedef struct kc_call {
   void* should_stop_user;
 } kc_call;
 
+/* For a program that is compiled on demand: compiles the kernels that this call selects, and launches nothing. The
+ * host has then said which kernels it needs, so kc_instance_prepare no longer compiles the others. */
+KC_API kc_error* kc_instance_compile(kc_instance* instance, const kc_call* call);
+
 /* Queues the function on the stream. Calls on one instance share its workspace, so they must not overlap in time.
  */
 KC_API kc_error* kc_instance_launch(kc_instance* instance, const kc_call* call);

@@ -181,6 +181,10 @@ class Instance : public Handle<kc_instance> {
   void prepare(Values arguments, void* stream = nullptr) {
     throw_if(kc_instance_prepare(get(), arguments.data(), arguments.size(), stream));
   }
+  void compile(Values arguments, Values results) {
+    const kc_call call{sizeof call, arguments.data(), arguments.size(), results.data(), results.size()};
+    throw_if(kc_instance_compile(get(), &call));
+  }
 
   void launch(Values arguments, Values results, void* stream = nullptr, void* workspace = nullptr,
               size_t workspace_bytes = 0) {

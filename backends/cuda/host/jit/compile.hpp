@@ -1,14 +1,19 @@
-// Compiles the kernels of a plan's ops, a unit at a time, through the host's cache.
+// Compiles translation units, through the host's cache.
 #pragma once
 
 #include <kernelc/plugin.hpp>
 
-#include "backends/cuda/host/target.hpp"
+#include "backends/cuda/host/jit/nvrtc.hpp"
+#include "backends/cuda/host/operation.hpp"
 
 namespace kernelc::cuda {
 
-// For each unit: NAME.cu, NAME.ptx, NAME.cubin and ptxas's report NAME.log. Then the index.
+// For a bundle. For each unit: NAME.cu, NAME.ptx, NAME.cubin and ptxas's report NAME.log. Then the index.
 std::vector<plugin::File> compile_ops(const plugin::Host& host, const Target& target,
                                       std::span<const plugin::Op> ops);
+
+// For this process, on all its cores. The outputs are in the units' order.
+std::vector<NvrtcOutput> compile_in_parallel(const plugin::Host& host, const Target& target,
+                                             std::span<const TranslationUnit> units);
 
 }  // namespace kernelc::cuda

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <kernelc/plugin.hpp>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -13,7 +12,7 @@ namespace kernelc::cuda {
 struct NvrtcInput {
   std::string name;
   std::string source;
-  std::span<const Source> headers;
+  std::vector<Source> headers;
   std::vector<std::string> options;
   std::vector<std::string> kernels;  // name expressions
 };
