@@ -62,6 +62,36 @@ TEST(Mma, SumsAreTruncatedAndSpecialValuesPassThrough) {
   EXPECT_EQ(dot(90, kBf16, {0x1.8p-100F}, {0x1p-49F}, 0), 0x1p-149F);
 }
 
+// Every byte that is not selected is a NaN. The selectors are a's byte and thread, then b's.
+CUresult run_scaled(int sm, std::array<uint16_t, 4> selectors) {
+  const Device device(sm);
+  auto a = small_numbers(size_t{16} * 32, 1), b = small_numbers(size_t{8} * 32, 2);
+  const Buffer a_bytes(kE4m3.encode(a)), b_bytes(kE5m2.encode(b));
+  std::vector<uint8_t> scales(size_t{33} * 8, 0xff);
+  for (size_t i = 0; i < a.size(); ++i) {
+    const int row = i / 32;
+    scales[(row % 8 * 4 + selectors[1] * 2 + row / 8) * 8 + selectors[0]] = 120 + row;
+    a[i] = std::ldexp(a[i], row - 7);
+  }
+  for (size_t i = 0; i < b.size(); ++i) {
+    const int column = i / 32;
+    scales[(column * 4 + selectors[3]) * 8 + 4 + selectors[2]] = 127 - 3 * column;
+    b[i] = std::ldexp(b[i], -3 * column);
+  }
+  const Buffer c(std::vector<uint32_t>(128));
+  const CUresult result =
+      Module(device.compile("mma.cu")).launch("block_scaled", {}, a_bytes, b_bytes, c, Buffer(scales), selectors);
+  EXPECT_TRUE(result != CUDA_SUCCESS || c.read() == exact_product(kE4m3, a, b, 32));
+  return result;
+}
+
+TEST(Mma, BlockScalesComeFromTheSelectedBytesAndLanes) {
+  for (uint16_t i = 0; i < 4; ++i)
+    check(run_scaled(120, {i, static_cast<uint16_t>(i % 2), static_cast<uint16_t>(3 - i), i}));
+  expect_fault(run_scaled(120, {0, 0, 0, 4}), CUDA_ERROR_ILLEGAL_INSTRUCTION, {"selector"});
+  expect_fault(run_scaled(100, {}), CUDA_ERROR_INVALID_PTX, {"needs the target sm_120a"});
+}
+
 TEST(Mma, IntegersWrapOrSaturate) {
   constexpr float kNearTop = 0x1p31F - 128;
   const std::vector<float> a(size_t{16} * 32, 100), b(size_t{8} * 32, 100);

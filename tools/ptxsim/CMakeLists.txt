@@ -10,8 +10,8 @@ add_library(ptxsim SHARED
   isa/atomic.cpp isa/barrier.cpp isa/bits.cpp isa/compare.cpp isa/convert.cpp isa/copy.cpp isa/floating.cpp
   isa/integer.cpp isa/lanewise.cpp isa/memory.cpp isa/narrow_float.cpp isa/opcodes.cpp isa/warp_wide.cpp
   isa/bulk_copy.cpp isa/cluster.cpp isa/mbarrier.cpp
-  isa/tensor/mma.cpp isa/tensor/shared_operand.cpp isa/tensor/tcgen05.cpp isa/tensor/tcgen05_mma.cpp
-  isa/tensor/tensor_core.cpp isa/tensor/tensor_memory.cpp isa/tensor/wgmma.cpp
+  isa/tensor/mma.cpp isa/tensor/shared_operand.cpp isa/tensor/tcgen05.cpp isa/tensor/tcgen05_allocation.cpp
+  isa/tensor/tcgen05_mma.cpp isa/tensor/tensor_core.cpp isa/tensor/tensor_memory.cpp isa/tensor/wgmma.cpp
   ptx/cubin.cpp ptx/lexer.cpp ptx/parser.cpp)
 kernelc_precompile_headers(ptxsim)
 target_include_directories(ptxsim SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})

@@ -50,6 +50,18 @@ SHORT_MMA(bf16_8, "m16n8k8.row.col.f32.bf16.bf16.f32")
 LONG_MMA(e4m3_32, "m16n8k32.row.col.f32.e4m3.e4m3.f32")
 LONG_MMA(e5m2_32, "m16n8k32.row.col.f32.e5m2.e5m2.f32")
 
+// The same with a word of scales for each operand in each lane.
+extern "C" __global__ void block_scaled(const uint4* a, const uint4* b, unsigned* c, const uint2* scales,
+                                        ushort4 selectors) {
+  Words x, y;
+  load_operands(a, b, 2, x, y);
+  asm("mma.sync.aligned.m16n8k32.row.col.kind::mxf8f6f4.block_scale.scale_vec::1X.f32.e4m3.e5m2.f32.ue8m0"
+      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3}, %10, {%11, %12}, %13, {%14, %15};"
+      : "+r"(entry(c, 0)), "+r"(entry(c, 1)), "+r"(entry(c, 2)), "+r"(entry(c, 3))
+      : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(y[0]), "r"(y[1]), "r"(scales[threadIdx.x].x),
+        "h"(selectors.x), "h"(selectors.y), "r"(scales[threadIdx.x].y), "h"(selectors.z), "h"(selectors.w));
+}
+
 // k is 8. The older shape takes four instructions for it.
 extern "C" __global__ void f64_8(const double (*a)[8], const double (*b)[8], double* c) {
   const int g = threadIdx.x / 4;

@@ -1,4 +1,4 @@
-// The faults that can be planted in pipeline.cu and cluster.cu.
+// The faults that can be planted in pipeline.cu, cluster.cu and pair.cu.
 #pragma once
 
 namespace kernelc::ptxsim {
@@ -20,6 +20,12 @@ enum class Planted : int {
   kNoWaitForLoad,
   kNoDealloc,
   kOldDescriptor,
+  kLoadForOneBlock,
+  kNoMulticast,
+  kNarrowProduct,
+  kNoWaitForCommit,
+  kOtherWarpFrees,
+  kFreeBeforeBarrier,
 };
 
 }  // namespace kernelc::ptxsim

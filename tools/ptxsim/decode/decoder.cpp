@@ -95,6 +95,13 @@ Type Decoder::take_type(std::initializer_list<Type> allowed) {
   return type;
 }
 
+uint32_t Decoder::take_cta_group() {
+  const uint32_t blocks = 1 + choose({"cta_group::1", "cta_group::2"});
+  if (program_.cta_group != 0 && program_.cta_group != blocks)
+    refuse("all the tcgen05 instructions of a kernel must have the same cta_group");
+  return program_.cta_group = blocks;
+}
+
 Space Decoder::take_space() {
   for (const std::string_view modifier : modifiers_) {
     if (space_named(modifier) && take(modifier)) return *space_named(modifier);

@@ -47,6 +47,7 @@ class Decoder {
   Type take_type();
   Type take_type(std::initializer_list<Type> allowed);
   Space take_space();
+  uint32_t take_cta_group();  // Of tcgen05: 1 or 2, and the same in the whole kernel.
 
   // Operands.
   size_t operand_count() const { return operand_count_; }

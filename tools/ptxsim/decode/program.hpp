@@ -91,6 +91,7 @@ struct SpecialRegister {
 struct Constant {
   Slot slot;
   uint64_t value;
+  bool is_shared_address = false;  // Each block adds its rank.
 };
 
 struct Program {
@@ -105,6 +106,7 @@ struct Program {
   uint32_t register_rows = 2;
   uint32_t local_bytes = 0;
   uint32_t static_shared_bytes = 0;  // With the padding before the dynamic part.
+  uint32_t cta_group = 0;            // The blocks that each tcgen05 operation spans; 0 without any.
 };
 
 // "file.cu:12, PTX line 80 `ld.global.u32 %r1, [%rd2]`"

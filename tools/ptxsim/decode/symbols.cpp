@@ -149,10 +149,16 @@ uint64_t Symbols::place(const Variable& variable) {
 }
 
 Slot Symbols::address_of(const Variable& variable, uint64_t offset, bool wide) {
-  if (variable.space != Space::kShared || variable.size != 0) return constant(place(variable) + offset, wide);
+  if (variable.space != Space::kShared) return constant(place(variable) + offset, wide);
+  if (variable.size != 0) {
+    const uint64_t address = place(variable) + offset;
+    Slot& slot = shared_addresses_[{address, wide}];
+    if (!slot.present()) program_.constants.push_back({slot = new_slot(wide), address, true});
+    return slot;
+  }
   dynamic_shared_alignment_ = std::max(dynamic_shared_alignment_, variable.alignment);
   dynamic_shared_constants_.push_back(program_.constants.size());
-  program_.constants.push_back({new_slot(wide), offset});
+  program_.constants.push_back({new_slot(wide), offset, true});
   return program_.constants.back().slot;
 }
 

@@ -58,6 +58,7 @@ class Symbols {
   std::unordered_map<const Variable*, std::vector<Slot>> registers_;
   std::unordered_map<const Variable*, uint64_t> addresses_;
   std::map<std::pair<uint64_t, bool>, Slot> constants_;
+  std::map<std::pair<uint64_t, bool>, Slot> shared_addresses_;
   std::map<std::string_view, Slot> special_registers_;
   std::vector<size_t> dynamic_shared_constants_;
   uint32_t dynamic_shared_alignment_ = 1;

@@ -22,6 +22,8 @@ constexpr bool in_window(uint64_t address, uint64_t window) { return (address - 
 
 // A block's shared memory starts after the part that the driver keeps.
 inline constexpr uint32_t kSharedBase = 1024;
+// As on the hardware, an address in shared memory has its block's rank in the cluster from this bit on.
+inline constexpr int kRankShift = 24;
 
 struct Allocation {
   uint64_t address = 0;

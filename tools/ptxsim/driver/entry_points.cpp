@@ -111,6 +111,7 @@ constexpr ErrorText kErrors[] = {
     ERROR_TEXT(CUDA_ERROR_INVALID_IMAGE, "the image is not PTX"),
     ERROR_TEXT(CUDA_ERROR_INVALID_CONTEXT, "no valid context"),
     ERROR_TEXT(CUDA_ERROR_NO_BINARY_FOR_GPU, "the code is for another architecture"),
+    ERROR_TEXT(CUDA_ERROR_INVALID_CLUSTER_SIZE, "the kernel cannot run in clusters of that size"),
     ERROR_TEXT(CUDA_ERROR_INVALID_PTX, "the PTX was refused"),
     ERROR_TEXT(CUDA_ERROR_FILE_NOT_FOUND, "a file could not be opened"),
     ERROR_TEXT(CUDA_ERROR_INVALID_HANDLE, "invalid handle"),

@@ -74,6 +74,8 @@ void check_limits(CUfunc_st& function, const Launch& launch) {
       launch.cluster_blocks >= 1 && launch.cluster_blocks <= kMaxClusterBlocks &&
           launch.grid_size[0] % launch.cluster_blocks == 0,
       fmt::format("clusters of {} blocks do not suit a grid of {}", launch.cluster_blocks, launch.grid_size[0]));
+  if (launch.program.cta_group == 2 && launch.cluster_blocks % 2 != 0)
+    throw Fault(CUDA_ERROR_INVALID_CLUSTER_SIZE, "a kernel with cta_group::2 needs clusters of an even size");
   if (launch.cluster_blocks * launch.block_warps() > kMaxWarps)
     throw Fault(CUDA_ERROR_NOT_SUPPORTED, "clusters of more than 32 warps are not simulated");
   require(launch.dynamic_shared_bytes <= dynamic_shared_limit(function),

@@ -22,6 +22,13 @@ uint64_t lane_address(Warp& warp, const Address& address, int lane) {
   return address.base.wide && address.space != Space::kShared ? sum : static_cast<uint32_t>(sum);
 }
 
+// Makes the address an offset in its state space, which is returned.
+Space locate(const Warp& warp, Space given, uint64_t& address) {
+  const Space space = given == Space::kGeneric ? leave_generic(address) : given;
+  if (space == Space::kShared) address = static_cast<uint32_t>(address - warp.block().shared_origin());
+  return space;
+}
+
 // A range of addresses that lies in one piece on the host, or in one piece for each lane.
 struct Region {
   uint64_t first = 0, size = 0;
@@ -70,7 +77,7 @@ bool resolve_together(Warp& warp, const Address& address, LaneMask lanes, uint32
                       Targets& targets) {
   const uint64_t given = lane_address(warp, address, first_lane(lanes));
   uint64_t first = given;
-  const Space space = address.space == Space::kGeneric ? leave_generic(first) : address.space;
+  const Space space = locate(warp, address.space, first);
   const Region region = region_of(warp, space, first);
   if (region.size < size || (writes && space == Space::kParam)) return false;
   const uint64_t shift = address.offset + first - given;
@@ -146,11 +153,16 @@ std::byte* resolve_global(const Warp& warp, int lane, uint64_t address, uint64_t
 
 uint32_t shared_address(Warp& warp, const Address& address, int lane, uint32_t alignment) {
   uint64_t offset = lane_address(warp, address, lane);
-  if ((address.space == Space::kGeneric ? leave_generic(offset) : address.space) != Space::kShared) {
+  if (locate(warp, address.space, offset) != Space::kShared) {
     warp.fail(CUDA_ERROR_INVALID_ADDRESS_SPACE, lane, "the address is not in shared memory");
   }
   check_alignment(warp, lane, offset, alignment);
   return offset;
+}
+
+ClusterAddress cluster_address(Warp& warp, const Address& address, int lane, uint32_t alignment) {
+  const uint32_t whole = shared_address(warp, address, lane, alignment) + warp.block().shared_origin();
+  return {whole >> kRankShift, whole % (1U << kRankShift)};
 }
 
 Targets resolve(Warp& warp, const Address& address, LaneMask lanes, uint32_t size, bool writes) {
@@ -159,7 +171,7 @@ Targets resolve(Warp& warp, const Address& address, LaneMask lanes, uint32_t siz
   targets = {};
   for_lanes(lanes, [&](int lane) {
     uint64_t& at = targets.address[lane] = lane_address(warp, address, lane);
-    const Space space = address.space == Space::kGeneric ? leave_generic(at) : address.space;
+    const Space space = locate(warp, address.space, at);
     check_lane(warp, lane, space, at, size, writes);
     const Region region = region_of(warp, space, at);
     targets.host[lane] = region.host + lane * region.lane_pitch + (at - region.first);

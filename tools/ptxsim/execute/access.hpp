@@ -16,8 +16,13 @@ struct Targets {
 // Checks alignment and bounds.
 Targets resolve(Warp& warp, const Address& address, LaneMask lanes, uint32_t size, bool writes);
 std::byte* resolve_global(const Warp& warp, int lane, uint64_t address, uint64_t size);
-// One lane's address in shared memory, checked for alignment only.
+// One lane's address in its own block's shared memory, as an offset, checked for alignment only.
 uint32_t shared_address(Warp& warp, const Address& address, int lane, uint32_t alignment);
+// The same in any block of the cluster.
+struct ClusterAddress {
+  uint32_t rank, offset;
+};
+ClusterAddress cluster_address(Warp& warp, const Address& address, int lane, uint32_t alignment);
 void check_alignment(const Warp& warp, int lane, uint64_t address, uint32_t alignment);
 
 void count_global(Warp& warp, const Targets& targets, uint32_t size, bool writes);

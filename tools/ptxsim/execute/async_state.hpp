@@ -69,6 +69,19 @@ struct WarpStreams {
   WgmmaState wgmma;
   Stream tensor_products, tensor_loads, tensor_stores;
   uint32_t register_limit = 0;  // 0 until setmaxnreg changes it.
+  bool held_by_allocator = false;
+};
+
+class Warp;
+
+// A block's part of a tcgen05.alloc, dealloc or relinquish_alloc_permit.
+struct AllocatorCall {
+  enum Kind : uint8_t { kAllocate, kFree, kGiveUpPermit, kKinds };
+
+  const Warp* warp;
+  uint32_t address = 0;  // Where an allocation's address is to be written, or the address to free.
+  uint32_t columns = 0;
+  Clock known;
 };
 
 struct TensorMemory {
@@ -78,6 +91,7 @@ struct TensorMemory {
   std::vector<uint32_t> words;               // [kRows][kColumns], from the first allocation on.
   std::map<uint32_t, uint32_t> allocations;  // From first column to count.
   uint32_t largest_allowed = kColumns;       // 0 once the permit is given up.
+  std::array<std::deque<AllocatorCall>, AllocatorCall::kKinds> calls;  // Not served yet.
 };
 
 struct AsyncState {
@@ -86,7 +100,8 @@ struct AsyncState {
   std::map<int, Warpgroup> warpgroups;
   std::map<int, WarpStreams> warps;
   TensorMemory tensor_memory;
-  uint32_t spare_registers = 0;  // For each lane of one warp.
+  std::map<Agent, Access> visits;  // Each agent's last access on behalf of another block.
+  uint32_t spare_registers = 0;    // For each lane of one warp.
 };
 
 }  // namespace kernelc::ptxsim

@@ -67,6 +67,13 @@ void Block::check_nothing_is_left() const {
   };
   for (const auto& [address, barrier] : async.mbarriers) check(barrier.copies);
   for (const auto& [thread, stores] : async.stores) check(stores.stream);
+  for (const auto& [agent, visit] : async.visits) {
+    if (visit.time <= exited[agent]) continue;
+    fail(CUDA_ERROR_LAUNCH_FAILED,
+         "the block exits without waiting for another block's access to it\n  made at " + describe(visit.pc));
+  }
+  if (!async.tensor_memory.calls[AllocatorCall::kGiveUpPermit].empty())
+    fail(CUDA_ERROR_LAUNCH_FAILED, "only one block of a pair gives up its permit to allocate tensor memory");
   if (!async.tensor_memory.allocations.empty())
     fail(CUDA_ERROR_LAUNCH_FAILED, "the block exits without freeing its tensor memory");
 }
@@ -87,6 +94,13 @@ void Block::fail(CUresult result, const std::string& what) const {
 }
 
 void Block::fail_bounds(const Warp& warp, int lane, uint64_t address, uint64_t size) const {
+  const uint32_t rank = static_cast<uint32_t>(address + shared_origin()) >> kRankShift;
+  if (rank != rank_ && rank < launch_.cluster_blocks) {
+    warp.fail(CUDA_ERROR_ILLEGAL_ADDRESS, lane,
+              fmt::format("the address is in the shared memory of the cluster's block {}, which only mbarrier "
+                          "arrivals and bulk copies reach here",
+                          rank));
+  }
   warp.fail(CUDA_ERROR_ILLEGAL_ADDRESS, lane,
             fmt::format("out of bounds: {} bytes at offset {} of {} bytes of shared memory", size,
                         static_cast<int64_t>(address - kSharedBase), shared_.size() - kSharedBase));

@@ -35,6 +35,8 @@ class Block {
 
   Cluster& cluster() const { return cluster_; }
   uint32_t rank() const { return rank_; }
+  // What its addresses in shared memory have, beyond the offsets that the functions below take.
+  uint32_t shared_origin() const { return rank_ << kRankShift; }
   const Launch& launch() const { return launch_; }
   const Program& program() const { return launch_.program; }
   std::deque<Warp>& warps() { return warps_; }
@@ -46,6 +48,11 @@ class Block {
   void complete_eventually(std::function<void()> completion);
   // Begins an operation on the stream, and returns how its accesses are stamped.
   Access issue(Stream& stream, const Warp& warp, uint8_t flags);
+
+  // Another block's warp made or began this access here, so this block must not exit before it.
+  void note_visit(const Warp& warp, const Access& access) {
+    if (&warp.block() != this) async.visits.insert_or_assign(access.agent, access);
+  }
 
   std::span<std::byte> shared_bytes() { return std::span(shared_).subspan(kSharedBase); }
   // Checks the bounds of a range of shared memory, and returns where it lies.

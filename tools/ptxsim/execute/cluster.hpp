@@ -5,9 +5,6 @@
 
 namespace kernelc::ptxsim {
 
-// An address from mapa has its block's rank, plus 1, from this bit on.
-inline constexpr int kRankShift = 24;
-
 struct ClusterBarrier {
   Clock arriving;
   Clock completed;

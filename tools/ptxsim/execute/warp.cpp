@@ -18,7 +18,8 @@ Warp::Warp(Block& block, int index)
   std::memset(&poisoned, kPoison, sizeof poisoned);
   registers_.assign(program_.register_rows, poisoned);
   for (const Constant& constant : program_.constants) {
-    for (int lane = 0; lane < kLanes; ++lane) set(constant.slot, lane, constant.value);
+    const uint64_t value = constant.value + (constant.is_shared_address ? block.shared_origin() : 0);
+    for (int lane = 0; lane < kLanes; ++lane) set(constant.slot, lane, value);
   }
 }
 

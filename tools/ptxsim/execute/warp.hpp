@@ -48,6 +48,7 @@ class Warp : public WarpState {
 
   Block& block() const { return block_; }
   int index() const { return index_; }
+  Agent agent() const { return agent_; }
   uint32_t pc() const { return pc_; }
   LaneMask live() const { return live_; }
   std::byte* local_memory() { return local_.data(); }  // Lane after lane.

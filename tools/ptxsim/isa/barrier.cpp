@@ -133,17 +133,22 @@ LaneMask run_fence(Warp& warp, const Instruction&, LaneMask) {
   return 0;
 }
 
-// Makes every ordinary write that the warp knows of visible to the asynchronous units.
+// Makes every ordinary write that the warp knows of visible to the asynchronous units: those of its own block's
+// warps, or of the whole cluster's.
+template <bool OwnBlock>
 LaneMask run_proxy_fence(Warp& warp, const Instruction&, LaneMask) {
   warp.tick();
-  std::copy_n(warp.clock.begin(), kMaxWarps, warp.clock.begin() + kFenced);
+  const int first = OwnBlock ? warp.agent() - warp.index() : 0;
+  std::copy_n(warp.clock.begin() + first, OwnBlock ? warp.block().warps().size() : kMaxWarps,
+              warp.clock.begin() + kFenced + first);
   return 0;
 }
 
 void proxy_fence(Decoder& d) {
   d.require_sm(90);
   if (d.take("async")) {
-    if (d.take_space() != Space::kGlobal) d.emit(run_proxy_fence);
+    const bool own_block = d.take("shared::cta");
+    if (d.take_space() != Space::kGlobal) d.emit(own_block ? run_proxy_fence<true> : run_proxy_fence<false>);
     return;
   }
   // A tensor map is read afresh at each use, so its fence has nothing to do.

@@ -18,6 +18,7 @@ struct BulkCopy {
   std::vector<Slot> coordinates;
   Slot size;
   Slot receivers;  // Of a multicast, as a mask of ranks.
+  bool by_pair;    // The mbarrier may be in the receiver's peer.
 };
 
 // One thread's copy, cut into chunks that have been checked, for one block's shared memory.
@@ -30,6 +31,7 @@ class CopyPlan {
         copy_(copy),
         access_(warp.block().issue(stream, warp, Access::kAsyncProxy | (copy.loads ? Access::kWrite : 0))) {
     warp.tick();
+    block.note_visit(warp, access_);
     if (copy.coordinates.empty()) {
       add_range();
     } else {
@@ -56,8 +58,13 @@ class CopyPlan {
     sectors_ += std::exchange(sector_, global / 32) != global / 32;
   }
 
+  uint32_t shared_start(uint32_t alignment) const {
+    return copy_.loads ? cluster_address(warp_, copy_.shared, lane_, alignment).offset
+                       : shared_address(warp_, copy_.shared, lane_, alignment);
+  }
+
   void add_range() {
-    const uint32_t shared = shared_address(warp_, copy_.shared, lane_, kChunkBytes);
+    const uint32_t shared = shared_start(kChunkBytes);
     const uint64_t global = warp_.get(copy_.global.base, lane_) + copy_.global.offset;
     const uint32_t size = warp_.row(copy_.size)[lane_];
     check_alignment(warp_, lane_, global, kChunkBytes);
@@ -101,7 +108,7 @@ class CopyPlan {
   }
 
   void add_box(const TensorMap& map) {
-    uint32_t shared = shared_address(warp_, copy_.shared, lane_, kBoxAlignment);
+    uint32_t shared = shared_start(kBoxAlignment);
     const int64_t first = coordinate(0) * static_cast<int64_t>(map.strides[0]);
     const int64_t last = first + static_cast<int64_t>(map.box[0] * map.strides[0]);
     const auto tensor_row_bytes = static_cast<int64_t>(map.sizes[0] * map.strides[0]);
@@ -144,9 +151,12 @@ void fill_shared(const std::vector<Chunk>& chunks, uint16_t filling) {
   }
 }
 
-void load_into(Block& block, Warp& warp, int lane, const BulkCopy& copy, bool counts) {
-  Mbarrier& barrier = find_mbarrier(warp, block, shared_address(warp, copy.mbarrier, lane, sizeof(uint64_t)), lane);
-  CopyPlan plan(warp, lane, copy, block, barrier.copies);
+void load_into(uint32_t receiver, ClusterAddress mbarrier, Warp& warp, int lane, const BulkCopy& copy,
+               bool counts) {
+  Cluster& cluster = warp.block().cluster();
+  Block& block = cluster.reach(warp, lane, mbarrier.rank);
+  Mbarrier& barrier = find_mbarrier(warp, block, mbarrier.offset, lane);
+  CopyPlan plan(warp, lane, copy, cluster.reach(warp, lane, receiver), barrier.copies);
   if (counts) plan.count();
   block.complete_eventually(
       [&block, &barrier, chunks = std::move(plan.chunks), filling = plan.filling, stream = barrier.copies] {
@@ -156,13 +166,26 @@ void load_into(Block& block, Warp& warp, int lane, const BulkCopy& copy, bool co
       });
 }
 
-// A multicast reads global memory once, and uses the same offsets in each receiver.
+// A multicast reads global memory once, and uses the same offsets in each receiver. With cta_group::2, it signals
+// that block of each receiver's pair which has the parity of the given mbarrier's.
 void load(Warp& warp, int lane, const BulkCopy& copy) {
-  if (!copy.receivers.present()) return load_into(warp.block(), warp, lane, copy, true);
-  const uint16_t ranks = warp.row(copy.receivers)[lane];
-  for_lanes(ranks, [&](int rank) {
-    load_into(warp.block().cluster().reach(warp, lane, rank), warp, lane, copy, rank == first_lane(ranks));
-  });
+  const ClusterAddress mbarrier = cluster_address(warp, copy.mbarrier, lane, sizeof(uint64_t));
+  const auto signalled = [&](uint32_t receiver) {
+    return ClusterAddress{copy.by_pair ? (receiver & ~1U) | (mbarrier.rank & 1) : receiver, mbarrier.offset};
+  };
+  if (copy.receivers.present()) {
+    const uint16_t ranks = warp.row(copy.receivers)[lane];
+    for_lanes(ranks,
+              [&](int rank) { load_into(rank, signalled(rank), warp, lane, copy, rank == first_lane(ranks)); });
+    return;
+  }
+  const uint32_t receiver = cluster_address(warp, copy.shared, lane, kChunkBytes).rank;
+  if (signalled(receiver).rank != mbarrier.rank) {
+    warp.fail(
+        CUDA_ERROR_ILLEGAL_ADDRESS, lane,
+        "a bulk copy's mbarrier must be in the block that it writes or, with cta_group::2, in that block's peer");
+  }
+  load_into(receiver, mbarrier, warp, lane, copy, true);
 }
 
 BulkStores& stores_of(Warp& warp, int lane) { return warp.block().async.stores[warp.index() * kLanes + lane]; }
@@ -234,7 +257,9 @@ void decode_transfer(Decoder& d) {
   take_global_operand(d, copy.loads && !prefetches ? 1 : 0, copy);
   if (prefetches) return;
   d.expect(copy.loads ? "mbarrier::complete_tx::bytes" : "bulk_group");
-  if (d.take("cta_group::1")) d.require_sm(100);
+  const int group = copy.loads && !copy.coordinates.empty() ? d.take_any({"cta_group::1", "cta_group::2"}) : -1;
+  if (group >= 0 && !d.target().has_family(100)) d.refuse("cta_group needs the target sm_100a, sm_100f or sm_103a");
+  copy.by_pair = group == 1;
   copy.shared = d.address(copy.loads ? 0 : 1, Space::kShared);
   if (copy.loads) copy.mbarrier = d.address(copy.coordinates.empty() ? 3 : 2, Space::kShared);
   if (copy.loads && d.take("multicast::cluster")) copy.receivers = d.source(d.operand_count() - 1, Type::kB16);

@@ -41,7 +41,7 @@ void map_address(Decoder& d) {
   d.expect("shared::cluster");
   d.expect("u32");
   const auto in_block = [](uint32_t address, uint32_t rank) {
-    return address % (1U << kRankShift) | (rank + 1) << kRankShift;
+    return address % (1U << kRankShift) | rank << kRankShift;
   };
   d.write(apply(d, in_block, d.source(1, Type::kU32), d.source(2, Type::kU32)), Type::kU32);
 }

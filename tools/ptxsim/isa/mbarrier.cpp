@@ -53,10 +53,12 @@ void invalidate(Warp& warp, const Instruction& instruction, int lane) {
 // Inputs: the arrivals, the bytes to expect first, whether the arrivals are also dropped from later phases, and
 // whether the mbarrier may be another block's.
 void update(Warp& warp, const Instruction& instruction, int lane) {
-  const uint32_t address = shared_address(warp, instruction.detail<Address>(), lane, kBytes);
-  const bool is_mapped = address >> kRankShift != 0 && warp.row(instruction.inputs[3])[lane] != 0;
-  Block& block = is_mapped ? warp.block().cluster().reach(warp, lane, (address >> kRankShift) - 1) : warp.block();
-  Mbarrier& barrier = find_mbarrier(warp, block, is_mapped ? address % (1U << kRankShift) : address, lane);
+  const auto& address = instruction.detail<Address>();
+  const bool in_cluster = warp.row(instruction.inputs[3])[lane] != 0;
+  const auto [rank, offset] = cluster_address(warp, address, lane, kBytes);
+  Block& block = in_cluster ? warp.block().cluster().reach(warp, lane, rank) : warp.block();
+  Mbarrier& barrier = in_cluster ? find_mbarrier(warp, block, offset, lane) : find_mbarrier(warp, address, lane);
+  block.note_visit(warp, warp.access(0, 0));
   const int64_t count = warp.row(instruction.inputs[0])[lane];
   warp.set(instruction.result, lane, barrier.phase);
   if (count != 0) warp.release_into(barrier.arriving);

@@ -27,6 +27,7 @@ Opcodes tcgen05_opcodes();
 // Forms that share an opcode with those of another file.
 void decode_bulk_copy(Decoder& decoder);
 void decode_cluster_barrier(Decoder& decoder);
+void decode_tcgen05_allocation(Decoder& decoder);
 void decode_tcgen05_mma(Decoder& decoder);
 void decode_tcgen05_copy(Decoder& decoder);
 

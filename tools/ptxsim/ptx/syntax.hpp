@@ -79,6 +79,8 @@ struct FunctionSyntax {
 struct Target {
   int sm = 0;
   char suffix = 0;  // 'a' for one architecture's own features, 'f' for a family's.
+
+  bool has_family(int first_sm) const { return suffix != 0 && sm / 10 == first_sm / 10; }
 };
 
 struct ModuleSyntax {

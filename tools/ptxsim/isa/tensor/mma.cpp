@@ -12,10 +12,28 @@ namespace {
 constexpr int kRows = 16;
 constexpr int kColumns = 8;
 
+// A register of E8M0 scales, and the selectors of its byte and of the lanes of each group of four that supply it.
+struct ScaleOperand {
+  Slot data, byte, thread;
+};
+
 struct Mma {
   MatrixProduct shape;
   std::vector<Slot> d, a, b, c;
+  std::vector<ScaleOperand> scales;  // None, or A's and B's.
 };
+
+// Group g supplies row or column g from its first chosen lane, and row g + 8 from its second.
+void read_scales(Warp& warp, const ScaleOperand& operand, std::span<uint8_t> scales) {
+  const size_t lanes_each = scales.size() / kLaneGroups;
+  const auto byte = static_cast<uint16_t>(warp.uniform(operand.byte, kAllLanes));
+  const auto thread = static_cast<uint16_t>(warp.uniform(operand.thread, kAllLanes));
+  if (byte >= sizeof(uint32_t) || thread * lanes_each >= kGroupLanes)
+    warp.fail(CUDA_ERROR_ILLEGAL_INSTRUCTION, 0, "a selector of block scales is out of range");
+  const uint32_t* words = warp.row(operand.data) + thread * lanes_each;
+  for (size_t i = 0; i < scales.size(); ++i)
+    scales[i] = words[i % kLaneGroups * kGroupLanes + i / kLaneGroups] >> (8 * byte);
+}
 
 LaneMask run_mma(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   if (!warp.whole(lanes)) return lanes;
@@ -29,6 +47,13 @@ LaneMask run_mma(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   product.a = a;
   product.b = b;
   product.c = c;
+  uint8_t a_scales[kRows], b_scales[kColumns];
+  if (!mma.scales.empty()) {
+    read_scales(warp, mma.scales[0], a_scales);
+    read_scales(warp, mma.scales[1], b_scales);
+    product.a_scales = a_scales;
+    product.b_scales = b_scales;
+  }
   multiply_accumulate(product);
   move_c_fragment<true>(warp, mma.d, c, kColumns);
   warp.block().counters.tensor_multiply_adds += product.multiply_adds();
@@ -75,6 +100,23 @@ void check_form(Decoder& d, const MatrixProduct& shape, Type accumulator) {
   if (a == Type::kF64 && shape.m == kRows) d.require_sm(90);
 }
 
+// The forms that name a kind are sm_120's own.
+std::vector<ScaleOperand> take_kind(Decoder& d, const MatrixProduct& shape) {
+  const int kind = d.take_any({"kind::f8f6f4", "kind::mxf8f6f4"});
+  if (kind < 0) return {};
+  if (!d.target().has_family(120)) d.refuse("mma with a kind needs the target sm_120a, sm_120f or sm_121a");
+  if (!is_fp8(shape.a_type) || shape.k() != 32) d.refuse("this kind takes FP8, in the shape m16n8k32");
+  if (kind == 0) return {};
+  d.expect("block_scale");
+  d.take("scale_vec::1X");
+  d.take_type({Type::kUe8m0});
+  const auto operand = [&](size_t at) {
+    const std::vector<Slot> selectors = d.sources(at + 1, 2, Type::kU16);
+    return ScaleOperand{d.source(at, Type::kB32), selectors[0], selectors[1]};
+  };
+  return {operand(4), operand(6)};
+}
+
 void decode_mma(Decoder& d) {
   using enum Type;
   for (const char* modifier : {"sync", "aligned", "row", "col"}) d.expect(modifier);
@@ -89,8 +131,12 @@ void decode_mma(Decoder& d) {
   if (is_f64) d.take("rn");
   check_form(d, shape, accumulator);
   const Type word = is_f64 ? kB64 : kB32;
-  const Mma mma{shape, d.destinations(0, shape.m / 4, word), d.sources(1, shape.m * shape.k_words / kLanes, word),
-                d.sources(2, shape.k_words / 4, word), d.sources(3, shape.m / 4, word)};
+  const Mma mma{shape,
+                d.destinations(0, shape.m / 4, word),
+                d.sources(1, shape.m * shape.k_words / kLanes, word),
+                d.sources(2, shape.k_words / 4, word),
+                d.sources(3, shape.m / 4, word),
+                take_kind(d, shape)};
   d.count_as(is_f64 ? PTXSIM_TENSOR_FP64 : PTXSIM_TENSOR);
   d.emit(is_f64 ? run_mma_f64 : run_mma).details = mma;
 }

@@ -46,7 +46,7 @@ class Layout {
 
   const std::byte* read(uint32_t offset) const {
     const uint32_t address = swizzled(start_ + offset, span_);
-    Block& block = reader_.warp.block();
+    Block& block = reader_.block;
     const std::byte* bytes = block.shared(reader_.warp, reader_.lane, address, kChunkBytes);
     block.record_shared(reader_.warp, reader_.lane, address, kChunkBytes, reader_.access, reader_.known);
     return bytes;
@@ -86,11 +86,12 @@ void OperandReader::read_a(uint64_t descriptor, bool transposed, Type type, int 
   (bytes_of(type) == 1 ? read_mn_major<uint8_t> : read_mn_major<uint16_t>)(Layout(*this, descriptor), rows, words);
 }
 
-void OperandReader::read_b(uint64_t descriptor, bool transposed, Type type, int columns, uint32_t* words) const {
+void OperandReader::read_b(uint64_t descriptor, bool transposed, Type type, int columns, uint32_t* words,
+                           int pitch) const {
   uint32_t by_column[kMaxProductSide][kMaxProductWords];
   read_a(descriptor, transposed, type, columns, &by_column[0][0]);
-  for (int word = 0; word < kMaxProductWords; ++word) {
-    for (int column = 0; column < columns; ++column) *words++ = by_column[column][word];
+  for (int word = 0; word < kMaxProductWords; ++word, words += pitch) {
+    for (int column = 0; column < columns; ++column) words[column] = by_column[column][word];
   }
 }
 

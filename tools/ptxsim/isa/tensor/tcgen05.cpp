@@ -1,8 +1,6 @@
-// tcgen05, apart from its products: allocating tensor memory, moving it to and from registers, and waiting.
+// tcgen05, apart from its products and its allocator: moving tensor memory to and from registers, and waiting.
 //
 // Every operation takes effect when it is issued, and counts as unfinished until a wait or a commit covers it.
-#include <cstring>
-
 #include "tools/ptxsim/isa/mbarrier.hpp"
 #include "tools/ptxsim/isa/opcodes.hpp"
 #include "tools/ptxsim/isa/tensor/tensor_memory.hpp"
@@ -11,64 +9,6 @@ namespace kernelc::ptxsim {
 namespace {
 
 WarpStreams& streams_of(Warp& warp) { return warp.block().async.warps[warp.index()]; }
-
-// From the top down, so that a kernel cannot take the address to be zero.
-std::optional<uint32_t> free_columns(const TensorMemory& memory, uint32_t count) {
-  for (uint32_t end = TensorMemory::kColumns; end >= count; end -= count) {
-    const auto overlaps = [&](const auto& range) {
-      return range.first < end && range.first + range.second > end - count;
-    };
-    if (std::ranges::none_of(memory.allocations, overlaps)) return end - count;
-  }
-  return std::nullopt;
-}
-
-LaneMask run_allocate(Warp& warp, const Instruction& instruction, LaneMask lanes) {
-  if (!warp.whole(lanes)) return lanes;
-  Block& block = warp.block();
-  TensorMemory& memory = block.async.tensor_memory;
-  const uint32_t count = warp.uniform(instruction.inputs[0], lanes);
-  if (count < 32 || !std::has_single_bit(count) || count > memory.largest_allowed) {
-    warp.fail(CUDA_ERROR_ILLEGAL_INSTRUCTION, 0,
-              memory.largest_allowed == 0
-                  ? "tensor memory is allocated after the permit was given up"
-                  : fmt::format("cannot allocate {} columns: it takes a power of two from 32 to {}", count,
-                                memory.largest_allowed));
-  }
-  const auto column = free_columns(memory, count);
-  if (!column) return lanes;
-  if (memory.words.empty()) {
-    memory.words.assign(size_t{TensorMemory::kRows} * TensorMemory::kColumns, ~0U);
-    block.tensor_memory_history.reset(memory.words.size() / kQuarterRows * AccessHistory::kCellBytes);
-  }
-  memory.allocations[*column] = memory.largest_allowed = count;
-  const uint32_t address = shared_address(warp, instruction.detail<Address>(), 0, sizeof *column);
-  std::memcpy(block.shared(warp, 0, address, sizeof *column), &*column, sizeof *column);
-  block.record_shared(warp, 0, address, sizeof *column, warp.access(Access::kWrite | Access::kNeedsNoFence, 0),
-                      warp.clock);
-  return 0;
-}
-
-LaneMask run_free(Warp& warp, const Instruction& instruction, LaneMask lanes) {
-  if (!warp.whole(lanes)) return lanes;
-  auto& allocations = warp.block().async.tensor_memory.allocations;
-  const auto found = allocations.find(warp.uniform(instruction.inputs[0], lanes));
-  if (found == allocations.end() || found->second != warp.uniform(instruction.inputs[1], lanes)) {
-    warp.fail(CUDA_ERROR_ILLEGAL_INSTRUCTION, 0,
-              "the address and count are not those of an allocation of tensor memory");
-  }
-  TensorAccess{warp, 0, warp.access(0, 0), warp.clock}.touch({0, found->first}, TensorMemory::kRows, found->second,
-                                                             true);
-  allocations.erase(found);
-  warp.block().note_progress();
-  return 0;
-}
-
-LaneMask run_give_up_permit(Warp& warp, const Instruction&, LaneMask lanes) {
-  if (!warp.whole(lanes)) return lanes;
-  warp.block().async.tensor_memory.largest_allowed = 0;
-  return 0;
-}
 
 enum Shape : uint8_t { k32x32, k16x32Twice, k16x64, k16x128, k16x256 };
 
@@ -110,8 +50,9 @@ LaneMask run_transfer(Warp& warp, const Instruction& instruction, LaneMask lanes
   // A store of values that were loaded follows the load through its registers.
   Clock known = warp.clock;
   if (streams.tensor_loads.agent != 0) known[streams.tensor_loads.agent] = streams.tensor_loads.issued;
-  const TensorAccess access{
-      warp, 0, warp.block().issue(Stores ? streams.tensor_stores : streams.tensor_loads, warp, 0), known};
+  const TensorAccess access{warp.block(), warp, 0,
+                            warp.block().issue(Stores ? streams.tensor_stores : streams.tensor_loads, warp, 0),
+                            known};
   uint32_t* words = access.touch(corner, transfer.rows, transfer.columns, Stores);
   if (transfer.second_half != 0)
     access.touch({corner.row, corner.column + transfer.second_half}, transfer.rows, transfer.columns, Stores);
@@ -157,53 +98,56 @@ LaneMask run_wait(Warp& warp, const Instruction&, LaneMask lanes) {
   return 0;
 }
 
+// Input 0, if present, is a multicast's mask of ranks. The arrivals are the stream's next operation.
 LaneMask run_commit(Warp& warp, const Instruction& instruction, LaneMask lanes) {
-  Block& block = warp.block();
+  Cluster& cluster = warp.block().cluster();
   for_lanes(lanes, [&](int lane) {
-    Mbarrier& barrier = find_mbarrier(warp, instruction.detail<Address>(), lane);
-    const Stream& stream = streams_of(warp).tensor_products;
-    Clock done;
-    warp.release_into(done);
-    if (stream.agent != 0) done[stream.agent] = stream.issued;
-    block.complete_eventually([&block, &barrier, done, pc = warp.pc()] {
-      barrier.arriving.join(done);
-      arrive(block, barrier, 1, pc);
-    });
+    const ClusterAddress given = cluster_address(warp, instruction.detail<Address>(), lane, sizeof(uint64_t));
+    const Slot mask = instruction.inputs[0];
+    for (const Block* block : cta_group_of(warp)) cluster.reach(warp, lane, block->rank());
+    const Access access = warp.block().issue(streams_of(warp).tensor_products, warp, 0);
+    const auto signal = [&](uint32_t rank) {
+      Block& block = cluster.reach(warp, lane, rank);
+      Mbarrier& barrier = find_mbarrier(warp, block, given.offset, lane);
+      block.note_visit(warp, access);
+      Clock done;
+      warp.release_into(done);
+      done[access.agent] = access.time;
+      block.complete_eventually([&block, &barrier, done, pc = warp.pc()] {
+        barrier.arriving.join(done);
+        arrive(block, barrier, 1, pc);
+      });
+    };
+    mask.present() ? for_lanes(static_cast<uint16_t>(warp.row(mask)[lane]), signal) : signal(given.rank);
   });
   return 0;
 }
 
 void decode_warp_wide(Decoder& d) {
-  enum { kLoad, kStore, kWaitLoad, kWaitStore, kAllocate, kFree, kGiveUp };
+  enum { kLoad, kStore, kWaitLoad, kWaitStore };
   d.expect("aligned");
-  const int form = d.choose({"ld", "st", "wait::ld", "wait::st", "alloc", "dealloc", "relinquish_alloc_permit"});
+  const int form = d.take_any({"ld", "st", "wait::ld", "wait::st"});
+  if (form < 0) return decode_tcgen05_allocation(d);
   if (form <= kStore) return decode_transfer(d, form == kStore);
-  if (form >= kAllocate) d.expect("cta_group::1");
-  if (form == kAllocate || form == kFree) d.expect("b32");
-  if (form == kWaitLoad) d.emit(run_wait<&WarpStreams::tensor_loads>);
-  if (form == kWaitStore) d.emit(run_wait<&WarpStreams::tensor_stores>);
-  if (form == kAllocate) d.emit(run_allocate, {}, {d.source(1, Type::kU32)}).details = d.address(0, d.take_space());
-  if (form == kFree) d.emit(run_free, {}, {d.source(0, Type::kU32), d.source(1, Type::kU32)});
-  if (form == kGiveUp) d.emit(run_give_up_permit);
+  d.emit(form == kWaitLoad ? run_wait<&WarpStreams::tensor_loads> : run_wait<&WarpStreams::tensor_stores>);
 }
 
 void decode_tcgen05(Decoder& d) {
-  if (d.target().sm / 10 != 10 || d.target().suffix == 0)
-    d.refuse("tcgen05 needs the target sm_100a, sm_100f or sm_103a");
-  if (d.take("cta_group::2")) d.refuse("products across two blocks are not simulated");
+  if (!d.target().has_family(100)) d.refuse("tcgen05 needs the target sm_100a, sm_100f or sm_103a");
   d.count_as(PTXSIM_CONTROL);
   // Triton's kernels run on the hardware without these fences, so their absence is not reported.
   if (d.take_any({"fence::before_thread_sync", "fence::after_thread_sync"}) >= 0) return;
   if (d.take("sync")) return decode_warp_wide(d);
   const int form = d.choose({"mma", "cp", "commit"});
-  d.expect("cta_group::1");
   if (form == 0) return decode_tcgen05_mma(d);
   if (form == 1) return decode_tcgen05_copy(d);
+  d.take_cta_group();
   d.expect("mbarrier::arrive::one");
   d.expect("b64");
   // Even without a state space, only the address's low word counts: Triton passes a bare offset.
   d.take_space();
-  d.emit(run_commit).details = d.address(0, Space::kShared);
+  const Slot ranks = d.take("multicast::cluster") ? d.source(1, Type::kB16) : Slot{};
+  d.emit(run_commit, {}, {ranks}).details = d.address(0, Space::kShared);
 }
 
 }  // namespace

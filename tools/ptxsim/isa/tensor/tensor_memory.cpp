@@ -3,9 +3,15 @@
 
 namespace kernelc::ptxsim {
 
+std::vector<Block*> cta_group_of(const Warp& warp) {
+  Block& own = warp.block();
+  if (own.program().cta_group != 2) return {&own};
+  std::deque<Block>& blocks = own.cluster().blocks();
+  return {&blocks[own.rank() & ~1U], &blocks[own.rank() | 1]};
+}
+
 uint32_t* TensorAccess::touch(TensorAddress corner, uint32_t rows, uint32_t columns, bool writes) const {
   constexpr uint32_t kRowsPerByte = kQuarterRows / AccessHistory::kCellBytes;
-  Block& block = warp.block();
   TensorMemory& memory = block.async.tensor_memory;
   const bool allocated = std::ranges::any_of(memory.allocations, [&](const auto& range) {
     return corner.column >= range.first && corner.column + columns <= range.first + range.second;

@@ -1,7 +1,7 @@
 // One operation's access to tensor memory, checked for bounds and races.
 #pragma once
 
-#include "tools/ptxsim/execute/block.hpp"
+#include "tools/ptxsim/execute/cluster.hpp"
 
 namespace kernelc::ptxsim {
 
@@ -16,7 +16,11 @@ struct TensorAddress {
   }
 };
 
+// The blocks whose memories the warp's tcgen05 operations span: its own, or its pair, with the even block first.
+std::vector<Block*> cta_group_of(const Warp& warp);
+
 struct TensorAccess {
+  Block& block;  // Whose memory it is.
   const Warp& warp;
   int lane;
   Access access;

@@ -52,13 +52,13 @@ class GroupProduct {
 
   void run(const Access& access) {
     const Clock known = common_knowledge();
-    const OperandReader reader{member(0), 0, TensorUnit::kWgmma, access, known};
+    const OperandReader reader{block_, member(0), 0, TensorUnit::kWgmma, access, known};
     MatrixProduct product = wgmma_.shape;
     const size_t warp_entries = size_t{kWarpRows} * product.n;
     const bool accumulates = (uniform(wgmma_.accumulates) & 1) != 0;
     if (wgmma_.a.empty())
       reader.read_a(uniform(wgmma_.a_descriptor), wgmma_.a_transposed, product.a_type, kGroupRows, a_);
-    reader.read_b(uniform(wgmma_.b_descriptor), wgmma_.b_transposed, product.b_type, product.n, b_);
+    reader.read_b(uniform(wgmma_.b_descriptor), wgmma_.b_transposed, product.b_type, product.n, b_, product.n);
     if (!accumulates) std::fill_n(c_, kGroupWarps * warp_entries, 0);
     for (size_t i = 0; i < kGroupWarps; ++i) {
       hold_registers(member(i), wgmma_, access.time);
