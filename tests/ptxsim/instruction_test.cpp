@@ -63,6 +63,10 @@ TEST(Instructions, IntegerArithmetic) {
       {"div.s16 h, 0xfff9, 2", 0xfffd},
       {"min.s16 h, 0x8000, 1", 0x8000},
       {"max.relu.s32 r, -4, -2", 0},
+      {"add.u16x2 r, 0x0001ffff, 0x00020002", 0x00030001},
+      {"max.s16x2 r, 0x80000005, 0x00010004", 0x00010005},
+      {"max.u16x2 r, 0x80000005, 0x00010004", 0x80000005},
+      {"min.relu.s16x2 r, 0x80000005, 0x00010004", 0x00000004},
       {"abs.s16 h, 0xfffb", 5},
       {"sad.s32 r, -3, 4, 10", 17},
       {"dp4a.s32.u32 r, 0xff020304, 0xff010101, 1000", 1000 - 255 + 9},
@@ -128,6 +132,12 @@ TEST(Instructions, FloatRoundingAndSpecialValues) {
       {"max.f32 r, 0f7fc00000, -1.0", 0xbf800000},
       {"max.NaN.f32 r, 1.0, 0f7fc00000", 0x7fffffff},
       {"max.abs.f32 r, 1.0, -4.0, 2.0", 0x40800000},
+      {"max.xorsign.abs.f32 r, -1.0, 4.0", 0xc0800000},
+      {"min.xorsign.abs.bf16x2 r, 0xbf804000, 0xc000bf80", 0x3f80bf80},
+      {"mov.b64 e, {0f3f800000, 0f40000000}; add.f32x2 d, e, e", 0x4080000040000000},
+      {"mov.b64 e, {0f40400000, 0f40000000}; fma.rn.f32x2 d, e, e, e", 0x40c0000041400000},
+      {"mov.b64 e, {0f3f800001, 0f80000001}; mul.rp.ftz.f32x2 d, e, e", 0x3f800003},
+      {"mov.b64 e, {0f7f800000, 0f3f800000}; sub.rm.f32x2 d, e, e", 0x800000007fffffff},
       {"copysign.f32 r, -1.0, 2.0", 0xc0000000},
       {"testp.subnormal.f64 p, 0d0000000000000001", 1},
       {"ex2.approx.ftz.f32 r, -140.0", 0},
@@ -145,6 +155,21 @@ TEST(Instructions, APlainProductIsFusedAsPtxasMay) {
       {"mul.rn.f32 x, 0f3f800001, 0f3f800001; sub.f32 r, x, 0f3f800002", 0},
       {"mov.f32 y, 2.0; mul.f32 x, y, y; mov.f32 y, 3.0; add.f32 r, x, 1.0", 0x40a00000},
   });
+}
+
+// Lane 0 holds a NaN, and lane l the value 4 - l.
+TEST(Instructions, ReductionsOfFloats) {
+  const Device device(100);
+  const Buffer<uint64_t> out(1);
+  for (const auto& [form, expected] : std::initializer_list<Case>{
+           {"max", 0x40400000}, {"min", 0xc1d80000}, {"max.abs", 0x41d80000}, {"min.NaN", 0x7fffffff}}) {
+    const std::string code =
+        "mov.u32 x, %laneid; setp.eq.u32 q, x, 0; sub.s32 x, 4, x; cvt.rn.f32.s32 x, x; @q mov.b32 x, -1; "
+        "redux.sync." +
+        std::string(form) + ".f32 r, x, -1";
+    check(Module(kernel_of(device, code)).launch("test", {}, out));
+    EXPECT_EQ(out.read()[0], expected) << form;
+  }
 }
 
 TEST(Instructions, Comparisons) {
@@ -240,6 +265,12 @@ TEST(Instructions, RefusesWhatItDoesNotKnowOrTheTargetLacks) {
       {"add.s64 d, x, e", "not a 64-bit register"},
       {"bra nowhere", "unknown label"},
       {"cvt.rn.satfinite.e4m3x2.f32 h, x, y", "needs sm_89"},
+      {"add.f32x2 d, e, e", "needs sm_100"},
+      {"max.f32 r, x, y, x", "needs sm_100"},
+      {"max.xorsign.abs.f32 r, x, y", "needs sm_86"},
+      {"max.s16x2 r, x, y", "needs sm_90"},
+      {"redux.sync.max.f32 r, x, -1", "needs the target sm_100a"},
+      {"griddepcontrol.wait", "needs sm_90"},
       {"elect.sync _|p, -1", "needs sm_90"},
   };
   for (const auto& [code, phrase] : refusals) {

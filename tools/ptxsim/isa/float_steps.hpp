@@ -12,6 +12,14 @@ namespace kernelc::ptxsim {
 inline float canonical(float value) { return std::isnan(value) ? std::bit_cast<float>(0x7fffffff) : value; }
 inline double canonical(double value) { return value; }
 
+// -0 is below +0. A NaN loses to a number, unless NaNs are kept.
+template <class T>
+T float_extreme(T x, T y, bool largest, bool keep_nan) {
+  const bool x_below = x < y || (x == y && std::signbit(x));
+  const T of_numbers = x_below != largest ? x : y;
+  return canonical(std::isnan(x) ? (keep_nan ? x : y) : std::isnan(y) ? (keep_nan ? y : x) : of_numbers);
+}
+
 struct Narrowing {
   Type type;
   Rounding rounding = Rounding::kNearest;

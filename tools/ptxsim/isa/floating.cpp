@@ -18,15 +18,15 @@ class FloatStatement {
         type_(take_float_type(d)),
         element_(element_of(type_)),
         flush_(d.take("ftz")),
-        clamp_(d.take("sat")),
+        clamp_(type_ != Type::kF32x2 && d.take("sat")),
         rectify_(is_narrow() && d.take("relu")) {
-    d.count_as(class_of(type_));
+    d.count_as(class_of(element_));
     for (size_t i = 1; i < d.operand_count(); ++i) sources_.push_back(d.source(i, type_));
   }
 
   Type element() const { return element_; }
   bool is_narrow() const { return bits_of(element_) == 16; }
-  bool is_plain() const { return !is_narrow() && !flush_ && !clamp_; }
+  bool is_plain() const { return !is_narrow() && !is_pair(type_) && !flush_ && !clamp_; }
   const Slots& sources(size_t count) const {
     if (sources_.size() != count) d_.refuse(fmt::format("expected {} operands", count + 1));
     return sources_;
@@ -36,7 +36,7 @@ class FloatStatement {
   void compute(size_t count, const std::function<Slot(const Slots&)>& step) {
     const auto one = [&](uint32_t offset) {
       Slots values = sources(count);
-      for (Slot& value : values) value = unpacked(offset == 0 ? value : bit_field(d_, value, offset));
+      for (Slot& value : values) value = unpacked(is_pair(type_) ? bit_field(d_, value, offset) : value);
       return finished(step(values));
     };
     d_.write(is_pair(type_) ? packed(d_, one(0), one(bits_of(element_)), bits_of(element_)) : one(0), type_);
@@ -44,6 +44,11 @@ class FloatStatement {
 
  private:
   static Type take_float_type(Decoder& d) {
+    const std::string_view opcode = d.opcode();
+    if ((opcode == "add" || opcode == "sub" || opcode == "mul" || opcode == "fma") && d.take("f32x2")) {
+      d.require_sm(100);
+      return Type::kF32x2;
+    }
     return d.take_type({Type::kF32, Type::kF64, Type::kF16, Type::kF16x2, Type::kBf16, Type::kBf16x2});
   }
 
@@ -172,19 +177,16 @@ void copy_sign(Decoder& d) {
   });
 }
 
-// -0 is below +0. A NaN loses to a number, unless NaNs are kept.
-template <class T>
-T float_extreme(T x, T y, bool largest, bool keep_nan) {
-  const bool x_below = x < y || (x == y && std::signbit(x));
-  const T of_numbers = x_below != largest ? x : y;
-  return canonical(std::isnan(x) ? (keep_nan ? x : y) : std::isnan(y) ? (keep_nan ? y : x) : of_numbers);
-}
-
 void float_min_or_max(Decoder& d) {
   FloatStatement statement(d);
   const bool three = d.operand_count() == 4;
   if (three) d.require_sm(100);
-  const bool of_magnitudes = three && d.take("abs");
+  const bool xors_signs = !three && d.take("xorsign");
+  if (xors_signs) {
+    d.require_sm(86);
+    d.expect("abs");
+  }
+  const bool of_magnitudes = xors_signs || (three && d.take("abs"));
   const Slot keep_nan = d.constant(d.take("NaN"));
   statement.compute(three ? 3 : 2, [&](const Slots& in) {
     std::optional<Slot> result;
@@ -196,7 +198,11 @@ void float_min_or_max(Decoder& d) {
             *result, value, d.constant(d.opcode() == "max"), keep_nan);
       });
     }
-    return *result;
+    if (!xors_signs) return *result;
+    return with_float(result->wide, [&]<class T>(T) {
+      const auto with_sign = [](T x, T signs) { return std::isnan(x) ? x : std::copysign(x, signs); };
+      return apply(d, with_sign, *result, bitwise(d, 2, in[0], in[1]));
+    });
   });
 }
 

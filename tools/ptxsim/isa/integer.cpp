@@ -46,7 +46,22 @@ Slot combine(Decoder& d, Slot a, Slot b, bool subtract) {
       a, b, d.constant(subtract ? -1 : 1));
 }
 
+// If the statement is on pairs of 16-bit integers, applies `step` to each half, extended to 32 bits.
+template <class Step>
+bool decode_on_halves(Decoder& d, Step step) {
+  const int form = d.take_any({"u16x2", "s16x2"});
+  if (form < 0) return false;
+  d.require_sm(90);
+  const Type type = form == 0 ? Type::kU16 : Type::kS16;
+  const auto half = [&](size_t index, uint32_t offset) {
+    return extended(d, bit_field(d, d.source(index, Type::kB32), offset), type);
+  };
+  d.write(packed(d, step(type, half(1, 0), half(2, 0)), step(type, half(1, 16), half(2, 16)), 16), Type::kB32);
+  return true;
+}
+
 void add_or_subtract(Decoder& d) {
+  if (d.opcode() == "add" && decode_on_halves(d, [&](Type, Slot a, Slot b) { return sum(d, a, b); })) return;
   const Type type = take_integer_type(d);
   d.write(combine(d, d.source(1, type), d.source(2, type), d.opcode().starts_with("sub")), type);
 }
@@ -120,13 +135,16 @@ Slot extreme(Decoder& d, Type type, bool largest, Slot a, Slot b) {
 }
 
 void min_or_max(Decoder& d) {
+  const bool rectifies = d.take("relu");
+  if (rectifies) d.require_sm(90);
+  const auto step = [&](Type type, Slot a, Slot b) {
+    if (rectifies && (!is_signed(type) || a.wide)) d.refuse("this type has no .relu");
+    const Slot result = extreme(d, type, d.opcode() == "max", a, b);
+    return rectifies ? extreme(d, type, true, result, d.constant(0)) : result;
+  };
+  if (decode_on_halves(d, step)) return;
   const Type type = take_integer_type(d);
-  Slot result = extreme(d, type, d.opcode() == "max", integer_source(d, 1, type), integer_source(d, 2, type));
-  if (type == Type::kS32 && d.take("relu")) {
-    d.require_sm(90);
-    result = extreme(d, type, true, result, d.constant(0));
-  }
-  d.write(result, type);
+  d.write(step(type, integer_source(d, 1, type), integer_source(d, 2, type)), type);
 }
 
 void negate_or_abs(Decoder& d) {

@@ -1,6 +1,6 @@
 // Instructions that exchange values between the lanes of a warp. Input 0 of each is its member mask.
 #include "tools/ptxsim/execute/block.hpp"
-#include "tools/ptxsim/isa/lanewise.hpp"
+#include "tools/ptxsim/isa/float_steps.hpp"
 #include "tools/ptxsim/isa/opcodes.hpp"
 
 namespace kernelc::ptxsim {
@@ -94,6 +94,19 @@ void reduce(Warp& warp, const Instruction& instruction, LaneMask group) {
   broadcast(warp, instruction.result, total, group);
 }
 
+enum FloatReduction : int { kLargest = 1, kOfMagnitudes = 2, kKeepsNan = 4 };
+
+void reduce_floats(Warp& warp, const Instruction& instruction, LaneMask group) {
+  const int mode = instruction.detail<Exchange>().mode;
+  const auto value = [&](int lane) {
+    const float x = warp.row<float>(instruction.inputs[1])[lane];
+    return mode & kOfMagnitudes ? std::abs(x) : x;
+  };
+  float total = value(first_lane(group));
+  for_lanes(group, [&](int lane) { total = float_extreme(total, value(lane), mode & kLargest, mode & kKeepsNan); });
+  broadcast(warp, instruction.result, std::bit_cast<uint32_t>(total), group);
+}
+
 void elect(Warp& warp, const Instruction& instruction, LaneMask group) {
   broadcast(warp, instruction.result, first_lane(group), group);
   for_lanes(group,
@@ -125,7 +138,15 @@ void decode_match(Decoder& d) {
   emit_exchange(d, run_groups<match>, d.choose({"any", "all"}), d.take_type({Type::kB32, Type::kB64}), 1);
 }
 
+void decode_float_reduce(Decoder& d) {
+  if (d.target().sm / 10 != 10 || d.target().suffix == 0)
+    d.refuse("redux on f32 needs the target sm_100a or sm_103a");
+  const int mode = d.choose({"min", "max"}) * kLargest + d.take("abs") * kOfMagnitudes + d.take("NaN") * kKeepsNan;
+  emit_exchange(d, run_groups<reduce_floats>, mode, Type::kF32, 1);
+}
+
 void decode_reduce(Decoder& d) {
+  if (d.take("f32")) return decode_float_reduce(d);
   const Type type = d.take_type({Type::kB32, Type::kU32, Type::kS32});
   emit_exchange(d, is_signed(type) ? run_groups<reduce<int32_t>> : run_groups<reduce<uint32_t>>,
                 d.choose({"add", "min", "max", "and", "or", "xor"}), type, 1);

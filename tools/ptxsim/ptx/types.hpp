@@ -11,7 +11,7 @@ namespace kernelc::ptxsim {
 
 // clang-format off
 enum class Type : uint8_t {
-  kPred, kB8, kB16, kB32, kB64, kU8, kU16, kU32, kU64, kS8, kS16, kS32, kS64, kF32, kF64, kTf32,
+  kPred, kB8, kB16, kB32, kB64, kU8, kU16, kU32, kU64, kS8, kS16, kS32, kS64, kF32, kF32x2, kF64, kTf32,
   kF16, kF16x2, kBf16, kBf16x2, kE4m3, kE4m3x2, kE5m2, kE5m2x2, kUe8m0, kUe8m0x2
 };
 // clang-format on
@@ -23,15 +23,15 @@ struct TypeInfo {
 };
 
 inline constexpr auto kTypes = std::to_array<TypeInfo>({
-    {"pred", 1, Type::kPred},    {"b8", 8, Type::kB8},          {"b16", 16, Type::kB16},
-    {"b32", 32, Type::kB32},     {"b64", 64, Type::kB64},       {"u8", 8, Type::kU8},
-    {"u16", 16, Type::kU16},     {"u32", 32, Type::kU32},       {"u64", 64, Type::kU64},
-    {"s8", 8, Type::kS8},        {"s16", 16, Type::kS16},       {"s32", 32, Type::kS32},
-    {"s64", 64, Type::kS64},     {"f32", 32, Type::kF32},       {"f64", 64, Type::kF64},
-    {"tf32", 32, Type::kTf32},   {"f16", 16, Type::kF16},       {"f16x2", 32, Type::kF16},
-    {"bf16", 16, Type::kBf16},   {"bf16x2", 32, Type::kBf16},   {"e4m3", 8, Type::kE4m3},
-    {"e4m3x2", 16, Type::kE4m3}, {"e5m2", 8, Type::kE5m2},      {"e5m2x2", 16, Type::kE5m2},
-    {"ue8m0", 8, Type::kUe8m0},  {"ue8m0x2", 16, Type::kUe8m0},
+    {"pred", 1, Type::kPred},    {"b8", 8, Type::kB8},        {"b16", 16, Type::kB16},
+    {"b32", 32, Type::kB32},     {"b64", 64, Type::kB64},     {"u8", 8, Type::kU8},
+    {"u16", 16, Type::kU16},     {"u32", 32, Type::kU32},     {"u64", 64, Type::kU64},
+    {"s8", 8, Type::kS8},        {"s16", 16, Type::kS16},     {"s32", 32, Type::kS32},
+    {"s64", 64, Type::kS64},     {"f32", 32, Type::kF32},     {"f32x2", 64, Type::kF32},
+    {"f64", 64, Type::kF64},     {"tf32", 32, Type::kTf32},   {"f16", 16, Type::kF16},
+    {"f16x2", 32, Type::kF16},   {"bf16", 16, Type::kBf16},   {"bf16x2", 32, Type::kBf16},
+    {"e4m3", 8, Type::kE4m3},    {"e4m3x2", 16, Type::kE4m3}, {"e5m2", 8, Type::kE5m2},
+    {"e5m2x2", 16, Type::kE5m2}, {"ue8m0", 8, Type::kUe8m0},  {"ue8m0x2", 16, Type::kUe8m0},
 });
 
 constexpr uint32_t bits_of(Type type) { return kTypes[static_cast<size_t>(type)].bits; }
