@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cuda/device/arguments.hpp"
+#include "backends/cuda/device/ptx/dependent_launch.cuh"
 
 namespace kernelc::cuda {
 

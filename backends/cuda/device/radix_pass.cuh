@@ -76,6 +76,7 @@ template <class Pass>
 __global__ void __launch_bounds__(kBlockThreads)
     count_digits(const __grid_constant__ typename Pass::Arguments job) {
   __shared__ uint32_t counters[kRadix];
+  await_prior_grids();
   const RowParts& cut = job.cut;
   for (int64_t number = blockIdx.x; number < cut.rows * cut.parts; number += gridDim.x) {
     const RowPart own(cut, number);
@@ -100,6 +101,7 @@ __global__ void __launch_bounds__(kBlockThreads)
 // A warp takes a series.
 __global__ void __launch_bounds__(kBlockThreads) scan_counts(const CountScanArguments job) {
   constexpr int kWarps = kBlockThreads / kWarpThreads;
+  await_prior_grids();
   for (int64_t series = int64_t{blockIdx.x} * kWarps + warp_index(); series < job.series;
        series += int64_t{gridDim.x} * kWarps) {
     uint32_t* counts = job.counts + series * job.length;
@@ -122,6 +124,7 @@ __global__ void __launch_bounds__(kBlockThreads, kLeastSortBlocks<Pass>)
   using Item = typename Pass::Item;
   constexpr int kWarps = kBlockThreads / kWarpThreads;
   __shared__ Item sorted[kSortTile];
+  await_prior_grids();
   // For each warp and digit: first how many items it has seen, and then where in `sorted` they start.
   __shared__ uint32_t counters[kWarps][kRadix + 1];
   __shared__ uint32_t shifts[kRadix];  // from an item's place in `sorted` to its place in the row

@@ -27,6 +27,7 @@ class Tcgen05Loop {
     if (warp == kMultiplierWarp) tcgen05::allocate<kAllocatedColumns>(allocation);
     synchronize();
     asm volatile("ld.shared.b32 %0, [%1];" : "=r"(memory_) : "r"(allocation) : "memory");
+    await_prior_grids();
 
     if (warp == kProducerWarp) {
       pipeline_.produce(maps, operands, schedule);

@@ -18,6 +18,7 @@ class WgmmaLoop {
     const int warp = warp_index();
     if (warp == kConsumerWarps && elect_one()) pipeline_.init(maps, kConsumerWarps);
     synchronize_cluster();
+    await_prior_grids();
     if (warp >= kConsumerWarps) {
       asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kProducerRegisters));
       if (warp == kConsumerWarps) pipeline_.produce(maps, operands, schedule);

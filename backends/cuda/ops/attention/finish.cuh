@@ -90,6 +90,7 @@ KC_HD void finish_attention(const AttentionArguments& job, const AttentionItem& 
 // A thread takes one element of the result, and adds its parts in their order.
 // NOLINTNEXTLINE(misc-definitions-in-headers): the header is compiled once in a unit.
 __global__ void __launch_bounds__(kBlockThreads) attention_merge(const __grid_constant__ AttentionArguments job) {
+  await_prior_grids();
   const uint32_t heads = job.key_heads.value * job.group.value;
   const uint32_t count = job.batch * heads * job.queries * job.dv;
   for (uint32_t i = blockIdx.x * kBlockThreads + threadIdx.x; i < count; i += gridDim.x * kBlockThreads) {

@@ -95,6 +95,7 @@ template <AttentionInputs Inputs, int Head, int Values, int Rows>
 __global__ void __launch_bounds__(AttentionShape::kMmaThreads, 2)
     attention_mma(const __grid_constant__ AttentionArguments job) {
   using Tile = AttentionTile<Inputs, Head, Values, Rows, false>;
+  await_prior_grids();
   report_bad_lengths(job);
   for_each_attention_item<Tile>(job, [&](const AttentionItem& item) { MmaAttention<Tile>(job, item).run(); });
 }

@@ -24,12 +24,13 @@ class Tcgen05Attention {
       weights_.init(kRowWarps, 1);
     }
     if (warp == 0) tcgen05::allocate<tcgen05::kMemoryColumns>(allocation);
-    report_bad_lengths(job);
     __syncwarp();
     tcgen05::fence_before_sync();
     __syncthreads();
     tcgen05::fence_after_sync();
     memory_ = load_shared<uint32_t>(allocation);
+    await_prior_grids();
+    report_bad_lengths(job);
 
     if (warp >= kRowWarps) {
       Pipeline::give_up_registers();

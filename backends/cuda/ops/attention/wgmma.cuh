@@ -218,8 +218,9 @@ __global__ void __launch_bounds__(AttentionShape::kTmaThreads, 1)
   const int warp = warp_index();
   Pipeline pipeline;
   if (warp == Pipeline::kRowWarps && elect_one()) pipeline.init(Pipeline::kRowWarps);
-  report_bad_lengths(job);
   __syncthreads();
+  await_prior_grids();
+  report_bad_lengths(job);
   if (warp >= Pipeline::kRowWarps) {
     Pipeline::give_up_registers();
     if (warp < Pipeline::kRowWarps + Pipeline::kLoaders) pipeline.produce(warp - Pipeline::kRowWarps, arguments);

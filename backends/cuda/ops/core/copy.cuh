@@ -1,6 +1,7 @@
 // Copies a strided tensor, a thread an element.
 #pragma once
 
+#include "backends/cuda/device/ptx/dependent_launch.cuh"
 #include "backends/cuda/ops/core/copy_arguments.hpp"
 
 namespace kernelc::cuda {
@@ -11,6 +12,7 @@ KC_HD void copy_element(const uint8_t* from, uint8_t* to) {
 }
 
 __global__ void __launch_bounds__(kBlockThreads) copy_tensor(const CopyArguments job) {
+  await_prior_grids();
   for (int64_t element = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x; element < job.elements;
        element += int64_t{gridDim.x} * kBlockThreads) {
     const uint8_t* from = job.from;

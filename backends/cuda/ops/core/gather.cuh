@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cuda/device/patch.cuh"
+#include "backends/cuda/device/ptx/dependent_launch.cuh"
 
 namespace kernelc::cuda {
 
@@ -19,6 +20,7 @@ KC_HD const typename Traits::Element* source_of(const GatherArguments& job, cons
 template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads) gather(const __grid_constant__ GatherArguments job) {
   using Element = typename Traits::Element;
+  await_prior_grids();
   const backends::Gathered& tensors = job.tensors;
   for (int64_t item = blockIdx.x; item < job.patching.count; item += gridDim.x) {
     const Patch<Traits> patch(job.patching, item);

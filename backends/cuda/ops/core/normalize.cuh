@@ -264,6 +264,7 @@ class RowShare {
 
 template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads) normalize(const __grid_constant__ NormalizeArguments job) {
+  await_prior_grids();
   for (int64_t item = blockIdx.x; item < job.items; item += gridDim.x) {
     const RowShare<Traits> share(job, item);
     auto moments = share.measure();

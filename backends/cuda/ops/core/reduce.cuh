@@ -100,6 +100,7 @@ KC_HD void reduce_in_groups(const ReduceArguments& job, const Gather& gather) {
 
 template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads, 1) reduce(const __grid_constant__ ReduceArguments job) {
+  await_prior_grids();
   reduce_in_groups<Traits>(job, [&](const Reduction<Traits>& reduction, int64_t, int part, int start, auto& state) {
     reduction.for_each_run(part, start, job.depth, [&](const auto& place, const auto& terms, int count) {
       if constexpr (numerics::TakesPositions<typename Traits::ReductionState>) {
@@ -119,6 +120,7 @@ __global__ void __launch_bounds__(kBlockThreads, 1) reduce(const __grid_constant
 // Here the runs are the parts that the first kernel left.
 template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads, 1) merge_states(const __grid_constant__ ReduceArguments job) {
+  await_prior_grids();
   reduce_in_groups<Traits>(job, [&](const Reduction<Traits>&, int64_t result, int, int start, auto& state) {
 #pragma unroll 4
     for (int64_t part = start; part < job.runs; part += job.depth)
@@ -131,6 +133,7 @@ template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads, 1) reduce_exactly(const __grid_constant__ ReduceArguments job) {
   constexpr int kWarps = kBlockThreads / kWarpThreads;
   __shared__ LongAccumulator of_warps[kWarps];
+  await_prior_grids();
   LongAccumulator& total = of_warps[warp_index()];
   for (int64_t item = int64_t{blockIdx.x} * kWarps + warp_index(); item < job.results * job.parts;
        item += int64_t{gridDim.x} * kWarps) {
@@ -169,6 +172,7 @@ __global__ void __launch_bounds__(kBlockThreads, 1) reduce_exactly(const __grid_
 
 template <class Traits>
 __global__ void __launch_bounds__(kWarpThreads) round_exact_sums(const __grid_constant__ ReduceArguments job) {
+  await_prior_grids();
   for (int64_t result = blockIdx.x; result < job.results; result += gridDim.x) {
     const double rounded =
         round_by_warp(static_cast<const LongAccumulator*>(job.partials)[result], Traits::kTakesRoot);

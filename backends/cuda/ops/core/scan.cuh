@@ -191,6 +191,7 @@ template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads, 1) scan(const __grid_constant__ ScanArguments job) {
   using Tile = ScanTile<Traits>;
   using State = typename Traits::ReductionState;
+  await_prior_grids();
   const int own_term = static_cast<int>(threadIdx.x) * Tile::kThreadTerms;
   for (int64_t item = blockIdx.x; item < job.items; item += gridDim.x) {
     // Lines are cut only where the items are few.
@@ -221,6 +222,7 @@ __global__ void __launch_bounds__(kBlockThreads, 1) scan(const __grid_constant__
 template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads) scan_parts(const __grid_constant__ ScanArguments job) {
   using State = typename Traits::ReductionState;
+  await_prior_grids();
   const int size = 1 << job.step_shift;
   for (int64_t item = blockIdx.x; item < job.items; item += gridDim.x) {
     const int64_t line = (item * kBlockThreads + threadIdx.x) >> job.step_shift;

@@ -196,6 +196,7 @@ inline constexpr int kScatterBatch = 4;
 template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads, 2)
     scatter_unsorted(const __grid_constant__ ScatterIntoArguments job) {
+  await_prior_grids();
   static_assert(ScatterIntoArguments::kMostUnsorted <= 32, "a row's places are the bits of a word");
   const auto length = static_cast<uint32_t>(job.tensors.length);
   for_each_scatter_work(job, length, [&](const ScatterWork& work) {
@@ -223,6 +224,7 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
 // window in which the group starts, so a window has one at most.
 template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads, 2) sum_groups(const __grid_constant__ ScatterIntoArguments job) {
+  await_prior_grids();
   for_each_scatter_work(job, job.windows, [&](const ScatterWork& work) {
     const SortedIndices<typename Traits::Index> sorted(job, work.row);
     const uint32_t window_start = work.at * kScatterGroup;
@@ -242,6 +244,7 @@ __global__ void __launch_bounds__(kBlockThreads, 2) sum_groups(const __grid_cons
 template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads, 2)
     scatter_sorted(const __grid_constant__ ScatterIntoArguments job) {
+  await_prior_grids();
   for_each_scatter_work(job, job.tensors.length, [&](const ScatterWork& work) {
     const SortedIndices<typename Traits::Index> sorted(job, work.row);
     const auto [place, index] = sorted.items[work.at];

@@ -75,6 +75,7 @@ __global__ void __launch_bounds__(kBlockThreads, kLeastSortBlocks<Pass>)
     sort_short_rows(const __grid_constant__ SortArguments job) {
   using Item = typename Pass::Item;
   __shared__ SortTile<Item> tile;
+  await_prior_grids();
   const uint32_t threads = job.network_length / kSortItemsEach;  // that share a row
   const uint32_t member = threadIdx.x & (threads - 1);
   const uint32_t tile_rows = kBlockThreads / threads;
@@ -106,6 +107,7 @@ __global__ void __launch_bounds__(kBlockThreads, kLeastSortBlocks<Pass>)
     select_lowest(const __grid_constant__ SortArguments job) {
   using Item = typename Pass::Item;
   __shared__ SortTile<Item> tile;
+  await_prior_grids();
   __shared__ uint32_t taken;  // slots of the tile. The order in which they are handed out changes no result
   const auto kept = static_cast<uint32_t>(job.tensors.kept);
   for (int64_t number = blockIdx.x; number < job.cut.rows * job.cut.parts; number += gridDim.x) {
@@ -159,6 +161,7 @@ __global__ void __launch_bounds__(kBlockThreads, kLeastSortBlocks<Pass>)
 
 // A step of a radix select. From the counts of the digits within a row's prefix, it adds a digit to the prefix.
 __global__ void __launch_bounds__(kBlockThreads) extend_threshold(const __grid_constant__ SortArguments job) {
+  await_prior_grids();
   const auto kept = static_cast<uint64_t>(job.tensors.kept);
   for (int64_t row = blockIdx.x; row < job.cut.rows; row += gridDim.x) {
     const KeyThreshold known = job.thresholds[row];

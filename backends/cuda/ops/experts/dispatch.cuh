@@ -31,6 +31,7 @@ KC_HD int64_t slot_of(const TokenRuns& runs, int64_t token, int64_t pick) {
 template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads) scatter(const __grid_constant__ ScatterArguments job) {
   using Blocks = typename Traits::Blocks;
+  await_prior_grids();
   for_each_run<Traits::kRun>(job.runs, [&](int64_t token, int64_t column, int count) {
     const auto to_each_slot = [&](const auto& store) {
 #pragma unroll 4
@@ -61,6 +62,7 @@ __global__ void __launch_bounds__(kBlockThreads) scatter(const __grid_constant__
 template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads, 2) combine(const __grid_constant__ CombineArguments job) {
   constexpr int kTogether = 4;
+  await_prior_grids();
   for_each_run<Traits::kRun>(job.runs, [&](int64_t token, int64_t column, int count) {
     float sums[Traits::kRun] = {};
 #pragma unroll 1

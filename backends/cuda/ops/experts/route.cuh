@@ -50,6 +50,7 @@ __global__ void __launch_bounds__(RouteArguments::kWarps* kWarpThreads)
   constexpr numerics::Router kRouter = Traits::router();
   constexpr int kRounds = divide_up(kRouter.top_k, kWarpThreads);
   __shared__ uint32_t memory[kWarps][Traits::kMostExperts + kRouter.groups];
+  await_prior_grids();
   uint32_t* const ranks = memory[warp_index()];
   for (int64_t token = int64_t{blockIdx.x} * kWarps + warp_index(); token < job.tokens;
        token += int64_t{gridDim.x} * kWarps) {

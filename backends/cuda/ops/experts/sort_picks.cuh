@@ -86,6 +86,7 @@ class BlockPicks {
 template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads) count_picks(const __grid_constant__ SortPicksArguments job) {
   using Picks = BlockPicks<Traits::kExperts>;
+  await_prior_grids();
   const Picks picks(job);
   for (int bin = static_cast<int>(threadIdx.x); bin < Picks::kBins; bin += kBlockThreads)
     job.counts[blockIdx.x * Picks::kBins + bin] = Picks::count(bin);
@@ -94,6 +95,7 @@ __global__ void __launch_bounds__(kBlockThreads) count_picks(const __grid_consta
 template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads) sort_picks(const __grid_constant__ SortPicksArguments job) {
   using Picks = BlockPicks<Traits::kExperts>;
+  await_prior_grids();
   const Picks picks(job);
   uint32_t done = 0;
 #pragma unroll 1

@@ -47,6 +47,7 @@ KC_HD void multiply_f64_tile(const GemmArguments& gemm, const Tile& tile, const 
 
 template <class Shape>
 __global__ void __launch_bounds__(Shape::kThreads, 1) native_gemm(const GemmArguments gemm) {
+  await_prior_grids();
   const Extent& extent = gemm.results.extent;
   for (int64_t item = blockIdx.x; item < extent.tiles(Shape::kRows, Shape::kColumns); item += gridDim.x) {
     multiply_f64_tile<Shape>(gemm, product_tile_at<Shape>(extent, item), [](int, int) { return true; });

@@ -30,6 +30,7 @@ template <class Traits, int Rows, int Columns, int WarpRows, int WarpColumns, in
 __global__ void __launch_bounds__(kBlockThreads, Rows < 128 ? 2 : 1)
     matmul_mma(const __grid_constant__ MatmulArguments job) {
   using Shape = TileShape<Rows, Columns, WarpRows, WarpColumns, Stages, Traits::A::kBytes / Traits::B::kBytes>;
+  await_prior_grids();
   static_assert(Shape::kThreads == kBlockThreads);
   const MatmulPass pass = MatmulPasses<Rows, Columns>(job.work)[blockIdx.x];
   // The epilogue goes through the stages, which are free by then.

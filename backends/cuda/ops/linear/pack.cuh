@@ -19,6 +19,7 @@ KC_HD void pack_chunk(const PackArguments& job, int64_t matrix, int64_t row, int
 
 // A thread a chunk. A warp runs along whichever axis is closer in memory.
 __global__ void __launch_bounds__(kBlockThreads) pack_operand(const PackArguments job) {
+  await_prior_grids();
   const int64_t each = job.rows * job.row_chunks;
   for (int64_t item = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x; item < job.matrices * each;
        item += int64_t{gridDim.x} * kBlockThreads) {

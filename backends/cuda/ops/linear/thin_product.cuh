@@ -156,6 +156,7 @@ class ThinTile {
 template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads, 1) thin_product(const __grid_constant__ ThinArguments job) {
   using Method = typename Traits::Method;
+  await_prior_grids();
   count_sums<Method>(job.counters, job.parts * job.batch * job.rows * job.vectors);
   for (int64_t item = blockIdx.x; item < job.batch * divide_up(job.rows, ThinArguments::kBlockRows) * job.parts;
        item += gridDim.x) {
@@ -169,6 +170,7 @@ __global__ void __launch_bounds__(kBlockThreads, 1) thin_product(const __grid_co
 
 template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads) add_thin_parts(const __grid_constant__ ThinArguments job) {
+  await_prior_grids();
   const int64_t entries = job.batch * job.rows * job.vectors;
   for (int64_t entry = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x; entry < entries;
        entry += int64_t{gridDim.x} * kBlockThreads) {

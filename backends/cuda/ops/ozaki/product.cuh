@@ -25,6 +25,7 @@ template <class Operand>
 __global__ void __launch_bounds__(Operand::Shape::kThreads, 1) residue_product(const ProductArguments product) {
   using Shape = typename Operand::Shape;
   using Digits = typename DigitsOf<Operand>::Type;
+  await_prior_grids();
   using Loop = MmaLoop<PlainProduct<Operand, Shape>, Shape, PaddedLoader<Shape::kRows, Shape::kThreads>,
                        PaddedLoader<Shape::kColumns, Shape::kThreads>>;
   for_each_residue_pass<Shape::kRows, Shape::kColumns>(product, [&](const ResiduePass& pass) {

@@ -163,6 +163,7 @@ KC_HD void write_tile(const Results& results, RebuiltTile& staged, const TilePar
 template <class Digits>
 __global__ void __launch_bounds__(kBlockThreads, 2) reconstruct_entries(const ReconstructArguments job) {
   using Residue = typename Digits::Residue;
+  await_prior_grids();
   static_assert(numerics::kProductLimbs == 5);
   constexpr int kRejectedWords = sizeof(RejectedTile) / sizeof(uint32_t);
   __shared__ RebuiltTile staged;

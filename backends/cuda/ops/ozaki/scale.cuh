@@ -20,6 +20,7 @@ KC_HD void for_own_rows(const ScaleArguments& job, const Visit& visit) {
 
 // The grid has job.parts blocks.
 __global__ void __launch_bounds__(kBlockThreads) gather_demands(const ScaleArguments job) {
+  await_prior_grids();
   numerics::Demand demand;
   for_own_rows(job, [&](const ScaleArguments::Side& side, int64_t row) {
     demand.add(job.tables->scheme, side.summaries[row], job.size_k);
@@ -31,6 +32,7 @@ __global__ void __launch_bounds__(kBlockThreads) gather_demands(const ScaleArgum
 // Every block makes the same Choice for itself, which saves a launch.
 __global__ void __launch_bounds__(kBlockThreads) scale_rows(const ScaleArguments job) {
   __shared__ alignas(numerics::Demand) uint8_t storage[2 * sizeof(numerics::Demand)];
+  await_prior_grids();
   auto* demands = reinterpret_cast<numerics::Demand*>(storage);
   const int own_side = threadIdx.x / kSideThreads;
   const int part = threadIdx.x % kSideThreads;

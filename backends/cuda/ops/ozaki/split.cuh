@@ -132,6 +132,7 @@ class RunSplitter {
 
 template <class Digits>
 __global__ void __launch_bounds__(kBlockThreads) split_rows(const SplitArguments job) {
+  await_prior_grids();
   static_assert(SplitTile::kRows == SplitTile::kRowThreads, "either axis can take the faster thread index");
   static_assert(numerics::kHeadTerms % SplitTile::kTerms == 0);
   __shared__ SplitTile staged;

@@ -36,6 +36,7 @@ KC_HD numerics::RowSummary summarize_terms(const Matrices& x, const double* row,
 // A work item is one part of a few rows. Rows are counted through the whole batch.
 __global__ void __launch_bounds__(kBlockThreads) summarize_rows(const SummarizeArguments job) {
   __shared__ alignas(numerics::RowSummary) uint8_t storage[kWarpThreads * sizeof(numerics::RowSummary)];
+  await_prior_grids();
   auto* const finished = reinterpret_cast<numerics::RowSummary*>(storage);
   const int block_rows = kBlockThreads / job.row_threads;
   const bool along = job.row_threads == kWarpThreads;
@@ -74,6 +75,7 @@ KC_HD numerics::RowSummary load_summary(const numerics::RowSummary* from) {
 // A warp merges the parts of one row.
 __global__ void __launch_bounds__(kBlockThreads) merge_summaries(const MergeArguments job) {
   constexpr int kBlockRows = kBlockThreads / kWarpThreads;
+  await_prior_grids();
   for (int64_t item = blockIdx.x; item * kBlockRows < job.rows; item += gridDim.x) {
     const int64_t row = item * kBlockRows + warp_index();
     numerics::RowSummary summary;

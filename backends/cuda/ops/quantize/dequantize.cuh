@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cuda/device/patch.cuh"
+#include "backends/cuda/device/ptx/dependent_launch.cuh"
 #include "backends/cuda/ops/quantize/arguments.hpp"
 
 namespace kernelc::cuda {
@@ -38,6 +39,7 @@ __global__ void __launch_bounds__(kBlockThreads) dequantize(const __grid_constan
   constexpr int N = Traits::kRun;
   using Real = typename Traits::Real;
   using Out = typename Traits::Out;
+  await_prior_grids();
   for (int64_t item = blockIdx.x; item < job.patching.count; item += gridDim.x) {
     const Patch<Traits> patch(job.patching, item);
     Run<typename Traits::Fp8, N> data[Traits::kLayers];

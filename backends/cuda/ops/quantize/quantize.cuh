@@ -11,6 +11,7 @@ namespace kernelc::cuda {
 
 template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads) quantize_rows(const __grid_constant__ QuantizeArguments job) {
+  await_prior_grids();
   for (int64_t item = blockIdx.x; item < job.patching.count; item += gridDim.x) {
     const Patch<Traits> patch(job.patching, item);
     patch.template evaluate<typename Traits::Prologue>(job.prologue, 0, true, [&](int layer, const auto& values) {
@@ -57,6 +58,7 @@ struct ScalingPass {
 template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads) quantize_squares(const __grid_constant__ QuantizeArguments job) {
   constexpr int kAllLayers = numerics::kScaleBlock * numerics::kScaleBlock / (kBlockThreads * Traits::kRun);
+  await_prior_grids();
   for (int64_t item = blockIdx.x; item < job.patching.count; item += gridDim.x) {
     const Patch<Traits> patch(job.patching, item);
     ScalingPass<Traits> pass;
@@ -93,6 +95,7 @@ KC_HD void push_front(float* history, int64_t length, float newest) {
 // gives a scale. The second quantises it otherwise, and brings the history up to date.
 template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads) quantize_tensor(const __grid_constant__ QuantizeArguments job) {
+  await_prior_grids();
   const bool leads = blockIdx.x == 0 && threadIdx.x == 0;
   const bool is_done = job.is_second && job.survey->is_quantized;
   if (is_done && blockIdx.x != 0) return;

@@ -33,6 +33,7 @@ KC_HD int32_t row_of(const Indices& offsets, int64_t entry, int32_t low, int32_t
 }
 
 __global__ void __launch_bounds__(kThreads) read_pattern(const PatternArguments job) {
+  await_prior_grids();
   const bool compressed = job.expanded_rows != nullptr;
   if (compressed) check_offsets(job);
   for (int64_t first = warp_in_grid() * kTileEntries; first < job.entries;
@@ -61,6 +62,7 @@ KC_HD void mark_boundary(Range* ranges, int32_t previous, int32_t line, uint32_t
 }
 
 __global__ void __launch_bounds__(kThreads) find_lines(const LinesArguments job) {
+  await_prior_grids();
   for (int64_t entry = thread_in_grid(); entry < job.entries; entry += threads_in_grid()) {
     const int32_t place = job.places[entry];
     const int32_t line = job.own[place];
@@ -95,6 +97,7 @@ struct WindowEntry {
 };
 
 __global__ void __launch_bounds__(kThreads) count_slots(const SlotsArguments job) {
+  await_prior_grids();
   for (int64_t tile = warp_in_grid(); tile * kTileEntries < job.entries; tile += warps_in_grid()) {
     uint32_t count = 0;
 #pragma unroll 2
@@ -107,6 +110,7 @@ __global__ void __launch_bounds__(kThreads) count_slots(const SlotsArguments job
 }
 
 __global__ void __launch_bounds__(kThreads) fill_slots(const SlotsArguments job) {
+  await_prior_grids();
   if (!full_enough(*job.total, job.entries)) return;
   for (int64_t tile = warp_in_grid(); tile * kTileEntries < job.entries; tile += warps_in_grid()) {
     uint32_t opened = job.counts[tile];
@@ -162,6 +166,7 @@ KC_HD uint32_t take_ticket(uint32_t* counters, int level) {
 }
 
 __global__ void __launch_bounds__(kThreads) count_lines(const ListArguments job) {
+  await_prior_grids();
   const Cutting cutting(job);
   if (!cutting.wanted) return;
   for (int64_t line = thread_in_grid(); line < round_up(job.line_count, kWarpThreads); line += threads_in_grid()) {
@@ -200,6 +205,7 @@ KC_HD void publish(const ListArguments& job, uint32_t piece_count, uint32_t long
 }
 
 __global__ void __launch_bounds__(kThreads) list_pieces(const ListArguments job) {
+  await_prior_grids();
   const Cutting cutting(job);
   if (!cutting.wanted) return;
   // Each lane looks after one level.

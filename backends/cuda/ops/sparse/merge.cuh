@@ -42,6 +42,7 @@ __global__ void __launch_bounds__(kThreads, kLeastBlocks) merge_hubs(const Merge
   using Sum = SumOf<typename Types::Element>;
   using Part = PartialSum<Sum, Types::kSoftmax>;
   __shared__ Part parts[kWarps][kWarpThreads];
+  await_prior_grids();
   const Work& work = job.work;
   const bool windows = job.prefers_windows != 0 && work.format->windows.piece_count > 0;
   const Lines lines = windows ? work.format->windows : lines_of(work);

@@ -8,6 +8,7 @@ namespace kernelc::cuda::sparse {
 template <class Types>
 __global__ void __launch_bounds__(kThreads, kLeastBlocks) sddmm(const SddmmArguments job) {
   using T = typename Types::Element;
+  await_prior_grids();
   const Lines lines = job.work.format->rows;
   for_each_task(job.work, lines, [&](const Task& task) {
     Dots<T, Types::kWidth> dots(job.q, job.k, task);
@@ -23,6 +24,7 @@ __global__ void __launch_bounds__(kThreads, kLeastBlocks) sddmm(const SddmmArgum
 template <class Types>
 __global__ void __launch_bounds__(kThreads, kLeastBlocks) spmm(const SpmmArguments job) {
   using T = typename Types::Element;
+  await_prior_grids();
   const Lines lines = job.work.format->rows;
   for_each_task(job.work, lines, [&](const Task& task) {
     RowSum<T, Types::kWidth> sum;

@@ -47,6 +47,7 @@ struct SoftmaxPiece {
 template <class Types>
 __global__ void __launch_bounds__(kThreads, kLeastBlocks) softmax(const SoftmaxArguments job) {
   using Sum = SumOf<typename Types::Element>;
+  await_prior_grids();
   const Lines lines = job.work.format->rows;
   for_each_task(job.work, lines, [&](const Task& task) {
     const SoftmaxPiece<Types> piece{job, lines, task};
@@ -63,6 +64,7 @@ __global__ void __launch_bounds__(kThreads, kLeastBlocks) softmax(const SoftmaxA
 template <class Types>
 __global__ void __launch_bounds__(kThreads, kLeastBlocks) merge_norms(const SoftmaxArguments job) {
   using Sum = SumOf<typename Types::Element>;
+  await_prior_grids();
   const Lines lines = job.work.format->rows;
   for (int64_t task = warp_in_grid(); task < int64_t{lines.hub_count} * job.work.heads; task += warps_in_grid()) {
     const Hub hub = lines.hubs.in(job.work.format)[task / job.work.heads];
@@ -80,6 +82,7 @@ __global__ void __launch_bounds__(kThreads, kLeastBlocks) merge_norms(const Soft
 template <class Types>
 __global__ void __launch_bounds__(kThreads, kLeastBlocks) finish_hubs(const SoftmaxArguments job) {
   using Sum = SumOf<typename Types::Element>;
+  await_prior_grids();
   Lines lines = job.work.format->rows;
   lines.piece_count = lines.hub_piece_count;
   for_each_task(job.work, lines, [&](const Task& task) {

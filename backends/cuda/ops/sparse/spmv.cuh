@@ -187,6 +187,7 @@ template <class Traits>
 __global__ void __launch_bounds__(kThreads, kLeastSpmvBlocks<Traits>)
     spmv(const __grid_constant__ SpmvArguments job) {
   using Sum = typename VectorProduct<Traits>::Sum;
+  await_prior_grids();
   const Lines lines = job.format->rows;
   count_sums<typename Traits::Method>(job.counters, int64_t{lines.piece_count} * job.heads * job.features);
   for_each_piece<Traits>(job, lines,
@@ -208,6 +209,7 @@ template <class Traits>
 __global__ void __launch_bounds__(kThreads, kLeastBlocks)
     add_hub_pieces(const __grid_constant__ SpmvArguments job) {
   using Sum = typename VectorProduct<Traits>::Sum;
+  await_prior_grids();
   const Lines lines = job.format->rows;
   for (int64_t task = warp_in_grid(); task < int64_t{lines.hub_count} * job.heads * job.features;
        task += warps_in_grid()) {
@@ -237,6 +239,7 @@ KC_HD void add_exactly(const VectorProduct<Traits>& product, uint32_t first, uin
 template <class Traits>
 __global__ void __launch_bounds__(kThreads, kLeastBlocks) exact_spmv(const __grid_constant__ SpmvArguments job) {
   __shared__ LongAccumulator of_warps[kWarps];
+  await_prior_grids();
   LongAccumulator& total = of_warps[warp_index()];
   const Lines lines = job.format->rows;
   for_each_piece<Traits>(job, lines, [&](const auto& product, const Piece& piece, int64_t, int lanes, int) {
@@ -267,6 +270,7 @@ __global__ void __launch_bounds__(kThreads, kLeastBlocks) exact_spmv(const __gri
 template <class Traits>
 __global__ void __launch_bounds__(kThreads, kLeastBlocks) exact_hubs(const __grid_constant__ SpmvArguments job) {
   __shared__ LongAccumulator total;
+  await_prior_grids();
   const Lines lines = job.format->rows;
   for (int64_t task = blockIdx.x; task < int64_t{lines.hub_count} * job.heads * job.features; task += gridDim.x) {
     const VectorProduct<Traits> product(job, lines, static_cast<int>(task / lines.hub_count));

@@ -187,6 +187,7 @@ KC_HD void sweep_tile(const StencilArguments& job, const Place<3>& corner, int64
 template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads, 1) stencil(const __grid_constant__ StencilArguments job) {
   constexpr StencilTile kTile = Traits::tile();
+  await_prior_grids();
   count_sums<typename Traits::Method>(job.counters, job.sizes[0] * job.sizes[1] * job.sizes[2]);
   for (int64_t item = blockIdx.x; item < job.tiles[0] * job.tiles[1] * job.tiles[2]; item += gridDim.x) {
     const int64_t line = item / job.tiles[2];

@@ -9,6 +9,7 @@ namespace kernelc::cuda {
 template <class Traits, int Rows, int Columns, int WarpRows, int WarpColumns, int Stages>
 __global__ void __launch_bounds__(kBlockThreads, 1) grouped_mma(const __grid_constant__ GroupedArguments job) {
   using Shape = TileShape<Rows, Columns, WarpRows, WarpColumns, Stages, Traits::A::kBytes / Traits::B::kBytes>;
+  await_prior_grids();
   for_each_grouped_pass<Traits, Columns>(job, [&](const GroupedPass& pass) {
     multiply_on_mma<Traits, Shape>(job.product.work.operands.a, pass.weights(job), pass, [&] {
       return GroupedEpilogue<Traits, Rows, Columns>(job, pass, dynamic_shared_address());

@@ -11,6 +11,7 @@ namespace kernelc::cuda {
 // One block. A thread takes a group, and the rows past the last offset count as one more. A bad offset is moved to
 // the nearest good one, so every row is in exactly one tile whatever the offsets hold.
 __global__ void __launch_bounds__(kBlockThreads) list_tiles(const ListTilesArguments job) {
+  await_prior_grids();
   const auto report = [&](int64_t place) {
     if (job.bad_offset != nullptr) atomicMax(job.bad_offset, ~static_cast<uint64_t>(place));
   };

@@ -70,6 +70,7 @@ KC_HD void sum_entries(const FallbackArguments& job, int64_t matrix, int64_t row
 }
 
 __global__ void __launch_bounds__(kWarpThreads) fallback_exact(const FallbackArguments job) {
+  await_prior_grids();
   for_rejected_parts(job, [&](const RejectedPart& part) {
     part.for_own_rows([&](int64_t row, uint64_t columns) {
 #pragma unroll 1

@@ -20,6 +20,7 @@ KC_HD void multiply_entry_in_warp(const GemmArguments& gemm, int64_t matrix, int
 }
 
 __global__ void __launch_bounds__(SmallF64Tile::kThreads, 1) fallback_native(const FallbackArguments job) {
+  await_prior_grids();
   for_rejected_parts(job, [&](const RejectedPart& part) {
     if (part.rejected.count <= job.most_one_by_one) {
       part.for_own_rows([&](int64_t row, uint64_t columns) {

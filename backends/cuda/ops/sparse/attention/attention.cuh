@@ -38,6 +38,7 @@ KC_HD void attend_to_row(const AttentionArguments& job, const Lines& lines, cons
 template <class Types>
 __global__ void __launch_bounds__(kThreads, kLeastAttentionBlocks)
     attention(const __grid_constant__ AttentionArguments job) {
+  await_prior_grids();
   if constexpr (sizeof(typename Types::Element) == 2) {
     const Lines windows = job.work.format->windows;
     if (windows.piece_count > 0) {

@@ -10,6 +10,7 @@ namespace kernelc::cuda::sparse {
 template <class Types>
 __global__ void __launch_bounds__(kThreads) find_deltas(const DeltaArguments job) {
   using T = typename Types::Element;
+  await_prior_grids();
   for (int64_t task = warp_in_grid(); task < job.rows * job.heads; task += warps_in_grid()) {
     const int64_t row = task / job.heads;
     const int head = task % job.heads;
@@ -28,6 +29,7 @@ template <class Types>
 __global__ void __launch_bounds__(kThreads, kLeastAttentionBlocks) attention_grad(const GradientArguments job) {
   using T = typename Types::Element;
   using Sum = SumOf<T>;
+  await_prior_grids();
   const auto scale = static_cast<Sum>(job.scale);
   const bool by_columns = job.work.by_columns != 0;
   const Lines lines = lines_of(job.work);
