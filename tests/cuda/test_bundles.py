@@ -14,8 +14,8 @@ ARCHITECTURES = ["sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_103", "sm_110
 # and two thin products.
 UNITS = 14
 KERNELS = 21
-# A product on wgmma or tcgen05 has a second tile.
-SECOND_TILES = {"sm_90": 2, "sm_100": 2, "sm_103": 1, "sm_110": 2}
+# A product on wgmma or tcgen05 has a second tile, and on tcgen05 a kernel for pairs.
+FURTHER_TILES = {"sm_90": 2, "sm_100": 4, "sm_103": 2, "sm_110": 4}
 
 EVERY_KERNEL = """
 !m = tensor<?x?xf64>
@@ -62,15 +62,15 @@ def test_no_kernel_spills_or_uses_local_memory(tmp_path, architecture):
         r"properties for (\S+)\n\D*(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes",
         report,
     )
-    assert len(frames) == KERNELS + SECOND_TILES.get(architecture, 0)
+    assert len(frames) == KERNELS + FURTHER_TILES.get(architecture, 0)
     assert [frame for frame in frames if frame[1:] != ("0", "0", "0")] == []
     assert "warning" not in report
     # That is how ptxas says that it serialised wgmma, or ignored setmaxnreg.
     assert not re.search(r"Performance Loss|wgmma\.|setmaxnreg|\(C75\d\d\)", report)
     # With fewer registers at the start, setmaxnreg would wait for ever.
-    budgets = re.findall(r"properties for \S+product_wgmma\S+\n.*\n.*Used (\d+) registers", report)
-    assert budgets == ["168"] * (4 if architecture == "sm_90" else 0)
-    exact_target = architecture + ("a" if architecture in SECOND_TILES else "")
+    budgets = re.findall(r"properties for \S+product_(?:wgmma|tcgen05)\S+\n.*\n.*Used (\d+) registers", report)
+    assert budgets == ["168"] * {"sm_90": 4, "sm_100": 6, "sm_103": 3, "sm_110": 6}.get(architecture, 0)
+    exact_target = architecture + ("a" if architecture in FURTHER_TILES else "")
     assert all(f".target {exact_target}\n" in ptx for ptx in text_of(members, ".ptx"))
 
 

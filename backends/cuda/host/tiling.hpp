@@ -12,12 +12,15 @@ struct Tiling {
   Tiling(int tile_rows, int tile_columns, const Extent& extent, int64_t products, int64_t device_multiprocessors,
          int tile_blocks = 1);
 
-  // The rows of both operands that the busiest multiprocessor loads. That bounds the loops before their products
-  // do.
+  // The rows of both operands that the busiest multiprocessor loads.
   int64_t busiest_load() const { return waves * (rows + columns) / blocks; }
 
-  // The same for loops that their products bound too. Loading a row is taken to cost as much as 64 of its sums.
-  int64_t busiest_work() const { return waves * rows * columns / blocks + 64 * busiest_load(); }
+  // What the busiest multiprocessor does, in sums. Loading a row is taken to cost as much as 64 of them. Sharing b
+  // in a pair is taken to save a sixteenth, which does not make up for many blocks without rows.
+  int64_t busiest_work() const {
+    const int64_t alone = rows / blocks * columns + 64 * (rows / blocks + columns);
+    return waves * (blocks == 1 ? alone : alone - alone / 16);
+  }
 
   // `kernel` is a place in TranslationUnit::kernels.
   plugin::Variant variant(int32_t kernel) const;

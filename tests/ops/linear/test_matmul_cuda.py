@@ -22,9 +22,10 @@ def tiles_for(form):
         return ["32x128", "128x128"]
     if form.startswith("weights") or not HAS_TMA:
         return ["64x128", "128x256"] if form == "bf16" else ["32x128", "128x128"]
-    is_hopper = ARCHITECTURE == "sm_90"
-    widths = [128] if form == ("mxfp8" if is_hopper else "block") else [128, 256]
-    return [f"{rows}x{columns}" for rows in ([128, 256] if is_hopper else [128]) for columns in widths]
+    if ARCHITECTURE != "sm_90":
+        return ["128x128", "128x256", "256x256"]
+    widths = [128] if form == "mxfp8" else [128, 256]
+    return [f"{rows}x{columns}" for rows in [128, 256] for columns in widths]
 
 
 def counted(kc, run, **environment):
@@ -47,7 +48,9 @@ def assert_cleanly_compiled(kc):
     assert set(re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill stores", report)) == {("0", "0")}, report
     assert not re.search(r"warning|Performance Loss|wgmma\.|setmaxnreg|\(C75\d\d\)", report), report
     # With fewer registers at the start, setmaxnreg would wait for ever.
-    assert set(re.findall(r"properties for \S+matmul_wgmma\S+\n.*\n.*Used (\d+) registers", report)) <= {"168"}
+    assert set(
+        re.findall(r"properties for \S+matmul_(?:wgmma|tcgen05)\S+\n.*\n.*Used (\d+) registers", report)
+    ) <= {"168"}
 
 
 def on_every_tile(kc, form, run):
@@ -138,6 +141,14 @@ def test_each_part_of_k_takes_its_own_scales(kc, rng, form):
     assert worst_error(*pair) < limit_for(form)
     if SIMULATED:
         assert counters["blocks"] == 3 * DEVICE_SCALE
+
+
+@pytest.mark.only("sm_100")
+@pytest.mark.parametrize(("m", "blocks"), [(100, 1), (384, 1), (512, 2)])
+def test_pairs_are_chosen_unless_many_of_their_blocks_would_have_no_rows(kc, rng, m, blocks):
+    a, b = integers(rng, m, 16), integers(rng, 16, widened(1024))
+    np.testing.assert_array_equal(kc.run(product_program("bf16"), a, b), a @ b)
+    assert kc.steps("kernel")[0].endswith(f", {blocks}>")
 
 
 def test_batch_sizes_share_a_handful_of_kernels(kc, rng):

@@ -1,7 +1,7 @@
 # The tests of the CUDA kernels, which size their problems by the GPU's multiprocessors.
 case $architecture in
-  sm_90) tiles=(128x256 128x128 128x64) ;;
-  sm_100 | sm_103 | sm_110) tiles=(128x256 128x128) ;;
+  sm_90) tiles=(256x256 256x128 128x256 128x128 128x64) ;;
+  sm_100 | sm_103 | sm_110) tiles=(256x256 128x256 128x128) ;;
   *) tiles=() ;;
 esac
 sampling && tiles=("${tiles[@]:0:1}")

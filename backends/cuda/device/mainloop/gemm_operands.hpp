@@ -41,6 +41,8 @@ struct ProductForm {
   static constexpr bool kDigits = Digits;
   // The tensor cores read either axis of 16-bit operands.
   static constexpr bool kTransposes = A::kBytes == 2 && B::kBytes == 2;
+  // Whether the second half of a tile's columns are the first half's again, of a second b.
+  static constexpr bool kGateInTile = false;
 };
 
 // A batch of matrices. The strides are in bytes.

@@ -1,16 +1,17 @@
-// The sm_100 main loop. One warp loads and one thread starts the products. The sums are in tensor memory, in two
-// buffers, so that eight warps run one pass's epilogue while the next pass is multiplied.
+// The sm_100 main loop. One warp loads and one thread starts the products. The sums are in tensor memory. Eight
+// warps move a pass's sums to registers, and run its epilogue while the next pass is multiplied.
 //
 // The tensor cores apply E8M0 scales themselves. With f32 scales each step has a buffer, and those warps scale it
 // and keep the running sums.
+//
+// With 2 `Blocks` the kernel must be launched in pairs, and the first block's thread multiplies for both.
 #pragma once
 
-#include "backends/cuda/device/mainloop/block_scales.cuh"
 #include "backends/cuda/device/ptx/tcgen05.cuh"
 
 namespace kernelc::cuda {
 
-template <class Form, int Columns>
+template <class Form, int Columns, int Blocks>
 class Tcgen05Loop {
  public:
   KC_HD Tcgen05Loop() : buffers_(pipeline_.spare()) {}
@@ -21,39 +22,37 @@ class Tcgen05Loop {
     const int warp = warp_index();
     const uint32_t allocation = pipeline_.spare() + Ring<kBuffers>::kBytes;
     if (warp == kProducerWarp && elect_one()) {
-      pipeline_.init(maps, kPromotes ? 1 + kEpilogueWarps * kWarpThreads : 1);
-      buffers_.init(1, kEpilogueWarps * kWarpThreads);
+      pipeline_.init(maps, kPromotes ? 1 + kEpilogueWarps : 1);
+      buffers_.init(1, Blocks * kEpilogueWarps);
     }
-    if (warp == kMultiplierWarp) tcgen05::allocate<kAllocatedColumns>(allocation);
+    if constexpr (Blocks == 2) await_cluster_start();
+    if (warp == kMultiplierWarp) tcgen05::allocate<tcgen05::kMemoryColumns, Blocks>(allocation);
     synchronize();
     asm volatile("ld.shared.b32 %0, [%1];" : "=r"(memory_) : "r"(allocation) : "memory");
     await_prior_grids();
 
-    if (warp == kProducerWarp) {
-      pipeline_.produce(maps, operands, schedule);
-    } else if (warp == kMultiplierWarp) {
-      const tcgen05::Transposes transposes{Form::kTransposes && operands.a.transposed,
-                                           Form::kTransposes && operands.b.transposed};
-      if (elect_one()) {
-        schedule([&](const TmaPass& pass, const auto& /*make_epilogue*/) { multiply(pass.steps, transposes); });
-      }
+    if (warp >= kEpilogueWarps) {
+      TmaRoles::become_producer();
+      feed(warp, maps, operands, schedule);
     } else {
+      TmaRoles::become_consumer();
       schedule([&](const TmaPass& pass, const auto& make_epilogue) { finish(warp, pass, make_epilogue); });
     }
     synchronize();
-    if (warp == kMultiplierWarp) tcgen05::deallocate<kAllocatedColumns>(memory_);
+    if (warp == kMultiplierWarp) tcgen05::deallocate<tcgen05::kMemoryColumns, Blocks>(memory_);
   }
 
  private:
-  static constexpr bool kScaled = Form::A::kScale == ScaleType::kE8m0;
-  using Pipeline = TmaPipeline<Form, Columns, kScaled>;
+  using Pipeline = TmaPipeline<Form, Columns, Blocks == 2 ? StageReader::kTcgen05Pair : StageReader::kTcgen05>;
+  static constexpr bool kScaled = Pipeline::kForwards;
   static constexpr bool kPromotes = Pipeline::kScaled && !kScaled;
   using Fragment = SumFragment<typename SumOf<Form::A::kType>::Type, 8>;
+  static constexpr int kFragments = Columns / Fragment::kColumns;
 
-  static constexpr int kEpilogueWarps = 8;
+  static constexpr int kEpilogueWarps = TmaRoles::kConsumerWarps;
   static constexpr int kProducerWarp = kEpilogueWarps;
   static constexpr int kMultiplierWarp = kEpilogueWarps + 1;
-  static_assert(kTcgen05Threads == (kEpilogueWarps + 2) * kWarpThreads);
+  static constexpr int kForwardingWarp = kEpilogueWarps + 2;
 
   // Scales follow the sums. Each stage has its own, since nothing orders a copy after an earlier product but the
   // stage's barriers. Beside 256 columns of sums, they leave no room for a second buffer.
@@ -61,17 +60,36 @@ class Tcgen05Loop {
   static constexpr int kScaleColumns = kScaled ? Pipeline::kStages * kStageScaleColumns : 0;
   static constexpr int kBuffers =
       numerics::lesser((tcgen05::kMemoryColumns - kScaleColumns) / Columns, kPromotes ? 4 : 2);
-  static constexpr int kAllocatedColumns = kScaled ? tcgen05::kMemoryColumns : kBuffers * Columns;
   static_assert(Ring<kBuffers>::kBytes + sizeof(uint32_t) <= Pipeline::kSpareBytes);
 
   KC_HD static void synchronize() {
     __syncwarp();
     tcgen05::fence_before_sync();
-    __syncthreads();
+    if constexpr (Blocks == 2) {
+      synchronize_cluster();
+    } else {
+      __syncthreads();
+    }
     tcgen05::fence_after_sync();
   }
 
   KC_HD uint32_t sums() const { return memory_ + buffers_.index() * Columns; }
+
+  // The roles of the last warpgroup.
+  template <class Schedule>
+  KC_HD void feed(int warp, const TmaOperands& maps, const GemmOperands& operands, const Schedule& schedule) {
+    if (warp == kProducerWarp) {
+      pipeline_.produce(maps, operands, schedule);
+    } else if (warp == kMultiplierWarp) {
+      const tcgen05::Transposes transposes{Form::kTransposes && operands.a.transposed,
+                                           Form::kTransposes && operands.b.transposed};
+      if ((Blocks == 1 || Pipeline::rank() == 0) && elect_one()) {
+        schedule([&](const TmaPass& pass, const auto& /*make_epilogue*/) { multiply(pass.steps, transposes); });
+      }
+    } else if constexpr (kScaled) {
+      if (warp == kForwardingWarp) pipeline_.forward_scales(0, schedule);
+    }
+  }
 
   KC_HD void multiply(int steps, tcgen05::Transposes transposes) {
     auto& stages = pipeline_.ring();
@@ -82,9 +100,9 @@ class Tcgen05Loop {
       stages.await_full();
       tcgen05::fence_after_sync();
       multiply_stage(!starts, transposes);
-      tcgen05::arrive_when_done(stages.empty());
+      tcgen05::arrive_when_done<Blocks>(stages.empty());
       if (kPromotes || step == steps - 1) {
-        tcgen05::arrive_when_done(buffers_.full());
+        tcgen05::arrive_when_done<Blocks>(buffers_.full());
         buffers_.advance();
       }
     }
@@ -94,83 +112,88 @@ class Tcgen05Loop {
     const uint32_t scales_b = memory_ + kBuffers * Columns + pipeline_.ring().index() * kStageScaleColumns;
     const uint32_t scales_a = scales_b + 2 * tcgen05::kAtomColumns;
     if constexpr (kScaled) {
-      // cp.async wrote them, through the generic proxy.
-      asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-      tcgen05::copy_scales(scales_a, pipeline_.scales_a());
+      const auto scales = pipeline_.scales();
+      tcgen05::copy_scales<Blocks>(scales_a, scales.atom(0));
 #pragma unroll
-      for (int i = 0; i < Columns / TmaShape::kAtomRows; ++i) {
-        tcgen05::copy_scales(scales_b + i * tcgen05::kAtomColumns, pipeline_.scales_b() + i * TmaShape::kAtomBytes);
-      }
+      for (int i = 1; i < Pipeline::Scales::kAtoms; ++i)
+        tcgen05::copy_scales<Blocks>(scales_b + (i - 1) * tcgen05::kAtomColumns, scales.atom(i));
     }
 #pragma unroll
     for (int slice = 0; slice < kStepSlices; ++slice) {
-      tcgen05::multiply<Form::A::kType, Columns, Form::B::kType, kScaled>(
+      tcgen05::multiply<Form::A::kType, Columns, Form::B::kType, kScaled, Blocks>(
           sums(), pipeline_.a(), pipeline_.b(), slice, accumulate || slice > 0, scales_a, scales_b, transposes);
     }
   }
 
-  // A warp takes 16 of the 32 rows that it can reach.
+  // A warp takes 16 of the 32 rows that it can reach. It frees the buffer before the epilogue stores anything.
   template <class MakeEpilogue>
   KC_HD void finish(int warp, const TmaPass& pass, const MakeEpilogue& make_epilogue) {
     const int row = warp % 4 * kWarpThreads + warp / 4 * Fragment::kRows;
+    if (row >= pass.rows) return only_release(pass.steps);
+    Fragment totals[kFragments] = {};
     if constexpr (kPromotes) {
-      Fragment totals[Columns / Fragment::kColumns] = {};
 #pragma unroll 1
-      for (int step = 0; step < pass.steps; ++step) promote(row, row < pass.rows, totals);
-      if (row < pass.rows) hand_over(make_epilogue(), row, 0, pass.columns, totals);
+      for (int step = 0; step < pass.steps; ++step) promote(row, totals);
     } else {
       await_buffer();
-      if (row < pass.rows) drain(row, pass.columns, make_epilogue());
+#pragma unroll
+      for (int i = 0; i < kFragments; ++i) load(row, i * Fragment::kColumns, totals[i]);
       release_buffer();
     }
-  }
-
-  // An epilogue with a scaled output needs 128 columns at once.
-  template <class Epilogue>
-  KC_HD void drain(int row, int columns, const Epilogue& epilogue) const {
-    constexpr int kCount = Form::kDigits ? 1 : 2;
-#pragma unroll 1
-    for (int column = 0; column < columns; column += kCount * Fragment::kColumns) {
-      Fragment fragments[kCount];
-#pragma unroll
-      for (int i = 0; i < kCount; ++i) load(row, column + i * Fragment::kColumns, fragments[i]);
-      hand_over(epilogue, row, column, columns, fragments);
-    }
-  }
-
-  template <int Count>
-  KC_HD void promote(int row, bool inside, Fragment (&totals)[Count]) {
-    auto& stages = pipeline_.ring();
-    stages.await_full();
-    const StageScales<Form> scales(pipeline_.scales_a(), pipeline_.scales_b(), row, 0);
-    await_buffer();
-    if (inside) {
-#pragma unroll
-      for (int i = 0; i < Count; ++i) {
-        Fragment fresh;
-        load(row, i * Fragment::kColumns, fresh);
-        scales.add(fresh, i * Fragment::kColumns, totals[i]);
-      }
-    }
-    release_buffer();
-    stages.empty().arrive();
-    stages.advance();
-  }
-
-  KC_HD void load(int row, int column, Fragment& fragment) const {
+    hand_over(make_epilogue(), row, 0, pass.columns, totals);
     __syncwarp();
+  }
+
+  // For a warp whose rows are all outside the matrix.
+  KC_HD void only_release(int steps) {
+#pragma unroll 1
+    for (int step = 0; step < (kPromotes ? steps : 1); ++step) {
+      if constexpr (kPromotes) pipeline_.ring().await_full();
+      await_buffer();
+      release_buffer();
+      if constexpr (kPromotes) release_stage();
+    }
+  }
+
+  KC_HD void promote(int row, Fragment (&totals)[kFragments]) {
+    // Two of these in flight leave room beside 256 columns of totals.
+    using Fresh = SumFragment<float, 4>;
+    pipeline_.ring().await_full();
+    const auto scales = pipeline_.scales().block(0, row);
+    await_buffer();
+#pragma unroll
+    for (int column = 0; column < Columns; column += Fresh::kColumns) {
+      Fresh fresh;
+      load(row, column, fresh);
+      if (column == Columns - Fresh::kColumns) release_buffer();
+      scales.add(fresh, column, totals[column / Fragment::kColumns]);
+    }
+    release_stage();
+  }
+
+  template <class Part>
+  KC_HD void load(int row, int column, Part& fragment) const {
     tcgen05::load(sums() + (row << 16) + column, fragment);
   }
 
   KC_HD void await_buffer() const {
     buffers_.await_full();
+    __syncwarp();
     tcgen05::fence_after_sync();
   }
 
   KC_HD void release_buffer() {
     tcgen05::fence_before_sync();
-    buffers_.empty().arrive();
+    Pipeline::arrive_for_warp(buffers_.empty());
     buffers_.advance();
+  }
+
+  // Each block has its own copy of the scales.
+  KC_HD void release_stage() {
+    auto& stages = pipeline_.ring();
+    __syncwarp();
+    if (elect_one()) stages.empty().arrive();
+    stages.advance();
   }
 
   Pipeline pipeline_;

@@ -29,24 +29,16 @@ struct TmaShape {
   static constexpr int kBoxSide = kStepBytes / 2;
   static constexpr int kBoxBytes = kBoxSide * kStepBytes;
   static constexpr int kBarrierBytes = 256;
-
-  int columns;
-  bool scaled = false;
-
-  KC_HD constexpr int operand_bytes() const { return (kRows + columns) * kStepBytes; }
-  KC_HD constexpr int loaded_bytes() const {
-    return operand_bytes() + (scaled ? (kRows + columns) / kAtomRows * kAtomBytes : 0);
-  }
-  KC_HD constexpr int stage_bytes() const { return static_cast<int>(round_up(loaded_bytes(), kSwizzleBytes)); }
-  KC_HD constexpr int stages() const { return 200 * 1024 / stage_bytes(); }
+  // A loop has as many stages as fit.
+  static constexpr int kStagesBytes = 200 * 1024;
   // With room to align the first stage.
-  KC_HD constexpr int shared_bytes() const { return kSwizzleBytes + stages() * stage_bytes() + kBarrierBytes; }
+  static constexpr int kSharedBytes = kSwizzleBytes + kStagesBytes + kBarrierBytes;
 };
 
 inline constexpr int kWarpgroupThreads = 4 * kWarpThreads;
 // Two warpgroups multiply, and one loads.
 inline constexpr int kWgmmaThreads = 3 * kWarpgroupThreads;
-// One warp loads, one multiplies, and eight run the epilogue.
-inline constexpr int kTcgen05Threads = 10 * kWarpThreads;
+// Two warpgroups run the epilogue, and one loads and starts the products.
+inline constexpr int kTcgen05Threads = 3 * kWarpgroupThreads;
 
 }  // namespace kernelc::cuda

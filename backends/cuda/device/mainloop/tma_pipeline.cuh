@@ -4,11 +4,14 @@
 // TmaPass of this block. Every role runs the schedule for itself, so it must depend on nothing that the kernel
 // writes. make_epilogue() is called once the pass's sums are complete; fragment.cuh says what it returns.
 //
-// The wgmma loop may be launched in *pairs*: clusters of two blocks, whose passes differ only in their rows. Each
-// block then loads half of b, for both, so the box of b's map has half the rows.
+// Either loop may run in *pairs*: clusters of two blocks, whose passes differ only in their rows. Each block then
+// loads half of b. For wgmma it multicasts that half to both. tcgen05 reads each half where it lies, and the first
+// block's barrier counts the bytes of both. In pairs, and in a tile with a gate, the box of b's map has half the
+// tile's columns.
 #pragma once
 
 #include "backends/cuda/device/mainloop/fragment.cuh"
+#include "backends/cuda/device/mainloop/stage_scales.cuh"
 #include "backends/cuda/device/mainloop/tile_order.cuh"
 #include "backends/cuda/device/mainloop/tma_arguments.hpp"
 #include "backends/cuda/device/ptx/mbarrier.cuh"
@@ -34,7 +37,8 @@ struct TmaPass {
   int columns;
   int first_step;
   int steps;  // at least 1
-  // If set, these stand in for the loop's b, whose orientation they must have.
+  // If set, these stand in for the loop's b, whose orientation they must have. With kGateInTile they do so for
+  // the second half of the tile, and `columns` are those of a half.
   const TensorMap* other_map = nullptr;
   const GemmOperand* other_b = nullptr;
 
@@ -73,35 +77,57 @@ KC_HD uint32_t slice_start(uint32_t address, int slice, bool transposed) {
          (transposed ? kLeadingOffset + slice * kTransposedSlice / 16 : slice * kSliceBytes / 16);
 }
 
-// A stage holds a's rows, b's rows, and then any scales in the same order: a word for each block of rows. With
-// `Atoms`, the words of 128 rows are ordered for tcgen05, which wants row r at word 4 · (r % 32) + r / 32.
-template <class Form, int Columns, bool Atoms = false>
+// The instruction that reads the stages. A kernel's tcgen05 instructions all span one block, or all a pair.
+enum class StageReader { kWgmma, kTcgen05, kTcgen05Pair };
+
+// A stage holds a's rows, b's rows, and then any scales. Of the block's three warpgroups, the last fills them.
+template <class Form, int Columns, StageReader Reader>
 class TmaPipeline {
+  static constexpr bool kSplitsB = Reader == StageReader::kTcgen05Pair;
+  static constexpr int kHalf = Columns / 2;
+  // Of b, as a stage has room for. A transposed operand comes in whole boxes.
+  static constexpr int kRowsB = !kSplitsB ? Columns : round_up(kHalf, Form::kTransposes ? TmaShape::kBoxSide : 8);
+  static constexpr uint32_t kOperandBytes = (TmaShape::kRows + kRowsB) * TmaShape::kStepBytes;
+  static_assert(Columns % TmaShape::kBoxSide == 0 && (!Form::kGateInTile || kHalf % TmaShape::kBoxSide == 0));
+
  public:
   static constexpr bool kScaled = Form::A::kScaledInLoop;
-  static constexpr int kStages = TmaShape{Columns, kScaled}.stages();
+  // E8M0 scales are not ready when they arrive, so further warps stand between the copies and the stage's barrier.
+  static constexpr bool kForwards = kScaled && Form::A::kScale == ScaleType::kE8m0;
+  using Scales = StageScales<Form, Columns, kForwards && Reader != StageReader::kWgmma>;
+  static constexpr int kForwardingWarps = !kForwards ? 0 : Scales::kDecodes ? Scales::kAtoms : 1;
 
-  KC_HD TmaPipeline() : first_stage_(aligned_shared_memory()), ring_(first_stage_ + kStages * kStageBytes) {}
+  static constexpr uint32_t kStageBytes = round_up(kOperandBytes + Scales::kBytes, TmaShape::kSwizzleBytes);
+  static constexpr int kStages = TmaShape::kStagesBytes / kStageBytes;
 
-  KC_HD static bool is_paired() { return __CUDA_ARCH__ == 900 && !Form::kDigits && cluster_blocks() == 2; }
+  KC_HD TmaPipeline() : first_stage_(aligned_shared_memory()), ring_(barriers()) {}
+
+  KC_HD static bool is_paired() { return Reader == StageReader::kWgmma ? cluster_blocks() == 2 : kSplitsB; }
+  // Within a pair.
+  KC_HD static int rank() { return static_cast<int>(blockIdx.x % 2); }
 
   KC_HD Ring<kStages>& ring() { return ring_; }
 
   // Of the ring's current stage.
   KC_HD uint32_t a() const { return first_stage_ + ring_.index() * kStageBytes; }
   KC_HD uint32_t b() const { return a() + TmaShape::kRows * TmaShape::kStepBytes; }
-  KC_HD uint32_t scales_a() const { return b() + Columns * TmaShape::kStepBytes; }
-  KC_HD uint32_t scales_b() const { return scales_a() + TmaShape::kAtomBytes; }
+  KC_HD Scales scales() const { return Scales(a() + kOperandBytes); }
 
   // Shared memory for the loop's own use.
-  static constexpr uint32_t kSpareBytes = TmaShape::kBarrierBytes - Ring<kStages>::kBytes;
-  KC_HD uint32_t spare() const { return first_stage_ + kStages * kStageBytes + Ring<kStages>::kBytes; }
+  static constexpr uint32_t kOwnBytes = Ring<kStages>::kBytes + (kForwards ? kStages * Mbarrier::kBytes : 0);
+  static constexpr uint32_t kSpareBytes = TmaShape::kBarrierBytes - kOwnBytes;
+  static_assert(kOwnBytes <= TmaShape::kBarrierBytes);
+  KC_HD uint32_t spare() const { return barriers() + kOwnBytes; }
 
-  // For one thread, as Ring::init. A stage is refilled after `readers` arrivals from each block.
+  // For one thread, as Ring::init. A stage is refilled after `readers` arrivals.
   KC_HD void init(const TmaOperands& operands, uint32_t readers) const {
     prefetch(operands.a);
     prefetch(operands.b);
-    ring_.init(kScaled ? 1 + kWarpThreads : 1, is_paired() ? 2 * readers : readers);
+#pragma unroll
+    for (int stage = 0; kForwards && stage < kStages; ++stage) fetched(stage).init(kWarpThreads);
+    constexpr uint32_t kForScales = kForwards ? kForwardingWarps * (kSplitsB ? 2 : 1) : kScaled ? kWarpThreads : 0;
+    // Of a tcgen05 pair's second block, only the warps that apply f32 scales wait for a full stage.
+    ring_.init(counts_bytes() || !kScaled ? 1 + kForScales : kForScales, readers);
   }
 
   // The producer's whole life, for one warp. It runs ahead into the next pass as soon as stages are free.
@@ -109,23 +135,14 @@ class TmaPipeline {
   KC_HD void produce(const TmaOperands& maps, const GemmOperands& operands, const Schedule& schedule) {
     if (!kScaled && !elect_one()) return;
     schedule([&](const TmaPass& pass, const auto& /*make_epilogue*/) {
-      const TensorMap& map_b = pass.other_map != nullptr ? *pass.other_map : maps.b;
-      const GemmOperand& operand_b = pass.other_b != nullptr ? *pass.other_b : operands.b;
+      if constexpr (kScaled) {
+        produce_with_scales(maps, operands, pass);
+      } else {
 #pragma unroll 1
-      for (int step = pass.first_step; step < pass.first_step + pass.steps; ++step, ring_.advance()) {
-        ring_.await_empty();
-        if (!kScaled || elect_one()) {
-          ring_.full().arrive_expecting(kOperandBytes);
-          load_operand<TmaShape::kRows, false>(a(), maps.a, operands.a, step, pass.row, pass.layer);
-          if (is_paired()) {
-            const int first = blockIdx.x % 2 * (Columns / 2);
-            load_operand<Columns / 2, true>(b() + first * TmaShape::kStepBytes, map_b, operand_b, step,
-                                            pass.column + first, pass.layer);
-          } else {
-            load_operand<Columns, false>(b(), map_b, operand_b, step, pass.column, pass.layer);
-          }
+        for (int step = pass.first_step; step < pass.first_step + pass.steps; ++step, ring_.advance()) {
+          ring_.await_empty();
+          load_values(maps, operands, pass, step);
         }
-        if constexpr (kScaled) load_scales(operands, operand_b, pass, step);
       }
     });
     if constexpr (kScaled) asm volatile("cp.async.wait_all;" ::: "memory");
@@ -134,11 +151,36 @@ class TmaPipeline {
     for (int i = 0; is_paired() && i < kStages; ++i, ring_.advance()) ring_.await_empty();
   }
 
- private:
-  static constexpr uint32_t kStageBytes = TmaShape{Columns, kScaled}.stage_bytes();
-  static constexpr uint32_t kOperandBytes = TmaShape{Columns, kScaled}.operand_bytes();
-  static_assert(Ring<kStages>::kBytes <= TmaShape::kBarrierBytes);
+  // The whole life of that one of the forwarding warps.
+  template <class Schedule>
+  KC_HD void forward_scales(int index, const Schedule& schedule) {
+    schedule([&](const TmaPass& pass, const auto& /*make_epilogue*/) {
+#pragma unroll 1
+      for (int step = 0; step < pass.steps; ++step, ring_.advance()) {
+        fetched(ring_.index()).wait(ring_.parity());
+        if constexpr (Scales::kDecodes) {
+          scales().decode(index);
+        } else {
+          // cp.async wrote them through the generic proxy, and tcgen05.cp reads through the async proxy.
+          asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+        }
+        arrive_for_warp(ring_.full());
+      }
+    });
+  }
 
+  // For a whole warp, which arrives once. In a tcgen05 pair, it does so in the block that starts the products.
+  KC_HD static void arrive_for_warp(Mbarrier barrier) {
+    __syncwarp();
+    if (!elect_one()) return;
+    if constexpr (kSplitsB) {
+      barrier.arrive_in(0);
+    } else {
+      barrier.arrive();
+    }
+  }
+
+ private:
   KC_HD static uint32_t aligned_shared_memory() {
     return (dynamic_shared_address() + TmaShape::kSwizzleBytes - 1) & ~uint32_t{TmaShape::kSwizzleBytes - 1};
   }
@@ -147,70 +189,132 @@ class TmaPipeline {
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
   }
 
-  // NOLINTBEGIN(bugprone-branch-clone): the check does not read the text of inline assembly.
-  template <bool ForBoth>
-  KC_HD void load(uint32_t to, const TensorMap& map, int x, int y, int z) const {
-#define KC_LOAD_BOX(multicast, receivers)                                                                   \
-  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.tile.mbarrier::complete_tx::bytes" multicast \
-               " [%0], [%1, {%2, %3, %4}], [%5]" receivers ";" ::"r"(to),                                   \
-               "l"(&map), "r"(x), "r"(y), "r"(z), "r"(ring_.full().address), "h"(uint16_t{0b11})            \
-               : "memory")
-    if constexpr (ForBoth) {
-      KC_LOAD_BOX(".multicast::cluster", ", %6");
+  KC_HD static bool counts_bytes() { return !kSplitsB || rank() == 0; }
+
+  KC_HD uint32_t barriers() const { return first_stage_ + TmaShape::kStagesBytes; }
+  KC_HD Mbarrier fetched(uint32_t stage) const {
+    return {barriers() + Ring<kStages>::kBytes + stage * Mbarrier::kBytes};
+  }
+
+  KC_HD void load_values(const TmaOperands& maps, const GemmOperands& operands, const TmaPass& pass,
+                         int step) const {
+    const bool transposed = Form::kTransposes && operands.b.transposed;
+    if constexpr (!kSplitsB) {
+      ring_.full().arrive_expecting(kOperandBytes);
+    } else if (counts_bytes()) {
+      ring_.full().arrive_expecting(2 * (TmaShape::kRows + (transposed ? kRowsB : kHalf)) * TmaShape::kStepBytes);
+    }
+    load_rows<false>(a(), maps.a, operands.a, step, pass.row, TmaShape::kRows, pass.layer);
+
+    // `rows` of the tile's b from `first` on, which go to `place` among the stage's.
+    const auto load_b = [&](auto multicast, int first, int rows, int place) {
+      const bool is_other = Form::kGateInTile ? first > 0 : pass.other_map != nullptr;
+      load_rows<decltype(multicast)::kValue>(b() + place * TmaShape::kStepBytes,
+                                             is_other ? *pass.other_map : maps.b,
+                                             is_other ? *pass.other_b : operands.b, step,
+                                             pass.column + (Form::kGateInTile ? 0 : first), rows, pass.layer);
+    };
+    if constexpr (kSplitsB) {
+      load_b(Chosen<false>{}, rank() * kHalf, kHalf, 0);
+    } else if (is_paired()) {
+      const int cut = transposed ? static_cast<int>(round_up(kHalf, TmaShape::kBoxSide)) : kHalf;
+      load_b(Chosen<true>{}, rank() * cut, rank() == 0 ? cut : Columns - cut, rank() * cut);
+    } else if constexpr (Form::kGateInTile) {
+      load_b(Chosen<false>{}, 0, kHalf, 0);
+      load_b(Chosen<false>{}, kHalf, kHalf, kHalf);
     } else {
-      KC_LOAD_BOX("", "");
+      load_b(Chosen<false>{}, 0, Columns, 0);
+    }
+  }
+
+  // An operand that the whole batch shares has one layer.
+  template <bool Multicast>
+  KC_HD void load_rows(uint32_t to, const TensorMap& map, const GemmOperand& x, int step, int row, int rows,
+                       int layer) const {
+    if (!Form::kDigits && x.values.matrix_bytes == 0) layer = 0;
+    if (Form::kTransposes && x.transposed) {
+#pragma unroll
+      for (int first = 0; first < numerics::greater(Columns, TmaShape::kRows); first += TmaShape::kBoxSide) {
+        if (first >= rows) break;
+        load_box<Multicast>(to + first * TmaShape::kStepBytes, map, 2 * (row + first), step * TmaShape::kBoxSide,
+                            layer);
+      }
+    } else {
+      load_box<Multicast>(to, map, step * TmaShape::kStepBytes, row, layer);
+    }
+  }
+
+  // NOLINTBEGIN(bugprone-branch-clone): the check does not read the text of inline assembly.
+  template <bool Multicast>
+  KC_HD void load_box(uint32_t to, const TensorMap& map, int x, int y, int z) const {
+#define KC_LOAD_BOX(modifier, barrier, receivers)                                                          \
+  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.tile.mbarrier::complete_tx::bytes" modifier \
+               " [%0], [%1, {%2, %3, %4}], [%5]" receivers ";" ::"r"(to),                                  \
+               "l"(&map), "r"(x), "r"(y), "r"(z), "r"(barrier), "h"(uint16_t{0b11})                        \
+               : "memory")
+    if constexpr (kSplitsB) {
+      KC_LOAD_BOX(".cta_group::2", ring_.full().address_in(0), "");
+    } else if constexpr (Multicast) {
+      KC_LOAD_BOX(".multicast::cluster", ring_.full().address, ", %6");
+    } else {
+      KC_LOAD_BOX("", ring_.full().address, "");
     }
 #undef KC_LOAD_BOX
   }
   // NOLINTEND(bugprone-branch-clone)
 
-  // An operand that the whole batch shares has one layer.
-  template <int Rows, bool ForBoth>
-  KC_HD void load_operand(uint32_t to, const TensorMap& map, const GemmOperand& x, int step, int row,
-                          int layer) const {
-    if (!Form::kDigits && x.values.matrix_bytes == 0) layer = 0;
-    if (Form::kTransposes && x.transposed) {
-#pragma unroll
-      for (int box = 0; box < Rows / TmaShape::kBoxSide; ++box) {
-        load<ForBoth>(to + box * TmaShape::kBoxBytes, map, 2 * row + box * TmaShape::kStepBytes,
-                      step * TmaShape::kBoxSide, layer);
-      }
-    } else {
-      load<ForBoth>(to, map, step * TmaShape::kStepBytes, row, layer);
-    }
-  }
-
-  // By cp.async, which unlike TMA takes any strides and can reorder words.
-  KC_HD void load_scales(const GemmOperands& operands, const GemmOperand& operand_b, const TmaPass& pass,
-                         int step) const {
+  // Each block of a pair needs the scales of all of b.
+  KC_HD void produce_with_scales(const TmaOperands& maps, const GemmOperands& operands, const TmaPass& pass) {
     using A = typename Form::A;
-    constexpr int kBlocks = TmaShape::kStepBytes / A::kBlockK;
-    const int left = (operands.size_k + A::kBlockK - 1) / A::kBlockK - step * kBlocks;
-    const int bytes = numerics::lesser(left, kBlocks) * (4 / kBlocks);
-    load_words<A, TmaShape::kRows>(scales_a(), operands.a, pass.layer, pass.row, pass.rows, step * kBlocks, bytes);
-    load_words<typename Form::B, Columns>(scales_b(), operand_b, pass.layer, pass.column, pass.columns,
-                                          step * kBlocks, bytes);
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(ring_.full().address) : "memory");
-  }
-
-  template <class Side, int Rows>
-  KC_HD static void load_words(uint32_t to, const GemmOperand& x, int layer, int first_row, int rows, int block,
-                               int bytes) {
-    constexpr int kWords = Rows / Side::kBlockRows;
-    const int lane = lane_index();
-    if (lane >= kWords) return;
-    const int own = Atoms ? lane / 4 + lane % 4 * 32 : lane;
-    const uint8_t* const from = x.scale<Side>(layer, first_row + own * Side::kBlockRows, block);
-#pragma unroll
-    for (int word = 0; word < kWords; word += kWarpThreads) {
-      const int further = Atoms ? word / 128 * 128 + word % 128 / 4 : word;
-      copy_part_async<4>(to + 4 * (word + lane), from + further * x.scales.row_bytes,
-                         (own + further) * Side::kBlockRows < rows ? bytes : 0);
+    using B = typename Form::B;
+    constexpr int kPart = Scales::kPartColumns;
+    const GemmOperand& other = Form::kGateInTile || pass.other_b != nullptr ? *pass.other_b : operands.b;
+    const int first = pass.first_step;
+    typename Scales::template Copies<A, 0, TmaShape::kRows> of_a(operands.a, pass.layer, pass.row, pass.rows,
+                                                                 first);
+    typename Scales::template Copies<B, 0, kPart> of_b(Form::kGateInTile ? operands.b : other, pass.layer,
+                                                       pass.column, pass.columns, first);
+    typename Scales::template Copies<B, kPart, kPart> of_gate(other, pass.layer, pass.column, pass.columns, first);
+    const auto copy_words = [&](int bytes) {
+      of_a.start(scales().atom(0), bytes);
+      of_b.start(scales().atom(1), bytes);
+      if constexpr (Form::kGateInTile) of_gate.start(scales().atom(1), bytes);
+    };
+#pragma unroll 1
+    for (int step = first; step < first + pass.steps; ++step, ring_.advance()) {
+      ring_.await_empty();
+      if (elect_one()) load_values(maps, operands, pass, step);
+      // The last word of E8M0 scales may be cut short. If k is 0, nothing of any word is read.
+      const int left = operands.size_k - step * TmaShape::kStepBytes;
+      if (left > TmaShape::kStepBytes - A::kBlockK) {
+        copy_words(4);
+      } else {
+        copy_words(Scales::kBlocks == 1 ? 0 : (left + A::kBlockK - 1) / A::kBlockK % Scales::kBlocks);
+      }
+      const Mbarrier barrier = kForwards ? fetched(ring_.index()) : ring_.full();
+      asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier.address) : "memory");
     }
   }
 
   uint32_t first_stage_;
   Ring<kStages> ring_;
+};
+
+// The first two warpgroups hold the sums, and the third gives up registers to them. The kernel must have
+// __launch_bounds__ of three warpgroups and one block, or ptxas ignores setmaxnreg.
+struct TmaRoles {
+  static constexpr int kConsumerWarps = 8;
+  static constexpr int kProducerRegisters = 40;
+  static constexpr int kConsumerRegisters = 232;
+  static_assert(kProducerRegisters + 2 * kConsumerRegisters == 3 * (65536 / (3 * kWarpgroupThreads) / 8 * 8),
+                "the warpgroups share out exactly the registers that the block starts with");
+
+  KC_HD static void become_producer() {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kProducerRegisters));
+  }
+  KC_HD static void become_consumer() {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kConsumerRegisters));
+  }
 };
 
 }  // namespace kernelc::cuda

@@ -1,10 +1,7 @@
 // The sm_90 main loop. One warp of the last warpgroup loads, and each of the other two multiplies 64 rows of the
 // tile and runs their epilogue, while the stages already fill for the next pass.
-//
-// The kernel must have __launch_bounds__(kWgmmaThreads, 1), or ptxas ignores setmaxnreg.
 #pragma once
 
-#include "backends/cuda/device/mainloop/block_scales.cuh"
 #include "backends/cuda/device/ptx/wgmma.cuh"
 
 namespace kernelc::cuda {
@@ -16,30 +13,32 @@ class WgmmaLoop {
   template <class Schedule>
   KC_HD void run(const TmaOperands& maps, const GemmOperands& operands, const Schedule& schedule) {
     const int warp = warp_index();
-    if (warp == kConsumerWarps && elect_one()) pipeline_.init(maps, kConsumerWarps);
+    if (warp == kConsumerWarps && elect_one())
+      pipeline_.init(maps, (Pipeline::is_paired() ? 2 : 1) * kConsumerWarps);
     synchronize_cluster();
     await_prior_grids();
     if (warp >= kConsumerWarps) {
-      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kProducerRegisters));
-      if (warp == kConsumerWarps) pipeline_.produce(maps, operands, schedule);
+      TmaRoles::become_producer();
+      if (warp == kConsumerWarps) {
+        pipeline_.produce(maps, operands, schedule);
+      } else if constexpr (Pipeline::kForwards) {
+        if (warp <= kConsumerWarps + Pipeline::kForwardingWarps)
+          pipeline_.forward_scales(warp - kConsumerWarps - 1, schedule);
+      }
     } else {
-      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kConsumerRegisters));
+      TmaRoles::become_consumer();
       schedule(
           [&](const TmaPass& pass, const auto& make_epilogue) { consume(warp, operands, pass, make_epilogue); });
     }
   }
 
  private:
-  using Pipeline = TmaPipeline<Form, Columns>;
+  using Pipeline = TmaPipeline<Form, Columns, StageReader::kWgmma>;
   static constexpr Element kType = Form::A::kType;
   using Sums = WgmmaSums<kType, Columns, Form::B::kType>;
   using Fragment = typename Sums::Fragment;
-  static constexpr int kConsumerWarps = TmaShape::kRows / Fragment::kRows;
+  static constexpr int kConsumerWarps = TmaRoles::kConsumerWarps;
   static constexpr int kFreshColumns = 128;
-  static constexpr int kProducerRegisters = 40;
-  static constexpr int kConsumerRegisters = 232;
-  static_assert(kProducerRegisters + 2 * kConsumerRegisters == 3 * (65536 / kWgmmaThreads / 8 * 8),
-                "the warpgroups share out exactly the registers that the block starts with");
 
   template <class MakeEpilogue>
   KC_HD void consume(int warp, const GemmOperands& operands, const TmaPass& pass,
@@ -112,39 +111,39 @@ class WgmmaLoop {
 #pragma unroll 1
     for (; steps > 0; --steps, ring.advance()) {
       ring.await_full();
-#pragma unroll 1
-      for (int slice = 0; slice < kStepSlices; slice += kSlices) {
 #pragma unroll
-        for (int column = 0; column < Columns; column += kFreshColumns) {
-          add_product<kSlices>(offset_a, row, column, slice, sums);
-        }
+      for (int slice = 0; slice < kStepSlices; slice += kSlices) {
+        add_products<kSlices>(offset_a, row, slice, sums);
       }
       release(ring.empty());
     }
   }
 
-  template <int Slices>
-  KC_HD void add_product(uint32_t offset_a, int row, int column, int slice, Sums& sums) {
-    using Fresh = WgmmaSums<kType, kFreshColumns, Form::B::kType>;
+  // From `Column` on.
+  template <int Slices, int Column = 0>
+  KC_HD void add_products(uint32_t offset_a, int row, int slice, Sums& sums) {
+    using Fresh = WgmmaSums<kType, numerics::lesser(kFreshColumns, Columns - Column), Form::B::kType>;
     Fresh fresh;
     fresh.pin();
-    fresh.template start<Slices>(pipeline_.a() + offset_a + slice * kSliceBytes,
-                                 pipeline_.b() + column * TmaShape::kStepBytes + slice * kSliceBytes, false);
+    fresh.template start<Slices>(pipeline_.a() + offset_a, pipeline_.b() + Column * TmaShape::kStepBytes, false,
+                                 slice);
     const auto add_all = [&](const auto& add) {
       await_wgmma<0>();
       fresh.pin();
 #pragma unroll
       for (int i = 0; i < Fresh::kFragments; ++i) {
-        add(fresh.fragments[i], column + i * Fragment::kColumns, sums.fragments[column / Fragment::kColumns + i]);
+        add(fresh.fragments[i], Column + i * Fragment::kColumns, sums.fragments[Column / Fragment::kColumns + i]);
       }
       sums.pin();
     };
     if constexpr (Pipeline::kScaled) {
-      const StageScales<Form> scales(pipeline_.scales_a(), pipeline_.scales_b(), row, slice);
+      const auto scales = pipeline_.scales().block(slice, row);
       add_all([&](const Fragment& part, int first, Fragment& to) { scales.add(part, first, to); });
     } else {
       add_all([](const Fragment& part, int /*first*/, Fragment& to) { to.add(part); });
     }
+    if constexpr (Column + kFreshColumns < Columns)
+      add_products<Slices, Column + kFreshColumns>(offset_a, row, slice, sums);
   }
 
   // FP8 digits are exact for only 64 terms. So each half of a step is summed from zero and then added on the

@@ -27,6 +27,12 @@ KC_HD void synchronize_cluster() {
   asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
 
+// Until the cluster's other blocks have started. It orders no memory. All threads must call it.
+KC_HD void await_cluster_start() {
+  __syncwarp();
+  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
 struct Mbarrier {
   static constexpr uint32_t kBytes = 8;
 
@@ -38,13 +44,15 @@ struct Mbarrier {
 
   KC_HD void arrive() const { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory"); }
 
-  // At the barrier with this address in that block of the cluster.
+  // The cluster's address of the barrier that lies at this place in that block.
+  KC_HD uint32_t address_in(uint32_t rank) const {
+    uint32_t mapped;
+    asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(mapped) : "r"(address), "r"(rank));
+    return mapped;
+  }
+
   KC_HD void arrive_in(uint32_t rank) const {
-    asm volatile(
-        "{ .reg .b32 mapped; mapa.shared::cluster.u32 mapped, %0, %1;\n"
-        "mbarrier.arrive.shared::cluster.b64 _, [mapped]; }" ::"r"(address),
-        "r"(rank)
-        : "memory");
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address_in(rank)) : "memory");
   }
 
   // The phase then also waits for copies of that many bytes.
@@ -84,6 +92,7 @@ class Ring {
   }
 
   KC_HD uint32_t index() const { return index_; }
+  KC_HD uint32_t parity() const { return lap_; }
   KC_HD Mbarrier full() const { return barrier(index_); }
   KC_HD Mbarrier empty() const { return barrier(Size + index_); }
 

@@ -85,12 +85,12 @@ struct WgmmaSums {
   // Starts one group, which multiplies `Slices` slices from the shared addresses `a` and `b`. Nothing may touch the
   // sums, but further groups, until await_wgmma has covered it and pin() has been called.
   template <int Slices, bool TransposedA = false, bool TransposedB = false>
-  KC_HD void start(uint32_t a, uint32_t b, bool accumulate) {
+  KC_HD void start(uint32_t a, uint32_t b, bool accumulate, int first_slice = 0) {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
     for (int slice = 0; slice < Slices; ++slice) {
-      multiply<TransposedA, TransposedB>(descriptor(a, slice, TransposedA), descriptor(b, slice, TransposedB),
-                                         accumulate || slice > 0);
+      multiply<TransposedA, TransposedB>(descriptor(a, first_slice + slice, TransposedA),
+                                         descriptor(b, first_slice + slice, TransposedB), accumulate || slice > 0);
     }
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
   }

@@ -129,8 +129,8 @@ class MatmulEpilogue {
       SumRun run{};
       if (job_.work.split.parts == 1) {
         run = source.take(iteration);
-      } else if (count > 0) {
-        run = PartialSums(job_.work, pass_).total(own.row, own.column);
+      } else {
+        run = PartialSums(job_.work, pass_).total(own.row, own.column, count > 0);
       }
       if (!kLoadsAhead) load(iteration);
       FusedExpr expr = loaded;

@@ -83,23 +83,19 @@ std::vector<Tiled> mma_tiles(const std::string& stem, const std::string& traits,
 
 std::vector<Tiled> tma_tiles(const std::string& stem, const std::string& traits, const MatmulForm& op,
                              bool is_wgmma) {
-  const auto tile = [&](int columns) -> Tiled {
-    return {TmaShape::kRows,
-            columns,
-            {stem + (is_wgmma ? "_wgmma" : "_tcgen05"), fmt::format("{}, {}", traits, columns),
-             is_wgmma ? kWgmmaThreads : kTcgen05Threads,
-             TmaShape{columns, op.a.block_k > 0}.shared_bytes() + kStagingBytes}};
+  const auto tile = [&](int columns, int blocks) {
+    const std::string form = fmt::format("{}, {}", traits, columns);
+    Kernel kernel = is_wgmma ? Kernel(stem + "_wgmma", form, kWgmmaThreads)
+                             : Kernel(stem + "_tcgen05", fmt::format("{}, {}", form, blocks), kTcgen05Threads);
+    kernel.shared_bytes = TmaShape::kSharedBytes + kStagingBytes;
+    kernel.cluster_blocks = blocks;
+    return Tiled{blocks * TmaShape::kRows, columns, kernel};
   };
-  std::vector<Tiled> tiles{tile(128)};
-  // The others are bound by their scaling on the FP32 units, which a wider tile doesn't lessen.
-  if (op.kind != (is_wgmma ? Kind::kMxfp8 : Kind::kPerBlock)) tiles.push_back(tile(256));
-  // The same kernels again, launched in pairs.
-  for (size_t i = 0, alone = is_wgmma ? tiles.size() : 0; i < alone; ++i) {
-    Tiled& pair = tiles.emplace_back(tile(tiles[i].columns));
-    pair.kernel.cluster_blocks = 2;
-    pair.rows *= 2;
-  }
-  return tiles;
+  // On tcgen05 a pair is a kernel of its own, so only the widest tile has one.
+  if (!is_wgmma) return {tile(128, 1), tile(256, 1), tile(256, 2)};
+  // Its scaling on the FP32 units bounds it, and a wider tile doesn't lessen that.
+  if (op.kind == Kind::kMxfp8) return {tile(128, 1), tile(128, 2)};
+  return {tile(128, 1), tile(256, 1), tile(128, 2), tile(256, 2)};
 }
 
 }  // namespace

@@ -113,7 +113,10 @@ class PartialSums {
   }
 
   // In the order of the parts, whichever came last. A few parts' loads are in flight together.
-  KC_HD SumRun total(int row, int column) const {
+  //
+  // The whole warp must call it. If only some lanes ran a loop of such loads, ptxas would take the warp to stay
+  // diverged, and keep nothing of the main loop in uniform registers.
+  KC_HD SumRun total(int row, int column, bool inside) const {
     constexpr int kTogether = 4;
     const SplitTerms& split = work_.split;
     const float4* from = at(row, column);
@@ -123,7 +126,7 @@ class PartialSums {
       SumRun runs[kTogether] = {};
 #pragma unroll
       for (int i = 0; i < kTogether; ++i, from += split.part_stride) {
-        if (first + i < split.parts) runs[i] = SumRun::of(__ldcg(from), __ldcg(from + 1));
+        if (inside && first + i < split.parts) runs[i] = SumRun::of(__ldcg(from), __ldcg(from + 1));
       }
 #pragma unroll
       for (int i = 0; i < kTogether * kRunColumns; ++i) {

@@ -16,10 +16,10 @@ KC_HD TmaPass tma_pass_of(const MatmulPass& pass) {
                      (pass.size_k - 1) / kStepK + 1);
 }
 
-template <template <class, int> class Loop, class Traits, int Columns>
+template <class Loop, class Traits, int Columns>
 KC_HD void multiply_through_tma(const MatmulArguments& job) {
-  constexpr int kLoopBytes = TmaShape{Columns, Traits::A::kScaledInLoop}.shared_bytes();
-  Loop<Traits, Columns>().run(job.maps, job.work.operands, [&](const auto& visit) {
+  constexpr int kLoopBytes = TmaShape::kSharedBytes;
+  Loop().run(job.maps, job.work.operands, [&](const auto& visit) {
     const MatmulPasses<TmaShape::kRows, Columns> passes(job.work);
 #pragma unroll 1
     for (uint32_t item = blockIdx.x; item < passes.count(); item += gridDim.x) {
@@ -32,12 +32,12 @@ KC_HD void multiply_through_tma(const MatmulArguments& job) {
 
 template <class Traits, int Columns>
 __global__ void __launch_bounds__(kWgmmaThreads, 1) matmul_wgmma(const __grid_constant__ MatmulArguments job) {
-  multiply_through_tma<WgmmaLoop, Traits, Columns>(job);
+  multiply_through_tma<WgmmaLoop<Traits, Columns>, Traits, Columns>(job);
 }
 
-template <class Traits, int Columns>
+template <class Traits, int Columns, int Blocks>
 __global__ void __launch_bounds__(kTcgen05Threads, 1) matmul_tcgen05(const __grid_constant__ MatmulArguments job) {
-  multiply_through_tma<Tcgen05Loop, Traits, Columns>(job);
+  multiply_through_tma<Tcgen05Loop<Traits, Columns, Blocks>, Traits, Columns>(job);
 }
 
 }  // namespace kernelc::cuda

@@ -76,6 +76,7 @@ struct ProductArguments {
 struct TmaProductArguments {
   TmaOperands operands;
   ProductArguments product;
+  Extent tiled;  // the product's, with rows for whole pairs of tiles if blocks work in pairs
 };
 
 struct ReconstructArguments {

@@ -1,8 +1,10 @@
 // residue.product: picks the main loop, the operand type and the tile, and how many terms can be summed exactly.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <limits>
+#include <utility>
 
 #include "backends/cuda/host/tensor_map.hpp"
 #include "backends/cuda/host/tiling.hpp"
@@ -54,8 +56,8 @@ class Product : public SchemeOperation<backends::ResidueProductOp> {
   std::string unit_name() const { return fmt::format("product_{}", format().name); }
 
   // The most that the Choice can ask for.
-  int64_t items(const ProductArguments& job, int rows, int columns) const {
-    const int64_t count = slots() * job.extent().tiles(rows, columns);
+  int64_t items(const Extent& extent, int rows, int columns) const {
+    const int64_t count = slots() * extent.tiles(rows, columns);
     if (count > std::numeric_limits<int32_t>::max()) {
       throw plugin::Failure(KC_PLUGIN_UNSUPPORTED, "residue.product: a launch has at most 2^31 - 1 tiles");
     }
@@ -80,7 +82,7 @@ class MmaProduct : public Product {
 
  private:
   void start(const ProductArguments& job, int32_t /*variant*/, Queue& queue) const override {
-    queue.start(0, items(job, Shape::kRows, Shape::kColumns), job);
+    queue.start(0, items(job.extent(), Shape::kRows, Shape::kColumns), job);
   }
 
   std::string_view operand_;
@@ -92,10 +94,14 @@ class TmaProduct : public Product {
 
   TranslationUnit unit() const override {
     TranslationUnit unit{unit_name(), "ozaki/product_tma.cuh"};
-    for (const int columns : widths()) {
-      unit.kernels.emplace_back(is_wgmma() ? "residue_product_wgmma" : "residue_product_tcgen05",
-                                fmt::format("{}, {}", format().type, columns),
-                                is_wgmma() ? kWgmmaThreads : kTcgen05Threads, TmaShape{columns}.shared_bytes());
+    for (const TileConfig& tile : tiles()) {
+      const std::string form = fmt::format("{}, {}", format().type, tile.columns);
+      Kernel& kernel = is_wgmma()
+                           ? unit.kernels.emplace_back("residue_product_wgmma", form, kWgmmaThreads)
+                           : unit.kernels.emplace_back("residue_product_tcgen05",
+                                                       fmt::format("{}, {}", form, tile.blocks), kTcgen05Threads);
+      kernel.shared_bytes = TmaShape::kSharedBytes;
+      kernel.cluster_blocks = tile.blocks;
     }
     return unit;
   }
@@ -104,18 +110,32 @@ class TmaProduct : public Product {
   std::vector<plugin::Variant> variants(const Launch& launch, int multiprocessors) const override {
     const int moduli = numerics::expected_moduli(scheme(), launch.sizes.slice_k);
     const Extent extent = extent_of(launch.residues);
-    const Tiling wide(TmaShape::kRows, widths()[0], extent, moduli, multiprocessors);
-    const Tiling narrow(TmaShape::kRows, widths()[1], extent, moduli, multiprocessors);
-    if (wide.busiest_load() <= narrow.busiest_load()) return {wide.variant(0), narrow.variant(1)};
-    return {narrow.variant(1), wide.variant(0)};
+    const auto tiling = [&](int32_t id) {
+      const TileConfig tile = tiles()[id];
+      return Tiling(tile.rows(), tile.columns, extent, moduli, multiprocessors, tile.blocks);
+    };
+    std::vector<plugin::Variant> offered;
+    for (int32_t id = 0; std::cmp_less(id, tiles().size()); ++id) {
+      if (tiles()[id].blocks <= multiprocessors) offered.push_back(tiling(id).variant(id));
+    }
+    std::ranges::stable_sort(offered, {}, [&](const plugin::Variant& x) { return tiling(x.id).busiest_work(); });
+    return offered;
   }
 
  private:
+  struct TileConfig {
+    int columns;
+    int blocks;
+
+    int rows() const { return blocks * TmaShape::kRows; }
+  };
+
   bool is_wgmma() const { return target().loop == MainLoop::kWgmma; }
 
-  // Of each variant's tile. FP8 on wgmma needs registers for three sets of sums.
-  std::array<int, 2> widths() const {
-    return is_wgmma() && !is_int8() ? std::array{128, 64} : std::array{256, 128};
+  // One for each variant. FP8 on wgmma needs registers for three sets of sums.
+  std::array<TileConfig, 3> tiles() const {
+    const int wide = is_wgmma() && !is_int8() ? 128 : 256;
+    return {{{wide, 1}, {wide / 2, 1}, {wide, 2}}};
   }
 
   OperandLayers layers_of(const DigitPlanes& x) const {
@@ -123,11 +143,13 @@ class TmaProduct : public Product {
   }
 
   void start(const ProductArguments& job, int32_t variant, Queue& queue) const override {
-    const int columns = widths().at(variant);
+    const TileConfig tile = tiles().at(variant);
     const TensorMaps maps(queue.driver(), target().loop);
     const TmaOperands operands{maps.operand(layers_of(job.a), TmaShape::kRows),
-                               maps.operand(layers_of(job.b), columns)};
-    queue.start_persistent(variant, items(job, TmaShape::kRows, columns), TmaProductArguments{operands, job});
+                               maps.operand(layers_of(job.b), tile.columns / tile.blocks)};
+    const Extent tiled{job.a.batch, round_up(job.a.rows, tile.rows()), job.b.rows};
+    queue.start_persistent(variant, items(tiled, TmaShape::kRows, tile.columns),
+                           TmaProductArguments{operands, job, tiled});
   }
 };
 

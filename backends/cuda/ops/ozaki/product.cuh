@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(Operand::Shape::kThreads, 1) residue_product(c
   await_prior_grids();
   using Loop = MmaLoop<PlainProduct<Operand, Shape>, Shape, PaddedLoader<Shape::kRows, Shape::kThreads>,
                        PaddedLoader<Shape::kColumns, Shape::kThreads>>;
-  for_each_residue_pass<Shape::kRows, Shape::kColumns>(product, [&](const ResiduePass& pass) {
+  for_each_residue_pass<Shape::kRows, Shape::kColumns>(product, product.extent(), [&](const ResiduePass& pass) {
     const Tile& tile = pass.tile;
     const int64_t skipped = int64_t{pass.first_term} * Digits::kBytes;
     Loop({product.a.row(pass.plane(), tile.matrix, tile.row) + skipped, product.a.row_bytes, pass.rows},

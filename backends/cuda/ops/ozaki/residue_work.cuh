@@ -38,7 +38,7 @@ KC_HD SlotWork slot_work(const ProductArguments& product, int iteration) {
 struct ResiduePass {
   const SlotWork& work;
   const Tile& tile;
-  int rows;  // of the tile that lie inside the matrix
+  int rows;  // of the tile that lie inside the matrix; the second block of a pair may have none
   int columns;
   int plane_in_slot;
   uint32_t first_term;  // in this run of K
@@ -48,14 +48,15 @@ struct ResiduePass {
 };
 
 // Visits this block's passes. The blocks take neighbouring tiles of one slot, so that they share operands in L2.
+// `tiled` is the product's extent, with rows for whole pairs of tiles if blocks work in pairs.
 template <int Rows, int Columns, class Visit>
-KC_HD void for_each_residue_pass(const ProductArguments& product, const Visit& visit) {
-  const auto tiles = static_cast<uint32_t>(product.extent().tiles(Rows, Columns));
+KC_HD void for_each_residue_pass(const ProductArguments& product, const Extent& tiled, const Visit& visit) {
+  const auto tiles = static_cast<uint32_t>(tiled.tiles(Rows, Columns));
   const uint32_t items = tiles * slots_to_fill(*product.choice);
 #pragma unroll 1
   for (uint32_t item = blockIdx.x; item < items; item += gridDim.x) {
     const SlotWork work = slot_work(product, static_cast<int>(item / tiles));
-    const Tile tile = tile_at<Rows, Columns, kProductBand, uint32_t>(product.extent(), item % tiles);
+    const Tile tile = tile_at<Rows, Columns, kProductBand, uint32_t>(tiled, item % tiles);
     const int rows = places_inside(tile.row, Rows, product.a.rows);
     const int columns = places_inside(tile.column, Columns, product.b.rows);
 #pragma unroll 1

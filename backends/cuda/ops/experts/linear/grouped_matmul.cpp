@@ -22,6 +22,10 @@ constexpr int64_t kPanelBytes = 8 << 20;
 // A tile of 128 by 256 for each of 160 multiprocessors.
 constexpr int64_t kMostGateBytes = 20 << 20;
 
+// Groups are ragged, so every other one ends in a pair whose second block has no rows. With fewer rows in a group
+// on average, that costs more than pairs save.
+constexpr int64_t kLeastPairedRows = 1024;
+
 // The groups, all their rows, and the columns.
 Extent grouped_extent_of(const GroupedMatmulOp::Launch& launch) {
   return {launch.sizes.groups, launch.sizes.m, launch.sizes.n};
@@ -115,7 +119,13 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
   std::vector<plugin::Variant> variants(const Launch& launch, int multiprocessors) const override {
     const Extent whole = grouped_extent_of(launch);
     const int64_t groups = std::clamp<int64_t>(whole.m, 1, whole.batch);
-    return kernels_.variants({groups, divide_up(whole.m, groups), whole.n}, 1, multiprocessors);
+    const int64_t rows = divide_up(whole.m, groups);
+    std::vector<plugin::Variant> offered = kernels_.variants({groups, rows, whole.n}, 1, multiprocessors);
+    if (groups > 1 && rows < kLeastPairedRows) {
+      std::ranges::stable_partition(
+          offered, [&](const plugin::Variant& x) { return kernels_.tiles[x.id].kernel.cluster_blocks == 1; });
+    }
+    return offered;
   }
 
   void launch(const Launch& launch, Queue& queue) const override {

@@ -7,10 +7,10 @@
 
 namespace kernelc::cuda {
 
-template <template <class, int> class Loop, class Traits, int Columns>
+template <class Loop, class Traits, int Columns>
 KC_HD void multiply_groups_through_tma(const GroupedArguments& job) {
-  constexpr int kLoopBytes = TmaShape{Columns, Traits::A::kScaledInLoop}.shared_bytes();
-  Loop<Traits, Columns>().run(job.product.maps, job.product.work.operands, [&](const auto& visit) {
+  constexpr int kLoopBytes = TmaShape::kSharedBytes;
+  Loop().run(job.product.maps, job.product.work.operands, [&](const auto& visit) {
     for_each_grouped_pass<Traits, Columns>(job, [&](const GroupedPass& pass) {
       TmaPass loaded = tma_pass_of<Traits>(pass);
       if (pass.is_gate) {
@@ -26,13 +26,13 @@ KC_HD void multiply_groups_through_tma(const GroupedArguments& job) {
 
 template <class Traits, int Columns>
 __global__ void __launch_bounds__(kWgmmaThreads, 1) grouped_wgmma(const __grid_constant__ GroupedArguments job) {
-  multiply_groups_through_tma<WgmmaLoop, Traits, Columns>(job);
+  multiply_groups_through_tma<WgmmaLoop<Traits, Columns>, Traits, Columns>(job);
 }
 
-template <class Traits, int Columns>
+template <class Traits, int Columns, int Blocks>
 __global__ void __launch_bounds__(kTcgen05Threads, 1)
     grouped_tcgen05(const __grid_constant__ GroupedArguments job) {
-  multiply_groups_through_tma<Tcgen05Loop, Traits, Columns>(job);
+  multiply_groups_through_tma<Tcgen05Loop<Traits, Columns, Blocks>, Traits, Columns>(job);
 }
 
 }  // namespace kernelc::cuda
