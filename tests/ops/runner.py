@@ -13,6 +13,7 @@ import pytest
 import safetensors.numpy
 import scipy.sparse
 from gpu import ARCHITECTURE, BACKEND, SIMULATED
+from machine_code import kernels_that_ran
 
 ROOT = Path(__file__).parents[2]
 BINARY = Path(os.environ.get("KERNELC_BINARY", ROOT / "build/bin/kernelc")).absolute()
@@ -144,6 +145,16 @@ class Runner:
         if not SIMULATED:
             pytest.skip("it reads the simulator's counters")
         return self.counting(lambda: self.call(program, *inputs, flags=flags))[1]
+
+    def machine_code(self, program, *inputs, flags=()):
+        """The SASS of each kernel that a call starts. The flags are for compiling. A real GPU skips the test."""
+        if not SIMULATED:
+            pytest.skip("it reads the simulator's profile")
+        self.assert_nothing_spills(program, *flags)
+        self.environment["PTXSIM_PROFILE"] = "profile.json"
+        self.call(self.folder / "all.kcb", *inputs)
+        del self.environment["PTXSIM_PROFILE"]
+        return kernels_that_ran(self.folder / "all.kcb", self.folder / "profile.json")
 
     def assert_nothing_spills(self, program, *flags):
         """Of every kernel that the program has for the GPU's architecture."""

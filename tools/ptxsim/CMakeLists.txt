@@ -3,7 +3,7 @@
 add_library(ptxsim SHARED
   decode/decoder.cpp decode/ranking.cpp decode/symbols.cpp decode/translate.cpp
   device/machine.cpp device/memory.cpp
-  driver/devices.cpp driver/entry_points.cpp driver/extras.cpp driver/graphs.cpp driver/kernels.cpp
+  driver/devices.cpp driver/entry_points.cpp driver/extras.cpp driver/graphs.cpp driver/kernels.cpp driver/profile.cpp
   driver/memory.cpp driver/modules.cpp driver/simulator.cpp driver/streams.cpp driver/tensor_maps.cpp
   execute/access.cpp execute/block.cpp execute/cluster.cpp execute/launch.cpp execute/races.cpp
   execute/warp.cpp
@@ -28,7 +28,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 # Every product in this file is exact, so fusing it changes nothing.
 kernelc_file_options(-ffp-contract=fast isa/tensor/tensor_core.cpp)
-kernelc_file_options(-O1 driver/extras.cpp ptx/parser.cpp)
+kernelc_file_options(-O1 driver/extras.cpp driver/profile.cpp ptx/parser.cpp)
 
 # cuda.h declares the entry points without a visibility, so the version script alone chooses what is exported.
 # -Bsymbolic keeps calls between them inside the library when the real driver is loaded too.

@@ -10,6 +10,7 @@
  *   PTXSIM_FAIL_ALLOCATION=N       as ptxsim_fail_allocation
  *   PTXSIM_FAIL_LAUNCH=N           as ptxsim_fail_launch
  *   PTXSIM_COUNTERS=FILE           write the counters there, as JSON, when the library is unloaded
+ *   PTXSIM_PROFILE=FILE            likewise, how often warps reached each line of each kernel's PTX
  */
 #ifndef PTXSIM_H_
 #define PTXSIM_H_

@@ -146,7 +146,9 @@ Work kernelc::ptxsim::kernel_work(Simulator& simulator, const CUlaunchConfig& co
   return [=, parameters = std::move(parameters)](Simulator& state) mutable {
     state.failing_launch.count(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
     state.starved_launch.count(CUDA_ERROR_OUT_OF_MEMORY);
-    const ptxsim_counters counted = run_grid(launch_with(state, parameters.data()));
+    Launch launch = launch_with(state, parameters.data());
+    launch.visits = visits_of(state, state.functions[kernel]);
+    const ptxsim_counters counted = run_grid(launch);
     add_counters(state.counters[std::string(kernel->syntax->name)], counted);
   };
 }

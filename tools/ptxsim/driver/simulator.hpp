@@ -123,12 +123,16 @@ struct Simulator {
   Handles<CUmod_st> modules;
   Handles<CUfunc_st> functions;
   std::map<std::string, ptxsim_counters> counters;
+  // By a kernel's name and the size of its module's PTX, since generated kernels share names.
+  std::map<std::pair<std::string, size_t>, std::vector<uint64_t>> visits;
   std::string report;
 };
 
 std::vector<CUcontext>& context_stack();
 const Architecture& architecture_of(CUdevice device);
 const Program& program_of(CUfunc_st& function);
+// For Launch::visits. Null unless a profile is asked for.
+uint64_t* visits_of(Simulator& simulator, const CUfunc_st& function);
 
 std::vector<std::byte> packed_parameters(CUfunc_st& kernel, void** values, void** extra);
 Work kernel_work(Simulator& simulator, const CUlaunchConfig& config, CUfunction kernel,

@@ -21,7 +21,8 @@ struct Launch {
   Extent block_size;
   uint32_t dynamic_shared_bytes;
   std::byte* parameters;
-  uint32_t cluster_blocks;  // Along x.
+  uint32_t cluster_blocks;     // Along x.
+  uint64_t* visits = nullptr;  // If set, a count for each line of the PTX, which all host threads add to.
 
   uint32_t block_warps() const { return round_up(volume(block_size), kLanes) / kLanes; }
 };

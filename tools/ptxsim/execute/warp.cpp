@@ -1,6 +1,7 @@
 // The interpreter's loop, with divergence and reconvergence.
 #include "tools/ptxsim/execute/warp.hpp"
 
+#include <atomic>
 #include <cstring>
 
 #include "tools/ptxsim/execute/block.hpp"
@@ -78,6 +79,11 @@ void Warp::take_branch(const Instruction& branch, Path path, LaneMask taken, boo
 void Warp::follow(Path path, uint32_t& slice) {
   const Instruction* const code = program_.code.data();
   uint64_t* const executed = block_.executed.data();
+  uint64_t* const visits = block_.launch().visits;
+  const auto note_visit = [&] {
+    if (visits != nullptr && code[pc_].category != kUncounted) [[unlikely]]
+      ++std::atomic_ref(visits[program_.origins[pc_].location.ptx_line]);
+  };
   const bool alone = paths_.empty();
   uint32_t meeting = ~0U;
   for (const Path& other : paths_) {
@@ -89,11 +95,13 @@ void Warp::follow(Path path, uint32_t& slice) {
     if (instruction.guard.present())
       lanes &= lanes_where(instruction.guard) ^ (instruction.guard_negated ? ~0U : 0U);
     if (lanes == 0) {
+      note_visit();
       ++path.pc;
     } else if (instruction.flow == Flow::kNext) {
       if (instruction.touches_wgmma_registers) check_wgmma_registers(*this, lanes);
       const LaneMask waiting = instruction.run(*this, instruction, lanes);
       executed[instruction.category] += waiting != lanes;
+      if (waiting != lanes) note_visit();
       if (waiting != 0 || yielding_) {
         add_path({path.pc, waiting, true});
         add_path({path.pc + 1, path.lanes & ~waiting, std::exchange(yielding_, false)});
@@ -102,6 +110,7 @@ void Warp::follow(Path path, uint32_t& slice) {
       ++path.pc;
     } else {
       ++executed[instruction.category];
+      note_visit();
       const bool loops = instruction.flow == Flow::kBranch && code[instruction.target].rank <= instruction.rank;
       if (loops && slice != 0) --slice;
       const bool expired = loops && slice == 0;
