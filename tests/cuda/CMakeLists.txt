@@ -58,3 +58,4 @@ endforeach()
 
 kernelc_add_pytest(cuda_bundles_test ARGUMENTS test_bundles.py)
 kernelc_add_pytest(cuda_kit_test ARGUMENTS test_stand_in.py test_kit_summary.py)
+kernelc_add_pytest(cuda_on_demand_test IN_PROCESS ARGUMENTS test_on_demand.py)

@@ -28,7 +28,7 @@ def test_with_a_full_disk_it_warns_once_and_leaves_no_scrap(kernelc, cold_cache)
 def test_a_writer_that_is_killed_leaves_nothing(kernelc, cold_cache):
     script = f"""import signal, kernelc
 signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-kernelc.compile("{kernelc.identity()}", backend="sim:sm_80")"""
+kernelc.compile("{kernelc.identity()}").save("same.kcb", ["sm_80"])"""
     assert (
         subprocess.run([sys.executable, "-Bc", script], preexec_fn=small_files, check=False).returncode
         == -signal.SIGXFSZ

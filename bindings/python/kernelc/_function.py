@@ -210,8 +210,9 @@ def compile(
     """Compiles IR: the text itself, or the name of its file.
 
     Without `backend`, each call runs on the device that holds its arguments, and the first call there compiles for
-    it. `fp64`, `accuracy` and `scaling` are the defaults for ops that name none. With `check`, a call that takes
-    indices or lengths waits for the device, and raises if one was out of range.
+    it. A GPU's kernels are compiled by the first call that needs each, or all at once by `prepare`. `fp64`,
+    `accuracy` and `scaling` are the defaults for ops that name none. With `check`, a call that takes indices or
+    lengths waits for the device, and raises if one was out of range.
     """
     is_text = isinstance(source, str) and "func.func" in source
     text, name = (str(source).encode(), "<string>") if is_text else (Path(source).read_bytes(), os.fspath(source))
