@@ -1,6 +1,8 @@
-"""Products, attention and a BERT layer on a GPU, beside cuBLASLt, cuDNN and torch.compile. It needs PyTorch."""
+"""A layer's parts on a GPU, beside cuBLASLt, cuDNN, a copy and torch.compile. It needs PyTorch."""
 
 import importlib
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import peers
@@ -31,22 +33,46 @@ func.func @attention(%q: !heads, %k: !heads, %v: !heads) -> !heads {
   return %out : !heads
 }"""
 
+WIDTH = 4096
+ROWS = "!m = tensor<?x?xbf16>\n!v = tensor<?xbf16>\n"
+ADD = f"""{ROWS}func.func @add(%x: !m, %y: !m) -> !m {{
+  %z = arith.addf %x, %y : !m
+  return %z : !m
+}}"""
 
-def square_factors(bench: Bench, dtype: Any) -> list[Any]:
-    n = 128 if bench.rehearsal else 8192
+RMS_NORM = f"""{ROWS}func.func @norm(%x: !m, %weight: !v) -> !m {{
+  %y = kc.rms_norm %x, %weight {{eps = 1.0e-5}} : (!m, !v) -> !m
+  return %y : !m
+}}"""
+
+LAYER_NORM = f"""{ROWS}func.func @norm(%x: !m, %weight: !v, %bias: !v) -> !m {{
+  %y = kc.layer_norm %x, %weight, %bias {{eps = 1.0e-5}} : (!m, !v, !v) -> !m
+  return %y : !m
+}}"""
+
+QUANTIZE = f"""{ROWS}!data = tensor<?x?xf8E4M3FN>
+!scales = tensor<?x?xf32>
+func.func @quantize(%x: !m) -> (!data, !scales) {{
+  %data, %scales = kc.quantize %x {{block = [1, 128]}} : (!m) -> (!data, !scales)
+  return %data, %scales : !data, !scales
+}}"""
+
+
+def factors(bench: Bench, dtype: Any, k: int) -> list[Any]:
+    shape = (128, 128) if bench.rehearsal else (8192, k)
     if not bench.rehearsal:
         torch.backends.cuda.preferred_blas_library("cublaslt")
-    return [bench.normal(dtype, n, n) for _ in range(2)]
+    return [bench.normal(dtype, *shape) for _ in range(2)]
 
 
-def bf16_gemm(bench: Bench) -> str:
-    a, b = square_factors(bench, torch.bfloat16)
+def bf16_gemm(bench: Bench, k: int) -> str:
+    a, b = factors(bench, torch.bfloat16, k)
     return bench.race(BF16_GEMM, {"a": a, "b": b}, lambda: a @ b.T, 4e-3)
 
 
-def fp8_gemm(bench: Bench) -> str:
+def fp8_gemm(bench: Bench, k: int) -> str:
     """Both sides get FP8 factors, and both move their partial sums to f32."""
-    a, b = square_factors(bench, torch.float8_e4m3fn)
+    a, b = factors(bench, torch.float8_e4m3fn, k)
     scale = torch.full((1, 1), 0.5, device=bench.device)
 
     def peer() -> Any:
@@ -66,6 +92,43 @@ def causal_attention(bench: Bench) -> str:
             lambda: functional.scaled_dot_product_attention(*tensors.values(), is_causal=True),
             1e-2,
         )
+
+
+def activations(bench: Bench) -> Any:
+    """Many times the size of an L2 cache."""
+    return bench.normal(torch.bfloat16, 8 if bench.rehearsal else 32768, WIDTH)
+
+
+def beside_a_copy(bench: Bench, source: str, tensors: dict[str, Any], want: Any, *, result_count: int = 1) -> str:
+    """The copy reads and writes as many bytes in all as the inputs and the first result hold."""
+    moved = sum(tensor.nbytes for tensor in [*tensors.values(), want])
+    start, end = torch.zeros((2, moved // 32 * 4), dtype=torch.int32, device=bench.device)
+    return bench.race(source, tensors, lambda: end.copy_(start), 1e-2, result_count=result_count, want=want)
+
+
+def add(bench: Bench) -> str:
+    x, y = activations(bench), activations(bench)
+    return beside_a_copy(bench, ADD, {"x": x, "y": y}, x + y)
+
+
+def rms_norm(bench: Bench) -> str:
+    x, weight = activations(bench), bench.normal(torch.bfloat16, WIDTH)
+    return beside_a_copy(
+        bench, RMS_NORM, {"x": x, "weight": weight}, functional.rms_norm(x, (WIDTH,), weight, 1e-5)
+    )
+
+
+def layer_norm(bench: Bench) -> str:
+    x, (weight, bias) = activations(bench), bench.normal(torch.bfloat16, 2, WIDTH)
+    tensors = {"x": x, "weight": weight.clone(), "bias": bias.clone()}
+    return beside_a_copy(bench, LAYER_NORM, tensors, functional.layer_norm(x, (WIDTH,), weight, bias, 1e-5))
+
+
+def quantize(bench: Bench) -> str:
+    x = activations(bench)
+    blocks = x.float().view(-1, 128)
+    data = (blocks / (blocks.abs().amax(1, keepdim=True) / 448)).view(x.shape).to(torch.float8_e4m3fn)
+    return beside_a_copy(bench, QUANTIZE, {"x": x}, data, result_count=2)
 
 
 def bert_layer(bench: Bench) -> str:
@@ -105,5 +168,8 @@ def bert_layer(bench: Bench) -> str:
 
 
 if __name__ == "__main__":
-    cases = (bf16_gemm, fp8_gemm, causal_attention, bert_layer)
-    run_cases(peers.options(__doc__), {case.__name__: case for case in cases})
+    cases: dict[str, Callable[[Bench], str]] = {
+        f"{case.__name__}/{k}": partial(case, k=k) for case in (bf16_gemm, fp8_gemm) for k in (1024, 2048, 8192)
+    }
+    cases |= {case.__name__: case for case in (causal_attention, add, rms_norm, layer_norm, quantize, bert_layer)}
+    run_cases(peers.options(__doc__), cases)
