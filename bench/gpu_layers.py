@@ -53,7 +53,7 @@ LAYER_NORM = f"""{ROWS}func.func @norm(%x: !m, %weight: !v, %bias: !v) -> !m {{
 QUANTIZE = f"""{ROWS}!data = tensor<?x?xf8E4M3FN>
 !scales = tensor<?x?xf32>
 func.func @quantize(%x: !m) -> (!data, !scales) {{
-  %data, %scales = kc.quantize %x {{block = [1, 128]}} : (!m) -> (!data, !scales)
+  %data, %scales = kc.quantize %x {{scaling = "block"}} : (!m) -> (!data, !scales)
   return %data, %scales : !data, !scales
 }}"""
 
