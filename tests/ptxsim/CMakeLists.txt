@@ -18,7 +18,7 @@ target_compile_definitions(ptxsim_proofs PRIVATE
   KERNELC_PYTHON="${KERNELC_PYTHON}" PTXSIM_PROOFS="${CMAKE_CURRENT_SOURCE_DIR}/proofs"
   PTXSIM_GENERATED="${CMAKE_CURRENT_BINARY_DIR}/generated" CUDA_INCLUDE="${CUDAToolkit_TARGET_DIR}/include")
 set_tests_properties(ptxsim_proofs PROPERTIES LABELS proofs)
-# Nearly all the time goes to compiling CuTe for two architectures, so the second has an entry that can run meanwhile.
-set_property(TEST ptxsim_proofs APPEND PROPERTY ENVIRONMENT "GTEST_FILTER=-Cute.Tcgen05*")
-add_test(NAME ptxsim_proofs_tcgen05 COMMAND ptxsim_proofs --gtest_filter=Cute.Tcgen05*)
+# Nearly all the time goes to compiling CuTe three times, so the later two have an entry that can run meanwhile.
+set_property(TEST ptxsim_proofs APPEND PROPERTY ENVIRONMENT "GTEST_FILTER=-Cute.Tcgen05*:CuteClusters.*")
+add_test(NAME ptxsim_proofs_tcgen05 COMMAND ptxsim_proofs --gtest_filter=Cute.Tcgen05*:CuteClusters.*)
 set_tests_properties(ptxsim_proofs_tcgen05 PROPERTIES LABELS proofs)

@@ -9,11 +9,11 @@ namespace {
 
 constexpr size_t kCuteN = 128, kCuteK = 128;
 
-std::string compile_with_cute(const Device& device) {
+std::string compile_with_cute(const Device& device, const std::string& file = "cute.cu") {
   static const std::string package = run_python(
       R"py(-c 'from importlib.metadata import distribution as d; print(d("nvidia-cutlass").locate_file(""), end="")')py");
-  return device.compile("cute.cu", {"-DNDEBUG", "-I" + package + "/cutlass_library/source/include",
-                                    "-I" CUDA_INCLUDE, "-I" CUDA_INCLUDE "/cccl"});
+  return device.compile(file, {"-DNDEBUG", "-I" + package + "/cutlass_library/source/include", "-I" CUDA_INCLUDE,
+                               "-I" CUDA_INCLUDE "/cccl"});
 }
 
 struct Product {
@@ -75,6 +75,62 @@ TEST(Cute, TmaSwizzles) {
                         tensor_map(in.address(), 1, {span, 32}, span, {span, 32}, swizzle), span, out));
     EXPECT_EQ(out.read(), values) << span;
   }
+}
+
+class CuteClusters : public testing::Test {
+ protected:
+  static constexpr unsigned kSharedBytes = 129 * 1024;
+
+  Device device_{100};
+  Module module_{compile_with_cute(device_, "cute_clusters.cu")};
+};
+
+TEST_F(CuteClusters, MulticastThroughCutlassPipeline) {
+  constexpr int kTiles = 5;
+  const auto values = random_bits<uint8_t>(size_t{kTiles} * 32 * 128, 1);
+  auto twice = values;
+  twice.insert(twice.end(), values.begin(), values.end());
+  const Buffer in(values);
+  const auto map =
+      tensor_map(in.address(), 1, {128, values.size() / 128}, 128, {128, 16}, CU_TENSOR_MAP_SWIZZLE_128B);
+  for_each_schedule([&] {
+    const Buffer<uint8_t> out(twice.size());
+    check(module_.launch("multicast", {2, 160, kSharedBytes}, map, kTiles, out));
+    ASSERT_EQ(out.read(), twice);
+  });
+}
+
+TEST_F(CuteClusters, PairsShareOperandsAndScales) {
+  for (const bool scaled : {false, true}) {
+    const Format& format = scaled ? kE4m3 : kF16;
+    auto a_values = small_numbers(256 * kCuteK, 1), b_values = small_numbers((scaled ? 256 : 128) * kCuteK, 2);
+    const Buffer a(format.encode(a_values)), b(format.encode(b_values));
+    const Buffer a_scales(scaled ? apply_scales(a_values, kCuteK, 3) : std::vector<uint8_t>(1));
+    const Buffer b_scales(scaled ? apply_scales(b_values, kCuteK, 4) : std::vector<uint8_t>(1));
+    const auto expected = exact_product(format, a_values, b_values, kCuteK);
+    for_each_schedule([&] {
+      const Buffer<uint32_t> c(expected.size());
+      check(module_.launch(scaled ? "scaled_pair" : "transposed_pair", {2, 128, kSharedBytes}, a, b, c, a_scales,
+                           b_scales));
+      ASSERT_TRUE(c.read() == expected) << format.name;
+    });
+  }
+}
+
+TEST_F(CuteClusters, TwoPairsThroughCutlassPipeline) {
+  constexpr int kSteps = 5;
+  constexpr size_t kDepth = kSteps * kCuteK;
+  const auto a_values = small_numbers(256 * kDepth, 1, 18), b_values = small_numbers(kCuteN * kDepth, 2, 17);
+  const auto expected = exact_product(kS8, a_values, b_values, kDepth);
+  const Buffer a(kS8.encode(a_values)), b(kS8.encode(b_values));
+  for_each_schedule([&] {
+    const Buffer<uint32_t> c(expected.size());
+    check(module_.launch(
+        "pipelined_pairs", {4, 128, kSharedBytes},
+        tensor_map(a.address(), 1, {kDepth, 256}, kDepth, {128, 64}, CU_TENSOR_MAP_SWIZZLE_128B),
+        tensor_map(b.address(), 1, {kDepth, kCuteN}, kDepth, {128, 32}, CU_TENSOR_MAP_SWIZZLE_128B), c, kSteps));
+    ASSERT_TRUE(c.read() == expected);
+  });
 }
 
 }  // namespace
