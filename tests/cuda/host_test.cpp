@@ -8,15 +8,19 @@
 #include "backends/cuda/device/mainloop/tma_arguments.hpp"
 #include "backends/cuda/host/backend.hpp"
 #include "backends/cuda/host/index.hpp"
+#include "backends/cuda/host/jit/nvrtc.hpp"
 
 namespace kernelc::cuda {
 namespace {
 
 using ::testing::HasSubstr;
 
-constexpr Target kTargets[] = {{.name = "sm_80", .code = "sm_80", .fp8 = Fp8Path::kAsF16},
-                               {.name = "sm_86", .code = "sm_86", .fp8 = Fp8Path::kAsF16, .also_runs = "sm_80"},
-                               {.name = "sm_89", .code = "sm_89", .fp8 = Fp8Path::kPromoted}};
+constexpr Target kTargets[] = {
+    {.name = "sm_80", .code = "sm_80", .fp8 = Fp8Path::kAsF16},
+    {.name = "sm_86", .code = "sm_86", .fp8 = Fp8Path::kAsF16, .also_runs = "sm_80"},
+    {.name = "sm_89", .code = "sm_89", .fp8 = Fp8Path::kPromoted},
+    {.name = "sm_100", .code = "sm_100f", .fp8 = Fp8Path::kExact},
+    {.name = "sm_103", .code = "sm_103a", .fp8 = Fp8Path::kExact, .also_runs = "sm_100"}};
 
 template <class Work>
 void expect_failure(kc_plugin_status status, const std::string& cause, const Work& work) {
@@ -79,12 +83,24 @@ class Host : public ::testing::Test {
 
 TEST_F(Host, ListsTheDevicesThatItServesWithTheCodeThatTheyRun) {
   const std::vector<plugin::DeviceInfo> devices = backend_.list_devices(request(0));
-  ASSERT_EQ(devices.size(), 3);
+  ASSERT_EQ(devices.size(), 5);
   EXPECT_EQ(devices[1].ordinal, 1);
   EXPECT_THAT(devices[1].architectures, ::testing::ElementsAre("sm_86", "sm_80"));
   load(1, "sm_80", &copy_, compile_copy());
   expect_failure(KC_PLUGIN_UNSUPPORTED, "code for sm_86 does not run on",
                  [&] { load(0, "sm_86", &copy_, compile_copy("sm_86")); });
+}
+
+// The simulator has no sm_121, so sm_100's family stands in for sm_120's.
+TEST_F(Host, CodeForAFamilyServesItsLaterMembersUnlessNvrtcWasTooOldForFamilies) {
+  if (nvrtc_version() < 12090) GTEST_SKIP() << "this NVRTC has no family targets";
+  std::vector<plugin::File> files = compile_copy("sm_100");
+  load(5, "sm_100", &copy_, files);
+  Index index = read_index(files.back().bytes);
+  index.nvrtc_version = 12080;
+  files.back().bytes = write_index(index);
+  load(4, "sm_100", &copy_, files);
+  expect_failure(KC_PLUGIN_UNSUPPORTED, "compiled for sm_100a alone", [&] { load(5, "sm_100", &copy_, files); });
 }
 
 TEST_F(Host, NamesAMissingOrOldDriverAndAnAbsentDevice) {

@@ -70,8 +70,11 @@ def test_no_kernel_spills_or_uses_local_memory(tmp_path, architecture):
     # With fewer registers at the start, setmaxnreg would wait for ever.
     budgets = re.findall(r"properties for \S+product_(?:wgmma|tcgen05)\S+\n.*\n.*Used (\d+) registers", report)
     assert budgets == ["168"] * {"sm_90": 4, "sm_100": 6, "sm_103": 3, "sm_110": 6}.get(architecture, 0)
-    exact_target = architecture + ("a" if architecture in FURTHER_TILES else "")
+    exact_target = architecture + ("a" if architecture in FURTHER_TILES else "f" * (architecture == "sm_120"))
     assert all(f".target {exact_target}\n" in ptx for ptx in text_of(members, ".ptx"))
+    if architecture == "sm_120":
+        forms = set(re.findall(r"mma\.sync\S+e4m3\S+", "".join(text_of(members, ".ptx"))))
+        assert {".block_scale" in form for form in forms} == {True}, "the plain FP8 instruction has half the rate"
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,9 @@ if(KERNELC_HAS_CUDA)
     add_ops_test(sim:${architecture} quick)
     add_ops_test(sim:${architecture} rest heavy)
   endforeach()
+  # It runs sm_89's kernels, apart from their FP8 instruction.
+  kernelc_add_pytest(ops_sim_sm_120_quick ARGUMENTS linear/test_matmul_cuda.py
+                     ENVIRONMENT KERNELC_BACKEND=sim:sm_120 KERNELC_TEST_EXTENT=quick)
 endif()
 
 # What the command can't give: COO, entries in any order, and bad indices.

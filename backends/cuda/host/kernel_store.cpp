@@ -48,6 +48,12 @@ KernelStore::KernelStore(Device& device, const Target& target, const kc_load_req
         fmt::format("the CUDA driver is too old: it supports CUDA {}.{}, and the kernels were compiled by CUDA {}",
                     supported / 1000, supported % 1000 / 10, index_.nvrtc_version / 1000));
   }
+  const std::string code = code_known_to(index_.nvrtc_version, target.code);
+  if (code.ends_with('a') && target.name != device.gpu().architecture) {
+    refuse(
+        fmt::format("the kernels were compiled for {} alone, and {} is {}; compile them with NVRTC 12.9 or later",
+                    code, device.gpu().name, device.gpu().architecture));
+  }
 }
 
 std::vector<LoadedKernel*> KernelStore::add(TranslationUnit unit, const kc_load_request& request) {

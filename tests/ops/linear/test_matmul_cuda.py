@@ -92,7 +92,7 @@ def test_plain_factors_on_every_tile(kc, rng, element):
     [
         "rows",
         pytest.param("block", marks=pytest.mark.quick("sm_90")),
-        pytest.param("mxfp8", marks=pytest.mark.quick("sm_89", "sm_100")),
+        pytest.param("mxfp8", marks=pytest.mark.quick("sm_89", "sm_100", "sm_120")),
         "weights_block",
         "weights_odd",
     ],
@@ -100,6 +100,17 @@ def test_plain_factors_on_every_tile(kc, rng, element):
 def test_quantised_factors_on_every_tile(kc, rng, form):
     left, right = random_factors(rng, form, M, N, 400)
     assert worst_error(*on_every_tile(kc, form, lambda: run_form(kc, form, left, right))) < limit_for(form)
+
+
+@pytest.mark.only("sm_120")
+@pytest.mark.quick("sm_120")
+@pytest.mark.parametrize("form", ["rows", "mxfp8"])
+def test_fp8_takes_the_block_scaled_instruction(kc, rng, form):
+    assert worst_error(*run_form(kc, form, *random_factors(rng, form, 40, 136, 400))) < limit_for(form)
+    kc.command("compile", "model.ir", "--arch", ARCHITECTURE)
+    with zipfile.ZipFile(kc.folder / "model.kcb") as bundle:
+        (ptx,) = (bundle.read(name).decode() for name in bundle.namelist() if re.search(r"matmul.*\.ptx$", name))
+    assert {".block_scale" in each for each in re.findall(r"mma\.sync\S+", ptx)} == {True}
 
 
 @pytest.mark.parametrize("transposed", [False, True])

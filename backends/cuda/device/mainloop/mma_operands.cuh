@@ -55,6 +55,30 @@ struct Int8Operand : NarrowOperand {
   }
 };
 
+// sm_120 and sm_121 have an FP8 instruction that applies an E8M0 scale to each row of a and each column of b. On
+// GeForce cards it has twice the rate of the plain one, so it serves for every FP8 product.
+inline constexpr bool kMmaTakesScales = __CUDA_ARCH__ / 100 == 12;
+
+// A lane's word has a scale in its low byte. Lane 4 g + t has that of row g + 8 t of 32 rows, or columns.
+struct MmaScales {
+  static constexpr uint32_t kOne = 127;
+
+  KC_HD static int lane_row() { return lane_index() / 4 + lane_index() % 4 * 8; }
+
+  uint32_t a = kOne;
+  uint32_t b = kOne;
+  uint16_t band = 0;   // which 16 of a's rows are multiplied
+  uint16_t block = 0;  // which 8 of b's
+};
+
+#define KC_SCALED_MMA(types)                                                                                    \
+  asm volatile("mma.sync.aligned.m16n8k32.row.col.kind::mxf8f6f4.block_scale.scale_vec::1X.f32." types          \
+               ".f32.ue8m0"                                                                                     \
+               " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3}, %10, {0, %11}, %12, {0, %13};" \
+               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                     \
+               : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "r"(b.words[2L * half]),   \
+                 "r"(b.words[2L * half + 1]), "r"(scales.a), "h"(scales.band), "r"(scales.b), "h"(scales.block))
+
 // NOLINTBEGIN(bugprone-branch-clone): the check does not read the text of inline assembly.
 // Both of one 16-bit type, or both FP8.
 template <Element A, Element B = A>
@@ -67,6 +91,8 @@ struct FloatOperand : NarrowOperand {
       KC_NARROW_MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f");
     } else if constexpr (A == kBf16) {
       KC_NARROW_MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
+    } else if constexpr (kMmaTakesScales) {
+      multiply_scaled(sums, a, b, half, {});
     } else if constexpr (A == kE4m3 && B == kE4m3) {
       KC_NARROW_MMA("m16n8k32.row.col.f32.e4m3.e4m3.f32", "+f");
     } else if constexpr (A == kE4m3) {
@@ -75,6 +101,20 @@ struct FloatOperand : NarrowOperand {
       KC_NARROW_MMA("m16n8k32.row.col.f32.e5m2.e4m3.f32", "+f");
     } else {
       KC_NARROW_MMA("m16n8k32.row.col.f32.e5m2.e5m2.f32", "+f");
+    }
+  }
+
+  KC_HD static void multiply_scaled(Sum (&sums)[4], const Fragment& a, const Fragment& b, int half,
+                                    const MmaScales& scales) {
+    using enum Element;
+    if constexpr (A == kE4m3 && B == kE4m3) {
+      KC_SCALED_MMA("e4m3.e4m3");
+    } else if constexpr (A == kE4m3) {
+      KC_SCALED_MMA("e4m3.e5m2");
+    } else if constexpr (B == kE4m3) {
+      KC_SCALED_MMA("e5m2.e4m3");
+    } else {
+      KC_SCALED_MMA("e5m2.e5m2");
     }
   }
 };
@@ -91,6 +131,7 @@ struct PromotedE4m3Operand : FloatOperand<Element::kE4m3> {
 };
 
 #undef KC_NARROW_MMA
+#undef KC_SCALED_MMA
 
 struct F64Operand {
   static constexpr bool kPromotes = false;

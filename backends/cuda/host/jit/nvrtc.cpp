@@ -80,9 +80,16 @@ plugin::Dependency describe_nvrtc() {
   }
 }
 
+std::string code_known_to(int version, std::string_view code) {
+  constexpr int kFirstWithFamilies = 12090;
+  std::string known(code);
+  if (version < kFirstWithFamilies && known.ends_with('f')) known.back() = 'a';
+  return known;
+}
+
 // Without a default execution space, NVRTC takes a generic lambda for host code.
 std::vector<std::string> nvrtc_options(std::string_view code) {
-  std::vector<std::string> options{fmt::format("--gpu-architecture={}", code),
+  std::vector<std::string> options{fmt::format("--gpu-architecture={}", code_known_to(nvrtc_version(), code)),
                                    "--std=c++20",
                                    "--fmad=false",
                                    "--generate-line-info",

@@ -29,6 +29,9 @@ int nvrtc_version();
 
 plugin::Dependency describe_nvrtc();
 
+// What that version of NVRTC is asked for. Before 12.9 there are no family targets, so sm_120f becomes sm_120a.
+std::string code_known_to(int version, std::string_view code);
+
 // What every kernel is compiled with, for a target such as "sm_90a".
 std::vector<std::string> nvrtc_options(std::string_view code);
 

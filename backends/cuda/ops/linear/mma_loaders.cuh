@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cuda/device/mainloop/block_scales.cuh"
-#include "backends/cuda/device/mainloop/stage.cuh"
+#include "backends/cuda/device/mainloop/mma_operands.cuh"
 #include "backends/cuda/ops/linear/matmul_pass.cuh"
 
 namespace kernelc::cuda {
@@ -63,6 +63,11 @@ class LineLoader {
   int bytes_left_;
 };
 
+// Whether the instruction applies the scales. They then stay E8M0 codes, and are otherwise decoded to f32.
+template <class Form, class A = typename Form::A, class B = typename Form::B>
+inline constexpr bool kScaledByMma = kMmaTakesScales && A::kScaledInLoop && A::kScale == ScaleType::kE8m0 &&
+                                     B::kScaledInLoop && B::kScale == ScaleType::kE8m0;
+
 // The scales follow the stages, as [slot][operand][half of the step][row]. A step's are read after the barrier that
 // frees its stage, so there is one slot more than there are stages.
 template <class Shape>
@@ -102,7 +107,8 @@ class OperandLoader {
       values_.load_step(stage + panel * kRows * kStepBytes);
     }
     if constexpr (Side::kScaledInLoop) {
-      if (own_half() < 2) store_shared(slots_.at(IsA, own_half(), own_row()), decode_scale<Side>(next_));
+      const uint32_t word = kScaledByMma<Form> ? next_ : __float_as_uint(decode_scale<Side>(next_));
+      if (own_half() < 2) store_shared(slots_.at(IsA, own_half(), own_row()), word);
       slots_.advance();
       term_ += 2 * kHalfK;
       fetch();

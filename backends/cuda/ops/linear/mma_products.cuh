@@ -60,6 +60,8 @@ class Fp8Product : public WarpTile<float, Shape> {
   using B = typename Form::B;
 
  public:
+  using Band = typename Place::Band;
+
   struct Slice {
     Fragment a[Place::kBands * A::kBytes];
     Fragment b[Place::kBlocksAcross / 2];
@@ -81,8 +83,43 @@ class Fp8Product : public WarpTile<float, Shape> {
     });
   }
 
-  KC_HD void multiply(const Slice& slice, int half, typename Place::Band (&bands)[Place::kBands]) {
-    using Band = typename Place::Band;
+  KC_HD void multiply(const Slice& slice, int half, Band (&bands)[Place::kBands]) {
+    if constexpr (kScaledByMma<Form>) {
+      multiply_scaled(slice, half, bands);
+    } else {
+      multiply_then_scale(slice, half, bands);
+    }
+    if (half == 1) slots_.advance();
+  }
+
+ private:
+  static constexpr bool kWidens = A::kBytes == 2 || !kCastsFp8;
+  static constexpr Element kWide = A::kBytes == 2 ? A::kType : Element::kF16;
+
+  // One load brings the scales of 32 rows or columns. No recording shows how many bits this instruction's sums
+  // keep, so they too are promoted.
+  KC_HD void multiply_scaled(const Slice& slice, int half, Band (&bands)[Place::kBands]) const {
+    const int lane_row = MmaScales::lane_row();
+    uint32_t rows[divide_up(Place::kBands, 2)];
+#pragma unroll
+    for (int i = 0; i < Place::kBands; i += 2)
+      rows[i / 2] = load_shared<uint32_t>(slots_.at(true, half, this->row + 16 * i + lane_row % Shape::kWarpRows));
+#pragma unroll
+    for (int j = 0; j < Place::kBlocksAcross; ++j) {
+      const auto columns = load_shared<uint32_t>(slots_.at(false, half, this->column + j / 4 * 32 + lane_row));
+#pragma unroll
+      for (int i = 0; i < Place::kBands; ++i) {
+        float fresh[4] = {};
+        FloatOperand<A::kType, B::kType>::multiply_scaled(
+            fresh, slice.a[i], slice.b[j / 2], j % 2,
+            {rows[i / 2], columns, static_cast<uint16_t>(i % 2), static_cast<uint16_t>(j % 4)});
+#pragma unroll
+        for (int entry = 0; entry < 4; ++entry) bands[i].blocks[j][entry] += fresh[entry];
+      }
+    }
+  }
+
+  KC_HD void multiply_then_scale(const Slice& slice, int half, Band (&bands)[Place::kBands]) const {
     float2 rows[Place::kBands];
 #pragma unroll
     for (int i = 0; i < Place::kBands; ++i) {
@@ -107,12 +144,7 @@ class Fp8Product : public WarpTile<float, Shape> {
         }
       }
     }
-    if (half == 1) slots_.advance();
   }
-
- private:
-  static constexpr bool kWidens = A::kBytes == 2 || !kCastsFp8;
-  static constexpr Element kWide = A::kBytes == 2 ? A::kType : Element::kF16;
 
   KC_HD static void read_wide(uint32_t rows, Slice& slice) {
     const uint32_t start = stage_offset(lane_index() / 4, lane_index() % 4 * 8);
