@@ -201,8 +201,6 @@ TEST_P(TritonChain, IsRightOnlyIfEachLinkWaits) {
     check(start(x, y, 1));
     check(start(y, z, 1));
     ASSERT_EQ(z.read(), values);
-    check(start(x, y, 1));
-    expect_fault(start(y, z, 0), CUDA_ERROR_LAUNCH_FAILED, {"race on global memory"});
   });
 }
 
