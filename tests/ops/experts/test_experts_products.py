@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 from expert_reference import OFFSETS, gated_layer, gated_program, grouped_product, grouped_program, offsets_of
+from gpu import DEVICE_SCALE
 from linear.test_matmul import integers
 from runner import BACKEND, DTYPES, normal, worst_error
 
@@ -182,6 +183,15 @@ def test_every_tile_gives_the_same_bits_and_none_spills(kc, rng, scaling):
         np.testing.assert_array_equal(results[-1], results[0], tile)
     assert worst_error(results[0], gated_layer(*inputs)) < LIMITS[scaling]
     kc.assert_nothing_spills(program, *flags)
+
+
+@pytest.mark.only("sm_100")
+@pytest.mark.parametrize(("sizes", "blocks"), [([300, 130, 338], 1), ([1100, 948], 2)])
+def test_only_large_groups_are_multiplied_in_pairs(kc, rng, sizes, blocks):
+    rows, w = integers(rng, sum(sizes), 16), integers(rng, len(sizes), 16, 512 * DEVICE_SCALE)
+    inputs = rows, w, offsets_of(sizes)
+    np.testing.assert_array_equal(kc.run(grouped_program("bf16"), *inputs), grouped_product(*inputs))
+    assert kc.steps("kernel")[0].endswith(f", {blocks}>")
 
 
 @pytest.mark.only("sm_90", "cuda")

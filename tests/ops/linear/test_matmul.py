@@ -132,6 +132,7 @@ FORMS = {
     "tensor": (Factor(E4M3, "f32", (0, 0)), Factor(E4M3, "f32", (0, 0))),
     "rows": (Factor(E5M2, "f32", (1, 0)), Factor(E4M3, "f32", (1, 0))),
     "block": (Factor(E4M3, "f32", (1, 128)), Factor(E4M3, "f32", (128, 128))),
+    "block_columns": (Factor(E4M3, "f32", (128, 128)), Factor(E4M3, "f32", (1, 128))),
     "mxfp8": (Factor(E4M3, E8M0, (1, 32)), Factor(E5M2, E8M0, (1, 32))),
     "weights_block": (Factor("bf16"), Factor(E4M3, "f32", (128, 128))),
     "weights_rows": (Factor("f16"), Factor(E5M2, "f32", (1, 0))),

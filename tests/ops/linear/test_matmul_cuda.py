@@ -92,6 +92,7 @@ def test_plain_factors_on_every_tile(kc, rng, element):
     [
         "rows",
         pytest.param("block", marks=pytest.mark.quick("sm_90")),
+        "block_columns",
         pytest.param("mxfp8", marks=pytest.mark.quick("sm_89", "sm_100", "sm_120")),
         "weights_block",
         "weights_odd",
