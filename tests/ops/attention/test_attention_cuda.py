@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 import pytest
 from gpu import ARCHITECTURE, DEVICE_SCALE, SIMULATED
-from runner import dynamic, normal, single_op, worst_error
+from runner import dynamic, normal, rounded, single_op, worst_error
 from test_attention import ERRORS, exact_in_fp8, operands, reference, spoil_past
 
 pytestmark = pytest.mark.only("sim:", "cuda")
@@ -138,6 +138,55 @@ def test_hidden_tiles_are_not_multiplied(kc, rng, window, share):
     if LOOP != "mma":
         mean = sum(counters["instructions"].values()) / counters["blocks"]
         assert counters["busiest_block_instructions"] < 1.15 * mean
+
+
+on_tcgen05 = pytest.mark.skipif(LOOP != "tcgen05", reason="only tcgen05 takes two tiles of rows at once")
+
+
+@on_tcgen05
+@pytest.mark.parametrize(("queries", "reads", "row_tiles"), [quick(512, 2, 4, on=["sm_100"]), (1, 1, 1)])
+def test_two_tiles_of_rows_share_their_keys_and_one_goes_alone(kc, rng, queries, reads, row_tiles):
+    q, k, v = inputs(rng, "bf16", (2, 2, queries, 256, 128, 128))
+    source = program("bf16", 128, 128, "causal = false")
+    _, kernels = checked(kc, "bf16", reference(q, k, v, scale=SCALE), source, q, k, v)
+    if SIMULATED:
+        assert kernels[LOOP]["global_load_bytes"] == 2 * (q.size + reads * (k.size + v.size))
+        assert kernels[LOOP]["tensor_multiply_adds"] == 128 * row_tiles * (k.size + v.size)
+
+
+@on_tcgen05
+@pytest.mark.parametrize(("kind", "d"), [*((kind, 128) for kind in KINDS[1:]), ("block", 256), ("mxfp8", 256)])
+def test_two_tiles_of_rows_see_different_keys(kc, rng, kind, d):
+    """The window parts their tiles of keys at both ends. Of the later sequences, one has an item whose second tile
+    is all padding, and one an item that is."""
+    q, k, v = inputs(rng, kind, (1, 1, 470, 700, d, 128), batch=4 * DEVICE_SCALE)
+    lengths, query_lengths = np.tile([700, 650, 515, 90], DEVICE_SCALE), np.tile([470, 470, 300, 60], DEVICE_SCALE)
+    spoil_past(lengths, k, v)
+    attributes = 'causal = true, window = 150, with = ["lengths", "query_lengths"]'
+    source = program(kind, d, 128, attributes, [dynamic(1, "i32")] * 2)
+    want = causal(q, k, v, window=150, lengths=lengths, query_lengths=query_lengths)
+    check_both_ways(kc, kind, [LOOP], want, source, q, k, v, lengths, query_lengths)
+
+
+@pytest.mark.parametrize(("kind", "roundoff"), [quick("bf16", 2.0**-8, on=["sm_100"]), ("f16", 2.0**-11)])
+def test_each_key_of_a_tile_has_an_accurate_weight(kc, rng, kind, roundoff):
+    """On sm_100, a key's place decides how its exponential is computed. v is the identity, so the result is the
+    weights, which may be off by their own rounding and the result's. The first heads have a NaN at each place."""
+    q, k = np.zeros((2, 1, 10, 128, 128))
+    q[..., 0], k[..., 0] = rounded(np.linspace(0.1, 1, 128), kind), rounded(rng.uniform(-30, 0, 128), kind)
+    k[0, range(8), range(8), 0] = np.nan
+    k[0, 8, 8:16, 0], k[0, 8, 16:24, 0] = -np.inf, -60000
+    q[0, 8, :, 0] = 1
+    v = np.broadcast_to(np.eye(128), k.shape)
+    got, want = kc.run(program(kind, 128, 128, "causal = false"), q, k, v), reference(q, k, v, scale=SCALE)
+    np.testing.assert_allclose(got, want, rtol=2.05 * roundoff, atol=0)
+
+
+@pytest.mark.parametrize("dv", [128, 72])
+def test_a_row_that_sees_nothing_is_positive_zero(kc, rng, dv):
+    q, k, v = inputs(rng, "bf16", (1, 1, 40, 30, 128, dv))
+    got, _ = checked(kc, "bf16", causal(q, k, -abs(v)), program("bf16"), q, k, -abs(v))
+    assert not got[:, :, :10].any() and not np.signbit(got[:, :, :10]).any()
 
 
 def test_heads_whose_keys_overflow_the_cache_go_in_sections(kc, rng):

@@ -94,7 +94,12 @@ KC_HD uint32_t narrow_pair(float first, float second) {
 
 template <class Fp8>
 KC_HD uint32_t narrow_four(float a, float b, float c, float d) {
-  return __byte_perm(narrow_pair<Fp8>(a, b), narrow_pair<Fp8>(c, d), 0x5410);
+  // In this form, ptxas has the second cast join the pairs.
+  uint32_t four;
+  asm("mov.b32 %0, {%1, %2};"
+      : "=r"(four)
+      : "h"(static_cast<uint16_t>(narrow_pair<Fp8>(a, b))), "h"(static_cast<uint16_t>(narrow_pair<Fp8>(c, d))));
+  return four;
 }
 
 // T is any float type.

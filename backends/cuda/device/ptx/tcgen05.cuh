@@ -170,23 +170,32 @@ KC_HD void load(uint32_t address, SumFragment<float, 4>& fragment) {
       : "memory");
 }
 
-// For a whole warp likewise. Stores are complete after await_stores.
-KC_HD void store(uint32_t address, const SumFragment<float, 8>& fragment) {
-  asm volatile("tcgen05.st.sync.aligned.16x256b.x8.b32 [%32], {" KC_FIRST_32_OPERANDS
-               "};" ::KC_FRAGMENT_OPERANDS("f", fragment),
+// Some columns of the thread's own lane, in their order. They may hold any bits.
+struct LaneWords {
+  static constexpr int kColumns = 32;
+
+  float blocks[kColumns / 4][4];
+};
+
+// For a whole warp likewise, with all its 32 lanes. Stores are complete after await_stores.
+KC_HD void load_lanes(uint32_t address, LaneWords& words) {
+  asm volatile("tcgen05.ld.sync.aligned.32x32b.x32.b32 {" KC_FIRST_32_OPERANDS
+               "}, [%32];\n"
+               "tcgen05.wait::ld.sync.aligned;"
+               : KC_FRAGMENT_OPERANDS("=f", words)
+               : "r"(address)
+               : "memory");
+}
+
+KC_HD void store_lanes(uint32_t address, const LaneWords& words) {
+  asm volatile("tcgen05.st.sync.aligned.32x32b.x32.b32 [%32], {" KC_FIRST_32_OPERANDS
+               "};" ::KC_FRAGMENT_OPERANDS("f", words),
                "r"(address)
                : "memory");
 }
 
 // One slice of a left operand fills this many columns.
 inline constexpr int kSliceColumns = kSliceBytes / sizeof(uint32_t);
-
-// 16 rows of such a slice, from the registers that mma.sync would take.
-KC_HD void store_slice(uint32_t address, const uint32_t (&words)[4]) {
-  asm volatile("tcgen05.st.sync.aligned.16x128b.x2.b32 [%4], {%0, %1, %2, %3};" ::KC_BLOCK_OPERANDS("r", words),
-               "r"(address)
-               : "memory");
-}
 
 KC_HD void await_stores() { asm volatile("tcgen05.wait::st.sync.aligned;" ::: "memory"); }
 

@@ -63,8 +63,9 @@ struct AttentionArguments {
   Element output;
   bool causal;
 
-  int32_t tile_rows;  // that are used
-  int32_t row_tiles;
+  int32_t tile_rows;      // that are used
+  int32_t item_rows;      // those of one tile, or on tcgen05 perhaps of two
+  int32_t row_tiles;      // the items that take a head's rows
   Divider slices;         // of the values, where a block can't hold them all
   Divider parts;          // of the keys
   Divider section_heads;  // so many key heads are worked on together, and their keys stay in L2
@@ -139,6 +140,8 @@ struct AttentionShape {
   KC_HD constexpr int q_buffers() const {
     return by_tma && 2 * (q_bytes() + k_bytes() + v_bytes()) <= kTmaBytes ? 2 : 1;
   }
+  // That an item may have on tcgen05. Each takes a buffer of q, and tensor memory for its sums.
+  KC_HD constexpr int most_row_tiles() const { return values <= 128 ? q_buffers() : 1; }
   KC_HD constexpr int stages() const {
     return by_tma ? numerics::lesser(4, (kTmaBytes - q_buffers() * q_bytes()) / (k_bytes() + v_bytes())) : 1;
   }

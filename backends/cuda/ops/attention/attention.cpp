@@ -92,6 +92,12 @@ int choose_parts(int64_t items, int64_t keys, int64_t blocks, int64_t most) {
   return best;
 }
 
+// Whether the busiest of `blocks` finishes sooner if its items have two tiles of rows. They share their keys and
+// values and fill each other's waits, so they are taken to cost one and a half times as much as one.
+bool pairs_row_tiles(int64_t tiles, int64_t copies, int64_t blocks) {
+  return 3 * divide_up(divide_up(tiles, 2) * copies, blocks) < 2 * divide_up(tiles * copies, blocks);
+}
+
 class Attention : public OperationOf<AttentionOp> {
  public:
   Attention(const Target& target, const plugin::Op& source) : OperationOf(target, source), kernels_(target, op()) {}
@@ -173,14 +179,18 @@ class Attention : public OperationOf<AttentionOp> {
     if (op().scaling == backends::Scaling::kTensor) job.value_scale = data_of<float>(*launch.v_scales);
   }
 
-  static void share_out(const Launch& launch, const AttentionShape& shape, int64_t multiprocessors,
-                        AttentionArguments& job) {
+  void share_out(const Launch& launch, const AttentionShape& shape, int64_t multiprocessors,
+                 AttentionArguments& job) const {
     constexpr int64_t kSectionBytes = 32 << 20;
     const int64_t heads = int64_t{job.batch} * job.key_heads.value;
     // A box of TMA holds whole queries.
     job.tile_rows = shape.by_tma ? shape.rows / job.group.value * job.group.value : shape.rows;
-    job.row_tiles = divide_up(job.rows(), job.tile_rows);
     job.slices = Divider::by(divide_up(job.dv, shape.values));
+    const bool pairs =
+        target().loop == MainLoop::kTcgen05 && shape.most_row_tiles() == 2 &&
+        pairs_row_tiles(divide_up(job.rows(), job.tile_rows), heads * job.slices.value, multiprocessors);
+    job.item_rows = pairs ? 2 * job.tile_rows : job.tile_rows;
+    job.row_tiles = divide_up(job.rows(), job.item_rows);
     const int64_t items = count_of("tiles", heads * job.row_tiles * job.slices.value);
 
     const PartLimits limits(launch);

@@ -59,6 +59,48 @@ KC_HD void write_attention_row(const AttentionArguments& job, const AttentionIte
   }
 }
 
+// The usual case, for a whole warp: a final result in 16 bits with aligned rows, from sums that are all finite.
+// Neighbouring lanes trade pairs, so that each store fills whole sectors. Returns whether it was that case.
+template <class Tile>
+KC_HD bool write_ordinary_attention(const AttentionArguments& job, const AttentionItem& item, int first_row,
+                                    const SoftmaxState& softmax, typename Tile::Sums& sums) {
+  using Sums = typename Tile::Sums;
+  const bool is_narrow = Tile::k8Bit ? job.output != Element::kF32 : job.output == Tile::kElement;
+  if (!is_narrow || job.parts.value > 1 || job.out.alignment != 16 || job.dv % 4 != 0) return false;
+  const auto has_row = [&](int half) { return first_row + Sums::row(half) < item.end_row; };
+  float probes[2][2] = {{-0.0F, -0.0F}, {-0.0F, -0.0F}};
+  for_each_sum(sums, [&](float sum, int half, int i) { probes[half][i % 2] += sum; });
+  const auto is_suspect = [&](int half) { return has_row(half) && !isfinite(probes[half][0] + probes[half][1]); };
+  if (__any_sync(kWholeWarp, is_suspect(0) || is_suspect(1))) return false;
+
+  const bool is_odd = lane_index() % 2 == 1;
+  const int first = item.first_value + lane_index() % 2 * 8 + lane_index() % 4 / 2 * 4;
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    const uint32_t row = numerics::lesser(first_row + Sums::row(half), item.end_row - 1);
+    const float total = softmax.total.of[half];
+    const float factor =
+        total == 0 ? 0 : attention_normalizer(job, item.query_head(job, row), softmax.base.of[half], total);
+    // Adding minus zero changes nothing, and adding zero keeps an empty row's zeros positive.
+    const float zero = total == 0 ? 0.0F : -0.0F;
+    const auto pair = [&](int block) {
+      const float x = __fmaf_rn(sums.at(half, 2 * block), factor, zero);
+      const float y = __fmaf_rn(sums.at(half, 2 * block + 1), factor, zero);
+      return Tile::k8Bit ? output_pair(job, x, y) : narrow_pair<typename Tile::Half>(x, y);
+    };
+    auto* to = reinterpret_cast<uint2*>(item.row_of(job, job.out, row)) + first / 4;
+    const int left = has_row(half) ? job.dv - first : 0;
+#pragma unroll
+    for (int i = 0; i < Sums::kColumns / 16; ++i) {
+      const uint32_t even = pair(2 * i);
+      const uint32_t odd = pair(2 * i + 1);
+      const uint32_t traded = __shfl_xor_sync(kWholeWarp, is_odd ? even : odd, 1);
+      if (16 * i < left) to[4L * i] = {is_odd ? traded : even, is_odd ? odd : traded};
+    }
+  }
+  return true;
+}
+
 // For a whole warp, with the 16 rows from `row`. It spoils `sums`.
 template <class Tile>
 KC_HD void finish_attention(const AttentionArguments& job, const AttentionItem& item, int row, SoftmaxState softmax,
@@ -67,6 +109,10 @@ KC_HD void finish_attention(const AttentionArguments& job, const AttentionItem& 
   for (float& total : softmax.total.of) {
     total += __shfl_xor_sync(kWholeWarp, total, 1);
     total += __shfl_xor_sync(kWholeWarp, total, 2);
+  }
+  // A block on mma.sync shares its multiprocessor with another, whose products hide this.
+  if constexpr (Tile::shape().by_tma) {
+    if (write_ordinary_attention<Tile>(job, item, row, softmax, sums)) return;
   }
   // Rolled, to keep the code small: the second row takes the place of the first.
 #pragma unroll 1

@@ -1,6 +1,6 @@
 // What attention on wgmma and on tcgen05 share: rings of q, k and v in shared memory, and the warps that fill them.
 //
-// A block has eight warps that take 16 rows each, and then a warpgroup whose first three warps load q, k and v.
+// A block has two warpgroups that take the rows, and then one whose first three warps load q, k and v.
 // Each role walks through the block's items for itself, so the next item loads while this one is finished.
 #pragma once
 
@@ -29,17 +29,18 @@ KC_HD void sync_two_warpgroups(int barrier) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(2 * kWarpgroupThreads) : "memory");
 }
 
-// With `Atoms`, scales are stored for tcgen05 and not as f32.
-template <class Tile, bool Atoms = false>
+// With `Atoms`, scales are stored for tcgen05 and not as f32. An item has at most `RowTiles` tiles of rows, and
+// each that sees some key takes a buffer of q.
+template <class Tile, bool Atoms = false, int RowTiles = 1>
 class AttentionPipeline {
   using Buffers = AttentionBuffers<Tile>;
-  using QueryRing = Ring<Buffers::kQueryBuffers>;
   using KeyRing = Ring<Buffers::kStages>;
 
   Buffers buffers_{(dynamic_shared_address() + TmaShape::kSwizzleBytes - 1) &
                    ~uint32_t{TmaShape::kSwizzleBytes - 1}};
 
  public:
+  using QueryRing = Ring<Buffers::kQueryBuffers>;
   static constexpr int kStages = Buffers::kStages;
   static constexpr int kRowWarps = Tile::kRows / 16;
   static constexpr int kLoaders = 3;
@@ -51,7 +52,8 @@ class AttentionPipeline {
   KeyRing values{buffers_.end() + QueryRing::kBytes + KeyRing::kBytes};
 
   // Each ring's current buffer.
-  KC_HD auto q() const { return buffers_.q(queries.index()); }
+  KC_HD auto q(const QueryRing& ring) const { return buffers_.q(ring.index()); }
+  KC_HD auto q() const { return q(queries); }
   KC_HD auto k() const { return buffers_.k(keys.index()); }
   KC_HD auto v() const { return buffers_.v(values.index()); }
 
@@ -64,7 +66,10 @@ class AttentionPipeline {
   KC_HD uint32_t spare() const { return buffers_.end() + TmaShape::kBarrierBytes - kSpareBytes; }
 
   // For one thread, as Ring::init. A buffer is refilled after `readers` arrivals.
-  KC_HD void init(uint32_t readers) const {
+  KC_HD void init(const TmaAttentionArguments& arguments, uint32_t readers) const {
+    asm volatile("prefetch.tensormap [%0]; prefetch.tensormap [%1]; prefetch.tensormap [%2];" ::"l"(&arguments.q),
+                 "l"(&arguments.k), "l"(&arguments.v)
+                 : "memory");
     constexpr int kFillers = Tile::kHasBlocks ? 1 + kWarpThreads : 1;
     queries.init(kFillers, readers);
     keys.init(kFillers, readers);
@@ -85,7 +90,11 @@ class AttentionPipeline {
     if (!Tile::kHasBlocks && !elect_one()) return;
     for_each_attention_item<Tile>(arguments.job, [&](const AttentionItem& item) {
       if (loader == 0) {
-        if (item.tiles > 0) load_queries(arguments, item);
+#pragma unroll 1
+        for (int index = 0; index < RowTiles; ++index) {
+          const AttentionItem rows = item.row_tile<Tile, RowTiles>(arguments.job, index);
+          if (rows.tiles > 0) load_queries(arguments, rows);
+        }
         return;
       }
 #pragma unroll 1
@@ -100,8 +109,10 @@ class AttentionPipeline {
   }
 
  private:
-  // A loader of atoms has 16 scales in flight.
-  static constexpr int kLoaderRegisters = Atoms ? 56 : 40;
+  // A loader of atoms has 16 scales in flight, and one of several runs' scales up to as many. On wgmma the others
+  // leave all they can to the warpgroups, which hold scores, products and sums at once.
+  static constexpr bool kIsTight = __CUDA_ARCH__ == 900 && (!Tile::kHasBlocks || Tile::kHasSingleRuns);
+  static constexpr int kLoaderRegisters = Atoms ? 56 : kIsTight ? 24 : 40;
   static constexpr int kLineBytes = AttentionShape::kPanelBytes;
 
   struct Corner {

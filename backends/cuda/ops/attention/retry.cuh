@@ -41,8 +41,7 @@ class AttentionRow {
 
  private:
   KC_HD static float element(const uint8_t* place) {
-    using Half = typename Either<Tile::kElement == Element::kF16, F16, BF16>::Type;
-    using Wide = typename Either<Tile::kBytes == 4, float, Half>::Type;
+    using Wide = typename Either<Tile::kBytes == 4, float, typename Tile::Half>::Type;
     return widen(*reinterpret_cast<const typename Either<Tile::k8Bit, E4M3, Wide>::Type*>(place));
   }
 

@@ -1,5 +1,5 @@
-// The masks and the online softmax of 16 rows, in base 2, and the weights as an operand of the second product. All
-// three attention kernels hold scores as a SumFragment, and so share this.
+// The masks and the online softmax of 16 rows, in base 2, and the weights as an operand of the second product. The
+// kernels on mma.sync and wgmma hold scores as a SumFragment, and so share this.
 #pragma once
 
 #include "backends/cuda/ops/attention/tiles.cuh"
@@ -62,8 +62,10 @@ KC_HD float score_scale(const AttentionArguments& job) {
          (*reinterpret_cast<const float*>(job.q_scales.data) * *reinterpret_cast<const float*>(job.k_scales.data));
 }
 
-// A base stays put until the weights would pass 2^Slack times their usual top, so that sums are seldom rescaled.
-template <class Tile, int Slack = 0>
+// The exponent's FMA does not round the product, so a huge score could exceed its own rounded maximum by a lot.
+KC_HD bool is_huge_score(float top) { return fabsf(top) > 65536; }
+
+template <class Tile>
 class OnlineSoftmax {
  public:
   using Scores = typename Tile::Scores;
@@ -72,26 +74,26 @@ class OnlineSoftmax {
 
   // `row` is the first of the 16.
   KC_HD OnlineSoftmax(const AttentionArguments& job, const AttentionItem& item, int row)
-      : scale_(score_scale<Tile>(job)) {
-#pragma unroll
-    for (int half = 0; half < 2; ++half) visible_[half] = visible_keys(job, item.mask, row + Scores::row(half));
-  }
+      : job_(&job),
+        mask_(item.mask),
+        row_(row),
+        unmasked_(keys_visible_to_all(job, item.mask, row, Scores::kRows)),
+        scale_(score_scale<Tile>(job)) {}
 
   // Turns the products with the tile that starts at `key` into weights. Returns the factors for the sums so far.
   KC_HD RowPair weigh(Scores& scores, int key) {
     float scale = scale_;
     // Otherwise the scale waits for the exponent's FMA, which needs it to keep the order of the scores.
     if (!(scale > 0)) apply(scale, scores);
-    if (__any_sync(kWholeWarp, hides_some(0, key) || hides_some(1, key))) mask(scores, key);
+    if (!unmasked_.holds(key, Tile::kKeys)) mask(scores, key);
     const RowPair top = row_maxima(scores, scale);
-    // That FMA does not round the product, so a huge score could exceed its own rounded maximum by a lot.
-    if (is_huge(top.of[0]) || is_huge(top.of[1])) apply(scale, scores);
+    if (is_huge_score(top.of[0]) || is_huge_score(top.of[1])) apply(scale, scores);
 
     RowPair factors;
     RowPair offsets;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      factors.of[half] = state_.raise(half, __fadd_ru(top.of[half], -kTopExponent), Slack);
+      factors.of[half] = state_.raise(half, __fadd_ru(top.of[half], -Tile::kTopExponent));
       offsets.of[half] = -state_.finite_base(half);
     }
     for_each_sum(scores, [&](float& score, int half, int /*i*/) {
@@ -104,27 +106,19 @@ class OnlineSoftmax {
   KC_HD const SoftmaxState& state() const { return state_; }
 
  private:
-  // The fixed scale of weights in E4M3, which saturates at 448.
-  static constexpr float kTopExponent = Tile::k8Bit ? 8 : 0;
-  static_assert(Slack == 0 || !Tile::k8Bit);
-
-  KC_HD static bool is_huge(float top) { return fabsf(top) > 65536; }
-
   KC_HD static void apply(float& scale, Scores& scores) {
     scale_rows_by(scores, {scale, scale});
     scale = 1;
   }
 
-  KC_HD bool hides_some(int half, int key) const {
-    return key < visible_[half].first || key + Tile::kKeys > visible_[half].end;
-  }
-
   // By selection, since a hidden score may be NaN.
   KC_HD void mask(Scores& scores, int key) const {
+    const IndexRange visible[] = {visible_keys(*job_, mask_, row_ + Scores::row(0)),
+                                  visible_keys(*job_, mask_, row_ + Scores::row(1))};
     const int own_key = key + Scores::column(0);
     for_each_sum(scores, [&](float& score, int half, int i) {
-      const uint32_t place = own_key - visible_[half].first + (i / 2 * 8 + i % 2);
-      if (place >= static_cast<uint32_t>(visible_[half].end - visible_[half].first)) score = kMinusInfinity;
+      const uint32_t place = own_key - visible[half].first + (i / 2 * 8 + i % 2);
+      if (place >= static_cast<uint32_t>(visible[half].end - visible[half].first)) score = kMinusInfinity;
     });
   }
 
@@ -140,26 +134,43 @@ class OnlineSoftmax {
   }
 
   SoftmaxState state_;
-  IndexRange visible_[2];
+  const AttentionArguments* job_;
+  SequenceMask mask_;
+  int row_;
+  IndexRange unmasked_;
   float scale_;
 };
 
-// The weights in the inputs' type, as the A operand that mma.sync, wgmma and tcgen05.st all take from registers.
+// The weights in the inputs' type, as the A operand that mma.sync and wgmma take from registers.
 template <class Tile>
 struct PackedWeights {
   uint32_t slices[Tile::kKeySlices][4];
 
   KC_HD void pack(const typename Tile::Scores& weights) {
+    round(weights);
+    arrange();
+  }
+
+  // The two steps of packing. The second needs no registers but these.
+  KC_HD void round(const typename Tile::Scores& weights) {
 #pragma unroll
     for (int i = 0; i < 2 * Tile::kKeySlices; ++i) {
-      uint32_t& upper = slices[i / 2][i % 2 * 2];
-      uint32_t& lower = slices[i / 2][i % 2 * 2 + 1];
+      uint32_t* words = &slices[i / 2][i % 2 * 2];
       if constexpr (Tile::k8Bit) {
-        exchange(four_bytes(weights.blocks[2 * i]), four_bytes(weights.blocks[2 * i + 1]), upper, lower);
+        words[0] = four_bytes(weights.blocks[2 * i]);
+        words[1] = four_bytes(weights.blocks[2 * i + 1]);
       } else {
-        upper = two_halves(weights.blocks[i][0], weights.blocks[i][1]);
-        lower = two_halves(weights.blocks[i][2], weights.blocks[i][3]);
+        words[0] = narrow_pair<typename Tile::Half>(weights.blocks[i][0], weights.blocks[i][1]);
+        words[1] = narrow_pair<typename Tile::Half>(weights.blocks[i][2], weights.blocks[i][3]);
       }
+    }
+  }
+
+  KC_HD void arrange() {
+#pragma unroll
+    for (int i = 0; Tile::k8Bit && i < 2 * Tile::kKeySlices; ++i) {
+      uint32_t* words = &slices[i / 2][i % 2 * 2];
+      exchange(words[0], words[1], words[0], words[1]);
     }
   }
 
@@ -170,11 +181,6 @@ struct PackedWeights {
   }
 
  private:
-  KC_HD static uint32_t two_halves(float first, float second) {
-    if constexpr (Tile::kInputs == AttentionInputs::kF16) return narrow_pair<F16>(first, second);
-    return narrow_pair<BF16>(first, second);
-  }
-
   KC_HD static uint32_t four_bytes(const float (&block)[4]) {
     return narrow_four<E4M3>(block[0], block[1], block[2], block[3]);
   }

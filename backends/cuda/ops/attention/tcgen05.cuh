@@ -1,84 +1,65 @@
-// Attention on sm_100. One thread starts the products, whose scores, weights and sums are in tensor memory, and
-// eight warps turn scores into weights. Meanwhile the next tile's scores and the last tile's values are multiplied.
+// Attention on sm_100. An item has up to two tiles of rows, which share each tile of k and v. One thread starts the
+// products, whose scores, weights and sums are in tensor memory. Each tile of rows has a warpgroup that turns
+// scores into weights, with a thread for each row.
 //
-// The tensor cores apply E8M0 scales themselves. With f32 scales the eight warps do, and keep the running sums.
+// The tiles take turns on the tensor cores: scores 0, values 0, scores 1, values 1, with the scores a tile of keys
+// ahead. Scores leave tensor memory as soon as they are complete, while values are multiplied, so one buffer serves
+// both tiles, and a warpgroup has the time of all four products for its softmax.
+//
+// The tensor cores apply E8M0 scales themselves. With f32 scales the warpgroups do: every product then passes
+// through the buffer of scores, and they add those of the values to the sums.
 #pragma once
 
-#include "backends/cuda/device/ptx/tcgen05.cuh"
 #include "backends/cuda/ops/attention/mma.cuh"
 #include "backends/cuda/ops/attention/pipeline.cuh"
+#include "backends/cuda/ops/attention/row_softmax.cuh"
 
 namespace kernelc::cuda {
 
+// What the multiplying thread and the warpgroups agree on: the columns of tensor memory, and the barriers.
 template <class Tile>
-class Tcgen05Attention {
+class Tcgen05AttentionRole {
  public:
-  // The whole block must call it, once, and do nothing afterwards.
-  KC_HD void run(const TmaAttentionArguments& arguments) {
-    const AttentionArguments& job = arguments.job;
-    const int warp = warp_index();
-    const uint32_t allocation = pipeline_.spare() + Ring<2>::kBytes + Ring<1>::kBytes;
-    if (warp == kRowWarps && elect_one()) {
-      pipeline_.init(kPromotes ? 1 + kRowWarps : 1);
-      scores_.init(1, kRowWarps);
-      weights_.init(kRowWarps, 1);
-    }
-    if (warp == 0) tcgen05::allocate<tcgen05::kMemoryColumns>(allocation);
-    __syncwarp();
-    tcgen05::fence_before_sync();
-    __syncthreads();
-    tcgen05::fence_after_sync();
-    memory_ = load_shared<uint32_t>(allocation);
-    await_prior_grids();
-    report_bad_lengths(job);
-
-    if (warp >= kRowWarps) {
-      Pipeline::give_up_registers();
-      if (warp < kRowWarps + Pipeline::kLoaders) {
-        pipeline_.produce(warp - kRowWarps, arguments);
-      } else if (elect_one()) {
-        for_each_attention_item<Tile>(job, [&](const AttentionItem& item) { multiply(item.tiles); });
-      }
-      return;
-    }
-    Pipeline::take_registers();
-    // A warp takes 16 of the 32 rows that it can reach.
-    line_ = warp % 4 * kWarpThreads + warp / 4 * 16;
-    if constexpr (kScaled) tcgen05::store_slice(own(kUnitScales), {kOnes, kOnes, kOnes, kOnes});
-    for_each_attention_item<Tile>(job, [&](const AttentionItem& item) { attend(job, item); });
-    tcgen05::await_stores();
-    tcgen05::fence_before_sync();
-    sync_two_warpgroups(1);
-    tcgen05::fence_after_sync();
-    if (warp == 0) tcgen05::deallocate<tcgen05::kMemoryColumns>(memory_);
-  }
-
- private:
   static constexpr bool kScaled = Tile::kInputs == AttentionInputs::kMxfp8;
   static constexpr bool kPromotes = Tile::kInputs == AttentionInputs::kBlock;
-  using Pipeline = AttentionPipeline<Tile, kScaled>;
-  using Scores = typename Tile::Scores;
-  using Sums = typename Tile::Sums;
-  using Fragment = SumFragment<float, 8>;
-  // Rescaling the sums takes a trip through registers, so the weights may reach 256 first. In E4M3 they do anyway.
-  using Softmax = OnlineSoftmax<Tile, Tile::k8Bit ? 0 : 8>;
-  static constexpr int kRowWarps = Pipeline::kRowWarps;
-  static constexpr uint32_t kOnes = 0x7F7F7F7F;  // in E8M0
-  static_assert(Ring<2>::kBytes + Ring<1>::kBytes + sizeof(uint32_t) <= Pipeline::kSpareBytes);
+  static constexpr int kRowTiles = Tile::shape().most_row_tiles();
+  static constexpr int kTileWarps = kWarpgroupThreads / kWarpThreads;
+  using Pipeline = AttentionPipeline<Tile, kScaled, kRowTiles>;
 
-  // The columns of tensor memory, after two buffers of scores. Each stage has its own scales, two atoms for q, two
-  // for k and one for v, since nothing orders a copy after an earlier product but the stage's barriers.
-  static constexpr int kSums = 2 * Tile::kKeys;
-  static constexpr int kWeights = kSums + Tile::kValues;
-  static constexpr int kUnitScales = kWeights + Tile::kKeySlices * tcgen05::kSliceColumns;
-  static constexpr int kStageScales = kUnitScales + tcgen05::kSliceColumns;
-  static constexpr int kStageAtoms = 5;
-  static_assert((kScaled ? kStageScales + Pipeline::kStages * kStageAtoms * tcgen05::kAtomColumns : kUnitScales) <=
-                tcgen05::kMemoryColumns);
+  // The word of shared memory that gets the address of the tensor memory.
+  KC_HD uint32_t allocation() const { return pipeline_.spare() + kRings * Ring<1>::kBytes; }
 
-  KC_HD uint32_t atom(int stage, int index) const {
-    return memory_ + kStageScales + (stage * kStageAtoms + index) * tcgen05::kAtomColumns;
+  // For one thread, as Ring::init.
+  KC_HD void init(const TmaAttentionArguments& arguments) const {
+    pipeline_.init(arguments, kPromotes ? 1 + kRowTiles * kTileWarps : 1);
+#pragma unroll
+    for (int row_tile = 0; row_tile < kRowTiles; ++row_tile) {
+      products_of(row_tile).init(1, kTileWarps);
+      weights_of(row_tile).init(kTileWarps, 1);
+    }
   }
+
+ protected:
+  static constexpr int kRings = 2 * kRowTiles;
+  static_assert(kRings * Ring<1>::kBytes + int{sizeof(uint32_t)} <= Pipeline::kSpareBytes);
+
+  // The buffer of products comes first, and then each tile's sums and each tile's weights. After them are the
+  // scales: ones for the weights, two atoms for q, two for k, and one of v for each tile.
+  static constexpr int kWeightColumns = Tile::kKeySlices * tcgen05::kSliceColumns;
+  static constexpr int kFirstSums = Tile::kKeys;
+  static constexpr int kFirstWeights = kFirstSums + kRowTiles * Tile::kValues;
+  static constexpr int kUnitScales = kFirstWeights + kRowTiles * kWeightColumns;
+  static constexpr int kFirstAtom = kUnitScales + tcgen05::LaneWords::kColumns;
+  static_assert((kScaled ? kFirstAtom + (4 + kRowTiles) * tcgen05::kAtomColumns : kUnitScales) <=
+                tcgen05::kMemoryColumns);
+  static_assert(!kPromotes || Tile::kValues <= Tile::kKeys);
+
+  KC_HD static int sums_column(int row_tile) { return kFirstSums + row_tile * Tile::kValues; }
+  KC_HD static int weights_column(int row_tile) { return kFirstWeights + row_tile * kWeightColumns; }
+
+  // Each tile of rows has its own barriers for the one buffer of products, which is free when all say so.
+  KC_HD Ring<1> products_of(int row_tile) const { return ring(2 * row_tile); }
+  KC_HD Ring<1> weights_of(int row_tile) const { return ring(2 * row_tile + 1); }
 
   template <class AnyRing>
   KC_HD static void await_full(const AnyRing& ring) {
@@ -92,75 +73,177 @@ class Tcgen05Attention {
     tcgen05::fence_after_sync();
   }
 
+  Pipeline pipeline_;
+
+ private:
+  KC_HD Ring<1> ring(int index) const { return Ring<1>(pipeline_.spare() + index * Ring<1>::kBytes); }
+};
+
+// The thread that starts the products.
+template <class Tile>
+class Tcgen05AttentionMultiplier : Tcgen05AttentionRole<Tile> {
+  using Role = Tcgen05AttentionRole<Tile>;
+  using Role::await_empty, Role::await_full, Role::kPromotes, Role::kRowTiles, Role::kScaled, Role::pipeline_;
+
+ public:
+  KC_HD void run(const AttentionArguments& job) {
+    for_each_attention_item<Tile>(job, [&](const AttentionItem& item) { multiply(job, item); });
+    // The block must outlive the arrivals that nobody else waits for.
+    await_free_buffer();
+    tcgen05::arrive_when_done(row_tiles_[0].products.full());
+    row_tiles_[0].products.await_full();
+  }
+
+ private:
+  struct RowTile {
+    Ring<1> products;
+    Ring<1> weights;
+    typename Role::Pipeline::QueryRing queries;  // at the tile's buffer
+    IndexRange key_tiles;                        // of the item's
+  };
+
+  KC_HD RowTile row_tile(int index) const {
+    return {Role::products_of(index), Role::weights_of(index), pipeline_.queries, {}};
+  }
+
+  KC_HD uint32_t atom(int index) const { return memory_ + Role::kFirstAtom + index * tcgen05::kAtomColumns; }
+
   template <class AnyRing>
   KC_HD static void release_when_done(AnyRing& ring) {
     tcgen05::arrive_when_done(ring.empty());
     ring.advance();
   }
 
-  // The multiplying thread's share of an item. Scores run a tile ahead of values.
-  KC_HD void multiply(int tiles) {
-    if (tiles == 0) return;
-    await_full(pipeline_.queries);
+  KC_HD void await_free_buffer() const {
+#pragma unroll
+    for (int i = 0; i < kRowTiles; ++i) await_empty(row_tiles_[i].products);
+  }
+
+  KC_HD static void hand_over_when_done(RowTile& rows) {
+    tcgen05::arrive_when_done(rows.products.full());
+    rows.products.advance();
+  }
+
+  KC_HD void multiply(const AttentionArguments& job, const AttentionItem& item) {
+#pragma unroll
+    for (int i = 0; i < kRowTiles; ++i) {
+      RowTile& rows = row_tiles_[i];
+      rows.key_tiles = item.key_tiles_of<Tile>(item.row_tile<Tile, kRowTiles>(job, i));
+      rows.queries = pipeline_.queries;
+      if (rows.key_tiles.first < rows.key_tiles.end) pipeline_.queries.advance();
+    }
 #pragma unroll 1
-    for (int tile = 0; tile <= tiles; ++tile) {
-      if (tile < tiles) multiply_scores();
-      if (tile == tiles - 1) release_when_done(pipeline_.queries);
-      if (tile > 0) multiply_values(!kPromotes && tile > 1);
+    for (int tile = 0; tile <= item.tiles; ++tile) {
+      const bool has_keys = tile < item.tiles;
+      if (has_keys) await_full(pipeline_.keys);
+#pragma unroll
+      for (int i = 0; i < kRowTiles; ++i) {
+        RowTile& rows = row_tiles_[i];
+        if (rows.key_tiles.holds(tile)) {
+          if (tile == rows.key_tiles.first) await_full(rows.queries);
+          multiply_scores(rows);
+          if (tile + 1 == rows.key_tiles.end) tcgen05::arrive_when_done(rows.queries.empty());
+        }
+        if (i == kRowTiles - 1 && has_keys) release_when_done(pipeline_.keys);
+        if (i == 0 && tile > 0) await_full(pipeline_.values);
+        if (rows.key_tiles.holds(tile - 1)) multiply_values(i, tile - 1 > rows.key_tiles.first);
+      }
+      if (tile > 0) release_when_done(pipeline_.values);
     }
   }
 
-  // With f32 scales, each panel has a buffer of scores to itself.
-  KC_HD void multiply_scores() {
-    const int stage = pipeline_.keys.index();
-    await_full(pipeline_.keys);
+  // With f32 scales, each panel is handed over by itself. A free buffer also means that no product reads the atoms.
+  KC_HD void multiply_scores(RowTile& rows) {
+    const auto q = pipeline_.q(rows.queries);
 #pragma unroll
     for (int slice = 0; slice < Tile::kHeadSlices; ++slice) {
       constexpr int kPassSlices = kPromotes ? Tile::kHeadSlices / Tile::kHeadRuns : Tile::kHeadSlices;
       const int panel = slice / kStepSlices;
-      if (slice % kPassSlices == 0) await_empty(scores_);
+      if (slice % kPassSlices == 0) await_free_buffer();
       if (kScaled && slice % kStepSlices == 0) {
-        tcgen05::copy_scales(atom(stage, panel), pipeline_.q().scales() + panel * TmaShape::kAtomBytes);
-        tcgen05::copy_scales(atom(stage, 2 + panel), pipeline_.k().scales() + panel * TmaShape::kAtomBytes);
+        tcgen05::copy_scales(atom(panel), q.scales() + panel * TmaShape::kAtomBytes);
+        tcgen05::copy_scales(atom(2 + panel), pipeline_.k().scales() + panel * TmaShape::kAtomBytes);
       }
       tcgen05::multiply<Tile::kElement, Tile::kKeys, Tile::kElement, kScaled>(
-          memory_ + scores_.index() * Tile::kKeys, pipeline_.q().slice(panel * kStepSlices),
-          pipeline_.k().slice(panel * kStepSlices), slice % kStepSlices, slice % kPassSlices > 0,
-          atom(stage, panel), atom(stage, 2 + panel));
-      if ((slice + 1) % kPassSlices == 0) {
-        tcgen05::arrive_when_done(scores_.full());
-        scores_.advance();
-      }
+          memory_, q.slice(panel * kStepSlices), pipeline_.k().slice(panel * kStepSlices), slice % kStepSlices,
+          slice % kPassSlices > 0, atom(panel), atom(2 + panel));
+      if ((slice + 1) % kPassSlices == 0) hand_over_when_done(rows);
     }
-    release_when_done(pipeline_.keys);
   }
 
-  KC_HD void multiply_values(bool accumulate) {
-    const uint32_t scales = atom(pipeline_.values.index(), kStageAtoms - 1);
-    await_full(pipeline_.values);
-    if constexpr (kScaled) tcgen05::copy_scales(scales, pipeline_.v().scales());
-    await_full(weights_);
+  // New weights likewise mean that the tile's last product of values is finished.
+  KC_HD void multiply_values(int index, bool has_sums) {
+    RowTile& rows = row_tiles_[index];
+    await_full(rows.weights);
+    if constexpr (kPromotes) await_free_buffer();
+    if constexpr (kScaled) tcgen05::copy_scales(atom(4 + index), pipeline_.v().scales());
 #pragma unroll
     for (int slice = 0; slice < Tile::kKeySlices; ++slice) {
       tcgen05::multiply_stored<Tile::kElement, Tile::kValues, kScaled>(
-          memory_ + kSums, memory_ + kWeights + slice * tcgen05::kSliceColumns, pipeline_.v_step(slice),
-          slice % kStepSlices, accumulate || slice > 0, memory_ + kUnitScales, scales);
+          memory_ + (kPromotes ? 0 : Role::sums_column(index)),
+          memory_ + Role::weights_column(index) + slice * tcgen05::kSliceColumns, pipeline_.v_step(slice),
+          slice % kStepSlices, (has_sums && !kPromotes) || slice > 0, memory_ + Role::kUnitScales, atom(4 + index));
     }
-    release_when_done(pipeline_.values);
-    release_when_done(weights_);
+    if constexpr (kPromotes) hand_over_when_done(rows);
+    release_when_done(rows.weights);
   }
 
-  // The rest is for the eight warps. One without rows, as in decoding, only keeps the barriers going.
-  KC_HD uint32_t own(int column) const { return memory_ + (line_ << 16) + column; }
+  uint32_t memory_ = load_shared<uint32_t>(Role::allocation());
+  RowTile row_tiles_[2] = {row_tile(0), row_tile(kRowTiles - 1)};
+};
 
-  template <int Columns>
-  KC_HD auto load(int column) const {
-    Fragment fragments[Columns / Fragment::kColumns];
+// A warp that takes 32 rows of one tile.
+template <class Tile>
+class Tcgen05AttentionWarp : Tcgen05AttentionRole<Tile> {
+  using Role = Tcgen05AttentionRole<Tile>;
+  using Role::await_empty, Role::await_full, Role::kPromotes, Role::kRowTiles, Role::pipeline_;
+
+ public:
+  KC_HD explicit Tcgen05AttentionWarp(int warp)
+      : row_tile_(warp / Role::kTileWarps), line_(warp % Role::kTileWarps * kWarpThreads) {}
+
+  // For both warpgroups, though the second has nothing else to do if a block holds only one tile of rows.
+  KC_HD void run(const AttentionArguments& job) {
+    if constexpr (Role::kScaled) {
+      if (row_tile_ == 0) fill(Role::kUnitScales, Piece::kPiece, __uint_as_float(kOnes));
+      synchronize_warpgroups();
+    }
+    if (row_tile_ < kRowTiles)
+      for_each_attention_item<Tile>(job, [&](const AttentionItem& item) { take(job, item); });
+    synchronize_warpgroups();
+    if (row_tile_ == 0 && line_ == 0) tcgen05::deallocate<tcgen05::kMemoryColumns>(memory_);
+  }
+
+ private:
+  using Softmax = RowSoftmax<Tile>;
+  using Scores = typename Softmax::Scores;
+  using Piece = LaneRow<tcgen05::LaneWords::kColumns>;
+  static constexpr uint32_t kOnes = 0x7F7F7F7F;  // in E8M0
+
+  KC_HD uint32_t own(int column) const { return memory_ + (line_ << 16) + column; }
+  KC_HD uint32_t sums(int column) const { return own(Role::sums_column(row_tile_) + column); }
+
+  KC_HD static void synchronize_warpgroups() {
+    tcgen05::await_stores();
+    tcgen05::fence_before_sync();
+    sync_two_warpgroups(1);
+    tcgen05::fence_after_sync();
+  }
+
+  // Between accesses in different shapes, which give a word to different threads.
+  KC_HD static void synchronize_lanes() {
+    tcgen05::await_stores();
+    tcgen05::fence_before_sync();
     __syncwarp();
-#pragma unroll
-    for (int i = 0; i < Columns / Fragment::kColumns; ++i)
-      tcgen05::load(own(column + i * Fragment::kColumns), fragments[i]);
-    return joined(fragments);
+    tcgen05::fence_after_sync();
+  }
+
+  KC_HD void fill(int first, int columns, float value) const {
+    Piece piece;
+    piece.fill(value);
+    synchronize_lanes();
+#pragma unroll 1
+    for (int column = first; column < first + columns; column += Piece::kPiece) piece.store(own(column));
   }
 
   template <class AnyRing>
@@ -170,100 +253,212 @@ class Tcgen05Attention {
     ring.advance();
   }
 
-  KC_HD void attend(const AttentionArguments& job, const AttentionItem& item) {
-    const int row = item.first_row + line_;
-    const bool has_rows = row < item.end_row;
-    Softmax softmax(job, item, row);
-    Sums sums{};
-    if (kPromotes && item.tiles > 0) pipeline_.queries.await_full();
-#pragma unroll 1
-    for (int tile = 0; tile < item.tiles; ++tile) {
-      Scores scores = take_scores();
-      RowPair factors{1, 1};
-      PackedWeights<Tile> weights{};
-      if (has_rows) {
-        factors = softmax.weigh(scores, item.first_key + tile * Tile::kKeys);
-        weights.pack(scores);
-      }
-      // Once the weights' buffer is empty, no product is adding to the sums either.
-      await_empty(weights_);
-      if (tile > 0) rescale(sums, factors);
-      give_weights(weights);
-    }
-    if (item.tiles > 0) {
-      await_empty(weights_);
-      if constexpr (kPromotes) {
-        release(pipeline_.queries);
-        promote(sums);
-      } else {
-        sums = load<Tile::kValues>(kSums);
-      }
-    }
-    finish_attention<Tile>(job, item, row, softmax.state(), sums);
+  template <class AnyRing>
+  KC_HD static void skip(AnyRing& ring) {
+    ring.await_full();
+    release(ring);
   }
 
-  KC_HD Scores take_products() {
-    await_full(scores_);
-    const Scores products = load<Tile::kKeys>(scores_.index() * Tile::kKeys);
-    release(scores_);
-    return products;
-  }
-
-  KC_HD Scores take_scores() {
-    if constexpr (kPromotes) {
-      pipeline_.keys.await_full();
-      const Scores scores =
-          score_in_runs<Tile>(pipeline_.q(), line_, pipeline_.k(), [&](int /*run*/) { return take_products(); });
-      release(pipeline_.keys);
-      return scores;
-    } else {
-      return take_products();
-    }
-  }
-
-  KC_HD void promote(Sums& sums) {
-    pipeline_.values.await_full();
-    add_run<Tile>(sums, load<Tile::kValues>(kSums), pipeline_.v(), 0);
-    release(pipeline_.values);
-  }
-
-  KC_HD void rescale(Sums& sums, RowPair factors) {
-    if constexpr (kPromotes) {
-      promote(sums);
-      scale_rows_by(sums, factors);
-    } else if (changes_some_row(factors)) {
-#pragma unroll 1
-      for (int column = kSums; column < kWeights; column += Fragment::kColumns) {
-        Fragment fragment = load<Fragment::kColumns>(column);
-        scale_rows_by(fragment, factors);
-        tcgen05::store(own(column), fragment);
-      }
-    }
-  }
-
-  KC_HD void give_weights(const PackedWeights<Tile>& weights) {
-    __syncwarp();
-#pragma unroll
-    for (int slice = 0; slice < Tile::kKeySlices; ++slice) {
-      tcgen05::store_slice(own(kWeights + slice * tcgen05::kSliceColumns), weights.slices[slice]);
-    }
-    tcgen05::await_stores();
+  KC_HD void give_weights() {
     tcgen05::fence_before_sync();
     arrive_as_warp(weights_.full());
     weights_.advance();
   }
 
-  Pipeline pipeline_;
-  Ring<2> scores_{pipeline_.spare()};
-  Ring<1> weights_{pipeline_.spare() + Ring<2>::kBytes};
-  uint32_t memory_ = 0;
-  int line_ = 0;
+  // Where the warps read scales from the stages, they must pass through all of them.
+  KC_HD void skip_stages(int count) {
+#pragma unroll 1
+    for (int tile = 0; kPromotes && tile < count; ++tile) {
+      skip(pipeline_.keys);
+      skip(pipeline_.values);
+    }
+  }
+
+  KC_HD void take(const AttentionArguments& job, const AttentionItem& whole) {
+    const AttentionItem item = whole.row_tile<Tile, kRowTiles>(job, row_tile_);
+    const IndexRange key_tiles = whole.key_tiles_of<Tile>(item);
+    const int row = item.first_row + line_;
+    if constexpr (kPromotes) take_query_scales(job, whole);
+    skip_stages(key_tiles.first);
+    if (row >= item.end_row) {
+      keep_pace(item.tiles);
+      return skip_stages(whole.tiles - key_tiles.end);
+    }
+    Softmax softmax(job, item, row);
+    if (kPromotes || item.tiles == 0) fill(Role::sums_column(row_tile_), Tile::kValues, 0);
+    if (item.tiles > 0) attend(item, softmax);
+    skip_stages(whole.tiles - key_tiles.end);
+    synchronize_lanes();
+#pragma unroll 1
+    for (int first = 0; first < kWarpThreads && row + first < item.end_row; first += Tile::Sums::kRows) {
+      SumFragment<float, 8> fragments[Tile::kValues / 64];
+#pragma unroll
+      for (int i = 0; i < Tile::kValues / 64; ++i) tcgen05::load(sums(64 * i) + (first << 16), fragments[i]);
+      typename Tile::Sums all = joined(fragments);
+      finish_attention<Tile>(job, item, row + first, softmax.state_of_rows(first), all);
+    }
+  }
+
+  // For a warp without rows, as in decoding. What its weights hold reaches no result.
+  KC_HD void keep_pace(int tiles) {
+#pragma unroll 1
+    for (int tile = 0; tile <= tiles; ++tile) {
+      if (tile < tiles) {
+#pragma unroll 1
+        for (int run = 0; run < (kPromotes ? Tile::kHeadRuns : 1); ++run) skip(products_);
+        if constexpr (kPromotes) skip(pipeline_.keys);
+      }
+      if (kPromotes && tile > 0) {
+        skip(products_);
+        skip(pipeline_.values);
+      }
+      weights_.await_empty();
+      if (tile < tiles) give_weights();
+    }
+  }
+
+  KC_HD void attend(const AttentionItem& item, Softmax& softmax) {
+    const int end = item.first_key + item.tiles * Tile::kKeys;
+#pragma unroll 1
+    for (int key = item.first_key; key < end; key += Tile::kKeys) {
+      Scores scores = kPromotes ? take_scaled_scores() : take_products();
+      const float factor = softmax.raise(scores, key);
+      // The other tile of rows is waiting for the buffer.
+      if (kPromotes && key > item.first_key) promote(factor);
+      const typename Softmax::Weights weights = softmax.weigh(scores);
+      // Once the weights' buffer is empty, no product is adding to the sums either.
+      await_empty(weights_);
+      __syncwarp();
+      weights.store(own(Role::weights_column(row_tile_)));
+      if (!kPromotes && __any_sync(kWholeWarp, factor != 1 && key > item.first_key)) rescale(factor);
+      tcgen05::await_stores();
+      give_weights();
+    }
+    if constexpr (kPromotes) promote(1);
+    await_empty(weights_);
+    __syncwarp();
+  }
+
+  KC_HD void rescale(float factor) const {
+#pragma unroll 1
+    for (int column = 0; column < Tile::kValues; column += Piece::kPiece) {
+      Piece part = Piece::load(sums(column));
+      part.scale_by(factor);
+      part.store(sums(column));
+    }
+  }
+
+  KC_HD Scores take_products() {
+    await_full(products_);
+    __syncwarp();
+    const Scores products = Scores::load(own(0));
+    release(products_);
+    return products;
+  }
+
+  // The rest is for f32 scales.
+  KC_HD void take_query_scales(const AttentionArguments& job, const AttentionItem& whole) {
+#pragma unroll 1
+    for (int i = 0; i < kRowTiles; ++i) {
+      if (whole.row_tile<Tile, kRowTiles>(job, i).tiles == 0) continue;
+      pipeline_.queries.await_full();
+#pragma unroll
+      for (int run = 0; run < Tile::kHeadRuns; ++run) {
+        if (i == row_tile_) query_scales_[run] = load_shared<float>(pipeline_.q().scale(run, line_ + lane_index()));
+      }
+      release(pipeline_.queries);
+    }
+  }
+
+  KC_HD static float2 scale_pair(uint32_t scales, int pair) {
+    const auto four = load_shared<float4>(scales + pair / 2 * sizeof(float4));
+    return pair % 2 == 0 ? float2{four.x, four.y} : float2{four.z, four.w};
+  }
+
+  KC_HD Scores take_scaled_scores() {
+    const auto scales = [&](int run, int pair) {
+      const float own_scale = run == 0 ? query_scales_[0] : query_scales_[Tile::kHeadRuns - 1];
+      return multiply_pairs(scale_pair(pipeline_.k().scale(run, 0), pair), both(own_scale));
+    };
+    pipeline_.keys.await_full();
+    Scores scores;
+    if constexpr (Tile::kHeadRuns == 1) {
+      scores = take_products();
+      scores.change_pairs([&](float2 product, int i) { return multiply_pairs(product, scales(0, i)); });
+    } else {
+      scores.fill(0);
+#pragma unroll 1
+      for (int run = 0; run < Tile::kHeadRuns; ++run) {
+        await_full(products_);
+        __syncwarp();
+        Piece products;
+        scores.change_pairs([&](float2 score, int i) {
+          if (i % Piece::kPairs == 0) products = Piece::load(own(2 * i));
+          return fma_pairs(products.pair(i % Piece::kPairs), scales(run, i), score);
+        });
+        release(products_);
+      }
+    }
+    release(pipeline_.keys);
+    return scores;
+  }
+
+  // Adds the last tile's products of values to the sums, and then multiplies those by the factor.
+  KC_HD void promote(float factor) {
+    pipeline_.values.await_full();
+    await_full(products_);
+    __syncwarp();
+    tcgen05::await_stores();
+#pragma unroll 1
+    for (int column = 0; column < Tile::kValues; column += Piece::kPiece) {
+      Piece products = Piece::load(own(column));
+      Piece part = Piece::load(sums(column));
+      part.change_pairs([&](float2 sum, int i) {
+        return fma_pairs(products.pair(i), scale_pair(pipeline_.v().scale(0, column), i), sum);
+      });
+      part.scale_by(factor);
+      part.store(sums(column));
+    }
+    release(products_);
+    release(pipeline_.values);
+  }
+
+  int row_tile_;
+  int line_;
+  uint32_t memory_ = load_shared<uint32_t>(Role::allocation());
+  Ring<1> products_ = Role::products_of(row_tile_);
+  Ring<1> weights_ = Role::weights_of(row_tile_);
+  float query_scales_[Tile::kHeadRuns] = {};
 };
 
 template <AttentionInputs Inputs, int Head, int Values, int Rows>
 __global__ void __launch_bounds__(AttentionShape::kTmaThreads, 1)
     attention_tcgen05(const __grid_constant__ TmaAttentionArguments arguments) {
-  Tcgen05Attention<AttentionTile<Inputs, Head, Values, Rows, true>>().run(arguments);
+  using Tile = AttentionTile<Inputs, Head, Values, Rows, true>;
+  using Role = Tcgen05AttentionRole<Tile>;
+  using Pipeline = typename Role::Pipeline;
+  const AttentionArguments& job = arguments.job;
+  const int warp = warp_index();
+  if (warp == Pipeline::kRowWarps && elect_one()) Role().init(arguments);
+  if (warp == 0) tcgen05::allocate<tcgen05::kMemoryColumns>(Role().allocation());
+  __syncwarp();
+  tcgen05::fence_before_sync();
+  __syncthreads();
+  tcgen05::fence_after_sync();
+  await_prior_grids();
+  report_bad_lengths(job);
+  __syncwarp();
+  if (warp >= Pipeline::kRowWarps) {
+    Pipeline::give_up_registers();
+    if (warp < Pipeline::kRowWarps + Pipeline::kLoaders) {
+      Pipeline().produce(warp - Pipeline::kRowWarps, arguments);
+    } else if (elect_one()) {
+      Tcgen05AttentionMultiplier<Tile>().run(job);
+    }
+    return;
+  }
+  Pipeline::take_registers();
+  Tcgen05AttentionWarp<Tile>(warp).run(job);
 }
 
 }  // namespace kernelc::cuda

@@ -1,8 +1,8 @@
 // Attention on sm_90. Two warpgroups take 64 rows each, and keep the scores, weights and sums in registers.
 //
-// The exponentials take half as long as the products, so they must be hidden. In 16 bits a warpgroup works out one
-// tile's weights while the tile before multiplies its values, and the two warpgroups start their products by
-// ping-pong scheduling.
+// The exponentials take half as long as the products in 16 bits, and as long in 8, so they must be hidden. A
+// warpgroup works out one tile's weights while the tile before multiplies its values. In 16 bits the two warpgroups
+// also start their products by ping-pong scheduling.
 #pragma once
 
 #include "backends/cuda/device/ptx/wgmma.cuh"
@@ -70,7 +70,8 @@ class WgmmaAttention {
   }
 
   // As WgmmaSums::pin: these keep the compiler from moving work on their arguments across a wait or a fence.
-  KC_HD static void pin(Scores& x) {
+  template <int Blocks>
+  KC_HD static void pin(SumFragment<float, Blocks>& x) {
 #pragma unroll
     for (float (&block)[4] : x.blocks) asm volatile("" : KC_BLOCK_OPERANDS("+f", block)::"memory");
   }
@@ -116,6 +117,15 @@ class WgmmaAttention {
     return joined(products.fragments);
   }
 
+  KC_HD void await_values_after(Scores& weights, ValueProducts& products) const {
+    pin(weights);
+    // This passes at once. But it ends the basic block, within which ptxas would wait before the exponentials.
+    pipeline_.values.await_full();
+    await_wgmma<0>();
+    products.pin();
+    pin(weights);
+  }
+
   KC_HD Sums attend_overlapped() {
     const PingPongBarrier ping_pong;
     const bool is_ping_pong = item_.first_row + kGroupRows < item_.end_row;
@@ -143,12 +153,7 @@ class WgmmaAttention {
       scores = awaited<1>(next);
       release(pipeline_.keys);
       const RowPair factors = softmax_.weigh(scores, key(tile));
-      pin(scores);
-      // This passes at once. But it ends the basic block, within which ptxas would wait before the exponentials.
-      pipeline_.values.await_full();
-      await_wgmma<0>();
-      sums.pin();
-      pin(scores);
+      await_values_after(scores, sums);
       release(pipeline_.values);
       weights.pack(scores);
 #pragma unroll
@@ -163,43 +168,95 @@ class WgmmaAttention {
     return all;
   }
 
-  // The FP8 accumulators keep 14 bits, so each run is summed from zero. That leaves no registers for a second tile,
-  // and only the other warpgroup's products hide the softmax.
+  // The FP8 accumulators keep 14 bits, so each run is summed from zero, and then added to the sums. That and the
+  // weights' shuffles are put off until the next scores are being multiplied, unless further runs need the
+  // registers.
   KC_HD void attend_in_runs(Sums& sums) {
+    constexpr bool kPutsOff = Tile::kHasSingleRuns;
+    Scores scores = take_scores_in_runs([] {});
+    PackedWeights<Tile> weights;
+    ValueProducts products{};
+    // What the sums must be multiplied by before the products of each join them.
+    RowPair weights_factors = softmax_.weigh(scores, key(0));
+    RowPair products_factors{};
+    weights.round(scores);
+    const auto catch_up = [&](int tile) {
+      if (tile > 1) add_last_run(sums, products, products_factors, weights_factors);
+      weights.arrange();
+      pin(weights);
+    };
 #pragma unroll 1
-    for (int tile = 0; tile < item_.tiles; ++tile) {
-      pipeline_.keys.await_full();
-      Scores scores = score_in_runs<Tile>(pipeline_.q(), 16 * warp_, pipeline_.k(), [&](int run) {
-        constexpr int kSlices = Tile::kHeadSlices / Tile::kHeadRuns;
-        ScoreProducts products;
-        products.pin();
-        start_scores<kSlices>(products, run * kSlices);
-        return awaited<0>(products);
+    for (int tile = 1; tile < item_.tiles; ++tile) {
+      if constexpr (!kPutsOff) catch_up(tile);
+      scores = take_scores_in_runs([&] {
+        if constexpr (kPutsOff) {
+          catch_up(tile);
+          // As in await_values_after.
+          pipeline_.keys.await_full();
+        }
       });
-      release(pipeline_.keys);
-      scale_rows_by(sums, softmax_.weigh(scores, key(tile)));
-      PackedWeights<Tile> weights;
-      weights.pack(scores);
-      pipeline_.values.await_full();
-      gather_in_runs(sums, weights);
-      release(pipeline_.values);
+      products = start_last_run(sums, weights);
+      products_factors = weights_factors;
+      weights_factors = softmax_.weigh(scores, key(tile));
+      await_values_after(scores, products);
+      weights.round(scores);
     }
     release(pipeline_.queries);
+    catch_up(item_.tiles);
+    products = start_last_run(sums, weights);
+    awaited<0>(products);
+    add_last_run(sums, products, weights_factors, {1, 1});
   }
 
-  // It spoils the weights.
-  KC_HD void gather_in_runs(Sums& sums, PackedWeights<Tile>& weights) const {
-    constexpr int kSlices = Tile::kKeySlices / Tile::kKeyRuns;
-#pragma unroll 1
-    for (int run = 0; run < Tile::kKeyRuns; ++run) {
+  template <class Meanwhile>
+  KC_HD Scores take_scores_in_runs(const Meanwhile& meanwhile) {
+    pipeline_.keys.await_full();
+    const Scores scores = score_in_runs<Tile>(pipeline_.q(), 16 * warp_, pipeline_.k(), [&](int run) {
+      constexpr int kSlices = Tile::kHeadSlices / Tile::kHeadRuns;
+      ScoreProducts products;
+      products.pin();
+      start_scores<kSlices>(products, run * kSlices);
+      meanwhile();
+      return awaited<0>(products);
+    });
+    release(pipeline_.keys);
+    return scores;
+  }
+
+  // The runs of values before it are added to the sums. It spoils the weights.
+  KC_HD ValueProducts start_last_run(Sums& sums, PackedWeights<Tile>& weights) const {
+    const auto start = [&](int run) {
+      constexpr int kSlices = Tile::kKeySlices / Tile::kKeyRuns;
       ValueProducts products;
       products.pin();
       pin(weights);
       products.template start_from_registers<kSlices>(
           weights.slices, [&](int /*slice*/) { return pipeline_.v().slice(run * kSlices); }, false);
+      return products;
+    };
+    pipeline_.values.await_full();
+#pragma unroll 1
+    for (int run = 0; run < Tile::kKeyRuns - 1; ++run) {
+      ValueProducts products = start(run);
       add_run<Tile>(sums, awaited<0>(products), pipeline_.v(), run);
       weights.drop_first_slice();
     }
+    return start(Tile::kKeyRuns - 1);
+  }
+
+  // Without scales, one FMA applies the run's own factor and adds. With them, the next tile's is applied
+  // afterwards.
+  KC_HD void add_last_run(Sums& sums, const ValueProducts& products, RowPair own_factors, RowPair next_factors) {
+    const Sums run = joined(products.fragments);
+    if constexpr (Tile::kHasBlocks) {
+      add_run<Tile>(sums, run, pipeline_.v(), Tile::kKeyRuns - 1);
+      scale_rows_by(sums, next_factors);
+    } else {
+      for_each_sum(
+          sums, [&](float& sum, int half, int i) { sum = __fmaf_rn(sum, own_factors.of[half], run.at(half, i)); });
+    }
+    pin(sums);
+    release(pipeline_.values);
   }
 
   const AttentionArguments& job_;
@@ -217,10 +274,11 @@ __global__ void __launch_bounds__(AttentionShape::kTmaThreads, 1)
   const AttentionArguments& job = arguments.job;
   const int warp = warp_index();
   Pipeline pipeline;
-  if (warp == Pipeline::kRowWarps && elect_one()) pipeline.init(Pipeline::kRowWarps);
+  if (warp == Pipeline::kRowWarps && elect_one()) pipeline.init(arguments, Pipeline::kRowWarps);
   __syncthreads();
   await_prior_grids();
   report_bad_lengths(job);
+  __syncwarp();
   if (warp >= Pipeline::kRowWarps) {
     Pipeline::give_up_registers();
     if (warp < Pipeline::kRowWarps + Pipeline::kLoaders) pipeline.produce(warp - Pipeline::kRowWarps, arguments);
