@@ -151,6 +151,13 @@ void FusedAttentionOp::lower(Lowerer& lowerer) {
   attributes["head_size"] = fixed_row(lowerer, getQ(), getK());
   attributes["value_size"] = fixed_row(lowerer, getV(), getResult());
   plan::Launch launch = launch_of(lowerer, *this);
+  if (element_of(getK()) != element_of(getQ())) {
+    attributes["fp8_cache"] = int64_t{1};
+    Shape one_for_each_key = lowerer.shape(getK());
+    one_for_each_key.back() = whole(1);
+    for (const int scales : {3, 4})
+      launch.inputs[scales] = lowerer.builder.broadcast(launch.inputs[scales], one_for_each_key);
+  }
   launch.scaling = to_string(recipe);
   if (operand_with(*this, "lengths"))
     launch.bad_index = "kc.attention: length {place} is negative, or more than the keys that k holds";

@@ -34,6 +34,8 @@ def KC_AttentionOp : KC_Op<"attention", [KC_HandledBy<"kc-scaling">, KC_Scale, K
     The last real query's own key is the last real key. But with `lengths`, where a sequence has more queries than
     keys, each query's own key is the one at its place, and under `causal` the queries past the length are padding too.
 
+    Where k and v are made of FP8 data and scales, as from a cache, a few queries read those in place.
+
         %out = kc.attention %q, %k, %v {causal = true}
             : (tensor<?x8x?x64xbf16>, tensor<?x2x?x64xbf16>, tensor<?x2x?x64xbf16>) -> tensor<?x8x?x64xbf16>
   }];
@@ -49,7 +51,8 @@ def KCL_FusedAttentionOp : KCL_Op<"fused_attention", [KC_Sizes, KC_Lower, KC_Rea
   let writtenAs = "kc.attention";
   let summary = "A kc.attention on the operands that plugins take";
   let description = [{
-    After v come the scales of q, k and v if it has a recipe, and then the operands that `with` names.
+    After v come the scales of q, k and v if it has a recipe, or those of k and v if only they are FP8, and then the
+    operands that `with` names.
   }];
   let arguments = !con((ins AnyRankedTensor:$q, AnyRankedTensor:$k, AnyRankedTensor:$v,
                             Variadic<AnyRankedTensor>:$more),

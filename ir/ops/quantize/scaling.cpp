@@ -49,9 +49,10 @@ FusedExpr prologue_of(const QuantizeRequest& request) {
   return expr;
 }
 
-LogicalResult rewrite_scaled_ops(mlir::ModuleOp module, const PassOptions& /*options*/) {
+LogicalResult rewrite_scaled_ops(mlir::ModuleOp module, const PassOptions& options) {
   for (auto function : module.getOps<mlir::func::FuncOp>()) {
-    if (failed(ScalingRewriter(module.getContext()).rewrite(function.front()))) return mlir::failure();
+    if (failed(ScalingRewriter(module.getContext(), options.target).rewrite(function.front())))
+      return mlir::failure();
     drop_unused_ops(function.front());
   }
   return mlir::success();
@@ -69,12 +70,19 @@ std::vector<int64_t> last_two_swapped(int64_t rank) {
   return axes;
 }
 
-// What is made in a block serves only that block, and those within it.
-LogicalResult ScalingRewriter::rewrite(mlir::Block& block) {
+void ScalingRewriter::within(mlir::Block& block, llvm::function_ref<void()> write) {
+  const mlir::OpBuilder::InsertionGuard outer_place(builder);
   const llvm::SaveAndRestore outer_transposes(transposes_);
   const llvm::SaveAndRestore outer_quantized(quantized_);
   const llvm::SaveAndRestore outer_ends(ends_);
-  return mlir::success(llvm::all_of(block, [&](Operation& op) { return succeeded(rewrite(&op)); }));
+  builder.setInsertionPointToEnd(&block);
+  write();
+}
+
+LogicalResult ScalingRewriter::rewrite(mlir::Block& block) {
+  bool has_all = false;
+  within(block, [&] { has_all = llvm::all_of(block, [&](Operation& op) { return succeeded(rewrite(&op)); }); });
+  return mlir::success(has_all);
 }
 
 LogicalResult ScalingRewriter::rewrite(Operation* op) {

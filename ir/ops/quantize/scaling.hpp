@@ -29,7 +29,7 @@ std::vector<int64_t> last_two_swapped(int64_t rank);
 
 class ScalingRewriter {
  public:
-  explicit ScalingRewriter(mlir::MLIRContext* context) : builder(context) {}
+  ScalingRewriter(mlir::MLIRContext* context, const plan::Target& given) : builder(context), target(given) {}
 
   // Requires each op's size rules, and calls its `apply_scaling`. An op that is replaced is left unused.
   mlir::LogicalResult rewrite(mlir::Block& block);
@@ -50,6 +50,9 @@ class ScalingRewriter {
     return create<Op>(types, operands, attributes);
   }
 
+  // What `write` makes goes to the end of this block instead, and serves only that block.
+  void within(mlir::Block& block, llvm::function_ref<void()> write);
+
   // Equal transposes are created once, so that their users can share a quantiser.
   mlir::Value transposed(mlir::Value x, const std::vector<int64_t>& axes);
   // A vector's last element, as a vector of one. It is shared likewise.
@@ -62,6 +65,7 @@ class ScalingRewriter {
   Scaled quantize_as(const QuantizeRequest& request, mlir::TypeRange types, Rounding rounding, const char* role);
 
   mlir::OpBuilder builder;
+  const plan::Target& target;
 
  private:
   mlir::LogicalResult rewrite(mlir::Operation* op);

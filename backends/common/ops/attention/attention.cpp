@@ -7,7 +7,8 @@ namespace kernelc::backends {
 
 AttentionOp::AttentionOp(const plugin::Op& op) : Attention(op) {
   const bool is_scaled = scaling != Scaling::kNone;
-  require_types(types.k.element == element && types.v.element == element && is_fp8(element) == is_scaled, kName);
+  const bool keys_fit = fp8_cache ? is_fp8(types.k.element) && bytes_of(element) == 2 : types.k.element == element;
+  require_types(keys_fit && types.v.element == types.k.element && is_fp8(element) == is_scaled, kName);
   for (const kc_operand_type& scales : {types.q_scales, types.k_scales, types.v_scales})
     require_types(!is_scaled || scales.element == scale_type_of(scaling), kName);
 }

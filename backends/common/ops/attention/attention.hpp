@@ -15,7 +15,7 @@ struct AttentionOp : ops::Attention {
   // The values that share a scale, along d or the keys; 0 for all.
   int64_t block() const;
 
-  kc_element element = types.q.element;  // of k and v too
+  kc_element element = types.q.element;  // of k and v too, unless they are an FP8 cache
 };
 
 }  // namespace kernelc::backends

@@ -17,6 +17,14 @@ numerics::AttentionMask<int64_t> mask_of(const backends::AttentionOp& op,
                                               op.causal);
 }
 
+Plane scale_of_one() {
+  static constexpr float kOne = 1;
+  Plane plane;
+  plane.data = reinterpret_cast<const char*>(&kOne);
+  plane.element = KC_ELEMENT_F32;
+  return plane;
+}
+
 bool has_finite_sum(const float* values, int64_t count) {
   float sum = 0;
 #pragma omp simd reduction(+ : sum)
@@ -57,12 +65,20 @@ GemmOperand HeadGroup::head_operand(const kc_operand& x, const kc_operand* scale
     return is_transposed ? plane.transposed() : plane;
   };
   GemmOperand operand{plane_of(x, false), x.shape[is_transposed ? 3 : 2], x.shape[is_transposed ? 2 : 3]};
+  // The kernels want a scale with FP8. Those of a cache are applied to the scores and the weights instead.
+  if (op_.fp8_cache && backends::is_fp8(x.element)) operand.scales = scale_of_one();
   if (op_.scaling == backends::Scaling::kNone) return operand;
   const bool has_one_scale = op_.block() == 0;
   operand.scales = plane_of(*scales, has_one_scale);
   operand.block_rows = has_one_scale ? 0 : 1;
   operand.block_k = op_.block();
   return operand;
+}
+
+void HeadGroup::scale_by_keys(const kc_operand& scales, const Interval& keys, float* row) const {
+  const float* of_head = static_cast<const float*>(scales.data) + batch_ * scales.strides[0] +
+                         first_head_ / heads_ * scales.strides[1];
+  for (int64_t key = keys.first; key < keys.end; ++key) *row++ *= of_head[key * scales.strides[2]];
 }
 
 Interval HeadGroup::keys_of_row(int64_t row) const {
@@ -130,9 +146,12 @@ void HeadGroup::weigh(const Interval& rows, const Interval& keys, const FloatRow
                       const FloatRows& sums) const {
   for (int64_t i = 0; i < rows.size(); ++i) {
     const Interval seen = keys_of_row(rows.first + i).within(keys);
+    const Interval own{keys.first + seen.first, keys.first + seen.end};
+    if (op_.fp8_cache) scale_by_keys(*launch_.k_row_scales, own, scores[i] + seen.first);
     softmax_.weigh({scores[i], round_up(keys.size(), kColumnUnit), seen.first, seen.end,
                     op_.scaling != backends::Scaling::kNone, sums[i], values_.rows},
                    running[i]);
+    if (op_.fp8_cache) scale_by_keys(*launch_.v_row_scales, own, scores[i] + seen.first);
   }
 }
 

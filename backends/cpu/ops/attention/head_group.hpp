@@ -66,6 +66,8 @@ class HeadGroup {
   // With `is_transposed`, the tokens are K.
   GemmOperand head_operand(const kc_operand& x, const kc_operand* scales, int64_t head,
                            bool is_transposed = false) const;
+  // Multiplies a row's scores or weights by the scales of those keys of an FP8 cache.
+  void scale_by_keys(const kc_operand& scales, const Interval& keys, float* row) const;
   Interval keys_of_row(int64_t row) const;
   void load_queries(const Interval& rows, AttentionBuffers& buffers) const;
   void weigh(const Interval& rows, const Interval& keys, const FloatRows& scores, Running* running,

@@ -129,7 +129,7 @@ class Attention : public OperationOf<AttentionOp> {
         queue.start(kernel, job.items, arguments);
       }
     } else {
-      queue.start(kernel, job.items, job);
+      queue.start_whole(kernel, job.items, job);
     }
     if (job.parts.value > 1) {
       const int64_t elements = int64_t{job.batch} * job.key_heads.value * job.rows() * job.dv;
@@ -169,6 +169,10 @@ class Attention : public OperationOf<AttentionOp> {
       job.sink_stride = launch.sinks->strides[0];
     }
     if (op().scaling != backends::Scaling::kNone) add_scales(launch, job);
+    if (op().fp8_cache) {
+      job.k_scales = Operand(*launch.k_row_scales).view();
+      job.v_scales = Operand(*launch.v_row_scales).view();
+    }
     return job;
   }
 

@@ -6,12 +6,17 @@
 #include <array>
 #include <bit>
 
+#include "backends/cuda/ops/attention/cache_shape.hpp"
+
 namespace kernelc::cuda {
 namespace {
 
 constexpr int kLargest = backends::AttentionOp::kLargestHead;
 constexpr int kFewRows = 64;
 constexpr int kManyRows = 128;
+static_assert(CacheShape::kRows == kFewRows);
+
+constexpr std::array kInputs{"F32", "F16", "Bf16", "Tensor", "Block", "Mxfp8"};
 
 AttentionInputs inputs_of(const backends::AttentionOp& op) {
   using enum AttentionInputs;
@@ -32,12 +37,15 @@ int most_values(AttentionInputs inputs) { return is_16_bit(inputs) ? kLargest : 
 }  // namespace
 
 AttentionKernels::AttentionKernels(const Target& target, const backends::AttentionOp& op)
-    : loop_(inputs_of(op) == AttentionInputs::kF32 ? MainLoop::kMmaSync : target.loop), inputs_(inputs_of(op)) {
+    : loop_(inputs_of(op) == AttentionInputs::kF32 || op.fp8_cache ? MainLoop::kMmaSync : target.loop),
+      inputs_(inputs_of(op)),
+      cache_(op.fp8_cache ? op.types.k.element : KC_ELEMENT_NONE) {
   for (const int size : {64, 128, kLargest}) {
     const int64_t d = op.head_size == 0 ? size : op.head_size;
     const int64_t dv = op.value_size == 0 ? size : op.value_size;
     if (loop_ != MainLoop::kMmaSync) add(d, dv, kManyRows, true);
-    if (loop_ == MainLoop::kMmaSync && is_16_bit(inputs_) && std::max(d, dv) <= 128) add(d, dv, kManyRows, false);
+    if (loop_ == MainLoop::kMmaSync && is_16_bit(inputs_) && !op.fp8_cache && std::max(d, dv) <= 128)
+      add(d, dv, kManyRows, false);
     // Beside TMA, only the largest is kept, for the layouts that TMA can't address.
     if (loop_ == MainLoop::kMmaSync || size == kLargest) add(d, dv, kFewRows, false);
   }
@@ -50,14 +58,24 @@ void AttentionKernels::add(int64_t d, int64_t dv, int rows, bool by_tma) {
   if (std::ranges::count(shapes_, shape) == 0) shapes_.push_back(shape);
 }
 
+Kernel AttentionKernels::cache_kernel(const AttentionShape& shape) const {
+  return {"attention_cache",
+          fmt::format("AttentionInputs::k{}, {}, {}, {}", kInputs.at(static_cast<size_t>(inputs_)),
+                      cache_ == KC_ELEMENT_F8E5M2 ? 5 : 4, shape.head, shape.values),
+          AttentionShape::kMmaThreads, CacheShape{shape.head, shape.values}.shared_bytes()};
+}
+
 TranslationUnit AttentionKernels::unit() const {
   static constexpr std::array kFiles{"attention/mma.cuh", "attention/wgmma.cuh", "attention/tcgen05.cuh"};
   static constexpr std::array kFunctions{"attention_mma", "attention_wgmma", "attention_tcgen05"};
-  static constexpr std::array kInputs{"F32", "F16", "Bf16", "Tensor", "Block", "Mxfp8"};
   const auto loop = static_cast<size_t>(loop_);
   std::vector<Kernel> kernels;
   kernels.reserve(shapes_.size() + 1);
   for (const AttentionShape& shape : shapes_) {
+    if (cache_ != KC_ELEMENT_NONE) {
+      kernels.push_back(cache_kernel(shape));
+      continue;
+    }
     kernels.emplace_back(kFunctions.at(shape.by_tma ? loop : 0),
                          fmt::format("AttentionInputs::k{}, {}, {}, {}", kInputs.at(static_cast<size_t>(inputs_)),
                                      shape.head, shape.values, shape.rows),
@@ -65,7 +83,8 @@ TranslationUnit AttentionKernels::unit() const {
                          shape.shared_bytes());
   }
   kernels.emplace_back("attention_merge");
-  return generated_unit("attention", kFiles.at(loop), std::move(kernels), "");
+  return generated_unit("attention", cache_ != KC_ELEMENT_NONE ? "attention/cache.cuh" : kFiles.at(loop),
+                        std::move(kernels), "");
 }
 
 size_t AttentionKernels::choose(const AttentionArguments& job, bool fits_tma) const {

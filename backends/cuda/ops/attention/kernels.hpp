@@ -20,9 +20,11 @@ class AttentionKernels {
 
  private:
   void add(int64_t d, int64_t dv, int rows, bool by_tma);
+  Kernel cache_kernel(const AttentionShape& shape) const;
 
   MainLoop loop_;
   AttentionInputs inputs_;
+  kc_element cache_;                    // the format of an FP8 cache, or none
   std::vector<AttentionShape> shapes_;  // the first that can take a launch is the best
 };
 
