@@ -9,22 +9,27 @@ namespace kernelc::cuda {
 // bits. The whole block must call it.
 template <class T, class Merge>
 KC_HD T reduce_group(T value, int size, const Merge& merge) {
-#pragma unroll
-  for (int apart = 1; apart < kWarpThreads; apart *= 2) {
-    if (apart < size) value = merge(value, __shfl_xor_sync(kWholeWarp, value, apart));
+  const auto across_lanes = [&](int apart) { return merge(value, __shfl_xor_sync(kWholeWarp, value, apart)); };
+  if (size < kWarpThreads) {
+#pragma unroll 1
+    for (int apart = 1; apart < size; apart *= 2) value = across_lanes(apart);
+    return value;
   }
-  if (size <= kWarpThreads) return value;
+#pragma unroll
+  for (int apart = 1; apart < kWarpThreads; apart *= 2) value = across_lanes(apart);
+  if (size == kWarpThreads) return value;
   constexpr int kWarps = kBlockThreads / kWarpThreads;
   __shared__ T of_warps[kWarps];
-  const int warps = size / kWarpThreads;
-  const int warp = static_cast<int>(threadIdx.x) / kWarpThreads;
+  const uint32_t warp = threadIdx.x / kWarpThreads;
   __syncthreads();
   if (lane_index() == 0) of_warps[warp] = value;
   __syncthreads();
-  value = of_warps[warp & -warps];
+  // Neighbouring lanes take the values of the group's warps.
+  value = of_warps[warp ^ (threadIdx.x & (size - 1U) / kWarpThreads)];
 #pragma unroll
-  for (int i = 1; i < kWarps; ++i) {
-    if (i < warps) value = merge(value, of_warps[(warp & -warps) + i]);
+  for (int apart = 1; apart < kWarps; apart *= 2) {
+    const T merged = across_lanes(apart);
+    if (apart == 1 || apart * kWarpThreads < size) value = merged;
   }
   return value;
 }

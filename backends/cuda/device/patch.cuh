@@ -1,23 +1,11 @@
-// One thread's runs in a patch of a Patching. `Cut` has kRank, kRun (the length of a run) and kLayers (how many a
-// thread loads before it waits for any). The whole block must make every call.
+// One thread's runs in a patch of a Patching. `TileConfig` has kRank, kRun (the length of a run) and kLayers (how
+// many a thread loads before it waits for any). The whole block must make every call.
 #pragma once
 
 #include "backends/cuda/device/epilogue/fused_expr.cuh"
 #include "backends/cuda/device/row_arguments.hpp"
 
 namespace kernelc::cuda {
-
-template <int N>
-KC_HD int clamped_count(int64_t left) {
-  return static_cast<int>(numerics::lesser<int64_t>(numerics::greater<int64_t>(left, 0), N));
-}
-
-// A thread's run in a layer.
-template <int Rank>
-struct Spot {
-  Place<Rank> first;
-  int count;
-};
 
 // Trades runs down the columns of a layer for runs along its rows, or back. Shared memory holds the former in the
 // order of their threads, swizzled so that those which a warp reads across lie in different banks.
@@ -116,9 +104,16 @@ class Patch {
     run.store(address<T>(tensor, lane), transposes(tensor) ? 1 : tensor.strides[kColumnAxis], lane.count);
   }
 
-  // Evaluates F on kLayers layers from that one on, and calls take(layer, yielded) for each.
-  template <class F, class Take>
-  KC_HD void evaluate(const ExprArguments& arguments, int first_layer, bool stores, const Take& take) const {
+  template <class T>
+  KC_HD void store(const Run<T, N> (&runs)[TileConfig::kLayers], const Strided& tensor, int first_layer) const {
+#pragma unroll
+    for (int i = 0; i < TileConfig::kLayers; ++i) store(runs[i], tensor, first_layer + i);
+  }
+
+  // Evaluates F on kLayers layers from that one on.
+  template <class F>
+  KC_HD void evaluate(const ExprArguments& arguments, int first_layer, bool stores,
+                      float (&yielded)[TileConfig::kLayers][N]) const {
     ExprRun<F, N> runs[TileConfig::kLayers];
 #pragma unroll
     for (int i = 0; i < TileConfig::kLayers; ++i)
@@ -138,15 +133,13 @@ class Patch {
 #pragma unroll
     for (int i = 0; i < TileConfig::kLayers; ++i) {
       if constexpr (!F::kIsIndexed) settle_layer(i);
-      float yielded[N] = {};
-      runs[i].compute(arguments, yielded);
+      runs[i].compute(arguments, yielded[i]);
       if (stores) {
         F::each_store(runs[i].values,
                       [&](int slot, const auto& run) { store(run, arguments.tensors[slot], first_layer + i); });
         if constexpr (F::kIsIndexed)
           F::store_indexed(arguments, runs[i].values, spot(first_layer + i).first, spot(first_layer + i).count);
       }
-      take(first_layer + i, yielded);
     }
   }
 

@@ -3,6 +3,7 @@
 
 #include "backends/common/fusion/expr_arguments.hpp"
 #include "backends/cuda/device/arguments.hpp"
+#include "backends/cuda/device/divider.hpp"
 
 namespace kernelc::cuda {
 
@@ -13,6 +14,8 @@ struct Patching {
   int64_t count;
   int64_t down;  // patches in a plane, each way
   int64_t across;
+  Divider by_down;  // the same, for an aligned kernel
+  Divider by_across;
   int rows;  // of a patch
   int columns;
   int layer_rows;  // from one layer to the next
@@ -48,7 +51,7 @@ struct Moments {
 };
 
 struct NormalizeArguments {
-  // Shared memory holds this much of each thread's share of a row between the two passes.
+  // A row is read only once if each thread's share of it is no more than this.
   static constexpr int kHeldBytes = 128;
   // A row that is cut into parts takes one launch for each pass.
   enum class Passes { kBoth, kFirst, kSecond };
@@ -62,6 +65,8 @@ struct NormalizeArguments {
   int64_t part_length;
   void* moments;  // [row][part]
   double eps;
+  float narrow_eps;  // the same, so that ordinary rows leave the FP64 units alone
+  Divider by_rows;   // of a plane, for an aligned kernel
   int parts;
   int row_shift;  // 2^this threads share a row
   Passes passes;

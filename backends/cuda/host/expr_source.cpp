@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <map>
+#include <optional>
 
 namespace kernelc::cuda {
 namespace {
@@ -17,9 +18,15 @@ using backends::Opcode;
 
 std::string_view value_type(kc_element element) { return element == KC_ELEMENT_I1 ? "bool" : device_type(element); }
 
+bool is_half_arithmetic(const Instruction& each) {
+  return backends::is_16_bit(each.type) &&
+         (each.opcode == Opcode::kAddf || each.opcode == Opcode::kSubf || each.opcode == Opcode::kMulf);
+}
+
 class Writer {
  public:
-  explicit Writer(const FusedExpr& expr) : expr_(expr), slots_(expr), addressing_(expr.addressing()) {}
+  explicit Writer(const FusedExpr& expr)
+      : expr_(expr), slots_(expr), addressing_(expr.addressing()), has_pair_(find_pairs()) {}
 
   std::string write(std::string_view name) const {
     std::string members;
@@ -35,6 +42,8 @@ class Writer {
     for (size_t i = 0; i < expr_.instructions.size(); ++i) {
       const Instruction& each = expr_.instructions[i];
       if (each.is_indexed()) members += fmt::format("    Run<{}, N> at{};\n", device_type(each.type), i);
+      if (has_pair_[i] && !is_half_arithmetic(each) && !is_tensor_load(each))
+        members += fmt::format("    {} pending{};\n", before_rounding(each) ? "float" : device_type(each.type), i);
     }
     return fmt::format(
         "// {text}\nstruct {name} {{\n  using Yield = {yield};\n  static constexpr bool kStores = {has_stores};\n"
@@ -55,24 +64,60 @@ class Writer {
 
  private:
   std::string body() const {
-    // What only finds places has done its work in `load_indexed`.
-    const bool is_indexed =
-        expr_.has(Opcode::kLoadAt) || expr_.has(Opcode::kStoreAt) || expr_.has(Opcode::kCheckIndex);
     std::string lines;
     std::string yielded = "0";
     for (int i = 0; const Instruction& each : expr_.instructions) {
       if (each.opcode == Opcode::kYield) {
         yielded = wide(each, 0);
       } else if (each.opcode == Opcode::kStore) {
-        lines += fmt::format("    values.slot{}.set(i, {});\n", slots_.slot_of(each), operand(each, 0));
+        const bool is_pair = has_pair_[each.operands[0]];
+        lines += fmt::format("    values.slot{}.{}(i, {}{});\n", slots_.slot_of(each), is_pair ? "set_pair" : "set",
+                             is_pair ? 'p' : 'v', each.operands[0]);
       } else if (each.opcode == Opcode::kStoreAt) {
         lines += fmt::format("    values.at{}.set(i, {});\n", i, operand(each, 0));
       } else {
-        lines += (is_indexed ? "    [[maybe_unused]] " : "    ") + definition(i);
+        // What only finds places has done its work in `load_indexed`, and a pair may stand in for a value.
+        lines += is_half_arithmetic(each) ? "" : "    [[maybe_unused]] " + definition(i);
+        lines += has_pair_[i] ? pair_definition(i) : "";
       }
       ++i;
     }
     return lines + fmt::format("    return {};\n", yielded);
+  }
+
+  bool is_tensor_load(const Instruction& each) const {
+    return each.opcode == Opcode::kLoad && !slots_.is_uniform(each);
+  }
+
+  // The values that are also computed two places at a time: see device/epilogue/pairs.cuh. Those are the results
+  // and the operands of 16-bit arithmetic, and what is rounded and then stored.
+  std::vector<bool> find_pairs() const {
+    std::vector<bool> pairs(expr_.instructions.size());
+    for (size_t i = 0; const Instruction& each : expr_.instructions) {
+      if (is_half_arithmetic(each)) pairs[i] = pairs[each.operands[0]] = pairs[each.operands[1]] = true;
+      if (each.opcode == Opcode::kStore && each.type != KC_ELEMENT_F8E8M0FNU &&
+          before_rounding(expr_.instructions[each.operands[0]]))
+        pairs[each.operands[0]] = true;
+      ++i;
+    }
+    return pairs;
+  }
+
+  std::string pair_definition(size_t number) const {
+    const Instruction& each = expr_.instructions[number];
+    const std::string_view type = device_type(each.type);
+    if (is_half_arithmetic(each)) {
+      return fmt::format(
+          "    const uint32_t p{0} = {1}_halves<{2}>(p{3}, p{4});\n"
+          "    [[maybe_unused]] const {2} v{0} = half_of_pair<{2}>(i, p{0});\n",
+          number, name_of(each.opcode), type, each.operands[0], each.operands[1]);
+    }
+    const std::optional<std::string> unrounded = before_rounding(each);
+    const std::string pair =
+        is_tensor_load(each) ? fmt::format("values.slot{}.pair(i)", slots_.slot_of(each))
+        : unrounded          ? fmt::format("rounded_pair<{}>(i, {}, values.pending{})", type, *unrounded, number)
+                             : fmt::format("joined_pair(i, v{0}, values.pending{0})", number);
+    return fmt::format("    const uint32_t p{} = {};\n", number, pair);
   }
 
   std::string definition(size_t number) const {
@@ -121,7 +166,10 @@ class Writer {
   static std::string operand(const Instruction& user, int i) { return fmt::format("v{}", user.operands[i]); }
 
   std::string wide(const Instruction& user, int i) const {
-    return is_narrow(type_of(user, i)) ? fmt::format("widen({})", operand(user, i)) : operand(user, i);
+    const Instruction& source = expr_.instructions[user.operands[i]];
+    if (!is_narrow(source.type)) return operand(user, i);
+    return is_tensor_load(source) ? fmt::format("values.slot{}.wide(i)", slots_.slot_of(source))
+                                  : fmt::format("widen({})", operand(user, i));
   }
 
   std::string wide_operands(const Instruction& user) const {
@@ -130,8 +178,25 @@ class Writer {
     return list;
   }
 
-  static std::string rounded(kc_element type, const std::string& wide) {
-    return is_narrow(type) ? fmt::format("narrow<{}>({})", device_type(type), wide) : wide;
+  // The f32 from which an instruction's value is rounded, if that is how it is computed.
+  std::optional<std::string> before_rounding(const Instruction& each) const {
+    using enum Opcode;
+    if (!is_narrow(each.type)) return std::nullopt;
+    switch (each.opcode) {
+      case kIn:
+      case kLoad:
+      case kLoadAt:
+      case kConst:
+      case kParameter:
+      case kBitcast:
+      case kSelect:
+        return std::nullopt;
+      case kCast:
+      case kUnsignedCast:
+        return type_of(each, 0) == each.type ? std::nullopt : std::optional(cast_to_f32(each));
+      default:
+        return float_arithmetic(each);
+    }
   }
 
   std::string value(size_t number) const {
@@ -141,6 +206,7 @@ class Writer {
       return fmt::format("from_bits<{}>(arguments.uniforms[{}])", type, slots_.slot_of(each));
     if (each.opcode == Opcode::kRemsi && each.type == KC_ELEMENT_I64 && addressing_[number])
       return fmt::format("near_remainder({})", wide_operands(each));
+    if (const auto unrounded = before_rounding(each)) return fmt::format("narrow<{}>({})", type, *unrounded);
     switch (each.opcode) {
       case Opcode::kLoadAt:
         return fmt::format("values.at{}[i]", number);
@@ -180,15 +246,22 @@ class Writer {
     if (from == each.type) return operand(each, 0);
     if (is_float(from)) {
       if (!is_float(each.type)) return fmt::format("opcodes::truncated<{}, {}>({})", to, is_unsigned, x);
-      if (!is_narrow(each.type)) return fmt::format("static_cast<{}>({})", to, x);
-      return rounded(each.type, from == KC_ELEMENT_F64 ? fmt::format("opcodes::rounded_to_odd({})", x) : x);
+      return fmt::format("static_cast<{}>({})", to, x);
     }
-    if (is_narrow(each.type))
-      return rounded(each.type, fmt::format("opcodes::integer_rounded_to_odd<{}>({})", is_unsigned, x));
     return fmt::format("{}<{}>(opcodes::value_of<{}>({}))",
                        is_float(each.type) ? "static_cast" : "opcodes::wrapped", to, is_unsigned, x);
   }
 
+  // On the way to a narrow float. Rounding to odd keeps the second rounding right.
+  std::string cast_to_f32(const Instruction& each) const {
+    const kc_element from = type_of(each, 0);
+    if (from == KC_ELEMENT_F64) return fmt::format("opcodes::rounded_to_odd({})", operand(each, 0));
+    if (is_float(from)) return wide(each, 0);
+    return fmt::format("opcodes::integer_rounded_to_odd<{}>({})", each.opcode == Opcode::kUnsignedCast,
+                       operand(each, 0));
+  }
+
+  // In f32, for a narrow type.
   std::string float_arithmetic(const Instruction& each) const {
     using enum Opcode;
     static const std::map<Opcode, char> operators{{kAddf, '+'}, {kSubf, '-'}, {kMulf, '*'}, {kDivf, '/'}};
@@ -197,15 +270,16 @@ class Writer {
         {kRemf, "fmod"}, {kMaxnumf, "fmax"}, {kMinnumf, "fmin"},  {kPowf, "pow"},
         {kNegf, "-"},    {kAbsf, "fabs"},    {kRoundeven, "rint"}};
     if (operators.contains(each.opcode))
-      return rounded(each.type, fmt::format("{} {} {}", wide(each, 0), operators.at(each.opcode), wide(each, 1)));
+      return fmt::format("{} {} {}", wide(each, 0), operators.at(each.opcode), wide(each, 1));
     const std::string_view function =
         functions.contains(each.opcode) ? functions.at(each.opcode) : name_of(each.opcode);
-    return rounded(each.type, fmt::format("{}({})", function, wide_operands(each)));
+    return fmt::format("{}({})", function, wide_operands(each));
   }
 
   const FusedExpr& expr_;
   ExprSlots slots_;
   std::vector<bool> addressing_;
+  std::vector<bool> has_pair_;
 };
 
 int instruction_size(const Instruction& each) {

@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t kLeastTransposedRows = 4;
 // This makes a transposed layer as near to a square as it can be.
 constexpr int64_t kTransposedRowThreads = 8;
+// Of an aligned kernel, once they are merged. Each further axis would cost every thread a division.
+constexpr int kMostAlignedAxes = 3;
 
 int64_t power_of_two_above(int64_t x) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(x))); }
 
@@ -31,6 +33,10 @@ Patching counted(Patching patching, const backends::Axes& axes) {
   patching.down = divide_up(axes.rows(), patching.rows);
   patching.across = divide_up(axes.columns(), patching.columns);
   patching.count = axes.planes() * patching.down * patching.across;
+  if (patching.count > 0 && patching.count <= INT32_MAX) {
+    patching.by_down = Divider::by(patching.down);
+    patching.by_across = Divider::by(patching.across);
+  }
   return patching;
 }
 
@@ -40,13 +46,14 @@ TileConfig TileConfig::of(std::initializer_list<const backends::FusedExpr*> expr
   int widest = 1;
   int bytes = 0;
   int code = 0;
+  bool has_aligned_kernel = true;
   for (const backends::FusedExpr* expr : exprs) {
     code += code_size(*expr);
+    bytes += bytes_moved(*expr);
+    has_aligned_kernel = has_aligned_kernel && suits_aligned_kernel(*expr);
     const backends::ExprSlots slots(*expr);
     for (const backends::ExprSlots::Slot& slot : slots.tensors()) {
-      if (slot.opcode == backends::Opcode::kIndex) continue;
-      widest = std::max(widest, backends::bytes_of(slot.type));
-      bytes += backends::bytes_of(slot.type);
+      if (slot.opcode != backends::Opcode::kIndex) widest = std::max(widest, backends::bytes_of(slot.type));
     }
   }
   // A run of the widest tensor is one 16-byte access. A second layer keeps more loads in flight, which is worth its
@@ -55,10 +62,18 @@ TileConfig TileConfig::of(std::initializer_list<const backends::FusedExpr*> expr
   constexpr int kMostHeldBytes = 160;
   const int run = widest >= 4 || 8 * code > 2 * kMostUnrolledCode ? 4 : 8;
   const bool is_light = 2 * run * code <= kMostUnrolledCode && 2 * run * bytes <= kMostHeldBytes;
-  return {(*exprs.begin())->rank, run, is_light ? 2 : 1};
+  // An aligned layer takes so little code that the lightest work can have four.
+  const bool is_lightest = 8 * run * code <= kMostUnrolledCode && 4 * run * bytes <= kMostHeldBytes;
+  const int layers = is_light ? 2 : 1;
+  return {(*exprs.begin())->rank, run, layers, !has_aligned_kernel ? 0 : is_lightest ? 4 : layers};
 }
 
-Patching TileConfig::patching(const backends::Axes& axes, int least_columns) const {
+AlignedCheck TileConfig::aligned_check(const backends::Axes& axes) const {
+  return {axes.sizes(), aligned_layers > 0 ? std::min(rank, kMostAlignedAxes) : 0, run};
+}
+
+Patching TileConfig::patching(const backends::Axes& axes, bool is_aligned, int least_columns) const {
+  const int count = is_aligned ? aligned_layers : layers;
   const int64_t runs = divide_up(axes.columns(), run);
   int64_t threads = std::min<int64_t>(power_of_two_above(runs), kBlockThreads);
   if (axes.is_crossed() && axes.rows() >= kLeastTransposedRows) threads = std::min(threads, kTransposedRowThreads);
@@ -68,9 +83,9 @@ Patching TileConfig::patching(const backends::Axes& axes, int least_columns) con
   }
   Patching patching = layered(axes, run, static_cast<int>(std::max<int64_t>(threads, least_columns / run)));
   const bool stacks = axes.rows() > patching.rows &&
-                      (patching.transposes || !wastes_little(axes.columns(), int64_t{layers} * patching.columns));
+                      (patching.transposes || !wastes_little(axes.columns(), int64_t{count} * patching.columns));
   (stacks ? patching.layer_rows : patching.layer_columns) = stacks ? patching.rows : patching.columns;
-  (stacks ? patching.rows : patching.columns) *= layers;
+  (stacks ? patching.rows : patching.columns) *= count;
   return counted(patching, axes);
 }
 
@@ -80,13 +95,29 @@ Patching TileConfig::squares(const backends::Axes& axes, int side) const {
   return counted(patching, axes);
 }
 
-TranslationUnit TileConfig::unit(std::string_view function, std::string_view file, std::string_view members,
-                                 const std::string& declarations) const {
-  return generated_unit(
-      function, file, {{function, "Traits"}},
-      fmt::format("{}struct Traits {{\n  static constexpr int kRank = {}, kRun = {}, kLayers = {};\n"
-                  "  {}\n}};\n",
-                  declarations, rank, run, layers, members));
+TranslationUnit TileConfig::unit(std::initializer_list<std::string_view> functions, std::string_view file,
+                                 std::string_view members, const std::string& declarations) const {
+  std::vector<Kernel> kernels;
+  for (const std::string_view function : functions) kernels.emplace_back(function, "Traits");
+  std::optional<std::string> aligned;
+  if (aligned_layers > 0) {
+    for (const std::string_view function : functions) kernels.emplace_back(function, "AlignedTraits");
+    aligned = fmt::format("static constexpr int kRank = {}, kLayers = {};", std::min(rank, kMostAlignedAxes),
+                          aligned_layers);
+  }
+  const std::string general =
+      fmt::format("static constexpr int kRank = {}, kRun = {}, kLayers = {};\n  {}", rank, run, layers, members);
+  return generated_unit(*functions.begin(), file, std::move(kernels),
+                        declarations + traits_source(general, aligned));
+}
+
+int bytes_moved(const backends::FusedExpr& expr) {
+  int bytes = 0;
+  const backends::ExprSlots slots(expr);
+  for (const backends::ExprSlots::Slot& slot : slots.tensors()) {
+    if (slot.opcode != backends::Opcode::kIndex) bytes += backends::bytes_of(slot.type);
+  }
+  return bytes;
 }
 
 std::string row_blocks_type(const backends::ScaledOutput& how) {

@@ -5,7 +5,7 @@
 //   Values<N>                   for N places, a Run of each tensor that it loads or stores, and each index
 //   each_load(values, visit)    calls visit(slot, member) for each of its loads and indices
 //   each_store(values, visit)   the same for its stores
-//   compute(arguments, values, i, in)   pure arithmetic on place i of the values; call it for i = 0, 1, ...
+//   compute(arguments, values, i, in)   pure arithmetic on place i of the values; call it for every i, in order
 //   kIsIndexed                  whether it has `load_at`, `store_at` or `check_index`, and then
 //   load_indexed(arguments, values, first, count)    fills the Runs of its `load_at`, after all other loads
 //   store_indexed(arguments, values, first, count)   writes those of its `store_at`
@@ -15,6 +15,7 @@
 #pragma once
 
 #include "backends/cuda/device/epilogue/indexed.cuh"
+#include "backends/cuda/device/epilogue/pairs.cuh"
 #include "numerics/functions/opcodes.hpp"
 
 namespace kernelc::cuda {
@@ -29,10 +30,22 @@ struct IndexRun {
 
   KC_HD int64_t operator[](int i) const { return first + i * step; }
 
-  template <int Rank>
-  KC_HD void load(const Strided& index, const Place<Rank>& place, int /*count*/) {
+  // The rest is as in Run.
+  template <class At>
+  KC_HD void load_whole(const Strided& index, const At& place) {
     *this = {place.offset_in(index), index.strides[kColumnAxis]};
   }
+  template <class At>
+  KC_HD void load(const Strided& index, const At& place, int /*count*/) {
+    load_whole(index, place);
+  }
+  template <class At>
+  KC_HD void load_unless_broadcast(const Strided& index, const At& place, int /*count*/) {
+    load_whole(index, place);
+  }
+  template <class At>
+  KC_HD void load_broadcast(const Strided& /*index*/, const At& /*place*/, int /*count*/) {}
+  KC_HD static bool is_broadcast(const Strided& /*index*/) { return false; }
 };
 
 // For a fused expression that is handed two values: it stands for `in T 0`, and `second` for `in T 1`.
@@ -44,13 +57,13 @@ struct HandedPair {
 };
 
 // N consecutive places along the last axis, of which the first `count` exist. The others compute garbage.
-// Loading several runs before computing any keeps more loads in flight.
+// Loading several runs before computing any keeps more loads in flight. `At` is a Place or an AlignedPlace.
 template <class F, int N>
 struct ExprRun {
   typename F::template Values<N> values;
 
-  template <int Rank>
-  KC_HD void load(const ExprArguments& arguments, const Place<Rank>& first, int count) {
+  template <class At>
+  KC_HD void load(const ExprArguments& arguments, const At& first, int count) {
     F::each_load(values, [&](int slot, auto& run) { run.load(arguments.tensors[slot], first, count); });
     if constexpr (F::kIsIndexed) F::load_indexed(arguments, values, first, count);
   }
@@ -68,16 +81,16 @@ struct ExprRun {
     for (int i = 0; i < N; ++i) handed[i] = F::compute(arguments, values, i, HandedPair{handed[i], second[i]});
   }
 
-  template <int Rank>
-  KC_HD void store(const ExprArguments& arguments, const Place<Rank>& first, int count) {
+  template <class At>
+  KC_HD void store(const ExprArguments& arguments, const At& first, int count) {
     F::each_store(values, [&](int slot, auto& run) { run.store(arguments.tensors[slot], first, count); });
     if constexpr (F::kIsIndexed) F::store_indexed(arguments, values, first, count);
   }
 };
 
 // All three steps: `evaluate<Epilogue>(job.epilogue, Place<3>{{batch, row, column}}, columns - column, sums)`.
-template <class F, int Rank, class Real, int N>
-KC_HD void evaluate(const ExprArguments& arguments, const Place<Rank>& first, int count, Real (&handed)[N]) {
+template <class F, class At, class Real, int N>
+KC_HD void evaluate(const ExprArguments& arguments, const At& first, int count, Real (&handed)[N]) {
   ExprRun<F, N> run;
   run.load(arguments, first, count);
   run.compute(arguments, handed);

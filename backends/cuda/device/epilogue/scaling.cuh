@@ -2,26 +2,40 @@
 #pragma once
 
 #include "backends/cuda/device/block.cuh"
-#include "backends/cuda/device/run.cuh"
+#include "backends/cuda/device/epilogue/fused_expr.cuh"
 #include "numerics/narrow/block_scales.hpp"
 
 namespace kernelc::cuda {
 
-// The bits of the largest magnitude among the first `count`.
-template <bool FiniteOnly, int N>
-KC_HD uint32_t largest_bits(const float (&values)[N], int count) {
-  uint32_t largest = 0;
+// NaN for an infinity, which the cast would saturate. It changes no other value, and no zero's sign.
+KC_HD float finite_or_nan(float x) { return __fmaf_rn(x, 0, x); }
+
+// The same for each. As volatile assembly it is done once, where the compiler would repeat it to save registers.
+template <int N>
+KC_HD void make_finite_or_nan(float (&values)[N]) {
 #pragma unroll
-  for (int i = 0; i < N; ++i) {
-    if (i < count && (!FiniteOnly || isfinite(values[i]))) largest = max(largest, __float_as_uint(values[i]) << 1);
-  }
-  return largest >> 1;
+  for (float& x : values) asm volatile("fma.rn.f32 %0, %1, 0f00000000, %1;" : "=f"(x) : "f"(x));
 }
 
-template <class Fp8, int N>
+// The bits of the largest magnitude among the first `count`. A NaN's lie above infinity's. `MayBeInfinite` is false
+// after `make_finite_or_nan`.
+template <bool FiniteOnly, bool MayBeInfinite = true, int N>
+KC_HD uint32_t largest_bits(const float (&values)[N], int count) {
+  float largest = 0;
+#pragma unroll
+  for (int i = 0; i < N; ++i) {
+    if (i >= count) continue;
+    // fmaxf skips a NaN.
+    largest = FiniteOnly ? fmaxf(largest, fabsf(MayBeInfinite ? finite_or_nan(values[i]) : values[i]))
+                         : maximumf(largest, fabsf(values[i]));
+  }
+  return __float_as_uint(largest);
+}
+
+// `MayBeInfinite` can be false too where an infinite value comes with a multiplier of NaN.
+template <class Fp8, bool MayBeInfinite = true, int N>
 KC_HD Run<Fp8, N> scaled_to(const float (&values)[N], float multiplier) {
-  // The cast would saturate an infinity, so this makes it NaN first. It changes no other value, and no zero's sign.
-  const auto scaled = [&](int i) { return __fmaf_rn(values[i], 0, values[i] * multiplier); };
+  const auto scaled = [&](int i) { return (MayBeInfinite ? finite_or_nan(values[i]) : values[i]) * multiplier; };
   Run<Fp8, N> data;
 #pragma unroll
   for (int i = 0; i < N; i += 4)
@@ -42,13 +56,11 @@ struct RowBlocks {
   // The whole warp must call it.
   template <int N>
   KC_HD static auto scale_of(const float (&values)[N], int count) {
-    constexpr bool kMx = Block == numerics::kMxBlock;
     uint32_t largest = largest_bits<!kMx>(values, count);
 #pragma unroll
     for (int apart = 1; apart < Block / N; apart *= 2)
       largest = max(largest, __shfl_xor_sync(kWholeWarp, largest, apart));
-    if constexpr (kMx) return numerics::mx_scale<Fp8>(largest, Rounding);
-    if constexpr (!kMx) return numerics::float_scale<Fp8>(__uint_as_float(largest));
+    return scale_for(largest);
   }
 
   // `first` is the place of the lane's run of N.
@@ -64,7 +76,56 @@ struct RowBlocks {
                                      const Strided& scales) {
     const auto found = scale_of(values, count);
     store_scale<N>(found.scale, count, first, scales);
-    return scaled_to<Fp8>(values, found.multiplier);
+    return scaled_to<Fp8, !kMx>(values, found.multiplier);
+  }
+
+  // The same for several runs, each in a block of its own, whose Spots spot(layer) gives.
+  // A block's lanes share out the layers, so that each finds and writes one scale.
+  template <class Addressing, int Layers, int N, class SpotOf>
+  KC_HD static void scale_runs(float (&values)[Layers][N], const SpotOf& spot, const Strided& scales,
+                               Run<Fp8, N> (&data)[Layers]) {
+    constexpr int kLanes = Block / N;
+    static_assert(Layers <= kLanes);
+    // A lane may get a block in which its own run is missing. So -1 stands for no values.
+    int32_t largest[Layers];
+#pragma unroll
+    for (int layer = 0; layer < Layers; ++layer) {
+      const int count = spot(layer).count;
+      if constexpr (!kMx) make_finite_or_nan(values[layer]);
+      const uint32_t bits = largest_bits<!kMx, false>(values[layer], Addressing::template filled<N>(count));
+      largest[layer] = count > 0 ? static_cast<int32_t>(bits) : -1;
+    }
+    // In each round, a lane keeps half of its layers and hands the others over.
+#pragma unroll
+    for (int apart = 1; apart < kLanes; apart *= 2) {
+      const bool is_odd = (threadIdx.x & apart) != 0;
+#pragma unroll
+      for (int layer = 0; layer < Layers; layer += 2 * apart) {
+        const int32_t even = largest[layer];
+        const int32_t odd = apart < Layers ? largest[(layer + apart) % Layers] : even;
+        largest[layer] = max(is_odd ? odd : even, __shfl_xor_sync(kWholeWarp, is_odd ? even : odd, apart));
+      }
+    }
+    const auto found = scale_for(max(largest[0], 0));
+    auto block = spot(static_cast<int>(threadIdx.x % Layers)).first;
+    auto& column = block.at[sizeof block.at / sizeof block.at[0] - 1];
+    column = static_cast<Chunk<sizeof column>>(column) / Block;
+    if (largest[0] >= 0 && threadIdx.x % kLanes < Layers)
+      *block.template in<decltype(found.scale)>(scales) = found.scale;
+#pragma unroll
+    for (int layer = 0; layer < Layers; ++layer) {
+      const float multiplier =
+          Layers == 1 ? found.multiplier : __shfl_sync(kWholeWarp, found.multiplier, layer, kLanes);
+      data[layer] = scaled_to<Fp8, false>(values[layer], multiplier);
+    }
+  }
+
+ private:
+  static constexpr bool kMx = Block == numerics::kMxBlock;
+
+  KC_HD static auto scale_for(uint32_t largest) {
+    if constexpr (kMx) return numerics::mx_scale<Fp8>(largest, Rounding);
+    if constexpr (!kMx) return numerics::float_scale<Fp8>(__uint_as_float(largest));
   }
 };
 

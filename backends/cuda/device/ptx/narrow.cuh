@@ -92,14 +92,16 @@ KC_HD uint32_t narrow_pair(float first, float second) {
   return pair;
 }
 
+// In this form ptxas has the second pair's cast do the joining.
+KC_HD uint32_t join_fp8_pairs(uint32_t first, uint32_t second) {
+  uint32_t word;
+  asm("mov.b32 %0, {%1, %2};" : "=r"(word) : "h"(static_cast<uint16_t>(first)), "h"(static_cast<uint16_t>(second)));
+  return word;
+}
+
 template <class Fp8>
 KC_HD uint32_t narrow_four(float a, float b, float c, float d) {
-  // In this form, ptxas has the second cast join the pairs.
-  uint32_t four;
-  asm("mov.b32 %0, {%1, %2};"
-      : "=r"(four)
-      : "h"(static_cast<uint16_t>(narrow_pair<Fp8>(a, b))), "h"(static_cast<uint16_t>(narrow_pair<Fp8>(c, d))));
-  return four;
+  return join_fp8_pairs(narrow_pair<Fp8>(a, b), narrow_pair<Fp8>(c, d));
 }
 
 // T is any float type.

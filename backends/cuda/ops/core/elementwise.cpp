@@ -1,4 +1,4 @@
-// elementwise: one kernel for each fused expression.
+// elementwise: a general kernel for each fused expression, and for most an aligned one.
 #include "backends/common/ops/core/elementwise.hpp"
 #include "backends/cuda/host/patching.hpp"
 
@@ -10,7 +10,7 @@ class Elementwise : public OperationOf<backends::ElementwiseOp> {
   using OperationOf::OperationOf;
 
   TranslationUnit unit() const override {
-    return tile_config_.unit("elementwise", "core/elementwise.cuh", "using FusedExpr = Fused;",
+    return tile_config_.unit({"elementwise"}, "core/elementwise.cuh", "using FusedExpr = Fused;",
                              expr_source("Fused", op().expr));
   }
 
@@ -19,8 +19,9 @@ class Elementwise : public OperationOf<backends::ElementwiseOp> {
     backends::Axes axes(op().range(launch));
     axes.add(job.expr, slots_);
     axes.simplify();
-    job.patching = tile_config_.patching(axes);
-    queue.start(0, job.patching.count, job);
+    const bool is_aligned = tile_config_.aligned_check(axes).expr(job.expr, slots_).holds();
+    job.patching = tile_config_.patching(axes, is_aligned);
+    queue.start(is_aligned ? 1 : 0, job.patching.count, job);
   }
 
  private:

@@ -13,7 +13,7 @@ class Gather : public OperationOf<backends::GatherOp> {
       : OperationOf(target, source), tile_config_(op().types.out.rank, 16 / op().element_bytes, 2) {}
 
   TranslationUnit unit() const override {
-    return tile_config_.unit("gather", "core/gather.cuh",
+    return tile_config_.unit({"gather"}, "core/gather.cuh",
                              fmt::format("using Element = Chunk<{}>;\n  using Index = {};", op().element_bytes,
                                          device_type(op().types.indices.element)));
   }

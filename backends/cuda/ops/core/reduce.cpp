@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "backends/common/ops/core/reduce.hpp"
+#include "backends/cuda/host/addressing.hpp"
 #include "backends/cuda/host/expr_source.hpp"
 #include "backends/cuda/host/operands.hpp"
 #include "backends/cuda/ops/core/reduce_arguments.hpp"
@@ -55,16 +56,19 @@ class Reduce : public OperationOf<backends::ReduceOp> {
                                                           : "kSquare",
                           op().kind == ReduceKind::kNorm2)
             : fmt::format("using ReductionState = {};", reduction_state_type(op().kind, op().working));
-    return generated_unit(
-        "reduce", "core/reduce.cuh",
+    std::vector<Kernel> kernels =
         op().is_exact
             ? std::vector<Kernel>{{"reduce_exactly", "Traits"}, {"round_exact_sums", "Traits", kWarpThreads}}
-            : std::vector<Kernel>{{"reduce", "Traits"}, {"merge_states", "Traits"}},
+            : std::vector<Kernel>{{"reduce", "Traits"}, {"merge_states", "Traits"}};
+    if (has_aligned_kernel_) kernels.emplace_back("reduce", "AlignedTraits");
+    return generated_unit(
+        "reduce", "core/reduce.cuh", std::move(kernels),
         expr_source("Before", op().prologue) + expr_source("After", op().epilogue) +
-            fmt::format(
-                "struct Traits {{\n  using Term = {};\n  using Prologue = Before;\n  using Epilogue = After;\n"
-                "  static constexpr int kKept = {}, kReduced = {}, kRun = {}, kLayers = {};\n  {}\n}};\n",
-                device_type(op().working), kept_, reduced_, run_, layers_, members));
+            traits_source(
+                fmt::format("using Term = {};\n  using Prologue = Before;\n  using Epilogue = After;\n"
+                            "  static constexpr int kKept = {}, kReduced = {}, kRun = {}, kLayers = {};\n  {}",
+                            device_type(op().working), kept_, reduced_, run_, layers_, members),
+                has_aligned_kernel_ ? std::optional("") : std::nullopt));
   }
 
   size_t scratch_size(const Launch& launch) const override {
@@ -111,26 +115,43 @@ class Reduce : public OperationOf<backends::ReduceOp> {
   // Gives the number of blocks for one part.
   static int64_t share_out(ReduceArguments& job, int64_t runs_each) {
     const int64_t least_width = job.is_across ? threads_for(job.results, kMostWidth) : 1;
-    job.depth = threads_for(divide_up(job.runs, runs_each), kBlockThreads / least_width);
-    return divide_up(job.results, kBlockThreads / job.depth);
+    const int32_t depth = threads_for(divide_up(job.runs, runs_each), kBlockThreads / least_width);
+    job.depth_shift = std::countr_zero(static_cast<uint32_t>(depth));
+    return divide_up(job.results, kBlockThreads / depth);
+  }
+
+  // The aligned kernel adds the same terms in the same order. It needs each result's terms in one line.
+  bool is_aligned(const ReduceArguments& job) const {
+    if (!has_aligned_kernel_ || job.runs != job.line_runs) return false;
+    backends::Axes::Sizes sizes;
+    sizes.fill(1);
+    std::copy_n(std::end(job.kept) - kept_, kept_, sizes.end() - kept_ - reduced_);
+    sizes.back() = job.reduced[backends::kColumnAxis];
+    return AlignedCheck(sizes, kept_ + reduced_, run_)
+        .expr(job.prologue, prologue_)
+        .elements(job.companion, KC_ELEMENT_I8)
+        .holds();
   }
 
   void launch_states(ReduceArguments job, Queue& queue) const {
     const int64_t runs_each = int64_t{2} * layers_;
     const int64_t blocks = share_out(job, runs_each);
-    cut(job, kWantedReduceBlocks / blocks, job.depth * runs_each);
-    queue.start(0, blocks * job.parts, job);
+    cut(job, kWantedReduceBlocks / blocks, runs_each << job.depth_shift);
+    job.items = blocks * job.parts;
+    queue.start(is_aligned(job) ? 2 : 0, job.items, job);
     if (job.parts == 1) return;
     job.runs = std::exchange(job.parts, 1);
     job.is_across = true;
-    const int64_t merging_blocks = share_out(job, 1);
-    queue.start(1, merging_blocks, job);
+    job.items = share_out(job, 1);
+    queue.start(1, job.items, job);
   }
 
   const backends::ExprSlots prologue_{op().prologue};
   const backends::ExprSlots epilogue_{op().epilogue};
   const int kept_ = op().epilogue.rank;
   const int reduced_ = std::max(op().prologue.rank - kept_, 1);
+  // An exact sum is bound by its arithmetic.
+  const bool has_aligned_kernel_ = !op().is_exact && suits_aligned_kernel(op().prologue);
   int run_ = 1;
   int layers_ = 1;
 };

@@ -1,12 +1,12 @@
 // Reductions of what a prologue yields. Sums are merged in a fixed order, so results are the same from run to run.
 //
-// A Traits has Term, Prologue, Epilogue; kKept and kReduced, the numbers of axes; kRun and kLayers, the length and
-// the number of the runs that a thread loads at a time; and either ReductionState, or for exact sums kTerms and
-// kTakesRoot.
+// A Traits has Addressing, Term, Prologue, Epilogue; kKept and kReduced, the numbers of axes; kRun and kLayers, the
+// length and the number of the runs that a thread loads at a time; and either ReductionState, or for exact sums
+// kTerms and kTakesRoot.
 #pragma once
 
-#include "backends/cuda/device/epilogue/fused_expr.cuh"
 #include "backends/cuda/device/exact_sum.cuh"
+#include "backends/cuda/device/expr_layers.cuh"
 #include "backends/cuda/ops/core/reduce_arguments.hpp"
 #include "numerics/functions/reduction_states.hpp"
 
@@ -19,7 +19,8 @@ class Reduction {
  public:
   using Term = typename Traits::Term;
   static constexpr int kRun = Traits::kRun;
-  using TermPlace = Place<Traits::kKept + Traits::kReduced>;
+  using Addressing = typename Traits::Addressing;
+  using Index = typename Addressing::Index;
 
   KC_HD Reduction(const ReduceArguments& job, int64_t result)
       : job_(job), result_(backends::place_numbered<kResultRank, 0>(result, job.kept)) {}
@@ -27,26 +28,23 @@ class Reduction {
   // Calls visit(place, terms, count) for the runs of a part that begin with `start` and are `step` apart.
   template <class Visit>
   KC_HD void for_each_run(int part, int start, int step, const Visit& visit) const {
-    const int64_t end = numerics::lesser((part + 1) * job_.part_runs, job_.runs);
+    const auto end = static_cast<Index>(numerics::lesser((part + 1) * job_.part_runs, job_.runs));
 #pragma unroll 1
-    for (int64_t first = part * job_.part_runs + start; first < end; first += int64_t{step} * Traits::kLayers) {
+    for (auto first = static_cast<Index>(part * job_.part_runs + start); first < end;
+         first += step * Traits::kLayers) {
+      TermSpot spots[Traits::kLayers];
+#pragma unroll
+      for (int layer = 0; layer < Traits::kLayers; ++layer) spots[layer] = spot_of(first + layer * step, end);
       ExprRun<typename Traits::Prologue, kRun> runs[Traits::kLayers];
-      TermPlace places[Traits::kLayers];
-      int counts[Traits::kLayers];
+      load_layers<Addressing>(runs, job_.prologue, [&](int layer) { return spots[layer]; });
 #pragma unroll
       for (int layer = 0; layer < Traits::kLayers; ++layer) {
-        const int64_t run = first + int64_t{layer} * step;
-        places[layer] = place_of(run < end ? run : first);
-        const int64_t left = job_.reduced[kColumnAxis] - places[layer].at[Traits::kKept + Traits::kReduced - 1];
-        counts[layer] = run < end ? static_cast<int>(numerics::lesser<int64_t>(left, kRun)) : 0;
-        runs[layer].load(job_.prologue, places[layer], counts[layer]);
-      }
-#pragma unroll
-      for (int layer = 0; layer < Traits::kLayers; ++layer) {
+        const auto& [place, count] = spots[layer];
+        if (layer > 0 && count == 0) break;
         Term terms[kRun] = {};
         runs[layer].compute(job_.prologue, terms);
-        runs[layer].store(job_.prologue, places[layer], counts[layer]);
-        visit(places[layer], terms, counts[layer]);
+        runs[layer].store(job_.prologue, place, count);
+        visit(place, terms, Addressing::template filled<kRun>(count));
       }
     }
   }
@@ -60,15 +58,22 @@ class Reduction {
  private:
   static constexpr int kResultRank = numerics::greater(Traits::kKept, 1);
 
-  KC_HD TermPlace place_of(int64_t run) const {
-    const int64_t line = Traits::kReduced == 1 || run < job_.line_runs ? 0 : run / job_.line_runs;
-    auto along = backends::place_numbered<Traits::kReduced, 1>(line, job_.reduced);
-    along.at[Traits::kReduced - 1] = (run - line * job_.line_runs) * kRun;
-    TermPlace place;
+  using TermSpot = Spot<Traits::kKept + Traits::kReduced, Addressing>;
+
+  // Under AlignedAddressing, the reduced axes have been merged into the last.
+  KC_HD TermSpot spot_of(Index run, Index end) const {
+    const bool is_first_line = Addressing::kIsAligned || Traits::kReduced == 1 || run < job_.line_runs;
+    const Index line = is_first_line ? 0 : run / job_.line_runs;
+    const auto along = backends::place_numbered<Traits::kReduced, 1>(line, job_.reduced);
+    TermSpot spot;
 #pragma unroll
     for (int axis = 0; axis < Traits::kKept + Traits::kReduced; ++axis)
-      place.at[axis] = axis < Traits::kKept ? result_.at[axis] : along.at[axis - Traits::kKept];
-    return place;
+      spot.first.at[axis] = axis < Traits::kKept ? result_.at[axis] : along.at[axis - Traits::kKept];
+    const Index column = (run - line * job_.line_runs) * kRun;
+    spot.first.at[Traits::kKept + Traits::kReduced - 1] = column;
+    const int count = Addressing::kIsAligned ? kRun : clamped_count<kRun>(job_.reduced[kColumnAxis] - column);
+    spot.count = run < end ? count : 0;
+    return spot;
   }
 
   const ReduceArguments& job_;
@@ -79,16 +84,21 @@ class Reduction {
 template <class Traits, class Gather>
 KC_HD void reduce_in_groups(const ReduceArguments& job, const Gather& gather) {
   using ReductionState = typename Traits::ReductionState;
-  const int width = kBlockThreads / job.depth;
+  using Index = typename Traits::Addressing::Index;
+  const int depth = 1 << job.depth_shift;
+  const int width = kBlockThreads >> job.depth_shift;
   const int thread = static_cast<int>(threadIdx.x);
-  const int start = job.is_across ? thread / width : thread % job.depth;
-  for (int64_t item = blockIdx.x; item < divide_up(job.results, width) * job.parts; item += gridDim.x) {
-    const auto part = static_cast<int>(item % job.parts);
-    const int64_t result = item / job.parts * width + (job.is_across ? thread % width : thread / job.depth);
+  const int start = job.is_across ? (thread << job.depth_shift) / kBlockThreads : thread & (depth - 1);
+#pragma unroll 1
+  for (Index item = blockIdx.x; item < static_cast<Index>(job.items); item += gridDim.x) {
+    // Only a few items are ever cut into parts.
+    const Index block = job.parts == 1 ? item : static_cast<uint32_t>(item) / job.parts;
+    const auto part = static_cast<int>(item - block * job.parts);
+    const Index result = block * width + (job.is_across ? thread & (width - 1) : thread >> job.depth_shift);
     const Reduction<Traits> reduction(job, result);
     ReductionState state;
     if (result < job.results) gather(reduction, result, part, start, state);
-    if (job.depth > 1) state = merge_in_groups(state, job.depth, job.is_across ? width : 1);
+    if (depth > 1) state = merge_in_groups(state, depth, job.is_across ? width : 1);
     if (start != 0 || result >= job.results) continue;
     if (job.parts == 1) {
       reduction.finish(state.result());
@@ -102,11 +112,11 @@ template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads, 1) reduce(const __grid_constant__ ReduceArguments job) {
   await_prior_grids();
   reduce_in_groups<Traits>(job, [&](const Reduction<Traits>& reduction, int64_t, int part, int start, auto& state) {
-    reduction.for_each_run(part, start, job.depth, [&](const auto& place, const auto& terms, int count) {
+    reduction.for_each_run(part, start, 1 << job.depth_shift, [&](const auto& place, const auto& terms, int count) {
       if constexpr (numerics::TakesPositions<typename Traits::ReductionState>) {
         IndexRun positions;
         positions.load(job.companion, place, count);
-        if (count > 0) state.add_run(terms, count, positions.first, positions.step);
+        state.add_run(terms, count, positions.first, positions.step);
       } else {
 #pragma unroll
         for (int i = 0; i < Traits::kRun; ++i) {
@@ -123,7 +133,7 @@ __global__ void __launch_bounds__(kBlockThreads, 1) merge_states(const __grid_co
   await_prior_grids();
   reduce_in_groups<Traits>(job, [&](const Reduction<Traits>&, int64_t result, int, int start, auto& state) {
 #pragma unroll 4
-    for (int64_t part = start; part < job.runs; part += job.depth)
+    for (int64_t part = start; part < job.runs; part += 1 << job.depth_shift)
       state.merge(static_cast<const typename Traits::ReductionState*>(job.partials)[part * job.results + result]);
   });
 }

@@ -17,10 +17,11 @@ struct ReduceArguments {
   int64_t runs;
   int64_t line_runs;
   int64_t part_runs;
+  int64_t items;  // a block's results, times the parts
   int32_t parts;
-  int32_t depth;   // this many threads share a part of a result
-  bool is_across;  // whether neighbouring threads have different results
-  void* partials;  // [part][result], or for exact sums a zeroed LongAccumulator for each result
+  int32_t depth_shift;  // 2^this threads share a part of a result
+  bool is_across;       // whether neighbouring threads have different results
+  void* partials;       // [part][result], or for exact sums a zeroed LongAccumulator for each result
 };
 
 }  // namespace kernelc::cuda

@@ -29,6 +29,7 @@ struct DequantizeArguments {
   backends::Strided out;
   Patching patching;
   int64_t blocks[backends::kAxes];
+  Divider by_blocks[backends::kAxes];  // the same, for the aligned kernel
 };
 
 }  // namespace kernelc::cuda

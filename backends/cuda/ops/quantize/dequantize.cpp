@@ -1,4 +1,4 @@
-// dequantize: blocks are run-time arguments, so one kernel serves each set of types.
+// dequantize: blocks are run-time arguments, so the same kernels serve each set of types.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -16,7 +16,7 @@ class Dequantize : public OperationOf<backends::DequantizeOp> {
 
   TranslationUnit unit() const override {
     return tile_config_.unit(
-        "dequantize", "quantize/dequantize.cuh",
+        {"dequantize"}, "quantize/dequantize.cuh",
         fmt::format("using Fp8 = {};\n  using Scale = {};\n  using Real = {};\n  using Out = {};",
                     device_type(op().types.data.element), device_type(op().types.scales.element),
                     op().types.out.element == KC_ELEMENT_F64 ? "double" : "float",
@@ -31,14 +31,24 @@ class Dequantize : public OperationOf<backends::DequantizeOp> {
     axes.add(job.in.data);
     axes.add_blocked(job.in.scales, op().block);
     axes.simplify();
-    job.patching = tile_config_.patching(axes);
+    // In the aligned kernel, a run has one scale.
+    const bool is_aligned =
+        (job.in.scales.strides[backends::kColumnAxis] == 0 || axes.blocks().back() % tile_config_.run == 0) &&
+        tile_config_.aligned_check(axes)
+            .runs(job.out, op().types.out.element)
+            .runs(job.in.data, op().types.data.element)
+            .elements(job.in.scales, op().types.scales.element, axes.blocks())
+            .holds();
+    job.patching = tile_config_.patching(axes, is_aligned);
+    std::ranges::transform(axes.blocks(), job.by_blocks,
+                           [](int64_t size) { return Divider::by(std::min<int64_t>(size, INT32_MAX)); });
     std::ranges::copy(axes.blocks(), job.blocks);
-    queue.start(0, job.patching.count, job);
+    queue.start(is_aligned ? 1 : 0, job.patching.count, job);
   }
 
  private:
   const TileConfig tile_config_{static_cast<int>(op().block.size()),
-                                backends::is_16_bit(op().types.out.element) ? 8 : 4, 2};
+                                backends::is_16_bit(op().types.out.element) ? 8 : 4, 2, 4};
 };
 
 }  // namespace

@@ -1,7 +1,7 @@
 // Multiplies FP8 values by their blocks' scales. `Traits` is a TileConfig with the types Fp8, Scale, Real and Out.
 #pragma once
 
-#include "backends/cuda/device/patch.cuh"
+#include "backends/cuda/device/aligned_patch.cuh"
 #include "backends/cuda/device/ptx/dependent_launch.cuh"
 #include "backends/cuda/ops/quantize/arguments.hpp"
 
@@ -35,15 +35,28 @@ KC_HD void load_scales(const DequantizeArguments& job, const Spot<Traits::kRank>
 }
 
 template <class Traits>
+KC_HD void load_scales(const DequantizeArguments& job, const Spot<Traits::kRank, AlignedAddressing>& spot,
+                       typename Traits::Scale (&scales)[Traits::kRun]) {
+  using Scale = typename Traits::Scale;
+  AlignedPlace<Traits::kRank> block;
+#pragma unroll
+  for (int axis = 0; axis < Traits::kRank; ++axis)
+    block.at[axis] = spot.first.at[axis] / job.by_blocks[backends::kAxes - Traits::kRank + axis];
+  const Scale only = spot.count > 0 ? *block.template in<Scale>(job.in.scales) : Scale{};
+#pragma unroll
+  for (Scale& scale : scales) scale = only;
+}
+
+template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads) dequantize(const __grid_constant__ DequantizeArguments job) {
   constexpr int N = Traits::kRun;
   using Real = typename Traits::Real;
   using Out = typename Traits::Out;
   await_prior_grids();
-  for (int64_t item = blockIdx.x; item < job.patching.count; item += gridDim.x) {
-    const Patch<Traits> patch(job.patching, item);
+  for_each_patch<Traits>(job.patching, [&](const auto& patch) {
     Run<typename Traits::Fp8, N> data[Traits::kLayers];
     typename Traits::Scale scales[Traits::kLayers][N];
+    Run<Out, N> out[Traits::kLayers];
 #pragma unroll
     for (int layer = 0; layer < Traits::kLayers; ++layer) {
       patch.load(data[layer], job.in.data, layer);
@@ -52,19 +65,20 @@ __global__ void __launch_bounds__(kBlockThreads) dequantize(const __grid_constan
 #pragma unroll
     for (int layer = 0; layer < Traits::kLayers; ++layer) {
       patch.settle(data[layer], job.in.data);
-      Run<Out, N> out;
+      float pending = 0;
 #pragma unroll
       for (int i = 0; i < N; ++i) {
-        const Real product = Real{widen(data[layer][i])} * Real{widen(scales[layer][i])};
+        const float2 pair = widen_pair<typename Traits::Fp8>(data[layer].words[i / 4] >> (i % 4 / 2 * 16));
+        const Real product = Real{i % 2 == 0 ? pair.x : pair.y} * Real{widen(scales[layer][i])};
         if constexpr (kSameType<Out, Real>) {
-          out.set(i, product);
+          out[layer].set(i, product);
         } else {
-          out.set(i, narrow<Out>(product));
+          out[layer].set_pair(i, rounded_pair<Out>(i, product, pending));
         }
       }
-      patch.store(out, job.out, layer);
     }
-  }
+    patch.store(out, job.out, 0);
+  });
 }
 
 }  // namespace kernelc::cuda

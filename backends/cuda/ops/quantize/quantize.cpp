@@ -18,7 +18,7 @@ class Quantize : public OperationOf<backends::QuantizeOp> {
     constexpr std::array kKernels{"quantize_tensor", "quantize_rows", "quantize_squares"};
     const std::string target = how_.blocked_axes() == 1 ? "Blocks = " + row_blocks_type(how_)
                                                         : fmt::format("Fp8 = {}", device_type(how_.element));
-    return tile_config_.unit(kKernels.at(how_.blocked_axes()), "quantize/quantize.cuh",
+    return tile_config_.unit({kKernels.at(how_.blocked_axes())}, "quantize/quantize.cuh",
                              fmt::format("using Prologue = Before;\n  using {};", target),
                              expr_source("Before", op().prologue));
   }
@@ -34,8 +34,12 @@ class Quantize : public OperationOf<backends::QuantizeOp> {
     axes.add(job.prologue, slots_);
     axes.simplify(how_.blocked_axes());
     const int width = static_cast<int>(how_.block.back());
-    job.patching = how_.is_square() ? tile_config_.squares(axes, width) : tile_config_.patching(axes, width);
-    if (how_.blocked_axes() > 0) return queue.start(0, job.patching.count, job);
+    const bool is_aligned =
+        tile_config_.aligned_check(axes).expr(job.prologue, slots_).scaled(job.out, how_, axes).holds();
+    const size_t kernel = is_aligned ? 1 : 0;
+    job.patching =
+        how_.is_square() ? tile_config_.squares(axes, width) : tile_config_.patching(axes, is_aligned, width);
+    if (how_.blocked_axes() > 0) return queue.start(kernel, job.patching.count, job);
 
     job.survey = static_cast<TensorSurvey*>(launch.scratch);
     if (launch.history != nullptr) {
@@ -45,9 +49,9 @@ class Quantize : public OperationOf<backends::QuantizeOp> {
     }
     // An empty tensor has a scale too.
     const int64_t blocks = std::clamp<int64_t>(job.patching.count, 1, TensorSurvey::kMostBlocks);
-    queue.start_persistent(0, blocks, job);
+    queue.start_persistent(kernel, blocks, job);
     job.is_second = true;
-    queue.start_persistent(0, blocks, job);
+    queue.start_persistent(kernel, blocks, job);
   }
 
  private:

@@ -2,23 +2,24 @@
 // others.
 #pragma once
 
+#include "backends/cuda/device/aligned_patch.cuh"
 #include "backends/cuda/device/block_reduce.cuh"
 #include "backends/cuda/device/epilogue/scaling.cuh"
-#include "backends/cuda/device/patch.cuh"
 #include "backends/cuda/ops/quantize/arguments.hpp"
 
 namespace kernelc::cuda {
 
 template <class Traits>
-__global__ void __launch_bounds__(kBlockThreads) quantize_rows(const __grid_constant__ QuantizeArguments job) {
+__global__ void __launch_bounds__(kBlockThreads, 1) quantize_rows(const __grid_constant__ QuantizeArguments job) {
   await_prior_grids();
-  for (int64_t item = blockIdx.x; item < job.patching.count; item += gridDim.x) {
-    const Patch<Traits> patch(job.patching, item);
-    patch.template evaluate<typename Traits::Prologue>(job.prologue, 0, true, [&](int layer, const auto& values) {
-      const auto [first, count] = patch.spot(layer);
-      patch.store(Traits::Blocks::to_scaled(values, count, first, job.out.scales), job.out.data, layer);
-    });
-  }
+  for_each_patch<Traits>(job.patching, [&](const auto& patch) {
+    float values[Traits::kLayers][Traits::kRun] = {};
+    patch.template evaluate<typename Traits::Prologue>(job.prologue, 0, true, values);
+    Run<typename Traits::Blocks::Data, Traits::kRun> data[Traits::kLayers];
+    Traits::Blocks::template scale_runs<typename Traits::Addressing>(
+        values, [&](int layer) { return patch.spot(layer); }, job.out.scales, data);
+    patch.store(data, job.out.data, 0);
+  });
 }
 
 // A thread's part in one pass over many runs that share a scale. Without a multiplier it only measures them.
@@ -29,20 +30,30 @@ struct ScalingPass {
   uint32_t largest = 0;
   uint64_t above_limit = 0;
 
-  KC_HD void take(const QuantizeArguments& job, const Patch<Traits>& patch, int first_layer) {
+  template <class AnyPatch>
+  KC_HD void take(const QuantizeArguments& job, const AnyPatch& patch, int first_layer) {
+    constexpr int N = Traits::kRun;
     const bool writes = multiplier != 0;
-    patch.template evaluate<typename Traits::Prologue>(
-        job.prologue, first_layer, writes, [&](int layer, const auto& values) {
-          const int count = patch.spot(layer).count;
-          const uint32_t found = largest_bits<true>(values, count);
-          largest = max(largest, found);
-          if (limit != 0 && __uint_as_float(found) > limit) {
+    float values[Traits::kLayers][N] = {};
+    patch.template evaluate<typename Traits::Prologue>(job.prologue, first_layer, writes, values);
 #pragma unroll
-            for (int i = 0; i < Traits::kRun; ++i)
-              above_limit += i < count && isfinite(values[i]) && fabsf(values[i]) > limit ? 1 : 0;
-          }
-          if (writes) patch.store(scaled_to<typename Traits::Fp8>(values, multiplier), job.out.data, layer);
-        });
+    for (int layer = 0; layer < Traits::kLayers; ++layer) {
+      const int count = patch.spot(first_layer + layer).count;
+      const int filled = Traits::Addressing::template filled<N>(count);
+      make_finite_or_nan(values[layer]);
+      const uint32_t bits = largest_bits<true, false>(values[layer], filled);
+      const uint32_t found = count > 0 ? bits : 0;
+      largest = max(largest, found);
+      if (limit == 0 || __uint_as_float(found) <= limit) continue;
+#pragma unroll
+      for (int i = 0; i < N; ++i) above_limit += i < filled && fabsf(values[layer][i]) > limit ? 1 : 0;
+    }
+    if (!writes) return;
+    Run<typename Traits::Fp8, N> data[Traits::kLayers];
+#pragma unroll
+    for (int layer = 0; layer < Traits::kLayers; ++layer)
+      data[layer] = scaled_to<typename Traits::Fp8, false>(values[layer], multiplier);
+    patch.store(data, job.out.data, first_layer);
   }
 
   KC_HD float largest_of_block() const { return __uint_as_float(highest_of_group(largest, kBlockThreads)); }
@@ -59,20 +70,19 @@ template <class Traits>
 __global__ void __launch_bounds__(kBlockThreads) quantize_squares(const __grid_constant__ QuantizeArguments job) {
   constexpr int kAllLayers = numerics::kScaleBlock * numerics::kScaleBlock / (kBlockThreads * Traits::kRun);
   await_prior_grids();
-  for (int64_t item = blockIdx.x; item < job.patching.count; item += gridDim.x) {
-    const Patch<Traits> patch(job.patching, item);
+  for_each_patch<Traits>(job.patching, [&](const auto& patch) {
     ScalingPass<Traits> pass;
 #pragma unroll 1
     for (int step = 0; step < 2 * kAllLayers; step += Traits::kLayers) {
       if (step == kAllLayers) {
-        Place<Traits::kRank> block = patch.origin();
+        auto block = patch.origin();
         block.at[Traits::kRank - 2] /= numerics::kScaleBlock;
         block.at[Traits::kRank - 1] /= numerics::kScaleBlock;
         pass.scale_by(pass.largest_of_block(), block.template in<float>(job.out.scales), threadIdx.x == 0);
       }
       pass.take(job, patch, step % kAllLayers);
     }
-  }
+  });
 }
 
 KC_HD float largest_finite(const float* values, int64_t count) {
@@ -106,10 +116,8 @@ __global__ void __launch_bounds__(kBlockThreads) quantize_tensor(const __grid_co
 
   ScalingPass<Traits> pass{.limit = job.is_second ? 0 : known};
   if (job.is_second || known != 0) pass.scale_by(known, static_cast<float*>(job.out.scales.data), leads);
-  for (int64_t item = blockIdx.x; item < job.patching.count; item += gridDim.x) {
-    // The second starts with what the first has left in the cache.
-    pass.take(job, Patch<Traits>(job.patching, job.is_second ? job.patching.count - 1 - item : item), 0);
-  }
+  // The second starts with what the first has left in the cache.
+  for_each_patch<Traits>(job.patching, [&](const auto& patch) { pass.take(job, patch, 0); }, job.is_second);
   if (job.is_second) return;
 
   const float largest = pass.largest_of_block();

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "backends/common/ops/sparse/spmv.hpp"
+#include "backends/cuda/host/addressing.hpp"
 #include "backends/cuda/host/emulation.hpp"
 #include "backends/cuda/ops/sparse/operands.hpp"
 #include "backends/cuda/ops/sparse/spmv_arguments.hpp"
@@ -16,15 +17,16 @@ class Spmv : public OperationOf<backends::SpmvOp> {
   using OperationOf::OperationOf;
 
   TranslationUnit unit() const override {
-    return generated_unit(
-        "sparse_spmv", "sparse/spmv.cuh",
-        {{op().is_exact ? "sparse::exact_spmv" : "sparse::spmv", "Traits", kThreads},
-         {op().is_exact ? "sparse::exact_hubs" : "sparse::add_hub_pieces", "Traits", kThreads}},
-        expr_source("After", op().epilogue) +
-            fmt::format("struct Traits {{\n  using Value = {};\n  using Element = {};\n  using Method = {};\n"
-                        "  using Epilogue = After;\n}};\n",
-                        device_type(op().types.values.element), device_type(op().element),
-                        method_type(op().method, target())));
+    std::vector<Kernel> kernels{
+        {op().is_exact ? "sparse::exact_spmv" : "sparse::spmv", "Traits", kThreads},
+        {op().is_exact ? "sparse::exact_hubs" : "sparse::add_hub_pieces", "Traits", kThreads}};
+    if (has_aligned_kernel_) kernels.emplace_back("sparse::spmv", "AlignedTraits", kThreads);
+    const std::string members = fmt::format(
+        "using Value = {};\n  using Element = {};\n  using Method = {};\n  using Epilogue = After;",
+        device_type(op().types.values.element), device_type(op().element), method_type(op().method, target()));
+    return generated_unit("sparse_spmv", "sparse/spmv.cuh", std::move(kernels),
+                          expr_source("After", op().epilogue) +
+                              traits_source(members, has_aligned_kernel_ ? std::optional("") : std::nullopt));
   }
 
   size_t scratch_size(const Launch& launch) const override {
@@ -52,7 +54,12 @@ class Spmv : public OperationOf<backends::SpmvOp> {
     const int64_t warps =
         std::max(divide_up(pattern.rows * lanes, kWarpThreads),
                  std::min(pattern.entries >> (kLongLevel + 1), pattern.rows + most_partial_rows(pattern.entries)));
-    queue.start(0, divide_up(warps, kWarps), job);
+    const bool is_aligned = has_aligned_kernel_ && values.strides[backends::kRowAxis] == 1 &&
+                            x.strides[backends::kColumnAxis] == 1 &&
+                            AlignedCheck(backends::Axes(std::array{heads, features, pattern.rows}).sizes(), 1, 1)
+                                .expr(epilogue, slots_)
+                                .holds();
+    queue.start(is_aligned ? 2 : 0, divide_up(warps, kWarps), job);
     queue.start_persistent(1, divide_up(most_hubs(pattern.entries) * heads * features, op().is_exact ? 1 : kWarps),
                            job);
   }
@@ -70,6 +77,8 @@ class Spmv : public OperationOf<backends::SpmvOp> {
   }
 
   const backends::ExprSlots slots_{op().epilogue};
+  // Emulated and exact sums take so many instructions that the addresses don't matter.
+  const bool has_aligned_kernel_ = op().method == backends::Method::kNative && suits_aligned_kernel(op().epilogue);
 };
 
 }  // namespace

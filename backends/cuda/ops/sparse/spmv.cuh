@@ -1,7 +1,8 @@
 // A sparse matrix times vectors, one at a time. A long piece gets a whole warp, and shorter ones share one, each
 // with pieces of about its own length.
 //
-// A Traits has Value, Element, Method and Epilogue.
+// A Traits has Addressing, Value, Element, Method and Epilogue. Under AlignedAddressing there is one vector, and it
+// and the values are contiguous.
 #pragma once
 
 #include "backends/cuda/device/epilogue/fused_expr.cuh"
@@ -40,28 +41,37 @@ class VectorProduct {
   KC_HD Terms terms(uint32_t first, int step, uint32_t end) const {
     const int64_t value_stride = job_.values.strides[kRowAxis];
     const int64_t x_stride = job_.x.strides[kColumnAxis];
-    if (places_.array == nullptr && value_stride == 1 && x_stride == 1) return gather(first, step, end, {}, 1, 1);
-    return gather(first, step, end, places_, value_stride, x_stride);
+    const bool is_contiguous = kIsAligned || (value_stride == 1 && x_stride == 1);
+    if (places_.array == nullptr && is_contiguous) return gather(first, step, end, {}, 1, 1);
+    return gather(first, step, end, places_, kIsAligned ? 1 : value_stride, kIsAligned ? 1 : x_stride);
   }
 
   KC_HD void finish(int32_t row, Sum sum) const {
     Sum handed[] = {sum};
-    evaluate<typename Traits::Epilogue>(job_.epilogue, Place<3>{{origin_.at[0], origin_.at[1], row}}, 1, handed);
+    if constexpr (kIsAligned) {
+      evaluate<typename Traits::Epilogue>(job_.epilogue, AlignedPlace<1>{{static_cast<uint32_t>(row)}}, 1, handed);
+    } else {
+      evaluate<typename Traits::Epilogue>(job_.epilogue, Place<3>{{origin_.at[0], origin_.at[1], row}}, 1, handed);
+    }
   }
 
  private:
+  static constexpr bool kIsAligned = Traits::Addressing::kIsAligned;
+
   // All columns are asked for before any is used.
   KC_HD Terms gather(uint32_t first, int step, uint32_t end, Places places, int64_t value_stride,
                      int64_t x_stride) const {
     int32_t columns[kLaneEntries];
     Terms batch;
 #pragma unroll
-    for (int i = 0; i < kLaneEntries; ++i, first += step) {
-      columns[i] = first < end ? __ldg(columns_ + first) : -1;
-      batch.values[i] = first < end ? widen(values_[places[first] * value_stride]) : 0;
+    for (int i = 0; i < kLaneEntries; ++i) {
+      const uint32_t entry = first + i * step;
+      columns[i] = entry < end ? __ldg(columns_ + entry) : 0;
+      batch.values[i] = entry < end ? widen(values_[places[entry] * value_stride]) : 0;
     }
 #pragma unroll
-    for (int i = 0; i < kLaneEntries; ++i) batch.x[i] = columns[i] >= 0 ? widen(x_[columns[i] * x_stride]) : 0;
+    for (int i = 0; i < kLaneEntries; ++i)
+      batch.x[i] = first + i * step < end ? widen(x_[columns[i] * x_stride]) : 0;
     return batch;
   }
 
@@ -92,15 +102,17 @@ KC_HD T merge_lanes(T value, int lanes) {
 // Calls visit(product, piece, its index, lanes, vector) in each warp. A lane with nothing to do has a line of -1.
 template <class Traits, class Visit>
 KC_HD void for_each_piece(const SpmvArguments& job, const Lines& lines, const Visit& visit) {
+  using Index = typename Traits::Addressing::Index;
+  const int vectors = Traits::Addressing::kIsAligned ? 1 : job.heads * job.features;
   const int groups = kWarpThreads >> job.lane_bits;
   const int tasks = lines.long_count + ((lines.piece_count - lines.long_count + groups - 1) >> (5 - job.lane_bits));
 #pragma unroll 1
-  for (int vector = 0; vector < job.heads * job.features; ++vector) {
+  for (int vector = 0; vector < vectors; ++vector) {
     const VectorProduct<Traits> product(job, lines, vector);
 #pragma unroll 1
-    for (int64_t task = warp_in_grid(); task < tasks; task += warps_in_grid()) {
+    for (auto task = static_cast<Index>(warp_in_grid()); task < tasks; task += warps_in_grid()) {
       const bool is_long = task < lines.long_count;
-      const int64_t index =
+      const Index index =
           is_long ? task : lines.long_count + (task - lines.long_count) * groups + (lane_index() >> job.lane_bits);
       const Piece piece = index < lines.piece_count ? lines.pieces.in(job.format)[index] : Piece{-1, 0, 0, -1};
       visit(product, piece, index, is_long ? kWarpThreads : 1 << job.lane_bits, vector);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "backends/common/ops/stencil/stencil.hpp"
+#include "backends/cuda/host/addressing.hpp"
 #include "backends/cuda/host/emulation.hpp"
 #include "backends/cuda/ops/stencil/arguments.hpp"
 
@@ -23,11 +24,7 @@ class Stencil : public OperationOf<backends::StencilOp> {
       taps += fmt::format("        {{{{{}}}, {:#x}ULL, {:a}F}},\n", fmt::join(offset, ", "),
                           numerics::bits_of(weight), narrow);
     }
-    return generated_unit(
-        "stencil", "stencil/stencil.cuh",
-        {{"stencil", "Traits", kBlockThreads, tile_.shared_bytes(backends::bytes_of(op().element))}},
-        expr_source("After", op().epilogue) +
-            fmt::format(R"(struct Points {{
+    const std::string points = fmt::format(R"(struct Points {{
   static constexpr int kCount = {};
   KC_HD static Tap at(int p) {{
     static constexpr Tap kAll[] = {{
@@ -35,18 +32,22 @@ class Stencil : public OperationOf<backends::StencilOp> {
     return kAll[p];
   }}
 }};
-struct Traits {{
-  using Real = {};
+)",
+                                           op().taps.size(), taps);
+    const std::string members = fmt::format(R"(using Real = {};
   using Method = {};
   using Taps = Points;
   using Epilogue = After;
   static constexpr Boundary kBoundary = Boundary::{};
-  KC_HD static constexpr StencilTile tile() {{ return {{{}, {{{}}}, {{{}}}}}; }}
-}};
-)",
-                        op().taps.size(), taps, device_type(op().element), method_type(op().method, target()),
-                        kBoundaries.at(static_cast<size_t>(op().boundary)), tile_.is_flat,
-                        fmt::join(tile_.before, ", "), fmt::join(tile_.after, ", ")));
+  KC_HD static constexpr StencilTile tile() {{ return {{{}, {{{}}}, {{{}}}}}; }})",
+                                            device_type(op().element), method_type(op().method, target()),
+                                            kBoundaries.at(static_cast<size_t>(op().boundary)), tile_.is_flat,
+                                            fmt::join(tile_.before, ", "), fmt::join(tile_.after, ", "));
+    std::vector<Kernel> kernels{{"stencil", "Traits", kBlockThreads, shared_bytes_}};
+    if (has_aligned_kernel_) kernels.emplace_back("stencil", "AlignedTraits", kBlockThreads, shared_bytes_);
+    return generated_unit("stencil", "stencil/stencil.cuh", std::move(kernels),
+                          expr_source("After", op().epilogue) + points +
+                              traits_source(members, has_aligned_kernel_ ? std::optional("") : std::nullopt));
   }
 
   void launch(const Launch& launch, Queue& queue) const override {
@@ -62,7 +63,12 @@ struct Traits {{
     job.tiles[0] = divide_up(sizes[0], wanted);
     job.depth = divide_up(sizes[0], job.tiles[0]);
     job.counters = emulation_counters(launch);
-    queue.start(0, job.tiles[0] * job.tiles[1] * job.tiles[2], job);
+    // A thread moves single points, so only the offsets matter.
+    const bool is_aligned = AlignedCheck(backends::Axes(sizes).sizes(), has_aligned_kernel_ ? 3 : 0, 1)
+                                .elements(u, op().element)
+                                .expr(epilogue, slots_)
+                                .holds();
+    queue.start(is_aligned ? 1 : 0, job.tiles[0] * job.tiles[1] * job.tiles[2], job);
   }
 
  private:
@@ -75,6 +81,10 @@ struct Traits {{
 
   const backends::ExprSlots slots_{op().epilogue};
   const StencilTile tile_ = make_tile();
+  const int shared_bytes_ = tile_.shared_bytes(backends::bytes_of(op().element));
+  // Emulated sums take so many instructions that the addresses don't matter.
+  const bool has_aligned_kernel_ = op().method == backends::Method::kNative && shared_bytes_ > 0 &&
+                                   suits_aligned_kernel(op().epilogue);
 };
 
 }  // namespace
