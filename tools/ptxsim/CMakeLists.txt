@@ -6,7 +6,7 @@ add_library(ptxsim SHARED
   driver/devices.cpp driver/entry_points.cpp driver/extras.cpp driver/graphs.cpp driver/kernels.cpp driver/profile.cpp
   driver/memory.cpp driver/modules.cpp driver/simulator.cpp driver/streams.cpp driver/tensor_maps.cpp
   execute/access.cpp execute/block.cpp execute/cluster.cpp execute/launch.cpp execute/races.cpp
-  execute/warp.cpp
+  execute/global_history.cpp execute/global_races.cpp execute/releases.cpp execute/warp.cpp
   isa/atomic.cpp isa/barrier.cpp isa/bits.cpp isa/compare.cpp isa/convert.cpp isa/copy.cpp isa/floating.cpp
   isa/integer.cpp isa/lanewise.cpp isa/memory.cpp isa/narrow_float.cpp isa/opcodes.cpp isa/warp_wide.cpp
   isa/bulk_copy.cpp isa/cluster.cpp isa/mbarrier.cpp

@@ -5,6 +5,7 @@
  *   PTXSIM_MULTIPROCESSORS=N       of every device (default 4, or the real GPU's)
  *   PTXSIM_COMPLETION=late|early   when asynchronous copies and products finish (default late)
  *   PTXSIM_SEED=N                  0 runs warps in order; any other value shuffles them reproducibly
+ *   PTXSIM_GLOBAL_RACES=0          do not look for races on global memory
  *   PTXSIM_MEMORY_MIB=N            the memory size of every device
  *   PTXSIM_THREADS=N               host threads that run blocks (default: all)
  *   PTXSIM_FAIL_ALLOCATION=N       as ptxsim_fail_allocation
@@ -61,6 +62,7 @@ typedef struct ptxsim_counters {
   uint64_t shared_bank_conflicts[PTXSIM_SHARED_CLASSES]; /* wavefronts beyond the fewest possible */
   uint64_t blocks;
   uint64_t busiest_block_instructions; /* of all classes, in the block of each launch that executed most */
+  uint64_t overlapping_launches;       /* dependent launches that came straight after another kernel */
 } ptxsim_counters;
 
 PTXSIM_API void ptxsim_set_completion(ptxsim_completion completion);

@@ -3,7 +3,7 @@
 static __device__ unsigned shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
 
 extern "C" __global__ void read_past_end(int* data, int planted) {
-  data[threadIdx.x] = data[blockIdx.x * 64 + threadIdx.x + planted];  // Line 6, which a test names.
+  if (data[blockIdx.x * 64 + threadIdx.x + planted] != 0) data[0] = 0;  // Line 6, which a test names.
 }
 
 extern "C" __global__ void misaligned(int* data, int planted) {

@@ -133,5 +133,8 @@ CUresult cuCtxGetDevice(CUdevice* device) {
 }
 
 CUresult cuCtxSynchronize() {
-  return driver_call([](Simulator& simulator) { forbid_during_any_capture(simulator, "waiting for the device"); });
+  return driver_call([](Simulator& simulator) {
+    forbid_during_any_capture(simulator, "waiting for the device");
+    simulator.end_overlap();
+  });
 }

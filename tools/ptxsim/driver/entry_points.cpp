@@ -9,7 +9,9 @@ namespace {
 // cuda.h maps each name to its current version, whose signature is also that of CUDA 12.0 for all of these.
 #define ENTRY(name) {#name, reinterpret_cast<void*>(&(name))}
 
-void* find_entry_point(std::string_view symbol) {
+void* find_entry_point(std::string_view symbol, int version) {
+  // Its signature has had edges since CUDA 12.3.
+  if (symbol == "cuGraphAddNode" && version >= 12030) return reinterpret_cast<void*>(&cuGraphAddNode_v2);
   static const std::map<std::string_view, void*> entry_points = {
       ENTRY(cuGetProcAddress),
       ENTRY(cuGetErrorName),
@@ -153,7 +155,7 @@ CUresult cuGetErrorString(CUresult error, const char** pStr) {
 CUresult cuGetProcAddress(const char* symbol, void** pfn, int cudaVersion, cuuint64_t /*flags*/,
                           CUdriverProcAddressQueryResult* symbolStatus) {
   if (symbol == nullptr || pfn == nullptr || cudaVersion > CUDA_VERSION) return CUDA_ERROR_INVALID_VALUE;
-  *pfn = find_entry_point(symbol);
+  *pfn = find_entry_point(symbol, cudaVersion);
   if (symbolStatus != nullptr) {
     *symbolStatus = *pfn == nullptr ? CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND : CU_GET_PROC_ADDRESS_SUCCESS;
   }

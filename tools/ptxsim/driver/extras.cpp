@@ -18,6 +18,7 @@ nlohmann::json named(std::initializer_list<const char*> names, const uint64_t* v
 nlohmann::json to_json(const ptxsim_counters& counters) {
   const auto shared = {"load", "store", "atomic", "ldmatrix", "stmatrix", "cp_async"};
   return {{"launches", counters.launches},
+          {"overlapping_launches", counters.overlapping_launches},
           {"blocks", counters.blocks},
           {"busiest_block_instructions", counters.busiest_block_instructions},
           {"global_load_bytes", counters.global_load_bytes},

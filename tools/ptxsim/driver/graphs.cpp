@@ -34,11 +34,32 @@ void forbid_legacy(Simulator& simulator, CUstream stream) {
   forbid_if(simulator, waits_for_it, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, "using the legacy stream");
 }
 
-void add_node(CUgraph_st& graph, CUgraphNode* node, const CUgraphNode* dependencies, size_t count, Work work) {
+void add_node(CUgraph_st& graph, CUgraphNode* node, const CUgraphNode* dependencies, size_t count,
+              CUgraphNode_st added) {
   require_argument((dependencies != nullptr || count == 0) && node != nullptr, "a node's pointer is null");
   const bool extends_chain = graph.nodes.empty() ? count == 0 : count == 1 && *dependencies == &graph.nodes.back();
   if (!extends_chain) throw Fault(CUDA_ERROR_NOT_SUPPORTED, "only graphs that are one chain are simulated");
-  *node = &graph.nodes.emplace_back(std::move(work));
+  *node = &graph.nodes.emplace_back(std::move(added));
+}
+
+// The driver has several versions of the parameters, with the same fields.
+template <class Parameters>
+CUgraphNode_st kernel_node(Simulator& simulator, const Parameters& p, std::vector<CUlaunchAttribute> attributes) {
+  const auto work_with = [p, bytes = packed_parameters(simulator.functions[p.func], p.kernelParams, p.extra)](
+                             Simulator& state, std::span<CUlaunchAttribute> given) {
+    const CUlaunchConfig config{
+        p.gridDimX,  p.gridDimY,       p.gridDimZ, p.blockDimX,  p.blockDimY,
+        p.blockDimZ, p.sharedMemBytes, nullptr,    given.data(), static_cast<unsigned>(given.size())};
+    return kernel_work(state, config, p.func, bytes);
+  };
+  return {work_with(simulator, attributes), attributes, work_with};
+}
+
+bool is_programmatic(const CUgraphEdgeData& edge) {
+  const bool programmatic = edge.type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
+  if (edge.to_port != 0 || edge.from_port != (programmatic ? CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC : 0))
+    throw Fault(CUDA_ERROR_NOT_SUPPORTED, "an edge with these ports is not simulated");
+  return programmatic;
 }
 
 }  // namespace
@@ -48,7 +69,11 @@ namespace kernelc::ptxsim {
 void Simulator::submit(CUstream stream, const Work& work) {
   Capture* capture = capture_of(*this, stream);
   forbid_legacy(*this, stream);
-  if (capture == nullptr) return work(*this);
+  if (capture == nullptr) {
+    const std::pair given(&context(), is_legacy(stream) ? nullptr : stream);
+    if (std::exchange(latest_stream, given) != given) end_overlap();
+    return work(*this);
+  }
   if (capture->invalidated)
     throw Fault(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier error ended the capture");
   capture->graph.nodes.push_back({work});
@@ -136,20 +161,28 @@ CUresult cuGraphAddKernelNode(CUgraphNode* phGraphNode, CUgraph hGraph, const CU
                               size_t numDependencies, const CUDA_KERNEL_NODE_PARAMS* nodeParams) {
   return driver_call([&](Simulator& simulator) {
     require_argument(nodeParams != nullptr, "the node's parameters are null");
-    const CUDA_KERNEL_NODE_PARAMS& p = *nodeParams;
-    const CUlaunchConfig config{p.gridDimX,  p.gridDimY,  p.gridDimZ,      p.blockDimX,
-                                p.blockDimY, p.blockDimZ, p.sharedMemBytes};
-    const std::vector<std::byte> parameters =
-        packed_parameters(simulator.functions[p.func], p.kernelParams, p.extra);
     add_node(simulator.graphs[hGraph], phGraphNode, dependencies, numDependencies,
-             kernel_work(simulator, config, p.func, parameters));
-    (*phGraphNode)->work_with = [config, parameters, kernel = p.func](Simulator& state,
-                                                                      CUlaunchAttribute attribute) {
-      CUlaunchConfig changed = config;
-      changed.attrs = &attribute;
-      changed.numAttrs = 1;
-      return kernel_work(state, changed, kernel, parameters);
-    };
+             kernel_node(simulator, *nodeParams, {}));
+  });
+}
+
+CUresult cuGraphAddNode_v2(CUgraphNode* phGraphNode, CUgraph hGraph, const CUgraphNode* dependencies,
+                           const CUgraphEdgeData* dependencyData, size_t numDependencies,
+                           CUgraphNodeParams* nodeParams) {
+  return driver_call([&](Simulator& simulator) {
+    require_argument(nodeParams != nullptr, "the node's parameters are null");
+    if (nodeParams->type != CU_GRAPH_NODE_TYPE_KERNEL)
+      throw Fault(CUDA_ERROR_NOT_SUPPORTED, "cuGraphAddNode is simulated only for kernels");
+    CUgraph_st& graph = simulator.graphs[hGraph];
+    std::vector<CUlaunchAttribute> attributes;
+    if (dependencyData != nullptr && numDependencies != 0 && is_programmatic(*dependencyData)) {
+      require_argument(!graph.nodes.empty() && graph.nodes.back().work_with,
+                       "a programmatic edge must join two kernels");
+      attributes.push_back({.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION});
+      attributes.back().value.programmaticStreamSerializationAllowed = 1;
+    }
+    add_node(graph, phGraphNode, dependencies, numDependencies,
+             kernel_node(simulator, nodeParams->kernel, attributes));
   });
 }
 
@@ -157,9 +190,13 @@ CUresult cuGraphKernelNodeSetAttribute(CUgraphNode hNode, CUkernelNodeAttrID att
                                        const CUkernelNodeAttrValue* value) {
   return driver_call([&](Simulator& simulator) {
     require_argument(hNode != nullptr && value != nullptr, "the node or the value is null");
-    if (!hNode->work_with)
-      throw Fault(CUDA_ERROR_NOT_SUPPORTED, "only one attribute of a kernel node is simulated");
-    hNode->work = std::exchange(hNode->work_with, {})(simulator, {.id = attr, .value = *value});
+    require_argument(attr != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                     "in a graph, a dependent launch is a kind of edge, not an attribute");
+    require_argument(hNode->work_with != nullptr, "the node is not a kernel that was added to its graph");
+    std::vector<CUlaunchAttribute> attributes = hNode->attributes;
+    attributes.push_back({.id = attr, .value = *value});
+    hNode->work = hNode->work_with(simulator, attributes);
+    hNode->attributes = std::move(attributes);
   });
 }
 
@@ -171,7 +208,7 @@ CUresult cuGraphAddMemsetNode(CUgraphNode* phGraphNode, CUgraph hGraph, const CU
     const CUDA_MEMSET_NODE_PARAMS& p = *memsetParams;
     if (p.height != 1) throw Fault(CUDA_ERROR_NOT_SUPPORTED, "only fills of one row are simulated");
     add_node(simulator.graphs[hGraph], phGraphNode, dependencies, numDependencies,
-             fill_work(p.dst, p.value, p.elementSize, p.width));
+             {fill_work(p.dst, p.value, p.elementSize, p.width)});
   });
 }
 
@@ -192,6 +229,8 @@ CUresult cuGraphExecDestroy(CUgraphExec hGraphExec) {
 CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {
   return driver_call([&](Simulator& simulator) {
     forbid_on_captured(simulator, hStream, "launching a graph");
+    simulator.end_overlap();
     for (const CUgraphNode_st& node : simulator.instantiated_graphs[hGraphExec].nodes) node.work(simulator);
+    simulator.end_overlap();
   });
 }

@@ -89,6 +89,26 @@ void check_attribute(const CUlaunchAttribute& attribute) {
   }
 }
 
+bool is_dependent(const CUlaunchConfig& config) {
+  return std::ranges::any_of(std::span(config.attrs, config.numAttrs), [](const CUlaunchAttribute& attribute) {
+    return attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+           attribute.value.programmaticStreamSerializationAllowed != 0;
+  });
+}
+
+// Runs the grid, and leaves what the next launch could overlap with.
+ptxsim_counters run_in_stream(Simulator& simulator, Launch launch, bool dependent) {
+  if (dependent) launch.overlap = simulator.overlap;
+  simulator.end_overlap();
+  if (!launch.options.finds_global_races) return run_grid(launch);
+  const auto history = std::make_shared<GlobalHistory>(launch.program.kernel->name);
+  launch.history = history.get();
+  ptxsim_counters counted = run_grid(launch);
+  counted.overlapping_launches = launch.overlap.before_wait.empty() ? 0 : 1;
+  simulator.overlap = launch.overlap.behind(history);
+  return counted;
+}
+
 uint32_t cluster_blocks(const FunctionSyntax& kernel, const CUlaunchConfig& config) {
   Extent size = kernel.cluster;
   for (const CUlaunchAttribute& attribute : std::span(config.attrs, config.numAttrs)) {
@@ -143,12 +163,15 @@ Work kernelc::ptxsim::kernel_work(Simulator& simulator, const CUlaunchConfig& co
                   cluster};
   };
   check_limits(function, launch_with(simulator, nullptr));
+  const bool dependent = is_dependent(config);
+  if (dependent && architecture_for(function).sm < 90)
+    throw Fault(CUDA_ERROR_NOT_SUPPORTED, "programmatic dependent launch needs sm_90");
   return [=, parameters = std::move(parameters)](Simulator& state) mutable {
     state.failing_launch.count(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
     state.starved_launch.count(CUDA_ERROR_OUT_OF_MEMORY);
     Launch launch = launch_with(state, parameters.data());
     launch.visits = visits_of(state, state.functions[kernel]);
-    const ptxsim_counters counted = run_grid(launch);
+    const ptxsim_counters counted = run_in_stream(state, std::move(launch), dependent);
     add_counters(state.counters[std::string(kernel->syntax->name)], counted);
   };
 }

@@ -38,6 +38,7 @@ CUresult copy(End to, End from, size_t size, CUstream stream = nullptr, size_t r
   return driver_call([&](Simulator& simulator) {
     require_argument(rows <= 1 || (to.pitch >= size && from.pitch >= size), "a pitch is less than the width");
     simulator.submit(stream, [=](Simulator& state) {
+      state.end_overlap();
       for (size_t row = 0; row < rows && size != 0; ++row) {
         std::memmove(locate(state, to, row, size), locate(state, from, row, size), size);
       }
@@ -49,6 +50,7 @@ template <class T>
 Work filling(CUdeviceptr address, T value, size_t count) {
   require_argument(address % sizeof(T) == 0, "the address to fill is misaligned");
   return [=](Simulator& simulator) {
+    simulator.end_overlap();
     if (count == 0) return;
     std::fill_n(reinterpret_cast<T*>(locate(simulator, device(address), 0, count * sizeof(T))), count, value);
   };
@@ -112,6 +114,7 @@ CUresult cuMemAllocAsync(CUdeviceptr* dptr, size_t bytesize, CUstream hStream) {
 CUresult cuMemFreeAsync(CUdeviceptr dptr, CUstream hStream) {
   return driver_call([&](Simulator& simulator) {
     check_allocation(simulator, hStream);
+    simulator.end_overlap();
     if (dptr != 0) simulator.memory.free(dptr);
   });
 }

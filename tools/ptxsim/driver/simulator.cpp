@@ -27,6 +27,7 @@ Simulator::Simulator() : memory(number_setting("PTXSIM_MEMORY_MIB", kDefaultMemo
   options.completion = completion == "early" ? PTXSIM_COMPLETE_EARLY : PTXSIM_COMPLETE_LATE;
   options.seed = number_setting("PTXSIM_SEED", 0);
   options.host_threads = number_setting("PTXSIM_THREADS", std::thread::hardware_concurrency());
+  options.finds_global_races = number_setting("PTXSIM_GLOBAL_RACES", 1) != 0;
   failing_allocation = {number_setting("PTXSIM_FAIL_ALLOCATION", 0)};
   failing_launch = {number_setting("PTXSIM_FAIL_LAUNCH", 0)};
   for (size_t device = 0; device < machine().devices.size(); ++device) contexts[device].device = device;

@@ -6,6 +6,7 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <span>
 #include <thread>
 
 #include "tools/ptxsim/decode/symbols.hpp"
@@ -27,7 +28,9 @@ struct CUctx_st {
 
 struct CUgraphNode_st {
   kernelc::ptxsim::Work work;
-  std::function<kernelc::ptxsim::Work(kernelc::ptxsim::Simulator&, CUlaunchAttribute)> work_with{};  // of a kernel
+  // These two are a kernel's.
+  std::vector<CUlaunchAttribute> attributes{};
+  std::function<kernelc::ptxsim::Work(kernelc::ptxsim::Simulator&, std::span<CUlaunchAttribute>)> work_with{};
 };
 
 // Each node depends on the one before it.
@@ -108,6 +111,8 @@ struct Simulator {
   void check_stream(CUstream stream) const;
   // Does the work, unless the stream is being captured.
   void submit(CUstream stream, const Work& work);
+  // For whatever waits until the kernels so far have ended, as all but a dependent launch does.
+  void end_overlap() { overlap = {}; }
 
   bool initialised = false;
   Options options;
@@ -115,6 +120,9 @@ struct Simulator {
   Injection failing_launch;
   Injection starved_launch;
   DeviceMemory memory;
+  // What a dependent launch on the latest stream may run beside.
+  std::pair<CUcontext, CUstream> latest_stream;
+  Overlap overlap;
   std::array<CUctx_st, kArchitectures.size()> contexts;
   Handles<CUstream_st> streams;
   Handles<CUgraph_st> graphs;

@@ -16,7 +16,10 @@ CUresult cuStreamDestroy(CUstream hStream) {
 }
 
 CUresult cuStreamSynchronize(CUstream hStream) {
-  return driver_call([&](Simulator& simulator) { forbid_on_captured(simulator, hStream, "waiting for it"); });
+  return driver_call([&](Simulator& simulator) {
+    forbid_on_captured(simulator, hStream, "waiting for it");
+    simulator.end_overlap();
+  });
 }
 
 CUresult cuStreamQuery(CUstream hStream) { return cuStreamSynchronize(hStream); }
@@ -47,7 +50,10 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
 }
 
 CUresult cuEventSynchronize(CUevent hEvent) {
-  return driver_call([&](Simulator& simulator) { simulator.events[hEvent]; });
+  return driver_call([&](Simulator& simulator) {
+    simulator.events[hEvent];
+    simulator.end_overlap();
+  });
 }
 
 CUresult cuEventQuery(CUevent hEvent) { return cuEventSynchronize(hEvent); }

@@ -43,8 +43,10 @@ struct Chunk {
 };
 
 struct BulkStores {
-  Stream stream;
+  Stream stream;  // Their reads of shared memory, which are all that wait_group.read waits for.
+  Stream writes;
   CommitGroups groups;
+  CommitGroups written;
   std::deque<std::vector<Chunk>> unfinished;
 };
 

@@ -14,12 +14,14 @@ constexpr int kIdleRoundsOfDeadlock = 256;
 
 }  // namespace
 
-Cluster::Cluster(const Launch& launch, const std::atomic<uint64_t>& end) : launch_(launch), end_(end) {
+Cluster::Cluster(const Launch& launch, const std::atomic<uint64_t>& end)
+    : global_races(launch), launch_(launch), end_(end) {
   for (uint32_t rank = 0; rank < launch.cluster_blocks; ++rank) blocks_.emplace_back(launch, *this, rank);
 }
 
 void Cluster::run(uint64_t number) {
   barrier = {};
+  global_races.start(number);
   next_stream_ = kFirstStream;
   std::vector<Warp*> running;
   for (Block& block : blocks_) {

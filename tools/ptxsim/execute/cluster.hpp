@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/ptxsim/execute/block.hpp"
+#include "tools/ptxsim/execute/global_races.hpp"
 
 namespace kernelc::ptxsim {
 
@@ -34,6 +35,7 @@ class Cluster {
   Agent new_stream() { return next_stream_ == kMaxAgents ? 0 : next_stream_++; }
 
   ClusterBarrier barrier;
+  GlobalRaces global_races;
 
  private:
   bool complete_oldest();

@@ -3,6 +3,7 @@
 
 #include "tools/ptxsim/decode/program.hpp"
 #include "tools/ptxsim/device/memory.hpp"
+#include "tools/ptxsim/execute/global_history.hpp"
 
 namespace kernelc::ptxsim {
 
@@ -10,6 +11,7 @@ struct Options {
   ptxsim_completion completion = PTXSIM_COMPLETE_LATE;
   uint64_t seed = 0;
   uint32_t host_threads = 1;
+  bool finds_global_races = true;
 };
 
 struct Launch {
@@ -23,6 +25,8 @@ struct Launch {
   std::byte* parameters;
   uint32_t cluster_blocks;     // Along x.
   uint64_t* visits = nullptr;  // If set, a count for each line of the PTX, which all host threads add to.
+  GlobalHistory* history = nullptr;  // Without one, races on global memory are not looked for.
+  Overlap overlap{};
 
   uint32_t block_warps() const { return round_up(volume(block_size), kLanes) / kLanes; }
 };

@@ -14,9 +14,11 @@ namespace kernelc::ptxsim {
 using Agent = uint8_t;
 inline constexpr int kMaxWarps = 32;
 inline constexpr int kMaxAgents = 256;
-// A cluster's warp w is agent w. Entry kFenced + w is its time as far as a proxy fence has covered. Streams follow.
+// A cluster's warp w is agent w. Entry kFenced + w is its time as far as a proxy fence has covered.
 inline constexpr int kFenced = kMaxWarps;
-inline constexpr int kFirstStream = 2 * kMaxWarps;
+// The earlier launches, whose time is 1 once a griddepcontrol.wait is over. Streams follow.
+inline constexpr int kPriorGrids = 2 * kMaxWarps;
+inline constexpr int kFirstStream = kPriorGrids + 1;
 
 // For each agent, the time up to which its accesses are known to be done.
 struct Clock : std::array<uint32_t, kMaxAgents> {
@@ -36,6 +38,7 @@ struct Access {
     kLanding = 16,    // The end of a cp.async, which was checked when it began.
     // Triton has no proxy fence after the writes of cp.async and tcgen05.alloc, and runs on real hardware.
     kNeedsNoFence = 32,
+    kReadOnly = 64,  // ld.global.nc.
   };
   static constexpr uint32_t kInFlight = ~0U;
 

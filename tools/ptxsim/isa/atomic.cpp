@@ -69,7 +69,10 @@ LaneMask run_atomic(Warp& warp, const Instruction& instruction, LaneMask lanes) 
   const auto& atomic = instruction.detail<Atomic>();
   const uint32_t size = sizeof(T) * atomic.operands.size();
   const Targets targets = resolve(warp, atomic.address, lanes, size, true);
-  if (atomic.ordering.releases) release_fence(warp);
+  if (atomic.ordering.releases) release_fence(warp, atomic.ordering);
+  // First, since another host thread may act on the new value at once.
+  record_global(warp, targets, size, Access::kWrite | Access::kStrong);
+  before_strong_write(warp, targets);
   for_lanes(lanes, [&](int lane) {
     const bool in_global = (targets.global & lane_bit(lane)) != 0;
     for (size_t i = 0; i < atomic.operands.size(); ++i) {
@@ -86,7 +89,8 @@ LaneMask run_atomic(Warp& warp, const Instruction& instruction, LaneMask lanes) 
     const Access access = warp.access(Access::kWrite | Access::kStrong, lane_bit(lane));
     warp.block().record_shared(warp, lane, targets.address[lane], size, access, warp.clock);
   });
-  if (atomic.ordering.acquires) acquire_fence(warp);
+  if (!atomic.results.empty()) after_strong_read(warp, targets);
+  if (atomic.ordering.acquires) acquire_fence(warp, atomic.ordering);
   count_global(warp, targets, size, true);
   count_shared(warp, targets, size, PTXSIM_SHARED_ATOMIC);
   return 0;

@@ -127,9 +127,10 @@ void barrier(Decoder& d) {
       .details = use;
 }
 
-LaneMask run_fence(Warp& warp, const Instruction&, LaneMask) {
-  release_fence(warp);
-  acquire_fence(warp);
+LaneMask run_fence(Warp& warp, const Instruction& instruction, LaneMask) {
+  const auto& ordering = instruction.detail<Ordering>();
+  if (ordering.acquires) acquire_fence(warp, ordering);
+  if (ordering.releases) release_fence(warp, ordering);
   return 0;
 }
 
@@ -163,16 +164,28 @@ void fence(Decoder& d) {
   d.count_as(PTXSIM_CONTROL);
   if (d.take("proxy")) return proxy_fence(d);
   d.take("gl");
-  take_ordering(d);
-  if (!d.take("mbarrier_init")) d.emit(run_fence);
+  Ordering ordering = take_ordering(d);
+  if (!ordering.strong) ordering.acquires = ordering.releases = true;
+  if (!d.take("mbarrier_init")) d.emit(run_fence).details = ordering;
 }
 
 void sleep(Decoder& d) { d.source(0, d.take_type({Type::kU32})); }
 
-// A launch ends before the next begins, so its dependencies are always met.
+// A launch ends before the next begins, so nothing is ever waited for. These two only tell the race check.
+LaneMask run_launch_dependents(Warp& warp, const Instruction&, LaneMask) {
+  warp.block().cluster().global_races.launch_dependents(warp);
+  return 0;
+}
+
+LaneMask run_wait_for_grids(Warp& warp, const Instruction&, LaneMask) {
+  warp.block().cluster().global_races.wait(warp);
+  return 0;
+}
+
 void grid_dependency(Decoder& d) {
   d.require_sm(90);
-  d.choose({"launch_dependents", "wait"});
+  d.count_as(PTXSIM_CONTROL);
+  d.emit(d.choose({"launch_dependents", "wait"}) == 0 ? run_launch_dependents : run_wait_for_grids);
 }
 
 }  // namespace

@@ -24,12 +24,13 @@ struct BulkCopy {
 // One thread's copy, cut into chunks that have been checked, for one block's shared memory.
 class CopyPlan {
  public:
-  CopyPlan(Warp& warp, int lane, const BulkCopy& copy, Block& block, Stream& stream)
+  CopyPlan(Warp& warp, int lane, const BulkCopy& copy, Block& block, Stream& stream, Stream* writes = nullptr)
       : warp_(warp),
         block_(block),
         lane_(lane),
         copy_(copy),
-        access_(warp.block().issue(stream, warp, Access::kAsyncProxy | (copy.loads ? Access::kWrite : 0))) {
+        access_(warp.block().issue(stream, warp, Access::kAsyncProxy | (copy.loads ? Access::kWrite : 0))),
+        global_(warp, writes != nullptr ? block.issue(*writes, warp, Access::kWrite) : as_read(access_)) {
     warp.tick();
     block.note_visit(warp, access_);
     if (copy.coordinates.empty()) {
@@ -37,6 +38,7 @@ class CopyPlan {
     } else {
       add_box(read_map());
     }
+    global_.finish();
   }
 
   std::vector<Chunk> chunks;
@@ -49,11 +51,17 @@ class CopyPlan {
   }
 
  private:
+  static Access as_read(Access access) {
+    access.flags = Access::kRead;
+    return access;
+  }
+
   void add(uint32_t shared, uint64_t global, uint32_t size) {
     chunks.push_back({block_.shared(warp_, lane_, shared, kChunkBytes),
                       size == 0 ? nullptr : resolve_global(warp_, lane_, global, size), size});
     block_.record_shared(warp_, lane_, shared, kChunkBytes, access_, warp_.clock);
     if (size == 0) return;
+    global_.add(lane_, global, size);
     bytes_ += size;
     sectors_ += std::exchange(sector_, global / 32) != global / 32;
   }
@@ -135,6 +143,7 @@ class CopyPlan {
   int lane_;
   const BulkCopy& copy_;
   Access access_;
+  GlobalAccess global_;
   uint64_t sector_ = 0;
   uint64_t sectors_ = 0;
   uint64_t bytes_ = 0;
@@ -198,7 +207,7 @@ void finish_stores(BulkStores& stores, uint32_t up_to) {
 
 void store(Warp& warp, int lane, const BulkCopy& copy) {
   BulkStores& stores = stores_of(warp, lane);
-  CopyPlan plan(warp, lane, copy, warp.block(), stores.stream);
+  CopyPlan plan(warp, lane, copy, warp.block(), stores.stream, &stores.writes);
   plan.count();
   stores.unfinished.push_back(std::move(plan.chunks));
   if (warp.block().completes_early()) finish_stores(stores, stores.stream.issued);
@@ -219,15 +228,21 @@ void for_storing_lanes(Warp& warp, LaneMask lanes, Visit visit) {
 }
 
 LaneMask run_commit_stores(Warp& warp, const Instruction&, LaneMask lanes) {
-  for_storing_lanes(warp, lanes, [](BulkStores& stores) { stores.groups.ends.push_back(stores.stream.issued); });
+  for_storing_lanes(warp, lanes, [](BulkStores& stores) {
+    for (CommitGroups* groups : {&stores.groups, &stores.written}) groups->ends.push_back(stores.stream.issued);
+  });
   return 0;
 }
 
+// Inputs: the groups that may stay pending, and whether only the reads of the others are waited for.
 LaneMask run_wait_for_stores(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   for_storing_lanes(warp, lanes, [&](BulkStores& stores) {
     stores.groups.wait(warp.row(instruction.inputs[0])[0]);
     finish_stores(stores, stores.groups.finished);
     warp.clock[stores.stream.agent] = stores.groups.finished;
+    if (warp.row(instruction.inputs[1])[0] != 0) return;
+    stores.written.wait(warp.row(instruction.inputs[0])[0]);
+    warp.clock[stores.writes.agent] = stores.written.finished;
   });
   return 0;
 }
@@ -273,8 +288,7 @@ void decode_bulk_copy(Decoder& d) {
   if (d.take("commit_group")) {
     d.emit(run_commit_stores);
   } else if (d.take("wait_group")) {
-    d.take("read");
-    d.emit(run_wait_for_stores, {}, {d.constant(d.literal(0))});
+    d.emit(run_wait_for_stores, {}, {d.constant(d.literal(0)), d.constant(d.take("read"))});
   } else {
     decode_transfer(d);
   }

@@ -1,5 +1,6 @@
 // cp.async, and the matrix loads and stores between shared memory and registers.
 #include "tools/ptxsim/execute/access.hpp"
+#include "tools/ptxsim/execute/global_races.hpp"
 #include "tools/ptxsim/isa/lanewise.hpp"
 #include "tools/ptxsim/isa/mbarrier.hpp"
 #include "tools/ptxsim/isa/opcodes.hpp"
@@ -29,6 +30,7 @@ LaneMask run_async_copy(Warp& warp, const Instruction& instruction, LaneMask lan
   PendingCopy& copy = warp.copies.emplace_back(++warp.copies_issued, warp.pc(), size, lanes);
   copy.group = warp.copy_groups;
   Targets sources{};
+  GlobalAccess global(warp, warp.access(Access::kRead, lanes));
   for_lanes(lanes, [&](int lane) {
     const uint32_t count = warp.row(instruction.inputs[0])[lane];
     if (count > size) warp.fail(CUDA_ERROR_ILLEGAL_INSTRUCTION, lane, "the source size exceeds the copy's size");
@@ -37,6 +39,7 @@ LaneMask run_async_copy(Warp& warp, const Instruction& instruction, LaneMask lan
       const std::byte* bytes = resolve_global(warp, lane, address, count);
       check_alignment(warp, lane, address, size);
       count == 16 ? std::memcpy(&copy.data[lane], bytes, 16) : std::memcpy(&copy.data[lane], bytes, count);
+      global.add(lane, address, count);
       sources.global |= lane_bit(lane);
       block.counters.global_load_bytes += count;
     }
@@ -46,6 +49,7 @@ LaneMask run_async_copy(Warp& warp, const Instruction& instruction, LaneMask lan
     block.record_shared(warp, lane, copy.destination[lane], size, access, warp.clock);
     if (block.completes_early()) land(warp, copy, lane);
   });
+  global.finish();
   count_global(warp, sources, 0, false);
   count_shared(warp, destinations, size, PTXSIM_SHARED_CP_ASYNC);
   return 0;

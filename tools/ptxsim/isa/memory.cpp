@@ -11,6 +11,7 @@ struct Transfer {
   Address address;
   std::vector<Slot> registers;
   Ordering ordering;
+  bool read_only;
 };
 
 // Gives a whole warp a loop that the compiler can unroll.
@@ -32,7 +33,7 @@ void gather(Register* row, const Targets& targets, size_t index, LaneMask lanes)
 
 template <class T>
 LaneMask run_load(Warp& warp, const Instruction& instruction, LaneMask lanes) {
-  const auto& [address, registers, ordering] = instruction.detail<Transfer>();
+  const auto& [address, registers, ordering, read_only] = instruction.detail<Transfer>();
   const uint32_t size = sizeof(T) * registers.size();
   const Targets targets = resolve(warp, address, lanes, size, false);
   for (size_t i = 0; i < registers.size(); ++i) {
@@ -46,21 +47,40 @@ LaneMask run_load(Warp& warp, const Instruction& instruction, LaneMask lanes) {
     warp.block().record_shared(warp, lane, targets.address[lane], size,
                                warp.access(ordering.flags(), lane_bit(lane)), warp.clock);
   });
-  if (ordering.acquires) acquire_fence(warp);
+  record_global(warp, targets, size, ordering.flags() | (read_only ? Access::kReadOnly : 0));
+  if (ordering.strong) after_strong_read(warp, targets);
+  if (ordering.acquires) acquire_fence(warp, ordering);
   count_global(warp, targets, size, false);
   count_shared(warp, targets, size, PTXSIM_SHARED_LOAD);
   return 0;
 }
 
 template <class T>
+void store_global(Warp& warp, const Transfer& transfer, const Targets& targets) {
+  if (transfer.ordering.strong) before_strong_write(warp, targets);
+  GlobalAccess access(warp, warp.access(transfer.ordering.flags() | Access::kWrite, targets.global));
+  for_lanes(targets.global, [&](int lane) {
+    std::byte* place = targets.host[lane];
+    uint64_t address = targets.address[lane];
+    for (const Slot slot : transfer.registers) {
+      access.store(lane, address, place, static_cast<T>(warp.get(slot, lane)));
+      place += sizeof(T);
+      address += sizeof(T);
+    }
+  });
+  access.finish();
+}
+
+template <class T>
 LaneMask run_store(Warp& warp, const Instruction& instruction, LaneMask lanes) {
-  const auto& [address, registers, ordering] = instruction.detail<Transfer>();
+  const auto& [address, registers, ordering, read_only] = instruction.detail<Transfer>();
   const uint32_t size = sizeof(T) * registers.size();
   const Targets targets = resolve(warp, address, lanes, size, true);
-  if (ordering.releases) release_fence(warp);
+  if (ordering.releases) release_fence(warp, ordering);
+  if (targets.global != 0) store_global<T>(warp, instruction.detail<Transfer>(), targets);
   LaneMask changed = 0;
   for (size_t i = 0; i < registers.size(); ++i) {
-    for_lanes_quickly(lanes, [&, slot = registers[i]](int lane) {
+    for_lanes_quickly(lanes & ~targets.global, [&, slot = registers[i]](int lane) {
       const auto value = static_cast<T>(warp.get(slot, lane));
       std::byte* place = targets.host[lane] + i * sizeof(T);
       if (targets.shared != 0 && std::memcmp(place, &value, sizeof(T)) != 0) changed |= lane_bit(lane);
@@ -100,12 +120,13 @@ void load_or_store(Decoder& d) {
     d.require_sm(100);
     if (space != Space::kGlobal) d.refuse("only global memory has 32-byte accesses");
   }
-  if (!stores) d.take("nc");
+  const bool read_only = !stores && d.take("nc");
   d.take_any({"ca", "cg", "cs", "lu", "cv", "wb", "wt"});
   take_cache_hints(d);
   d.count_as(PTXSIM_MEMORY);
   const Transfer transfer{d.address(stores ? 0 : 1, space),
-                          stores ? d.sources(1, count, type) : d.destinations(0, count, type), take_ordering(d)};
+                          stores ? d.sources(1, count, type) : d.destinations(0, count, type), take_ordering(d),
+                          read_only};
   d.emit(stores ? store_handler(type) : load_handler(type)).details = transfer;
 }
 
