@@ -244,6 +244,46 @@ TEST(HostsCapture, SurvivesFreesOnAnyThreadAndCallsOnAnother) {
   KC_DRIVER(cuDevicePrimaryCtxRelease)(device.location().device_id);
 }
 
+// Both products have one tile, so k is split. They have the same scratch, which is never zeroed.
+constexpr char kTwoProducts[] = R"(
+!m = tensor<?x?xf32>
+func.func @twice(%x: !m, %w: !m) -> (!m, !m) {
+  %y = kc.gemm %x, %w {trans_b} : (!m, !m) -> !m
+  %z = kc.gemm %w, %x {trans_b} : (!m, !m) -> !m
+  return %y, %z : !m, !m
+})";
+
+TEST(SplitProducts, NeedNoMemsetBetweenThemWhenRepeatedOrReplayed) {
+  constexpr int64_t kTerms = 2048;
+  const Context context;
+  const Device device(context);
+  Instance instance(
+      Function(compile(context, {.source = kTwoProducts, .architectures = {device.architecture()}}), device));
+  Mirrored<float> x(device, kDLFloat, {16, kTerms});
+  Mirrored<float> w(device, kDLFloat, {24, kTerms});
+  Mirrored<float> y(device, kDLFloat, {16, 24});
+  Mirrored<float> z(device, kDLFloat, {24, 16});
+  std::ranges::fill(w.host, 1);
+  device.upload(w.memory.get(), w.host.data(), w.bytes());
+  reset_counters();
+  // The later calls replay a graph, and so have the tags of the call that was recorded.
+  constexpr int kCalls = 5;
+  for (int call = 1; call <= kCalls; ++call) {
+    std::ranges::fill(x.host, call);
+    device.upload(x.memory.get(), x.host.data(), x.bytes());
+    instance.launch(std::array{x.value, w.value}, std::array{y.value, z.value});
+    for (Mirrored<float>* result : {&y, &z}) {
+      device.download(result->host.data(), result->memory.get(), result->bytes());
+      EXPECT_THAT(result->host, ::testing::Each(call * kTerms));
+    }
+  }
+  expect_no_simulator_report();
+  if (!is_simulated()) return;
+  const ptxsim_counters counters = counters_of("matmul");
+  EXPECT_GT(counters.blocks, counters.launches);
+  EXPECT_EQ(counters.overlapping_launches, kCalls);
+}
+
 INSTANTIATE_TEST_SUITE_P(EachScaling, CapturedLayer, ::testing::Values("none", "block", "mxfp8"));
 
 }  // namespace

@@ -93,6 +93,23 @@ def test_auto_takes_the_fastest_units_for_a_large_product(tmp_path, architecture
     assert instruction in text_of(members, unit + ".ptx")[0]
 
 
+def test_every_kernel_awaits_the_prior_grids():
+    sources = "".join(path.read_text() for path in (ROOT / "backends/cuda").rglob("*.cuh"))
+    kernels = re.findall(r"__global__[^{]*?(\w+)\(\s*const [^{]*\{\n(.*?)^\}", sources, re.DOTALL | re.MULTILINE)
+    assert len(kernels) == sources.count("__global__")
+    # The loops that TMA feeds wait for themselves, once their barriers are set up.
+    lacking = [name for name, body in kernels if "await_prior_grids();" not in body]
+    assert [name for name in lacking if not name.endswith(("_wgmma", "_tcgen05"))] == []
+
+
+@pytest.mark.parametrize("architecture", ["sm_90", "sm_100"])
+def test_no_access_to_global_memory_is_moved_above_the_wait(tmp_path, architecture):
+    for ptx in text_of(compiled(tmp_path, EVERY_KERNEL, architecture), ".ptx"):
+        for entry in ptx.split(".entry ")[1:]:
+            before, wait, _ = entry.partition("griddepcontrol.wait")
+            assert wait and not re.search(r"\b(ld|st|atom|red|cp)\.\S*global", before), entry.partition("(")[0]
+
+
 def test_the_working_directory_is_in_no_file(tmp_path):
     here, there = (
         compiled(

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include <cstdlib>
 #include <kernelc/plugin.hpp>
 #include <map>
 #include <mutex>
@@ -14,6 +15,7 @@ namespace {
 
 // Newer drivers give some entry points other signatures, unless asked for those of a fixed version.
 constexpr int kPinnedVersion = 12000;
+constexpr int kGraphEdgesVersion = 12030;
 constexpr const char* kDriverName = "libcuda.so.1";
 constexpr const char* kForkedChild =
     "CUDA can't be used in the child of a fork, once the parent has used it; use the cpu backend there, or start "
@@ -30,10 +32,10 @@ Driver load_driver(const std::string& path, std::string_view image_suffix) {
   if (library == nullptr) unavailable(fmt::format("no CUDA driver: {}", dlerror()));
   const auto find = reinterpret_cast<PFN_cuGetProcAddress_v12000>(dlsym(library, "cuGetProcAddress_v2"));
   if (find == nullptr) unusable(fmt::format("the CUDA driver ({}) is too old: it predates CUDA 12.0", path));
-  const auto resolve = [&](const char* name) {
+  const auto resolve = [&](const char* name, int version = kPinnedVersion) {
     void* address = nullptr;
     CUdriverProcAddressQueryResult found{};
-    const CUresult result = find(name, &address, kPinnedVersion, CU_GET_PROC_ADDRESS_LEGACY_STREAM, &found);
+    const CUresult result = find(name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, &found);
     if (result != CUDA_SUCCESS || address == nullptr) {
       unusable(fmt::format("the CUDA driver ({}) does not provide {} (error {})", path, name, int{result}));
     }
@@ -50,6 +52,9 @@ Driver load_driver(const std::string& path, std::string_view image_suffix) {
   if (started == CUDA_ERROR_NOT_INITIALIZED) unusable(fmt::format("can't start the CUDA driver: {}", kForkedChild));
   driver.check(started, "start the CUDA driver");
   driver.check(driver.get_version(&driver.cuda_version), "read the CUDA driver's version");
+  const char* overlaps = std::getenv("KERNELC_DEPENDENT_LAUNCH");
+  if (driver.cuda_version >= kGraphEdgesVersion && (overlaps == nullptr || std::string_view(overlaps) != "0"))
+    driver.add_node = reinterpret_cast<PFN_cuGraphAddNode_v12030>(resolve("cuGraphAddNode", kGraphEdgesVersion));
   return driver;
 }
 

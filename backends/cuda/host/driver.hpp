@@ -69,6 +69,8 @@ struct Driver {
 #define KC_FIELD(field, name, version) PFN_##name##_v##version field = nullptr;
   KC_DRIVER_ENTRY_POINTS(KC_FIELD)
 #undef KC_FIELD
+  // Null unless kernels may be launched as dependents, which graphs and captures allow since CUDA 12.3.
+  PFN_cuGraphAddNode_v12030 add_node = nullptr;
   int cuda_version = 0;           // the newest that it supports, as 1000 · major + 10 · minor
   std::string_view image_suffix;  // of the compiled files that it loads
   pid_t process = getpid();

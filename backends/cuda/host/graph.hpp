@@ -26,6 +26,7 @@ class Graph : public plugin::Recording {
   const PrimaryContext& context_;
   CUgraph graph_ = nullptr;
   CUgraphNode last_ = nullptr;
+  bool ends_in_kernel_ = false;
   CUgraphExec instantiated_ = nullptr;
 };
 

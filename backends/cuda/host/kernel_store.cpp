@@ -12,11 +12,22 @@ namespace {
 
 [[noreturn]] void refuse(const std::string& why) { throw plugin::Failure(KC_PLUGIN_UNSUPPORTED, why); }
 
-std::string file_of(const kc_load_request& request, std::string_view name) {
+std::string_view file_of(const kc_load_request& request, std::string_view name) {
   for (const kc_file* file : std::span(request.files, request.file_count)) {
     if (file->name == name) return {static_cast<const char*>(file->bytes), file->length};
   }
   refuse(fmt::format("the compiled file {} is missing", name));
+}
+
+// Only a kernel that calls await_prior_grids() may be launched as a dependent. Before sm_90, none has the
+// instruction.
+bool awaits_prior_grids(std::string_view ptx, const std::string& symbol) {
+  const size_t entry = ptx.find(fmt::format(".entry {}(", symbol));
+  if (entry == std::string_view::npos) return false;
+  const std::string_view rest = ptx.substr(entry + 1);
+  const std::string_view before_wait = rest.substr(0, rest.find("griddepcontrol.wait"));
+  return before_wait.size() < rest.size() && before_wait.find(".entry ") == std::string_view::npos &&
+         before_wait.find(".func ") == std::string_view::npos;
 }
 
 // The units of these kernels, each with only those of its kernels that are among them. They keep the unit's order,
@@ -88,7 +99,8 @@ void KernelStore::require(std::span<LoadedKernel* const> kernels) {
     for (LoadedKernel& loaded : kernels_) {
       if (loaded.is_loaded || loaded.unit.name != unit.name) continue;
       const auto found = std::ranges::find(unit.kernels, loaded.kernel.expression, &Kernel::expression);
-      if (found != unit.kernels.end()) load_kernel(loaded, code, output.symbols[found - unit.kernels.begin()]);
+      if (found != unit.kernels.end())
+        load_kernel(loaded, code, output.symbols[found - unit.kernels.begin()], output.ptx);
     }
   }
 }
@@ -110,7 +122,8 @@ CUmodule KernelStore::load_code(const std::string& name, const std::string& imag
   return loaded;
 }
 
-void KernelStore::load_kernel(LoadedKernel& loaded, CUmodule code, const std::string& symbol) {
+void KernelStore::load_kernel(LoadedKernel& loaded, CUmodule code, const std::string& symbol,
+                              std::string_view ptx) {
   const Driver& driver = device_.driver();
   const Kernel& kernel = loaded.kernel;
   driver.check(driver.function(&loaded.function, code, symbol.c_str()), "find the kernel " + kernel.name);
@@ -125,17 +138,19 @@ void KernelStore::load_kernel(LoadedKernel& loaded, CUmodule code, const std::st
       "ask how many blocks fit of " + kernel.name);
   if (loaded.resident_blocks == 0)
     refuse(fmt::format("a block of {} does not fit on {}", kernel.name, device_.gpu().name));
+  loaded.is_dependent = driver.add_node != nullptr && awaits_prior_grids(ptx, symbol);
   loaded.is_loaded = true;
 }
 
 void KernelStore::load_from_files(LoadedKernel& loaded, const kc_load_request& request) {
   const std::string& name = loaded.unit.name;
   CUmodule& code = code_of_unit_[name];
-  if (code == nullptr) code = load_code(name, file_of(request, name + std::string(device_.driver().image_suffix)));
+  if (code == nullptr)
+    code = load_code(name, std::string(file_of(request, name + std::string(device_.driver().image_suffix))));
   const auto symbol = index_.symbols.find(loaded.kernel.expression);
   if (symbol == index_.symbols.end())
     refuse(fmt::format("{} does not list the kernel {}", kIndexFile, loaded.kernel.name));
-  load_kernel(loaded, code, symbol->second);
+  load_kernel(loaded, code, symbol->second, file_of(request, name + ".ptx"));
 }
 
 }  // namespace kernelc::cuda

@@ -19,7 +19,8 @@ struct LoadedKernel {
   // The fields below are set before this is, and then never change.
   std::atomic<bool> is_loaded = false;
   CUfunction function = nullptr;
-  int resident_blocks = 0;  // on one multiprocessor
+  int resident_blocks = 0;    // on one multiprocessor
+  bool is_dependent = false;  // it may start before the kernel ahead of it has ended
 };
 
 class KernelStore {
@@ -35,7 +36,7 @@ class KernelStore {
 
  private:
   CUmodule load_code(const std::string& name, const std::string& image);
-  void load_kernel(LoadedKernel& loaded, CUmodule code, const std::string& symbol);
+  void load_kernel(LoadedKernel& loaded, CUmodule code, const std::string& symbol, std::string_view ptx);
   void load_from_files(LoadedKernel& loaded, const kc_load_request& request);
 
   Device& device_;

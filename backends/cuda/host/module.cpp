@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "backends/cuda/host/graph.hpp"
@@ -74,8 +75,17 @@ class StreamQueue : public Queue {
   void enqueue(size_t kernel, int64_t items, Grid grid, const void* arguments) override {
     if (items == 0) return;
     const LoadedKernel& loaded = op_.loaded(kernel);
-    CUlaunchAttribute cluster{.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
-    cluster.value.clusterDim = {static_cast<unsigned>(loaded.kernel.cluster_blocks), 1, 1};
+    std::array<CUlaunchAttribute, 2> attributes{};
+    unsigned count = 0;
+    if (loaded.kernel.cluster_blocks > 1) {
+      attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+      attributes[count++].value.clusterDim = {static_cast<unsigned>(loaded.kernel.cluster_blocks), 1, 1};
+    }
+    // Whatever is ahead on the stream, the host's own work too: the kernel waits for it before touching memory.
+    if (loaded.is_dependent) {
+      attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+      attributes[count++].value.programmaticStreamSerializationAllowed = 1;
+    }
     const CUlaunchConfig config{static_cast<unsigned>(blocks_for(loaded, items, grid)),
                                 1,
                                 1,
@@ -84,8 +94,8 @@ class StreamQueue : public Queue {
                                 1,
                                 static_cast<unsigned>(loaded.kernel.shared_bytes),
                                 stream_,
-                                &cluster,
-                                loaded.kernel.cluster_blocks > 1 ? 1U : 0U};
+                                attributes.data(),
+                                count};
     void** const parameters = const_cast<void**>(&arguments);
     driver().check(graph_ != nullptr ? graph_->add_kernel(config, loaded.function, parameters)
                                      : driver().launch(&config, loaded.function, parameters, nullptr),

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import scipy.special
+from gpu import BACKEND
 from runner import ROOT, normal, worst_error
 
 EXAMPLES = ROOT / "examples"
@@ -134,4 +135,8 @@ def test_llama_decodes_step_by_step_with_its_cache_in_place(kc, rng):
         assert worst_error(saved["hidden"], want[:, position]) < 0.015
         assert np.isnan(saved["keys"][:, :, position + 1 :]).all()
         assert kc.report["workspace_bytes"] < empty.nbytes
+    if BACKEND == "sim:sm_90":
+        kernels = kc.counted(EXAMPLES / "llama_decode.ir", tokens[:, 0], 3, flags=flags).values()
+        apart = sum(each["launches"] - each["overlapping_launches"] for each in kernels)
+        assert apart == 1, "each kernel but the first is a dependent of the one before, with no memset between"
     assert "1024" in kc.refusal(EXAMPLES / "llama_decode.ir", tokens[:, 0], 1024, flags=flags)

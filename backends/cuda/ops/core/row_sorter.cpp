@@ -138,9 +138,9 @@ class RowSorter::Launcher {
   void select_by_radix() {
     cut_for_radix();
     job_.thresholds = reinterpret_cast<KeyThreshold*>(scratch_ + sorter_.thresholds_);
-    queue_.zero(job_.thresholds, rows_ * sizeof(KeyThreshold));
-    job_.digit = SortArguments::Digit::kWithinPrefix;
     for (int digit = digits_ - 1; digit >= 0; --digit) {
+      // Above the top digit there is no prefix, so the thresholds are written before they are read.
+      job_.digit = digit == digits_ - 1 ? SortArguments::Digit::kOfKey : SortArguments::Digit::kWithinPrefix;
       job_.shift = digit * kRadixBits;
       start_digit_count(queue_, job_);
       queue_.start(kExtendThreshold, rows_, job_);

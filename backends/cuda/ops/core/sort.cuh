@@ -107,8 +107,8 @@ __global__ void __launch_bounds__(kBlockThreads, kLeastSortBlocks<Pass>)
     select_lowest(const __grid_constant__ SortArguments job) {
   using Item = typename Pass::Item;
   __shared__ SortTile<Item> tile;
-  await_prior_grids();
   __shared__ uint32_t taken;  // slots of the tile. The order in which they are handed out changes no result
+  await_prior_grids();
   const auto kept = static_cast<uint32_t>(job.tensors.kept);
   for (int64_t number = blockIdx.x; number < job.cut.rows * job.cut.parts; number += gridDim.x) {
     const RowPart own(job.cut, number);
@@ -164,7 +164,7 @@ __global__ void __launch_bounds__(kBlockThreads) extend_threshold(const __grid_c
   await_prior_grids();
   const auto kept = static_cast<uint64_t>(job.tensors.kept);
   for (int64_t row = blockIdx.x; row < job.cut.rows; row += gridDim.x) {
-    const KeyThreshold known = job.thresholds[row];
+    const KeyThreshold known = job.digit == SortArguments::Digit::kOfKey ? KeyThreshold{} : job.thresholds[row];
     const uint32_t count = occurrences_of_digit(job.cut, row, 0).all;
     const uint64_t below = known.below + sum_along_block(count).before;
     if (below < kept && kept <= below + count)

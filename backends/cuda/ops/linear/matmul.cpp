@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "backends/cuda/host/arrival_counter.hpp"
 #include "backends/cuda/host/expr_source.hpp"
 #include "backends/cuda/host/operands.hpp"
 #include "backends/cuda/ops/linear/matmul_operand.hpp"
@@ -15,6 +16,7 @@ using backends::MatmulOp;
 // A shorter part would save less than it costs to add the parts.
 constexpr int64_t kLeastPartTerms = 512;
 constexpr int64_t kMostParts = 32;
+static_assert(kMostParts <= ArrivalCounters::kMostArrivals);
 constexpr int64_t kMostSplitBytes = 12 << 20;
 
 Extent product_extent_of(const MatmulOp::Launch& launch) {
@@ -34,18 +36,17 @@ class SplitMemory {
   int64_t bytes(int64_t parts) const { return counter_bytes() + parts * lines_ * row_bytes_; }
   int64_t parts_within(int64_t room) const { return (room - counter_bytes()) / std::max(lines_ * row_bytes_, 1L); }
 
-  void attach(SplitTerms& split, uint8_t* memory, Queue& queue) const {
-    split.arrivals = reinterpret_cast<uint32_t*>(memory);
+  void attach(SplitTerms& split, uint8_t* memory) const {
+    split.arrivals = arrival_counters_at(memory);
     split.partials = memory + counter_bytes();
     split.row_cells = row_cells_;
     split.row_stride = row_bytes_ / SplitTerms::kStrideBytes;
     split.part_stride = lines_ * split.row_stride;
-    queue.zero(memory, counter_bytes());
   }
 
  private:
   int64_t counter_bytes() const {
-    return round_up(lines_ * row_cells_ * int64_t{sizeof(uint32_t)}, kScratchAlignment);
+    return round_up(lines_ * row_cells_ * int64_t{sizeof(uint64_t)}, kScratchAlignment);
   }
 
   int64_t lines_;
@@ -142,8 +143,7 @@ class Matmul : public OperationOf<MatmulOp> {
     if (passes > std::numeric_limits<int32_t>::max()) {
       throw plugin::Failure(KC_PLUGIN_UNSUPPORTED, "matmul: a launch has at most 2^31 - 1 tiles");
     }
-    if (work.split.parts > 1)
-      SplitMemory(work.extent).attach(work.split, static_cast<uint8_t*>(launch.scratch), queue);
+    if (work.split.parts > 1) SplitMemory(work.extent).attach(work.split, static_cast<uint8_t*>(launch.scratch));
     if (kernels_.loop != MatmulKernels::Loop::kTma) return queue.start_whole(launch.variant, passes, job);
     job.maps = {a.tensor_map(work.operands.a, tile.rows / blocks, queue, target().loop),
                 b.tensor_map(work.operands.b, tile.columns / blocks, queue, target().loop)};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/common/fusion/expr_arguments.hpp"
+#include "backends/cuda/device/arrival_counter.hpp"
 #include "backends/cuda/device/mainloop/tma_arguments.hpp"
 
 namespace kernelc::cuda {
@@ -22,8 +23,8 @@ struct SplitTerms {
 
   int32_t parts;
   int32_t part_terms;
-  uint32_t* arrivals;  // [matrix][row][cell]; zero at the launch
-  void* partials;      // f32 [part][matrix][row][column], with rows padded to whole runs
+  ArrivalCounters arrivals;  // [matrix][row][cell]
+  void* partials;            // f32 [part][matrix][row][column], with rows padded to whole runs
   uint32_t row_cells;
   uint32_t row_stride;
   uint32_t part_stride;

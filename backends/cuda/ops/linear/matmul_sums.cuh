@@ -5,6 +5,7 @@
 // lane_row() is the lane's row beyond the iteration's.
 #pragma once
 
+#include "backends/cuda/device/arrival_counter.cuh"
 #include "backends/cuda/device/mainloop/fragment.cuh"
 #include "backends/cuda/device/ptx/shared_memory.cuh"
 #include "backends/cuda/ops/linear/matmul_pass.cuh"
@@ -101,15 +102,7 @@ class PartialSums {
   // For a whole warp, which has stored its sums from that corner on. True if all other parts are there too.
   KC_HD bool arrives_last(int row, int column) const {
     const uint32_t cell = work_.split.cell_at(line_of(row), static_cast<uint32_t>(pass_.tile.column) + column);
-    __threadfence();
-    __syncwarp();
-    uint32_t before = 0;
-    if (lane_index() == 0) {
-      before = atomicAdd(work_.split.arrivals + cell, 1);
-      __threadfence();
-    }
-    __syncwarp();
-    return __shfl_sync(kWholeWarp, before, 0) == work_.split.parts - 1;
+    return warp_arrives_last(work_.split.arrivals, cell, work_.split.parts);
   }
 
   // In the order of the parts, whichever came last. A few parts' loads are in flight together.
