@@ -168,6 +168,8 @@ class Writer {
   std::string wide(const Instruction& user, int i) const {
     const Instruction& source = expr_.instructions[user.operands[i]];
     if (!is_narrow(source.type)) return operand(user, i);
+    if (source.opcode == Opcode::kCast && source.type == KC_ELEMENT_BF16 && type_of(source, 0) == KC_ELEMENT_F32)
+      return fmt::format("rounded_to_bf16({})", operand(source, 0));
     return is_tensor_load(source) ? fmt::format("values.slot{}.wide(i)", slots_.slot_of(source))
                                   : fmt::format("widen({})", operand(user, i));
   }
@@ -269,6 +271,8 @@ class Writer {
     static const std::map<Opcode, std::string_view> functions{
         {kRemf, "fmod"}, {kMaxnumf, "fmax"}, {kMinnumf, "fmin"},  {kPowf, "pow"},
         {kNegf, "-"},    {kAbsf, "fabs"},    {kRoundeven, "rint"}};
+    if (each.opcode == kDivf && each.type != KC_ELEMENT_F64 && !addressing_[&each - expr_.instructions.data()])
+      return fmt::format("quotient(in, {})", wide_operands(each));
     if (operators.contains(each.opcode))
       return fmt::format("{} {} {}", wide(each, 0), operators.at(each.opcode), wide(each, 1));
     const std::string_view function =

@@ -21,12 +21,12 @@ struct TensorMaps::Tensor {
   int box[kMostAxes];
 };
 
-TensorMap TensorMaps::operand(const OperandLayers& x, int box_rows) const {
+TensorMap TensorMaps::boxes(const OperandLayers& x, int box_row_bytes, int box_rows) const {
   return encode({.data = x.data,
                  .rank = 3,
                  .sizes = {x.row_bytes, x.rows, x.layers},
                  .strides = {1, x.row_stride, x.layer_stride},
-                 .box = {TmaShape::kStepBytes, box_rows, 1}});
+                 .box = {box_row_bytes, box_rows, 1}});
 }
 
 TensorMap TensorMaps::heads(const void* data, Axes sizes, Axes strides, int box_heads, int box_rows) const {
@@ -53,10 +53,13 @@ TensorMap TensorMaps::encode(const Tensor& tensor) const {
   cuuint32_t box[Tensor::kMostAxes];
   std::ranges::copy(tensor.box, box);
   const cuuint32_t every_element[] = {1, 1, 1, 1};
+  const CUtensorMapSwizzle swizzle = box[0] == 32   ? CU_TENSOR_MAP_SWIZZLE_32B
+                                     : box[0] == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                    : CU_TENSOR_MAP_SWIZZLE_128B;
   CUtensorMap encoded{};
   driver_.check(driver_.encode_tensor_map(&encoded, CU_TENSOR_MAP_DATA_TYPE_UINT8, tensor.rank,
                                           const_cast<void*>(tensor.data), sizes, &strides[1], box, every_element,
-                                          CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                                          CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
                                           CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
                 "describe a factor to TMA");
   auto map = std::bit_cast<TensorMap>(encoded);

@@ -1,4 +1,4 @@
-// Tensor maps, which tell TMA how to copy boxes of an operand into a stage. Making one neither allocates nor waits.
+// Tensor maps, which tell TMA how to copy boxes to and from shared memory. Making one neither allocates nor waits.
 #pragma once
 
 #include <array>
@@ -26,7 +26,10 @@ class TensorMaps {
   TensorMaps(const Driver& driver, MainLoop loop) : driver_(driver), loop_(loop) {}
 
   // For boxes of `box_rows` rows by one step, swizzled.
-  TensorMap operand(const OperandLayers& x, int box_rows) const;
+  TensorMap operand(const OperandLayers& x, int box_rows) const { return boxes(x, TmaShape::kStepBytes, box_rows); }
+
+  // For boxes whose rows are 32, 64 or 128 bytes, in the swizzle of that width.
+  TensorMap boxes(const OperandLayers& x, int box_row_bytes, int box_rows) const;
 
   // For [batch][row][head][byte], given from the fastest axis. A box is one step of some heads of some rows.
   using Axes = std::array<int64_t, 4>;

@@ -194,6 +194,22 @@ def test_only_large_groups_are_multiplied_in_pairs(kc, rng, sizes, blocks):
     assert kc.steps("kernel")[0].endswith(f", {blocks}>")
 
 
+@pytest.mark.only("sm_90", "sm_100", "cuda")
+@pytest.mark.parametrize("scaling", ["none", "tensor", "block", "mxfp8"])
+def test_an_aligned_gate_shares_its_tile_and_changes_no_bit(kc, rng, scaling):
+    program, flags = gated_program("bf16"), [f"--scaling={scaling}", "--bind=w*"]
+    inputs = gated_inputs(rng, "bf16", [150, 0, 16, 3], 128, 384)
+    apart = kc.run(program, *inputs, flags=[*flags, "--fusion=off"])
+    assert worst_error(apart, gated_layer(*inputs)) < LIMITS[scaling]
+    for tile, schedule in [("128x128", {}), ("128x256", EARLY_AND_SHUFFLED), ("256x256", {})]:
+        kc.environment = {"KERNELC_VARIANT": tile, **schedule}
+        got, kernels = kc.counting(lambda: kc.run(program, *inputs, flags=flags))
+        np.testing.assert_array_equal(got, apart, tile)
+        if kernels:
+            stored = sum(each["global_store_bytes"] for name, each in kernels.items() if "grouped_" in name)
+            assert stored < len(got) * (3 * 384 + 4 * 40), "the gate's sums were stored"
+
+
 @pytest.mark.only("sm_90", "cuda")
 def test_large_unaligned_factors_are_packed_in_panels(kc, rng):
     sizes = [500, 0, 30, 600]

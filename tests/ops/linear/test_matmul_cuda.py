@@ -173,7 +173,7 @@ def test_batch_sizes_share_a_handful_of_kernels(kc, rng):
         logs.append(kc.stderr)
         kernels.update(kc.steps("kernel"))
     assert len(kernels) == 2
-    assert not any("compiling" in log for log in logs[1:])
+    assert sum("compiling" in log for log in logs) <= len(kernels)
 
 
 FEED_FORWARD = f"""!h = {dynamic(2, "bf16")}

@@ -56,6 +56,16 @@ struct HandedPair {
   KC_HD operator float() const { return first; }
 };
 
+// An f32 division is eight instructions with a branch for operands near the ends of the range, and the branch keeps
+// the compiler from overlapping one place's work with the next's. Handed this as its `in`, an expression divides
+// with no branch, and lowers `least` to each dividend's and quotient's magnitude. Unless that is still kLeast or
+// more, its results must be computed again in the usual way.
+struct BranchlessDivision : HandedPair {
+  static constexpr float kLeast = 0x1p-100F;
+
+  float& least;
+};
+
 // N consecutive places along the last axis, of which the first `count` exist. The others compute garbage.
 // Loading several runs before computing any keeps more loads in flight. `At` is a Place or an AlignedPlace.
 template <class F, int N>
@@ -122,6 +132,23 @@ KC_HD Real minimumf(Real a, Real b) {
   } else {
     return isnan(a) || isnan(b) ? a + b : fmin(a, b);
   }
+}
+
+template <class In>
+KC_HD float quotient(const In& /*in*/, float a, float b) {
+  return a / b;
+}
+
+// The steps of ptxas's own `div.rn`, which round correctly unless one leaves the range. A reciprocal that does so
+// makes the quotient 0 or NaN, and so does any overflow before the last step. The remainder is exact above kLeast.
+KC_HD float quotient(const BranchlessDivision& in, float a, float b) {
+  float rough;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(rough) : "f"(b));
+  const float reciprocal = __fmaf_rn(rough, __fmaf_rn(-b, rough, 1), rough);
+  const float near = a * reciprocal;
+  const float nearest = __fmaf_rn(reciprocal, __fmaf_rn(-b, near, a), near);
+  in.least = minimumf(minimumf(in.least, fabsf(a)), fabsf(nearest));
+  return nearest;
 }
 
 }  // namespace kernelc::cuda

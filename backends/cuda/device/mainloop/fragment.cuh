@@ -63,13 +63,15 @@ KC_HD void with_orientations(bool a, bool b, const Visit& visit) {
 // For inline assembly that takes a whole fragment of 8 blocks.
 #define KC_BLOCK_OPERANDS(constraint, x) \
   constraint((x)[0]), constraint((x)[1]), constraint((x)[2]), constraint((x)[3])
+#define KC_HALF_FRAGMENT_OPERANDS(constraint, x)                                              \
+  KC_BLOCK_OPERANDS(constraint, (x).blocks[0]), KC_BLOCK_OPERANDS(constraint, (x).blocks[1]), \
+      KC_BLOCK_OPERANDS(constraint, (x).blocks[2]), KC_BLOCK_OPERANDS(constraint, (x).blocks[3])
 #define KC_FRAGMENT_OPERANDS(constraint, x)                                                       \
-  KC_BLOCK_OPERANDS(constraint, (x).blocks[0]), KC_BLOCK_OPERANDS(constraint, (x).blocks[1]),     \
-      KC_BLOCK_OPERANDS(constraint, (x).blocks[2]), KC_BLOCK_OPERANDS(constraint, (x).blocks[3]), \
-      KC_BLOCK_OPERANDS(constraint, (x).blocks[4]), KC_BLOCK_OPERANDS(constraint, (x).blocks[5]), \
-      KC_BLOCK_OPERANDS(constraint, (x).blocks[6]), KC_BLOCK_OPERANDS(constraint, (x).blocks[7])
-#define KC_FIRST_32_OPERANDS                                               \
-  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
-  "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+  KC_HALF_FRAGMENT_OPERANDS(constraint, x), KC_BLOCK_OPERANDS(constraint, (x).blocks[4]),         \
+      KC_BLOCK_OPERANDS(constraint, (x).blocks[5]), KC_BLOCK_OPERANDS(constraint, (x).blocks[6]), \
+      KC_BLOCK_OPERANDS(constraint, (x).blocks[7])
+#define KC_FIRST_16_OPERANDS "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
+#define KC_FIRST_32_OPERANDS \
+  KC_FIRST_16_OPERANDS ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
 
 }  // namespace kernelc::cuda

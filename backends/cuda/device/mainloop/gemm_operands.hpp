@@ -80,6 +80,7 @@ struct GemmOperands {
   GemmOperand a;
   GemmOperand b;
   int32_t size_k;
+  int32_t tile_columns;  // of the result; some kernels take tiles narrower than they were compiled for
 };
 
 }  // namespace kernelc::cuda

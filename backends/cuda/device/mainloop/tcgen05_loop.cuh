@@ -14,6 +14,8 @@ namespace kernelc::cuda {
 template <class Form, int Columns, int Blocks>
 class Tcgen05Loop {
  public:
+  using Pipeline = TmaPipeline<Form, Columns, Blocks == 2 ? StageReader::kTcgen05Pair : StageReader::kTcgen05>;
+
   KC_HD Tcgen05Loop() : buffers_(pipeline_.spare()) {}
 
   // The whole block must call it, once. Digits need no `operands`.
@@ -43,7 +45,6 @@ class Tcgen05Loop {
   }
 
  private:
-  using Pipeline = TmaPipeline<Form, Columns, Blocks == 2 ? StageReader::kTcgen05Pair : StageReader::kTcgen05>;
   static constexpr bool kScaled = Pipeline::kForwards;
   static constexpr bool kPromotes = Pipeline::kScaled && !kScaled;
   using Fragment = SumFragment<typename SumOf<Form::A::kType>::Type, 8>;
@@ -84,14 +85,16 @@ class Tcgen05Loop {
       const tcgen05::Transposes transposes{Form::kTransposes && operands.a.transposed,
                                            Form::kTransposes && operands.b.transposed};
       if ((Blocks == 1 || Pipeline::rank() == 0) && elect_one()) {
-        schedule([&](const TmaPass& pass, const auto& /*make_epilogue*/) { multiply(pass.steps, transposes); });
+        schedule([&](const TmaPass& pass, const auto& /*make_epilogue*/) {
+          multiply(pass.steps, Pipeline::width(operands), transposes);
+        });
       }
     } else if constexpr (kScaled) {
       if (warp == kForwardingWarp) pipeline_.forward_scales(0, schedule);
     }
   }
 
-  KC_HD void multiply(int steps, tcgen05::Transposes transposes) {
+  KC_HD void multiply(int steps, int width, tcgen05::Transposes transposes) {
     auto& stages = pipeline_.ring();
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, stages.advance()) {
@@ -99,7 +102,7 @@ class Tcgen05Loop {
       if (starts) buffers_.await_empty();
       stages.await_full();
       tcgen05::fence_after_sync();
-      multiply_stage(!starts, transposes);
+      multiply_stage(!starts, width, transposes);
       tcgen05::arrive_when_done<Blocks>(stages.empty());
       if (kPromotes || step == steps - 1) {
         tcgen05::arrive_when_done<Blocks>(buffers_.full());
@@ -108,7 +111,7 @@ class Tcgen05Loop {
     }
   }
 
-  KC_HD void multiply_stage(bool accumulate, tcgen05::Transposes transposes) {
+  KC_HD void multiply_stage(bool accumulate, int width, tcgen05::Transposes transposes) {
     const uint32_t scales_b = memory_ + kBuffers * Columns + pipeline_.ring().index() * kStageScaleColumns;
     const uint32_t scales_a = scales_b + 2 * tcgen05::kAtomColumns;
     if constexpr (kScaled) {
@@ -121,7 +124,8 @@ class Tcgen05Loop {
 #pragma unroll
     for (int slice = 0; slice < kStepSlices; ++slice) {
       tcgen05::multiply<Form::A::kType, Columns, Form::B::kType, kScaled, Blocks>(
-          sums(), pipeline_.a(), pipeline_.b(), slice, accumulate || slice > 0, scales_a, scales_b, transposes);
+          sums(), pipeline_.a(), pipeline_.b(), slice, accumulate || slice > 0, scales_a, scales_b, transposes,
+          width);
     }
   }
 

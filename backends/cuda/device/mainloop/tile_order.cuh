@@ -1,7 +1,7 @@
 // The order in which blocks take the tiles of a batch of results.
 #pragma once
 
-#include "backends/cuda/device/layouts.hpp"
+#include "backends/cuda/device/mainloop/tile_order.hpp"
 
 namespace kernelc::cuda {
 
@@ -27,8 +27,6 @@ KC_HD Tile tile_at(const Extent& extent, uint64_t place) {
   return {static_cast<int64_t>(matrix), static_cast<int64_t>(top + in_band - right * height) * Rows,
           static_cast<int64_t>(right) * Columns};
 }
-
-inline constexpr int kProductBand = 16;
 
 template <class Shape>
 KC_HD Tile product_tile_at(const Extent& extent, uint64_t index) {

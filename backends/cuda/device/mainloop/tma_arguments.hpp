@@ -33,6 +33,13 @@ struct TmaShape {
   static constexpr int kStagesBytes = 200 * 1024;
   // With room to align the first stage.
   static constexpr int kSharedBytes = kSwizzleBytes + kStagesBytes + kBarrierBytes;
+  // All that a block can have, on each architecture that has these loops.
+  static constexpr int kMostSharedBytes = 227 * 1024;
+
+  // Beside its own width, the widest tile's kernel may take these.
+  static constexpr int kWidest = 256;
+  static constexpr int kNarrowed = 192;
+  static constexpr int kNarrowest = 160;
 };
 
 inline constexpr int kWarpgroupThreads = 4 * kWarpThreads;

@@ -37,10 +37,9 @@ struct TmaPass {
   int columns;
   int first_step;
   int steps;  // at least 1
-  // If set, these stand in for the loop's b, whose orientation they must have. With kGateInTile they do so for
-  // the second half of the tile, and `columns` are those of a half.
-  const TensorMap* other_map = nullptr;
-  const GemmOperand* other_b = nullptr;
+  // With kGateInTile, these give the second half of the tile, in b's orientation. `columns` are those of a half.
+  const TensorMap* gate_map = nullptr;
+  const GemmOperand* gate = nullptr;
 
   KC_HD static TmaPass of(const Tile& tile, int64_t layer, int rows, int columns, int first_step, int steps) {
     __builtin_assume(steps > 0);
@@ -106,6 +105,10 @@ class TmaPipeline {
   // Within a pair.
   KC_HD static int rank() { return static_cast<int>(blockIdx.x % 2); }
 
+  // A narrower tile leaves the end of each stage unused. Scales in the loop are laid out for one width.
+  static constexpr bool kNarrows = Columns == TmaShape::kWidest && !Form::kDigits && !kScaled && !Form::kGateInTile;
+  KC_HD static int width(const GemmOperands& operands) { return kNarrows ? operands.tile_columns : Columns; }
+
   KC_HD Ring<kStages>& ring() { return ring_; }
 
   // Of the ring's current stage.
@@ -118,6 +121,13 @@ class TmaPipeline {
   static constexpr uint32_t kSpareBytes = TmaShape::kBarrierBytes - kOwnBytes;
   static_assert(kOwnBytes <= TmaShape::kBarrierBytes);
   KC_HD uint32_t spare() const { return barriers() + kOwnBytes; }
+
+  // What is left for the epilogue in a block that has kMostSharedBytes. It is aligned as the stages are.
+  static constexpr int kFreeBytes =
+      TmaShape::kMostSharedBytes - kStages * kStageBytes - 2 * TmaShape::kSwizzleBytes;
+  KC_HD static uint32_t free_memory() {
+    return aligned_shared_memory() + kStages * kStageBytes + TmaShape::kSwizzleBytes;
+  }
 
   // For one thread, as Ring::init. A stage is refilled after `readers` arrivals.
   KC_HD void init(const TmaOperands& operands, uint32_t readers) const {
@@ -191,7 +201,7 @@ class TmaPipeline {
 
   KC_HD static bool counts_bytes() { return !kSplitsB || rank() == 0; }
 
-  KC_HD uint32_t barriers() const { return first_stage_ + TmaShape::kStagesBytes; }
+  KC_HD uint32_t barriers() const { return first_stage_ + kStages * kStageBytes; }
   KC_HD Mbarrier fetched(uint32_t stage) const {
     return {barriers() + Ring<kStages>::kBytes + stage * Mbarrier::kBytes};
   }
@@ -199,31 +209,35 @@ class TmaPipeline {
   KC_HD void load_values(const TmaOperands& maps, const GemmOperands& operands, const TmaPass& pass,
                          int step) const {
     const bool transposed = Form::kTransposes && operands.b.transposed;
+    const int columns = width(operands);
+    const int half = columns / 2;
+    const auto loaded = [&](int rows) {
+      return transposed ? (rows + TmaShape::kBoxSide - 1) & -TmaShape::kBoxSide : rows;
+    };
     if constexpr (!kSplitsB) {
-      ring_.full().arrive_expecting(kOperandBytes);
+      ring_.full().arrive_expecting((TmaShape::kRows + loaded(columns)) * TmaShape::kStepBytes);
     } else if (counts_bytes()) {
-      ring_.full().arrive_expecting(2 * (TmaShape::kRows + (transposed ? kRowsB : kHalf)) * TmaShape::kStepBytes);
+      ring_.full().arrive_expecting(2 * (TmaShape::kRows + loaded(half)) * TmaShape::kStepBytes);
     }
     load_rows<false>(a(), maps.a, operands.a, step, pass.row, TmaShape::kRows, pass.layer);
 
     // `rows` of the tile's b from `first` on, which go to `place` among the stage's.
     const auto load_b = [&](auto multicast, int first, int rows, int place) {
-      const bool is_other = Form::kGateInTile ? first > 0 : pass.other_map != nullptr;
-      load_rows<decltype(multicast)::kValue>(b() + place * TmaShape::kStepBytes,
-                                             is_other ? *pass.other_map : maps.b,
-                                             is_other ? *pass.other_b : operands.b, step,
+      const bool is_gate = Form::kGateInTile && first > 0;
+      load_rows<decltype(multicast)::kValue>(b() + place * TmaShape::kStepBytes, is_gate ? *pass.gate_map : maps.b,
+                                             is_gate ? *pass.gate : operands.b, step,
                                              pass.column + (Form::kGateInTile ? 0 : first), rows, pass.layer);
     };
     if constexpr (kSplitsB) {
-      load_b(Chosen<false>{}, rank() * kHalf, kHalf, 0);
+      load_b(Chosen<false>{}, rank() * half, half, 0);
     } else if (is_paired()) {
-      const int cut = transposed ? static_cast<int>(round_up(kHalf, TmaShape::kBoxSide)) : kHalf;
-      load_b(Chosen<true>{}, rank() * cut, rank() == 0 ? cut : Columns - cut, rank() * cut);
+      const int cut = loaded(half);
+      load_b(Chosen<true>{}, rank() * cut, rank() == 0 ? cut : columns - cut, rank() * cut);
     } else if constexpr (Form::kGateInTile) {
       load_b(Chosen<false>{}, 0, kHalf, 0);
       load_b(Chosen<false>{}, kHalf, kHalf, kHalf);
     } else {
-      load_b(Chosen<false>{}, 0, Columns, 0);
+      load_b(Chosen<false>{}, 0, columns, 0);
     }
   }
 
@@ -268,13 +282,12 @@ class TmaPipeline {
     using A = typename Form::A;
     using B = typename Form::B;
     constexpr int kPart = Scales::kPartColumns;
-    const GemmOperand& other = Form::kGateInTile || pass.other_b != nullptr ? *pass.other_b : operands.b;
+    const GemmOperand& gate = Form::kGateInTile ? *pass.gate : operands.b;
     const int first = pass.first_step;
     typename Scales::template Copies<A, 0, TmaShape::kRows> of_a(operands.a, pass.layer, pass.row, pass.rows,
                                                                  first);
-    typename Scales::template Copies<B, 0, kPart> of_b(Form::kGateInTile ? operands.b : other, pass.layer,
-                                                       pass.column, pass.columns, first);
-    typename Scales::template Copies<B, kPart, kPart> of_gate(other, pass.layer, pass.column, pass.columns, first);
+    typename Scales::template Copies<B, 0, kPart> of_b(operands.b, pass.layer, pass.column, pass.columns, first);
+    typename Scales::template Copies<B, kPart, kPart> of_gate(gate, pass.layer, pass.column, pass.columns, first);
     const auto copy_words = [&](int bytes) {
       of_a.start(scales().atom(0), bytes);
       of_b.start(scales().atom(1), bytes);

@@ -9,6 +9,8 @@ namespace kernelc::cuda {
 template <class Form, int Columns>
 class WgmmaLoop {
  public:
+  using Pipeline = TmaPipeline<Form, Columns, StageReader::kWgmma>;
+
   // The whole block must call it, once, and do nothing afterwards. Digits need no `operands`.
   template <class Schedule>
   KC_HD void run(const TmaOperands& maps, const GemmOperands& operands, const Schedule& schedule) {
@@ -33,12 +35,12 @@ class WgmmaLoop {
   }
 
  private:
-  using Pipeline = TmaPipeline<Form, Columns, StageReader::kWgmma>;
   static constexpr Element kType = Form::A::kType;
   using Sums = WgmmaSums<kType, Columns, Form::B::kType>;
   using Fragment = typename Sums::Fragment;
   static constexpr int kConsumerWarps = TmaRoles::kConsumerWarps;
   static constexpr int kFreshColumns = 128;
+  using Fresh = WgmmaSums<kType, kFreshColumns, Form::B::kType>;
 
   template <class MakeEpilogue>
   KC_HD void consume(int warp, const GemmOperands& operands, const TmaPass& pass,
@@ -53,14 +55,26 @@ class WgmmaLoop {
     Sums sums;
     if constexpr (kType == Element::kInt8 || Form::kTransposes) {
       with_orientations<Form::kTransposes>(operands.a.transposed, operands.b.transposed, [&](auto a, auto b) {
-        accumulate<decltype(a)::kValue, decltype(b)::kValue>(offset_a, pass.steps, sums);
+        accumulate<decltype(a)::kValue, decltype(b)::kValue>(offset_a, pass.steps, pass.columns, sums);
       });
     } else if constexpr (Form::kDigits) {
       accumulate_exactly(offset_a, pass.steps, sums);
     } else {
-      accumulate_promoting(offset_a, row, pass.steps, sums);
+      with_width(pass.columns, [&]<int Width>() {
+        accumulate_promoting<Width>(offset_a, row, pass.steps, operands.size_k < 0, sums);
+      });
     }
     if (row < pass.rows) hand_over(make_epilogue(), row, 0, pass.columns, sums.fragments);
+  }
+
+  // An instruction's width is a constant, so a narrower tile takes a branch. Its other sums are left undefined.
+  template <class Visit>
+  KC_HD static void with_width(int columns, const Visit& visit) {
+    if constexpr (Pipeline::kNarrows) {
+      if (columns <= TmaShape::kNarrowest) return visit.template operator()<TmaShape::kNarrowest>();
+      if (columns <= TmaShape::kNarrowed) return visit.template operator()<TmaShape::kNarrowed>();
+    }
+    visit.template operator()<Columns>();
   }
 
   // Each warp answers for its own reads of a stage, to each block that fills it.
@@ -85,14 +99,17 @@ class WgmmaLoop {
 
   // A step is started before the one before it is awaited, so the tensor cores always have work queued.
   template <bool TransposedA, bool TransposedB>
-  KC_HD void accumulate(uint32_t offset_a, int steps, Sums& sums) {
+  KC_HD void accumulate(uint32_t offset_a, int steps, int columns, Sums& sums) {
     auto& ring = pipeline_.ring();
     Mbarrier previous{};
     sums.pin();
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, ring.advance()) {
       ring.await_full();
-      sums.template start<kStepSlices, TransposedA, TransposedB>(pipeline_.a() + offset_a, pipeline_.b(), step > 0);
+      with_width(columns, [&]<int Width>() {
+        sums.template start<kStepSlices, TransposedA, TransposedB, Width>(pipeline_.a() + offset_a, pipeline_.b(),
+                                                                          step > 0);
+      });
       await_wgmma<1>();
       if (step > 0) release(previous);
       previous = ring.empty();
@@ -104,34 +121,39 @@ class WgmmaLoop {
 
   // The FP8 accumulators keep 14 bits. So each step, or each block of K if that is shorter, is summed from zero
   // and added on the FP32 units, 128 columns at a time. Meanwhile the tensor cores serve the other warpgroup.
-  KC_HD void accumulate_promoting(uint32_t offset_a, int row, int steps, Sums& sums) {
+  //
+  // `never` is false, which ptxas can't tell. So a wide tile's products seem to build on one another, and share
+  // their registers. Otherwise it may give each its own, and spill.
+  template <int Width>
+  KC_HD void accumulate_promoting(uint32_t offset_a, int row, int steps, bool never, Sums& sums) {
     constexpr int kSlices = Pipeline::kScaled ? Form::A::kBlockK / kSliceBytes : kStepSlices;
     auto& ring = pipeline_.ring();
     sums = {};
+    Fresh fresh{};
 #pragma unroll 1
     for (; steps > 0; --steps, ring.advance()) {
       ring.await_full();
 #pragma unroll
       for (int slice = 0; slice < kStepSlices; slice += kSlices) {
-        add_products<kSlices>(offset_a, row, slice, sums);
+        add_products<kSlices, Width>(offset_a, row, slice, never, fresh, sums);
       }
       release(ring.empty());
     }
   }
 
   // From `Column` on.
-  template <int Slices, int Column = 0>
-  KC_HD void add_products(uint32_t offset_a, int row, int slice, Sums& sums) {
-    using Fresh = WgmmaSums<kType, numerics::lesser(kFreshColumns, Columns - Column), Form::B::kType>;
-    Fresh fresh;
+  template <int Slices, int Width, int Column = 0>
+  KC_HD void add_products(uint32_t offset_a, int row, int slice, bool never, Fresh& fresh, Sums& sums) {
+    constexpr int kWidth = numerics::lesser(kFreshColumns, Width - Column);
     fresh.pin();
-    fresh.template start<Slices>(pipeline_.a() + offset_a, pipeline_.b() + Column * TmaShape::kStepBytes, false,
-                                 slice);
+    fresh.template start<Slices, false, false, kWidth>(pipeline_.a() + offset_a,
+                                                       pipeline_.b() + Column * TmaShape::kStepBytes,
+                                                       Columns > kFreshColumns && never, slice);
     const auto add_all = [&](const auto& add) {
       await_wgmma<0>();
       fresh.pin();
 #pragma unroll
-      for (int i = 0; i < Fresh::kFragments; ++i) {
+      for (int i = 0; i < divide_up(kWidth, Fragment::kColumns); ++i) {
         add(fresh.fragments[i], Column + i * Fragment::kColumns, sums.fragments[Column / Fragment::kColumns + i]);
       }
       sums.pin();
@@ -142,8 +164,8 @@ class WgmmaLoop {
     } else {
       add_all([](const Fragment& part, int /*first*/, Fragment& to) { to.add(part); });
     }
-    if constexpr (Column + kFreshColumns < Columns)
-      add_products<Slices, Column + kFreshColumns>(offset_a, row, slice, sums);
+    if constexpr (Column + kFreshColumns < Width)
+      add_products<Slices, Width, Column + kFreshColumns>(offset_a, row, slice, never, fresh, sums);
   }
 
   // FP8 digits are exact for only 64 terms. So each half of a step is summed from zero and then added on the

@@ -104,6 +104,9 @@ KC_HD uint32_t narrow_four(float a, float b, float c, float d) {
   return join_fp8_pairs(narrow_pair<Fp8>(a, b), narrow_pair<Fp8>(c, d));
 }
 
+// widen(narrow<BF16>(x)) in one instruction: the upper half of a pair is an f32 already.
+KC_HD float rounded_to_bf16(float x) { return __uint_as_float(narrow_pair<BF16>(0, x)); }
+
 // T is any float type.
 template <class T>
 KC_HD T narrow(float x) {

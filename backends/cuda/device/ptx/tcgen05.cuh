@@ -96,12 +96,13 @@ struct Transposes {
 // NOLINTBEGIN(bugprone-branch-clone): the check does not read the text of inline assembly.
 // For one thread: starts the product of one slice of a stage. Row r of the sums is lane r. Only a scaled product
 // reads the scales, which are in tensor memory. Each block of a pair holds its own rows of a, of their scales and
-// of the sums, half of b, and all of b's scales.
+// of the sums, half of b, and all of b's scales. `columns` may be fewer than `Columns`, by a multiple of 32.
 template <Element Type, int Columns, Element TypeB = Type, bool Scaled = false, int Blocks = 1>
 KC_HD void multiply(uint32_t sums, uint32_t a, uint32_t b, int slice, bool accumulate, uint32_t scales_a,
-                    uint32_t scales_b, Transposes transposes = {}) {
+                    uint32_t scales_b, Transposes transposes = {}, int columns = Columns) {
   constexpr uint32_t kForm = instruction_descriptor<Type, Columns, TypeB, Scaled, Blocks>();
-  const uint32_t instruction = kForm | uint32_t{transposes.a} << 15 | uint32_t{transposes.b} << 16;
+  const uint32_t instruction =
+      (kForm - ((Columns - columns) >> 3 << 17)) | uint32_t{transposes.a} << 15 | uint32_t{transposes.b} << 16;
   if constexpr (Scaled) {
     // The slice picks one byte of each word of scales, for a and for b.
     KC_TCGEN05_MMA("mxf8f6f4.block_scale", "[%5], [%6], ", instruction | slice << 29 | slice << 4);

@@ -9,10 +9,12 @@ namespace kernelc::cuda {
   KC_FIRST_32_OPERANDS                                                               \
   ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
   ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define KC_FIRST_80_OPERANDS \
+  KC_FIRST_64_OPERANDS ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79"
+#define KC_FIRST_96_OPERANDS \
+  KC_FIRST_80_OPERANDS ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
 #define KC_FIRST_128_OPERANDS                                                                    \
-  KC_FIRST_64_OPERANDS                                                                           \
-  ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79"             \
-  ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"             \
+  KC_FIRST_96_OPERANDS                                                                           \
   ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111" \
   ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 
@@ -25,13 +27,25 @@ namespace kernelc::cuda {
                : "memory")
 
 #define KC_WGMMA(form, options, constraint)                                                                       \
-  if constexpr (Columns == 64) {                                                                                  \
+  if constexpr (Width == 32) {                                                                                    \
+    KC_WGMMA_ASM("m64n32" form, KC_FIRST_16_OPERANDS, "%16, %17", "%18", options("%19, %20"),                     \
+                 KC_HALF_FRAGMENT_OPERANDS(constraint, fragments[0]));                                            \
+  } else if constexpr (Width == 64) {                                                                             \
     KC_WGMMA_ASM("m64n64" form, KC_FIRST_32_OPERANDS, "%32, %33", "%34", options("%35, %36"),                     \
                  KC_FRAGMENT_OPERANDS(constraint, fragments[0]));                                                 \
-  } else if constexpr (Columns == 128) {                                                                          \
+  } else if constexpr (Width == 128) {                                                                            \
     KC_WGMMA_ASM("m64n128" form, KC_FIRST_64_OPERANDS, "%64, %65", "%66", options("%67, %68"),                    \
                  KC_FRAGMENT_OPERANDS(constraint, fragments[0]), KC_FRAGMENT_OPERANDS(constraint, fragments[1])); \
+  } else if constexpr (Width == 160) {                                                                            \
+    KC_WGMMA_ASM("m64n160" form, KC_FIRST_80_OPERANDS, "%80, %81", "%82", options("%83, %84"),                    \
+                 KC_FRAGMENT_OPERANDS(constraint, fragments[0]), KC_FRAGMENT_OPERANDS(constraint, fragments[1]),  \
+                 KC_HALF_FRAGMENT_OPERANDS(constraint, fragments[2]));                                            \
+  } else if constexpr (Width == 192) {                                                                            \
+    KC_WGMMA_ASM("m64n192" form, KC_FIRST_96_OPERANDS, "%96, %97", "%98", options("%99, %100"),                   \
+                 KC_FRAGMENT_OPERANDS(constraint, fragments[0]), KC_FRAGMENT_OPERANDS(constraint, fragments[1]),  \
+                 KC_FRAGMENT_OPERANDS(constraint, fragments[2]));                                                 \
   } else {                                                                                                        \
+    static_assert(Width == 256);                                                                                  \
     KC_WGMMA_ASM("m64n256" form, KC_FIRST_128_OPERANDS, "%128, %129", "%130", options("%131, %132"),              \
                  KC_FRAGMENT_OPERANDS(constraint, fragments[0]), KC_FRAGMENT_OPERANDS(constraint, fragments[1]),  \
                  KC_FRAGMENT_OPERANDS(constraint, fragments[2]), KC_FRAGMENT_OPERANDS(constraint, fragments[3])); \
@@ -84,13 +98,15 @@ struct WgmmaSums {
 
   // Starts one group, which multiplies `Slices` slices from the shared addresses `a` and `b`. Nothing may touch the
   // sums, but further groups, until await_wgmma has covered it and pin() has been called.
-  template <int Slices, bool TransposedA = false, bool TransposedB = false>
+  // Only the first `Width` columns are summed.
+  template <int Slices, bool TransposedA = false, bool TransposedB = false, int Width = Columns>
   KC_HD void start(uint32_t a, uint32_t b, bool accumulate, int first_slice = 0) {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
     for (int slice = 0; slice < Slices; ++slice) {
-      multiply<TransposedA, TransposedB>(descriptor(a, first_slice + slice, TransposedA),
-                                         descriptor(b, first_slice + slice, TransposedB), accumulate || slice > 0);
+      multiply<TransposedA, TransposedB, Width>(descriptor(a, first_slice + slice, TransposedA),
+                                                descriptor(b, first_slice + slice, TransposedB),
+                                                accumulate || slice > 0);
     }
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
   }
@@ -138,7 +154,7 @@ struct WgmmaSums {
     }
   }
 
-  template <bool TransposedA, bool TransposedB>
+  template <bool TransposedA, bool TransposedB, int Width>
   KC_HD void multiply(uint64_t a, uint64_t b, bool accumulate) {
     using enum Element;
     if constexpr (Type == kInt8) {
@@ -168,6 +184,8 @@ struct WgmmaSums {
 #undef KC_WGMMA
 #undef KC_WGMMA_ASM
 #undef KC_FIRST_128_OPERANDS
+#undef KC_FIRST_96_OPERANDS
+#undef KC_FIRST_80_OPERANDS
 #undef KC_FIRST_64_OPERANDS
 
 }  // namespace kernelc::cuda

@@ -92,6 +92,7 @@ class Matmul : public OperationOf<MatmulOp> {
     b.set_room(panels + a.room());
 
     MatmulArguments job = arguments_of(launch, queue.multiprocessors());
+    kernels_.bind_subtiles(job, whole, queue, target().loop);
     MatmulWork& work = job.work;
     const Extent most{std::min(a.panel_matrices(), b.panel_matrices()), a.panel_rows(), b.panel_rows()};
     for (work.first_matrix = 0; work.first_matrix < whole.batch; work.first_matrix += most.batch) {
@@ -138,15 +139,18 @@ class Matmul : public OperationOf<MatmulOp> {
     MatmulWork& work = job.work;
     const MatmulKernels::Tiled& tile = kernels_.tiles.at(launch.variant);
     const int blocks = tile.kernel.cluster_blocks;
-    work.tiled = {work.extent.batch, round_up(work.extent.m, tile.rows), work.extent.n};
-    const int64_t passes = work.extent.tiles(tile.rows, tile.columns) * blocks * work.split.parts;
+    const Extent tiles{work.extent.batch, divide_up(work.extent.m, tile.rows) * blocks,
+                       divide_up(work.extent.n, tile.columns)};
+    const int64_t passes = tiles.tiles(1, 1) * work.split.parts;
     if (passes > std::numeric_limits<int32_t>::max()) {
       throw plugin::Failure(KC_PLUGIN_UNSUPPORTED, "matmul: a launch has at most 2^31 - 1 tiles");
     }
+    work.order = TileOrder::of(tiles);
+    work.operands.tile_columns = tile.columns;
     if (work.split.parts > 1) SplitMemory(work.extent).attach(work.split, static_cast<uint8_t*>(launch.scratch));
     if (kernels_.loop != MatmulKernels::Loop::kTma) return queue.start_whole(launch.variant, passes, job);
     job.maps = {a.tensor_map(work.operands.a, tile.rows / blocks, queue, target().loop),
-                b.tensor_map(work.operands.b, tile.columns / blocks, queue, target().loop)};
+                b.tensor_map(work.operands.b, kernels_.box_rows(tile), queue, target().loop)};
     queue.start_persistent(launch.variant, passes, job);
   }
 

@@ -3,7 +3,8 @@
 
 #include "backends/common/fusion/expr_arguments.hpp"
 #include "backends/cuda/device/arrival_counter.hpp"
-#include "backends/cuda/device/mainloop/tma_arguments.hpp"
+#include "backends/cuda/device/epilogue/subtile.hpp"
+#include "backends/cuda/device/mainloop/tile_order.hpp"
 
 namespace kernelc::cuda {
 
@@ -12,6 +13,15 @@ inline constexpr int kRunColumns = 8;
 // The shared memory through which a warp turns its fragments into such runs.
 inline constexpr int kWarpStagingBytes = 2048;
 inline constexpr int kStagingBytes = 8 * kWarpStagingBytes;
+
+// The generated traits of a product add its fused expression as Epilogue, its Tail and its Subtiles.
+template <class A, class B>
+struct MatmulTraits : ProductForm<A, B> {
+  // Only a grouped product has a bias of its own, or a gate.
+  static constexpr bool kGatePass = false;
+  static constexpr bool kHasBias = false;
+  using Bias = float;
+};
 
 // How k is shared out among blocks. Each stores its partial sums, and the last to arrive adds them in order.
 struct SplitTerms {
@@ -37,7 +47,7 @@ struct SplitTerms {
 struct MatmulWork {
   GemmOperands operands;
   Extent extent;
-  Extent tiled;  // the same, with rows for whole pairs of tiles if blocks work in pairs
+  TileOrder order;  // with rows for whole pairs of tiles, if blocks work in pairs
   int64_t first_matrix;
   int64_t first_row;
   int64_t first_column;
@@ -46,6 +56,7 @@ struct MatmulWork {
 
 struct MatmulArguments {
   TmaOperands maps;  // for the loops that TMA feeds
+  SubtileArguments subtiles;
   MatmulWork work;
   backends::ExprArguments epilogue;
   backends::Strided data;  // of a scaled output

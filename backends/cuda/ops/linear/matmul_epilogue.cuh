@@ -1,12 +1,10 @@
 // What `matmul` does with its sums: it adds the parts of k, applies the scales that the loop left, evaluates the
 // fused expression, and writes what that yields, perhaps as a scaled output.
 //
-// A *recipe* is a generated ProductForm that also has the fused expression as Epilogue, and a Tail.
+// This is the general path, a rolled loop for any strides and edges. It hands aligned tiles to matmul_subtiles.cuh.
 #pragma once
 
-#include "backends/cuda/device/epilogue/fused_expr.cuh"
-#include "backends/cuda/device/epilogue/scaling.cuh"
-#include "backends/cuda/device/mainloop/block_scales.cuh"
+#include "backends/cuda/ops/linear/matmul_subtiles.cuh"
 #include "backends/cuda/ops/linear/matmul_sums.cuh"
 
 namespace kernelc::cuda {
@@ -39,19 +37,10 @@ class RunWalk {
 };
 
 // A piece is as wide as a block of the tail, at least.
-template <class Tail, class Fragment, int Count>
-KC_HD auto staged_runs(const Fragment (&fragments)[Count], uint32_t staging) {
+template <class Tail, int Count, int Bytes = kWarpStagingBytes, class Fragment>
+KC_HD auto staged_runs(const Fragment* fragments, uint32_t staging) {
   constexpr int kWidth = numerics::greater(numerics::lesser(Count * Fragment::kColumns, 64), Tail::kBlock);
-  return StagedRuns<Fragment, Count, kWidth>(fragments, staging);
-}
-
-template <class Side>
-KC_HD float scale_at(const GemmOperand& x, int64_t matrix, int64_t first, int row, int rows) {
-  if constexpr (Side::kScale == ScaleType::kNone) {
-    return 1;
-  } else {
-    return decode_scale<Side>(fetch_scale<Side>(x.scale<Side>(matrix, first + numerics::lesser(row, rows - 1), 0)));
-  }
+  return StagedRuns<Fragment, Count, kWidth, Bytes>(fragments, staging);
 }
 
 // The scales are multiplied first, since a sum times one of them may overflow where the result doesn't.
@@ -68,16 +57,25 @@ KC_HD void apply_scales(const GemmOperand& a, const GemmOperand& b, const Matmul
   }
 }
 
-template <class Traits>
+template <class Traits, class Memory = Staging<>>
 class MatmulEpilogue {
  public:
-  // `staging` is the shared address of kStagingBytes, which only fragments need.
+  // `staging` is the shared address of the eight warps' Memory, which only fragments need.
   KC_HD MatmulEpilogue(const MatmulArguments& job, const MatmulPass& pass, uint32_t staging)
       : job_(job), pass_(pass), staging_(staging) {}
 
   template <class Fragment, int Count>
   KC_HD void take_all(int row, int column, const Fragment (&fragments)[Count]) const {
-    take_runs(row, column, staged_runs<Tail>(fragments, staging_));
+    using Subtiles = SubtileEpilogue<Traits, Memory>;
+    const uint32_t memory = Memory::claim(staging_);
+    if constexpr (has_subtiles<Traits, Memory>()) {
+      if (Subtiles::suits(job_, pass_)) {
+        const ColumnOperands b{&job_.work.operands.b, nullptr};
+        return Subtiles(job_, pass_, job_.work.first_matrix + pass_.tile.matrix, row, column, &b, memory)
+            .finish(fragments);
+      }
+    }
+    take_runs(row, column, staged_runs<Tail, Count>(fragments, memory));
   }
 
   // For a whole warp. The source's corner is at that place in the tile.

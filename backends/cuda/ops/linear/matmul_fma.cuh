@@ -170,7 +170,7 @@ template <class Traits, int Rows>
 __global__ void __launch_bounds__(kBlockThreads, Rows < 128 ? 2 : 1)
     matmul_fma(const __grid_constant__ MatmulArguments job) {
   await_prior_grids();
-  const MatmulPass pass = MatmulPasses<Rows, FmaShape::kColumns>(job.work)[blockIdx.x];
+  const MatmulPass pass = MatmulPasses<Rows>(job.work)[blockIdx.x];
   FmaLoop<Traits, Rows>(job.work.operands.a, job.work.operands.b, pass).run(pass, [&] {
     return MatmulEpilogue<Traits>(job, pass, 0);
   });

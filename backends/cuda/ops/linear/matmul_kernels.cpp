@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/cuda/host/expr_source.hpp"
 #include "backends/cuda/host/patching.hpp"
 #include "backends/cuda/host/tiling.hpp"
 #include "backends/cuda/ops/linear/matmul_arguments.hpp"
@@ -82,31 +83,52 @@ std::vector<Tiled> mma_tiles(const std::string& stem, const std::string& traits,
 }
 
 std::vector<Tiled> tma_tiles(const std::string& stem, const std::string& traits, const MatmulForm& op,
-                             bool is_wgmma) {
+                             bool is_wgmma, bool is_gated) {
   const auto tile = [&](int columns, int blocks) {
     const std::string form = fmt::format("{}, {}", traits, columns);
     Kernel kernel = is_wgmma ? Kernel(stem + "_wgmma", form, kWgmmaThreads)
                              : Kernel(stem + "_tcgen05", fmt::format("{}, {}", form, blocks), kTcgen05Threads);
-    kernel.shared_bytes = TmaShape::kSharedBytes + kStagingBytes;
+    kernel.shared_bytes = TmaShape::kMostSharedBytes;
     kernel.cluster_blocks = blocks;
     return Tiled{blocks * TmaShape::kRows, columns, kernel};
   };
-  // On tcgen05 a pair is a kernel of its own, so only the widest tile has one.
-  if (!is_wgmma) return {tile(128, 1), tile(256, 1), tile(256, 2)};
-  // Its scaling on the FP32 units bounds it, and a wider tile doesn't lessen that.
-  if (op.kind == Kind::kMxfp8) return {tile(128, 1), tile(128, 2)};
-  return {tile(128, 1), tile(256, 1), tile(128, 2), tile(256, 2)};
+  // A warp must have all the columns that share a scale of the result, and a gate takes half of its columns.
+  const bool has_wide_blocks = op.scaled_output.scaling == backends::Scaling::kBlock;
+  const bool has_narrow = !(is_gated && has_wide_blocks);
+  // Scaling on the FP32 units bounds MXFP8 on wgmma, and a wider tile doesn't lessen that.
+  const bool has_widest = !(is_wgmma && op.kind == Kind::kMxfp8 && has_narrow);
+  const bool narrows = op.a.block_k == 0 && !is_gated && !has_wide_blocks;
+  std::vector<Tiled> tiles;
+  for (const int blocks : {1, 2}) {
+    // On tcgen05 a pair is a kernel of its own, so only the widest tile has one.
+    if (has_narrow && (is_wgmma || blocks == 1)) tiles.push_back(tile(128, blocks));
+    if (has_widest) tiles.push_back(tile(TmaShape::kWidest, blocks));
+    if (!narrows) continue;
+    for (const int columns : {TmaShape::kNarrowed, TmaShape::kNarrowest})
+      tiles.emplace_back(tile(TmaShape::kWidest, blocks)).columns = columns;
+  }
+  return tiles;
 }
 
 }  // namespace
 
 MatmulKernels::MatmulKernels(const Target& target, const MatmulForm& op, const std::string& folder,
-                             const std::string& stem, std::string_view members)
-    : loop(loop_for(target, op)), reads_either_axis(op.kind == Kind::kPlain) {
+                             const std::string& stem, Extras extras)
+    : loop(loop_for(target, op)),
+      reads_either_axis(op.kind == Kind::kPlain),
+      has_gate_in_tile(extras.is_gated && loop == Loop::kTma),
+      subtiles(op) {
   const std::string traits = traits_name(op);
+  std::string members;
+  if (extras.is_gated)
+    members += fmt::format("  static constexpr bool {} = true;\n", has_gate_in_tile ? "kGateInTile" : "kGatePass");
+  if (extras.bias != KC_ELEMENT_NONE)
+    members +=
+        fmt::format("  static constexpr bool kHasBias = true;\n  using Bias = {};\n", device_type(extras.bias));
   traits_source = fmt::format(
-      "struct {} : ProductForm<{}, {}> {{\n  using Epilogue = EpilogueExpr;\n  using Tail = {};\n{}}};\n", traits,
-      form_of(op.a), form_of(op.b), row_blocks_type(op.scaled_output), members);
+      "struct {} : MatmulTraits<{}, {}> {{\n  using Epilogue = EpilogueExpr;\n  using Tail = {};\n  using Subtiles "
+      "= {};\n{}}};\n",
+      traits, form_of(op.a), form_of(op.b), row_blocks_type(op.scaled_output), subtiles.schedule_type(), members);
   if (loop == Loop::kFma) {
     file = folder + stem + "_fma.cuh";
     tiles = {fma_tile(stem, traits, 32), fma_tile(stem, traits, 128)};
@@ -115,7 +137,7 @@ MatmulKernels::MatmulKernels(const Target& target, const MatmulForm& op, const s
     tiles = mma_tiles(stem, traits, op);
   } else {
     file = folder + stem + "_tma.cuh";
-    tiles = tma_tiles(stem, traits, op, target.loop == MainLoop::kWgmma);
+    tiles = tma_tiles(stem, traits, op, target.loop == MainLoop::kWgmma, extras.is_gated);
   }
 }
 
@@ -128,9 +150,10 @@ std::vector<Kernel> MatmulKernels::all() const {
 }
 
 std::vector<plugin::Variant> MatmulKernels::variants(const Extent& extent, int parts, int multiprocessors) const {
+  const Extent sums{extent.batch, extent.m, extent.n * (has_gate_in_tile ? 2 : 1)};
   const auto tiling = [&](int32_t id) {
     const Tiled& tile = tiles[id];
-    return Tiling(tile.rows, tile.columns, extent, parts, multiprocessors, tile.kernel.cluster_blocks);
+    return Tiling(tile.rows, tile.columns, sums, parts, multiprocessors, tile.kernel.cluster_blocks);
   };
   std::vector<plugin::Variant> offered;
   for (int32_t id = 0; std::cmp_less(id, tiles.size()); ++id) {
@@ -141,6 +164,12 @@ std::vector<plugin::Variant> MatmulKernels::variants(const Extent& extent, int p
   }
   std::ranges::stable_sort(offered, {}, [&](const plugin::Variant& x) { return tiling(x.id).busiest_work(); });
   return offered;
+}
+
+void MatmulKernels::bind_subtiles(MatmulArguments& job, const Extent& extent, const Queue& queue,
+                                  MainLoop main_loop) const {
+  const TensorMaps maps(queue.driver(), main_loop);
+  job.subtiles = subtiles.arguments(job, extent, loop == Loop::kTma ? &maps : nullptr);
 }
 
 void MatmulKernels::require_short_k(int64_t size_k) {

@@ -3,6 +3,7 @@
 
 #include "backends/common/ops/linear/matmul.hpp"
 #include "backends/cuda/host/operation.hpp"
+#include "backends/cuda/ops/linear/matmul_subtiles.hpp"
 
 namespace kernelc::cuda {
 
@@ -10,14 +11,20 @@ struct MatmulKernels {
   enum class Loop { kFma, kMmaSync, kTma };
 
   struct Tiled {
-    int rows;  // of all the blocks of a cluster
-    int columns;
+    int rows;     // of all the blocks of a cluster
+    int columns;  // with those of a gate that is in the tile
     Kernel kernel;
   };
 
-  // The kernels lie in `folder`, and `stem` starts their names and their files'. `members` are added to the traits.
+  // What a grouped product has beside a `matmul`'s operands.
+  struct Extras {
+    bool is_gated;
+    kc_element bias;
+  };
+
+  // The kernels lie in `folder`, and `stem` starts their names and their files'.
   MatmulKernels(const Target& target, const backends::MatmulForm& op, const std::string& folder,
-                const std::string& stem, std::string_view members = {});
+                const std::string& stem, Extras extras = {false, KC_ELEMENT_NONE});
 
   // The tiles, and then the kernel that packs operands, if the loop needs one.
   std::vector<Kernel> all() const;
@@ -25,12 +32,22 @@ struct MatmulKernels {
   std::vector<plugin::Variant> variants(const Extent& extent, int parts, int multiprocessors) const;
   static void require_short_k(int64_t size_k);
 
+  // For a job whose tensors are bound, and whose whole result has that extent.
+  void bind_subtiles(MatmulArguments& job, const Extent& extent, const Queue& queue, MainLoop main_loop) const;
+  // The rows of b that TMA loads at a time.
+  int box_rows(const Tiled& tile) const {
+    return tile.columns / (has_gate_in_tile ? 2 : tile.kernel.cluster_blocks);
+  }
+  int result_columns(const Tiled& tile) const { return tile.columns / (has_gate_in_tile ? 2 : 1); }
+
   size_t pack_kernel() const { return tiles.size(); }
   // Blocks of the smallest tile that a multiprocessor should get.
   int blocks_each() const { return loop == Loop::kTma ? 1 : 2; }
 
   Loop loop;
   bool reads_either_axis;
+  bool has_gate_in_tile;
+  MatmulSubtiles subtiles;
   std::string traits_source;  // of the type that the kernels take; it follows EpilogueExpr
   std::string file;
   std::vector<Tiled> tiles;  // the smallest first

@@ -9,6 +9,10 @@
 
 namespace kernelc::cuda {
 
+// The small tiles are for thin products, whose epilogue takes little of the time.
+template <int Rows>
+using MmaStaging = Staging < Rows<128 ? SubtileCopy::kNone : SubtileCopy::kByThreads>;
+
 template <class Form, class Shape, class MakeEpilogue>
 KC_HD void multiply_on_mma(const GemmOperand& a, const GemmOperand& b, const MatmulPass& pass,
                            const MakeEpilogue& make_epilogue) {
@@ -32,10 +36,11 @@ __global__ void __launch_bounds__(kBlockThreads, Rows < 128 ? 2 : 1)
   using Shape = TileShape<Rows, Columns, WarpRows, WarpColumns, Stages, Traits::A::kBytes / Traits::B::kBytes>;
   await_prior_grids();
   static_assert(Shape::kThreads == kBlockThreads);
-  const MatmulPass pass = MatmulPasses<Rows, Columns>(job.work)[blockIdx.x];
+  const MatmulPass pass = MatmulPasses<Rows>(job.work)[blockIdx.x];
   // The epilogue goes through the stages, which are free by then.
-  multiply_on_mma<Traits, Shape>(job.work.operands.a, job.work.operands.b, pass,
-                                 [&] { return MatmulEpilogue<Traits>(job, pass, dynamic_shared_address()); });
+  multiply_on_mma<Traits, Shape>(job.work.operands.a, job.work.operands.b, pass, [&] {
+    return MatmulEpilogue<Traits, MmaStaging<Rows>>(job, pass, dynamic_shared_address());
+  });
 }
 
 }  // namespace kernelc::cuda

@@ -16,21 +16,23 @@ struct MatmulPass {
   int size_k;  // 0 only if k is
 };
 
-template <int Rows, int Columns>
+template <int Rows>
 class MatmulPasses {
  public:
-  KC_HD explicit MatmulPasses(const MatmulWork& work) : work_(work), tiles_(work.tiled.tiles(Rows, Columns)) {}
+  KC_HD explicit MatmulPasses(const MatmulWork& work) : work_(work) {}
 
-  KC_HD uint32_t count() const { return tiles_ * work_.split.parts; }
+  KC_HD uint32_t count() const { return work_.order.in_batch.value * work_.split.parts; }
 
   // Tiles go down bands of even height, so the blocks of a pair get the same columns.
   KC_HD MatmulPass operator[](uint32_t item) const {
-    const Tile tile = tile_at<Rows, Columns, kProductBand, uint32_t>(work_.tiled, item % tiles_);
-    const auto part = static_cast<int>(item / tiles_);
+    const TileOrder::Place place = work_.order[item % work_.order.in_batch];
+    const int width = work_.operands.tile_columns;
+    const Tile tile{place.matrix, int64_t{place.row} * Rows, int64_t{place.column} * width};
+    const auto part = static_cast<int>(item / work_.order.in_batch);
     const int first = part * work_.split.part_terms;
     return {tile,
             places_inside(tile.row, Rows, work_.extent.m),
-            places_inside(tile.column, Columns, work_.extent.n),
+            places_inside(tile.column, width, work_.extent.n),
             part,
             first,
             numerics::lesser(work_.split.part_terms, work_.operands.size_k - first)};
@@ -38,7 +40,6 @@ class MatmulPasses {
 
  private:
   const MatmulWork& work_;
-  uint32_t tiles_;
 };
 
 }  // namespace kernelc::cuda

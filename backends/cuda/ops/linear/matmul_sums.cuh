@@ -28,10 +28,10 @@ struct TileOffset {
   int column;
 };
 
-// Makes runs of fragments that lie side by side, through the warp's own shared memory, a piece of `Width` columns
-// at a time. The iteration need not be a constant, so the fused expression that takes the runs is compiled only
-// once.
-template <class Fragment, int Count, int Width>
+// Makes runs of fragments that lie side by side, through `Bytes` of the warp's own shared memory, a piece of
+// `Width` columns at a time. The iteration need not be a constant, so the fused expression that takes the runs is
+// compiled only once.
+template <class Fragment, int Count, int Width, int Bytes>
 class StagedRuns {
  public:
   static constexpr int kRows = Fragment::kRows;
@@ -39,8 +39,7 @@ class StagedRuns {
   static constexpr int kRowLanes = Width / kRunColumns;
   static constexpr int kIterationRows = kWarpThreads / kRowLanes;
 
-  KC_HD StagedRuns(const Fragment (&fragments)[Count], uint32_t block_memory)
-      : fragments_(fragments), memory_(block_memory + threadIdx.x / kWarpThreads * kWarpStagingBytes) {}
+  KC_HD StagedRuns(const Fragment* fragments, uint32_t memory) : fragments_(fragments), memory_(memory) {}
 
   KC_HD static int lane_row() { return lane_index() / kRowLanes; }
 
@@ -52,7 +51,7 @@ class StagedRuns {
   }
 
  private:
-  static constexpr int kPieceRows = numerics::lesser<int>(8, kWarpStagingBytes / Width / sizeof(float));
+  static constexpr int kPieceRows = numerics::lesser<int>(8, Bytes / Width / sizeof(float));
 
   // Chunks of 4 are permuted so that neither 4 rows of a block nor 8 halves of runs meet on a bank.
   KC_HD uint32_t at(uint32_t row, uint32_t column) const {
@@ -67,6 +66,8 @@ class StagedRuns {
     // Otherwise the addresses of so wide a piece are kept in registers from iteration to iteration, and others
     // spill.
     if constexpr (Width > 64) row = __shfl_sync(kWholeWarp, row, lane_index());
+    // The others follow from it as in `at`, each by one operation.
+    const uint32_t first = at(row, Fragment::column(0));
     __syncwarp();
 #pragma unroll
     for (int piece = 0; piece < 2 * kColumns / Width; ++piece) {
@@ -75,7 +76,8 @@ class StagedRuns {
       for (int j = 0; j < Width / 8; ++j) {
         const int block = piece / 2 * Width / 8 + j;
         const float (&sums)[4] = fragments_[block / kBlocks].blocks[block % kBlocks];
-        store_pair(at(row, Fragment::column(2 * j)), sums[piece % 2 == 0 ? 0 : 2], sums[piece % 2 == 0 ? 1 : 3]);
+        store_pair((first ^ (j % 4 * 32 + j / 4 % 2 * 16)) + j / 4 * 128, sums[piece % 2 == 0 ? 0 : 2],
+                   sums[piece % 2 == 0 ? 1 : 3]);
       }
     }
     __syncwarp();
@@ -86,7 +88,7 @@ class StagedRuns {
     asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(address), "f"(first), "f"(second) : "memory");
   }
 
-  const Fragment (&fragments_)[Count];
+  const Fragment* fragments_;
   uint32_t memory_;
 };
 

@@ -16,28 +16,32 @@ KC_HD TmaPass tma_pass_of(const MatmulPass& pass) {
                      (pass.size_k - 1) / kStepK + 1);
 }
 
-template <class Loop, class Traits, int Columns>
+// The epilogue has what the stages leave.
+template <class Loop, SubtileCopy Copy = SubtileCopy::kByTma>
+using TmaStaging = Staging<Copy, numerics::lesser(Loop::Pipeline::kFreeBytes / (8 * 1024), 4) * 1024>;
+
+template <class Loop, class Traits>
 KC_HD void multiply_through_tma(const MatmulArguments& job) {
-  constexpr int kLoopBytes = TmaShape::kSharedBytes;
   Loop().run(job.maps, job.work.operands, [&](const auto& visit) {
-    const MatmulPasses<TmaShape::kRows, Columns> passes(job.work);
+    const MatmulPasses<TmaShape::kRows> passes(job.work);
 #pragma unroll 1
     for (uint32_t item = blockIdx.x; item < passes.count(); item += gridDim.x) {
       const MatmulPass pass = passes[item];
       visit(tma_pass_of<Traits>(pass),
-            [&] { return MatmulEpilogue<Traits>(job, pass, dynamic_shared_address() + kLoopBytes); });
+            [&] { return MatmulEpilogue<Traits, TmaStaging<Loop>>(job, pass, Loop::Pipeline::free_memory()); });
     }
+    await_bulk_stores();
   });
 }
 
 template <class Traits, int Columns>
 __global__ void __launch_bounds__(kWgmmaThreads, 1) matmul_wgmma(const __grid_constant__ MatmulArguments job) {
-  multiply_through_tma<WgmmaLoop<Traits, Columns>, Traits, Columns>(job);
+  multiply_through_tma<WgmmaLoop<Traits, Columns>, Traits>(job);
 }
 
 template <class Traits, int Columns, int Blocks>
 __global__ void __launch_bounds__(kTcgen05Threads, 1) matmul_tcgen05(const __grid_constant__ MatmulArguments job) {
-  multiply_through_tma<Tcgen05Loop<Traits, Columns, Blocks>, Traits, Columns>(job);
+  multiply_through_tma<Tcgen05Loop<Traits, Columns, Blocks>, Traits>(job);
 }
 
 }  // namespace kernelc::cuda

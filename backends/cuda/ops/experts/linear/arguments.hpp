@@ -42,7 +42,8 @@ struct GroupedArguments {
   backends::Strided bias;
   backends::Strided gate_bias;
   RowTiles list;
-  float* gate_sums;  // a tile for each block
+  int32_t column_tiles;
+  float* gate_sums;  // a tile for each block, if the gate has a pass of its own
 };
 
 }  // namespace kernelc::cuda

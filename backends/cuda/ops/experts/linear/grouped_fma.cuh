@@ -9,7 +9,7 @@ namespace kernelc::cuda {
 template <class Traits, int Rows>
 __global__ void __launch_bounds__(kBlockThreads, 1) grouped_fma(const __grid_constant__ GroupedArguments job) {
   await_prior_grids();
-  for_each_grouped_pass<Traits, FmaShape::kColumns>(job, [&](const GroupedPass& pass) {
+  for_each_grouped_pass<Traits>(job, [&](const GroupedPass& pass) {
     FmaLoop<Traits, Rows>(job.product.work.operands.a, pass.weights(job), pass).run(pass, [&] {
       return GroupedEpilogue<Traits, Rows, FmaShape::kColumns>(job, pass, 0);
     });

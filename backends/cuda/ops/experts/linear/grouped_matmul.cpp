@@ -1,7 +1,5 @@
 // grouped_matmul: for each set of panels, lists the tiles on the device and starts a persistent product. The host
 // knows only the most tiles that there can be.
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <optional>
 
@@ -19,7 +17,7 @@ using Tiled = MatmulKernels::Tiled;
 
 // With these, all of its scratch leaves room in the smallest workspace.
 constexpr int64_t kPanelBytes = 8 << 20;
-// A tile of 128 by 256 for each of 160 multiprocessors.
+// For a gate that has a pass of its own: a tile of 128 by 256 for each of 160 multiprocessors.
 constexpr int64_t kMostGateBytes = 20 << 20;
 
 // Groups are ragged, so every other one ends in a pair whose second block has no rows. With fewer rows in a group
@@ -36,8 +34,8 @@ int64_t most_row_tiles(const Extent& extent, const Tiled& tile) {
   return std::min(extent.m, extent.m / tile.rows + extent.batch + 1) * tile.kernel.cluster_blocks;
 }
 
-int64_t most_passes(const Extent& extent, const Tiled& tile) {
-  return most_row_tiles(extent, tile) * divide_up(extent.n, tile.columns);
+int64_t most_passes(const MatmulKernels& kernels, const Extent& extent, const Tiled& tile) {
+  return most_row_tiles(extent, tile) * divide_up(extent.n, kernels.result_columns(tile));
 }
 
 int64_t tile_bytes(const Tiled& tile) {
@@ -53,9 +51,9 @@ struct Operands {
     for (const Tiled& tile : kernels.tiles) {
       const int64_t entries = 1 + most_row_tiles(grouped_extent_of(launch), tile);
       list_bytes = std::max(list_bytes, round_up(entries * int64_t{sizeof(RowTile)}, kScratchAlignment));
-      if (launch.gate == nullptr) continue;
+      if (launch.gate == nullptr || kernels.has_gate_in_tile) continue;
       const int64_t blocks =
-          std::min(most_passes(grouped_extent_of(launch), tile), kMostGateBytes / tile_bytes(tile));
+          std::min(most_passes(kernels, grouped_extent_of(launch), tile), kMostGateBytes / tile_bytes(tile));
       gate_bytes = std::max(gate_bytes, blocks * tile_bytes(tile));
     }
     if (launch.gate == nullptr) return;
@@ -86,17 +84,12 @@ struct Operands {
   int64_t gate_bytes = 0;
 };
 
-std::string traits_members(const GroupedMatmulOp& op) {
-  return fmt::format(
-      "  static constexpr bool kGated = {};\n  static constexpr bool kHasBias = {};\n  using Bias = {};\n",
-      op.gated, op.has_bias, device_type(op.has_bias ? op.types.bias.element : KC_ELEMENT_F32));
-}
-
 class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
  public:
   GroupedMatmul(const Target& target, const plugin::Op& source)
       : OperationOf(target, source),
-        kernels_(target, op(), "experts/linear/", "grouped", traits_members(op())),
+        kernels_(target, op(), "experts/linear/", "grouped",
+                 {op().gated, op().has_bias ? op().types.bias.element : KC_ELEMENT_NONE}),
         slots_(op().epilogue),
         list_kernel_(kernels_.all().size()) {}
 
@@ -109,8 +102,8 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
 
   void check_limits(const Launch& launch) const override {
     MatmulKernels::require_short_k(launch.sizes.k);
-    backends::require(most_passes(grouped_extent_of(launch), kernels_.tiles[0]) <= INT32_MAX / 2, "grouped_matmul",
-                      "on a GPU, it must have fewer than 2^30 tiles");
+    backends::require(most_passes(kernels_, grouped_extent_of(launch), kernels_.tiles[0]) <= INT32_MAX / 2,
+                      "grouped_matmul", "on a GPU, it must have fewer than 2^30 tiles");
   }
 
   size_t scratch_size(const Launch& launch) const override { return Operands(kernels_, launch).bytes(); }
@@ -136,6 +129,7 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
     MatmulWork& work = job.product.work;
     // The offsets are checked even so.
     if (whole.m == 0 || whole.n == 0) return list_tiles(job, launch, queue);
+    kernels_.bind_subtiles(job.product, {1, whole.m, whole.n}, queue, target().loop);
     const Extent most = operands.panels();
     for (work.first_row = 0; work.first_row < whole.m; work.first_row += most.m) {
       work.extent.m = std::min(most.m, whole.m - work.first_row);
@@ -184,17 +178,19 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
     MatmulWork& work = job.product.work;
     const Tiled& tile = kernels_.tiles.at(variant);
     const int blocks = tile.kernel.cluster_blocks;
+    work.operands.tile_columns = kernels_.result_columns(tile);
+    job.column_tiles = static_cast<int32_t>(divide_up(work.extent.n, work.operands.tile_columns));
     const Panel panel{work.first_matrix, work.extent.batch, work.first_column, work.extent.n};
     work.operands.b = operands.b.place(panel, queue);
     if (operands.gate) job.gate = operands.gate->place(panel, queue);
     if (kernels_.loop == MatmulKernels::Loop::kTma) {
       const MainLoop loop = target().loop;
       job.product.maps = {operands.a.tensor_map(work.operands.a, tile.rows / blocks, queue, loop),
-                          operands.b.tensor_map(work.operands.b, tile.columns / blocks, queue, loop)};
-      if (operands.gate) job.gate_map = operands.gate->tensor_map(job.gate, tile.columns / blocks, queue, loop);
+                          operands.b.tensor_map(work.operands.b, kernels_.box_rows(tile), queue, loop)};
+      if (operands.gate) job.gate_map = operands.gate->tensor_map(job.gate, kernels_.box_rows(tile), queue, loop);
     }
-    int64_t items = most_passes(work.extent, tile);
-    if (operands.gate) items = std::min(items, kMostGateBytes / tile_bytes(tile));
+    int64_t items = most_passes(kernels_, work.extent, tile);
+    if (operands.gate_bytes > 0) items = std::min(items, kMostGateBytes / tile_bytes(tile));
     queue.start_persistent(variant, items, job);
   }
 

@@ -10,9 +10,9 @@ template <class Traits, int Rows, int Columns, int WarpRows, int WarpColumns, in
 __global__ void __launch_bounds__(kBlockThreads, 1) grouped_mma(const __grid_constant__ GroupedArguments job) {
   using Shape = TileShape<Rows, Columns, WarpRows, WarpColumns, Stages, Traits::A::kBytes / Traits::B::kBytes>;
   await_prior_grids();
-  for_each_grouped_pass<Traits, Columns>(job, [&](const GroupedPass& pass) {
+  for_each_grouped_pass<Traits>(job, [&](const GroupedPass& pass) {
     multiply_on_mma<Traits, Shape>(job.product.work.operands.a, pass.weights(job), pass, [&] {
-      return GroupedEpilogue<Traits, Rows, Columns>(job, pass, dynamic_shared_address());
+      return GroupedEpilogue<Traits, Rows, Columns, MmaStaging<Rows>>(job, pass, dynamic_shared_address());
     });
     // The epilogue goes through the stages.
     __syncthreads();

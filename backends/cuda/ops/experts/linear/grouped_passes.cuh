@@ -54,29 +54,30 @@ struct GroupedPass : MatmulPass {
   }
 };
 
-// Calls visit(pass) for each pass of this block. A tile's gate comes just before the tile itself.
+// Calls visit(pass) for each pass of this block. A gate that has a pass of its own comes just before its tile.
 //
 // Bands run across groups. Within a large group they keep its weights in L2, and small groups read theirs once.
-template <class Traits, int Columns, class Visit>
+template <class Traits, class Visit>
 KC_HD void for_each_grouped_pass(const GroupedArguments& job, const Visit& visit) {
-  constexpr uint32_t kPasses = Traits::kGated ? 2 : 1;
+  constexpr uint32_t kPasses = Traits::kGatePass ? 2 : 1;
   const MatmulWork& work = job.product.work;
 #pragma unroll 1
   for (uint32_t iteration = 0;; ++iteration) {
-    const Extent tiles{1, __ldg(job.list.count), work.extent.n};
+    const Extent tiles{1, __ldg(job.list.count), job.column_tiles};
     const uint32_t item = blockIdx.x + iteration / kPasses * gridDim.x;
-    if (item >= static_cast<uint32_t>(tiles.tiles(1, Columns))) return;
-    const Tile place = tile_at<1, Columns, kProductBand, uint32_t>(tiles, item);
+    if (item >= static_cast<uint32_t>(tiles.tiles(1, 1))) return;
+    const Tile place = tile_at<1, 1, kProductBand, uint32_t>(tiles, item);
     const auto own = same_bits<RowTile>(__ldg(reinterpret_cast<const uint4*>(job.list.tiles + place.row)));
+    const int64_t column = place.column * work.operands.tile_columns;
     const bool is_in_group = own.group != RowTile::kNoGroup;
-    visit(GroupedPass{{{max(own.group, 0), own.row, place.column},
+    visit(GroupedPass{{{max(own.group, 0), own.row, column},
                        own.rows,
-                       places_inside(place.column, Columns, work.extent.n),
+                       places_inside(column, work.operands.tile_columns, work.extent.n),
                        0,
                        0,
                        is_in_group ? work.operands.size_k : 0},
                       is_in_group,
-                      Traits::kGated && iteration % kPasses == 0});
+                      Traits::kGatePass && iteration % kPasses == 0});
   }
 }
 

@@ -9,18 +9,17 @@ namespace kernelc::cuda {
 
 template <class Loop, class Traits, int Columns>
 KC_HD void multiply_groups_through_tma(const GroupedArguments& job) {
-  constexpr int kLoopBytes = TmaShape::kSharedBytes;
   Loop().run(job.product.maps, job.product.work.operands, [&](const auto& visit) {
-    for_each_grouped_pass<Traits, Columns>(job, [&](const GroupedPass& pass) {
+    for_each_grouped_pass<Traits>(job, [&](const GroupedPass& pass) {
       TmaPass loaded = tma_pass_of<Traits>(pass);
-      if (pass.is_gate) {
-        loaded.other_map = &job.gate_map;
-        loaded.other_b = &job.gate;
-      }
+      loaded.gate_map = &job.gate_map;
+      loaded.gate = &job.gate;
       visit(loaded, [&] {
-        return GroupedEpilogue<Traits, TmaShape::kRows, Columns>(job, pass, dynamic_shared_address() + kLoopBytes);
+        return GroupedEpilogue<Traits, TmaShape::kRows, Columns, TmaStaging<Loop, SubtileCopy::kWholeByTma>>(
+            job, pass, Loop::Pipeline::free_memory());
       });
     });
+    await_bulk_stores();
   });
 }
 
