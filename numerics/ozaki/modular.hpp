@@ -2,27 +2,10 @@
 #pragma once
 
 #include "numerics/exact/high_word.hpp"
+#include "numerics/exact/word_operations.hpp"
 #include "numerics/ozaki/digits.hpp"
 
 namespace kernelc::numerics {
-
-// sum + the dot product of a word's four bytes with four bytes, or with four 16-bit halves.
-#ifdef __CUDACC__
-KC_HD uint32_t dot_bytes(uint32_t word, uint32_t bytes, uint32_t sum) { return __dp4a(word, bytes, sum); }
-KC_HD uint32_t dot_halves(uint32_t word, uint32_t low, uint32_t high, uint32_t sum) {
-  return __dp2a_hi(high, word, __dp2a_lo(low, word, sum));
-}
-#else
-KC_HD uint32_t dot_bytes(uint32_t word, uint32_t bytes, uint32_t sum) {
-  for (int shift = 0; shift < 32; shift += 8) sum += (word >> shift & 0xFF) * (bytes >> shift & 0xFF);
-  return sum;
-}
-KC_HD uint32_t dot_halves(uint32_t word, uint32_t low, uint32_t high, uint32_t sum) {
-  const uint64_t halves = uint64_t{high} << 32 | low;
-  for (int i = 0; i < 4; ++i) sum += (word >> (8 * i) & 0xFF) * (halves >> (16 * i) & 0xFFFF);
-  return sum;
-}
-#endif
 
 // A modulus from 2 to 2047.
 struct Divisor {
@@ -47,46 +30,48 @@ KC_HD Divisor make_divisor(uint32_t modulus) {
   return {-modulus, reciprocal, shift, ((uint32_t{1} << 30) + modulus - 1) / modulus * modulus};
 }
 
-// An entry's integer plus 2^95, which is never negative.
-KC_HD Wide<kEntryLimbs> lift_entry(const ScaledEntry& entry) {
-  Wide<kEntryLimbs> lifted = negate_if(entry.negative, entry.size);
-  lifted.limb[kEntryLimbs - 1] ^= uint32_t{1} << 31;
-  return lifted;
-}
-
-// The place value of each byte of a lifted entry, modulo one modulus.
-struct PlaceValues {
-  Divisor divisor;
-  uint32_t unlift;              // -2^95
+// The place value of each byte of an entry, modulo one modulus. The entry has two or three limbs, and is lifted by
+// 2^63 or 2^95 so that it is never negative.
+struct alignas(16) PlaceValues {
+  float reciprocal;
+  uint32_t minus_modulus;
+  uint32_t unlift[2];           // -2^63 and -2^95
   uint32_t bytes[kEntryLimbs];  // four to a word, if the modulus is at most 256
   uint32_t halves[2 * kEntryLimbs];
 
-  // As residue_of.
-  KC_HD uint32_t residue(const Wide<kEntryLimbs>& lifted) const {
-    uint32_t sum = unlift;
+  // Both sums are congruent to the entry.
+  template <int Limbs>
+  KC_HD uint32_t sum_by_bytes(const Wide<Limbs>& lifted) const {
+    uint32_t sum = unlift[Limbs - 2];
     KC_UNROLL
-    for (int64_t i = 0; i < kEntryLimbs; ++i)
-      sum = dot_halves(lifted.limb[i], halves[2 * i], halves[2 * i + 1], sum);
-    return divisor.reduce(sum);
+    for (int i = 0; i < Limbs; ++i) sum = dot_bytes(lifted.limb[i], bytes[i], sum);
+    return sum;
   }
 
-  // The int8 single_digit of that residue, for a modulus of at most 256.
-  KC_HD int32_t int8_digit(const Wide<kEntryLimbs>& lifted) const {
-    const uint32_t half = divisor.modulus() / 2;
-    uint32_t sum = unlift + half;
+  template <int Limbs>
+  KC_HD uint32_t sum_by_halves(const Wide<Limbs>& lifted) const {
+    uint32_t sum = unlift[Limbs - 2];
     KC_UNROLL
-    for (int i = 0; i < kEntryLimbs; ++i) sum = dot_bytes(lifted.limb[i], bytes[i], sum);
-    return static_cast<int32_t>(divisor.reduce(sum) - half);
+    for (int i = 0; i < 2 * Limbs; ++i) sum = dot_pair(halves[i], lifted.limb[i / 2], i % 2, sum);
+    return sum;
+  }
+
+  // From -modulus / 2 to modulus / 2, of which an even modulus may give either.
+  //
+  // A sum is below 2^23. The reciprocal's error moves it by less than 2^-24 of itself, or 0.38, which is too little
+  // to pass a tie.
+  KC_HD int32_t nearest_residue(uint32_t sum) const {
+    return static_cast<int32_t>(subnormal_product(sum, reciprocal) * minus_modulus + sum);
   }
 };
 
 KC_HD PlaceValues make_place_values(uint32_t modulus) {
-  PlaceValues places{make_divisor(modulus)};
-  places.unlift = modulus - remainder(lift_entry({}), modulus);
+  PlaceValues places{1 / static_cast<float>(modulus), -modulus};
   uint32_t value = 1;
   for (int place = 0; place < 4 * kEntryLimbs; ++place) {
     places.bytes[place / 4] |= (value & 0xFF) << (8 * (place % 4));
     places.halves[place / 2] |= value << (16 * (place % 2));
+    if (place > 4 && place % 4 == 3) places.unlift[place / 4 - 1] = modulus - value * 128 % modulus;
     value = value * 256 % modulus;
   }
   return places;

@@ -30,30 +30,24 @@ KC_HD Basis make_basis(const Scheme& scheme, int count) {
   return basis;
 }
 
-// CrtSum needs only this many limbs for a prefix, with room for the guard to add its error bound.
-KC_HD int limbs_for(const Scheme& scheme, int count) {
-  return greater(whole_bits(scheme.capacity[count - 1] + 2 * kBit) / 32 + 1, 3);
-}
-
-template <int Limbs>
 struct CrtSum {
-  uint64_t column[Limbs] = {};
+  uint64_t column[kProductLimbs] = {};
   uint64_t quotient = 0;  // the sum over P, in units of 2^-32
 
   // The residue is from 0 to its modulus.
   KC_HD void add(const Basis& basis, int modulus, uint32_t residue) {
     KC_UNROLL
-    for (int i = 0; i < Limbs; ++i) column[i] += uint64_t{residue} * basis.weight[modulus].limb[i];
+    for (int i = 0; i < kProductLimbs; ++i) column[i] += uint64_t{residue} * basis.weight[modulus].limb[i];
     quotient += uint64_t{residue} * basis.share[modulus];
   }
 
   // The quotient is off by less than 2^-17, and the scheme's capacity keeps it further than that from a tie.
-  KC_HD Wide<Limbs> finish(const Basis& basis) const {
+  KC_HD Wide<kProductLimbs> finish(const Basis& basis) const {
     const auto multiple = static_cast<uint32_t>((quotient + (uint64_t{1} << 31)) >> 32);
-    Wide<Limbs> result{};
+    Wide<kProductLimbs> result{};
     uint64_t carry = 0;
     KC_UNROLL
-    for (int i = 0; i < Limbs; ++i) {
+    for (int i = 0; i < kProductLimbs; ++i) {
       carry += column[i] + uint64_t{multiple} * basis.minus_product.limb[i];
       result.limb[i] = static_cast<uint32_t>(carry);
       carry >>= 32;

@@ -1,4 +1,5 @@
-kernelc_add_test(cuda_host_test SOURCES addressing_test.cpp arithmetic_test.cpp host_test.cpp tensor_map_test.cpp
+kernelc_add_test(cuda_host_test
+  SOURCES addressing_test.cpp arithmetic_test.cpp host_test.cpp reconstruction_test.cpp tensor_map_test.cpp
   LIBRARIES kernelc_cuda ptxsim)
 target_compile_definitions(cuda_host_test PRIVATE KERNELC_SIMULATOR="$<TARGET_FILE:ptxsim>")
 

@@ -1,12 +1,15 @@
 // The kernels' faster forms of numerics' arithmetic, against the plain ones.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <limits>
 #include <span>
 
 #include "backends/cuda/device/divider.hpp"
 #include "backends/cuda/ops/ozaki/layouts.hpp"
+#include "numerics/ozaki/guard.hpp"
 #include "numerics/ozaki/summary_run.hpp"
+#include "numerics/ozaki/unpacked_entry.hpp"
 #include "tests/support/hostile_data.hpp"
 
 namespace kernelc::numerics {
@@ -29,21 +32,91 @@ TEST(Divisor, IsExactAtBothEndsOfItsRange) {
   }
 }
 
-TEST(PlaceValues, GiveThePlainResiduesAndDigits) {
+// The quotient never falls as the sum grows. So if it is right at both ends of each run of sums that share a
+// nearest multiple, it is right for every sum.
+TEST(PlaceValues, GiveEverySumItsNearestResidue) {
+  for (int modulus = 2; modulus <= int{kLargestModulus}; ++modulus) {
+    const PlaceValues places = make_place_values(modulus);
+    const int largest_sum = 4 * kEntryLimbs * 255 * (modulus - 1) + modulus;
+    const int reach = (modulus - 1) / 2;
+    bool right = places.nearest_residue(0) == 0 && places.nearest_residue(reach) == reach;
+    for (int multiple = modulus; multiple < largest_sum + modulus; multiple += modulus) {
+      right &=
+          places.nearest_residue(multiple - reach) == -reach && places.nearest_residue(multiple + reach) == reach;
+    }
+    ASSERT_TRUE(right) << modulus;
+  }
+}
+
+template <int Limbs>
+Wide<Limbs> lifted(const ScaledEntry& entry) {
+  Wide<Limbs> result{};
+  std::copy_n(negate_if(entry.negative, entry.size).limb, Limbs, result.limb);
+  result.limb[Limbs - 1] ^= 1U << 31;
+  return result;
+}
+
+template <int Limbs>
+void expect_plain_residues() {
   testing::RandomMatrices random(1);
   const auto word = [&] { return static_cast<uint32_t>(random.integer(INT32_MIN, INT32_MAX)); };
-  std::vector<Wide<kEntryLimbs>> sizes{{}, {{1}}, {{~0U, ~0U, ~0U >> 1}}};
-  for (int i = 0; i < 40; ++i) sizes.push_back({{word(), word(), word() >> (1 + i % 31)}});
-  for (uint32_t modulus = 2; modulus <= kLargestModulus; ++modulus) {
+  std::vector<Wide<kEntryLimbs>> sizes{{}, {{1}}, {{~0U, ~0U, ~0U}}};
+  for (int i = 0; i < 20; ++i) sizes.push_back({{word(), word(), word()}});
+  for (Wide<kEntryLimbs>& size : sizes) {
+    size.limb[Limbs - 1] >>= 1;
+    if (Limbs == 2) size.limb[2] = 0;
+  }
+  for (int modulus = 2; modulus <= int{kLargestModulus}; ++modulus) {
     const PlaceValues places = make_place_values(modulus);
     for (size_t i = 0; i < 2 * sizes.size(); ++i) {
       const ScaledEntry entry{sizes[i / 2], i % 2 == 1};
       const int residue = residue_of(entry, modulus);
-      ASSERT_EQ(places.residue(lift_entry(entry)), residue) << modulus;
+      ASSERT_EQ(places.sum_by_halves(lifted<Limbs>(entry)) % modulus, residue) << modulus;
       if (modulus <= 256) {
-        ASSERT_EQ(places.int8_digit(lift_entry(entry)), single_digit(residue, modulus, 128)) << modulus;
+        ASSERT_EQ(places.sum_by_bytes(lifted<Limbs>(entry)) % modulus, residue) << modulus;
       }
     }
+  }
+}
+
+TEST(PlaceValues, GiveThePlainResidues) {
+  expect_plain_residues<2>();
+  expect_plain_residues<3>();
+}
+
+// Fractions with a tie at every place, and with its neighbours, under every shift that a budget allows.
+TEST(UnpackedEntry, IsScaledAsAPlainEntryIs) {
+  constexpr uint64_t kFraction = (uint64_t{1} << 52) - 1;
+  std::vector<uint64_t> fractions;
+  for (uint64_t bit = 1; bit <= kFraction + 1; bit *= 2) {
+    fractions.insert(fractions.end(), {bit, 3 * bit, bit - 1, bit + 1, 3 * bit - 1, -bit});
+  }
+  for (const uint64_t sign_and_field : {0x000, 0x800, 0x001, 0x802, 0x3FF, 0xBFF, 0xFFE}) {
+    for (const uint64_t fraction : fractions) {
+      const double entry = double_from(sign_and_field << 52 | (fraction & kFraction));
+      const UnpackedEntry unpacked(entry);
+      ASSERT_EQ(unpacked.is_zero(), is_zero(entry));
+      const int top = decompose(entry).exponent + bit_length(decompose(entry).mantissa);
+      for (int length = -15; length <= kMaxBudget / kBit && length - top <= 1078; ++length) {
+        const RowScale scale{length - top, length - top};
+        const ScaledEntry plain = scale_entry(entry, scale);
+        const RowShifts shifts(scale);
+        ASSERT_TRUE(std::ranges::equal(unpacked.lifted<3>(shifts).limb, lifted<3>(plain).limb) &&
+                    (length * kBit > kTwoLimbBudget ||
+                     std::ranges::equal(unpacked.lifted<2>(shifts).limb, lifted<2>(plain).limb)) &&
+                    static_cast<int>(unpacked.magnitude(shifts, 127)) == magnitude_digit(entry, scale, 127))
+            << std::hexfloat << entry << " scaled to " << length << " bits";
+      }
+    }
+  }
+}
+
+TEST(UnpackedEntry, IsZeroInAnUnusableRow) {
+  using Limits = std::numeric_limits<double>;
+  const RowShifts shifts(RowScale{900, 900, 0, RowScale::kUnusable});
+  for (const double entry : {1.0, -Limits::max(), Limits::infinity(), double_from(~uint64_t{0})}) {
+    EXPECT_TRUE(std::ranges::equal(UnpackedEntry(entry).lifted<3>(shifts).limb, lifted<3>({}).limb));
+    EXPECT_EQ(UnpackedEntry(entry).magnitude(shifts, 127), 0);
   }
 }
 

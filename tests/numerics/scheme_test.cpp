@@ -60,18 +60,16 @@ TEST_P(Schemes, DigitProductsGiveEveryProductOfResidues) {
   }
 }
 
-template <int Limbs>
 void expect_rebuilt(const Scheme& scheme, int count, const Wide<kProductLimbs>& size, bool negative) {
   const Basis basis = make_basis(scheme, count);
-  CrtSum<Limbs> sum;
+  CrtSum sum;
   for (int i = 0; i < count; ++i) {
     const uint32_t modulus = scheme.moduli[i];
     sum.add(basis, i, (negative ? modulus - remainder(size, modulus) : remainder(size, modulus)) % modulus);
   }
-  const Wide<Limbs> rebuilt = sum.finish(basis);
+  const Wide<kProductLimbs> rebuilt = sum.finish(basis);
   const Wide<kProductLimbs> wanted = negate_if(negative, size);
-  EXPECT_EQ(rebuilt.negative(), wanted.negative()) << count << " moduli";
-  EXPECT_TRUE(std::equal(rebuilt.limb, rebuilt.limb + Limbs, wanted.limb)) << count << " moduli";
+  EXPECT_TRUE(std::ranges::equal(rebuilt.limb, wanted.limb)) << count << " moduli";
 }
 
 TEST_P(Schemes, EveryPrefixRebuildsItsLargestIntegers) {
@@ -79,11 +77,9 @@ TEST_P(Schemes, EveryPrefixRebuildsItsLargestIntegers) {
     const double bits = static_cast<double>(scheme_.capacity[count - 1]) / kBit;
     const int shift = std::max(static_cast<int>(bits) - 50, 0);
     const auto largest = widen<kProductLimbs>(static_cast<uint64_t>(std::exp2(bits - shift)), shift);
-    const auto check =
-        std::array{expect_rebuilt<3>, expect_rebuilt<4>, expect_rebuilt<5>}.at(limbs_for(scheme_, count) - 3);
     for (const bool negative : {false, true}) {
-      check(scheme_, count, largest, negative);
-      check(scheme_, count, {{1}}, negative);
+      expect_rebuilt(scheme_, count, largest, negative);
+      expect_rebuilt(scheme_, count, {{1}}, negative);
     }
   }
 }

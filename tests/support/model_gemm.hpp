@@ -105,7 +105,7 @@ class ModelGemm {
   }
 
   numerics::Verdict entry(const Row& a, const Row& b) const {
-    numerics::CrtSum<numerics::kProductLimbs> sum;
+    numerics::CrtSum sum;
     for (int m = 0; m < choice_.count; ++m) {
       const int modulus = scheme_.moduli[m];
       int64_t total = 0;

@@ -111,7 +111,7 @@ class Rebuilder {
     };
     int plane = 0;
     const auto next_byte = [&] { return byte_in(job.residues + plane++ * job.plane_words); };
-    numerics::CrtSum<numerics::kProductLimbs> sum;
+    numerics::CrtSum sum;
     for (int modulus = 0; modulus < choice_.count; ++modulus) {
       uint32_t residue = next_byte();
       if (needs_high_bytes(scheme_.moduli[modulus])) residue += 256 * next_byte();

@@ -14,6 +14,7 @@ struct SummarizeArguments {
   int64_t parts;                    // into which each row is cut
   int64_t part_terms;               // a multiple of kHeadTerms
   int32_t row_threads;              // 32 if a warp runs along a row, 8 if it runs across rows
+  int64_t thread_stride;            // in memory, between the terms that one thread takes
   numerics::RowSummary* summaries;  // [part][batch][row]
 };
 
@@ -56,6 +57,7 @@ struct SplitArguments {
   int64_t first_term;
   int64_t size_k;
   DigitPlanes digits;
+  bool across;  // whether neighbouring threads read neighbouring rows
 
   KC_HD Extent extent() const { return {digits.batch, digits.rows, size_k}; }
 };

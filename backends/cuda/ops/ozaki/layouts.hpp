@@ -2,8 +2,8 @@
 #pragma once
 
 #include "backends/cuda/device/layouts.hpp"
+#include "numerics/ozaki/byte_reconstruction.hpp"
 #include "numerics/ozaki/modular.hpp"
-#include "numerics/ozaki/reconstruction.hpp"
 
 namespace kernelc::cuda {
 
@@ -91,8 +91,10 @@ struct ModulusTable {
   numerics::PlaceValues places;
   int32_t first_plane;
   int32_t planes;
+  int32_t zero_codes;  // the place of its residue 0 in SchemeTables::codes()
+  int32_t end_codes;
+  numerics::Divisor divisor;
   uint32_t weights[3];  // of each plane's product
-  int32_t first_codes;  // its place in SchemeTables::codes()
 };
 
 // All that the kernels need to know of a scheme, worked out once on the host.
@@ -100,9 +102,10 @@ struct SchemeTables {
   numerics::Scheme scheme;
   int32_t first_guard_plane;
   ModulusTable moduli[numerics::kMaxModuli];
-  numerics::Basis bases[numerics::kMaxModuli];  // for each prefix, by its last modulus
+  numerics::ByteBasis bases[numerics::kMaxModuli];  // for each prefix, by its last modulus
 
-  // On FP8 units a word follows for each residue of each modulus: its digits' codes, the first plane's lowest.
+  // On FP8 units a word follows for each residue of each modulus, from -modulus / 2 to modulus / 2: its digits'
+  // codes, the first plane's lowest.
   KC_HD const uint32_t* codes() const { return reinterpret_cast<const uint32_t*>(this + 1); }
 };
 

@@ -32,7 +32,7 @@ class Reconstruct : public SchemeOperation<backends::ResidueReconstructOp> {
                                    .rejected = data_of<RejectedTile>(launch.rejected),
                                    .entries_seen = counter_of(launch, KC_COUNTER_ENTRIES),
                                    .entries_rejected = counter_of(launch, KC_COUNTER_REJECTED)};
-    queue.start(0, job.results.extent.tiles(RejectedTile::kSide, RejectedTile::kSide), job);
+    queue.start_persistent(0, job.results.extent.tiles(RejectedTile::kSide, RejectedTile::kSide), job);
   }
 };
 

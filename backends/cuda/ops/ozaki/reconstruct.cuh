@@ -1,13 +1,13 @@
 // Rebuilds each entry from its residues, writes those that the guard accepts, and marks the others.
 //
-// A tile goes through shared memory, so that residues are read in their own order, and c and the result along
-// whichever axis is closer in memory.
+// A thread takes one word of each slot, which is four entries or two. Those come in pairs of neighbouring columns,
+// and go from registers to the result.
 #pragma once
 
 #include "backends/cuda/device/block.cuh"
 #include "backends/cuda/ops/ozaki/arguments.hpp"
 #include "backends/cuda/ops/ozaki/rejected_tiles.cuh"
-#include "numerics/ozaki/guard.hpp"
+#include "numerics/ozaki/ordinary_guard.hpp"
 
 namespace kernelc::cuda {
 
@@ -17,24 +17,13 @@ struct RebuiltTile {
   static_assert(kSide == ResidueSlots::kStripColumns);
 
   // The same for every tile.
-  numerics::Basis basis;
-  numerics::Choice choice;
+  numerics::ByteBasis basis;
   numerics::Contract contract;
-  int first_guard_slot;
 
-  alignas(16) numerics::RowScale scales_a[kSide];
-  alignas(16) numerics::RowScale scales_b[kSide];
+  // The rows', and then the columns'. The columns' GuardScales lie as the threads read them.
+  alignas(16) numerics::RowScale scales[2 * kSide];
+  numerics::GuardScale guard_scales[2 * kSide];
   RejectedTile rejected;
-  double products[kSide][kSide + 1];
-
-  // Half a warp falls on different banks, whether it takes a row, a column, or one entry of each thread's four.
-  KC_HD double& product(int row, int column) {
-    return products[row][column ^ (column >> 4 & 1) ^ (column >> 5 << 3)];
-  }
-
-  KC_HD bool is_rejected(int row, int column) const {
-    return (rejected.columns[row][column / 32] >> column % 32 & 1) != 0;
-  }
 };
 
 // A tile, and how much of it lies inside the matrix.
@@ -43,160 +32,290 @@ struct TilePart : Tile {
   int columns;
 };
 
-// A thread takes four neighbouring places of a row, which share each load of residues and of weights.
-template <class Residue, int Limbs>
-class QuadBuilder {
+// A thread's entries of a matrix, in one row: pairs of neighbouring columns, 8 apart. `chosen` has a bit for each.
+template <int Count>
+class EntryPairs {
  public:
-  static constexpr int kEntries = 4;
-  static constexpr int kRowThreads = RebuiltTile::kSide / kEntries;
+  KC_HD static int column(int i) { return i / 2 * 8 + i % 2; }
 
-  KC_HD QuadBuilder(const ReconstructArguments& job, RebuiltTile& staged, const TilePart& tile, int row)
-      : job_(job), staged_(staged), tile_(tile), row_(row) {}
+  KC_HD EntryPairs(double* first, int64_t stride, uint32_t chosen)
+      : first_(first),
+        stride_(stride),
+        chosen_(chosen),
+        by_pairs_(chosen == (1U << Count) - 1 && stride == 1 &&
+                  reinterpret_cast<uint64_t>(first) % sizeof(double2) == 0) {}
 
-  KC_HD void build() const {
-    const int first_place = threadIdx.x % kRowThreads * kEntries;
-    const Residue* residues =
-        job_.residues.at<Residue>(0, tile_.matrix, tile_.row + row_, tile_.column) + first_place;
-    const Quad patterns = guard_sums(residues, kPatterns);
-    const Quad magnitudes = guard_sums(residues, kMagnitudes);
-    Entry entries[kEntries];
-    rebuild(residues, entries);
+  KC_HD void load(double (&values)[Count]) const {
+    visit(values, [](auto& own, const auto& in_memory) { own = in_memory; });
+  }
+  KC_HD void store(double (&values)[Count]) const {
+    visit(values, [](const auto& own, auto& in_memory) { in_memory = own; });
+  }
+
+ private:
+  template <class Move>
+  KC_HD void visit(double (&values)[Count], const Move& move) const {
+    if (by_pairs_) {
+#pragma unroll
+      for (int i = 0; i < Count; i += 2) {
+        double2 pair{values[i], values[i + 1]};
+        move(pair, *reinterpret_cast<double2*>(first_ + column(i)));
+        values[i] = pair.x;
+        values[i + 1] = pair.y;
+      }
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+      if ((chosen_ >> i & 1) != 0) move(values[i], first_[column(i) * stride_]);
+    }
+  }
+
+  double* first_;
+  int64_t stride_;
+  uint32_t chosen_;
+  bool by_pairs_;
+};
+
+// One word of each slot.
+template <class Residue>
+class ResidueWords {
+ public:
+  static constexpr int kEntries = sizeof(uint32_t) / sizeof(Residue);
+  using Integer = numerics::Wide<numerics::kProductLimbs>;
+
+  // All the loads are in flight together.
+  KC_HD ResidueWords(const Residue* slot, int64_t slot_entries, int count) : count_(count) {
+#pragma unroll
+    for (int i = 0; i < numerics::kMaxModuli; i += 2, slot += 2 * slot_entries) {
+      if (i > 0 && i >= count) break;
+      words_[i] = *reinterpret_cast<const uint32_t*>(slot);
+      words_[i + 1] = i + 1 < count ? *reinterpret_cast<const uint32_t*>(slot + slot_entries) : 0;
+    }
+  }
+
+  // The integers are at the top of their limbs.
+  KC_HD void rebuild(const numerics::ByteBasis& basis, Integer (&integers)[kEntries]) const {
+    // As many as the moduli for normally distributed data fill.
+    constexpr int kUsualColumns = sizeof(Residue) == 1 ? 7 : 8;
+    uint32_t multiples[kEntries];
+    numerics::ColumnSums<0, kUsualColumns> high[kEntries];
+    add_steps(basis, high);
 #pragma unroll
     for (int i = 0; i < kEntries; ++i) {
-      entries[i].evidence = {numerics::decode_guard_sum(magnitudes[i]),
-                             staged_.choice.pattern_terms > 0 && patterns[i] == 0};
+      multiples[i] = high[i].multiple(basis);
+      integers[i] = high[i].less(multiples[i], basis);
     }
+    if (basis.bits <= kUsualColumns * numerics::kColumnBits) return;
+    numerics::ColumnSums<kUsualColumns, numerics::kProductColumns> low[kEntries];
+    add_steps(basis, low);
+#pragma unroll
+    for (int i = 0; i < kEntries; ++i) integers[i] = add(integers[i], low[i].less(multiples[i], basis));
+  }
+
+ private:
+  template <class Sums>
+  KC_HD void add_steps(const numerics::ByteBasis& basis, Sums (&sums)[kEntries]) const {
+    const auto add_step = [&](int step, int first_entry, uint32_t bytes) {
+      sums[first_entry].add(basis.weights[step], bytes, 0);
+      sums[first_entry + 1].add(basis.weights[step], bytes, 1);
+    };
+#pragma unroll
+    for (int i = 0; i < numerics::kMaxModuli; i += 2) {
+      if (i > 0 && i >= count_) break;
+      if constexpr (sizeof(Residue) == 1) {
+        add_step(i, 0, __byte_perm(words_[i], words_[i + 1], 0x5140));
+        add_step(i, 2, __byte_perm(words_[i], words_[i + 1], 0x7362));
+      } else {
+        const bool apart = basis.has_step(i + 1);
+        add_step(i, 0, apart ? words_[i] : words_[i] + (words_[i + 1] << 8));
+        if (apart) add_step(i + 1, 0, words_[i + 1]);
+      }
+    }
+  }
+
+  uint32_t words_[numerics::kMaxModuli];
+  int count_;
+};
+
+// One thread's part in rebuilding tiles.
+template <class Residue>
+class TileRebuilder {
+ public:
+  KC_HD TileRebuilder(const ReconstructArguments& job, RebuiltTile& staged)
+      : job_(job),
+        staged_(staged),
+        choice_(*job.choice),
+        guard_offset_(job.tables->scheme.count * job.residues.slot_entries),
+        guard_(staged.contract, job.size_k, staged.basis.bits) {
+    // A warp takes whole rows, or else parts of four, so that it covers whole sectors of a transposed matrix too.
+    const bool across =
+        job.results.out.rows_are_closer() || (job.results.epilogue.has_c && job.results.c.rows_are_closer());
+    constexpr int kPartWords = kWarpThreads / 4;
+    constexpr int kParts = kRowWords / kPartWords;
+    const unsigned warp = threadIdx.x / kWarpThreads;
+    word_ = across ? warp % kParts * kPartWords + threadIdx.x % kPartWords : threadIdx.x % kRowWords;
+    first_row_ = across ? warp / kParts * 4 + lane_index() / kPartWords : threadIdx.x / kRowWords;
+  }
+
+  // The whole block must call it, and synchronise.
+  KC_HD void stage_scales(const TilePart& tile) const {
+    const Extent& extent = job_.results.extent;
+    if (threadIdx.x >= 2 * kSide) return;
+    const bool of_row = threadIdx.x < kSide;
+    const int place = threadIdx.x % kSide;
+    const int line = of_row ? place : ResidueSlots::column_at<Residue>(place);
+    if (line >= (of_row ? tile.rows : tile.columns)) return;
+    const numerics::RowScale* first = of_row ? job_.scales_a + tile.matrix * extent.m + tile.row
+                                             : job_.scales_b + tile.matrix * extent.n + tile.column;
+    // In one load, where field by field it would take four.
+    const auto scale = __builtin_bit_cast(numerics::RowScale, reinterpret_cast<const uint4*>(first)[line]);
+    staged_.scales[of_row ? line : kSide + line] = scale;
+    staged_.guard_scales[of_row ? line : guard_place(place / kEntries, place % kEntries)] =
+        numerics::GuardScale::of(staged_.contract, scale);
+  }
+
+  // Registers hold only a few rows' residues, so the others are on their way to L2 meanwhile.
+  KC_HD void prefetch(const TilePart& tile) const {
+    constexpr int kLineEntries = 128 / sizeof(Residue);
+    constexpr int kSlotLines = kSide * kSide / kLineEntries;
+    const int entry = threadIdx.x % kSlotLines * kLineEntries;
+    if (entry >= tile.rows * kSide) return;
 #pragma unroll 1
-    for (int i = 0; i < kEntries; ++i) {
-      settle(ResidueSlots::column_at<Residue>(first_place + i), entries[0]);
-      shift_down(entries);
+    for (int slot = threadIdx.x / kSlotLines; slot < choice_.count; slot += kBlockThreads / kSlotLines) {
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(
+          job_.residues.at<Residue>(slot, tile.matrix, tile.row, tile.column) + entry));
+    }
+  }
+
+  KC_HD void rebuild(const TilePart& tile) const {
+    constexpr int kRowsAtOnce = kBlockThreads / kRowWords;
+    const Results& results = job_.results;
+    const int column = ResidueSlots::column_at<Residue>(word_ * kEntries);
+    uint32_t inside = 0;
+#pragma unroll
+    for (int i = 0; i < kEntries; ++i) inside |= column + Pairs::column(i) < tile.columns ? 1U << i : 0;
+    if (inside == 0) return;
+    const Residue* residues =
+        job_.residues.at<Residue>(0, tile.matrix, tile.row + first_row_, tile.column) + word_ * kEntries;
+    double* out = results.out.at(tile.matrix, tile.row + first_row_, tile.column + column);
+#pragma unroll 1
+    for (int row = first_row_; row < tile.rows;
+         row += kRowsAtOnce, residues += kRowsAtOnce * kSide, out += kRowsAtOnce * results.out.row_stride) {
+      const Word patterns = guard_sums(residues, kPatterns, ~0U);
+      const Word magnitudes = guard_sums(residues, kMagnitudes, 0);
+      Integer integers[kEntries];
+      ResidueWords<Residue>(residues, job_.residues.slot_entries, choice_.count).rebuild(staged_.basis, integers);
+
+      double products[kEntries];
+      uint32_t accepted = 0;
+#pragma unroll
+      for (int i = 0; i < kEntries; ++i) {
+        const numerics::Verdict verdict =
+            guard_.judge(integers[i], staged_.guard_scales[row], staged_.guard_scales[guard_place(word_, i)],
+                         magnitudes[i], patterns[i] == 0);
+        products[i] = verdict.product;
+        accepted |= verdict.accepted ? 1U << i : 0;
+      }
+      accepted &= inside;
+      if (accepted != inside) {
+        accepted |= judge_in_full(inside & ~accepted, row, column, integers, patterns, magnitudes, products);
+      }
+      if (results.epilogue.has_c || numerics::bits_of(results.epilogue.alpha) != numerics::bits_of(1.0))
+        apply_epilogue(tile, row, column, accepted, products);
+      Pairs(out, results.out.column_stride, accepted).store(products);
     }
   }
 
  private:
-  using Quad = Packed<8 * sizeof(Residue), kEntries>;
+  static constexpr int kSide = RebuiltTile::kSide;
+  static constexpr int kEntries = ResidueWords<Residue>::kEntries;
+  static constexpr int kRowWords = kSide / kEntries;
+  using Integer = typename ResidueWords<Residue>::Integer;
+  using Word = Packed<8 * sizeof(Residue), kEntries>;
+  using Pairs = EntryPairs<kEntries>;
 
-  // With an array for each member, NVRTC 13.0 orders the loop's registers by addresses in its own heap, so the
-  // same source can give different bytes.
-  struct Entry {
-    numerics::Wide<Limbs> integer;
-    numerics::Evidence evidence;
-  };
+  KC_HD static int guard_place(int word, int entry) { return kSide + entry * kRowWords + word; }
 
-  // Zeros if that product wasn't taken.
-  KC_HD Quad guard_sums(const Residue* residues, int product) const {
-    if (guard_terms(staged_.choice, product) == 0) return {};
-    return *reinterpret_cast<const Quad*>(residues +
-                                          (staged_.first_guard_slot + product) * job_.residues.slot_entries);
+  KC_HD Word guard_sums(const Residue* residues, int product, uint32_t if_not_taken) const {
+    if (guard_terms(choice_, product) == 0) return {{if_not_taken}};
+    return *reinterpret_cast<const Word*>(residues + guard_offset_ + product * job_.residues.slot_entries);
   }
 
-  KC_HD void rebuild(const Residue* slot, Entry (&entries)[kEntries]) const {
-    numerics::CrtSum<Limbs> sums[kEntries];
-#pragma unroll 4
-    for (int modulus = 0; modulus < staged_.choice.count; ++modulus, slot += job_.residues.slot_entries) {
-      const Quad quad = *reinterpret_cast<const Quad*>(slot);
+  // Returns those of the `undecided` entries that it accepts, and marks the others as rejected.
+  KC_HD uint32_t judge_in_full(uint32_t undecided, int row, int first_column, const Integer (&integers)[kEntries],
+                               Word patterns, Word magnitudes, double (&products)[kEntries]) const {
+    uint32_t accepted = 0;
+#pragma unroll 1
+    for (; undecided != 0; undecided &= undecided - 1) {
+      const int entry = __ffs(static_cast<int>(undecided)) - 1;
+      const int column = first_column + Pairs::column(entry);
+      Integer integer = integers[0];
 #pragma unroll
-      for (int i = 0; i < kEntries; ++i) sums[i].add(staged_.basis, modulus, quad[i]);
+      for (int i = 1; i < kEntries; ++i) integer = i == entry ? integers[i] : integer;
+      const numerics::Verdict verdict = numerics::judge(
+          staged_.contract, numerics::lower_integer(integer, staged_.basis.bits), staged_.scales[row],
+          staged_.scales[kSide + column], {numerics::decode_guard_sum(magnitudes[entry]), patterns[entry] == 0},
+          numerics::tolerance_for(job_.size_k));
+#pragma unroll
+      for (int i = 0; i < kEntries; ++i) products[i] = i == entry ? verdict.product : products[i];
+      if (verdict.accepted) {
+        accepted |= 1U << entry;
+      } else {
+        atomicOr(&staged_.rejected.columns[row][column / 32], 1U << column % 32);
+        atomicAdd(&staged_.rejected.count, 1U);
+      }
     }
-#pragma unroll
-    for (int i = 0; i < kEntries; ++i) entries[i].integer = sums[i].finish(staged_.basis);
+    return accepted;
   }
 
-  KC_HD void settle(int column, const Entry& entry) const {
-    if (column >= tile_.columns) return;
-    const numerics::RowScale a = staged_.scales_a[row_];
-    const numerics::RowScale b = staged_.scales_b[column];
-    const numerics::Verdict verdict = numerics::judge(staged_.contract, entry.integer, a, b, entry.evidence,
-                                                      numerics::tolerance_for(job_.size_k));
-    if (verdict.accepted) {
-      staged_.product(row_, column) = verdict.product;
-    } else {
-      atomicOr(&staged_.rejected.columns[row_][column / 32], 1U << column % 32);
-      atomicAdd(&staged_.rejected.count, 1U);
+  KC_HD void apply_epilogue(const TilePart& tile, int row, int column, uint32_t accepted,
+                            double (&products)[kEntries]) const {
+    const Results& results = job_.results;
+    double c[kEntries] = {};
+    if (results.epilogue.has_c) {
+      Pairs(results.c.at(tile.matrix, tile.row + row, tile.column + column), results.c.column_stride, accepted)
+          .load(c);
     }
+#pragma unroll
+    for (int i = 0; i < kEntries; ++i) products[i] = results.epilogue.apply(products[i], c[i]);
   }
 
   const ReconstructArguments& job_;
   RebuiltTile& staged_;
-  const TilePart& tile_;
-  int row_;
+  numerics::Choice choice_;
+  int64_t guard_offset_;
+  numerics::OrdinaryGuard guard_;
+  int word_;
+  int first_row_;
 };
-
-template <class Residue, int Limbs>
-KC_HD void build_tile(const ReconstructArguments& job, RebuiltTile& staged, const TilePart& tile) {
-  using Builder = QuadBuilder<Residue, Limbs>;
-#pragma unroll 1
-  for (int row = threadIdx.x / Builder::kRowThreads; row < tile.rows; row += kBlockThreads / Builder::kRowThreads) {
-    Builder(job, staged, tile, row).build();
-  }
-}
-
-// Calls visit(product, entry) for this thread's accepted entries of x.
-template <class Visit>
-KC_HD void for_accepted(RebuiltTile& staged, const TilePart& tile, const Matrices& x, const Visit& visit) {
-  constexpr int kLines = kBlockThreads / RebuiltTile::kSide;
-  const bool across = x.rows_are_closer();
-  int row = across ? threadIdx.x % RebuiltTile::kSide : threadIdx.x / RebuiltTile::kSide;
-  int column = across ? threadIdx.x / RebuiltTile::kSide : threadIdx.x % RebuiltTile::kSide;
-  double* entry = x.at(tile.matrix, tile.row + row, tile.column + column);
-  const int64_t distance = kLines * (across ? x.column_stride : x.row_stride);
-#pragma unroll 4
-  for (int line = 0; line < RebuiltTile::kSide; line += kLines, entry += distance) {
-    if (row < tile.rows && column < tile.columns && !staged.is_rejected(row, column)) {
-      visit(staged.product(row, column), *entry);
-    }
-    row += across ? 0 : kLines;
-    column += across ? kLines : 0;
-  }
-}
-
-KC_HD void write_tile(const Results& results, RebuiltTile& staged, const TilePart& tile) {
-  const numerics::Epilogue& epilogue = results.epilogue;
-  if (epilogue.has_c) {
-    for_accepted(staged, tile, results.c, [&](double& product, double c) { product = epilogue.apply(product, c); });
-    __syncthreads();
-  }
-  for_accepted(staged, tile, results.out,
-               [&](double product, double& out) { out = epilogue.has_c ? product : epilogue.apply(product, 0); });
-}
 
 template <class Digits>
 __global__ void __launch_bounds__(kBlockThreads, 2) reconstruct_entries(const ReconstructArguments job) {
-  using Residue = typename Digits::Residue;
   await_prior_grids();
-  static_assert(numerics::kProductLimbs == 5);
   constexpr int kRejectedWords = sizeof(RejectedTile) / sizeof(uint32_t);
   __shared__ RebuiltTile staged;
   auto* const rejected_words = reinterpret_cast<uint32_t*>(&staged.rejected);
   const Extent& extent = job.results.extent;
-  const int limbs = numerics::limbs_for(job.tables->scheme, job.choice->count);
   copy_together(&staged.basis, &job.tables->bases[job.choice->count - 1]);
-  copy_together(&staged.choice, job.choice);
-  if (threadIdx.x == 0) {
-    staged.contract = job.tables->scheme.contract;
-    staged.first_guard_slot = job.tables->scheme.count;
-  }
+  if (threadIdx.x == 0) staged.contract = job.tables->scheme.contract;
   const bool counts = threadIdx.x == 0 && job.entries_seen != nullptr;
   if (counts && blockIdx.x == 0) {
     atomicAdd(job.entries_seen, static_cast<uint64_t>(extent.batch * extent.m * extent.n));
   }
+  __syncthreads();
+  const TileRebuilder<typename Digits::Residue> rebuilder(job, staged);
+#pragma unroll 1
   for (int64_t item = blockIdx.x; item < extent.tiles(RebuiltTile::kSide, RebuiltTile::kSide); item += gridDim.x) {
     const Tile corner = rejected_tile_at(extent, item);
     const TilePart tile{corner, places_inside(corner.row, RebuiltTile::kSide, extent.m),
                         places_inside(corner.column, RebuiltTile::kSide, extent.n)};
-    copy_together(staged.scales_a, job.scales_a + tile.matrix * extent.m + tile.row, tile.rows);
-    copy_together(staged.scales_b, job.scales_b + tile.matrix * extent.n + tile.column, tile.columns);
+    rebuilder.prefetch(tile);
+    rebuilder.stage_scales(tile);
     if (threadIdx.x < kRejectedWords) rejected_words[threadIdx.x] = 0;
     __syncthreads();
-    if (limbs == 3) {
-      build_tile<Residue, 3>(job, staged, tile);
-    } else if (limbs == 4) {
-      build_tile<Residue, 4>(job, staged, tile);
-    } else {
-      build_tile<Residue, 5>(job, staged, tile);
-    }
+    rebuilder.rebuild(tile);
     __syncthreads();
-    write_tile(job.results, staged, tile);
     const uint32_t count = staged.rejected.count;
     if (threadIdx.x < (count == 0 ? 1 : kRejectedWords)) {
       reinterpret_cast<uint32_t*>(&job.rejected[item])[threadIdx.x] = rejected_words[threadIdx.x];

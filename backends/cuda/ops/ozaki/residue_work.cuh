@@ -81,7 +81,7 @@ class ResidueEpilogue {
         overwrite_(product.first_term == 0 && pass.plane_in_slot == 0 && pass.first_term == 0),
         is_guard_(pass.work.modulus == nullptr) {
     if (is_guard_) return;
-    divisor_ = pass.work.modulus->places.divisor;
+    divisor_ = pass.work.modulus->divisor;
     weight_ = pass.work.modulus->weights[pass.plane_in_slot];
   }
 

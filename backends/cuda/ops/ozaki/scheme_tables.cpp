@@ -10,17 +10,14 @@ DigitFormat format_of(std::string_view name, std::string_view type) {
 
 void append_codes(std::vector<uint32_t>& codes, const DigitFormat& format, int modulus, int radix,
                   int digit_limit) {
-  if (radix == 0) {
-    for (int residue = 0; residue < modulus; ++residue) {
-      codes.push_back(format.code(numerics::single_digit(residue, modulus, digit_limit)));
-    }
-    return;
-  }
   std::vector<numerics::DigitTriple> triples(modulus);
-  numerics::fill_digit_table(modulus, radix, digit_limit, triples.data());
-  for (const numerics::DigitTriple& digits : triples) {
-    codes.push_back(format.code(digits.low) | format.code(digits.high) << format.code_bits |
-                    format.code(digits.sum) << (2 * format.code_bits));
+  if (radix != 0) numerics::fill_digit_table(modulus, radix, digit_limit, triples.data());
+  for (int nearest = -modulus / 2; nearest <= modulus / 2; ++nearest) {
+    const int residue = (nearest + modulus) % modulus;
+    const numerics::DigitTriple& digits = triples[residue];
+    codes.push_back(radix == 0 ? format.code(numerics::single_digit(residue, modulus, digit_limit))
+                               : format.code(digits.low) | format.code(digits.high) << format.code_bits |
+                                     format.code(digits.sum) << (2 * format.code_bits));
   }
 }
 
@@ -45,15 +42,17 @@ std::string SchemeLayout::table_bytes() const {
     const int radix = scheme().radices[i];
     ModulusTable& table = tables.moduli[i];
     table.places = numerics::make_place_values(modulus);
+    table.divisor = numerics::make_divisor(modulus);
     table.first_plane = numerics::products_before(scheme(), i);
     table.planes = numerics::products_of(scheme(), i);
     for (int plane = 0; plane < table.planes; ++plane) {
       table.weights[plane] = numerics::product_weight(modulus, radix, plane);
     }
-    table.first_codes = static_cast<int32_t>(codes.size());
+    table.zero_codes = static_cast<int32_t>(codes.size()) + modulus / 2;
     if (scheme().units == numerics::Units::kFp8)
       append_codes(codes, format(), modulus, radix, scheme().digit_limit);
-    tables.bases[i] = numerics::make_basis(scheme(), i + 1);
+    table.end_codes = static_cast<int32_t>(codes.size());
+    tables.bases[i] = numerics::make_byte_basis(scheme(), i + 1);
   }
   std::string bytes(reinterpret_cast<const char*>(&tables), sizeof tables);
   return bytes.append(reinterpret_cast<const char*>(codes.data()), codes.size() * sizeof(uint32_t));

@@ -13,9 +13,9 @@ class Split : public SchemeOperation<backends::ResidueSplitOp> {
   using SchemeOperation::SchemeOperation;
 
   TranslationUnit unit() const override {
-    // The kernel keeps a word of codes for each residue in shared memory.
+    // The kernel keeps a word of codes for each residue in shared memory, and one more for an even modulus.
     const bool has_codes = scheme().units == numerics::Units::kFp8;
-    const int codes = has_codes ? std::reduce(scheme().moduli, scheme().moduli + scheme().count) : 0;
+    const int codes = has_codes ? std::reduce(scheme().moduli, scheme().moduli + scheme().count, 1) : 0;
     return {fmt::format("split_{}", format().name),
             "ozaki/split.cuh",
             {{"split_rows", format().type, kBlockThreads, codes * int{sizeof(uint32_t)}}}};
@@ -32,7 +32,8 @@ class Split : public SchemeOperation<backends::ResidueSplitOp> {
                              .x = matrices_of(launch.x),
                              .first_term = launch.first_k,
                              .size_k = launch.sizes.slice_k,
-                             .digits = digit_planes(launch.digits)};
+                             .digits = digit_planes(launch.digits),
+                             .across = matrices_of(launch.x).rows_are_closer()};
     queue.start_persistent(0, job.extent().tiles(SplitArguments::kTileRows, SplitArguments::kTileK), job);
   }
 };

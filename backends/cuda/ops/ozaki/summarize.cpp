@@ -40,6 +40,7 @@ class Summarize : public OperationOf<backends::ResidueSummarizeOp> {
     if (rows == 0) return;
     SummarizeArguments job{matrices_of(x), x.shape[0], x.shape[1], x.shape[2]};
     job.row_threads = job.x.rows_are_closer() || job.size_k <= kThreadsAcross ? kThreadsAcross : kWarpThreads;
+    job.thread_stride = job.row_threads * job.x.column_stride;
     const int64_t groups = divide_up(rows, kBlockThreads / job.row_threads);
     // A thread should have enough terms to pay for merging its summary with the others.
     const int64_t least_part = int64_t{kHeadTerms} * job.row_threads / kThreadsAcross;

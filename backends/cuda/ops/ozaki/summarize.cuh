@@ -8,25 +8,31 @@
 
 namespace kernelc::cuda {
 
-// Summarises every `stride`th term from `first` up to `end`, with several loads in flight.
-KC_HD numerics::RowSummary summarize_terms(const Matrices& x, const double* row, int64_t first, int64_t end,
-                                           int stride) {
+// Summarises one thread's terms of a row, from `first` up to `end`, with several loads in flight.
+KC_HD numerics::RowSummary summarize_terms(const SummarizeArguments& job, const double* row, int64_t first,
+                                           int64_t end) {
   constexpr int kRun = 8;
   static_assert(numerics::kHeadTerms % (kRun * kWarpThreads) == 0, "a run is wholly in the head or wholly past it");
   numerics::RowSummary summary;
-  const int64_t distance = stride * x.column_stride;
-  const double* next = row + first * x.column_stride;
+  const int stride = job.row_threads;
+  const int64_t distance = job.thread_stride;
+  const double* next = row + first * job.x.column_stride;
+  const auto past_head = static_cast<int>(end - numerics::kHeadTerms);
+  double entries[kRun];
 #pragma unroll 1
-  for (int64_t term = first; term < end; term += int64_t{kRun} * stride) {
-    const auto left = static_cast<int>(end - term);
-    double entries[kRun];
+  for (auto left = static_cast<int>(end - first); left > 0; left -= kRun * stride, next += kRun * distance) {
+#pragma unroll 1
+    for (; left > (kRun - 1) * stride; left -= kRun * stride, next += kRun * distance) {
 #pragma unroll
-    for (int i = 0; i < kRun; ++i, next += distance) entries[i] = i * stride < left ? *next : 0.0;
-    const bool in_head = term < numerics::kHeadTerms;
-    if (numerics::add_ordinary_run(summary, entries, in_head)) continue;
+      for (int i = 0; i < kRun; ++i) entries[i] = next[i * distance];
+      if (!numerics::add_ordinary_run(summary, entries, left > past_head)) break;
+    }
+    // A run that is cut short, or that holds an unusual number.
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) entries[i] = i * stride < left ? next[i * distance] : 0.0;
 #pragma unroll 1
-    for (int i = 0; i < kRun; ++i) {
-      summary.add(entries[0], in_head);
+    for (int i = 0; i < kRun && i * stride < left; ++i) {
+      summary.add(entries[0], left > past_head);
       shift_down(entries);
     }
   }
@@ -51,7 +57,7 @@ __global__ void __launch_bounds__(kBlockThreads) summarize_rows(const SummarizeA
     const int64_t first = part * job.part_terms;
     const int64_t end = row < all_rows ? numerics::lesser(first + job.part_terms, job.size_k) : 0;
     const numerics::RowSummary own =
-        summarize_terms(job.x, job.x.at(row / job.rows, row % job.rows, 0), first + place, end, job.row_threads);
+        summarize_terms(job, job.x.at(row / job.rows, row % job.rows, 0), first + place, end);
     const numerics::RowSummary merged = merge_in_groups(own, job.row_threads, along ? 1 : kWarpThreads);
     if (place == 0) finished[own_row] = merged;
     __syncthreads();
