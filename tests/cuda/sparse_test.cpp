@@ -31,6 +31,14 @@ func.func @main(%g: !pattern, %q: !dense, %k: !dense, %v: !dense, %bias: !sums, 
   return %out, %dv : !dense, !dense
 })";
 
+// With no bias, a pattern's dense tiles have a kernel of their own.
+constexpr char kProgramWithoutBias[] = R"(
+!dense = tensor<?x8xf16>
+func.func @main(%g: !kc.sparse<?x?xi1>, %q: !dense, %k: !dense, %v: !dense) -> !dense {
+  %out = kc.sparse_attention %g, %q, %k, %v : (!kc.sparse<?x?xi1>, !dense, !dense, !dense) -> !dense
+  return %out : !dense
+})";
+
 struct Graph {
   int64_t rows;
   int64_t columns;
@@ -97,14 +105,40 @@ class Patterns : public ::testing::TestWithParam<std::tuple<kc_sparse_format, in
     }
   }
 
+  kc_pattern upload_pattern(const Graph& graph) {
+    return {sizeof(kc_pattern),
+            std::get<0>(GetParam()),
+            graph.rows,
+            graph.columns,
+            upload_indices(is_csr() ? graph.offsets : graph.row_indices),
+            upload_indices(graph.column_indices)};
+  }
+
+  // With q and k zero, each row is the mean of its entries' rows of v.
+  void expect_means(const Graph& graph) {
+    const kc_pattern pattern = upload_pattern(graph);
+    const std::vector<F16> q(graph.rows * kSize);
+    const std::vector<F16> v = random_rows(graph.columns);
+    const std::array results{upload_rows(q)};
+    Instance instance{
+        Function(compile(context_, {kProgramWithoutBias, "means.ir", {device_.architecture()}}), device_)};
+    reset_counters();
+    instance.launch(std::array{sparse_value(pattern), upload_rows(q), upload_rows(v), upload_rows(v)}, results);
+    instance.check_status();
+    std::vector<double> counts(graph.rows);
+    for (const int64_t row : graph.row_indices) ++counts[row];
+    std::vector<double> out(q.size());
+    for (size_t i = 0; i < graph.row_indices.size() * kSize; ++i) {
+      const int64_t row = graph.row_indices[i / kSize];
+      out[row * kSize + i % kSize] +=
+          v[graph.column_indices[i / kSize] * kSize + i % kSize].to_float() / counts[row];
+    }
+    expect_rows(results[0], out);
+  }
+
   // Throws if the pattern is refused.
   void run_and_check(const Graph& graph) {
-    const kc_pattern pattern{sizeof pattern,
-                             std::get<0>(GetParam()),
-                             graph.rows,
-                             graph.columns,
-                             upload_indices(is_csr() ? graph.offsets : graph.row_indices),
-                             upload_indices(graph.column_indices)};
+    const kc_pattern pattern = upload_pattern(graph);
     std::vector<float> bias(graph.column_indices.size());
     std::ranges::generate(bias, [&] { return normal_(random_); });
     const std::vector<F16> q(graph.rows * kSize);
@@ -159,6 +193,24 @@ TEST_P(Patterns, EntriesKeepTheirPlacesInAnyOrder) {
   run_and_check(random_graph(device_scale()));
   if (is_simulated()) {
     EXPECT_EQ(counters_of("attention").tensor_multiply_adds > 0, is_full());
+  }
+}
+
+// Columns come in no order. Unless it `is_full`, the second tile row has a parallel edge, at the end of a tile.
+TEST_P(Patterns, TileRowsGoByTilesUnlessTheyHaveAParallelEdge) {
+  Graph graph{256, 64};
+  for (int64_t row = 0; row < graph.rows; ++row) {
+    graph.offsets.push_back(std::ssize(graph.row_indices));
+    for (int64_t i = 0; i < (row == 200 && !is_full() ? 41 : 40); ++i) {
+      graph.row_indices.push_back(row);
+      graph.column_indices.push_back((63 + (row + 56) * 5 + i % 40 * 27) % 64);
+    }
+  }
+  graph.offsets.push_back(std::ssize(graph.row_indices));
+  expect_means(graph);
+  if (is_simulated()) {
+    EXPECT_GT(counters_of("attention_tiles").tensor_multiply_adds, 0);
+    EXPECT_EQ(counters_of("9attention").tensor_multiply_adds == 0, is_full());
   }
 }
 

@@ -46,10 +46,7 @@ class MmaAttention {
 
   template <bool Strided = true, class To, class Source>
   KC_HD static void load(const To& to, const Source& values, const Source& scales) {
-    // Read afresh, or the addresses of every loader would be kept in registers throughout.
-    uint32_t thread;
-    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
-    __builtin_assume(thread < kThreads);
+    const uint32_t thread = loading_thread();
     if (!Strided || !to.template load_if_whole<kThreads>(thread, values))
       to.template load<kThreads>(thread, values);
     if constexpr (Tile::kHasBlocks) to.template load_scales<kThreads>(thread, scales);
@@ -59,20 +56,14 @@ class MmaAttention {
     load(buffers_.k(), key_source(job_, item_, job_.k, key), key_source(job_, item_, job_.k_scales, key));
   }
 
-  KC_HD static void await_loads() {
-    commit_copies();
-    await_copies<0>();
-    __syncthreads();
-  }
-
   // Each barrier says both that one buffer is full and that every warp is done with the other.
   KC_HD void attend(int key, bool has_next) {
     const bool has_rows = row(0) < item_.end_row;
     typename Tile::Scores scores[kStrips] = {};
-    await_loads();
+    await_tile_loads();
     load(buffers_.v(), value_source<Tile>(job_, item_, job_.v, key), value_scale_source<Tile>(job_, item_, key));
     if (has_rows) Products::score(scores, buffers_, line_);
-    await_loads();
+    await_tile_loads();
     if (has_next) load_keys(key + Tile::kKeys);
     if (!has_rows) return;
 #pragma unroll

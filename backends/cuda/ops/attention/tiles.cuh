@@ -163,6 +163,22 @@ struct SharedTile {
   }
 };
 
+// Of a block on mma.sync. It is read afresh, or the addresses of every loader would be kept in registers
+// throughout.
+KC_HD uint32_t loading_thread() {
+  uint32_t thread;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+  __builtin_assume(thread < AttentionShape::kMmaThreads);
+  return thread;
+}
+
+// The whole block must call it.
+KC_HD void await_tile_loads() {
+  commit_copies();
+  await_copies<0>();
+  __syncthreads();
+}
+
 // A block's shared memory.
 template <class Tile>
 class AttentionBuffers {

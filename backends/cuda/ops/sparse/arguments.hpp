@@ -71,11 +71,46 @@ struct alignas(16) Lines {
   KC_HD Places places_in(const void* format) const { return {places.start == 0 ? nullptr : places.in(format)}; }
 };
 
+struct alignas(8) Range {
+  uint32_t begin;
+  uint32_t end;
+};
+
+// A *dense tile* is any 64 neighbouring columns of a *tile row*, which is 8 windows. Tiles cover all the entries of
+// a tile row, or it has none.
+inline constexpr int kDenseWindows = 8;
+inline constexpr int kDenseRows = kDenseWindows * kWindowRows;
+inline constexpr int kDenseColumns = 64;
+// On average over a tile row. The first is a quarter of a full tile's, which take about as many instructions by
+// windows as a tile does. The second bounds the maps' memory.
+inline constexpr int kLeastDenseSlots = 128;
+inline constexpr int kLeastDenseEntries = 1024;
+
+// A bit for each place of a tile, in the order of the accumulators of a block in which a warp has two windows.
+struct TileMap {
+  static constexpr int kPartColumns = 32;
+  static constexpr int kParts = kDenseColumns / kPartColumns;
+
+  struct alignas(4) Part {
+    uint16_t windows[2];
+  };
+
+  Part parts[kParts][kThreads];
+};
+
+struct alignas(16) DenseTiles {
+  uint32_t count;
+  Section<Range> rows;       // the tiles of each tile row
+  Section<int32_t> columns;  // the first of each tile
+  Section<TileMap> maps;
+};
+
 // Lines that were not asked for have no pieces. Nor have the windows, unless they are full enough to use.
 struct Header {
   Lines rows;
   Lines columns;
   Lines windows;
+  DenseTiles tiles;
 };
 
 // Tensor cores are used if a slot holds this many entries on average.
@@ -126,11 +161,6 @@ struct PlaceSortArguments {
   int32_t* to;
 };
 
-struct alignas(8) Range {
-  uint32_t begin;
-  uint32_t end;
-};
-
 struct LinesArguments {
   Indices own;
   Indices other;
@@ -150,6 +180,15 @@ struct SlotsArguments {
   Slot* slots;  // zeroed
   uint32_t* first_entries;
   Range* ranges;  // of each window; zeroed
+};
+
+struct DenseTileArguments {
+  const Range* ranges;  // of each window's slots
+  int64_t windows;
+  const Slot* slots;
+  const uint32_t* first_entries;
+  Header* format;  // its count of tiles is zeroed
+  DenseTiles layout;
 };
 
 // A line's level is the least n with 2^n at or above its length.
@@ -214,10 +253,20 @@ struct SumTargets {
   int32_t rows;            // of `out`
 };
 
+// Which heads of which windows an earlier kernel has done as dense tiles.
+struct FinishedWindows {
+  uint8_t* marks;  // null if there was no such kernel
+  int32_t heads;
+
+  KC_HD uint8_t& of(int64_t window, int head) const { return marks[window * heads + head]; }
+  KC_HD bool has(int64_t window, int head) const { return marks != nullptr && of(window, head) != 0; }
+};
+
 struct MergeSumsArguments {
   Work work;
   SumTargets targets;
   int32_t prefers_windows;
+  FinishedWindows finished;
 };
 
 struct SddmmArguments {

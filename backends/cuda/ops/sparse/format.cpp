@@ -9,9 +9,9 @@
 namespace kernelc::cuda::sparse {
 namespace {
 
-enum Step { kRead = kRadixKernels, kFindLines, kCountSlots, kFillSlots, kReductionState, kList };
+enum Step { kRead = kRadixKernels, kFindLines, kCountSlots, kFillSlots, kReductionState, kList, kFindTiles };
 
-// In the order of Step.
+// In the order of Step, but for the last, whose blocks are larger.
 constexpr std::string_view kKernels[] = {"sparse::read_pattern", "sparse::find_lines",  "sparse::count_slots",
                                          "sparse::fill_slots",   "sparse::count_lines", "sparse::list_pieces"};
 
@@ -24,6 +24,10 @@ struct FormatLayout {
     header.windows = add_lines(pattern.windows(), pattern.entries);
     header.windows.slots = sections.add<Slot>(pattern.entries / kLeastSlotEntries);
     header.windows.first_entries = sections.add<uint32_t>(pattern.entries / kLeastSlotEntries);
+    if (!pattern.may_have_dense_tiles()) return;
+    header.tiles = {.rows = sections.add<Range>(pattern.tile_rows()),
+                    .columns = sections.add<int32_t>(pattern.entries / kLeastDenseEntries),
+                    .maps = sections.add<TileMap>(pattern.entries / kLeastDenseEntries)};
   }
 
   Lines add_lines(int64_t lines, int64_t entries) {
@@ -170,6 +174,10 @@ class Builder {
     start_count_scan(queue_, {job.counts, scratch(scratch_.totals), 1, scratch_.tiles});
     queue_.start(kFillSlots, tile_blocks(), job);
     list_pieces(windows, &format_->windows, pattern_.windows(), job.total);
+    if (!pattern_.may_have_dense_tiles()) return;
+    queue_.start(
+        kFindTiles, pattern_.tile_rows(),
+        DenseTileArguments{job.ranges, pattern_.windows(), job.slots, job.first_entries, format_, layout_.tiles});
   }
 
   void list_pieces(const Lines& layout, Lines* lines, int64_t line_count, const uint32_t* slot_count) {
@@ -203,6 +211,7 @@ class Format : public OperationOf<backends::SparseFormatOp> {
   TranslationUnit unit() const override {
     TranslationUnit unit{"sparse_format", "sparse/format.cuh", radix_kernels("sparse::PlacePass")};
     for (const std::string_view kernel : kKernels) unit.kernels.emplace_back(kernel, "", kThreads);
+    unit.kernels.emplace_back("sparse::find_tiles");
     return unit;
   }
 

@@ -1,6 +1,7 @@
 // Checks a pattern, and turns its sorted entries into lines, slots and lists of pieces.
 #pragma once
 
+#include "backends/cuda/ops/sparse/find_tiles.cuh"
 #include "backends/cuda/ops/sparse/sort.cuh"
 
 namespace kernelc::cuda::sparse {

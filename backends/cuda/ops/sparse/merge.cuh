@@ -54,7 +54,7 @@ __global__ void __launch_bounds__(kThreads, kLeastBlocks) merge_hubs(const Merge
     const auto part = static_cast<uint32_t>(task - int64_t{hub_row} * each);
     const Hub hub = lines.hubs.in(work.format)[hub_row / height];
     const Destination to{false, hub.line * height + hub_row % height, static_cast<int32_t>(part / work.chunks)};
-    if (to.row >= job.targets.rows) continue;
+    if (to.row >= job.targets.rows || (windows && job.finished.has(hub.line, to.head))) continue;
     const int first_feature = part % work.chunks * kMergeFeatures + lane_index();
 
     Part sum{Norm<Sum>::empty()};

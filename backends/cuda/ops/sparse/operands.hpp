@@ -14,6 +14,11 @@ struct Pattern {
   explicit Pattern(const kc_operand& x) : rows(x.shape[0]), columns(x.shape[1]), entries(x.shape[2]) {}
 
   int64_t windows() const { return divide_up(rows, kWindowRows); }
+  int64_t tile_rows() const { return divide_up(rows, kDenseRows); }
+  // Shorter rows seldom fill any, and most graphs are thereby spared the launches that would find that out.
+  bool may_have_dense_tiles() const {
+    return rows > 0 && columns > 0 && entries >= std::max<int64_t>(rows * kDenseColumns / 2, kLeastDenseEntries);
+  }
 
   int64_t rows;
   int64_t columns;

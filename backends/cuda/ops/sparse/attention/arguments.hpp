@@ -17,6 +17,10 @@ struct AttentionArguments {
   SumTargets targets;
   double scale;
   backends::ExprArguments scores;
+  // For dense tiles.
+  FinishedWindows finished;
+  int32_t columns;
+  float plain_scale;  // times log2(e)
 };
 
 struct DeltaArguments {

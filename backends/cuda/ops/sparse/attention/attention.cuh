@@ -1,4 +1,5 @@
-// sparse.attention. One kernel holds both methods, since only the device knows how full the windows are.
+// sparse.attention. One kernel holds the methods by rows and by windows, since only the device knows how full the
+// windows are.
 #pragma once
 
 #include "backends/cuda/ops/sparse/attention/windows.cuh"
@@ -42,8 +43,9 @@ __global__ void __launch_bounds__(kThreads, kLeastAttentionBlocks)
   if constexpr (sizeof(typename Types::Element) == 2) {
     const Lines windows = job.work.format->windows;
     if (windows.piece_count > 0) {
-      for_each_task(job.window_work, windows,
-                    [&](const Task& task) { WindowPiece<Types>(job, windows, task).run(); });
+      for_each_task(job.window_work, windows, [&](const Task& task) {
+        if (!job.finished.has(task.piece.line, task.head)) WindowPiece<Types>(job, windows, task).run();
+      });
       return;
     }
   }
