@@ -36,10 +36,17 @@ def staged(values, rows: gl.constexpr, blocks: gl.constexpr):
 
 
 @gluon.jit
-def multiply(left, right, sums, blocks: gl.constexpr):
+def ready_barrier(blocks: gl.constexpr):
+    """An mbarrier for a product, whose operands are fenced too."""
     done = gl.allocate_shared_memory(gl.int64, [1], barrier_layout(blocks))
     mbarrier.init(done, count=1)
     blackwell.fence_async_shared(cluster=blocks == 2)
+    return done
+
+
+@gluon.jit
+def multiply(left, right, sums, blocks: gl.constexpr):
+    done = ready_barrier(blocks)
     blackwell.tcgen05_mma(left, right.permute((1, 0)), sums, use_acc=False, mbarriers=[done])
     mbarrier.wait(done, phase=0)
 
@@ -57,6 +64,34 @@ def stored_gemm(a, b, c):
     x = float2.pack(sums.load(layout), 1)
     same = float2.fma(x, x, x + x) - x * x - x
     gl.store(c + places(128, layout), gl.convert_layout(float2.unpack(same, 1), layout))
+
+
+@gluon.jit
+def stored_scales(scales):
+    """From a tile of 128 rows by 4 blocks, in the order of tcgen05.cp, but through registers."""
+    memory: gl.constexpr = blackwell.TensorMemoryScalesLayout()
+    layout: gl.constexpr = blackwell.get_tmem_reg_layout(gl.uint8, (128, 4), memory, 4)
+    rows = gl.arange(0, 128, gl.SliceLayout(1, layout))[:, None]
+    blocks = gl.arange(0, 4, gl.SliceLayout(0, layout))[None, :]
+    values = gl.load(scales + rows % 32 * 16 + rows // 32 * 4 + blocks)
+    return blackwell.allocate_tensor_memory(gl.uint8, (128, 4), memory, values)
+
+
+@gluon.jit
+def stored_scaled_gemm(a, b, c, a_scales, b_scales):
+    """128 cubed in MXFP8, with A in tensor memory."""
+    memory: gl.constexpr = blackwell.TensorMemoryLayout((128, 128), col_stride=1)
+    element: gl.constexpr = a.dtype.element_ty
+    values = gl.load(a + places(128, blackwell.get_tmem_reg_layout(element, (128, 128), memory, 4)))
+    left = blackwell.allocate_tensor_memory(element, (128, 128), memory, values)
+    right = staged(b, 128, 1).permute((1, 0))
+    sums = blackwell.allocate_tensor_memory(gl.float32, (128, 128), memory)
+    rows, columns = stored_scales(a_scales), stored_scales(b_scales)
+    done = ready_barrier(1)
+    blackwell.tcgen05_mma_scaled(left, right, sums, rows, columns, "e4m3", "e4m3", use_acc=False, mbarriers=[done])
+    mbarrier.wait(done, phase=0)
+    layout: gl.constexpr = blackwell.get_tmem_reg_layout(gl.float32, (128, 128), memory, 4)
+    gl.store(c + places(128, layout), sums.load(layout))
 
 
 @gluon.jit

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import triton
 import triton.language as tl
-from gluon_kernels import paired_gemm, stored_gemm
+from gluon_kernels import paired_gemm, stored_gemm, stored_scaled_gemm
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.experimental.gluon._runtime import GluonASTSource
@@ -140,6 +140,8 @@ def describe(style, format_name):
         return pointer_gemm, types, [TILE, depth, style == "pointer"]
     if style in ("stored", "paired"):
         return stored_gemm if style == "stored" else paired_gemm, [f"*{element}", f"*{element}", "*fp32"], []
+    if style == "storedscaled":
+        return stored_scaled_gemm, [f"*{element}", f"*{element}", "*fp32", "*u8", "*u8"], []
     if style == "link":
         return link, ["*fp32", "*fp32", "i32"], [TILE]
     if style == "computed":

@@ -169,6 +169,20 @@ TEST_P(Gluon, IsExact) {
   for_each_schedule([&] { check(run(ptx_, 1)); });
 }
 
+using GluonScaled = Triton;
+
+TEST_P(GluonScaled, IsExact) {
+  auto a_values = small_numbers(size_t{kTile} * kTile, 1), b_values = small_numbers(size_t{kTile} * kTile, 2);
+  const Buffer a(format_.encode(a_values)), b(format_.encode(b_values));
+  const Buffer a_scales(apply_scales(a_values, kTile, 3)), b_scales(apply_scales(b_values, kTile, 4));
+  const auto expected = exact_product(format_, a_values, b_values, kTile);
+  for_each_schedule([&] {
+    const Buffer<uint32_t> c(expected.size());
+    launch(1, a, b, c, a_scales, b_scales);
+    ASSERT_EQ(c.read(), expected);
+  });
+}
+
 using GluonPair = Gluon;
 
 // Triton 3.6 leaves out the two synchronisations that the PTX manual asks of a pair's allocator.
@@ -201,6 +215,8 @@ TEST_P(TritonChain, IsRightOnlyIfEachLinkWaits) {
     check(start(x, y, 1));
     check(start(y, z, 1));
     ASSERT_EQ(z.read(), values);
+    check(start(x, y, 1));
+    expect_fault(start(y, z, 0), CUDA_ERROR_LAUNCH_FAILED, {"race on global memory"});
   });
 }
 
@@ -294,6 +310,9 @@ INSTANTIATE_TEST_SUITE_P(, TritonChain,
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(, Gluon,
                          testing::Values(Variant{"stored", kE4m3, 100, {kFromTensorMemory, "fma.rn.f32x2"}}),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, GluonScaled,
+                         testing::Values(Variant{"storedscaled", kE4m3, 100, {kFromTensorMemory, "block_scale"}}),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(, GluonPair, testing::Values(Variant{"paired", kE4m3, 100, {"mma.cta_group::2"}}),
                          testing::PrintToStringParamName());
