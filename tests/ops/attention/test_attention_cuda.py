@@ -155,7 +155,9 @@ def test_two_tiles_of_rows_share_their_keys_and_one_goes_alone(kc, rng, queries,
 
 
 @on_tcgen05
-@pytest.mark.parametrize(("kind", "d"), [*((kind, 128) for kind in KINDS[1:]), ("block", 256), ("mxfp8", 256)])
+@pytest.mark.parametrize(
+    ("kind", "d"), [*((kind, 128) for kind in KINDS[1:]), *((kind, 256) for kind in ("bf16", "block", "mxfp8"))]
+)
 def test_two_tiles_of_rows_see_different_keys(kc, rng, kind, d):
     """The window parts their tiles of keys at both ends. Of the later sequences, one has an item whose second tile
     is all padding, and one an item that is."""

@@ -1,4 +1,4 @@
-// Arithmetic on two floats in one instruction, from sm_100 on. Each half has the bits that it would have alone.
+// Arithmetic on two floats at once, from sm_100 on. Each half has the bits that it would have alone.
 #pragma once
 
 #include "backends/cuda/device/block.cuh"

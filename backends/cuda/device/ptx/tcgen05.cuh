@@ -188,6 +188,18 @@ KC_HD void load_lanes(uint32_t address, LaneWords& words) {
                : "memory");
 }
 
+// Half as many, where registers are scarce.
+KC_HD void load_lanes(uint32_t address, float (&x)[LaneWords::kColumns / 8][4]) {
+  asm volatile(
+      "tcgen05.ld.sync.aligned.32x32b.x16.b32"
+      " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15}, [%16];\n"
+      "tcgen05.wait::ld.sync.aligned;"
+      : KC_BLOCK_OPERANDS("=f", x[0]), KC_BLOCK_OPERANDS("=f", x[1]), KC_BLOCK_OPERANDS("=f", x[2]),
+        KC_BLOCK_OPERANDS("=f", x[3])
+      : "r"(address)
+      : "memory");
+}
+
 KC_HD void store_lanes(uint32_t address, const LaneWords& words) {
   asm volatile("tcgen05.st.sync.aligned.32x32b.x32.b32 [%32], {" KC_FIRST_32_OPERANDS
                "};" ::KC_FRAGMENT_OPERANDS("f", words),

@@ -132,9 +132,9 @@ class RowSoftmax {
   static constexpr float kSlack = Tile::k8Bit ? 0 : 8;
 
   KC_HD static float2 exponentials(float2 x, int pair) {
-    // sm_103's special-function units are twice as fast. The degree keeps the error under a tenth of the weight's
-    // own rounding.
-    if (__CUDA_ARCH__ != 1030 && pair % 4 == 2)
+    // sm_103's special-function units are twice as fast, and sm_110 takes two instructions for a pair. The degree
+    // keeps the error under a thirtieth of the weight's own rounding.
+    if (__CUDA_ARCH__ == 1000 && pair % 4 == 2)
       return powers_of_two_by_polynomial<Tile::kElement == Element::kF16 ? 4 : 3>(x);
     return {power_of_two(x.x), power_of_two(x.y)};
   }

@@ -154,20 +154,27 @@ class Tcgen05AttentionMultiplier : Tcgen05AttentionRole<Tile> {
 
   // With f32 scales, each panel is handed over by itself. A free buffer also means that no product reads the atoms.
   KC_HD void multiply_scores(RowTile& rows) {
+    constexpr int kPanels = Tile::shape().panels(Tile::kHead);
+    // Unrolled, the descriptors of a larger head would not fit this thread's registers.
+    constexpr int kAtOnce = Tile::kHead <= 128 ? kPanels : 1;
     const auto q = pipeline_.q(rows.queries);
-#pragma unroll
-    for (int slice = 0; slice < Tile::kHeadSlices; ++slice) {
-      constexpr int kPassSlices = kPromotes ? Tile::kHeadSlices / Tile::kHeadRuns : Tile::kHeadSlices;
-      const int panel = slice / kStepSlices;
-      if (slice % kPassSlices == 0) await_free_buffer();
-      if (kScaled && slice % kStepSlices == 0) {
+#pragma unroll kAtOnce
+    for (int panel = 0; panel < kPanels; ++panel) {
+      const int first = panel * kStepSlices;
+      const bool is_fresh = kPromotes || panel == 0;
+      if (is_fresh) await_free_buffer();
+      if constexpr (kScaled) {
         tcgen05::copy_scales(atom(panel), q.scales() + panel * TmaShape::kAtomBytes);
         tcgen05::copy_scales(atom(2 + panel), pipeline_.k().scales() + panel * TmaShape::kAtomBytes);
       }
-      tcgen05::multiply<Tile::kElement, Tile::kKeys, Tile::kElement, kScaled>(
-          memory_, q.slice(panel * kStepSlices), pipeline_.k().slice(panel * kStepSlices), slice % kStepSlices,
-          slice % kPassSlices > 0, atom(panel), atom(2 + panel));
-      if ((slice + 1) % kPassSlices == 0) hand_over_when_done(rows);
+#pragma unroll
+      for (int slice = 0; slice < kStepSlices; ++slice) {
+        if (Tile::kHeadSlices % kStepSlices != 0 && first + slice >= Tile::kHeadSlices) break;
+        tcgen05::multiply<Tile::kElement, Tile::kKeys, Tile::kElement, kScaled>(
+            memory_, q.slice(first), pipeline_.k().slice(first), slice, !is_fresh || slice > 0, atom(panel),
+            atom(2 + panel));
+      }
+      if (kPromotes || panel == kPanels - 1) hand_over_when_done(rows);
     }
   }
 
@@ -219,6 +226,8 @@ class Tcgen05AttentionWarp : Tcgen05AttentionRole<Tile> {
   using Scores = typename Softmax::Scores;
   using Piece = LaneRow<tcgen05::LaneWords::kColumns>;
   static constexpr uint32_t kOnes = 0x7F7F7F7F;  // in E8M0
+  // Before the exponentials, since the other tile of rows is waiting for the buffer. That would spill on sm_110.
+  static constexpr bool kPromotesEarly = __CUDA_ARCH__ != 1100;
 
   KC_HD uint32_t own(int column) const { return memory_ + (line_ << 16) + column; }
   KC_HD uint32_t sums(int column) const { return own(Role::sums_column(row_tile_) + column); }
@@ -323,9 +332,10 @@ class Tcgen05AttentionWarp : Tcgen05AttentionRole<Tile> {
     for (int key = item.first_key; key < end; key += Tile::kKeys) {
       Scores scores = kPromotes ? take_scaled_scores() : take_products();
       const float factor = softmax.raise(scores, key);
-      // The other tile of rows is waiting for the buffer.
-      if (kPromotes && key > item.first_key) promote(factor);
+      const bool promotes = kPromotes && key > item.first_key;
+      if (promotes && kPromotesEarly) promote(factor);
       const typename Softmax::Weights weights = softmax.weigh(scores);
+      if (promotes && !kPromotesEarly) promote(factor);
       // Once the weights' buffer is empty, no product is adding to the sums either.
       await_empty(weights_);
       __syncwarp();
@@ -375,6 +385,17 @@ class Tcgen05AttentionWarp : Tcgen05AttentionRole<Tile> {
     return pair % 2 == 0 ? float2{four.x, four.y} : float2{four.z, four.w};
   }
 
+  // Those from that column of the buffer, times scales(pair). The scores leave registers for only a few at a time.
+  template <class Row, class Scales>
+  KC_HD void add_products(Row& row, int column, const Scales& scales) const {
+    float products[4][4];
+    row.change_pairs([&](float2 sum, int i) {
+      if (i % 8 == 0) tcgen05::load_lanes(own(column + 2 * i), products);
+      const float* product = &products[i % 8 / 2][i % 2 * 2];
+      return fma_pairs({product[0], product[1]}, scales(i), sum);
+    });
+  }
+
   KC_HD Scores take_scaled_scores() {
     const auto scales = [&](int run, int pair) {
       const float own_scale = run == 0 ? query_scales_[0] : query_scales_[Tile::kHeadRuns - 1];
@@ -391,11 +412,7 @@ class Tcgen05AttentionWarp : Tcgen05AttentionRole<Tile> {
       for (int run = 0; run < Tile::kHeadRuns; ++run) {
         await_full(products_);
         __syncwarp();
-        Piece products;
-        scores.change_pairs([&](float2 score, int i) {
-          if (i % Piece::kPairs == 0) products = Piece::load(own(2 * i));
-          return fma_pairs(products.pair(i % Piece::kPairs), scales(run, i), score);
-        });
+        add_products(scores, 0, [&](int pair) { return scales(run, pair); });
         release(products_);
       }
     }
@@ -411,11 +428,8 @@ class Tcgen05AttentionWarp : Tcgen05AttentionRole<Tile> {
     tcgen05::await_stores();
 #pragma unroll 1
     for (int column = 0; column < Tile::kValues; column += Piece::kPiece) {
-      Piece products = Piece::load(own(column));
       Piece part = Piece::load(sums(column));
-      part.change_pairs([&](float2 sum, int i) {
-        return fma_pairs(products.pair(i), scale_pair(pipeline_.v().scale(0, column), i), sum);
-      });
+      add_products(part, column, [&](int pair) { return scale_pair(pipeline_.v().scale(0, column), pair); });
       part.scale_by(factor);
       part.store(sums(column));
     }
