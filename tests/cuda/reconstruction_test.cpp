@@ -50,7 +50,7 @@ Integer rebuilt(const ByteBasis& basis, const std::vector<uint32_t>& residues) {
 
 // Only the quotient is inexact, and it is nearest to a tie for the largest integers.
 TEST(ByteReconstruction, GivesEveryPrefixItsIntegers) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): a test must repeat
   for (const Scheme& scheme : schemes()) {
     for (int count = 1; count <= scheme.count; ++count) {
       const ByteBasis basis = make_byte_basis(scheme, count);
@@ -130,7 +130,7 @@ class OrdinaryEntries : public ::testing::Test {
     return true;
   }
 
-  std::mt19937_64 random_{2};
+  std::mt19937_64 random_{2};  // NOLINT(bugprone-random-generator-seed): a test must repeat
 };
 
 TEST_F(OrdinaryEntries, AreRoundedAsOthersAreOverTheWholeRange) {

@@ -53,7 +53,7 @@ struct SplitTile {
     if (row < place.rows) {
       const double* next = place.entries + row * x.row_stride + first * x.column_stride;
       const auto to = static_cast<uint32_t>(__cvta_generic_to_shared(at(row, first)));
-      constexpr int kDistance = kRowThreads / kRun * (kRun + 1) * sizeof(double);
+      constexpr int kDistance = kRowThreads / kRun * (kRun + 1) * int{sizeof(double)};
 #pragma unroll
       for (int i = 0; i < kRun; ++i, next += kRowThreads * x.column_stride) {
         copy_async<sizeof(double)>(to + i * kDistance, next, i * kRowThreads < place.terms - first);
