@@ -13,9 +13,6 @@ from sparse.test_spmv import spmv
 from stencil.test_stencil import BOX, SEVEN, stencil
 
 WARP = 32
-SPMV_THREADS = 128
-HEADER_BYTES = 40
-PIECE_BYTES = 16
 
 
 def explained(kc, program, *words):
@@ -78,13 +75,11 @@ def test_a_fused_kernel_does_what_the_model_counts(kc, rng, kind, size, method):
     native = kc.counted(program, *inputs, flags=["--fp64=native"])
     for way in ("global_load_sectors", "global_store_sectors"):
         assert total(counters, kind, itemgetter(way)) <= 1.1 * total(native, kind, itemgetter(way))
-    moved = total(counters, kind, lambda kernel: kernel["global_load_bytes"] + kernel["global_store_bytes"])
-    # The model has each number of x or b read once, and the cache serves the rest. A tile's halo is read twice.
-    repeated = {"stencil": 0.25 * op["bytes"], "spmv": 4 * op["operations"], "thin": op["operations"] / 32}[kind]
     if kind == "spmv":
-        # The counters charge every lane for the format's header and its row's piece, which lanes read together.
-        threads = SPMV_THREADS * total(counters, kind, itemgetter("blocks"))
-        repeated += threads * (HEADER_BYTES + PIECE_BYTES) - inputs[0].shape[0] * PIECE_BYTES
+        return  # sparse/test_spmv_traffic.py accounts for each of its bytes
+    moved = total(counters, kind, lambda kernel: kernel["global_load_bytes"] + kernel["global_store_bytes"])
+    # The model has each number of b read once, and the cache serves the rest. A tile's halo is read twice.
+    repeated = 0.25 * op["bytes"] if kind == "stencil" else op["operations"] / 32
     assert moved - repeated <= 1.1 * op["bytes"]
 
 

@@ -34,13 +34,14 @@ class Reduction {
          first += step * Traits::kLayers) {
       TermSpot spots[Traits::kLayers];
 #pragma unroll
-      for (int layer = 0; layer < Traits::kLayers; ++layer) spots[layer] = spot_of(first + layer * step, end);
+      for (int layer = 0; layer < Traits::kLayers; ++layer)
+        spots[layer] = spot_of(first, first + layer * step, end);
       ExprRun<typename Traits::Prologue, kRun> runs[Traits::kLayers];
       load_layers<Addressing>(runs, job_.prologue, [&](int layer) { return spots[layer]; });
 #pragma unroll
       for (int layer = 0; layer < Traits::kLayers; ++layer) {
         const auto& [place, count] = spots[layer];
-        if (layer > 0 && count == 0) break;
+        if (Addressing::kIsAligned && layer > 0 && count == 0) break;
         Term terms[kRun] = {};
         runs[layer].compute(job_.prologue, terms);
         runs[layer].store(job_.prologue, place, count);
@@ -61,7 +62,9 @@ class Reduction {
   using TermSpot = Spot<Traits::kKept + Traits::kReduced, Addressing>;
 
   // Under AlignedAddressing, the reduced axes have been merged into the last.
-  KC_HD TermSpot spot_of(Index run, Index end) const {
+  KC_HD TermSpot spot_of(Index first, Index wanted, Index end) const {
+    // With 64 bits, the choice keeps the compiler from holding every layer's addresses from turn to turn.
+    const Index run = Addressing::kIsAligned || wanted < end ? wanted : first;
     const bool is_first_line = Addressing::kIsAligned || Traits::kReduced == 1 || run < job_.line_runs;
     const Index line = is_first_line ? 0 : run / job_.line_runs;
     const auto along = backends::place_numbered<Traits::kReduced, 1>(line, job_.reduced);
@@ -72,7 +75,7 @@ class Reduction {
     const Index column = (run - line * job_.line_runs) * kRun;
     spot.first.at[Traits::kKept + Traits::kReduced - 1] = column;
     const int count = Addressing::kIsAligned ? kRun : clamped_count<kRun>(job_.reduced[kColumnAxis] - column);
-    spot.count = run < end ? count : 0;
+    spot.count = wanted < end ? count : 0;
     return spot;
   }
 
@@ -116,7 +119,7 @@ __global__ void __launch_bounds__(kBlockThreads, 1) reduce(const __grid_constant
       if constexpr (numerics::TakesPositions<typename Traits::ReductionState>) {
         IndexRun positions;
         positions.load(job.companion, place, count);
-        state.add_run(terms, count, positions.first, positions.step);
+        if (count > 0) state.add_run(terms, count, positions.first, positions.step);
       } else {
 #pragma unroll
         for (int i = 0; i < Traits::kRun; ++i) {

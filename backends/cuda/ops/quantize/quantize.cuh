@@ -9,8 +9,10 @@
 
 namespace kernelc::cuda {
 
+// With no bound on the blocks, ptxas would widen the aligned kernel's values twice, to save registers.
 template <class Traits>
-__global__ void __launch_bounds__(kBlockThreads, 1) quantize_rows(const __grid_constant__ QuantizeArguments job) {
+__global__ void __launch_bounds__(kBlockThreads, Traits::Addressing::kIsAligned ? 1 : 0)
+    quantize_rows(const __grid_constant__ QuantizeArguments job) {
   await_prior_grids();
   for_each_patch<Traits>(job.patching, [&](const auto& patch) {
     float values[Traits::kLayers][Traits::kRun] = {};
