@@ -13,6 +13,17 @@ KC_HD int lane_index() { return threadIdx.x % kWarpThreads; }
 // The shuffle tells the compiler that the whole warp has one value.
 KC_HD int warp_index() { return __shfl_sync(kWholeWarp, threadIdx.x / kWarpThreads, 0); }
 
+// __shfl_xor_sync for a struct. The whole warp must call it.
+template <class T>
+KC_HD T from_lane_xor(T value, int mask) {
+  uint32_t words[sizeof(T) / sizeof(uint32_t)];
+  memcpy(words, &value, sizeof words);
+#pragma unroll
+  for (uint32_t& word : words) word = __shfl_xor_sync(kWholeWarp, word, mask);
+  memcpy(&value, words, sizeof value);
+  return value;
+}
+
 // Merges the values of each group of `size` threads, `stride` apart, and gives the result to all of them. Both
 // numbers are powers of two. The order is fixed, so the result is too. The whole block must call it.
 template <class T>

@@ -83,6 +83,26 @@ class Reduction {
   Place<kResultRank> result_;
 };
 
+// Merges the states of each group of `depth` threads, `stride` apart, into that of its first. `place` is the
+// thread's in its group. Both numbers are powers of two. The whole block must call it.
+template <class State>
+KC_HD void merge_into_first(State& state, int place, int depth, int stride) {
+  __shared__ alignas(State) uint8_t storage[kBlockThreads * sizeof(State)];
+  State* states = reinterpret_cast<State*>(storage);
+  int half = depth / 2;
+  if (half * stride >= kWarpThreads) __syncthreads();
+#pragma unroll 1
+  for (; half * stride >= kWarpThreads; half /= 2) {
+    if (place >= half && place < 2 * half) states[threadIdx.x] = state;
+    __syncthreads();
+    if (place < half) state.merge(states[threadIdx.x + half * stride]);
+  }
+  // What is left of a group lies in its first warp.
+  if ((threadIdx.x & (depth * stride - 1)) >= kWarpThreads) return;
+#pragma unroll 1
+  for (; half > 0; half /= 2) state.merge(from_lane_xor(state, half * stride));
+}
+
 // gather(reduction, result, part, start, reduction state) adds one thread's share.
 template <class Traits, class Gather>
 KC_HD void reduce_in_groups(const ReduceArguments& job, const Gather& gather) {
@@ -101,7 +121,7 @@ KC_HD void reduce_in_groups(const ReduceArguments& job, const Gather& gather) {
     const Reduction<Traits> reduction(job, result);
     ReductionState state;
     if (result < job.results) gather(reduction, result, part, start, state);
-    if (depth > 1) state = merge_in_groups(state, depth, job.is_across ? width : 1);
+    merge_into_first(state, start, depth, job.is_across ? width : 1);
     if (start != 0 || result >= job.results) continue;
     if (job.parts == 1) {
       reduction.finish(state.result());

@@ -87,15 +87,7 @@ class VectorProduct {
 template <class T>
 KC_HD T merge_lanes(T value, int lanes) {
 #pragma unroll 1
-  for (int apart = 1; apart < lanes; apart *= 2) {
-    uint32_t words[sizeof(T) / sizeof(uint32_t)];
-    memcpy(words, &value, sizeof words);
-#pragma unroll
-    for (uint32_t& word : words) word = __shfl_xor_sync(kWholeWarp, word, apart);
-    T other;
-    memcpy(&other, words, sizeof other);
-    value.merge(other);
-  }
+  for (int apart = 1; apart < lanes; apart *= 2) value.merge(from_lane_xor(value, apart));
   return value;
 }
 
