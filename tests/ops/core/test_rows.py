@@ -101,6 +101,14 @@ def test_a_layer_norm_of_equal_huge_values_is_zero(kc, element, power):
     assert not norm(kc, "layer_norm", element, np.full((2, 64), 2.0**power), np.ones(64), np.zeros(64)).any()
 
 
+@pytest.mark.parametrize("element,power", [("f64", 1023), ("f32", 127)])
+def test_a_layer_norm_whose_distances_overflow(kc, element, power):
+    """Summed in order, the row is finite, but its first value lies further from the mean than the largest float."""
+    unit = np.array([[1.9375, -1.5, -1.5, 0, 0, 0, 0, 0]])
+    got = norm(kc, "layer_norm", element, unit * 2.0**power, np.ones(8), np.zeros(8))
+    assert worst_error(got, centered(unit) / unit.std()) < TOLERANCE[element]
+
+
 @pytest.mark.parametrize("element", ["f64", "f32"])
 def test_a_softmax_of_huge_scores(kc, rng, element, each_path):
     for length in (45, 40001):

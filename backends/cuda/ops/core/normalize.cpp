@@ -25,10 +25,9 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
     return tile_config_.unit(
         {"normalize", "normalize_long"}, "core/normalize.cuh",
         fmt::format(
-            "using Norm = {}<{}>;\n  using Prologue = Before;\n  using Epilogue = After;\n  using Blocks = {};\n"
-            "  static constexpr int kLeastBlocks = {};",
+            "using Norm = {}<{}>;\n  using Prologue = Before;\n  using Epilogue = After;\n  using Blocks = {};",
             kNorms.at(static_cast<size_t>(op().kind)), device_type(op().working),
-            row_blocks_type(op().scaled_output), least_blocks()),
+            row_blocks_type(op().scaled_output)),
         expr_source("Before", op().prologue) + expr_source("After", op().epilogue));
   }
 
@@ -65,7 +64,8 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
                                 .scaled(job.out, op().scaled_output, axes)
                                 .holds();
     if (is_aligned) job.by_rows = Divider::by(axes.rows());
-    const size_t kernel = (is_aligned ? 2 : 0) + (length > threads * held_ ? 1 : 0);
+    if (length <= threads * held_) return queue.start_whole(is_aligned ? 2 : 0, job.items, job);
+    const size_t kernel = is_aligned ? 3 : 1;
     if (job.parts > 1) {
       job.moments = launch.scratch;
       job.passes = NormalizeArguments::Passes::kFirst;
@@ -90,15 +90,6 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
                       config.run * bytes_moved(op().epilogue) <= kMostEpilogueBytes;
     config.aligned_layers = fits ? static_cast<int>(held_) / config.run : config.layers;
     return config;
-  }
-
-  // On a multiprocessor. Without such a bound, ptxas may spill a few registers to fit one block more. Three leave
-  // each thread 80, which is enough for a light fused expression.
-  int least_blocks() const {
-    const bool is_light = op().working == KC_ELEMENT_F32 && tile_config_.aligned_layers > 0 &&
-                          code_size(op().prologue) + code_size(op().epilogue) <= 40 &&
-                          bytes_moved(op().prologue) <= 6 && tile_config_.run * bytes_moved(op().epilogue) <= 48;
-    return is_light ? 3 : 1;
   }
 
   int64_t row_threads(const backends::Axes& axes) const {

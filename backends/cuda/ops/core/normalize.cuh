@@ -30,32 +30,28 @@ KC_HD bool needs_scale(const NormalizeArguments& job, const RowShare<Traits>& sh
   return share.group() <= kWarpThreads ? __any_sync(kWholeWarp, scale != 1) : __syncthreads_or(scale != 1);
 }
 
-// For rows that their threads can hold.
+// For rows that their threads can hold. It has a block for each item: around a loop, the compiler would keep so
+// many addresses in registers that a block fewer would fit.
 template <class Traits>
-__global__ void __launch_bounds__(kBlockThreads, Traits::kLeastBlocks)
-    normalize(const __grid_constant__ NormalizeArguments job) {
+__global__ void __launch_bounds__(kBlockThreads, 1) normalize(const __grid_constant__ NormalizeArguments job) {
   using Norm = typename Traits::Norm;
   using Real = typename Norm::Real;
-  using Index = typename Traits::Addressing::Index;
   await_prior_grids();
   const auto length = static_cast<int>(job.sizes[kColumnAxis]);
+  const RowShare<Traits> share(job, blockIdx.x, 0, length);
+  HeldShare<Traits> held(share);
+  Moments<Real> row;
+  Real scale = 1;
+  Real eps = eps_of<Real>(job);
 #pragma unroll 1
-  for (Index item = blockIdx.x; item < static_cast<Index>(job.items); item += gridDim.x) {
-    const RowShare<Traits> share(job, item, 0, length);
-    HeldShare<Traits> held(share);
-    Moments<Real> row;
-    Real eps = eps_of<Real>(job);
-#pragma unroll 1
-    for (bool is_first = true;; is_first = false) {
-      row = Norm::of_held(held, share.group(), length);
-      Real scale = 1;
-      if (!is_first || !needs_scale(job, share, row, scale)) break;
-      held.replace([&](Real x) { return x * scale; });
-      eps = eps_at_scale(job, scale);
-    }
-    const Real factor = Norm::factor(row, eps);
-    held.finish([&](Real x) { return Norm::held_centered(x, row) * factor; });
+  for (bool is_first = true;; is_first = false) {
+    row = Norm::of_held(held, share.group(), length, !is_first && scale == 1);
+    if (!is_first || !needs_scale(job, share, row, scale)) break;
+    held.replace([&](Real x) { return x * scale; });
+    eps = eps_at_scale(job, scale);
   }
+  const Real factor = Norm::factor(row, eps);
+  held.finish([&](Real x) { return x * factor; });
 }
 
 // One thread's moments of its share, times `scale`.
@@ -91,8 +87,7 @@ KC_HD Moments<Real> moments_of_part(const NormalizeArguments& job, int64_t row, 
 
 // For longer rows, which it reads twice. An item is a block's rows, or a part of one row.
 template <class Traits>
-__global__ void __launch_bounds__(kBlockThreads, Traits::kLeastBlocks)
-    normalize_long(const __grid_constant__ NormalizeArguments job) {
+__global__ void __launch_bounds__(kBlockThreads, 1) normalize_long(const __grid_constant__ NormalizeArguments job) {
   using Norm = typename Traits::Norm;
   using Real = typename Norm::Real;
   using Index = typename Traits::Addressing::Index;

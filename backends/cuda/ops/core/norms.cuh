@@ -2,9 +2,10 @@
 // two ways:
 //
 //   none(), with(own, run, count), merged(own, group, count)    in one pass, for a row that streams by
-//   of_held(share, group, count)                               in as many as it likes, for a HeldShare
+//   of_held(share, group, count, is_centered)                  in as many as it likes, for a HeldShare
 //
-// A result is then centered(x, row) * factor(row, eps), or for a held row held_centered(x, row) times the same.
+// A result is then centered(x, row) * factor(row, eps). `of_held` leaves centered(x, row) in place of each value,
+// and `is_centered` says that it has done so before.
 #pragma once
 
 #include "backends/cuda/device/block_reduce.cuh"
@@ -56,9 +57,8 @@ struct Softmax {
     return {highest, sum_of_group(own.spread * weight(own.center, highest), group), count};
   }
 
-  // It leaves the weights in place of the values, so that each takes one exponential.
   template <class Share>
-  KC_HD static Moments<Real> of_held(Share& share, int group, Real count) {
+  KC_HD static Moments<Real> of_held(Share& share, int group, Real count, bool /*is_centered*/) {
     const Real own = share.fold(
         minus_infinity(), [](Real most, const auto& run, int held) { return highest_of_run(run, held, most); });
     const Real highest = highest_of_group(own, group);
@@ -68,7 +68,6 @@ struct Softmax {
 
   KC_HD static Real factor(const Moments<Real>& row, Real /*eps*/) { return row.spread == 0 ? 0 : 1 / row.spread; }
   KC_HD static Real centered(Real x, const Moments<Real>& row) { return weight(x, row.center); }
-  KC_HD static Real held_centered(Real weight, const Moments<Real>& /*row*/) { return weight; }
 
  private:
   KC_HD static Real minus_infinity() { return -__uint_as_float(0x7F800000); }
@@ -104,16 +103,14 @@ struct RmsNorm {
   }
 
   template <class Share>
-  KC_HD static Moments<Real> of_held(const Share& share, int group, Real count, Real center = 0) {
+  KC_HD static Moments<Real> of_held(const Share& share, int group, Real count, bool /*is_centered*/) {
     const Real own =
-        share.fold(0, [&](Real sum, const auto& run, int held) { return sum + squares_around(center, run, held); });
-    return {center, sum_of_group(own, group), count};
+        share.fold(0, [](Real sum, const auto& run, int held) { return sum + squares_around<Real>(0, run, held); });
+    return {0, sum_of_group(own, group), count};
   }
 
   KC_HD static Real factor(const Moments<Real>& row, Real eps) { return 1 / sqrt(row.spread / row.count + eps); }
   KC_HD static Real centered(Real x, const Moments<Real>& row) { return fma(x, row.scale, -row.center); }
-  // The held values are scaled already.
-  KC_HD static Real held_centered(Real x, const Moments<Real>& row) { return x - row.center; }
 };
 
 // Distances are always taken from a mean, so a row that lies far from 0 loses nothing to cancellation.
@@ -136,8 +133,14 @@ struct LayerNorm : RmsNorm<Real> {
   }
 
   template <class Share>
-  KC_HD static Moments<Real> of_held(const Share& share, int group, Real count) {
-    return RmsNorm<Real>::of_held(share, group, count, sum_of_held<Real>(share, group) / count);
+  KC_HD static Moments<Real> of_held(Share& share, int group, Real count, bool is_centered) {
+    // A distance from a larger mean could overflow. So do such a row's squares, and it is centered once it is
+    // scaled.
+    constexpr auto kMostMean = static_cast<Real>(sizeof(Real) == sizeof(float) ? 0x1p100 : 0x1p960);
+    const Real mean = sum_of_held<Real>(share, group) / count;
+    const Real center = !is_centered && fabs(mean) < kMostMean ? mean : 0;
+    share.replace([&](Real x) { return x - center; });
+    return {center, RmsNorm<Real>::of_held(share, group, count, true).spread, count};
   }
 };
 

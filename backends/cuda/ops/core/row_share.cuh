@@ -1,6 +1,6 @@
 // One thread's share of a row of `normalize`: a run in each trip that its group of threads makes along the row.
 //
-// `Traits` is a TileConfig with a Norm, a Prologue, an Epilogue, the Blocks of its scaled output, and kLeastBlocks.
+// `Traits` is a TileConfig with a Norm, a Prologue, an Epilogue, and the Blocks of its scaled output.
 #pragma once
 
 #include "backends/cuda/device/epilogue/scaling.cuh"
@@ -42,6 +42,8 @@ class RowShare {
   KC_HD Spot<Traits::kRank, Addressing> spot(Index trip) const {
     auto first = first_;
     first.at[kRank - 1] += trip * step_;
+    // Or the compiler would hold each tensor's 64-bit addresses for every layer from trip to trip.
+    if constexpr (!Addressing::kIsAligned) asm("" : "+l"(first.at[kRank - 1]));
     return {first, Addressing::template count<N>(first.at[kRank - 1], end_)};
   }
 
