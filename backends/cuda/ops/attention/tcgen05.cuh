@@ -391,8 +391,8 @@ class Tcgen05AttentionWarp : Tcgen05AttentionRole<Tile> {
     float products[4][4];
     row.change_pairs([&](float2 sum, int i) {
       if (i % 8 == 0) tcgen05::load_lanes(own(column + 2 * i), products);
-      const float* product = &products[i % 8 / 2][i % 2 * 2];
-      return fma_pairs({product[0], product[1]}, scales(i), sum);
+      const float (&four)[4] = products[i % 8 / 2];
+      return fma_pairs(i % 2 == 0 ? float2{four[0], four[1]} : float2{four[2], four[3]}, scales(i), sum);
     });
   }
 
