@@ -32,7 +32,7 @@ foreach(path IN LISTS FILES)
 endforeach()
 string(SHA256 digest "${shared_code}")
 string(SUBSTRING "${digest}" 0 16 digest)
-file(WRITE "${OUTPUT}" "#include \"backends/cuda/host/index.hpp\"
+file(WRITE "${OUTPUT}" "#include \"backends/cuda/host/jit/index.hpp\"
 #include \"backends/cuda/host/jit/sources.hpp\"
 
 const char* kernelc::cuda::kernel_interface() { return \"${digest}\"; }

@@ -7,7 +7,7 @@
 
 #include "backends/cuda/device/mainloop/tma_arguments.hpp"
 #include "backends/cuda/host/backend.hpp"
-#include "backends/cuda/host/index.hpp"
+#include "backends/cuda/host/jit/index.hpp"
 #include "backends/cuda/host/jit/nvrtc.hpp"
 
 namespace kernelc::cuda {

@@ -8,6 +8,7 @@ As a script, it lists each kernel's blocks that ran:
 """
 
 import json
+import math
 import re
 import statistics
 import subprocess
@@ -23,6 +24,10 @@ from pathlib import Path
 ANCHORS = re.compile(r"ST[GS]|LD[GS]|LDTM|ATOM|RED\b|SHFL|BAR\b|UTMA|\w*MMA\b")
 # What ptxas adds for rare operands of a division or a square root.
 SLOW_PATHS = re.compile(r"CALL.*__(internal|cuda)_")
+# These take the line of whatever stands before them.
+WITHOUT_A_LINE = re.compile(r"BSYNC|WARPSYNC|NOP")
+# A block of so few instructions may have only misleading lines.
+FEW = 3
 
 
 @dataclass
@@ -113,14 +118,19 @@ def in_flow_order(entry):
     return finished[::-1]
 
 
-def runs_by_its_own_lines(block, visits):
-    if block.code[-1].is_a(SLOW_PATHS):
-        return 0
+def estimate_runs(block, visits, most):
+    """Sets the block's runs, given the most that can reach it. Gives the most that can leave it."""
     anchors = Counter(each.ptx_line for each in block.code if each.is_a(ANCHORS))
+    lines = [each.ptx_line for each in block.code if not each.is_a(WITHOUT_A_LINE)]
+    if block.code[-1].is_a(SLOW_PATHS):
+        return most
     if anchors:
         # Where ptxas has unrolled a loop, its lines come several times.
-        return max(visits.get(line, 0) / copies for line, copies in anchors.items())
-    return statistics.median_low(visits.get(each.ptx_line, 0) for each in block.code)
+        block.runs = max(visits.get(line, 0) / copies for line, copies in anchors.items())
+    elif lines:
+        # What was lifted out of a loop runs no more often than the code before it.
+        block.runs = min(most, statistics.median_high(visits.get(line, 0) for line in lines))
+    return block.runs if anchors or len(lines) > FEW else most
 
 
 class Code:
@@ -156,15 +166,13 @@ class Kernel(Code):
         link(blocks)
         order = in_flow_order(blocks[0])
         rank = {block: place for place, block in enumerate(order)}
-        self.back_edges = {}
+        self.back_edges, leaving = {}, {}
         for block in order:
             sources = [each for each in block.predecessors if each in rank]
-            block.runs = runs_by_its_own_lines(block, visits)
             if tails := [each for each in sources if rank[each] >= rank[block]]:
                 self.back_edges[block] = tails
-            elif sources and not any(each.code[-1].is_a(SLOW_PATHS) for each in sources):
-                # What was lifted out of a loop runs no more often than the code before it.
-                block.runs = min(block.runs, sum(each.runs for each in sources))
+            most = math.inf if tails or not sources else sum(leaving[each] for each in sources)
+            leaving[block] = estimate_runs(block, visits, most)
         super().__init__(order)
 
     def loops(self):

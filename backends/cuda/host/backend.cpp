@@ -7,8 +7,8 @@
 
 #include "backends/common/checks.hpp"
 #include "backends/cuda/host/device.hpp"
-#include "backends/cuda/host/index.hpp"
 #include "backends/cuda/host/jit/compile.hpp"
+#include "backends/cuda/host/jit/index.hpp"
 #include "backends/cuda/host/jit/nvrtc.hpp"
 
 namespace kernelc::cuda {

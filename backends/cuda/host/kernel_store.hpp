@@ -7,7 +7,7 @@
 #include <mutex>
 
 #include "backends/cuda/host/device.hpp"
-#include "backends/cuda/host/index.hpp"
+#include "backends/cuda/host/jit/index.hpp"
 #include "backends/cuda/host/operation.hpp"
 
 namespace kernelc::cuda {

@@ -9,7 +9,7 @@
 #include <sstream>
 #include <thread>
 
-#include "backends/cuda/host/index.hpp"
+#include "backends/cuda/host/jit/index.hpp"
 
 namespace kernelc::cuda {
 namespace {

@@ -229,11 +229,11 @@ class SubtileEpilogue {
       shift_down(loaded.values);
       shift_down(loaded.columns);
     }
-    if constexpr (Tail::kBlock > 0) quantize(first, strip, job_.subtiles.maps[result]);
+    if constexpr (Tail::kBlock > 0) store_scaled(first, strip, job_.subtiles.maps[result]);
   }
 
   // Four lanes have a block of each of their two rows.
-  KC_HD void quantize(int column, const Strip& strip, const TensorMap& map) {
+  KC_HD void store_scaled(int column, const Strip& strip, const TensorMap& map) {
     using Data = typename Tail::Data;
     constexpr int kInRow = kStripColumns / 4;
     float rows[2][kInRow];

@@ -1,4 +1,4 @@
-#include "backends/cuda/host/index.hpp"
+#include "backends/cuda/host/jit/index.hpp"
 
 #include <fmt/format.h>
 
