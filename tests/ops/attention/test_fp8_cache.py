@@ -25,7 +25,8 @@ def program(
                                {operand}{": " * lengths}{its_type}) -> {out} {{
       %k = kc.dequantize %k8, %ks {{block = {block}}} : ({narrow}, {SCALES}) -> {wide}
       %v = kc.dequantize %v8, %vs {{block = {block}}} : ({narrow}, {SCALES}) -> {wide}
-      %o = kc.attention %q, %k, %v{operand} {{{attributes}}} : ({query}, {wide}, {wide}{", " * lengths}{its_type}) -> {out}
+      %o = kc.attention %q, %k, %v{operand} {{{attributes}}}
+          : ({query}, {wide}, {wide}{", " * lengths}{its_type}) -> {out}
       return %o : {out}
     }}"""
 
@@ -146,7 +147,8 @@ def through_views(views, rank, block):
 
 
 LAYER_OF_A_CACHE = """
-  %layer = tensor.extract_slice %w[1, 0, 3, 0, 0] [1, 2, %count, 3, 64] [1, 1, 2, 1, 1] : !w to tensor<2x?x3x64xbf16>
+  %layer = tensor.extract_slice %w[1, 0, 3, 0, 0] [1, 2, %count, 3, 64] [1, 1, 2, 1, 1]
+      : !w to tensor<2x?x3x64xbf16>
   %loose = tensor.cast %layer : tensor<2x?x3x64xbf16> to !h
   %x = kc.transpose %loose {perm = [0, 2, 1, 3]} : (!h) -> !h"""
 SPLIT_INTO_HEADS = """
@@ -184,6 +186,35 @@ def test_a_cache_whose_keys_are_contiguous(kc, rng):
     got = kc.run(through_views(views, 4, ONE_SCALE), q, data, scales, 0)
     assert worst_error(got, reference(q, x, x)) < ERRORS["bf16"]
     assert_read_in_place(kc)
+
+
+@pytest.mark.parametrize("place", ["first", "between", "last"])
+def test_an_update_of_the_cache_stays_in_place(kc, rng, place):
+    token = f"tensor<1x2x1x64x{E4M3}>"
+    lines = [
+        f"%x = kc.dequantize {'%updated' if place == 'first' else '%data'}, %scale {{block = {ONE_SCALE}}}"
+        f" : (!c, {SCALES}) -> !h",
+        "%o = kc.attention %q, %x, %x : (!h, !h, !h) -> !h",
+    ]
+    update = (
+        f"%updated = tensor.insert_slice %new into %data[0, 0, 3, 0] [1, 2, 1, 64] [1, 1, 1, 1] : {token} into !c"
+    )
+    lines.insert(["first", "between", "last"].index(place), update)
+    body = "\n".join(lines)
+    source = f"""!c = {dynamic(4, E4M3)}
+    !h = {dynamic(4, "bf16")}
+    func.func @main(%q: !h, %data: !c, %scale: {SCALES}, %new: {token}) -> (!h, !c {{kc.alias = 1}}) {{
+      {body}
+      return %o, %updated : !h, !c
+    }}"""
+    q, data, new = normal(rng, "bf16", 1, 4, 1, 64), normal(rng, E4M3, 1, 2, 9, 64), normal(rng, E4M3, 1, 2, 1, 64)
+    updated = np.concatenate([data[:, :, :3], new, data[:, :, 4:]], axis=2)
+    got, cache = kc.run(source, q, data, np.full([1] * 4, 0.5), new, results=2)
+    x = 0.5 * (updated if place == "first" else data)
+    assert worst_error(got, reference(q, x, x)) < ERRORS["bf16"]
+    np.testing.assert_array_equal(cache, updated)
+    assert kc.steps("op").count("copy") == 1
+    assert ("dequantize" in kc.steps("op")) == ("their data is updated" in kc.stderr) == (place == "between")
 
 
 @pytest.mark.only("sim:", "cuda")

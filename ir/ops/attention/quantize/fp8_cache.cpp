@@ -4,6 +4,7 @@
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
+#include <mlir/IR/Dominance.h>
 
 #include "ir/dialect/cpu_fallback.hpp"
 #include "ir/dialect/signature.hpp"
@@ -20,21 +21,34 @@ using mlir::Value;
 using mlir::tensor::CastOp;
 using mlir::tensor::ExtractSliceOp;
 
+bool is_view(Operation* op) {
+  return mlir::isa_and_present<TransposeOp, ExtractSliceOp, CastOp, ReshapeOp, BroadcastOp>(op);
+}
+
 // The kc.dequantize behind a value, and the views between them, the first first.
 struct Dequantized {
   explicit Dequantized(Value x) {
     Operation* op = x.getDefiningOp();
     // That is for an attention in f32, which gets a remark.
     if (mlir::isa_and_present<mlir::arith::ExtFOp>(op)) op = op->getOperand(0).getDefiningOp();
-    for (; mlir::isa_and_present<TransposeOp, ExtractSliceOp, CastOp, ReshapeOp, BroadcastOp>(op);
-         op = op->getOperand(0).getDefiningOp())
-      views.insert(views.begin(), op);
+    for (; is_view(op); op = op->getOperand(0).getDefiningOp()) views.insert(views.begin(), op);
     source = mlir::dyn_cast_if_present<DequantizeOp>(op);
   }
 
   DequantizeOp source;
   llvm::SmallVector<Operation*> views;
 };
+
+// Whether an op between the two makes a new version of the data. It could not do that in place if the reader
+// still needed the old one.
+bool is_updated_between(DequantizeOp source, Operation* reader) {
+  const mlir::DominanceInfo order;
+  const Value data = source.getData();
+  return llvm::any_of(data.getUsers(), [&](Operation* user) {
+    return !is_view(user) && llvm::is_contained(user->getResultTypes(), data.getType()) &&
+           order.properlyDominates(source.getOperation(), user) && order.properlyDominates(user, reader);
+  });
+}
 
 // A block that is known to cover its axis counts as 0.
 std::vector<int64_t> simplest_block(DequantizeOp op) {
@@ -112,13 +126,14 @@ std::optional<Fp8Cache> fp8_cache_of(ScalingRewriter& rewriter, AttentionOp op) 
     return expanded_since("their FP8 formats differ");
   if (element_of(k.source.getScales()) != KC_ELEMENT_F32 || element_of(v.source.getScales()) != KC_ELEMENT_F32)
     return expanded_since("their scales are not f32");
+  if (is_updated_between(k.source, op) || is_updated_between(v.source, op))
+    return expanded_since("their data is updated between the kc.dequantize and the attention");
   const std::optional<Scaled> keys = through_views(rewriter, k);
   const std::optional<Scaled> values = through_views(rewriter, v);
   if (keys && values) return Fp8Cache{*keys, *values};
   return expanded_since(
-      "a scale must serve one sequence, head and token or all of them, and only a single scale may pass a reshape "
-      "or "
-      "a broadcast");
+      "a scale must serve one sequence, head and token or all of them, and only a single scale may pass a "
+      "reshape or a broadcast");
 }
 
 }  // namespace kernelc::ir
