@@ -210,6 +210,17 @@ def test_an_aligned_gate_shares_its_tile_and_changes_no_bit(kc, rng, scaling):
             assert stored < len(got) * (3 * 384 + 4 * 40), "the gate's sums were stored"
 
 
+@pytest.mark.only("sm_90", "sm_100", "cuda")
+def test_a_gate_in_mxfp8_before_a_product_in_blocks(kc, rng):
+    program = gated_program("bf16").replace("%w3, %at {trans_b", '%w3, %at {scaling = "block", trans_b')
+    inputs, flags = gated_inputs(rng, "bf16", [140, 3], 160, 272), ["--scaling=mxfp8", "--bind=w*"]
+    got = kc.run(program, *inputs, flags=flags)
+    assert kc.steps("op") == ["quantize", "grouped_matmul", "grouped_matmul"]
+    assert worst_error(got, gated_layer(*inputs)) < LIMITS["block"]
+    np.testing.assert_array_equal(kc.run(program, *inputs, flags=[*flags, "--fusion=off"]), got)
+    kc.assert_nothing_spills(program, "--scaling=mxfp8")
+
+
 @pytest.mark.only("sm_90", "cuda")
 def test_large_unaligned_factors_are_packed_in_panels(kc, rng):
     sizes = [500, 0, 30, 600]

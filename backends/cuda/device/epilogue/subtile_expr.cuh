@@ -100,7 +100,8 @@ class SubtileExpr {
 #pragma unroll
     for (int pair = 0; pair < kCount / 2; ++pair) {
       const T* const first = static_cast<const T*>(rows_[slot][pair % 2]) + column;
-      const Pair bits = reinterpret_cast<const Pair*>(first)[pair / 2 * 4];
+      const int place = pair / 2 * 4;
+      const Pair bits = reinterpret_cast<const Pair*>(first)[place];
       memcpy(reinterpret_cast<uint8_t*>(run.words) + pair * sizeof bits, &bits, sizeof bits);
     }
   }

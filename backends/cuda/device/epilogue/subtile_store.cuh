@@ -52,7 +52,7 @@ class StagedBox {
       // take their blocks in another order, and stay off the banks of even ones.
       const bool is_reordered = sizeof(T) == 4 && lane / 4 % 2 == 1;
       const uint32_t first =
-          memory + offset(lane / 4, lane % 4 * 2 * sizeof(T) + (is_reordered ? 2 * kBlockBytes : 0));
+          memory + offset(lane / 4, lane % 4 * (kBlockBytes / 4) + (is_reordered ? 2 * kBlockBytes : 0));
 #pragma unroll
       for (int i = 0; i < Columns / 4; ++i) {
         const auto own = pair(i);

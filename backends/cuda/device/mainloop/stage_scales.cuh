@@ -51,7 +51,8 @@ class StageScales {
         if (own_row() < Rows) copy(to + First / kWordRows * 4, from_, rows_ > 0, bytes);
       } else {
         constexpr int kUnit = Atoms ? TmaShape::kAtomRows : kWarpThreads;
-#pragma unroll
+        // A wide tile that decodes its scales has long steps, and more copies than the warp has registers for.
+#pragma unroll(kDecodes&& Columns > TmaShape::kAtomRows ? 1 : kAtoms * TmaShape::kAtomRows / kWarpThreads)
         for (int word = First / kUnit * kUnit; word < round_up(First + Rows, kUnit); word += kWarpThreads) {
           const int further = (Atoms ? word / kUnit * kUnit + word % kUnit / 4 : word) - First;
           if (Rows % kUnit != 0 && (own_row() + further < 0 || own_row() + further >= Rows)) continue;
@@ -117,7 +118,7 @@ class StageScales {
       }
 #pragma unroll
       for (int j = 0; j < Blocks; j += 2) {
-        if constexpr (B::kBlockRows == 1) four = *reinterpret_cast<const float4*>(b_ + column + 8 * j);
+        if constexpr (B::kBlockRows == 1) four = *reinterpret_cast<const float4*>(b_ + (column + 8 * j));
         add_scaled(fresh.blocks[j], rows_, {four.x, four.z}, sums.blocks[first + j]);
         add_scaled(fresh.blocks[j + 1], rows_, {four.y, four.w}, sums.blocks[first + j + 1]);
       }

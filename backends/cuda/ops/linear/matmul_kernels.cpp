@@ -94,9 +94,9 @@ std::vector<Tiled> tma_tiles(const std::string& stem, const std::string& traits,
   };
   // A warp must have all the columns that share a scale of the result, and a gate takes half of its columns.
   const bool has_wide_blocks = op.scaled_output.scaling == backends::Scaling::kBlock;
-  const bool has_narrow = !(is_gated && has_wide_blocks);
+  const bool has_narrow = !is_gated || !has_wide_blocks;
   // Scaling on the FP32 units bounds MXFP8 on wgmma, and a wider tile doesn't lessen that.
-  const bool has_widest = !(is_wgmma && op.kind == Kind::kMxfp8 && has_narrow);
+  const bool has_widest = !is_wgmma || op.kind != Kind::kMxfp8 || !has_narrow;
   const bool narrows = op.a.block_k == 0 && !is_gated && !has_wide_blocks;
   std::vector<Tiled> tiles;
   for (const int blocks : {1, 2}) {
