@@ -108,6 +108,13 @@ def test_no_access_to_global_memory_is_moved_above_the_wait(tmp_path, architectu
         for entry in ptx.split(".entry ")[1:]:
             before, wait, _ = entry.partition("griddepcontrol.wait")
             assert wait and not re.search(r"\b(ld|st|atom|red|cp)\.\S*global", before), entry.partition("(")[0]
+        assert "ld.global.nc" not in ptx, "ptxas may move such a load above the wait"
+
+
+def test_no_kernel_asks_for_loads_outside_the_memory_model():
+    sources = (ROOT / "backends/cuda").rglob("*.cuh")
+    asking = [path.name for path in sources if re.search(r"__ldg|__restrict|global\.nc", path.read_text())]
+    assert asking == ["global_memory.cuh"]
 
 
 def test_the_working_directory_is_in_no_file(tmp_path):

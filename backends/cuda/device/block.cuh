@@ -3,6 +3,7 @@
 
 #include "backends/cuda/device/arguments.hpp"
 #include "backends/cuda/device/ptx/dependent_launch.cuh"
+#include "backends/cuda/device/ptx/global_memory.cuh"
 
 namespace kernelc::cuda {
 

@@ -11,9 +11,9 @@ namespace kernelc::cuda {
 template <class Form>
 KC_HD uint32_t fetch_scale(const uint8_t* place) {
   if constexpr (Form::kScale == ScaleType::kF32) {
-    return __ldg(reinterpret_cast<const uint32_t*>(place));
+    return load_global(reinterpret_cast<const uint32_t*>(place));
   } else {
-    return __ldg(place);
+    return load_global(place);
   }
 }
 

@@ -120,7 +120,7 @@ class CacheStrip {
       const int terms = own < item.end_row ? job.d - first : 0;
       const uint8_t* from = item.row_of(job, job.q, own) + first * job.q.column_stride;
       const auto at = [&](int term) -> uint32_t {
-        return term < terms ? __ldg(reinterpret_cast<const uint16_t*>(from + term * job.q.column_stride)) : 0;
+        return term < terms ? load_global(reinterpret_cast<const uint16_t*>(from + term * job.q.column_stride)) : 0;
       };
 #pragma unroll
       for (int i = 0; i < Tile::kHead / 8; ++i) {

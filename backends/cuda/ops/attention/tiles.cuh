@@ -155,7 +155,7 @@ struct SharedTile {
 #pragma unroll
       for (int i = 0; i < kInWord; ++i, from += source.tensor.column_stride) {
         if (source.has(line) && term + i < source.size_k) {
-          word |= uint32_t{__ldg(reinterpret_cast<const Bits*>(from))} << (i * 32 / kInWord);
+          word |= uint32_t{load_global(reinterpret_cast<const Bits*>(from))} << (i * 32 / kInWord);
         }
       }
       store_shared(at(line, term * Tile::kBytes), word);

@@ -24,7 +24,7 @@ KC_HD void for_each_run(const TokenRuns& runs, const Visit& visit) {
 
 // Below that of a skipped pick if it is out of range.
 KC_HD int64_t slot_of(const TokenRuns& runs, int64_t token, int64_t pick) {
-  const int64_t slot = __ldg(Place<2>{{token, pick}}.in<const int32_t>(runs.slots));
+  const int64_t slot = load_global(Place<2>{{token, pick}}.in<const int32_t>(runs.slots));
   return slot < runs.rows ? slot : numerics::kSkippedPick - 1;
 }
 

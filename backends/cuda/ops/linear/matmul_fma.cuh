@@ -61,7 +61,7 @@ class FmaLoader {
   KC_HD void fetch() {
 #pragma unroll
     for (int i = 0; i < kCopies; ++i) {
-      bits_[i] = inside(i) ? __ldg(source(i)) : 0;
+      bits_[i] = inside(i) ? load_global(source(i)) : 0;
       if constexpr (Form::kScaledInLoop) {
         if (i % 2 != 0 || !inside(i)) continue;
         scales_[i / 2] = fetch_scale<Form>(x_.scale<Form>(matrix_, row_ + int64_t{i} * 16, term_ / Form::kBlockK));

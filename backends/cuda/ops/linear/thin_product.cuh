@@ -76,7 +76,7 @@ class ThinTile {
     const int left = static_cast<int>(numerics::lesser<int64_t>(end_ - start, kChunkK)) - lane_index() % 4;
 #pragma unroll
     for (int i = 0; i < 2 * kChunkSteps; ++i) {
-      chunk[i % 2][i / 2] = 4 * (i / 2) < left ? __ldg(next_terms_[i % 2]) : 0;
+      chunk[i % 2][i / 2] = 4 * (i / 2) < left ? load_global(next_terms_[i % 2]) : 0;
       next_terms_[i % 2] += step;
     }
   }

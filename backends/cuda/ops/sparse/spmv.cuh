@@ -66,7 +66,7 @@ class VectorProduct {
 #pragma unroll
     for (int i = 0; i < kLaneEntries; ++i) {
       const uint32_t entry = first + i * step;
-      columns[i] = entry < end ? __ldg(columns_ + entry) : 0;
+      columns[i] = entry < end ? load_global(columns_ + entry) : 0;
       batch.values[i] = entry < end ? widen(values_[places[entry] * value_stride]) : 0;
     }
 #pragma unroll

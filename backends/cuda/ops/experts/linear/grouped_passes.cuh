@@ -63,11 +63,11 @@ KC_HD void for_each_grouped_pass(const GroupedArguments& job, const Visit& visit
   const MatmulWork& work = job.product.work;
 #pragma unroll 1
   for (uint32_t iteration = 0;; ++iteration) {
-    const Extent tiles{1, __ldg(job.list.count), job.column_tiles};
+    const Extent tiles{1, load_global(job.list.count), job.column_tiles};
     const uint32_t item = blockIdx.x + iteration / kPasses * gridDim.x;
     if (item >= static_cast<uint32_t>(tiles.tiles(1, 1))) return;
     const Tile place = tile_at<1, 1, kProductBand, uint32_t>(tiles, item);
-    const auto own = same_bits<RowTile>(__ldg(reinterpret_cast<const uint4*>(job.list.tiles + place.row)));
+    const auto own = same_bits<RowTile>(load_global(reinterpret_cast<const uint4*>(job.list.tiles + place.row)));
     const int64_t column = place.column * work.operands.tile_columns;
     const bool is_in_group = own.group != RowTile::kNoGroup;
     visit(GroupedPass{{{max(own.group, 0), own.row, column},
