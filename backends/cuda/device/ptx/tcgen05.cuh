@@ -122,13 +122,13 @@ KC_HD void multiply(uint32_t sums, uint32_t a, uint32_t b, int slice, bool accum
   asm volatile(                                                                                                  \
       "{ .reg .pred add; setp.ne.b32 add, %4, 0;\n"                                                              \
       "tcgen05.mma.cta_group::1.kind::" kind " [%0], [%1], %2, %3, " scales "add; }" ::"r"(sums),                \
-      "r"(a), "l"(operand_descriptor(b, slice, Type != Element::kE4m3)), "r"(instruction), "r"(int{accumulate}), \
+      "r"(a), "l"(operand_descriptor(b, slice, TransposedB)), "r"(instruction), "r"(int{accumulate}), \
       "r"(scales_a), "r"(scales_b)                                                                               \
       : "memory")
 
 // NOLINTBEGIN(bugprone-branch-clone): the check does not read the text of inline assembly.
-// The same with a's slice in tensor memory. In 16 bits, b is transposed.
-template <Element Type, int Columns, bool Scaled>
+// The same with a's slice in tensor memory. Only a b of 16 bits can be transposed.
+template <Element Type, int Columns, bool Scaled, bool TransposedB = Type != Element::kE4m3>
 KC_HD void multiply_stored(uint32_t sums, uint32_t a, uint32_t b, int slice, bool accumulate, uint32_t scales_a,
                            uint32_t scales_b) {
   constexpr uint32_t kForm = instruction_descriptor<Type, Columns, Type, Scaled>();
@@ -137,7 +137,7 @@ KC_HD void multiply_stored(uint32_t sums, uint32_t a, uint32_t b, int slice, boo
   } else if constexpr (Type == Element::kE4m3) {
     KC_TCGEN05_MMA("f8f6f4", "", kForm);
   } else {
-    KC_TCGEN05_MMA("f16", "", kForm | 1 << 16);
+    KC_TCGEN05_MMA("f16", "", kForm | uint32_t{TransposedB} << 16);
   }
 }
 // NOLINTEND(bugprone-branch-clone)
@@ -157,6 +157,15 @@ KC_HD void load(uint32_t address, SumFragment<int32_t, 8>& fragment) { KC_TCGEN0
 KC_HD void load(uint32_t address, SumFragment<float, 8>& fragment) { KC_TCGEN05_LOAD("=f"); }
 
 #undef KC_TCGEN05_LOAD
+
+KC_HD void load(uint32_t address, SumFragment<float, 2>& fragment) {
+  asm volatile(
+      "tcgen05.ld.sync.aligned.16x256b.x2.b32 {%0, %1, %2, %3, %4, %5, %6, %7}, [%8];\n"
+      "tcgen05.wait::ld.sync.aligned;"
+      : KC_BLOCK_OPERANDS("=f", fragment.blocks[0]), KC_BLOCK_OPERANDS("=f", fragment.blocks[1])
+      : "r"(address)
+      : "memory");
+}
 
 KC_HD void load(uint32_t address, SumFragment<float, 4>& fragment) {
   auto& x = fragment.blocks;

@@ -115,7 +115,8 @@ class Matmul : public OperationOf<MatmulOp> {
   SplitTerms split_for(const Launch& launch, int64_t multiprocessors) const {
     const Extent extent = product_extent_of(launch);
     const int64_t size_k = std::max<int64_t>(launch.sizes.k, 1);
-    const int64_t tiles = std::max<int64_t>(extent.tiles(kernels_.tiles[0].rows, kernels_.tiles[0].columns), 1);
+    const MatmulKernels::Tiled& tile = kernels_.tile_to_split();
+    const int64_t tiles = std::max<int64_t>(extent.tiles(tile.rows, tile.columns), 1);
     const int64_t parts = std::min({multiprocessors * kernels_.blocks_each() / tiles, most_parts(size_k),
                                     SplitMemory(extent).parts_within(kMostSplitBytes)});
     const int64_t part_terms = round_up(divide_up(size_k, std::max<int64_t>(parts, 1)), SplitTerms::kUnit);
@@ -148,7 +149,7 @@ class Matmul : public OperationOf<MatmulOp> {
     work.order = TileOrder::of(tiles);
     work.operands.tile_columns = tile.columns;
     if (work.split.parts > 1) SplitMemory(work.extent).attach(work.split, static_cast<uint8_t*>(launch.scratch));
-    if (kernels_.loop != MatmulKernels::Loop::kTma) return queue.start_whole(launch.variant, passes, job);
+    if (!kernels_.is_fed_by_tma()) return queue.start_whole(launch.variant, passes, job);
     job.maps = {a.tensor_map(work.operands.a, tile.rows / blocks, queue, target().loop),
                 b.tensor_map(work.operands.b, kernels_.box_rows(tile), queue, target().loop)};
     queue.start_persistent(launch.variant, passes, job);

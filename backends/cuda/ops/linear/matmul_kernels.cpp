@@ -50,11 +50,11 @@ std::string traits_name(const MatmulForm& op) {
   return fmt::format("{}{}By{}", kind, type_name(op.a.element), type_name(op.b.element));
 }
 
-// Only mma.sync takes both operands from registers, where weights can be widened.
 MatmulKernels::Loop loop_for(const Target& target, const MatmulForm& op) {
   using enum MatmulKernels::Loop;
   if (op.a.element == KC_ELEMENT_F32) return kFma;
-  return target.loop == MainLoop::kMmaSync || op.kind == Kind::kWeightsOnly ? kMmaSync : kTma;
+  if (target.loop == MainLoop::kMmaSync) return kMmaSync;
+  return op.kind == Kind::kWeightsOnly ? kWeights : kTma;
 }
 
 Tiled fma_tile(const std::string& stem, const std::string& traits, int rows) {
@@ -110,6 +110,13 @@ std::vector<Tiled> tma_tiles(const std::string& stem, const std::string& traits,
   return tiles;
 }
 
+Tiled weights_tile(const std::string& stem, const std::string& traits, bool is_wgmma, int rows) {
+  return {rows,
+          TmaShape::kRows,
+          {stem + (is_wgmma ? "_weights_wgmma" : "_weights_tcgen05"), fmt::format("{}, {}", traits, rows),
+           is_wgmma ? kWgmmaThreads : kTcgen05Threads, TmaShape::kMostSharedBytes}};
+}
+
 }  // namespace
 
 MatmulKernels::MatmulKernels(const Target& target, const MatmulForm& op, const std::string& folder,
@@ -135,6 +142,10 @@ MatmulKernels::MatmulKernels(const Target& target, const MatmulForm& op, const s
   } else if (loop == Loop::kMmaSync) {
     file = folder + stem + "_mma.cuh";
     tiles = mma_tiles(stem, traits, op);
+  } else if (loop == Loop::kWeights) {
+    file = folder + stem + "_weights.cuh";
+    for (const int rows : {16, TmaShape::kRows})
+      tiles.push_back(weights_tile(stem, traits, target.loop == MainLoop::kWgmma, rows));
   } else {
     file = folder + stem + "_tma.cuh";
     tiles = tma_tiles(stem, traits, op, target.loop == MainLoop::kWgmma, extras.is_gated);
@@ -169,7 +180,7 @@ std::vector<plugin::Variant> MatmulKernels::variants(const Extent& extent, int p
 void MatmulKernels::bind_subtiles(MatmulArguments& job, const Extent& extent, const Queue& queue,
                                   MainLoop main_loop) const {
   const TensorMaps maps(queue.driver(), main_loop);
-  job.subtiles = subtiles.arguments(job, extent, loop == Loop::kTma ? &maps : nullptr);
+  job.subtiles = subtiles.arguments(job, extent, is_fed_by_tma() ? &maps : nullptr);
 }
 
 void MatmulKernels::require_short_k(int64_t size_k) {

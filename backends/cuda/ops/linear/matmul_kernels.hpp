@@ -8,7 +8,7 @@
 namespace kernelc::cuda {
 
 struct MatmulKernels {
-  enum class Loop { kFma, kMmaSync, kTma };
+  enum class Loop { kFma, kMmaSync, kTma, kWeights };
 
   struct Tiled {
     int rows;     // of all the blocks of a cluster
@@ -40,9 +40,12 @@ struct MatmulKernels {
   }
   int result_columns(const Tiled& tile) const { return tile.columns / (has_gate_in_tile ? 2 : 1); }
 
+  bool is_fed_by_tma() const { return loop == Loop::kTma || loop == Loop::kWeights; }
   size_t pack_kernel() const { return tiles.size(); }
-  // Blocks of the smallest tile that a multiprocessor should get.
-  int blocks_each() const { return loop == Loop::kTma ? 1 : 2; }
+  // The tile by which k is split. On the loops for weights, the small one is only for products of as few rows.
+  const Tiled& tile_to_split() const { return loop == Loop::kWeights ? tiles.back() : tiles.front(); }
+  // Blocks of that tile that a multiprocessor should get.
+  int blocks_each() const { return is_fed_by_tma() ? 1 : 2; }
 
   Loop loop;
   bool reads_either_axis;

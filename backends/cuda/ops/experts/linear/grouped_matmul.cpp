@@ -183,7 +183,7 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
     const Panel panel{work.first_matrix, work.extent.batch, work.first_column, work.extent.n};
     work.operands.b = operands.b.place(panel, queue);
     if (operands.gate) job.gate = operands.gate->place(panel, queue);
-    if (kernels_.loop == MatmulKernels::Loop::kTma) {
+    if (kernels_.is_fed_by_tma()) {
       const MainLoop loop = target().loop;
       job.product.maps = {operands.a.tensor_map(work.operands.a, tile.rows / blocks, queue, loop),
                           operands.b.tensor_map(work.operands.b, kernels_.box_rows(tile), queue, loop)};
