@@ -51,9 +51,9 @@ class FunctionLowering {
     return copied_.empty();
   }
 
-  plan::Function finish(std::vector<plan::Op>& ops) && {
+  plan::Function finish(std::vector<plan::Op>& ops, bool may_merge) && {
     for (const auto& [op, remark] : copied_) mlir::emitRemark(op->getLoc(), remark);
-    return finish_function(std::move(*state_), ops);
+    return finish_function(std::move(*state_), ops, may_merge);
   }
 
  private:
@@ -145,14 +145,14 @@ class FunctionLowering {
 
 }  // namespace
 
-plan::Function lower_function(mlir::func::FuncOp function, std::vector<plan::Op>& ops) {
+plan::Function lower_function(mlir::func::FuncOp function, std::vector<plan::Op>& ops, bool may_merge) {
   FunctionLowering plain(function, /*forbids_wrapping=*/false);
   if (!plain.lower()) {
     // Slices at i32 offsets such as n and n + 1 are seen to lie side by side only if the sum can't wrap around.
     FunctionLowering checked(function, /*forbids_wrapping=*/true);
-    if (checked.lower()) return std::move(checked).finish(ops);
+    if (checked.lower()) return std::move(checked).finish(ops, may_merge);
   }
-  return std::move(plain).finish(ops);
+  return std::move(plain).finish(ops, may_merge);
 }
 
 }  // namespace kernelc::codegen

@@ -7,7 +7,7 @@
 
 namespace kernelc::codegen {
 
-// The ops that it launches are added to `ops`.
-plan::Function lower_function(mlir::func::FuncOp function, std::vector<plan::Op>& ops);
+// The ops that it launches are added to `ops`. With `may_merge`, launches that share an operand may become one.
+plan::Function lower_function(mlir::func::FuncOp function, std::vector<plan::Op>& ops, bool may_merge);
 
 }  // namespace kernelc::codegen

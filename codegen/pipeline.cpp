@@ -119,7 +119,8 @@ class Source::State : public ParsedSource {
     module->push_back(version);
     fit(*module, target);
     plan::Plan plan{target.architecture, target.device};
-    plan.functions.push_back(with_error_codes([&] { return lower_function(version, plan.ops); }));
+    plan.functions.push_back(
+        with_error_codes([&] { return lower_function(version, plan.ops, may_merge_on(target)); }));
     ir::add_blobs(version, plan.blobs);
     return plan;
   }
@@ -132,6 +133,9 @@ class Source::State : public ParsedSource {
   }
 
   RecipeChooser& recipes() { return recipes_; }
+
+  // A plugin of opset 0 has no op that merged launches become.
+  bool may_merge_on(const plan::Target& target) const { return target.opset >= 1 && defaults_.fusion != "off"; }
 
  private:
   void prepare(mlir::ModuleOp module) {
@@ -197,7 +201,7 @@ plan::Plan Source::plan(const plan::Target& target, const Support& support) {
   for (const auto [source, all_recipes] : llvm::zip(state_->module().getOps<FuncOp>(), lowered.versions)) {
     std::vector<Version> versions;
     for (const Recipes& recipes : all_recipes) {
-      const auto lower_next = [&] { return lower_function(*next++, plan.ops); };
+      const auto lower_next = [&] { return lower_function(*next++, plan.ops, state_->may_merge_on(target)); };
       Version& version = versions.emplace_back(Version{label_of(recipes), with_error_codes(lower_next)});
       if (all_recipes.size() > 1) version.seconds = plan_seconds(version.function, plan.ops, target);
       if (versions.size() > 1) version.seconds = plan::constant(kLeastSpeedup) * std::move(version.seconds);

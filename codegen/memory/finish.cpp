@@ -6,6 +6,7 @@
 
 #include "codegen/memory/layouts.hpp"
 #include "codegen/memory/liveness.hpp"
+#include "codegen/memory/siblings.hpp"
 
 namespace kernelc::codegen {
 namespace {
@@ -30,8 +31,9 @@ int32_t place_among(std::vector<plan::Op>& ops, const plan::Op& op) {
 
 }  // namespace
 
-plan::Function finish_function(ir::BuilderState state, std::vector<plan::Op>& ops) {
+plan::Function finish_function(ir::BuilderState state, std::vector<plan::Op>& ops, bool may_merge) {
   choose_layouts(state);
+  if (may_merge) merge_siblings(state);
   const auto renumber = [&](plan::Step& step) {
     if (auto* launch = std::get_if<plan::Launch>(&step.action))
       launch->op = place_among(ops, state.ops[launch->op]);

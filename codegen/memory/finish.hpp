@@ -7,7 +7,8 @@
 
 namespace kernelc::codegen {
 
-// Chooses layouts and releases buffers. Launched ops are added to `ops`, unless an identical one is there.
-plan::Function finish_function(ir::BuilderState state, std::vector<plan::Op>& ops);
+// Chooses layouts, merges siblings if it may, and releases buffers. Launched ops are added to `ops`, unless an
+// identical one is there.
+plan::Function finish_function(ir::BuilderState state, std::vector<plan::Op>& ops, bool may_merge);
 
 }  // namespace kernelc::codegen

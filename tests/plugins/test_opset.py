@@ -74,6 +74,30 @@ def test_what_is_newer_runs_on_the_cpu_plugin(kernelc, toy, name, opset):
     np.testing.assert_array_equal(got, run(kernelc, "model.ir", inputs, "cpu")[0])
 
 
+DECODING = """!m = tensor<?x?xbf16>
+!heads = tensor<?x?x?x8xbf16>
+!cache = tensor<?x?x?x8xf8E4M3FN>
+func.func @main(%x: !m, %b: !m, %c: !m, %q: !heads, %data: !cache, %scale: tensor<f32>) -> (!m, !m, !heads) {
+  %one = kc.gemm %x, %b : (!m, !m) -> !m
+  %other = kc.gemm %x, %c : (!m, !m) -> !m
+  %k = kc.dequantize %data, %scale : (!cache, tensor<f32>) -> !heads
+  %o = kc.attention %q, %k, %k : (!heads, !heads, !heads) -> !heads
+  return %one, %other, %o : !m, !m, !heads
+}"""
+
+
+@pytest.mark.parametrize(
+    ("opset", "ops"), [(0, ["matmul", "matmul", "dequantize", "attention"]), (1, ["matmul_siblings", "attention"])]
+)
+def test_an_older_plugin_gets_the_ops_that_newer_ones_stand_for(kernelc, toy, opset, ops):
+    toy(str(opset), RECORDER)
+    Path("model.ir").write_text(DECODING)
+    inputs = [f"random:{shape}" for shape in ("2x8", "8x8", "8x16", "1x2x1x8", "1x1x9x8")]
+    kernelc("run", "model.ir", *inputs, "0.5", "--backend", "toy", "--report", "r.json")
+    steps = json.loads(Path("r.json").read_text())["steps"]
+    assert [(step["op"], step.get("handover")) for step in steps] == [(op, None) for op in ops]
+
+
 def test_a_newer_attribute_that_has_its_default_is_left_out(kernelc, toy):
     toy("0", RECORDER)
     Path("model.ir").write_text(attention("sinks").replace("i32", "f32"))

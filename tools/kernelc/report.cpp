@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "tools/kernelc/formats/text.hpp"
 
@@ -55,7 +56,10 @@ Report::Report(const std::string& instance_report, std::vector<double> call_seco
     if (step.contains("fp64")) how_it_ran += step_text(step);
     if (const std::string recipe = step.value("scaling", "none"); recipe != "none") {
       how_it_ran += fmt::format("{}: ran in FP8, with {} scaling\n", step.value("location", ""), recipe);
-      fp8_recipes[step.value("location", "")] = recipe;
+      // The step of merged products has the places of them all.
+      const std::string places = step.value("location", "");
+      for (const auto place : std::views::split(places, std::string_view(" + ")))
+        fp8_recipes[std::string(place.begin(), place.end())] = recipe;
     }
     if (const uint64_t clipped = step.value("clipped", uint64_t{0}); clipped > 0) {
       clipping_notes.push_back(fmt::format("{}: delayed scaling clipped {}, as earlier calls had none so large",

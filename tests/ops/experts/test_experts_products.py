@@ -84,6 +84,33 @@ def test_quantised_weights_are_read_as_they_are(kc, rng):
     assert len(kc.report["steps"]) == 1
 
 
+@pytest.mark.only("sm_90", "sm_100")
+@pytest.mark.parametrize("tile", ["16x128", "128x128"])
+def test_quantised_weights_with_a_gate_are_widened_on_either_tile(kc, rng, tile):
+    offsets = offsets_of([0, 1, 150, 17])
+    rows, data = poisoned(integers(rng, 180, 272), offsets), integers(rng, 2, 4, 136, 272)
+    scales = 2.0 ** rng.integers(-2, 3, (2, 4, 2, 3))
+    program = f"""!x = tensor<?x?xbf16>
+    !data = tensor<?x?x?xf8E4M3FN>
+    !scales = tensor<?x?x?xf32>
+    !w = tensor<?x?x?xbf16>
+    !y = tensor<?x?xf32>
+    func.func @main(%x: !x, %d0: !data, %d1: !data, %s0: !scales, %s1: !scales, %at: {OFFSETS}) -> !y {{
+      %w0 = kc.dequantize %d0, %s0 {{block = [1, 128, 128]}} : (!data, !scales) -> !w
+      %w1 = kc.dequantize %d1, %s1 {{block = [1, 128, 128]}} : (!data, !scales) -> !w
+      %gate = kc.grouped_gemm %x, %w0, %at {{trans_b}} : (!x, !w, {OFFSETS}) -> !y
+      %up = kc.grouped_gemm %x, %w1, %at {{trans_b}} : (!x, !w, {OFFSETS}) -> !y
+      %y = arith.subf %gate, %up : !y
+      return %y : !y
+    }}"""
+    w = data * scales.repeat(128, 2).repeat(128, 3)[..., :136, :272]
+    kc.environment = {"KERNELC_VARIANT": tile} | (EARLY_AND_SHUFFLED if tile == "16x128" else {})
+    got = kc.run(program, rows, *data, *scales, offsets)
+    np.testing.assert_array_equal(got, grouped_product(rows, (w[0] - w[1]).mT, offsets))
+    (kernel,) = kc.steps("kernel")
+    assert re.fullmatch(rf"grouped_weights_\w+<\w+, {tile.split('x')[0]}>", kernel)
+
+
 @pytest.mark.only("cpu", "sm_90")
 def test_groups_may_share_their_scales(kc, rng):
     rows, data, offsets = integers(rng, 9, 32), integers(rng, 3, 32, 8), offsets_of([2, 3, 4])

@@ -20,7 +20,9 @@ EARLY_AND_SHUFFLED = {"PTXSIM_COMPLETION": "early", "PTXSIM_SEED": "7", "PTXSIM_
 def tiles_for(form):
     if form in ("f32", "weights_odd"):
         return ["32x128", "128x128"]
-    if form.startswith("weights") or not HAS_TMA:
+    if form.startswith("weights") and HAS_TMA:
+        return ["16x128", "128x128"]
+    if not HAS_TMA:
         return ["64x128", "128x256"] if form == "bf16" else ["32x128", "128x128"]
     if ARCHITECTURE != "sm_90":
         return ["128x128", "128x256", "256x256"]
@@ -49,7 +51,7 @@ def assert_cleanly_compiled(kc):
     assert not re.search(r"warning|Performance Loss|wgmma\.|setmaxnreg|\(C75\d\d\)", report), report
     # With fewer registers at the start, setmaxnreg would wait for ever.
     assert set(
-        re.findall(r"properties for \S+matmul_(?:wgmma|tcgen05)\S+\n.*\n.*Used (\d+) registers", report)
+        re.findall(r"properties for \S+matmul_\w*(?:wgmma|tcgen05)\S+\n.*\n.*Used (\d+) registers", report)
     ) <= {"168"}
 
 

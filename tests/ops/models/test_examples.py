@@ -135,6 +135,7 @@ def test_llama_decodes_step_by_step_with_its_cache_in_place(kc, rng):
         assert worst_error(saved["hidden"], want[:, position]) < 0.015
         assert np.isnan(saved["keys"][:, :, position + 1 :]).all()
         assert kc.report["workspace_bytes"] < empty.nbytes
+        assert kc.steps("op").count("matmul_siblings") == 1, "q, k and v"
     if BACKEND == "sim:sm_90":
         kernels = kc.counted(EXAMPLES / "llama_decode.ir", tokens[:, 0], 3, flags=flags).values()
         apart = sum(each["launches"] - each["overlapping_launches"] for each in kernels)

@@ -252,7 +252,7 @@ def test_products_share_a_quantiser_and_bound_weights_need_none(kc, rng, recipe)
     each_call = kc.run(PROJECTIONS, *inputs, flags=["--scaling", recipe], results=2)
     assert kc.steps("op").count("quantize") == 3
     once = kc.run(PROJECTIONS, *inputs, flags=["--scaling", recipe, "--bind", "w.*"], results=2)
-    assert kc.steps("op") == ["quantize", "matmul", "matmul"]
+    assert kc.steps("op") == ["quantize", "matmul_siblings"]
     np.testing.assert_array_equal(once, each_call)
 
 
@@ -262,7 +262,7 @@ def test_delayed_scaling_follows_its_history(kc, rng):
     flags = ["--scaling", "delayed", "--state", "state.safetensors"]
     first = kc.run(PROJECTIONS, x, q, k, flags=flags, results=2)[0]
     assert worst_error(first, through_fp8(x, "tensor") @ through_fp8(q, "tensor")) < FP8_SUMS
-    assert (kc.steps("scaling"), kc.steps("clipped")) == (["delayed"] * 2, [0] * 3)
+    assert (kc.steps("scaling"), kc.steps("clipped")) == (["delayed"], [0] * 3)
 
     top = np.abs(x).max()
     second = kc.run(PROJECTIONS, 4 * x, q, k, flags=flags, results=2)[0]

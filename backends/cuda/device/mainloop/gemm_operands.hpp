@@ -43,6 +43,8 @@ struct ProductForm {
   static constexpr bool kTransposes = A::kBytes == 2 && B::kBytes == 2;
   // Whether the second half of a tile's columns are the first half's again, of a second b.
   static constexpr bool kGateInTile = false;
+  // Each pass of a loop that TMA feeds names its own operands.
+  static constexpr bool kOperandsByPass = false;
 };
 
 // A batch of matrices. The strides are in bytes.

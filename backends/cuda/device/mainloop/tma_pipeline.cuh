@@ -40,6 +40,9 @@ struct TmaPass {
   // With kGateInTile, these give the second half of the tile, in b's orientation. `columns` are those of a half.
   const TensorMap* gate_map = nullptr;
   const GemmOperand* gate = nullptr;
+  // With kOperandsByPass, these stand in for the loop's own, whose orientations and k they must have.
+  const TmaOperands* maps = nullptr;
+  const GemmOperands* operands = nullptr;
 
   KC_HD static TmaPass of(const Tile& tile, int64_t layer, int rows, int columns, int first_step, int steps) {
     __builtin_assume(steps > 0);
@@ -145,13 +148,15 @@ class TmaPipeline {
   KC_HD void produce(const TmaOperands& maps, const GemmOperands& operands, const Schedule& schedule) {
     if (!kScaled && !elect_one()) return;
     schedule([&](const TmaPass& pass, const auto& /*make_epilogue*/) {
+      const TmaOperands& own_maps = Form::kOperandsByPass ? *pass.maps : maps;
+      const GemmOperands& own = Form::kOperandsByPass ? *pass.operands : operands;
       if constexpr (kScaled) {
-        produce_with_scales(maps, operands, pass);
+        produce_with_scales(own_maps, own, pass);
       } else {
 #pragma unroll 1
         for (int step = pass.first_step; step < pass.first_step + pass.steps; ++step, ring_.advance()) {
           ring_.await_empty();
-          load_values(maps, operands, pass, step);
+          load_values(own_maps, own, pass, step);
         }
       }
     });

@@ -118,12 +118,12 @@ KC_HD void multiply(uint32_t sums, uint32_t a, uint32_t b, int slice, bool accum
 
 #undef KC_TCGEN05_MMA
 
-#define KC_TCGEN05_MMA(kind, scales, instruction)                                                                \
-  asm volatile(                                                                                                  \
-      "{ .reg .pred add; setp.ne.b32 add, %4, 0;\n"                                                              \
-      "tcgen05.mma.cta_group::1.kind::" kind " [%0], [%1], %2, %3, " scales "add; }" ::"r"(sums),                \
+#define KC_TCGEN05_MMA(kind, scales, instruction)                                                     \
+  asm volatile(                                                                                       \
+      "{ .reg .pred add; setp.ne.b32 add, %4, 0;\n"                                                   \
+      "tcgen05.mma.cta_group::1.kind::" kind " [%0], [%1], %2, %3, " scales "add; }" ::"r"(sums),     \
       "r"(a), "l"(operand_descriptor(b, slice, TransposedB)), "r"(instruction), "r"(int{accumulate}), \
-      "r"(scales_a), "r"(scales_b)                                                                               \
+      "r"(scales_a), "r"(scales_b)                                                                    \
       : "memory")
 
 // NOLINTBEGIN(bugprone-branch-clone): the check does not read the text of inline assembly.

@@ -132,6 +132,11 @@ MatmulKernels::MatmulKernels(const Target& target, const MatmulForm& op, const s
   if (extras.bias != KC_ELEMENT_NONE)
     members +=
         fmt::format("  static constexpr bool kHasBias = true;\n  using Bias = {};\n", device_type(extras.bias));
+  if (extras.sibling_epilogues > 0) {
+    members += "  using Epilogues = ExprList<" + expr_name(0);
+    for (int place = 1; place < extras.sibling_epilogues; ++place) members += ", " + expr_name(place);
+    members += ">;\n";
+  }
   traits_source = fmt::format(
       "struct {} : MatmulTraits<{}, {}> {{\n  using Epilogue = EpilogueExpr;\n  using Tail = {};\n  using Subtiles "
       "= {};\n{}}};\n",
@@ -150,6 +155,13 @@ MatmulKernels::MatmulKernels(const Target& target, const MatmulForm& op, const s
     file = folder + stem + "_tma.cuh";
     tiles = tma_tiles(stem, traits, op, target.loop == MainLoop::kWgmma, extras.is_gated);
   }
+  // Siblings have few rows, for which larger tiles gain nothing.
+  if (extras.sibling_epilogues > 0)
+    std::erase_if(tiles, [](const Tiled& tile) { return std::max(tile.rows, tile.columns) > TmaShape::kRows; });
+}
+
+std::string MatmulKernels::expr_name(int place) {
+  return place == 0 ? "EpilogueExpr" : fmt::format("EpilogueExpr{}", place);
 }
 
 std::vector<Kernel> MatmulKernels::all() const {

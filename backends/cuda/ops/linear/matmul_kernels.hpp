@@ -16,21 +16,30 @@ struct MatmulKernels {
     Kernel kernel;
   };
 
-  // What a grouped product has beside a `matmul`'s operands.
+  // What a grouped product has beside a `matmul`'s operands, and what siblings have.
   struct Extras {
     bool is_gated;
     kc_element bias;
+    int sibling_epilogues;  // that are distinct; 0 for any other op
   };
 
   // The kernels lie in `folder`, and `stem` starts their names and their files'.
   MatmulKernels(const Target& target, const backends::MatmulForm& op, const std::string& folder,
-                const std::string& stem, Extras extras = {false, KC_ELEMENT_NONE});
+                const std::string& stem, Extras extras = {false, KC_ELEMENT_NONE, 0});
 
   // The tiles, and then the kernel that packs operands, if the loop needs one.
   std::vector<Kernel> all() const;
   // The best first.
   std::vector<plugin::Variant> variants(const Extent& extent, int parts, int multiprocessors) const;
   static void require_short_k(int64_t size_k);
+  // That the traits give that one of the fused expressions.
+  static std::string expr_name(int place);
+
+  template <class Arguments>
+  void start(Queue& queue, int32_t tile, int64_t passes, const Arguments& arguments) const {
+    if (is_fed_by_tma()) return queue.start_persistent(tile, passes, arguments);
+    queue.start_whole(tile, passes, arguments);
+  }
 
   // For a job whose tensors are bound, and whose whole result has that extent.
   void bind_subtiles(MatmulArguments& job, const Extent& extent, const Queue& queue, MainLoop main_loop) const;

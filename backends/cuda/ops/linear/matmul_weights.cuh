@@ -26,7 +26,8 @@ KC_HD void multiply_weights(const MatmulArguments& job) {
 }
 
 template <class Traits, int Rows>
-__global__ void __launch_bounds__(kWgmmaThreads, 1) matmul_weights_wgmma(const __grid_constant__ MatmulArguments job) {
+__global__ void __launch_bounds__(kWgmmaThreads, 1)
+    matmul_weights_wgmma(const __grid_constant__ MatmulArguments job) {
   multiply_weights<WeightsWgmmaLoop<WeightsTile<Traits, Rows>>, Traits>(job);
 }
 

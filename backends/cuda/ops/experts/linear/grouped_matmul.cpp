@@ -89,7 +89,7 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
   GroupedMatmul(const Target& target, const plugin::Op& source)
       : OperationOf(target, source),
         kernels_(target, op(), "experts/linear/", "grouped",
-                 {op().gated, op().has_bias ? op().types.bias.element : KC_ELEMENT_NONE}),
+                 {op().gated, op().has_bias ? op().types.bias.element : KC_ELEMENT_NONE, 0}),
         slots_(op().epilogue),
         list_kernel_(kernels_.all().size()) {}
 

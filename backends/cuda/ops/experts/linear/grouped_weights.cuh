@@ -9,7 +9,8 @@ namespace kernelc::cuda {
 
 template <class Loop, class Traits>
 KC_HD void multiply_grouped_weights(const GroupedArguments& job) {
-  using Epilogue = GroupedEpilogue<Traits, Loop::kRows, TmaShape::kRows, WeightsStaging<Loop, SubtileCopy::kWholeByTma>>;
+  using Epilogue =
+      GroupedEpilogue<Traits, Loop::kRows, TmaShape::kRows, WeightsStaging<Loop, SubtileCopy::kWholeByTma>>;
   const MatmulArguments& product = job.product;
   Loop().run([&](const auto& visit) {
     for_each_grouped_pass<Traits>(job, [&](const GroupedPass& pass) {
@@ -22,7 +23,8 @@ KC_HD void multiply_grouped_weights(const GroupedArguments& job) {
 }
 
 template <class Traits, int Rows>
-__global__ void __launch_bounds__(kWgmmaThreads, 1) grouped_weights_wgmma(const __grid_constant__ GroupedArguments job) {
+__global__ void __launch_bounds__(kWgmmaThreads, 1)
+    grouped_weights_wgmma(const __grid_constant__ GroupedArguments job) {
   multiply_grouped_weights<WeightsWgmmaLoop<WeightsTile<Traits, Rows>>, Traits>(job);
 }
 

@@ -2,10 +2,11 @@
 //
 // wgmma and tcgen05 can take only their left operand from somewhere that threads write. So these loops swap the
 // factors: the 128 columns of a tile, which are rows of the weights b, are the instruction's rows, and the tile's
-// rows are its columns. That also lets a tile have as few as 16 rows. Eight warps hold the sums, for 16 weights each.
+// rows are its columns. That also lets a tile have as few as 16 rows. Eight warps hold the sums, for 16 weights
+// each.
 //
-// A loop takes a *schedule*. schedule(visit) calls visit(operands, pass, make_epilogue) for each MatmulPass of this block.
-// Every role runs it for itself.
+// A loop takes a *schedule*. schedule(visit) calls visit(operands, pass, make_epilogue) for each MatmulPass of this
+// block. Every role runs it for itself.
 #pragma once
 
 #include "backends/cuda/device/mainloop/block_scales.cuh"
@@ -75,7 +76,8 @@ class WeightsPipeline {
   KC_HD uint64_t descriptor_of(int slice, uint64_t mode) const {
     const uint32_t start = descriptor_start(first_ + kWeightBytes) + ring_.index() * (kStageBytes / 16);
     uint64_t first;
-    // As one number, a descriptor moves on by one addition of 64 bits, and is not put together again for each slice.
+    // As one number, a descriptor moves on by one addition of 64 bits, and is not put together again for each
+    // slice.
     asm("mov.b64 %0, %1;" : "=l"(first) : "l"(matrix_descriptor(start, TmaShape::kSwizzleBytes, mode)));
     return first + (slice / kStepSlices * kPanelBytes + slice % kStepSlices * kSliceBytes) / 16;
   }
@@ -114,13 +116,15 @@ class WeightsPipeline {
  private:
   KC_HD void load(uint32_t to, const TensorMap& map, int byte, int64_t row, int layer) const {
     asm volatile(
-        "cp.async.bulk.tensor.3d.shared::cluster.global.tile.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], "
+        "cp.async.bulk.tensor.3d.shared::cluster.global.tile.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, "
+        "%4}], "
         "[%5];" ::"r"(to),
         "l"(&map), "r"(byte), "r"(static_cast<int>(row)), "r"(layer), "r"(ring_.full().address)
         : "memory");
   }
 
-  uint32_t first_ = (dynamic_shared_address() + TmaShape::kSwizzleBytes - 1) & ~uint32_t{TmaShape::kSwizzleBytes - 1};
+  uint32_t first_ =
+      (dynamic_shared_address() + TmaShape::kSwizzleBytes - 1) & ~uint32_t{TmaShape::kSwizzleBytes - 1};
   Ring<kStages> ring_{strip() + kStripBytes};
 };
 
@@ -210,7 +214,8 @@ class TurnedSums {
       synchronize();
       if (row != own_row) continue;
 #pragma unroll
-      for (int i = 0; i < Tile::kWarpColumns / Turned::kColumns; ++i) load(own_column + i * Turned::kColumns, turned[i]);
+      for (int i = 0; i < Tile::kWarpColumns / Turned::kColumns; ++i)
+        load(own_column + i * Turned::kColumns, turned[i]);
     }
     if (own_row < pass.rows && own_column < pass.columns)
       hand_over(make_epilogue(), own_row, own_column, pass.columns, turned);
@@ -244,7 +249,8 @@ class TurnedSums {
     for (int i = 0; i < Turned::kInRow; ++i) {
       const int block = i / 2;
       const uint32_t place = at(Turned::row(0), Turned::column(block % 4 * 2));
-      const auto pair = load_shared<float2>(place + (column + block / 4 * 32) * sizeof(float) + i % 2 * kEightRowsBytes);
+      const auto pair =
+          load_shared<float2>(place + (column + block / 4 * 32) * sizeof(float) + i % 2 * kEightRowsBytes);
       turned.blocks[block][i % 2 * 2] = pair.x;
       turned.blocks[block][i % 2 * 2 + 1] = pair.y;
     }

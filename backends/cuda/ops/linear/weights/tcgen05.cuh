@@ -1,6 +1,6 @@
 // FP8 weights on sm_100. One thread loads, and one starts the products. Eight warps widen each run of the weights
-// into a slot of tensor memory, from where it is multiplied while they widen the next. Under scales that change along
-// k, a slot also has its run's sums, which those warps then scale and add in registers.
+// into a slot of tensor memory, from where it is multiplied while they widen the next. Under scales that change
+// along k, a slot also has its run's sums, which those warps then scale and add in registers.
 #pragma once
 
 #include "backends/cuda/device/ptx/tcgen05.cuh"
@@ -96,9 +96,10 @@ class WeightsTcgen05Loop {
               sums_of(slots_), widened() + i * kSliceColumns, pipeline_.panel_of(slice), slice % kStepSlices,
               i > 0 || (!kPromotes && step > 0), 0, 0);
         }
+        // In this order, since no arrival may outlive the block, and only the slot's is always awaited.
+        if (run == kStepRuns - 1) tcgen05::arrive_when_done(stages.empty());
         tcgen05::arrive_when_done(slots_.empty());
       }
-      tcgen05::arrive_when_done(stages.empty());
     }
   }
 
@@ -160,7 +161,9 @@ class WeightsTcgen05Loop {
   }
 
   KC_HD static void store_widened(uint32_t address, uint4 bytes) {
-    const auto half = [](uint32_t word, int which) { return widen_half<Tile::B::kType, Tile::A::kType>(word, which); };
+    const auto half = [](uint32_t word, int which) {
+      return widen_half<Tile::B::kType, Tile::A::kType>(word, which);
+    };
     asm volatile("tcgen05.st.sync.aligned.32x32b.x8.b32 [%0], {%1, %2, %3, %4, %5, %6, %7, %8};" ::"r"(address),
                  "r"(half(bytes.x, 0)), "r"(half(bytes.x, 1)), "r"(half(bytes.y, 0)), "r"(half(bytes.y, 1)),
                  "r"(half(bytes.z, 0)), "r"(half(bytes.z, 1)), "r"(half(bytes.w, 0)), "r"(half(bytes.w, 1))
