@@ -250,7 +250,7 @@ class TurnedSums {
       const int block = i / 2;
       const uint32_t place = at(Turned::row(0), Turned::column(block % 4 * 2));
       const auto pair =
-          load_shared<float2>(place + (column + block / 4 * 32) * sizeof(float) + i % 2 * kEightRowsBytes);
+          load_shared<float2>(place + (column + block / 4 * 32) * int{sizeof(float)} + i % 2 * kEightRowsBytes);
       turned.blocks[block][i % 2 * 2] = pair.x;
       turned.blocks[block][i % 2 * 2 + 1] = pair.y;
     }
