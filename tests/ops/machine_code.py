@@ -124,6 +124,9 @@ def estimate_runs(block, visits, most):
     lines = [each.ptx_line for each in block.code if not each.is_a(WITHOUT_A_LINE)]
     if block.code[-1].is_a(SLOW_PATHS):
         return most
+    # How often a warp asks again whether a barrier is complete depends on time, so only the first try counts.
+    if block in block.successors and len(block.code) <= FEW and block.code[0].is_a("SYNCS|YIELD"):
+        return 0
     if anchors:
         # Where ptxas has unrolled a loop, its lines come several times.
         block.runs = max(visits.get(line, 0) / copies for line, copies in anchors.items())
