@@ -1,9 +1,8 @@
 // How long an f64 op takes by one method: a roofline for each kernel, after Matsuoka's Tensor-Memory Equilibrium
 // model. docs/internals/cost-model.md gives the formulas.
 //
-// Each family counts the instructions in the PTX of its CUDA kernels. A kernel's total is fitted to the simulator's
-// counters, and tests/ops/models/test_explain.py holds it to them. How a fused kernel's total divides is an
-// estimate.
+// Each family counts the instructions of its CUDA kernels. A kernel's total is fitted to the SASS that it executes,
+// and tests/ops/models/test_explain.py holds it to that. How a fused kernel's total divides is an estimate.
 #pragma once
 
 #include <functional>

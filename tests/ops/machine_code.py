@@ -213,6 +213,4 @@ if __name__ == "__main__":
         for block in kernel.blocks:
             if len(block.code) * block.runs >= kernel.count() / 200:
                 place = Counter(each.source.partition(" ")[0] for each in block.code).most_common(1)[0][0]
-                print(
-                    f"  {block.code[0].address}: {len(block.code):5} instructions, {block.runs:9,.0f} times  {place}"
-                )
+                print(f"  {block.code[0].address}: {len(block.code):5} long, {block.runs:9,.0f} runs  {place}")

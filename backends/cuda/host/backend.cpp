@@ -19,8 +19,8 @@ constexpr double kF64Efficiency = 0.85;
 constexpr double kF32Efficiency = 0.7;
 
 double digit_efficiency(MainLoop loop, bool promotes) {
-  if (loop == MainLoop::kTcgen05) return 0.55;
-  if (loop == MainLoop::kWgmma) return promotes ? 0.5 : 0.7;
+  if (loop == MainLoop::kTcgen05) return 0.6;
+  if (loop == MainLoop::kWgmma) return promotes ? 0.5 : 0.72;
   return promotes ? 0.7 : 0.8;
 }
 
@@ -37,8 +37,8 @@ struct NarrowEfficiencies {
 };
 
 NarrowEfficiencies narrow_efficiencies(const Target& target) {
-  if (target.loop == MainLoop::kTcgen05) return {0.55, 0.55, 0.35, 0.45};
-  if (target.loop == MainLoop::kWgmma) return {0.65, 0.6, 0.55, 0.2};
+  if (target.loop == MainLoop::kTcgen05) return {0.65, 0.65, 0.5, 0.55};
+  if (target.loop == MainLoop::kWgmma) return {0.7, 0.65, 0.6, 0.35};
   if (target.fp8 == Fp8Path::kAsF16) return {0.8, 0.5, 0.4, 0.4};
   return {0.8, 0.7, 0.6, 0.6};
 }

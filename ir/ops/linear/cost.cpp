@@ -13,18 +13,18 @@ using plan::Expression;
 // Rebuilding is for each segment of a row. Thin products have no kernel on wide integers.
 constexpr double kSegmentK = 256;
 constexpr InstructionTable kOneVectorCounts{{{
-    {1, 0, 8.3, 0, 30},
+    {1, 0, 12, 0, 30},
     {},
-    {72, 32, 13, 1000, 30},
-    {72, 32, 16, 1000, 30},
-    {288, 32, 45, 1000, 30},
+    {72, 26, 12.4, 1000, 30},
+    {72, 26, 13.7, 1000, 30},
+    {288, 26, 27, 1000, 30},
 }}};
 constexpr InstructionTable kEightVectorCounts{{{
-    {1, 0, 1.4, 0, 30},
+    {1, 0, 1.65, 0, 30},
     {},
-    {65, 32, 6.5, 500, 30},
-    {65, 32, 11, 500, 30},
-    {260, 32, 29, 500, 30},
+    {65, 26, 4.6, 500, 30},
+    {65, 26, 8.9, 500, 30},
+    {260, 26, 19, 500, 30},
 }}};
 
 // There is a kernel for one vector, and one for up to eight. Natively, that takes as long for two as for eight.

@@ -14,13 +14,13 @@ constexpr const char* kExact = "exact";
 
 // The counts are for each lane of a row's group of lanes, whether or not the row has an entry for it.
 constexpr InstructionTable kSpmvCounts{{{
-    {1, 0, 54, 0, 70},
-    {0, 44, 76, 20, 50},
-    {512, 64, 98, 20, 50},
-    {512, 64, 106, 20, 50},
-    {2048, 64, 255, 20, 50},
+    {1, 0, 39, 0, 10},
+    {0, 55, 95, 10, 10},
+    {512, 72, 114, 80, 10},
+    {512, 72, 126, 80, 10},
+    {2048, 72, 208, 80, 10},
 }}};
-constexpr InstructionCounts kExactSpmvCounts{0, 60, 130, 250, 70};
+constexpr InstructionCounts kExactSpmvCounts{0, 52, 113, 218, 60};
 
 // Each row gets a power of two of slots, enough for the mean row. A row that is longer than the most slots fills
 // them many times over.

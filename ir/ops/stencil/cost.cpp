@@ -6,11 +6,11 @@ namespace kernelc::ir {
 namespace {
 
 constexpr InstructionTable kStencilCounts{{{
-    {1, 0, 1.7, 0, 36},
-    {0, 18, 13.6, 21, 36},
-    {256, 32, 11, 25, 36},
-    {256, 32, 12, 25, 36},
-    {1024, 32, 76, 45, 36},
+    {1, 0, 1.9, 0, 30},
+    {0, 24, 19, 44, 30},
+    {256, 37, 13, 13, 30},
+    {256, 37, 13, 13, 30},
+    {1024, 37, 76, 60, 30},
 }}};
 
 KernelCost stencil_kernel(const Method& method, const BandwidthBoundSizes& sizes) {

@@ -43,19 +43,19 @@ def sweep(rng, kind, size):
     return gemm(), [rng.standard_normal((128, 1024)), rng.standard_normal((1024, size))]
 
 
-def counted_and_predicted(kc, program, inputs, flags):
-    counters = kc.counted(program, *inputs, flags=flags)
+def executed_and_predicted(kc, program, inputs, flags):
+    kernels = kc.machine_code(program, *inputs, flags=flags)
     files = [kc.saved(f"input{i}", value) for i, value in enumerate(inputs)]
     [op] = explained(kc, program, *files, "--arch", BACKEND.removeprefix("sim:"), *flags)["ops"]
-    return counters, op, methods(op)[op["fp64"]]
+    return kernels, op, methods(op)[op["fp64"]]
 
 
 def total(counters, word, amount):
     return sum(amount(kernel) for symbol, kernel in counters.items() if word in symbol)
 
 
-def instructions(kernel):
-    return WARP * sum(kernel["instructions"].values())
+def about_the_instructions_of(kernels, word):
+    return pytest.approx(WARP * sum(kernel.count() for kernel in kernels if word in kernel.symbol), rel=0.15)
 
 
 SWEEPS = [("stencil", 7), ("stencil", 27), ("spmv", 7), ("spmv", 27), ("thin", 1), ("thin", 8)]
@@ -69,9 +69,10 @@ METHODS = ["native", "int64", "int8", "fp8"]
 )
 def test_a_fused_kernel_does_what_the_model_counts(kc, rng, kind, size, method):
     program, inputs = sweep(rng, kind, size)
-    counters, op, predicted = counted_and_predicted(kc, program, inputs, ["--fp64", method])
-    assert sum(predicted["instructions"].values()) == pytest.approx(total(counters, kind, instructions), rel=0.25)
+    kernels, op, predicted = executed_and_predicted(kc, program, inputs, ["--fp64", method])
+    assert sum(predicted["instructions"].values()) == about_the_instructions_of(kernels, kind)
     assert predicted["beta"] == 1
+    counters = kc.counted(program, *inputs, flags=["--fp64", method])
     native = kc.counted(program, *inputs, flags=["--fp64=native"])
     for way in ("global_load_sectors", "global_store_sectors"):
         assert total(counters, kind, itemgetter(way)) <= 1.1 * total(native, kind, itemgetter(way))
@@ -85,8 +86,8 @@ def test_a_fused_kernel_does_what_the_model_counts(kc, rng, kind, size, method):
 
 @pytest.mark.only("sm_90")
 def test_an_exact_spmv_does_what_the_model_counts(kc, rng):
-    counters, _, predicted = counted_and_predicted(kc, *sweep(rng, "spmv", 16), ["--accuracy", "exact"])
-    assert predicted["instructions"]["spmv"] == pytest.approx(total(counters, "spmv", instructions), rel=0.25)
+    kernels, _, predicted = executed_and_predicted(kc, *sweep(rng, "spmv", 16), ["--accuracy", "exact"])
+    assert predicted["instructions"]["spmv"] == about_the_instructions_of(kernels, "spmv")
 
 
 @pytest.mark.only("sm_90")
@@ -94,10 +95,10 @@ def test_an_exact_spmv_does_what_the_model_counts(kc, rng):
 @pytest.mark.parametrize("units", ["int8", "fp8"])
 def test_a_product_by_residues_does_what_the_model_counts(kc, rng, units, accuracy):
     inputs = [rng.standard_normal((256, 1024)), rng.standard_normal((1024, 256))]
-    counters, _, predicted = counted_and_predicted(kc, gemm(), inputs, ["--fp64", units, "--accuracy", accuracy])
+    kernels, _, predicted = executed_and_predicted(kc, gemm(), inputs, ["--fp64", units, "--accuracy", accuracy])
     for word in ["summarize", "split", "reconstruct"]:
         modelled = sum(count for name, count in predicted["instructions"].items() if word in name)
-        assert modelled == pytest.approx(total(counters, word, instructions), rel=0.25), word
+        assert modelled == about_the_instructions_of(kernels, word), word
 
 
 @pytest.mark.only("cpu")

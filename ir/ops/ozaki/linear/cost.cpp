@@ -10,14 +10,14 @@ using plan::constant;
 using plan::Expression;
 
 // Instructions, over all lanes.
-constexpr double kSummarizePerEntry = 58;
-constexpr double kSplitPerEntry = 145;
-constexpr double kSplitPerInt8Digit = 7.5;
-constexpr double kSplitPerFp8Digit = 11;
+constexpr double kSummarizePerEntry = 50;
+constexpr double kSplitPerEntry = 40;
+constexpr double kSplitPerDigit = 7.5;
 // The product's main loop issues its other instructions while the tensor cores work, so they are left out.
 constexpr double kReducePerProduct = 4;
-constexpr double kRebuildPerEntry = 210;
-constexpr double kRebuildPerModulus = 19;
+constexpr double kRebuildPerEntry = 40;
+// Each byte of an entry's residues meets each part of its integer, which grows with the moduli.
+constexpr double kRebuildPerByteAndModulus = 0.8;
 
 // Amounts of work, in the sizes of one product.
 class Work {
@@ -47,7 +47,7 @@ KernelCosts residue_kernels(const numerics::Scheme& scheme, const GemmProblem& s
   const double moduli = numerics::expected_moduli(scheme, terms);
   // A modulus of one product has residues of one byte, and one of three products has residues of two.
   const double residue_bytes = moduli + (products - moduli) / 2;
-  const double split = kSplitPerEntry + (products > moduli ? kSplitPerFp8Digit : kSplitPerInt8Digit) * products;
+  const double split = kSplitPerEntry + kSplitPerDigit * products;
   KernelCosts kernels{
       {.name = "summarize a", .splitting = work.per_a(kSummarizePerEntry), .bytes = work.per_a(kF64Bytes)},
       {.name = "summarize b", .splitting = work.per_b(kSummarizePerEntry), .bytes = work.per_b(kF64Bytes)},
@@ -59,7 +59,7 @@ KernelCosts residue_kernels(const numerics::Scheme& scheme, const GemmProblem& s
        .rebuilding = work.per_result(kReducePerProduct * products),
        .bytes = plus(work.per_operand(products), work.per_result(residue_bytes))},
       {.name = "reconstruct",
-       .rebuilding = work.per_result(kRebuildPerEntry + kRebuildPerModulus * moduli),
+       .rebuilding = work.per_result(kRebuildPerEntry + kRebuildPerByteAndModulus * residue_bytes * moduli),
        .bytes = work.per_result(residue_bytes + work.result_bytes())},
       {.name = "fallback"},
   };
