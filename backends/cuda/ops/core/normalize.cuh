@@ -20,14 +20,15 @@ KC_HD Real eps_at_scale(const NormalizeArguments& job, Real scale) {
 }
 
 // Whether a row must be measured again, and its `scale` if so. Threads merge together, so all of them measure again
-// if one must. With a scale of 1 they find what they had. The whole block must call it.
+// if one must, or `asks` to. With a scale of 1 they find what they had. The whole block must call it.
 template <class Traits, class Real>
-KC_HD bool needs_scale(const NormalizeArguments& job, const RowShare<Traits>& share, const Moments<Real>& row,
-                       Real& scale) {
+KC_HD bool measures_again(const NormalizeArguments& job, const RowShare<Traits>& share, const Moments<Real>& row,
+                          Real& scale, bool asks = false) {
   if constexpr (!Traits::Norm::kSquares) return false;
   const Real variance = row.spread / row.count + eps_of<Real>(job);
   scale = share.exists() ? numerics::NormScale<Real>::of(row.center, variance) : 1;
-  return share.group() <= kWarpThreads ? __any_sync(kWholeWarp, scale != 1) : __syncthreads_or(scale != 1);
+  const bool must = asks || scale != 1;
+  return share.group() <= kWarpThreads ? __any_sync(kWholeWarp, must) : __syncthreads_or(must);
 }
 
 // For rows that their threads can hold. It has a block for each item: around a loop, the compiler would keep so
@@ -43,10 +44,13 @@ __global__ void __launch_bounds__(kBlockThreads, 1) normalize(const __grid_const
   Moments<Real> row;
   Real scale = 1;
   Real eps = eps_of<Real>(job);
+  bool is_far = false;
 #pragma unroll 1
   for (bool is_first = true;; is_first = false) {
-    row = Norm::of_held(held, share.group(), length, !is_first && scale == 1);
-    if (!is_first || !needs_scale(job, share, row, scale)) break;
+    row = Norm::of_held(held, share.group(), length, !is_first && scale == 1 && !is_far);
+    // The rounding of a mean that dwarfs the row's deviations would show, so such a row is centered once more.
+    is_far = row.center != 0 && row.center * row.center * Real{0x1p-16} > row.spread / row.count + eps;
+    if (!is_first || !measures_again(job, share, row, scale, is_far)) break;
     held.replace([&](Real x) { return x * scale; });
     eps = eps_at_scale(job, scale);
   }
@@ -109,7 +113,7 @@ __global__ void __launch_bounds__(kBlockThreads, 1) normalize_long(const __grid_
       row = Norm::merged(job.passes == Passes::kSecond ? moments_of_part<Norm>(job, share.row(), scale)
                                                        : measure_share(share, scale),
                          share.group(), job.passes == Passes::kFirst ? length : columns);
-      if (!is_first || !needs_scale(job, share, row, scale)) break;
+      if (!is_first || !measures_again(job, share, row, scale)) break;
     }
     row.scale = scale;
     if (job.passes == Passes::kFirst) {
