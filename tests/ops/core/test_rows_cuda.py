@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gpu import MULTIPROCESSORS
-from runner import dynamic, normal
+from runner import dynamic, normal, rounded, single_op, worst_error
 
 pytestmark = pytest.mark.only("sim:", "cuda")
 SECTOR_BYTES = 32
@@ -61,3 +61,14 @@ def test_each_byte_moves_once(kc, rng, name):
 @pytest.mark.parametrize("name", CASES)
 def test_nothing_spills(kc, name):
     kc.assert_nothing_spills(program_of(name))
+
+
+@pytest.mark.parametrize("length", [7, 771, 4096])
+def test_a_layer_norm_of_held_rows_loses_nothing_to_a_large_mean(kc, rng, length):
+    rows, vector = dynamic(2, "f32"), dynamic(1, "f32")
+    x = rounded(np.array([[0], [1], [1]]) * rng.standard_normal((3, length)) + [[1000000.3], [70000], [0]], "f32")
+    program = single_op("kc.layer_norm", [rows, vector, vector], [rows])
+    got = kc.run(program, x, np.ones(length), np.zeros(length))
+    want = (x - x.mean(axis=1, keepdims=True)) / np.sqrt(x.var(axis=1, keepdims=True) + 1e-5)
+    assert not got[0].any()
+    assert worst_error(got[1:], want[1:]) < 1e-6

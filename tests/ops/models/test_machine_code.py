@@ -95,11 +95,11 @@ def turn(kernel, pattern, each=1):
 @pytest.mark.parametrize(
     "name,program,vectors,ceiling",
     [
-        ("bf16 add", ADD, None, 1),
-        ("RMS norm", single_op("kc.rms_norm", [ROWS, VECTOR], [ROWS]), 1, 1),
-        ("layer norm", single_op("kc.layer_norm", [ROWS, VECTOR, VECTOR], [ROWS]), 2, 1),
-        ("1x128 quantiser", single_op("kc.quantize", [ROWS], [BYTES, SUMS], 'scaling = "block"'), 0, 1),
-        ("f32 sum", single_op("kc.reduce", [SUMS], ["tensor<f32>"], 'kind = "sum"'), 0, 1),
+        ("bf16 add", ADD, None, 5.5),
+        ("RMS norm", single_op("kc.rms_norm", [ROWS, VECTOR], [ROWS]), 1, 12),
+        ("layer norm", single_op("kc.layer_norm", [ROWS, VECTOR, VECTOR], [ROWS]), 2, 19),
+        ("1x128 quantiser", single_op("kc.quantize", [ROWS], [BYTES, SUMS], 'scaling = "block"'), 0, 10.3),
+        ("f32 sum", single_op("kc.reduce", [SUMS], ["tensor<f32>"], 'kind = "sum"'), 0, 16),
     ],
     ids=["add", "rms_norm", "layer_norm", "quantize", "sum"],
 )
@@ -113,14 +113,14 @@ def test_a_value_of_a_kernel_that_memory_bounds(kc, name, program, vectors, ceil
 def test_a_point_of_a_stencil(kc):
     program = stencil(3, "f64", SEVEN, [0.4, *[0.1] * 6])
     (kernel,) = kc.machine_code(program, noise(128, 32, 64), flags=["--fp64=native"])
-    hold("7-point stencil, a point", for_each(kernel, 128 * 32 * 64), 1)
+    hold("7-point stencil, a point", for_each(kernel, 128 * 32 * 64), 43)
 
 
 @on("sm_90", quick=False)
 def test_an_entry_of_spmv(kc):
     matrix = scipy.sparse.diags_array([np.ones(4096)] * 27, offsets=range(27), shape=(4096, 4123)).tocsr()
     kernels = kc.machine_code(spmv(), matrix, noise(4123), flags=["--fp64=native"])
-    hold("SpMV on rows of 27, an entry", for_each(kernel_named(kernels, "spmv"), matrix.nnz), 1)
+    hold("SpMV on rows of 27, an entry", for_each(kernel_named(kernels, "spmv"), matrix.nnz), 51)
 
 
 @on("sm_90")
@@ -128,18 +128,18 @@ def test_the_residue_pipeline(kc):
     m, k = 256, 1024
     program = single_op("kc.gemm", [DOUBLES, DOUBLES], [DOUBLES], "trans_b = true")
     kernels = kc.machine_code(program, *[noise(m, k)] * 2, flags=["--fp64=int8"])
-    hold("summarize, a value", for_each(kernel_named(kernels, "summarize_rows"), 2 * m * k), 1)
-    hold("split, a value", for_each(kernel_named(kernels, "split_rows"), 2 * m * k), 1)
-    hold("residue product, a step", turn(kernel_named(kernels, "residue_product"), "IGMMA", 4), 1)
+    hold("summarize, a value", for_each(kernel_named(kernels, "summarize_rows"), 2 * m * k), 56)
+    hold("split, a value", for_each(kernel_named(kernels, "split_rows"), 2 * m * k), 143)
+    hold("residue product, a step", turn(kernel_named(kernels, "residue_product"), "IGMMA", 4), 58)
     reconstruct = kernel_named(kernels, "reconstruct")
-    hold("reconstruct, an entry", for_each(reconstruct, m * m), 1)
+    hold("reconstruct, an entry", for_each(reconstruct, m * m), 208)
     assert reconstruct.most_loads_in_flight() >= kc.steps("moduli")[0]
 
 
 @on("sm_90")
 @pytest.mark.parametrize(
     "name,program,bias,ceiling",
-    [("plain", PRODUCT, [], 1), ("biased", BIASED, [noise(1024)], 1)],
+    [("plain", PRODUCT, [], 230), ("biased", BIASED, [noise(1024)], 420)],
     ids=["plain", "biased"],
 )
 def test_a_tile_on_wgmma(kc, name, program, bias, ceiling):
@@ -148,7 +148,7 @@ def test_a_tile_on_wgmma(kc, name, program, bias, ceiling):
     tiles_of_warps = 8 * (1024 // 128) * (1024 // 256)
     epilogue = kernel.written_in("matmul_(epilogue|subtiles)")
     hold(f"{name} epilogue, a warp's part of a tile", epilogue.count() / tiles_of_warps, ceiling)
-    hold("bf16 on wgmma, a step", turn(kernel, "HGMMA", 4), 1)
+    hold("bf16 on wgmma, a step", turn(kernel, "HGMMA", 4), 72)
 
 
 @on("sm_90", quick=False)
@@ -156,44 +156,44 @@ def test_a_result_of_a_gated_quantising_epilogue(kc):
     kc.environment["KERNELC_VARIANT"] = "128x256"
     inputs = [noise(512, 64), noise(1, 512, 64), noise(1, 512, 64), np.array([0, 512], np.int32)]
     kernel = kernel_named(kc.machine_code(GATED, *inputs), "grouped_wgmma")
-    hold("gated epilogue, a result", for_each(kernel.written_in("_epilogue|_subtiles"), 512 * 512), 1)
+    hold("gated epilogue, a result", for_each(kernel.written_in("_epilogue|_subtiles"), 512 * 512), 26.5)
 
 
 @on("sm_90")
 def test_mxfp8_on_wgmma(kc):
     kernels = kc.machine_code(PRODUCT, noise(256, 1024), noise(256, 1024), flags=["--scaling=mxfp8"])
-    hold("MXFP8 on sm_90, a QGMMA", turn(kernel_named(kernels, "matmul_wgmma"), "QGMMA"), 1)
+    hold("MXFP8 on sm_90, a QGMMA", turn(kernel_named(kernels, "matmul_wgmma"), "QGMMA"), 163)
 
 
 @on("sm_120")
 def test_mxfp8_on_block_scaled_mma(kc):
     kernels = kc.machine_code(PRODUCT, noise(256, 1024), noise(256, 1024), flags=["--scaling=mxfp8"])
-    hold("MXFP8 on sm_120, 32 QMMA", turn(kernel_named(kernels, "matmul_mma"), r"QMMA\S*\.SF", 32), 1)
+    hold("MXFP8 on sm_120, 32 QMMA", turn(kernel_named(kernels, "matmul_mma"), r"QMMA\S*\.SF", 32), 285)
 
 
 @on("sm_80")
 def test_a_step_on_mma_sync(kc):
     (kernel,) = kc.machine_code(PRODUCT, noise(256, 1024), noise(256, 1024))
-    hold("bf16 on sm_80, 32 HMMA", turn(kernel, "HMMA", 32), 1)
+    hold("bf16 on sm_80, 32 HMMA", turn(kernel, "HMMA", 32), 197)
 
 
 @on("sm_90")
 def test_fp8_weights_for_one_row(kc):
     n, k = 512, 4096
     kernels = kc.machine_code(FP8_WEIGHTS, noise(1, k), noise(n, k), np.ones((n // 128, k // 128)))
-    hold("FP8 weights, 8 KiB", sum(kernel.count() for kernel in kernels) / (n * k / 8192), 1)
+    hold("FP8 weights, 8 KiB", sum(kernel.count() for kernel in kernels) / (n * k / 8192), 950)
 
 
 @on("sm_90")
 def test_softmax_on_wgmma(kc):
     (kernel,) = kc.machine_code(ATTENTION, noise(1, 4, 128, 128), *[noise(1, 4, 1024, 128)] * 2)
-    hold("attention on sm_90, 64 scores", 64 * for_each(kernel.loop_with("MUFU.EX2"), 4 * 128 * 1024), 1)
+    hold("attention on sm_90, 64 scores", 64 * for_each(kernel.loop_with("MUFU.EX2"), 4 * 128 * 1024), 490)
 
 
 @on("sm_100")
 def test_softmax_on_tcgen05(kc):
     (kernel,) = kc.machine_code(ATTENTION, noise(1, 4, 256, 128), *[noise(1, 4, 1024, 128)] * 2)
-    hold("softmax on sm_100, 64 scores", 64 * for_each(kernel.loop_with("MUFU.EX2"), 4 * 256 * 1024), 1)
+    hold("softmax on sm_100, 64 scores", 64 * for_each(kernel.loop_with("MUFU.EX2"), 4 * 256 * 1024), 315)
 
 
 @on("sm_90", quick=False)
@@ -202,4 +202,4 @@ def test_sparse_attention_on_full_tiles(kc):
     program = single_op("kc.sparse_attention", ["!kc.sparse<?x?xi1>", *[vectors] * 3], [vectors])
     kernels = kc.machine_code(program, scipy.sparse.csr_array(np.ones((512, 512))), *[noise(512, 1, 128)] * 3)
     kernel = kernel_named(kernels, "attention_tiles")
-    hold("sparse attention on full tiles, 32 HMMA", 32 * kernel.count() / kernel.count("HMMA"), 1)
+    hold("sparse attention on full tiles, 32 HMMA", 32 * kernel.count() / kernel.count("HMMA"), 217)
