@@ -23,8 +23,8 @@ struct Launch {
   Extent block_size;
   uint32_t dynamic_shared_bytes;
   std::byte* parameters;
-  uint32_t cluster_blocks;     // Along x.
-  uint64_t* visits = nullptr;  // If set, a count for each line of the PTX, which all host threads add to.
+  uint32_t cluster_blocks;           // Along x.
+  uint64_t* visits = nullptr;        // If set, a count for each line of the PTX, which all host threads add to.
   GlobalHistory* history = nullptr;  // Without one, races on global memory are not looked for.
   Overlap overlap{};
 

@@ -139,8 +139,7 @@ void decode_match(Decoder& d) {
 }
 
 void decode_float_reduce(Decoder& d) {
-  if (!d.target().has_family(100))
-    d.refuse("redux on f32 needs the target sm_100a or sm_103a");
+  if (!d.target().has_family(100)) d.refuse("redux on f32 needs the target sm_100a or sm_103a");
   const int mode = d.choose({"min", "max"}) * kLargest + d.take("abs") * kOfMagnitudes + d.take("NaN") * kKeepsNan;
   emit_exchange(d, run_groups<reduce_floats>, mode, Type::kF32, 1);
 }
