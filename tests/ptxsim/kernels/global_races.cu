@@ -11,14 +11,14 @@ extern "C" __global__ void overlapping_blocks(unsigned char* data, int planted) 
 }
 
 extern "C" __global__ void between_warps(int* data, int planted) {
-  int* own = data + 128 * blockIdx.x;
+  int* own = data + size_t{128} * blockIdx.x;
   own[threadIdx.x] = threadIdx.x + 1;
   if (!planted) __syncthreads();
   own[64 + threadIdx.x] = own[63 - threadIdx.x];
 }
 
 extern "C" __global__ void read_only_cache(int* data, int planted) {
-  int* own = data + 128 * blockIdx.x;
+  int* own = data + size_t{128} * blockIdx.x;
   own[threadIdx.x] = 1;
   __syncthreads();
   own[64 + threadIdx.x] = planted ? __ldg(own) : __ldcg(own);
@@ -47,6 +47,7 @@ extern "C" __global__ void last_block_adds(int* data, int planted) {
 extern "C" __global__ void chain_of_flags(int* data, int planted) {
   if (threadIdx.x != 0) return;
   int* flag = data + 8 + blockIdx.x;
+  // NOLINTNEXTLINE(bugprone-infinite-loop): the check does not see what inline assembly writes.
   for (int ready = blockIdx.x == 0; !ready;) PTX("ld.acquire.gpu.b32 %0, [%1];" : "=r"(ready) : "l"(flag - 1));
   if (blockIdx.x == 0) data[0] = 5;
   if (blockIdx.x == gridDim.x - 1) data[1] = data[0];
@@ -57,7 +58,7 @@ extern "C" __global__ void chain_of_flags(int* data, int planted) {
 extern "C" __global__ void read_after_bulk_store(int* data, int planted) {
   __shared__ alignas(16) int tile[4];
   if (threadIdx.x != 0) return;
-  int* own = data + 8 * blockIdx.x;
+  int* own = data + size_t{8} * blockIdx.x;
   for (int& value : tile) value = 3;
   PTX("fence.proxy.async; cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 16;" ::"l"(own), "r"(at(tile)));
   PTX("cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;" ::);
@@ -69,7 +70,7 @@ extern "C" __global__ void copies_what_another_stores(int* data, int planted) {
   __shared__ alignas(16) int tile[8];
   __shared__ unsigned long long barrier;
   if (threadIdx.x != 0) return;
-  if (blockIdx.x == 1) data[4 * planted] = 1;
+  if (blockIdx.x == 1) data[planted ? 4 : 0] = 1;
   PTX("cp.async.cg.shared.global [%0], [%1], 16; cp.async.wait_all;" ::"r"(at(tile)), "l"(data + 4));
   PTX("mbarrier.init.shared.b64 [%0], 1; mbarrier.arrive.expect_tx.shared.b64 _, [%0], 16;" ::"r"(at(&barrier)));
   PTX("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 16, [%2];" ::"r"(at(tile + 4)),
