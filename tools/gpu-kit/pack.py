@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 LARGEST_KIT = 48 * 2**20
@@ -75,6 +76,14 @@ def pack_python(build: Path, kit: Path) -> None:
         (package / "sdk" / folder).symlink_to(f"../../../{folder}")
 
 
+def pack_shared(shared: Path, kit: Path) -> None:
+    """Most of it is matrices as text, so it travels compressed."""
+    with tempfile.TemporaryDirectory() as chosen:
+        for folder in ("acceptance", "data", "released"):
+            copy_files(shared / folder, Path(chosen, folder))
+        shutil.make_archive(str(kit / "shared"), "zip", chosen)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
@@ -96,8 +105,7 @@ def main() -> None:
     copy_files(HERE / "suites", kit / "suites")
     for folder in ("bench", "examples", "tests/ops", "tests/frameworks"):
         copy_files(ROOT / folder, kit / folder)
-    for folder in ("acceptance", "data", "released"):
-        copy_files(arguments.shared / folder, kit / "shared" / folder)
+    pack_shared(arguments.shared, kit)
 
     size = sum(file.stat().st_size for file in kit.rglob("*") if file.is_file())
     if size >= LARGEST_KIT:

@@ -4,6 +4,6 @@ acceptance() { acceptance_tests 70 no_edges test_sparse.py; }
 sanitizer() { sanitize_acceptance 50 test_sparse.py 'edge_bias or heads_on'; }
 
 benchmarks() {
-  [[ -d $kit/shared/data/graphs ]] || { skip benchmarks "the kit was packed without the graphs" && return; }
-  race_pytorch 150 gpu_sparse.py "$kit/shared/data/graphs"
+  [[ -d $KERNELC_SHARED_DIR/data/graphs ]] || { skip benchmarks "the kit was packed without the graphs" && return; }
+  race_pytorch 150 gpu_sparse.py "$KERNELC_SHARED_DIR/data/graphs"
 }
