@@ -30,8 +30,9 @@ def assert_same_bits(kc, element, lines, numbers, x):
     given = [np.full(16, value, x.dtype) for value in numbers.values()]
     plain = kc.run(with_numbers(element, lines, numbers, False), x, *given, results=len(lines))
     for line, one, other in zip(lines, folded, plain, strict=True):
-        if BACKEND != "cpu" and "%x, %" in line and x.dtype.kind == "f":
-            # These reach the kernel as written. NVRTC then drops x * 1 itself, and so keeps a NaN's payload.
+        if BACKEND != "cpu" and ("%x, %" in line or "divf %minus, %zero" in line) and x.dtype.kind == "f":
+            # These reach the kernel as written. NVRTC then drops x * 1 itself, and so keeps a NaN's payload. For
+            # sm_100 it also folds 0 / 0, to a NaN of the other sign.
             one[np.isnan(one)], other[np.isnan(other)] = np.nan, np.nan
         assert one.tobytes() == other.tobytes(), line
 
