@@ -26,7 +26,7 @@ def tiles_for(form):
         return ["64x128", "128x256"] if form == "bf16" else ["32x128", "128x128"]
     if ARCHITECTURE != "sm_90":
         return ["128x128", "128x256", "256x256"]
-    widths = [128] if form == "mxfp8" else [128, 256]
+    widths = [128] if form in ("mxfp8", "block_columns") else [128, 256]
     return [f"{rows}x{columns}" for rows in [128, 256] for columns in widths]
 
 

@@ -96,7 +96,12 @@ std::vector<Tiled> tma_tiles(const std::string& stem, const std::string& traits,
   const bool has_wide_blocks = op.scaled_output.scaling == backends::Scaling::kBlock;
   const bool has_narrow = !is_gated || !has_wide_blocks;
   // Scaling on the FP32 units bounds MXFP8 on wgmma, and a wider tile doesn't lessen that.
-  const bool has_widest = !is_wgmma || op.kind != Kind::kMxfp8 || !has_narrow;
+  const bool is_bound_by_scaling = is_wgmma && op.kind == Kind::kMxfp8;
+  // Beside 256 columns of block-scaled sums there are no registers for scaling the result, nor on wgmma for a scale
+  // of each column.
+  const bool lacks_registers =
+      op.kind == Kind::kPerBlock && (has_wide_blocks || (is_wgmma && op.b.block_rows == 1));
+  const bool has_widest = !has_narrow || !(is_bound_by_scaling || lacks_registers);
   const bool narrows = op.a.block_k == 0 && !is_gated && !has_wide_blocks;
   std::vector<Tiled> tiles;
   for (const int blocks : {1, 2}) {
