@@ -218,6 +218,6 @@ def test_an_update_of_the_cache_stays_in_place(kc, rng, place):
 
 
 @pytest.mark.only("sim:", "cuda")
-@pytest.mark.parametrize(("element", "stored"), [("bf16", E5M2), ("f16", E4M3)])
+@pytest.mark.parametrize(("element", "stored"), [("bf16", E5M2), ("f16", E4M3), ("f16", E5M2)])
 def test_no_kernel_spills(kc, element, stored):
     kc.assert_nothing_spills(program(element, stored, queries=1))

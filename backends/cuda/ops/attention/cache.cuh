@@ -216,6 +216,8 @@ class CacheStrip {
     const int lane = lane_index();
 #pragma unroll
     for (int column = 0; column < Tile::kValues; column += 32) {
+      // Otherwise ptxas loads and widens so far ahead that it spills.
+      if (Tile::kStoresQ && kWeightPieces == 2 && column == Tile::kValues / 2) __syncwarp();
       const Fragment bytes = NarrowOperand::load_transposed(stage.v().at(lane % 16, column + lane / 16 * 16) +
                                                             line * AttentionShape::kPanelBytes);
 #pragma unroll
