@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from gpu import BACKEND, SIMULATED
-from runner import dynamic, normal, rounded, worst_error
+from runner import DTYPES, dynamic, normal, rounded, worst_error
 from test_attention import ERRORS, reference
 
 E4M3, E5M2 = "f8E4M3FN", "f8E5M2"
@@ -96,6 +96,19 @@ def test_f16_keeps_its_accuracy_under_small_scales(kc, rng):
     given = [q, k, v * 2.0**12, k_scales, v_scales * 2.0**-16]
     got = kc.run(program("f16", E5M2, attributes="causal = true, window = 140"), *given)
     assert worst_error(got, attended(*given, causal=True, window=140)) < ERRORS["f16"]
+
+
+@pytest.mark.quick("sm_90")
+def test_an_infinite_value_stays_infinite(kc, rng):
+    q, k, v, k_scales, v_scales = operands(rng, (4, 2, 1, 100, 64, 64), "f16", E5M2)
+    v[0, 0, 37, 5], v[1, 1, 99, 63] = np.inf, -np.inf
+    # As bits, since narrowing a float saturates.
+    bits = v.astype(DTYPES[E5M2]).view(np.uint8)
+    got = kc.run(program("f16", E5M2, size=64, queries=1), q, k, bits, k_scales, v_scales)
+    assert_read_in_place(kc)
+    want = np.zeros(got.shape)
+    want[0, :2, 0, 5], want[1, 2:, 0, 63] = np.inf, -np.inf
+    np.testing.assert_array_equal(np.where(np.isfinite(got), 0, got), want)
 
 
 def test_a_nan_reaches_only_the_queries_that_see_its_key(kc, rng):

@@ -17,6 +17,8 @@ namespace kernelc::cuda {
 template <AttentionInputs Inputs, Element Format, int Head, int Values>
 struct CacheTile : AttentionTile<Inputs, Head, Values, CacheShape::kRows, false> {
   static constexpr Element kFormat = Format;
+  // A weight times a scale needs the range of bf16. Beside f16, a second bf16 holds what the first leaves out.
+  static constexpr int kWeightPieces = Inputs == AttentionInputs::kF16 ? 2 : 1;
   static constexpr int kKeys = CacheShape{Head, Values}.keys();
   static constexpr int kStageBytes = CacheShape{Head, Values}.stage_bytes();
   static constexpr bool kStoresQ = CacheShape{Head, Values}.q_bytes() > 0;
@@ -157,8 +159,7 @@ class CacheStrip {
  private:
   using Fragment = NarrowOperand::Fragment;
   using Scores = typename CacheQuarter<Tile>::Scores;
-  // A weight times a scale needs the range of bf16. Beside f16, a second bf16 holds what the first leaves out.
-  static constexpr int kWeightPieces = Tile::kElement == Element::kF16 ? 2 : 1;
+  static constexpr int kWeightPieces = Tile::kWeightPieces;
 
   // Each thread has its own.
   KC_HD static uint32_t stored_q(int slice) {

@@ -60,7 +60,8 @@ template <class Tile>
 KC_HD void retry_if_not_finite(const AttentionArguments& job, const AttentionItem& item, uint32_t row, float total,
                                typename Tile::Sums& sums) {
   using Sums = typename Tile::Sums;
-  if (!job.causal && job.window == 0) return;
+  // Without a mask, only a split weight does harm: its second piece may be 0 or negative, and meet an infinity.
+  if (!job.causal && job.window == 0 && Tile::kWeightPieces == 1) return;
   float probe = 0;
 #pragma unroll
   for (int i = 0; i < Sums::kInRow; ++i) probe += sums.at(0, i);

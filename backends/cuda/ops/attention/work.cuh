@@ -25,6 +25,8 @@ struct AttentionTile {
   static constexpr bool kHasBlocks = shape().has_blocks();
   // The fixed scale of weights in E4M3, which saturates at 448.
   static constexpr float kTopExponent = k8Bit ? 8 : 0;
+  // How many numbers a weight is split into, for its product with v.
+  static constexpr int kWeightPieces = 1;
 
   // One tensor-core instruction takes a slice of 32 bytes of K.
   static constexpr int kHeadSlices = Head * kBytes / 32;
