@@ -301,7 +301,7 @@ int instruction_size(const Instruction& each) {
 std::string_view device_type(kc_element element) {
   constexpr auto kTypes =
       std::to_array<std::string_view>({"void", "double", "float", "F16", "BF16", "E4M3", "E5M2", "E8M0", "int64_t",
-                                       "int32_t", "uint8_t", "int8_t", "int16_t", "uint8_t"});
+                                       "int32_t", "uint8_t", "int8_t", "int16_t", "uint8_t", "double2", "float2"});
   static_assert(kTypes.size() == kElements.size(), "each element type needs its type on the device");
   return kTypes.at(element);
 }

@@ -21,6 +21,18 @@ constexpr bool is_float_element(kc_element element) {
   return element_info(element).element_class == KC_CLASS_FLOAT;
 }
 
+constexpr bool is_complex_element(kc_element element) {
+  return element_info(element).element_class == KC_CLASS_COMPLEX;
+}
+
+// The type of a complex number's two parts. Any other type is its own.
+constexpr kc_element part_element(kc_element element) {
+  if (element == KC_ELEMENT_COMPLEX_F64) return KC_ELEMENT_F64;
+  return element == KC_ELEMENT_COMPLEX_F32 ? KC_ELEMENT_F32 : element;
+}
+
+constexpr int element_alignment(kc_element element) { return element_bytes(part_element(element)); }
+
 // i1 is a predicate, and does not count.
 constexpr bool is_integer_element(kc_element element) {
   return element_info(element).element_class == KC_CLASS_INTEGER;

@@ -78,6 +78,9 @@ typedef enum kc_element {
   KC_ELEMENT_I8 = 11,
   KC_ELEMENT_I16 = 12,
   KC_ELEMENT_UI8 = 13,
+  /* The real part, and then the imaginary one. A complex tensor is aligned only to a part. */
+  KC_ELEMENT_COMPLEX_F64 = 14,
+  KC_ELEMENT_COMPLEX_F32 = 15,
   KC_ELEMENT_MAX_ENUM = 0x7fffffff /* not a type: it lets the enum hold the values of later versions */
 } kc_element;
 
@@ -85,7 +88,8 @@ typedef enum kc_element_class {
   KC_CLASS_NONE = 0,
   KC_CLASS_FLOAT = 1,
   KC_CLASS_INTEGER = 2,
-  KC_CLASS_PREDICATE = 3
+  KC_CLASS_PREDICATE = 3,
+  KC_CLASS_COMPLEX = 4
 } kc_element_class;
 
 typedef struct kc_element_info {
@@ -100,21 +104,23 @@ typedef struct kc_element_info {
 
 /* The table of element types: the fields of a kc_element_info for each, in the enum's order. */
 /* clang-format off */
-#define KC_ELEMENTS(X)                                                  \
-  X(KC_ELEMENT_NONE,      "none",       8, KC_CLASS_NONE,      0,  3, 0) \
-  X(KC_ELEMENT_F64,       "f64",       64, KC_CLASS_FLOAT,     1,  2, 0) \
-  X(KC_ELEMENT_F32,       "f32",       32, KC_CLASS_FLOAT,     1,  2, 0) \
-  X(KC_ELEMENT_F16,       "f16",       16, KC_CLASS_FLOAT,     1,  2, 0) \
-  X(KC_ELEMENT_BF16,      "bf16",      16, KC_CLASS_FLOAT,     1,  4, 0) \
-  X(KC_ELEMENT_F8E4M3FN,  "f8E4M3FN",   8, KC_CLASS_FLOAT,     1, 10, 0) \
-  X(KC_ELEMENT_F8E5M2,    "f8E5M2",     8, KC_CLASS_FLOAT,     1, 12, 0) \
-  X(KC_ELEMENT_F8E8M0FNU, "f8E8M0FNU",  8, KC_CLASS_FLOAT,     0, 14, 0) \
-  X(KC_ELEMENT_I64,       "i64",       64, KC_CLASS_INTEGER,   1,  0, 0) \
-  X(KC_ELEMENT_I32,       "i32",       32, KC_CLASS_INTEGER,   1,  0, 0) \
-  X(KC_ELEMENT_I1,        "i1",         8, KC_CLASS_PREDICATE, 0,  6, 0) \
-  X(KC_ELEMENT_I8,        "i8",         8, KC_CLASS_INTEGER,   1,  0, 1) \
-  X(KC_ELEMENT_I16,       "i16",       16, KC_CLASS_INTEGER,   1,  0, 1) \
-  X(KC_ELEMENT_UI8,       "ui8",        8, KC_CLASS_INTEGER,   0,  1, 1)
+#define KC_ELEMENTS(X)                                                         \
+  X(KC_ELEMENT_NONE,        "none",           8, KC_CLASS_NONE,      0,  3, 0) \
+  X(KC_ELEMENT_F64,         "f64",           64, KC_CLASS_FLOAT,     1,  2, 0) \
+  X(KC_ELEMENT_F32,         "f32",           32, KC_CLASS_FLOAT,     1,  2, 0) \
+  X(KC_ELEMENT_F16,         "f16",           16, KC_CLASS_FLOAT,     1,  2, 0) \
+  X(KC_ELEMENT_BF16,        "bf16",          16, KC_CLASS_FLOAT,     1,  4, 0) \
+  X(KC_ELEMENT_F8E4M3FN,    "f8E4M3FN",       8, KC_CLASS_FLOAT,     1, 10, 0) \
+  X(KC_ELEMENT_F8E5M2,      "f8E5M2",         8, KC_CLASS_FLOAT,     1, 12, 0) \
+  X(KC_ELEMENT_F8E8M0FNU,   "f8E8M0FNU",      8, KC_CLASS_FLOAT,     0, 14, 0) \
+  X(KC_ELEMENT_I64,         "i64",           64, KC_CLASS_INTEGER,   1,  0, 0) \
+  X(KC_ELEMENT_I32,         "i32",           32, KC_CLASS_INTEGER,   1,  0, 0) \
+  X(KC_ELEMENT_I1,          "i1",             8, KC_CLASS_PREDICATE, 0,  6, 0) \
+  X(KC_ELEMENT_I8,          "i8",             8, KC_CLASS_INTEGER,   1,  0, 1) \
+  X(KC_ELEMENT_I16,         "i16",           16, KC_CLASS_INTEGER,   1,  0, 1) \
+  X(KC_ELEMENT_UI8,         "ui8",            8, KC_CLASS_INTEGER,   0,  1, 1) \
+  X(KC_ELEMENT_COMPLEX_F64, "complex<f64>", 128, KC_CLASS_COMPLEX,   1,  5, 1) \
+  X(KC_ELEMENT_COMPLEX_F32, "complex<f32>",  64, KC_CLASS_COMPLEX,   1,  5, 1)
 /* clang-format on */
 #define KC_ELEMENT_ROW(...) {__VA_ARGS__},
 
@@ -276,6 +282,7 @@ typedef enum kc_counter {
   KC_COUNTER_BAD_INDEX = 4,  /* an index or a length that is out of range */
   KC_COUNTER_BAD_OFFSET = 5, /* an offset that is out of range, or lower than the one before it */
   KC_COUNTER_CLIPPED = 6,    /* values that were too large for a delayed scale */
+  KC_COUNTER_REDONE = 7,     /* since 1.1: entries whose work the fallback did, the rest of their tiles included */
   KC_COUNTER_COUNT = 8
 } kc_counter;
 

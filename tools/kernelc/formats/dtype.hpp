@@ -13,11 +13,11 @@ namespace kernelc::formats {
 // clang-format off
 enum class Dtype {
   kBool, kI8, kI16, kI32, kI64, kU8, kU16, kU32, kU64,
-  kE4M3, kE5M2, kE8M0, kF16, kBF16, kF32, kF64, kLongDouble
+  kE4M3, kE5M2, kE8M0, kF16, kBF16, kF32, kF64, kLongDouble, kComplexF32, kComplexF64
 };
 // clang-format on
 
-enum class Family { kBool, kSigned, kUnsigned, kFloat };
+enum class Family { kBool, kSigned, kUnsigned, kFloat, kComplex };
 
 struct DtypeInfo {
   Dtype dtype;
@@ -31,6 +31,7 @@ struct DtypeInfo {
 // The row of a type that the IR has.
 constexpr DtypeInfo row_of(Dtype dtype, kc_element element, std::string_view numpy, std::string_view safetensors) {
   const Family family = is_float_element(element)      ? Family::kFloat
+                        : is_complex_element(element)  ? Family::kComplex
                         : is_unsigned_element(element) ? Family::kUnsigned
                         : is_integer_element(element)  ? Family::kSigned
                                                        : Family::kBool;
@@ -38,7 +39,7 @@ constexpr DtypeInfo row_of(Dtype dtype, kc_element element, std::string_view num
           numpy, safetensors};
 }
 
-inline constexpr std::array<DtypeInfo, 17> kDtypes{{
+inline constexpr std::array<DtypeInfo, 19> kDtypes{{
     row_of(Dtype::kBool, KC_ELEMENT_I1, "b1", "BOOL"),
     row_of(Dtype::kI8, KC_ELEMENT_I8, "i1", "I8"),
     row_of(Dtype::kI16, KC_ELEMENT_I16, "i2", "I16"),
@@ -57,11 +58,14 @@ inline constexpr std::array<DtypeInfo, 17> kDtypes{{
     row_of(Dtype::kF64, KC_ELEMENT_F64, "f8", "F64"),
     // As in NumPy, "f16" is whatever this machine's long double is.
     {Dtype::kLongDouble, Family::kFloat, sizeof(long double), "long double", "f16", ""},
+    row_of(Dtype::kComplexF32, KC_ELEMENT_COMPLEX_F32, "c8", "C64"),
+    row_of(Dtype::kComplexF64, KC_ELEMENT_COMPLEX_F64, "c16", ""),
 }};
 
 constexpr const DtypeInfo& info_of(Dtype dtype) { return kDtypes.at(static_cast<size_t>(dtype)); }
 
 constexpr bool is_float(Dtype dtype) { return info_of(dtype).family == Family::kFloat; }
+constexpr bool is_complex(Dtype dtype) { return info_of(dtype).family == Family::kComplex; }
 constexpr bool is_fp8(Dtype dtype) { return is_float(dtype) && info_of(dtype).bytes == 1; }
 
 // Looks a type up by one of its spellings: dtype_spelled(&DtypeInfo::numpy, "f8").
