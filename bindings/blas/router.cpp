@@ -75,7 +75,8 @@ struct Settings {
       const Context& opened = context.emplace();
       backend = opened.setting("backend");
       exact = opened.setting("accuracy") == "exact";
-      forced = opened.setting("fp64") != "auto" || opened.setting("accuracy") != "standard";
+      forced = opened.setting("fp64") != "auto" || opened.setting("accuracy") != "standard" ||
+               !opened.setting("bits").empty();
       counting = opened.setting("blas_summary") == "true";
     });
   }

@@ -91,10 +91,11 @@ void define_programs(py::module_& module) {
   module.def(
       "compile",
       [](const Context& context, std::string source, std::string name, std::vector<std::string> architectures,
-         std::string fp64, std::string accuracy, std::string scaling, std::string fusion, bool on_demand) {
+         std::string fp64, std::string accuracy, int64_t bits, std::string scaling, std::string fusion,
+         bool on_demand) {
         return compile(context,
                        {std::move(source), std::move(name), std::move(architectures), "", std::move(fp64),
-                        std::move(accuracy), std::move(scaling), std::move(fusion), std::nullopt, on_demand});
+                        std::move(accuracy), std::move(scaling), std::move(fusion), std::nullopt, on_demand, bits});
       },
       WithoutGil());
   module.def("infer_types", infer_types, WithoutGil());

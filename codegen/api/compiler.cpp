@@ -72,8 +72,17 @@ kc_compile_options complete(const kc_compile_options* given, bool may_go_by_devi
 
 ir::Defaults defaults_of(const kc_context* context, const kc_compile_options& options) {
   check_call(context != nullptr, "the context is null");
-  ir::Defaults defaults{options.fp64 != nullptr ? options.fp64 : kc_context_setting(context, "fp64"),
-                        options.accuracy != nullptr ? options.accuracy : kc_context_setting(context, "accuracy")};
+  check_call(options.accuracy == nullptr || options.bits == 0,
+             "bits and accuracy are two contracts; give only one");
+  ir::Defaults defaults{options.fp64 != nullptr ? options.fp64 : kc_context_setting(context, "fp64")};
+  if (options.accuracy != nullptr) {
+    defaults.accuracy = options.accuracy;
+  } else if (options.bits != 0) {
+    defaults.bits = std::to_string(options.bits);
+  } else {
+    defaults.accuracy = kc_context_setting(context, "accuracy");
+    defaults.bits = kc_context_setting(context, "bits");
+  }
   if (options.calibration != nullptr) defaults.scaling = "auto";
   if (options.scaling != nullptr) defaults.scaling = options.scaling;
   if (options.fusion != nullptr) defaults.fusion = options.fusion;
@@ -116,6 +125,7 @@ ir::Defaults stored_defaults(const std::map<std::string, std::string>& options) 
   ir::Defaults defaults;
   for (const auto& [key, option] : {std::pair("fp64", &defaults.fp64),
                                     {"accuracy", &defaults.accuracy},
+                                    {"bits", &defaults.bits},
                                     {"scaling", &defaults.scaling},
                                     {"fusion", &defaults.fusion}}) {
     if (const auto stored = options.find(key); stored != options.end()) *option = stored->second;
@@ -191,6 +201,7 @@ class Job {
         source_.text(),
         {{"fp64", defaults_.fp64}, {"accuracy", defaults_.accuracy}, {"scaling", defaults_.scaling}}};
     if (defaults_.fusion == "off") compilation.options["fusion"] = defaults_.fusion;
+    if (!defaults_.bits.empty()) compilation.options["bits"] = defaults_.bits;
     compilation.options.merge(more_options_);
     if (!targets_.front().device.empty()) compilation.options["device"] = targets_.front().device;
     for (const plan::Target& target : targets_)

@@ -12,6 +12,7 @@ struct Defaults {
   std::string accuracy = "standard";
   std::string scaling = "none";
   std::string fusion = "on";  // no op names this one
+  std::string bits;           // empty, or the contract of products, and then `accuracy` is "standard"
 
   // What is wrong with them, if anything.
   std::optional<std::string> fault() const;

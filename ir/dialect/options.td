@@ -6,7 +6,8 @@ include "ir/dialect/attributes.td"
 
 def KC_Accuracy : KC_Enum<"Accuracy", [
   KC_Case<"standard", "Within the error bound of a plain FP64 loop">,
-  KC_Case<"exact", "The true sum, rounded once">]>;
+  KC_Case<"exact", "The true sum, rounded once">,
+  KC_Case<"normwise", "Within a bound by the 2-norms of the row and the column. Only products differ from standard", 1>]>;
 
 def KC_Fp64 : KC_Enum<"Fp64", [
   KC_Case<"auto", "The method that the cost model predicts to be fastest">,
@@ -28,6 +29,7 @@ def KC_Rounding : KC_Enum<"Rounding", [
   KC_Case<"floor", "The scale is rounded down, by the OCP's rule">]>;
 
 defvar KC_AccuracyOption = Arg<KC_Option<KC_Accuracy, "standard", "--accuracy">, "The contract, for f64 operands">;
+defvar KC_BitsOption = Arg<KC_Option<KC_IntIn<8, 64>, "", "--bits">, "A contract of so many bits, in place of `accuracy`">;
 defvar KC_Fp64Option = Arg<KC_Option<KC_Fp64, "auto", "--fp64">, "The units that multiply f64 operands">;
 defvar KC_ScalingOption = Arg<KC_Option<KC_Scaling, "none", "--scaling">, "The recipe that puts narrow operands in FP8">;
 

@@ -19,7 +19,7 @@ mlir::LogicalResult apply_defaults(mlir::ModuleOp module, const PassOptions& opt
 }
 
 const Registration<PassInfo> kDefaultsPass(
-    {"kc-defaults", "Give each op the default fp64, accuracy and scaling where it names none", Stage::kSource, 300,
+    {"kc-defaults", "Give each op the default fp64, contract and scaling where it names none", Stage::kSource, 300,
      apply_defaults});
 
 }  // namespace
@@ -30,14 +30,25 @@ Scaling scaling_or_default(mlir::Operation* op, const Defaults& defaults) {
 }
 
 mlir::LogicalResult apply_fp64_defaults(mlir::Operation* op, mlir::Value operand, const Defaults& defaults) {
-  const auto fill = [&](llvm::StringRef name, const std::string& spelt) {
-    if (op->getAttr(name) || !llvm::is_contained(op->getName().getAttributeNames(), name)) return false;
-    op->setAttr(name, mlir::StringAttr::get(op->getContext(), spelt));
+  mlir::Builder builder(op);
+  const auto declares = [&](llvm::StringRef name) {
+    return llvm::is_contained(op->getName().getAttributeNames(), name);
+  };
+  const auto fill = [&](llvm::StringRef name, mlir::Attribute value) {
+    if (op->getAttr(name) || !declares(name)) return false;
+    op->setAttr(name, value);
     return true;
   };
   if (!tensor_type(operand).getElementType().isF64()) return mlir::success();
-  const bool default_fp64 = fill("fp64", defaults.fp64);
-  return verify_native(op, default_fp64, !op->getAttr("bits") && fill("accuracy", defaults.accuracy));
+  const bool default_fp64 = fill("fp64", builder.getStringAttr(defaults.fp64));
+  const bool default_contract = !op->getAttr("bits") && !op->getAttr("accuracy");
+  if (default_contract &&
+      (defaults.bits.empty() || !fill("bits", builder.getI64IntegerAttr(std::stoi(defaults.bits)))))
+    fill("accuracy", builder.getStringAttr(defaults.accuracy));
+  // The ops that declare `bits` are those made of products, and only they have a normwise contract of their own.
+  if (!declares("bits") && op->getAttr("accuracy") == builder.getStringAttr("normwise"))
+    op->setAttr("accuracy", builder.getStringAttr("standard"));
+  return verify_native(op, default_fp64, default_contract);
 }
 
 }  // namespace kernelc::ir

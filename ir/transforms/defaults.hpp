@@ -5,7 +5,8 @@
 
 namespace kernelc::ir {
 
-// If the operand holds f64, sets whichever of fp64 and accuracy the op declares and the program left out.
+// If the operand holds f64, sets whichever of fp64 and a contract (accuracy or bits) the op declares and the
+// program left out.
 mlir::LogicalResult apply_fp64_defaults(mlir::Operation* op, mlir::Value operand, const Defaults& defaults);
 
 // The op's own `scaling`, or else the default.

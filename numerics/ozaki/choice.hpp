@@ -82,12 +82,14 @@ struct Demand {
 };
 
 struct Choice {
-  int32_t count;      // of moduli
+  int32_t count;      // of moduli; 0 if a sample showed that residues would be wasted (sample.hpp)
   int32_t budget[2];  // of a's rows and of b's
   // The guard's two extra products (guard.hpp). That of magnitudes covers the first `magnitude_terms` terms: none,
   // kHeadTerms, or all. That of patterns covers none or all.
   int32_t magnitude_terms;
   int32_t pattern_terms;
+
+  KC_HD bool skips() const { return count == 0; }
 };
 
 KC_HD int products_taken(const Scheme& scheme, const Choice& choice) {
@@ -104,7 +106,7 @@ KC_HD int dense_budget(const Demand& a, const Demand& b, int64_t size_k) {
   // to that ceiling that tells heavy tails from very heavy ones.
   const int dominance = kBit * spread / greater(length - spread, kBit / 4);
   const int for_tails = greater(3 * (spread - 2 * kBit) / 2, 5 * dominance - 2 * kBit);
-  const int like_a_loop = 54 * kBit + greater(for_tails, 0);
+  const int like_a_loop = kLoopBudget + greater(for_tails, 0);
   const int past_the_guard = 56 * kBit + spread - length / 2;
   return greater(like_a_loop, past_the_guard);
 }
@@ -115,7 +117,8 @@ inline constexpr int64_t kMostTermsForHead = 16384;
 KC_HD int useful_budget(const Demand& side) { return lesser(side.lossless, int{kMaxBudget}); }
 
 KC_HD int wanted_budget(const Scheme& scheme, const Demand& side, const Demand& other, int64_t size_k) {
-  if (scheme.contract != Contract::kStandard) return useful_budget(side);
+  if (rounds_once(scheme.contract)) return useful_budget(side);
+  if (scheme.contract == Contract::kNormwise) return lesser(useful_budget(side), int{kLoopBudget});
   return lesser(useful_budget(side), greater(dense_budget(side, other, size_k), side.sparse));
 }
 
@@ -154,7 +157,7 @@ KC_HD Choice fit_beside_prepared(const Scheme& scheme, const Demand& a, const De
 
 KC_HD Choice choose(const Scheme& scheme, const Demand& a, const Demand& b, int64_t size_k) {
   const bool standard = scheme.contract == Contract::kStandard;
-  const bool guarded = scheme.contract != Contract::kBits;
+  const bool guarded = standard || scheme.contract == Contract::kExact;
   const auto all = static_cast<int32_t>(size_k);
   if (scheme.prepared == Prepared::kAlone) {
     const int budget = prepared_budget(scheme, a, size_k);
@@ -177,7 +180,7 @@ KC_HD Choice choose(const Scheme& scheme, const Demand& a, const Demand& b, int6
 // How one row becomes integers, and what the guard needs to know of it.
 struct RowScale {
   static constexpr uint32_t kRounded = 1;   // some entry loses bits that the contract counts
-  static constexpr uint32_t kRelative = 2;  // no entry loses more than relative_shift allows
+  static constexpr uint32_t kRelative = 2;  // it loses too little to break a bound, whatever it meets
   static constexpr uint32_t kUnusable = 4;  // it is split as zeros, and all its results fall back
 
   int32_t shift;            // an entry's integer is x · 2^shift, rounded to nearest even
@@ -199,7 +202,8 @@ KC_HD RowScale scale_row(const Scheme& scheme, const RowSummary& row, int budget
 
   RowScale scale{lesser(lossless, fitting)};
   if (scale.shift < lossless) scale.flags |= RowScale::kRounded;
-  if (scale.shift >= relative_shift(row, allowed_roundoffs(size_k))) scale.flags |= RowScale::kRelative;
+  if (scheme.contract == Contract::kNormwise || scale.shift >= relative_shift(row, allowed_roundoffs(size_k)))
+    scale.flags |= RowScale::kRelative;
   // A rounded row has a budget of at least 54 bits, so what rounding adds to its sum is far inside this margin.
   constexpr float kMargin = 1 + 1.0F / 1024;
   const int unit = row.top - RowSummary::kSumBits;

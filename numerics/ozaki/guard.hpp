@@ -96,9 +96,13 @@ KC_HD Verdict judge(Contract contract, const Wide<Limbs>& integer, const RowScal
   if (((a.flags | b.flags) & RowScale::kUnusable) != 0) return {product, false};
   const float error = rounding_error(a, b);
   if (error == 0 || evidence.disjoint) return {product, true};
-  if (contract != Contract::kStandard) return {product, rounds_alike(integer, error, a, b)};
-  // A true result just below the largest double may have been pushed over it.
-  if (!is_finite(product)) return {product, false};
+  if (rounds_once(contract) || !is_finite(product)) {
+    const bool is_certain = contract != Contract::kStandard && rounds_alike(integer, error, a, b);
+    // A true result below the largest double may have been pushed over it. The normwise contract has no fallback,
+    // and takes that double, which lies between the two.
+    if (contract == Contract::kNormwise) return {is_certain ? product : double_from(bits_of(product) - 1), true};
+    return {product, is_certain};
+  }
   return {product, (a.flags & b.flags & RowScale::kRelative) != 0 ||
                        within_tolerance(leading, error, a, b, evidence.magnitudes, tolerance)};
 }

@@ -18,7 +18,7 @@ struct alignas(16) GuardScale {
   uint32_t flags;
 
   KC_HD static GuardScale of(Contract contract, const RowScale& row) {
-    if (contract != Contract::kStandard) return {row.shift, 0, 0.5F * row.sum, row.flags & ~RowScale::kRelative};
+    if (rounds_once(contract)) return {row.shift, 0, 0.5F * row.sum, row.flags & ~RowScale::kRelative};
     return {row.shift, power_of_two(row.shift - row.magnitude_shift), 0.5F * row.sum, row.flags};
   }
 };

@@ -7,9 +7,16 @@
 namespace kernelc::numerics {
 
 enum class Units : int32_t { kInt8, kFp8 };
-enum class Contract : int32_t { kStandard, kExact, kBits };
+enum class Contract : int32_t { kStandard, kExact, kBits, kNormwise };
 // Which operand was split beforehand. kAlone is that earlier step, when the other operand is not known.
 enum class Prepared : int32_t { kNeither, kA, kB, kAlone };
+
+// Whether the contract fixes every bit of the result. Only then can native arithmetic not meet it.
+KC_HD bool rounds_once(Contract contract) { return contract == Contract::kExact || contract == Contract::kBits; }
+
+// The logarithm of a scaled row's 2-norm at which dense random data has a plain loop's typical error. It is also
+// all that the normwise bound needs, whatever the data: see docs/internals/ozaki.md.
+inline constexpr int kLoopBudget = 54 * kBit;
 
 inline constexpr int kMaxModuli = 24;
 // The product of a whole list is below 2^(32 · kProductLimbs - 1).
@@ -121,6 +128,7 @@ inline Scheme make_scheme(Units units, int exact_bits, Contract contract, int bi
   fill_capacities(scheme);
   // The list sizes the workspace, so it stops where more moduli would rarely be chosen.
   if (contract == Contract::kStandard) scheme.count = count_for(scheme, 138 * kBit);
+  if (contract == Contract::kNormwise) scheme.count = count_for(scheme, 2 * kLoopBudget);
   if (contract == Contract::kBits) scheme.count = count_for(scheme, (2 * bits + 31) * kBit);
   return scheme;
 }
@@ -128,7 +136,7 @@ inline Scheme make_scheme(Units units, int exact_bits, Contract contract, int bi
 // For cost models: the moduli that normally distributed data takes, with k terms (below 0 if unknown).
 inline int expected_moduli(const Scheme& scheme, int64_t k) {
   if (scheme.contract == Contract::kExact) return scheme.count;
-  if (scheme.contract == Contract::kStandard) return count_for(scheme, 108 * kBit);
+  if (!rounds_once(scheme.contract)) return count_for(scheme, 2 * kLoopBudget);
   // A row's largest entry is about four times a typical one.
   const int length = bit_length(k > 0 ? k : 4096);
   return count_for(scheme, (2 * (scheme.bits - 2) + length) * kBit);

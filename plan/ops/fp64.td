@@ -5,7 +5,7 @@
 include "plan/ops/plan_op.td"
 
 // docs/guide/accuracy.md states each contract.
-def Accuracy : EnumType<[Case<"standard">, Case<"exact">, Case<"bits">]>;
+def Accuracy : EnumType<[Case<"standard">, Case<"exact">, Case<"bits">, Case<"normwise", 1>]>;
 
 // The units on which f64 products are summed.
 def Method : EnumType<[Case<"native">, Case<"int8">, Case<"fp8">, Case<"int64">]>;

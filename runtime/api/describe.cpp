@@ -133,8 +133,12 @@ Json step_json(const plan::Plan& plan, const Report& report, const Report::Step&
     return json;
   json["products"] = counters[KC_COUNTER_PRODUCTS];
   if (plan.ops[launch.op].name == "residue.product") json["moduli"] = counters[KC_COUNTER_MODULI];
-  json["fallback_fraction"] = static_cast<double>(counters[KC_COUNTER_REJECTED]) /
-                              static_cast<double>(std::max<uint64_t>(counters[KC_COUNTER_ENTRIES], 1));
+  const auto share = [&](kc_counter counter) {
+    return static_cast<double>(counters[counter]) /
+           static_cast<double>(std::max<uint64_t>(counters[KC_COUNTER_ENTRIES], 1));
+  };
+  json["fallback_fraction"] = share(KC_COUNTER_REJECTED);
+  json["skipped_fraction"] = share(KC_COUNTER_SKIPPED);
   return json;
 }
 
@@ -178,6 +182,7 @@ std::string describe(const Context& context) {
          {"backend", config.backend},
          {"fp64", config.fp64},
          {"accuracy", config.accuracy},
+         {"bits", config.bits.empty() ? Json() : Json(std::stoi(config.bits))},
          {"cache_dir", config.cache_dir.string()},
          {"plugin_path", list_of(config.plugin_path, [](const auto& folder) { return folder.string(); })}}},
        {"simulator", text_or_null(simulator_path())},

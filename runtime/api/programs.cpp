@@ -1,6 +1,7 @@
 // The C API's programs, and the front end's calls that make them.
 #include <kernelc/frontend.h>
 
+#include <array>
 #include <set>
 
 #include "plan/json.hpp"
@@ -18,17 +19,22 @@ namespace {
 // A bundle keeps the defaults that it was compiled with, so the user is warned if the configuration asks for
 // others.
 void warn_of_unused_settings(const runtime::Context& context, const runtime::Program& program) {
-  const runtime::Config usual;
-  for (const auto& [key, member] :
-       {std::pair("fp64", &runtime::Config::fp64), {"accuracy", &runtime::Config::accuracy}}) {
-    const std::string& configured = context.config().*member;
-    const auto compiled = program.options.find(key);
-    if (configured == usual.*member || compiled == program.options.end() || compiled->second == configured)
-      continue;
-    context.log().write(KC_LOG_WARNING,
-                        fmt::format("{0}: the configured {1} = {2} has no effect on a bundle, and this one was "
-                                    "compiled with {1} = {3}",
-                                    program.label, key, configured, compiled->second));
+  if (!program.options.contains("fp64")) return;
+  const auto stored = [&](const char* key) { return program.options.contains(key) ? program.options.at(key) : ""; };
+  const auto settings_in = [](const runtime::Config& config) {
+    return std::array{"fp64 = " + config.fp64,
+                      config.bits.empty() ? "accuracy = " + config.accuracy : "bits = " + config.bits};
+  };
+  const auto usual = settings_in({});
+  const auto configured = settings_in(context.config());
+  const auto compiled =
+      settings_in({.fp64 = stored("fp64"), .accuracy = stored("accuracy"), .bits = stored("bits")});
+  for (size_t i = 0; i < usual.size(); ++i) {
+    if (configured.at(i) == usual.at(i) || configured.at(i) == compiled.at(i)) continue;
+    context.log().write(
+        KC_LOG_WARNING,
+        fmt::format("{}: the configured {} has no effect on a bundle, and this one was compiled with {}",
+                    program.label, configured.at(i), compiled.at(i)));
   }
 }
 

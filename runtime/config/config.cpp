@@ -33,7 +33,7 @@ struct StringSetting {
 const std::vector<StringSetting> kStringSettings{
     {"backend", "KERNELC_BACKEND", &Config::backend, {}},
     {"fp64", "KERNELC_FP64", &Config::fp64, {"auto", "native", "int8", "fp8", "int64"}},
-    {"accuracy", "KERNELC_ACCURACY", &Config::accuracy, {"standard", "exact"}},
+    {"accuracy", "KERNELC_ACCURACY", &Config::accuracy, {"standard", "normwise", "exact"}},
     {"variant", "KERNELC_VARIANT", &Config::variant, {}},
     {"log_level", "KERNELC_LOG_LEVEL", &Config::log_level, {"debug", "info", "warning", "off"}},
 };
@@ -63,9 +63,14 @@ int64_t count_in(const TomlTable& table, const char* key) {
   return count;
 }
 
+constexpr const char* kNotBits = "must be a whole number from 8 to 64";
+constexpr const char* kTwoContracts = "are two contracts; give only one";
+
+bool is_bits(int64_t count) { return count >= 8 && count <= 64; }
+
 void apply_file(Config& config, const fs::path& file, bool found_in_working_directory) {
   const TomlTable table = TomlTable::read(file);
-  table.allow_only({"backend", "fp64", "accuracy", "log_level", "threads", "workspace_mib", "cache_dir",
+  table.allow_only({"backend", "fp64", "accuracy", "bits", "log_level", "threads", "workspace_mib", "cache_dir",
                     "plugin_path", "device_table", "variant", "blas_summary"});
   // These settings choose code to load, and merely working in a downloaded folder must not run its code.
   if (found_in_working_directory) {
@@ -81,6 +86,11 @@ void apply_file(Config& config, const fs::path& file, bool found_in_working_dire
     if (const std::string objection = setting.objection(*text); !objection.empty())
       table.fail(setting.key, objection);
     config.*setting.member = *text;
+  }
+  if (const auto bits = table.find<int64_t>("bits")) {
+    if (!is_bits(*bits)) table.fail("bits", fmt::format("is {}, but {}", *bits, kNotBits));
+    if (table.has("accuracy")) table.fail("bits", fmt::format("and 'accuracy' {}", kTwoContracts));
+    config.bits = std::to_string(*bits);
   }
   config.blas_summary = table.find<bool>("blas_summary").value_or(false);
   config.threads = static_cast<int32_t>(count_in(table, "threads"));
@@ -129,6 +139,20 @@ int32_t read_local_rank() {
   return 0;
 }
 
+// A contract of either kind in the environment replaces one of either kind in the file.
+void apply_contract_variables(Config& config) {
+  const bool has_accuracy = variable("KERNELC_ACCURACY") != nullptr;
+  if (has_accuracy) config.bits.clear();
+  const char* text = variable("KERNELC_BITS");
+  if (text == nullptr) return;
+  char* end = nullptr;
+  const int64_t bits = std::strtoll(text, &end, 10);
+  if (*end != '\0' || !is_bits(bits)) fail(KC_ERROR_INVALID_CALL, "KERNELC_BITS is \"{}\", but {}", text, kNotBits);
+  if (has_accuracy) fail(KC_ERROR_INVALID_CALL, "KERNELC_BITS and KERNELC_ACCURACY {}", kTwoContracts);
+  config.accuracy = "standard";
+  config.bits = std::to_string(bits);
+}
+
 void apply_environment(Config& config) {
   config.local_rank = read_local_rank();
   constexpr const char* kSummary = "KERNELC_BLAS_SUMMARY";
@@ -136,6 +160,7 @@ void apply_environment(Config& config) {
   for (const StringSetting& setting : kStringSettings) {
     apply_string(config, setting, setting.variable, variable(setting.variable));
   }
+  apply_contract_variables(config);
   if (const char* folder = variable("KERNELC_CACHE_DIR")) config.cache_dir = fs::absolute(folder);
   if (const char* folders = variable("KERNELC_PLUGIN_PATH")) {
     config.plugin_path.clear();
@@ -151,6 +176,7 @@ void apply_environment(Config& config) {
 
 const char* setting_of(const Config& config, std::string_view key) {
   if (key == "blas_summary") return config.blas_summary ? "true" : "false";
+  if (key == "bits") return config.bits.c_str();
   if (key == "config_path") return config.file ? config.file->c_str() : "";
   if (key == "device_table") return config.device_table ? config.device_table->c_str() : "";
   const auto setting = std::ranges::find(kStringSettings, key, &StringSetting::key);

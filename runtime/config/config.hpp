@@ -13,6 +13,7 @@ struct Config {
   std::string backend = "auto";
   std::string fp64 = "auto";
   std::string accuracy = "standard";
+  std::string bits;  // empty, or the contract in place of `accuracy`, which is then "standard"
   std::string log_level = "warning";
   std::string variant;
   bool blas_summary = false;

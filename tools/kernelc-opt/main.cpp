@@ -20,6 +20,7 @@ struct Flags {
   cl::opt<std::string> input{cl::Positional, cl::desc("<file>"), cl::init("-")};
   cl::opt<std::string> fp64{"fp64", cl::desc("The default fp64"), cl::init(ir::Defaults{}.fp64)};
   cl::opt<std::string> accuracy{"accuracy", cl::desc("The default accuracy"), cl::init(ir::Defaults{}.accuracy)};
+  cl::opt<std::string> bits{"bits", cl::desc("The default bits")};
   cl::opt<std::string> scaling{"scaling", cl::desc("The default scaling"), cl::init(ir::Defaults{}.scaling)};
   cl::list<std::string> units{"units", cl::desc("The target's units (default: fp64, int8 and fp8 at full rate)"),
                               cl::value_desc("name:rate:efficiency:exact_bits,..."), cl::CommaSeparated};
@@ -43,7 +44,8 @@ std::optional<plan::Target::Unit> parse_unit(llvm::StringRef text) {
 
 // What is wrong with the flags, if anything.
 std::optional<std::string> read_options(const Flags& flags, ir::PassOptions& options) {
-  options = {{flags.fp64, flags.accuracy, flags.scaling}, {"the target"}};
+  options = {{.fp64 = flags.fp64, .accuracy = flags.accuracy, .scaling = flags.scaling, .bits = flags.bits},
+             {"the target"}};
   plan::Target& target = options.target;
   if (flags.units.empty()) target.units = {{"fp64", "fp64"}, {"int8", "int8", 1, 30}, {"fp8", "fp8", 1, 24}};
   for (const std::string& text : flags.units) {

@@ -16,6 +16,7 @@ struct CompileFlags {
   std::string accuracy;
   std::string scaling;
   std::string fusion;
+  int64_t bits = 0;  // 0 if it was not given
 };
 
 struct RunCall {

@@ -26,7 +26,11 @@ CLI::Option* add_repeatable(CLI::App& command, const std::string& name, std::vec
 void add_compile_flags(CLI::App& command, CompileFlags& flags) {
   command.add_option("--fp64", flags.fp64, "Default units for FP64: auto, native, int8, fp8 or int64")
       ->type_name("UNITS");
-  command.add_option("--accuracy", flags.accuracy, "Default contract: standard or exact")->type_name("CONTRACT");
+  command.add_option("--accuracy", flags.accuracy, "Default contract: standard, normwise or exact")
+      ->type_name("CONTRACT");
+  command.add_option("--bits", flags.bits, "Default contract of products, in place of --accuracy")
+      ->type_name("N")
+      ->check(CLI::Range(8, 64));
   command.add_option("--scaling", flags.scaling, "Default scaling, for ops that have one")->type_name("KIND");
   command.add_option("--fusion", flags.fusion, "Whether to merge ops into one kernel")->type_name("on|off");
   command.add_option("--device", flags.device, "The cost model's device; `kernelc doctor` lists them")

@@ -29,16 +29,17 @@ CompileOptions Model::compile_options(const std::vector<std::string>& architectu
     throw formats::Fault("{}: this is neither IR text in UTF-8 nor a bundle: it starts with {}", path_,
                          formats::excerpt(text));
   }
-  return {std::string(text), path_,          architectures, flags.device,
-          flags.fp64,        flags.accuracy, flags.scaling, flags.fusion};
+  return {std::string(text), path_,        architectures, flags.device, flags.fp64, flags.accuracy,
+          flags.scaling,     flags.fusion, std::nullopt,  false,        flags.bits};
 }
 
 void Model::refuse_unused(const CompileFlags& flags) const {
   if (!is_bundle()) return;
-  const auto& [device, fp64, accuracy, scaling, fusion] = flags;
+  const auto& [device, fp64, accuracy, scaling, fusion, bits] = flags;
   for (const auto& [flag, value] :
        {std::pair{"--device", device}, std::pair{"--fp64", fp64}, std::pair{"--accuracy", accuracy},
-        std::pair{"--scaling", scaling}, std::pair{"--fusion", fusion}}) {
+        std::pair{"--scaling", scaling}, std::pair{"--fusion", fusion},
+        std::pair{"--bits", bits == 0 ? "" : std::to_string(bits)}}) {
     if (value.empty()) continue;
     throw formats::WrongCall("{}: {} has no effect on a bundle; give it to `kernelc compile`, or run the IR", path_,
                              flag);
@@ -66,7 +67,8 @@ check::SourceFunction source_to_check(const Program& program, const Function& fu
   const nlohmann::json& options = about.at("options");
   return check::read_source(parse(text, about.at("source_name")),
                             nlohmann::json::parse(function.describe()).at("name"),
-                            {options.value("accuracy", "standard"), options.value("scaling", "none")});
+                            {options.value("accuracy", "standard"), options.value("scaling", "none"),
+                             std::stoi(options.value("bits", "0"))});
 }
 
 Function load_for_cpu(const Context& context, const Device& cpu, CompileOptions options, const std::string& entry) {

@@ -20,11 +20,12 @@ class Source:
     path: Path | None
     fp64: str
     accuracy: str
+    bits: int
     scaling: str
     fusion: str
 
     def program_for(self, architectures: Sequence[str], *, on_demand: bool) -> _native.Program:
-        options = self.fp64, self.accuracy, self.scaling, self.fusion
+        options = self.fp64, self.accuracy, self.bits, self.scaling, self.fusion
         return _native.compile(context(), self.text, self.name, architectures, *options, on_demand)
 
 

@@ -1,5 +1,6 @@
 """Compiled functions, which run wherever their arguments lie."""
 
+import operator
 import os
 import threading
 from collections.abc import Mapping, Sequence
@@ -196,6 +197,17 @@ class Function:
         return worker
 
 
+def _contract(accuracy: str | None, bits: int | None) -> tuple[str, int]:
+    """The default contract, as the compiler takes it: one of the two is empty, or 0."""
+    if bits is not None:
+        if not 8 <= operator.index(bits) <= 64:
+            raise ArgumentError(f"bits must be a whole number from 8 to 64, not {bits}")
+        return accuracy or "", operator.index(bits)
+    if not accuracy and (configured := context().setting("bits")):
+        return "", int(configured)
+    return accuracy or context().setting("accuracy"), 0
+
+
 def compile(
     source: str | os.PathLike[str],
     *,
@@ -203,6 +215,7 @@ def compile(
     backend: str | None = None,
     fp64: str | None = None,
     accuracy: str | None = None,
+    bits: int | None = None,
     scaling: str | None = None,
     fusion: bool = True,
     check: bool = True,
@@ -211,15 +224,15 @@ def compile(
 
     Without `backend`, each call runs on the device that holds its arguments, and the first call there compiles for
     it. A GPU's kernels are compiled by the first call that needs each, or all at once by `prepare`. `fp64`,
-    `accuracy` and `scaling` are the defaults for ops that name none. With `check`, a call that takes indices or
-    lengths waits for the device, and raises if one was out of range.
+    `accuracy` or `bits`, and `scaling` are the defaults for ops that name none. With `check`, a call that takes
+    indices or lengths waits for the device, and raises if one was out of range.
     """
     is_text = isinstance(source, str) and "func.func" in source
     text, name = (str(source).encode(), "<string>") if is_text else (Path(source).read_bytes(), os.fspath(source))
     path = None if is_text else Path(source).absolute()
     # A pickle may be opened where the configuration is another.
-    fp64, accuracy = fp64 or context().setting("fp64"), accuracy or context().setting("accuracy")
-    origin = Source(text, name, path, fp64, accuracy, scaling or "", "on" if fusion else "off")
+    fp64 = fp64 or context().setting("fp64")
+    origin = Source(text, name, path, fp64, *_contract(accuracy, bits), scaling or "", "on" if fusion else "off")
     device = None if backend is None else open_device(backend)
     return Function(Code(origin, entry, device.architecture if device else "cpu"), device, check)
 

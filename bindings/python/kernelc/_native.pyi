@@ -62,6 +62,7 @@ def compile(
     architectures: Sequence[str],
     fp64: str,
     accuracy: str,
+    bits: int,
     scaling: str,
     fusion: str,
     on_demand: bool,

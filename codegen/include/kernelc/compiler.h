@@ -47,6 +47,9 @@ typedef struct kc_compile_options {
   /* If not 0, GPU kernels are compiled by the first call that selects them, or by kc_instance_prepare, and not
    * here. Such a program can't be saved. */
   int32_t on_demand;
+  /* From 8 to 64, the default contract of products, in place of `accuracy`. If neither is given, the configured
+   * contract holds. */
+  int64_t bits;
 } kc_compile_options;
 
 KC_API kc_error* kc_compile(kc_context* context, const kc_compile_options* options, kc_program** program);

@@ -90,16 +90,26 @@ struct CompileOptions {
   std::string fusion;
   std::optional<Calibration> calibration;
   bool on_demand = false;
+  int64_t bits = 0;
 
   template <class Use>
   auto with_c_options(const Use& use) const {
     const std::vector<const char*> names = c_strings(architectures);
     const auto use_with = [&](const kc_calibration* c_calibration) {
-      const kc_compile_options options{sizeof options,         source.data(),         source.size(),
-                                       source_name.c_str(),    names.data(),          names.size(),
-                                       null_if_empty(device),  null_if_empty(fp64),   null_if_empty(accuracy),
-                                       null_if_empty(scaling), null_if_empty(fusion), c_calibration,
-                                       on_demand ? 1 : 0};
+      const kc_compile_options options{sizeof options,
+                                       source.data(),
+                                       source.size(),
+                                       source_name.c_str(),
+                                       names.data(),
+                                       names.size(),
+                                       null_if_empty(device),
+                                       null_if_empty(fp64),
+                                       null_if_empty(accuracy),
+                                       null_if_empty(scaling),
+                                       null_if_empty(fusion),
+                                       c_calibration,
+                                       on_demand ? 1 : 0,
+                                       bits};
       return use(&options);
     };
     return calibration ? calibration->with_c_calibration(use_with) : use_with(nullptr);

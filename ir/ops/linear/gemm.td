@@ -32,7 +32,7 @@ def KC_GemmOp : KC_Op<"gemm", [KC_Lower, KC_InPlace, KC_Describe, KC_Widen, KC_A
     Arg<KC_Multiplier, "Multiplies the product">:$alpha,
     Arg<KC_Multiplier, "Multiplies c">:$beta,
     KC_AccuracyOption:$accuracy,
-    Arg<OptionalAttr<KC_IntIn<8, 64>>, "A contract of so many bits, in place of `accuracy`">:$bits,
+    KC_BitsOption:$bits,
     KC_Fp64Option:$fp64,
     KC_ScalingOption:$scaling);
   let results = (outs Res<KC_ProductTensor, "",
@@ -43,7 +43,7 @@ def KC_GemmOp : KC_Op<"gemm", [KC_Lower, KC_InPlace, KC_Describe, KC_Widen, KC_A
     // Whether the FP64 contracts apply.
     bool is_fp64() { return getA().getType().getElementType().isF64(); }
     bool is_scaled() { return !is_fp64(); }
-    // "standard", "exact" or "bits".
+    // "standard", "normwise", "exact" or "bits".
     ::llvm::StringRef contract() { return getBits() ? "bits" : spelling(getAccuracy().value_or(Accuracy::kStandard)); }
     // What multiplies c. It is 0 whenever c is not read.
     double effective_beta() { return getC() ? getBeta() : 0.0; }

@@ -42,8 +42,14 @@ std::vector<Method> thin_methods(GemmOp op, const PassOptions& options) {
   const GemmProblem sizes = problem_of(op);
   const Expression vectors =
       is_below(sizes.m, 2) || is_below(sizes.n, 2) ? constant(1) : constant(kMostThinVectors);
-  return worth_compiling(kThinProductModel, op.getFp64().value_or(Fp64::kAuto),
-                         {constant(1), constant(kTypicalRow), vectors}, target_of(op, options.target));
+  Fp64 asked = op.getFp64().value_or(Fp64::kAuto);
+  // Slices have a guard, and under the normwise contract nothing may fall back.
+  if (op.getAccuracy() == Accuracy::kNormwise) {
+    if (asked != Fp64::kAuto && asked != Fp64::kNative) return {};
+    asked = Fp64::kNative;
+  }
+  return worth_compiling(kThinProductModel, asked, {constant(1), constant(kTypicalRow), vectors},
+                         target_of(op, options.target));
 }
 
 Value with_k_last(mlir::OpBuilder& builder, const Matrix& operand) {
@@ -72,7 +78,7 @@ Value create_thin_product(mlir::OpBuilder& builder, GemmOp op, const std::vector
 
 Thinness thinness_of(GemmOp op, const PassOptions& options) {
   const GemmProblem sizes = problem_of(op);
-  if (op.contract() != "standard" || options.defaults.fusion == "off" || is_below(sizes.k, kLeastThinK) ||
+  if (sizes.contract.rounds_once() || options.defaults.fusion == "off" || is_below(sizes.k, kLeastThinK) ||
       thin_methods(op, options).empty()) {
     return Thinness::kNever;
   }

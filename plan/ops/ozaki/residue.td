@@ -23,6 +23,8 @@ defvar Scheme = [
   Int<"bits", "0 unless the accuracy is `bits`", min = 0, max = 64>,
 ];
 
+def Sampled : Bool<"sampled", "Whether a sample may choose to skip the residues", default = "0", since = 1>;
+
 def FirstK : Parameter<"first_k", "Where the slice starts along k">;
 
 class ResidueOp<string step> : PlanOp<"residue." # step> {
@@ -44,10 +46,25 @@ def ResidueScale : ResidueOp<"scale"> {
     `prepared` is `"neither"` unless an operand is [bound](../guide/embedding.md#bound-factors). That operand is first
     scaled with `"alone"`, its summary given for both sides, and split for every modulus. Later calls scale with `"a"`
     or `"b"` and use those digits under another choice, so the layout of digits must not depend on the choice.
+
+    With `sampled`, it may try the guard on a sample of the product's entries. If residues would then cost more than they
+    save, it chooses no moduli: split and product do nothing, and reconstruct rejects every entry and adds to `SKIPPED`.
+    The three costs are for one low-precision product, in units of the fallback's time for one multiply-add.
   }];
-  let inputs = [Opaque<"a_summary", "[batch, m, k]">, Opaque<"b_summary", "[batch, n, k]">];
+  let inputs = [
+    Opaque<"a_summary", "[batch, m, k]">,
+    Opaque<"b_summary", "[batch, n, k]">,
+    Tensor<"a", "[batch, m, k]", "", F64, when = ["sampled"]>,
+    Tensor<"b", "[batch, n, k]", "", F64, when = ["sampled"]>,
+  ];
   let outputs = [Opaque<"choice", "[]">, Opaque<"a_scales", "[batch, m, k]">, Opaque<"b_scales", "[batch, n, k]">];
-  let attributes = Scheme # [Enum<"prepared", Prepared, "Which operand is bound", default = "neither">];
+  let attributes = Scheme # [
+    Enum<"prepared", Prepared, "Which operand is bound", default = "neither">,
+    Sampled,
+    Real<"split_cost", "Of splitting an entry of an operand", default = "0", since = 1>,
+    Real<"product_cost", "Of a multiply-add", default = "0", since = 1>,
+    Real<"rebuild_cost", "Of rebuilding an entry of the result", default = "0", since = 1>,
+  ];
 }
 
 def ResidueSplit : ResidueOp<"split"> {
@@ -96,8 +113,9 @@ def ResidueFallback : ResidueOp<"fallback"> {
     Opaque<"a_scales", "[batch, m, k]">,
     Opaque<"b_scales", "[batch, n, k]">,
     Opaque<"rejected", "[batch, m, n]">,
+    Opaque<"choice", "[]", when = ["sampled"]>,
     Addend,
   ];
   let outputs = [Tensor<"out", "[batch, m, n]", "", F64>];
-  let attributes = Scheme # AlphaAndBeta;
+  let attributes = Scheme # AlphaAndBeta # [Sampled];
 }

@@ -283,7 +283,8 @@ typedef enum kc_counter {
   KC_COUNTER_BAD_OFFSET = 5, /* an offset that is out of range, or lower than the one before it */
   KC_COUNTER_CLIPPED = 6,    /* values that were too large for a delayed scale */
   KC_COUNTER_REDONE = 7,     /* since 1.1: entries whose work the fallback did, the rest of their tiles included */
-  KC_COUNTER_COUNT = 8
+  KC_COUNTER_SKIPPED = 8,    /* since 1.1: rejected entries that went straight to the fallback, after a sample */
+  KC_COUNTER_COUNT = 9
 } kc_counter;
 
 typedef struct kc_launch {

@@ -70,15 +70,16 @@ KC_API kc_error* kc_context_create(const kc_context_options* options /* or NULL 
 KC_API void kc_context_free(kc_context* context);
 
 /* Loads every plugin, and gives JSON:
- * {"version", "config": {"path" (or null), "backend", "fp64", "accuracy", "cache_dir", "plugin_path": []},
+ * {"version", "config": {"path" (or null), "backend", "fp64", "accuracy", "bits" (or null), "cache_dir",
+ *                        "plugin_path": []},
  *  "simulator" (its path, or null), "device_table": [{"name", "architecture", "projection"}],
  *  "plugins": [{"name", "manifest", "library", "backend", "architectures": [], "rejected" (why, or null),
  *               "no_devices" (why, or null), "devices": [{"ordinal", "name", "architecture", "memory_bytes"}]}]} */
 KC_API kc_error* kc_context_describe(kc_context* context, kc_bytes** json);
 
 /* The value in force of "backend", "fp64", "accuracy", "variant", "log_level" or "blas_summary", as kernelc.toml
- * spells it; the path of "config_path" or "device_table", or "" if there is none; and NULL for any other key. It
- * loads no plugin, and lives as long as the context. */
+ * spells it; "bits", or the path of "config_path" or "device_table", or "" if there is none; and NULL for any other
+ * key. It loads no plugin, and lives as long as the context. */
 KC_API const char* kc_context_setting(const kc_context* context, const char* key);
 
 /* JSON: {"directory", "entries", "bytes"}. */

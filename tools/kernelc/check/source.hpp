@@ -16,6 +16,7 @@ namespace kernelc::check {
 struct Defaults {
   std::string accuracy = "standard";
   std::string scaling = "none";
+  int bits = 0;
 };
 
 // Its attributes are as the program wrote them. A reference applies the manual's defaults itself, so that a wrong
@@ -45,6 +46,8 @@ struct SourceOp {
     }
   }
   std::string accuracy() const { return attribute("accuracy", defaults.accuracy); }
+  // For an op that has that contract. It is 0 under any other.
+  int bits() const { return attribute("bits", attributes.contains("accuracy") ? 0 : defaults.bits); }
   std::string scaling() const { return attribute("scaling", defaults.scaling); }
 };
 

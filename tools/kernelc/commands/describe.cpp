@@ -108,6 +108,7 @@ void print_machine(const Json& machine) {
   print_field("kernelc", plain(machine.at("version")));
   print_field("config file", plain(config.at("path")));
   for (const char* key : {"backend", "fp64", "accuracy"}) print_field(key, plain(config.at(key)));
+  if (!config.at("bits").is_null()) print_field("bits", config.at("bits").dump());
   print_field("cache", plain(config.at("cache_dir")));
   print_field("plugin path", joined(config.at("plugin_path")));
   for (const Json& dependency : machine.at("dependencies")) print_dependency(dependency);

@@ -41,9 +41,10 @@ void add_moduli(std::string_view op, Shape moduli, Shape radices, Scheme& scheme
     product *= static_cast<double>(moduli[i]);
   }
   require(product < 0x1.8p158, op, "the product of its moduli is too large");
-  require(scheme.contract == Contract::kBits || product > 0x1p110, op, "its moduli are too few");
   scheme.count = static_cast<int32_t>(moduli.size());
   numerics::fill_capacities(scheme);
+  require(scheme.contract == Contract::kBits || scheme.capacity[scheme.count - 1] >= 2 * numerics::kLoopBudget, op,
+          "its moduli are too few");
 }
 
 }  // namespace

@@ -58,7 +58,7 @@ struct RejectedTile {
 };
 
 // The guard's planes follow those of the longest list of moduli, and its slots follow their slots, in this order.
-// The exact contract has only the first, and the bits contract neither.
+// The exact contract has only the first, and the bits and normwise contracts neither.
 enum GuardProduct : int { kPatterns = 0, kMagnitudes = 1 };
 
 KC_HD int guard_terms(const numerics::Choice& choice, int product) {

@@ -30,8 +30,8 @@ DigitFormat SchemeLayout::format() const {
 }
 
 int SchemeLayout::guard_products() const {
-  if (scheme().contract == numerics::Contract::kBits) return 0;
-  return scheme().contract == numerics::Contract::kExact ? kPatterns + 1 : kMagnitudes + 1;
+  if (scheme().contract == numerics::Contract::kStandard) return kMagnitudes + 1;
+  return scheme().contract == numerics::Contract::kExact ? kPatterns + 1 : 0;
 }
 
 std::string SchemeLayout::table_bytes() const {

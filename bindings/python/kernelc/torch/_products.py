@@ -30,13 +30,17 @@ def require_one_device(**operands: Tensor | None) -> None:
 
 
 @torch.library.custom_op("kernelc::matmul", mutates_args=())
-def _matmul(a: Tensor, b: Tensor, accuracy: str | None, fp64: str | None, scaling: str | None) -> Tensor:
+def _matmul(
+    a: Tensor, b: Tensor, accuracy: str | None, fp64: str | None, scaling: str | None, bits: int | None = None
+) -> Tensor:
     require(a, "a", (2, 3), WIDE_FLOATS)
-    return kernelc.matmul(a.detach(), b.detach(), accuracy=accuracy, fp64=fp64, scaling=scaling)
+    return kernelc.matmul(a.detach(), b.detach(), accuracy=accuracy, bits=bits, fp64=fp64, scaling=scaling)
 
 
 @_matmul.register_fake
-def _matmul_shape(a: Tensor, b: Tensor, accuracy: str | None, fp64: str | None, scaling: str | None) -> Tensor:
+def _matmul_shape(
+    a: Tensor, b: Tensor, accuracy: str | None, fp64: str | None, scaling: str | None, bits: int | None = None
+) -> Tensor:
     require_one_device(a=a, b=b)
     return a.new_empty((*a.shape[:-1], b.shape[-1]))
 
@@ -50,7 +54,7 @@ def _matmul_gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     a, b = ctx.saved_tensors
     of_a = _matmul(gradient, b.mT, *ctx.options) if ctx.needs_input_grad[0] else None
     of_b = _matmul(a.mT, gradient, *ctx.options) if ctx.needs_input_grad[1] else None
-    return of_a, of_b, None, None, None
+    return of_a, of_b, None, None, None, None
 
 
 _matmul.register_autograd(_matmul_gradients, setup_context=_keep_factors)
@@ -58,11 +62,17 @@ follow_autocast("matmul", "a", "b")
 
 
 def matmul(
-    a: Tensor, b: Tensor, *, accuracy: str | None = None, fp64: str | None = None, scaling: str | None = None
+    a: Tensor,
+    b: Tensor,
+    *,
+    accuracy: str | None = None,
+    bits: int | None = None,
+    fp64: str | None = None,
+    scaling: str | None = None,
 ) -> Tensor:
     """As `kernelc.matmul`. The gradients are products with the same options."""
     refuse_tangents(a, b)
-    return _matmul(a, b, accuracy, fp64, scaling)
+    return _matmul(a, b, accuracy, fp64, scaling, bits)
 
 
 def dequantized_argument(builder: ir.Builder, scaling: str, element: str) -> ir.Value:

@@ -120,7 +120,9 @@ void GemmOp::widen(const Defaults& defaults) {
   if (!is_fp64()) return;
   // Stored recipes may have one for it, and this says where.
   setScalingAttr(enum_attribute(getContext(), recipe));
-  if (defaults.fp64 == "int64" || asks_native_and_exact(defaults)) pass_over_default_fp64(*this, defaults);
+  const bool asks_native_and_bits = defaults.fp64 == "native" && !defaults.bits.empty();
+  if (defaults.fp64 == "int64" || asks_native_and_exact(defaults) || asks_native_and_bits)
+    pass_over_default_fp64(*this, defaults);
 }
 
 LogicalResult GemmOp::apply_scaling(ScalingRewriter& rewriter) {

@@ -37,6 +37,9 @@ const Candidate* cheapest(const std::vector<Candidate>& candidates, const plan::
 
 mlir::LogicalResult choose(GemmOp op, const PassOptions& options) {
   if (!op.is_fp64()) return mlir::success();
+  // Plugins of opset 0 don't know the normwise contract, and the standard one implies it.
+  if (op.getAccuracy() == Accuracy::kNormwise && target_of(op, options.target).opset < 1)
+    op.setAccuracyAttr(enum_attribute(op.getContext(), Accuracy::kStandard));
   const auto methods = methods_for(op, options.target);
   if (methods.empty()) return mlir::failure();
   const Thinness thinness = thinness_of(op, options);

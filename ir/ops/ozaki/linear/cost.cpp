@@ -93,7 +93,7 @@ std::optional<int> prepared_side(std::span<const plan::Op* const> helpers) {
 std::vector<Method> gemm_methods(const plan::Target& target, const Fp64Contract& contract) {
   std::vector<Method> methods;
   for (const plan::Target::Unit& unit : target.units) {
-    if (unit.name == "fp64" && contract.name == "standard") methods.push_back({"native", unit});
+    if (unit.name == "fp64" && !contract.rounds_once()) methods.push_back({"native", unit});
     if (unit.name == "int8" || unit.name == "fp8") methods.push_back({unit.name, unit});
   }
   return methods;
@@ -101,7 +101,10 @@ std::vector<Method> gemm_methods(const plan::Target& target, const Fp64Contract&
 
 numerics::Scheme scheme_of(const Method& method, const Fp64Contract& contract) {
   using enum numerics::Contract;
-  const auto promise = contract.name == "exact" ? kExact : contract.name == "bits" ? kBits : kStandard;
+  const auto promise = contract.name == "exact"      ? kExact
+                       : contract.name == "bits"     ? kBits
+                       : contract.name == "normwise" ? kNormwise
+                                                     : kStandard;
   const auto units = method.name == "int8" ? numerics::Units::kInt8 : numerics::Units::kFp8;
   return numerics::make_scheme(units, method.unit.exact_bits, promise, contract.bits);
 }
@@ -124,7 +127,7 @@ Fp64Work gemm_work(const LaunchView& launch, std::span<const plan::Op* const> he
                             prepared_side(helpers)};
   std::vector<Method> methods = gemm_methods(launch.target, contract);
   // Native FP64 can't meet a stricter contract, but speedups are measured against it.
-  if (contract.name != "standard") methods.insert(methods.begin(), gemm_methods(launch.target, {}).at(0));
+  if (contract.rounds_once()) methods.insert(methods.begin(), gemm_methods(launch.target, {}).at(0));
   return {2 * launch.elements(0) * columns, methods, is_native ? "native" : launch.text("units"),
           [problem](const Method& method) { return gemm_kernels(method, problem); }};
 }

@@ -7,8 +7,10 @@
 namespace kernelc::ir {
 
 struct Fp64Contract {
-  std::string name = "standard";  // or "exact", or "bits"
+  std::string name = "standard";  // or "normwise", "exact" or "bits"
   int bits = 0;
+
+  bool rounds_once() const { return name == "exact" || name == "bits"; }
 };
 
 // A batch of products of [m, k] by [k, n].

@@ -180,7 +180,7 @@ class Fallback : public OperationOf<backends::ResidueFallbackOp> {
   }
 
  private:
-  bool is_native() const { return op_.scheme.contract == numerics::Contract::kStandard; }
+  bool is_native() const { return !numerics::rounds_once(op_.scheme.contract); }
 
   Team team_for(const Launch& launch) const {
     const double size_k = static_cast<double>(Shape(launch.out).entries()) * static_cast<double>(launch.sizes.k);

@@ -70,7 +70,7 @@ struct LaneVerdicts {
   Doubles margin = tail_size < 0x1p53 ? Doubles{} : tail_size * 0x1p-50;
   Longs accepted = ~Longs{};
   Longs rejected = ((b_flags | a_flags) & RowScale::kUnusable) != 0;
-  if (job.contract == numerics::Contract::kStandard) {
+  if (!numerics::rounds_once(job.contract)) {
     Doubles size = magnitude(value);
     if (job.magnitudes != nullptr) {
       const Doubles sum = decode_guard(byte_of(load<Ints>(job.magnitudes + word), row % kWordBytes));

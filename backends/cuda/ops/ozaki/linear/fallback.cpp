@@ -40,7 +40,7 @@ class Fallback : public OperationOf<backends::ResidueFallbackOp> {
   }
 
  private:
-  bool is_native() const { return op().scheme.contract == numerics::Contract::kStandard; }
+  bool is_native() const { return !numerics::rounds_once(op().scheme.contract); }
 };
 
 }  // namespace

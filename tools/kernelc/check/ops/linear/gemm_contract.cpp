@@ -20,7 +20,7 @@ struct Attributes {
   explicit Attributes(const SourceOp& op)
       : alpha(op.attribute("alpha", 1.0)),
         beta(op.attribute("beta", 1.0)),
-        bits(static_cast<int>(op.attribute("bits", 0.0))),
+        bits(op.bits()),
         rounds_once(bits != 0 || op.accuracy() == "exact") {}
 
   std::string contract() const {
