@@ -220,7 +220,8 @@ class Job {
   }
 
   std::string explanation(const kc_explain_request* request) {
-    check_call(request != nullptr && request->size >= sizeof *request, "kc_explain_request.size is not set");
+    check_call(request != nullptr && request->size >= offsetof(kc_explain_request, values),
+               "kc_explain_request.size is not set");
     check_call(request->ideal_alpha > 0 && std::isfinite(request->ideal_alpha), "alpha must be a positive number");
     std::set<std::string> objections;
     Support support = plugin_of(targets_.front());

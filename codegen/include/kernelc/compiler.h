@@ -80,6 +80,9 @@ typedef struct kc_explain_request {
   const kc_sample_argument* arguments;
   size_t argument_count;
   double ideal_alpha; /* low-precision products for each FP64 one, in the row that charges for nothing else */
+  /* NULL, or for each argument NULL or its values, in row-major order. From those of a product's f64 or
+   * complex<f64> operands, its fallback is predicted. */
+  const void* const* values;
 } kc_explain_request;
 
 /* What the cost model predicts of each op, as JSON, on the first architecture. With `device` set, the options may

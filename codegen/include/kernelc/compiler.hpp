@@ -18,14 +18,15 @@ struct SampleArgument {
   std::vector<int64_t> shape;
   int64_t integer = 0;
   bool bound = false;
+  const void* values = nullptr;  // as in kc_explain_request
 };
 
 // They refer to the arguments.
 inline std::vector<kc_sample_argument> c_arguments(const std::vector<SampleArgument>& arguments) {
   std::vector<kc_sample_argument> samples;
   samples.reserve(arguments.size());
-  for (const auto& [shape, integer, bound] : arguments)
-    samples.push_back({shape.data(), shape.size(), integer, bound ? 1 : 0});
+  for (const SampleArgument& each : arguments)
+    samples.push_back({each.shape.data(), each.shape.size(), each.integer, each.bound ? 1 : 0});
   return samples;
 }
 
@@ -148,8 +149,11 @@ inline std::string compile_to_ir(const Context& context, const CompileOptions& o
 inline std::string explain(const Context& context, const CompileOptions& options, const std::string& entry,
                            const std::vector<SampleArgument>& arguments, double ideal_alpha) {
   const std::vector<kc_sample_argument> samples = c_arguments(arguments);
-  const kc_explain_request request{sizeof request, null_if_empty(entry), samples.data(), samples.size(),
-                                   ideal_alpha};
+  std::vector<const void*> values;
+  values.reserve(arguments.size());
+  for (const SampleArgument& each : arguments) values.push_back(each.values);
+  const kc_explain_request request{sizeof request, null_if_empty(entry), samples.data(),
+                                   samples.size(), ideal_alpha,          values.data()};
   return options.with_c_options([&](const kc_compile_options* c_options) {
     return make_string(kc_explain, context.get(), c_options, &request);
   });
