@@ -17,6 +17,11 @@ plan::Op question_about(mlir::Operation* op) {
   std::erase_if(asked.attributes, [](const auto& named) {
     return named.first == "bits" && std::holds_alternative<std::string>(named.second);
   });
+  // Whatever meets the standard contract meets the normwise one, which older plugins don't know.
+  if (const auto contract = asked.attributes.find("accuracy");
+      contract != asked.attributes.end() && contract->second == plan::Attribute("normwise")) {
+    contract->second = "standard";
+  }
   for (const mlir::Type type : op->getOperandTypes()) asked.inputs.push_back(ir::plan_type_of(type).value());
   for (const mlir::Type type : op->getResultTypes()) {
     const std::optional<plan::Type> known = ir::plan_type_of(type);

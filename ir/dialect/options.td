@@ -7,7 +7,7 @@ include "ir/dialect/attributes.td"
 def KC_Accuracy : KC_Enum<"Accuracy", [
   KC_Case<"standard", "Within the error bound of a plain FP64 loop">,
   KC_Case<"exact", "The true sum, rounded once">,
-  KC_Case<"normwise", "Within a bound by the 2-norms of the row and the column. Only products differ from standard", 1>]>;
+  KC_Case<"normwise", "Within a bound by the 2-norms of the row and the column. Only products differ from standard">]>;
 
 def KC_Fp64 : KC_Enum<"Fp64", [
   KC_Case<"auto", "The method that the cost model predicts to be fastest">,

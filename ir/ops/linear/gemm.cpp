@@ -132,8 +132,7 @@ void GemmOp::sizes(SizeRules& rules) { product_sizes(rules, *this); }
 plan::Attributes GemmOp::describe() {
   plan::Attributes attributes = declared_attributes(*this);
   attributes["beta"] = effective_beta();
-  // Whatever meets the standard contract meets the normwise one, so plugins of any age are asked about that.
-  attributes["accuracy"] = getAccuracy() == Accuracy::kNormwise ? "standard" : contract().str();
+  attributes["accuracy"] = contract().str();
   attributes["bits"] = getBits().value_or(0);
   return attributes;
 }
