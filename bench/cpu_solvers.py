@@ -1,9 +1,10 @@
-"""A stencil, SpMV and an exact sum on the CPU plugin, on data far larger than the cache.
+"""A stencil, plain and exact SpMV and an exact sum on the CPU plugin, on data far larger than the cache.
 
 It needs SciPy, and PyTorch for a threaded copy.
 """
 
 import argparse
+import dataclasses
 import importlib
 import math
 import tempfile
@@ -36,6 +37,17 @@ def spmv(settings: argparse.Namespace, folder: Path) -> peers.Times:
     return times
 
 
+def exact_spmv(settings: argparse.Namespace, folder: Path) -> peers.Times:
+    """The peer is our own plain SpMV, on as many threads."""
+    a = solver_problems.laplacian(180)
+    x = np.random.default_rng(0).standard_normal(a.shape[1])
+    plain = peers.Program(settings, folder, solver_problems.SPMV, [solver_problems.saved(a, folder), x])
+    exact = dataclasses.replace(plain, flags=["--backend=cpu", "--accuracy=exact"])
+    theirs, ours = zip(*((plain.seconds(), exact.seconds()) for _ in range(settings.rounds)), strict=True)
+    peers.require_agreement(exact.results()[0], a @ x, 1e-14)
+    return peers.Times(min(ours), min(theirs))
+
+
 def exact_sum(settings: argparse.Namespace, folder: Path) -> peers.Times:
     x = np.random.default_rng(0).standard_normal(1 << 26)
     program = peers.Program(settings, folder, solver_problems.SUM, [x], ["--backend=cpu", "--accuracy=exact"])
@@ -45,7 +57,7 @@ def exact_sum(settings: argparse.Namespace, folder: Path) -> peers.Times:
 
 
 def main() -> None:
-    cases = {case.__name__: case for case in (stencil, spmv, exact_sum)}
+    cases = {case.__name__: case for case in (stencil, spmv, exact_spmv, exact_sum)}
     parser = peers.options(__doc__)
     parser.add_argument("--case", choices=cases, nargs="+", default=list(cases), help="which to run")
     settings = parser.parse_args()

@@ -16,6 +16,9 @@ using ReductionState = std::array<double, kReductionStateParts>;
 // The most terms that `peel` takes.
 inline constexpr int64_t kPeeledTerms = 2048;
 
+// How many dot products `round_short_dots` takes at once.
+inline constexpr int kShortDots = 8;
+
 struct Peeled {
   double sums[2];
   enum { kAll, kSome, kNone } taken;
@@ -40,6 +43,9 @@ struct SolverKernels {
   Peeled (*peel)(const double* terms, int64_t count, double* rest, const double* next);
   // Each product as the exact sum of two doubles. False if that can't hold one of them.
   bool (*split_products)(const double* a, const double* b, int64_t count, double* high, double* low);
+  // Term t of dot product d is a[t · kShortDots + d] times the same of b. Gives a bit for each sum that may not be
+  // correctly rounded.
+  uint32_t (*round_short_dots)(const double* a, const double* b, int64_t terms, double* sums);
 
   template <class Real>
   const RealKernels<Real>& of() const {

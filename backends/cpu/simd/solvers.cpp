@@ -1,5 +1,6 @@
 // One path's table of the loops of reductions and exact sums.
 #include "backends/cpu/ops/core/simd/folds.hpp"
+#include "backends/cpu/ops/core/simd/short_dots.hpp"
 
 namespace kernelc::cpu::KC_PATH {
 
@@ -8,6 +9,7 @@ extern constexpr SolverKernels kSolverKernels{
     .f32 = {fold<float>, fold_down<float>},
     .peel = peel,
     .split_products = split_products,
+    .round_short_dots = round_short_dots,
 };
 
 }  // namespace kernelc::cpu::KC_PATH

@@ -55,6 +55,21 @@ def test_exact_products(kc, rng):
     assert "can't give accuracy" in kc.refusal(spmv(), a, x, flags=["--accuracy=exact", "--fp64=native"])
 
 
+def test_exact_sums_at_and_beside_a_tie(kc, rng):
+    """The last terms are far too small for a sum in two doubles to hold, and yet decide how it rounds."""
+    rows = []
+    for scale in (1.0, 2.0**-880, 2.0**-1000, 2.0**1023):
+        for odd in (0, 2.0**-52):
+            for nudge in ([], [2.0**-140], [-(2.0**-140)], [2.0**-70, -(2.0**-140), -(2.0**-70)], [-1.0, -odd]):
+                for sign in (1, -1):
+                    rows.append(rng.permutation([1 + odd, 2.0**-53, *nudge]) * scale * sign)
+    a = matrix(rng, np.hstack(rows), [len(row) for row in rows])
+    for factor in (1, 3, 2.0**-60):
+        x = np.full(COLUMNS, factor, float)
+        got = kc.run(spmv(), a, x, flags=["--accuracy=exact"])
+        np.testing.assert_array_equal(got, [nearest(true_dot(*terms)) for terms in rows_of(a, x)])
+
+
 @pytest.mark.parametrize("flag", ["--accuracy=exact", "--fp64=int8"])
 @pytest.mark.parametrize("features", [(3,), (2, 2)])
 def test_several_vectors(kc, rng, flag, features):

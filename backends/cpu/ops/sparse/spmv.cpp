@@ -5,9 +5,9 @@
 
 #include "backends/common/ops/sparse/spmv.hpp"
 #include "backends/cpu/core/emulated_sum.hpp"
-#include "backends/cpu/core/long_sum.hpp"
 #include "backends/cpu/core/step.hpp"
 #include "backends/cpu/fusion/interpreter.hpp"
+#include "backends/cpu/ops/sparse/exact_rows.hpp"
 #include "backends/cpu/ops/sparse/format.hpp"
 #include "numerics/narrow/narrow_float.hpp"
 
@@ -20,6 +20,8 @@ constexpr int64_t kTaskRuns = 32;
 
 // One vector of a launch.
 struct VectorProduct {
+  bool is_contiguous() const { return side.header->in_host_order && value_stride == 1 && x_stride == 1; }
+
   SparseSide side;
   const void* values;
   int64_t value_stride;
@@ -67,7 +69,7 @@ using SumVectorRows = void (*)(const VectorProduct& product, const int32_t* boun
 
 template <class Value, class Element>
 void sum_rows(const VectorProduct& product, const int32_t* bounds, int64_t rows, double* sums) {
-  if (!product.side.header->in_host_order || product.value_stride != 1 || product.x_stride != 1) {
+  if (!product.is_contiguous()) {
     for (int64_t row = 0; row < rows; ++row)
       sums[row] = native_sum(bounds[row + 1] - bounds[row], terms_of<Value, Element>(product, bounds[row]));
     return;
@@ -184,22 +186,23 @@ class Spmv : public OperationOf<SpmvOp> {
     });
   }
 
-  static void add_exactly(const VectorProduct& product, int32_t first, int32_t end, LongSum& total) {
-    const auto term = terms_of<double, double>(product, first);
-    for (int64_t i = 0; i < end - first; ++i) total.add_product(term(i).first, term(i).second);
+  void sum_exactly(const VectorProduct& product, const int32_t* bounds, int64_t rows, double* sums) const {
+    if (!product.is_contiguous())
+      return sum_rows_exactly(kernels_, terms_of<double, double>(product, 0), bounds, rows, sums);
+    const auto* values = static_cast<const double*>(product.values);
+    const auto* x = static_cast<const double*>(product.x);
+    const int32_t* columns = product.side.neighbours;
+    sum_rows_exactly(kernels_, [=](int64_t i) { return std::pair(values[i], x[columns[i]]); }, bounds, rows, sums);
   }
 
   void sum(const Launch& launch, const VectorProduct& product, const int32_t* bounds, int64_t rows,
            double* sums) const {
     if (op_.method == backends::Method::kNative) return native_(product, bounds, rows, sums);
     int64_t rejected = 0;
-    LongSum total;
-    for (int64_t row = 0; row < rows; ++row) {
-      if (op_.is_exact) {
-        total.clear();
-        add_exactly(product, bounds[row], bounds[row + 1], total);
-        sums[row] = total.rounded();
-      } else {
+    if (op_.is_exact) {
+      sum_exactly(product, bounds, rows, sums);
+    } else {
+      for (int64_t row = 0; row < rows; ++row) {
         sums[row] =
             emulated_sum(bounds[row + 1] - bounds[row], terms_of<double, double>(product, bounds[row]), rejected);
       }
@@ -210,7 +213,7 @@ class Spmv : public OperationOf<SpmvOp> {
   void sum_piece(const Launch& launch, const VectorProduct& product, const Run& run, void* pieces) const {
     const int32_t bounds[] = {run.first, run.first + run.entries};
     if (!op_.is_exact) return sum(launch, product, bounds, 1, static_cast<double*>(pieces) + run.piece);
-    add_exactly(product, bounds[0], bounds[1], *new (static_cast<LongSum*>(pieces) + run.piece) LongSum);
+    add_entries(kernels_, terms_of<double, double>(product, 0), bounds[0], bounds[1], *new (static_cast<LongSum*>(pieces) + run.piece) LongSum);
   }
 
   double merged(const Hub& hub, void* pieces) const {
@@ -223,6 +226,7 @@ class Spmv : public OperationOf<SpmvOp> {
     return sums->rounded();
   }
 
+  const SolverKernels& kernels_ = solver_kernels(machine_);
   const SumVectorRows native_ = native_loop(op_);
   const Interpreter epilogue_{machine_, op_.epilogue};
 };
