@@ -127,9 +127,9 @@ kc_error* kc_instance_measure(kc_instance* instance, const kc_call* call, const 
                               kc_bytes** json) {
   return guarded_call(__func__, {instance, call, json}, [&] {
     constexpr int kUsualRepeat = 10;
-    const kc_measure_options asked = read_sized(options, "kc_measure_options");
-    const auto measured = measure(*instance->object, read_sized(call, "kc_call"),
-                                  asked.repeat > 0 ? asked.repeat : kUsualRepeat, asked.tune != 0);
+    kc_measure_options asked = read_sized(options, "kc_measure_options");
+    if (asked.repeat <= 0) asked.repeat = kUsualRepeat;
+    const auto measured = measure(*instance->object, read_sized(call, "kc_call"), asked);
     *json = new kc_bytes{describe(instance->object->function(), measured)};
   });
 }

@@ -163,11 +163,13 @@ Json measurement_json(const plan::Plan& plan, const Measurement& measured) {
 
 }  // namespace
 
-std::string describe(const Function& function, const std::vector<Measurement>& measured) {
+std::string describe(const Function& function, const Measurements& measured) {
   const DeviceInfo& device = function.device().info();
   const auto step = [&](const Measurement& each) { return measurement_json(function.plan(), each); };
-  return plan::dump_json(
-      {{"device", device.name}, {"simulated", device.is_simulated()}, {"steps", list_of(measured, step)}});
+  return plan::dump_json({{"device", device.name},
+                          {"simulated", device.is_simulated()},
+                          {"seconds", measured.seconds},
+                          {"steps", list_of(measured.steps, step)}});
 }
 
 std::string describe(const Context& context) {

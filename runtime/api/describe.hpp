@@ -13,6 +13,6 @@ std::string describe(const Program& program);
 std::string describe(const Schedule& schedule);
 std::string describe(const plan::Function& function);
 std::string describe(const Function& function, const Report& report);
-std::string describe(const Function& function, const std::vector<Measurement>& measured);
+std::string describe(const Function& function, const Measurements& measured);
 
 }  // namespace kernelc::runtime

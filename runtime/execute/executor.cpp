@@ -28,13 +28,13 @@ void Executor::start(const ControlFlow& flow, void* stream) {
   }
 }
 
-void Executor::execute(Schedule& schedule, Call& call, Report& report) {
+void Executor::execute(Schedule& schedule, Call& call, Report& report, bool may_replay) {
+  replays_ = may_replay && records_ && !captured_;
   run(schedule.flow, {schedule.launches, seen_, call, report, nullptr});
 }
 
 void Executor::run(const ControlFlow& flow, const Sink& sink) {
-  if (!records_ || captured_ || sink.recording != nullptr || !is_worth_recording(flow))
-    return run_parts(flow, sink);
+  if (!replays_ || sink.recording != nullptr || !is_worth_recording(flow)) return run_parts(flow, sink);
   const auto [entry, is_new] = sink.seen.try_emplace(&flow);
   if (is_new) return run_parts(flow, sink);
   Recorded& recorded = entry->second;

@@ -35,7 +35,7 @@ class Executor {
   void forget() { seen_.clear(); }
   // Refuses a stream on which the flow can't run. It comes before anything is queued.
   void start(const ControlFlow& flow, void* stream);
-  void execute(Schedule& schedule, Call& call, Report& report);
+  void execute(Schedule& schedule, Call& call, Report& report, bool may_replay);
 
  private:
   struct Recorded {
@@ -60,6 +60,7 @@ class Executor {
   bool records_;
   void* stream_ = nullptr;
   bool captured_ = false;
+  bool replays_ = false;  // in the current call
   Seen seen_;
 };
 

@@ -253,8 +253,9 @@ void Instance::compile_for_schedule() {
   is_compiled_ = true;
 }
 
-void Instance::launch(const kc_call& call) {
+void Instance::launch_in_parts(const kc_call& call, const AroundLaunch& around) {
   const TraceRange range(function_->body().name);
+  around_ = around;
   finished_stream_.reset();
   admit(call);
   if (executor_.records()) forget_recordings_of_other_data();
@@ -269,7 +270,7 @@ void Instance::launch(const kc_call& call) {
     counters_.zero_all(call.stream);
   }
   derive(call.stream);
-  executor_.execute(schedule_, *this, report_);
+  executor_.execute(schedule_, *this, report_, /*may_replay=*/!around);
   progress_.store(1, std::memory_order_relaxed);
   finished_stream_ = call.stream;
 }
@@ -311,10 +312,11 @@ void Instance::forget_recordings_of_other_data() {
 }
 
 Report::Step Instance::launch(ScheduledLaunch& scheduled, kc_plugin_recording* recording) {
-  return run(scheduled, workspace_, counters_, call_.stream, recording);
+  if (!around_) return run(scheduled, workspace_, counters_, call_.stream, recording);
+  Report::Step step{};
+  around_(scheduled, [&](ScheduledLaunch& made) { step = run(made, workspace_, counters_, call_.stream); });
+  return step;
 }
-
-void Instance::launch_part(ScheduledLaunch& scheduled) { run(scheduled, workspace_, counters_, call_.stream); }
 
 void Instance::advance(double launches) {
   launches_done_.store(launches_done_ + launches, std::memory_order_relaxed);

@@ -29,17 +29,18 @@ class Instance final : Executor::Call {
   size_t workspace_size(HostValues arguments);
   void prepare(HostValues arguments, void* stream);
   void compile(const kc_call& call);
-  void launch(const kc_call& call);
+  void launch(const kc_call& call) { launch_in_parts(call, nullptr); }
   // These two wait for the last call.
   const Report& report();
   void require_no_fault();
   const States& states() const { return states_; }
   double progress() const { return progress_.load(std::memory_order_relaxed); }
 
-  // For timing the parts of the last call.
-  const std::vector<ScheduledLaunch>& launches() const { return schedule_.launches; }
+  // For timing the parts of a call. Nothing is replayed, and each launch that comes up is given to `around`, with a
+  // function that makes it.
+  using AroundLaunch = std::function<void(ScheduledLaunch&, const std::function<void(ScheduledLaunch&)>& make)>;
+  void launch_in_parts(const kc_call& call, const AroundLaunch& around);
   Variants& variants() { return variants_; }
-  void launch_part(ScheduledLaunch& scheduled);
   void forget_call();
 
  private:
@@ -106,6 +107,7 @@ class Instance final : Executor::Call {
   std::vector<const kc_operand*> operand_pointers_;
   std::byte* workspace_ = nullptr;
   kc_call call_{};
+  AroundLaunch around_;
   bool is_admitted_ = false;  // whether its values are still as `admit` left them
 
   // The last schedule, and what it was made for.

@@ -18,7 +18,12 @@ struct Measurement {
   std::vector<double> seconds;
 };
 
+struct Measurements {
+  std::vector<Measurement> steps;  // in the order in which they first ran
+  double seconds = 0;              // the median of whole calls
+};
+
 // As kc_instance_measure.
-std::vector<Measurement> measure(Instance& instance, const kc_call& call, int repeat, bool tune);
+Measurements measure(Instance& instance, const kc_call& call, const kc_measure_options& options);
 
 }  // namespace kernelc::runtime

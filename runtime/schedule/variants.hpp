@@ -38,10 +38,10 @@ class Variants {
   // Throws if the cache can't keep it.
   void store_winner(const ScheduledLaunch& launch, const Variant& winner);
 
- private:
   using Shapes = std::vector<int64_t>;  // the op, then every operand's sizes
-
   static Shapes shapes_of(const ScheduledLaunch& launch);
+
+ private:
   std::string cache_key(const ScheduledLaunch& launch) const;
   VariantChoice choose(const ScheduledLaunch& launch) const;
 

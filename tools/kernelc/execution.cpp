@@ -104,11 +104,34 @@ void Execution::place_results(const std::vector<Argument>& arguments) {
   }
 }
 
+void Execution::start_over() {
+  if (!std::exchange(called_, true)) return;
+  for (const auto& [argument, original] : overwritten_) fill(argument, original);
+  write_states(first_states_);
+}
+
+std::string Execution::measure(int32_t repeat, bool tune) {
+  // No exception may cross the C API.
+  struct Restart {
+    Execution& execution;
+    std::exception_ptr failure;
+  } restart{*this};
+  const auto before_call = [](void* user) {
+    auto& [execution, failure] = *static_cast<Restart*>(user);
+    try {
+      execution.start_over();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+  };
+  std::string measured = instance_.measure(
+      arguments_, results_, {sizeof(kc_measure_options), repeat, tune ? 1 : 0, before_call, &restart});
+  if (restart.failure) std::rethrow_exception(restart.failure);
+  return measured;
+}
+
 double Execution::call() {
-  if (std::exchange(called_, true)) {
-    for (const auto& [argument, original] : overwritten_) fill(argument, original);
-    write_states(first_states_);
-  }
+  start_over();
   const Stopwatch stopwatch;
   instance_.launch(arguments_, results_);
   device_.synchronize();

@@ -27,7 +27,7 @@ class Execution {
   // What it took to build the formats of the sparse arguments, if there are any.
   std::optional<double> format_seconds() const { return format_seconds_; }
   std::string report() { return instance_.report(); }
-  std::string measure(int32_t repeat, bool tune) { return instance_.measure(arguments_, results_, repeat, tune); }
+  std::string measure(int32_t repeat, bool tune);
   double progress() const { return instance_.progress(); }
 
  private:
@@ -52,6 +52,7 @@ class Execution {
   kc_value value_of(const kc_parameter& parameter, Slot& slot) const;
   formats::Bytes allocate(const kc_parameter& parameter, const formats::Shape& shape) const;
   void fill(size_t argument, const formats::Bytes& content) const;
+  void start_over();
   void write_states(const std::vector<formats::NamedDense>& states);
   const kc_pattern* place(const kc_parameter& parameter, const formats::Pattern& pattern);
   void place_results(const std::vector<Argument>& arguments);

@@ -294,12 +294,16 @@ typedef struct kc_measure_options {
   size_t size;
   int32_t repeat; /* 0: ten times */
   int32_t tune;   /* if not 0, time every variant of each step, and keep the fastest in the cache */
+  /* If not NULL, it runs before each call, when the device is idle, and may put back what the last overwrote. */
+  void (*before_call)(void* user);
+  void* before_call_user;
 } kc_measure_options;
 
-/* Makes the call many times, waiting after each step, so a result that is written in place is updated many times.
- * Gives JSON: {"device", "simulated", "steps": [{"op", "location", "shape", "count", "seconds"}]}, where "seconds"
- * is the median for all "count" launches of that step and shape. A step with variants adds "variant", "chosen_by"
- * and "variants": [{"name", "reason", "seconds" (or null)}]. */
+/* Makes the call many times, so a result that is written in place is updated many times.
+ * Gives JSON: {"device", "simulated", "seconds", "steps": [{"op", "location", "shape", "count", "seconds"}]}. The
+ * first "seconds" is the median of whole calls. A step's is from calls that wait after each launch: the median for
+ * all "count" launches of that step and shape, over every iteration of the loops around it. A step with variants
+ * adds "variant", "chosen_by" and "variants": [{"name", "reason", "seconds" (or null)}]. */
 KC_API kc_error* kc_instance_measure(kc_instance* instance, const kc_call* call,
                                      const kc_measure_options* options /* or NULL */, kc_bytes** json);
 

@@ -193,8 +193,10 @@ class Instance : public Handle<kc_instance> {
   }
   void launch(const kc_call& call) { throw_if(kc_instance_launch(get(), &call)); }
   std::string measure(Values arguments, Values results, int32_t repeat = 0, bool tune = false) {
+    return measure(arguments, results, {sizeof(kc_measure_options), repeat, tune ? 1 : 0, nullptr, nullptr});
+  }
+  std::string measure(Values arguments, Values results, const kc_measure_options& options) {
     const kc_call call{sizeof call, arguments.data(), arguments.size(), results.data(), results.size()};
-    const kc_measure_options options{sizeof options, repeat, tune ? 1 : 0};
     return make_string(kc_instance_measure, get(), &call, &options);
   }
   void check_status() { throw_if(kc_instance_status(get())); }

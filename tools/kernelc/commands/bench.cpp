@@ -41,6 +41,9 @@ void print_table(const Json& measured) {
   }
   fmt::print("{:>12}  in all, on {}{}\n", time_text(total, simulated), text_of(measured, "device"),
              simulated ? ", which can't tell time" : "");
+  if (!simulated)
+    fmt::print("{:>12}  for a whole call, with no wait between its steps\n",
+               time_text(measured.at("seconds"), false));
 }
 
 }  // namespace
