@@ -113,17 +113,25 @@ class Explainer {
     if (!step.scaling.empty()) told["scaling"] = step.scaling;
     const ir::LaunchView launch = view_of(op, step, shapes_, target_);
     const bool is_f64 = !step.fp64.empty() || !helpers.empty();
-    if (is_f64 && traits.fp64_work != nullptr)
-      return compare_methods(traits.fp64_work(with_constant_sizes(launch), helpers), told);
     const ir::LaunchCost cost = model.cost(launch);
-    const double compute = value_of(cost.compute_seconds);
+    if (is_f64 && traits.fp64_work != nullptr)
+      return compare_methods(with_epilogue(traits.fp64_work(with_constant_sizes(launch), helpers), cost), told);
+    const ir::Arithmetic& arithmetic = cost.arithmetic;
     const double memory = value_of(cost.bytes) / spec("bandwidth");
     const double launches = cost.kernels * spec("launch");
-    told.update({{"bytes", value_of(cost.bytes)},
-                 {"limit", launches > std::max(compute, memory) ? "launch"
-                           : compute > memory                   ? "arithmetic"
-                                                                : "memory"},
-                 {"seconds", launches + std::max(compute, memory)}});
+    const std::array<std::pair<double, const char*>, 5> parts{
+        {{memory, "memory"},
+         {value_of(cost.compute_seconds), "arithmetic"},
+         {value_of(arithmetic.issue_seconds()), "instructions"},
+         {value_of(arithmetic.fp64_seconds()), "fp64 units"},
+         {launches, "launch"}}};
+    const double compute = value_of(cost.compute_seconds) + value_of(arithmetic.seconds());
+    told.update(
+        {{"bytes", value_of(cost.bytes)},
+         {"instructions", value_of(arithmetic.instructions)},
+         {"fp64_instructions", value_of(arithmetic.fp64)},
+         {"limit", std::ranges::max_element(parts, {}, [](const auto& part) { return part.first; })->second},
+         {"seconds", launches + std::max(compute, memory)}});
   }
 
   // ---- f64 ops ----
@@ -133,6 +141,16 @@ class Explainer {
       for (Expression& size : input.shape) size = ir::whole(integer_of(size));
     }
     return launch;
+  }
+
+  // Fused work is the same by every method.
+  static ir::Fp64Work with_epilogue(ir::Fp64Work work, const ir::LaunchCost& cost) {
+    work.kernels = [own = std::move(work.kernels), epilogue = cost.arithmetic](const ir::Method& method) {
+      KernelCosts kernels = own(method);
+      kernels.back().epilogue = epilogue;
+      return kernels;
+    };
+    return work;
   }
 
   double total(const KernelCosts& kernels, Expression KernelCost::* amount) const {
@@ -150,6 +168,9 @@ class Explainer {
       } else {
         seconds[method.unit.rate + " units"] += value_of(kernel.unit_seconds(method));
         seconds["instructions"] += value_of(kernel.instructions()) / spec("scalar");
+        const double fp64 = value_of(kernel.epilogue.fp64_seconds());
+        const double fused = value_of(kernel.epilogue.seconds());
+        seconds[fp64 == fused ? "fp64 units" : "instructions"] += fused;
       }
     }
     return std::ranges::max_element(seconds, {}, [](const auto& entry) { return entry.second; })->first;

@@ -48,7 +48,8 @@ class Estimator {
   }
   void add(const plan::Launch& step, ir::TermSum& sum) {
     const plan::Op& op = ops_[step.op];
-    auto [compute, bytes, kernels] = ir::PlanOp::of(op).cost(view_of(op, step, shapes_, target_));
+    auto [compute, bytes, kernels, arithmetic] = ir::PlanOp::of(op).cost(view_of(op, step, shapes_, target_));
+    compute = ir::plus(std::move(compute), arithmetic.seconds());
     Expression memory = std::move(bytes) / spec("bandwidth");
     sum.add(compute == constant(0) ? std::move(memory) : max(std::move(compute), std::move(memory)));
     for (int kernel = 0; kernel < kernels; ++kernel) sum.add(spec("launch"));
@@ -88,6 +89,7 @@ ir::LaunchView view_of(const plan::Op& op, const plan::Launch& step, const PlanS
   ir::LaunchView view{op, step, target};
   for (const ValueId input : step.inputs) view.inputs.push_back({shapes[input].shape, shapes[input].stored});
   for (const ValueId output : step.outputs) view.outputs.push_back({shapes[output].shape, shapes[output].stored});
+  view.parameter = [&](size_t index) { return shapes.over_arguments(step.parameters.at(index)); };
   return view;
 }
 

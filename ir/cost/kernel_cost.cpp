@@ -17,7 +17,7 @@ Expression KernelCost::unit_seconds(const Method& method) const {
 Expression KernelCost::instructions() const { return plus(plus(splitting, rebuilding), others); }
 
 Expression KernelCost::compute_seconds(const Method& method) const {
-  return plus(unit_seconds(method), over(instructions(), spec("scalar")));
+  return plus(plus(unit_seconds(method), over(instructions(), spec("scalar"))), epilogue.seconds());
 }
 
 Expression KernelCost::memory_seconds() const { return over(bytes, spec("bandwidth")); }

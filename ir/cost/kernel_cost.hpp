@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/cost/arithmetic.hpp"
 #include "ir/cost/methods.hpp"
 
 namespace kernelc::ir {
@@ -24,6 +25,7 @@ struct KernelCost {
   plan::Expression rebuilding;
   plan::Expression others;
   plan::Expression bytes;
+  Arithmetic epilogue;
 
   plan::Expression unit_seconds(const Method& method) const;
   plan::Expression instructions() const;

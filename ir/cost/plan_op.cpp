@@ -5,6 +5,7 @@
 
 #include <kernelc/elements.hpp>
 #include "ir/cost/amounts.hpp"
+#include "ir/fusion/fused_expr.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -27,6 +28,16 @@ std::string LaunchView::text(const std::string& name) const {
   return op.attributes.contains(name) ? std::get<std::string>(op.attributes.at(name)) : "";
 }
 
+Instructions LaunchView::fused(const std::string& name) const {
+  const std::optional<FusedExpr> expr = FusedExpr::parse(text(name));
+  return expr ? instructions_of(*expr) : Instructions{};
+}
+
+bool LaunchView::yields_f64(const std::string& name) const {
+  const std::optional<FusedExpr> expr = FusedExpr::parse(text(name));
+  return expr && expr->yielded && expr->type(*expr->yielded) == KC_ELEMENT_F64;
+}
+
 Expression LaunchView::bytes(int passes) const {
   TermSum all;
   const auto add = [&](std::span<const plan::Type> types, std::span<const Operand> operands, int count) {
@@ -37,6 +48,18 @@ Expression LaunchView::bytes(int passes) const {
   };
   add(op.inputs, inputs, passes);
   add(op.outputs, outputs, 1);
+  return all.total();
+}
+
+Expression LaunchView::bytes_within(const Shape& range) const {
+  const Expression places = per_element(1, range);
+  TermSum all;
+  for (const auto& [types, operands] : {std::tie(op.inputs, inputs), std::tie(op.outputs, outputs)}) {
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const Expression held = per_element(1, operands[i].stored);
+      all.add(times(element_bytes(types[i].element), held == places ? held : min(held, places)));
+    }
+  }
   return all.total();
 }
 
@@ -54,6 +77,15 @@ double LaunchView::elements(size_t index, size_t first_axis) const {
 }
 
 LaunchCost memory_bound(const LaunchView& launch) { return {.bytes = launch.bytes()}; }
+
+LaunchCost memory_and_epilogue(const LaunchView& launch) {
+  return memory_bound(launch).with(launch.fused("epilogue"), launch.outputs.at(0).shape);
+}
+
+LaunchCost LaunchCost::with(const Instructions& each, const Shape& shape) && {
+  arithmetic.add(each, per_element(1, shape));
+  return std::move(*this);
+}
 
 PlanOp::PlanOp(std::string_view name, LaunchCost (&price)(const LaunchView&), const PlanOpTraits& traits) noexcept
     : name_(name), price_(price), traits_(traits), earlier_(std::exchange(last_registered(), this)) {}

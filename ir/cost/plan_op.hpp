@@ -1,7 +1,7 @@
 // What the compiler knows of an op that plugins run: its cost, and the layout that it wants. A lowering launches
 // nothing but a PlanOp, and none can be made without a cost. For an op that only moves data, this is all it takes:
 //
-//     const PlanOp kGather("gather", memory_bound);
+//     const PlanOp kCopy("copy", memory_bound);
 //
 // Costs belong to launches and not to the IR's ops, so that fusion, removed copies and prepared weights count as
 // they really are. docs/internals/cost-model.md gives the formulas.
@@ -31,6 +31,7 @@ struct LaunchView {
   const plan::Target& target;
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
+  std::function<plan::Expression(size_t)> parameter;
 
   const Shape& input(size_t index) const { return inputs.at(index).shape; }
   // An attribute, or 0 if the op lacks it.
@@ -38,8 +39,14 @@ struct LaunchView {
   // An attribute, or "" if the op lacks it.
   std::string text(const std::string& name) const;
 
+  // What the fused expression in this attribute takes for one place. Nothing, if the op lacks it.
+  Instructions fused(const std::string& name) const;
+  bool yields_f64(const std::string& name) const;
+
   // The memory traffic of reading each input so many times, and writing each output once.
   plan::Expression bytes(int passes = 1) const;
+  // The same, for a launch that touches each tensor at no more places than a range has.
+  plan::Expression bytes_within(const Shape& range) const;
   // The time of so many multiply-adds on the unit that the first input's type and the recipe select. It is 0 if the
   // target lists no such unit, since that work is then the same in every version that is compared.
   plan::Expression multiply_add_seconds(const plan::Expression& count) const;
@@ -54,10 +61,16 @@ struct LaunchCost {
   plan::Expression compute_seconds;
   plan::Expression bytes;
   int kernels = 1;
+  Arithmetic arithmetic;  // its time adds to compute_seconds
+
+  // Adds so many instructions for each element of a shape.
+  LaunchCost with(const Instructions& each, const Shape& shape) &&;
 };
 
 // One kernel that reads each input and writes each output once, and whose arithmetic hides behind that.
 LaunchCost memory_bound(const LaunchView& launch);
+// The same, with its attribute `epilogue` for each element of its first output.
+LaunchCost memory_and_epilogue(const LaunchView& launch);
 
 // The optional parts of a PlanOp.
 struct PlanOpTraits {

@@ -15,7 +15,14 @@
 
 namespace kernelc::ir {
 
-const PlanOp kElementwise("elementwise", memory_bound);
+const PlanOp kElementwise("elementwise", [](const LaunchView& launch) {
+  constexpr double kInstructionsForEachByte = 0.7;
+  const bool stores_at_indices = launch.text("formula").find("store_at") != std::string::npos;
+  const Shape& range = stores_at_indices ? launch.input(0) : launch.outputs.at(0).shape;
+  LaunchCost cost{.bytes = launch.bytes_within(range)};
+  cost.arithmetic.add({kInstructionsForEachByte}, cost.bytes);
+  return std::move(cost).with(launch.fused("formula"), range);
+});
 
 namespace {
 

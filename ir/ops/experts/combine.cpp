@@ -6,7 +6,10 @@
 namespace kernelc::ir {
 namespace {
 
-const PlanOp kCombine("combine", memory_bound);
+const PlanOp kCombine("combine", [](const LaunchView& launch) {
+  constexpr Instructions kForEachTerm{4};
+  return memory_and_epilogue(launch).with(kForEachTerm, launch.input(0));
+});
 
 Shape combined_shape(SizeRules& rules, mlir::Value rows, mlir::Value slots) {
   return {rules.of(slots)[0], rules.of(rows)[1]};

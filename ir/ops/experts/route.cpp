@@ -8,7 +8,10 @@ namespace {
 
 static_assert(numerics::kMostPicks == 256 && numerics::kMostRouterGroups == 256, "route.td states these limits");
 
-const PlanOp kRoute("route", memory_bound);
+const PlanOp kRoute("route", [](const LaunchView& launch) {
+  const Instructions for_each_logit{50 + 40 * static_cast<double>(launch.integer("top_k"))};
+  return memory_bound(launch).with(for_each_logit, launch.input(0));
+});
 
 }  // namespace
 

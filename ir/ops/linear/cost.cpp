@@ -58,7 +58,7 @@ Fp64Work thin_work(const LaunchView& launch, std::span<const plan::Op* const> /*
 
 // A plugin that takes kc.gemm need not have thin products, so it offers them as a unit of their own.
 const BandwidthBoundModel kThinProductModel{thin_kernel, "thin.fp64", /*runs_on_int64=*/false};
-const PlanOp kThinProduct("thin_product", memory_bound, {.fp64_work = thin_work});
+const PlanOp kThinProduct("thin_product", memory_and_epilogue, {.fp64_work = thin_work});
 const PlanOp kGemm("gemm", memory_bound, {.fp64_work = gemm_work});
 const PlanOp kMatmul("matmul", [](const LaunchView& launch) { return matmul_cost(launch, 1); },
                      {.aligned_inputs = matmul_aligned_inputs});
@@ -66,7 +66,9 @@ const PlanOp kMatmul("matmul", [](const LaunchView& launch) { return matmul_cost
 LaunchCost matmul_cost(const LaunchView& launch, int64_t products) {
   Shape sizes = launch.input(0);
   sizes.push_back(launch.input(1).at(1));
-  return {launch.multiply_add_seconds(per_element(static_cast<double>(products), sizes)), launch.bytes()};
+  LaunchCost cost = memory_and_epilogue(launch);
+  cost.compute_seconds = launch.multiply_add_seconds(per_element(static_cast<double>(products), sizes));
+  return cost;
 }
 
 std::vector<size_t> matmul_aligned_inputs(const plan::Op& op) {

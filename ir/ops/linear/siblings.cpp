@@ -15,14 +15,17 @@ constexpr size_t kMostSiblings = 3;
 
 LaunchCost siblings_cost(const LaunchView& launch) {
   TermSum seconds;
+  Arithmetic epilogues;
   size_t first = 0;
-  for (const int64_t count : std::get<std::vector<int64_t>>(launch.op.attributes.at("input_counts"))) {
+  for (int sibling = 0;
+       const int64_t count : std::get<std::vector<int64_t>>(launch.op.attributes.at("input_counts"))) {
     Shape sizes = launch.input(first);
     sizes.push_back(launch.input(first + 1).at(1));
     seconds.add(launch.multiply_add_seconds(per_element(1, sizes)));
+    epilogues.add(launch.fused("epilogue_" + std::to_string(sibling++)), per_element(1, {sizes[1], sizes[3]}));
     first += count;
   }
-  return {seconds.total(), launch.bytes()};
+  return {.compute_seconds = seconds.total(), .bytes = launch.bytes(), .arithmetic = epilogues};
 }
 
 const PlanOp kMatmulSiblings("matmul_siblings", siblings_cost);

@@ -9,6 +9,10 @@ namespace {
 using plan::constant;
 using plan::Expression;
 
+constexpr double kColumnBytes = 4;
+
+const Expression& entries_of(const LaunchView& launch) { return launch.input(0).at(2); }
+
 // Under the exact contract there is one kernel, which is compared with native FP64 under this name.
 constexpr const char* kExact = "exact";
 
@@ -38,7 +42,7 @@ Expression slots_for(Multiplier multiplier, const Expression& rows, const Expres
 KernelCost spmv_kernel(const Method& method, const BandwidthBoundSizes& sizes) {
   // An entry has a value and a column. A row has its place in the format, a result, and its share of x if that is
   // read once.
-  constexpr double kEntryBytes = kF64Bytes + 4;
+  constexpr double kEntryBytes = kF64Bytes + kColumnBytes;
   constexpr double kRowBytes = 16 + 2 * kF64Bytes;
   const auto& [rows, terms, vectors] = sizes;
   const Multiplier multiplier = multiplier_of(method);
@@ -62,9 +66,34 @@ Fp64Work spmv_work(const LaunchView& launch, std::span<const plan::Op* const> /*
   return work;
 }
 
+// It is what prices a narrow SpMV. An f64 one takes only its epilogue from here.
+LaunchCost spmv_cost(const LaunchView& launch) {
+  LaunchCost cost = memory_and_epilogue(launch);
+  cost.bytes = plus(std::move(cost.bytes), per_element(kColumnBytes, {entries_of(launch)}));
+  if (launch.step.fp64.empty()) {
+    Shape terms = launch.outputs.at(0).shape;
+    terms.at(0) = entries_of(launch);
+    cost.arithmetic.add({kSpmvCounts.rows[0].multiplying}, per_element(1, terms));
+  }
+  return cost;
+}
+
 }  // namespace
 
+LaunchCost sweep_over_entries(const LaunchView& launch, const Sweep& sweep) {
+  // For each feature that an entry multiplies, and for the exponential and the maximum of its score.
+  constexpr InstructionsByWidth kForEachTerm{10.5, {20, 1.3}};
+  constexpr InstructionsByWidth kForEachScore{40, {90, 25}};
+  const bool is_f64 = launch.op.outputs.at(0).element == KC_ELEMENT_F64;
+  const Shape scores{entries_of(launch), launch.outputs.at(0).shape.at(1)};
+  LaunchCost cost{.bytes = plus(launch.bytes(), per_element(kColumnBytes, {entries_of(launch)}))};
+  for (const size_t input : sweep.multiplied)
+    cost.arithmetic.add(kForEachTerm.in(is_f64), per_element(1, {scores[0], scores[1], launch.input(input).at(2)}));
+  if (sweep.has_softmax) cost.arithmetic.add(kForEachScore.in(is_f64), per_element(1, scores));
+  return std::move(cost).with(launch.fused("scores"), scores);
+}
+
 const BandwidthBoundModel kSpmvModel{spmv_kernel};
-const PlanOp kSpmv("sparse.spmv", memory_bound, {.fp64_work = spmv_work});
+const PlanOp kSpmv("sparse.spmv", spmv_cost, {.fp64_work = spmv_work});
 
 }  // namespace kernelc::ir

@@ -1,11 +1,13 @@
 #include "ir/ops/sparse/checks.hpp"
+#include "ir/ops/sparse/cost.hpp"
 #include "ir/ops/sparse/launch.hpp"
 #include "ir/ops/sparse/sddmm.td.hpp"
 
 namespace kernelc::ir {
 namespace {
 
-const PlanOp kSddmm("sparse.sddmm", memory_bound);
+const PlanOp kSddmm("sparse.sddmm",
+                    [](const LaunchView& launch) { return sweep_over_entries(launch, {.multiplied = {1}}); });
 
 template <class Op>
 void scores_sizes(SizeRules& rules, Op op) {

@@ -1,11 +1,14 @@
 #include "ir/ops/sparse/checks.hpp"
+#include "ir/ops/sparse/cost.hpp"
 #include "ir/ops/sparse/launch.hpp"
 #include "ir/ops/sparse/sparse_softmax.td.hpp"
 
 namespace kernelc::ir {
 namespace {
 
-const PlanOp kSparseSoftmax("sparse.softmax", memory_bound);
+const PlanOp kSparseSoftmax("sparse.softmax", [](const LaunchView& launch) {
+  return sweep_over_entries(launch, {.has_softmax = true});
+});
 
 }  // namespace
 

@@ -8,7 +8,8 @@
 namespace kernelc::ir {
 namespace {
 
-const PlanOp kSpmm("sparse.spmm", memory_bound);
+const PlanOp kSpmm("sparse.spmm",
+                   [](const LaunchView& launch) { return sweep_over_entries(launch, {.multiplied = {2}}); });
 
 Shape sparse_product_shape(SizeRules& rules, mlir::Value matrix, mlir::Value x) {
   SparseSizes sparse(rules, matrix);

@@ -26,6 +26,6 @@ Fp64Work stencil_work(const LaunchView& launch, std::span<const plan::Op* const>
 }  // namespace
 
 const BandwidthBoundModel kStencilModel{stencil_kernel};
-const PlanOp kStencil("stencil", memory_bound, {.fp64_work = stencil_work});
+const PlanOp kStencil("stencil", memory_and_epilogue, {.fp64_work = stencil_work});
 
 }  // namespace kernelc::ir

@@ -213,7 +213,8 @@ class Spmv : public OperationOf<SpmvOp> {
   void sum_piece(const Launch& launch, const VectorProduct& product, const Run& run, void* pieces) const {
     const int32_t bounds[] = {run.first, run.first + run.entries};
     if (!op_.is_exact) return sum(launch, product, bounds, 1, static_cast<double*>(pieces) + run.piece);
-    add_entries(kernels_, terms_of<double, double>(product, 0), bounds[0], bounds[1], *new (static_cast<LongSum*>(pieces) + run.piece) LongSum);
+    add_entries(kernels_, terms_of<double, double>(product, 0), bounds[0], bounds[1],
+                *new (static_cast<LongSum*>(pieces) + run.piece) LongSum);
   }
 
   double merged(const Hub& hub, void* pieces) const {

@@ -14,7 +14,9 @@ namespace {
 using mlir::Operation;
 using mlir::Value;
 
-const PlanOp kGather("gather", memory_bound);
+const PlanOp kGather("gather", [](const LaunchView& launch) {
+  return LaunchCost{.bytes = launch.bytes_within(launch.outputs.at(0).shape)};
+});
 
 constexpr std::string_view kBadIndex = "index {place} is out of range";
 

@@ -21,7 +21,13 @@ LaunchCost cost_of_sort(const LaunchView& launch) {
       plan::combine(plan::Expression::Kind::kLess, whole(kLongestOnChip), kept.at(launch.integer("axis")));
   // A pass reads the items to count them, and reads and writes them to move them.
   const double bytes_of_each = 3.0 * key_bytes * 2 * std::max(key_bytes, 4);
-  return {.bytes = launch.bytes() + plan::as_real(is_long * product(kept)) * plan::constant(bytes_of_each)};
+  const plan::Expression moved = plan::as_real(is_long * product(kept));
+  LaunchCost cost{.bytes = launch.bytes() + moved * plan::constant(bytes_of_each)};
+  // Instructions for each place that is kept.
+  constexpr double kOnChip = 420;
+  constexpr double kEachPass = 230;
+  cost.arithmetic.add({std::max(kEachPass * key_bytes - kOnChip, 0.0)}, moved);
+  return std::move(cost).with({kOnChip}, kept);
 }
 
 const PlanOp kSort("sort", cost_of_sort);

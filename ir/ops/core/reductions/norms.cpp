@@ -16,7 +16,16 @@ using mlir::LogicalResult;
 using mlir::Operation;
 using mlir::Value;
 
-const PlanOp kNormalize("normalize", memory_bound);
+LaunchCost cost_of_norm(const LaunchView& launch) {
+  const std::string kind = launch.text("kind");
+  const InstructionsByWidth own = kind == "softmax" ? InstructionsByWidth{15.5, {49, 20.4}}
+                                  : kind == "layer" ? InstructionsByWidth{17, {28.4, 7.9}}
+                                                    : InstructionsByWidth{10.8, {20.4, 4.4}};
+  return memory_and_epilogue(launch).with(own.in(launch.yields_f64("prologue")) + launch.fused("prologue"),
+                                          launch.outputs.at(0).shape);
+}
+
+const PlanOp kNormalize("normalize", cost_of_norm);
 
 struct WeightUse {
   const char* role;

@@ -20,7 +20,16 @@ namespace {
 using mlir::LogicalResult;
 using mlir::Value;
 
-const PlanOp kReduce("reduce", memory_bound);
+LaunchCost cost_of_reduction(const LaunchView& launch) {
+  const InstructionsByWidth own = launch.text("accuracy") == "exact" ? InstructionsByWidth{93, {93, 0}}
+                                  : launch.text("kind") == "norm2"   ? InstructionsByWidth{26, {28, 1.3}}
+                                                                     : InstructionsByWidth{13, {13, 1.2}};
+  Shape terms(launch.integer("rank"));
+  for (size_t axis = 0; axis < terms.size(); ++axis) terms[axis] = launch.parameter(axis);
+  return memory_and_epilogue(launch).with(own.in(launch.yields_f64("prologue")) + launch.fused("prologue"), terms);
+}
+
+const PlanOp kReduce("reduce", cost_of_reduction);
 
 Shape without_axes(const Shape& shape, llvm::ArrayRef<int64_t> axes) {
   Shape kept;

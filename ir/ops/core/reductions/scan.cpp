@@ -13,7 +13,11 @@
 namespace kernelc::ir {
 namespace {
 
-const PlanOp kScan("scan", memory_bound);
+const PlanOp kScan("scan", [](const LaunchView& launch) {
+  constexpr InstructionsByWidth kOwn{71, {77, 3.75}};
+  return memory_and_epilogue(launch).with(kOwn.in(launch.yields_f64("prologue")) + launch.fused("prologue"),
+                                          launch.outputs.at(0).shape);
+});
 
 bool is_sum_or_product(ScanKind kind) { return kind == ScanKind::kSum || kind == ScanKind::kProd; }
 

@@ -4,13 +4,19 @@
 #include "ir/fusion/fused_expr.hpp"
 #include "ir/ops/sparse/attention/sparse_attention.td.hpp"
 #include "ir/ops/sparse/checks.hpp"
+#include "ir/ops/sparse/cost.hpp"
 #include "ir/ops/sparse/launch.hpp"
 
 namespace kernelc::ir {
 namespace {
 
-const PlanOp kSparseAttention("sparse.attention", memory_bound);
-const PlanOp kSparseAttentionGrad("sparse.attention_grad", memory_bound);
+const PlanOp kSparseAttention("sparse.attention", [](const LaunchView& launch) {
+  return sweep_over_entries(launch, {{1, 3}, launch.integer("softmax") != 0});
+});
+// Both sides score each entry again, and find its weight's gradient. They then sum the gradients of q, k and v.
+const PlanOp kSparseAttentionGrad("sparse.attention_grad", [](const LaunchView& launch) {
+  return sweep_over_entries(launch, {{1, 1, 1, 1, 3, 3, 3}, /*has_softmax=*/true});
+});
 
 // Requires the sizes of q, k and v, and of the tensors that the scores read, which have this role.
 template <class Op>

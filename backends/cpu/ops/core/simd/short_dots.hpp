@@ -1,5 +1,5 @@
-// Correctly rounded dot products of few terms, one in each lane. Each is summed in two doubles, with a bound of what
-// those lose. That settles the rounding of nearly all, and the caller gives the others to a long accumulator.
+// Correctly rounded dot products of few terms, one in each lane. Each is summed in two doubles, with a bound of
+// what those lose. That settles the rounding of nearly all, and the caller gives the others to a long accumulator.
 #pragma once
 
 #include "backends/cpu/core/solver_kernels.hpp"
