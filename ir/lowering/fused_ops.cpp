@@ -39,9 +39,12 @@ class OperandWriter {
   }
 
   // Its stores are the outputs that were added last.
-  std::string text_of(const FusedExpr& expr) const {
+  std::string text_of(llvm::StringRef name, const FusedExpr& expr) const {
     const FusedExpr checked = expr.with_numbered_checks(launch_.bad_index);
     FusedExpr placed = checked.rewritten([&](FusedExpr& changed, FusedExpr::Instruction each) {
+      // The axes that the range gets in front shift its own.
+      if (each.opcode == "index" && rank_ > range_rank(op_, name))
+        each.literal = std::to_string(each.slot() + rank_ - range_rank(op_, name));
       if (each.opcode == "load_at") each.literal = std::to_string(first_indexed_ + each.slot());
       if (each.opcode != "load") return changed.add(each);
       FusedExpr::Instruction source = sources_[each.slot()];
@@ -110,7 +113,7 @@ void launch_fused(Lowerer& lowerer, Operation* op, const PlanOp& launched, plan:
   for (const mlir::Value loaded : parts.loaded) writer.add_input(loaded);
   writer.add_indexed(parts.indexed);
   writer.add_outputs(parts.stored);
-  for (const auto& [attribute, expr] : parts.exprs) attributes[attribute.str()] = writer.text_of(expr);
+  for (const auto& [attribute, expr] : parts.exprs) attributes[attribute.str()] = writer.text_of(attribute, expr);
   if (!launch.bad_index.empty() && !launch.counters) launch.counters = lowerer.counters();
   launch.location = short_place_of(op);
   lowerer.builder.launch(launched, std::move(attributes), std::move(launch));

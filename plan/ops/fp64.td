@@ -20,6 +20,15 @@ def SumEpilogue : Expr<"epilogue", "It is handed each result, in the type of the
 
 defvar AlphaAndBeta = [Real<"alpha", "Multiplies the product">, Real<"beta", "Multiplies `c`">];
 
+def Triangle : EnumType<[Case<"full">, Case<"lower">, Case<"upper">]>;
+
+def TriangleAttribute
+    : Enum<"triangle", Triangle,
+           "The entries that are computed: `lower` has those with column ≤ row + `diagonal`, and `upper` those with "
+           "column ≥ row + `diagonal`. The others are neither written nor counted, and the guard rejects none",
+           default = "full", since = 1>;
+def Diagonal : Parameter<"diagonal", "The edge of the `triangle`. There only if that is not `full`", true>;
+
 def Addend : Tensor<"c", "[batch, m, n]", "There only if `beta` is not 0. It may be the same memory as `out`", F64,
                     when = ["given"]>;
 

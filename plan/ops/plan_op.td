@@ -40,10 +40,11 @@ defvar WideFloat = ["f64", "f32", "f16", "bf16"];
 defvar Fp8 = ["f8E4M3FN", "f8E5M2"];
 defvar ScaleTypes = ["f32", "f8E8M0FNU"];
 
-// An integer that is known only at run time.
-class Parameter<string name_, string doc_> {
+// An integer that is known only at run time. One that is `optional` stands last, and is 0 if a launch lacks it.
+class Parameter<string name_, string doc_, bit optional_ = false> {
   string name = name_;
   string doc = doc_;
+  bit optional = optional_;
 }
 
 // ---- Attributes ----

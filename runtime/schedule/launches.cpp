@@ -20,7 +20,7 @@ bool copies_onto_itself(const plan::Op& op, const plan::Launch& step, Values& va
   if (op.name != "copy" || step.inputs.size() != 1 || step.outputs.size() != 1) return false;
   const Placed& from = values[step.inputs[0]];
   const Placed& to = values[step.outputs[0]];
-  return from.memory == to.memory && from.index == to.index && from.offset == to.offset &&
+  return values.share_memory(from, to) && from.offset == to.offset &&
          std::ranges::all_of(std::views::iota(0, to.operand.rank), [&](int axis) {
            return to.operand.shape[axis] == 1 || from.operand.strides[axis] == to.operand.strides[axis];
          });

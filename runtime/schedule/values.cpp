@@ -67,6 +67,15 @@ bool Values::is_bound(ValueId value) const {
          arguments_[held.index].bound;
 }
 
+bool Values::share_memory(const Placed& x, const Placed& y) const {
+  const auto memory_of = [&](const Placed& placed) -> std::pair<Memory, size_t> {
+    if (placed.memory != Memory::kResult) return {placed.memory, placed.index};
+    const auto alias = function_.body().results[placed.index].alias;
+    return {alias ? Memory::kArgument : Memory::kResult, alias.value_or(placed.index)};
+  };
+  return memory_of(x) == memory_of(y);
+}
+
 double Values::spec(const std::string& name) const {
   const auto found = function_.specs().specs.find(name);
   if (found == function_.specs().specs.end()) fail(KC_ERROR_INVALID_PROGRAM, "no device has a spec '{}'", name);

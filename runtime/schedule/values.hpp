@@ -44,6 +44,8 @@ class Values : plan::Environment {
 
   Value& operator[](plan::ValueId value) { return values_[value]; }
   bool is_bound(plan::ValueId value) const override;
+  // Whether their offsets count from one address. A result that is written in place lies where its argument does.
+  bool share_memory(const Placed& x, const Placed& y) const;
   // By argument, the scalars that sizes have depended on.
   const std::map<size_t, uint64_t>& scalars_read() const { return scalars_read_; }
   // One for each Loop around the present step, the outermost first.

@@ -87,6 +87,7 @@ class Op:
     inputs: Operands
     outputs: Operands
     parameters: list[tuple[str, str]]  # each name, and what it is
+    required_parameters: int
     attributes: list[Attribute]
 
     @property
@@ -168,6 +169,7 @@ def read_op(record: Record) -> Op:
         inputs=read_operands(record["inputs"]),
         outputs=read_operands(record["outputs"]),
         parameters=[(each["name"], each["doc"]) for each in record["parameters"]],
+        required_parameters=sum(not each["optional"] for each in record["parameters"]),
         attributes=[read_attribute(each) for each in record["attributes"]],
     )
 

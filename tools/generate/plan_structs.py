@@ -119,8 +119,10 @@ def name_operands_lines(op: Op) -> list[str]:
         for index, operand in enumerate(operands.named):
             found = f"given.{side}s[{side}_places_[{index}]]"
             values.append(f"has_{operand.name} ? {found} : nullptr" if operand.when else f"*{found}")
-    values += [f"given.parameters[{index}]" for index in range(len(op.parameters))]
-    body = [f"require_parameters(kName, given, {len(op.parameters)});"] if op.parameters else []
+    for index in range(len(op.parameters)):
+        found = f"given.parameters[{index}]"
+        values.append(found if index < op.required_parameters else f"given.parameter_count > {index} ? {found} : 0")
+    body = [f"require_parameters(kName, given, {op.required_parameters});"] if op.required_parameters else []
     body += ["Launch launch{", *indented([f"{value}," for value in values]), "  {}};"]
     for name, (operand, axis) in size_sources(op).items():
         size = f"shape_of(launch.{operand.name})" if axis is None else f"launch.{operand.name}.shape[{axis}]"

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/core/view.hpp"
 #include "numerics/exact/binary64.hpp"
+#include "numerics/functions/triangle.hpp"
 
 namespace kernelc::cpu {
 
@@ -23,10 +24,13 @@ struct Destination {
   numerics::Epilogue epilogue;
   Matrix c;
   Matrix out;
+  numerics::Triangle triangle{};  // nothing outside it is written
 
   Destination block(int64_t i, int64_t j, int64_t height, int64_t width) const {
-    return {epilogue, c.block(i, j, height, width), out.block(i, j, height, width)};
+    return {epilogue, c.block(i, j, height, width), out.block(i, j, height, width), triangle.from(i, j)};
   }
+  Destination transposed() const { return {epilogue, c.transposed(), out.transposed(), triangle.transposed()}; }
+  bool is_untouched() const { return !triangle.meets(0, 0, out.rows, out.columns); }
 };
 
 struct DigitKernels;

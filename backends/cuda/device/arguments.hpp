@@ -6,6 +6,7 @@
 #pragma once
 
 #include "backends/cuda/device/layouts.hpp"
+#include "numerics/functions/triangle.hpp"
 
 namespace kernelc::cuda {
 
@@ -42,6 +43,7 @@ struct Results {
   Matrices out;
   Matrices c;
   numerics::Epilogue epilogue;
+  numerics::Triangle triangle{};  // a kernel writes nothing outside it
 
   KC_HD void write(int64_t matrix, int64_t row, int64_t column, double product) const {
     *out.at(matrix, row, column) = epilogue.apply(product, epilogue.has_c ? *c.at(matrix, row, column) : 0.0);

@@ -26,9 +26,10 @@ Matrices matrices_of(const kc_operand& operand);
 
 // For a launch with the output `out` and the optional input `c`.
 template <class Launch>
-Results results_of(const Launch& launch, const numerics::Epilogue& epilogue) {
+Results results_of(const Launch& launch, const numerics::Epilogue& epilogue,
+                   const numerics::Triangle& triangle = {}) {
   return {extent_of(launch.out), matrices_of(launch.out), launch.c != nullptr ? matrices_of(*launch.c) : Matrices{},
-          epilogue};
+          epilogue, triangle};
 }
 
 // Null if the launch counts nothing.

@@ -4,8 +4,15 @@
 #include <kernelc/plugin.hpp>
 
 #include "backends/cuda/device/layouts.hpp"
+#include "numerics/functions/triangle.hpp"
 
 namespace kernelc::cuda {
+
+// A rectangle of as many rows and entries as the triangle has, which stands for it when tiles are compared.
+inline Extent rectangle_for(const numerics::Triangle& triangle, const Extent& extent) {
+  return {extent.batch, extent.m,
+          extent.m == 0 ? extent.n : divide_up(triangle.entries(extent.m, extent.n), extent.m)};
+}
 
 struct Tiling {
   // `products` of that extent are made in one launch. A tile takes a cluster of `tile_blocks`.

@@ -58,9 +58,10 @@ class Flattener {
     if (!a.is_vector()) result.push_back(a.matrix[trans_a ? 1 : 0]);
     if (!b.is_vector()) result.push_back(columns);
 
-    // A reshape would hide an operand's scales from the product.
+    // A reshape would hide an operand's scales from the product, and each matrix has a triangle of its own.
+    const bool stacks = !trans_a && !comes_with_scales(a.value) && op_.getTriangle() == Triangle::kFull;
     size_t kept = batch.size();
-    while (!trans_a && !comes_with_scales(a.value) && kept > 0 && is_unit(b.batch[kept - 1])) --kept;
+    while (stacks && kept > 0 && is_unit(b.batch[kept - 1])) --kept;
     a.matrix[0] = times(joined(DimsRef(a.batch).drop_front(kept), a.matrix[0]));
     batch.truncate(kept);
     Value left = flattened(a, batch);

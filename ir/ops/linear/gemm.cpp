@@ -3,6 +3,7 @@
 #include "ir/dialect/verifiers.hpp"
 #include "ir/lowering/lowering.hpp"
 #include "ir/ops/linear/cost.hpp"
+#include "ir/ops/linear/triangle.hpp"
 #include "ir/transforms/defaults.hpp"
 
 namespace kernelc::ir {
@@ -34,6 +35,14 @@ LogicalResult verify_contract(GemmOp op) {
                         << " applies only to f32, f16 and bf16 operands, not f64";
   if (op.getBits() && op.getAccuracy()) return error_at(op) << "bits and accuracy are two contracts; give only one";
   return verify_native(op, false, false);
+}
+
+LogicalResult verify_triangle(GemmOp op) {
+  for (const Value operand : {op.getA(), op.getB()}) {
+    if (op.getTriangle() != Triangle::kFull && tensor_type(operand).getRank() == 1)
+      return error_at(op) << "triangle = " << op.getTriangleAttr() << " needs matrices, not " << operand.getType();
+  }
+  return success();
 }
 
 int64_t batch_rank(Value operand) { return std::max<int64_t>(tensor_type(operand).getRank() - 2, 0); }
@@ -124,7 +133,7 @@ plan::ValueId oriented(Lowerer& lowerer, const Matrix& matrix) {
 
 LogicalResult GemmOp::verify() {
   return success(succeeded(verify_product_ranks(*this)) && succeeded(verify_elements()) &&
-                 succeeded(verify_contract(*this)));
+                 succeeded(verify_contract(*this)) && succeeded(verify_triangle(*this)));
 }
 
 void GemmOp::sizes(SizeRules& rules) { product_sizes(rules, *this); }
@@ -154,13 +163,16 @@ Value GemmOp::group_offsets() { return nullptr; }
 
 // Passes have replaced every product but one that runs on FP64 units.
 void GemmOp::lower(Lowerer& lowerer) {
+  start_outside_triangle(lowerer, *this, getTriangle());
   const Product product(*this);
   plan::Launch launch{.inputs = {oriented(lowerer, product.a), oriented(lowerer, product.b)},
                       .outputs = {oriented(lowerer, product.result)},
                       .location = short_place_of(*this),
                       .fp64 = "native"};
   if (effective_beta() != 0) launch.inputs.push_back(oriented(lowerer, product.c));
-  lowerer.builder.launch(kGemm, {{"alpha", getAlpha()}, {"beta", effective_beta()}}, std::move(launch));
+  plan::Attributes attributes{{"alpha", getAlpha()}, {"beta", effective_beta()}};
+  add_triangle(getTriangle(), whole(0), attributes, launch);
+  lowerer.builder.launch(kGemm, std::move(attributes), std::move(launch));
 }
 
 bool GemmOp::may_overwrite(Value operand) { return is_neither_a_nor_b(*this, operand); }

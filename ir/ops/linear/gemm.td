@@ -1,4 +1,5 @@
 include "ir/dialect/op.td"
+include "ir/ops/linear/triangle.td"
 include "ir/ops/linear/types.td"
 
 def KC_GemmOp : KC_Op<"gemm", [KC_Lower, KC_InPlace, KC_Describe, KC_Widen, KC_ApplyDefaults, KC_Scale,
@@ -13,6 +14,10 @@ def KC_GemmOp : KC_Op<"gemm", [KC_Lower, KC_InPlace, KC_Describe, KC_Widen, KC_A
     its type gives as 1. A `?` is never repeated: it must equal the other operand's size. A matrix that the whole batch
     shares is not copied, nor is a b that is shared along the last batch axes of an a without `trans_a`. Any other
     operand that is repeated is copied.
+
+    With a `triangle`, a and b must be matrices, and m may differ from n. Outside the triangle the result is c, bit for
+    bit and whatever beta is, or 0 if there is no c. An `f64` product then does about half the work, as BLAS's `syrk`
+    does, unless it is thin. Narrower ones compute every entry.
 
     a and b have one float type, though the two FP8 formats mix. The result and c have that type or a wider one.
     Narrow products sum in f32, apply alpha and beta to that sum, and round once.
@@ -34,7 +39,8 @@ def KC_GemmOp : KC_Op<"gemm", [KC_Lower, KC_InPlace, KC_Describe, KC_Widen, KC_A
     KC_AccuracyOption:$accuracy,
     KC_BitsOption:$bits,
     KC_Fp64Option:$fp64,
-    KC_ScalingOption:$scaling);
+    KC_ScalingOption:$scaling,
+    Arg<KC_Default<KC_Triangle, "full">, "The entries that are computed", [KC_Since<1>]>:$triangle);
   let results = (outs Res<KC_ProductTensor, "",
                           [KC_Element<"c">, KC_Element<"f32", "a", ["f8E4M3FN", "f8E5M2"]>]>:$result);
   let hasVerifier = 1;

@@ -8,6 +8,7 @@
 //     %y = kcl.thin_product %a, %xt {epilogue = "...", methods = [["native", "..."], ["int8", "..."]]}
 #include "ir/ops/linear/thin_product.hpp"
 
+#include "ir/fusion/fused_expr.hpp"
 #include "ir/interfaces/cost_text.hpp"
 #include "ir/interfaces/fused_op.hpp"
 #include "ir/lowering/lowering.hpp"
@@ -15,6 +16,7 @@
 #include "ir/ops/linear/cost.hpp"
 #include "ir/ops/linear/matmul.hpp"
 #include "ir/ops/linear/thin_product.td.hpp"
+#include "ir/ops/linear/triangle.hpp"
 #include "ir/ops/ozaki/linear/alternatives.hpp"
 #include "ir/transforms/fp64_methods.hpp"
 
@@ -64,11 +66,14 @@ Value create_thin_product(mlir::OpBuilder& builder, GemmOp op, const std::vector
   const Product product(op);
   llvm::SmallVector<Value> operands{with_k_last(builder, product.a), with_k_last(builder, product.b)};
   if (op.effective_beta() != 0) operands.push_back(op.getC());
+  if (keeps_part_of_c(op)) operands.push_back(op.getC());
+  FusedExpr epilogue;
+  epilogue.store(0, select_triangle(epilogue, op, epilogue.in(KC_ELEMENT_F64)));
   const auto rows = static_cast<int32_t>(op.getType().getRank()) - 2;
   const GemmProblem sizes{rows == 0 ? constant(1) : plan::extent(0, 0), plan::extent(0, rows),
                           plan::extent(1, rows), plan::extent(0, rows + 1)};
   return ThinProductOp::create(builder, op.getLoc(), op->getResultTypes(), operands,
-                               storing_epilogue(op, KC_ELEMENT_F64), builder.getF64FloatAttr(op.getAlpha()),
+                               builder.getStringAttr(epilogue.text()), builder.getF64FloatAttr(op.getAlpha()),
                                builder.getF64FloatAttr(op.effective_beta()),
                                listed_with_costs(builder, methods, kThinProductModel, as_one_pass(sizes)))
       .getResult(0);

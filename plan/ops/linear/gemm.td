@@ -9,5 +9,6 @@ def Gemm : PlanOp<"gemm"> {
   let sources = ["kc.gemm"];
   let inputs = [Tensor<"a", "[batch, m, k]", "", F64>, Tensor<"b", "[batch, n, k]", "", F64>, Addend];
   let outputs = [Tensor<"out", "[batch, m, n]", "", F64>];
-  let attributes = AlphaAndBeta;
+  let parameters = [Diagonal];
+  let attributes = AlphaAndBeta # [TriangleAttribute];
 }

@@ -88,7 +88,8 @@ def ResidueProduct : ResidueOp<"product"> {
     Opaque<"choice", "[]">,
   ];
   let outputs = [Opaque<"residues", "[batch, m, n]">];
-  let parameters = [FirstK];
+  let parameters = [FirstK, Diagonal];
+  let attributes = Scheme # [TriangleAttribute];
 }
 
 def ResidueReconstruct : ResidueOp<"reconstruct"> {
@@ -102,7 +103,8 @@ def ResidueReconstruct : ResidueOp<"reconstruct"> {
     Addend,
   ];
   let outputs = [Tensor<"out", "[batch, m, n]", "", F64>, Opaque<"rejected", "[batch, m, n]">];
-  let attributes = Scheme # AlphaAndBeta;
+  let parameters = [Diagonal];
+  let attributes = Scheme # AlphaAndBeta # [TriangleAttribute];
 }
 
 def ResidueFallback : ResidueOp<"fallback"> {
@@ -117,5 +119,6 @@ def ResidueFallback : ResidueOp<"fallback"> {
     Addend,
   ];
   let outputs = [Tensor<"out", "[batch, m, n]", "", F64>];
-  let attributes = Scheme # AlphaAndBeta # [Sampled];
+  let parameters = [Diagonal];
+  let attributes = Scheme # AlphaAndBeta # [Sampled, TriangleAttribute];
 }

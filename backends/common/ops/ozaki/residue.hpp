@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/common/checks.hpp"
+#include "backends/common/triangle.hpp"
 #include "numerics/exact/binary64.hpp"
 #include "numerics/ozaki/scheme.hpp"
 #include "plan/ops/ozaki/residue.gen.hpp"

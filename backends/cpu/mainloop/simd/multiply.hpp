@@ -99,10 +99,11 @@ inline Doubles apply(const numerics::Epilogue& epilogue, Doubles product, const 
 
 inline void store(const double* products, int64_t stride, const uint64_t* skipped, const Destination& destination) {
   constexpr uint64_t kLaneMask = (1U << kLanes) - 1;
-  const auto [epilogue, c, out] = destination;
+  const auto [epilogue, c, out, triangle] = destination;
+  const bool is_cut = !triangle.covers(out.rows, out.columns);
   const bool contiguous = out.column_stride == 1 && (!epilogue.has_c || c.column_stride == 1);
   for (int64_t i = 0; i < out.rows; ++i, products += stride) {
-    const uint64_t mask = skipped != nullptr ? skipped[i] : 0;
+    const uint64_t mask = (skipped != nullptr ? skipped[i] : 0) | (is_cut ? ~triangle.column_mask(i) : 0);
     for (int64_t first = 0; first < out.columns; first += kLanes) {
       if (contiguous && first + kLanes <= out.columns && ((mask >> first) & kLaneMask) == 0) {
         save(&out(i, first), apply(epilogue, load<Doubles>(products + first), &c(i, first)));

@@ -34,7 +34,7 @@ void multiply_in_place(const Matrix& a, const Matrix& b, int64_t row, int64_t co
   };
   const numerics::Epilogue& epilogue = destination.epilogue;
   if (done == 0 && row + kTileRows <= a.rows && destination.out.column_stride == 1 && !epilogue.has_c &&
-      epilogue.alpha == 1) {
+      epilogue.alpha == 1 && destination.triangle.covers(a.rows, b.rows)) {
     double* const out = &destination.out(row, column);
     const int64_t stride = destination.out.row_stride;
     return for_each_vector(

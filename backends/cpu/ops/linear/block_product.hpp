@@ -11,10 +11,11 @@ inline constexpr int64_t kRunK = 256;
 // A panel of a stays in the first cache while it meets a block of b from the second.
 struct BlockProduct {
   const Kernels& kernels;
-  double* packed_a;       // for a's rows, rounded up to tiles, by kRunK or all terms
-  double* packed_b;       // likewise for `block_columns`
-  int64_t block_columns;  // whole tiles
-  Matrix partial;         // holds sums between runs; has contiguous rows, and is unused if there is one run
+  double* packed_a;               // for a's rows, rounded up to tiles, by kRunK or all terms
+  double* packed_b;               // likewise for `block_columns`
+  int64_t block_columns;          // whole tiles
+  Matrix partial;                 // holds sums between runs; has contiguous rows, and is unused if there is one run
+  numerics::Triangle triangle{};  // tiles outside it are skipped
 
   // Calls finish(row, column, sums) for each tile of a · bᵀ. The sums are [tile_rows][tile_columns].
   template <class Finish>
@@ -25,9 +26,11 @@ struct BlockProduct {
       kernels.pack(a.column_block(term, size_k), kernels.tile_rows, size_k, packed_a);
       for (int64_t left = 0; left < b.rows; left += block_columns) {
         const Matrix block = b.block(left, term, block_columns, size_k);
+        if (!triangle.meets(0, left, a.rows, block.rows)) continue;
         kernels.pack(block, kernels.tile_columns, size_k, packed_b);
         for (int64_t i = 0; i < a.rows; i += kernels.tile_rows) {
           for (int64_t j = 0; j < block.rows; j += kernels.tile_columns) {
+            if (!triangle.meets(i, left + j, kernels.tile_rows, kernels.tile_columns)) continue;
             alignas(64) double sums[kMostTileEntries];
             add_run(run, packed_a + i * size_k, packed_b + j * size_k,
                     partial.block(i, left + j, kernels.tile_rows, kernels.tile_columns), sums);

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "backends/common/ops/linear/gemm.hpp"
+#include "backends/common/triangle.hpp"
 #include "backends/cpu/core/blocking.hpp"
 #include "backends/cpu/core/step.hpp"
 #include "backends/cpu/mainloop/destination.hpp"
@@ -12,6 +13,8 @@ namespace {
 
 constexpr int64_t kMostBlockRows = 1024;
 constexpr int64_t kMostBlockColumns = 4096;
+// The blocks of a triangle differ in work, so each thread needs several.
+constexpr int64_t kTriangleBlocksEach = 4;
 
 // What fits in one thread's scratch.
 struct GemmRoom {
@@ -38,22 +41,29 @@ class Gemm : public OperationOf<backends::GemmOp> {
     const GemmRoom room = room_for(launch);
     const bool swapped = is_better_transposed(launch);
     const Destination whole = oriented(launch, 0, swapped);
-    // Partial sums can't go where c still has to be read.
+    // Partial sums can't go where c still has to be read, nor can a tile's that reaches over the diagonal.
     const bool overwrites_c = op_.epilogue.has_c && whole.c.data == whole.out.data;
-    const bool sums_in_result = room.partial_side == 0 || (whole.out.column_stride == 1 && !overwrites_c);
+    const bool sums_in_result = room.partial_side == 0 || (whole.out.column_stride == 1 && !overwrites_c &&
+                                                           op_.triangle == backends::ops::Triangle::kFull);
     Shape shape(launch.out);
     if (swapped) std::swap(shape.rows, shape.columns);
+    const bool is_uneven = team.size() > 1 && !whole.triangle.covers(shape.rows, shape.columns);
+    const int64_t shares = team.size() * (is_uneven ? kTriangleBlocksEach : 1);
+    // The longest rows come first, so that the last tasks are short.
+    const bool from_bottom = is_uneven && whole.triangle.contains(shape.rows, 0);
     const Grid grid = sums_in_result
-                          ? cut(shape, team.size(), room.a_rows, kMostBlockColumns)
-                          : cut(shape, team.size(), lesser(room.a_rows, room.partial_side), room.partial_side);
+                          ? cut(shape, shares, room.a_rows, kMostBlockColumns)
+                          : cut(shape, shares, lesser(room.a_rows, room.partial_side), room.partial_side);
 
     team.run(launch, grid.count(), [&](int64_t task, char* scratch) {
-      const auto [batch, row, column] = grid[task];
+      const auto [batch, row, column] = grid[from_bottom ? grid.count() - 1 - task : task];
       const Destination to = oriented(launch, batch, swapped).block(row, column, grid.height(), grid.width());
+      if (to.is_untouched()) return;
       auto* packed_a = reinterpret_cast<double*>(scratch);
       double* packed_b = packed_a + room.a_rows * room.run_k;
       const Matrix spare{packed_b + room.b_rows * room.run_k, grid.height(), grid.width(), grid.width(), 1};
-      const BlockProduct product{kernels_, packed_a, packed_b, room.b_rows, sums_in_result ? to.out : spare};
+      const BlockProduct product{kernels_,   packed_a, packed_b, room.b_rows, sums_in_result ? to.out : spare,
+                                 to.triangle};
       product.run(matrix_of(swapped ? launch.b : launch.a, batch).row_block(row, grid.height()),
                   matrix_of(swapped ? launch.a : launch.b, batch).row_block(column, grid.width()),
                   [&](int64_t i, int64_t j, const double* sums) {
@@ -88,8 +98,8 @@ class Gemm : public OperationOf<backends::GemmOp> {
   }
 
   Destination oriented(const Launch& launch, int64_t batch, bool swapped) const {
-    const Destination to = destination_of(launch, op_.epilogue, batch);
-    return swapped ? Destination{to.epilogue, to.c.transposed(), to.out.transposed()} : to;
+    const Destination to = destination_of(launch, op_.epilogue, batch, backends::triangle_of(op_, launch));
+    return swapped ? to.transposed() : to;
   }
 
   // Weighs the padding of thin tiles against storing entries one at a time. The bits are the same either way.
@@ -147,8 +157,7 @@ class Gemm : public OperationOf<backends::GemmOp> {
       for (int64_t i = 0; i < a.rows; ++i) {
         for (int64_t j = 0; j < b.rows; ++j) sums[i * kSide + j] = kernels_.dot(&a(i, 0), &b(j, 0), a.columns);
       }
-      kernels_.store(sums, kSide, nullptr,
-                     destination_of(launch, op_.epilogue, batch).block(row, column, kSide, kSide));
+      kernels_.store(sums, kSide, nullptr, oriented(launch, batch, false).block(row, column, kSide, kSide));
     });
   }
 };

@@ -34,10 +34,11 @@ struct Block {
 class Multiplier {
  public:
   Multiplier(const backends::ResidueProductOp::Launch& launch, const DigitKernels& kernels,
-             const numerics::Scheme& scheme, const Room& room)
+             const numerics::Scheme& scheme, const Room& room, const numerics::Triangle& triangle)
       : kernels_(kernels),
         scheme_(scheme),
         room_(room),
+        triangle_(triangle),
         a_(launch.a_digits, kernels, scheme, 0),
         b_(launch.b_digits, kernels, scheme, 1),
         residues_(launch.residues, kernels, scheme),
@@ -63,6 +64,7 @@ class Multiplier {
   template <class Visit>
   void for_each_tile(int plane, const Block& block, int64_t term, int64_t end, Word* scratch,
                      const Visit& visit) const {
+    if (!triangle_.meets(block.top, block.left, block.bottom - block.top, block.right - block.left)) return;
     const int64_t size_k = round_up(lesser<int64_t>(kernels_.digit_terms, end - term), kTermUnit);
     const int64_t words = size_k / kWordBytes;
     const bool widens = kernels_.widen != nullptr;
@@ -76,11 +78,13 @@ class Multiplier {
     const int64_t share =
         widens ? divide_up(a_.height() * words, divide_up(block.right - block.left, b_.height())) : 0;
     for (int64_t i = block.top; i < block.bottom; i += a_.height()) {
+      if (!triangle_.meets(i, block.left, a_.height(), block.right - block.left)) continue;
       const Word* a = a_.at(plane, block.batch, i, term);
       if (widens) kernels_.widen(a, a_.height() * words, false, scratch);
       const Word* next_a = a_.at(plane, block.batch, i + a_.height(), term);
       for (int64_t j = block.left; j < block.right; j += b_.height(), next_a += share) {
         prefetch(next_a, share);
+        if (!triangle_.meets(i, j, a_.height(), b_.height())) continue;
         visit(i, j, widens ? scratch : a, widens ? wide_b(j) : b_.at(plane, block.batch, j, term), size_k);
       }
     }
@@ -134,6 +138,7 @@ class Multiplier {
   const DigitKernels& kernels_;
   const numerics::Scheme& scheme_;
   Room room_;
+  numerics::Triangle triangle_;
   Digits a_;
   Digits b_;
   Residues residues_;
@@ -158,7 +163,7 @@ class Product : public OperationOf<backends::ResidueProductOp> {
     if (shape.entries() == 0) return;
     const Team team = team_for(launch);
     const Room room = room_for(launch);
-    const Multiplier multiplier(launch, digit_kernels_, op_.scheme, room);
+    const Multiplier multiplier(launch, digit_kernels_, op_.scheme, room, backends::triangle_of(op_, launch));
     const int64_t across = divide_up(shape.columns, room.columns);
     const int64_t down =
         divide_up((team.size() - 1) * kTasksForAThread + 1, shape.batches * across * multiplier.jobs());

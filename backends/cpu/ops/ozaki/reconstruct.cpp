@@ -1,4 +1,5 @@
 // The op `residue.reconstruct`: writes the entries that the guard accepts, and marks the others.
+#include <algorithm>
 #include <bit>
 #include <vector>
 
@@ -71,6 +72,12 @@ class Rebuilder {
 
   // Returns the number of entries rejected. Tiles that share masks must come in order.
   int64_t run_tile(const Grid::Place& at, const Destination& to) const {
+    uint64_t* masks = rejected_.masks(at.batch, at.row, at.column);
+    const int64_t first_bit = at.column % Rejected::kWidth;
+    if (to.is_untouched()) {
+      if (first_bit == 0) std::fill_n(masks, to.out.rows, 0);
+      return 0;
+    }
     const auto tile_in = [&](int plane) { return residues_.tile(plane, at.batch, at.row, at.column); };
     const RebuildJob job{
         .basis = &bases_.limbs,
@@ -87,11 +94,11 @@ class Rebuilder {
     };
     RebuiltTile tile;
     kernels_.digits->rebuild(job, tile);
-    uint64_t* masks = rejected_.masks(at.batch, at.row, at.column);
-    const int64_t first_bit = at.column % Rejected::kWidth;
     int64_t count = 0;
     for (int64_t i = 0; i < job.rows; ++i) {
-      for (uint64_t left = tile.undecided[i]; left != 0; left &= left - 1) {
+      const uint64_t wanted = to.triangle.column_mask(i);
+      tile.rejected[i] &= wanted;
+      for (uint64_t left = tile.undecided[i] & wanted; left != 0; left &= left - 1) {
         const int j = std::countr_zero(left);
         const numerics::Verdict verdict = judge(job, at, i, j);
         tile.products[i * kernels_.digits->digit_columns + j] = verdict.product;
@@ -152,11 +159,12 @@ class Reconstruct : public OperationOf<backends::ResidueReconstructOp> {
     constexpr int64_t kBlockColumns = 64 * Rejected::kWidth;
     const Rebuilder rebuilder(launch, kernels_, op_.scheme, bases_[choice_in(launch.choice).count - 1]);
     const Shape shape(launch.out);
+    const numerics::Triangle triangle = backends::triangle_of(op_, launch);
     const Grid grid(shape, kernels_.tile_rows, kBlockColumns);
     std::atomic<int64_t> rejected = 0;
     Team(machine_, 24.0 * static_cast<double>(shape.entries())).run(launch, grid.count(), [&](int64_t task, char*) {
       Grid::Place at = grid[task];
-      const Destination to = destination_of(launch, op_.epilogue, at.batch);
+      const Destination to = destination_of(launch, op_.epilogue, at.batch, triangle);
       const int64_t end = lesser(at.column + kBlockColumns, shape.columns);
       int64_t count = 0;
       for (; at.column < end; at.column += kernels_.digits->digit_columns) {
@@ -166,7 +174,7 @@ class Reconstruct : public OperationOf<backends::ResidueReconstructOp> {
       if (count > 0) rejected += count;
     });
     if (launch.counters == nullptr) return;
-    launch.counters[KC_COUNTER_ENTRIES] += shape.entries();
+    launch.counters[KC_COUNTER_ENTRIES] += shape.batches * triangle.entries(shape.rows, shape.columns);
     launch.counters[KC_COUNTER_REJECTED] += rejected;
   }
 

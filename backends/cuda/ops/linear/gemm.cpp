@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "backends/common/ops/linear/gemm.hpp"
+#include "backends/common/triangle.hpp"
 #include "backends/cuda/host/tiling.hpp"
 #include "backends/cuda/ops/linear/gemm_launch.hpp"
 
@@ -20,7 +21,7 @@ class Gemm : public OperationOf<backends::GemmOp> {
   }
 
   std::vector<plugin::Variant> variants(const Launch& launch, int multiprocessors) const override {
-    const Extent extent = extent_of(launch.out);
+    const Extent extent = rectangle_for(backends::triangle_of(op(), launch), extent_of(launch.out));
     const Tiling large(kSides[0], kSides[0], extent, 1, multiprocessors);
     const Tiling small(kSides[1], kSides[1], extent, 1, multiprocessors);
     if (large.tiles >= multiprocessors && std::min(extent.m, extent.n) > small.rows)
@@ -29,7 +30,7 @@ class Gemm : public OperationOf<backends::GemmOp> {
   }
 
   void launch(const Launch& launch, Queue& queue) const override {
-    const GemmArguments gemm = gemm_of(launch, op().epilogue);
+    const GemmArguments gemm = gemm_of(launch, op().epilogue, backends::triangle_of(op(), launch));
     const int side = kSides[launch.variant];
     queue.start(launch.variant, gemm.results.extent.tiles(side, side), gemm);
   }

@@ -50,7 +50,12 @@ __global__ void __launch_bounds__(Shape::kThreads, 1) native_gemm(const GemmArgu
   await_prior_grids();
   const Extent& extent = gemm.results.extent;
   for (int64_t item = blockIdx.x; item < extent.tiles(Shape::kRows, Shape::kColumns); item += gridDim.x) {
-    multiply_f64_tile<Shape>(gemm, product_tile_at<Shape>(extent, item), [](int, int) { return true; });
+    const Tile tile = product_tile_at<Shape>(extent, item);
+    // There is a block for each tile, so one outside the triangle just makes room for the next.
+    if (!gemm.results.triangle.meets(tile.row, tile.column, Shape::kRows, Shape::kColumns)) continue;
+    multiply_f64_tile<Shape>(gemm, tile, [&](int row, int column) {
+      return gemm.results.triangle.contains(tile.row + row, tile.column + column);
+    });
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cuda/device/mainloop/tma_arguments.hpp"
+#include "backends/cuda/device/mainloop/triangle_order.hpp"
 #include "backends/cuda/ops/ozaki/layouts.hpp"
 
 namespace kernelc::cuda {
@@ -71,6 +72,9 @@ struct ProductArguments {
   int32_t size_k;
   int32_t exact_terms;  // after this many, the sums are reduced; a whole number of steps
   ResidueSlots residues;
+  numerics::Triangle triangle{};
+  TriangleOrder order{};     // has no tiles if the triangle covers the whole product
+  int32_t cluster_rows = 0;  // of the tiles that a block, or a pair of them, takes at once
 
   KC_HD Extent extent() const { return {a.batch, a.rows, b.rows}; }
 };

@@ -38,6 +38,8 @@ class Product : public SchemeOperation<backends::ResidueProductOp> {
       if (launch.first_k == 0) queue.zero(launch.residues.data, opaque_size(0, launch.residues));
       return;
     }
+    const numerics::Triangle triangle = backends::triangle_of(op(), launch);
+    if (!triangle.meets(0, 0, launch.sizes.m, launch.sizes.n)) return;
     // Whatever the FP8 unit keeps, the loop's running sums are f32.
     const int sum_bits = is_int8() ? kInt32ExactBits : kF32ExactBits;
     start({.tables = tables(queue),
@@ -47,7 +49,8 @@ class Product : public SchemeOperation<backends::ResidueProductOp> {
            .first_term = launch.first_k,
            .size_k = static_cast<int32_t>(size_k),
            .exact_terms = static_cast<int32_t>(numerics::exact_terms(scheme().digit_limit, sum_bits)),
-           .residues = residue_slots(launch.residues)},
+           .residues = residue_slots(launch.residues),
+           .triangle = triangle},
           launch.variant, queue);
   }
 
@@ -55,6 +58,20 @@ class Product : public SchemeOperation<backends::ResidueProductOp> {
   bool is_int8() const { return scheme().units == numerics::Units::kInt8; }
   std::string unit_name() const { return fmt::format("product_{}", format().name); }
 
+  // Orders the job's tiles, of which `blocks` above one another go together, and counts its items.
+  int64_t order_tiles(ProductArguments& job, int rows, int columns, int blocks = 1) const {
+    const Extent extent = job.extent();
+    job.cluster_rows = rows * blocks;
+    if (job.triangle.covers(extent.m, extent.n))
+      return items({extent.batch, round_up(extent.m, job.cluster_rows), extent.n}, rows, columns);
+    const int side = std::max(job.cluster_rows, columns);
+    // This refuses more tiles than the order can number.
+    items({extent.batch, round_up(extent.m, side), round_up(extent.n, side)}, rows, columns);
+    job.order = TriangleOrder::of(job.triangle, extent, rows, columns, side);
+    return int64_t{slots()} * job.order.tiles;
+  }
+
+ private:
   // The most that the Choice can ask for.
   int64_t items(const Extent& extent, int rows, int columns) const {
     const int64_t count = slots() * extent.tiles(rows, columns);
@@ -64,8 +81,7 @@ class Product : public SchemeOperation<backends::ResidueProductOp> {
     return count;
   }
 
- private:
-  virtual void start(const ProductArguments& job, int32_t variant, Queue& queue) const = 0;
+  virtual void start(ProductArguments job, int32_t variant, Queue& queue) const = 0;
 
   int slots() const { return scheme().count + guard_products(); }
 };
@@ -81,8 +97,9 @@ class MmaProduct : public Product {
   }
 
  private:
-  void start(const ProductArguments& job, int32_t /*variant*/, Queue& queue) const override {
-    queue.start(0, items(job.extent(), Shape::kRows, Shape::kColumns), job);
+  void start(ProductArguments job, int32_t /*variant*/, Queue& queue) const override {
+    const int64_t count = order_tiles(job, Shape::kRows, Shape::kColumns);
+    queue.start(0, count, job);
   }
 
   std::string_view operand_;
@@ -109,7 +126,7 @@ class TmaProduct : public Product {
   // The moduli are chosen later, on the device, so this counts those that ordinary data takes.
   std::vector<plugin::Variant> variants(const Launch& launch, int multiprocessors) const override {
     const int moduli = numerics::expected_moduli(scheme(), launch.sizes.slice_k);
-    const Extent extent = extent_of(launch.residues);
+    const Extent extent = rectangle_for(backends::triangle_of(op(), launch), extent_of(launch.residues));
     const auto tiling = [&](int32_t id) {
       const TileConfig tile = tiles()[id];
       return Tiling(tile.rows(), tile.columns, extent, moduli, multiprocessors, tile.blocks);
@@ -142,14 +159,14 @@ class TmaProduct : public Product {
     return {x.data, planes() * x.batch, x.rows, x.row_bytes, x.row_bytes, x.rows * x.row_bytes};
   }
 
-  void start(const ProductArguments& job, int32_t variant, Queue& queue) const override {
+  void start(ProductArguments job, int32_t variant, Queue& queue) const override {
     const TileConfig tile = tiles().at(variant);
     const TensorMaps maps(queue.driver(), target().loop);
     const TmaOperands operands{maps.operand(layers_of(job.a), TmaShape::kRows),
                                maps.operand(layers_of(job.b), tile.columns / tile.blocks)};
     const Extent tiled{job.a.batch, round_up(job.a.rows, tile.rows()), job.b.rows};
-    queue.start_persistent(variant, items(tiled, TmaShape::kRows, tile.columns),
-                           TmaProductArguments{operands, job, tiled});
+    const int64_t count = order_tiles(job, TmaShape::kRows, tile.columns, tile.blocks);
+    queue.start_persistent(variant, count, TmaProductArguments{operands, job, tiled});
   }
 };
 

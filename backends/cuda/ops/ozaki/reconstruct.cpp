@@ -1,6 +1,8 @@
 // residue.reconstruct.
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "backends/cuda/ops/ozaki/scheme_tables.hpp"
 
 namespace kernelc::cuda {
@@ -22,17 +24,23 @@ class Reconstruct : public SchemeOperation<backends::ResidueReconstructOp> {
   }
 
   void launch(const Launch& launch, Queue& queue) const override {
-    const ReconstructArguments job{.tables = tables(queue),
-                                   .choice = data_of<numerics::Choice>(launch.choice),
-                                   .scales_a = data_of<numerics::RowScale>(launch.a_scales),
-                                   .scales_b = data_of<numerics::RowScale>(launch.b_scales),
-                                   .size_k = launch.sizes.k,
-                                   .residues = residue_slots(launch.residues),
-                                   .results = results_of(launch, op().epilogue),
-                                   .rejected = data_of<RejectedTile>(launch.rejected),
-                                   .entries_seen = counter_of(launch, KC_COUNTER_ENTRIES),
-                                   .entries_rejected = counter_of(launch, KC_COUNTER_REJECTED)};
-    queue.start_persistent(0, job.results.extent.tiles(RejectedTile::kSide, RejectedTile::kSide), job);
+    const ReconstructArguments job{
+        .tables = tables(queue),
+        .choice = data_of<numerics::Choice>(launch.choice),
+        .scales_a = data_of<numerics::RowScale>(launch.a_scales),
+        .scales_b = data_of<numerics::RowScale>(launch.b_scales),
+        .size_k = launch.sizes.k,
+        .residues = residue_slots(launch.residues),
+        .results = results_of(launch, op().epilogue, backends::triangle_of(op(), launch)),
+        .rejected = data_of<RejectedTile>(launch.rejected),
+        .entries_seen = counter_of(launch, KC_COUNTER_ENTRIES),
+        .entries_rejected = counter_of(launch, KC_COUNTER_REJECTED)};
+    const Extent& extent = job.results.extent;
+    const int64_t tiles = extent.tiles(RejectedTile::kSide, RejectedTile::kSide);
+    if (job.results.triangle.covers(extent.m, extent.n)) return queue.start_persistent(0, tiles, job);
+    // The blocks' shares of a triangle differ, so there are several waves for the device to even out.
+    constexpr int64_t kBlocksEach = 16;
+    queue.start(0, std::min(tiles, kBlocksEach * queue.multiprocessors()), job);
   }
 };
 

@@ -196,12 +196,14 @@ class TileRebuilder {
 #pragma unroll
     for (int i = 0; i < kEntries; ++i) inside |= column + Pairs::column(i) < tile.columns ? 1U << i : 0;
     if (inside == 0) return;
+    const bool is_cut = !results.triangle.from(tile.row, tile.column).covers(kSide, kSide);
     const Residue* residues =
         job_.residues.at<Residue>(0, tile.matrix, tile.row + first_row_, tile.column) + word_ * kEntries;
     double* out = results.out.at(tile.matrix, tile.row + first_row_, tile.column + column);
 #pragma unroll 1
     for (int row = first_row_; row < tile.rows;
          row += kRowsAtOnce, residues += kRowsAtOnce * kSide, out += kRowsAtOnce * results.out.row_stride) {
+      const uint32_t wanted = is_cut ? inside & in_triangle(tile, row, column) : inside;
       const Word patterns = guard_sums(residues, kPatterns, ~0U);
       const Word magnitudes = guard_sums(residues, kMagnitudes, 0);
       Integer integers[kEntries];
@@ -217,9 +219,9 @@ class TileRebuilder {
         products[i] = verdict.product;
         accepted |= verdict.accepted ? 1U << i : 0;
       }
-      accepted &= inside;
-      if (accepted != inside) {
-        accepted |= judge_in_full(inside & ~accepted, row, column, integers, patterns, magnitudes, products);
+      accepted &= wanted;
+      if (accepted != wanted) {
+        accepted |= judge_in_full(wanted & ~accepted, row, column, integers, patterns, magnitudes, products);
       }
       if (results.epilogue.has_c || numerics::bits_of(results.epilogue.alpha) != numerics::bits_of(1.0))
         apply_epilogue(tile, row, column, accepted, products);
@@ -236,6 +238,13 @@ class TileRebuilder {
   using Pairs = EntryPairs<kEntries>;
 
   KC_HD static int guard_place(int word, int entry) { return kSide + entry * kRowWords + word; }
+
+  // A bit for each of the thread's entries in this row. Its pairs are 8 columns apart.
+  KC_HD uint32_t in_triangle(const TilePart& tile, int row, int column) const {
+    const auto bits =
+        static_cast<uint32_t>(job_.results.triangle.from(tile.row, tile.column).column_mask(row) >> column);
+    return (bits & 3) | (bits >> 6 & 12);
+  }
 
   KC_HD Word guard_sums(const Residue* residues, int product, uint32_t if_not_taken) const {
     if (guard_terms(choice_, product) == 0) return {{if_not_taken}};
@@ -301,7 +310,8 @@ __global__ void __launch_bounds__(kBlockThreads, 2) reconstruct_entries(const Re
   if (threadIdx.x == 0) staged.contract = job.tables->scheme.contract;
   const bool counts = threadIdx.x == 0 && job.entries_seen != nullptr;
   if (counts && blockIdx.x == 0) {
-    atomicAdd(job.entries_seen, static_cast<uint64_t>(extent.batch * extent.m * extent.n));
+    atomicAdd(job.entries_seen,
+              static_cast<uint64_t>(extent.batch * job.results.triangle.entries(extent.m, extent.n)));
   }
   __syncthreads();
   const TileRebuilder<typename Digits::Residue> rebuilder(job, staged);
@@ -310,6 +320,10 @@ __global__ void __launch_bounds__(kBlockThreads, 2) reconstruct_entries(const Re
     const Tile corner = rejected_tile_at(extent, item);
     const TilePart tile{corner, places_inside(corner.row, RebuiltTile::kSide, extent.m),
                         places_inside(corner.column, RebuiltTile::kSide, extent.n)};
+    if (!job.results.triangle.meets(tile.row, tile.column, tile.rows, tile.columns)) {
+      if (threadIdx.x == 0) job.rejected[item].count = 0;
+      continue;
+    }
     rebuilder.prefetch(tile);
     rebuilder.stage_scales(tile);
     if (threadIdx.x < kRejectedWords) rejected_words[threadIdx.x] = 0;

@@ -47,16 +47,32 @@ struct ResiduePass {
   KC_HD int plane() const { return work.first_plane + plane_in_slot; }
 };
 
+// Whether a tile of the TriangleOrder has work. The blocks of a pair must agree, so they judge both of their tiles.
+template <int Columns>
+KC_HD bool meets_triangle(const ProductArguments& product, const Tile& tile) {
+  const int64_t top = tile.row & -int64_t{product.cluster_rows};
+  return top < product.a.rows && tile.column < product.b.rows &&
+         product.triangle.meets(top, tile.column, product.cluster_rows, Columns);
+}
+
 // Visits this block's passes. The blocks take neighbouring tiles of one slot, so that they share operands in L2.
 // `tiled` is the product's extent, with rows for whole pairs of tiles if blocks work in pairs.
 template <int Rows, int Columns, class Visit>
 KC_HD void for_each_residue_pass(const ProductArguments& product, const Extent& tiled, const Visit& visit) {
-  const auto tiles = static_cast<uint32_t>(tiled.tiles(Rows, Columns));
+  const bool is_whole = product.order.tiles == 0;
+  const auto tiles = is_whole ? static_cast<uint32_t>(tiled.tiles(Rows, Columns)) : product.order.tiles;
   const uint32_t items = tiles * slots_to_fill(*product.choice);
 #pragma unroll 1
   for (uint32_t item = blockIdx.x; item < items; item += gridDim.x) {
     const SlotWork work = slot_work(product, static_cast<int>(item / tiles));
-    const Tile tile = tile_at<Rows, Columns, kProductBand, uint32_t>(tiled, item % tiles);
+    Tile tile;
+    if (is_whole) {
+      tile = tile_at<Rows, Columns, kProductBand, uint32_t>(tiled, item % tiles);
+    } else {
+      const TriangleOrder::Place place = product.order[item % tiles];
+      tile = {place.matrix, int64_t{place.row} * Rows, int64_t{place.column} * Columns};
+      if (!meets_triangle<Columns>(product, tile)) continue;
+    }
     const int rows = places_inside(tile.row, Rows, product.a.rows);
     const int columns = places_inside(tile.column, Columns, product.b.rows);
 #pragma unroll 1

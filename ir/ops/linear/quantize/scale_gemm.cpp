@@ -11,6 +11,7 @@
 #include "ir/ops/core/views/transpose.td.hpp"
 #include "ir/ops/linear/gemm.hpp"
 #include "ir/ops/linear/matmul.td.hpp"
+#include "ir/ops/linear/triangle.hpp"
 #include "ir/ops/quantize/quantize.td.hpp"
 #include "ir/ops/quantize/scaled_product.hpp"
 #include "ir/transforms/defaults.hpp"
@@ -23,7 +24,7 @@ using mlir::LogicalResult;
 using mlir::Value;
 
 // f32 serves unless alpha or beta is out of its range.
-FusedExpr epilogue_of(GemmOp op) {
+FusedExpr epilogue_of(GemmOp op, bool is_transposed) {
   const auto is_single = [](double factor) { return factor == 0 || std::isnormal(static_cast<float>(factor)); };
   const kc_element result = element_of(op);
   const bool is_wide = !is_single(op.getAlpha()) || !is_single(op.effective_beta());
@@ -37,7 +38,7 @@ FusedExpr epilogue_of(GemmOp op) {
   int value = times(op.getAlpha(), expr.in(KC_ELEMENT_F32));
   if (op.effective_beta() != 0)
     value = expr.apply("addf", working, {value, times(op.getBeta(), expr.load(result, 0))});
-  expr.store(0, expr.cast(result, value));
+  expr.store(0, select_triangle(expr, op, expr.cast(result, value), is_transposed));
   return expr;
 }
 
@@ -134,8 +135,10 @@ LogicalResult GemmOp::apply_scaling(ScalingRewriter& rewriter) {
   }
   mlir::RankedTensorType type = getType();
   const std::vector<int64_t> axes = product->is_swapped ? last_two_swapped(type.getRank()) : std::vector<int64_t>{};
-  product->attributes.emplace_back("epilogue", rewriter.builder.getStringAttr(epilogue_of(*this).text()));
-  if (effective_beta() != 0) product->operands.push_back(rewriter.transposed(getC(), axes));
+  product->attributes.emplace_back("epilogue",
+                                   rewriter.builder.getStringAttr(epilogue_of(*this, product->is_swapped).text()));
+  if (effective_beta() != 0 || keeps_part_of_c(*this))
+    product->operands.push_back(rewriter.transposed(getC(), axes));
   if (product->is_swapped) type = type.clone(mlir::applyPermutation(type.getShape(), axes));
   auto made = rewriter.create_with<MatmulOp>(type, product->operands, product->attributes);
   getResult().replaceAllUsesWith(rewriter.transposed(made.getResult(0), axes));

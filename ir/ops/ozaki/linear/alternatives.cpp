@@ -18,7 +18,9 @@ GemmProblem problem_of(GemmOp op) {
           size(product.b, 1, product.result, 2),
           size(product.a, 2, product.b, 2),
           op.effective_beta() != 0,
-          {op.contract().str(), static_cast<int>(op.getBits().value_or(0))}};
+          {op.contract().str(), static_cast<int>(op.getBits().value_or(0))},
+          std::nullopt,
+          to_string(op.getTriangle())};
 }
 
 std::vector<Method> methods_for(GemmOp op, const plan::Target& usual) {

@@ -28,7 +28,10 @@ class Work {
   Expression per_a(double amount) const { return per(amount, sizes_.m, sizes_.k); }
   Expression per_b(double amount) const { return per(amount, sizes_.n, sizes_.k); }
   Expression per_operand(double amount) const { return per(amount, plus(sizes_.m, sizes_.n), sizes_.k); }
-  Expression per_result(double amount) const { return per(amount, sizes_.m, sizes_.n); }
+  Expression per_result(double amount) const {
+    if (sizes_.triangle == "full") return per(amount, sizes_.m, sizes_.n);
+    return times(times(amount, sizes_.batch), computed_entries(sizes_));
+  }
   double result_bytes() const { return kF64Bytes * (sizes_.reads_c ? 2 : 1); }
 
  private:
@@ -90,6 +93,14 @@ std::optional<int> prepared_side(std::span<const plan::Op* const> helpers) {
 
 }  // namespace
 
+// A triangle is what is left of the matrix's square part and of the side that it opens toward.
+Expression computed_entries(const GemmProblem& problem) {
+  if (problem.triangle == "full") return times(problem.m, problem.n);
+  const Expression side = min(problem.m, problem.n);
+  return times(side,
+               plus(problem.triangle == "lower" ? problem.m : problem.n, plus(times(-0.5, side), constant(0.5))));
+}
+
 std::vector<Method> gemm_methods(const plan::Target& target, const Fp64Contract& contract) {
   std::vector<Method> methods;
   for (const plan::Target::Unit& unit : target.units) {
@@ -124,11 +135,13 @@ Fp64Work gemm_work(const LaunchView& launch, std::span<const plan::Op* const> he
                             constant(launch.size(0, 2)),
                             std::get<double>(launch.op.attributes.at("beta")) != 0,
                             contract,
-                            prepared_side(helpers)};
+                            prepared_side(helpers),
+                            launch.text("triangle").empty() ? "full" : launch.text("triangle")};
   std::vector<Method> methods = gemm_methods(launch.target, contract);
   // Native FP64 can't meet a stricter contract, but speedups are measured against it.
   if (contract.rounds_once()) methods.insert(methods.begin(), gemm_methods(launch.target, {}).at(0));
-  return {2 * launch.elements(0) * columns, methods, is_native ? "native" : launch.text("units"),
+  return {2 * problem.batch.constant * problem.k.constant * computed_entries(problem).constant, methods,
+          is_native ? "native" : launch.text("units"),
           [problem](const Method& method) { return gemm_kernels(method, problem); }};
 }
 

@@ -19,7 +19,11 @@ struct GemmProblem {
   bool reads_c = false;
   Fp64Contract contract;
   std::optional<int> prepared;  // the side, 0 or 1, whose operand has been split beforehand
+  std::string triangle = "full";
 };
+
+// How many entries of each result are computed.
+plan::Expression computed_entries(const GemmProblem& problem);
 
 // Those that can meet the contract, in the order of the target's units.
 std::vector<Method> gemm_methods(const plan::Target& target, const Fp64Contract& contract);

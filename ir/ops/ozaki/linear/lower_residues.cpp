@@ -1,5 +1,6 @@
 // Lowers the ops of residues.td, each to the launch of its name.
 #include "ir/lowering/lowering.hpp"
+#include "ir/ops/linear/triangle.hpp"
 #include "ir/ops/ozaki/linear/cost.hpp"
 #include "ir/ops/ozaki/linear/tiles.hpp"
 #include "ir/ops/ozaki/residues.td.hpp"
@@ -31,6 +32,16 @@ void launch_residue_op(Lowerer& lowerer, Operation* op, const PlanOp& launched, 
   launch.outputs = lowerer.ids(op->getResults());
   launch.counters = lowerer.counters();
   launch_with_scheme(lowerer, op, launched, std::move(attributes), std::move(launch));
+}
+
+// The same for an op that works on entries of the result. The diagonal shifts with the tile's place.
+void launch_on_triangle(Lowerer& lowerer, Operation* op, const PlanOp& launched, mlir::ValueRange inputs,
+                        plan::Attributes attributes, plan::Launch launch = {}) {
+  if (auto tiles = op->getParentOfType<TileProductOp>()) {
+    const auto first = [&](int side) { return plan::origin(lowerer.id(tiles.getBody()->getArgument(side)), 1); };
+    add_triangle(tiles.getTriangle(), first(0) - first(1), attributes, launch);
+  }
+  launch_residue_op(lowerer, op, launched, inputs, std::move(attributes), std::move(launch));
 }
 
 }  // namespace
@@ -78,8 +89,8 @@ void ResidueProductOp::lower(Lowerer& lowerer) {
   lowerer.declare(getResidues(), shape_of_residues(lowerer, *this));
   auto runs = mlir::dyn_cast<TileKOp>((*this)->getParentOp());
   const plan::Expression first_term = runs ? plan::origin(lowerer.id(runs.getBody()->getArgument(0)), 2) : whole(0);
-  launch_residue_op(lowerer, *this, kResidueProduct, getOperands(), {},
-                    {.parameters = {first_term}, .fp64 = getScheme().getUnits().str()});
+  launch_on_triangle(lowerer, *this, kResidueProduct, getOperands(), {},
+                     {.parameters = {first_term}, .fp64 = getScheme().getUnits().str()});
 }
 
 // The accepted entries go straight to where the fallback's result is wanted.
@@ -87,11 +98,11 @@ void ResidueReconstructOp::lower(Lowerer& lowerer) {
   Operation* fallback = *getAccepted().user_begin();
   lowerer.bind(getAccepted(), lowerer.id(fallback->getResult(0)));
   lowerer.declare(getRejected(), lowerer.shape(getResidues()));
-  launch_residue_op(lowerer, *this, kResidueReconstruct, getOperands(), declared_attributes(*this));
+  launch_on_triangle(lowerer, *this, kResidueReconstruct, getOperands(), declared_attributes(*this));
 }
 
 void ResidueFallbackOp::lower(Lowerer& lowerer) {
-  launch_residue_op(lowerer, *this, kResidueFallback, getOperands().drop_front(), declared_attributes(*this));
+  launch_on_triangle(lowerer, *this, kResidueFallback, getOperands().drop_front(), declared_attributes(*this));
 }
 
 }  // namespace kernelc::ir

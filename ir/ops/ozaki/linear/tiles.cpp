@@ -3,6 +3,7 @@
 #include "ir/dialect/verifiers.hpp"
 #include "ir/lowering/lowering.hpp"
 #include "ir/ops/linear/gemm.hpp"
+#include "ir/ops/linear/triangle.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -52,6 +53,7 @@ bool TileProductOp::may_overwrite(mlir::Value operand) { return is_neither_a_nor
 
 void TileProductOp::lower(Lowerer& lowerer) {
   lowerer.apply_sizes(*this);
+  start_outside_triangle(lowerer, *this, getTriangle());
   const Product product(*this);
   const ValueId result = oriented(lowerer, product.result);
   const Shape shape = lowerer.builder.shape(result);

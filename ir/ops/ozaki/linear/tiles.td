@@ -1,5 +1,6 @@
 // Ops that cut a product into parts whose intermediates fit in the workspace.
 include "ir/dialect/op.td"
+include "ir/ops/linear/triangle.td"
 include "ir/ops/linear/types.td"
 include "ir/ops/ozaki/types.td"
 
@@ -9,10 +10,10 @@ def KCL_TileProductOp : KCL_RegionOp<"tile_product", [KC_Sizes, KC_CheckedSizes,
   let description = [{
     The operands are those of a kc.gemm. The region gets the rows of a, the columns of b and the entries of c that one
     tile of the result needs, each with a batch axis and with the summed axis last, and yields that tile. With `whole`,
-    that operand is never cut.
+    that operand is never cut. The ops in the region compute only the entries of the `triangle`.
   }];
   let arguments = (ins KC_Matrices:$a, KC_Matrices:$b, Optional<KC_Matrices>:$c, KC_Flag:$trans_a, KC_Flag:$trans_b,
-                       KC_Side:$whole);
+                       KC_Side:$whole, KC_Default<KC_Triangle, "full">:$triangle);
   let results = (outs KC_Matrices:$result);
   let hasVerifier = 1;
 }

@@ -40,6 +40,7 @@ class OzakiRewriter {
     tiles.setTransAAttr(builder_.getBoolAttr(op_.getTransA()));
     tiles.setTransBAttr(builder_.getBoolAttr(op_.getTransB()));
     tiles.setWholeAttr(prepared_);
+    if (op_.getTriangle() != Triangle::kFull) tiles.setTriangleAttr(op_.getTriangleAttr());
     const mlir::ValueRange tile = enter(tiles);
     YieldOp::create(builder_, at_, multiply(tile[0], tile[1], op_.effective_beta() != 0 ? tile[2] : nullptr));
     op_->replaceAllUsesWith(tiles);

@@ -49,6 +49,10 @@ Values gemm(const Call& call) {
     const int64_t a_row = shapes.source_of(shapes.a, row / m) * m + row % m;
     const int64_t first_b_row = shapes.source_of(shapes.b, row / m) * n;
     for (int64_t column = 0, at = row * n; column < n; ++column, ++at) {
+      if (!shapes.computes(row % m, column)) {
+        result[at] = call.inputs.size() > 2 ? call.inputs[2][at] : 0;
+        continue;
+      }
       const Sum sum = a_rows.dot(a_row, b_rows, first_b_row + column);
       const Real added = beta == 0 ? 0 : beta * call.inputs[2][at];
       const Real allowance =

@@ -122,8 +122,11 @@ class Gemm {
         shapes_(op, inputs[0].nearest.shape, inputs[1].nearest.shape),
         a_(inputs[0], shapes_.a, attributes_.bits),
         b_(inputs[1], shapes_.b, attributes_.bits),
+        kept_(inputs.size() > 2 ? &inputs[2] : nullptr),
         c_(inputs.size() > 2 && attributes_.beta != 0 ? &inputs[2] : nullptr) {
-    const bool operands_known = inputs[0].is_exact() && inputs[1].is_exact() && (c_ == nullptr || c_->is_exact());
+    const bool operands_known =
+        inputs[0].is_exact() && inputs[1].is_exact() &&
+        (kept_ == nullptr || kept_->is_exact() || (c_ == nullptr && !op.attributes.contains("triangle")));
     result_ = {attributes_.contract() + (operands_known ? "" : ", widened by its operands' bounds,"),
                formats::zeros(Dtype::kF64, shapes_.result())};
     if (attributes_.rounds_once && operands_known) return;
@@ -141,6 +144,7 @@ class Gemm {
       } else {
         enclose(batch, a, b, workers);
       }
+      keep_outside_triangle(batch);
     }
     return result_;
   }
@@ -150,6 +154,20 @@ class Gemm {
     return (batch * a_.rows() + row) * b_.rows() + column;
   }
   bool is_bare_product() const { return c_ == nullptr && attributes_.alpha == 1; }
+
+  void keep_outside_triangle(int64_t batch) const {
+    for (int64_t row = 0; row < a_.rows(); ++row) {
+      for (int64_t column = 0; column < b_.rows(); ++column) {
+        if (shapes_.computes(row, column)) continue;
+        const int64_t at = position(batch, row, column);
+        const double kept = kept_ == nullptr ? 0 : kept_->nearest.elements<double>()[at];
+        result_.nearest.elements<double>()[at] = kept;
+        if (result_.is_exact()) continue;
+        result_.enclosures()[at] =
+            kept_ == nullptr || kept_->is_exact() ? Enclosure{kept, 0} : kept_->enclosures()[at];
+      }
+    }
+  }
 
   void round_once(int64_t batch, const Side& a, const Side& b, Workers& workers) const {
     const auto store = [&](int64_t row, int64_t column, const Sum& sum) {
@@ -234,6 +252,7 @@ class Gemm {
   GemmShapes shapes_;
   Operand a_;
   Operand b_;
+  const Expected* kept_;  // outside the triangle
   const Expected* c_;
   Expected result_;
 };

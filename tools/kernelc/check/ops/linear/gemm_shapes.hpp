@@ -32,7 +32,8 @@ class GemmShapes {
   GemmShapes(const SourceOp& op, const formats::Shape& of_a, const formats::Shape& of_b)
       : a(of_a, op.attribute("trans_a", 0.0) == 0),
         b(of_b, op.attribute("trans_b", 0.0) != 0),
-        batch_(std::max(a.batch.size(), b.batch.size()), 1) {
+        batch_(std::max(a.batch.size(), b.batch.size()), 1),
+        triangle_(op.attribute("triangle", std::string("full"))) {
     for (const Matrices* operand : {&a, &b}) {
       auto size = batch_.end() - std::ssize(operand->batch);
       for (const int64_t own : operand->batch) {
@@ -63,11 +64,17 @@ class GemmShapes {
     return source;
   }
 
+  // Whether the entry is inside the triangle. Any other is c's, or 0.
+  bool computes(int64_t row, int64_t column) const {
+    return (triangle_ != "lower" || column <= row) && (triangle_ != "upper" || column >= row);
+  }
+
   Matrices a;
   Matrices b;
 
  private:
   formats::Shape batch_;
+  std::string triangle_;
 };
 
 }  // namespace kernelc::check

@@ -1,0 +1,39 @@
+#include "ir/ops/linear/triangle.hpp"
+
+#include "ir/dialect/signature.hpp"
+#include "ir/fusion/fused_expr.hpp"
+#include "ir/lowering/lowering.hpp"
+#include "ir/ops/linear/gemm.hpp"
+
+namespace kernelc::ir {
+
+void start_outside_triangle(Lowerer& lowerer, mlir::Operation* op, Triangle triangle) {
+  if (triangle == Triangle::kFull) return;
+  const Product product(op);
+  FunctionBuilder& builder = lowerer.builder;
+  const plan::ValueId result = lowerer.id(product.result.value);
+  const auto zeros = [&] {
+    const plan::ValueId zero = builder.add_constant(builder.type(result).element, {}, std::vector<int64_t>{0});
+    return builder.broadcast(zero, Shape(builder.shape(result)));
+  };
+  builder.copy(product.c.value ? lowerer.id(product.c.value) : zeros(), result, short_place_of(op));
+}
+
+void add_triangle(Triangle triangle, plan::Expression diagonal, plan::Attributes& attributes,
+                  plan::Launch& launch) {
+  if (triangle == Triangle::kFull) return;
+  attributes["triangle"] = to_string(triangle);
+  launch.parameters.push_back(std::move(diagonal));
+}
+
+int select_triangle(FusedExpr& expr, GemmOp op, int value, bool is_transposed) {
+  if (op.getTriangle() == Triangle::kFull) return value;
+  const kc_element type = expr.type(value);
+  const int row = expr.index(op.getType().getRank() - 2);
+  const int column = expr.index(op.getType().getRank() - 1);
+  const bool is_lower = (op.getTriangle() == Triangle::kLower) != is_transposed;
+  const int inside = expr.apply(is_lower ? "cmpi_sle" : "cmpi_sge", KC_ELEMENT_I1, {column, row});
+  return expr.apply("select", type, {inside, value, op.getC() ? expr.load(type, 0) : expr.real(type, 0)});
+}
+
+}  // namespace kernelc::ir
