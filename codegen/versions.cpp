@@ -62,6 +62,7 @@ class Renumbering {
   void apply(plan::View& step) { apply_all(step.value, step.source); }
   void apply(plan::Broadcast& step) { apply_all(step.value, step.source, step.shape); }
   void apply(plan::Part& step) { apply_all(step.value, step.source, step.offsets, step.sizes, step.steps); }
+  void apply(plan::Component& step) { apply_all(step.value, step.source); }
   void apply(plan::Reshape& step) { apply_all(step.value, step.source, step.shape, step.copy); }
   void apply(plan::Launch& step) { apply_all(step.inputs, step.outputs, step.parameters); }
   void apply(plan::Select& step) { apply(step.alternatives); }

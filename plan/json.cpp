@@ -23,9 +23,9 @@ static_assert(kExpressionKinds.size() == static_cast<size_t>(Expression::Kind::k
 constexpr const char* kShared = "shared";
 constexpr std::array<std::string_view, 4> kOperandKinds{"tensor", "opaque", "scalar", "sparse"};
 constexpr std::array<std::string_view, 4> kRelations{"equal", "at most", "equal or one", "multiple of"};
-constexpr std::array<std::string_view, 14> kStepKinds{"require", "allocate", "release", "view",   "broadcast",
+constexpr std::array<std::string_view, 15> kStepKinds{"require", "allocate", "release", "view",   "broadcast",
                                                       "part",    "reshape",  "launch",  "select", "tile",
-                                                      "once",    "loop",     "branch",  "assert"};
+                                                      "once",    "loop",     "branch",  "assert", "component"};
 static_assert(kStepKinds.size() == std::variant_size_v<decltype(Step::action)>);
 
 template <size_t Count>
@@ -52,6 +52,7 @@ KC_FIELDS(View, value, source, axes)
 KC_FIELDS(Broadcast, value, source, shape)
 KC_FIELDS(Part, value, source, offsets, sizes, steps)
 KC_FIELDS(Reshape, value, source, shape, copy)
+KC_FIELDS(Component, value, source, imaginary)
 KC_FIELDS(Launch, op, inputs, outputs, parameters, location, counters, fp64, scaling, bad_index, bad_offset)
 KC_FIELDS(Select::Alternative, label, bound, when, seconds, steps)
 KC_FIELDS(Select, alternatives)

@@ -114,6 +114,13 @@ struct Reshape {
   Steps copy;  // one Launch, or none where the compiler knows that the strides allow the view
 };
 
+// The real or the imaginary parts of a complex tensor or scalar, where they lie. A launch may write to it.
+struct Component {
+  ValueId value = 0;
+  ValueId source = 0;
+  bool imaginary = false;
+};
+
 struct Launch {
   int32_t op = 0;  // in Plan::ops
   std::vector<ValueId> inputs;
@@ -205,7 +212,7 @@ struct Assert {
 
 struct Step {
   std::variant<Require, Allocate, Release, View, Broadcast, Part, Reshape, Launch, Select, Tile, Once, Loop, Branch,
-               Assert>
+               Assert, Component>
       action;
 };
 
@@ -227,7 +234,7 @@ struct Parameter {
 // The bytes of large constants, by name, as they lie in a tensor. They travel beside a plan's JSON, never in it.
 using Blobs = std::map<std::string, std::shared_ptr<const std::string>>;
 
-// The bits of each element of a constant, or the name of the blob that holds them.
+// The bits of each element of a constant (of each part, if it is complex), or the name of the blob that holds them.
 using Bits = std::variant<std::vector<int64_t>, std::string>;
 
 // A row-major tensor that is written in the program.

@@ -100,8 +100,9 @@ class Validator {
     double count = 1;
     for (const int64_t size : constant.shape) count *= size >= 0 ? static_cast<double>(size) : NAN;
     const auto* listed = std::get_if<std::vector<int64_t>>(&constant.bits);
+    const int parts = is_complex_element(type.element) ? 2 : 1;
     require(type.kind == KC_OPERAND_TENSOR && type.rank == std::ssize(constant.shape) &&
-                (listed == nullptr || count == static_cast<double>(listed->size())),
+                (listed == nullptr || count * parts == static_cast<double>(listed->size())),
             "a constant doesn't fit its type");
     if (listed != nullptr) return;
     const auto& name = std::get<std::string>(constant.bits);
@@ -223,6 +224,14 @@ class Validator {
       for (const Expression& size : *sizes) check(size);
     }
     check_derived(step.value, step.source, step.sizes.size());
+  }
+
+  void check(const Component& step) {
+    const Type& from = use(step.source);
+    require(is_complex_element(from.element) &&
+                (from.kind == KC_OPERAND_TENSOR || from.kind == KC_OPERAND_SCALAR) &&
+                define(step.value, Use::kBorrowed) == Type{from.kind, part_element(from.element), from.rank},
+            "a component doesn't fit its source");
   }
 
   void check(const Reshape& step) {

@@ -61,6 +61,8 @@ void PlanShapes::note(const plan::Step& step) {
     for (const int32_t axis : view->axes)
       viewed.shape.push_back(axis == plan::kNoAxis ? ir::whole(1) : values_[view->source].shape.at(axis));
     values_[view->value] = std::move(viewed);
+  } else if (const auto* component = std::get_if<plan::Component>(&step.action)) {
+    values_[component->value] = values_[component->source];
   } else if (const auto* tile = std::get_if<plan::Tile>(&step.action)) {
     for (const plan::Tile::Slice& slice : tile->slices) values_[slice.value] = values_[slice.source];
   }

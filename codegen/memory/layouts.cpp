@@ -108,6 +108,8 @@ bool Layouts::trace(Join join, std::vector<Join>& demands) const {
     const Join viewed{view->source, view->axes[join.outer], view->axes[join.inner]};
     return viewed.outer != plan::kNoAxis && viewed.inner != plan::kNoAxis && trace(viewed, demands);
   }
+  if (const auto* component = state_->view_of<plan::Component>(join.value))
+    return trace({component->source, join.outer, join.inner}, demands);
   if (const auto* part = state_->view_of<plan::Part>(join.value)) {
     return ir::is_one(part->steps[join.outer]) && ir::is_one(part->steps[join.inner]) &&
            part->sizes[join.inner] == from[join.inner] && trace({part->source, join.outer, join.inner}, demands);

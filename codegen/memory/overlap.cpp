@@ -25,6 +25,7 @@ bool are_equal(const Shape& one, const Shape& other) {
 }
 
 bool is_alike(const plan::View& one, const plan::View& other) { return one.axes == other.axes; }
+bool is_alike(const plan::Component& one, const plan::Component& other) { return one.imaginary == other.imaginary; }
 bool is_alike(const plan::Part& one, const plan::Part& other) {
   return are_equal(one.offsets, other.offsets) && are_equal(one.sizes, other.sizes) &&
          are_equal(one.steps, other.steps);
@@ -59,6 +60,13 @@ bool are_disjoint_parts(const BuilderState& state, ValueId one, ValueId other) {
          (ends_before(*left, *right) || ends_before(*right, *left));
 }
 
+// However two views of complex memory lie, no real part is an imaginary one.
+bool are_other_components(const BuilderState& state, ValueId one, ValueId other) {
+  const auto* left = state.view_of<plan::Component>(one);
+  const auto* right = state.view_of<plan::Component>(other);
+  return left != nullptr && right != nullptr && !is_alike(*left, *right);
+}
+
 }  // namespace
 
 bool is_same_view(const BuilderState& state, ValueId one, ValueId other) {
@@ -66,13 +74,15 @@ bool is_same_view(const BuilderState& state, ValueId one, ValueId other) {
     while (shows_source_as_it_is(state, *value)) *value = state.values[*value].source.value();
   }
   return one == other || are_same<plan::View>(state, one, other) || are_same<plan::Part>(state, one, other) ||
-         are_same<plan::Reshape>(state, one, other);
+         are_same<plan::Reshape>(state, one, other) || are_same<plan::Component>(state, one, other);
 }
 
 bool are_disjoint(const BuilderState& state, ValueId one, ValueId other) {
   const std::vector<ValueId> others = lineage_of(state, other);
   return std::ranges::any_of(lineage_of(state, one), [&](ValueId left) {
-    return std::ranges::any_of(others, [&](ValueId right) { return are_disjoint_parts(state, left, right); });
+    return std::ranges::any_of(others, [&](ValueId right) {
+      return are_disjoint_parts(state, left, right) || are_other_components(state, left, right);
+    });
   });
 }
 

@@ -6,7 +6,7 @@
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/IR/DialectResourceBlobManager.h>
 
-#include "ir/dialect/dialect.hpp"
+#include "ir/dialect/complex.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -19,6 +19,14 @@ int64_t bits_of_number(mlir::Attribute number) {
   const llvm::APInt bits =
       real ? real.getValue().bitcastToAPInt() : mlir::cast<mlir::IntegerAttr>(number).getValue();
   return static_cast<int64_t>(bits.getLimitedValue());
+}
+
+void add_bits(mlir::Attribute number, std::vector<int64_t>& bits) {
+  if (const auto parts = mlir::dyn_cast<mlir::ArrayAttr>(number)) {
+    for (const mlir::Attribute part : parts) bits.push_back(bits_of_number(part));
+  } else {
+    bits.push_back(bits_of_number(number));
+  }
 }
 
 bool is_blob(DenseElementsAttr dense) { return dense && !dense.isSplat() && dense.size() > kMostListedElements; }
@@ -43,7 +51,8 @@ mlir::LogicalResult read_resource(ConstantOp op, mlir::DenseResourceElementsAttr
   if (blob == nullptr) return error_at(op) << "the file's dialect_resources have no data for " << key;
   const mlir::ShapedType type = resource.getType();
   const llvm::ArrayRef<char> bytes = blob->getData();
-  uint64_t needed = llvm::divideCeil(type.getElementTypeBitWidth(), 8);
+  uint64_t needed = llvm::divideCeil(part_type(type.getElementType()).getIntOrFloatBitWidth(), 8);
+  if (is_complex(type)) needed *= 2;
   for (const int64_t size : type.getShape()) needed = llvm::SaturatingMultiply<uint64_t>(needed, size);
   if (bytes.size() != needed)
     return error_at(op) << "resource " << key << " has " << bytes.size() << " bytes, but " << type << " has "
@@ -61,7 +70,7 @@ mlir::LogicalResult read_constant(ConstantOp op) {
   const mlir::Attribute value = op.getValue();
   if (mlir::isa<mlir::FloatAttr, mlir::IntegerAttr>(value)) return mlir::success();
   if (!mlir::isa<mlir::DenseIntOrFPElementsAttr, mlir::DenseResourceElementsAttr>(value) ||
-      !mlir::cast<mlir::ShapedType>(op.getType()).getElementType().isIntOrFloat()) {
+      !part_type(element_type(op.getType())).isIntOrFloat()) {
     return error_at(op) << "its value must be a number, or dense<...> or dense_resource<...> of integers or floats";
   }
   const auto resource = mlir::dyn_cast<mlir::DenseResourceElementsAttr>(value);
@@ -78,10 +87,12 @@ mlir::LogicalResult read_constants(mlir::Operation* module) {
 plan::Bits bits_of(mlir::Attribute value) {
   const auto dense = mlir::dyn_cast<DenseElementsAttr>(value);
   if (is_blob(dense)) return name_of(bytes_of(dense));
-  if (!dense || dense.isSplat())
-    return std::vector{bits_of_number(dense ? dense.getSplatValue<mlir::Attribute>() : value)};
   std::vector<int64_t> bits;
-  for (const mlir::Attribute number : dense.getValues<mlir::Attribute>()) bits.push_back(bits_of_number(number));
+  if (!dense || dense.isSplat()) {
+    add_bits(dense ? dense.getSplatValue<mlir::Attribute>() : value, bits);
+  } else {
+    for (const mlir::Attribute number : dense.getValues<mlir::Attribute>()) add_bits(number, bits);
+  }
   return bits;
 }
 

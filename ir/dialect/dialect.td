@@ -19,4 +19,8 @@ def KCL_Dialect : Dialect {
   let cppNamespace = "::kernelc::ir";
 }
 
+def KC_ComplexF64 : Complex<F64> { let summary = "complex<f64>"; }
+def KC_ComplexF32 : Complex<F32> { let summary = "complex<f32>"; }
+defvar KC_ComplexElements = [KC_ComplexF64, KC_ComplexF32];
+
 #endif // KERNELC_IR_DIALECT_TD

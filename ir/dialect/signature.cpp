@@ -24,7 +24,7 @@ std::string element_names() {
 }
 
 std::optional<kc_element> known_element(mlir::Type type) {
-  if (!type.isIntOrFloat()) return std::nullopt;
+  if (!type.isIntOrFloat() && !mlir::isa<mlir::ComplexType>(type)) return std::nullopt;
   std::string name;
   llvm::raw_string_ostream(name) << type;
   const kc_element_info* info = element_named(name);

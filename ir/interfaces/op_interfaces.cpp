@@ -1,5 +1,6 @@
 #include "ir/interfaces/op_interfaces.hpp"
 
+#include "ir/dialect/complex.hpp"
 #include "ir/dialect/locations.hpp"
 #include "ir/interfaces/op_interfaces.defs.inc"
 
@@ -10,6 +11,12 @@ void add_history_effects(mlir::Operation* op, Effects& effects) {
   if (!scaling || enum_of<Scaling>(scaling) != Scaling::kDelayed) return;
   effects.emplace_back(mlir::MemoryEffects::Allocate::get(), op->getOpResult(0));
   effects.emplace_back(mlir::MemoryEffects::Write::get(), op->getOpResult(0));
+}
+
+mlir::LogicalResult verify_complex_is_taken(mlir::Operation* op) {
+  if (!mlir::isa<KCDialect>(op->getDialect()) || op->hasTrait<TakesComplex>() || !has_complex(op))
+    return mlir::success();
+  return error_at(op) << "it does not take complex numbers; kc.real and kc.imag give their parts";
 }
 
 bool is_source_op(mlir::Operation* op) {

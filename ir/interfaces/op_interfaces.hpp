@@ -21,6 +21,7 @@ class ScalingRewriter;
 namespace kernelc::ir {
 
 mlir::LogicalResult verify_fused_exprs(mlir::Operation* op);
+mlir::LogicalResult verify_complex_is_taken(mlir::Operation* op);
 
 // Whether the call has failed.
 struct CallStatus : mlir::SideEffects::Resource::Base<CallStatus> {
@@ -35,10 +36,13 @@ void add_history_effects(mlir::Operation* op, Effects& effects);
 
 // NOLINTBEGIN(bugprone-crtp-constructor-accessibility): mlir::Op inherits from traits, not the op itself.
 
-// The op has only attributes that it declares, with values that they allow.
+// The op has only attributes that it declares, with values that they allow, and complex numbers only if it takes
+// them.
 template <class Op>
 struct CheckedAttributes : mlir::OpTrait::TraitBase<Op, CheckedAttributes> {
-  static mlir::LogicalResult verifyTrait(mlir::Operation* op) { return verify_attributes(op, Op::schema()); }
+  static mlir::LogicalResult verifyTrait(mlir::Operation* op) {
+    return mlir::success(succeeded(verify_attributes(op, Op::schema())) && succeeded(verify_complex_is_taken(op)));
+  }
 };
 
 template <class Op>
@@ -61,6 +65,12 @@ struct HasHandler : mlir::OpTrait::TraitBase<Op, HasHandler> {};
 
 template <class Op>
 struct ReadsScaledOperands : mlir::OpTrait::TraitBase<Op, ReadsScaledOperands> {};
+
+template <class Op>
+struct TakesComplex : mlir::OpTrait::TraitBase<Op, TakesComplex> {};
+
+template <class Op>
+struct ActsOnParts : mlir::OpTrait::TraitBase<Op, ActsOnParts> {};
 
 // See ir/interfaces/fused_op.hpp.
 template <class Op>

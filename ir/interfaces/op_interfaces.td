@@ -110,6 +110,12 @@ def KC_MatrixProduct : DeclareOpInterfaceMethods<KC_MatrixProductOp>;
 // Its kernel reads FP8 data and scales as they are, so those of bound weights can be kept between calls.
 def KC_ReadsScaledOperands : KC_Trait<"ReadsScaledOperands">;
 
+// The op takes or gives complex numbers. The verifier refuses them for any other op of kc.
+def KC_TakesComplex : KC_Trait<"TakesComplex">;
+// Each part of a complex result is the same op of that part of each complex operand, as for an op that moves data or
+// is linear with real coefficients. The pass kc-split-complex rewrites it so.
+def KC_ActsOnParts : TraitList<[KC_TakesComplex, KC_Trait<"ActsOnParts">]>;
+
 def KC_HasFusedExprs : KC_Trait<"HasFusedExprs">;
 // The own operands of this op with fused expressions are a size for each `?` of its first result.
 def KC_TakesItsSizes : KC_Trait<"TakesItsSizes">;

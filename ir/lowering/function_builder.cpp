@@ -4,6 +4,8 @@
 #include <set>
 #include <utility>
 
+#include <kernelc/elements.hpp>
+
 namespace kernelc::ir {
 namespace {
 
@@ -97,6 +99,12 @@ std::vector<ValueId> FunctionBuilder::pieces(ValueId source, int32_t axis, const
     offsets[axis] = sum(offsets[axis], size);
   }
   return values;
+}
+
+ValueId FunctionBuilder::component(ValueId source, bool imaginary) {
+  const ValueId value = add_view(source, shape(source), {plan::Component{next_value(), source, imaginary}});
+  function().values[value].element = part_element(type(source).element);
+  return value;
 }
 
 ValueId FunctionBuilder::reshape(ValueId source, Shape shape, std::string location) {

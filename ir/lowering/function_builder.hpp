@@ -42,6 +42,8 @@ class FunctionBuilder {
   plan::ValueId part(plan::ValueId source, Shape offsets, const Shape& sizes, Shape steps);
   // Parts that follow one another along an axis.
   std::vector<plan::ValueId> pieces(plan::ValueId source, int32_t axis, const Shape& sizes);
+  // The real or the imaginary parts of a complex value.
+  plan::ValueId component(plan::ValueId source, bool imaginary);
   // The result must only be read, since a reshape may be a copy.
   plan::ValueId reshape(plan::ValueId source, Shape shape, std::string location);
   // Adds a slice to a tile that is being put together.

@@ -7,6 +7,7 @@
 //     %s = kc.dot %x, %y {accuracy = "exact"} : (tensor<?xf64>, tensor<?xf64>) -> tensor<f64>
 #include "ir/transforms/defaults.hpp"
 
+#include "ir/dialect/complex.hpp"
 #include "ir/dialect/verifiers.hpp"
 #include "ir/transforms/passes.hpp"
 
@@ -39,7 +40,7 @@ mlir::LogicalResult apply_fp64_defaults(mlir::Operation* op, mlir::Value operand
     op->setAttr(name, value);
     return true;
   };
-  if (!tensor_type(operand).getElementType().isF64()) return mlir::success();
+  if (!part_type(tensor_type(operand).getElementType()).isF64()) return mlir::success();
   const bool default_fp64 = fill("fp64", builder.getStringAttr(defaults.fp64));
   const bool default_contract = !op->getAttr("bits") && !op->getAttr("accuracy");
   if (default_contract &&

@@ -34,6 +34,9 @@ def FusedOperands : Operand<"", "", "", "", [], []>;
 
 defvar F64 = ["f64"];
 defvar F32 = ["f32"];
+defvar ComplexF64 = ["complex<f64>"];
+defvar ComplexF32 = ["complex<f32>"];
+defvar F64OrComplex = ["f64", "complex<f64>"];
 defvar I32 = ["i32"];
 defvar F32Or16Bit = ["f32", "f16", "bf16"];
 defvar WideFloat = ["f64", "f32", "f16", "bf16"];

@@ -119,7 +119,7 @@ void Function::upload_constants() {
       constants_.push_back(memory);
       continue;
     }
-    const int width = element_bytes(body_.values[constant.value].element);
+    const int width = element_bytes(part_element(body_.values[constant.value].element));
     std::string bytes;
     for (const int64_t& bits : std::get<std::vector<int64_t>>(constant.bits))
       bytes.append(reinterpret_cast<const char*>(&bits), width);

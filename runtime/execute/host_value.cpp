@@ -48,7 +48,7 @@ void read_data(const DLTensor& tensor, DLDevice wanted, kc_operand& operand) {
   }
   if (tensor.data == nullptr) throw std::runtime_error("has no data");
   operand.data = static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
-  const int bytes = element_bytes(operand.element);
+  const int bytes = element_alignment(operand.element);
   if (reinterpret_cast<uintptr_t>(operand.data) % bytes != 0) {
     throw std::runtime_error(fmt::format("is not aligned to {} bytes", bytes));
   }
@@ -94,7 +94,7 @@ class Reader {
     given.operand = {sizeof(kc_operand), KC_OPERAND_SCALAR, type_.element};
     if (use_ == Use::kShapes && (value.data == nullptr || !can_reach(kHost, value.device))) return;
     read_data(value, kHost, given.operand);
-    std::memcpy(&given.scalar, given.operand.data, element_bytes(type_.element));
+    std::memcpy(given.scalar.data(), given.operand.data, element_bytes(type_.element));
   }
 
   void read_sparse(const kc_value& value, Given& given) const {

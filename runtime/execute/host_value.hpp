@@ -1,6 +1,7 @@
 // Reads one value that a host gives, and checks it against its parameter.
 #pragma once
 
+#include <array>
 #include <string>
 
 #include "runtime/execute/function.hpp"
@@ -12,12 +13,12 @@ struct Given {
   bool present = false;
   bool bound = false;
   kc_operand operand{};
-  kc_operand entries{};  // a sparse argument's values
-  uint64_t scalar = 0;   // a scalar's bytes
+  kc_operand entries{};              // a sparse argument's values
+  std::array<uint64_t, 2> scalar{};  // a scalar's bytes
   std::string origin;
 
   std::byte* address() {
-    return static_cast<std::byte*>(operand.kind == KC_OPERAND_SCALAR ? &scalar : operand.data);
+    return static_cast<std::byte*>(operand.kind == KC_OPERAND_SCALAR ? scalar.data() : operand.data);
   }
 };
 

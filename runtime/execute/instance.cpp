@@ -144,7 +144,7 @@ bool Instance::can_reuse_schedule(const MemoryLimits& limits) const {
     const auto own = std::exchange(layout, layout + 2);
     return has_same_layout(given.operand, own[0]) && has_same_layout(given.entries, own[1]);
   };
-  const auto is_unchanged = [&](const auto& scalar) { return arguments_[scalar.first].scalar == scalar.second; };
+  const auto is_unchanged = [&](const auto& scalar) { return arguments_[scalar.first].scalar[0] == scalar.second; };
   return std::ranges::all_of(arguments_, is_same) && std::ranges::all_of(results_, is_same) &&
          std::ranges::all_of(schedule_.scalars, is_unchanged);
 }
@@ -299,7 +299,7 @@ void Instance::forget_recordings_of_other_data() {
   for (const std::vector<Given>* side : {&arguments_, &results_}) {
     for (const Given& given : *side) {
       if (given.operand.kind == KC_OPERAND_SCALAR) {
-        compare(given.scalar);
+        std::ranges::for_each(given.scalar, compare);
         continue;
       }
       compare_address(given.operand.data);

@@ -41,6 +41,7 @@ class StepScheduler final : ControlFlowBuilder::Steps {
   void run(const plan::View& step) { values_.run(step); }
   void run(const plan::Broadcast& step) { values_.run(step); }
   void run(const plan::Part& step) { values_.run(step); }
+  void run(const plan::Component& step) { values_.run(step); }
   void run(const plan::Loop& step) { flow_.add(step); }
   void run(const plan::Branch& step) { flow_.add(step); }
   void run(const plan::Assert& step) { flow_.add(step); }

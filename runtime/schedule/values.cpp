@@ -89,10 +89,10 @@ int64_t Values::scalar(ValueId argument) const {
     fail(KC_ERROR_INVALID_VALUE, "sizes depend on argument '{}', so its value must be given, in host memory",
          function_.body().arguments[index].name);
   }
-  scalars_read_[index] = given.scalar;
-  if (given.operand.element == KC_ELEMENT_I1) return (given.scalar & UINT8_MAX) != 0 ? 1 : 0;
+  const uint64_t bits = scalars_read_[index] = given.scalar[0];
+  if (given.operand.element == KC_ELEMENT_I1) return (bits & UINT8_MAX) != 0 ? 1 : 0;
   const int unused = 64 - element_info(given.operand.element).bits;
-  const uint64_t at_top = static_cast<uint64_t>(given.scalar) << unused;
+  const uint64_t at_top = bits << unused;
   return is_unsigned_element(given.operand.element) ? static_cast<int64_t>(at_top >> unused)
                                                     : static_cast<int64_t>(at_top) >> unused;
 }
@@ -169,6 +169,17 @@ void Values::run(const plan::Part& step) {
     if (!first) refuse_plan("takes a part that lies outside its tensor");
     view.offset += *first * element_bytes(view.operand.element);
   }
+}
+
+void Values::run(const plan::Component& step) {
+  Value& view = values_[step.value] = values_[step.source];
+  view.operand.element = part_element(view.operand.element);
+  // An empty tensor may have no address, and an axis of one element any stride.
+  if (is_empty(view.operand)) return;
+  for (int axis = 0; axis < view.operand.rank; ++axis) {
+    if (view.operand.shape[axis] > 1) view.operand.strides[axis] *= 2;
+  }
+  if (step.imaginary) view.offset += element_bytes(view.operand.element);
 }
 
 void Values::cut(const plan::Tile::Slice& slice, std::span<const TileRange> ranges) {

@@ -61,6 +61,7 @@ class Values : plan::Environment {
   void run(const plan::View& step);
   void run(const plan::Broadcast& step);
   void run(const plan::Part& step);
+  void run(const plan::Component& step);
   void cut(const plan::Tile::Slice& slice, std::span<const TileRange> ranges);
   // Views `source`, which stands for the step's own, and says whether its strides allowed that.
   bool try_reshape(const plan::Reshape& step, plan::ValueId source);

@@ -1,5 +1,6 @@
 #include "backends/cpu/core/strided_copy.hpp"
 
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
@@ -49,7 +50,8 @@ void copy_strided(void* to, Steps to_steps, const void* from, Steps from_steps, 
     std::swap(to_steps.row, to_steps.column);
     std::swap(from_steps.row, from_steps.column);
   }
-  const auto copy = element_bytes == 8   ? copy_rows<uint64_t>
+  const auto copy = element_bytes == 16  ? copy_rows<std::array<uint64_t, 2>>
+                    : element_bytes == 8 ? copy_rows<uint64_t>
                     : element_bytes == 4 ? copy_rows<uint32_t>
                     : element_bytes == 2 ? copy_rows<uint16_t>
                                          : copy_rows<uint8_t>;

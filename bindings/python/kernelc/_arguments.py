@@ -2,6 +2,7 @@
 
 import dataclasses
 import numbers
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -26,9 +27,9 @@ class Argument(NamedTuple):
     @staticmethod
     def declared(name: str, spelled: str, is_written: bool) -> "Argument":
         outer, _, inner = spelled.removesuffix(">").partition("<")
-        if not inner:
+        if not inner or outer == "complex":
             return Argument(name, spelled, "scalar", spelled, (), is_written)
-        *sizes, element = inner.split("x")
+        *sizes, element = re.split(r"(?<=[\d?])x", inner)
         kind = "tensor" if outer == "tensor" else "sparse"
         known = tuple(None if size == "?" else int(size) for size in sizes)
         return Argument(name, spelled, kind, element, known, is_written)
@@ -123,7 +124,7 @@ def _scalar(value: Any, argument: Argument) -> object:
         least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         fits = isinstance(value, numbers.Integral | np.bool_) and least <= int(value) <= most
     else:
-        fits = isinstance(value, numbers.Real)
+        fits = isinstance(value, numbers.Complex if dtype.kind == "c" else numbers.Real)
     if not fits:
         raise ArgumentError(
             f"argument '{argument.name}' is {value!r}, but must be a number that {argument.element} holds"

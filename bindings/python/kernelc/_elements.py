@@ -20,7 +20,7 @@ class Element(NamedTuple):
 
 
 # By DLPack's type code.
-_NUMPY_NAMES = {0: "int{bits}", 1: "uint{bits}", 2: "float{bits}", 6: "bool"}
+_NUMPY_NAMES = {0: "int{bits}", 1: "uint{bits}", 2: "float{bits}", 5: "complex{bits}", 6: "bool"}
 _ML_DTYPES = {
     4: ml_dtypes.bfloat16,
     10: ml_dtypes.float8_e4m3fn,

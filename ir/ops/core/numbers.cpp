@@ -3,6 +3,8 @@
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 
+#include <kernelc/elements.hpp>
+#include "ir/dialect/signature.hpp"
 #include "ir/fusion/fused_rewriter.hpp"
 #include "ir/interfaces/external_models.hpp"
 #include "ir/lowering/lowering.hpp"
@@ -34,9 +36,11 @@ struct Empty : tensor::EmptyOp {
   void sizes(SizeRules& rules) { shape_as_given(rules, getResult(), getDynamicSizes()); }
 
   void to_fused(FusedRewriter& rewriter) {
-    const mlir::TypedAttr zero = rewriter.builder.getZeroAttr(getType().getElementType());
-    fill(rewriter, getResult(), mlir::arith::ConstantOp::create(rewriter.builder, getLoc(), zero),
-         getDynamicSizes());
+    const std::vector<char> bytes(element_bytes(element_of(getResult())));
+    const auto zero = mlir::DenseElementsAttr::getFromRawBuffer(getType().clone(llvm::ArrayRef<int64_t>()), bytes);
+    rewriter.replace(BroadcastToOp::create(rewriter.builder, getLoc(), getType(),
+                                           mlir::arith::ConstantOp::create(rewriter.builder, getLoc(), zero),
+                                           getDynamicSizes()));
   }
 };
 

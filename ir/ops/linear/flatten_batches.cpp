@@ -10,7 +10,7 @@
 //     %y = kcl.reshape_to %flat, %m : (tensor<?x32xf32>, index) -> tensor<4x?x32xf32>
 //
 // Afterwards an operand has rank 2 or 3. Only a narrow product may have one matrix that a whole batch shares, which
-// is then scaled to FP8 only once. An f64 product gets a view that repeats it.
+// is then scaled to FP8 only once. An f64 or complex product gets a view that repeats it.
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
@@ -69,8 +69,8 @@ class Flattener {
     Dims flat{a.matrix[trans_a ? 1 : 0], columns};
     if (std::max(tensor_type(left).getRank(), tensor_type(right).getRank()) == 3) {
       flat.insert(flat.begin(), times(batch));
-      if (op_.is_fp64() && is_shared(a, batch)) left = view<BroadcastToOp>(left, joined(flat[0], a.matrix));
-      if (op_.is_fp64() && is_shared(b, batch)) right = view<BroadcastToOp>(right, joined(flat[0], b.matrix));
+      if (!op_.is_scaled() && is_shared(a, batch)) left = view<BroadcastToOp>(left, joined(flat[0], a.matrix));
+      if (!op_.is_scaled() && is_shared(b, batch)) right = view<BroadcastToOp>(right, joined(flat[0], b.matrix));
     }
 
     auto gemm = mlir::cast<GemmOp>(op_->clone());

@@ -1,5 +1,6 @@
 #include "ir/ops/linear/gemm.hpp"
 
+#include "ir/dialect/complex.hpp"
 #include "ir/dialect/verifiers.hpp"
 #include "ir/lowering/lowering.hpp"
 #include "ir/ops/linear/cost.hpp"
@@ -30,9 +31,11 @@ LogicalResult verify_contract(GemmOp op) {
       return error_at(op) << name << " applies only to f64 operands, not " << op.getA().getType().getElementType();
     }
   }
-  if (op.is_fp64() && is_recipe(op.getScaling().value_or(Scaling::kNone)))
+  if (!op.is_scaled() && is_recipe(op.getScaling().value_or(Scaling::kNone))) {
     return error_at(op) << "scaling = " << op.getScalingAttr()
-                        << " applies only to f32, f16 and bf16 operands, not f64";
+                        << " applies only to f32, f16 and bf16 operands, not "
+                        << (op.is_complex() ? "complex ones" : "f64");
+  }
   if (op.getBits() && op.getAccuracy()) return error_at(op) << "bits and accuracy are two contracts; give only one";
   return verify_native(op, false, false);
 }
@@ -131,6 +134,8 @@ plan::ValueId oriented(Lowerer& lowerer, const Matrix& matrix) {
   return lowerer.builder.view(value, {matrix.axes.begin(), matrix.axes.end()});
 }
 
+bool GemmOp::is_fp64() { return part_type(getA().getType().getElementType()).isF64(); }
+
 LogicalResult GemmOp::verify() {
   return success(succeeded(verify_product_ranks(*this)) && succeeded(verify_elements()) &&
                  succeeded(verify_contract(*this)) && succeeded(verify_triangle(*this)));
@@ -147,7 +152,7 @@ plan::Attributes GemmOp::describe() {
 }
 
 LogicalResult GemmOp::apply_defaults(const Defaults& defaults) {
-  if (!getScaling()) setScalingAttr(mlir::StringAttr::get(getContext(), is_fp64() ? "none" : defaults.scaling));
+  if (!getScaling()) setScalingAttr(mlir::StringAttr::get(getContext(), is_scaled() ? defaults.scaling : "none"));
   return apply_fp64_defaults(*this, getA(), defaults);
 }
 
@@ -163,6 +168,7 @@ Value GemmOp::group_offsets() { return nullptr; }
 
 // Passes have replaced every product but one that runs on FP64 units.
 void GemmOp::lower(Lowerer& lowerer) {
+  if (is_complex()) throw Unsupported(located(*this, "a complex product has no native kernel"));
   start_outside_triangle(lowerer, *this, getTriangle());
   const Product product(*this);
   plan::Launch launch{.inputs = {oriented(lowerer, product.a), oriented(lowerer, product.b)},

@@ -3,7 +3,7 @@ include "ir/ops/linear/triangle.td"
 include "ir/ops/linear/types.td"
 
 def KC_GemmOp : KC_Op<"gemm", [KC_Lower, KC_InPlace, KC_Describe, KC_Widen, KC_ApplyDefaults, KC_Scale,
-                               KC_MatrixProduct, KC_KeepsHistory]> {
+                               KC_MatrixProduct, KC_KeepsHistory, KC_TakesComplex]> {
   let summary = "alpha * a * b + beta * c, for vectors, matrices or batches of matrices";
   let description = [{
     The shapes pair as in NumPy's `matmul`. a is [..., m, k] and b is [..., k, n], and the result is [..., m, n]. An
@@ -22,18 +22,24 @@ def KC_GemmOp : KC_Op<"gemm", [KC_Lower, KC_InPlace, KC_Describe, KC_Widen, KC_A
     a and b have one float type, though the two FP8 formats mix. The result and c have that type or a wider one.
     Narrow products sum in f32, apply alpha and beta to that sum, and round once.
 
-    `accuracy`, `bits` and `fp64` apply only to `f64` operands, and a recipe only to the others. `fp64 = "native"` with
+    If a or b is complex, so are c and the result, and the parts of all have one type. The other operand may be real.
+    Each part of a complex product meets the contract as a real product of 2k terms. alpha and beta are real.
+
+    `accuracy`, `bits` and `fp64` apply only to `f64` and `complex<f64>` operands, and a recipe only to narrower real
+    ones. `fp64 = "native"` with
     `accuracy = "exact"` or with `bits` is an error, even if one of them is a default. `fp64 = "int64"` is not for
     products.
 
         %y = kc.gemm %a, %b {trans_b = true} : (tensor<?x64xf32>, tensor<32x64xf32>) -> tensor<?x32xf32>
   }];
   let arguments = (ins
-    Arg<KC_ProductTensor, "The left operand">:$a,
-    Arg<KC_ProductTensor, "The right operand">:$b,
-    Arg<Optional<KC_ProductTensor>, "What is added to the product">:$c,
+    Arg<KC_GemmTensor, "The left operand">:$a,
+    Arg<KC_GemmTensor, "The right operand">:$b,
+    Arg<Optional<KC_GemmTensor>, "What is added to the product">:$c,
     Arg<KC_Flag, "Whether a is given as [k, m]">:$trans_a,
     Arg<KC_Flag, "Whether b is given as [n, k]">:$trans_b,
+    Arg<KC_Flag, "Whether a is conjugated. It changes no real operand", [KC_Since<1>]>:$conj_a,
+    Arg<KC_Flag, "Whether b is conjugated", [KC_Since<1>]>:$conj_b,
     Arg<KC_Multiplier, "Multiplies the product">:$alpha,
     Arg<KC_Multiplier, "Multiplies c">:$beta,
     KC_AccuracyOption:$accuracy,
@@ -41,14 +47,16 @@ def KC_GemmOp : KC_Op<"gemm", [KC_Lower, KC_InPlace, KC_Describe, KC_Widen, KC_A
     KC_Fp64Option:$fp64,
     KC_ScalingOption:$scaling,
     Arg<KC_Default<KC_Triangle, "full">, "The entries that are computed", [KC_Since<1>]>:$triangle);
-  let results = (outs Res<KC_ProductTensor, "",
-                          [KC_Element<"c">, KC_Element<"f32", "a", ["f8E4M3FN", "f8E5M2"]>]>:$result);
+  let results = (outs Res<KC_GemmTensor, "",
+                          [KC_Element<"c">, KC_Element<"f32", "a", ["f8E4M3FN", "f8E5M2"]>,
+                           KC_Element<"b", "b", ["complex<f64>", "complex<f32>"]>]>:$result);
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     ::mlir::LogicalResult verify_elements();
     // Whether the FP64 contracts apply.
-    bool is_fp64() { return getA().getType().getElementType().isF64(); }
-    bool is_scaled() { return !is_fp64(); }
+    bool is_fp64();
+    bool is_complex() { return ::mlir::isa<::mlir::ComplexType>(getType().getElementType()); }
+    bool is_scaled() { return !is_fp64() && !is_complex(); }
     // "standard", "normwise", "exact" or "bits".
     ::llvm::StringRef contract() { return getBits() ? "bits" : spelling(getAccuracy().value_or(Accuracy::kStandard)); }
     // What multiplies c. It is 0 whenever c is not read.

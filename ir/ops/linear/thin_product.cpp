@@ -83,8 +83,8 @@ Value create_thin_product(mlir::OpBuilder& builder, GemmOp op, const std::vector
 
 Thinness thinness_of(GemmOp op, const PassOptions& options) {
   const GemmProblem sizes = problem_of(op);
-  if (sizes.contract.rounds_once() || options.defaults.fusion == "off" || is_below(sizes.k, kLeastThinK) ||
-      thin_methods(op, options).empty()) {
+  if (op.is_complex() || sizes.contract.rounds_once() || options.defaults.fusion == "off" ||
+      is_below(sizes.k, kLeastThinK) || thin_methods(op, options).empty()) {
     return Thinness::kNever;
   }
   if (is_below(sizes.m, kMostThinVectors + 1) || is_below(sizes.n, kMostThinVectors + 1)) return Thinness::kAlways;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <stdexcept>
 #include <type_traits>
 
 #include "numerics/narrow/narrow_float.hpp"
@@ -36,6 +37,8 @@ void visit_type(Dtype dtype, const Visit& visit) {
     case Dtype::kF32: return visit(0.0F);
     case Dtype::kF64: return visit(0.0);
     case Dtype::kLongDouble: return visit(0.0L);
+    case Dtype::kComplexF32:
+    case Dtype::kComplexF64: throw std::logic_error("a complex array is converted by its parts");
   }
   // clang-format on
 }
@@ -104,9 +107,23 @@ void convert_through(const Dense& from, const Dense& to) {
   }
 }
 
+Dense to_complex(const Dense& array, Dtype to) {
+  const Dense parts = convert(as_parts(array), part_dtype(to));
+  if (is_complex(array.dtype)) return {to, array.shape, parts.bytes};
+  Dense result = zeros(to, array.shape);
+  const size_t width = info_of(parts.dtype).bytes;
+  for (size_t at = 0; at < parts.bytes.size; at += width)
+    std::memcpy(result.bytes.data.get() + 2 * at, parts.bytes.data.get() + at, width);
+  return result;
+}
+
 }  // namespace
 
 Dense convert(const Dense& array, Dtype to) {
+  if (is_complex(to)) return to_complex(array, to);
+  if (is_complex(array.dtype)) {
+    throw Fault("it holds complex values, and {} would lose their imaginary parts", info_of(to).name);
+  }
   const bool aligned = reinterpret_cast<uintptr_t>(array.bytes.data.get()) % info_of(to).bytes == 0;
   // A file's true may be any byte but 0.
   const bool unchanged = array.dtype == to && to != Dtype::kBool;
@@ -125,6 +142,10 @@ Dense convert(const Dense& array, Dtype to) {
 std::string entry_text(const Dense& array, size_t position) {
   const size_t width = info_of(array.dtype).bytes;
   const Dense entry{array.dtype, {}, array.bytes.slice(position * width, width)};
+  if (is_complex(array.dtype)) {
+    const Dense parts = convert(entry, Dtype::kComplexF64);
+    return fmt::format("{}{:+}j", parts.elements<double>()[0], parts.elements<double>()[1]);
+  }
   if (is_float(array.dtype)) return fmt::format("{}", convert(entry, Dtype::kF64).elements<double>()[0]);
   return fmt::format("{}", convert(entry, Dtype::kI64).elements<int64_t>()[0]);
 }

@@ -65,6 +65,12 @@ Dense view_of(const Bytes& bytes, Dtype dtype, const Shape& shape) {
   return {dtype, shape, bytes.slice(0, size)};
 }
 
+Dense as_parts(const Dense& array) {
+  Dense parts{part_dtype(array.dtype), array.shape, array.bytes};
+  if (is_complex(array.dtype)) parts.shape.push_back(2);
+  return parts;
+}
+
 Dense reverse_axes(const Dense& array) {
   const Shape reversed(array.shape.rbegin(), array.shape.rend());
   if (reversed.size() < 2 || array.count() == 0) return {array.dtype, reversed, array.bytes};

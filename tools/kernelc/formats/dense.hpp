@@ -40,6 +40,9 @@ Dense zeros(Dtype dtype, const Shape& shape);
 // Views the front of a file's bytes. A Fault if they are too few.
 Dense view_of(const Bytes& bytes, Dtype dtype, const Shape& shape);
 
+// A complex array's memory as real numbers, with a last axis of 2. A real array is returned as it is.
+Dense as_parts(const Dense& array);
+
 // The array with its axes in the opposite order: NumPy's `.T`, laid out anew.
 Dense reverse_axes(const Dense& array);
 

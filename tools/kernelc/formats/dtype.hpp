@@ -66,6 +66,10 @@ constexpr const DtypeInfo& info_of(Dtype dtype) { return kDtypes.at(static_cast<
 
 constexpr bool is_float(Dtype dtype) { return info_of(dtype).family == Family::kFloat; }
 constexpr bool is_complex(Dtype dtype) { return info_of(dtype).family == Family::kComplex; }
+// The type of a complex number's two parts. Any other type is its own.
+constexpr Dtype part_dtype(Dtype dtype) {
+  return dtype == Dtype::kComplexF64 ? Dtype::kF64 : dtype == Dtype::kComplexF32 ? Dtype::kF32 : dtype;
+}
 constexpr bool is_fp8(Dtype dtype) { return is_float(dtype) && info_of(dtype).bytes == 1; }
 
 // Looks a type up by one of its spellings: dtype_spelled(&DtypeInfo::numpy, "f8").

@@ -35,7 +35,8 @@ class Copy : public OperationOf<backends::CopyOp> {
     for (int axis = 0; axis < last; ++axis) lines *= to.shape[axis];
 
     const int bytes = op_.element_bytes;
-    const auto copy = bytes == 8   ? copy_elements<8>
+    const auto copy = bytes == 16  ? copy_elements<16>
+                      : bytes == 8 ? copy_elements<8>
                       : bytes == 4 ? copy_elements<4>
                       : bytes == 2 ? copy_elements<2>
                                    : copy_elements<1>;

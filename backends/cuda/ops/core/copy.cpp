@@ -8,7 +8,7 @@
 namespace kernelc::cuda {
 namespace {
 
-static_assert(CopyArguments::kMaxRank == KC_PLUGIN_MAX_RANK);
+static_assert(CopyArguments::kMaxRank == KC_PLUGIN_MAX_RANK + 1);
 using Axis = CopyArguments::Axis;
 
 class Copy : public OperationOf<backends::CopyOp> {
@@ -21,11 +21,14 @@ class Copy : public OperationOf<backends::CopyOp> {
     const kc_operand& from = launch.x;
     const kc_operand& to = launch.out;
     const int bytes = op().element_bytes;
+    // A complex element is aligned only to a part, so its two parts are one more axis.
+    const int part = element_alignment(to.element);
     Axis axes[CopyArguments::kMaxRank] = {};
+    axes[to.rank] = {bytes / part, part, part};
     for (int i = 0; i < to.rank; ++i) axes[i] = {to.shape[i], from.strides[i] * bytes, to.strides[i] * bytes};
     std::ranges::sort(axes, {}, [](const Axis& axis) { return std::abs(axis.to_bytes); });
 
-    CopyArguments job{data_of<uint8_t>(from), data_of<uint8_t>(to), 1, bytes};
+    CopyArguments job{data_of<uint8_t>(from), data_of<uint8_t>(to), 1, part};
     for (const Axis& axis : axes) {
       if (axis.size > 1) append(job, axis);
     }

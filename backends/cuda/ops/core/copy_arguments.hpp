@@ -6,7 +6,7 @@
 namespace kernelc::cuda {
 
 struct CopyArguments {
-  static constexpr int kMaxRank = 8;
+  static constexpr int kMaxRank = 9;  // a tensor's axes, and the two parts of a complex element
   struct Axis {
     int64_t size;
     int64_t from_bytes;

@@ -16,16 +16,16 @@ Element: TypeAlias = Any
 Kind: TypeAlias = Literal["scalar", "tensor", "sparse"]
 Shape: TypeAlias = tuple[int | None, ...]
 # What decides which op of arith an operator stands for.
-Category: TypeAlias = Literal["float", "signed", "unsigned", "bool"]
+Category: TypeAlias = Literal["float", "signed", "unsigned", "bool", "complex"]
 
 _PREFIXES = {"tensor": "tensor", "sparse": "!kc.sparse"}
-_SHAPED = re.compile(r"(tensor|!kc\.sparse)<((?:[\d?]+x)*)(\w+)>")
+_SHAPED = re.compile(r"(tensor|!kc\.sparse)<((?:[\d?]+x)*)(\w+|complex<\w+>)>")
 
 
 def _category(element: str) -> Category:
     if element in INTEGERS:
         return "unsigned" if ELEMENTS[element].dtype.kind == "u" else "signed"
-    return "bool" if element == "i1" else "float"
+    return "bool" if element == "i1" else "complex" if ELEMENTS[element].dtype.kind == "c" else "float"
 
 
 CATEGORIES: dict[str, Category] = {name: _category(name) for name in ELEMENTS} | {"index": "signed"}

@@ -1,6 +1,6 @@
 include "ir/dialect/op.td"
 
-def KC_BroadcastOp : KC_Op<"broadcast", [KC_ToFused]> {
+def KC_BroadcastOp : KC_Op<"broadcast", [KC_TakesComplex, KC_ToFused]> {
   let summary = "x in a larger shape, by NumPy's rule";
   let description = [{
     The axes of x are matched with the last axes of the result. Each must have that axis's size, or size 1, in which

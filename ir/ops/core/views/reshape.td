@@ -1,6 +1,6 @@
 include "ir/dialect/op.td"
 
-def KC_ReshapeOp : KC_Op<"reshape", [KC_ToFused]> {
+def KC_ReshapeOp : KC_Op<"reshape", [KC_TakesComplex, KC_ToFused]> {
   let summary = "The elements of x, in row-major order, in the result's shape";
   let description = [{
     The result's type gives the shape, and has x's element type. Each `?` takes one of `sizes`, in order. Without sizes

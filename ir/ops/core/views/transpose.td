@@ -1,6 +1,6 @@
 include "ir/dialect/op.td"
 
-def KC_TransposeOp : KC_Op<"transpose", [KC_ToFused, KC_Lower, KC_View, KC_Describe]> {
+def KC_TransposeOp : KC_Op<"transpose", [KC_TakesComplex, KC_ToFused, KC_Lower, KC_View, KC_Describe]> {
   let summary = "x with its axes in another order";
   let description = [{
     Axis i of the result is axis `perm[i]` of x, as in NumPy. It is a view, so nothing is copied.

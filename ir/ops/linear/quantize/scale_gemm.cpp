@@ -5,6 +5,7 @@
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
 #include <cmath>
 
+#include "ir/dialect/complex.hpp"
 #include "ir/dialect/signature.hpp"
 #include "ir/fusion/fused_expr.hpp"
 #include "ir/ops/core/views/broadcast.td.hpp"
@@ -83,6 +84,22 @@ Value multiply_in_f64(ScalingRewriter& rewriter, GemmOp op, const ScaledProduct&
   return rewriter.create_with<GemmOp>(op.getType(), operands, attributes.getAttrs());
 }
 
+LogicalResult verify_complex_elements(GemmOp op) {
+  const mlir::Type a = op.getA().getType().getElementType();
+  const mlir::Type b = op.getB().getType().getElementType();
+  if (part_type(a) != part_type(b))
+    return error_at(op) << "a and b must have one element type, or one must be the other's part, not " << a
+                        << " and " << b;
+  const mlir::Type product = is_complex(a) ? a : b;
+  const Product operands(op);
+  for (const Matrix& other : {operands.result, operands.c}) {
+    if (!other.value || other.type().getElementType() == product) continue;
+    return error_at(op) << "the product of " << a << " and " << b << " is " << product << ", but " << other.role
+                        << " is " << other.type().getElementType();
+  }
+  return mlir::success();
+}
+
 }  // namespace
 
 bool comes_with_scales(Value operand) {
@@ -91,6 +108,7 @@ bool comes_with_scales(Value operand) {
 }
 
 LogicalResult GemmOp::verify_elements() {
+  if (has_complex(*this)) return verify_complex_elements(*this);
   const mlir::Type a = getA().getType().getElementType();
   const mlir::Type b = getB().getType().getElementType();
   const mlir::Type result = getType().getElementType();
@@ -116,7 +134,7 @@ LogicalResult GemmOp::verify_elements() {
 // Under a recipe or after a kc.dequantize, the operands are first rounded to FP8, so apply_scaling widens them.
 void GemmOp::widen(const Defaults& defaults) {
   const Scaling recipe = scaling_or_default(*this, defaults);
-  if (is_fp64() || is_recipe(recipe) || comes_with_scales(getA()) || comes_with_scales(getB())) return;
+  if (!is_scaled() || is_recipe(recipe) || comes_with_scales(getA()) || comes_with_scales(getB())) return;
   widen_operands(*this);
   if (!is_fp64()) return;
   // Stored recipes may have one for it, and this says where.

@@ -89,7 +89,7 @@ Dtype dtype_of(std::string_view descr) {
   const std::string_view code = trimmed(descr, "<>|=");
   if (const auto dtype = dtype_spelled(&DtypeInfo::numpy, code)) return *dtype;
   const auto refusal = [&](std::string_view what) { return Fault("its dtype {} holds {}", excerpt(descr), what); };
-  if (code.starts_with('c')) throw refusal("complex values; save the real and imaginary parts apart");
+  if (code.starts_with('c')) throw refusal("complex values of long doubles; save them as complex128");
   if (code.starts_with('O'))
     throw refusal("pickled Python objects; save a numeric array, or use scipy.sparse.save_npz");
   if (code.starts_with('S') || code.starts_with('U')) throw refusal("strings, not numbers");
@@ -104,7 +104,7 @@ Dtype dtype_of(std::string_view descr) {
 
 Dense with_bytes_swapped(const Dense& array) {
   Dense swapped = zeros(array.dtype, array.shape);
-  const size_t width = info_of(array.dtype).bytes;
+  const size_t width = info_of(part_dtype(array.dtype)).bytes;
   const char* from = array.bytes.data.get();
   for (size_t at = 0; at < array.bytes.size; at += width) {
     std::reverse_copy(from + at, from + at + width, swapped.bytes.data.get() + at);
