@@ -33,6 +33,7 @@ uint32_t attribute_of(const Architecture& architecture, CUdevice_attribute attri
       {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, architecture.l2_mib << 20},
       {CU_DEVICE_ATTRIBUTE_MAX_PITCH, INT32_MAX},
       {CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING, 1},
+      {CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, 1},
   };
   // Every other attribute is a feature that the simulator lacks, or a rate, of which it knows nothing.
   return values.contains(attribute) ? values.at(attribute) : 0;

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <span>
 
+#include "tools/ptxsim/device/machine.hpp"
 #include "tools/ptxsim/driver/simulator.hpp"
 #include "tools/ptxsim/execute/races.hpp"
 
@@ -83,10 +84,31 @@ void check_limits(CUfunc_st& function, const Launch& launch) {
                       launch.dynamic_shared_bytes, dynamic_shared_limit(function)));
 }
 
-void check_attribute(const CUlaunchAttribute& attribute) {
-  if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && attribute.value.cooperative != 0) {
-    throw Fault(CUDA_ERROR_NOT_SUPPORTED, "cooperative launches are not simulated");
-  }
+// On one multiprocessor. Registers are left out, since only ptxas knows how many a kernel needs.
+uint64_t resident_blocks(CUfunc_st& function, uint64_t threads, uint64_t dynamic_shared_bytes) {
+  const Architecture& device = architecture_for(function);
+  const uint64_t shared =
+      round_up(kSharedBase + program_of(function).static_shared_bytes + dynamic_shared_bytes, 128);
+  const bool fits =
+      dynamic_shared_bytes <= dynamic_shared_limit(function) && threads <= thread_limit(*function.syntax);
+  return std::min<uint64_t>({fits ? device.blocks_per_multiprocessor : 0,
+                             device.threads_per_multiprocessor / round_up(threads, kLanes),
+                             uint64_t{device.shared_kib_per_multiprocessor} * 1024 / shared});
+}
+
+void check_cooperative(CUfunc_st& function, const Launch& launch) {
+  const uint64_t most =
+      resident_blocks(function, volume(launch.block_size), launch.dynamic_shared_bytes) * machine().multiprocessors;
+  if (volume(launch.grid_size) <= most) return;
+  throw Fault(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE,
+              fmt::format("cannot launch {}: the device holds {} of its {} cooperating blocks at once",
+                          function.syntax->name, most, volume(launch.grid_size)));
+}
+
+bool is_cooperative(const CUlaunchConfig& config) {
+  return std::ranges::any_of(std::span(config.attrs, config.numAttrs), [](const CUlaunchAttribute& attribute) {
+    return attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && attribute.value.cooperative != 0;
+  });
 }
 
 bool is_dependent(const CUlaunchConfig& config) {
@@ -149,7 +171,6 @@ Work kernelc::ptxsim::kernel_work(Simulator& simulator, const CUlaunchConfig& co
   CUfunc_st& function = simulator.functions[kernel];
   if (function.module->context != &simulator.context())
     throw Fault(CUDA_ERROR_INVALID_HANDLE, "the kernel is of another context");
-  std::for_each_n(config.attrs, config.numAttrs, check_attribute);
   const auto launch_with = [config, kernel, cluster = cluster_blocks(*function.syntax, config)](Simulator& state,
                                                                                                 std::byte* bytes) {
     return Launch{program_of(state.functions[kernel]),
@@ -163,6 +184,8 @@ Work kernelc::ptxsim::kernel_work(Simulator& simulator, const CUlaunchConfig& co
                   cluster};
   };
   check_limits(function, launch_with(simulator, nullptr));
+  const bool cooperative = is_cooperative(config);
+  if (cooperative) check_cooperative(function, launch_with(simulator, nullptr));
   const bool dependent = is_dependent(config);
   if (dependent && architecture_for(function).sm < 90)
     throw Fault(CUDA_ERROR_NOT_SUPPORTED, "programmatic dependent launch needs sm_90");
@@ -170,6 +193,7 @@ Work kernelc::ptxsim::kernel_work(Simulator& simulator, const CUlaunchConfig& co
     state.failing_launch.count(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
     state.starved_launch.count(CUDA_ERROR_OUT_OF_MEMORY);
     Launch launch = launch_with(state, parameters.data());
+    launch.cooperative = cooperative;
     launch.visits = visits_of(state, state.functions[kernel]);
     const ptxsim_counters counted = run_in_stream(state, std::move(launch), dependent);
     add_counters(state.counters[std::string(kernel->syntax->name)], counted);
@@ -195,19 +219,11 @@ CUresult cuFuncSetAttribute(CUfunction hfunc, CUfunction_attribute attrib, int v
   });
 }
 
-// Registers are left out, since only ptxas knows how many a kernel needs.
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* numBlocks, CUfunction func, int blockSize,
                                                      size_t dynamicSMemSize) {
   return driver_call([&](Simulator& simulator) {
     require_argument(blockSize > 0, "the block size must be positive");
-    CUfunc_st& function = simulator.functions[func];
-    const Architecture& device = architecture_for(function);
-    const uint64_t shared = round_up(kSharedBase + program_of(function).static_shared_bytes + dynamicSMemSize, 128);
-    const bool fits = dynamicSMemSize <= dynamic_shared_limit(function) &&
-                      std::cmp_less_equal(blockSize, thread_limit(*function.syntax));
-    answer(numBlocks, std::min<uint64_t>({fits ? device.blocks_per_multiprocessor : 0,
-                                          device.threads_per_multiprocessor / round_up(blockSize, kLanes),
-                                          uint64_t{device.shared_kib_per_multiprocessor} * 1024 / shared}));
+    answer(numBlocks, resident_blocks(simulator.functions[func], blockSize, dynamicSMemSize));
   });
 }
 

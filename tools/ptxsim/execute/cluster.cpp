@@ -1,8 +1,6 @@
 // Schedules the warps of a cluster's blocks, and finds deadlocks.
 #include "tools/ptxsim/execute/cluster.hpp"
 
-#include <random>
-
 namespace kernelc::ptxsim {
 namespace {
 
@@ -20,25 +18,37 @@ Cluster::Cluster(const Launch& launch, const std::atomic<uint64_t>& end)
 }
 
 void Cluster::run(uint64_t number) {
+  start(number);
+  for (int idle_rounds = 0; is_running();) {
+    if (number >= end_) return;
+    idle_rounds = run_round() ? 0 : idle_rounds + 1;
+    if (idle_rounds == kIdleRoundsOfDeadlock) fail_deadlock();
+  }
+  finish();
+}
+
+void Cluster::start(uint64_t number) {
   barrier = {};
   global_races.start(number);
   next_stream_ = kFirstStream;
-  std::vector<Warp*> running;
+  running_.clear();
   for (Block& block : blocks_) {
     block.start(number * blocks_.size() + block.rank());
-    for (Warp& warp : block.warps()) running.push_back(&warp);
+    for (Warp& warp : block.warps()) running_.push_back(&warp);
   }
+  random_.seed(launch_.options.seed * 0x9e3779b97f4a7c15 + number);
+}
+
+bool Cluster::run_round() {
   const bool shuffled = launch_.options.seed != 0;
-  std::minstd_rand random(launch_.options.seed * 0x9e3779b97f4a7c15 + number);
-  for (int idle_rounds = 0; !running.empty();) {
-    if (number >= end_) return;
-    progressed_ = busy_ = false;
-    if (shuffled) std::ranges::shuffle(running, random);
-    for (Warp* warp : running) warp->run(shuffled ? 1 + random() % kShortSlice : kLongSlice);
-    std::erase_if(running, [](const Warp* warp) { return warp->live() == 0; });
-    idle_rounds = progressed_ || complete_oldest() || busy_ ? 0 : idle_rounds + 1;
-    if (idle_rounds == kIdleRoundsOfDeadlock) running.front()->block().fail_deadlock();
-  }
+  progressed_ = busy_ = false;
+  if (shuffled) std::ranges::shuffle(running_, random_);
+  for (Warp* warp : running_) warp->run(shuffled ? 1 + random_() % kShortSlice : kLongSlice);
+  std::erase_if(running_, [](const Warp* warp) { return warp->live() == 0; });
+  return progressed_ || complete_oldest() || busy_;
+}
+
+void Cluster::finish() {
   while (!completions_.empty()) complete_oldest();
   for (Block& block : blocks_) busiest_block_instructions_ = std::max(busiest_block_instructions_, block.finish());
 }

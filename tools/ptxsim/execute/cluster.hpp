@@ -1,6 +1,8 @@
 // Blocks that run together and can reach each other's shared memory. Without clusters, each block is one.
 #pragma once
 
+#include <random>
+
 #include "tools/ptxsim/execute/block.hpp"
 #include "tools/ptxsim/execute/global_races.hpp"
 
@@ -19,6 +21,14 @@ class Cluster {
   Cluster(const Launch& launch, const std::atomic<uint64_t>& end);
 
   void run(uint64_t number);
+  // The same in steps, for clusters that take turns.
+  void start(uint64_t number);
+  // Runs each warp once. False if none of them did more than wait.
+  bool run_round();
+  bool is_running() const { return !running_.empty(); }
+  void finish();
+  [[noreturn]] void fail_deadlock() const { running_.front()->block().fail_deadlock(); }
+
   ptxsim_counters totals() const;
 
   std::deque<Block>& blocks() { return blocks_; }
@@ -43,6 +53,8 @@ class Cluster {
   const Launch& launch_;
   const std::atomic<uint64_t>& end_;
   std::deque<Block> blocks_;
+  std::vector<Warp*> running_;
+  std::minstd_rand random_;
   std::deque<std::function<void()>> completions_;
   uint64_t busiest_block_instructions_ = 0;
   int next_stream_ = kFirstStream;

@@ -34,11 +34,7 @@ class Grid {
     try {
       Cluster cluster(launch_, end_);
       while ((number = next_++) < end_) cluster.run(number);
-      const ptxsim_counters totals = cluster.totals();
-      const std::scoped_lock lock(mutex_);
-      const uint64_t busiest = std::max(counters_.busiest_block_instructions, totals.busiest_block_instructions);
-      add_counters(counters_, totals);
-      counters_.busiest_block_instructions = busiest;
+      count(cluster);
     } catch (...) {
       const std::scoped_lock lock(mutex_);
       if (number < end_) {
@@ -48,12 +44,45 @@ class Grid {
     }
   }
 
+  // The clusters of a cooperative launch take turns on this thread, so that a deadlock among them shows.
+  void work_together() {
+    // A loop of strong loads that is no poll looks idle too, so the grid gets far longer than a cluster does.
+    constexpr int kIdleRoundsOfDeadlock = 1 << 14;
+    const DefaultFloatEnvironment environment;
+    std::deque<Cluster> clusters;
+    std::vector<Cluster*> running;
+    for (uint64_t number = 0; number < end_; ++number) {
+      running.push_back(&clusters.emplace_back(launch_, end_));
+      running.back()->start(number);
+    }
+    std::minstd_rand random(launch_.options.seed);
+    for (int idle_rounds = 0; !running.empty(); ++idle_rounds) {
+      if (idle_rounds == kIdleRoundsOfDeadlock) running.front()->fail_deadlock();
+      if (launch_.options.seed != 0) std::ranges::shuffle(running, random);
+      for (Cluster* cluster : running) {
+        if (cluster->run_round()) idle_rounds = 0;
+        if (cluster->is_running()) continue;
+        cluster->finish();
+        count(*cluster);
+      }
+      std::erase_if(running, [](const Cluster* cluster) { return !cluster->is_running(); });
+    }
+  }
+
   ptxsim_counters result() const {
     if (fault_) std::rethrow_exception(fault_);
     return counters_;
   }
 
  private:
+  void count(const Cluster& cluster) {
+    const ptxsim_counters totals = cluster.totals();
+    const std::scoped_lock lock(mutex_);
+    const uint64_t busiest = std::max(counters_.busiest_block_instructions, totals.busiest_block_instructions);
+    add_counters(counters_, totals);
+    counters_.busiest_block_instructions = busiest;
+  }
+
   const Launch& launch_;
   std::atomic<uint64_t> next_ = 0;
   std::atomic<uint64_t> end_;  // A fault lowers it, which stops all later clusters.
@@ -73,7 +102,9 @@ void add_counters(ptxsim_counters& total, const ptxsim_counters& part) {
 
 ptxsim_counters run_grid(const Launch& launch) {
   Grid grid(launch);
-  {
+  if (launch.cooperative) {
+    grid.work_together();
+  } else {
     std::vector<std::jthread> others;
     const uint64_t threads = std::min<uint64_t>(launch.options.host_threads, volume(launch.grid_size));
     try {

@@ -27,6 +27,7 @@ struct Launch {
   uint64_t* visits = nullptr;        // If set, a count for each line of the PTX, which all host threads add to.
   GlobalHistory* history = nullptr;  // Without one, races on global memory are not looked for.
   Overlap overlap{};
+  bool cooperative = false;  // All the blocks run at once, and may wait for each other.
 
   uint32_t block_warps() const { return round_up(volume(block_size), kLanes) / kLanes; }
 };

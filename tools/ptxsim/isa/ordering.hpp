@@ -45,6 +45,8 @@ inline void before_strong_write(Warp& warp, const Targets& targets) {
 inline void after_strong_read(Warp& warp, const Targets& targets) {
   GlobalRaces& races = warp.block().cluster().global_races;
   for_lanes(targets.global, [&](int lane) { races.observe(warp, targets.address[lane]); });
+  // It may be polling for another block, which runs on this host thread.
+  if (targets.global != 0 && warp.block().launch().cooperative) warp.yield();
 }
 
 // Checks the lanes that are in global memory for races, and remembers them.
