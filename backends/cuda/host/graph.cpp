@@ -52,6 +52,8 @@ CUresult Graph::add_kernel(const CUlaunchConfig& config, CUfunction function, vo
   for (const CUlaunchAttribute& attribute : attributes) {
     if (result == CUDA_SUCCESS && !makes_dependent(attribute))
       result = driver_.set_kernel_attribute(last_, attribute.id, &attribute.value);
+    // The driver does not promise that a cooperative node takes programmatic edges.
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) ends_in_kernel_ = false;
   }
   return result;
 }

@@ -68,7 +68,7 @@ class StreamQueue : public Queue {
     if (grid == Grid::kWhole) return items;
     // Enough blocks that the last wave is a small share, and far fewer than a grid may have.
     constexpr int64_t kMostBlocksEach = 128;
-    const int64_t most = (grid == Grid::kPersistent ? loaded.resident_blocks : kMostBlocksEach) * multiprocessors();
+    const int64_t most = (grid == Grid::kLimited ? kMostBlocksEach : loaded.resident_blocks) * multiprocessors();
     return std::min(items, most - most % loaded.kernel.cluster_blocks);
   }
 
@@ -81,8 +81,12 @@ class StreamQueue : public Queue {
       attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
       attributes[count++].value.clusterDim = {static_cast<unsigned>(loaded.kernel.cluster_blocks), 1, 1};
     }
-    // Whatever is ahead on the stream, the host's own work too: the kernel waits for it before touching memory.
-    if (loaded.is_dependent) {
+    if (grid == Grid::kCooperative) {
+      // It is no dependent, since its blocks need the whole device.
+      attributes[count].id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+      attributes[count++].value.cooperative = 1;
+    } else if (loaded.is_dependent) {
+      // Whatever is ahead on the stream, the host's own work too: the kernel waits for it before touching memory.
       attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
       attributes[count++].value.programmaticStreamSerializationAllowed = 1;
     }

@@ -66,6 +66,12 @@ class Queue {
     enqueue(kernel, items, Grid::kWhole, &arguments);
   }
 
+  // As start_persistent, but all the blocks are sure to run at once, so they may wait for each other.
+  template <class Arguments>
+  void start_cooperative(size_t kernel, int64_t items, const Arguments& arguments) {
+    enqueue(kernel, items, Grid::kCooperative, &arguments);
+  }
+
   virtual void zero(void* memory, size_t bytes) = 0;
 
   const Driver& driver() const { return driver_; }
@@ -75,7 +81,7 @@ class Queue {
   int64_t multiprocessors() const { return multiprocessors_; }
 
  protected:
-  enum class Grid { kLimited, kPersistent, kWhole };
+  enum class Grid { kLimited, kPersistent, kWhole, kCooperative };
 
  private:
   virtual void enqueue(size_t kernel, int64_t items, Grid grid, const void* arguments) = 0;
