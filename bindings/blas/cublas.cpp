@@ -1,6 +1,7 @@
 // cuBLAS's FP64 products. Its enumerations are ints, and its handle is a pointer, so none of its headers is needed.
 #include <kernelc/kernelc.hpp>
 
+#include "bindings/blas/families.hpp"
 #include "bindings/blas/real_library.hpp"
 #include "bindings/blas/router.hpp"
 
@@ -22,8 +23,23 @@ int width_of(int a_type, int b_type, int c_type) {
   return c_type == kRealF64 ? 1 : c_type == kComplexF64 ? 2 : 0;
 }
 
-Operation cublas_operation(int operation) {
-  return operation >= 0 && operation <= 2 ? static_cast<Operation>(1 + operation) : Operation::kInvalid;
+std::optional<Operation> cublas_operation(int operation) {
+  return operation >= 0 && operation <= 2 ? std::optional(static_cast<Operation>(operation)) : std::nullopt;
+}
+
+Arguments gemm_arguments(int width, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k, const void* alpha,
+                         MatrixArgument a, MatrixArgument b, const void* beta, MatrixArgument c) {
+  return {.width = width,
+          .trans_a = cublas_operation(trans_a),
+          .trans_b = cublas_operation(trans_b),
+          .m = m,
+          .n = n,
+          .k = k,
+          .alpha = {static_cast<const double*>(alpha), width},
+          .beta = {static_cast<const double*>(beta), width},
+          .a = a,
+          .b = b,
+          .c = c};
 }
 
 struct CublasCall {
@@ -33,16 +49,16 @@ struct CublasCall {
 };
 
 // What is illegal, or has nothing to multiply, is left to cuBLAS.
-Outcome offer(void* handle, const GemmArguments& given, const CublasCall& call) {
+Outcome offer(void* handle, const Arguments& given, const CublasCall& call) {
   static constinit RealSymbol stream_getter("cublasGetStream_v2");
   static constinit RealSymbol mode_getter("cublasGetPointerMode_v2");
   const auto all_set = [](const auto... pointers) { return (... && (pointers != nullptr)); };
-  if (given.width == 0 || given.first_illegal() != 0 || given.m == 0 || given.n == 0 || given.k == 0 ||
-      call.batches <= 0 || !all_set(handle, given.alpha, given.beta, given.a.data, given.b.data, given.c.data)) {
+  auto [product, illegal] = kGemm.describe(given);
+  if (given.width == 0 || illegal != 0 || given.m == 0 || given.n == 0 || given.k == 0 || call.batches <= 0 ||
+      !all_set(handle, given.alpha.data, given.beta.data, given.a.data, given.b.data, given.c.data)) {
     return Outcome::kDeclined;
   }
-  const Routine routine = given.width == 1 ? Routine::kCublasDgemm : Routine::kCublasZgemm;
-  Product product = given.product();
+  const char* routine = given.width == 1 ? "cublasDgemm" : "cublasZgemm";
   product.batches = call.batches;
   if (call.compute_type != kComputeF64)
     return pass_on(routine, product, "its compute type is not CUBLAS_COMPUTE_64F");
@@ -54,13 +70,13 @@ Outcome offer(void* handle, const GemmArguments& given, const CublasCall& call) 
       get_pointer_mode(handle, &pointer_mode) != kSuccess)
     return pass_on(routine, product, "its handle's stream and pointer mode can't be read");
   product.has_scalars_on_device = pointer_mode == kScalarsOnDevice;
-  if (!product.has_scalars_on_device && product.equals(product.alpha, 0)) return Outcome::kDeclined;
+  if (!product.has_scalars_on_device && product.alpha.equals(0)) return Outcome::kDeclined;
   return offer_on_stream(routine, product, stream);
 }
 
-template <class Real, class... Arguments>
-int serve_cublas(const GemmArguments& given, const CublasCall& call, RealSymbol& symbol, void* handle,
-                 Arguments... arguments) {
+template <class Real, class... Rest>
+int serve_cublas(const Arguments& given, const CublasCall& call, RealSymbol& symbol, void* handle,
+                 Rest... arguments) {
   auto* const real = symbol.for_caller(call.caller).as<Real>();
   if (real == nullptr) return kNotInitialized;
   const Outcome outcome = offer(handle, given, call);
@@ -77,18 +93,10 @@ int serve_cublas(const GemmArguments& given, const CublasCall& call, RealSymbol&
                              const void* a, Size lda, const void* b, Size ldb, const void* beta, void* c,         \
                              Size ldc) {                                                                          \
     static constinit RealSymbol symbol(#name);                                                                    \
-    return serve_cublas<decltype(name)>({width,                                                                   \
-                                         Order::kColumnMajor,                                                     \
-                                         m,                                                                       \
-                                         n,                                                                       \
-                                         k,                                                                       \
-                                         alpha,                                                                   \
-                                         {a, lda, cublas_operation(trans_a)},                                     \
-                                         {b, ldb, cublas_operation(trans_b)},                                     \
-                                         beta,                                                                    \
-                                         {c, ldc}},                                                               \
-                                        {__builtin_return_address(0)}, symbol, handle, trans_a, trans_b, m, n, k, \
-                                        alpha, a, lda, b, ldb, beta, c, ldc);                                     \
+    return serve_cublas<decltype(name)>(                                                                          \
+        gemm_arguments(width, trans_a, trans_b, m, n, k, alpha, {a, lda}, {b, ldb}, beta, {c, ldc}),              \
+        {__builtin_return_address(0)}, symbol, handle, trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, \
+        ldc);                                                                                                     \
   }
 
 #define KC_CUBLAS_BATCHED(name, Size, width)                                                                       \
@@ -96,19 +104,11 @@ int serve_cublas(const GemmArguments& given, const CublasCall& call, RealSymbol&
                              const void* a, Size lda, int64_t a_stride, const void* b, Size ldb, int64_t b_stride, \
                              const void* beta, void* c, Size ldc, int64_t c_stride, Size batches) {                \
     static constinit RealSymbol symbol(#name);                                                                     \
-    return serve_cublas<decltype(name)>({width,                                                                    \
-                                         Order::kColumnMajor,                                                      \
-                                         m,                                                                        \
-                                         n,                                                                        \
-                                         k,                                                                        \
-                                         alpha,                                                                    \
-                                         {a, lda, cublas_operation(trans_a), a_stride},                            \
-                                         {b, ldb, cublas_operation(trans_b), b_stride},                            \
-                                         beta,                                                                     \
-                                         {c, ldc, Operation::kPlain, c_stride}},                                   \
-                                        {__builtin_return_address(0), batches}, symbol, handle, trans_a, trans_b,  \
-                                        m, n, k, alpha, a, lda, a_stride, b, ldb, b_stride, beta, c, ldc,          \
-                                        c_stride, batches);                                                        \
+    return serve_cublas<decltype(name)>(                                                                           \
+        gemm_arguments(width, trans_a, trans_b, m, n, k, alpha, {a, lda, a_stride}, {b, ldb, b_stride}, beta,      \
+                       {c, ldc, c_stride}),                                                                        \
+        {__builtin_return_address(0), batches}, symbol, handle, trans_a, trans_b, m, n, k, alpha, a, lda,          \
+        a_stride, b, ldb, b_stride, beta, c, ldc, c_stride, batches);                                              \
   }
 
 #define KC_CUBLAS_EX(name, Size)                                                                                  \
@@ -116,41 +116,25 @@ int serve_cublas(const GemmArguments& given, const CublasCall& call, RealSymbol&
                              const void* a, int a_type, Size lda, const void* b, int b_type, Size ldb,            \
                              const void* beta, void* c, int c_type, Size ldc, int compute_type, int algorithm) {  \
     static constinit RealSymbol symbol(#name);                                                                    \
-    return serve_cublas<decltype(name)>({width_of(a_type, b_type, c_type),                                        \
-                                         Order::kColumnMajor,                                                     \
-                                         m,                                                                       \
-                                         n,                                                                       \
-                                         k,                                                                       \
-                                         alpha,                                                                   \
-                                         {a, lda, cublas_operation(trans_a)},                                     \
-                                         {b, ldb, cublas_operation(trans_b)},                                     \
-                                         beta,                                                                    \
-                                         {c, ldc}},                                                               \
+    return serve_cublas<decltype(name)>(gemm_arguments(width_of(a_type, b_type, c_type), trans_a, trans_b, m, n,  \
+                                                       k, alpha, {a, lda}, {b, ldb}, beta, {c, ldc}),             \
                                         {__builtin_return_address(0), 1, compute_type}, symbol, handle, trans_a,  \
                                         trans_b, m, n, k, alpha, a, a_type, lda, b, b_type, ldb, beta, c, c_type, \
                                         ldc, compute_type, algorithm);                                            \
   }
 
-#define KC_CUBLAS_BATCHED_EX(name, Size)                                                                        \
-  extern "C" KC_API int name(void* handle, int trans_a, int trans_b, Size m, Size n, Size k, const void* alpha, \
-                             const void* a, int a_type, Size lda, int64_t a_stride, const void* b, int b_type,  \
-                             Size ldb, int64_t b_stride, const void* beta, void* c, int c_type, Size ldc,       \
-                             int64_t c_stride, Size batches, int compute_type, int algorithm) {                 \
-    static constinit RealSymbol symbol(#name);                                                                  \
-    return serve_cublas<decltype(name)>({width_of(a_type, b_type, c_type),                                      \
-                                         Order::kColumnMajor,                                                   \
-                                         m,                                                                     \
-                                         n,                                                                     \
-                                         k,                                                                     \
-                                         alpha,                                                                 \
-                                         {a, lda, cublas_operation(trans_a), a_stride},                         \
-                                         {b, ldb, cublas_operation(trans_b), b_stride},                         \
-                                         beta,                                                                  \
-                                         {c, ldc, Operation::kPlain, c_stride}},                                \
-                                        {__builtin_return_address(0), batches, compute_type}, symbol, handle,   \
-                                        trans_a, trans_b, m, n, k, alpha, a, a_type, lda, a_stride, b, b_type,  \
-                                        ldb, b_stride, beta, c, c_type, ldc, c_stride, batches, compute_type,   \
-                                        algorithm);                                                             \
+#define KC_CUBLAS_BATCHED_EX(name, Size)                                                                           \
+  extern "C" KC_API int name(void* handle, int trans_a, int trans_b, Size m, Size n, Size k, const void* alpha,    \
+                             const void* a, int a_type, Size lda, int64_t a_stride, const void* b, int b_type,     \
+                             Size ldb, int64_t b_stride, const void* beta, void* c, int c_type, Size ldc,          \
+                             int64_t c_stride, Size batches, int compute_type, int algorithm) {                    \
+    static constinit RealSymbol symbol(#name);                                                                     \
+    return serve_cublas<decltype(name)>(                                                                           \
+        gemm_arguments(width_of(a_type, b_type, c_type), trans_a, trans_b, m, n, k, alpha, {a, lda, a_stride},     \
+                       {b, ldb, b_stride}, beta, {c, ldc, c_stride}),                                              \
+        {__builtin_return_address(0), batches, compute_type}, symbol, handle, trans_a, trans_b, m, n, k, alpha, a, \
+        a_type, lda, a_stride, b, b_type, ldb, b_stride, beta, c, c_type, ldc, c_stride, batches, compute_type,    \
+        algorithm);                                                                                                \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 

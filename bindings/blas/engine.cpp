@@ -5,130 +5,106 @@
 #include <kernelc/compiler.hpp>
 #include <nlohmann/json.hpp>
 
+#include "bindings/blas/copies.hpp"
+
 namespace kernelc::blas {
 namespace {
 
 constexpr DLDataType kF64{kDLFloat, 64, 1};
+constexpr DLDataType kComplexF64{kDLComplex, 128, 1};
+constexpr DLDataType kI32{kDLInt, 32, 1};
 
-// A product's values, in the order that Form gives.
+// A call's arguments and results, in the order that Form gives.
 class Values {
  public:
-  Values(const Product& given, DLDevice place)
+  Values(const Call& given, DLDevice place)
       // The programs' intermediates are row-major, and are best added to a c that is too.
-      : product_(given.c.column_stride == given.width ? given : given.transposed()), place_(place) {
-    add_matrix(0, product_.a, product_.m, product_.k);
-    add_matrix(1, product_.b, product_.k, product_.n);
-    add_matrix(2, product_.c, product_.m, product_.n);
-    if (form().direct) return;
-    for (const double* scalar : {product_.alpha, product_.beta}) {
-      for (int part = 0; part < product_.width; ++part) {
-        const bool on_device = product_.has_scalars_on_device;
-        all_.push_back(
-            tensor_value({const_cast<double*>(scalar + part), on_device ? place : DLDevice{kDLCPU, 0}, 0, kF64}));
-        if (!on_device) all_.back().kind = KC_VALUE_SCALAR;
-      }
+      : call_(given.is_product() && given.kind != Kind::kDot && given.c.column_stride != given.width
+                  ? given.transposed()
+                  : given),
+        form_(call_),
+        place_(place),
+        integers_shape_{call_.batches, call_.pivot_count()} {
+    const kc_value pivots = tensor_value({call_.pivots.data, place, 2, kI32, integers_shape_.data()});
+    arguments_.push_back(matrix(0, call_.a));
+    if (form_.factors) {
+      results_.push_back(arguments_.back());
+      if (form_.kind == Kind::kLu) results_.push_back(pivots);
+      results_.push_back(tensor_value({call_.status.data, place, 1, kI32, integers_shape_.data()}));
     }
+    if (form_.has_b) arguments_.push_back(matrix(1, call_.b));
+    if (form_.has_c) results_.push_back(arguments_.emplace_back(matrix(2, call_.c)));
+    if (form_.kind == Kind::kLu && !form_.factors) arguments_.push_back(pivots);
+    add_scalar(call_.alpha, form_.alpha);
+    add_scalar(call_.beta, form_.beta);
   }
   Values(const Values&) = delete;
 
-  Form form() const { return Form(product_); }
-  Instance::Values arguments() const { return all_; }
-  Instance::Values results() const { return arguments().subspan(size_t{2} * product_.width, product_.width); }
+  const Form& form() const { return form_; }
+  Instance::Values arguments() const { return arguments_; }
+  Instance::Values results() const { return results_; }
 
  private:
-  void add_matrix(int index, const Matrix& matrix, int64_t rows, int64_t columns) {
-    shapes_[index] = {product_.batches, rows, columns};
-    strides_[index] = {matrix.batch_stride, matrix.row_stride, matrix.column_stride};
-    for (int part = 0; part < product_.width; ++part)
-      all_.push_back(tensor_value(
-          {matrix.data, place_, 3, kF64, shapes_[index].data(), strides_[index].data(), part * sizeof(double)}));
+  kc_value matrix(int index, const Matrix& given) {
+    const int width = call_.width;
+    shapes_[index] = {call_.batches, given.rows, given.columns};
+    strides_[index] = {given.batch_stride / width, given.row_stride / width, given.column_stride / width};
+    return tensor_value(
+        {given.data, place_, 3, width == 1 ? kF64 : kComplexF64, shapes_[index].data(), strides_[index].data()});
   }
 
-  Product product_;
+  void add_scalar(const Scalar& scalar, Multiplier multiplier) {
+    const bool on_device = call_.has_scalars_on_device;
+    for (int part = 0; part < parts_of(multiplier); ++part) {
+      arguments_.push_back(tensor_value(
+          {const_cast<double*>(scalar.data + part), on_device ? place_ : DLDevice{kDLCPU, 0}, 0, kF64}));
+      if (!on_device) arguments_.back().kind = KC_VALUE_SCALAR;
+    }
+  }
+
+  Call call_;
+  Form form_;
   DLDevice place_;
+  std::array<int64_t, 2> integers_shape_;
   std::array<int64_t, 3> shapes_[3];
   std::array<int64_t, 3> strides_[3];
-  std::vector<kc_value> all_;
+  std::vector<kc_value> arguments_;
+  std::vector<kc_value> results_;
 };
-
-// A host's matrix without the gaps that its leading dimension leaves.
-class Packed {
- public:
-  Packed(const Matrix& matrix, int64_t rows, int64_t columns, int width)
-      : by_rows_(matrix.column_stride == width),
-        runs_(by_rows_ ? matrix : matrix.transposed()),
-        count_(by_rows_ ? rows : columns),
-        length_((by_rows_ ? columns : rows) * width) {}
-
-  int64_t doubles() const { return count_ * length_; }
-  Matrix at(double* memory) const {
-    const Matrix packed{memory, length_, runs_.column_stride, 0, runs_.conjugate};
-    return by_rows_ ? packed : packed.transposed();
-  }
-
-  void pack(double* to) const {
-    for (int64_t run = 0; run < count_; ++run) std::copy_n(runs_.at(run, 0), length_, to + run * length_);
-  }
-  void unpack(const double* from) const {
-    for (int64_t run = 0; run < count_; ++run) std::copy_n(from + run * length_, length_, runs_.at(run, 0));
-  }
-
-  void upload(const Device& device, double* to) const {
-    if (has_no_gaps()) return device.upload(to, runs_.data, doubles() * sizeof(double));
-    std::vector<double> packed(doubles());
-    pack(packed.data());
-    device.upload(to, packed.data(), doubles() * sizeof(double));
-  }
-
-  // With `is_atomic`, a failure leaves the matrix as it was.
-  void download(const Device& device, const double* from, bool is_atomic) const {
-    if (has_no_gaps() && !is_atomic) return device.download(runs_.data, from, doubles() * sizeof(double));
-    std::vector<double> packed(doubles());
-    device.download(packed.data(), from, doubles() * sizeof(double));
-    unpack(packed.data());
-  }
-
- private:
-  bool has_no_gaps() const { return runs_.row_stride == length_ || doubles() == 0; }
-
-  bool by_rows_;
-  Matrix runs_;
-  int64_t count_;
-  int64_t length_;
-};
-
-bool lacks_memory(const Error& error, const Product& product) {
-  return error.code() == KC_ERROR_OUT_OF_MEMORY && std::max({product.batches, product.m, product.n}) > 1;
-}
 
 // Calls launch(part, writes) for each part. One that lacks memory is cut, if its pieces can start afresh.
 template <class Launch>
 void in_parts_that_fit(Work& work, const Launch& launch) {
-  // A triangle is worked out as a square, so a large one is cut first.
-  constexpr int64_t kLargestTriangle = 256;
   while (!work.parts.empty()) {
-    const Product part = work.parts.back();
+    const Call part = work.parts.back();
     bool writes = false;
     try {
-      if (part.part == Part::kAll || part.n <= kLargestTriangle) {
-        launch(part, writes);
-        work.has_written = true;
-        work.parts.pop_back();
-        continue;
-      }
+      launch(part, writes);
+      work.has_written = true;
+      work.parts.pop_back();
     } catch (const Error& error) {
       // Any kernel of a call may be the one that the driver has no memory to start. Other errors refuse the call.
-      const bool has_written =
-          writes && (error.code() == KC_ERROR_FAILED || error.code() == KC_ERROR_OUT_OF_MEMORY);
+      const bool lacks_memory = error.code() == KC_ERROR_OUT_OF_MEMORY;
+      const bool has_written = writes && (lacks_memory || error.code() == KC_ERROR_FAILED);
       work.has_written = work.has_written || has_written;
-      if (!lacks_memory(error, part) || (has_written && part.reads_c())) throw;
+      const std::vector<Call> pieces = part.pieces();
+      if (!lacks_memory || pieces.empty() || (has_written && part.reads_its_output())) throw;
+      // So that the part is not lost if memory runs out here.
+      work.parts.reserve(work.parts.size() + pieces.size());
+      work.parts.pop_back();
+      work.parts.insert(work.parts.end(), pieces.rbegin(), pieces.rend());
     }
-    const std::vector<Product> pieces = part.pieces();
-    // So that the part is not lost if memory runs out here.
-    work.parts.reserve(work.parts.size() + pieces.size());
-    work.parts.pop_back();
-    work.parts.insert(work.parts.end(), pieces.rbegin(), pieces.rend());
   }
+}
+
+// It has no data.
+Call product_of(const ProductSizes& sizes) {
+  static constexpr double kOne = 1;
+  const auto matrix = [&](int64_t rows, int64_t columns) {
+    return Matrix{{}, nullptr, rows, columns, columns * sizes.width, sizes.width, rows * columns * sizes.width};
+  };
+  return {Kind::kProduct,           sizes.width, sizes.batches, matrix(sizes.m, sizes.k), matrix(sizes.k, sizes.n),
+          matrix(sizes.m, sizes.n), {&kOne},     {&kOne}};
 }
 
 std::optional<Prediction> read_prediction(const std::string& preview) {
@@ -161,14 +137,18 @@ std::shared_ptr<Engine::Lane> Engine::take_lane(void* stream) {
 
 const Function& Engine::function_for(const Form& form) {
   const std::scoped_lock lock(compiling_);
-  if (!functions_.contains(form)) {
-    const CompileOptions options{.source = form.source(),
-                                 .source_name = "blas.ir",
-                                 .architectures = {device_.architecture()},
-                                 .on_demand = true};
-    functions_.emplace(form, Function(compile(context_, options), device_));
+  if (const auto known = functions_.find(form); known != functions_.end()) return known->second;
+  if (const auto known = refusals_.find(form); known != refusals_.end()) throw Error(known->second);
+  const CompileOptions options{.source = form.source(),
+                               .source_name = "blas.ir",
+                               .architectures = {device_.architecture()},
+                               .on_demand = true};
+  try {
+    return functions_.emplace(form, Function(compile(context_, options), device_)).first->second;
+  } catch (const Error& error) {
+    if (error.code() != KC_ERROR_OUT_OF_MEMORY) refusals_.emplace(form, error);
+    throw;
   }
-  return functions_.at(form);
 }
 
 Instance& Engine::instance_for(Lane& lane, const Form& form) {
@@ -198,8 +178,8 @@ void* Engine::grown(Buffer& buffer, size_t bytes) const {
   return buffer.memory.get();
 }
 
-void Engine::launch(Lane& lane, const Product& product, void* stream, bool& writes) {
-  const Values values(product, device_.location());
+void Engine::launch(Lane& lane, const Call& call, void* stream, bool& writes) {
+  const Values values(call, device_.location());
   Instance& instance = instance_for(lane, values.form());
   const size_t wanted = instance.workspace_size(values.arguments());
   const size_t bytes = grown_toward(lane.workspace, wanted);
@@ -209,90 +189,43 @@ void Engine::launch(Lane& lane, const Product& product, void* stream, bool& writ
   instance.launch(values.arguments(), values.results(), stream, lane.workspace.memory.get(), bytes);
 }
 
-void Engine::launch_on_copies(Lane& lane, const Product& on_host) {
-  const Packed a(on_host.a, on_host.m, on_host.k, on_host.width);
-  const Packed b(on_host.b, on_host.k, on_host.n, on_host.width);
-  const Packed c(on_host.c, on_host.m, on_host.n, on_host.width);
-  auto* memory =
-      static_cast<double*>(grown(lane.copies, (a.doubles() + b.doubles() + c.doubles()) * sizeof(double)));
-  Product on_device = on_host;
-  on_device.a = a.at(memory);
-  on_device.b = b.at(memory + a.doubles());
-  on_device.c = c.at(memory + a.doubles() + b.doubles());
-  a.upload(device_, on_device.a.data);
-  b.upload(device_, on_device.b.data);
-  if (on_host.reads_c()) c.upload(device_, on_device.c.data);
-  bool writes_copy = false;
-  launch(lane, on_device, nullptr, writes_copy);
-  c.download(device_, on_device.c.data, on_host.reads_c());
-}
-
 void Engine::queue(Work& on_device, void* stream) {
   const std::shared_ptr<Lane> lane = take_lane(stream);
-  in_parts_that_fit(on_device, [&](const Product& part, bool& writes) { launch(*lane, part, stream, writes); });
+  in_parts_that_fit(on_device, [&](const Call& part, bool& writes) { launch(*lane, part, stream, writes); });
 }
 
 void Engine::run(Work& on_host) {
   const std::shared_ptr<Lane> lane = take_lane(nullptr);
-  in_parts_that_fit(on_host, [&](const Product& part, bool& /*writes*/) {
-    if (part.part == Part::kAll) return run_rectangle(*lane, part);
-    run_triangle(*lane, part);
+  in_parts_that_fit(on_host, [&](const Call& part, bool& /*writes*/) {
+    const Copies copies(device_, part);
+    auto* const memory = static_cast<double*>(grown(lane->copies, copies.bytes()));
+    bool writes_copy = false;
+    launch(*lane, copies.upload(memory), nullptr, writes_copy);
+    copies.download(memory);
   });
 }
 
-void Engine::run_rectangle(Lane& lane, const Product& on_host) {
-  if (device_.location().device_type != kDLCPU) return launch_on_copies(lane, on_host);
-  const Packed c(on_host.c, on_host.m, on_host.n, on_host.width);
-  auto* const saved =
-      on_host.reads_c() ? static_cast<double*>(grown(lane.copies, c.doubles() * sizeof(double))) : nullptr;
-  if (saved != nullptr) c.pack(saved);
-  try {
-    bool writes = false;
-    launch(lane, on_host, nullptr, writes);
-    device_.synchronize();
-  } catch (...) {
-    if (saved != nullptr) c.unpack(saved);
-    throw;
-  }
-}
-
-// As a square, on a copy.
-void Engine::run_triangle(Lane& lane, const Product& on_host) {
-  const int64_t n = on_host.n;
-  std::vector<double> entries(n * n);
-  Product square = on_host.block(0, 0, n, n);
-  square.c = {entries.data(), 1, n};
-  const auto copy_triangle = [&](const Matrix& from, const Matrix& to) {
-    for (int64_t column = 0; column < n; ++column) {
-      for (int64_t row = 0; row < n; ++row) {
-        if (on_host.holds(row, column)) *to.at(row, column) = *from.at(row, column);
-      }
-    }
-  };
-  if (on_host.reads_c()) copy_triangle(on_host.c, square.c);
-  run_rectangle(lane, square);
-  copy_triangle(square.c, on_host.c);
-}
-
-std::optional<Prediction> Engine::predict(const Product& product) {
+std::optional<Prediction> Engine::predict(const ProductSizes& sizes) {
   constexpr size_t kMostRemembered = 4096;
-  const std::array<int64_t, 5> key{product.width, product.batches, product.m, product.n, product.k};
   {
     const std::scoped_lock lock(mutex_);
-    if (const auto known = predictions_.find(key); known != predictions_.end()) return known->second;
+    if (const auto known = predictions_.find(sizes); known != predictions_.end()) return known->second;
   }
+  const Call product = product_of(sizes);
   std::optional<Prediction> prediction;
   try {
     const Values values(product, device_.location());
     prediction = read_prediction(instance_for(*take_lane(nullptr), values.form()).preview(values.arguments()));
   } catch (const Error& error) {
-    if (!lacks_memory(error, product)) throw;
-    if (const auto half = predict(product.block(0, 0, product.m, product.n).pieces().back()))
+    const std::vector<Call> halves = product.pieces();
+    if (error.code() != KC_ERROR_OUT_OF_MEMORY || halves.empty()) throw;
+    const Call& larger = halves.back();
+    if (const auto half = predict({sizes.width, larger.batches, larger.c.rows, larger.c.columns, sizes.k}))
       prediction = {2 * half->best, 2 * half->native};
   }
   const std::scoped_lock lock(mutex_);
   if (predictions_.size() == kMostRemembered) predictions_.clear();
-  return predictions_[key] = prediction;
+  return predictions_[sizes] = prediction;
 }
 
 }  // namespace kernelc::blas

@@ -1,4 +1,4 @@
-// Runs products on one device, for any number of threads and streams.
+// Runs calls on one device, for any number of threads and streams.
 #pragma once
 
 #include <kernelc/kernelc.hpp>
@@ -8,11 +8,20 @@
 #include <thread>
 
 #include "bindings/blas/programs.hpp"
-#include "bindings/blas/work.hpp"
 
 namespace kernelc::blas {
 
-// The cost model's seconds for a product.
+struct ProductSizes {
+  int width;
+  int64_t batches;
+  int64_t m;
+  int64_t n;
+  int64_t k;
+
+  auto operator<=>(const ProductSizes&) const = default;
+};
+
+// The cost model's seconds.
 struct Prediction {
   double best;
   double native;
@@ -24,7 +33,7 @@ class Engine {
 
   const Device& device() const { return device_; }
   // Nothing if the device has only one way to run it.
-  std::optional<Prediction> predict(const Product& product);
+  std::optional<Prediction> predict(const ProductSizes& sizes);
 
   // If these two throw, the work says what is left.
   void queue(Work& on_device, void* stream);
@@ -48,22 +57,19 @@ class Engine {
   const Function& function_for(const Form& form);
   Instance& instance_for(Lane& lane, const Form& form);
   void* grown(Buffer& buffer, size_t bytes) const;
-  // `writes` is set once c may have been touched.
-  void launch(Lane& lane, const Product& product, void* stream, bool& writes);
+  // `writes` is set once an output may have been touched.
+  void launch(Lane& lane, const Call& call, void* stream, bool& writes);
   // Gives the size that it got.
   size_t grown_toward(Buffer& buffer, size_t bytes) const;
-  // If one of these three throws, a c that the result depends on is as it was.
-  void launch_on_copies(Lane& lane, const Product& on_host);
-  void run_rectangle(Lane& lane, const Product& on_host);
-  void run_triangle(Lane& lane, const Product& on_host);
 
   Context context_;
   Device device_;
   std::mutex compiling_;
   std::map<Form, Function> functions_;
+  std::map<Form, Error> refusals_;  // so that only a form's first call waits for the compiler
   std::mutex mutex_;
   std::multimap<Queue, std::unique_ptr<Lane>> idle_;
-  std::map<std::array<int64_t, 5>, std::optional<Prediction>> predictions_;
+  std::map<ProductSizes, std::optional<Prediction>> predictions_;
 };
 
 }  // namespace kernelc::blas

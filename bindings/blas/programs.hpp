@@ -1,26 +1,40 @@
-// The IR that runs a product.
+// The IR that runs a call.
 #pragma once
 
 #include <compare>
 #include <string>
 
-#include "bindings/blas/product.hpp"
+#include "bindings/blas/call.hpp"
 
 namespace kernelc::blas {
 
-// All that a product's program depends on. Its arguments are the parts of a, b and c, real before imaginary; then,
-// unless it is `direct`, those of alpha and beta. Its results are c's parts, in place.
-struct Form {
-  int width = 1;
-  bool conjugates_a = false;
-  bool conjugates_b = false;
-  bool has_scalars_on_device = false;
-  // kc.gemm takes alpha and beta as constants. Only the commonest get a program each, which writes c directly.
-  bool direct = false;
-  int alpha = 0;
-  int beta = 0;
+// kc.gemm takes alpha and beta as constants. Only the commonest get a program each, which writes c directly. The
+// others are arguments, a double for each part.
+enum class Multiplier { kZero, kOne, kMinusOne, kReal, kComplex };
 
-  explicit Form(const Product& product);
+inline int parts_of(Multiplier multiplier) {
+  return multiplier == Multiplier::kComplex ? 2 : multiplier == Multiplier::kReal ? 1 : 0;
+}
+
+// All that a call's program depends on. Sizes and strides are not among that.
+//
+// Its arguments are those that it has of a, b, c, the pivots if they are read, and the parts of alpha and beta. Its
+// results are a, the pivots and the status if it factors, and then c.
+struct Form {
+  Kind kind;
+  int width;
+  Structure a;
+  Structure b;
+  Structure c;
+  Multiplier alpha = Multiplier::kOne;
+  Multiplier beta = Multiplier::kZero;
+  bool has_scalars_on_device;
+  bool has_b;
+  bool has_c;
+  bool factors;
+  bool solves_transposed;
+
+  explicit Form(const Call& call);
   std::string source() const;
   auto operator<=>(const Form&) const = default;
 };

@@ -3,38 +3,55 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 
 namespace kernelc::blas {
 
+enum class IntegerWidth { kUnknown, k32, k64 };
+
+// What a function's name doesn't tell of how it is called. Its callers follow suit.
+struct Convention {
+  IntegerWidth integers = IntegerWidth::kUnknown;
+  bool has_result_argument = false;  // a complex result goes through a pointer that comes first, as f2c has it
+  bool is_settled = true;            // if not, the next call asks again
+
+  bool operator==(const Convention&) const = default;
+};
+
 struct RealFunction {
   void* address = nullptr;  // null if the process has none
-  bool is_ilp64 = false;    // its library's BLAS takes 64-bit integers, and so its callers pass those
+  Convention convention;
 
   template <class Function>
   Function* as() const {
     return reinterpret_cast<Function*>(address);
-  }
-  // A 32-bit integer comes with anything in the upper half of its register.
-  int64_t read(int64_t passed) const { return is_ilp64 ? passed : static_cast<int32_t>(passed); }
-  int64_t read(const void* passed) const {
-    return is_ilp64 ? *static_cast<const int64_t*>(passed) : *static_cast<const int32_t*>(passed);
   }
 };
 
 // It needs no lock, even to be made, so a fork can't leave one held.
 class RealSymbol {
  public:
+  // Is given a function's address, or null if there is none.
+  using Examine = std::function<Convention(void*)>;
+
   explicit constexpr RealSymbol(const char* name) : name_(name) {}
 
   // What the code at that address would call without this library. It is found even in a library that was opened
   // privately, as Python opens its modules, each of which may bring a BLAS of its own.
-  RealFunction for_caller(const void* caller);
+  RealFunction for_caller(const void* caller, const Examine& examine = {});
 
  private:
+  struct Binding;
+
   const char* name_;
-  // The next definition in the global scope, which is every caller's.
-  std::atomic<void*> global_ = nullptr;
-  std::atomic<bool> global_is_ilp64_ = false;
+  // One for each library that has called. They are never freed.
+  std::atomic<const Binding*> bindings_ = nullptr;
 };
+
+// As RealSymbol::for_caller, but nothing is remembered.
+RealFunction find_real(const char* name, const void* caller, const RealSymbol::Examine& examine);
+// The function of that name in the very library that holds the address, or null.
+void* find_in_library_of(const void* address, const char* name);
+bool are_in_one_library(const void* address, const void* other);
 
 }  // namespace kernelc::blas

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -11,43 +10,14 @@
 #include <cstdlib>
 #include <set>
 
-#include "bindings/blas/engine.hpp"
+#include "bindings/blas/gains.hpp"
+#include "bindings/blas/plain_loops.hpp"
+#include "bindings/blas/summary.hpp"
 
 namespace kernelc::blas {
 namespace {
 
-constexpr std::array kRoutineNames{"dgemm", "zgemm", "dsyrk", "cublasDgemm", "cublasZgemm"};
-
-// Below these, no emulation is predicted to pay, and asking would cost more than the call.
-constexpr double kLeastMultiplyAdds = 512.0 * 512 * 512;
-constexpr int64_t kLeastSide = 64;
-// The cost model is rough, and the real library's kernels may be better than the native ones that it prices.
-constexpr double kLeastGain = 1.2;
-// Both are assumed. They favour the host: a fast core at its peak, and copies from pageable memory.
-constexpr double kMultiplyAddsOfACore = 40e9;
-constexpr double kCopiedBytesASecond = 8e9;
-
 void tell(const std::string& line) { std::fputs(("kernelc-blas: " + line + '\n').c_str(), stderr); }
-
-bool is_large(const Product& product) {
-  return product.multiply_adds() >= kLeastMultiplyAdds && std::min({product.m, product.n, product.k}) >= kLeastSide;
-}
-
-bool beats_the_host(Engine& engine, const Product& product) {
-  if (engine.device().location().device_type == kDLCPU) return false;
-  const std::optional<Prediction> prediction = engine.predict(product);
-  if (!prediction) return false;
-  cpu_set_t cores{};
-  sched_getaffinity(0, sizeof cores, &cores);
-  const auto entries = static_cast<double>((product.m + product.n) * product.k + 2 * product.m * product.n);
-  const double seconds = prediction->best + entries * product.width * sizeof(double) / kCopiedBytesASecond;
-  return kLeastGain * seconds < product.multiply_adds() / (kMultiplyAddsOfACore * CPU_COUNT(&cores));
-}
-
-bool beats_cublas(Engine& engine, const Product& product) {
-  const std::optional<Prediction> prediction = engine.predict(product);
-  return prediction && kLeastGain * prediction->best < prediction->native;
-}
 
 template <class... Arguments>
 void call_driver(const char* name, Arguments... arguments) {
@@ -74,9 +44,8 @@ struct Settings {
     unusable = failure_of([&] {
       const Context& opened = context.emplace();
       backend = opened.setting("backend");
-      exact = opened.setting("accuracy") == "exact";
-      forced = opened.setting("fp64") != "auto" || opened.setting("accuracy") != "standard" ||
-               !opened.setting("bits").empty();
+      has_contract = opened.setting("accuracy") == "exact" || !opened.setting("bits").empty();
+      forced = has_contract || opened.setting("fp64") != "auto";
       counting = opened.setting("blas_summary") == "true";
     });
   }
@@ -84,7 +53,8 @@ struct Settings {
   std::optional<Context> context;
   std::optional<std::string> unusable;  // why there is no context
   std::string backend;
-  bool exact = false;
+  // One that the real library doesn't meet. It meets the standard one, and so the normwise one.
+  bool has_contract = false;
   bool forced = false;
   bool counting = false;
 };
@@ -95,38 +65,38 @@ class Router {
 
   const Settings& settings() const { return settings_; }
 
-  Outcome on_host(Routine routine, const Product& product, bool can_decline) {
-    const bool must = settings_.forced || !can_decline;
-    if (!must && !is_large(product) && !settings_.unusable) return counted(routine, product, Outcome::kDeclined);
-    Work work{{product}};
+  Outcome on_host(const char* routine, const Call& call, HostOffer offer) {
+    const bool must = !offer.has_real || (offer.is_on_vectors ? settings_.has_contract : settings_.forced);
+    if (!must && !settings_.unusable && !may_beat_the_host(call)) return counted(routine, call, Outcome::kDeclined);
+    Work work{{call}};
     const auto cause = failure_of([&] {
       Engine& engine = engine_for(settings_.backend);
-      if (must || beats_the_host(engine, product)) engine.run(work);
+      if (must || beats_the_host(engine, call)) engine.run(work);
     });
-    if (cause) return counted(routine, product, recover(routine, product, work, can_decline, *cause));
-    return counted(routine, product, work.parts.empty() ? Outcome::kDone : Outcome::kDeclined);
+    if (cause) return counted(routine, call, recover(routine, call, work, offer.has_real, *cause));
+    return counted(routine, call, work.parts.empty() ? Outcome::kDone : Outcome::kDeclined);
   }
 
-  Outcome on_stream(Routine routine, const Product& product, void* stream) {
+  Outcome on_stream(const char* routine, const Call& call, void* stream) {
     const bool must = settings_.forced;
-    if (!must && !is_large(product) && !settings_.unusable) return counted(routine, product, Outcome::kDeclined);
-    Work work{{product}};
+    if (!must && !is_large(call) && !settings_.unusable) return counted(routine, call, Outcome::kDeclined);
+    Work work{{call}};
     const auto cause = failure_of([&] {
       Engine& engine = engine_for(settings_.backend.starts_with("sim:") ? settings_.backend : current_gpu());
       // A graph would keep the address of a workspace that a later call may replace.
       if (engine.device().is_capturing(stream)) {
         if (must) throw std::runtime_error("the stream is being captured into a graph");
-      } else if (must || beats_cublas(engine, product)) {
+      } else if (must || beats_cublas(engine, call)) {
         engine.queue(work, stream);
       }
     });
-    if (!cause) return counted(routine, product, work.parts.empty() ? Outcome::kDone : Outcome::kDeclined);
-    return counted(routine, product, can_restart(product, work) ? decline(routine, *cause) : fail(routine, *cause));
+    if (!cause) return counted(routine, call, work.parts.empty() ? Outcome::kDone : Outcome::kDeclined);
+    return counted(routine, call, can_restart(call, work) ? decline(routine, *cause) : fail(routine, *cause));
   }
 
-  Outcome pass_on(Routine routine, const Product& product, const char* cause) {
+  Outcome pass_on(const char* routine, const Call& call, const char* cause) {
     if (settings_.forced || settings_.unusable) decline(routine, settings_.unusable.value_or(cause));
-    return counted(routine, product, Outcome::kDeclined);
+    return counted(routine, call, Outcome::kDeclined);
   }
 
   void summarize() {
@@ -134,62 +104,51 @@ class Router {
     std::string devices;
     const std::scoped_lock lock(mutex_);
     for (const auto& [backend, engine] : engines_) devices += ", on " + engine.device().name();
-    tell(fmt::format("fp64 = {}, accuracy = {}{}", settings_.context->setting("fp64"),
-                     settings_.context->setting("accuracy"), devices));
-    for (size_t routine = 0; routine < counts_.size(); ++routine) {
-      const Counts& counts = counts_[routine];
-      if (counts.taken + counts.passed + counts.failed == 0) continue;
-      tell(fmt::format("{}: {} taken, {} passed on, {} failed; {:.3g} of {:.3g} multiply-adds taken",
-                       kRoutineNames[routine], counts.taken.load(), counts.passed.load(), counts.failed.load(),
-                       counts.work_taken.load(), counts.work.load()));
-    }
+    const std::string bits = settings_.context->setting("bits");
+    tell(fmt::format("fp64 = {}, {}{}", settings_.context->setting("fp64"),
+                     bits.empty() ? "accuracy = " + settings_.context->setting("accuracy") : "bits = " + bits,
+                     devices));
+    for (const std::string& line : summary_.lines()) tell(line);
   }
 
  private:
-  struct Counts {
-    std::atomic<uint64_t> taken;
-    std::atomic<uint64_t> passed;
-    std::atomic<uint64_t> failed;
-    std::atomic<double> work_taken;
-    std::atomic<double> work;
-  };
-
-  static bool can_restart(const Product& product, const Work& work) {
-    return !work.has_written || !product.reads_c();
+  static bool can_restart(const Call& call, const Work& work) {
+    return !work.has_written || !call.reads_its_output();
   }
 
-  static const char* name_of(Routine routine) { return kRoutineNames[static_cast<size_t>(routine)]; }
-
-  // The real library meets the standard contract, and is the quickest to start. Only the CPU plugin meets `exact`.
-  Outcome recover(Routine routine, const Product& product, Work& work, bool has_real, const std::string& cause) {
-    const auto can_pass_on = [&] { return has_real && can_restart(product, work); };
-    if (can_pass_on() && !settings_.exact) return decline(routine, cause);
+  // The real library meets the standard contract, and is the quickest to start. Only the CPU plugin meets others.
+  Outcome recover(const char* routine, const Call& call, Work& work, bool has_real, const std::string& cause) {
+    const auto can_pass_on = [&] { return has_real && can_restart(call, work); };
+    if (can_pass_on() && !settings_.has_contract) return decline(routine, cause);
     if (!failure_of([&] { engine_for("cpu").run(work); })) {
-      complain(fmt::format("warning: {} is run by the cpu plugin: {}", name_of(routine), cause));
+      complain(fmt::format("warning: {} is run by the cpu plugin: {}", routine, cause));
       return Outcome::kDone;
     }
     if (can_pass_on()) return decline(routine, cause);
     complain(
         fmt::format("warning: {} is run by a plain loop, which is slow and meets only the standard contract: {}",
-                    name_of(routine), cause));
-    for (const Product& part : work.parts) multiply_plainly(part);
+                    routine, cause));
+    for (const Call& part : work.parts) run_plainly(part);
     return Outcome::kDone;
   }
 
-  Outcome decline(Routine routine, std::string_view cause) {
-    complain(fmt::format("warning: {} is passed on, so kernelc's contract doesn't hold for it: {}",
-                         name_of(routine), cause));
+  Outcome decline(const char* routine, std::string_view cause) {
+    complain(
+        fmt::format("warning: {} is passed on, so kernelc's contract doesn't hold for it: {}", routine, cause));
     return Outcome::kDeclined;
   }
 
-  Outcome fail(Routine routine, std::string_view cause) {
-    complain(fmt::format("error: {} failed, and its result is not valid: {}", name_of(routine), cause));
+  Outcome fail(const char* routine, std::string_view cause) {
+    complain(fmt::format("error: {} failed, and its result is not valid: {}", routine, cause));
     return Outcome::kFailed;
   }
 
+  // Causes that differ only in their numbers are one cause.
   void complain(const std::string& line) {
+    std::string words = line;
+    std::erase_if(words, [](char letter) { return letter == '.' || (letter >= '0' && letter <= '9'); });
     const std::scoped_lock lock(mutex_);
-    if (complaints_.insert(line).second) tell(line);
+    if (complaints_.insert(words).second) tell(line);
   }
 
   Engine& engine_for(const std::string& backend) {
@@ -214,18 +173,16 @@ class Router {
     return fmt::format("cuda:{}", ordinal);
   }
 
-  Outcome counted(Routine routine, const Product& product, Outcome outcome) {
+  Outcome counted(const char* routine, const Call& call, Outcome outcome) {
     if (!settings_.counting) return outcome;
-    Counts& counts = counts_[static_cast<size_t>(routine)];
-    ++(outcome == Outcome::kDone ? counts.taken : outcome == Outcome::kDeclined ? counts.passed : counts.failed);
-    counts.work += product.multiply_adds();
-    if (outcome == Outcome::kDone) counts.work_taken += product.multiply_adds();
+    const std::scoped_lock lock(mutex_);
+    summary_.count(routine, call, outcome);
     return outcome;
   }
 
   const Settings settings_;
-  std::array<Counts, kRoutineNames.size()> counts_{};
   std::mutex mutex_;
+  Summary summary_;
   std::map<std::string, Engine> engines_;
   // Never released, since making a primary context anew for each call would be slow.
   std::map<int, void*> primaries_;
@@ -254,16 +211,21 @@ Router& router() {
 
 }  // namespace
 
-Outcome offer_on_host(Routine routine, const Product& product, bool can_decline) noexcept {
-  return router().on_host(routine, product, can_decline);
+Outcome offer_on_host(const char* routine, const Call& call, HostOffer offer) noexcept {
+  return router().on_host(routine, call, offer);
 }
 
-Outcome offer_on_stream(Routine routine, const Product& product, void* stream) noexcept {
-  return router().on_stream(routine, product, stream);
+Outcome offer_on_stream(const char* routine, const Call& call, void* stream) noexcept {
+  return router().on_stream(routine, call, stream);
 }
 
-Outcome pass_on(Routine routine, const Product& product, const char* cause) noexcept {
-  return router().pass_on(routine, product, cause);
+Outcome pass_on(const char* routine, const Call& call, const char* cause) noexcept {
+  return router().pass_on(routine, call, cause);
+}
+
+bool ignores_vectors() noexcept {
+  const Settings& settings = router().settings();
+  return !settings.has_contract && !settings.counting && !settings.unusable;
 }
 
 }  // namespace kernelc::blas

@@ -1,22 +1,28 @@
 // Decides who runs each call: kernelc, or the real library. It counts both, for the summary.
 #pragma once
 
-#include "bindings/blas/product.hpp"
+#include "bindings/blas/call.hpp"
 
 namespace kernelc::blas {
 
-enum class Routine { kDgemm, kZgemm, kDsyrk, kCublasDgemm, kCublasZgemm };
-
 enum class Outcome {
   kDone,
-  kDeclined,  // c is as it was, and the real library should run the call
-  kFailed,    // standard error has the cause, and c is not to be used
+  kDeclined,  // the outputs are as they were, and the real library should run the call
+  kFailed,    // standard error has the cause, and the outputs are not to be used
 };
 
-// It never fails. Without `can_decline`, there is no real library.
-Outcome offer_on_host(Routine routine, const Product& product, bool can_decline) noexcept;
-Outcome offer_on_stream(Routine routine, const Product& product, void* stream) noexcept;
+struct HostOffer {
+  bool has_real = true;
+  // Moving its operands takes longer than its arithmetic, so only a contract makes it worth taking.
+  bool is_on_vectors = false;
+};
+
+// `routine` is the name in warnings and in the summary. A host's call never fails.
+Outcome offer_on_host(const char* routine, const Call& call, HostOffer offer) noexcept;
+Outcome offer_on_stream(const char* routine, const Call& call, void* stream) noexcept;
 // For a call that kernelc can't be offered. It warns if a contract was asked for.
-Outcome pass_on(Routine routine, const Product& product, const char* cause) noexcept;
+Outcome pass_on(const char* routine, const Call& call, const char* cause) noexcept;
+// Whether a host's calls on vectors are neither taken nor counted.
+bool ignores_vectors() noexcept;
 
 }  // namespace kernelc::blas

@@ -1,10 +1,11 @@
-"""LAPACK and ScaLAPACK, with their products on residues."""
+"""LAPACK, ScaLAPACK and HPL, with their products on residues."""
 
 import re
 import shutil
+from pathlib import Path
 
 import pytest
-from testers import RESIDUES, assert_all_taken, installed, preloaded
+from testers import LEVEL_3, RESIDUES, assert_all_taken, installed, preloaded
 
 pytestmark = [pytest.mark.unsanitized, pytest.mark.usefixtures("kernelc")]
 
@@ -14,8 +15,7 @@ def reference_libraries():
     return f"{installed('blas')}:{installed('lapack')}"
 
 
-def on_four_ranks(tester, cases):
-    shutil.copy(installed(f"scalapack/openmpi-tests/{cases}"), ".")
+def on_four_ranks(program):
     launch = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--host", "localhost:4", "-n", "4"]
     launch += [
         "--mca",
@@ -28,7 +28,6 @@ def on_four_ranks(tester, cases):
         "mpi_yield_when_idle",
         "1",
     ]
-    program = installed(f"scalapack/openmpi-tests/{tester}")
     text, counts = preloaded(
         *launch, program, LD_LIBRARY_PATH=reference_libraries(), OMP_NUM_THREADS="1", **RESIDUES
     )
@@ -36,27 +35,57 @@ def on_four_ranks(tester, cases):
     return text, counts
 
 
-def test_the_linear_equation_tester():
-    given = installed("lapack/dtest.in").read_text()
+def scalapack_tester(tester, cases):
+    shutil.copy(installed(f"scalapack/openmpi-tests/{cases}"), ".")
+    return on_four_ranks(installed(f"scalapack/openmpi-tests/{tester}"))
+
+
+@pytest.mark.parametrize("letter", "dz")
+def test_the_linear_equation_tester(letter):
+    given = installed(f"lapack/{letter}test.in").read_text()
     text, counts = preloaded(
-        installed("lapack/xlintstd"), given=given, LD_LIBRARY_PATH=reference_libraries(), **RESIDUES
+        installed(f"lapack/xlintst{letter}"), given=given, LD_LIBRARY_PATH=reference_libraries(), **RESIDUES
     )
     assert "End of tests" in text
-    assert "failed to pass" not in text and "***" not in text, text
-    assert "All tests for DGE routines passed the threshold" in text
-    assert_all_taken(counts, "dgemm", "dsyrk")
+    assert "failed to pass" not in text and "***" not in text and "warning" not in text, text
+    for path in ("GE", "PO", "TR"):
+        assert f"All tests for {letter.upper()}{path} routines passed the threshold" in text
+    stems = ("gemm", "trmm", "trsm", "getrf", "getrs", "gesv", "potrf", "potrs", "posv", "trtrs")
+    assert_all_taken(counts, *(letter + stem for stem in stems), {"d": "dsyrk", "z": "zherk"}[letter])
 
 
-def test_the_pblas_level_3_tester():
-    text, counts = on_four_ranks("PBLAS/dpb3tst", "PBLAS/PDBLAS3TST.dat")
-    rows = {name: numbers.split() for name, numbers in re.findall(r"\| +(PD\w+)((?: +\d+){4})", text)}
-    assert rows["PDGEMM"][0] == rows["PDGEMM"][1] != "0"
+@pytest.mark.parametrize("letter", "dz")
+def test_the_pblas_level_3_tester(letter):
+    text, counts = scalapack_tester(f"PBLAS/{letter}pb3tst", f"PBLAS/P{letter.upper()}BLAS3TST.dat")
+    rows = {name: numbers.split() for name, numbers in re.findall(r"\| +P([DZ]\w+)((?: +\d+){4})", text)}
+    for routine in LEVEL_3[letter]:
+        assert rows[routine.upper()][0] == rows[routine.upper()][1] != "0"
     assert {failed for _, _, failed, _ in rows.values()} == {"0"}, text
-    assert_all_taken(counts, "dgemm")
+    assert_all_taken(counts, *LEVEL_3[letter])
 
 
-def test_the_distributed_lu_tester():
-    text, counts = on_four_ranks("xdlu", "LU.dat")
+@pytest.mark.parametrize("letter", "dz")
+@pytest.mark.parametrize("method", ["lu", "llt"])
+def test_a_distributed_solvers_tester(letter, method):
+    text, counts = scalapack_tester(f"x{letter}{method}", f"{method.upper()}.dat")
     assert re.search(r"[1-9]\d* tests completed and passed", text), text
     assert " 0 tests completed and failed" in text
-    assert_all_taken(counts, "dgemm")
+    assert_all_taken(counts, f"{letter}gemm", f"{letter}trsm")
+
+
+def test_hpl_passes_with_most_of_its_arithmetic_taken():
+    program = shutil.which("hpcc") or pytest.skip("Debian's hpcc is not installed")
+    order, ranks = 1000, 4
+    # One size, in blocks of 80, on a grid of 2 by 2. The rest are HPL's usual choices, and no extra sizes.
+    values = f"- - HPL.out 8 1 {order} 1 80 0 1 2 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8 - 0 - 0 -"
+    Path("hpccinf.txt").write_text("\n".join(values.split()) + "\n")
+    _, counts = on_four_ranks(program)
+    report = Path("hpccoutf.txt").read_text()
+    assert f"HPL_N={order}" in report and "Success=1" in report and "FAILED" not in report
+    assert re.search(r"\|\|Ax-b\|\|_oo.*PASSED", report), report
+    assert_all_taken(counts, "dgemm", "dtrsm")
+    # The program also times a product of its own, on every rank and then on one.
+    other_work = (ranks + 1) * int(re.search(r"DGEMM_N=(\d+)", report)[1]) ** 3
+    share = (counts["in all"]["work taken"] - other_work) / (order**3 / 3)
+    print(f"{share:.1%} of HPL's arithmetic was taken")
+    assert 0.9 <= share <= 1.1

@@ -4,14 +4,14 @@ import re
 from pathlib import Path
 
 import pytest
-from testers import RESIDUES, assert_all_taken, installed, preloaded
+from testers import LEVEL_3, RESIDUES, assert_all_taken, installed, preloaded
 
 pytestmark = [pytest.mark.unsanitized, pytest.mark.usefixtures("kernelc")]
 
 
 def run_tester(name, cases, **variables):
     tester = installed(f"blas/{name}")
-    given = installed(f"blas/{cases}").read_text()
+    given = installed(f"blas/{cases}").read_text() if cases else ""
     text, counts = preloaded(tester, given=given, LD_LIBRARY_PATH=tester.parent, **variables)
     text += "".join(path.read_text() for path in Path().glob("*.out"))
     assert not re.search(r"FAIL|SUSPECT|\*\*\*\*", text), text
@@ -21,10 +21,10 @@ def run_tester(name, cases, **variables):
 @pytest.mark.parametrize(
     ("name", "cases", "spelled", "routines"),
     [
-        ("xblat3d", "dblat3.in", str.upper, ["dgemm", "dsyrk"]),
-        ("xblat3z", "zblat3.in", str.upper, ["zgemm"]),
-        ("xdcblat3", "din3", "cblas_{}".format, ["dgemm", "dsyrk"]),
-        ("xzcblat3", "zin3", "cblas_{}".format, ["zgemm"]),
+        ("xblat3d", "dblat3.in", str.upper, LEVEL_3["d"]),
+        ("xblat3z", "zblat3.in", str.upper, LEVEL_3["z"]),
+        ("xdcblat3", "din3", "cblas_{}".format, LEVEL_3["d"]),
+        ("xzcblat3", "zin3", "cblas_{}".format, LEVEL_3["z"]),
     ],
 )
 def test_a_reference_tester_passes_on_residues(name, cases, spelled, routines):
@@ -35,10 +35,35 @@ def test_a_reference_tester_passes_on_residues(name, cases, spelled, routines):
     assert_all_taken(counts, *routines)
 
 
+@pytest.mark.parametrize(
+    ("name", "cases", "routines"),
+    [
+        ("xblat1d", None, ["ddot"]),
+        ("xblat1z", None, ["zdotu", "zdotc"]),
+        ("xdcblat1", None, ["ddot"]),
+        ("xzcblat1", None, ["zdotu", "zdotc"]),
+        ("xblat2d", "dblat2.in", ["dgemv"]),
+        ("xblat2z", "zblat2.in", ["zgemv"]),
+        ("xdcblat2", "din2", ["dgemv"]),
+        ("xzcblat2", "zin2", ["zgemv"]),
+    ],
+)
+def test_a_reference_tester_of_vectors_passes_under_a_contract(name, cases, routines):
+    text, counts = run_tester(name, cases, KERNELC_ACCURACY="exact")
+    assert "PASS" in text
+    assert_all_taken(counts, *routines)
+
+
+def test_vectors_are_left_to_the_real_library_under_the_standard_contract():
+    text, counts = run_tester("xblat1d", None, **RESIDUES)
+    assert counts["ddot"]["taken"] == 0 < counts["ddot"]["passed"] and "warning" not in text
+
+
 def test_calls_that_would_gain_nothing_are_passed_on_and_counted_once():
     _, forced = run_tester("xdcblat3", "din3", **RESIDUES)
     _, counts = run_tester("xdcblat3", "din3")
-    assert counts["dgemm"] == {"taken": 0, "passed": forced["dgemm"]["taken"], "failed": 0}
+    assert counts["in all"]["taken"] == 0
+    assert all(counts[routine]["passed"] == forced[routine]["taken"] for routine in LEVEL_3["d"])
 
 
 def test_the_configuration_file_picks_the_contract_and_asks_for_the_summary():
