@@ -12,7 +12,7 @@ using plan::Expression;
 std::vector<Method> BandwidthBoundModel::methods_on(const plan::Target& target) const {
   std::vector<Method> methods;
   if (const plan::Target::Unit* unit = unit_named(target, native_unit)) methods.push_back({"native", *unit});
-  if (runs_on_int64) methods.push_back({"int64"});
+  if (int64_unit.empty() || unit_named(target, int64_unit) != nullptr) methods.push_back({"int64"});
   for (const plan::Target::Unit& unit : target.units) {
     if (unit.name == "sliced.int8" || unit.name == "sliced.fp8")
       methods.push_back({unit.name.substr(unit.name.find('.') + 1), unit});

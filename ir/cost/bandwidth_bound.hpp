@@ -21,7 +21,7 @@ struct BandwidthBoundSizes {
 struct BandwidthBoundModel {
   KernelCost (*kernel)(const Method& method, const BandwidthBoundSizes& sizes);
   std::string_view native_unit = "fp64";
-  bool runs_on_int64 = true;
+  std::string_view int64_unit{};  // what a target must list to be given wide integers, if anything
 
   // Those of "native", "int64" (which has no unit), "int8" and "fp8" that the target offers.
   std::vector<Method> methods_on(const plan::Target& target) const;

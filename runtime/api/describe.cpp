@@ -138,6 +138,8 @@ Json step_json(const plan::Plan& plan, const Report& report, const Report::Step&
            static_cast<double>(std::max<uint64_t>(counters[KC_COUNTER_ENTRIES], 1));
   };
   json["fallback_fraction"] = share(KC_COUNTER_REJECTED);
+  // A plugin need not count what it redoes, which is at least what it rejects.
+  json["redone_fraction"] = std::max(share(KC_COUNTER_REDONE), share(KC_COUNTER_REJECTED));
   json["skipped_fraction"] = share(KC_COUNTER_SKIPPED);
   return json;
 }

@@ -51,7 +51,7 @@ TEST_F(Kernels, OrdinaryResiduesHaveNoBankConflictsInTheLoopAndNoFp64) {
     if (!uses_tma(units)) expect_no_bank_conflicts("residue_product", PTXSIM_SHARED_LDMATRIX);
     const ptxsim_counters all = counters_of("");
     EXPECT_EQ(all.instructions[PTXSIM_FP64] + all.instructions[PTXSIM_TENSOR_FP64], 0) << units;
-    EXPECT_EQ(counters_of("fallback_native").global_store_bytes, 0) << units;
+    EXPECT_EQ(counters_of("fallback_").global_store_bytes, 0) << units;
   }
 }
 
@@ -62,17 +62,18 @@ TEST_F(Kernels, FewLongRowsAreSummarisedInParts) {
   }
 }
 
-TEST_F(Kernels, NativeFallbackTakesEntriesOrWholeTiles) {
+TEST_F(Kernels, FallbackTakesEntriesOrWholeTiles) {
+  const bool is_native = architecture() == "sm_80" || architecture() == "sm_90" || architecture() == "sm_100";
   GemmCase gemm = normal("int8", "standard", 70, 131, 45, device_scale());
   for (int64_t first = 0; first < gemm.a.rows; first += 70) spoil_rows(gemm.a, first + 66, first + 67);
   EXPECT_GT(run_both_ways(gemm).fallback_fraction, 0);
   if (is_simulated()) {
-    EXPECT_GT(counters_of("fallback_native").instructions[PTXSIM_FP64], 0);
-    EXPECT_EQ(counters_of("fallback_native").instructions[PTXSIM_TENSOR_FP64], 0);
+    EXPECT_EQ(counters_of("fallback_").instructions[PTXSIM_FP64] > 0, is_native);
+    EXPECT_EQ(counters_of("fallback_").instructions[PTXSIM_TENSOR_FP64], 0);
   }
   for (int64_t first = 0; first < gemm.a.rows; first += 70) spoil_rows(gemm.a, first + 10, first + 40);
   EXPECT_GT(run_both_ways(gemm).fallback_fraction, 0.4);
-  if (is_simulated()) expect_no_bank_conflicts("fallback_native", PTXSIM_SHARED_LOAD);
+  if (is_simulated() && is_native) expect_no_bank_conflicts("fallback_native", PTXSIM_SHARED_LOAD);
 }
 
 // Row i of a has two huge terms that cancel, and they meet the first i + 1 rows of b. So the rows of the result

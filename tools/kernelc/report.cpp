@@ -17,11 +17,14 @@ using Json = nlohmann::json;
 
 double fallback_percent(const Json& step) { return 100 * step.value("fallback_fraction", 0.0); }
 
+double redone_percent(const Json& step) { return 100 * step.value("redone_fraction", 0.0); }
+
 std::string step_text(const Json& step) {
   const std::string location = step.value("location", "");
   const std::string units = step.at("fp64");
   if (units == "native") return fmt::format("{}: ran on native FP64 units\n", location);
-  const std::string fallen = fmt::format("{:.3g}% of the entries fell back", fallback_percent(step));
+  std::string fallen = fmt::format("{:.3g}% of the entries fell back", fallback_percent(step));
+  if (redone_percent(step) > 0) fallen += fmt::format(", and {:.3g}% of the work was redone", redone_percent(step));
   if (!step.contains("products")) return fmt::format("{}: ran exactly, on integers\n", location);
   if (step.at("op") != "residue.product")
     return fmt::format("{}: ran by {}, in registers; {}\n", location,
@@ -68,6 +71,8 @@ Report::Report(const std::string& instance_report, std::vector<double> call_seco
     if (fallback_percent(step) > 0) {
       fallbacks.push_back(
           fmt::format("{:.3g}% of the entries of {}", fallback_percent(step), step.value("location", "")));
+      if (redone_percent(step) > fallback_percent(step))
+        fallbacks.back() += fmt::format(" ({:.3g}% of its work)", redone_percent(step));
     }
   }
   how_it_ran +=

@@ -41,6 +41,7 @@ inline void count_emulated(const kc_launch& launch, int64_t sums, int64_t reject
   std::atomic_ref(launch.counters[KC_COUNTER_PRODUCTS]).store(1);
   std::atomic_ref(launch.counters[KC_COUNTER_ENTRIES]) += sums;
   std::atomic_ref(launch.counters[KC_COUNTER_REJECTED]) += rejected;
+  std::atomic_ref(launch.counters[KC_COUNTER_REDONE]) += rejected;
 }
 
 }  // namespace kernelc::cpu

@@ -11,6 +11,7 @@ struct EmulationCounters {
   uint64_t* products;
   uint64_t* sums;
   uint64_t* rejected;
+  uint64_t* redone;
 };
 
 struct LongAccumulator {

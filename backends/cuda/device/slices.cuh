@@ -129,8 +129,11 @@ KC_HD void count_sums(const EmulationCounters& counters, int64_t sums) {
   }
 }
 
-KC_HD void count_rejection(const EmulationCounters& counters) {
-  if (counters.rejected != nullptr) atomicAdd(counters.rejected, uint64_t{1});
+// For a sum that is computed again, which it may be only because its neighbour was rejected.
+KC_HD void count_redone(const EmulationCounters& counters, bool was_rejected = true) {
+  if (counters.redone == nullptr) return;
+  atomicAdd(counters.redone, uint64_t{1});
+  if (was_rejected) atomicAdd(counters.rejected, uint64_t{1});
 }
 
 }  // namespace kernelc::cuda

@@ -17,7 +17,7 @@ inline std::string_view method_type(backends::Method method, const Target& targe
 
 inline EmulationCounters emulation_counters(const kc_launch& launch) {
   return {counter_of(launch, KC_COUNTER_PRODUCTS), counter_of(launch, KC_COUNTER_ENTRIES),
-          counter_of(launch, KC_COUNTER_REJECTED)};
+          counter_of(launch, KC_COUNTER_REJECTED), counter_of(launch, KC_COUNTER_REDONE)};
 }
 
 }  // namespace kernelc::cuda

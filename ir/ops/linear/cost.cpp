@@ -10,18 +10,18 @@ namespace {
 using plan::constant;
 using plan::Expression;
 
-// Rebuilding is for each segment of a row. Thin products have no kernel on wide integers.
+// Rebuilding is for each segment of a row.
 constexpr double kSegmentK = 256;
 constexpr InstructionTable kOneVectorCounts{{{
     {1, 0, 12, 0, 30},
-    {},
+    {0, 12, 23, 0, 30},
     {72, 26, 12.4, 1000, 30},
     {72, 26, 13.7, 1000, 30},
     {288, 26, 27, 1000, 30},
 }}};
 constexpr InstructionTable kEightVectorCounts{{{
     {1, 0, 1.65, 0, 30},
-    {},
+    {0, 12, 15, 0, 30},
     {65, 26, 4.6, 500, 30},
     {65, 26, 8.9, 500, 30},
     {260, 26, 19, 500, 30},
@@ -56,8 +56,8 @@ Fp64Work thin_work(const LaunchView& launch, std::span<const plan::Op* const> /*
 
 }  // namespace
 
-// A plugin that takes kc.gemm need not have thin products, so it offers them as a unit of their own.
-const BandwidthBoundModel kThinProductModel{thin_kernel, "thin.fp64", /*runs_on_int64=*/false};
+// A plugin that takes kc.gemm need not have thin products, so it offers them as units of their own.
+const BandwidthBoundModel kThinProductModel{thin_kernel, "thin.fp64", "thin.int64"};
 const PlanOp kThinProduct("thin_product", memory_and_epilogue, {.fp64_work = thin_work});
 const PlanOp kGemm("gemm", memory_bound, {.fp64_work = gemm_work});
 const PlanOp kMatmul("matmul", [](const LaunchView& launch) { return matmul_cost(launch, 1); },

@@ -5,7 +5,7 @@
 // becomes
 //
 //     %xt = kc.transpose %x {perm = [1, 0]}
-//     %y = kcl.thin_product %a, %xt {epilogue = "...", methods = [["native", "..."], ["int8", "..."]]}
+//     %y = kcl.thin_product %a, %xt {epilogue = "...", methods = [["native", "..."], ["int64", "..."]]}
 #include "ir/ops/linear/thin_product.hpp"
 
 #include "ir/fusion/fused_expr.hpp"
@@ -44,14 +44,13 @@ std::vector<Method> thin_methods(GemmOp op, const PassOptions& options) {
   const GemmProblem sizes = problem_of(op);
   const Expression vectors =
       is_below(sizes.m, 2) || is_below(sizes.n, 2) ? constant(1) : constant(kMostThinVectors);
-  Fp64 asked = op.getFp64().value_or(Fp64::kAuto);
-  // Slices have a guard, and under the normwise contract nothing may fall back.
-  if (op.getAccuracy() == Accuracy::kNormwise) {
-    if (asked != Fp64::kAuto && asked != Fp64::kNative) return {};
-    asked = Fp64::kNative;
-  }
-  return worth_compiling(kThinProductModel, asked, {constant(1), constant(kTypicalRow), vectors},
-                         target_of(op, options.target));
+  const Fp64 asked = op.getFp64().value_or(Fp64::kAuto);
+  // The guard of slices rejects most of a product whose terms decay, and under the normwise contract nothing may
+  // fall back. Wide integers cost about as much as slices, and take any data.
+  plan::Target target = target_of(op, options.target);
+  if (asked == Fp64::kAuto || op.getAccuracy() == Accuracy::kNormwise)
+    std::erase_if(target.units, [](const plan::Target::Unit& unit) { return unit.name.starts_with("sliced."); });
+  return worth_compiling(kThinProductModel, asked, {constant(1), constant(kTypicalRow), vectors}, target);
 }
 
 Value with_k_last(mlir::OpBuilder& builder, const Matrix& operand) {

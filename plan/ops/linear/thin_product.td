@@ -2,7 +2,7 @@ include "plan/ops/fp64.td"
 
 def ThinProduct : PlanOp<"thin_product"> {
   let summary = "alpha·a·bᵀ + beta·c in f64, where m or n is at most 8";
-  let description = "`epilogue` ranges over [batch, m, n].";
+  let description = "`epilogue` ranges over [batch, m, n]. Only a plugin that lists the unit `thin.int64` is given that method.";
   let sources = ["kc.gemm"];
   let inputs = [
     Tensor<"a", "[batch, m, k]", "", F64>,
@@ -11,5 +11,5 @@ def ThinProduct : PlanOp<"thin_product"> {
     FusedOperands,
   ];
   let outputs = [FusedOperands];
-  let attributes = AlphaAndBeta # [MethodAttribute<["native", "int8", "fp8"]>, SumEpilogue];
+  let attributes = AlphaAndBeta # [MethodAttribute<>, SumEpilogue];
 }

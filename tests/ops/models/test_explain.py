@@ -7,7 +7,7 @@ from operator import itemgetter
 import numpy as np
 import pytest
 import scipy.sparse
-from linear.test_thin import gemm
+from linear.test_thin import by_vectors, gemm
 from runner import BACKEND, BINARY, ROOT
 from sparse.test_spmv import spmv
 from stencil.test_stencil import BOX, SEVEN, stencil
@@ -40,7 +40,7 @@ def sweep(rng, kind, size):
         return program, [rng.standard_normal((128, 16, 64))]
     if kind == "spmv":
         return spmv(), [banded(rng, 8192, size), rng.standard_normal(8192 + size)]
-    return gemm(), [rng.standard_normal((128, 1024)), rng.standard_normal((1024, size))]
+    return by_vectors(size), [rng.standard_normal((128, 1024)), rng.standard_normal((1024, size))]
 
 
 def executed_and_predicted(kc, program, inputs, flags):
@@ -65,7 +65,7 @@ METHODS = ["native", "int64", "int8", "fp8"]
 @pytest.mark.only("sm_89", "sm_90")
 @pytest.mark.parametrize(
     "kind,size,method",
-    [(*each, method) for each in SWEEPS for method in METHODS if each[0] != "thin" or method != "int64"],
+    [(*each, method) for each in SWEEPS for method in METHODS],
 )
 def test_a_fused_kernel_does_what_the_model_counts(kc, rng, kind, size, method):
     program, inputs = sweep(rng, kind, size)
@@ -119,7 +119,7 @@ class TestExplain:
         [square] = explained(kc, gemm(), "8192x8192", "8192x8192", "--device", "b300")["ops"]
         for op in (thin, square):
             assert op["seconds"] == min(row["seconds"] for row in op["methods"])
-        assert square["fp64"] == "fp8"
+        assert (thin["fp64"], square["fp64"]) == ("int64", "fp8")
         assert methods(square)["fp8"]["alpha"] > 20
         assert methods(square)["fp8"]["beta"] > 2
 

@@ -8,6 +8,7 @@ import json
 import numpy as np
 import pytest
 import scipy.sparse
+from ozaki.test_fallback import INT8, apart
 from runner import dynamic, single_op
 from sparse.test_spmv import spmv
 from stencil.test_stencil import SEVEN, stencil
@@ -134,6 +135,14 @@ def test_the_residue_pipeline(kc):
     reconstruct = kernel_named(kernels, "reconstruct")
     hold("reconstruct, an entry", for_each(reconstruct, m * m), 208)
     assert reconstruct.most_loads_in_flight() >= kc.steps("moduli")[0]
+
+
+@on("sm_89")
+def test_a_multiply_add_of_the_integer_fallback(kc):
+    m, k = 64, 512
+    program = single_op("kc.gemm", [DOUBLES, DOUBLES], [DOUBLES], "trans_b = true")
+    kernels = kc.machine_code(program, *apart(*[noise(m, k - 2)] * 2), flags=INT8)
+    hold("integer fallback, a multiply-add", for_each(kernel_named(kernels, "fallback_integer"), m * m * k), 16.5)
 
 
 @on("sm_90")

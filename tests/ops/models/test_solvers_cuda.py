@@ -9,7 +9,7 @@ import scipy.sparse
 from core.test_reduce import EXACT, dot, reduce
 from fp64_reference import U
 from gpu import DEVICE_SCALE, DEVICE_SIDE
-from linear.test_thin import gemm
+from linear.test_thin import by_vectors, gemm
 from runner import ROOT
 from sparse.test_spmv import spmv
 from stencil.test_stencil import BOX, SEVEN, stencil
@@ -83,7 +83,7 @@ def together(*programs):
 @pytest.mark.parametrize("method", ["native", "int64", "int8", "fp8"])
 def test_no_sweep_spills(kc, rng, method):
     stencils = [stencil(3, "f64", taps, rng.uniform(0.1, 1, len(taps)).round(5)) for taps in (SEVEN, BOX)]
-    kc.assert_nothing_spills(together(*stencils, spmv(), *[gemm()] * (method != "int64")), "--fp64", method)
+    kc.assert_nothing_spills(together(*stencils, spmv(), by_vectors(8)), "--fp64", method)
 
 
 def test_no_reduction_spills(kc):

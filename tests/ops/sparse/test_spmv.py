@@ -45,6 +45,7 @@ def test_the_contract_holds_on_hostile_data(kc, rng, units):
             assert_standard(value, *terms)
         assert kc.steps("fp64") == [units]
         assert any(kc.steps("fallback_fraction")) == (units != "native" and name == "not finite")
+        assert kc.steps("fallback_fraction") <= kc.steps("redone_fraction") <= [1]
 
 
 @pytest.mark.quick("sm_80")

@@ -81,7 +81,7 @@ def test_the_contract_holds_on_hostile_data(kc, rng, units, taps):
         assert_standard(value, weights, terms)
     assert kc.steps("fp64") == [units]
     if units != "native":
-        assert kc.steps("fallback_fraction") == [np.mean(~np.isfinite(got))]
+        assert kc.steps("fallback_fraction") == kc.steps("redone_fraction") == [np.mean(~np.isfinite(got))]
 
 
 @pytest.mark.parametrize("units", EMULATED)

@@ -25,9 +25,9 @@ class ThinProduct : public OperationOf<backends::ThinProductOp> {
         {{"thin_product", "OneVector"}, {"thin_product", "EightVectors"}, {"add_thin_parts", "OneVector"}},
         expr_source("After", op().epilogue) +
             fmt::format("struct OneVector {{\n  using Method = {};\n  using Epilogue = After;\n"
-                        "  static constexpr int kVectors = 1;\n}};\n"
+                        "  static constexpr bool kFastFp64 = {};\n  static constexpr int kVectors = 1;\n}};\n"
                         "struct EightVectors : OneVector {{\n  static constexpr int kVectors = 8;\n}};\n",
-                        method_type(op().method, target())));
+                        method_type(op().method, target()), target().fast_fp64));
   }
 
   size_t scratch_size(const Launch& launch) const override {

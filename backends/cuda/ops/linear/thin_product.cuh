@@ -1,11 +1,12 @@
 // A matrix times a few vectors. Each term of a goes from global memory to the registers of one lane, once.
 //
-// A Traits has Method, Epilogue and kVectors, the most that it takes: 1 or 8.
+// A Traits has Method, Epilogue, kFastFp64, and kVectors, the most that it takes: 1 or 8.
 #pragma once
 
 #include "backends/cuda/device/epilogue/fused_expr.cuh"
 #include "backends/cuda/device/ptx/shared_memory.cuh"
-#include "backends/cuda/ops/linear/thin_sums.cuh"
+#include "backends/cuda/device/warp_dot.cuh"
+#include "backends/cuda/ops/linear/thin_integers.cuh"
 
 namespace kernelc::cuda {
 
@@ -33,7 +34,7 @@ class ThinTile {
   }
 
   KC_HD void run() {
-    __shared__ Segment<kVectors> segments[2];
+    __shared__ typename Sums::Terms segments[2];
     Sums sums(end_ - first_);
     ThinChunk next;
     const bool has_rows = first_row_ < job_.rows;
@@ -99,17 +100,19 @@ class ThinTile {
     commit_copies();
   }
 
-  // The whole warp takes one rejected entry natively.
-  KC_HD double native_entry(const Place<3>& entry) const {
-    double sum = 0;
-#pragma unroll 1
-    for (int64_t term = first_ + lane_index(); term < end_; term += kWarpThreads) {
-      sum = fma(*Place<3>{{matrix_, entry.at[1], term}}.template in<const double>(job_.a),
-                *Place<3>{{matrix_, entry.at[2], term}}.template in<const double>(job_.b), sum);
+  // The whole warp takes one rejected entry.
+  KC_HD double redone_entry(const Place<3>& entry) const {
+    const auto term = [&](int64_t i) {
+      return double2{*Place<3>{{matrix_, entry.at[1], first_ + i}}.template in<const double>(job_.a),
+                     *Place<3>{{matrix_, entry.at[2], first_ + i}}.template in<const double>(job_.b)};
+    };
+    if constexpr (kSameType<typename Traits::Method, WideIntegers>) {
+      return special_dot_in_warp(end_ - first_, term);
+    } else if constexpr (Traits::kFastFp64) {
+      return native_dot_in_warp(end_ - first_, term);
+    } else {
+      return integer_dot_in_warp(end_ - first_, term);
     }
-#pragma unroll 1
-    for (int apart = 1; apart < kWarpThreads; apart *= 2) sum += __shfl_xor_sync(kWholeWarp, sum, apart);
-    return sum;
   }
 
   KC_HD void finish(const Sums& sums) const {
@@ -128,10 +131,10 @@ class ThinTile {
         for (uint32_t lanes = __ballot_sync(kWholeWarp, exists && (accepted >> i & 1) == 0); lanes != 0;
              lanes &= lanes - 1) {
           const int lane = __ffs(static_cast<int>(lanes)) - 1;
-          const double again = native_entry(place_of(i, lane));
+          const double again = redone_entry(place_of(i, lane));
           if (lane != lane_index()) continue;
           sum = again;
-          count_rejection(job_.counters);
+          count_redone(job_.counters);
         }
       }
       if (!exists) continue;
@@ -162,6 +165,8 @@ __global__ void __launch_bounds__(kBlockThreads, 1) thin_product(const __grid_co
        item += gridDim.x) {
     if constexpr (kSameType<Method, Native>) {
       ThinTile<Traits, NativeSums<Traits::kVectors>>(job, item).run();
+    } else if constexpr (kSameType<Method, WideIntegers>) {
+      ThinTile<Traits, IntegerSums<Traits::kVectors>>(job, item).run();
     } else {
       ThinTile<Traits, SlicedSums<Traits::kVectors, Method>>(job, item).run();
     }

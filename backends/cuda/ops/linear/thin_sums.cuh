@@ -27,7 +27,11 @@ struct Segment {
   KC_HD double& at_step(int vector, int chunk, int step) { return at(vector, chunk, 4 * step + lane_index() % 4); }
 
   double terms[Vectors][kSegmentChunks * kChunkPitch + 4];
-  // The rest is for slices, which replace the terms.
+};
+
+// Slices replace the terms.
+template <int Vectors>
+struct SlicedSegment : Segment<Vectors> {
   uint64_t magnitudes[Vectors][kWarpThreads + 4];  // [chunk][q]
   int tops[Vectors];
 };
@@ -35,10 +39,12 @@ struct Segment {
 template <int Vectors>
 class NativeSums {
  public:
-  KC_HD explicit NativeSums(int64_t /*terms*/) {}
-  KC_HD static void prepare(Segment<Vectors>& /*segment*/, int /*vectors*/) {}
+  using Terms = Segment<Vectors>;
 
-  KC_HD void add(const ThinChunk& a, Segment<Vectors>& b, int chunk, int /*vectors*/) {
+  KC_HD explicit NativeSums(int64_t /*terms*/) {}
+  KC_HD static void prepare(Terms& /*segment*/, int /*vectors*/) {}
+
+  KC_HD void add(const ThinChunk& a, Terms& b, int chunk, int /*vectors*/) {
 #pragma unroll
     for (int step = 0; step < kChunkSteps; ++step) {
       const double term = b.at_step(Vectors == 1 ? 0 : lane_index() / 4, chunk, step);
@@ -51,7 +57,7 @@ class NativeSums {
     }
   }
 
-  KC_HD void end_segment(Segment<Vectors>& /*b*/, int /*vectors*/) {}
+  KC_HD void end_segment(Terms& /*b*/, int /*vectors*/) {}
 
   // The whole warp must call it. False if the guard rejects the sum.
   KC_HD bool result(int i, double& sum) const {
@@ -71,11 +77,13 @@ class NativeSums {
 template <int Vectors, class Unit>
 class SlicedSums {
  public:
+  using Terms = SlicedSegment<Vectors>;
+
   // Half of the contract's bound is left for the roundings of those additions.
   KC_HD explicit SlicedSums(int64_t terms) : tolerance_(static_cast<float>(terms) * 0x1p-54F) {}
 
   // Each warp turns one vector into slices. The whole block must call it.
-  KC_HD static void prepare(Segment<Vectors>& segment, int vectors) {
+  KC_HD static void prepare(Terms& segment, int vectors) {
     const int vector = warp_index();
     const int chunk = lane_index() / 4;
     if (vector < vectors) {
@@ -98,7 +106,7 @@ class SlicedSums {
     __syncthreads();
   }
 
-  KC_HD void add(const ThinChunk& a, Segment<Vectors>& b, int chunk, int vectors) {
+  KC_HD void add(const ThinChunk& a, Terms& b, int chunk, int vectors) {
     follow_largest(a, b, vectors);
     typename Unit::Sum sums[Vectors][4] = {};
     uint64_t magnitudes[2] = {};
@@ -126,7 +134,7 @@ class SlicedSums {
     terms_ += kChunkK;
   }
 
-  KC_HD void end_segment(Segment<Vectors>& b, int vectors) {
+  KC_HD void end_segment(Terms& b, int vectors) {
     rebuild(b, vectors);
     tops_[0] = tops_[1] = kTopOfZeros;
   }
@@ -196,7 +204,7 @@ class SlicedSums {
     return Unit::split(fixed, (bits >> 63) != 0);
   }
 
-  KC_HD void follow_largest(const ThinChunk& a, Segment<Vectors>& b, int vectors) {
+  KC_HD void follow_largest(const ThinChunk& a, Terms& b, int vectors) {
     int tops[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -211,7 +219,7 @@ class SlicedSums {
     for (int half = 0; half < 2; ++half) tops_[half] = tops[half] == kTopOfZeros ? kTopOfZeros : tops[half] + 1;
   }
 
-  KC_HD void rebuild(Segment<Vectors>& b, int vectors) {
+  KC_HD void rebuild(Terms& b, int vectors) {
     const int place = lane_index() % 4;
     const int term_bits = 32 - __clz(terms_ - 1);
     int64_t mine[4] = {};

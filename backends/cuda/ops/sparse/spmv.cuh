@@ -177,7 +177,7 @@ KC_HD double emulated_sum(const SpmvArguments& job, const VectorProduct<Traits>&
   double sum;
   const bool is_accepted = merge_lanes(total, lanes).round(sum);
   if (__all_sync(kWholeWarp, is_accepted)) return sum;
-  if (!is_accepted && lane == 0) count_rejection(job.counters);
+  if (piece.line >= 0 && lane == 0) count_redone(job.counters, !is_accepted);
   const double again = native_sum(product, piece, lanes);
   return is_accepted ? sum : again;
 }

@@ -197,7 +197,7 @@ KC_HD void sweep_tile(const StencilArguments& job, const GridPlace<Traits>& corn
           sum = value(point, Tap{});
         } else if (((rejected & existing) >> point & 1) != 0) {
           sum = native_sum<typename Traits::Taps>(value, point);
-          count_rejection(job.counters);
+          count_redone(job.counters);
         }
         shift_down(sums);
         sums[kPoints - 1] = sum;

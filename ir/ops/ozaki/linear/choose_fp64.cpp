@@ -40,13 +40,13 @@ mlir::LogicalResult choose(GemmOp op, const PassOptions& options) {
   // Plugins of opset 0 don't know the normwise contract, and the standard one implies it.
   if (op.getAccuracy() == Accuracy::kNormwise && target_of(op, options.target).opset < 1)
     op.setAccuracyAttr(enum_attribute(op.getContext(), Accuracy::kStandard));
-  const auto methods = methods_for(op, options.target);
-  if (methods.empty()) return mlir::failure();
   const Thinness thinness = thinness_of(op, options);
   if (thinness == Thinness::kAlways) {
     replace_by_thin_product(op, options);
     return mlir::success();
   }
+  const auto methods = methods_for(op, options.target);
+  if (methods.empty()) return mlir::failure();
   const GemmProblem sizes = problem_of(op);
   std::vector<Candidate> candidates;
   candidates.reserve(methods.size());

@@ -1,9 +1,11 @@
 // The op `residue.fallback`: the entries that the guard rejected, in native FP64 under the standard contract and by
 // the long accumulator under the others.
 #include <algorithm>
+#include <atomic>
 #include <bit>
 
 #include "backends/common/ops/ozaki/residue.hpp"
+#include "backends/common/triangle.hpp"
 #include "backends/cpu/core/step.hpp"
 #include "backends/cpu/mainloop/destination.hpp"
 #include "backends/cpu/ops/linear/block_product.hpp"
@@ -170,12 +172,14 @@ class Fallback : public OperationOf<backends::ResidueFallbackOp> {
     const Grid grid(Shape(launch.out), kSide, is_native() ? kSide : Rejected::kWidth);
     team_for(launch).run(launch, grid.count(), [&](int64_t task, char* scratch) {
       const Grid::Place at = grid[task];
-      run_block(
-          {kernels_, rejected, at, matrix_of(launch.a, at.batch).row_block(at.row, grid.height()),
-           matrix_of(launch.b, at.batch).row_block(at.column, grid.width()), a_scales.plain(at.batch, at.row),
-           b_scales.plain(at.batch, at.column),
-           destination_of(launch, op_.epilogue, at.batch).block(at.row, at.column, grid.height(), grid.width())},
-          scratch);
+      const int64_t redone =
+          run_block({kernels_, rejected, at, matrix_of(launch.a, at.batch).row_block(at.row, grid.height()),
+                     matrix_of(launch.b, at.batch).row_block(at.column, grid.width()),
+                     a_scales.plain(at.batch, at.row), b_scales.plain(at.batch, at.column),
+                     destination_of(launch, op_.epilogue, at.batch, backends::triangle_of(op_, launch))
+                         .block(at.row, at.column, grid.height(), grid.width())},
+                    scratch);
+      if (redone > 0 && launch.counters != nullptr) std::atomic_ref(launch.counters[KC_COUNTER_REDONE]) += redone;
     });
   }
 
@@ -188,11 +192,14 @@ class Fallback : public OperationOf<backends::ResidueFallbackOp> {
             static_cast<int64_t>(is_native() ? sizeof(NativeScratch) : sizeof(ExactScratch))};
   }
 
-  void run_block(const FallbackBlock& block, void* scratch) const {
+  // Returns the entries whose work it did.
+  int64_t run_block(const FallbackBlock& block, void* scratch) const {
     const int64_t count = block.count_rejected();
-    if (count == 0) return;
-    if (is_native() && is_crowded(block, count))
-      return multiply_whole(block, *static_cast<NativeScratch*>(scratch));
+    if (count == 0) return 0;
+    if (is_native() && is_crowded(block, count)) {
+      multiply_whole(block, *static_cast<NativeScratch*>(scratch));
+      return block.to.triangle.entries(block.a.rows, block.b.rows);
+    }
     for (int64_t j = 0; j < block.b.rows; ++j) {
       const Rows rows = block.rejected_in(j);
       if (rows.count == 0) continue;
@@ -203,6 +210,7 @@ class Fallback : public OperationOf<backends::ResidueFallbackOp> {
                           *static_cast<ExactScratch*>(scratch));
       }
     }
+    return count;
   }
 };
 

@@ -14,7 +14,8 @@ struct FallbackArguments {
   const numerics::RowScale* scales_a;  // null unless the contract rounds the operands
   const numerics::RowScale* scales_b;
   int32_t parts;             // the blocks that share a tile's rows
-  uint32_t most_one_by_one;  // with more rejected entries, a native tile is multiplied whole
+  uint32_t most_one_by_one;  // with more rejected entries, a tile is multiplied whole
+  uint64_t* entries_redone;  // may be null
 };
 
 }  // namespace kernelc::cuda

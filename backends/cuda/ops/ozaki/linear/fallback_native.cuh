@@ -1,4 +1,4 @@
-// The standard contract's fallback: rejected entries are computed again in FP64.
+// The standard contract's fallback where FP64 is fast: rejected entries are computed again in FP64.
 #pragma once
 
 #include "backends/cuda/ops/linear/gemm.cuh"
@@ -22,7 +22,7 @@ KC_HD void multiply_entry_in_warp(const GemmArguments& gemm, int64_t matrix, int
 __global__ void __launch_bounds__(SmallF64Tile::kThreads, 1) fallback_native(const FallbackArguments job) {
   await_prior_grids();
   for_rejected_parts(job, [&](const RejectedPart& part) {
-    if (part.rejected.count <= job.most_one_by_one) {
+    if (!part.is_whole) {
       part.for_own_rows([&](int64_t row, uint64_t columns) {
         for (; columns != 0; columns &= columns - 1) {
           multiply_entry_in_warp(job.gemm, part.tile.matrix, row,

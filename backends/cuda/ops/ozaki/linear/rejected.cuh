@@ -14,6 +14,8 @@ struct RejectedPart {
   int index;
   int parts;
   int rows;  // of the tile, inside the matrix
+  int columns;
+  bool is_whole;  // so many are rejected that the whole tile is multiplied
 
   KC_HD uint64_t columns_of(int row) const {
     return uint64_t{rejected.columns[row][1]} << 32 | rejected.columns[row][0];
@@ -39,8 +41,19 @@ KC_HD void for_rejected_parts(const FallbackArguments& job, const Visit& visit) 
     const RejectedTile& rejected = job.rejected[item / job.parts];
     if (rejected.count == 0) continue;
     const Tile tile = rejected_tile_at(extent, item / job.parts);
-    visit(RejectedPart{rejected, tile, static_cast<int>(item % job.parts), job.parts,
-                       places_inside(tile.row, RejectedTile::kSide, extent.m)});
+    const RejectedPart part{rejected,
+                            tile,
+                            static_cast<int>(item % job.parts),
+                            job.parts,
+                            places_inside(tile.row, RejectedTile::kSide, extent.m),
+                            places_inside(tile.column, RejectedTile::kSide, extent.n),
+                            rejected.count > job.most_one_by_one};
+    if (job.entries_redone != nullptr && part.index == 0 && threadIdx.x == 0) {
+      const numerics::Triangle triangle = job.gemm.results.triangle.from(tile.row, tile.column);
+      const uint64_t redone = part.is_whole ? triangle.entries(part.rows, part.columns) : rejected.count;
+      atomicAdd(job.entries_redone, redone);
+    }
+    visit(part);
   }
 }
 
