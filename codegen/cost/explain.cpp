@@ -6,8 +6,10 @@
 
 #include <kernelc/kernelc.hpp>
 
+#include "codegen/cost/iteration_totals.hpp"
 #include "ir/interfaces/shapes.hpp"
 #include "plan/json_forms.hpp"
+#include "plan/walk.hpp"
 
 namespace kernelc::codegen {
 namespace {
@@ -16,6 +18,17 @@ using ir::KernelCost;
 using ir::KernelCosts;
 using plan::Expression;
 using plan::Json;
+
+// They take a few seconds.
+constexpr int64_t kMostPricedLaunches = 65536;
+
+int launches_in(const plan::Loop& loop) {
+  int count = 0;
+  for (const plan::Step& outer : loop.steps)
+    walk(outer,
+         [&](const plan::Step& step) { count += std::holds_alternative<plan::Launch>(step.action) ? 1 : 0; });
+  return count;
+}
 
 class Explainer {
  public:
@@ -31,9 +44,8 @@ class Explainer {
     }
   }
 
-  bool has_used_an_index() const { return shapes_.has_used_an_index(); }
-
   Json ops = Json::array();
+  bool takes_middle_iteration = false;
 
  private:
   double value_of(const Expression& amount) const {
@@ -71,13 +83,37 @@ class Explainer {
     helpers_.clear();
   }
 
+  // Where the work follows the index, each iteration is priced, unless that would take too long.
   void visit(const plan::Loop& step, const Json& times) {
+    const int64_t count = step.condition ? 0 : std::max<int64_t>(integer_of(step.count), 0);
+    if (count > 0 && count <= (kMostPricedLaunches - priced_launches_) / std::max(launches_in(step), 1)) {
+      IterationTotals totals;
+      if (const Iteration first = price(step, 0, 1.0); first.follows_index) {
+        totals.add(first.ops);
+        for (int64_t index = 1; index < count; ++index) totals.add(price(step, index, 1.0).ops);
+        return append(totals.ops(times));
+      }
+    }
     const bool is_open = step.condition || times.is_null();
-    const Json within = is_open ? Json() : Json(times.get<double>() * static_cast<double>(integer_of(step.count)));
-    shapes_.enter(step);
-    walk(step.steps, within);
-    shapes_.leave();
+    const Iteration middle =
+        price(step, {}, is_open ? Json() : Json(times.get<double>() * static_cast<double>(count)));
+    takes_middle_iteration = takes_middle_iteration || (middle.follows_index && count > 0);
+    append(middle.ops);
   }
+
+  struct Iteration {
+    Json ops;
+    bool follows_index;
+  };
+
+  Iteration price(const plan::Loop& step, std::optional<int64_t> iteration, const Json& times) {
+    Json outer = std::exchange(ops, Json::array());
+    shapes_.enter(step, iteration);
+    walk(step.steps, times);
+    return {std::exchange(ops, std::move(outer)), shapes_.leave()};
+  }
+
+  void append(const Json& more) { ops.insert(ops.end(), more.begin(), more.end()); }
 
   void visit(const plan::Branch& step, const Json& times) {
     if (!step.condition) return walk(integer_of(step.test) != 0 ? step.taken : step.otherwise, times);
@@ -98,6 +134,7 @@ class Explainer {
   }
 
   void visit(const plan::Launch& step, const Json& times) {
+    ++priced_launches_;
     const plan::Op& op = plan_.ops[step.op];
     const ir::PlanOp& model = ir::PlanOp::of(op);
     const ir::PlanOpTraits& traits = model.traits();
@@ -210,6 +247,7 @@ class Explainer {
   double ideal_alpha_;
   PlanShapes shapes_;
   std::vector<const plan::Op*> helpers_;  // of the op that is not yet complete
+  int64_t priced_launches_ = 0;
 };
 
 }  // namespace
@@ -223,7 +261,7 @@ std::string explain(const plan::Plan& plan, const plan::Function& function, cons
                           {"architecture", target.architecture},
                           {"device", target.device},
                           {"figures", target.specs},
-                          {"takes_middle_iteration", explainer.has_used_an_index()},
+                          {"takes_middle_iteration", explainer.takes_middle_iteration},
                           {"ops", explainer.ops}});
 }
 

@@ -31,13 +31,20 @@ Expression PlanShapes::over_arguments(const Expression& size) const {
   return plan::Substitution([this](Expression leaf) {
     if (leaf.kind == Expression::Kind::kExtent) return values_[leaf.value].shape.at(leaf.axis);
     if (leaf.kind != Expression::Kind::kIteration) return leaf;
-    has_used_an_index_ = true;
-    return middles_.at(leaf.axis);
+    indices_.at(leaf.axis).was_read = true;
+    return indices_.at(leaf.axis).number;
   })(size);
 }
 
-void PlanShapes::enter(const plan::Loop& loop) {
-  middles_.push_back(floor_divide(max(over_arguments(loop.count), ir::whole(0)), ir::whole(2)));
+void PlanShapes::enter(const plan::Loop& loop, std::optional<int64_t> iteration) {
+  indices_.push_back({iteration ? ir::whole(*iteration)
+                                : floor_divide(max(over_arguments(loop.count), ir::whole(0)), ir::whole(2))});
+}
+
+bool PlanShapes::leave() {
+  const bool was_read = indices_.back().was_read;
+  indices_.pop_back();
+  return was_read;
 }
 
 void PlanShapes::give_shape(ValueId value, ir::Shape shape, std::optional<ValueId> source) {

@@ -22,19 +22,22 @@ class PlanShapes {
   const Value& operator[](plan::ValueId value) const { return values_.at(value); }
   plan::Expression over_arguments(const plan::Expression& size) const;
 
-  // Call these around a loop's steps. It is taken to be in its middle iteration, which is its mean wherever the
-  // work grows evenly with the index.
-  void enter(const plan::Loop& loop);
-  void leave() { middles_.pop_back(); }
-  bool has_used_an_index() const { return has_used_an_index_; }
+  // Call these around a loop's steps. Unless an iteration is named, it is taken to be in its middle one, which is
+  // its mean wherever the work grows evenly with the index. `leave` says whether any size has followed the index.
+  void enter(const plan::Loop& loop, std::optional<int64_t> iteration = {});
+  bool leave();
 
  private:
+  struct Index {
+    plan::Expression number;
+    mutable bool was_read = false;
+  };
+
   void note_argument(const plan::Type& type, plan::ValueId value, const std::vector<int64_t>& declared);
   void give_shape(plan::ValueId value, std::vector<plan::Expression> shape, std::optional<plan::ValueId> source);
 
   std::vector<Value> values_;
-  std::vector<plan::Expression> middles_;  // of the loops around the present step
-  mutable bool has_used_an_index_ = false;
+  std::vector<Index> indices_;  // of the loops around the present step
 };
 
 }  // namespace kernelc::codegen

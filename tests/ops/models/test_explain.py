@@ -156,9 +156,10 @@ class TestExplain:
           }
           return %r : !v
         }"""
-        told = explained(kc, triangle, "1000", "101", "--device", "h100")
-        assert [op["times"] for op in told["ops"] if op["op"] == "stencil"] == [sum(range(101))]
-        assert told["takes_middle_iteration"]
+        for count, is_too_long in ((100, False), (100001, True)):
+            told = explained(kc, triangle, "1000", str(count), "--device", "h100")
+            assert [op["times"] for op in told["ops"] if op["op"] == "stencil"] == [sum(range(count))]
+            assert told["takes_middle_iteration"] == is_too_long
 
     def test_the_roofline_is_svg_whatever_the_files_name(self, kc):
         model = kc.saved("a<b>&c", seven_points())

@@ -110,7 +110,8 @@ void print_explanation(const OrderedJson& all) {
     total += times * number(op, "seconds");
     const std::string shape = fmt::to_string(fmt::join(op.at("shape").get<std::vector<int64_t>>(), "x"));
     const std::string scaling = op.value("scaling", "none");
-    fmt::print("\n{}: {}{}{}{}\n", text(op, "location"), text(op, "op"), shape.empty() ? "" : " to " + shape,
+    fmt::print("\n{}: {}{}{}{}\n", text(op, "location"), text(op, "op"),
+               shape.empty() ? "" : (op.contains("varies") ? " to shapes such as " : " to ") + shape,
                scaling == "none" ? "" : ", with " + scaling + " scaling",
                is_open      ? ", as often as the data asks"
                : times == 1 ? ""
@@ -125,7 +126,7 @@ void print_explanation(const OrderedJson& all) {
   fmt::print("\nPredicted in all: {}{}.\n", duration_text(total),
              has_open_count ? ", counting once what the data decides" : "");
   if (all.at("takes_middle_iteration"))
-    fmt::print("Where the work depends on a loop's index, the middle iteration stands for all.\n");
+    fmt::print("Where the work of a long loop depends on its index, the middle iteration stands for all.\n");
 }
 
 // ---- The roofline ----
