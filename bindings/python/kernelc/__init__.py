@@ -3,10 +3,11 @@
 from kernelc import _native, _nvrtc, _threads, ir
 from kernelc._device import DeviceArray, to_device
 from kernelc._direct import attention, matmul, sparse_attention
-from kernelc._errors import ArgumentError, Error, OutOfMemoryError, ProgramError
+from kernelc._errors import ArgumentError, Error, LinAlgError, OutOfMemoryError, ProgramError
 from kernelc._function import Function, compile, load
 from kernelc._paths import sdk_path
 from kernelc._prepared import Prepared
+from kernelc._solves import solve_triangular
 from kernelc._sparse import Sparse
 
 _nvrtc.expose_wheels()
@@ -18,6 +19,7 @@ __all__ = [
     "DeviceArray",
     "Error",
     "Function",
+    "LinAlgError",
     "OutOfMemoryError",
     "Prepared",
     "ProgramError",
@@ -28,6 +30,7 @@ __all__ = [
     "load",
     "matmul",
     "sdk_path",
+    "solve_triangular",
     "sparse_attention",
     "to_device",
 ]

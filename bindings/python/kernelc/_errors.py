@@ -1,5 +1,7 @@
 """The exceptions, by the C API's codes."""
 
+import numpy as np
+
 
 class Error(Exception):
     """Any failure that kernelc reports."""
@@ -11,6 +13,10 @@ class ArgumentError(Error, TypeError, ValueError):
 
 class ProgramError(Error):
     """IR, a bundle or a configuration file is invalid."""
+
+
+class LinAlgError(Error, np.linalg.LinAlgError):
+    """A matrix is singular."""
 
 
 class OutOfMemoryError(Error, MemoryError):

@@ -12,6 +12,7 @@ void start_outside_triangle(Lowerer& lowerer, mlir::Operation* op, Triangle tria
   const Product product(op);
   FunctionBuilder& builder = lowerer.builder;
   const plan::ValueId result = lowerer.id(product.result.value);
+  if (product.c.value && lowerer.id(product.c.value) == result) return;
   const auto zeros = [&] {
     const plan::ValueId zero = builder.add_constant(builder.type(result).element, {}, std::vector<int64_t>{0});
     return builder.broadcast(zero, Shape(builder.shape(result)));

@@ -20,7 +20,6 @@
 #include "ir/dialect/locations.hpp"
 #include "ir/dialect/signature.hpp"
 #include "ir/fusion/fused_expr.hpp"
-#include "ir/ops/core/control/loops.hpp"
 #include "ir/ops/core/views/broadcast.td.hpp"
 #include "ir/ops/core/views/reshape.td.hpp"
 #include "ir/ops/core/views/transpose.td.hpp"
@@ -86,7 +85,7 @@ LogicalResult ScalingRewriter::rewrite(mlir::Block& block) {
 }
 
 LogicalResult ScalingRewriter::rewrite(Operation* op) {
-  if (is_control(op)) {
+  if (op->getNumRegions() != 0) {
     return mlir::success(
         llvm::all_of(op->getRegions(), [&](mlir::Region& region) { return succeeded(rewrite(region.front())); }));
   }

@@ -33,6 +33,12 @@ void BranchOp::sizes(SizeRules& rules) {
   }
 }
 
+int32_t loops_around(mlir::Operation* op) {
+  int32_t count = 0;
+  while ((op = op->getParentOfType<LoopOp>()) != nullptr) ++count;
+  return count;
+}
+
 Value before_updates(Value value) {
   while (const Value earlier = is_update(value.getDefiningOp()) ? memory_source(value) : updated_within(value))
     value = earlier;

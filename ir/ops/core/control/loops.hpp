@@ -8,6 +8,8 @@ namespace kernelc::ir {
 // Whether its regions may not run. So what they check, or have made, says nothing to the ops after it.
 inline bool is_control(mlir::Operation* op) { return mlir::isa_and_present<LoopOp, BranchOp>(op); }
 
+int32_t loops_around(mlir::Operation* op);
+
 // The value before any tensor.insert_slice that leads to this one, be it in a loop or a branch.
 mlir::Value before_updates(mlir::Value value);
 

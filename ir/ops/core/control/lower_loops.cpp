@@ -24,12 +24,6 @@ void require_shape(Lowerer& lowerer, Operation* op, Value value, ValueId place, 
   }
 }
 
-int32_t loops_around(Operation* op) {
-  int32_t count = 0;
-  while ((op = op->getParentOfType<LoopOp>()) != nullptr) ++count;
-  return count;
-}
-
 class LoopLowering {
  public:
   LoopLowering(Lowerer& lowerer, LoopOp op) : lowerer_(lowerer), op_(op) {}

@@ -9,6 +9,8 @@
 //       kcl.alternative "int8" seconds "..." { ... }
 //       kcl.alternative "int8 with b prepared" seconds "..." attributes {prepared = 1} { ... }
 //     }
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+
 #include "ir/ops/ozaki/linear/alternatives.hpp"
 #include "ir/transforms/passes.hpp"
 
@@ -16,7 +18,11 @@ namespace kernelc::ir {
 namespace {
 
 void offer(GemmOp op, const Method& method) {
-  const auto is_argument = [&](int side) { return mlir::isa<mlir::BlockArgument>(op->getOperand(side)); };
+  // A region's argument may be another part of a bound tensor each time.
+  const auto is_argument = [&](int side) {
+    const auto argument = mlir::dyn_cast<mlir::BlockArgument>(op->getOperand(side));
+    return argument && mlir::isa<mlir::func::FuncOp>(argument.getOwner()->getParentOp());
+  };
   if (!is_argument(0) && !is_argument(1)) return;
   GemmProblem sizes = problem_of(op);
   auto select = op->getParentOfType<SelectOp>();
