@@ -8,8 +8,8 @@ target_compile_definitions(ptxsim_rig PRIVATE PTXSIM_SOURCE_ROOT="${PROJECT_SOUR
 target_compile_options(ptxsim_rig PRIVATE -O1)
 
 kernelc_add_test(ptxsim_test
-  SOURCES cluster_test.cpp driver_test.cpp fault_test.cpp global_race_test.cpp graph_test.cpp instruction_test.cpp mma_test.cpp
-          ordinary_test.cpp pair_test.cpp pipeline_test.cpp recorded_test.cpp
+  SOURCES cluster_test.cpp cooperative_test.cpp driver_test.cpp fault_test.cpp global_race_test.cpp graph_test.cpp
+          instruction_test.cpp mma_test.cpp ordinary_test.cpp pair_test.cpp pipeline_test.cpp recorded_test.cpp
   LIBRARIES ptxsim_rig)
 
 # Checks against other people's compilers and layouts. Only running them needs tools/setup/requirements-proofs.txt.

@@ -55,6 +55,7 @@ def pack_binaries(build: Path, kit: Path) -> None:
         *(build / "bin" / name for name in PROGRAMS),
         *build.glob("lib/kernelc/plugins/*.so"),
         *(build / "lib" / name for name in ("libptxsim.so", "ptxsim/libcuda.so.1", "libkernelc_blas.so")),
+        build / "lib/leaves_test",
     ]
     sources = {kit / binary.relative_to(build): binary for binary in in_place}
     sources |= {kit / "python/kernelc" / module.name: module for module in modules}

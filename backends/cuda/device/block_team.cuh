@@ -39,7 +39,8 @@ class BlockTeam {
   }
 
   // Every thread calls this before each turn's messages. Alternate turns share memory. So in every turn, each block
-  // must receive from every other, and each message that is ever read must be sent.
+  // must receive from every other, and each message that is ever read must be sent. If a place
+  // changes hands, its new sender must have received the old message, which orders the two stores.
   KC_HD void next_turn() { ++turn_; }
 
   // A message is pairs of words of 48 bits, at an even place among the turn's words.

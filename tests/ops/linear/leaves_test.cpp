@@ -363,7 +363,12 @@ TYPED_TEST(Leaves, LuOfTallPanels) {
   check(1, 700, 70, Order::kColumns, Data::kNormal, true);
   check(1, 257, 140, Order::kRows, Data::kTies, false);
   check(7, 1100, 5, Order::kScattered, Data::kExtreme, false);
-  check(1, is_cpu() ? 9001 : 3100, 37, Order::kRows, Data::kNormal, false);
+  if (is_cpu() || device().info().is_simulated())
+    return check(1, sizeof(TypeParam) == 4 ? 6200 : 3100, 37, Order::kRows, Data::kNormal, false);
+  for (const Order order : {Order::kRows, Order::kColumns}) {
+    check(1, 32768, 128, order, Data::kNormal, order == Order::kRows);
+    check(1, 200001, 37, order, Data::kNormal, false);
+  }
 }
 
 TYPED_TEST(Leaves, LuOfOddData) {

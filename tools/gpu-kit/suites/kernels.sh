@@ -14,6 +14,7 @@ tests() {
   for tile in "${tiles[@]}"; do
     KERNELC_VARIANT=$tile native_tests "tests, $tile" 15 cuda_kernels_test "$(selection '*ManyRaggedTiles*/0' '*/Variant.*')"
   done
+  native_tests "tests, leaves" 90 ../lib/leaves_test "$(selection 'Leaves/0.LuGoesOn*' 'Leaves/*')"
   native_tests "tests, casts" 20 casts_test "$(selection '*ToE8m0/bf16' '*')"
   native_tests "tests, indices" 40 patterns_test "$(selection '*NoEntries' '*')"
 }

@@ -17,7 +17,7 @@ struct Swap {
 };
 
 template <size_t Bytes>
-void swap_bytes(char* first, char* second) {
+[[gnu::always_inline]] inline void swap_bytes(char* first, char* second) {
   std::array<char, Bytes> one;
   std::array<char, Bytes> other;
   std::memcpy(one.data(), first, Bytes);

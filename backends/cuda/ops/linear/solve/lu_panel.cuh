@@ -232,11 +232,12 @@ class LuStrip {
     for (int rank = threadIdx.x; rank < team_.size(); rank += kBlockThreads)
       best.merge(mail.receive_candidate(rank));
     best = best.best_of_block();
-    if (c < width_ && (warp == 0 || (warp == 1 && owns(best.row) && best.row != diagonal))) {
+    // Every block receives the diagonal's row, since any may be the next to send it.
+    if (c < kColumns && warp < 2) {
       const Entry x = mail.receive_entry(warp == 0 ? best.row / rows_each_ : team_.size());
       const uint32_t row = warp == 0 ? diagonal : best.row;
       if (warp == 0) top(j, c) = x;
-      if (owns(row)) strip.set(row - own_, c, x);
+      if (c < width_ && owns(row) && (warp == 0 || row != diagonal)) strip.set(row - own_, c, x);
     }
     return best;
   }

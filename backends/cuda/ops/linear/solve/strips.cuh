@@ -78,6 +78,7 @@ template <class Entry>
 struct StripProduct {
   static constexpr int kDown = 4;
   static constexpr int kAcross = sizeof(Entry) > 8 ? 2 : 4;
+  static constexpr int kUnrolled = Entry::kParts == 1 ? 2 : 1;
   static constexpr int kRows = kDown * kLeafPatchRows;
   static constexpr int kColumns = kAcross * kLeafPatchColumns;
 
@@ -99,7 +100,7 @@ struct StripProduct {
       }
     };
     for_entries([&](int i, int j, Entry& sum) { sum = c.get(i, j); });
-#pragma unroll 2
+#pragma unroll kUnrolled
     for (int k = 0; k < terms; ++k) {
       Entry factors[kAcross];
 #pragma unroll

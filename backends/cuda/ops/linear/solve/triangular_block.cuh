@@ -184,14 +184,19 @@ KC_HD void apply_triangle(const TriangularBlockArguments& job) {
   }
 }
 
+// On a multiprocessor. A second block hides the first one's divisions, but would leave complex<f64> too few
+// registers.
 template <class Entry>
-__global__ void __launch_bounds__(kBlockThreads, 1)
+inline constexpr int kTriangularBlocksEach = sizeof(Entry) > 8 ? 1 : 2;
+
+template <class Entry>
+__global__ void __launch_bounds__(kBlockThreads, kTriangularBlocksEach<Entry>)
     solve_triangular_block(const __grid_constant__ TriangularBlockArguments job) {
   apply_triangle<Entry, true>(job);
 }
 
 template <class Entry>
-__global__ void __launch_bounds__(kBlockThreads, 1)
+__global__ void __launch_bounds__(kBlockThreads, kTriangularBlocksEach<Entry>)
     multiply_triangular_block(const __grid_constant__ TriangularBlockArguments job) {
   apply_triangle<Entry, false>(job);
 }

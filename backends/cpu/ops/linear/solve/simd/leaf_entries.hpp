@@ -141,19 +141,28 @@ struct LeafEntries {
     }
   }
 
+  // A tall source goes by rows, so that each of the target's is visited once.
   static void copy_squares(const LeafMatrix& from, const LeafMatrix& to) {
-    for (int64_t j = 0; j < from.columns; j += kCount) {
-      const int64_t ahead = lesser(j + kCount, from.columns - kCount);
+    const auto copy_square = [&](int64_t i, int64_t j, const char* ahead, int64_t stride) {
+      Vector square[kCount];
+      KC_UNROLL_ALL
+      for (int c = 0; c < kCount; ++c) {
+        __builtin_prefetch(ahead + c * stride, 0, 2);
+        square[c] = with_one_nan(load<Vector>(from.at(i, j + c)));
+      }
+      transpose(square);
+      KC_UNROLL_ALL
+      for (int r = 0; r < kCount; ++r) save(to.at(i + r, j), square[r]);
+    };
+    if (from.rows > 4 * from.columns) {
       for (int64_t i = 0; i < from.rows; i += kCount) {
-        Vector square[kCount];
-        KC_UNROLL_ALL
-        for (int c = 0; c < kCount; ++c) {
-          __builtin_prefetch(from.at(i, ahead + c), 0, 2);
-          square[c] = with_one_nan(load<Vector>(from.at(i, j + c)));
-        }
-        transpose(square);
-        KC_UNROLL_ALL
-        for (int r = 0; r < kCount; ++r) save(to.at(i + r, j), square[r]);
+        const int64_t ahead = lesser(i + kCount, from.rows - kCount);
+        for (int64_t j = 0; j < from.columns; j += kCount) copy_square(i, j, to.at(ahead, j), to.row_stride);
+      }
+    } else {
+      for (int64_t j = 0; j < from.columns; j += kCount) {
+        const int64_t ahead = lesser(j + kCount, from.columns - kCount);
+        for (int64_t i = 0; i < from.rows; i += kCount) copy_square(i, j, from.at(i, ahead), from.column_stride);
       }
     }
   }
