@@ -42,7 +42,8 @@ class KC_Since<int minor> : OpVariableDecorator {
   int since = minor;
 }
 
-// For builders of IR: a result's default element type, or the operand that has it. With `when`, it holds only while
+// For builders of IR: a result's default element type, or the operand that has it; "part of x" is the type of x's
+// real part. With `when`, it holds only while
 // that attribute, or that operand's element type, has one of the values. The first that holds counts, and with none
 // it is the first operand's.
 class KC_Element<string type, string when = "", list<string> among = []> : OpVariableDecorator {

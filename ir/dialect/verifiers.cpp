@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "ir/dialect/complex.hpp"
 #include "ir/ops/core/control/select.td.hpp"
 
 namespace kernelc::ir {
@@ -18,11 +19,12 @@ LogicalResult verify_same_element(mlir::Operation* op, const char* role, mlir::V
 
 LogicalResult verify_summed_elements(mlir::Operation* op, mlir::Type terms, llvm::StringRef f64_only) {
   const mlir::Type result = tensor_type(op->getResult(0)).getElementType();
-  const bool is_wider =
-      (result.isF64() || result.isF32()) && result.getIntOrFloatBitWidth() > terms.getIntOrFloatBitWidth();
+  const mlir::Type part = part_type(result);
+  const bool is_wider = is_complex(result) == is_complex(terms) && (part.isF64() || part.isF32()) &&
+                        part.getIntOrFloatBitWidth() > part_type(terms).getIntOrFloatBitWidth();
   if (result != terms && !is_wider)
     return error_at(op) << "the result's element type must be " << terms << " or wider, not " << result;
-  if (!terms.isF64() && op->getAttr(f64_only))
+  if (!part_type(terms).isF64() && op->getAttr(f64_only))
     return error_at(op) << f64_only << " applies only to f64 operands, not " << terms;
   return success();
 }

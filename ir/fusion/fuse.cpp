@@ -13,6 +13,7 @@
 #include "ir/fusion/merging.hpp"
 #include "ir/fusion/move_views.hpp"
 #include "ir/interfaces/views.hpp"
+#include "ir/ops/core/complex/parts.td.hpp"
 #include "ir/ops/core/views/broadcast.td.hpp"
 #include "ir/transforms/cleanup.hpp"
 #include "ir/transforms/passes.hpp"
@@ -173,6 +174,21 @@ bool join_sibling(Operation* op) {
   return false;
 }
 
+// The two parts of complex numbers share each line of memory, so one kernel should write both.
+bool join_other_part(Operation* op) {
+  if (!is_elementwise(op)) return false;
+  for (Operation* user : op->getUsers()) {
+    if (!mlir::isa<ComplexOp>(user)) continue;
+    for (const Value part : user->getOperands()) {
+      Operation* other = part.getDefiningOp();
+      if (is_elementwise(other) && other->getBlock() == op->getBlock() && other->isBeforeInBlock(op) &&
+          merge_ops(other, op) != nullptr)
+        return true;
+    }
+  }
+  return false;
+}
+
 // ---- Views ----
 
 bool cross_concat(Operation* op) { return is_pointwise(op) && move_before_concat(mlir::cast<ElementwiseOp>(op)); }
@@ -196,6 +212,7 @@ void fuse_block(mlir::Block& block) {
   settle(block, inline_loads);
   settle(block, absorb_producers);
   settle(block, join_scaled_output);
+  settle(block, join_other_part);
   settle(block, join_sibling);
 }
 

@@ -94,7 +94,7 @@ TEST_F(Files, MatrixMarketForms) {
 TEST_F(Files, MatrixMarketFaultsNameTheLineAndTheCause) {
   const std::string general = "matrix coordinate real general\n";
   const std::vector<std::pair<std::string, std::string>> faults{
-      {"matrix coordinate complex general\n", "m.mtx:1: it holds complex"},
+      {"matrix coordinate complex general\n2 2 1\n1 1 1\n", "m.mtx:3: expected ROW COLUMN REAL IMAGINARY"},
       {"matrix sparse real general\n", "m.mtx:1: the banner has 'sparse'"},
       {general + "2 2\n", "m.mtx:2: expected ROWS COLUMNS ENTRIES"},
       {general + "2 2 1\r\n\r\n0 1 1\r\n", "m.mtx:4: row 0 is outside 1 to 2; indices count from 1"},

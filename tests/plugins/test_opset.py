@@ -137,3 +137,18 @@ def test_the_first_example_plugin_is_never_given_a_newer_type_to_copy(kernelc, t
     got, (step,) = run(kernelc, "model.ir", ["x.npy"], "toy")
     np.testing.assert_array_equal(got, x.T, strict=True)
     assert step["backend"] == "cpu"
+
+
+def test_a_plugin_of_the_first_version_gets_only_the_parts_of_complex_numbers(kernelc, toy):
+    toy("0", RECORDER)
+    Path("model.ir").write_text("""!z = tensor<?x?xcomplex<f64>>
+    func.func @main(%z: !z) -> !z {
+      %p = kc.gemm %z, %z {fp64 = "native"} : (!z, !z) -> !z
+      %s = kc.complex_math %p, %z {kind = "add"} : (!z, !z) -> !z
+      %y = tensor.concat dim(0) %s, %z : (!z, !z) -> !z
+      return %y : !z
+    }""")
+    np.save("z.npy", np.eye(2) * 1j)
+    _, steps = run(kernelc, "model.ir", ["z.npy"], "toy")
+    assert [step["op"] for step in steps if "handover" in step] == ["gemm", "copy"]
+    assert [step["op"] for step in steps if "handover" not in step] == ["elementwise"]

@@ -165,7 +165,7 @@ def test_a_wrong_op_raises_with_the_callers_line(build, cause):
         (lambda b, x: x + 300, "300 is not a value of i8"),
         (lambda b, x: x + 0.5, "0.5 is not a value of i8"),
         (lambda b, x: b.constant([1, 256], "ui8"), "is not a value of ui8"),
-        (lambda b, x: x.astype(complex), "the element type is"),
+        (lambda b, x: x.astype(np.clongdouble), "the element type is"),
         (lambda b, x: x[[0, 1]], "use gather"),
         (lambda b, x: b.gemm(x, np.ones(3)), "not a Value"),
         (lambda b, x: b.gemm(x, x, alpha=math.inf), "alpha is inf"),

@@ -103,7 +103,7 @@ class Elsewhere:
     ("b", "options", "cause"),
     [
         (np.ones((3, 3), "f4"), {}, "argument 'b' is f32, but must be f64"),
-        (np.ones((3, 3), complex), {}, "argument 'b' is complex128"),
+        (np.ones((3, 3), np.clongdouble), {}, "argument 'b' is complex256"),
         (np.ones(3), {}, "argument 'b' has rank 1"),
         (np.ones((4, 3)), {}, "a is 3x3 and b is 4x3"),
         (Elsewhere(), {}, "argument 'b' is in CUDA device 0, but must be in host memory"),

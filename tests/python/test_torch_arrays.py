@@ -9,6 +9,7 @@ import torch
 from torch.testing import assert_close
 
 import kernelc
+import kernelc.torch
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -118,3 +119,27 @@ def test_a_prepared_function_is_copied_with_its_library():
     prepared = kernelc.compile(EXAMPLES / "gemm.ir").bind(b=B).prepare(A)
     for again in (copy.deepcopy(prepared), pickle.loads(pickle.dumps(prepared))):
         assert_close(again(A), A @ B)
+
+
+def test_a_lazy_conjugate_is_never_dropped():
+    a, b = torch.complex(A, A.flip(0)), torch.complex(B, -2 * B)
+    assert_close(kernelc.matmul(a.conj(), b), a.conj() @ b)
+    held = torch.zeros(3, 2, dtype=a.dtype)
+    kernelc.matmul(a, b, out=held.conj())
+    assert_close(held.conj(), a @ b)
+    text = """!m = tensor<?x?xcomplex<f64>>
+    func.func @main(%a: !m, %b: !m) -> !m {
+      %y = kc.gemm %a, %b : (!m, !m) -> !m
+      return %y : !m
+    }"""
+    assert_close(kernelc.compile(text).bind(b=b.conj())(a), a @ b.conj())
+    assert_close(kernelc.compile(text).prepare(a, b)(a.conj(), b), a.conj() @ b)
+
+
+@pytest.mark.parametrize(
+    "dtypes", [(torch.cdouble,) * 2, (torch.double, torch.cdouble), (torch.cdouble, torch.double)]
+)
+def test_the_gradients_of_a_complex_product(dtypes):
+    generator = torch.Generator().manual_seed(0)
+    a, b = (torch.randn(3, 3, dtype=dtype, generator=generator, requires_grad=True) for dtype in dtypes)
+    assert torch.autograd.gradcheck(lambda a, b: kernelc.torch.matmul(a.mH, b, fp64="native"), (a, b))

@@ -188,7 +188,7 @@ std::vector<SampleArgument> samples_of(const Function& function, const std::vect
     if (pattern) {
       sample.shape = {pattern->rows, pattern->columns, pattern->entries()};
       if (tensor.shape.size() == 2) sample.shape.push_back(tensor.shape[1]);
-    } else if (parameter.kind == KC_VALUE_SCALAR && !is_float(tensor.dtype) && tensor.count() == 1) {
+    } else if (parameter.kind == KC_VALUE_SCALAR && is_integral(tensor.dtype) && tensor.count() == 1) {
       sample.integer = convert(tensor, formats::Dtype::kI64).elements<int64_t>()[0];
     }
   }

@@ -40,7 +40,8 @@ class Trials {
     Execution execution(cpu_, Function(program, cpu_, entry_), arguments_, 0);
     execution.call();
     std::vector<Dense> results;
-    for (const formats::Result& result : execution.results()) results.push_back(convert(result.array, Dtype::kF64));
+    for (const formats::Result& result : execution.results())
+      results.push_back(convert(as_parts(result.array), Dtype::kF64));
     if (reference_.empty()) reference_ = results;
     double worst = 0;
     for (size_t i = 0; i < results.size(); ++i)

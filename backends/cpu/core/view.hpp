@@ -46,9 +46,11 @@ struct Matrix {
   Matrix column_block(int64_t j, int64_t width) const { return block(0, j, rows, width); }
 };
 
+// Of a complex tensor it gives the real parts. Each imaginary part is the double after its real one.
 inline Matrix matrix_of(const kc_operand& tensor, int64_t batch) {
-  return {advanced(static_cast<double*>(tensor.data), batch * tensor.strides[0]), tensor.shape[1], tensor.shape[2],
-          tensor.strides[1], tensor.strides[2]};
+  const int64_t parts = tensor.element == KC_ELEMENT_COMPLEX_F64 ? 2 : 1;
+  return {advanced(static_cast<double*>(tensor.data), batch * tensor.strides[0] * parts), tensor.shape[1],
+          tensor.shape[2], tensor.strides[1] * parts, tensor.strides[2] * parts};
 }
 
 // The three sizes of any operand of a matrix product.

@@ -17,7 +17,9 @@ size_t size_product(std::initializer_list<int64_t> factors) {
 
 // An axis of one element may have any stride. It takes the longest, so that threads spread along the other.
 Matrices matrices_of(const kc_operand& operand) {
-  Matrices x{data_of<double>(operand), operand.strides[0], operand.strides[1], operand.strides[2]};
+  const int64_t parts = operand.element == KC_ELEMENT_COMPLEX_F64 ? 2 : 1;
+  Matrices x{data_of<double>(operand), parts * operand.strides[0], parts * operand.strides[1],
+             parts * operand.strides[2]};
   if (operand.shape[1] == 1) {
     x.row_stride = std::abs(x.column_stride) + 1;
   } else if (operand.shape[2] == 1) {

@@ -22,6 +22,7 @@ inline Extent extent_of(const kc_operand& operand) {
   return {operand.shape[0], operand.shape[1], operand.shape[2]};
 }
 
+// Of a complex tensor it gives the real parts. Each imaginary part is the double after its real one.
 Matrices matrices_of(const kc_operand& operand);
 
 // For a launch with the output `out` and the optional input `c`.

@@ -6,6 +6,7 @@ from typing import Any
 from kernelc import ir
 from kernelc._arguments import integer_type
 from kernelc._programs import (
+    COMPLEX,
     WIDE_FLOATS,
     program,
     require,
@@ -16,6 +17,8 @@ from kernelc._programs import (
 from kernelc._sparse import as_sparse, per_edge
 
 FP8 = ("f8E4M3FN", "f8E5M2")
+# The types that may meet in a product.
+_PARTNERS = {each: group for group in (FP8, ("f64", "complex<f64>"), ("f32", "complex<f32>")) for each in group}
 
 
 @program
@@ -34,10 +37,13 @@ def matmul(
     scaling: str | None = None,
     out: Any = None,
 ) -> Any:
-    """a @ b, for two matrices or two batches of them. The options are kc.gemm's. FP8 factors give float32."""
-    element = require(a, "a", (2, 3), WIDE_FLOATS + FP8)
+    """a @ b, for two matrices or two batches of them. The options are kc.gemm's. FP8 factors give float32.
+
+    A complex factor may meet a real one of the same precision.
+    """
+    element = require(a, "a", (2, 3), WIDE_FLOATS + FP8 + COMPLEX)
     rank = len(a.shape)
-    other = require(b, "b", (rank,), FP8 if element in FP8 else (element,))
+    other = require(b, "b", (rank,), _PARTNERS.get(element, (element,)))
     bits = None if bits is None else operator.index(bits)
     return _gemm(rank, element, other, accuracy=accuracy, bits=bits, fp64=fp64, scaling=scaling)(a, b, out=out)
 

@@ -111,7 +111,9 @@ class Numpy(Library):
     def plain(self, array: Any) -> Any:
         # NumPy calls an array aligned only if its strides are too.
         if array.flags.aligned and array.dtype.isnative:
-            return array
+            # But complex numbers are aligned to a part, and strides count whole elements.
+            is_ragged = array.dtype.kind == "c" and any(stride % array.itemsize for stride in array.strides)
+            return array.copy() if is_ragged else array
         return array.astype(array.dtype.newbyteorder("="))
 
     def integers(self, array: Any, dtype: str) -> Any:
@@ -151,6 +153,10 @@ class Torch(Library):
     def share(self, array: Any, stream: int) -> object:
         if array.requires_grad and self.torch.is_grad_enabled():
             raise BufferError("it requires a gradient, which would be lost; detach it, or use kernelc.torch")
+        if array.is_conj() or array.is_neg():
+            raise BufferError(
+                "DLPack would drop its lazy conjugation or negation; pass its resolve_conj().resolve_neg()"
+            )
         if array.is_cuda and stream != self.stream((CUDA, array.device.index)):
             return super().share(array.detach(), stream)
         return self.torch.utils.dlpack.to_dlpack(array)

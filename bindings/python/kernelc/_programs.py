@@ -9,6 +9,7 @@ from kernelc._elements import element_of
 from kernelc._errors import ArgumentError
 from kernelc._function import Function, compile
 
+COMPLEX = ("complex<f64>", "complex<f32>")
 WIDE_FLOATS = ("f64", "f32", "f16", "bf16")
 Options = ParamSpec("Options")
 

@@ -3,6 +3,7 @@
 #include "ir/dialect/complex.hpp"
 #include "ir/dialect/verifiers.hpp"
 #include "ir/lowering/lowering.hpp"
+#include "ir/ops/linear/complex/narrow_product.hpp"
 #include "ir/ops/linear/cost.hpp"
 #include "ir/ops/linear/triangle.hpp"
 #include "ir/transforms/defaults.hpp"
@@ -166,9 +167,9 @@ std::vector<int64_t> GemmOp::operand_axes(int side) {
 
 Value GemmOp::group_offsets() { return nullptr; }
 
-// Passes have replaced every product but one that runs on FP64 units.
+// Passes have replaced every product but one that runs on FP64 units, or is of complex<f32>.
 void GemmOp::lower(Lowerer& lowerer) {
-  if (is_complex()) throw Unsupported(located(*this, "a complex product has no native kernel"));
+  if (!is_fp64()) return lower_complex_f32(lowerer, *this);
   start_outside_triangle(lowerer, *this, getTriangle());
   const Product product(*this);
   plan::Launch launch{.inputs = {oriented(lowerer, product.a), oriented(lowerer, product.b)},
@@ -177,6 +178,7 @@ void GemmOp::lower(Lowerer& lowerer) {
                       .fp64 = "native"};
   if (effective_beta() != 0) launch.inputs.push_back(oriented(lowerer, product.c));
   plan::Attributes attributes{{"alpha", getAlpha()}, {"beta", effective_beta()}};
+  if (is_complex()) attributes.insert({{"conj_a", int64_t{getConjA()}}, {"conj_b", int64_t{getConjB()}}});
   add_triangle(getTriangle(), whole(0), attributes, launch);
   lowerer.builder.launch(kGemm, std::move(attributes), std::move(launch));
 }

@@ -23,7 +23,8 @@ def KC_GemmOp : KC_Op<"gemm", [KC_Lower, KC_InPlace, KC_Describe, KC_Widen, KC_A
     Narrow products sum in f32, apply alpha and beta to that sum, and round once.
 
     If a or b is complex, so are c and the result, and the parts of all have one type. The other operand may be real.
-    Each part of a complex product meets the contract as a real product of 2k terms. alpha and beta are real.
+    Each part of a complex product meets the contract as a real product of 2k terms, or of k if an operand is
+    real. alpha and beta are real.
 
     `accuracy`, `bits` and `fp64` apply only to `f64` and `complex<f64>` operands, and a recipe only to narrower real
     ones. `fp64 = "native"` with

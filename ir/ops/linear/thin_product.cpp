@@ -67,7 +67,7 @@ Value create_thin_product(mlir::OpBuilder& builder, GemmOp op, const std::vector
   if (op.effective_beta() != 0) operands.push_back(op.getC());
   if (keeps_part_of_c(op)) operands.push_back(op.getC());
   FusedExpr epilogue;
-  epilogue.store(0, select_triangle(epilogue, op, epilogue.in(KC_ELEMENT_F64)));
+  epilogue.store(0, TriangleMask::of(op).select(epilogue, epilogue.in(KC_ELEMENT_F64)));
   const auto rows = static_cast<int32_t>(op.getType().getRank()) - 2;
   const GemmProblem sizes{rows == 0 ? constant(1) : plan::extent(0, 0), plan::extent(0, rows),
                           plan::extent(1, rows), plan::extent(0, rows + 1)};

@@ -1,5 +1,6 @@
 #include "ir/ops/linear/triangle.hpp"
 
+#include <kernelc/elements.hpp>
 #include "ir/dialect/signature.hpp"
 #include "ir/fusion/fused_expr.hpp"
 #include "ir/lowering/lowering.hpp"
@@ -14,7 +15,9 @@ void start_outside_triangle(Lowerer& lowerer, mlir::Operation* op, Triangle tria
   const plan::ValueId result = lowerer.id(product.result.value);
   if (product.c.value && lowerer.id(product.c.value) == result) return;
   const auto zeros = [&] {
-    const plan::ValueId zero = builder.add_constant(builder.type(result).element, {}, std::vector<int64_t>{0});
+    const kc_element element = builder.type(result).element;
+    const plan::ValueId zero =
+        builder.add_constant(element, {}, std::vector<int64_t>(is_complex_element(element) ? 2 : 1));
     return builder.broadcast(zero, Shape(builder.shape(result)));
   };
   builder.copy(product.c.value ? lowerer.id(product.c.value) : zeros(), result, short_place_of(op));
@@ -27,14 +30,14 @@ void add_triangle(Triangle triangle, plan::Expression diagonal, plan::Attributes
   launch.parameters.push_back(std::move(diagonal));
 }
 
-int select_triangle(FusedExpr& expr, GemmOp op, int value, bool is_transposed) {
-  if (op.getTriangle() == Triangle::kFull) return value;
+int TriangleMask::select(FusedExpr& expr, int value) const {
+  if (triangle == Triangle::kFull) return value;
   const kc_element type = expr.type(value);
-  const int row = expr.index(op.getType().getRank() - 2);
-  const int column = expr.index(op.getType().getRank() - 1);
-  const bool is_lower = (op.getTriangle() == Triangle::kLower) != is_transposed;
+  const int row = expr.index(rank - 2);
+  const int column = expr.index(rank - 1);
+  const bool is_lower = (triangle == Triangle::kLower) != is_transposed;
   const int inside = expr.apply(is_lower ? "cmpi_sle" : "cmpi_sge", KC_ELEMENT_I1, {column, row});
-  return expr.apply("select", type, {inside, value, op.getC() ? expr.load(type, 0) : expr.real(type, 0)});
+  return expr.apply("select", type, {inside, value, c ? expr.load(type, *c) : expr.real(type, 0)});
 }
 
 }  // namespace kernelc::ir

@@ -1,6 +1,7 @@
 // For the `verify` and the `sizes` of the ops on sparse matrices.
 #pragma once
 
+#include "ir/dialect/complex.hpp"
 #include "ir/ops/sparse/sparse.hpp"
 
 namespace kernelc::ir {
@@ -23,7 +24,8 @@ class SparseChecks {
   }
 
   SparseChecks& floats(const char* role, mlir::Value value) {
-    return that(is_sparse_float(element(value)), role, " must hold f64, f32, f16 or bf16, not ", element(value));
+    return that(is_sparse_float(part_type(element(value))), role, " must hold f64, f32, f16 or bf16, not ",
+                element(value));
   }
 
   SparseChecks& ranks(const char* role, mlir::Value value, int64_t least, int64_t most, const char* shapes) {

@@ -3,6 +3,7 @@
 
 #include <mlir/Dialect/Arith/IR/Arith.h>
 
+#include "ir/dialect/complex.hpp"
 #include "ir/ops/sparse/checks.hpp"
 #include "ir/ops/sparse/values.td.hpp"
 
@@ -34,8 +35,8 @@ LogicalResult SparseType::verify(llvm::function_ref<mlir::InFlightDiagnostic()> 
   if (dense.getRank() != 2 && dense.getRank() != 3)
     return error() << "a sparse matrix must have rows, columns and perhaps heads, not " << dense.getRank()
                    << " sizes";
-  if (!is_sparse_float(type) && !type.isInteger(1))
-    return error() << "a sparse matrix must hold f64, f32, f16, bf16 or i1, not " << type;
+  if (!is_sparse_float(part_type(type)) && !type.isInteger(1))
+    return error() << "a sparse matrix must hold f64, f32, f16, bf16, complex numbers or i1, not " << type;
   if (type.isInteger(1) && dense.getRank() == 3)
     return error() << "a pattern holds no values, so it can't have heads";
   return mlir::success();

@@ -1,3 +1,4 @@
+#include "ir/dialect/complex.hpp"
 #include "ir/ops/sparse/checks.hpp"
 #include "ir/ops/sparse/cost.hpp"
 #include "ir/ops/sparse/launch.hpp"
@@ -22,6 +23,8 @@ Shape sparse_product_shape(SizeRules& rules, mlir::Value matrix, mlir::Value x) 
 
 // ---- kc.spmm ----
 
+bool SpmmOp::is_fp64() { return part_type(getX().getType().getElementType()).isF64(); }
+
 mlir::LogicalResult SpmmOp::verify() {
   const mlir::Value matrix = getMatrix();
   const mlir::Value values = is_pattern(matrix) ? mlir::Value(getX()) : matrix;
@@ -32,9 +35,11 @@ mlir::LogicalResult SpmmOp::verify() {
       .ranks("x", getX(), 1, 3, "[n], [n, d] or [n, heads, d]")
       .ranks("x", getX(), dense_type(matrix).getRank() == 3 ? 3 : 1, 3,
              "[n, heads, d] where the sparse matrix has heads")
-      .that(dense_type(values).getElementType().isF64() == is_fp64(),
+      .that(part_type(element_type(values.getType())).isF64() == is_fp64(),
             "both operands must hold f64, or neither: the sparse matrix is ", matrix.getType(), " and x is ",
             getX().getType())
+      .that(is_complex(getResult()) == (is_complex(matrix) || is_complex(getX())),
+            "the result must be complex if an operand is, and only then, not ", getType())
       .that(is_fp64() || (!getAccuracy() && !getFp64()), "accuracy and fp64 apply only to f64, not to ",
             getX().getType().getElementType())
       .passed();

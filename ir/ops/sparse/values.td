@@ -2,7 +2,7 @@
 include "ir/dialect/op.td"
 include "ir/ops/sparse/types.td"
 
-def KC_ValuesOp : KC_Op<"values", [KC_Lower, KC_BindsResults]> {
+def KC_ValuesOp : KC_Op<"values", [KC_TakesComplex, KC_Lower, KC_BindsResults]> {
   let summary = "A sparse matrix's values, in the order of its entries";
   let description = [{
     The result is [entries] or [entries, heads], of the matrix's element type. Nothing is copied.
@@ -14,7 +14,7 @@ def KC_ValuesOp : KC_Op<"values", [KC_Lower, KC_BindsResults]> {
   let hasVerifier = 1;
 }
 
-def KC_WithValuesOp : KC_Op<"with_values", [KC_Lower, KC_BindsResults]> {
+def KC_WithValuesOp : KC_Op<"with_values", [KC_TakesComplex, KC_Lower, KC_BindsResults]> {
   let summary = "A sparse matrix's pattern, with other values";
   let description = [{
     The result has the values' element type, and their heads if they have any. Nothing is copied.

@@ -1,6 +1,7 @@
 #include <bit>
 #include <cmath>
 
+#include "ir/dialect/complex.hpp"
 #include "ir/dialect/verifiers.hpp"
 #include "ir/lowering/lowering.hpp"
 #include "ir/ops/stencil/cost.hpp"
@@ -32,7 +33,8 @@ LogicalResult verify_points(StencilOp op) {
       return error_at(op) << "offset " << index << " is " << offset << ", but must be a list of " << u.getRank()
                           << " whole numbers, one for each axis of " << u;
     }
-    if (!is_real(weight) || (u.getElementType().isF32() && std::isinf(static_cast<float>(real_of(weight)))))
+    if (!is_real(weight) ||
+        (part_type(u.getElementType()).isF32() && std::isinf(static_cast<float>(real_of(weight)))))
       return error_at(op) << "weight " << index << " must be a finite " << u.getElementType() << ", not " << weight;
   }
   return success();
@@ -60,7 +62,8 @@ LogicalResult StencilOp::verify() {
   const mlir::RankedTensorType u = getU().getType();
   if (u.getRank() < 1 || u.getRank() > 3) return error_at(*this) << "u must have 1, 2 or 3 axes, not " << u;
   const mlir::Type element = u.getElementType();
-  if (!element.isF64() && !element.isF32()) return error_at(*this) << "u must hold f64 or f32, not " << element;
+  if (!part_type(element).isF64() && !part_type(element).isF32())
+    return error_at(*this) << "u must hold f64 or f32, not " << element;
   return success(succeeded(verify_summed_elements(*this, element, "fp64")) && succeeded(verify_points(*this)));
 }
 

@@ -12,7 +12,7 @@ defvar KC_Points = (ins
   Arg<KC_Default<KC_Boundary, "zero">, "What happens where the stencil leaves the grid">:$boundary);
 
 def KC_StencilOp : KC_Op<"stencil", [KC_HandledBy<"kc-stencils">, KC_Decompose, KC_Widen, KC_ApplyDefaults,
-                                     KC_Describe]> {
+                                     KC_Describe, KC_ActsOnParts]> {
   let summary = "The sum of weights[p] * u[x + offsets[p]] at each point x";
   let description = [{
     The result has u's shape, and its element type or `f64`. An f32 stencil is a chain of fused multiply-adds, and an
@@ -20,7 +20,7 @@ def KC_StencilOp : KC_Op<"stencil", [KC_HandledBy<"kc-stencils">, KC_Decompose, 
 
         %v = kc.stencil %u {offsets = [[-1], [0], [1]], weights = [1.0, -2.0, 1.0]} : (tensor<?xf64>) -> tensor<?xf64>
   }];
-  let arguments = !con((ins Arg<AnyRankedTensor, "A grid of `f64` or `f32`, of rank 1 to 3">:$u), KC_Points,
+  let arguments = !con((ins Arg<AnyRankedTensor, "A grid of `f64`, `f32` or complex numbers, of rank 1 to 3">:$u), KC_Points,
                        (ins KC_Fp64Option:$fp64));
   let results = (outs AnyRankedTensor:$result);
   let hasVerifier = 1;

@@ -53,14 +53,51 @@ Verdict judge_bounds(std::span<const Enclosure> enclosures, std::span<const doub
   return verdict;
 }
 
+// Gives the value an enclosure for each of its doubles.
+template <class Find>
+void enclose(Expected& value, const Find& find) {
+  const size_t count = as_parts(value.nearest).count();
+  value.enclosed = formats::allocate(count * sizeof(Enclosure), "the bound of each entry");
+  for (size_t at = 0; at < count; ++at) value.enclosures()[at] = find(at);
+}
+
 }  // namespace
 
+Expected part_of(const Expected& value, int which) {
+  if (!is_complex(value.nearest.dtype)) return value;
+  Expected part{value.contract, part_of(value.nearest, which), {}, value.pattern};
+  if (!value.is_exact()) enclose(part, [&](size_t at) { return value.enclosures()[2 * at + which]; });
+  return part;
+}
+
+Expected negated(const Expected& value) {
+  Expected result{value.contract, formats::zeros(Dtype::kF64, value.nearest.shape), {}, value.pattern};
+  std::ranges::transform(value.nearest.elements<double>(), result.nearest.elements<double>().begin(),
+                         std::negate());
+  if (!value.is_exact())
+    enclose(result,
+            [&](size_t at) { return Enclosure{-value.enclosures()[at].center, value.enclosures()[at].radius}; });
+  return result;
+}
+
+Expected joined(const Expected& real, const Expected& imaginary) {
+  if (!real.has_contract() || !imaginary.has_contract()) return {};
+  Expected both{real.is_exact() ? imaginary.contract : real.contract, join_parts(real.nearest, imaginary.nearest)};
+  if (real.is_exact() && imaginary.is_exact()) return both;
+  enclose(both, [&](size_t at) {
+    const Expected& part = at % 2 == 0 ? real : imaginary;
+    return part.is_exact() ? Enclosure{part.nearest.elements<double>()[at / 2], 0} : part.enclosures()[at / 2];
+  });
+  return both;
+}
+
 Verdict judge(const Expected& expected, const Dense& result) {
-  return expected.is_exact() ? judge_bits(expected.nearest, result)
+  return expected.is_exact() ? judge_bits(as_parts(expected.nearest), as_parts(result))
                              : judge_bounds(expected.enclosures(), result.elements<double>());
 }
 
-std::string verdict_text(const Expected& expected, const Dense& result, const Verdict& verdict) {
+std::string verdict_text(const Expected& expected, const Dense& given, const Verdict& verdict) {
+  const Dense result = as_parts(given);
   std::string text = fmt::format("{} {}: largest error {:.3g}", expected.contract,
                                  verdict.broken == 0 ? "holds" : "is BROKEN", verdict.largest_error);
   if (!expected.is_exact()) {
@@ -73,10 +110,10 @@ std::string verdict_text(const Expected& expected, const Dense& result, const Ve
                         verdict.unpromised, result.count());
   }
   if (verdict.broken != 0) {
-    text +=
-        fmt::format("; {} of {} entries are wrong, and the first, at {}, is {} for {}", verdict.broken,
-                    result.count(), formats::index_text(result.shape, verdict.first_broken),
-                    entry_text(result, verdict.first_broken), entry_text(expected.nearest, verdict.first_broken));
+    text += fmt::format("; {} of {} entries are wrong, and the first, at {}, is {} for {}", verdict.broken,
+                        result.count(), formats::index_text(result.shape, verdict.first_broken),
+                        entry_text(result, verdict.first_broken),
+                        entry_text(as_parts(expected.nearest), verdict.first_broken));
   }
   return text;
 }

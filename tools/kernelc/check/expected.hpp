@@ -28,8 +28,8 @@ inline constexpr Enclosure kNoPromise{0, std::numeric_limits<long double>::infin
 
 struct Expected {
   std::string contract;
-  formats::Dense nearest;                     // with no enclosures, the very bits that the value must have
-  formats::Bytes enclosed{};                  // empty, or an Enclosure for each entry of an f64 value
+  formats::Dense nearest;     // with no enclosures, the very bits that the value must have
+  formats::Bytes enclosed{};  // empty, or an Enclosure for each f64 entry, or each part of a complex one
   std::optional<formats::Pattern> pattern{};  // of a sparse argument, whose values the rest describes
 
   bool has_contract() const { return !contract.empty(); }
@@ -38,6 +38,12 @@ struct Expected {
     return {reinterpret_cast<Enclosure*>(enclosed.data.get()), enclosed.size / sizeof(Enclosure)};
   }
 };
+
+// The real parts of a complex value, for 0, or its imaginary parts. A real value is returned as it is.
+Expected part_of(const Expected& value, int which);
+Expected negated(const Expected& value);
+// Two f64 values of one shape, as the parts of a complex one. It has no contract unless both have.
+Expected joined(const Expected& real, const Expected& imaginary);
 
 struct Verdict {
   size_t broken = 0;      // entries
@@ -48,10 +54,11 @@ struct Verdict {
   long double largest_share = 0;  // of an entry's own bound
 };
 
-// The result has the expected type and shape. One NaN is as good as another.
+// The result has the expected type and shape. One NaN is as good as another. Each part of a complex number counts
+// as an entry, along a last axis of 2.
 Verdict judge(const Expected& expected, const formats::Dense& result);
 
 // For a person: "standard contract holds: largest error 2.1e-15, at most 3.2% of an entry's bound".
-std::string verdict_text(const Expected& expected, const formats::Dense& result, const Verdict& verdict);
+std::string verdict_text(const Expected& expected, const formats::Dense& given, const Verdict& verdict);
 
 }  // namespace kernelc::check

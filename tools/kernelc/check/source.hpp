@@ -68,6 +68,12 @@ using Reference = Expected (*)(const SourceOp& op, const std::vector<Expected>& 
 // To initialise a constant with, in the op's own file.
 bool register_reference(const std::string& op_name, Reference reference);
 
+// The same for the reference that takes its place where an input is complex. An op that has none gets complex
+// inputs as they are.
+bool register_complex_reference(const std::string& op_name, Reference reference);
+// What the op's real reference gives for these inputs, as if its result were one part of what it is.
+Expected on_reals(SourceOp op, const std::vector<Expected>& inputs, Workers& workers);
+
 // One function of kc_parse's JSON, with its calls inlined and without the ops whose results are unused.
 SourceFunction read_source(const std::string& syntax, const std::string& entry, const Defaults& defaults);
 

@@ -38,7 +38,7 @@ std::optional<Argument> sizes_alone(const kc_parameter& parameter, const std::st
   const bool is_sparse = parameter.kind == KC_VALUE_SPARSE;
   const formats::Shape declared(parameter.shape, parameter.shape + parameter.rank);
   if (word == nullptr) {
-    const bool may_steer = parameter.kind == KC_VALUE_SCALAR && !is_float(dtype_of(parameter));
+    const bool may_steer = parameter.kind == KC_VALUE_SCALAR && is_integral(dtype_of(parameter));
     if (is_sparse || may_steer || std::ranges::count(declared, -1) > 0) return std::nullopt;
     return Argument{.tensor = {.shape = declared}};
   }

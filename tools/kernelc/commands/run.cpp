@@ -68,18 +68,20 @@ formats::OutputFiles open_outputs(const Context& context, const RunCall& call, c
 void require_fitting_outputs(const Function& function, const RunCall& call) {
   if (call.outputs.empty()) return;
   if (function.result_count() == 0) throw Fault("{}: the function has no results for -o to take", call.model);
-  if (one_file_takes_all(call)) return;
-  if (call.outputs.size() != function.result_count()) {
+  if (!one_file_takes_all(call) && call.outputs.size() != function.result_count()) {
     throw Fault("{}: the function has {}, and -o names {}; give one for each, or a single .safetensors for all",
                 call.model, formats::counted(function.result_count(), "result"),
                 formats::counted(call.outputs.size(), "file"));
   }
-  for (size_t index = 0; index < call.outputs.size(); ++index) {
+  for (size_t index = 0; index < function.result_count(); ++index) {
     const kc_parameter& result = function.result(index);
-    const formats::OutputFormat& format = formats::output_format(call.outputs[index]);
+    const std::string& path = call.outputs[one_file_takes_all(call) ? 0 : index];
+    const formats::OutputFormat& format = formats::output_format(path);
+    if (format.extension == ".safetensors" && info_of(dtype_of(result)).safetensors.empty())
+      throw Fault("{}: '{}' is {}, which a .safetensors can't hold; use .npz or .npy", path, result.name,
+                  result.element);
     if (std::cmp_greater(result.rank, format.highest_rank)) {
-      throw Fault("{}: '{}' has rank {}, which a {} cannot hold", call.outputs[index], result.name, result.rank,
-                  format.extension);
+      throw Fault("{}: '{}' has rank {}, which a {} cannot hold", path, result.name, result.rank, format.extension);
     }
   }
 }

@@ -55,7 +55,7 @@ class Batches {
  private:
   // Random values serve a tensor of floats whose only `?`, if it has one, is its first axis. Else it is empty.
   static std::string word_for(const kc_parameter& parameter) {
-    if (parameter.kind != KC_VALUE_TENSOR || !is_float(dtype_of(parameter))) return "";
+    if (parameter.kind != KC_VALUE_TENSOR || is_integral(dtype_of(parameter))) return "";
     std::vector<std::string> sizes;
     for (const int64_t size : std::span(parameter.shape, parameter.rank)) {
       if (size == -1 && !sizes.empty()) return "";

@@ -32,6 +32,7 @@ check::Input make_input(const kc_parameter& parameter, const std::string& word, 
   if (word.starts_with('=')) return {as_tensor(formats::read_input(word.substr(1), seed, {}), dtype, 0)};
   const size_t colon = word.find(':');
   formats::Input input = formats::read_input(std::string(formats::kRandom) + word.substr(0, colon), seed, {});
+  if (is_complex(dtype) && parameter.kind != KC_VALUE_SPARSE) return {as_tensor(input, dtype, parameter.rank)};
   input.seed.reset();
   const std::span<double> values = std::get<formats::Dense>(input.array).elements<double>();
   const bool is_sparse = parameter.kind == KC_VALUE_SPARSE;

@@ -109,12 +109,8 @@ void convert_through(const Dense& from, const Dense& to) {
 
 Dense to_complex(const Dense& array, Dtype to) {
   const Dense parts = convert(as_parts(array), part_dtype(to));
-  if (is_complex(array.dtype)) return {to, array.shape, parts.bytes};
-  Dense result = zeros(to, array.shape);
-  const size_t width = info_of(parts.dtype).bytes;
-  for (size_t at = 0; at < parts.bytes.size; at += width)
-    std::memcpy(result.bytes.data.get() + 2 * at, parts.bytes.data.get() + at, width);
-  return result;
+  return is_complex(array.dtype) ? Dense{to, array.shape, parts.bytes}
+                                 : join_parts(parts, zeros(parts.dtype, parts.shape));
 }
 
 }  // namespace
@@ -122,7 +118,8 @@ Dense to_complex(const Dense& array, Dtype to) {
 Dense convert(const Dense& array, Dtype to) {
   if (is_complex(to)) return to_complex(array, to);
   if (is_complex(array.dtype)) {
-    throw Fault("it holds complex values, and {} would lose their imaginary parts", info_of(to).name);
+    throw Fault("it holds complex values, and {} would lose their imaginary parts; make the argument complex",
+                info_of(to).name);
   }
   const bool aligned = reinterpret_cast<uintptr_t>(array.bytes.data.get()) % info_of(to).bytes == 0;
   // A file's true may be any byte but 0.

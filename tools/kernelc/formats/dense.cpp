@@ -71,6 +71,32 @@ Dense as_parts(const Dense& array) {
   return parts;
 }
 
+Dense part_of(const Dense& array, int which) {
+  if (!is_complex(array.dtype)) return array;
+  Dense part = zeros(part_dtype(array.dtype), array.shape);
+  const size_t width = info_of(part.dtype).bytes;
+  for (size_t at = 0; at < part.bytes.size; at += width)
+    std::memcpy(part.bytes.data.get() + at, array.bytes.data.get() + 2 * at + which * width, width);
+  return part;
+}
+
+Dense interleave(const Dense& first, const Dense& second) {
+  Shape shape = first.shape;
+  shape.push_back(2);
+  Dense both = zeros(first.dtype, shape);
+  const size_t width = info_of(first.dtype).bytes;
+  for (size_t at = 0; at < first.bytes.size; at += width) {
+    std::memcpy(both.bytes.data.get() + 2 * at, first.bytes.data.get() + at, width);
+    std::memcpy(both.bytes.data.get() + 2 * at + width, second.bytes.data.get() + at, width);
+  }
+  return both;
+}
+
+Dense join_parts(const Dense& real, const Dense& imaginary) {
+  return {real.dtype == Dtype::kF64 ? Dtype::kComplexF64 : Dtype::kComplexF32, real.shape,
+          interleave(real, imaginary).bytes};
+}
+
 Dense reverse_axes(const Dense& array) {
   const Shape reversed(array.shape.rbegin(), array.shape.rend());
   if (reversed.size() < 2 || array.count() == 0) return {array.dtype, reversed, array.bytes};

@@ -43,6 +43,13 @@ Dense view_of(const Bytes& bytes, Dtype dtype, const Shape& shape);
 // A complex array's memory as real numbers, with a last axis of 2. A real array is returned as it is.
 Dense as_parts(const Dense& array);
 
+// A copy of a complex array's real parts, for 0, or of its imaginary parts. A real array is returned as it is.
+Dense part_of(const Dense& array, int which);
+// Two arrays of one type and shape, along a new last axis.
+Dense interleave(const Dense& first, const Dense& second);
+// The complex array with these parts, which are f32 or f64.
+Dense join_parts(const Dense& real, const Dense& imaginary);
+
 // The array with its axes in the opposite order: NumPy's `.T`, laid out anew.
 Dense reverse_axes(const Dense& array);
 

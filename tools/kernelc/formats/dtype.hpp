@@ -70,6 +70,7 @@ constexpr bool is_complex(Dtype dtype) { return info_of(dtype).family == Family:
 constexpr Dtype part_dtype(Dtype dtype) {
   return dtype == Dtype::kComplexF64 ? Dtype::kF64 : dtype == Dtype::kComplexF32 ? Dtype::kF32 : dtype;
 }
+constexpr bool is_integral(Dtype dtype) { return !is_float(dtype) && !is_complex(dtype); }
 constexpr bool is_fp8(Dtype dtype) { return is_float(dtype) && info_of(dtype).bytes == 1; }
 
 // Looks a type up by one of its spellings: dtype_spelled(&DtypeInfo::numpy, "f8").

@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 #include <unistd.h>
 
+#include <complex>
 #include <random>
 
 #include "tools/kernelc/formats/convert.hpp"
@@ -32,22 +33,44 @@ Dense scalar(Dtype dtype, T value) {
   return array;
 }
 
+// As Python writes one: 2j, 1-2.5e-3j or (1+2j). An i may stand for the j.
+std::optional<std::complex<double>> parse_complex(std::string_view word) {
+  if (word.starts_with('(') && word.ends_with(')')) word = word.substr(1, word.size() - 2);
+  if (!word.ends_with('j') && !word.ends_with('i')) return std::nullopt;
+  word.remove_suffix(1);
+  for (size_t sign = word.find_first_of("+-", 1); sign != std::string_view::npos;
+       sign = word.find_first_of("+-", sign + 1)) {
+    if (std::string_view("eEdD").find(word[sign - 1]) != std::string_view::npos) continue;
+    const std::optional<double> real = parse_real(word.substr(0, sign));
+    const std::optional<double> imaginary = parse_real(word.substr(sign));
+    return real && imaginary ? std::optional(std::complex(*real, *imaginary)) : std::nullopt;
+  }
+  const std::optional<double> imaginary = parse_real(word);
+  return imaginary ? std::optional(std::complex(0.0, *imaginary)) : std::nullopt;
+}
+
 std::optional<Dense> parse_scalar(const std::string& word) {
   if (word == "true" || word == "false") return scalar(Dtype::kBool, word == "true");
   // A zero stays real, to keep its sign.
   if (const auto whole = parse_integer(word); whole && *whole != 0) return scalar(Dtype::kI64, *whole);
   if (const auto real = parse_real(word)) return scalar(Dtype::kF64, *real);
+  if (const auto both = parse_complex(word)) return scalar(Dtype::kComplexF64, *both);
   return std::nullopt;
+}
+
+// The type is f64 or complex<f64>, whose parts are independent.
+Dense random_normal(Dtype dtype, const Shape& shape, uint64_t seed) {
+  Dense array = zeros(dtype, shape);
+  std::mt19937_64 engine(seed);
+  std::normal_distribution<double> normal;
+  for (double& value : array.elements<double>()) value = normal(engine);
+  return array;
 }
 
 Dense random_normal(const std::string& sizes, uint64_t seed) {
   const std::optional<Shape> shape = parse_shape(sizes);
   if (!shape) throw WrongCall("expected sizes with an x between them, such as random:2048x2048");
-  Dense array = zeros(Dtype::kF64, *shape);
-  std::mt19937_64 engine(seed);
-  std::normal_distribution<double> normal;
-  for (double& value : array.elements<double>()) value = normal(engine);
-  return array;
+  return random_normal(Dtype::kF64, *shape, seed);
 }
 
 // Every value of the type is as likely as any other.
@@ -204,8 +227,10 @@ Input read_input(const std::string& word, uint64_t seed, const Warn& warn) {
 
 Dense as_tensor(const Input& input, Dtype dtype, size_t rank) {
   Dense tensor = at_place(input.origin, [&] {
-    if (input.is_rounded && !is_float(dtype))
+    if (input.is_rounded && is_integral(dtype))
       throw Fault("{} cannot hold the value {}", info_of(dtype).name, input.origin);
+    if (input.seed && is_complex(dtype))
+      return convert(random_normal(Dtype::kComplexF64, std::get<Dense>(input.array).shape, *input.seed), dtype);
     if (input.seed && !is_float(dtype))
       return random_integers(dtype, std::get<Dense>(input.array).shape, *input.seed);
     if (const auto* sparse = std::get_if<Sparse>(&input.array))
@@ -227,6 +252,7 @@ std::pair<Pattern, Dense> as_sparse(const Input& input, Dtype dtype, size_t rank
       throw Fault("it has rank {}, but the argument is a sparse matrix {}, of rank {}", shape.size(),
                   rank == 3 ? "with heads" : "without heads", rank);
     }
+    if (input.seed && is_complex(dtype)) return split(nonzeros_of(as_tensor(input, dtype, rank)));
     const auto* sparse = std::get_if<Sparse>(&input.array);
     return split(sparse != nullptr ? without_zeros(as_meant_for(*sparse, dtype))
                                    : nonzeros_of(as_meant_for(std::get<Dense>(input.array), dtype)));

@@ -23,7 +23,8 @@ struct Input {
   Array array;
   bool from_matrix_format = false;  // which has no other way to hold a vector than as one row or column
   bool is_rounded = false;          // a written number that is no 64-bit integer, though its f64 may be one
-  std::optional<uint64_t> seed;     // of `random:`, which gives an integer argument values of its own type
+  std::optional<uint64_t>
+      seed;  // of `random:`, which gives an integer or a complex argument values of its own type
 };
 
 // A file whose format is told from its content. Every Fault starts with its path.

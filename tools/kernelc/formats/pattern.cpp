@@ -22,6 +22,7 @@ std::vector<size_t> nonzero_cells_as(const Dense& wide, size_t heads) {
 }
 
 std::vector<size_t> nonzero_cells(const Dense& array, size_t heads) {
+  if (is_complex(array.dtype)) return nonzero_cells(as_parts(array), 2 * heads);
   if (array.dtype == Dtype::kLongDouble) return nonzero_cells_as<long double>(convert(array, array.dtype), heads);
   return nonzero_cells_as<double>(convert(array, Dtype::kF64), heads);
 }

@@ -2,6 +2,7 @@
 #include "tools/kernelc/formats/sparse.hpp"
 
 #include <bit>
+#include <complex>
 #include <cstring>
 #include <type_traits>
 #include <utility>
@@ -57,7 +58,7 @@ template <class T>
 void add_to(T& sum, T term, Position position) {
   if constexpr (std::is_same_v<T, bool>) {
     sum = sum || term;
-  } else if constexpr (std::is_floating_point_v<T>) {
+  } else if constexpr (!std::is_integral_v<T>) {
     sum += term;
   } else if (__builtin_add_overflow(sum, term, &sum)) {
     throw Fault("the entries at [{}, {}] add up to more than 64 bits hold", position.row, position.column);
@@ -90,6 +91,10 @@ Sparse make_sparse(const Shape& shape, const std::vector<Position>& positions, c
   const std::vector<Entry> entries = sorted_entries(shape[0], positions);
   if (values.dtype == Dtype::kBool) return add_duplicates<bool>(shape, entries, convert(values, Dtype::kBool));
   if (values.dtype == Dtype::kU64) return add_duplicates<uint64_t>(shape, entries, convert(values, Dtype::kU64));
+  if (values.dtype == Dtype::kComplexF32)
+    return add_duplicates<std::complex<float>>(shape, entries, convert(values, values.dtype));
+  if (values.dtype == Dtype::kComplexF64)
+    return add_duplicates<std::complex<double>>(shape, entries, convert(values, values.dtype));
   if (!is_float(values.dtype)) {
     Sparse matrix = add_duplicates<int64_t>(shape, entries, convert(values, Dtype::kI64));
     matrix.stored_as_bytes = values.dtype == Dtype::kU8;

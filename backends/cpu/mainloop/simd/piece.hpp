@@ -40,9 +40,19 @@ struct Reader : Piece {
   }
 
   bool has_contiguous_rows() const { return row_stride == 1 && term_stride != 1; }
+  bool has_closer_rows() const { return has_contiguous_rows() || (row_stride == 2 && term_stride > 2); }
 
  private:
+  // The second load ends at the last element that is wanted.
+  template <size_t... Lane>
+  static Floats every_other(const Element* first, std::index_sequence<Lane...> /*lanes*/) {
+    return __builtin_shufflevector(load_floats(first), load_floats(first + kFloatLanes - 1),
+                                   (2 * Lane + (2 * Lane < kFloatLanes ? 0 : 1))...);
+  }
+
   static Floats gather(const Element* first, int64_t stride, int64_t count) {
+    // As for one part of complex numbers.
+    if (stride == 2 && count >= kFloatLanes) return every_other(first, std::make_index_sequence<kFloatLanes>());
     Element lanes[kFloatLanes] = {};
     for (int64_t i = 0; i < lesser<int64_t>(count, kFloatLanes); ++i) lanes[i] = first[i * stride];
     return load_floats(lanes);
@@ -102,7 +112,7 @@ void widen_by_transposing(const Reader<Element> x, const FloatRows to) {
 
 inline void widen_piece(const Piece& piece, const FloatRows& to) {
   with_reader(piece, [&](const auto& x) {
-    x.has_contiguous_rows() && x.rows >= kFloatLanes ? widen_by_transposing(x, to) : widen_by_copying(x, to);
+    x.has_closer_rows() && x.rows >= kFloatLanes ? widen_by_transposing(x, to) : widen_by_copying(x, to);
   });
 }
 
@@ -113,13 +123,13 @@ void pack_by_copying(const Reader<Element> x, float* panels) {
   for (int64_t first = 0; first < x.size_k; first += kTerms) {
     const int64_t end = lesser(first + kTerms, x.size_k);
     for (int64_t top = 0; top < x.rows; top += kPanelColumns) {
-      const bool is_whole = top + kPanelColumns <= x.rows;
+      const bool is_whole = x.row_stride == 1 && top + kPanelColumns <= x.rows;
       for (int64_t term = first; term < end; ++term) {
         float* to = panels + top * x.size_k + term * kPanelColumns;
         KC_UNROLL_ALL
         for (int64_t i = 0; i < kPanelColumns; i += kFloatLanes) {
           save(to + i, is_whole ? x.whole_rows(top + i, term) : x.any_rows(top + i, term));
-          fetch_ahead(x.at(0, term + kTerms) + top + i);
+          fetch_ahead(x.at(top + i, term + kTerms));
         }
       }
     }
@@ -155,7 +165,7 @@ void pack_by_transposing(const Reader<Element> x, float* panels) {
 
 inline void pack_piece(const Piece& piece, float* panels) {
   with_reader(piece, [&](const auto& x) {
-    x.has_contiguous_rows() ? pack_by_copying(x, panels) : pack_by_transposing(x, panels);
+    x.has_closer_rows() ? pack_by_copying(x, panels) : pack_by_transposing(x, panels);
   });
 }
 

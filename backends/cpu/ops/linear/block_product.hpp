@@ -20,20 +20,30 @@ struct BlockProduct {
   // Calls finish(row, column, sums) for each tile of a · bᵀ. The sums are [tile_rows][tile_columns].
   template <class Finish>
   void run(const Matrix& a, const Matrix& b, const Finish& finish) const {
-    for (int64_t term = 0; term == 0 || term < a.columns; term += kRunK) {
-      const int64_t size_k = lesser(kRunK, a.columns - term);
-      const Run run{size_k, term == 0, term + size_k == a.columns};
-      kernels.pack(a.column_block(term, size_k), kernels.tile_rows, size_k, packed_a);
-      for (int64_t left = 0; left < b.rows; left += block_columns) {
-        const Matrix block = b.block(left, term, block_columns, size_k);
+    run_packed<1>(a, b, kernels.pack, kernels.pack, finish);
+  }
+
+ protected:
+  // Packing turns each of b's rows, and each term, into `Parts` real ones. `block_columns` and `partial` count
+  // those, and the triangle and `finish` count entries.
+  template <int64_t Parts, class PackA, class PackB, class Finish>
+  void run_packed(const Matrix& a, const Matrix& b, const PackA& pack_a, const PackB& pack_b,
+                  const Finish& finish) const {
+    const int64_t tile_width = kernels.tile_columns / Parts;
+    for (int64_t term = 0; term == 0 || term < a.columns; term += kRunK / Parts) {
+      const int64_t terms = lesser(kRunK / Parts, a.columns - term);
+      const Run run{Parts * terms, term == 0, term + terms == a.columns};
+      pack_a(a.column_block(term, terms), kernels.tile_rows, run.size_k, packed_a);
+      for (int64_t left = 0; left < b.rows; left += block_columns / Parts) {
+        const Matrix block = b.block(left, term, block_columns / Parts, terms);
         if (!triangle.meets(0, left, a.rows, block.rows)) continue;
-        kernels.pack(block, kernels.tile_columns, size_k, packed_b);
+        pack_b(block, kernels.tile_columns, run.size_k, packed_b);
         for (int64_t i = 0; i < a.rows; i += kernels.tile_rows) {
-          for (int64_t j = 0; j < block.rows; j += kernels.tile_columns) {
-            if (!triangle.meets(i, left + j, kernels.tile_rows, kernels.tile_columns)) continue;
+          for (int64_t j = 0; j < block.rows; j += tile_width) {
+            if (!triangle.meets(i, left + j, kernels.tile_rows, tile_width)) continue;
             alignas(64) double sums[kMostTileEntries];
-            add_run(run, packed_a + i * size_k, packed_b + j * size_k,
-                    partial.block(i, left + j, kernels.tile_rows, kernels.tile_columns), sums);
+            add_run(run, packed_a + i * run.size_k, packed_b + Parts * j * run.size_k,
+                    partial.block(i, Parts * (left + j), kernels.tile_rows, kernels.tile_columns), sums);
             if (run.last) finish(i, left + j, sums);
           }
         }

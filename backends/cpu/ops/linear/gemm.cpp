@@ -1,4 +1,5 @@
-// The op `gemm`: native FP64. Threads take whole blocks of the result, so they never wait for each other.
+// The op `gemm`: native FP64, real or complex. Threads take whole blocks of the result, so they never wait for each
+// other.
 #include <cmath>
 
 #include "backends/common/ops/linear/gemm.hpp"
@@ -6,7 +7,8 @@
 #include "backends/cpu/core/blocking.hpp"
 #include "backends/cpu/core/step.hpp"
 #include "backends/cpu/mainloop/destination.hpp"
-#include "backends/cpu/ops/linear/block_product.hpp"
+#include "backends/cpu/ops/linear/complex_product.hpp"
+#include "backends/cpu/ops/linear/thin_complex_product.hpp"
 
 namespace kernelc::cpu {
 namespace {
@@ -30,20 +32,27 @@ class Gemm : public OperationOf<backends::GemmOp> {
  public:
   using OperationOf::OperationOf;
 
-  std::string_view kernel_suffix() const override { return "_f64"; }
+  std::string_view kernel_suffix() const override { return op_.is_complex ? "_complex_f64" : "_f64"; }
 
-  size_t scratch_size(const Launch& launch) const override { return team_for(launch).scratch_bytes(); }
+  size_t scratch_size(const Launch& launch) const override {
+    return greater<size_t>(team_for(launch).scratch_bytes(),
+                           op_.is_complex ? ThinComplexProduct(machine_, op_, launch).scratch_bytes() : 0);
+  }
 
   void run(const Launch& launch) const override {
-    if (suits_dot_products(launch)) return run_dot_products(launch);
-    if (run_if_small(launch)) return;
+    if (op_.is_complex) {
+      if (const ThinComplexProduct thin(machine_, op_, launch); thin.suits()) return thin.run();
+    } else {
+      if (suits_dot_products(launch)) return run_dot_products(launch);
+      if (run_if_small(launch)) return;
+    }
     const Team team = team_for(launch);
     const GemmRoom room = room_for(launch);
     const bool swapped = is_better_transposed(launch);
     const Destination whole = oriented(launch, 0, swapped);
     // Partial sums can't go where c still has to be read, nor can a tile's that reaches over the diagonal.
     const bool overwrites_c = op_.epilogue.has_c && whole.c.data == whole.out.data;
-    const bool sums_in_result = room.partial_side == 0 || (whole.out.column_stride == 1 && !overwrites_c &&
+    const bool sums_in_result = room.partial_side == 0 || (whole.out.column_stride == parts_ && !overwrites_c &&
                                                            op_.triangle == backends::ops::Triangle::kFull);
     Shape shape(launch.out);
     if (swapped) std::swap(shape.rows, shape.columns);
@@ -61,31 +70,44 @@ class Gemm : public OperationOf<backends::GemmOp> {
       if (to.is_untouched()) return;
       auto* packed_a = reinterpret_cast<double*>(scratch);
       double* packed_b = packed_a + room.a_rows * room.run_k;
-      const Matrix spare{packed_b + room.b_rows * room.run_k, grid.height(), grid.width(), grid.width(), 1};
-      const BlockProduct product{kernels_,   packed_a, packed_b, room.b_rows, sums_in_result ? to.out : spare,
+      const Matrix spare{packed_b + room.b_rows * room.run_k, grid.height(), parts_ * grid.width(),
+                         parts_ * grid.width(), 1};
+      const Matrix in_result = op_.is_complex ? interleaved(to.out) : to.out;
+      const BlockProduct product{kernels_,   packed_a, packed_b, room.b_rows, sums_in_result ? in_result : spare,
                                  to.triangle};
-      product.run(matrix_of(swapped ? launch.b : launch.a, batch).row_block(row, grid.height()),
-                  matrix_of(swapped ? launch.a : launch.b, batch).row_block(column, grid.width()),
-                  [&](int64_t i, int64_t j, const double* sums) {
-                    kernels_.store(sums, kernels_.tile_columns, nullptr,
-                                   to.block(i, j, kernels_.tile_rows, kernels_.tile_columns));
-                  });
+      multiply(product, matrix_of(swapped ? launch.b : launch.a, batch).row_block(row, grid.height()),
+               matrix_of(swapped ? launch.a : launch.b, batch).row_block(column, grid.width()), to, swapped);
     });
   }
 
  private:
+  void multiply(const BlockProduct& product, const Matrix& a, const Matrix& b, const Destination& to,
+                bool swapped) const {
+    const int64_t width = kernels_.tile_columns;
+    if (!op_.is_complex) {
+      return product.run(a, b, [&](int64_t i, int64_t j, const double* sums) {
+        kernels_.store(sums, width, nullptr, to.block(i, j, kernels_.tile_rows, width));
+      });
+    }
+    const ComplexBlockProduct complex{product,
+                                      swapped ? numerics::Conjugation{op_.conj_b, op_.conj_a} : op_.conjugation};
+    complex.run(a, b, [&](int64_t i, int64_t j, const double* sums) {
+      store_complex(kernels_, sums, width, nullptr, to.block(i, j, kernels_.tile_rows, width / 2));
+    });
+  }
+
   // Strides are not known yet, so either side of the result may end up as the rows.
   GemmRoom room_for(const Launch& launch) const {
     const Shape shape(launch.out);
-    const int64_t side = round_up(greater(shape.rows, shape.columns), kMostTileColumns);
+    const int64_t side = round_up(parts_ * greater(shape.rows, shape.columns), kMostTileColumns);
     const int64_t third = kProductBudget / kDouble / machine_.threads / 3;
     const int64_t cached = machine_.cache_bytes / 2 / kDouble;
     const auto square = static_cast<int64_t>(std::sqrt(lesser(third, kMostBlockRows * kRunK)));
     return {
-        .run_k = lesser(launch.sizes.k, kRunK),
+        .run_k = lesser(parts_ * launch.sizes.k, kRunK),
         .a_rows = lesser(side, whole_units(lesser(third / kRunK, kMostBlockRows), kernels_.tile_rows)),
         .b_rows = lesser(side, whole_units(lesser(third, cached) / kRunK, kernels_.tile_columns)),
-        .partial_side = launch.sizes.k > kRunK ? lesser(side, whole_units(square, kMostTileColumns)) : 0,
+        .partial_side = parts_ * launch.sizes.k > kRunK ? lesser(side, whole_units(square, kMostTileColumns)) : 0,
     };
   }
 
@@ -93,8 +115,8 @@ class Gemm : public OperationOf<backends::GemmOp> {
     const Shape shape(launch.out);
     const double per_term = static_cast<double>(shape.entries()) / (2 * kernels_.lanes) +
                             static_cast<double>(shape.batches * (shape.rows + shape.columns));
-    return {machine_, per_term * static_cast<double>(launch.sizes.k + 8), room_for(launch).doubles() * kDouble,
-            kProductBudget};
+    return {machine_, per_term * static_cast<double>(parts_ * parts_ * launch.sizes.k + 8),
+            room_for(launch).doubles() * kDouble, kProductBudget};
   }
 
   Destination oriented(const Launch& launch, int64_t batch, bool swapped) const {
@@ -106,19 +128,20 @@ class Gemm : public OperationOf<backends::GemmOp> {
   bool is_better_transposed(const Launch& launch) const {
     const auto cycles = [&](const Matrix& out) {
       constexpr double kScatteredStore = 4;
-      const int64_t padded = round_up(out.rows, kernels_.tile_rows) * round_up(out.columns, kernels_.tile_columns);
+      const int64_t padded =
+          round_up(out.rows, kernels_.tile_rows) * round_up(out.columns, kernels_.tile_columns / parts_);
       // Padding alone is not worth a transposition unless it is large, hence the second term.
       const double scattered = kScatteredStore + static_cast<double>(launch.sizes.k) / (16 * kernels_.lanes);
       return static_cast<double>(padded) * static_cast<double>(launch.sizes.k) / (2 * kernels_.lanes) +
-             (out.column_stride == 1 ? 0 : scattered * static_cast<double>(out.rows * out.columns));
+             (out.column_stride == parts_ ? 0 : scattered * static_cast<double>(out.rows * out.columns));
     };
     const Matrix out = matrix_of(launch.out, 0);
     return cycles(out.transposed()) < cycles(out);
   }
 
   Grid cut(const Shape& shape, int64_t threads, int64_t most_rows, int64_t most_columns) const {
-    return soonest_grid(shape, threads, {most_rows, kernels_.tile_rows}, {most_columns, kernels_.tile_columns},
-                        kernels_.lanes);
+    return soonest_grid(shape, threads, {most_rows, kernels_.tile_rows},
+                        {most_columns / parts_, kernels_.tile_columns / parts_}, kernels_.lanes);
   }
 
   bool run_if_small(const Launch& launch) const {
@@ -160,6 +183,8 @@ class Gemm : public OperationOf<backends::GemmOp> {
       kernels_.store(sums, kSide, nullptr, oriented(launch, batch, false).block(row, column, kSide, kSide));
     });
   }
+
+  const int64_t parts_ = op_.is_complex ? 2 : 1;  // the doubles of an entry
 };
 
 }  // namespace

@@ -48,20 +48,22 @@ class PaddedLoader {
   int rows_left_;
 };
 
-// Loads `Rows` rows of f64 with any strides. A warp reads along whichever axis is closer in memory.
-template <int Rows, int Threads>
+// Loads `Rows` rows of f64 with any strides. A warp reads along whichever axis is closer in memory. With 2 `Parts`
+// the entries are complex, and stay interleaved.
+template <int Rows, int Threads, int Parts = 1>
 class StridedLoader {
  public:
-  static constexpr int kStepK = kStepBytes / sizeof(double);
+  static constexpr int kStepDoubles = kStepBytes / sizeof(double);
+  static constexpr int kStepK = kStepDoubles / Parts;
 
   KC_HD StridedLoader(const Matrices& x, int64_t matrix, int64_t first_row, int64_t rows, int64_t size_k)
       : pass_stride_(kPassRows * x.row_stride), step_stride_(kStepK * x.column_stride) {
     const bool across = x.rows_are_closer();
-    const int row = across ? threadIdx.x / 2 % kPassRows : threadIdx.x / kStepK;
-    const int term = across ? threadIdx.x / (2 * kPassRows) * 2 + threadIdx.x % 2 : threadIdx.x % kStepK;
-    from_ = x.at(matrix, first_row + row, term);
-    k_left_ = size_k - term;
-    offset_ = stage_offset(row, term * sizeof(double));
+    const int row = across ? threadIdx.x / 2 % kPassRows : threadIdx.x / kStepDoubles;
+    const int place = across ? threadIdx.x / (2 * kPassRows) * 2 + threadIdx.x % 2 : threadIdx.x % kStepDoubles;
+    from_ = x.at(matrix, first_row + row, place / Parts) + place % Parts;
+    k_left_ = size_k - place / Parts;
+    offset_ = stage_offset(row, place * sizeof(double));
     rows_left_ = places_inside(first_row, Rows, rows) - row;
   }
 
@@ -76,7 +78,7 @@ class StridedLoader {
   }
 
  private:
-  static constexpr int kPassRows = Threads / kStepK;
+  static constexpr int kPassRows = Threads / kStepDoubles;
   static_assert(Rows % kPassRows == 0 && kPassRows % 8 == 0);
 
   const double* from_;

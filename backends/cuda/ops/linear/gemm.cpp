@@ -4,6 +4,7 @@
 #include "backends/common/ops/linear/gemm.hpp"
 #include "backends/common/triangle.hpp"
 #include "backends/cuda/host/tiling.hpp"
+#include "backends/cuda/ops/linear/complex/complex_gemm.hpp"
 #include "backends/cuda/ops/linear/gemm_launch.hpp"
 
 namespace kernelc::cuda {
@@ -42,6 +43,7 @@ class Gemm : public OperationOf<backends::GemmOp> {
 }  // namespace
 
 std::unique_ptr<Operation> make_gemm(const Target& target, const plugin::Op& op) {
+  if (backends::GemmOp(op).is_complex) return make_complex_gemm(target, op);
   return std::make_unique<Gemm>(target, op);
 }
 

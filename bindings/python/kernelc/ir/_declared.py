@@ -9,7 +9,17 @@ from kernelc import _native
 from kernelc._errors import ArgumentError, ProgramError
 from kernelc.ir import _literals
 from kernelc.ir._emitter import Emitter, types_of
-from kernelc.ir._types import Element, Kind, Shape, Type, element_name, of_unknown_rank, parse_shaped, tensor
+from kernelc.ir._types import (
+    Element,
+    Kind,
+    Shape,
+    Type,
+    element_name,
+    of_unknown_rank,
+    parse_shaped,
+    part_element,
+    tensor,
+)
 from kernelc.ir._values import Size, Value
 
 # A tensor whose shape it is, or the sizes. A size of -1 is left for the op to work out.
@@ -53,6 +63,7 @@ class OpSpec(NamedTuple):
     results: tuple[ResultSpec, ...]
 
 
+_ON_NUMBERS_TOO = ("kc.real", "kc.imag", "kc.complex", "kc.conj", "kc.complex_math")
 _WITH = AttributeSpec("with", "strings")
 
 
@@ -82,6 +93,8 @@ def _default_element(op: OpSpec, result: ResultSpec, operands: Sequence[Value], 
         subject = given.get(rule.subject)
         if rule.subject and (subject.element if isinstance(subject, Value) else subject) not in rule.values:
             continue
+        if rule.element.startswith("part of "):
+            return part_element(given[rule.element.removeprefix("part of ")].element)
         if rule.element not in given:
             return rule.element
         if isinstance(source := given[rule.element], Value):
@@ -97,6 +110,10 @@ class DeclaredOps(Emitter):
     ) -> tuple[Value, ...]:
         """Adds the op with one result for each of `elements`, in which None stands for the default."""
         values, shape = self._operands(op, operands)
+        # An element-wise op of numbers gives a number, and the compiler infers only the types of tensors.
+        if op.name in _ON_NUMBERS_TOO and any(value.type.kind == "scalar" for value in values):
+            results = self._add(op, [*map(self._as_tensor, values), None][: len(operands)], attributes, elements)
+            return tuple(map(self._as_scalar, results))
         names = self._names(values)
         given = {spec.name: operand for spec, operand in zip(op.operands, operands, strict=True)}
         listed = [spec.name for spec in op.operands if spec.form == "listed" and given[spec.name] is not None]

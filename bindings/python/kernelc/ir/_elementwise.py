@@ -1,24 +1,29 @@
 """The element-wise ops of arith and math, under NumPy's names.
 
 Operands broadcast by NumPy's rule, in which a `?` never stands for 1. They must have one element type, which a
-Python number takes on.
+Python number takes on. But a complex operand may meet a real one of its parts' type, and a complex number makes a
+real operand's result complex.
 """
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from kernelc._errors import ArgumentError
+from kernelc.ir._emitter import types_of
 from kernelc.ir._tensors import TensorOps, signless
-from kernelc.ir._types import CATEGORIES, Element, Shape, bits_of, element_name
+from kernelc.ir._types import CATEGORIES, Element, Shape, bits_of, element_name, part_element
 from kernelc.ir._values import Number, Operand, Value
 
 
 def _documented(method: Callable[..., Value], name: str, ops: dict[str, str]) -> None:
     method.__name__ = method.__qualname__ = name
-    method.__doc__ = ", ".join(f"`{op}` on {category}" for category, op in ops.items()) + "."
+    named = {category: f"kc.complex_math {op}" if category == "complex" else op for category, op in ops.items()}
+    method.__doc__ = ", ".join(f"`{op}` on {category}" for category, op in named.items()) + "."
 
 
 def _unary(name: str, **ops: str) -> Callable[["ElementwiseOps", Value], Value]:
-    """`ops` has the op for each category of element types that has one."""
+    """`ops` has the op for each category of element types that has one, or for complex ones the kind."""
 
     def method(self: "ElementwiseOps", x: Value) -> Value:
         return self._apply(name, ops, (x,))
@@ -27,8 +32,21 @@ def _unary(name: str, **ops: str) -> Callable[["ElementwiseOps", Value], Value]:
     return method
 
 
-def _math(name: str) -> Callable[["ElementwiseOps", Value], Value]:
-    return _unary(name, float=f"math.{name}")
+def _math(name: str, **others: str) -> Callable[["ElementwiseOps", Value], Value]:
+    return _unary(name, float=f"math.{name}", **others)
+
+
+def _class_test(name: str, join: str) -> Callable[["ElementwiseOps", Value], Value]:
+    """`join` is the method that gives a complex number's answer from those of its parts."""
+
+    def method(self: "ElementwiseOps", x: Value) -> Value:
+        if CATEGORIES[self._check(x).element] != "complex":
+            return self._apply(name, {"float": f"math.{name}"}, (x,))
+        result: Value = getattr(self, join)(method(self, x.real), method(self, x.imag))
+        return result
+
+    _documented(method, name, {"float": f"math.{name}"})
+    return method
 
 
 def _binary(name: str, **ops: str) -> Callable[["ElementwiseOps", Operand, Operand], Value]:
@@ -49,18 +67,23 @@ def _ordering(name: str, test: str) -> Callable[["ElementwiseOps", Operand, Oper
     )
 
 
+def _is_complex(operand: Operand) -> bool:
+    return (
+        CATEGORIES[operand.element] == "complex" if isinstance(operand, Value) else bool(np.iscomplexobj(operand))
+    )
+
+
 _PREDICATES = ("arith.cmp", "math.is")
 
 
 class ElementwiseOps(TensorOps):
-    add = _binary("add", float="arith.addf", **_integers("arith.addi"))
-    subtract = _binary("subtract", float="arith.subf", **_integers("arith.subi"))
-    multiply = _binary("multiply", float="arith.mulf", **_integers("arith.muli"))
-    divide = _binary("divide", float="arith.divf")
+    add = _binary("add", float="arith.addf", complex="add", **_integers("arith.addi"))
+    subtract = _binary("subtract", float="arith.subf", complex="sub", **_integers("arith.subi"))
+    multiply = _binary("multiply", float="arith.mulf", complex="mul", **_integers("arith.muli"))
+    divide = _binary("divide", float="arith.divf", complex="div")
     floor_divide = _binary("floor_divide", signed="arith.floordivsi", unsigned="arith.divui")
     trunc_divide = _binary("trunc_divide", signed="arith.divsi", unsigned="arith.divui")
     fmod = _binary("fmod", float="arith.remf", signed="arith.remsi", unsigned="arith.remui")
-    power = _binary("power", float="math.powf")
     maximum = _binary(
         "maximum", float="arith.maximumf", signed="arith.maxsi", unsigned="arith.maxui", bool="arith.ori"
     )
@@ -81,15 +104,20 @@ class ElementwiseOps(TensorOps):
     leading_zeros = _unary("leading_zeros", **_integers("math.ctlz"))
     trailing_zeros = _unary("trailing_zeros", **_integers("math.cttz"))
 
-    equal = _binary("equal", float="arith.cmpf oeq,", **_integers("arith.cmpi eq,"), bool="arith.cmpi eq,")
-    not_equal = _binary("not_equal", float="arith.cmpf une,", **_integers("arith.cmpi ne,"), bool="arith.cmpi ne,")
+    equal = _binary(
+        "equal", float="arith.cmpf oeq,", complex="eq", **_integers("arith.cmpi eq,"), bool="arith.cmpi eq,"
+    )
+    not_equal = _binary(
+        "not_equal", float="arith.cmpf une,", complex="ne", **_integers("arith.cmpi ne,"), bool="arith.cmpi ne,"
+    )
     less, less_equal = _ordering("less", "lt"), _ordering("less_equal", "le")
     greater, greater_equal = _ordering("greater", "gt"), _ordering("greater_equal", "ge")
-    isnan, isinf, isfinite = _math("isnan"), _math("isinf"), _math("isfinite")
+    isnan, isinf = _class_test("isnan", "bitwise_or"), _class_test("isinf", "bitwise_or")
+    isfinite = _class_test("isfinite", "bitwise_and")
 
-    sqrt, rsqrt, cbrt = _math("sqrt"), _math("rsqrt"), _math("cbrt")
-    exp, exp2, expm1 = _math("exp"), _math("exp2"), _math("expm1")
-    log, log2, log10, log1p = _math("log"), _math("log2"), _math("log10"), _math("log1p")
+    sqrt, rsqrt, cbrt = _math("sqrt", complex="sqrt"), _math("rsqrt"), _math("cbrt")
+    exp, exp2, expm1 = _math("exp", complex="exp"), _math("exp2"), _math("expm1")
+    log, log2, log10, log1p = _math("log", complex="log"), _math("log2"), _math("log10"), _math("log1p")
     sin, cos, tan = _math("sin"), _math("cos"), _math("tan")
     asin, acos, atan = _math("asin"), _math("acos"), _math("atan")
     sinh, cosh, tanh = _math("sinh"), _math("cosh"), _math("tanh")
@@ -101,11 +129,39 @@ class ElementwiseOps(TensorOps):
     def abs(self, x: Value) -> Value:
         if CATEGORIES[self._check(x).element] in ("unsigned", "bool"):
             return x
-        return self._apply("abs", {"float": "math.absf", "signed": "math.absi"}, (x,))
+        return self._apply("abs", {"float": "math.absf", "signed": "math.absi", "complex": "abs"}, (x,))
+
+    def angle(self, x: Value) -> Value:
+        """The argument, from -π to π."""
+        return self._apply("angle", {"complex": "angle"}, (self._as_complex(x),))
+
+    def power(self, x: Operand, y: Operand) -> Value:
+        """`math.powf` on floats. Complex: multiplied out for a Python integer y, or else it is exp(y log x)."""
+        if not any(map(_is_complex, (x, y))):
+            return self._apply("power", {"float": "math.powf"}, (x, y))
+        if isinstance(x, Value) and isinstance(y, int | np.integer):
+            return self._whole_power(x, int(y))
+        x, y = self._of_one_element("power", (x, y))
+        # The formula would give NaN for 0 to a positive power, or to the power 0.
+        general = self.where((x == 0) & (y.real > 0), 0, self.exp(y * self.log(self._as_complex(x))))
+        return self.where(y == 0, 1, general)
+
+    def _whole_power(self, x: Value, count: int) -> Value:
+        if count < 0:
+            return self.divide(1, self._whole_power(x, -count))
+        if count < 2:
+            return x if count == 1 else self.full(self.sizes(x), 1, x.element)
+        half = self._whole_power(x, count // 2)
+        return half * half * x if count % 2 else half * half
+
+    def _as_complex(self, x: Value) -> Value:
+        if CATEGORIES[self._check(x).element] != "complex" and x.element not in ("f64", "f32"):
+            self._fail(f"{x.element} has no complex type; convert it with astype")
+        return self.convert(x, f"complex<{part_element(x.element)}>")
 
     def negative(self, x: Value) -> Value:
-        if CATEGORIES[self._check(x).element] == "float":
-            return self._apply("negative", {"float": "arith.negf"}, (x,))
+        if CATEGORIES[self._check(x).element] in ("float", "complex"):
+            return self._apply("negative", {"float": "arith.negf", "complex": "neg"}, (x,))
         return self._apply("negative", _integers("arith.subi"), (0, x))
 
     def invert(self, x: Value) -> Value:
@@ -130,7 +186,10 @@ class ElementwiseOps(TensorOps):
         """x where the condition holds, and y elsewhere."""
         if self._check(condition).element != "i1":
             self._fail(f"where: the condition must be i1, not {condition.type}")
-        condition, x, y = self._broadcast_together("where", [condition, *self._of_one_element("where", (x, y))])
+        values = self._of_one_element("where", (x, y))
+        if any(map(_is_complex, values)):
+            values = [self._as_complex(value) for value in values]
+        condition, x, y = self._broadcast_together("where", [condition, *values])
         types = x.type if condition.type.kind == "scalar" else f"{condition.type}, {x.type}"
         return self._emit(f"arith.select {self._names((condition, x, y))} : {types}", x.type)
 
@@ -143,6 +202,13 @@ class ElementwiseOps(TensorOps):
             self._fail(f"{x.type} can't be converted to {target}")
         if target == "i1":
             return self.not_equal(x, 0)
+        if CATEGORIES[target] == "complex":
+            x = x if CATEGORIES[source] == "complex" else self.convert(x, part_element(target))
+            return self._complex_math("convert", [x], target)
+        if CATEGORIES[source] == "complex":
+            self._fail(
+                f"{x.type} can't be converted to {target}, which would drop its imaginary parts; take its real"
+            )
         if target == "index":
             return self._index(self.convert(x, "i64"))
         if source == "index":
@@ -169,15 +235,25 @@ class ElementwiseOps(TensorOps):
         type = x.type.with_element(element)
         return self._emit(f"arith.{op} {x.name} : {x.type} to {type}", type)
 
+    def _complex_math(self, kind: str, values: Sequence[Value], element: str) -> Value:
+        type = values[0].type.with_element(element)
+        operands = f'{self._names(values)} {{kind = "{kind}"}} : ({types_of(values)})'
+        return self._emit(f"kc.complex_math {operands} -> {type}", type)
+
     def _apply(self, name: str, ops: dict[str, str], operands: Sequence[Operand]) -> Value:
         values = self._of_one_element(name, operands)
-        element = values[0].element
+        element = next(filter(_is_complex, values), values[0]).element
         op = ops.get(CATEGORIES[element])
         if op is None:
             self._fail(f"{name}: it doesn't take {element}; convert it with astype")
         if CATEGORIES[element] == "unsigned":
             values = [self.bitcast(value, signless(element)) for value in values]
         values = self._broadcast_together(name, values)
+        if CATEGORIES[element] == "complex":
+            real = part_element(element)
+            return self._complex_math(
+                op, values, {"eq": "i1", "ne": "i1", "abs": real, "angle": real}.get(op, element)
+            )
         type = values[0].type
         text = f"{op} {self._names(values)} : {type}"
         if op.startswith(_PREDICATES):
@@ -189,10 +265,16 @@ class ElementwiseOps(TensorOps):
         first = next((operand for operand in operands if isinstance(operand, Value)), None)
         if first is None:
             raise ArgumentError(f"{name}: an operand must be a Value, to give the numbers their type")
+        real = part_element(first.element)
         values = []
         for operand in operands:
-            value = self.scalar(operand, first.element) if isinstance(operand, Number) else self._check(operand)
-            if value.element != first.element:
+            if not isinstance(operand, Number):
+                value = self._check(operand)
+            else:
+                value = self.scalar(
+                    operand, f"complex<{real}>" if _is_complex(operand) and real in ("f64", "f32") else real
+                )
+            if part_element(value.element) != real:
                 self._fail(f"{name}: the operands are {first.type} and {value.type}; convert one with astype")
             if value.type.kind == "sparse":
                 self._fail(f"{name}: it doesn't take {value.type}; use values and with_values")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from kernelc._elements import ELEMENTS
 from kernelc._errors import ArgumentError
-from kernelc.ir._types import CATEGORIES, bits_of
+from kernelc.ir._types import CATEGORIES, bits_of, part_element
 
 # A constant with more elements is written as its bytes, which are quicker to write and to read.
 _MOST_LISTED = 16
@@ -35,6 +35,9 @@ def real(value: float) -> str:
 def number(value: Any, element: str) -> str:
     """A float is rounded to the element type. An integer must fit it."""
     category = CATEGORIES[element]
+    if category == "complex":
+        part = part_element(element)
+        return f"({number(value.real, part)}, {number(value.imag, part)})"
     if category == "float":
         with np.errstate(all="ignore"):
             rounded = np.array(value if isinstance(value, np.generic) else float(value)).astype(
@@ -51,10 +54,11 @@ def number(value: Any, element: str) -> str:
 
 def dense(array: NDArray[Any], element: str) -> str:
     """The elements of an array of that type."""
-    bits = array.view(f"u{array.itemsize}")
     if array.size == 0:
         return "dense<>"
-    if (bits == bits.flat[0]).all():
+    # A row for each element, with a column for each of its parts.
+    bits = np.ascontiguousarray(array).reshape(-1, 1).view(f"u{array.real.itemsize}")
+    if (bits == bits[0]).all():
         return f"dense<{number(array.flat[0], element)}>"
     # MLIR's versions differ in how they pack i1.
     if array.size <= _MOST_LISTED or element == "i1":

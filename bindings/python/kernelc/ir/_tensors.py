@@ -48,7 +48,9 @@ class TensorOps(Ops):
         array = np.asarray(value)
         name = element_name(array.dtype if element is None else element)
         type = tensor(array.shape, name)
-        if CATEGORIES[name] != "float" and array.size > 0:
+        if array.dtype.kind == "c" and CATEGORIES[name] != "complex":
+            raise ArgumentError(f"a complex value is not a value of {name}")
+        if CATEGORIES[name] not in ("float", "complex") and array.size > 0:
             for extreme in (array.min(), array.max()):
                 _literals.number(extreme, name)
         with np.errstate(all="ignore"):
@@ -65,7 +67,10 @@ class TensorOps(Ops):
             made = self._as_scalar(value)
             return made if element is None else made.astype(element)
         name = element_name(np.asarray(value).dtype if element is None else element)
-        return self._scalar(value, name) if name == signless(name) else self._as_scalar(self.constant(value, name))
+        # arith has no unsigned or complex number.
+        if CATEGORIES[name] in ("unsigned", "complex") or np.iscomplexobj(value):
+            return self._as_scalar(self.constant(value, name))
+        return self._scalar(value, name)
 
     def full(self, shape: Sequence[Size], value: Operand, element: Element = None) -> Value:
         """A tensor of that shape, with the value in every element."""
@@ -83,6 +88,8 @@ class TensorOps(Ops):
             type.element,
         ):
             self._fail(f"bitcast: {x.element} and {type.element} differ in width")
+        if "complex" in (CATEGORIES[x.element], CATEGORIES[type.element]):
+            self._fail("bitcast: it doesn't take complex numbers; use real, imag and complex")
         has_unsigned = "unsigned" in (CATEGORIES[x.element], CATEGORIES[type.element])
         if has_unsigned and type.kind == "scalar":
             return self._as_scalar(self.bitcast(self._as_tensor(x), element))

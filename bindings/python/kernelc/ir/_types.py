@@ -79,6 +79,11 @@ def element_name(element: Element) -> str:
     return name
 
 
+def part_element(element: str) -> str:
+    """The type of a complex number's two parts. Any other type is its own."""
+    return element.removeprefix("complex<").removesuffix(">")
+
+
 def bits_of(element: str) -> int:
     return 1 if element == "i1" else 64 if element == "index" else 8 * ELEMENTS[element].dtype.itemsize
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, Union
 import numpy as np
 
 from kernelc._errors import ProgramError
-from kernelc.ir._types import Element, Shape, Type
+from kernelc.ir._types import CATEGORIES, Element, Shape, Type
 
 if TYPE_CHECKING:
     from kernelc.ir._builder import Builder
 
-Number: TypeAlias = bool | int | float | np.generic
+Number: TypeAlias = bool | int | float | complex | np.generic
 Operand: TypeAlias = Union["Value", Number]
 # A size or an offset: a number, or an integer scalar.
 Size: TypeAlias = Union["Value", int]
@@ -87,6 +87,20 @@ class Value:
     @property
     def T(self) -> "Value":
         return self.block.builder.transpose(self)
+
+    @property
+    def real(self) -> "Value":
+        return self.block.builder.real(self) if CATEGORIES[self.element] == "complex" else self
+
+    @property
+    def imag(self) -> "Value":
+        builder = self.block.builder
+        if CATEGORIES[self.element] == "complex":
+            return builder.imag(self)
+        return builder.full(builder.sizes(self), 0, self.element)
+
+    def conj(self) -> "Value":
+        return self.block.builder.conj(self) if CATEGORIES[self.element] == "complex" else self
 
     def astype(self, element: Element) -> "Value":
         return self.block.builder.convert(self, element)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 import kernelc
 from kernelc import ir
-from kernelc._programs import WIDE_FLOATS, program, require, tensor
+from kernelc._programs import COMPLEX, WIDE_FLOATS, program, require, tensor
 from kernelc.torch._autocast import follow_autocast
 from kernelc.torch._tangents import refuse_tangents
 
@@ -33,7 +33,7 @@ def require_one_device(**operands: Tensor | None) -> None:
 def _matmul(
     a: Tensor, b: Tensor, accuracy: str | None, fp64: str | None, scaling: str | None, bits: int | None = None
 ) -> Tensor:
-    require(a, "a", (2, 3), WIDE_FLOATS)
+    require(a, "a", (2, 3), WIDE_FLOATS + COMPLEX)
     return kernelc.matmul(a.detach(), b.detach(), accuracy=accuracy, bits=bits, fp64=fp64, scaling=scaling)
 
 
@@ -42,7 +42,7 @@ def _matmul_shape(
     a: Tensor, b: Tensor, accuracy: str | None, fp64: str | None, scaling: str | None, bits: int | None = None
 ) -> Tensor:
     require_one_device(a=a, b=b)
-    return a.new_empty((*a.shape[:-1], b.shape[-1]))
+    return a.new_empty((*a.shape[:-1], b.shape[-1]), dtype=b.dtype if b.is_complex() else a.dtype)
 
 
 def _keep_factors(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -52,8 +52,13 @@ def _keep_factors(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 def _matmul_gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     a, b = ctx.saved_tensors
-    of_a = _matmul(gradient, b.mT, *ctx.options) if ctx.needs_input_grad[0] else None
-    of_b = _matmul(a.mT, gradient, *ctx.options) if ctx.needs_input_grad[1] else None
+
+    def product_for(factor: Tensor, left: Tensor, right: Tensor) -> Tensor:
+        product: Tensor = _matmul(left, right, *ctx.options)
+        return product.real if product.is_complex() and not factor.is_complex() else product
+
+    of_a = product_for(a, gradient, b.mH) if ctx.needs_input_grad[0] else None
+    of_b = product_for(b, a.mH, gradient) if ctx.needs_input_grad[1] else None
     return of_a, of_b, None, None, None, None
 
 

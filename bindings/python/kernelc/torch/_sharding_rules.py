@@ -31,7 +31,9 @@ def _weight_axes(scaling: str, letters: str) -> tuple[str, dict[str, int]]:
 def _matmul(a: Any, accuracy: str | None, scaling: str | None, **others: object) -> Axes:
     batch = "b" * (a.ndim - 2)
     # Where an f64 product names no accuracy, `bits` or the configuration may have it rounded once.
-    may_be_exact = accuracy == "exact" or (accuracy is None and a.tensor_meta.dtype == torch.float64)
+    may_be_exact = accuracy == "exact" or (
+        accuracy is None and a.tensor_meta.dtype in (torch.float64, torch.complex128)
+    )
     splits = _splits(scaling or "none", batch + ("mn" if may_be_exact else "mnk"))
     return Axes({"a": batch + "mk", "b": batch + "kn"}, [batch + "mn"], splits)
 

@@ -4,7 +4,10 @@
 #include <mlir/Dialect/Arith/IR/Arith.h>
 
 #include "ir/fusion/fused_rewriter.hpp"
+#include "ir/interfaces/views.hpp"
 #include "ir/lowering/lowering.hpp"
+#include "ir/ops/core/elementwise.td.hpp"
+#include "ir/ops/core/views/broadcast.td.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -23,6 +26,14 @@ void part_to_fused(FusedRewriter& rewriter, Operation* op) {
   if (is_tensor(x) || mlir::isa<mlir::BlockArgument>(x)) return;
   rewriter.set_tensor(op->getResult(0),
                       part_of(rewriter.builder, op->getLoc(), rewriter.as_tensor(x), mlir::isa<ImagOp>(op)));
+}
+
+// Whether the tensor has a place already, so that no launch can write it into a complex one.
+bool lies_elsewhere(Value tensor) {
+  while (is_view(tensor.getDefiningOp()) && !mlir::isa<RealOp, ImagOp, BroadcastToOp>(tensor.getDefiningOp()))
+    tensor = memory_source(tensor);
+  Operation* maker = tensor.getDefiningOp();
+  return maker == nullptr || is_view(maker) || mlir::isa<mlir::arith::ConstantOp>(maker);
 }
 
 void lower_part(Lowerer& lowerer, Operation* op) {
@@ -87,9 +98,22 @@ LogicalResult ComplexOp::verify() {
 void ComplexOp::sizes(SizeRules& rules) { elementwise_sizes(rules, *this); }
 
 void ComplexOp::to_fused(FusedRewriter& rewriter) {
-  if (is_tensor(getResult())) return;
-  const Value real = rewriter.as_tensor(getReal());
-  rewriter.set_tensor(getResult(), joined(rewriter.builder, getLoc(), real, rewriter.as_tensor(getImag())));
+  if (!is_tensor(getResult())) {
+    const Value real = rewriter.as_tensor(getReal());
+    return rewriter.set_tensor(getResult(),
+                               joined(rewriter.builder, getLoc(), real, rewriter.as_tensor(getImag())));
+  }
+  // A part that must be copied is copied by a fused expression, which kc-fuse can merge with the other part's.
+  for (mlir::OpOperand& part : (*this)->getOpOperands()) {
+    if (!lies_elsewhere(part.get())) continue;
+    const mlir::RankedTensorType type = tensor_type(part.get());
+    FusedExpr expr;
+    FusedOperands operands{.own = rewriter.sizes.values_for(type, rewriter.result_shape())};
+    expr.store(0, operands.load(expr, part.get()));
+    part.set(ElementwiseOp::create(rewriter.builder, getLoc(), mlir::TypeRange(type), operands.all(), expr.text())
+                 .getResult(0));
+    rewriter.sizes.of(part.get());
+  }
 }
 
 // Copy elision then has most parts computed in their places.

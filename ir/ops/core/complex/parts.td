@@ -1,21 +1,9 @@
-include "ir/dialect/op.td"
-
-defvar KC_PartElements = [F64, F32];
-defvar KC_RealOrComplexElements = !listconcat(KC_PartElements, KC_ComplexElements);
-
-class KC_NumberOrTensorOf<list<Type> elements, string names>
-    : AnyTypeOf<!listconcat(elements, [RankedTensorOf<elements>]), "a number or a tensor of " # names>;
-
-def KC_Reals : KC_NumberOrTensorOf<KC_PartElements, "f64 or f32">;
-def KC_Complexes : KC_NumberOrTensorOf<KC_ComplexElements, "complex<f64> or complex<f32>">;
-def KC_RealsOrComplexes : KC_NumberOrTensorOf<KC_RealOrComplexElements, "f64, f32, complex<f64> or complex<f32>">;
-
-defvar KC_PartOfX = [KC_Element<"f64", "x", ["complex<f64>"]>, KC_Element<"f32", "x", ["complex<f32>"]>];
+include "ir/ops/core/complex/operands.td"
 
 class KC_PartOp<string name> : KC_Op<name, [KC_TakesComplex, KC_ToFused, KC_Lower, KC_View]> {
   let since = 1;
   let arguments = (ins Arg<KC_Complexes, "The complex numbers">:$x);
-  let results = (outs Res<KC_Reals, "", KC_PartOfX>:$result);
+  let results = (outs Res<KC_Reals, "", [KC_Element<"part of x">]>:$result);
   let hasVerifier = 1;
 }
 
@@ -54,7 +42,7 @@ def KC_ComplexOp : KC_Op<"complex", [KC_TakesComplex, KC_ToFused, KC_Lower]> {
 def KC_ConjOp : KC_Op<"conj", [KC_TakesComplex, KC_Decompose]> {
   let summary = "the complex conjugate of x";
   let description = [{
-    A real x is returned as it is. A `kc.gemm` conjugates its operand as it reads it, so nothing is stored for that.
+    A real x is returned as it is. A matrix product conjugates its operand as it reads it, so nothing is stored for that.
 
         %y = kc.conj %z : (tensor<?xcomplex<f64>>) -> tensor<?xcomplex<f64>>
   }];

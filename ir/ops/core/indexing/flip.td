@@ -1,6 +1,6 @@
 include "ir/dialect/op.td"
 
-def KC_FlipOp : KC_Op<"flip", [KC_ToFused]> {
+def KC_FlipOp : KC_Op<"flip", [KC_ActsOnParts, KC_ToFused]> {
   let summary = "x with the order of its elements reversed along some axes";
   let description = [{
     It is NumPy's `flip`. Element-wise ops, reductions and norms read x backwards, and no copy is made for them.

@@ -1,6 +1,6 @@
 include "ir/dialect/op.td"
 
-def KC_GatherOp : KC_Op<"gather", [KC_ToFused, KC_Lower]> {
+def KC_GatherOp : KC_Op<"gather", [KC_ActsOnParts, KC_ToFused, KC_Lower]> {
   let summary = "The slices of x along an axis that the indices name";
   let description = [{
     It is NumPy's `take`. The result has x's shape, with that of `indices` in place of the axis, and x's element type.
@@ -17,7 +17,7 @@ def KC_GatherOp : KC_Op<"gather", [KC_ToFused, KC_Lower]> {
   let hasVerifier = 1;
 }
 
-def KC_GatherElementsOp : KC_Op<"gather_elements", [KC_ToFused]> {
+def KC_GatherElementsOp : KC_Op<"gather_elements", [KC_ActsOnParts, KC_ToFused]> {
   let summary = "For each place of the indices, the element of x that it names along an axis";
   let description = [{
     It is NumPy's `take_along_axis`, and PyTorch's `gather`. With `axis = 1`, `result[i, j]` is `x[i, indices[i, j]]`.

@@ -9,7 +9,7 @@ def KC_PadMode : KC_Enum<"PadMode", [
 // No more than a tensor has elements, so that sizes can't overflow.
 def KC_PadAmounts : KC_IntsThat<"a list of whole numbers from -2^58 to 2^58", "-kMostElements, kMostElements">;
 
-def KC_PadOp : KC_Op<"pad", [KC_ToFused]> {
+def KC_PadOp : KC_Op<"pad", [KC_ActsOnParts, KC_ToFused]> {
   let summary = "x with elements added before and after it along each axis";
   let description = [{
     It is NumPy's `pad`, except that a negative amount crops. Place i of the result is place i - `low` of x, and

@@ -1,6 +1,6 @@
 include "ir/dialect/op.td"
 
-def KC_RollOp : KC_Op<"roll", [KC_Decompose]> {
+def KC_RollOp : KC_Op<"roll", [KC_ActsOnParts, KC_Decompose]> {
   let summary = "x with its elements shifted along some axes, and those that leave at one end entering at the other";
   let description = [{
     It is NumPy's `roll` with axes: place i of x becomes place (i + shift) mod n of the result. Element-wise ops,

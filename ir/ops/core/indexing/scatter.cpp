@@ -9,6 +9,7 @@
 #include <span>
 
 #include "ir/dialect/axis.hpp"
+#include "ir/dialect/complex.hpp"
 #include "ir/dialect/verifiers.hpp"
 #include "ir/lowering/lowering.hpp"
 #include "ir/ops/core/indexing/scatter.td.hpp"
@@ -46,6 +47,8 @@ mlir::LogicalResult verify_scatter(Op op, int64_t rank) {
   const mlir::RankedTensorType updates = op.getUpdates().getType();
   if (updates.getElementType() != op.getX().getType().getElementType())
     return error_at(op) << "x is " << op.getX().getType() << ", so the updates can't be " << updates;
+  if (is_complex(updates) && op.getKind() != ScatterKind::kSet && op.getKind() != ScatterKind::kAdd)
+    return error_at(op) << "kind " << op.getKindAttr() << " does not take complex numbers, which have no order";
   if (updates.getRank() > rank) {
     return error_at(op) << "the updates may have rank " << rank << " at most, since x is " << op.getX().getType()
                         << " and the indices are " << op.getIndices().getType() << ", but they are " << updates;

@@ -6,7 +6,7 @@ def KC_ScatterKind : KC_Enum<"ScatterKind", [
   KC_Case<"max", "The greatest of the element and its updates">,
   KC_Case<"min", "The least of the element and its updates">]>;
 
-class KC_ScatteringOp<string mnemonic> : KC_Op<mnemonic, [KC_Lower, KC_Update]> {
+class KC_ScatteringOp<string mnemonic> : KC_Op<mnemonic, [KC_ActsOnParts, KC_Lower, KC_Update]> {
   let arguments = (ins Arg<AnyRankedTensor, "A tensor with an axis or more">:$x,
                        Arg<RankedTensorOf<[I32, I64]>, "Where the updates go along the axis">:$indices,
                        Arg<AnyRankedTensor, "Of x's element type">:$updates,
@@ -25,7 +25,7 @@ def KC_ScatterOp : KC_ScatteringOp<"scatter"> {
     place of the axis, or can be broadcast to that by NumPy's rule. An index that is negative, or not less than the size of
     the axis, fails the call.
 
-    x may have any element type. Under `max` and `min` a NaN wins, and +0 is above -0. Integer sums wrap around, and a sum of
+    x may have any element type, but complex numbers have no `max` or `min`. Under `max` and `min` a NaN wins, and +0 is above -0. Integer sums wrap around, and a sum of
     i1 is their `or`. Floats narrower than f32 are summed in f32, and rounded once.
 
     A sum has the same bits in every run, at any thread count and, unless it is NaN, on every backend. An element's first 256 updates are added

@@ -4,7 +4,9 @@
 
 #include <kernelc/elements.hpp>
 
+#include "ir/dialect/complex.hpp"
 #include "ir/dialect/signature.hpp"
+#include "ir/dialect/verifiers.hpp"
 #include "ir/fusion/fused_rewriter.hpp"
 #include "ir/interfaces/fused_op.hpp"
 #include "ir/lowering/lowering.hpp"
@@ -96,6 +98,10 @@ LogicalResult ReduceOp::verify() {
   const std::string name = fmt::format("kind \"{}\"", to_string(kind));
   const mlir::Type result = getType().getElementType();
   if (getAccuracyAttr() && !takes_accuracy(kind)) return error_at(*this) << "accuracy does not apply to " << name;
+  if (is_complex(x) && !is_sum(kind))
+    return error_at(*this) << name << " does not take complex numbers; \"sum\" and \"norm2\" do";
+  if (is_complex(x) && kind == ReduceKind::kNorm2)
+    return verify_summed_elements(*this, part_type(x.getElementType()), "accuracy");
   if (kind == ReduceKind::kNorm2 && x.getElementType().isInteger())
     return error_at(*this) << name << " takes floats, not " << x.getElementType();
   if (finds_position(kind) && !result.isSignlessInteger(64) && !result.isSignlessInteger(32))

@@ -17,13 +17,15 @@ class KC_ReductionOp<string mnemonic, list<Trait> traits = []>
   let hasVerifier = 1;
 }
 
-def KC_ReduceOp : KC_ReductionOp<"reduce", [KC_Describe]> {
+def KC_ReduceOp : KC_ReductionOp<"reduce", [KC_ActsOnParts, KC_Describe]> {
   let summary = "A sum, a product, an extreme or its position, a 2-norm or a test of x along some axes";
   let description = [{
     The result has x's shape without `axes`. x holds `f64`, `f32`, `f16` or `bf16`; or, except for `"norm2"`, integers or
     `i1`. For `"argmax"` and `"argmin"` the result holds `i64` or `i32`: row-major positions among the reduced axes. For
     `"any"` and `"all"` it holds `i1`. Otherwise it has x's element type or a wider one: `f32` or `f64` for floats, and
     any wider integer for integers. A sum or a product of `i1` must be an integer.
+
+    Complex numbers have a `"sum"`, and a `"norm2"`, which is real.
 
     Narrow floats are summed in f32, and a NaN among the elements gives NaN. Integers are extended to the result's type,
     and wrap around at its width. Along an empty axis, a position or an extreme of integers fails the call.
@@ -39,22 +41,25 @@ def KC_ReduceOp : KC_ReductionOp<"reduce", [KC_Describe]> {
   let results = (outs Res<AnyRankedTensor, "", [KC_Element<"i64", "kind", ["argmax", "argmin"]>,
                                                 KC_Element<"i1", "kind", ["any", "all"]>,
                                                 KC_Element<"x", "kind", ["max", "min"]>,
-                                                KC_Element<"i64", "x", ["i1"]>]>:$result);
+                                                KC_Element<"i64", "x", ["i1"]>,
+                                                KC_Element<"part of x", "kind", ["norm2"]>]>:$result);
   let extraClassDeclaration = [{
     // Counted from 0, in rising order.
     ::std::vector<int64_t> reduced_axes();
   }];
 }
 
-def KC_DotOp : KC_ReductionOp<"dot", [KC_Decompose]> {
+def KC_DotOp : KC_ReductionOp<"dot", [KC_TakesComplex, KC_Decompose]> {
   let summary = "The sum of the products of the elements of x and y";
   let description = [{
     x and y have one shape, of any rank, and one element type. The result has rank 0. Element types are as in a
-    `kc.reduce` of kind `"sum"`, and integers are extended to the result's type before they are multiplied.
+    `kc.reduce` of kind `"sum"`, and integers are extended to the result's type before they are multiplied. Each
+    part of a complex result meets the contract as a real sum of twice as many products.
 
         %s = kc.dot %x, %y {accuracy = "exact"} : (tensor<?xf64>, tensor<?xf64>) -> tensor<f64>
   }];
   let arguments = (ins Arg<AnyRankedTensor, "One tensor">:$x, Arg<AnyRankedTensor, "Another, of x's shape">:$y,
+                       Arg<KC_Flag, "Whether x is conjugated, as in NumPy's `vdot`", [KC_Since<1>]>:$conj_x,
                        KC_AccuracyOption:$accuracy);
 }
 

@@ -2,6 +2,7 @@
 
 #include <kernelc/elements.hpp>
 
+#include "ir/dialect/complex.hpp"
 #include "ir/dialect/signature.hpp"
 #include "ir/dialect/verifiers.hpp"
 
@@ -10,7 +11,7 @@ namespace kernelc::ir {
 mlir::LogicalResult verify_terms(mlir::Operation* op, mlir::Value x) {
   const mlir::Type given = tensor_type(x).getElementType();
   if (given.isF64() || given.isF32() || given.isF16() || given.isBF16()) return mlir::success();
-  if (given.isInteger() && plan_type_of(x.getType())) return mlir::success();
+  if ((given.isInteger() || is_complex(given)) && plan_type_of(x.getType())) return mlir::success();
   return error_at(op) << "x must hold f64, f32, f16, bf16, integers or i1, not " << given;
 }
 

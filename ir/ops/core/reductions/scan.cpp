@@ -2,6 +2,7 @@
 #include <kernelc/elements.hpp>
 
 #include "ir/dialect/axis.hpp"
+#include "ir/dialect/complex.hpp"
 #include "ir/dialect/signature.hpp"
 #include "ir/fusion/fused_rewriter.hpp"
 #include "ir/interfaces/fused_op.hpp"
@@ -37,6 +38,8 @@ int clamp_start(FusedExpr& expr, ScanKind kind, kc_element terms, int value) {
 
 mlir::LogicalResult ScanOp::verify() {
   if (failed(verify_axis(*this, getAxis(), "x", getX()))) return mlir::failure();
+  if (is_complex(getX()) && getKind() != ScanKind::kSum)
+    return error_at(*this) << "kind " << getKindAttr() << " does not take complex numbers; \"sum\" does";
   return verify_terms_and_result(*this, getX(), is_sum_or_product(getKind()));
 }
 

@@ -6,10 +6,10 @@ def KC_ScanKind : KC_Enum<"ScanKind", [
   KC_Case<"max", "The greatest element so far, from the least value of x's type">,
   KC_Case<"min", "The least element so far, from the greatest value of x's type">]>;
 
-def KC_ScanOp : KC_Op<"scan", [KC_ToFused, KC_Widen, KC_Describe]> {
+def KC_ScanOp : KC_Op<"scan", [KC_ActsOnParts, KC_ToFused, KC_Widen, KC_Describe]> {
   let summary = "Running sums, products or extremes of x along one axis";
   let description = [{
-    The result has x's shape. Element types, NaN and integers that wrap around are as in the `kc.reduce` of the same
+    The result has x's shape. Complex numbers have only sums. Element types, NaN and integers that wrap around are as in the `kc.reduce` of the same
     kind. Floats may be grouped in any fixed way, so the last bits can differ from those of a plain loop.
 
         %starts = kc.scan %lengths {kind = "sum", exclusive = true} : (tensor<?xi32>) -> tensor<?xi64>

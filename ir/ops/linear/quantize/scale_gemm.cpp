@@ -3,7 +3,6 @@
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
-#include <cmath>
 
 #include "ir/dialect/complex.hpp"
 #include "ir/dialect/signature.hpp"
@@ -12,6 +11,7 @@
 #include "ir/ops/core/views/transpose.td.hpp"
 #include "ir/ops/linear/gemm.hpp"
 #include "ir/ops/linear/matmul.td.hpp"
+#include "ir/ops/linear/narrow_update.hpp"
 #include "ir/ops/linear/triangle.hpp"
 #include "ir/ops/quantize/quantize.td.hpp"
 #include "ir/ops/quantize/scaled_product.hpp"
@@ -24,23 +24,9 @@ namespace {
 using mlir::LogicalResult;
 using mlir::Value;
 
-// f32 serves unless alpha or beta is out of its range.
 FusedExpr epilogue_of(GemmOp op, bool is_transposed) {
-  const auto is_single = [](double factor) { return factor == 0 || std::isnormal(static_cast<float>(factor)); };
-  const kc_element result = element_of(op);
-  const bool is_wide = !is_single(op.getAlpha()) || !is_single(op.effective_beta());
-  const kc_element working = is_wide ? KC_ELEMENT_F64 : KC_ELEMENT_F32;
-  FusedExpr expr;
-  const auto times = [&](double factor, int value) {
-    value = expr.cast(working, value);
-    if (factor == 1) return value;
-    return expr.apply("mulf", working, {expr.real(working, is_wide ? factor : static_cast<float>(factor)), value});
-  };
-  int value = times(op.getAlpha(), expr.in(KC_ELEMENT_F32));
-  if (op.effective_beta() != 0)
-    value = expr.apply("addf", working, {value, times(op.getBeta(), expr.load(result, 0))});
-  expr.store(0, select_triangle(expr, op, expr.cast(result, value), is_transposed));
-  return expr;
+  return NarrowUpdate{element_of(op), op.getAlpha(), op.effective_beta(), TriangleMask::of(op, is_transposed)}
+      .epilogue();
 }
 
 // An FP8 value times its scale is exact in f64.

@@ -12,8 +12,11 @@ constexpr Real kMargin = 4;
 
 }  // namespace
 
-Comparison::Comparison(Value reference, const formats::Dense& result)
-    : reference_(std::move(reference)), result_(result), in_doubt_(result.count()), error_(distance_of(result_)) {}
+Comparison::Comparison(const Value& reference, const formats::Dense& result)
+    : reference_(reference.interleaved()),
+      result_(Value(result).interleaved()),
+      in_doubt_(result_.count()),
+      error_(distance_of(result_)) {}
 
 Comparison::Distance Comparison::distance_of(const Value& value) const {
   Distance distance;
@@ -27,7 +30,8 @@ Comparison::Distance Comparison::distance_of(const Value& value) const {
   return distance;
 }
 
-void Comparison::add_trial(const Value& trial) {
+void Comparison::add_trial(const Value& values) {
+  const Value trial = values.interleaved();
   const Distance distance = distance_of(trial);
   explained_ = {std::max(explained_.norm, distance.norm), std::max(explained_.largest, distance.largest)};
   for (int64_t at = 0; at < trial.count(); ++at) {

@@ -9,9 +9,10 @@ namespace kernelc::check::plain {
 
 class Comparison {
  public:
-  Comparison(Value reference, const formats::Dense& result);
+  // Complex values are compared by their parts, along a last axis of 2.
+  Comparison(const Value& reference, const formats::Dense& result);
 
-  void add_trial(const Value& trial);
+  void add_trial(const Value& values);
   bool holds() const;
   std::string text() const;
 

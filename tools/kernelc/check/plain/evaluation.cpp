@@ -17,6 +17,18 @@ std::map<std::string, Rule>& registered() {
   return rules;
 }
 
+std::map<std::string, Rule>& registered_for_complex() {
+  static std::map<std::string, Rule> rules;
+  return rules;
+}
+
+const Rule& rule_for(const Call& call) {
+  const bool is_complex =
+      std::ranges::any_of(call.inputs, &Value::is_complex) || std::ranges::any_of(call.types, &Type::is_complex);
+  return (is_complex && registered_for_complex().contains(call.op.name) ? registered_for_complex() : registered())
+      .at(call.op.name);
+}
+
 bool coin(uint64_t seed, uint64_t at) {
   constexpr uint64_t kOdd = 0x9E3779B97F4A7C15;
   const uint64_t mixed = (seed * kOdd + at) * kOdd;
@@ -100,7 +112,7 @@ class Evaluation {
       begin = end;
     }
     Values results = formats::at_place(fmt::format("{}: checking {}", op.location, op.name),
-                                       [&] { return registered().at(op.name)(call); });
+                                       [&] { return rule_for(call)(call); });
     for (Value& result : results) {
       if (!call.is_reference() && is_float(result.dtype())) result = result.rounded_to(result.dtype());
     }
@@ -117,6 +129,11 @@ class Evaluation {
 };
 
 }  // namespace
+
+Value Call::result(const Shape& shape, size_t index) const {
+  const Type& type = types.at(index);
+  return type.is_complex ? Value::joined({type.dtype, shape}, {type.dtype, shape}) : Value(type.dtype, shape);
+}
 
 Shape Call::integers(const std::string& attribute) const {
   const auto numbers = op.attribute(attribute, SourceOp::Numbers{});
@@ -136,6 +153,20 @@ Real Call::stray(Real value, Real allowance, int64_t at) const {
 bool register_rules(std::map<std::string, Rule> rules) {
   registered().merge(rules);
   return rules.empty();
+}
+
+bool register_complex_rules(std::map<std::string, Rule> rules) {
+  registered_for_complex().merge(rules);
+  return rules.empty();
+}
+
+Value on_reals(const Call& call, Values inputs, int draw) {
+  constexpr int kDrawShift = 56;
+  Call real = call;
+  real.inputs = std::move(inputs);
+  real.types.at(0).is_complex = false;
+  real.seed += static_cast<uint64_t>(draw) << kDrawShift;
+  return registered().at(call.op.name)(real).at(0);
 }
 
 bool has_rule(const std::string& op_name) {

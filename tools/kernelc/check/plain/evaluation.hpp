@@ -24,7 +24,8 @@ struct Call {
   std::vector<std::function<Values(const Values&)>> regions{};
 
   bool is_reference() const { return trial == 0; }
-  Value result(const Shape& shape, size_t index = 0) const { return {types.at(index).dtype, shape}; }
+  // Zeros, of that result's type.
+  Value result(const Shape& shape, size_t index = 0) const;
   Shape integers(const std::string& attribute) const;
   // How this trial quantises the operands of a product.
   std::string recipe() const;
@@ -36,6 +37,11 @@ using Rule = std::function<Values(const Call&)>;
 
 // To initialise a constant with, in the ops' own file.
 bool register_rules(std::map<std::string, Rule> rules);
+// The same for the rules that take the place of those where the first result or an input is complex. An op that has
+// none gets its complex values as they are.
+bool register_complex_rules(std::map<std::string, Rule> rules);
+// What the op's real rule gives for these inputs, in the type of a part of its result. `draw` varies its errors.
+Value on_reals(const Call& call, Values inputs, int draw);
 bool has_rule(const std::string& op_name);
 
 // One for each result.

@@ -8,7 +8,7 @@
 namespace kernelc::check::plain {
 
 Type::Type(std::string_view spelling) {
-  if (spelling.ends_with('>')) {
+  if (spelling.ends_with('>') && !spelling.starts_with("complex")) {
     spelling.remove_prefix(spelling.find('<') + 1);
     spelling.remove_suffix(1);
   }
@@ -17,14 +17,43 @@ Type::Type(std::string_view spelling) {
     spelling.remove_prefix(spelling.find('x') + 1);
   }
   dtype = spelling == "index" ? Dtype::kI64 : dtype_spelled(&formats::DtypeInfo::name, spelling).value();
+  is_complex = formats::is_complex(dtype);
+  dtype = part_dtype(dtype);
 }
 
 Value::Value(Dtype dtype, const Shape& shape) : dtype_(dtype), wide_(formats::zeros(Dtype::kLongDouble, shape)) {}
 
-Value::Value(const formats::Dense& array) : dtype_(array.dtype), wide_(convert(array, Dtype::kLongDouble)) {}
+Value::Value(const formats::Dense& array)
+    : dtype_(part_dtype(array.dtype)), wide_(convert(part_of(array, 0), Dtype::kLongDouble)) {
+  if (formats::is_complex(array.dtype)) imaginary_ = convert(part_of(array, 1), Dtype::kLongDouble);
+}
+
+Value Value::joined(Value real, const Value& imaginary) {
+  real.imaginary_ = imaginary.wide_;
+  return real;
+}
+
+Value Value::part(int which) const {
+  Value result = *this;
+  if (which == 1) result.wide_ = imaginary_ ? *imaginary_ : formats::zeros(Dtype::kLongDouble, shape());
+  result.imaginary_.reset();
+  return result;
+}
+
+void Value::set(int64_t at, Complex number) const {
+  (*this)[at] = number.real();
+  if (imaginary_) imaginary_->elements<Real>()[at] = number.imag();
+}
+
+Value Value::interleaved() const {
+  Value result = part(0);
+  if (imaginary_) result.wide_ = formats::interleave(wide_, *imaginary_);
+  return result;
+}
 
 Value Value::reshaped(Shape shape) const {
   Value result = *this;
+  if (result.imaginary_) result.imaginary_->shape = shape;
   result.wide_.shape = std::move(shape);
   return result;
 }
@@ -40,10 +69,13 @@ Value Value::widened_to(Dtype dtype) const {
 Value Value::rounded_to(Dtype dtype) const {
   Value result = *this;
   result.wide_ = convert(convert(wide_, dtype), Dtype::kLongDouble);
+  if (imaginary_) result.imaginary_ = part(1).rounded_to(dtype).wide_;
   return result;
 }
 
-formats::Dense Value::stored() const { return convert(wide_, dtype_); }
+formats::Dense Value::stored() const {
+  return imaginary_ ? join_parts(convert(wide_, dtype_), convert(*imaginary_, dtype_)) : convert(wide_, dtype_);
+}
 
 int64_t count_of(std::span<const int64_t> shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
@@ -56,6 +88,9 @@ Shape row_major_strides(const Shape& shape) {
 }
 
 Value strided(const Value& source, const Shape& shape, const Shape& strides, int64_t offset) {
+  if (source.is_complex())
+    return Value::joined(strided(source.part(0), shape, strides, offset),
+                         strided(source.part(1), shape, strides, offset));
   Value result(source.dtype(), shape);
   result.dequantized = source.dequantized;
   for_each_place(shape, strides, offset, [&](int64_t at, int64_t place) { result[at] = source[place]; });

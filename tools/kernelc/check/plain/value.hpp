@@ -1,6 +1,7 @@
 // The values of a plain evaluation: whatever their type, they are held as long double.
 #pragma once
 
+#include <complex>
 #include <optional>
 #include <string_view>
 
@@ -11,25 +12,38 @@ namespace kernelc::check::plain {
 using formats::Dtype;
 using formats::Shape;
 using Real = long double;
+using Complex = std::complex<Real>;
 
 // A type of the IR. A number has rank 0, an index is an i64, and `?` is -1.
 struct Type {
   explicit Type(std::string_view spelling);
 
-  Dtype dtype = Dtype::kF64;
+  Dtype dtype = Dtype::kF64;  // of each part, if it is complex
+  bool is_complex = false;
   Shape shape;
 };
 
-// Copies share the elements. Those of a sparse matrix are its values.
+// Copies share the elements. Those of a sparse matrix are its values. Of complex ones, dtype() and [] tell of the
+// real parts.
 class Value {
  public:
   Value(Dtype dtype, const Shape& shape);
   explicit Value(const formats::Dense& array);
+  static Value joined(Value real, const Value& imaginary);
 
   Dtype dtype() const { return dtype_; }
   const Shape& shape() const { return wide_.shape; }
   int64_t count() const { return static_cast<int64_t>(wide_.count()); }
   Real& operator[](int64_t at) const { return wide_.elements<Real>().data()[at]; }
+
+  bool is_complex() const { return imaginary_.has_value(); }
+  // 0 for the real parts, and 1 for the imaginary ones. Those of a real value are zeros.
+  Value part(int which) const;
+  Complex complex_at(int64_t at) const { return {(*this)[at], imaginary_ ? imaginary_->elements<Real>()[at] : 0}; }
+  // A real value keeps only the real part.
+  void set(int64_t at, Complex number) const;
+  // A complex value as a real one with a last axis of 2.
+  Value interleaved() const;
 
   Value reshaped(Shape shape) const;
   Value copy() const;
@@ -46,6 +60,7 @@ class Value {
  private:
   Dtype dtype_;
   formats::Dense wide_;
+  std::optional<formats::Dense> imaginary_;
 };
 
 // The integer of that type that has these low bits.

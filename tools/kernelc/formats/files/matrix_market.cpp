@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <complex>
 #include <type_traits>
 
 #include "tools/kernelc/formats/convert.hpp"
@@ -55,7 +56,13 @@ class Lines {
   bool past_banner_ = false;
 };
 
-enum class Symmetry { kGeneral, kSymmetric, kSkew };
+enum class Symmetry { kGeneral, kSymmetric, kHermitian, kSkew };
+
+using Complex = std::complex<double>;
+
+// How many words a value takes.
+template <class T>
+constexpr size_t kWords = std::is_same_v<T, Complex> ? 2 : 1;
 
 struct Header {
   bool coordinate = false;
@@ -96,14 +103,14 @@ Header parse_banner(Lines& lines) {
         lines.words().empty() ? "missing" : lines.shown());
   }
   const std::string& field = (*words)[2];
-  if (field == "complex") throw Fault("it holds complex values; save the real and imaginary parts apart");
-  constexpr std::array kDtypeOf{Dtype::kF64, Dtype::kF64, Dtype::kF64, Dtype::kI64, Dtype::kU64};
-  // A real Hermitian matrix is symmetric.
-  constexpr std::array kSymmetryOf{Symmetry::kGeneral, Symmetry::kSymmetric, Symmetry::kSymmetric, Symmetry::kSkew};
+  constexpr std::array kDtypeOf{Dtype::kF64, Dtype::kF64, Dtype::kF64,
+                                Dtype::kI64, Dtype::kU64, Dtype::kComplexF64};
+  constexpr std::array kSymmetryOf{Symmetry::kGeneral, Symmetry::kSymmetric, Symmetry::kHermitian, Symmetry::kSkew};
   Header header{
       .coordinate = choice_among((*words)[1], {"coordinate", "array"}) == 0,
       .pattern = field == "pattern",
-      .dtype = kDtypeOf.at(choice_among(field, {"real", "double", "pattern", "integer", "unsigned-integer"})),
+      .dtype =
+          kDtypeOf.at(choice_among(field, {"real", "double", "pattern", "integer", "unsigned-integer", "complex"})),
       .symmetry =
           kSymmetryOf.at(choice_among((*words)[3], {"general", "symmetric", "hermitian", "skew-symmetric"})),
       .rank = choice_among((*words)[0], {"vector", "matrix"}) + 1};
@@ -152,6 +159,16 @@ T parse_value(std::string_view word) {
               word.find(',') == std::string_view::npos ? "" : "; write numbers with a decimal point and no commas");
 }
 
+// From the line's last words.
+template <class T>
+T last_value(std::span<const std::string_view> words) {
+  if constexpr (std::is_same_v<T, Complex>) {
+    return {parse_value<double>(words.end()[-2]), parse_value<double>(words.back())};
+  } else {
+    return parse_value<T>(words.back());
+  }
+}
+
 int64_t parse_index(std::string_view word, int64_t extent, std::string_view axis) {
   const std::optional<int64_t> index = parse_integer(word);
   if (!index) throw Fault("the {} {} is not a whole number", axis, excerpt(word));
@@ -163,9 +180,12 @@ int64_t parse_index(std::string_view word, int64_t extent, std::string_view axis
 
 template <class T>
 T mirrored(T value, Symmetry symmetry) {
+  if constexpr (std::is_same_v<T, Complex>) {
+    if (symmetry == Symmetry::kHermitian) return std::conj(value);
+  }
   if (symmetry != Symmetry::kSkew) return value;
-  if (std::is_integral_v<T> && value == std::numeric_limits<T>::min()) {
-    throw Fault("the negative of {} does not fit in 64 bits", value);
+  if constexpr (std::is_integral_v<T>) {
+    if (value == std::numeric_limits<T>::min()) throw Fault("the negative of {} does not fit in 64 bits", value);
   }
   return -value;
 }
@@ -195,30 +215,35 @@ class Body {
   bool has_symmetry() const { return header_.symmetry != Symmetry::kGeneral; }
 
   T read_lone_value() const {
-    if (lines_.words().size() != 1) {
-      throw Fault("an array has one value a line, column after column, and this line is {}", lines_.shown());
+    if (lines_.words().size() != kWords<T>) {
+      throw Fault("an array has one value a line{}, column after column, and this line is {}",
+                  kWords<T> == 2 ? " (REAL IMAGINARY)" : "", lines_.shown());
     }
-    return parse_value<T>(lines_.words()[0]);
+    return last_value<T>(lines_.words());
   }
 
   T read_entry(const Warn& warn) {
     const auto& words = lines_.words();
     const size_t rank = header_.rank;
-    if (words.size() != rank + 1 && (!header_.pattern || words.size() != rank)) {
+    if (words.size() != rank + kWords<T> && (!header_.pattern || words.size() != rank)) {
       throw Fault("expected {}{}, with spaces between, and found {}", rank == 2 ? "ROW COLUMN" : "INDEX",
-                  header_.pattern ? "" : " VALUE", lines_.shown());
+                  header_.pattern  ? ""
+                  : kWords<T> == 2 ? " REAL IMAGINARY"
+                                   : " VALUE",
+                  lines_.shown());
     }
     const Position position{parse_index(words[0], header_.shape[0], "row"),
                             rank == 2 ? parse_index(words[1], header_.shape[1], "column") : 0};
     positions_.push_back(position);
-    const T value = words.size() > rank ? parse_value<T>(words[rank]) : 1;
-    if (header_.pattern && value != 1 && !std::exchange(warned_, true)) {
+    const T value = words.size() > rank ? last_value<T>(words) : T{1};
+    if (header_.pattern && value != T{1} && !std::exchange(warned_, true)) {
       warn("the banner says pattern, so every entry is 1; to use the values on these lines, change it to real");
     }
-    if (header_.symmetry == Symmetry::kSkew && position.row == position.column && (header_.pattern || value != 0)) {
+    if (header_.symmetry == Symmetry::kSkew && position.row == position.column &&
+        (header_.pattern || value != T{0})) {
       throw Fault("a skew-symmetric matrix has a zero diagonal, and this line is {}", lines_.shown());
     }
-    return header_.pattern ? 1 : value;
+    return header_.pattern ? T{1} : value;
   }
 
   // Either triangle may be the stored one. An entry in both could be meant once or twice.
@@ -287,12 +312,29 @@ void write_values(const Dense& array, std::span<const Position> positions, const
       fmt::format_to(fmt::appender(text), "{} {} ", position->row + 1, position->column + 1);
       ++position;
     }
-    fmt::format_to(fmt::appender(text), "{}\n", value);
+    if constexpr (std::is_same_v<T, Complex>) {
+      fmt::format_to(fmt::appender(text), "{} {}\n", value.real(), value.imag());
+    } else {
+      fmt::format_to(fmt::appender(text), "{}\n", value);
+    }
     if (text.size() < kBlock) continue;
     sink({text.data(), text.size()});
     text.clear();
   }
   sink({text.data(), text.size()});
+}
+
+// How values of some type are written.
+struct Field {
+  std::string_view name;
+  Dtype dtype;
+  void (*write)(const Dense& array, std::span<const Position> positions, const Sink& sink);
+};
+
+Field field_for(Dtype dtype) {
+  if (is_complex(dtype)) return {"complex", Dtype::kComplexF64, write_values<Complex>};
+  if (is_float(dtype)) return {"real", Dtype::kF64, write_values<double>};
+  return {"integer", Dtype::kI64, write_values<int64_t>};
 }
 
 }  // namespace
@@ -313,6 +355,7 @@ Array read_matrix_market(std::string_view file, const std::string& name, const W
     Header header = parse_banner(lines);
     parse_sizes(lines, header);
     if (header.dtype == Dtype::kF64) return Body<double>(lines, header).read(warn_here);
+    if (header.dtype == Dtype::kComplexF64) return Body<Complex>(lines, header).read(warn_here);
     if (header.dtype == Dtype::kI64) return Body<int64_t>(lines, header).read(warn_here);
     return Body<uint64_t>(lines, header).read(warn_here);
   } catch (const Fault& fault) {
@@ -321,21 +364,18 @@ Array read_matrix_market(std::string_view file, const std::string& name, const W
 }
 
 void write_matrix_market(const Dense& array, const Sink& sink) {
-  const bool real = is_float(array.dtype);
+  const Field field = field_for(array.dtype);
   Shape shape = array.shape;
   shape.resize(2, 1);
-  sink(fmt::format("%%MatrixMarket matrix array {} general\n{} {}\n", real ? "real" : "integer", shape[0],
-                   shape[1]));
-  const Dense by_columns = convert(reverse_axes(array), real ? Dtype::kF64 : Dtype::kI64);
-  (real ? write_values<double> : write_values<int64_t>)(by_columns, {}, sink);
+  sink(fmt::format("%%MatrixMarket matrix array {} general\n{} {}\n", field.name, shape[0], shape[1]));
+  field.write(convert(reverse_axes(array), field.dtype), {}, sink);
 }
 
 void write_matrix_market(const Sparse& matrix, const Sink& sink) {
-  const bool real = is_float(matrix.values.dtype);
-  sink(fmt::format("%%MatrixMarket matrix coordinate {} general\n{} {} {}\n", real ? "real" : "integer",
-                   matrix.shape[0], matrix.shape[1], matrix.positions.size()));
-  const Dense values = convert(matrix.values, real ? Dtype::kF64 : Dtype::kI64);
-  (real ? write_values<double> : write_values<int64_t>)(values, matrix.positions, sink);
+  const Field field = field_for(matrix.values.dtype);
+  sink(fmt::format("%%MatrixMarket matrix coordinate {} general\n{} {} {}\n", field.name, matrix.shape[0],
+                   matrix.shape[1], matrix.positions.size()));
+  field.write(convert(matrix.values, field.dtype), matrix.positions, sink);
 }
 
 }  // namespace kernelc::formats

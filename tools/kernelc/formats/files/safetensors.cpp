@@ -61,6 +61,8 @@ void write_entries(std::map<std::string, Safetensors::Entry> entries, const std:
                    std::span<const NamedDense> arrays, const Sink& sink) {
   for (const auto& [name, array] : arrays) {
     if (name == kMetadata) throw Fault("a .safetensors can't hold a tensor named {}", name);
+    if (info_of(array.dtype).safetensors.empty())
+      throw Fault("'{}' is {}, which a .safetensors can't hold; use .npz or .npy", name, info_of(array.dtype).name);
     entries[name] = {std::string(info_of(array.dtype).safetensors), array.shape, array.bytes};
   }
   // The format allows no gaps. A tensor's size is a multiple of its element's, known to kernelc or not, so this

@@ -87,7 +87,8 @@ Positions block_positions(const Npz& archive, const Shape& shape, const Shape& b
 Sparse read_diagonals(const Npz& archive, const Shape& shape, const Dense& data) {
   const std::vector<int64_t> offsets = read_indices(archive, "offsets");
   require(data.shape.size() == 2 && data.shape[0] == std::ssize(offsets), "offsets and data differ in length");
-  const Dense wide = convert(data, Dtype::kLongDouble);
+  const Dense wide = convert(as_parts(data), Dtype::kLongDouble);
+  const size_t parts = is_complex(data.dtype) ? 2 : 1;
   const Dense kept = zeros(data.dtype, data.shape);
   const size_t width = info_of(data.dtype).bytes;
   Positions positions = room_for(data.count());
@@ -95,7 +96,8 @@ Sparse read_diagonals(const Npz& archive, const Shape& shape, const Dense& data)
     const int64_t column = static_cast<int64_t>(at) % data.shape[1];
     const int64_t offset = offsets[at / data.shape[1]];
     const bool inside = column < shape[1] && offset <= column && offset > column - shape[0];
-    if (!inside || wide.elements<long double>()[at] == 0) continue;
+    const auto value = wide.elements<long double>().subspan(at * parts, parts);
+    if (!inside || (value.front() == 0 && value.back() == 0)) continue;
     std::memcpy(kept.bytes.data.get() + positions.size() * width, data.bytes.data.get() + at * width, width);
     positions.push_back({column - offset, column});
   }

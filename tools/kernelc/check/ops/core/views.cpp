@@ -21,8 +21,9 @@ Value constant(const Call& call) {
     number[0] = call.op.attribute("value", Real{0});
     return number;
   }
-  const bool is_splat = bytes->size() == static_cast<size_t>(info_of(type.dtype).bytes);
-  const formats::Dense array = formats::zeros(type.dtype, is_splat ? Shape{} : type.shape);
+  const Dtype dtype = call.result({}).stored().dtype;
+  const bool is_splat = bytes->size() == static_cast<size_t>(info_of(dtype).bytes);
+  const formats::Dense array = formats::zeros(dtype, is_splat ? Shape{} : type.shape);
   std::memcpy(array.bytes.data.get(), bytes->data(), std::min(bytes->size(), array.bytes.size));
   return spread(Value(array), type.shape);
 }
