@@ -14,17 +14,18 @@ using plan::Expression;
 using plan::spec;
 
 // Any other opcode on floats is one instruction. Where the operand picks a branch, it is between 0.1 and 0.9.
+// An f64 coefficient takes two moves, which the values of a thread share only in a formula that has no branch.
 InstructionsByWidth float_opcode(std::string_view opcode) {
   static const std::map<std::string_view, InstructionsByWidth> counts{
       {"negf", {1, {1, 0}}},      {"absf", {1, {1, 0}}},      {"copysign", {1, {1, 0}}}, {"maximumf", {1, {12, 4}}},
       {"minimumf", {1, {12, 4}}}, {"maxnumf", {1, {6, 1}}},   {"minnumf", {1, {6, 1}}},  {"round", {3, {4, 2}}},
       {"divf", {10, {19, 8}}},    {"remf", {30, {174, 5}}},   {"sqrt", {10, {21, 8}}},   {"rsqrt", {4, {16, 5}}},
-      {"cbrt", {16, {46, 16}}},   {"powf", {83, {240, 96}}},  {"exp", {8, {30, 15}}},    {"exp2", {4, {30, 15}}},
+      {"cbrt", {16, {46, 16}}},   {"powf", {83, {240, 96}}},  {"exp", {8, {56, 15}}},    {"exp2", {4, {56, 15}}},
       {"expm1", {28, {64, 19}}},  {"log", {26, {72, 32}}},    {"log2", {27, {74, 34}}},  {"log10", {27, {74, 34}}},
       {"log1p", {24, {100, 49}}}, {"sin", {32, {90, 18}}},    {"cos", {32, {90, 18}}},   {"tan", {31, {128, 35}}},
-      {"asin", {22, {85, 44}}},   {"acos", {22, {85, 44}}},   {"atan", {18, {40, 25}}},  {"atan2", {46, {160, 39}}},
+      {"asin", {22, {85, 44}}},   {"acos", {22, {85, 44}}},   {"atan", {18, {78, 25}}},  {"atan2", {46, {160, 39}}},
       {"sinh", {23, {32, 10}}},   {"cosh", {15, {55, 22}}},   {"tanh", {15, {95, 40}}},  {"asinh", {36, {135, 67}}},
-      {"acosh", {37, {110, 48}}}, {"atanh", {32, {110, 55}}}, {"erf", {22, {80, 47}}},   {"erfc", {45, {155, 65}}}};
+      {"acosh", {37, {110, 48}}}, {"atanh", {32, {110, 55}}}, {"erf", {22, {130, 47}}},  {"erfc", {45, {155, 65}}}};
   const auto found = counts.find(opcode);
   return found == counts.end() ? InstructionsByWidth{1, {1, 1}} : found->second;
 }
