@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 #include <cstdio>
 #include <cstdlib>
 #include <set>
@@ -28,9 +29,22 @@ void call_driver(const char* name, Arguments... arguments) {
     throw std::runtime_error("the thread has no CUDA context");
 }
 
+// NumPy warns of the floating-point flags that a routine raises, and a Fortran program may trap on them. Those of
+// the cost model, of a guard, or of entries that the result hides say nothing of the caller's problem.
+class QuietArithmetic {
+ public:
+  QuietArithmetic() { std::feholdexcept(&callers_); }
+  QuietArithmetic(const QuietArithmetic&) = delete;
+  ~QuietArithmetic() { std::fesetenv(&callers_); }
+
+ private:
+  std::fenv_t callers_;
+};
+
 // Gives why it failed, if it did.
 template <class Try>
 std::optional<std::string> failure_of(const Try& attempt) {
+  const QuietArithmetic quiet;
   try {
     attempt();
     return std::nullopt;

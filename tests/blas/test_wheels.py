@@ -61,6 +61,7 @@ def test_every_name_that_they_import_for_one_of_the_routines_is_exported():
 
 def test_numpy_is_exact_in_products_of_matrices_and_vectors():
     script = """
+np.seterr(all="raise")
 for unit in (1, 1j):
     x = np.array([1e300, 1, -1e300]) * unit
     ones = np.ones((3, 2), x.dtype)
