@@ -1,9 +1,11 @@
-// FP64 GEMM on the CPU plugin, beside OpenBLAS. Each iteration times one call of each, and the ratios are of the
-// best times. OMP_NUM_THREADS sets the threads of both, and KERNELC_CPU_PATH the plugin's path.
+// Real and complex FP64 GEMM on the CPU plugin, beside OpenBLAS. Each iteration times one call of each, and the
+// ratios are of the best times. OMP_NUM_THREADS sets the threads of both, and KERNELC_CPU_PATH the plugin's path.
 #include <fmt/format.h>
 #include <omp.h>
 
 #include <algorithm>
+#include <array>
+#include <functional>
 #include <random>
 
 #include "bench/gemm_program.hpp"
@@ -18,16 +20,18 @@ constexpr int64_t kEntries = int64_t{kSize} * kSize;
 constexpr double kOperations = 2.0 * kSize * kEntries;
 constexpr int kIterations = 9;
 
+// It has room for complex entries, and a real matrix takes the first half.
 class Square {
  public:
-  Square(const Device& device, uint64_t seed) : memory_(device.allocate(kEntries * sizeof(double))) {
+  Square(const Device& device, uint64_t seed) : memory_(device.allocate(2 * kEntries * sizeof(double))) {
     std::mt19937_64 engine(seed);
     std::normal_distribution<double> normal;
-    std::generate_n(data(), kEntries, [&] { return normal(engine); });
+    std::generate_n(data(), 2 * kEntries, [&] { return normal(engine); });
   }
 
   double* data() const { return static_cast<double*>(memory_.get()); }
   kc_value value() { return tensor_value({data(), {kDLCPU, 0}, 2, {kDLFloat, 64, 1}, shape_}); }
+  kc_value complex_value() { return tensor_value({data(), {kDLCPU, 0}, 2, {kDLComplex, 128, 1}, shape_}); }
 
  private:
   std::shared_ptr<void> memory_;
@@ -79,6 +83,39 @@ class Bench {
     state.counters["peak_share"] = whole_products * kOperations / best / peak;
   }
 
+  // Beside ZGEMM, and beside the real product by the same method.
+  void run_complex(benchmark::State& state, const char* fp64, const char* accuracy) {
+    Instance real = gemm_instance(context_, device_, fp64, accuracy);
+    Instance complex = gemm_instance(context_, device_, fp64, accuracy, "complex<f64>");
+    const std::array<std::function<void()>, 3> contenders{
+        [&] { peer_.multiply_complex(kSize, a_.data(), b_.data(), theirs_.data()); },
+        [&] { real.launch(std::array{a_.value(), b_.value()}, std::array{ours_.value()}); },
+        [&] {
+          complex.launch(std::array{a_.complex_value(), b_.complex_value()}, std::array{ours_.complex_value()});
+        }};
+    for (const auto& contender : contenders) contender();
+    std::array<double, 3> best{INFINITY, INFINITY, INFINITY};
+    while (state.KeepRunning()) {
+      double seconds = 0;
+      for (size_t i = 0; i < best.size(); ++i) {
+        seconds = seconds_of(contenders[i]);
+        best[i] = std::min(best[i], seconds);
+      }
+      state.SetIterationTime(seconds);
+    }
+    if (!agree({ours_.data(), 2 * kEntries}, {theirs_.data(), 2 * kEntries}, 2 * kSize))
+      return state.SkipWithError("the result differs from OpenBLAS's");
+
+    const auto [peers_best, reals_best, own_best] = best;
+    const nlohmann::json step = main_step(complex);
+    state.SetLabel(step.at("kernel").get<std::string>());
+    state.counters["GFLOP/s"] = 4 * kOperations / own_best / 1e9;
+    state.counters["OpenBLAS"] = 4 * kOperations / peers_best / 1e9;
+    state.counters["ratio"] = peers_best / own_best;
+    state.counters["times_real"] = own_best / reals_best;
+    if (step.contains("products")) state.counters["products"] = step.at("products").get<double>();
+  }
+
  private:
   int threads_ = omp_get_max_threads();
   Context context_;
@@ -95,13 +132,15 @@ void run_benchmarks() {
       {"native", "standard"}, {"int8", "standard"}, {"int8", "exact"}, {"fp8", "standard"}, {"fp8", "exact"}};
   Bench bench;
   bench.describe();
-  for (const auto& choice : kCases) {
-    benchmark::RegisterBenchmark(fmt::format("gemm/{}/{}", choice.first, choice.second).c_str(),
-                                 [&](benchmark::State& state) { bench.run(state, choice.first, choice.second); })
+  const auto add = [&bench](const char* name, auto run, const char* fp64, const char* accuracy) {
+    benchmark::RegisterBenchmark(fmt::format("{}/{}/{}", name, fp64, accuracy).c_str(),
+                                 [=, &bench](benchmark::State& state) { (bench.*run)(state, fp64, accuracy); })
         ->Iterations(kIterations)
         ->UseManualTime()
         ->Unit(benchmark::kMillisecond);
-  }
+  };
+  for (const auto& [fp64, accuracy] : kCases) add("gemm", &Bench::run, fp64, accuracy);
+  for (const char* fp64 : {"native", "int8", "fp8"}) add("complex_gemm", &Bench::run_complex, fp64, "standard");
   benchmark::RunSpecifiedBenchmarks();
 }
 

@@ -9,15 +9,15 @@
 
 namespace kernelc::bench {
 
-inline Instance gemm_instance(const Context& context, const Device& device, const char* fp64,
-                              const char* accuracy) {
-  constexpr const char* kSource = R"(
-func.func @gemm(%a: tensor<?x?xf64>, %b: tensor<?x?xf64>) -> tensor<?x?xf64> {
-  %c = kc.gemm %a, %b : (tensor<?x?xf64>, tensor<?x?xf64>) -> tensor<?x?xf64>
-  return %c : tensor<?x?xf64>
+inline Instance gemm_instance(const Context& context, const Device& device, const char* fp64, const char* accuracy,
+                              const std::string& element = "f64") {
+  const std::string source = "!matrix = tensor<?x?x" + element + R"(>
+func.func @gemm(%a: !matrix, %b: !matrix) -> !matrix {
+  %c = kc.gemm %a, %b : (!matrix, !matrix) -> !matrix
+  return %c : !matrix
 })";
   const CompileOptions options{
-      .source = kSource, .architectures = {device.architecture()}, .fp64 = fp64, .accuracy = accuracy};
+      .source = source, .architectures = {device.architecture()}, .fp64 = fp64, .accuracy = accuracy};
   return Instance(Function(compile(context, options), device));
 }
 

@@ -32,6 +32,7 @@ OpenBlas::OpenBlas(int threads) {
   function_in<void(int)>(library, "scipy_openblas_set_num_threads")(threads);
   dgemm_ = function_in<Gemm<double>>(library, "scipy_cblas_dgemm");
   sgemm_ = function_in<Gemm<float>>(library, "scipy_cblas_sgemm");
+  zgemm_ = function_in<Zgemm>(library, "scipy_cblas_zgemm");
   sgemv_ = function_in<Sgemv>(library, "scipy_cblas_sgemv");
   description_ = std::string("kernel ") + function_in<char*()>(library, "scipy_openblas_get_corename")() + " of " +
                  function_in<char*()>(library, "scipy_openblas_get_config")();
@@ -39,6 +40,12 @@ OpenBlas::OpenBlas(int threads) {
 
 void OpenBlas::multiply(int n, const double* a, const double* b, double* c) const {
   dgemm_(kRowMajor, kNoTranspose, kNoTranspose, n, n, n, 1, a, n, b, n, 0, c, n);
+}
+
+void OpenBlas::multiply_complex(int n, const double* a, const double* b, double* c) const {
+  constexpr double kOne[] = {1, 0};
+  constexpr double kZero[] = {0, 0};
+  zgemm_(kRowMajor, kNoTranspose, kNoTranspose, n, n, n, kOne, a, n, b, n, kZero, c, n);
 }
 
 void OpenBlas::multiply(int m, int n, int k, bool trans_b, const float* a, const float* b, float* c) const {

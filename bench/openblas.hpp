@@ -16,6 +16,8 @@ class OpenBlas {
   const std::string& description() const { return description_; }
   // c = a · b, all row-major and n × n.
   void multiply(int n, const double* a, const double* b, double* c) const;
+  // The same by ZGEMM, each entry being two doubles.
+  void multiply_complex(int n, const double* a, const double* b, double* c) const;
   // c [m, n] = a [m, k] · b, where b is [k, n] or, with `trans_b`, [n, k]. One row goes through SGEMV.
   void multiply(int m, int n, int k, bool trans_b, const float* a, const float* b, float* c) const;
 
@@ -23,11 +25,14 @@ class OpenBlas {
   template <class Real>
   using Gemm = void(int order, int trans_a, int trans_b, int m, int n, int k, Real alpha, const Real* a, int lda,
                     const Real* b, int ldb, Real beta, Real* c, int ldc);
+  using Zgemm = void(int order, int trans_a, int trans_b, int m, int n, int k, const double* alpha, const double* a,
+                     int lda, const double* b, int ldb, const double* beta, double* c, int ldc);
   using Sgemv = void(int order, int trans, int rows, int columns, float alpha, const float* a, int lda,
                      const float* x, int x_stride, float beta, float* y, int y_stride);
 
   Gemm<double>* dgemm_;
   Gemm<float>* sgemm_;
+  Zgemm* zgemm_;
   Sgemv* sgemv_;
   std::string description_;
 };

@@ -16,6 +16,8 @@ struct WordPair {
 // dot_bytes adds the dot product of two words' four bytes to a sum. dot_pair adds that of two 16-bit halves with
 // pair 0 or 1 of a word's bytes.
 //
+// byte_signs fills each byte with its top bit.
+//
 // subnormal_product reads a word below 2^23 as a float, multiplies it, and reads the result as a word. That is the
 // exact product, rounded to the nearest whole number.
 #ifdef __CUDACC__
@@ -39,6 +41,11 @@ KC_HD uint32_t funnel_left(uint32_t high, uint32_t low, uint32_t by) { return __
 KC_HD uint32_t funnel_right(uint32_t high, uint32_t low, uint32_t by) { return __funnelshift_rc(low, high, by); }
 KC_HD int leading_zeros(uint32_t word) { return __clz(static_cast<int>(word)); }
 KC_HD int count_ones(uint32_t word) { return __popc(word); }
+KC_HD uint32_t byte_signs(uint32_t word) {
+  uint32_t signs;
+  asm("prmt.b32 %0, %1, 0, 0xBA98;" : "=r"(signs) : "r"(word));
+  return signs;
+}
 // The intrinsics for these are volatile, so the compiler would load their operands afresh for each.
 KC_HD uint32_t dot_bytes(uint32_t a, uint32_t b, uint32_t sum) {
   uint32_t total;
@@ -65,6 +72,7 @@ KC_HD uint32_t funnel_right(uint32_t high, uint32_t low, uint32_t by) {
 }
 KC_HD int leading_zeros(uint32_t word) { return 32 - bit_length(word); }
 KC_HD int count_ones(uint32_t word) { return __builtin_popcount(word); }
+KC_HD uint32_t byte_signs(uint32_t word) { return (word >> 7 & 0x01010101) * 0xFF; }
 KC_HD uint32_t dot_bytes(uint32_t a, uint32_t b, uint32_t sum) {
   for (int shift = 0; shift < 32; shift += 8) sum += (a >> shift & 0xFF) * (b >> shift & 0xFF);
   return sum;

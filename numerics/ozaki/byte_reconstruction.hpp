@@ -22,12 +22,25 @@ struct ByteBasis {
 
   alignas(16) uint32_t weights[kMaxModuli][kPaddedColumns];  // by a step's first modulus; a half for each byte
   uint32_t minus_product[kPaddedColumns];
-  uint32_t reciprocal;  // times column 0, it gives multiples of P in units of 2^-(32 + kQuotientBits)
-  uint32_t steps;       // a bit for each modulus that starts one
-  int32_t bits;         // of P
+  uint32_t folds[kMaxModuli];  // under a complex scheme, for combine_words
+  uint32_t reciprocal;         // times column 0, it gives multiples of P in units of 2^-(32 + kQuotientBits)
+  uint32_t steps;              // a bit for each modulus that starts one
+  int32_t bits;                // of P
 
   KC_HD bool has_step(int modulus) const { return (steps >> modulus & 1) != 0; }
 };
+
+// As combine_images, for each residue of a word, except that a result need only fit its byte or its half.
+template <class Residue>
+KC_HD uint32_t combine_words(int part, uint32_t first, uint32_t second, uint32_t fold) {
+  const uint32_t whole = part == 0 ? first + second : first - second;
+  if constexpr (sizeof(Residue) > 1) return part == 0 ? whole : whole + fold;
+  // Each byte that carried loses its modulus, and each that borrowed gains it. A neighbour's carry can tip only a
+  // byte that fits either way. The mask is 255 times those bytes' units, and 255 · 0x01010101 is -1.
+  const uint32_t left = part == 0 ? first : ~first;
+  const uint32_t carries = (left & second) | ((left | second) & (part == 0 ? ~whole : whole));
+  return whole + byte_signs(carries) * fold;
+}
 
 // Columns `First` to `End` of the weighted sum. None reaches 2^30.
 template <int First, int End>
@@ -98,14 +111,21 @@ inline Wide<kProductLimbs> high_byte_weight(Wide<kProductLimbs> weight, const Ba
 
 }  // namespace detail
 
-inline ByteBasis make_byte_basis(const Scheme& scheme, int count) {
-  const Basis plain = make_basis(scheme, count);
+inline ByteBasis make_byte_basis(const Scheme& scheme, int count, int part = 0) {
+  const Basis plain = make_basis(scheme, count, part);
   const Finite product = leading_bits(plain.minus_product);
   ByteBasis basis{.bits = product.exponent + bit_length(product.mantissa)};
   const auto column = [&](const Wide<kProductLimbs>& x, int i) {
     return detail::column_of(detail::raise_integer(x, basis.bits), i);
   };
-  const auto fits_byte = [&](int i) { return i >= count || scheme.moduli[i] <= 256; };
+  // Residues on FP8 units have 16 bits, so combine_words leaves their sums unreduced.
+  const bool in_bytes = scheme.units == Units::kInt8;
+  const int most_for_a_byte = in_bytes ? 256 : 256 / parts_of(scheme);
+  const auto fits_byte = [&](int i) { return i >= count || scheme.moduli[i] <= most_for_a_byte; };
+  for (int i = 0; scheme.is_complex && i < count; ++i) {
+    const uint32_t spread = scheme.moduli[i] * (in_bytes ? 0x01010101U : 0x00010001U);
+    basis.folds[i] = in_bytes && part == 1 ? -spread : spread;
+  }
   for (int step = 0; step < count; ++step) {
     const int even = step - step % 2;
     const bool shared = fits_byte(even) && fits_byte(even + 1);

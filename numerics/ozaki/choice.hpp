@@ -1,7 +1,8 @@
 // Chooses, from the data, how many moduli to use and how to scale each row. docs/guide/accuracy.md gives the
 // reasoning.
 //
-// A row's *budget* is the logarithm of the 2-norm that it may have once it is scaled to integers.
+// A row's *budget* is the logarithm of the 2-norm that it may have once it is scaled to integers. A complex
+// row is a real one of both its parts, so `size_k` is always real_terms().
 #pragma once
 
 #include "numerics/ozaki/row_summary.hpp"
@@ -58,7 +59,7 @@ struct Demand {
     most_zeros = greater(most_zeros, static_cast<int32_t>(size_k - row.nonzeros));
     const int sum = log2_below(row.sum) + kBit * (row.top - RowSummary::kSumBits);
     const int spread = greater(norm + log2_below(size_k) / 2 - sum, 0);
-    const uint64_t fair_head = row.sum / greater<uint64_t>(size_k / kHeadTerms, 1);
+    const uint64_t fair_head = row.sum / greater<uint64_t>(size_k / real_terms(scheme, kHeadTerms), 1);
     if (spread > kBit || 2 * row.head_sum < fair_head) uneven = 1;
     if (4 * int64_t{row.nonzeros} < size_k) {
       sparse = greater(sparse, norm + kBit * relative_shift(row, allowed_roundoffs(row.nonzeros)));
@@ -85,7 +86,7 @@ struct Choice {
   int32_t count;      // of moduli; 0 if a sample showed that residues would be wasted (sample.hpp)
   int32_t budget[2];  // of a's rows and of b's
   // The guard's two extra products (guard.hpp). That of magnitudes covers the first `magnitude_terms` terms: none,
-  // kHeadTerms, or all. That of patterns covers none or all.
+  // kHeadTerms, or all. That of patterns covers none or all. A complex term counts once.
   int32_t magnitude_terms;
   int32_t pattern_terms;
 
@@ -93,8 +94,9 @@ struct Choice {
 };
 
 KC_HD int products_taken(const Scheme& scheme, const Choice& choice) {
-  return products_before(scheme, choice.count) + (choice.magnitude_terms > 0 ? 1 : 0) +
-         (choice.pattern_terms > 0 ? 1 : 0);
+  const int guards = (choice.magnitude_terms > 0 ? 1 : 0) + (choice.pattern_terms > 0 ? 1 : 0);
+  // In a guard product, each part of a meets each part of b.
+  return products_before(scheme, choice.count) + guards * parts_of(scheme) * parts_of(scheme);
 }
 
 // The budget at which dense random data has no more error than in a plain loop, and passes the guard. The constants
@@ -158,7 +160,7 @@ KC_HD Choice fit_beside_prepared(const Scheme& scheme, const Demand& a, const De
 KC_HD Choice choose(const Scheme& scheme, const Demand& a, const Demand& b, int64_t size_k) {
   const bool standard = scheme.contract == Contract::kStandard;
   const bool guarded = standard || scheme.contract == Contract::kExact;
-  const auto all = static_cast<int32_t>(size_k);
+  const auto all = static_cast<int32_t>(size_k) / parts_of(scheme);
   if (scheme.prepared == Prepared::kAlone) {
     const int budget = prepared_budget(scheme, a, size_k);
     return {scheme.count, {budget, budget}, standard ? all : 0, guarded ? all : 0};
@@ -171,7 +173,7 @@ KC_HD Choice choose(const Scheme& scheme, const Demand& a, const Demand& b, int6
   if (lossless || !guarded || (standard && relative)) return choice;
   if (int64_t{a.most_zeros} + b.most_zeros >= size_k) choice.pattern_terms = all;
   if (standard) {
-    const bool head_suffices = (a.uneven | b.uneven | choice.pattern_terms) == 0 && size_k <= kMostTermsForHead;
+    const bool head_suffices = (a.uneven | b.uneven | choice.pattern_terms) == 0 && all <= kMostTermsForHead;
     choice.magnitude_terms = head_suffices ? lesser(all, int{kHeadTerms}) : all;
   }
   return choice;

@@ -33,6 +33,11 @@ KC_HD Divisor make_divisor(uint32_t modulus) {
 // The place value of each byte of an entry, modulo one modulus. The entry has two or three limbs, and is lifted by
 // 2^63 or 2^95 so that it is never negative.
 struct alignas(16) PlaceValues {
+  // A sum is less than this many moduli.
+  static constexpr uint32_t kSumBound = 4 * kEntryLimbs * 255 + 1;
+  // Up to this modulus, nearest_residue can take two sums added together, as a complex entry's images need.
+  static constexpr int kMostForTwoSums = (1 << 22) / kSumBound;
+
   float reciprocal;
   uint32_t minus_modulus;
   uint32_t unlift[2];           // -2^63 and -2^95
@@ -56,18 +61,22 @@ struct alignas(16) PlaceValues {
     return sum;
   }
 
+  // Congruent to the difference of two sums, and no larger than two sums can be.
+  KC_HD uint32_t difference(uint32_t sum, uint32_t other) const { return sum - other - kSumBound * minus_modulus; }
+
   // From -modulus / 2 to modulus / 2, of which an even modulus may give either.
   //
-  // A sum is below 2^23. The reciprocal's error moves it by less than 2^-24 of itself, or 0.38, which is too little
-  // to pass a tie.
+  // A sum is below 2^23. The reciprocal's error moves it by less than 2^-24 of itself, or a half, which is too
+  // little to pass a tie.
   KC_HD int32_t nearest_residue(uint32_t sum) const {
     return static_cast<int32_t>(subnormal_product(sum, reciprocal) * minus_modulus + sum);
   }
 };
 
-KC_HD PlaceValues make_place_values(uint32_t modulus) {
+// Its sums are congruent to the entry times `factor`, which is below the modulus.
+KC_HD PlaceValues make_place_values(uint32_t modulus, uint32_t factor = 1) {
   PlaceValues places{1 / static_cast<float>(modulus), -modulus};
-  uint32_t value = 1;
+  uint32_t value = factor;
   for (int place = 0; place < 4 * kEntryLimbs; ++place) {
     places.bytes[place / 4] |= (value & 0xFF) << (8 * (place % 4));
     places.halves[place / 2] |= value << (16 * (place % 2));

@@ -1,6 +1,7 @@
 // Rebuilds an integer from its residues by the Chinese remainder theorem, with direct weights.
 #pragma once
 
+#include "numerics/ozaki/images.hpp"
 #include "numerics/ozaki/scheme.hpp"
 
 namespace kernelc::numerics {
@@ -12,14 +13,17 @@ struct Basis {
   Wide<kProductLimbs> minus_product;
 };
 
-KC_HD Basis make_basis(const Scheme& scheme, int count) {
+// Under a complex scheme it rebuilds one part from combine_images(), since each weight also divides by
+// part_factor().
+KC_HD Basis make_basis(const Scheme& scheme, int count, int part = 0) {
   Basis basis{};
   Wide<kProductLimbs> product{{1}};
   for (int i = 0; i < count; ++i) {
     const auto modulus = static_cast<uint32_t>(scheme.moduli[i]);
     Wide<kProductLimbs> others{{1}};
     for (int j = 0; j < count; ++j) others = j == i ? others : multiply(others, scheme.moduli[j]);
-    const uint32_t rest = remainder(others, modulus);
+    const uint32_t factor = scheme.is_complex ? part_factor(part, scheme.moduli[i]) : 1;
+    const uint32_t rest = remainder(others, modulus) * factor % modulus;
     uint32_t inverse = 1;
     while (inverse < modulus && rest * inverse % modulus != 1) ++inverse;
     basis.weight[i] = multiply(others, inverse);

@@ -19,6 +19,8 @@ KC_HD bool rounds_once(Contract contract) { return contract == Contract::kExact 
 inline constexpr int kLoopBudget = 54 * kBit;
 
 inline constexpr int kMaxModuli = 24;
+// A kernel holds both images' residues in registers.
+inline constexpr int kMaxComplexModuli = 22;
 // The product of a whole list is below 2^(32 · kProductLimbs - 1).
 inline constexpr int kProductLimbs = 5;
 // The long accumulator's digits and the rows' sums would overflow beyond this.
@@ -38,15 +40,23 @@ struct Scheme {
   // more.
   int32_t capacity[kMaxModuli];
   Prepared prepared;
+  bool is_complex;  // each modulus then has two residues for an entry (images.hpp)
 };
 
+// The real numbers in an entry, and its residues for each modulus.
+KC_HD int parts_of(const Scheme& scheme) { return scheme.is_complex ? 2 : 1; }
+
+// Each part of a complex product is scaled and guarded as a real product of twice as many terms.
+KC_HD int64_t real_terms(const Scheme& scheme, int64_t size_k) { return parts_of(scheme) * size_k; }
+
+// For one residue.
 KC_HD int products_of(const Scheme& scheme, int modulus) { return scheme.radices[modulus] == 0 ? 1 : 3; }
 
 // The low-precision products that the first `count` moduli take.
 KC_HD int products_before(const Scheme& scheme, int count) {
   int products = 0;
   for (int i = 0; i < count; ++i) products += products_of(scheme, i);
-  return products;
+  return products * parts_of(scheme);
 }
 
 // The shortest prefix with that capacity, or else the whole list.
@@ -70,6 +80,8 @@ KC_HD void fill_capacities(Scheme& scheme) {
     // One bit is for the sign. The 1/256 more covers the rounding of the entries, and the error in CrtSum's
     // quotient.
     scheme.capacity[i] = log2_below(leading.mantissa) + kBit * (leading.exponent - 1) - 1;
+    // An even capacity is shared equally between a and its own adjoint, whose product then has a real diagonal.
+    if (scheme.is_complex) scheme.capacity[i] &= ~1;
   }
 }
 
@@ -98,6 +110,19 @@ inline constexpr Listed kModuliForDigitsTo32[] = {
     {27},        {25},        {23},        {19},        {17},       {13},        {11},       {1283, 201},
     {1279, 599}, {1249, 292}, {1223, 143}, {1201, 128}, {1193, 49}, {1181, 126}, {1171, 137}};
 
+// The same three lists, of the moduli that have a root of -1. The first holds every prime that has one and fits a
+// byte. The last ends with the largest that kProductLimbs leaves room for.
+inline constexpr Listed kComplexInt8Moduli[] = {{241}, {233}, {229}, {221}, {205}, {197}, {193}, {181},
+                                                {173}, {157}, {149}, {137}, {113}, {109}, {101}, {97},
+                                                {89},  {73},  {61},  {53},  {37},  {29}};
+inline constexpr Listed kComplexModuliForDigitsTo16[] = {
+    {29},      {25},      {17},      {13},      {769, 47}, {757, 161}, {733, 45}, {709, 53}, {701, 43}, {677, 44},
+    {673, 41}, {661, 43}, {653, 40}, {641, 39}, {617, 22}, {613, 21},  {601, 20}, {593, 20}, {577, 18}};
+inline constexpr Listed kComplexModuliForDigitsTo32[] = {
+    {41},        {37},       {29},        {25},        {17},       {13},       {1249, 292},
+    {1201, 128}, {1193, 49}, {1181, 126}, {1153, 119}, {1129, 79}, {1117, 72}, {1109, 48},
+    {1097, 45},  {1093, 30}, {1069, 31},  {1061, 46},  {461, 15}};
+
 template <int Count>
 void take_moduli(Scheme& scheme, const Listed (&list)[Count]) {
   static_assert(Count <= kMaxModuli);
@@ -108,22 +133,28 @@ void take_moduli(Scheme& scheme, const Listed (&list)[Count]) {
   }
 }
 
+template <class Real, class Complex>
+void take_moduli(Scheme& scheme, const Real& real, const Complex& complex) {
+  scheme.is_complex ? take_moduli(scheme, complex) : take_moduli(scheme, real);
+}
+
 }  // namespace detail
 
 // `exact_bits` is the unit's, as for exact_terms. `bits` counts only under Contract::kBits.
-inline Scheme make_scheme(Units units, int exact_bits, Contract contract, int bits) {
+inline Scheme make_scheme(Units units, int exact_bits, Contract contract, int bits, bool is_complex = false) {
   // An FP8 instruction sums 32 terms at once, so the digits must be small enough for that many.
   constexpr int kInstructionK = 32;
   Scheme scheme{units, contract, contract == Contract::kBits ? bits : 0};
+  scheme.is_complex = is_complex;
   if (units == Units::kInt8) {
     scheme.digit_limit = 128;
-    detail::take_moduli(scheme, detail::kInt8Moduli);
+    detail::take_moduli(scheme, detail::kInt8Moduli, detail::kComplexInt8Moduli);
   } else if (exact_terms(32, exact_bits) >= kInstructionK) {
     scheme.digit_limit = 32;
-    detail::take_moduli(scheme, detail::kModuliForDigitsTo32);
+    detail::take_moduli(scheme, detail::kModuliForDigitsTo32, detail::kComplexModuliForDigitsTo32);
   } else {
     scheme.digit_limit = 16;
-    detail::take_moduli(scheme, detail::kModuliForDigitsTo16);
+    detail::take_moduli(scheme, detail::kModuliForDigitsTo16, detail::kComplexModuliForDigitsTo16);
   }
   fill_capacities(scheme);
   // The list sizes the workspace, so it stops where more moduli would rarely be chosen.
@@ -138,7 +169,7 @@ inline int expected_moduli(const Scheme& scheme, int64_t k) {
   if (scheme.contract == Contract::kExact) return scheme.count;
   if (!rounds_once(scheme.contract)) return count_for(scheme, 2 * kLoopBudget);
   // A row's largest entry is about four times a typical one.
-  const int length = bit_length(k > 0 ? k : 4096);
+  const int length = bit_length(real_terms(scheme, k > 0 ? k : 4096));
   return count_for(scheme, (2 * (scheme.bits - 2) + length) * kBit);
 }
 

@@ -32,12 +32,12 @@ class UnpackedEntry {
  public:
   UnpackedEntry() = default;
 
-  KC_HD explicit UnpackedEntry(double entry) {
+  KC_HD explicit UnpackedEntry(double entry, bool negated = false) {
     const auto [low, high] = words_of(entry);
     place_ = greater(static_cast<int>(high >> 20 & 0x7FF) - 1, 0);
     // Of a normal number's exponent field, this leaves the leading one. The shift drops the sign.
     mantissa_ = join_words(high - (static_cast<uint32_t>(place_) << 20), low) << 9;
-    negative_ = static_cast<int32_t>(high) < 0;
+    negative_ = (static_cast<int32_t>(high) < 0) != negated;
   }
 
   KC_HD bool is_zero() const { return mantissa_ == 0; }

@@ -37,7 +37,8 @@ TEST(Divisor, IsExactAtBothEndsOfItsRange) {
 TEST(PlaceValues, GiveEverySumItsNearestResidue) {
   for (int modulus = 2; modulus <= int{kLargestModulus}; ++modulus) {
     const PlaceValues places = make_place_values(modulus);
-    const int largest_sum = 4 * kEntryLimbs * 255 * (modulus - 1) + modulus;
+    const int sums = modulus <= PlaceValues::kMostForTwoSums ? 2 : 1;
+    const int largest_sum = sums * int{PlaceValues::kSumBound} * modulus;
     const int reach = (modulus - 1) / 2;
     bool right = places.nearest_residue(0) == 0 && places.nearest_residue(reach) == reach;
     for (int multiple = modulus; multiple < largest_sum + modulus; multiple += modulus) {

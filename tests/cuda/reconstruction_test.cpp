@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <random>
 #include <vector>
@@ -21,7 +22,7 @@ Scheme scheme_of(const std::vector<int>& moduli) {
   return scheme;
 }
 
-// The compiler's three lists, and others that a plan may hold: the most moduli, the largest, and mixed sizes.
+// The compiler's three real lists, and others that a plan may hold: the most moduli, the largest, and mixed sizes.
 std::vector<Scheme> schemes() {
   return {make_scheme(Units::kInt8, 30, Contract::kExact, 0),
           make_scheme(Units::kFp8, 24, Contract::kExact, 0),
@@ -71,6 +72,30 @@ TEST(ByteReconstruction, GivesEveryPrefixItsIntegers) {
         }
         ASSERT_TRUE(std::ranges::equal(rebuilt(basis, residues).limb, negate_if(negative, sizes[i / 2]).limb))
             << "integer " << i << " from " << count << " moduli, the first " << scheme.moduli[0];
+      }
+    }
+  }
+}
+
+// Every pair of residues, beside neighbours that carry, that borrow, and that pass either on.
+TEST(ByteReconstruction, CombinesTheImagesInEachByteOfAWord) {
+  const Scheme scheme = make_scheme(Units::kInt8, 30, Contract::kExact, 0, /*is_complex=*/true);
+  for (const int part : {0, 1}) {
+    const ByteBasis basis = make_byte_basis(scheme, scheme.count, part);
+    for (int i = 0; i < scheme.count; ++i) {
+      const int modulus = scheme.moduli[i];
+      for (int pair = 0; pair < modulus * modulus; ++pair) {
+        const int x = pair / modulus;
+        const int y = pair % modulus;
+        const uint8_t first[] = {static_cast<uint8_t>(part == 0 ? modulus - 1 : 0), static_cast<uint8_t>(x),
+                                 static_cast<uint8_t>(y), static_cast<uint8_t>(x)};
+        const uint8_t second[] = {static_cast<uint8_t>(modulus - 1), first[2], first[1], first[2]};
+        const uint32_t word = combine_words<uint8_t>(part, std::bit_cast<uint32_t>(first),
+                                                     std::bit_cast<uint32_t>(second), basis.folds[i]);
+        for (int byte = 0; byte < 4; ++byte) {
+          ASSERT_EQ((word >> 8 * byte & 0xFF) % modulus, combine_images(part, first[byte], second[byte], modulus))
+              << x << " and " << y << " modulo " << modulus;
+        }
       }
     }
   }

@@ -11,14 +11,17 @@
 namespace kernelc::numerics {
 namespace {
 
-class Schemes : public ::testing::TestWithParam<std::pair<Units, int>> {
+class Schemes : public ::testing::TestWithParam<std::tuple<std::pair<Units, int>, bool>> {
  protected:
-  const Scheme scheme_ = make_scheme(GetParam().first, GetParam().second, Contract::kExact, 0);
+  const std::pair<Units, int> unit_ = std::get<0>(GetParam());
+  const Scheme scheme_ = make_scheme(unit_.first, unit_.second, Contract::kExact, 0, std::get<1>(GetParam()));
 };
 
 INSTANTIATE_TEST_SUITE_P(All, Schemes,
-                         ::testing::Values(std::pair(Units::kInt8, 30), std::pair(Units::kFp8, 14),
-                                           std::pair(Units::kFp8, 24)));
+                         ::testing::Combine(::testing::Values(std::pair(Units::kInt8, 30),
+                                                              std::pair(Units::kFp8, 14),
+                                                              std::pair(Units::kFp8, 24)),
+                                            ::testing::Bool()));
 
 TEST_P(Schemes, ModuliAreCoprimeAndTheirCapacityIsTrue) {
   double bits = 0;
@@ -26,13 +29,13 @@ TEST_P(Schemes, ModuliAreCoprimeAndTheirCapacityIsTrue) {
     for (int j = 0; j < i; ++j) EXPECT_EQ(std::gcd(scheme_.moduli[i], scheme_.moduli[j]), 1);
     bits += std::log2(scheme_.moduli[i]);
     EXPECT_LT(scheme_.capacity[i], (bits - 1) * kBit - 0.9);
-    EXPECT_GT(scheme_.capacity[i], (bits - 1) * kBit - 3);
+    EXPECT_GT(scheme_.capacity[i], (bits - 1) * kBit - 2 - parts_of(scheme_));
   }
   EXPECT_LT(bits, 32 * kProductLimbs - 1);
 }
 
 TEST_P(Schemes, OneInstructionStaysInTheUnitsExactRange) {
-  EXPECT_GE(exact_terms(scheme_.digit_limit, GetParam().second), 32);
+  EXPECT_GE(exact_terms(scheme_.digit_limit, unit_.second), 32);
 }
 
 TEST_P(Schemes, DigitProductsGiveEveryProductOfResidues) {
@@ -61,15 +64,23 @@ TEST_P(Schemes, DigitProductsGiveEveryProductOfResidues) {
 }
 
 void expect_rebuilt(const Scheme& scheme, int count, const Wide<kProductLimbs>& size, bool negative) {
-  const Basis basis = make_basis(scheme, count);
-  CrtSum sum;
-  for (int i = 0; i < count; ++i) {
-    const uint32_t modulus = scheme.moduli[i];
-    sum.add(basis, i, (negative ? modulus - remainder(size, modulus) : remainder(size, modulus)) % modulus);
+  for (int part = 0; part < parts_of(scheme); ++part) {
+    const Basis basis = make_basis(scheme, count, part);
+    CrtSum sum;
+    for (int i = 0; i < count; ++i) {
+      const int modulus = scheme.moduli[i];
+      const auto rest = static_cast<int>(remainder(size, modulus));
+      int residue = (negative ? modulus - rest : rest) % modulus;
+      if (scheme.is_complex) {
+        // The other part is 7.
+        const int real = part == 0 ? residue : 7;
+        const int rooted = (part == 0 ? 7 : residue) * root_of_minus_one(modulus) % modulus;
+        residue = combine_images(part, (real + rooted) % modulus, (real + modulus - rooted) % modulus, modulus);
+      }
+      sum.add(basis, i, residue);
+    }
+    EXPECT_TRUE(std::ranges::equal(sum.finish(basis).limb, negate_if(negative, size).limb)) << count << " moduli";
   }
-  const Wide<kProductLimbs> rebuilt = sum.finish(basis);
-  const Wide<kProductLimbs> wanted = negate_if(negative, size);
-  EXPECT_TRUE(std::ranges::equal(rebuilt.limb, wanted.limb)) << count << " moduli";
 }
 
 TEST_P(Schemes, EveryPrefixRebuildsItsLargestIntegers) {
@@ -88,6 +99,9 @@ TEST(Scheme, NormalDataTakesTheDocumentedProducts) {
   EXPECT_EQ(expected_products(make_scheme(Units::kInt8, 30, Contract::kStandard, 0), 4096), 14);
   EXPECT_EQ(expected_products(make_scheme(Units::kFp8, 24, Contract::kStandard, 0), 4096), 27);
   EXPECT_EQ(expected_products(make_scheme(Units::kFp8, 14, Contract::kStandard, 0), 4096), 31);
+  EXPECT_EQ(expected_products(make_scheme(Units::kInt8, 30, Contract::kStandard, 0, true), 4096), 30);
+  EXPECT_EQ(expected_products(make_scheme(Units::kFp8, 24, Contract::kStandard, 0, true), 4096), 60);
+  EXPECT_EQ(expected_products(make_scheme(Units::kFp8, 14, Contract::kStandard, 0, true), 4096), 68);
 }
 
 }  // namespace

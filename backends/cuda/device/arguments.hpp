@@ -45,8 +45,10 @@ struct Results {
   numerics::Epilogue epilogue;
   numerics::Triangle triangle{};  // a kernel writes nothing outside it
 
-  KC_HD void write(int64_t matrix, int64_t row, int64_t column, double product) const {
-    *out.at(matrix, row, column) = epilogue.apply(product, epilogue.has_c ? *c.at(matrix, row, column) : 0.0);
+  // `part` is 1 for the imaginary part of a complex entry.
+  KC_HD void write(int64_t matrix, int64_t row, int64_t column, double product, int part = 0) const {
+    out.at(matrix, row, column)[part] =
+        epilogue.apply(product, epilogue.has_c ? c.at(matrix, row, column)[part] : 0.0);
   }
 };
 

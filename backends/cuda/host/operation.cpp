@@ -27,7 +27,9 @@ constexpr Factory kFactories[] = {
 };
 
 std::string spell(std::string_view scope, std::string_view function, std::string_view type) {
-  return type.empty() ? fmt::format("{}{}", scope, function) : fmt::format("{0}{1}<{0}{2}>", scope, function, type);
+  if (type.empty()) return fmt::format("{}{}", scope, function);
+  const bool is_number = type.front() >= '0' && type.front() <= '9';
+  return fmt::format("{}{}<{}{}>", scope, function, is_number ? "" : scope, type);
 }
 
 }  // namespace

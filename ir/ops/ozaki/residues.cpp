@@ -1,13 +1,18 @@
 // Verifies the ops of residues.td.
 #include <numeric>
 
+#include "ir/dialect/complex.hpp"
 #include "ir/ops/ozaki/residues.td.hpp"
+#include "numerics/ozaki/images.hpp"
+#include "numerics/ozaki/modular.hpp"
 
 namespace kernelc::ir {
 namespace {
 
 using mlir::LogicalResult;
 using mlir::success;
+
+constexpr int64_t kMostModulus = numerics::PlaceValues::kMostForTwoSums;
 
 // Prints each scheme once, at the top of the file.
 struct SchemeAliases : mlir::OpAsmDialectInterface {
@@ -16,7 +21,7 @@ struct SchemeAliases : mlir::OpAsmDialectInterface {
   AliasResult getAlias(mlir::Attribute attribute, llvm::raw_ostream& name) const override {
     const auto scheme = mlir::dyn_cast<SchemeAttr>(attribute);
     if (!scheme) return AliasResult::NoAlias;
-    name << scheme.getUnits() << '_' << scheme.getAccuracy();
+    name << (scheme.getComplex() ? "complex_" : "") << scheme.getUnits() << '_' << scheme.getAccuracy();
     return AliasResult::FinalAlias;
   }
 };
@@ -40,6 +45,12 @@ bool is_split_of_side(mlir::Value digits, int64_t side) {
 }  // namespace
 
 LogicalResult verify_same_scheme(mlir::Operation* op) {
+  const auto scheme = op->getAttrOfType<SchemeAttr>("scheme");
+  const auto is_misfit = [&](mlir::Type type) {
+    return scheme && mlir::isa<mlir::TensorType>(type) && is_complex(type) != scheme.getComplex();
+  };
+  if (llvm::any_of(op->getOperandTypes(), is_misfit) || llvm::any_of(op->getResultTypes(), is_misfit))
+    return error_at(op) << "its tensors must be complex just if its scheme is";
   mlir::Operation* stranger = nullptr;
   const auto compare = [&](mlir::Operation* other) {
     if (other->getAttr("scheme") && other->getAttr("scheme") != op->getAttr("scheme")) stranger = other;
@@ -55,7 +66,7 @@ LogicalResult verify_same_scheme(mlir::Operation* op) {
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the declaration is generated.
 LogicalResult SchemeAttr::verify(llvm::function_ref<mlir::InFlightDiagnostic()> error, llvm::StringRef units,
                                  mlir::DenseI64ArrayAttr moduli, mlir::DenseI64ArrayAttr radices,
-                                 int64_t digit_limit, llvm::StringRef accuracy, int64_t bits) {
+                                 int64_t digit_limit, llvm::StringRef accuracy, int64_t bits, bool complex) {
   if (units != "int8" && units != "fp8")
     return error() << "units must be \"int8\" or \"fp8\", not \"" << units << '"';
   if (moduli.empty() || moduli.size() != radices.size())
@@ -66,6 +77,9 @@ LogicalResult SchemeAttr::verify(llvm::function_ref<mlir::InFlightDiagnostic()> 
   }
   for (int64_t i = 0; i < moduli.size(); ++i) {
     if (moduli[i] < 2) return error() << "a modulus must be at least 2, not " << moduli[i];
+    if (complex && (moduli[i] > kMostModulus || numerics::root_of_minus_one(static_cast<int>(moduli[i])) == 0))
+      return error() << "a complex scheme can't use " << moduli[i]
+                     << ": a modulus needs a square root of -1, and is at most " << kMostModulus;
     for (int64_t j = 0; j < i; ++j) {
       if (std::gcd(moduli[i], moduli[j]) != 1) {
         return error() << "the moduli " << moduli[j] << " and " << moduli[i] << " are not coprime";

@@ -4,7 +4,7 @@ include "ir/ops/ozaki/types.td"
 
 def KC_SameScheme : KC_Trait<"SameScheme">, KC_DeclaredIn<"ir/ops/ozaki/same_scheme.hpp">;
 
-class KCL_ResidueOp<string step, dag inputs, dag outputs> : KCL_Op<"residue_" # step, [KC_Lower, KC_SameScheme]> {
+class KCL_ResidueOp<string step, dag inputs, dag outputs> : KCL_Op<"residue_" # step, [KC_Lower, KC_SameScheme, KC_TakesComplex]> {
   let arguments = !con(inputs, (ins KC_SchemeAttr:$scheme));
   let results = outputs;
 }
@@ -18,13 +18,14 @@ def KCL_ResidueScaleOp : KCL_ResidueOp<"scale", (ins KC_Summary:$summary_a, KC_S
   let summary = "Picks a prefix of the moduli, and a power of two for each row of both operands";
 }
 
-def KCL_ResidueSplitOp : KCL_ResidueOp<"split", (ins KC_Tile:$terms, KC_Scales:$scales, KC_Choice:$choice, I64Attr:$side),
+def KCL_ResidueSplitOp : KCL_ResidueOp<"split", (ins KC_Tile:$terms, KC_Scales:$scales, KC_Choice:$choice, I64Attr:$side,
+         UnitAttr:$conj),
     (outs KC_Digits:$digits)> {
   let summary = "Scales a run of terms to integers, and reduces them by each modulus; side is 0 for a and 1 for b";
   let hasVerifier = 1;
 }
 
-def KCL_ResiduePrepareOp : KCL_ResidueOp<"prepare", (ins KC_Tile:$operand_tile, I64Attr:$side),
+def KCL_ResiduePrepareOp : KCL_ResidueOp<"prepare", (ins KC_Tile:$operand_tile, I64Attr:$side, UnitAttr:$conj),
     (outs KC_Summary:$summary, KC_Digits:$digits)> {
   let summary = "Summarises a bound operand and splits it for every modulus, once for each binding";
 }
@@ -45,7 +46,7 @@ def KCL_ResidueReconstructOp : KCL_ResidueOp<"reconstruct",
 
 def KCL_ResidueFallbackOp : KCL_ResidueOp<"fallback",
     (ins KC_Tile:$accepted, KC_Tile:$a, KC_Tile:$b, KC_Scales:$scales_a, KC_Scales:$scales_b, KC_Rejected:$rejected,
-         Optional<KC_Tile>:$c, KC_Multiplier:$alpha, KC_Multiplier:$beta),
+         Optional<KC_Tile>:$c, KC_Multiplier:$alpha, KC_Multiplier:$beta, UnitAttr:$conj_a, UnitAttr:$conj_b),
     (outs KC_Tile:$result)> {
   let summary = "Completes the accepted entries, in place, by computing the rejected ones from the operands";
   let hasVerifier = 1;

@@ -8,13 +8,13 @@ def KC_SchemeAttr : AttrDef<KC_Dialect, "Scheme"> {
   let summary = "The moduli of an emulated product, their digits, and the contract that they serve";
   let parameters = (ins StringRefParameter<>:$units, "::mlir::DenseI64ArrayAttr":$moduli,
                         "::mlir::DenseI64ArrayAttr":$radices, "int64_t":$digit_limit, StringRefParameter<>:$accuracy,
-                        "int64_t":$bits);
+                        "int64_t":$bits, DefaultValuedParameter<"bool", "false">:$complex);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }
 
 // [batch, rows, K] for an operand, and [batch, m, n] for a product.
-def KC_Tile : 3DTensorOf<[F64]>;
+def KC_Tile : 3DTensorOf<[F64, KC_ComplexF64]>;
 
 // An intermediate whose layout is the plugin's own.
 class KC_Opaque<string name, string keyword, string about> : TypeDef<KC_Dialect, name> {

@@ -2,12 +2,15 @@ include "plan/ops/fp64.td"
 
 def : Section<"FP64 products by residues", 2> {
   let description = [{
-    These six ops compute what `gemm` does, on low-precision units. They share six attributes, which together are
+    These six ops compute what `gemm` does, on low-precision units. They share seven attributes, which together are
     called the scheme. [Accuracy](../guide/accuracy.md) explains it.
 
     When the workspace is small, split and product run once for each slice of k, in order. A slice starts at a
     multiple of 256. Reconstruct writes only the entries that the guard accepts, and the fallback writes only the
     others, so `c` survives until it is read.
+
+    Under a `complex` scheme the tensors are `complex<f64>`, as for a complex `gemm`, and every size counts complex
+    entries. A row has one scale for both parts, and an entry is rejected with both parts.
   }];
 }
 
@@ -21,9 +24,15 @@ defvar Scheme = [
   Int<"digit_limit", "Bounds the magnitude of a digit">,
   Enum<"accuracy", Accuracy, "">,
   Int<"bits", "0 unless the accuracy is `bits`", min = 0, max = 64>,
+  Bool<"complex", "Whether the entries are complex. Every modulus then has a square root of -1", default = "0", since = 1>,
 ];
 
 def Sampled : Bool<"sampled", "Whether a sample may choose to skip the residues", default = "0", since = 1>;
+
+def ResidueAddend : Tensor<"c", "[batch, m, n]", Addend.doc, F64OrComplex, when = ["given"]>;
+
+defvar Conjugates = [Bool<"conj_a", "Whether a is conjugated", default = "0", since = 1>,
+                     Bool<"conj_b", "Whether b is conjugated", default = "0", since = 1>];
 
 def FirstK : Parameter<"first_k", "Where the slice starts along k">;
 
@@ -34,7 +43,7 @@ class ResidueOp<string step> : PlanOp<"residue." # step> {
 
 def ResidueSummarize : ResidueOp<"summarize"> {
   let summary = "Measures each row of an operand";
-  let inputs = [Tensor<"x", "[batch, rows, k]", "a or b", F64>];
+  let inputs = [Tensor<"x", "[batch, rows, k]", "a or b", F64OrComplex>];
   let outputs = [Opaque<"summary", "[batch, rows, k]">];
 }
 
@@ -70,13 +79,14 @@ def ResidueScale : ResidueOp<"scale"> {
 def ResidueSplit : ResidueOp<"split"> {
   let summary = "Splits a slice of an operand into digits";
   let inputs = [
-    Tensor<"x", "[batch, rows, slice_k]", "A slice of a or b", F64>,
+    Tensor<"x", "[batch, rows, slice_k]", "A slice of a or b", F64OrComplex>,
     Opaque<"scales", "[batch, rows, k]">,
     Opaque<"choice", "[]">,
   ];
   let outputs = [Opaque<"digits", "[batch, rows, slice_k]">];
   let parameters = [FirstK];
-  let attributes = Scheme # [Int<"side", "0 for a, 1 for b", min = 0, max = 1>];
+  let attributes = Scheme # [Int<"side", "0 for a, 1 for b", min = 0, max = 1>,
+                             Bool<"conj", "Whether the digits are those of x's conjugate", default = "0", since = 1>];
 }
 
 def ResidueProduct : ResidueOp<"product"> {
@@ -100,9 +110,9 @@ def ResidueReconstruct : ResidueOp<"reconstruct"> {
     Opaque<"a_scales", "[batch, m, k]">,
     Opaque<"b_scales", "[batch, n, k]">,
     Opaque<"choice", "[]">,
-    Addend,
+    ResidueAddend,
   ];
-  let outputs = [Tensor<"out", "[batch, m, n]", "", F64>, Opaque<"rejected", "[batch, m, n]">];
+  let outputs = [Tensor<"out", "[batch, m, n]", "", F64OrComplex>, Opaque<"rejected", "[batch, m, n]">];
   let parameters = [Diagonal];
   let attributes = Scheme # AlphaAndBeta # [TriangleAttribute];
 }
@@ -110,15 +120,15 @@ def ResidueReconstruct : ResidueOp<"reconstruct"> {
 def ResidueFallback : ResidueOp<"fallback"> {
   let summary = "Computes the entries that the guard rejected";
   let inputs = [
-    Tensor<"a", "[batch, m, k]", "", F64>,
-    Tensor<"b", "[batch, n, k]", "", F64>,
+    Tensor<"a", "[batch, m, k]", "", F64OrComplex>,
+    Tensor<"b", "[batch, n, k]", "", F64OrComplex>,
     Opaque<"a_scales", "[batch, m, k]">,
     Opaque<"b_scales", "[batch, n, k]">,
     Opaque<"rejected", "[batch, m, n]">,
     Opaque<"choice", "[]", when = ["sampled"]>,
-    Addend,
+    ResidueAddend,
   ];
-  let outputs = [Tensor<"out", "[batch, m, n]", "", F64>];
+  let outputs = [Tensor<"out", "[batch, m, n]", "", F64OrComplex>];
   let parameters = [Diagonal];
-  let attributes = Scheme # AlphaAndBeta # [Sampled, TriangleAttribute];
+  let attributes = Scheme # Conjugates # AlphaAndBeta # [Sampled, TriangleAttribute];
 }

@@ -146,6 +146,19 @@ def test_a_multiply_add_of_the_integer_fallback(kc):
 
 
 @on("sm_90")
+def test_the_residue_pipeline_of_a_complex_product(kc):
+    m, k = 256, 512
+    matrix = dynamic(2, "complex<f64>")
+    program = single_op("kc.gemm", [matrix, matrix], [matrix], "trans_b = true, conj_b = true")
+    kernels = kc.machine_code(program, *[noise(m, 2 * k).view(complex)] * 2, flags=["--fp64=int8"])
+    hold("complex summarize, a part", for_each(kernel_named(kernels, "summarize_rows"), 4 * m * k), 56)
+    hold("complex split, a part", for_each(kernel_named(kernels, "split_rows"), 4 * m * k), 191)
+    reconstruct = kernel_named(kernels, "reconstruct")
+    hold("complex reconstruct, a part", for_each(reconstruct, 2 * m * m), 230)
+    assert reconstruct.most_loads_in_flight() >= 2 * kc.steps("moduli")[0]
+
+
+@on("sm_90")
 @pytest.mark.parametrize(
     "name,program,bias,ceiling",
     [("plain", PRODUCT, [], 230), ("biased", BIASED, [noise(1024)], 420)],

@@ -4,7 +4,8 @@
 #include <algorithm>
 #include <numeric>
 #include <vector>
-#include "numerics/ozaki/digits.hpp"
+#include "numerics/ozaki/images.hpp"
+#include "numerics/ozaki/modular.hpp"
 
 namespace kernelc::backends {
 namespace {
@@ -26,15 +27,21 @@ bool has_digits(const Scheme& scheme, int modulus, int radix) {
   return true;
 }
 
+bool has_images(int modulus) {
+  return modulus % 2 == 1 && modulus <= numerics::PlaceValues::kMostForTwoSums &&
+         numerics::root_of_minus_one(modulus) != 0;
+}
+
 void add_moduli(std::string_view op, Shape moduli, Shape radices, Scheme& scheme) {
-  require(!moduli.empty() && moduli.size() <= numerics::kMaxModuli && radices.size() == moduli.size(), op,
+  const size_t most = scheme.is_complex ? numerics::kMaxComplexModuli : numerics::kMaxModuli;
+  require(!moduli.empty() && moduli.size() <= most && radices.size() == moduli.size(), op,
           "it has too few or too many moduli or radices");
   double product = 1;
   for (size_t i = 0; i < moduli.size(); ++i) {
     const auto coprime = [&](int64_t earlier) { return std::gcd(earlier, moduli[i]) == 1; };
     const bool in_order = i == 0 || radices[i] != 0 || radices[i - 1] == 0;
     require(radices[i] < moduli[i] && in_order && std::ranges::all_of(moduli.first(i), coprime) &&
-                has_digits(scheme, moduli[i], radices[i]),
+                has_digits(scheme, moduli[i], radices[i]) && (!scheme.is_complex || has_images(moduli[i])),
             op, fmt::format("modulus {} can't be used", moduli[i]));
     scheme.moduli[i] = moduli[i];
     scheme.radices[i] = radices[i];
@@ -56,8 +63,16 @@ Scheme SchemeAttributes::checked(std::string_view op) const {
           "its digit limit does not suit its units");
   Scheme scheme{is_int8 ? Units::kInt8 : Units::kFp8, static_cast<Contract>(accuracy), static_cast<int32_t>(bits),
                 static_cast<int32_t>(digit_limit)};
+  scheme.is_complex = is_complex;
   add_moduli(op, moduli, radices, scheme);
   return scheme;
+}
+
+void check_elements(const plugin::Op& op, std::string_view name, const Scheme& scheme) {
+  const kc_element wanted = scheme.is_complex ? KC_ELEMENT_COMPLEX_F64 : KC_ELEMENT_F64;
+  const auto suits = [&](const kc_operand_type* x) { return x->kind != KC_OPERAND_TENSOR || x->element == wanted; };
+  require(std::ranges::all_of(op.inputs(), suits) && std::ranges::all_of(op.outputs(), suits), name,
+          "its tensors must be complex just if its scheme is");
 }
 
 }  // namespace kernelc::backends

@@ -19,26 +19,31 @@ struct SchemeAttributes {
   int64_t digit_limit;
   ops::Accuracy accuracy;
   int64_t bits;
+  bool is_complex;
 };
+
+// Throws unless every tensor of the op is complex just if its scheme is.
+void check_elements(const plugin::Op& op, std::string_view name, const numerics::Scheme& scheme);
 
 // `Declared` is one of the structs generated from residue.td.
 template <class Declared>
 struct ResidueOp : Declared {
-  explicit ResidueOp(const plugin::Op& op) : Declared(op) {}
+  explicit ResidueOp(const plugin::Op& op) : Declared(op) { check_elements(op, Declared::kName, scheme); }
 
-  static void check_shapes(const typename Declared::Launch& launch) {
+  void check_shapes(const typename Declared::Launch& launch) const {
     // A slice of k starts at a multiple of this.
     constexpr int64_t kSliceAlignment = 256;
     if constexpr (requires { launch.first_k; })
       require_shapes(launch.first_k >= 0 && launch.first_k % kSliceAlignment == 0, Declared::kName);
     if constexpr (requires { launch.sizes.k; })
-      require(launch.sizes.k <= numerics::kMaxK, Declared::kName,
-              "residues take an inner size of at most 2^31 - 1");
+      require(launch.sizes.k <= numerics::kMaxK / numerics::parts_of(scheme), Declared::kName,
+              scheme.is_complex ? "complex residues take an inner size of at most 2^30 - 1"
+                                : "residues take an inner size of at most 2^31 - 1");
   }
 
-  numerics::Scheme scheme =
-      SchemeAttributes{this->units, this->moduli, this->radices, this->digit_limit, this->accuracy, this->bits}
-          .checked(Declared::kName);
+  numerics::Scheme scheme = SchemeAttributes{this->units,    this->moduli, this->radices, this->digit_limit,
+                                             this->accuracy, this->bits,   this->complex}
+                                .checked(Declared::kName);
 };
 
 // One that writes entries of the result.

@@ -65,14 +65,16 @@ struct Reducer {
 // How an entry's integer becomes the digits of one modulus.
 struct DigitRule {
   Reducer reducer;
-  double piece_weight[2];  // 2^32 and 2^64, reduced
-  const Word* table;       // by residue, a byte for each product; null if the reduced integer is itself the digit
-  int products;
+  double piece_weight[2];      // 2^32 and 2^64, reduced
+  double imaginary_weight[3];  // 1, 2^32 and 2^64 times the root of -1, reduced
+  const Word* table;  // by residue, a byte for each product; null if the reduced integer is itself the digit
+  int products;       // for each image
 };
 
 // A panel of `height` rows, to be split.
 struct SplitJob {
-  const double* entries;  // [term][row]
+  const double* entries;  // [term][part][row]
+  int parts;
   int64_t height;
   int64_t size_k;  // a multiple of kTermUnit
   ScaleLanes rows;
@@ -82,7 +84,7 @@ struct SplitJob {
   int magnitude_limit;
   Word* digits;  // [term / 4][row], in the first plane
   int64_t plane_words;
-  Word* magnitudes;  // null if not wanted
+  Word* magnitudes;  // a plane for each part; null if not wanted
   Word* pattern;     // likewise
 };
 
@@ -96,7 +98,7 @@ inline constexpr int kLimbBits = 40;
 inline constexpr int kMostLimbs = 4;
 
 // numerics::Basis in signed limbs of kLimbBits, whose sums a double holds exactly. Each plane of bytes has a
-// weight.
+// weight, which a complex entry's two images share.
 struct LimbBasis {
   int planes;
   int limbs;  // 3 or 4
@@ -106,12 +108,13 @@ struct LimbBasis {
 };
 
 struct RebuildJob {
-  const LimbBasis* basis;
+  const LimbBasis* basis;  // one for each part
+  int parts;
   numerics::Contract contract;
   double tolerance;
   const Word* residues;  // the tile, in the first plane
   int64_t plane_words;
-  const Word* magnitudes;  // null if that product wasn't taken
+  const Word* magnitudes;  // a plane for each part; null if that product wasn't taken
   const Word* pattern;     // likewise
   ScaleLanes a;
   ScaleLanes b;
@@ -146,7 +149,8 @@ struct DigitKernels {
   void (*reduce)(const int32_t* sums, const Reducer& reducer, double weight, bool add, const ResidueTile& residues);
   // numerics::extend_guard_sum, from codes of 0 unless `add`.
   void (*encode_guard)(const int32_t* sums, bool add, Word* codes);
-  void (*rebuild)(const RebuildJob& job, RebuiltTile& tile);
+  // Fills a tile for each part.
+  void (*rebuild)(const RebuildJob& job, RebuiltTile* tiles);
 };
 
 }  // namespace kernelc::cpu

@@ -36,19 +36,19 @@ void Scales::set(int64_t row, const numerics::RowScale& scale) const {
   lanes_.flags[row] = scale.flags;
 }
 
-Planes::Planes(void* data, int moduli_planes, int64_t words)
-    : data_(static_cast<Word*>(data)), magnitude_plane_(moduli_planes) {
+Planes::Planes(void* data, int moduli_planes, int parts, int64_t words)
+    : data_(static_cast<Word*>(data)), magnitude_plane_(moduli_planes), parts_(parts) {
   // An odd number of cache lines, so that the same place in each plane falls in a different set.
   constexpr int64_t kLineWords = kLineBytes / kWordBytes;
   plane_words_ = (divide_up(words, kLineWords) | 1) * kLineWords;
 }
 
 Digits::Digits(const kc_operand& operand, const DigitKernels& kernels, const numerics::Scheme& scheme, int side)
-    : Digits(operand, numerics::products_before(scheme, scheme.count),
+    : Digits(operand, numerics::products_before(scheme, scheme.count), numerics::parts_of(scheme),
              side == 0 ? kernels.tile_rows : kernels.digit_columns) {}
 
-Digits::Digits(const kc_operand& operand, int planes, int64_t height)
-    : Planes(operand.data, planes, padded_entries(Shape(operand), height, kTermUnit) / kWordBytes),
+Digits::Digits(const kc_operand& operand, int planes, int parts, int64_t height)
+    : Planes(operand.data, planes, parts, padded_entries(Shape(operand), height, kTermUnit) / kWordBytes),
       height_(height),
       rows_(round_up(operand.shape[1], height)),
       row_words_(round_up(operand.shape[2], kTermUnit) / kWordBytes) {}
@@ -56,11 +56,11 @@ Digits::Digits(const kc_operand& operand, int planes, int64_t height)
 int residue_planes_before(const numerics::Scheme& scheme, int count) {
   int planes = 0;
   for (int i = 0; i < count; ++i) planes += needs_high_bytes(scheme.moduli[i]) ? 2 : 1;
-  return planes;
+  return planes * numerics::parts_of(scheme);
 }
 
 Residues::Residues(const kc_operand& operand, const DigitKernels& kernels, const numerics::Scheme& scheme)
-    : Planes(operand.data, residue_planes_before(scheme, scheme.count),
+    : Planes(operand.data, residue_planes_before(scheme, scheme.count), numerics::parts_of(scheme),
              padded_entries(Shape(operand), kernels.tile_rows, kernels.digit_columns) / kWordBytes),
       tile_rows_(kernels.tile_rows),
       rows_(round_up(operand.shape[1], kernels.tile_rows)),

@@ -38,15 +38,15 @@ class Scales {
   numerics::RowScale* plain_;
 };
 
-// Planes of equal size: those of the scheme's moduli, then the guard's two.
+// Planes of equal size: those of the scheme's moduli, then the guard's two for each part.
 class Planes {
  public:
-  Planes(void* data, int moduli_planes, int64_t words);
+  Planes(void* data, int moduli_planes, int parts, int64_t words);
 
-  size_t bytes() const { return (magnitude_plane_ + 2) * plane_words_ * sizeof(Word); }
+  size_t bytes() const { return (magnitude_plane_ + 2 * parts_) * plane_words_ * sizeof(Word); }
   int64_t plane_words() const { return plane_words_; }
   int magnitude_plane() const { return magnitude_plane_; }
-  int pattern_plane() const { return magnitude_plane_ + 1; }
+  int pattern_plane() const { return magnitude_plane_ + parts_; }
 
  protected:
   Word* start_of(int plane) const { return data_ + plane * plane_words_; }
@@ -54,6 +54,7 @@ class Planes {
  private:
   Word* data_;
   int magnitude_plane_;
+  int parts_;
   int64_t plane_words_;
 };
 
@@ -70,7 +71,7 @@ class Digits : public Planes {
   }
 
  private:
-  Digits(const kc_operand& operand, int planes, int64_t height);
+  Digits(const kc_operand& operand, int planes, int parts, int64_t height);
 
   int64_t height_;
   int64_t rows_;
@@ -79,7 +80,8 @@ class Digits : public Planes {
 
 inline bool needs_high_bytes(int modulus) { return modulus > 256; }
 
-// The planes of bytes that the first `count` moduli take.
+// The planes of bytes that the first `count` moduli take. Each byte of the first image is followed by the same of
+// the second.
 int residue_planes_before(const numerics::Scheme& scheme, int count);
 
 // Each plane is [batch][row of tiles][tile], of ResidueTile's layout.

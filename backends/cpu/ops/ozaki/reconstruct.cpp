@@ -7,6 +7,7 @@
 #include "backends/cpu/core/step.hpp"
 #include "backends/cpu/mainloop/destination.hpp"
 #include "backends/cpu/ops/ozaki/layout.hpp"
+#include "backends/cpu/ops/ozaki/parts.hpp"
 #include "numerics/ozaki/guard.hpp"
 #include "numerics/ozaki/reconstruction.hpp"
 
@@ -29,8 +30,8 @@ void to_limbs(const Integer& x, double (&limbs)[kMostLimbs]) {
   }
 }
 
-// The bytes of an entry add up to less than 2^13, and no weight is much above half the product, so every sum of
-// limbs, with the product's multiple, stays below 2^53.
+// The bytes of an entry, with both its images, add up to less than 2^13, and no weight is much above half the
+// product, so every sum of limbs, with the product's multiple, stays below 2^53.
 LimbBasis to_limbs(const numerics::Scheme& scheme, int count, const Basis& basis) {
   LimbBasis limbs{};
   const auto add_plane = [&](int modulus, uint32_t factor) {
@@ -50,9 +51,10 @@ LimbBasis to_limbs(const numerics::Scheme& scheme, int count, const Basis& basis
   return limbs;
 }
 
+// For each part.
 struct Bases {
-  Basis plain;
-  LimbBasis limbs;
+  Basis plain[2];
+  LimbBasis limbs[2];
 };
 
 // The work of one launch.
@@ -68,7 +70,7 @@ class Rebuilder {
         b_(launch.b_scales),
         choice_(choice_in(launch.choice)),
         rejected_(launch.rejected),
-        tolerance_(numerics::tolerance_for(launch.sizes.k)) {}
+        tolerance_(numerics::tolerance_for(numerics::real_terms(scheme, launch.sizes.k))) {}
 
   // Returns the number of entries rejected. Tiles that share masks must come in order.
   int64_t run_tile(const Grid::Place& at, const Destination& to) const {
@@ -80,7 +82,8 @@ class Rebuilder {
     }
     const auto tile_in = [&](int plane) { return residues_.tile(plane, at.batch, at.row, at.column); };
     const RebuildJob job{
-        .basis = &bases_.limbs,
+        .basis = bases_.limbs,
+        .parts = numerics::parts_of(scheme_),
         .contract = scheme_.contract,
         .tolerance = tolerance_,
         .residues = tile_in(0),
@@ -92,42 +95,57 @@ class Rebuilder {
         .rows = to.out.rows,
         .columns = to.out.columns,
     };
-    RebuiltTile tile;
-    kernels_.digits->rebuild(job, tile);
+    RebuiltTile tiles[2];
+    kernels_.digits->rebuild(job, tiles);
+    // An entry is rejected with both its parts.
+    uint64_t* rejected = tiles[0].rejected;
     int64_t count = 0;
     for (int64_t i = 0; i < job.rows; ++i) {
       const uint64_t wanted = to.triangle.column_mask(i);
-      tile.rejected[i] &= wanted;
-      for (uint64_t left = tile.undecided[i] & wanted; left != 0; left &= left - 1) {
-        const int j = std::countr_zero(left);
-        const numerics::Verdict verdict = judge(job, at, i, j);
-        tile.products[i * kernels_.digits->digit_columns + j] = verdict.product;
-        if (!verdict.accepted) tile.rejected[i] |= uint64_t{1} << j;
+      for (int part = 0; part < job.parts; ++part) {
+        RebuiltTile& tile = tiles[part];
+        rejected[i] = (rejected[i] | tile.rejected[i]) & wanted;
+        for (uint64_t left = tile.undecided[i] & wanted & ~rejected[i]; left != 0; left &= left - 1) {
+          const int j = std::countr_zero(left);
+          const numerics::Verdict verdict = judge(job, at, part, i, j);
+          tile.products[i * kernels_.digits->digit_columns + j] = verdict.product;
+          if (!verdict.accepted) rejected[i] |= uint64_t{1} << j;
+        }
       }
-      if (tile.rejected[i] != 0) count += std::popcount(tile.rejected[i]);
-      masks[i] = (first_bit == 0 ? 0 : masks[i]) | tile.rejected[i] << first_bit;
+      if (rejected[i] != 0) count += std::popcount(rejected[i]);
+      masks[i] = (first_bit == 0 ? 0 : masks[i]) | rejected[i] << first_bit;
     }
-    kernels_.store(tile.products, kernels_.digits->digit_columns, tile.rejected, to);
+    const int64_t stride = kernels_.digits->digit_columns;
+    if (job.parts == 1) {
+      kernels_.store(tiles[0].products, stride, rejected, to);
+    } else {
+      store_parts(kernels_, tiles[0].products, tiles[1].products, stride, rejected, to);
+    }
     return count;
   }
 
  private:
-  numerics::Verdict judge(const RebuildJob& job, const Grid::Place& at, int64_t i, int64_t j) const {
-    const auto byte_in = [&](const Word* tile) {
-      return (tile[i / kWordBytes * kernels_.digits->digit_columns + j] >> (i % kWordBytes * 8)) & 0xFF;
+  numerics::Verdict judge(const RebuildJob& job, const Grid::Place& at, int part, int64_t i, int64_t j) const {
+    const auto byte_in = [&](const Word* tile, int plane) -> int {
+      return (tile[plane * job.plane_words + i / kWordBytes * kernels_.digits->digit_columns + j] >>
+              (i % kWordBytes * 8)) &
+             0xFF;
     };
-    int plane = 0;
-    const auto next_byte = [&] { return byte_in(job.residues + plane++ * job.plane_words); };
+    const Basis& basis = bases_.plain[part];
     numerics::CrtSum sum;
-    for (int modulus = 0; modulus < choice_.count; ++modulus) {
-      uint32_t residue = next_byte();
-      if (needs_high_bytes(scheme_.moduli[modulus])) residue += 256 * next_byte();
-      sum.add(bases_.plain, modulus, residue);
+    for (int index = 0, plane = 0; index < choice_.count; ++index) {
+      const int modulus = scheme_.moduli[index];
+      int images[2] = {};
+      for (int byte = 0; byte < (needs_high_bytes(modulus) ? 2 : 1); ++byte) {
+        for (int image = 0; image < job.parts; ++image) images[image] += byte_in(job.residues, plane++) << 8 * byte;
+      }
+      sum.add(basis, index,
+              job.parts == 1 ? images[0] : numerics::combine_images(part, images[0], images[1], modulus));
     }
     const numerics::Evidence evidence{
-        job.magnitudes != nullptr ? numerics::decode_guard_sum(byte_in(job.magnitudes)) : 0,
-        job.pattern != nullptr && byte_in(job.pattern) == 0};
-    return numerics::judge(scheme_.contract, sum.finish(bases_.plain), *a_.plain(at.batch, at.row + i),
+        job.magnitudes != nullptr ? numerics::decode_guard_sum(byte_in(job.magnitudes, part)) : 0,
+        job.pattern != nullptr && byte_in(job.pattern, part) == 0};
+    return numerics::judge(scheme_.contract, sum.finish(basis), *a_.plain(at.batch, at.row + i),
                            *b_.plain(at.batch, at.column + j), evidence, tolerance_);
   }
 
@@ -146,8 +164,11 @@ class Reconstruct : public OperationOf<backends::ResidueReconstructOp> {
  public:
   Reconstruct(const Machine& machine, const plugin::Op& op) : OperationOf(machine, op) {
     for (int count = 1; count <= op_.scheme.count; ++count) {
-      const Basis basis = numerics::make_basis(op_.scheme, count);
-      bases_.push_back({basis, to_limbs(op_.scheme, count, basis)});
+      Bases& bases = bases_.emplace_back();
+      for (int part = 0; part < numerics::parts_of(op_.scheme); ++part) {
+        bases.plain[part] = numerics::make_basis(op_.scheme, count, part);
+        bases.limbs[part] = to_limbs(op_.scheme, count, bases.plain[part]);
+      }
     }
   }
 
@@ -162,17 +183,18 @@ class Reconstruct : public OperationOf<backends::ResidueReconstructOp> {
     const numerics::Triangle triangle = backends::triangle_of(op_, launch);
     const Grid grid(shape, kernels_.tile_rows, kBlockColumns);
     std::atomic<int64_t> rejected = 0;
-    Team(machine_, 24.0 * static_cast<double>(shape.entries())).run(launch, grid.count(), [&](int64_t task, char*) {
-      Grid::Place at = grid[task];
-      const Destination to = destination_of(launch, op_.epilogue, at.batch, triangle);
-      const int64_t end = lesser(at.column + kBlockColumns, shape.columns);
-      int64_t count = 0;
-      for (; at.column < end; at.column += kernels_.digits->digit_columns) {
-        count +=
-            rebuilder.run_tile(at, to.block(at.row, at.column, kernels_.tile_rows, kernels_.digits->digit_columns));
-      }
-      if (count > 0) rejected += count;
-    });
+    Team(machine_, 24.0 * numerics::parts_of(op_.scheme) * static_cast<double>(shape.entries()))
+        .run(launch, grid.count(), [&](int64_t task, char*) {
+          Grid::Place at = grid[task];
+          const Destination to = destination_of(launch, op_.epilogue, at.batch, triangle);
+          const int64_t end = lesser(at.column + kBlockColumns, shape.columns);
+          int64_t count = 0;
+          for (; at.column < end; at.column += kernels_.digits->digit_columns) {
+            count += rebuilder.run_tile(
+                at, to.block(at.row, at.column, kernels_.tile_rows, kernels_.digits->digit_columns));
+          }
+          if (count > 0) rejected += count;
+        });
     if (launch.counters == nullptr) return;
     launch.counters[KC_COUNTER_ENTRIES] += shape.batches * triangle.entries(shape.rows, shape.columns);
     launch.counters[KC_COUNTER_REJECTED] += rejected;

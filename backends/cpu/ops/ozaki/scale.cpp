@@ -24,7 +24,7 @@ class Scale : public OperationOf<backends::ResidueScaleOp> {
     Launch launch = reporting;
     launch.progress = nullptr;
     const numerics::Choice choice = numerics::choose(op_.scheme, demand_of(launch, launch.a_summary),
-                                                     demand_of(launch, launch.b_summary), launch.sizes.k);
+                                                     demand_of(launch, launch.b_summary), terms_of(launch));
     *static_cast<numerics::Choice*>(launch.choice.data) = choice;
     write_scales(launch, launch.a_summary, launch.a_scales, choice.budget[0]);
     write_scales(launch, launch.b_summary, launch.b_scales, choice.budget[1]);
@@ -37,6 +37,7 @@ class Scale : public OperationOf<backends::ResidueScaleOp> {
   }
 
  private:
+  int64_t terms_of(const Launch& launch) const { return numerics::real_terms(op_.scheme, launch.sizes.k); }
   static int64_t rows_of(const kc_operand& summary) { return summary.shape[0] * summary.shape[1]; }
 
   // Calls visit(first row, summaries) for runs of one side's rows.
@@ -57,7 +58,7 @@ class Scale : public OperationOf<backends::ResidueScaleOp> {
     std::mutex merging;
     for_each_run(launch, summary, [&](int64_t, std::span<const RowSummary> rows) {
       Demand part;
-      for (const RowSummary& row : rows) part.add(op_.scheme, row, launch.sizes.k);
+      for (const RowSummary& row : rows) part.add(op_.scheme, row, terms_of(launch));
       const std::scoped_lock lock(merging);
       total.merge(part);
     });
@@ -68,7 +69,7 @@ class Scale : public OperationOf<backends::ResidueScaleOp> {
     const Scales scales(out);
     for_each_run(launch, summary, [&](int64_t index, std::span<const RowSummary> rows) {
       for (const RowSummary& row : rows) {
-        scales.set(index++, numerics::scale_row(op_.scheme, row, budget, launch.sizes.k));
+        scales.set(index++, numerics::scale_row(op_.scheme, row, budget, terms_of(launch)));
       }
     });
     for (int64_t i = 0; i < Scales::kPadding; ++i) scales.set(rows_of(summary) + i, {});

@@ -4,7 +4,9 @@
 #include "backends/common/ops/ozaki/residue.hpp"
 #include "backends/cpu/core/step.hpp"
 #include "backends/cpu/ops/ozaki/layout.hpp"
+#include "backends/cpu/ops/ozaki/parts.hpp"
 #include "numerics/ozaki/digits.hpp"
+#include "numerics/ozaki/images.hpp"
 
 namespace kernelc::cpu {
 namespace {
@@ -47,8 +49,13 @@ class Split : public OperationOf<backends::ResidueSplitOp> {
       const bool by_table = scheme.units == numerics::Units::kFp8;
       if (by_table) tables_[i] = digit_table(modulus, scheme.radices[i], scheme.digit_limit, is_signed());
       const int64_t middle = (int64_t{1} << 32) % modulus;
+      const int64_t high = middle * middle % modulus;
+      // A conjugate has the same images, in the other order.
+      const int64_t root = scheme.is_complex ? (op_.conj ? -1 : 1) * numerics::root_of_minus_one(modulus) : 0;
+      const auto weight = [&](int64_t value) { return static_cast<double>(value % modulus); };
       rules_.push_back({Reducer::onto(is_signed() && !by_table ? -(modulus / 2) : 0, modulus),
-                        {static_cast<double>(middle), static_cast<double>(middle * middle % modulus)},
+                        {weight(middle), weight(high)},
+                        {weight(root), weight(root * middle), weight(root * high)},
                         by_table ? tables_[i].data() : nullptr,
                         numerics::products_of(scheme, i)});
     }
@@ -71,11 +78,12 @@ class Split : public OperationOf<backends::ResidueSplitOp> {
       const int64_t size_k = round_up(block.columns, kTermUnit);
       const int64_t place = launch.first_k + term;
       auto* packed = reinterpret_cast<double*>(scratch);
-      kernels_.pack(block, digits.height(), size_k, packed);
+      pack_parts(kernels_, parts_, block, digits.height(), size_k, packed);
       for (int64_t i = 0; i < block.rows; i += digits.height()) {
         const int64_t row = top + i;
         digit_kernels_.split({
-            .entries = packed + i * size_k,
+            .entries = packed + i * parts_ * size_k,
+            .parts = parts_,
             .height = digits.height(),
             .size_k = size_k,
             .rows = scales.lanes(batch, row),
@@ -98,14 +106,15 @@ class Split : public OperationOf<backends::ResidueSplitOp> {
 
   Team team_for(const Launch& launch) const {
     const Shape shape(launch.x);
-    return {machine_, 16.0 * static_cast<double>(shape.entries()),
-            kBlockRows * lesser(round_up(shape.columns, kTermUnit), kBlockK) * int64_t{sizeof(double)}};
+    return {machine_, 16.0 * parts_ * static_cast<double>(shape.entries()),
+            kBlockRows * parts_ * lesser(round_up(shape.columns, kTermUnit), kBlockK) * int64_t{sizeof(double)}};
   }
 
   std::vector<std::vector<Word>> tables_;
   std::vector<DigitRule> rules_;
 
   const DigitKernels& digit_kernels_ = *kernels_.digits;
+  int parts_ = numerics::parts_of(op_.scheme);
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "backends/common/ops/ozaki/residue.hpp"
 #include "backends/cpu/core/step.hpp"
 #include "backends/cpu/ops/ozaki/layout.hpp"
+#include "backends/cpu/ops/ozaki/parts.hpp"
 
 namespace kernelc::cpu {
 namespace {
@@ -20,7 +21,7 @@ int top_of(double positive) {
   return x.exponent + numerics::bit_length(x.mantissa);
 }
 
-// A run's sums are below 2^38 units, so their rounding errors add up to far less than one.
+// A run's sums are below 2^39 units, so their rounding errors add up to far less than one.
 uint64_t bound_above(double sum) { return static_cast<int64_t>(sum) + 2; }
 
 class Summarize : public OperationOf<backends::ResidueSummarizeOp> {
@@ -51,15 +52,16 @@ class Summarize : public OperationOf<backends::ResidueSummarizeOp> {
  private:
   Team team_for(const Launch& launch) const {
     const Shape shape(launch.x);
-    return {machine_, 4.0 * static_cast<double>(shape.entries()),
-            kStripRows * lesser(shape.columns, kSummaryRunK) * int64_t{sizeof(double)}};
+    return {machine_, 4.0 * parts_ * static_cast<double>(shape.entries()),
+            kStripRows * parts_ * lesser(shape.columns, kSummaryRunK) * int64_t{sizeof(double)}};
   }
 
   void add_run(const Matrix& run, bool is_head, double* packed, RowSummary* summaries) const {
     const int64_t height = round_up(run.rows, kernels_.lanes);
-    kernels_.pack(run, height, run.columns, packed);
+    const int64_t terms = parts_ * run.columns;
+    pack_parts(kernels_, parts_, run, height, run.columns, packed);
     Extremes found;
-    digit_kernels_.find_extremes(packed, height, run.columns, found);
+    digit_kernels_.find_extremes(packed, height, terms, found);
 
     double first[kStripRows] = {};
     double second[kStripRows] = {};
@@ -68,7 +70,7 @@ class Summarize : public OperationOf<backends::ResidueSummarizeOp> {
     }
     double sums[kStripRows];
     double squares[kStripRows];
-    digit_kernels_.add_magnitudes(packed, height, run.columns, {first, second}, sums, squares);
+    digit_kernels_.add_magnitudes(packed, height, terms, {first, second}, sums, squares);
 
     for (int64_t i = 0; i < run.rows; ++i) {
       RowSummary part;
@@ -87,6 +89,7 @@ class Summarize : public OperationOf<backends::ResidueSummarizeOp> {
   }
 
   const DigitKernels& digit_kernels_ = *kernels_.digits;
+  int parts_ = numerics::parts_of(op_.scheme);
 };
 
 }  // namespace

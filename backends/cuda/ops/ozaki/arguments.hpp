@@ -7,6 +7,7 @@
 
 namespace kernelc::cuda {
 
+// A complex row is summarised as a real one, in which each term is followed by its imaginary part.
 struct SummarizeArguments {
   Matrices x;
   int64_t batch;
@@ -17,6 +18,7 @@ struct SummarizeArguments {
   int32_t row_threads;              // 32 if a warp runs along a row, 8 if it runs across rows
   int64_t thread_stride;            // in memory, between the terms that one thread takes
   numerics::RowSummary* summaries;  // [part][batch][row]
+  int32_t is_complex;               // 0 or 1
 };
 
 struct MergeArguments {
@@ -47,6 +49,7 @@ struct ScaleArguments {
   uint64_t* most_moduli;
 };
 
+// Here too a complex row is a real one of both its parts, but for `first_term`.
 struct SplitArguments {
   static constexpr int kTileRows = 16;
   static constexpr int kTileK = 128;
@@ -59,8 +62,11 @@ struct SplitArguments {
   int64_t size_k;
   DigitPlanes digits;
   bool across;  // whether neighbouring threads read neighbouring rows
+  bool conjugates;
+  bool is_b;
+  int64_t padded_k;  // the terms that a row of digits has room for
 
-  KC_HD Extent extent() const { return {digits.batch, digits.rows, size_k}; }
+  KC_HD Extent extent() const { return {digits.batch, digits.rows, padded_k}; }
 };
 
 struct ProductArguments {
@@ -72,6 +78,7 @@ struct ProductArguments {
   int32_t size_k;
   int32_t exact_terms;  // after this many, the sums are reduced; a whole number of steps
   ResidueSlots residues;
+  int32_t is_complex;  // 0 or 1
   numerics::Triangle triangle{};
   TriangleOrder order{};     // has no tiles if the triangle covers the whole product
   int32_t cluster_rows = 0;  // of the tiles that a block, or a pair of them, takes at once

@@ -59,6 +59,9 @@ struct RejectedTile {
 
 // The guard's planes follow those of the longest list of moduli, and its slots follow their slots, in this order.
 // The exact contract has only the first, and the bits and normwise contracts neither.
+//
+// A complex scheme has two slots for each real one: a modulus's for the two images, and a guard product's for the
+// two parts. Slot p of a guard product has two planes, of which plane h holds a's part h, or b's part h ^ p.
 enum GuardProduct : int { kPatterns = 0, kMagnitudes = 1 };
 
 KC_HD int guard_terms(const numerics::Choice& choice, int product) {
@@ -90,7 +93,7 @@ struct F16Digits {
 struct ModulusTable {
   numerics::PlaceValues places;
   int32_t first_plane;
-  int32_t planes;
+  int32_t planes;      // of each image
   int32_t zero_codes;  // the place of its residue 0 in SchemeTables::codes()
   int32_t end_codes;
   numerics::Divisor divisor;
@@ -102,7 +105,8 @@ struct SchemeTables {
   numerics::Scheme scheme;
   int32_t first_guard_plane;
   ModulusTable moduli[numerics::kMaxModuli];
-  numerics::ByteBasis bases[numerics::kMaxModuli];  // for each prefix, by its last modulus
+  numerics::PlaceValues rooted_places[numerics::kMaxModuli];  // times the root of -1, for imaginary parts
+  numerics::ByteBasis bases[2 * numerics::kMaxModuli];  // for each prefix, by its last modulus, and then each part
 
   // On FP8 units a word follows for each residue of each modulus, from -modulus / 2 to modulus / 2: its digits'
   // codes, the first plane's lowest.

@@ -50,13 +50,15 @@ class Product : public SchemeOperation<backends::ResidueProductOp> {
            .size_k = static_cast<int32_t>(size_k),
            .exact_terms = static_cast<int32_t>(numerics::exact_terms(scheme().digit_limit, sum_bits)),
            .residues = residue_slots(launch.residues),
+           .is_complex = scheme().is_complex ? 1 : 0,
            .triangle = triangle},
           launch.variant, queue);
   }
 
  protected:
   bool is_int8() const { return scheme().units == numerics::Units::kInt8; }
-  std::string unit_name() const { return fmt::format("product_{}", format().name); }
+  // Real and complex products share their kernels.
+  std::string shared_name() const { return fmt::format("product_{}", format().name); }
 
   // Orders the job's tiles, of which `blocks` above one another go together, and counts its items.
   int64_t order_tiles(ProductArguments& job, int rows, int columns, int blocks = 1) const {
@@ -83,7 +85,7 @@ class Product : public SchemeOperation<backends::ResidueProductOp> {
 
   virtual void start(ProductArguments job, int32_t variant, Queue& queue) const = 0;
 
-  int slots() const { return scheme().count + guard_products(); }
+  int slots() const { return (scheme().count + guard_products()) * parts(); }
 };
 
 template <class Shape>
@@ -93,7 +95,7 @@ class MmaProduct : public Product {
       : Product(target, op), operand_(operand) {}
 
   TranslationUnit unit() const override {
-    return {unit_name(), "ozaki/product.cuh", {Kernel::tiled<Shape>("residue_product", operand_)}};
+    return {shared_name(), "ozaki/product.cuh", {Kernel::tiled<Shape>("residue_product", operand_)}};
   }
 
  private:
@@ -110,7 +112,7 @@ class TmaProduct : public Product {
   using Product::Product;
 
   TranslationUnit unit() const override {
-    TranslationUnit unit{unit_name(), "ozaki/product_tma.cuh"};
+    TranslationUnit unit{shared_name(), "ozaki/product_tma.cuh"};
     for (const TileConfig& tile : tiles()) {
       const std::string form = fmt::format("{}, {}", format().type, tile.columns);
       Kernel& kernel = is_wgmma()
@@ -125,11 +127,11 @@ class TmaProduct : public Product {
 
   // The moduli are chosen later, on the device, so this counts those that ordinary data takes.
   std::vector<plugin::Variant> variants(const Launch& launch, int multiprocessors) const override {
-    const int moduli = numerics::expected_moduli(scheme(), launch.sizes.slice_k);
+    const int slots = numerics::expected_moduli(scheme(), launch.sizes.slice_k) * parts();
     const Extent extent = rectangle_for(backends::triangle_of(op(), launch), extent_of(launch.residues));
     const auto tiling = [&](int32_t id) {
       const TileConfig tile = tiles()[id];
-      return Tiling(tile.rows(), tile.columns, extent, moduli, multiprocessors, tile.blocks);
+      return Tiling(tile.rows(), tile.columns, extent, slots, multiprocessors, tile.blocks);
     };
     std::vector<plugin::Variant> offered;
     for (int32_t id = 0; std::cmp_less(id, tiles().size()); ++id) {

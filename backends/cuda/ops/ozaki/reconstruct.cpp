@@ -1,6 +1,4 @@
 // residue.reconstruct.
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "backends/cuda/ops/ozaki/scheme_tables.hpp"
@@ -13,9 +11,7 @@ class Reconstruct : public SchemeOperation<backends::ResidueReconstructOp> {
   using SchemeOperation::SchemeOperation;
 
   TranslationUnit unit() const override {
-    return {fmt::format("reconstruct_{}", format().name),
-            "ozaki/reconstruct.cuh",
-            {{"reconstruct_entries", format().type}}};
+    return {unit_name("reconstruct"), "ozaki/reconstruct.cuh", {{"reconstruct_entries", kernel_form()}}};
   }
 
   size_t opaque_size(size_t /*output*/, const kc_operand& operand) const override {
@@ -29,7 +25,7 @@ class Reconstruct : public SchemeOperation<backends::ResidueReconstructOp> {
         .choice = data_of<numerics::Choice>(launch.choice),
         .scales_a = data_of<numerics::RowScale>(launch.a_scales),
         .scales_b = data_of<numerics::RowScale>(launch.b_scales),
-        .size_k = launch.sizes.k,
+        .size_k = numerics::real_terms(scheme(), launch.sizes.k),
         .residues = residue_slots(launch.residues),
         .results = results_of(launch, op().epilogue, backends::triangle_of(op(), launch)),
         .rejected = data_of<RejectedTile>(launch.rejected),

@@ -1,7 +1,8 @@
 // Rebuilds each entry from its residues, writes those that the guard accepts, and marks the others.
 //
 // A thread takes one word of each slot, which is four entries or two. Those come in pairs of neighbouring columns,
-// and go from registers to the result.
+// and go from registers to the result. `Parts` is 2 for complex entries, whose parts it rebuilds one after the
+// other.
 #pragma once
 
 #include "backends/cuda/device/block.cuh"
@@ -17,7 +18,7 @@ struct RebuiltTile {
   static_assert(kSide == ResidueSlots::kStripColumns);
 
   // The same for every tile.
-  numerics::ByteBasis basis;
+  numerics::ByteBasis bases[2];  // for each part
   numerics::Contract contract;
 
   // The rows', and then the columns'. The columns' GuardScales lie as the threads read them.
@@ -33,7 +34,8 @@ struct TilePart : Tile {
 };
 
 // A thread's entries of a matrix, in one row: pairs of neighbouring columns, 8 apart. `chosen` has a bit for each.
-template <int Count>
+// Their values are [part][entry].
+template <int Count, int Parts>
 class EntryPairs {
  public:
   KC_HD static int column(int i) { return i / 2 * 8 + i % 2; }
@@ -42,32 +44,36 @@ class EntryPairs {
       : first_(first),
         stride_(stride),
         chosen_(chosen),
-        by_pairs_(chosen == (1U << Count) - 1 && stride == 1 &&
+        by_pairs_(chosen == (1U << Count) - 1 && (Parts == 2 || stride == 1) &&
                   reinterpret_cast<uint64_t>(first) % sizeof(double2) == 0) {}
 
-  KC_HD void load(double (&values)[Count]) const {
+  KC_HD void load(double (&values)[Parts][Count]) const {
     visit(values, [](auto& own, const auto& in_memory) { own = in_memory; });
   }
-  KC_HD void store(double (&values)[Count]) const {
+  KC_HD void store(double (&values)[Parts][Count]) const {
     visit(values, [](const auto& own, auto& in_memory) { in_memory = own; });
   }
 
  private:
   template <class Move>
-  KC_HD void visit(double (&values)[Count], const Move& move) const {
+  KC_HD void visit(double (&values)[Parts][Count], const Move& move) const {
     if (by_pairs_) {
 #pragma unroll
-      for (int i = 0; i < Count; i += 2) {
-        double2 pair{values[i], values[i + 1]};
-        move(pair, *reinterpret_cast<double2*>(first_ + column(i)));
-        values[i] = pair.x;
-        values[i + 1] = pair.y;
+      for (int i = 0; i < Count; i += 2 / Parts) {
+        double& second = values[Parts - 1][Parts == 1 ? i + 1 : i];
+        double2 pair{values[0][i], second};
+        move(pair, *reinterpret_cast<double2*>(first_ + column(i) * (Parts == 1 ? 1 : stride_)));
+        values[0][i] = pair.x;
+        second = pair.y;
       }
       return;
     }
 #pragma unroll
     for (int i = 0; i < Count; ++i) {
-      if ((chosen_ >> i & 1) != 0) move(values[i], first_[column(i) * stride_]);
+#pragma unroll
+      for (int part = 0; part < Parts; ++part) {
+        if ((chosen_ >> i & 1) != 0) move(values[part][i], first_[column(i) * stride_ + part]);
+      }
     }
   }
 
@@ -78,29 +84,36 @@ class EntryPairs {
 };
 
 // One word of each slot.
-template <class Residue>
+template <class Residue, int Parts>
 class ResidueWords {
  public:
   static constexpr int kEntries = sizeof(uint32_t) / sizeof(Residue);
+  static constexpr int kModuli = Parts == 1 ? numerics::kMaxModuli : numerics::kMaxComplexModuli;
   using Integer = numerics::Wide<numerics::kProductLimbs>;
 
   // All the loads are in flight together.
   KC_HD ResidueWords(const Residue* slot, int64_t slot_entries, int count) : count_(count) {
 #pragma unroll
-    for (int i = 0; i < numerics::kMaxModuli; i += 2, slot += 2 * slot_entries) {
+    for (int i = 0; i < kModuli; i += 2, slot += 2 * Parts * slot_entries) {
       if (i > 0 && i >= count) break;
-      words_[i] = *reinterpret_cast<const uint32_t*>(slot);
-      words_[i + 1] = i + 1 < count ? *reinterpret_cast<const uint32_t*>(slot + slot_entries) : 0;
+#pragma unroll
+      for (int image = 0; image < Parts; ++image) {
+        const auto word = [&](int next) {
+          return *reinterpret_cast<const uint32_t*>(slot + (next * Parts + image) * slot_entries);
+        };
+        words_[i][image] = word(0);
+        words_[i + 1][image] = i + 1 < count ? word(1) : 0;
+      }
     }
   }
 
   // The integers are at the top of their limbs.
-  KC_HD void rebuild(const numerics::ByteBasis& basis, Integer (&integers)[kEntries]) const {
+  KC_HD void rebuild(const numerics::ByteBasis& basis, int part, Integer (&integers)[kEntries]) const {
     // As many as the moduli for normally distributed data fill.
     constexpr int kUsualColumns = sizeof(Residue) == 1 ? 7 : 8;
     uint32_t multiples[kEntries];
     numerics::ColumnSums<0, kUsualColumns> high[kEntries];
-    add_steps(basis, high);
+    add_steps(basis, part, high);
 #pragma unroll
     for (int i = 0; i < kEntries; ++i) {
       multiples[i] = high[i].multiple(basis);
@@ -108,46 +121,52 @@ class ResidueWords {
     }
     if (basis.bits <= kUsualColumns * numerics::kColumnBits) return;
     numerics::ColumnSums<kUsualColumns, numerics::kProductColumns> low[kEntries];
-    add_steps(basis, low);
+    add_steps(basis, part, low);
 #pragma unroll
     for (int i = 0; i < kEntries; ++i) integers[i] = add(integers[i], low[i].less(multiples[i], basis));
   }
 
  private:
   template <class Sums>
-  KC_HD void add_steps(const numerics::ByteBasis& basis, Sums (&sums)[kEntries]) const {
+  KC_HD void add_steps(const numerics::ByteBasis& basis, int part, Sums (&sums)[kEntries]) const {
     const auto add_step = [&](int step, int first_entry, uint32_t bytes) {
       sums[first_entry].add(basis.weights[step], bytes, 0);
       sums[first_entry + 1].add(basis.weights[step], bytes, 1);
     };
+    const auto residues = [&](int i) {
+      if constexpr (Parts == 1) return words_[i][0];
+      return numerics::combine_words<Residue>(part, words_[i][0], words_[i][Parts - 1], basis.folds[i]);
+    };
 #pragma unroll
-    for (int i = 0; i < numerics::kMaxModuli; i += 2) {
+    for (int i = 0; i < kModuli; i += 2) {
       if (i > 0 && i >= count_) break;
+      const uint32_t even = residues(i);
+      const uint32_t odd = residues(i + 1);
       if constexpr (sizeof(Residue) == 1) {
-        add_step(i, 0, __byte_perm(words_[i], words_[i + 1], 0x5140));
-        add_step(i, 2, __byte_perm(words_[i], words_[i + 1], 0x7362));
+        add_step(i, 0, __byte_perm(even, odd, 0x5140));
+        add_step(i, 2, __byte_perm(even, odd, 0x7362));
       } else {
         const bool apart = basis.has_step(i + 1);
-        add_step(i, 0, apart ? words_[i] : words_[i] + (words_[i + 1] << 8));
-        if (apart) add_step(i + 1, 0, words_[i + 1]);
+        add_step(i, 0, apart ? even : even + (odd << 8));
+        if (apart) add_step(i + 1, 0, odd);
       }
     }
   }
 
-  uint32_t words_[numerics::kMaxModuli];
+  uint32_t words_[kModuli][Parts];
   int count_;
 };
 
 // One thread's part in rebuilding tiles.
-template <class Residue>
+template <class Residue, int Parts>
 class TileRebuilder {
  public:
   KC_HD TileRebuilder(const ReconstructArguments& job, RebuiltTile& staged)
       : job_(job),
         staged_(staged),
         choice_(*job.choice),
-        guard_offset_(job.tables->scheme.count * job.residues.slot_entries),
-        guard_(staged.contract, job.size_k, staged.basis.bits) {
+        guard_offset_(job.tables->scheme.count * Parts * job.residues.slot_entries),
+        guard_(staged.contract, job.size_k, staged.bases[0].bits) {
     // A warp takes whole rows, or else parts of four, so that it covers whole sectors of a transposed matrix too.
     const bool across =
         job.results.out.rows_are_closer() || (job.results.epilogue.has_c && job.results.c.rows_are_closer());
@@ -182,7 +201,7 @@ class TileRebuilder {
     const int entry = threadIdx.x % kSlotLines * kLineEntries;
     if (entry >= tile.rows * kSide) return;
 #pragma unroll 1
-    for (int slot = threadIdx.x / kSlotLines; slot < choice_.count; slot += kBlockThreads / kSlotLines) {
+    for (int slot = threadIdx.x / kSlotLines; slot < choice_.count * Parts; slot += kBlockThreads / kSlotLines) {
       asm volatile("prefetch.global.L2 [%0];" ::"l"(
           job_.residues.at<Residue>(slot, tile.matrix, tile.row, tile.column) + entry));
     }
@@ -203,25 +222,21 @@ class TileRebuilder {
 #pragma unroll 1
     for (int row = first_row_; row < tile.rows;
          row += kRowsAtOnce, residues += kRowsAtOnce * kSide, out += kRowsAtOnce * results.out.row_stride) {
-      const uint32_t wanted = is_cut ? inside & in_triangle(tile, row, column) : inside;
-      const Word patterns = guard_sums(residues, kPatterns, ~0U);
-      const Word magnitudes = guard_sums(residues, kMagnitudes, 0);
-      Integer integers[kEntries];
-      ResidueWords<Residue>(residues, job_.residues.slot_entries, choice_.count).rebuild(staged_.basis, integers);
-
-      double products[kEntries];
-      uint32_t accepted = 0;
+      Word patterns[Parts];
+      Word magnitudes[Parts];
 #pragma unroll
-      for (int i = 0; i < kEntries; ++i) {
-        const numerics::Verdict verdict =
-            guard_.judge(integers[i], staged_.guard_scales[row], staged_.guard_scales[guard_place(word_, i)],
-                         magnitudes[i], patterns[i] == 0);
-        products[i] = verdict.product;
-        accepted |= verdict.accepted ? 1U << i : 0;
+      for (int part = 0; part < Parts; ++part) {
+        patterns[part] = guard_sums(residues, kPatterns, part, ~0U);
+        magnitudes[part] = guard_sums(residues, kMagnitudes, part, 0);
       }
-      accepted &= wanted;
-      if (accepted != wanted) {
-        accepted |= judge_in_full(wanted & ~accepted, row, column, integers, patterns, magnitudes, products);
+      const Words words(residues, job_.residues.slot_entries, choice_.count);
+      double products[Parts][kEntries];
+      uint32_t accepted = is_cut ? inside & in_triangle(tile, row, column) : inside;
+#pragma unroll
+      for (int part = 0; part < Parts; ++part) {
+        Integer integers[kEntries];
+        words.rebuild(staged_.bases[part], part, integers);
+        accepted = judge(accepted, row, column, integers, patterns[part], magnitudes[part], products[part]);
       }
       if (results.epilogue.has_c || numerics::bits_of(results.epilogue.alpha) != numerics::bits_of(1.0))
         apply_epilogue(tile, row, column, accepted, products);
@@ -231,11 +246,12 @@ class TileRebuilder {
 
  private:
   static constexpr int kSide = RebuiltTile::kSide;
-  static constexpr int kEntries = ResidueWords<Residue>::kEntries;
+  using Words = ResidueWords<Residue, Parts>;
+  static constexpr int kEntries = Words::kEntries;
   static constexpr int kRowWords = kSide / kEntries;
-  using Integer = typename ResidueWords<Residue>::Integer;
+  using Integer = typename Words::Integer;
   using Word = Packed<8 * sizeof(Residue), kEntries>;
-  using Pairs = EntryPairs<kEntries>;
+  using Pairs = EntryPairs<kEntries, Parts>;
 
   KC_HD static int guard_place(int word, int entry) { return kSide + entry * kRowWords + word; }
 
@@ -246,12 +262,31 @@ class TileRebuilder {
     return (bits & 3) | (bits >> 6 & 12);
   }
 
-  KC_HD Word guard_sums(const Residue* residues, int product, uint32_t if_not_taken) const {
+  KC_HD Word guard_sums(const Residue* residues, int product, int part, uint32_t if_not_taken) const {
     if (guard_terms(choice_, product) == 0) return {{if_not_taken}};
-    return *reinterpret_cast<const Word*>(residues + guard_offset_ + product * job_.residues.slot_entries);
+    return *reinterpret_cast<const Word*>(residues + guard_offset_ +
+                                          (product * Parts + part) * job_.residues.slot_entries);
   }
 
-  // Returns those of the `undecided` entries that it accepts, and marks the others as rejected.
+  // Returns those of the `wanted` entries that it accepts, and marks the others as rejected.
+  KC_HD uint32_t judge(uint32_t wanted, int row, int first_column, const Integer (&integers)[kEntries],
+                       Word patterns, Word magnitudes, double (&products)[kEntries]) const {
+    uint32_t accepted = 0;
+#pragma unroll
+    for (int i = 0; i < kEntries; ++i) {
+      const numerics::Verdict verdict =
+          guard_.judge(integers[i], staged_.guard_scales[row], staged_.guard_scales[guard_place(word_, i)],
+                       magnitudes[i], patterns[i] == 0);
+      products[i] = verdict.product;
+      accepted |= verdict.accepted ? 1U << i : 0;
+    }
+    accepted &= wanted;
+    if (accepted == wanted) return accepted;
+    return accepted |
+           judge_in_full(wanted & ~accepted, row, first_column, integers, patterns, magnitudes, products);
+  }
+
+  // The same, for the entries that are not ordinary.
   KC_HD uint32_t judge_in_full(uint32_t undecided, int row, int first_column, const Integer (&integers)[kEntries],
                                Word patterns, Word magnitudes, double (&products)[kEntries]) const {
     uint32_t accepted = 0;
@@ -263,7 +298,7 @@ class TileRebuilder {
 #pragma unroll
       for (int i = 1; i < kEntries; ++i) integer = i == entry ? integers[i] : integer;
       const numerics::Verdict verdict = numerics::judge(
-          staged_.contract, numerics::lower_integer(integer, staged_.basis.bits), staged_.scales[row],
+          staged_.contract, numerics::lower_integer(integer, staged_.bases[0].bits), staged_.scales[row],
           staged_.scales[kSide + column], {numerics::decode_guard_sum(magnitudes[entry]), patterns[entry] == 0},
           numerics::tolerance_for(job_.size_k));
 #pragma unroll
@@ -279,15 +314,18 @@ class TileRebuilder {
   }
 
   KC_HD void apply_epilogue(const TilePart& tile, int row, int column, uint32_t accepted,
-                            double (&products)[kEntries]) const {
+                            double (&products)[Parts][kEntries]) const {
     const Results& results = job_.results;
-    double c[kEntries] = {};
+    double c[Parts][kEntries] = {};
     if (results.epilogue.has_c) {
       Pairs(results.c.at(tile.matrix, tile.row + row, tile.column + column), results.c.column_stride, accepted)
           .load(c);
     }
 #pragma unroll
-    for (int i = 0; i < kEntries; ++i) products[i] = results.epilogue.apply(products[i], c[i]);
+    for (int part = 0; part < Parts; ++part) {
+#pragma unroll
+      for (int i = 0; i < kEntries; ++i) products[part][i] = results.epilogue.apply(products[part][i], c[part][i]);
+    }
   }
 
   const ReconstructArguments& job_;
@@ -299,14 +337,14 @@ class TileRebuilder {
   int first_row_;
 };
 
-template <class Digits>
+template <class Digits, int Parts>
 __global__ void __launch_bounds__(kBlockThreads, 2) reconstruct_entries(const ReconstructArguments job) {
   await_prior_grids();
   constexpr int kRejectedWords = sizeof(RejectedTile) / sizeof(uint32_t);
   __shared__ RebuiltTile staged;
   auto* const rejected_words = reinterpret_cast<uint32_t*>(&staged.rejected);
   const Extent& extent = job.results.extent;
-  copy_together(&staged.basis, &job.tables->bases[job.choice->count - 1]);
+  copy_together(staged.bases, &job.tables->bases[(job.choice->count - 1) * Parts], Parts);
   if (threadIdx.x == 0) staged.contract = job.tables->scheme.contract;
   const bool counts = threadIdx.x == 0 && job.entries_seen != nullptr;
   if (counts && blockIdx.x == 0) {
@@ -314,7 +352,7 @@ __global__ void __launch_bounds__(kBlockThreads, 2) reconstruct_entries(const Re
               static_cast<uint64_t>(extent.batch * job.results.triangle.entries(extent.m, extent.n)));
   }
   __syncthreads();
-  const TileRebuilder<typename Digits::Residue> rebuilder(job, staged);
+  const TileRebuilder<typename Digits::Residue, Parts> rebuilder(job, staged);
 #pragma unroll 1
   for (int64_t item = blockIdx.x; item < extent.tiles(RebuiltTile::kSide, RebuiltTile::kSide); item += gridDim.x) {
     const Tile corner = rejected_tile_at(extent, item);

@@ -17,6 +17,7 @@ struct SlotWork {
   const ModulusTable* modulus;  // null for a guard product
 };
 
+// For each part.
 KC_HD int slots_to_fill(const numerics::Choice& choice) {
   return choice.count + (choice.magnitude_terms > 0 ? 2 : choice.pattern_terms > 0 ? 1 : 0);
 }
@@ -24,14 +25,19 @@ KC_HD int slots_to_fill(const numerics::Choice& choice) {
 // The longest work comes first, so that the last blocks to start are short: moduli from the last, then the guard.
 KC_HD SlotWork slot_work(const ProductArguments& product, int iteration) {
   const SchemeTables& tables = *product.tables;
-  const int count = product.choice->count;
+  const int doubling = product.is_complex;
+  const int count = product.choice->count << doubling;
   if (iteration < count) {
-    const ModulusTable& modulus = tables.moduli[count - 1 - iteration];
-    return {count - 1 - iteration, modulus.first_plane, modulus.planes, product.size_k, &modulus};
+    const int slot = count - 1 - iteration;
+    const ModulusTable& modulus = tables.moduli[slot >> doubling];
+    return {slot, modulus.first_plane + (slot & doubling) * modulus.planes, modulus.planes, product.size_k,
+            &modulus};
   }
   const int guard = iteration - count;
-  const int size_k = places_inside(product.first_term, product.size_k, guard_terms(*product.choice, guard));
-  return {tables.scheme.count + guard, tables.first_guard_plane + guard, size_k > 0 ? 1 : 0, size_k, nullptr};
+  const int size_k =
+      places_inside(product.first_term, product.size_k, guard_terms(*product.choice, guard >> doubling));
+  return {(tables.scheme.count << doubling) + guard, tables.first_guard_plane + (guard << doubling),
+          size_k > 0 ? 1 << doubling : 0, size_k, nullptr};
 }
 
 // As many terms of one plane, for one tile, as can be summed exactly.
@@ -61,7 +67,7 @@ template <int Rows, int Columns, class Visit>
 KC_HD void for_each_residue_pass(const ProductArguments& product, const Extent& tiled, const Visit& visit) {
   const bool is_whole = product.order.tiles == 0;
   const auto tiles = is_whole ? static_cast<uint32_t>(tiled.tiles(Rows, Columns)) : product.order.tiles;
-  const uint32_t items = tiles * slots_to_fill(*product.choice);
+  const uint32_t items = tiles * slots_to_fill(*product.choice) << product.is_complex;
 #pragma unroll 1
   for (uint32_t item = blockIdx.x; item < items; item += gridDim.x) {
     const SlotWork work = slot_work(product, static_cast<int>(item / tiles));

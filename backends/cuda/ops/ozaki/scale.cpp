@@ -31,7 +31,7 @@ class Scale : public SchemeOperation<backends::ResidueScaleOp> {
     ScaleArguments job{.tables = tables(queue),
                        .a = side(launch.a_summary, launch.a_scales),
                        .b = side(launch.b_summary, launch.b_scales),
-                       .size_k = launch.sizes.k,
+                       .size_k = numerics::real_terms(scheme(), launch.sizes.k),
                        .demands = static_cast<numerics::Demand*>(launch.scratch),
                        .choice = data_of<numerics::Choice>(launch.choice),
                        .most_products = counter_of(launch, KC_COUNTER_PRODUCTS),

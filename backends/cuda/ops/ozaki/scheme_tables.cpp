@@ -1,5 +1,7 @@
 #include "backends/cuda/ops/ozaki/scheme_tables.hpp"
 
+#include <fmt/format.h>
+
 namespace kernelc::cuda {
 namespace {
 
@@ -29,6 +31,12 @@ DigitFormat SchemeLayout::format() const {
   return format_of<E4m3Digits>("e4m3", "E4m3Digits");
 }
 
+std::string SchemeLayout::unit_name(std::string_view step) const {
+  return fmt::format("{}_{}{}", step, scheme().is_complex ? "complex_" : "", format().name);
+}
+
+std::string SchemeLayout::kernel_form() const { return fmt::format("{}, {}", format().type, parts()); }
+
 int SchemeLayout::guard_products() const {
   if (scheme().contract == numerics::Contract::kStandard) return kMagnitudes + 1;
   return scheme().contract == numerics::Contract::kExact ? kPatterns + 1 : 0;
@@ -52,7 +60,10 @@ std::string SchemeLayout::table_bytes() const {
     if (scheme().units == numerics::Units::kFp8)
       append_codes(codes, format(), modulus, radix, scheme().digit_limit);
     table.end_codes = static_cast<int32_t>(codes.size());
-    tables.bases[i] = numerics::make_byte_basis(scheme(), i + 1);
+    if (scheme().is_complex)
+      tables.rooted_places[i] = numerics::make_place_values(modulus, numerics::root_of_minus_one(modulus));
+    for (int part = 0; part < parts(); ++part)
+      tables.bases[i * parts() + part] = numerics::make_byte_basis(scheme(), i + 1, part);
   }
   std::string bytes(reinterpret_cast<const char*>(&tables), sizeof tables);
   return bytes.append(reinterpret_cast<const char*>(codes.data()), codes.size() * sizeof(uint32_t));

@@ -26,9 +26,15 @@ class SchemeLayout {
   // SchemeTables, and the codes that follow them.
   std::string table_bytes() const;
   DigitFormat format() const;
+  int parts() const { return numerics::parts_of(scheme()); }
+  // For a step whose kernel has the template parameters Digits and Parts.
+  std::string unit_name(std::string_view step) const;
+  std::string kernel_form() const;
   int guard_products() const;
   // Of an operand's digits, whatever the Choice.
-  int planes() const { return numerics::products_before(scheme(), scheme().count) + guard_products(); }
+  int planes() const {
+    return numerics::products_before(scheme(), scheme().count) + guard_products() * parts() * parts();
+  }
 
   DigitPlanes digit_planes(const kc_operand& digits) const;
   static ResidueSlots residue_slots(const kc_operand& residues);

@@ -30,7 +30,7 @@ class Summarize : public OperationOf<backends::ResidueSummarizeOp> {
 
   size_t scratch_size(const Launch& launch) const override {
     const kc_operand& x = launch.x;
-    const size_t most_parts = size_product({all_rows(x), divide_up(x.shape[2], kHeadTerms)});
+    const size_t most_parts = size_product({all_rows(x), divide_up(terms_of(launch), kHeadTerms)});
     return std::min<size_t>(most_parts, kWantedBlocks * kWarpThreads) * sizeof(RowSummary);
   }
 
@@ -38,9 +38,10 @@ class Summarize : public OperationOf<backends::ResidueSummarizeOp> {
     const kc_operand& x = launch.x;
     const int64_t rows = all_rows(x);
     if (rows == 0) return;
-    SummarizeArguments job{matrices_of(x), x.shape[0], x.shape[1], x.shape[2]};
+    SummarizeArguments job{matrices_of(x), x.shape[0], x.shape[1], terms_of(launch)};
+    job.is_complex = op().scheme.is_complex ? 1 : 0;
     job.row_threads = job.x.rows_are_closer() || job.size_k <= kThreadsAcross ? kThreadsAcross : kWarpThreads;
-    job.thread_stride = job.row_threads * job.x.column_stride;
+    job.thread_stride = (job.row_threads >> job.is_complex) * job.x.column_stride;
     const int64_t groups = divide_up(rows, kBlockThreads / job.row_threads);
     // A thread should have enough terms to pay for merging its summary with the others.
     const int64_t least_part = int64_t{kHeadTerms} * job.row_threads / kThreadsAcross;
@@ -56,6 +57,9 @@ class Summarize : public OperationOf<backends::ResidueSummarizeOp> {
                   MergeArguments{job.summaries, rows, job.parts, summaries});
     }
   }
+
+ private:
+  int64_t terms_of(const Launch& launch) const { return numerics::real_terms(op().scheme, launch.sizes.k); }
 };
 
 }  // namespace

@@ -16,8 +16,8 @@ KC_HD numerics::RowSummary summarize_terms(const SummarizeArguments& job, const 
   numerics::RowSummary summary;
   const int stride = job.row_threads;
   const int64_t distance = job.thread_stride;
-  const double* next = row + first * job.x.column_stride;
-  const auto past_head = static_cast<int>(end - numerics::kHeadTerms);
+  const double* next = row + (first >> job.is_complex) * job.x.column_stride + (first & job.is_complex);
+  const auto past_head = static_cast<int>(end - (numerics::kHeadTerms << job.is_complex));
   double entries[kRun];
 #pragma unroll 1
   for (auto left = static_cast<int>(end - first); left > 0; left -= kRun * stride, next += kRun * distance) {

@@ -20,7 +20,8 @@ GemmProblem problem_of(GemmOp op) {
           op.effective_beta() != 0,
           {op.contract().str(), static_cast<int>(op.getBits().value_or(0))},
           std::nullopt,
-          to_string(op.getTriangle())};
+          to_string(op.getTriangle()),
+          op.is_complex()};
 }
 
 std::vector<Method> methods_for(GemmOp op, const plan::Target& usual) {

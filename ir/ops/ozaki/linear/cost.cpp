@@ -1,6 +1,7 @@
 #include "ir/ops/ozaki/linear/cost.hpp"
 
 #include <algorithm>
+#include <kernelc/elements.hpp>
 #include "ir/cost/amounts.hpp"
 
 namespace kernelc::ir {
@@ -18,25 +19,28 @@ constexpr double kReducePerProduct = 4;
 constexpr double kRebuildPerEntry = 40;
 // Each byte of an entry's residues meets each part of its integer, which grows with the moduli.
 constexpr double kRebuildPerByteAndModulus = 0.8;
+// Adding or subtracting a complex entry's two images.
+constexpr double kCombinePerByte = 1.5;
 
-// Amounts of work, in the sizes of one product.
+// Amounts of work, in the sizes of one product. Each is for a real number, of which a complex entry has two.
 class Work {
  public:
   explicit Work(const GemmProblem& sizes) : sizes_(sizes) {}
 
+  double parts() const { return sizes_.is_complex ? 2 : 1; }
   Expression products(double count) const { return times(per_result(2 * count), sizes_.k); }
   Expression per_a(double amount) const { return per(amount, sizes_.m, sizes_.k); }
   Expression per_b(double amount) const { return per(amount, sizes_.n, sizes_.k); }
   Expression per_operand(double amount) const { return per(amount, plus(sizes_.m, sizes_.n), sizes_.k); }
   Expression per_result(double amount) const {
     if (sizes_.triangle == "full") return per(amount, sizes_.m, sizes_.n);
-    return times(times(amount, sizes_.batch), computed_entries(sizes_));
+    return times(times(amount * parts(), sizes_.batch), computed_entries(sizes_));
   }
   double result_bytes() const { return kF64Bytes * (sizes_.reads_c ? 2 : 1); }
 
  private:
   Expression per(double amount, const Expression& rows, const Expression& columns) const {
-    return times(times(times(amount, sizes_.batch), rows), columns);
+    return times(times(times(amount * parts(), sizes_.batch), rows), columns);
   }
 
   const GemmProblem& sizes_;
@@ -46,11 +50,12 @@ KernelCosts residue_kernels(const numerics::Scheme& scheme, const GemmProblem& s
   const Work work(sizes);
   const int64_t terms = is_known(sizes.k) ? static_cast<int64_t>(std::min(sizes.k.constant, 1e18)) : -1;
   // Each product reads one byte of digits for each entry of an operand.
-  const double products = numerics::expected_products(scheme, terms);
+  const double products = numerics::expected_products(scheme, terms) / work.parts();
   const double moduli = numerics::expected_moduli(scheme, terms);
   // A modulus of one product has residues of one byte, and one of three products has residues of two.
   const double residue_bytes = moduli + (products - moduli) / 2;
   const double split = kSplitPerEntry + kSplitPerDigit * products;
+  const double rebuild_per_byte = kRebuildPerByteAndModulus * moduli + (sizes.is_complex ? kCombinePerByte : 0);
   KernelCosts kernels{
       {.name = "summarize a", .splitting = work.per_a(kSummarizePerEntry), .bytes = work.per_a(kF64Bytes)},
       {.name = "summarize b", .splitting = work.per_b(kSummarizePerEntry), .bytes = work.per_b(kF64Bytes)},
@@ -62,7 +67,7 @@ KernelCosts residue_kernels(const numerics::Scheme& scheme, const GemmProblem& s
        .rebuilding = work.per_result(kReducePerProduct * products),
        .bytes = plus(work.per_operand(products), work.per_result(residue_bytes))},
       {.name = "reconstruct",
-       .rebuilding = work.per_result(kRebuildPerEntry + kRebuildPerByteAndModulus * residue_bytes * moduli),
+       .rebuilding = work.per_result(kRebuildPerEntry + rebuild_per_byte * residue_bytes),
        .bytes = work.per_result(residue_bytes + work.result_bytes())},
       {.name = "fallback"},
   };
@@ -75,10 +80,10 @@ KernelCosts residue_kernels(const numerics::Scheme& scheme, const GemmProblem& s
 
 // The kernels that a method launches, in order.
 KernelCosts gemm_kernels(const Method& method, const GemmProblem& problem) {
-  if (method.name != "native") return residue_kernels(scheme_of(method, problem.contract), problem);
+  if (method.name != "native") return residue_kernels(scheme_of(method, problem), problem);
   const Work work(problem);
   return {{.name = "gemm",
-           .operations = work.products(1),
+           .operations = work.products(work.parts()),
            .bytes = plus(work.per_operand(kF64Bytes), work.per_result(work.result_bytes()))}};
 }
 
@@ -110,14 +115,15 @@ std::vector<Method> gemm_methods(const plan::Target& target, const Fp64Contract&
   return methods;
 }
 
-numerics::Scheme scheme_of(const Method& method, const Fp64Contract& contract) {
+numerics::Scheme scheme_of(const Method& method, const GemmProblem& problem) {
+  const Fp64Contract& contract = problem.contract;
   using enum numerics::Contract;
   const auto promise = contract.name == "exact"      ? kExact
                        : contract.name == "bits"     ? kBits
                        : contract.name == "normwise" ? kNormwise
                                                      : kStandard;
   const auto units = method.name == "int8" ? numerics::Units::kInt8 : numerics::Units::kFp8;
-  return numerics::make_scheme(units, method.unit.exact_bits, promise, contract.bits);
+  return numerics::make_scheme(units, method.unit.exact_bits, promise, contract.bits, problem.is_complex);
 }
 
 Expression gemm_seconds(const Method& method, const GemmProblem& problem) {
@@ -136,12 +142,14 @@ Fp64Work gemm_work(const LaunchView& launch, std::span<const plan::Op* const> he
                             std::get<double>(launch.op.attributes.at("beta")) != 0,
                             contract,
                             prepared_side(helpers),
-                            launch.text("triangle").empty() ? "full" : launch.text("triangle")};
+                            launch.text("triangle").empty() ? "full" : launch.text("triangle"),
+                            is_complex_element(launch.op.inputs.at(0).element)};
   std::vector<Method> methods = gemm_methods(launch.target, contract);
   // Native FP64 can't meet a stricter contract, but speedups are measured against it.
   if (contract.rounds_once()) methods.insert(methods.begin(), gemm_methods(launch.target, {}).at(0));
-  return {2 * problem.batch.constant * problem.k.constant * computed_entries(problem).constant, methods,
-          is_native ? "native" : launch.text("units"),
+  return {(problem.is_complex ? 8 : 2) * problem.batch.constant * problem.k.constant *
+              computed_entries(problem).constant,
+          methods, is_native ? "native" : launch.text("units"),
           [problem](const Method& method) { return gemm_kernels(method, problem); }};
 }
 

@@ -20,6 +20,7 @@ struct GemmProblem {
   Fp64Contract contract;
   std::optional<int> prepared;  // the side, 0 or 1, whose operand has been split beforehand
   std::string triangle = "full";
+  bool is_complex = false;
 };
 
 // How many entries of each result are computed.
@@ -29,7 +30,7 @@ plan::Expression computed_entries(const GemmProblem& problem);
 std::vector<Method> gemm_methods(const plan::Target& target, const Fp64Contract& contract);
 
 // The moduli of a method that is not native.
-numerics::Scheme scheme_of(const Method& method, const Fp64Contract& contract);
+numerics::Scheme scheme_of(const Method& method, const GemmProblem& problem);
 
 // On data that needs no fallback.
 plan::Expression gemm_seconds(const Method& method, const GemmProblem& problem);

@@ -21,6 +21,7 @@ void launch_with_scheme(Lowerer& lowerer, Operation* op, const PlanOp& launched,
                      {"digit_limit", scheme.getDigitLimit()},
                      {"accuracy", scheme.getAccuracy().str()},
                      {"bits", scheme.getBits()}});
+  if (scheme.getComplex()) attributes["complex"] = int64_t{1};
   launch.location = short_place_of(op);
   lowerer.builder.launch(launched, std::move(attributes), std::move(launch));
 }
@@ -44,6 +45,13 @@ void launch_on_triangle(Lowerer& lowerer, Operation* op, const PlanOp& launched,
   launch_residue_op(lowerer, op, launched, inputs, std::move(attributes), std::move(launch));
 }
 
+template <class Op>
+plan::Attributes split_attributes(Op op) {
+  plan::Attributes attributes{{"side", op.getSideAttr().getInt()}};
+  if (op.getConj()) attributes["conj"] = int64_t{1};
+  return attributes;
+}
+
 }  // namespace
 
 void ResidueSummarizeOp::lower(Lowerer& lowerer) {
@@ -61,7 +69,7 @@ void ResidueScaleOp::lower(Lowerer& lowerer) {
 
 void ResidueSplitOp::lower(Lowerer& lowerer) {
   lowerer.declare(getDigits(), lowerer.shape(getTerms()));
-  launch_residue_op(lowerer, *this, kResidueSplit, getOperands(), {{"side", getSideAttr().getInt()}},
+  launch_residue_op(lowerer, *this, kResidueSplit, getOperands(), split_attributes(*this),
                     {.parameters = {plan::origin(lowerer.id(getTerms()), 2)}});
 }
 
@@ -79,7 +87,7 @@ void ResiduePrepareOp::lower(Lowerer& lowerer) {
     launch_with_scheme(lowerer, *this, kResidueSummarize, {}, {.inputs = {operand}, .outputs = {summary}});
     launch_with_scheme(lowerer, *this, kResidueScale, {{"prepared", "alone"}},
                        {.inputs = {summary, summary}, .outputs = scaled});
-    launch_with_scheme(lowerer, *this, kResidueSplit, {{"side", getSideAttr().getInt()}},
+    launch_with_scheme(lowerer, *this, kResidueSplit, split_attributes(*this),
                        {.inputs = {operand, scaled[1], scaled[0]}, .outputs = {digits}, .parameters = {whole(0)}});
   });
 }
@@ -102,7 +110,10 @@ void ResidueReconstructOp::lower(Lowerer& lowerer) {
 }
 
 void ResidueFallbackOp::lower(Lowerer& lowerer) {
-  launch_on_triangle(lowerer, *this, kResidueFallback, getOperands().drop_front(), declared_attributes(*this));
+  plan::Attributes attributes = declared_attributes(*this);
+  if (getConjA()) attributes["conj_a"] = int64_t{1};
+  if (getConjB()) attributes["conj_b"] = int64_t{1};
+  launch_on_triangle(lowerer, *this, kResidueFallback, getOperands().drop_front(), std::move(attributes));
 }
 
 }  // namespace kernelc::ir

@@ -1,5 +1,6 @@
 #include "ir/ops/ozaki/linear/tiles.hpp"
 
+#include "ir/dialect/complex.hpp"
 #include "ir/dialect/verifiers.hpp"
 #include "ir/lowering/lowering.hpp"
 #include "ir/ops/linear/gemm.hpp"
@@ -19,18 +20,18 @@ constexpr int64_t kTermGranule = 256;
 
 LogicalResult verify_tile_arguments(mlir::Operation* op) {
   const auto types = op->getRegion(0).getArgumentTypes();
-  if (types.size() != op->getNumOperands() ||
-      llvm::count(types, tile_type(op->getContext())) != op->getNumOperands()) {
-    return error_at(op) << "its region must take one " << tile_type(op->getContext()) << " for each operand";
+  if (types.size() != op->getNumOperands() || llvm::count(types, tile_type(op)) != op->getNumOperands()) {
+    return error_at(op) << "its region must take one " << tile_type(op) << " for each operand";
   }
   return success();
 }
 
 }  // namespace
 
-mlir::Type tile_type(mlir::MLIRContext* context) {
+mlir::Type tile_type(mlir::Operation* op) {
   constexpr int64_t kAny = mlir::ShapedType::kDynamic;
-  return mlir::RankedTensorType::get({kAny, kAny, kAny}, mlir::Float64Type::get(context));
+  const mlir::Type real = mlir::RankedTensorType::get({kAny, kAny, kAny}, mlir::Float64Type::get(op->getContext()));
+  return is_complex(op->getOperand(0)) ? complex_type(real) : real;
 }
 
 Shape shape_of_residues(const Lowerer& lowerer, mlir::Operation* op) {
@@ -43,8 +44,7 @@ Shape shape_of_residues(const Lowerer& lowerer, mlir::Operation* op) {
 LogicalResult TileProductOp::verify() { return verify_product_ranks(*this); }
 
 LogicalResult TileProductOp::verifyRegions() {
-  return success(succeeded(verify_tile_arguments(*this)) &&
-                 succeeded(verify_yield(*this, tile_type(getContext()))));
+  return success(succeeded(verify_tile_arguments(*this)) && succeeded(verify_yield(*this, tile_type(*this))));
 }
 
 void TileProductOp::sizes(SizeRules& rules) { product_sizes(rules, *this); }

@@ -4,7 +4,7 @@ include "ir/ops/linear/triangle.td"
 include "ir/ops/linear/types.td"
 include "ir/ops/ozaki/types.td"
 
-def KCL_TileProductOp : KCL_RegionOp<"tile_product", [KC_Sizes, KC_CheckedSizes, KC_Lower, KC_InPlace]> {
+def KCL_TileProductOp : KCL_RegionOp<"tile_product", [KC_Sizes, KC_CheckedSizes, KC_Lower, KC_InPlace, KC_TakesComplex]> {
   let writtenAs = "kc.gemm";
   let summary = "Computes a matrix product a tile at a time, so that its intermediates fit in the workspace";
   let description = [{
@@ -18,7 +18,7 @@ def KCL_TileProductOp : KCL_RegionOp<"tile_product", [KC_Sizes, KC_CheckedSizes,
   let hasVerifier = 1;
 }
 
-def KCL_TileKOp : KCL_RegionOp<"tile_terms", [KC_Lower]> {
+def KCL_TileKOp : KCL_RegionOp<"tile_terms", [KC_Lower, KC_TakesComplex]> {
   let summary = "Adds up the residues that its region yields for each run of terms of a and b";
   let arguments = (ins KC_Tile:$a, KC_Tile:$b);
   let results = (outs KC_Residues:$residues);

@@ -23,14 +23,13 @@ namespace {
 
 class OzakiRewriter {
  public:
-  OzakiRewriter(GemmOp op, const Method& method)
-      : op_(op), builder_(op), at_(op.getLoc()), tile_(tile_type(op.getContext())) {
-    const numerics::Scheme scheme = scheme_of(method, problem_of(op).contract);
+  OzakiRewriter(GemmOp op, const Method& method) : op_(op), builder_(op), at_(op.getLoc()), tile_(tile_type(op)) {
+    const numerics::Scheme scheme = scheme_of(method, problem_of(op));
     const auto list = [&](const auto& numbers) {
       return builder_.getDenseI64ArrayAttr(std::vector<int64_t>(&numbers[0], &numbers[0] + scheme.count));
     };
     scheme_ = SchemeAttr::get(op.getContext(), method.name, list(scheme.moduli), list(scheme.radices),
-                              scheme.digit_limit, op.contract(), op.getBits().value_or(0));
+                              scheme.digit_limit, op.contract(), op.getBits().value_or(0), scheme.is_complex);
     if (auto alternative = mlir::dyn_cast<AlternativeOp>(op->getParentOp()))
       prepared_ = alternative.getPreparedAttr();
   }
@@ -55,12 +54,17 @@ class OzakiRewriter {
   };
   using GemmOperands = std::array<GemmOperand, 2>;
 
+  // Null unless that operand is conjugated.
+  mlir::UnitAttr conjugates(int side) {
+    return op_.is_complex() && (side == 0 ? op_.getConjA() : op_.getConjB()) ? builder_.getUnitAttr() : nullptr;
+  }
+
   GemmOperand measure(mlir::Value entries, int side) {
     if (!prepared_ || prepared_.getInt() != side) {
       return {entries, ResidueSummarizeOp::create(builder_, at_, type<SummaryType>(), entries, scheme_), nullptr};
     }
-    auto prepare =
-        ResiduePrepareOp::create(builder_, at_, type<SummaryType>(), type<DigitsType>(), entries, side, scheme_);
+    auto prepare = ResiduePrepareOp::create(builder_, at_, type<SummaryType>(), type<DigitsType>(), entries,
+                                            builder_.getI64IntegerAttr(side), conjugates(side), scheme_);
     return {entries, prepare.getSummary(), prepare.getDigits()};
   }
 
@@ -76,7 +80,8 @@ class OzakiRewriter {
         ResidueReconstructOp::create(builder_, at_, tile_, type<RejectedType>(), residues, scale.getScalesA(),
                                      scale.getScalesB(), scale.getChoice(), c, alpha, beta, scheme_);
     return ResidueFallbackOp::create(builder_, at_, tile_, rebuilt.getAccepted(), a, b, scale.getScalesA(),
-                                     scale.getScalesB(), rebuilt.getRejected(), c, alpha, beta, scheme_);
+                                     scale.getScalesB(), rebuilt.getRejected(), c, alpha, beta, conjugates(0),
+                                     conjugates(1), scheme_);
   }
 
   mlir::Value sum_over_runs(GemmOperands operands, ResidueScaleOp scale) {
@@ -92,7 +97,7 @@ class OzakiRewriter {
       const GemmOperand& operand = operands.at(side);
       if (operand.prepared_digits) return operand.prepared_digits;
       return ResidueSplitOp::create(builder_, at_, type<DigitsType>(), operand.entries, scales, scale.getChoice(),
-                                    side, scheme_);
+                                    builder_.getI64IntegerAttr(side), conjugates(side), scheme_);
     };
     const mlir::Value digits_a = digits(0, scale.getScalesA());
     const mlir::Value digits_b = digits(1, scale.getScalesB());

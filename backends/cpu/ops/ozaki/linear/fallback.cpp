@@ -8,7 +8,7 @@
 #include "backends/common/triangle.hpp"
 #include "backends/cpu/core/step.hpp"
 #include "backends/cpu/mainloop/destination.hpp"
-#include "backends/cpu/ops/linear/block_product.hpp"
+#include "backends/cpu/ops/linear/complex_product.hpp"
 #include "backends/cpu/ops/ozaki/layout.hpp"
 #include "numerics/exact/long_accumulator.hpp"
 
@@ -52,6 +52,8 @@ struct FallbackBlock {
   const RowScale* a_scales;
   const RowScale* b_scales;
   Destination to;
+  int parts;
+  numerics::Conjugation conjugation;
 
   const uint64_t* masks(int64_t i, int64_t j) const { return rejected.masks(at.batch, at.row + i, at.column + j); }
 
@@ -73,64 +75,85 @@ struct FallbackBlock {
     return rows;
   }
 
-  void write(int64_t i, int64_t j, double product) const {
-    to.out(i, j) = to.epilogue.apply(product, to.epilogue.has_c ? to.c(i, j) : 0);
+  // Each part of an entry is a real sum, in which a's terms are its parts in turn.
+  int64_t terms() const { return parts * a.columns; }
+  double term_of(const Matrix& x, int64_t i, int64_t term) const {
+    return parts == 1 ? x(i, term) : (&x(i, term >> 1))[term & 1];
+  }
+  bool is_contiguous(const Matrix& x) const { return x.column_stride == parts; }
+
+  // Row i's terms from `first` on, copied to `spare` unless they are contiguous.
+  std::span<const double> run_of(const Matrix& x, int64_t i, int64_t first, double* spare) const {
+    const int64_t count = lesser(kCopiedK, terms() - first);
+    if (is_contiguous(x)) return {&x(i, 0) + first, static_cast<size_t>(count)};
+    for (int64_t t = 0; t < count; ++t) spare[t] = term_of(x, i, first + t);
+    return {spare, static_cast<size_t>(count)};
+  }
+
+  // What multiplies such a run of a, for one part of column j.
+  std::span<const double> multipliers(int64_t j, int part, int64_t first, double* spare) const {
+    if (parts == 1) return run_of(b, j, first, spare);
+    const int64_t count = lesser(kCopiedK, terms() - first);
+    for (int64_t t = 0; t < count; ++t) {
+      const double x = term_of(b, j, (first + t) ^ part);
+      spare[t] = conjugation.negates(part, static_cast<int>(t & 1)) ? -x : x;
+    }
+    return {spare, static_cast<size_t>(count)};
+  }
+
+  void write(int64_t i, int64_t j, int part, double product) const {
+    (&to.out(i, j))[part] = to.epilogue.apply(product, to.epilogue.has_c ? (&to.c(i, j))[part] : 0);
   }
 };
-
-// The run of row i that begins at `term`, copied to `spare` unless it is contiguous.
-std::span<const double> contiguous_run(const Matrix& x, int64_t i, int64_t term, double* spare) {
-  const Matrix run = x.block(i, term, 1, kCopiedK);
-  if (run.column_stride == 1) return {run.data, static_cast<size_t>(run.columns)};
-  for (int64_t t = 0; t < run.columns; ++t) spare[t] = run(0, t);
-  return {spare, static_cast<size_t>(run.columns)};
-}
 
 void multiply_whole(const FallbackBlock& block, NativeScratch& scratch) {
   const Kernels& kernels = block.kernels;
   const BlockProduct product{kernels, scratch.packed_a, scratch.packed_b, kSide,
                              Matrix{scratch.partial, kSide, kSide, kSide, 1}};
-  product.run(block.a, block.b, [&](int64_t i, int64_t j, const double* sums) {
-    const Destination to = block.to.block(i, j, kernels.tile_rows, kernels.tile_columns);
+  const auto finish = [&](int64_t i, int64_t j, const double* sums) {
+    const Destination to = block.to.block(i, j, kernels.tile_rows, kernels.tile_columns / block.parts);
     const uint64_t* masks = block.masks(i, j);
     uint64_t accepted[kMostTileRows];
     for (int64_t row = 0; row < to.out.rows; ++row) accepted[row] = ~masks[row] >> (j % Rejected::kWidth);
-    kernels.store(sums, kernels.tile_columns, accepted, to);
-  });
+    block.parts == 1 ? kernels.store(sums, kernels.tile_columns, accepted, to)
+                     : store_complex(kernels, sums, kernels.tile_columns, accepted, to);
+  };
+  block.parts == 1 ? product.run(block.a, block.b, finish)
+                   : ComplexBlockProduct{product, block.conjugation}.run(block.a, block.b, finish);
 }
 
-void multiply_column(const FallbackBlock& block, int64_t j, const Rows& rows, NativeScratch& scratch) {
+void multiply_column(const FallbackBlock& block, int64_t j, int part, const Rows& rows, NativeScratch& scratch) {
   double sums[kSide] = {};
-  for (int64_t term = 0; term < block.b.columns; term += kCopiedK) {
-    const auto b = contiguous_run(block.b, j, term, scratch.packed_b);
+  for (int64_t term = 0; term < block.terms(); term += kCopiedK) {
+    const auto b = block.multipliers(j, part, term, scratch.packed_b);
     for (int r = 0; r < rows.count; ++r) {
-      const auto a = contiguous_run(block.a, rows.index[r], term, scratch.packed_a);
+      const auto a = block.run_of(block.a, rows.index[r], term, scratch.packed_a);
       sums[r] += block.kernels.dot(a.data(), b.data(), static_cast<int64_t>(b.size()));
     }
   }
-  for (int r = 0; r < rows.count; ++r) block.write(rows.index[r], j, sums[r]);
+  for (int r = 0; r < rows.count; ++r) block.write(rows.index[r], j, part, sums[r]);
 }
 
 // Whether dot products would take longer than multiplying the whole block.
 bool is_crowded(const FallbackBlock& block, int64_t rejected) {
   constexpr int64_t kDotCost = 6;
   constexpr int64_t kGatheredDotCost = 64;
-  const int64_t padded =
-      round_up(block.a.rows, block.kernels.tile_rows) * round_up(block.b.rows, block.kernels.tile_columns);
-  return rejected * (block.a.column_stride == 1 ? kDotCost : kGatheredDotCost) +
-             (block.b.column_stride == 1 ? 0 : lesser(rejected, block.b.rows) * kGatheredDotCost) >
+  const int64_t padded = round_up(block.a.rows, block.kernels.tile_rows) *
+                         round_up(block.b.rows, block.kernels.tile_columns / block.parts);
+  return rejected * (block.is_contiguous(block.a) ? kDotCost : kGatheredDotCost) +
+             (block.is_contiguous(block.b) ? 0 : lesser(rejected, block.b.rows) * kGatheredDotCost) >
          padded;
 }
 
-void accumulate_column(const FallbackBlock& block, int64_t j, const Rows& rows, bool rounds,
+void accumulate_column(const FallbackBlock& block, int64_t j, int part, const Rows& rows, bool rounds,
                        ExactScratch& scratch) {
   const auto step_of = [rounds](const RowScale& scale) { return rounds ? -scale.shift : numerics::kLeastExponent; };
   const int step_b = step_of(block.b_scales[j]);
   std::fill_n(scratch.specials, rows.count, 0);
   for (int r = 0; r < rows.count; ++r) std::ranges::fill(scratch.digits[r], 0);
 
-  for (int64_t first = 0; first < block.b.columns; first += kCopiedK) {
-    const auto b = contiguous_run(block.b, j, first, scratch.b);
+  for (int64_t first = 0; first < block.terms(); first += kCopiedK) {
+    const auto b = block.multipliers(j, part, first, scratch.b);
     const auto size_k = static_cast<int32_t>(b.size());
     int32_t nonzeros = 0;
     for (int32_t t = 0; t < size_k; ++t) {
@@ -138,7 +161,7 @@ void accumulate_column(const FallbackBlock& block, int64_t j, const Rows& rows, 
     }
     for (int r = 0; r < rows.count; ++r) {
       const RowScale& scale = block.a_scales[rows.index[r]];
-      const Matrix a = block.a.block(rows.index[r], first, 1, size_k);
+      const Matrix a = block.a.block(rows.index[r], first / block.parts, 1, size_k);
       const int step_a = step_of(scale);
       const auto add = [digits = scratch.digits[r]](int index, int64_t amount) { digits[index] += amount; };
       // A zero of b can be skipped unless it may meet an infinity or a NaN.
@@ -146,14 +169,14 @@ void accumulate_column(const FallbackBlock& block, int64_t j, const Rows& rows, 
       uint32_t specials = scratch.specials[r];
       for (int32_t i = 0; i < (all ? size_k : nonzeros) && specials != numerics::kNotANumber; ++i) {
         const int32_t t = all ? i : scratch.nonzero_terms[i];
-        specials |= numerics::add_term(a(0, t), step_a, b[t], step_b, add);
+        specials |= numerics::add_term(block.term_of(a, 0, t), step_a, b[t], step_b, add);
       }
       scratch.specials[r] = specials;
     }
   }
   for (int r = 0; r < rows.count; ++r) {
     const uint32_t specials = scratch.specials[r];
-    block.write(rows.index[r], j,
+    block.write(rows.index[r], j, part,
                 specials != 0 ? numerics::special_sum(specials) : numerics::round_digits(scratch.digits[r]));
   }
 }
@@ -168,16 +191,22 @@ class Fallback : public OperationOf<backends::ResidueFallbackOp> {
     const Scales a_scales(launch.a_scales);
     const Scales b_scales(launch.b_scales);
     const Rejected rejected(launch.rejected);
-    // Exact entries are slow, and gain nothing from wide blocks.
-    const Grid grid(Shape(launch.out), kSide, is_native() ? kSide : Rejected::kWidth);
+    // Exact entries are slow, and gain nothing from wide blocks. Complex ones fill a block with half the columns.
+    const Grid grid(Shape(launch.out), kSide, is_native() ? kSide / parts_ : Rejected::kWidth);
     team_for(launch).run(launch, grid.count(), [&](int64_t task, char* scratch) {
       const Grid::Place at = grid[task];
       const int64_t redone =
-          run_block({kernels_, rejected, at, matrix_of(launch.a, at.batch).row_block(at.row, grid.height()),
+          run_block({kernels_,
+                     rejected,
+                     at,
+                     matrix_of(launch.a, at.batch).row_block(at.row, grid.height()),
                      matrix_of(launch.b, at.batch).row_block(at.column, grid.width()),
-                     a_scales.plain(at.batch, at.row), b_scales.plain(at.batch, at.column),
+                     a_scales.plain(at.batch, at.row),
+                     b_scales.plain(at.batch, at.column),
                      destination_of(launch, op_.epilogue, at.batch, backends::triangle_of(op_, launch))
-                         .block(at.row, at.column, grid.height(), grid.width())},
+                         .block(at.row, at.column, grid.height(), grid.width()),
+                     parts_,
+                     {op_.conj_a, op_.conj_b}},
                     scratch);
       if (redone > 0 && launch.counters != nullptr) std::atomic_ref(launch.counters[KC_COUNTER_REDONE]) += redone;
     });
@@ -187,7 +216,8 @@ class Fallback : public OperationOf<backends::ResidueFallbackOp> {
   bool is_native() const { return !numerics::rounds_once(op_.scheme.contract); }
 
   Team team_for(const Launch& launch) const {
-    const double size_k = static_cast<double>(Shape(launch.out).entries()) * static_cast<double>(launch.sizes.k);
+    const double size_k =
+        static_cast<double>(Shape(launch.out).entries()) * static_cast<double>(launch.sizes.k) * parts_ * parts_;
     return {machine_, size_k / kernels_.lanes,
             static_cast<int64_t>(is_native() ? sizeof(NativeScratch) : sizeof(ExactScratch))};
   }
@@ -202,16 +232,19 @@ class Fallback : public OperationOf<backends::ResidueFallbackOp> {
     }
     for (int64_t j = 0; j < block.b.rows; ++j) {
       const Rows rows = block.rejected_in(j);
-      if (rows.count == 0) continue;
-      if (is_native()) {
-        multiply_column(block, j, rows, *static_cast<NativeScratch*>(scratch));
-      } else {
-        accumulate_column(block, j, rows, op_.scheme.contract == numerics::Contract::kBits,
-                          *static_cast<ExactScratch*>(scratch));
+      for (int part = 0; rows.count > 0 && part < parts_; ++part) {
+        if (is_native()) {
+          multiply_column(block, j, part, rows, *static_cast<NativeScratch*>(scratch));
+        } else {
+          accumulate_column(block, j, part, rows, op_.scheme.contract == numerics::Contract::kBits,
+                            *static_cast<ExactScratch*>(scratch));
+        }
       }
     }
     return count;
   }
+
+  int parts_ = numerics::parts_of(op_.scheme);
 };
 
 }  // namespace

@@ -52,12 +52,12 @@ struct LaneVerdicts {
 };
 
 // For the entries of one row, from one column on.
-[[gnu::always_inline]] inline LaneVerdicts judge_lanes(const TwoParts& integer, const RebuildJob& job, int64_t row,
-                                                       int64_t column) {
+[[gnu::always_inline]] inline LaneVerdicts judge_lanes(const TwoParts& integer, const RebuildJob& job, int part,
+                                                       int64_t row, int64_t column) {
   using numerics::RowScale;
   // Covers the rounding of the plain guard's floats.
   constexpr double kDoubt = 0x1p-20;
-  const int64_t word = row / kWordBytes * kDigitColumns + column;
+  const int64_t word = part * job.plane_words + row / kWordBytes * kDigitColumns + column;
   const int64_t a_flags = job.a.flags[row];
   const auto b_flags = load<Longs>(job.b.flags + column);
 
@@ -92,51 +92,61 @@ struct LaneVerdicts {
   return {Doubles((Longs(value) - (shift << 52)) & ~zero), accepted & ~rejected, rejected};
 }
 
-// Two rows at a time, which share their words and weights.
-inline constexpr int kRowsAtOnce = 2;
+// Two integers at a time, which share their words: those of two rows, or both parts of one.
+inline constexpr int kAtOnce = 2;
 
-template <int Limbs>
+template <int Parts, int Limbs>
 [[gnu::always_inline]] inline void add_weights(const RebuildJob& job, int64_t first_row, int64_t column,
-                                               Doubles (&totals)[kRowsAtOnce][Limbs]) {
-  const LimbBasis& basis = *job.basis;
-  Doubles sums[kRowsAtOnce][Limbs] = {};
+                                               Doubles (&totals)[kAtOnce][Limbs]) {
+  const LimbBasis* basis = job.basis;
+  Doubles sums[kAtOnce][Limbs] = {};
   const Word* words = job.residues + first_row / kWordBytes * kDigitColumns + column;
   const Ints shift = static_cast<int32_t>(first_row % kWordBytes * 8) - Ints{};
 #pragma GCC unroll 2
-  for (int plane = 0; plane < basis.planes; ++plane, words += job.plane_words) {
+  for (int plane = 0; plane < basis->planes; ++plane, words += Parts * job.plane_words) {
     const Ints bytes = load<Ints>(words) >> shift;
+    Doubles residues[kAtOnce] = {byte_of(bytes, 0)};
+    if constexpr (Parts == 1) {
+      residues[1] = byte_of(bytes, 1);
+    } else {
+      const Doubles second = byte_of(load<Ints>(words + job.plane_words) >> shift, 0);
+      residues[1] = residues[0] - second;
+      residues[0] += second;
+    }
     KC_UNROLL_ALL
-    for (int i = 0; i < kRowsAtOnce; ++i) {
-      const Doubles residue = byte_of(bytes, i);
+    for (int i = 0; i < kAtOnce; ++i) {
       KC_UNROLL_ALL
-      for (int l = 0; l < Limbs; ++l) sums[i][l] = multiply_add(residue, splat(basis.weight[plane][l]), sums[i][l]);
+      for (int l = 0; l < Limbs; ++l)
+        sums[i][l] = multiply_add(residues[i], splat(basis[i % Parts].weight[plane][l]), sums[i][l]);
     }
   }
   KC_UNROLL_ALL
-  for (int i = 0; i < kRowsAtOnce * Limbs; ++i) totals[i / Limbs][i % Limbs] = sums[i / Limbs][i % Limbs];
+  for (int i = 0; i < kAtOnce * Limbs; ++i) totals[i / Limbs][i % Limbs] = sums[i / Limbs][i % Limbs];
 }
 
 // Each stage is a long chain of dependent steps, so it has a loop of its own, whose rounds the processor can
 // overlap.
-template <int Limbs>
-void rebuild_rows(const RebuildJob& job, int64_t first_row, RebuiltTile& __restrict tile) {
+template <int Parts, int Limbs>
+void rebuild_rows(const RebuildJob& job, int64_t first_row, RebuiltTile* __restrict tiles) {
   constexpr int64_t kVectors = kDigitColumns / kLanes;
   const int64_t vectors = divide_up(job.columns, kLanes);
-  Doubles sums[kVectors][kRowsAtOnce][Limbs];
-  for (int64_t v = 0; v < vectors; ++v) add_weights(job, first_row, v * kLanes, sums[v]);
+  Doubles sums[kVectors][kAtOnce][Limbs];
+  for (int64_t v = 0; v < vectors; ++v) add_weights<Parts>(job, first_row, v * kLanes, sums[v]);
 
-  TwoParts integers[kVectors][kRowsAtOnce];
+  TwoParts integers[kVectors][kAtOnce];
   for (int64_t v = 0; v < vectors; ++v) {
     KC_UNROLL_ALL
-    for (int i = 0; i < kRowsAtOnce; ++i) integers[v][i] = integer_from(sums[v][i], *job.basis);
+    for (int i = 0; i < kAtOnce; ++i) integers[v][i] = integer_from(sums[v][i], *job.basis);
   }
 
   const uint64_t present = (uint64_t{1} << job.columns) - 1;
-  for (int64_t row = first_row; row < first_row + kRowsAtOnce; ++row) {
+  for (int i = 0; i < kAtOnce; ++i) {
+    const int64_t row = first_row + i / Parts;
+    RebuiltTile& tile = tiles[i % Parts];
     uint64_t accepted = 0;
     uint64_t rejected = 0;
     for (int64_t v = 0; v < vectors; ++v) {
-      const LaneVerdicts verdicts = judge_lanes(integers[v][row - first_row], job, row, v * kLanes);
+      const LaneVerdicts verdicts = judge_lanes(integers[v][i], job, i % Parts, row, v * kLanes);
       save(tile.products + row * kDigitColumns + v * kLanes, verdicts.products);
       accepted |= lane_bits(verdicts.accepted) << (v * kLanes);
       rejected |= lane_bits(verdicts.rejected) << (v * kLanes);
@@ -146,16 +156,25 @@ void rebuild_rows(const RebuildJob& job, int64_t first_row, RebuiltTile& __restr
   }
 }
 
-inline void rebuild(const RebuildJob& job, RebuiltTile& tile) {
+template <int Parts>
+void rebuild_parts(const RebuildJob& job, RebuiltTile* tiles) {
   // There are more planes than the processor's own prefetcher follows.
   constexpr int64_t kTileWords = kTileRows / kWordBytes * kDigitColumns;
-  for (int64_t plane = 0; plane < job.basis->planes; ++plane) {
+  for (int64_t plane = 0; plane < Parts * job.basis->planes; ++plane) {
     prefetch(job.residues + plane * job.plane_words + 2 * kTileWords, kTileWords);
   }
-  if (job.magnitudes != nullptr) prefetch(job.magnitudes + 2 * kTileWords, kTileWords);
-  if (job.pattern != nullptr) prefetch(job.pattern + 2 * kTileWords, kTileWords);
-  const auto rows = job.basis->limbs == kMostLimbs ? rebuild_rows<kMostLimbs> : rebuild_rows<kMostLimbs - 1>;
-  for (int64_t row = 0; row < job.rows; row += kRowsAtOnce) rows(job, row, tile);
+  for (int part = 0; part < Parts; ++part) {
+    const int64_t ahead = part * job.plane_words + 2 * kTileWords;
+    if (job.magnitudes != nullptr) prefetch(job.magnitudes + ahead, kTileWords);
+    if (job.pattern != nullptr) prefetch(job.pattern + ahead, kTileWords);
+  }
+  const auto rows =
+      job.basis->limbs == kMostLimbs ? rebuild_rows<Parts, kMostLimbs> : rebuild_rows<Parts, kMostLimbs - 1>;
+  for (int64_t row = 0; row < job.rows; row += kAtOnce / Parts) rows(job, row, tiles);
+}
+
+inline void rebuild(const RebuildJob& job, RebuiltTile* tiles) {
+  job.parts == 1 ? rebuild_parts<1>(job, tiles) : rebuild_parts<2>(job, tiles);
 }
 
 }  // namespace kernelc::cpu::KC_PATH

@@ -3,6 +3,7 @@
 
 #include "backends/cuda/ops/linear/gemm_arguments.hpp"
 #include "backends/cuda/ops/ozaki/arguments.hpp"
+#include "numerics/exact/conjugation.hpp"
 
 namespace kernelc::cuda {
 
@@ -16,6 +17,7 @@ struct FallbackArguments {
   int32_t parts;             // the blocks that share a tile's rows
   uint32_t most_one_by_one;  // with more rejected entries, a tile is multiplied whole
   uint64_t* entries_redone;  // may be null
+  numerics::Conjugation conjugation;
 };
 
 }  // namespace kernelc::cuda

@@ -15,11 +15,12 @@ class Fallback : public OperationOf<backends::ResidueFallbackOp> {
   using OperationOf::OperationOf;
 
   TranslationUnit unit() const override {
-    if (is_native())
-      return {
-          "fallback_native", "ozaki/linear/fallback_native.cuh", {Kernel::tiled<SmallF64Tile>("fallback_native")}};
-    if (!is_exact()) return {"fallback_integer", "ozaki/linear/fallback_integer.cuh", {{"fallback_integer"}}};
-    return {"fallback_exact", "ozaki/linear/fallback_exact.cuh", {{"fallback_exact", {}, kWarpThreads}}};
+    const std::string name = is_exact() ? "fallback_exact" : is_native() ? "fallback_native" : "fallback_integer";
+    const std::string parts = std::to_string(numerics::parts_of(op().scheme));
+    return {op().scheme.is_complex ? name + "_complex" : name,
+            "ozaki/linear/" + name + ".cuh",
+            {is_native() ? Kernel::tiled<SmallF64Tile>(name, parts)
+                         : Kernel(name, parts, is_exact() ? kWarpThreads : kBlockThreads)}};
   }
 
   void launch(const Launch& launch, Queue& queue) const override {
@@ -32,6 +33,7 @@ class Fallback : public OperationOf<backends::ResidueFallbackOp> {
     // A lone entry is bound by its loads, one or two cycles a term. A whole tile takes 64 cycles a term on fast
     // FP64 units, and some 600 on the integer units. Exact entries gain nothing from their neighbours.
     job.most_one_by_one = is_exact() ? UINT32_MAX : is_native() ? 64 : 384;
+    job.conjugation = {op().conj_a, op().conj_b};
     job.entries_redone = counter_of(launch, KC_COUNTER_REDONE);
 
     // Few tiles are shared among several blocks each, down to a row a warp.

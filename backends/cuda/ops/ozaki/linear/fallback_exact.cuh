@@ -4,6 +4,7 @@
 // lanes form as many groups as a row has rejected entries, and each group shares out one entry's terms.
 #pragma once
 
+#include "backends/cuda/ops/ozaki/linear/fallback_terms.cuh"
 #include "backends/cuda/ops/ozaki/linear/rejected.cuh"
 #include "numerics/exact/long_accumulator.hpp"
 
@@ -17,17 +18,18 @@ KC_HD int rounding_step(const numerics::RowScale* scales, int64_t row) {
 }
 
 // Sums every `stride`th term from `first` into `digits`, and returns their special products.
-KC_HD uint32_t sum_terms(const FallbackArguments& job, int64_t matrix, int64_t row, int64_t column, int first,
-                         int stride, int64_t* digits) {
-  const GemmArguments& gemm = job.gemm;
-  const int step_a = rounding_step(job.scales_a, matrix * gemm.results.extent.m + row);
-  const int step_b = rounding_step(job.scales_b, matrix * gemm.results.extent.n + column);
+template <int Parts>
+KC_HD uint32_t sum_terms(const FallbackTerms<Parts>& terms, int first, int stride, int64_t* digits) {
+  const FallbackArguments& job = terms.job;
+  const int step_a = rounding_step(job.scales_a, terms.matrix * job.gemm.results.extent.m + terms.row);
+  const int step_b = rounding_step(job.scales_b, terms.matrix * job.gemm.results.extent.n + terms.column);
 #pragma unroll 8
   for (int i = 0; i < numerics::kAccumulatorDigits; ++i) digits[i] = 0;
   uint32_t specials = 0;
 #pragma unroll 1
-  for (int64_t term = first; term < gemm.size_k; term += stride) {
-    specials |= numerics::add_term(*gemm.a.at(matrix, row, term), step_a, *gemm.b.at(matrix, column, term), step_b,
+  for (int64_t term = first; term < terms.count(); term += stride) {
+    const double2 pair = terms(term);
+    specials |= numerics::add_term(pair.x, step_a, pair.y, step_b,
                                    [&](int index, int64_t amount) { digits[index] += amount; });
   }
   return specials;
@@ -45,30 +47,30 @@ KC_HD void merge_digits(LaneDigits* group, int size, int place) {
 }
 
 // `columns` has a bit for each wanted entry from `first_column` on, and is not 0.
+template <int Parts>
 KC_HD void sum_entries(const FallbackArguments& job, int64_t matrix, int64_t row, int64_t first_column,
-                       uint32_t columns) {
+                       uint32_t columns, int part) {
   __shared__ LaneDigits digits[kWarpThreads];
   const int size = kWarpThreads >> numerics::bit_length(__popc(columns) - 1);
   const int place = lane_index() % size;
 #pragma unroll 1
   for (int group = lane_index() / size; group > 0; --group) columns &= columns - 1;
   const bool busy = columns != 0;
-  const int64_t column = first_column + __ffs(columns) - 1;
+  const FallbackTerms<Parts> terms{job, matrix, row, first_column + __ffs(columns) - 1, part};
 
-  uint32_t specials = busy ? sum_terms(job, matrix, row, column, place, size, digits[lane_index()]) : 0;
+  uint32_t specials = busy ? sum_terms(terms, place, size, digits[lane_index()]) : 0;
   __syncthreads();
   for (int distance = size / 2; distance > 0; distance /= 2)
     specials |= __shfl_xor_sync(kWholeWarp, specials, distance);
   if (busy) merge_digits(digits + lane_index() - place, size, place);
   __syncthreads();
   if (busy && place == 0) {
-    job.gemm.results.write(
-        matrix, row, column,
-        specials != 0 ? numerics::special_sum(specials) : numerics::round_digits(digits[lane_index()]));
+    terms.write(specials != 0 ? numerics::special_sum(specials) : numerics::round_digits(digits[lane_index()]));
   }
   __syncthreads();
 }
 
+template <int Parts>
 __global__ void __launch_bounds__(kWarpThreads) fallback_exact(const FallbackArguments job) {
   await_prior_grids();
   for_rejected_parts(job, [&](const RejectedPart& part) {
@@ -76,7 +78,9 @@ __global__ void __launch_bounds__(kWarpThreads) fallback_exact(const FallbackArg
 #pragma unroll 1
       for (int64_t first = part.tile.column; columns != 0; first += kWarpThreads, columns >>= kWarpThreads) {
         const auto wanted = static_cast<uint32_t>(columns);
-        if (wanted != 0) sum_entries(job, part.tile.matrix, row, first, wanted);
+#pragma unroll 1
+        for (int p = 0; wanted != 0 && p < Parts; ++p)
+          sum_entries<Parts>(job, part.tile.matrix, row, first, wanted, p);
       }
     });
   });

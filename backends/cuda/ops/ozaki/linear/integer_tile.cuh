@@ -5,6 +5,7 @@
 // sums would feel those leaves the products out.
 #pragma once
 
+#include "backends/cuda/ops/linear/complex/complex_tile.cuh"
 #include "backends/cuda/ops/ozaki/linear/rejected.cuh"
 #include "numerics/exact/running_sum.hpp"
 
@@ -43,7 +44,8 @@ struct StagedLimbs {
 };
 
 // A thread's part in staging an operand: two terms of two rows. Neighbouring threads read neighbouring addresses,
-// whichever way the operand lies.
+// whichever way the operand lies. Terms are real ones, and a thread's all have one parity.
+template <int Parts>
 class LimbStager {
  public:
   KC_HD LimbStager(const Matrices& x, int64_t matrix, int64_t first_row, int rows)
@@ -51,23 +53,32 @@ class LimbStager {
         row_(static_cast<int>(x.rows_are_closer() ? threadIdx.x % kRowsApart : threadIdx.x / kTermsApart)),
         term_(static_cast<int>(x.rows_are_closer() ? threadIdx.x / kRowsApart : threadIdx.x % kTermsApart)),
         rows_(rows),
-        first_(x.at(matrix, first_row + row_, term_)) {}
+        first_(x.at(matrix, first_row + row_, term_ / Parts) + term_ % Parts) {}
+
+  // Makes a complex b's terms those that multiply a's, for one part of the result.
+  KC_HD void arrange_for(int part, numerics::Conjugation conjugation) {
+    first_ += (term_ % 2 ^ part) - term_ % 2;
+    negates_ = conjugation.negates(part, term_ % 2);
+  }
 
   // Outside the matrix it gives zeros.
   KC_HD void load(int first_term, int size_k) {
-    const double* from = first_ + first_term * x_.column_stride;
+    const double* from = first_ + first_term / Parts * x_.column_stride;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int term = i % 2 * kTermsApart;
       const int row = i / 2 * kRowsApart;
       const bool inside = row_ + row < rows_ && term_ + term < size_k - first_term;
-      loaded_[i] = inside ? load_global(from + row * x_.row_stride + term * x_.column_stride) : 0;
+      loaded_[i] = inside ? load_global(from + row * x_.row_stride + term / Parts * x_.column_stride) : 0;
     }
   }
 
   KC_HD void store(StagedLimbs& staged) const {
     numerics::Limbs limbs[4];
-    numerics::to_limbs(loaded_, limbs);
+    double terms[4];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) terms[i] = with_sign_flipped(loaded_[i], negates_);
+    numerics::to_limbs(terms, limbs);
 #pragma unroll
     for (int i = 0; i < 4; ++i) staged.store(term_ + i % 2 * kTermsApart, row_ + i / 2 * kRowsApart, limbs[i]);
   }
@@ -82,10 +93,12 @@ class LimbStager {
   int term_;
   int rows_;
   const double* first_;
+  bool negates_ = false;
   double loaded_[4];
 };
 
 // Computes the rejected entries of a tile. The whole block must use it together.
+template <int Parts>
 class IntegerTile {
  public:
   KC_HD IntegerTile(const GemmArguments& gemm, const RejectedPart& part) : gemm_(gemm), part_(part) {
@@ -99,13 +112,14 @@ class IntegerTile {
     }
   }
 
-  KC_HD void multiply() {
+  KC_HD void multiply(int part, numerics::Conjugation conjugation) {
     __shared__ StagedLimbs staged[2];
     const Tile& tile = part_.tile;
-    const auto size_k = static_cast<int>(gemm_.size_k);
+    const auto size_k = static_cast<int>(Parts * gemm_.size_k);
     const auto stages = static_cast<int>(divide_up(size_k, kTerms));
-    LimbStager a(gemm_.a, tile.matrix, tile.row, part_.rows);
-    LimbStager b(gemm_.b, tile.matrix, tile.column, part_.columns);
+    LimbStager<Parts> a(gemm_.a, tile.matrix, tile.row, part_.rows);
+    LimbStager<Parts> b(gemm_.b, tile.matrix, tile.column, part_.columns);
+    if constexpr (Parts == 2) b.arrange_for(part, conjugation);
     int stage = leading_stage();
     a.load(stage * kTerms, size_k);
     b.load(stage * kTerms, size_k);
@@ -173,7 +187,7 @@ class IntegerTile {
       key = numerics::greater(key, __shfl_xor_sync(kWholeWarp, key, apart));
     if (lane_index() == 0) atomicMax(&largest, key);
     __syncthreads();
-    return static_cast<int>(static_cast<uint32_t>(largest) / kTerms);
+    return static_cast<int>(static_cast<uint32_t>(largest) / (kTerms / Parts));
   }
 
   // False if the stage changes none of the warp's sums.

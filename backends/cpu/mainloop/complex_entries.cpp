@@ -1,4 +1,4 @@
-#include "backends/cpu/ops/linear/complex_product.hpp"
+#include "backends/cpu/mainloop/complex_entries.hpp"
 
 #include <algorithm>
 #include <cstdlib>
