@@ -2,6 +2,7 @@
 
 #include "tools/kernelc/check/plain/comparison.hpp"
 #include "tools/kernelc/check/plain/evaluation.hpp"
+#include "tools/kernelc/check/residual.hpp"
 #include "tools/kernelc/formats/fault.hpp"
 
 namespace kernelc::check {
@@ -52,7 +53,8 @@ std::vector<Finding> examine(const SourceFunction& function, const std::vector<I
     const Verdict verdict = judge(expected[index], results[index]);
     findings[index] = {verdict.broken == 0, verdict_text(expected[index], results[index], verdict)};
   }
-  if (!std::ranges::all_of(expected, &Expected::has_contract)) {
+  check_residuals(function, arguments, results, workers, findings);
+  if (std::ranges::any_of(findings, [](const Finding& finding) { return finding.text.empty(); })) {
     compare_plainly(function, arguments, results, workers, findings);
   }
   return findings;
