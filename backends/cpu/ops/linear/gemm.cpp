@@ -86,14 +86,27 @@ class Gemm : public OperationOf<backends::GemmOp> {
     const int64_t width = kernels_.tile_columns;
     if (!op_.is_complex) {
       return product.run(a, b, [&](int64_t i, int64_t j, const double* sums) {
+        prefetch_c(to.block(i, j + width, kernels_.tile_rows, width));
         kernels_.store(sums, width, nullptr, to.block(i, j, kernels_.tile_rows, width));
       });
     }
     const ComplexBlockProduct complex{product,
                                       swapped ? numerics::Conjugation{op_.conj_b, op_.conj_a} : op_.conjugation};
     complex.run(a, b, [&](int64_t i, int64_t j, const double* sums) {
+      prefetch_c(to.block(i, j + width / 2, kernels_.tile_rows, width / 2));
       store_complex(kernels_, sums, width, nullptr, to.block(i, j, kernels_.tile_rows, width / 2));
     });
+  }
+
+  // The next tile's c arrives while that is multiplied. With a short k, waiting for it would take nearly as long.
+  void prefetch_c(const Destination& tile) const {
+    const int64_t doubles = parts_ * tile.c.columns;
+    if (!tile.epilogue.has_c || tile.c.column_stride != parts_ || doubles <= 0) return;
+    for (int64_t i = 0; i < tile.c.rows; ++i) {
+      const double* row = &tile.c(i, 0);
+      for (int64_t j = 0; j < doubles; j += kLineBytes / kDouble) __builtin_prefetch(row + j, 0, 2);
+      __builtin_prefetch(row + doubles - 1, 0, 2);
+    }
   }
 
   // Strides are not known yet, so either side of the result may end up as the rows.
@@ -102,7 +115,10 @@ class Gemm : public OperationOf<backends::GemmOp> {
     const int64_t side = round_up(parts_ * greater(shape.rows, shape.columns), kMostTileColumns);
     const int64_t third = kProductBudget / kDouble / machine_.threads / 3;
     const int64_t cached = machine_.cache_bytes / 2 / kDouble;
-    const auto square = static_cast<int64_t>(std::sqrt(lesser(third, kMostBlockRows * kRunK)));
+    // An update in place always sums in the square, so there it is as large as a block, to pack the operands less
+    // often.
+    const int64_t most_sums = kMostBlockRows * (op_.epilogue.has_c ? kMostBlockRows : kRunK);
+    const auto square = static_cast<int64_t>(std::sqrt(lesser(third, most_sums)));
     return {
         .run_k = lesser(parts_ * launch.sizes.k, kRunK),
         .a_rows = lesser(side, whole_units(lesser(third / kRunK, kMostBlockRows), kernels_.tile_rows)),
