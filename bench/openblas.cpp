@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <stdexcept>
+#include <vector>
 
 namespace kernelc::bench {
 namespace {
@@ -34,6 +35,8 @@ OpenBlas::OpenBlas(int threads) {
   sgemm_ = function_in<Gemm<float>>(library, "scipy_cblas_sgemm");
   zgemm_ = function_in<Zgemm>(library, "scipy_cblas_zgemm");
   sgemv_ = function_in<Sgemv>(library, "scipy_cblas_sgemv");
+  dgetrf_ = function_in<Dgetrf>(library, "scipy_dgetrf_");
+  dpotrf_ = function_in<Dpotrf>(library, "scipy_dpotrf_");
   description_ = std::string("kernel ") + function_in<char*()>(library, "scipy_openblas_get_corename")() + " of " +
                  function_in<char*()>(library, "scipy_openblas_get_config")();
 }
@@ -54,6 +57,19 @@ void OpenBlas::multiply(int m, int n, int k, bool trans_b, const float* a, const
     return sgemm_(kRowMajor, kNoTranspose, trans_b ? kTranspose : kNoTranspose, m, n, k, 1, a, k, b, width, 0, c,
                   n);
   sgemv_(kRowMajor, trans_b ? kNoTranspose : kTranspose, trans_b ? n : k, width, 1, b, width, a, 1, 0, c, 1);
+}
+
+void OpenBlas::lu(int n, double* a) const {
+  std::vector<int> pivots(n);
+  int info = 0;
+  dgetrf_(&n, &n, a, &n, pivots.data(), &info);
+  if (info != 0) throw std::runtime_error("OpenBLAS finds the matrix singular");
+}
+
+void OpenBlas::cholesky(int n, double* a) const {
+  int info = 0;
+  dpotrf_("L", &n, a, &n, &info, 1);
+  if (info != 0) throw std::runtime_error("OpenBLAS finds the matrix not positive definite");
 }
 
 }  // namespace kernelc::bench

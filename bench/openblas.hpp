@@ -20,6 +20,9 @@ class OpenBlas {
   void multiply_complex(int n, const double* a, const double* b, double* c) const;
   // c [m, n] = a [m, k] · b, where b is [k, n] or, with `trans_b`, [n, k]. One row goes through SGEMV.
   void multiply(int m, int n, int k, bool trans_b, const float* a, const float* b, float* c) const;
+  // These factor a column-major n × n matrix in place, and throw if they can't. Cholesky's factor is the lower one.
+  void lu(int n, double* a) const;
+  void cholesky(int n, double* a) const;
 
  private:
   template <class Real>
@@ -29,11 +32,15 @@ class OpenBlas {
                      int lda, const double* b, int ldb, const double* beta, double* c, int ldc);
   using Sgemv = void(int order, int trans, int rows, int columns, float alpha, const float* a, int lda,
                      const float* x, int x_stride, float beta, float* y, int y_stride);
+  using Dgetrf = void(const int* m, const int* n, double* a, const int* lda, int* pivots, int* info);
+  using Dpotrf = void(const char* triangle, const int* n, double* a, const int* lda, int* info, size_t length);
 
   Gemm<double>* dgemm_;
   Gemm<float>* sgemm_;
   Zgemm* zgemm_;
   Sgemv* sgemv_;
+  Dgetrf* dgetrf_;
+  Dpotrf* dpotrf_;
   std::string description_;
 };
 
