@@ -1,5 +1,6 @@
 kernelc_add_pytest(python_test IN_PROCESS ARGUMENTS test_builder.py test_calls.py test_functions.py test_devices.py
-                   test_arrays.py test_sparse.py test_copies.py test_process.py test_upgrade.py test_complex.py)
+                   test_arrays.py test_sparse.py test_copies.py test_process.py test_upgrade.py test_complex.py
+                   test_solves.py)
 # PyTorch's own libraries are not built with the sanitizers.
 if(NOT KERNELC_SANITIZE)
   kernelc_add_pytest(torch_test PYTHON "${KERNELC_TORCH_PYTHON}" ARGUMENTS
