@@ -48,7 +48,7 @@ std::string statistics_text(std::span<Complex> values) {
     sum += value;
     squares += square;
   }
-  const std::string counts = counts_text(nans, values.size() - finite - nans);
+  std::string counts = counts_text(nans, values.size() - finite - nans);
   if (finite == 0) return counts;
   return fmt::format(", min abs {:.6g}, max abs {:.6g}, mean {}, norm {:.6g}{}", std::sqrt(least),
                      std::sqrt(greatest), value_text(Complex(sum / static_cast<long double>(finite))),

@@ -26,6 +26,31 @@ template <class Vector, auto Function>
   }
 }
 
+// Taken both ways round, two zeros give both their signs.
+template <class Vector>
+Vector greater_of(Vector a, Vector b) {
+  using Bits = decltype(a < b);
+  return Vector(Bits(most(a, b)) & Bits(most(b, a)));
+}
+
+template <class Vector>
+Vector lesser_of(Vector a, Vector b) {
+  using Bits = decltype(a < b);
+  return Vector(Bits(least(a, b)) | Bits(least(b, a)));
+}
+
+// NOLINTBEGIN(misc-redundant-expression): only a NaN differs from itself.
+template <class Vector, auto Choose>
+Vector keeping_nan(Vector a, Vector b) {
+  return ((a != a) | (b != b)) ? a + b : Choose(a, b);
+}
+
+template <class Vector, auto Choose>
+Vector skipping_nan(Vector a, Vector b) {
+  return a != a ? b : b != b ? a : Choose(a, b);
+}
+// NOLINTEND(misc-redundant-expression)
+
 template <class Vector>
 Map arithmetic(Opcode opcode) {
   if (opcode == Opcode::kAddf) return map<Vector, [](Vector a, Vector b) { return a + b; }>;
@@ -35,21 +60,11 @@ Map arithmetic(Opcode opcode) {
   if (opcode == Opcode::kFma) return map<Vector, [](Vector a, Vector b, Vector c) { return fused(a, b, c); }>;
   if (opcode == Opcode::kNegf) return map<Vector, [](Vector x) { return -x; }>;
   if (opcode == Opcode::kAbsf) return map<Vector, [](Vector x) { return magnitude(x); }>;
+  if (opcode == Opcode::kMaximumf) return map<Vector, keeping_nan<Vector, greater_of<Vector>>>;
+  if (opcode == Opcode::kMinimumf) return map<Vector, keeping_nan<Vector, lesser_of<Vector>>>;
+  if (opcode == Opcode::kMaxnumf) return map<Vector, skipping_nan<Vector, greater_of<Vector>>>;
+  if (opcode == Opcode::kMinnumf) return map<Vector, skipping_nan<Vector, lesser_of<Vector>>>;
   return nullptr;
-}
-
-// Taken both ways round, two zeros give both their signs.
-Floats greater_of(Floats a, Floats b) { return Floats(Words(most(a, b)) & Words(most(b, a))); }
-Floats lesser_of(Floats a, Floats b) { return Floats(Words(least(a, b)) | Words(least(b, a))); }
-
-template <auto Choose>
-Floats keeping_nan(Floats a, Floats b) {
-  return is_nan(a) | is_nan(b) ? a + b : Choose(a, b);
-}
-
-template <auto Choose>
-Floats skipping_nan(Floats a, Floats b) {
-  return is_nan(a) ? b : is_nan(b) ? a : Choose(a, b);
 }
 
 void compare(void* out, const MapOperands& in, int64_t count) {
@@ -77,10 +92,6 @@ void select(void* out, const MapOperands& in, int64_t count) {
 }
 
 Map f32_map(Opcode opcode) {
-  if (opcode == Opcode::kMaximumf) return map<Floats, keeping_nan<greater_of>>;
-  if (opcode == Opcode::kMinimumf) return map<Floats, keeping_nan<lesser_of>>;
-  if (opcode == Opcode::kMaxnumf) return map<Floats, skipping_nan<greater_of>>;
-  if (opcode == Opcode::kMinnumf) return map<Floats, skipping_nan<lesser_of>>;
   if (opcode == Opcode::kSqrt) return map<Floats, square_root>;
   if (opcode == Opcode::kRsqrt) return map<Floats, [](Floats x) { return 1 / square_root(x); }>;
   if (opcode == Opcode::kExp) return map<Floats, exp>;
@@ -91,6 +102,41 @@ Map f32_map(Opcode opcode) {
   if (opcode == Opcode::kCmpf) return compare;
   if (opcode == Opcode::kSelect) return select;
   return arithmetic<Floats>(opcode);
+}
+
+// A byte for each lane of doubles.
+using FewBytes = int8_t __attribute__((vector_size(kLanes)));
+
+void compare_doubles(void* out, const MapOperands& in, int64_t count) {
+  const auto predicate = [&](backends::Outcome outcome) { return Longs{} + ((in.outcomes & outcome) != 0 ? 1 : 0); };
+  const Longs less = predicate(backends::kLess);
+  const Longs equal = predicate(backends::kEqual);
+  const Longs above = predicate(backends::kGreater);
+  const Longs unordered = predicate(backends::kUnordered);
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const auto a = load<Doubles>(static_cast<const double*>(in.runs[0]) + i);
+    const auto b = load<Doubles>(static_cast<const double*>(in.runs[1]) + i);
+    const Longs holds = a < b ? less : a == b ? equal : a > b ? above : unordered;
+    save(static_cast<bool*>(out) + i, __builtin_convertvector(holds, FewBytes));
+  }
+}
+
+// Each lane looks at its own byte of the conditions.
+void select_doubles(void* out, const MapOperands& in, int64_t count) {
+  Longs own_bit{};
+  for (int lane = 0; lane < kLanes; ++lane) own_bit[lane] = int64_t{1} << 8 * lane;
+  for (int64_t i = 0; i < count; i += kLanes) {
+    int64_t conditions = 0;
+    __builtin_memcpy(&conditions, static_cast<const bool*>(in.runs[0]) + i, kLanes);
+    const auto a = load<Doubles>(static_cast<const double*>(in.runs[1]) + i);
+    const auto b = load<Doubles>(static_cast<const double*>(in.runs[2]) + i);
+    save(static_cast<double*>(out) + i, (own_bit & conditions) != 0 ? a : b);
+  }
+}
+
+Map f64_map(Opcode opcode) {
+  if (opcode == Opcode::kCmpf) return compare_doubles;
+  return opcode == Opcode::kSelect ? select_doubles : arithmetic<Doubles>(opcode);
 }
 
 template <class To, class From>
@@ -124,6 +170,6 @@ Convert narrowing(kc_element element) {
 
 }  // namespace
 
-extern constexpr ExprKernels kExprKernels{f32_map, arithmetic<Doubles>, rounding, widening, narrowing};
+extern constexpr ExprKernels kExprKernels{f32_map, f64_map, rounding, widening, narrowing};
 
 }  // namespace kernelc::cpu::KC_PATH

@@ -112,8 +112,8 @@ class DeclaredOps(Emitter):
         values, shape = self._operands(op, operands)
         # An element-wise op of numbers gives a number, and the compiler infers only the types of tensors.
         if op.name in _ON_NUMBERS_TOO and any(value.type.kind == "scalar" for value in values):
-            results = self._add(op, [*map(self._as_tensor, values), None][: len(operands)], attributes, elements)
-            return tuple(map(self._as_scalar, results))
+            tensors = self._add(op, [*map(self._as_tensor, values), None][: len(operands)], attributes, elements)
+            return tuple(map(self._as_scalar, tensors))
         names = self._names(values)
         given = {spec.name: operand for spec, operand in zip(op.operands, operands, strict=True)}
         listed = [spec.name for spec in op.operands if spec.form == "listed" and given[spec.name] is not None]
