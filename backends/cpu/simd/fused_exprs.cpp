@@ -108,7 +108,9 @@ Map f32_map(Opcode opcode) {
 using FewBytes = int8_t __attribute__((vector_size(kLanes)));
 
 void compare_doubles(void* out, const MapOperands& in, int64_t count) {
-  const auto predicate = [&](backends::Outcome outcome) { return Longs{} + ((in.outcomes & outcome) != 0 ? 1 : 0); };
+  const auto predicate = [&](backends::Outcome outcome) {
+    return Longs{} + ((in.outcomes & outcome) != 0 ? 1 : 0);
+  };
   const Longs less = predicate(backends::kLess);
   const Longs equal = predicate(backends::kEqual);
   const Longs above = predicate(backends::kGreater);

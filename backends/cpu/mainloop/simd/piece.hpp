@@ -39,7 +39,9 @@ struct Reader : Piece {
     return with_scales(gather(at(row, term), row_stride, rows - row), row, term);
   }
 
-  bool has_closer_rows() const { return (row_stride == 1 && term_stride != 1) || (row_stride == 2 && term_stride > 2); }
+  bool has_closer_rows() const {
+    return (row_stride == 1 && term_stride != 1) || (row_stride == 2 && term_stride > 2);
+  }
 
  private:
   // The second load ends at the last element that is wanted.

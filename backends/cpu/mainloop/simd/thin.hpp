@@ -97,7 +97,8 @@ using SweptBlock = Floats[kSweptTogether][kPanelVectors];
 template <class Element>
 void add_swept(const FloatRows x, int64_t rows, const Reader<Element> w, const FloatRows sums) {
   for (int64_t term = 0; term < w.size_k; term += kSweptTogether) {
-    const int64_t whole = w.row_stride == 1 && term + kSweptTogether <= w.size_k ? round_down(w.rows, kPanelColumns) : 0;
+    const int64_t whole =
+        w.row_stride == 1 && term + kSweptTogether <= w.size_k ? round_down(w.rows, kPanelColumns) : 0;
     for (int64_t row = 0; row < whole; row += kPanelColumns) {
       SweptBlock block;
       KC_UNROLL_ALL
