@@ -31,6 +31,8 @@ Scenario scenario_of(const SampleCall& call, const plan::Function& function) {
       scenario.shapes[*entries] = {sample.shape.begin() + 2, sample.shape.end()};
     scenario.scalars[argument.value] = sample.integer;
     if (sample.bound) scenario.bound.insert(argument.value);
+    if (sample.values != nullptr && function.values[argument.value].kind == KC_OPERAND_TENSOR)
+      scenario.values[argument.value] = sample.values;
   }
   return scenario;
 }

@@ -15,6 +15,7 @@ struct SampleCall {
     std::vector<int64_t> shape;
     int64_t integer = 0;
     bool bound = false;
+    const void* values = nullptr;
   };
   std::string entry;  // empty for the only public function
   std::vector<Argument> arguments;

@@ -68,7 +68,7 @@ class Command:
 @pytest.fixture
 def kernelc(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("KERNELC_FP64", "KERNELC_ACCURACY", "KERNELC_PLUGIN_PATH"):
+    for name in ("KERNELC_FP64", "KERNELC_ACCURACY", "KERNELC_BITS", "KERNELC_PLUGIN_PATH"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("KERNELC_CACHE_DIR", str(BUILD / "test-cache"))
     monkeypatch.setenv("KERNELC_BACKEND", "cpu")

@@ -231,8 +231,12 @@ class Job {
         kc_frontend_warn(context_, (reason + "; it is predicted as if it did").c_str());
       return cpu;
     };
-    const std::string text = source_.explain(call_of(request->entry, request->arguments, request->argument_count),
-                                             targets_.front(), support, request->ideal_alpha);
+    SampleCall call = call_of(request->entry, request->arguments, request->argument_count);
+    if (request->size >= offsetof(kc_explain_request, values) + sizeof request->values &&
+        request->values != nullptr) {
+      for (size_t i = 0; i < call.arguments.size(); ++i) call.arguments[i].values = request->values[i];
+    }
+    const std::string text = source_.explain(call, targets_.front(), support, request->ideal_alpha);
     log_remarks();
     return text;
   }

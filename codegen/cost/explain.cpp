@@ -7,6 +7,7 @@
 #include <kernelc/kernelc.hpp>
 
 #include "codegen/cost/iteration_totals.hpp"
+#include "codegen/cost/known_values.hpp"
 #include "ir/interfaces/shapes.hpp"
 #include "plan/json_forms.hpp"
 #include "plan/walk.hpp"
@@ -34,13 +35,20 @@ class Explainer {
  public:
   Explainer(const plan::Plan& plan, const plan::Function& function, const plan::Target& target,
             const Scenario& scenario, double ideal_alpha)
-      : plan_(plan), target_(target), scenario_(scenario), ideal_alpha_(ideal_alpha), shapes_(function) {}
+      : plan_(plan),
+        target_(target),
+        scenario_(scenario),
+        ideal_alpha_(ideal_alpha),
+        shapes_(function),
+        known_(function, scenario, [this](const Expression& size) { return integer_of(size); }) {}
 
   // `times` is null within a loop or a branch that the data decides.
   void walk(const plan::Steps& steps, const Json& times) {
     for (const plan::Step& step : steps) {
       shapes_.note(step);
+      known_.note(step);
       std::visit([&](const auto& action) { visit(action, times); }, step.action);
+      if (const auto* launch = std::get_if<plan::Launch>(&step.action)) known_.forget_outputs(*launch);
     }
   }
 
@@ -152,7 +160,8 @@ class Explainer {
     const bool is_f64 = !step.fp64.empty() || !helpers.empty();
     const ir::LaunchCost cost = model.cost(launch);
     if (is_f64 && traits.fp64_work != nullptr)
-      return compare_methods(with_epilogue(traits.fp64_work(with_constant_sizes(launch), helpers), cost), told);
+      return compare_methods(with_epilogue(traits.fp64_work(with_constant_sizes(launch), helpers), cost), step,
+                             told);
     const ir::Arithmetic& arithmetic = cost.arithmetic;
     const double memory = value_of(cost.bytes) / spec("bandwidth");
     const double launches = cost.kernels * spec("launch");
@@ -197,8 +206,9 @@ class Explainer {
   }
 
   // The resource that takes the most time. Each kernel's time is charged to the one resource that bounds it.
-  std::string limit_of(const KernelCosts& kernels, const ir::Method& method) const {
-    std::map<std::string, double> seconds{{"launch", static_cast<double>(kernels.size()) * spec("launch")}};
+  std::string limit_of(const KernelCosts& kernels, const ir::Method& method, double fallback_seconds) const {
+    std::map<std::string, double> seconds{{"launch", static_cast<double>(kernels.size()) * spec("launch")},
+                                          {"fallback", fallback_seconds}};
     for (const KernelCost& kernel : kernels) {
       if (value_of(kernel.memory_seconds()) >= value_of(kernel.compute_seconds(method))) {
         seconds["memory"] += value_of(kernel.memory_seconds());
@@ -213,20 +223,38 @@ class Explainer {
     return std::ranges::max_element(seconds, {}, [](const auto& entry) { return entry.second; })->first;
   }
 
-  void compare_methods(const ir::Fp64Work& work, Json& told) const {
+  // Nothing unless the op can fall back, and its operands are known.
+  std::optional<ir::FallbackForecast> forecast(const ir::Fp64Work& work, const ir::Method& method,
+                                               const plan::Launch& step) const {
+    if (!work.forecast || method.name == "native") return std::nullopt;
+    const ir::KnownOperand* a = known_.find(step.inputs.at(0));
+    const ir::KnownOperand* b = known_.find(step.inputs.at(1));
+    return a != nullptr && b != nullptr ? std::optional(work.forecast(method, *a, *b)) : std::nullopt;
+  }
+
+  void compare_methods(const ir::Fp64Work& work, const plan::Launch& step, Json& told) const {
     const ir::Method& native = work.methods.at(0);
     const double bytes = total(work.kernels(native), &KernelCost::bytes);
     const double native_seconds = value_of(seconds_of(work.kernels(native), native));
     told.update({{"operations", work.operations}, {"bytes", bytes}, {"fp64", work.chosen}});
     for (const ir::Method& method : work.methods) {
-      const KernelCosts kernels = work.kernels(method);
+      const std::optional<ir::FallbackForecast> fallback = forecast(work, method, step);
+      const KernelCosts kernels = fallback ? fallback->kernels : work.kernels(method);
+      const double fallback_seconds = fallback ? fallback->seconds : 0;
       Json row{{"method", method.name},
                {"alpha", total(kernels, &KernelCost::operations) / work.operations},
                {"beta", total(kernels, &KernelCost::bytes) / bytes},
                {"gamma_seconds", total(kernels, &KernelCost::rebuilding) / spec("scalar")},
                {"splitting_seconds", total(kernels, &KernelCost::splitting) / spec("scalar")},
-               {"limit", limit_of(kernels, method)},
-               {"seconds", value_of(seconds_of(kernels, method))}};
+               {"limit", limit_of(kernels, method, fallback_seconds)},
+               {"seconds", value_of(seconds_of(kernels, method)) + fallback_seconds}};
+      if (work.forecast && method.name != "native") row["fallback"] = nullptr;
+      if (fallback) {
+        row["fallback"] = {{"fallback_fraction", fallback->rejected},
+                           {"redone_fraction", fallback->redone},
+                           {"skipped_fraction", fallback->skips ? 1.0 : 0.0},
+                           {"seconds", fallback_seconds}};
+      }
       row["speedup"] = native_seconds / row["seconds"].get<double>();
       for (const KernelCost& kernel : kernels) row["instructions"][kernel.name] = value_of(kernel.instructions());
       if (method.name == work.chosen) told.update({{"limit", row["limit"]}, {"seconds", row["seconds"]}});
@@ -246,6 +274,7 @@ class Explainer {
   const Scenario& scenario_;
   double ideal_alpha_;
   PlanShapes shapes_;
+  KnownValues known_;
   std::vector<const plan::Op*> helpers_;  // of the op that is not yet complete
   int64_t priced_launches_ = 0;
 };

@@ -25,6 +25,7 @@ struct Scenario {
   int64_t other_sizes = 0;  // stands for each size and scalar that is not given
   std::set<plan::ValueId> bound;
   bool all_bound = false;
+  std::map<plan::ValueId, const void*> values;  // of those tensors for which the host gave them, row-major
 };
 
 // On the target's specs. It is infinite if the device lacks a unit that the work needs.

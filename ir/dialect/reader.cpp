@@ -13,6 +13,7 @@
 #include "ir/dialect/constants.hpp"
 #include "ir/dialect/dialect.hpp"
 #include "ir/dialect/locations.hpp"
+#include "ir/dialect/marks.hpp"
 #include "ir/dialect/signature.hpp"
 #include "ir/dialect/text_limits.hpp"
 
@@ -21,6 +22,10 @@ namespace {
 
 mlir::LogicalResult refuse_lowered_ops(mlir::Block& block) {
   const auto check = [](mlir::Operation* op) -> mlir::WalkResult {
+    for (const mlir::NamedAttribute attribute : op->getAttrs()) {
+      if (is_mark(attribute))
+        return error_at(op) << "only the compiler writes the attribute '" << attribute.getName().getValue() << "'";
+    }
     if (!mlir::isa_and_nonnull<KCLDialect>(op->getDialect())) return mlir::WalkResult::advance();
     return error_at(op) << "only the compiler writes this op; compile the original program";
   };

@@ -1,13 +1,14 @@
 #include "ir/dialect/schema.hpp"
 
 #include "ir/dialect/dialect.hpp"
+#include "ir/dialect/marks.hpp"
 
 namespace kernelc::ir {
 
 mlir::LogicalResult verify_attributes(mlir::Operation* op, const OpSchema& schema) {
   const llvm::ArrayRef<mlir::StringAttr> known = op->getName().getAttributeNames();
   for (const mlir::NamedAttribute attribute : op->getDiscardableAttrs()) {
-    if (llvm::is_contained(known, attribute.getName())) continue;
+    if (llvm::is_contained(known, attribute.getName()) || is_mark(attribute)) continue;
     mlir::InFlightDiagnostic error = error_at(op);
     error << "unknown attribute '" << attribute.getName().getValue() << "'; it takes ";
     if (known.empty()) error << "none";

@@ -7,6 +7,7 @@
 
 #include <kernelc/elements.hpp>
 #include "ir/dialect/dialect.hpp"
+#include "ir/dialect/marks.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -115,6 +116,7 @@ class ParameterList {
 LogicalResult reject_stray_attributes(mlir::Operation* op) {
   const bool is_module = mlir::isa<mlir::ModuleOp>(op);
   for (const mlir::NamedAttribute attribute : op->getDiscardableAttrs()) {
+    if (is_mark(attribute)) continue;
     const llvm::StringRef name = attribute.getName().getValue();
     if (!is_module || name.starts_with("kc.")) return error_at(op) << "unknown attribute '" << name << "'";
   }

@@ -33,7 +33,7 @@ struct StringSetting {
 const std::vector<StringSetting> kStringSettings{
     {"backend", "KERNELC_BACKEND", &Config::backend, {}},
     {"fp64", "KERNELC_FP64", &Config::fp64, {"auto", "native", "int8", "fp8", "int64"}},
-    {"accuracy", "KERNELC_ACCURACY", &Config::accuracy, {"standard", "normwise", "exact"}},
+    {"accuracy", "KERNELC_ACCURACY", &Config::accuracy, {"standard", "exact", "normwise"}},
     {"variant", "KERNELC_VARIANT", &Config::variant, {}},
     {"log_level", "KERNELC_LOG_LEVEL", &Config::log_level, {"debug", "info", "warning", "off"}},
 };

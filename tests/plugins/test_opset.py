@@ -98,6 +98,19 @@ def test_an_older_plugin_gets_the_ops_that_newer_ones_stand_for(kernelc, toy, op
     assert [(step["op"], step.get("handover")) for step in steps] == [(op, None) for op in ops]
 
 
+@pytest.mark.parametrize("opset", [0, 1])
+def test_an_older_plugin_is_sent_the_standard_contract_for_normwise(kernelc, toy, opset):
+    toy(str(opset), RECORDER)
+    model = kernelc.gemm('accuracy = "normwise", fp64 = "int8"')
+    _, steps = run(kernelc, model, ["random:20x30", "random:30x20", "--check"], "toy")
+    assert not any("handover" in step for step in steps)
+    assert ("normwise" in words_sent()) == (opset == 1)
+    # Nor is it asked to sample.
+    plan = kernelc("compile", kernelc.gemm(), "--arch", "toy1", "--emit", "plan").stdout
+    assert ("sampled" in plan) == (opset == 1)
+    assert "needs opset" not in plan
+
+
 def test_a_newer_attribute_that_has_its_default_is_left_out(kernelc, toy):
     toy("0", RECORDER)
     Path("model.ir").write_text(attention("sinks").replace("i32", "f32"))

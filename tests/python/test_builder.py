@@ -69,7 +69,7 @@ def test_each_op_of_the_reference_has_a_typed_method_with_its_description():
         assert set(method.__annotations__) == {*list(inspect.signature(method).parameters)[1:], "return"}
     gemm = inspect.signature(ir.Builder.gemm).parameters
     assert (gemm["alpha"].default, gemm["trans_a"].default, gemm["accuracy"].default) == (1.0, False, None)
-    assert "Literal['standard', 'exact']" in str(gemm["accuracy"].annotation)
+    assert "Literal['standard', 'exact', 'normwise']" in str(gemm["accuracy"].annotation)
 
 
 def test_each_method_is_in_the_reference():
@@ -133,7 +133,10 @@ def test_a_stencil_and_a_sparse_product_run():
     ("build", "cause"),
     [
         (lambda b, x: x @ x, "kc.gemm: inner sizes differ"),
-        (lambda b, x: b.gemm(x, x.T, accuracy="perfect"), 'kc.gemm: accuracy must be "standard" or "exact"'),
+        (
+            lambda b, x: b.gemm(x, x.T, accuracy="perfect"),
+            'kc.gemm: accuracy must be "standard", "exact" or "normwise"',
+        ),
         (lambda b, x: b.gemm(x, x.T, element="f16"), "kc.gemm: the result's element type must be"),
         (lambda b, x: b.transpose(x, perm=[0, 5]), "kc.transpose: perm must name each axis"),
         (lambda b, x: b.reduce(x, kind="sum", axes=[2]), "kc.reduce: ax"),

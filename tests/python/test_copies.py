@@ -39,6 +39,15 @@ def test_a_copy_has_the_options_and_bound_arguments_and_needs_no_file(again, tmp
         assert again(bound)(CANCELLING) == again(bound.prepare(CANCELLING))(CANCELLING) == 1
 
 
+def test_a_copy_keeps_its_bits(again):
+    coarse = kernelc.compile(EXAMPLES / "gemm.ir", bits=8)
+    assert coarse(np.array([[1, 0.001, 0.5]]), ONES) == again(coarse)(np.array([[1, 0.001, 0.5]]), ONES) == 1.5
+    with pytest.raises(kernelc.Error, match="two contracts"):
+        kernelc.compile(EXAMPLES / "gemm.ir", bits=8, accuracy="exact")
+    with pytest.raises(kernelc.ArgumentError, match="from 8 to 64"):
+        kernelc.compile(EXAMPLES / "gemm.ir", bits=0)
+
+
 def test_a_function_prepared_for_a_sparse_matrix(again):
     a = scipy.sparse.diags_array([-1.0, 3, -1], offsets=[-1, 0, 1], shape=(9, 9))
     arguments = a, np.ones(9), np.array(1e-20), np.array(100)

@@ -78,6 +78,14 @@ def test_gradients_agree_with_finite_differences():
     assert torch.autograd.gradcheck(lambda q, k, v, bias: kt.sparse_attention(pattern, q, k, v, bias=bias), inputs)
 
 
+def test_a_product_and_its_gradients_take_bits():
+    a = torch.tensor([[1, 0.001], [0.5, 0.5]], dtype=torch.float64, requires_grad=True)
+    product = kt.matmul(a, a.detach().T, bits=8)
+    product.backward(torch.eye(2, dtype=torch.float64))
+    assert product[0].tolist() == [1, 0.5]
+    assert a.grad[0].tolist() == [1, 0]
+
+
 def test_forward_mode_is_refused_rather_than_zero():
     x = torch.randn(9, 9)
     for function in (kt.matmul, kt.fp8_linear, lambda q, k: kt.sparse_attention(graph()[1], q, k, k)):

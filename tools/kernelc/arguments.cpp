@@ -190,6 +190,8 @@ std::vector<SampleArgument> samples_of(const Function& function, const std::vect
       if (tensor.shape.size() == 2) sample.shape.push_back(tensor.shape[1]);
     } else if (parameter.kind == KC_VALUE_SCALAR && is_integral(tensor.dtype) && tensor.count() == 1) {
       sample.integer = convert(tensor, formats::Dtype::kI64).elements<int64_t>()[0];
+    } else if (tensor.count() > 0) {
+      sample.values = tensor.bytes.data.get();
     }
   }
   return samples;

@@ -29,7 +29,7 @@ std::vector<Argument> read_arguments(const Function& function, const RunCall& ca
 
 Argument read_argument(const kc_parameter& parameter, const std::string& word, size_t index);
 
-// As the cost model takes them. It reads only the shapes, and the values of integers.
+// As the cost model takes them. They refer to the values of the dense arguments that have any.
 std::vector<SampleArgument> samples_of(const Function& function, const std::vector<Argument>& arguments);
 
 }  // namespace kernelc::cli

@@ -29,6 +29,11 @@ std::string step_text(const Json& step) {
   if (step.at("op") != "residue.product")
     return fmt::format("{}: ran by {}, in registers; {}\n", location,
                        units == "int64" ? "wide integers" : units + " slices", fallen);
+  const double skipped = 100 * step.value("skipped_fraction", 0.0);
+  if (skipped == 100)
+    return fmt::format("{}: a sample showed that residues would be wasted, so the fallback did all the work\n",
+                       location);
+  if (skipped > 0) fallen += fmt::format("; for {:.3g}% a sample skipped the residues", skipped);
   return fmt::format("{}: ran on {} units, with {} products and {} moduli; {}\n", location, units,
                      step.at("products").dump(), step.at("moduli").dump(), fallen);
 }

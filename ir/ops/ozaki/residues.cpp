@@ -89,6 +89,11 @@ LogicalResult SchemeAttr::verify(llvm::function_ref<mlir::InFlightDiagnostic()> 
   return success();
 }
 
+LogicalResult ResidueScaleOp::verify() {
+  const bool fits = getCosts() ? getCosts()->size() == 3 && getSampled().size() == 2 : getSampled().empty();
+  return fits ? success() : error_at(*this) << "to sample, it must have a, b and three costs";
+}
+
 LogicalResult ResidueSplitOp::verify() {
   if (getSide() > 1) return error_at(*this) << "side must be 0 or 1, not " << getSideAttr().getInt();
   const auto scales = mlir::dyn_cast<mlir::OpResult>(getScales());

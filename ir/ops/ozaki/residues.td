@@ -13,9 +13,14 @@ def KCL_ResidueSummarizeOp : KCL_ResidueOp<"summarize", (ins KC_Tile:$operand_ti
   let summary = "Measures each row of an operand";
 }
 
-def KCL_ResidueScaleOp : KCL_ResidueOp<"scale", (ins KC_Summary:$summary_a, KC_Summary:$summary_b, KC_Side:$prepared),
+def KCL_ResidueScaleOp : KCL_ResidueOp<"scale", (ins KC_Summary:$summary_a, KC_Summary:$summary_b, Variadic<KC_Tile>:$sampled,
+         KC_Side:$prepared, OptionalAttr<DenseF64ArrayAttr>:$costs),
     (outs KC_Choice:$choice, KC_Scales:$scales_a, KC_Scales:$scales_b)> {
   let summary = "Picks a prefix of the moduli, and a power of two for each row of both operands";
+  let description = [{
+    If a sample may skip the residues, it also takes a and b, and the costs of splitting, multiplying and rebuilding.
+  }];
+  let hasVerifier = 1;
 }
 
 def KCL_ResidueSplitOp : KCL_ResidueOp<"split", (ins KC_Tile:$terms, KC_Scales:$scales, KC_Choice:$choice, I64Attr:$side,

@@ -63,8 +63,8 @@ def ResidueScale : ResidueOp<"scale"> {
   let inputs = [
     Opaque<"a_summary", "[batch, m, k]">,
     Opaque<"b_summary", "[batch, n, k]">,
-    Tensor<"a", "[batch, m, k]", "", F64, when = ["sampled"]>,
-    Tensor<"b", "[batch, n, k]", "", F64, when = ["sampled"]>,
+    Tensor<"a", "[batch, m, k]", "", F64OrComplex, when = ["sampled"]>,
+    Tensor<"b", "[batch, n, k]", "", F64OrComplex, when = ["sampled"]>,
   ];
   let outputs = [Opaque<"choice", "[]">, Opaque<"a_scales", "[batch, m, k]">, Opaque<"b_scales", "[batch, n, k]">];
   let attributes = Scheme # [

@@ -76,6 +76,20 @@ void print_row(const std::array<std::string, 8>& cells, bool is_chosen = false) 
              cells[2], cells[3], cells[4], cells[5], cells[6], cells[7]);
 }
 
+void print_fallback(const OrderedJson& fallback) {
+  if (!fallback.contains("skipped_fraction")) {
+    fmt::print(
+        "    This assumes that nothing falls back. It is predicted where both operands are read from files.\n");
+  } else if (number(fallback, "skipped_fraction") > 0) {
+    fmt::print("    On these inputs a sample skips the residues, and the fallback does all the work, in {}.\n",
+               duration_text(number(fallback, "seconds")));
+  } else {
+    fmt::print("    On these inputs {:.3g}% of the entries fall back, which redoes {:.3g}% of the work, in {}.\n",
+               100 * number(fallback, "fallback_fraction"), 100 * number(fallback, "redone_fraction"),
+               duration_text(number(fallback, "seconds")));
+  }
+}
+
 void print_methods(const OrderedJson& op) {
   print_row({"fp64", "α", "β", "γ", "splitting", "limit", "predicted", "over native"});
   for (const OrderedJson& row : op.at("methods")) {
@@ -87,6 +101,9 @@ void print_methods(const OrderedJson& op) {
   const OrderedJson& ideal = op.at("ideal");
   print_row({"ideal", figure_text(number(ideal, "alpha")), "1", "0", "free", text(ideal, "limit"),
              duration_text(number(ideal, "seconds")), figure_text(number(ideal, "speedup"), "×")});
+  for (const OrderedJson& row : op.at("methods")) {
+    if (row.at("method") == op.at("fp64") && row.contains("fallback")) print_fallback(row.at("fallback"));
+  }
   if (op.contains("published")) {
     fmt::print("    The paper projects {}× for {}.\n", number(op.at("published"), "speedup"),
                text(op.at("published"), "workload"));

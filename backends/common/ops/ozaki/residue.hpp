@@ -4,7 +4,7 @@
 #include "backends/common/checks.hpp"
 #include "backends/common/triangle.hpp"
 #include "numerics/exact/binary64.hpp"
-#include "numerics/ozaki/scheme.hpp"
+#include "numerics/ozaki/sample.hpp"
 #include "plan/ops/ozaki/residue.gen.hpp"
 
 namespace kernelc::backends {
@@ -57,6 +57,21 @@ struct ResidueResultOp : ResidueOp<Declared> {
 struct ResidueScaleOp : ResidueOp<ops::ResidueScale> {
   explicit ResidueScaleOp(const plugin::Op& op) : ResidueOp(op) {
     scheme.prepared = static_cast<numerics::Prepared>(prepared);
+    require(!sampled || (scheme.contract == numerics::Contract::kStandard && prepared != ops::Prepared::kAlone),
+            kName, "only a product under the standard contract is sampled");
+  }
+
+  // These two are for an op that is `sampled`.
+  numerics::SampledProduct sampled_product(const Launch& launch) const {
+    const int64_t parts = numerics::parts_of(scheme);
+    const auto side = [&](const kc_operand& x) {
+      return numerics::SampledProduct::Side{static_cast<const double*>(x.data), parts * x.strides[0],
+                                            parts * x.strides[1], parts * x.strides[2], x.shape[1]};
+    };
+    return {side(*launch.a), side(*launch.b), launch.sizes.batch, parts * launch.sizes.k, scheme.is_complex};
+  }
+  numerics::SampleCosts sample_costs(const numerics::SampledProduct& product, int32_t crowded) const {
+    return numerics::SampleCosts::of(scheme, product, split_cost, product_cost, rebuild_cost, crowded);
   }
 };
 

@@ -167,7 +167,7 @@ class Product : public OperationOf<backends::ResidueProductOp> {
   void run(const Launch& launch) const override {
     constexpr int64_t kTasksForAThread = 16;
     const Shape shape(launch.residues);
-    if (shape.entries() == 0) return;
+    if (shape.entries() == 0 || choice_in(launch.choice).skips()) return;
     const Team team = team_for(launch);
     const Room room = room_for(launch);
     const Multiplier multiplier(launch, digit_kernels_, op_.scheme, room, backends::triangle_of(op_, launch));

@@ -177,6 +177,7 @@ class Reconstruct : public OperationOf<backends::ResidueReconstructOp> {
   }
 
   void run(const Launch& launch) const override {
+    if (choice_in(launch.choice).skips()) return reject_every_entry(launch);
     constexpr int64_t kBlockColumns = 64 * Rejected::kWidth;
     const Rebuilder rebuilder(launch, kernels_, op_.scheme, bases_[choice_in(launch.choice).count - 1]);
     const Shape shape(launch.out);
@@ -201,6 +202,22 @@ class Reconstruct : public OperationOf<backends::ResidueReconstructOp> {
   }
 
  private:
+  void reject_every_entry(const Launch& launch) const {
+    const Shape shape(launch.out);
+    const Rejected rejected(launch.rejected);
+    const numerics::Triangle triangle = backends::triangle_of(op_, launch);
+    const Grid grid(shape, greater<int64_t>(shape.rows, 1), Rejected::kWidth);
+    for (int64_t strip = 0; strip < grid.count(); ++strip) {
+      const auto [batch, top, left] = grid[strip];
+      const uint64_t inside = ~uint64_t{0} >> (64 - lesser(shape.columns - left, Rejected::kWidth));
+      uint64_t* masks = rejected.masks(batch, top, left);
+      for (int64_t row = 0; row < shape.rows; ++row) masks[row] = triangle.from(0, left).column_mask(row) & inside;
+    }
+    if (launch.counters == nullptr) return;
+    for (const kc_counter counter : {KC_COUNTER_ENTRIES, KC_COUNTER_REJECTED, KC_COUNTER_SKIPPED})
+      launch.counters[counter] += shape.batches * triangle.entries(shape.rows, shape.columns);
+  }
+
   std::vector<Bases> bases_;  // for each prefix of the moduli
 };
 

@@ -1,9 +1,11 @@
-// The op `residue.scale`: chooses the moduli, and each row's scale.
+// The op `residue.scale`: chooses the moduli, and each row's scale. A sample may then skip the residues.
+#include <array>
 #include <mutex>
 
 #include "backends/common/ops/ozaki/residue.hpp"
 #include "backends/cpu/core/step.hpp"
 #include "backends/cpu/ops/ozaki/layout.hpp"
+#include "numerics/ozaki/host_sample.hpp"
 
 namespace kernelc::cpu {
 namespace {
@@ -23,11 +25,13 @@ class Scale : public OperationOf<backends::ResidueScaleOp> {
     // Its four short passes would each report from 0 again.
     Launch launch = reporting;
     launch.progress = nullptr;
-    const numerics::Choice choice = numerics::choose(op_.scheme, demand_of(launch, launch.a_summary),
-                                                     demand_of(launch, launch.b_summary), terms_of(launch));
-    *static_cast<numerics::Choice*>(launch.choice.data) = choice;
+    const Demand a = demand_of(launch, launch.a_summary);
+    const Demand b = demand_of(launch, launch.b_summary);
+    numerics::Choice choice = numerics::choose(op_.scheme, a, b, terms_of(launch));
     write_scales(launch, launch.a_summary, launch.a_scales, choice.budget[0]);
     write_scales(launch, launch.b_summary, launch.b_scales, choice.budget[1]);
+    if (op_.sampled && numerics::is_worth_sampling(choice, a, b) && is_wasted(launch, choice)) choice = {};
+    *static_cast<numerics::Choice*>(launch.choice.data) = choice;
     if (launch.counters == nullptr) return;
     const auto raise = [&](kc_counter counter, uint64_t value) {
       launch.counters[counter] = greater(launch.counters[counter], value);
@@ -63,6 +67,26 @@ class Scale : public OperationOf<backends::ResidueScaleOp> {
       total.merge(part);
     });
     return total;
+  }
+
+  bool is_wasted(const Launch& launch, const numerics::Choice& choice) const {
+    // The fallback multiplies a block whole once a sixth or a twelfth of it is rejected, by the operands' strides.
+    constexpr int32_t kCrowded = numerics::SampleCosts::kWholeTile / 12;
+    constexpr double kCyclesForATerm = 150;
+    const numerics::SampledProduct product = op_.sampled_product(launch);
+    const int patches = product.patches();
+    if (patches == 0) return false;
+    const numerics::SampleCosts costs = op_.sample_costs(product, kCrowded);
+    const std::array scales{Scales(launch.a_scales), Scales(launch.b_scales)};
+    const auto scale_of = [&](int side, int64_t row) { return *scales.at(side).plain(0, row); };
+    std::atomic<int> tile_times = 0;
+    Team(machine_, kCyclesForATerm * static_cast<double>(patches * product.terms))
+        .run(launch, patches, [&](int64_t patch, char*) {
+          const float rejected =
+              numerics::rejected_in_patch(op_.scheme, choice, product, static_cast<int>(patch), patches, scale_of);
+          tile_times += costs.tile_time(static_cast<int>(rejected));
+        });
+    return costs.is_wasted(numerics::products_taken(op_.scheme, choice), tile_times, patches);
   }
 
   void write_scales(const Launch& launch, const kc_operand& summary, const kc_operand& out, int budget) const {

@@ -70,6 +70,7 @@ class Split : public OperationOf<backends::ResidueSplitOp> {
   void run(const Launch& launch) const override {
     const Scales scales(launch.scales);
     const numerics::Choice& choice = choice_in(launch.choice);
+    if (choice.skips()) return;
     const Digits digits(launch.digits, digit_kernels_, op_.scheme, static_cast<int>(op_.side));
     const Grid grid(Shape(launch.x), kBlockRows, kBlockK);
     team_for(launch).run(launch, grid.count(), [&](int64_t task, char* scratch) {

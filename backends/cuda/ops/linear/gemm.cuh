@@ -46,8 +46,7 @@ KC_HD void multiply_f64_tile(const GemmArguments& gemm, const Tile& tile, const 
 }
 
 template <class Shape>
-__global__ void __launch_bounds__(Shape::kThreads, 1) native_gemm(const GemmArguments gemm) {
-  await_prior_grids();
+KC_HD void multiply_f64_tiles(const GemmArguments& gemm) {
   const Extent& extent = gemm.results.extent;
   for (int64_t item = blockIdx.x; item < extent.tiles(Shape::kRows, Shape::kColumns); item += gridDim.x) {
     const Tile tile = product_tile_at<Shape>(extent, item);
@@ -57,6 +56,12 @@ __global__ void __launch_bounds__(Shape::kThreads, 1) native_gemm(const GemmArgu
       return gemm.results.triangle.contains(tile.row + row, tile.column + column);
     });
   }
+}
+
+template <class Shape>
+__global__ void __launch_bounds__(Shape::kThreads, 1) native_gemm(const GemmArguments gemm) {
+  await_prior_grids();
+  multiply_f64_tiles<Shape>(gemm);
 }
 
 }  // namespace kernelc::cuda

@@ -4,6 +4,7 @@
 #include "backends/cuda/device/mainloop/tma_arguments.hpp"
 #include "backends/cuda/device/mainloop/triangle_order.hpp"
 #include "backends/cuda/ops/ozaki/layouts.hpp"
+#include "numerics/ozaki/sample.hpp"
 
 namespace kernelc::cuda {
 
@@ -47,6 +48,10 @@ struct ScaleArguments {
   numerics::Choice* choice;
   uint64_t* most_products;  // both counters, or neither, may be null
   uint64_t* most_moduli;
+  int32_t patches;  // of the sample; 0 for none
+  numerics::SampledProduct sampled;
+  numerics::SampleCosts costs;
+  uint32_t* tally;  // of the patches that are done, and of their tiles' times
 };
 
 // Here too a complex row is a real one of both its parts, but for `first_term`.
@@ -101,8 +106,9 @@ struct ReconstructArguments {
   ResidueSlots residues;
   Results results;
   RejectedTile* rejected;
-  uint64_t* entries_seen;  // both counters, or neither, may be null
+  uint64_t* entries_seen;  // all three counters, or none, may be null
   uint64_t* entries_rejected;
+  uint64_t* entries_skipped;
 };
 
 }  // namespace kernelc::cuda

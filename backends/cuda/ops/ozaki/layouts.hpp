@@ -53,6 +53,10 @@ struct ResidueSlots {
 struct RejectedTile {
   static constexpr int kSide = 64;
 
+  // With more, a fallback multiplies the tile whole. A lone entry is bound by its loads, one or two cycles a term.
+  // A whole tile takes 64 cycles a term on fast FP64 units, and some 600 on the integer units.
+  KC_HD static int most_one_by_one(bool fast_fp64) { return fast_fp64 ? 64 : 384; }
+
   uint32_t count;
   uint32_t columns[kSide][2];  // a bit each
 };

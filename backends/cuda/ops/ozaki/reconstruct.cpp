@@ -30,7 +30,8 @@ class Reconstruct : public SchemeOperation<backends::ResidueReconstructOp> {
         .results = results_of(launch, op().epilogue, backends::triangle_of(op(), launch)),
         .rejected = data_of<RejectedTile>(launch.rejected),
         .entries_seen = counter_of(launch, KC_COUNTER_ENTRIES),
-        .entries_rejected = counter_of(launch, KC_COUNTER_REJECTED)};
+        .entries_rejected = counter_of(launch, KC_COUNTER_REJECTED),
+        .entries_skipped = counter_of(launch, KC_COUNTER_SKIPPED)};
     const Extent& extent = job.results.extent;
     const int64_t tiles = extent.tiles(RejectedTile::kSide, RejectedTile::kSide);
     if (job.results.triangle.covers(extent.m, extent.n)) return queue.start_persistent(0, tiles, job);

@@ -8,6 +8,7 @@
 #include "backends/cuda/device/block.cuh"
 #include "backends/cuda/ops/ozaki/arguments.hpp"
 #include "backends/cuda/ops/ozaki/rejected_tiles.cuh"
+#include "backends/cuda/ops/ozaki/skipped_tiles.cuh"
 #include "numerics/ozaki/ordinary_guard.hpp"
 
 namespace kernelc::cuda {
@@ -340,6 +341,7 @@ class TileRebuilder {
 template <class Digits, int Parts>
 __global__ void __launch_bounds__(kBlockThreads, 2) reconstruct_entries(const ReconstructArguments job) {
   await_prior_grids();
+  if (job.choice->skips()) return reject_every_entry(job);
   constexpr int kRejectedWords = sizeof(RejectedTile) / sizeof(uint32_t);
   __shared__ RebuiltTile staged;
   auto* const rejected_words = reinterpret_cast<uint32_t*>(&staged.rejected);

@@ -1,4 +1,4 @@
-// residue.scale: one kernel gathers what the rows demand, and a second chooses and scales.
+// residue.scale: one kernel gathers what the rows demand, and a second chooses, scales and samples.
 #include <algorithm>
 
 #include "backends/cuda/ops/ozaki/scheme_tables.hpp"
@@ -20,7 +20,7 @@ class Scale : public SchemeOperation<backends::ResidueScaleOp> {
   }
 
   size_t scratch_size(const Launch& /*launch*/) const override {
-    return sizeof(numerics::Demand) * 2 * kSideThreads;
+    return sizeof(numerics::Demand) * kDemands + sizeof(uint32_t);
   }
 
   void launch(const Launch& launch, Queue& queue) const override {
@@ -38,9 +38,19 @@ class Scale : public SchemeOperation<backends::ResidueScaleOp> {
                        .most_moduli = counter_of(launch, KC_COUNTER_MODULI)};
     const int64_t blocks = divide_up(std::max({job.a.rows, job.b.rows, int64_t{1}}), kSideThreads);
     job.parts = std::min<int64_t>(blocks, kSideThreads);
+    job.tally = reinterpret_cast<uint32_t*>(job.demands + kDemands);
+    if (op().sampled) {
+      job.sampled = op().sampled_product(launch);
+      job.patches = job.sampled.patches();
+      if (job.patches > 0)
+        job.costs = op().sample_costs(job.sampled, RejectedTile::most_one_by_one(target().fast_fp64));
+    }
     queue.start(0, job.parts, job);
-    queue.start(1, blocks, job);
+    queue.start(1, std::max<int64_t>(blocks, job.patches), job);
   }
+
+ private:
+  static constexpr int kDemands = 2 * kSideThreads;
 };
 
 }  // namespace

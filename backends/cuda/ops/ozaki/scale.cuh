@@ -1,8 +1,10 @@
 // From both operands' summaries to the Choice and each row's scale. Half of each block serves each operand.
+// Where a sample may skip the residues, the same blocks take its patches.
 #pragma once
 
 #include "backends/cuda/device/block.cuh"
 #include "backends/cuda/ops/ozaki/arguments.hpp"
+#include "backends/cuda/ops/ozaki/sample.cuh"
 
 namespace kernelc::cuda {
 
@@ -27,10 +29,36 @@ __global__ void __launch_bounds__(kBlockThreads) gather_demands(const ScaleArgum
   });
   demand = merge_in_groups(demand, kSideThreads, 1);
   if (threadIdx.x % kSideThreads == 0) job.demands[2 * blockIdx.x + threadIdx.x / kSideThreads] = demand;
+  if (blockIdx.x == 0 && threadIdx.x == 0) *job.tally = 0;
+}
+
+// One thread of the grid calls it.
+KC_HD void publish_choice(const ScaleArguments& job, const numerics::Choice& choice) {
+  *job.choice = choice;
+  if (job.most_products == nullptr) return;
+  atomicMax(job.most_products, static_cast<uint64_t>(numerics::products_taken(job.tables->scheme, choice)));
+  atomicMax(job.most_moduli, static_cast<uint64_t>(choice.count));
+}
+
+// One word counts the patches and adds up their times, so the block that adds the last knows the sum with no fence.
+KC_HD void sample_and_publish(const ScaleArguments& job, const numerics::Choice& choice) {
+  constexpr uint32_t kOnePatch = 1 << 24;
+#pragma unroll 1
+  for (int patch = blockIdx.x; patch < job.patches; patch += gridDim.x) {
+    const uint32_t own = kOnePatch + job.costs.tile_time(rejected_in_device_patch(job, choice, patch));
+    if (threadIdx.x == 0) {
+      const uint32_t tally = atomicAdd(job.tally, own) + own;
+      if (tally / kOnePatch == static_cast<uint32_t>(job.patches)) {
+        const bool is_wasted = job.costs.is_wasted(numerics::products_taken(job.tables->scheme, choice),
+                                                   tally % kOnePatch, job.patches);
+        publish_choice(job, is_wasted ? numerics::Choice{} : choice);
+      }
+    }
+  }
 }
 
 // Every block makes the same Choice for itself, which saves a launch.
-__global__ void __launch_bounds__(kBlockThreads) scale_rows(const ScaleArguments job) {
+__global__ void __launch_bounds__(kBlockThreads, 2) scale_rows(const ScaleArguments job) {
   __shared__ alignas(numerics::Demand) uint8_t storage[2 * sizeof(numerics::Demand)];
   await_prior_grids();
   auto* demands = reinterpret_cast<numerics::Demand*>(storage);
@@ -48,11 +76,11 @@ __global__ void __launch_bounds__(kBlockThreads) scale_rows(const ScaleArguments
   for_own_rows(job, [&](const ScaleArguments::Side& side, int64_t row) {
     side.scales[row] = numerics::scale_row(scheme, side.summaries[row], budget, job.size_k);
   });
-  if (blockIdx.x != 0 || threadIdx.x != 0) return;
-  *job.choice = choice;
-  if (job.most_products == nullptr) return;
-  atomicMax(job.most_products, static_cast<uint64_t>(numerics::products_taken(scheme, choice)));
-  atomicMax(job.most_moduli, static_cast<uint64_t>(choice.count));
+  if (job.patches > 0 && numerics::is_worth_sampling(choice, demands[0], demands[1])) {
+    sample_and_publish(job, choice);
+  } else if (blockIdx.x == 0 && threadIdx.x == 0) {
+    publish_choice(job, choice);
+  }
 }
 
 }  // namespace kernelc::cuda

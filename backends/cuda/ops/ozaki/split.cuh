@@ -226,6 +226,7 @@ class RunSplitter {
 template <class Digits, int Parts>
 __global__ void __launch_bounds__(kBlockThreads, 4) split_rows(const SplitArguments job) {
   await_prior_grids();
+  if (job.choice->skips()) return;
   static_assert(SplitTile::kRows == SplitTile::kRowThreads, "either axis can take the faster thread index");
   static_assert(numerics::kHeadTerms % SplitTile::kTerms == 0);
   __shared__ SplitTile staged;

@@ -11,6 +11,9 @@ namespace kernelc::ir {
 
 inline bool is_on_residues(GemmOp op) { return op.getFp64() == Fp64::kInt8 || op.getFp64() == Fp64::kFp8; }
 
+// Marks a product whose residues were the cost model's choice and not the user's, so that a sample may skip them.
+inline constexpr llvm::StringLiteral kSampledMark = "kcl.sampled";
+
 // Sizes refer to a and b as operands 0 and 1, as in the op's kcl.select.
 GemmProblem problem_of(GemmOp op);
 

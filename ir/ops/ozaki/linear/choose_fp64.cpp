@@ -6,7 +6,7 @@
 //
 //     %y = kcl.select %a, %b {
 //       kcl.alternative "native" seconds "..." { %p = kc.gemm %a, %b {fp64 = "native"}  kcl.yield %p }
-//       kcl.alternative "int8" seconds "..." { %p = kc.gemm %a, %b {fp64 = "int8"}  kcl.yield %p }
+//       kcl.alternative "int8" seconds "..." { %p = kc.gemm %a, %b {fp64 = "int8", kcl.sampled}  kcl.yield %p }
 //     }
 #include "ir/ops/linear/thin_product.hpp"
 #include "ir/ops/ozaki/linear/alternatives.hpp"
@@ -52,12 +52,20 @@ mlir::LogicalResult choose(GemmOp op, const PassOptions& options) {
   candidates.reserve(methods.size());
   for (const Method& method : methods) candidates.push_back({method, gemm_seconds(method, sizes)});
   const Candidate* best = cheapest(candidates, target_of(op, options.target));
+  // Under the other contracts next to nothing is rejected, or the fallback is so slow that residues always pay.
+  const bool is_sampled = op.getFp64().value_or(Fp64::kAuto) == Fp64::kAuto && op.contract() == "standard" &&
+                          target_of(op, options.target).opset >= 1;
+  const auto mark = [&](GemmOp each) {
+    if (is_sampled && is_on_residues(each)) each->setAttr(kSampledMark, mlir::UnitAttr::get(each.getContext()));
+  };
   if (best != nullptr && thinness == Thinness::kNever) {
     op.setFp64Attr(mlir::StringAttr::get(op.getContext(), best->method.name));
+    mark(op);
   } else {
     const SelectOp select = select_in_place_of(op);
     if (thinness == Thinness::kSometimes) add_thin_alternatives(select, op, options);
     for (const auto& [method, seconds] : candidates) add_alternative(select, op, method, seconds);
+    select->walk(mark);
     op.erase();
   }
   return mlir::success();

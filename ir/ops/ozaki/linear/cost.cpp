@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <kernelc/elements.hpp>
 #include "ir/cost/amounts.hpp"
+#include "ir/ops/ozaki/linear/fallback_cost.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -49,11 +50,15 @@ class Work {
 KernelCosts residue_kernels(const numerics::Scheme& scheme, const GemmProblem& sizes) {
   const Work work(sizes);
   const int64_t terms = is_known(sizes.k) ? static_cast<int64_t>(std::min(sizes.k.constant, 1e18)) : -1;
+  const numerics::Choice choice = sizes.choice.value_or(numerics::Choice{numerics::expected_moduli(scheme, terms)});
+  const double moduli = choice.count;
+  const double guard_products = work.parts() * (1.0 * choice.magnitude_terms + choice.pattern_terms) /
+                                std::max(static_cast<double>(terms), 1.0);
+  const double of_moduli = numerics::products_before(scheme, choice.count) / work.parts();
   // Each product reads one byte of digits for each entry of an operand.
-  const double products = numerics::expected_products(scheme, terms) / work.parts();
-  const double moduli = numerics::expected_moduli(scheme, terms);
+  const double products = of_moduli + guard_products;
   // A modulus of one product has residues of one byte, and one of three products has residues of two.
-  const double residue_bytes = moduli + (products - moduli) / 2;
+  const double residue_bytes = moduli + (of_moduli - moduli) / 2;
   const double split = kSplitPerEntry + kSplitPerDigit * products;
   const double rebuild_per_byte = kRebuildPerByteAndModulus * moduli + (sizes.is_complex ? kCombinePerByte : 0);
   KernelCosts kernels{
@@ -71,20 +76,13 @@ KernelCosts residue_kernels(const numerics::Scheme& scheme, const GemmProblem& s
        .bytes = work.per_result(residue_bytes + work.result_bytes())},
       {.name = "fallback"},
   };
+  // All but the first two are then only launched.
+  for (size_t i = 2; choice.skips() && i < kernels.size(); ++i) kernels[i] = {.name = kernels[i].name};
   if (sizes.prepared) {
     const std::string_view suffix = *sizes.prepared == 0 ? " a" : " b";
     std::erase_if(kernels, [&](const KernelCost& kernel) { return kernel.name.ends_with(suffix); });
   }
   return kernels;
-}
-
-// The kernels that a method launches, in order.
-KernelCosts gemm_kernels(const Method& method, const GemmProblem& problem) {
-  if (method.name != "native") return residue_kernels(scheme_of(method, problem), problem);
-  const Work work(problem);
-  return {{.name = "gemm",
-           .operations = work.products(work.parts()),
-           .bytes = plus(work.per_operand(kF64Bytes), work.per_result(work.result_bytes()))}};
 }
 
 std::optional<int> prepared_side(std::span<const plan::Op* const> helpers) {
@@ -126,6 +124,14 @@ numerics::Scheme scheme_of(const Method& method, const GemmProblem& problem) {
   return numerics::make_scheme(units, method.unit.exact_bits, promise, contract.bits, problem.is_complex);
 }
 
+KernelCosts gemm_kernels(const Method& method, const GemmProblem& problem) {
+  if (method.name != "native") return residue_kernels(scheme_of(method, problem), problem);
+  const Work work(problem);
+  return {{.name = "gemm",
+           .operations = work.products(work.parts()),
+           .bytes = plus(work.per_operand(kF64Bytes), work.per_result(work.result_bytes()))}};
+}
+
 Expression gemm_seconds(const Method& method, const GemmProblem& problem) {
   return seconds_of(gemm_kernels(method, problem), method);
 }
@@ -147,10 +153,16 @@ Fp64Work gemm_work(const LaunchView& launch, std::span<const plan::Op* const> he
   std::vector<Method> methods = gemm_methods(launch.target, contract);
   // Native FP64 can't meet a stricter contract, but speedups are measured against it.
   if (contract.rounds_once()) methods.insert(methods.begin(), gemm_methods(launch.target, {}).at(0));
-  return {(problem.is_complex ? 8 : 2) * problem.batch.constant * problem.k.constant *
-              computed_entries(problem).constant,
-          methods, is_native ? "native" : launch.text("units"),
-          [problem](const Method& method) { return gemm_kernels(method, problem); }};
+  Fp64Work work{(problem.is_complex ? 8 : 2) * problem.batch.constant * problem.k.constant *
+                    computed_entries(problem).constant,
+                methods, is_native ? "native" : launch.text("units"),
+                [problem](const Method& method) { return gemm_kernels(method, problem); }};
+  if (is_native) return work;
+  work.forecast = [problem, target = launch.target, is_sampled = launch.integer("sampled") != 0](
+                      const Method& method, const KnownOperand& a, const KnownOperand& b) {
+    return forecast_fallback(method, problem, target, a, b, is_sampled);
+  };
+  return work;
 }
 
 const PlanOp kResidueSummarize("residue.summarize", memory_bound, {.is_helper = true});

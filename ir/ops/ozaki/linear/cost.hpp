@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/cost/plan_op.hpp"
-#include "numerics/ozaki/scheme.hpp"
+#include "numerics/ozaki/choice.hpp"
 
 namespace kernelc::ir {
 
@@ -21,6 +21,7 @@ struct GemmProblem {
   std::optional<int> prepared;  // the side, 0 or 1, whose operand has been split beforehand
   std::string triangle = "full";
   bool is_complex = false;
+  std::optional<numerics::Choice> choice;  // what the data asks for, if it is known. Otherwise it is normal data
 };
 
 // How many entries of each result are computed.
@@ -31,6 +32,9 @@ std::vector<Method> gemm_methods(const plan::Target& target, const Fp64Contract&
 
 // The moduli of a method that is not native.
 numerics::Scheme scheme_of(const Method& method, const GemmProblem& problem);
+
+// The kernels that a method launches, in order. The fallback has no work.
+KernelCosts gemm_kernels(const Method& method, const GemmProblem& problem);
 
 // On data that needs no fallback.
 plan::Expression gemm_seconds(const Method& method, const GemmProblem& problem);

@@ -64,7 +64,14 @@ void ResidueScaleOp::lower(Lowerer& lowerer) {
   lowerer.declare(getScalesA(), lowerer.shape(getSummaryA()));
   lowerer.declare(getScalesB(), lowerer.shape(getSummaryB()));
   const char* side = getPrepared() == 0U ? "a" : "b";
-  launch_residue_op(lowerer, *this, kResidueScale, getOperands(), {{"prepared", getPrepared() ? side : "neither"}});
+  plan::Attributes attributes{{"prepared", getPrepared() ? side : "neither"}};
+  if (const auto costs = getCosts()) {
+    attributes.insert({{"sampled", int64_t{1}},
+                       {"split_cost", (*costs)[0]},
+                       {"product_cost", (*costs)[1]},
+                       {"rebuild_cost", (*costs)[2]}});
+  }
+  launch_residue_op(lowerer, *this, kResidueScale, getOperands(), std::move(attributes));
 }
 
 void ResidueSplitOp::lower(Lowerer& lowerer) {
@@ -113,7 +120,12 @@ void ResidueFallbackOp::lower(Lowerer& lowerer) {
   plan::Attributes attributes = declared_attributes(*this);
   if (getConjA()) attributes["conj_a"] = int64_t{1};
   if (getConjB()) attributes["conj_b"] = int64_t{1};
-  launch_on_triangle(lowerer, *this, kResidueFallback, getOperands().drop_front(), std::move(attributes));
+  llvm::SmallVector<mlir::Value> inputs(getOperands().drop_front());
+  if (auto scale = getScalesA().getDefiningOp<ResidueScaleOp>(); scale && scale.getCosts()) {
+    attributes["sampled"] = int64_t{1};
+    inputs.insert(inputs.end() - (getC() ? 1 : 0), scale.getChoice());
+  }
+  launch_on_triangle(lowerer, *this, kResidueFallback, inputs, std::move(attributes));
 }
 
 }  // namespace kernelc::ir

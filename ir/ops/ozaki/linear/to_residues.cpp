@@ -14,6 +14,7 @@
 //       kcl.yield %tile
 //     }
 #include "ir/ops/ozaki/linear/alternatives.hpp"
+#include "ir/ops/ozaki/linear/fallback_cost.hpp"
 #include "ir/ops/ozaki/linear/tiles.hpp"
 #include "ir/ops/ozaki/residues.td.hpp"
 #include "ir/transforms/passes.hpp"
@@ -23,7 +24,8 @@ namespace {
 
 class OzakiRewriter {
  public:
-  OzakiRewriter(GemmOp op, const Method& method) : op_(op), builder_(op), at_(op.getLoc()), tile_(tile_type(op)) {
+  OzakiRewriter(GemmOp op, const Method& method, const plan::Target& target)
+      : op_(op), builder_(op), at_(op.getLoc()), tile_(tile_type(op)) {
     const numerics::Scheme scheme = scheme_of(method, problem_of(op));
     const auto list = [&](const auto& numbers) {
       return builder_.getDenseI64ArrayAttr(std::vector<int64_t>(&numbers[0], &numbers[0] + scheme.count));
@@ -32,6 +34,8 @@ class OzakiRewriter {
                               scheme.digit_limit, op.contract(), op.getBits().value_or(0), scheme.is_complex);
     if (auto alternative = mlir::dyn_cast<AlternativeOp>(op->getParentOp()))
       prepared_ = alternative.getPreparedAttr();
+    if (const auto costs = op->hasAttr(kSampledMark) ? residue_costs(method, problem_of(op), target) : std::nullopt)
+      costs_ = builder_.getDenseF64ArrayAttr({costs->split, costs->product, costs->rebuild});
   }
 
   void rewrite() {
@@ -70,8 +74,11 @@ class OzakiRewriter {
 
   mlir::Value multiply(mlir::Value a, mlir::Value b, mlir::Value c) {
     const std::array operands{measure(a, 0), measure(b, 1)};
-    auto scale = ResidueScaleOp::create(builder_, at_, type<ChoiceType>(), type<ScalesType>(), type<ScalesType>(),
-                                        operands[0].summary, operands[1].summary, prepared_, scheme_);
+    llvm::SmallVector<mlir::Value> sampled;
+    if (costs_) sampled = {a, b};
+    auto scale =
+        ResidueScaleOp::create(builder_, at_, type<ChoiceType>(), type<ScalesType>(), type<ScalesType>(),
+                               operands[0].summary, operands[1].summary, sampled, prepared_, costs_, scheme_);
     // Prepared digits can't be cut into runs of K.
     const mlir::Value residues = prepared_ ? multiply_digits(operands, scale) : sum_over_runs(operands, scale);
     const mlir::Attribute alpha = builder_.getF64FloatAttr(op_.getAlpha());
@@ -122,14 +129,15 @@ class OzakiRewriter {
   mlir::Location at_;
   mlir::Type tile_;
   SchemeAttr scheme_;
-  mlir::IntegerAttr prepared_;  // null unless an operand is
+  mlir::IntegerAttr prepared_;     // null unless an operand is
+  mlir::DenseF64ArrayAttr costs_;  // null unless a sample may skip the residues
 };
 
 mlir::LogicalResult rewrite_to_residues(mlir::ModuleOp module, const PassOptions& options) {
   return for_each_gemm(module, [&](GemmOp op) {
     if (!is_on_residues(op)) return mlir::success();
     const std::vector<Method> methods = methods_for(op, options.target);
-    if (!methods.empty()) OzakiRewriter(op, methods.front()).rewrite();
+    if (!methods.empty()) OzakiRewriter(op, methods.front(), target_of(op, options.target)).rewrite();
     return mlir::success(!methods.empty());
   });
 }

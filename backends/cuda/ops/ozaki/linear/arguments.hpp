@@ -18,6 +18,7 @@ struct FallbackArguments {
   uint32_t most_one_by_one;  // with more rejected entries, a tile is multiplied whole
   uint64_t* entries_redone;  // may be null
   numerics::Conjugation conjugation;
+  const numerics::Choice* choice;  // null unless fallback_whole follows, for residues that were skipped
 };
 
 }  // namespace kernelc::cuda

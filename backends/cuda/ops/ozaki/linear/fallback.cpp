@@ -15,6 +15,11 @@ class Fallback : public OperationOf<backends::ResidueFallbackOp> {
   using OperationOf::OperationOf;
 
   TranslationUnit unit() const override {
+    if (has_whole_kernel()) {
+      return {"fallback_whole",
+              "ozaki/linear/fallback_whole.cuh",
+              {Kernel::tiled<SmallF64Tile>("fallback_native", "1"), Kernel::tiled<LargeF64Tile>("fallback_whole")}};
+    }
     const std::string name = is_exact() ? "fallback_exact" : is_native() ? "fallback_native" : "fallback_integer";
     const std::string parts = std::to_string(numerics::parts_of(op().scheme));
     return {op().scheme.is_complex ? name + "_complex" : name,
@@ -30,9 +35,8 @@ class Fallback : public OperationOf<backends::ResidueFallbackOp> {
       job.scales_a = data_of<numerics::RowScale>(launch.a_scales);
       job.scales_b = data_of<numerics::RowScale>(launch.b_scales);
     }
-    // A lone entry is bound by its loads, one or two cycles a term. A whole tile takes 64 cycles a term on fast
-    // FP64 units, and some 600 on the integer units. Exact entries gain nothing from their neighbours.
-    job.most_one_by_one = is_exact() ? UINT32_MAX : is_native() ? 64 : 384;
+    // Exact entries gain nothing from their neighbours.
+    job.most_one_by_one = is_exact() ? UINT32_MAX : RejectedTile::most_one_by_one(is_native());
     job.conjugation = {op().conj_a, op().conj_b};
     job.entries_redone = counter_of(launch, KC_COUNTER_REDONE);
 
@@ -43,12 +47,20 @@ class Fallback : public OperationOf<backends::ResidueFallbackOp> {
     const int warps = is_exact() ? 1 : (is_native() ? SmallF64Tile::kThreads : kBlockThreads) / kWarpThreads;
     const int64_t most_parts = divide_up(std::min<int64_t>(extent.m, RejectedTile::kSide), warps);
     job.parts = std::min(divide_up(kWantedBlocksEach * queue.multiprocessors(), tiles), most_parts);
+    // Where large tiles would not fill the device, the native product takes small ones too.
+    const int64_t large_tiles = extent.tiles(LargeF64Tile::kRows, LargeF64Tile::kColumns);
+    if (has_whole_kernel() && large_tiles >= queue.multiprocessors() &&
+        std::min(extent.m, extent.n) > SmallF64Tile::kRows)
+      job.choice = data_of<numerics::Choice>(*launch.choice);
     queue.start(0, tiles * job.parts, job);
+    if (job.choice != nullptr) queue.start(1, large_tiles, job);
   }
 
  private:
   bool is_exact() const { return numerics::rounds_once(op().scheme.contract); }
   bool is_native() const { return !is_exact() && target().fast_fp64; }
+  // The native complex product has only small tiles.
+  bool has_whole_kernel() const { return op().sampled && is_native() && !op().scheme.is_complex; }
 };
 
 }  // namespace

@@ -26,6 +26,7 @@ template <int Parts>
 __global__ void __launch_bounds__(SmallF64Tile::kThreads, 1) fallback_native(const FallbackArguments job) {
   await_prior_grids();
   for_rejected_parts(job, [&](const RejectedPart& part) {
+    if (job.choice != nullptr && job.choice->skips()) return;
     if (!part.is_whole) {
       part.for_own_rows([&](int64_t row, uint64_t columns) {
         for (; columns != 0; columns &= columns - 1) {

@@ -26,9 +26,25 @@ Value rounded_rows(const Value& operand, int bits) {
   return result;
 }
 
+// The FP64 contracts hold for f64 operands, and for those that an f64 result widens as they are.
+bool has_contract(const Call& call) {
+  const bool is_scaled = call.recipe() != "none" || call.inputs[0].dequantized || call.inputs[1].dequantized;
+  return call.inputs[0].dtype() == Dtype::kF64 ||
+         (call.op.results[0].find("f64") != std::string::npos && !is_scaled);
+}
+
+// Each row's 2-norm under the normwise contract, and else 0.
+std::vector<Real> contract_norms(const Call& call, const Value& operand, int64_t rows) {
+  std::vector<Real> norms(rows);
+  if (!has_contract(call) || call.op.accuracy() != "normwise") return norms;
+  const Rows all(operand);
+  for (int64_t row = 0; row < rows; ++row) norms[row] = std::sqrt(all.dot(row, all, row).value);
+  return norms;
+}
+
 Value operand_of(const Call& call, size_t side, bool is_k_last) {
   const Value operand = is_k_last ? call.inputs[side] : last_axes_swapped(call.inputs[side]);
-  const auto bits = static_cast<int>(call.op.attribute("bits", 0.0));
+  const int bits = has_contract(call) ? call.op.bits() : 0;
   if (bits != 0 && !call.is_reference()) return rounded_rows(operand, bits);
   return as_quantized(operand, call.recipe(), Dtype::kE4M3, side == 0 ? 1 : numerics::kScaleBlock);
 }
@@ -45,6 +61,8 @@ Values gemm(const Call& call) {
   const Rows a_rows(a);
   const Rows b_rows(b);
   const Real roundoff = roundoff_of(a, b);
+  const std::vector<Real> a_norms = contract_norms(call, a, shapes.a.count() * m);
+  const std::vector<Real> b_norms = contract_norms(call, b, shapes.b.count() * n);
   call.workers.for_each(n == 0 ? 0 : result.count() / n, [&](int64_t row) {
     const int64_t a_row = shapes.source_of(shapes.a, row / m) * m + row % m;
     const int64_t first_b_row = shapes.source_of(shapes.b, row / m) * n;
@@ -53,7 +71,8 @@ Values gemm(const Call& call) {
         result[at] = call.inputs.size() > 2 ? call.inputs[2][at] : 0;
         continue;
       }
-      const Sum sum = a_rows.dot(a_row, b_rows, first_b_row + column);
+      Sum sum = a_rows.dot(a_row, b_rows, first_b_row + column);
+      sum.magnitude = std::max(sum.magnitude, a_norms[a_row] * b_norms[first_b_row + column]);
       const Real added = beta == 0 ? 0 : beta * call.inputs[2][at];
       const Real allowance =
           std::abs(alpha) * sum.allowance(roundoff) + working_roundoff(a.dtype()) * std::abs(added);

@@ -21,10 +21,12 @@ struct Attributes {
       : alpha(op.attribute("alpha", 1.0)),
         beta(op.attribute("beta", 1.0)),
         bits(op.bits()),
-        rounds_once(bits != 0 || op.accuracy() == "exact") {}
+        rounds_once(bits != 0 || op.accuracy() == "exact"),
+        is_normwise(!rounds_once && op.accuracy() == "normwise") {}
 
   std::string contract() const {
     if (bits != 0) return fmt::format("the contract bits = {}", bits);
+    if (is_normwise) return "the normwise contract";
     return rounds_once ? "the exact contract" : "the standard contract";
   }
 
@@ -32,6 +34,7 @@ struct Attributes {
   double beta;
   int bits;
   bool rounds_once;
+  bool is_normwise;
 };
 
 // How far each entry may be from its nearest double.
@@ -104,6 +107,22 @@ struct Side {
   std::optional<Factor> radii;
 
   bool has_unknown_entry(int64_t row) const { return radii && !radii->row(row).non_finite.empty(); }
+
+  // The most that each row's 2-norm can be, over its finite entries. No square leaves a long double's range.
+  std::vector<long double> norms() const {
+    const MatrixView& x = centers.source();
+    std::vector<long double> all(x.rows);
+    for (int64_t row = 0; row < x.rows; ++row) {
+      long double squares = 0;
+      for (int64_t term = 0; term < x.terms; ++term) {
+        const long double reach =
+            std::abs(static_cast<long double>(x.at(row, term))) + (radii ? radii->source().at(row, term) : 0);
+        if (std::isfinite(reach)) squares += reach * reach;
+      }
+      all[row] = std::sqrt(squares);
+    }
+    return all;
+  }
 
   // Whether an infinity of the other side meets an entry here that could be zero, or of either sign.
   bool leaves_sign_open(int64_t row, const Side& other, int64_t other_row) const {
@@ -192,18 +211,22 @@ class Gemm {
 
   void enclose(int64_t batch, const Side& a, const Side& b, Workers& workers) const {
     inherit_errors(batch, a, b, workers);
+    const auto a_norms = attributes_.is_normwise ? a.norms() : std::vector<long double>();
+    const auto b_norms = attributes_.is_normwise ? b.norms() : std::vector<long double>();
     multiply(a.centers, b.centers, Precision::kHigh, workers, [&](int64_t row, int64_t column, const Sum& sum) {
       const int64_t at = position(batch, row, column);
       Enclosure& entry = result_.enclosures()[at];
       const bool unknown = a.has_unknown_entry(row) || b.has_unknown_entry(column) ||
                            a.leaves_sign_open(row, b, column) || b.leaves_sign_open(column, a, row);
       const long double magnitude = sum.magnitude + entry.radius;
-      entry = unknown ? kNoPromise : with_alpha_and_beta(product_of(sum, entry.radius), magnitude, at);
+      const long double norms = attributes_.is_normwise ? a_norms[row] * b_norms[column] : 0;
+      entry = unknown ? kNoPromise : with_alpha_and_beta(product_of(sum, entry.radius, norms), magnitude, at);
       result_.nearest.elements<double>()[at] = static_cast<double>(entry.center);
     });
   }
 
-  Enclosure product_of(const Sum& sum, long double inherited) const {
+  // `norms` is the product of the two 2-norms under the normwise contract, and else 0.
+  Enclosure product_of(const Sum& sum, long double inherited, long double norms) const {
     // Under the standard contract any partial sum may be formed, and may overflow.
     const long double size = (attributes_.rounds_once ? std::abs(sum.value) : sum.magnitude) + inherited;
     if (std::isnan(sum.non_finite)) return {sum.non_finite, 0};
@@ -211,7 +234,7 @@ class Gemm {
     if (sum.non_finite != 0) return {sum.non_finite, 0};
     const long double rounding = attributes_.rounds_once
                                      ? kRoundoff * size + kTiniest
-                                     : (a_.terms() + 2) * kRoundoff * size + a_.terms() * kTiniest;
+                                     : (a_.terms() + 2) * kRoundoff * std::max(size, norms) + a_.terms() * kTiniest;
     return {sum.value, inherited + rounding + sum.error};
   }
 
