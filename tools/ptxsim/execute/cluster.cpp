@@ -13,7 +13,7 @@ constexpr int kIdleRoundsOfDeadlock = 256;
 }  // namespace
 
 Cluster::Cluster(const Launch& launch, const std::atomic<uint64_t>& end)
-    : global_races(launch), launch_(launch), end_(end) {
+    : global_races(launch), launch_(launch), end_(end), random_(launch.options.seed) {
   for (uint32_t rank = 0; rank < launch.cluster_blocks; ++rank) blocks_.emplace_back(launch, *this, rank);
 }
 

@@ -1,5 +1,6 @@
 // The costs of the dense solves' leaves. Each is a chain of dependent steps, so besides its arithmetic it pays a
-// latency for each. Those are estimates for a GPU, as shares of a launch. On the CPU the arithmetic hides them.
+// latency for each, and on a GPU some instructions in every thread. The latencies are estimates, as shares of a
+// launch. The instructions are read from the kernels' SASS. On the CPU, the arithmetic hides both.
 #include "ir/ops/linear/solve/leaves.hpp"
 
 #include <kernelc/elements.hpp>
@@ -12,10 +13,13 @@ namespace {
 using plan::constant;
 using plan::Expression;
 
+constexpr double kBlockThreads = 256;
+
 struct LeafWork {
   Expression steps;
   double launches_each_step;
-  Expression multiply_adds;  // of one matrix
+  Expression instructions_each_step;  // over the threads of one matrix
+  Expression multiply_adds;           // of one matrix
   Expression divisions;
   Expression entries;  // that it reads or writes, counting both
 };
@@ -28,9 +32,11 @@ LaunchCost leaf_cost(const LaunchView& launch, const LeafWork& work) {
   const bool is_f64 = part_element(element) == KC_ELEMENT_F64;
   const double parts = is_complex_element(element) ? 2 : 1;
   const Expression batch = as_real(launch.outputs.at(0).shape.at(0));
-  const double latency = launch.target.architecture == plan::kCpu ? 0 : work.launches_each_step;
-  LaunchCost cost{times(times(latency, work.steps), plan::spec("launch")),
-                  times(element_bytes(element), times(batch, work.entries))};
+  LaunchCost cost{.bytes = times(element_bytes(element), times(batch, work.entries))};
+  if (launch.target.architecture != plan::kCpu) {
+    cost.compute_seconds = times(times(work.launches_each_step, work.steps), plan::spec("launch"));
+    cost.arithmetic.add({1}, times(batch, work.steps * work.instructions_each_step));
+  }
   cost.arithmetic.add(kMultiplyAdd.in(is_f64), times(parts * parts, times(batch, work.multiply_adds)));
   cost.arithmetic.add(kDivision.in(is_f64), times(parts, times(batch, work.divisions)));
   return cost;
@@ -45,6 +51,7 @@ LaunchCost lu_panel_cost(const LaunchView& launch) {
   const Expression pivots = min(m, n);
   return leaf_cost(launch, {.steps = pivots,
                             .launches_each_step = 0.5,
+                            .instructions_each_step = times(250, max(m, constant(kBlockThreads))),
                             .multiply_adds = pivots * pivots * (max(m, n) / constant(2) - pivots / constant(6)),
                             .divisions = pivots * (m - pivots / constant(2)),
                             .entries = times(2, m * n)});
@@ -55,6 +62,7 @@ LaunchCost cholesky_block_cost(const LaunchView& launch) {
   const Expression n = size_of(launch, 1);
   return leaf_cost(launch, {.steps = n,
                             .launches_each_step = 0.1,
+                            .instructions_each_step = constant(40 * kBlockThreads),
                             .multiply_adds = n * n * n / constant(6),
                             .divisions = n * n / constant(2),
                             .entries = n * n});
@@ -66,6 +74,7 @@ LaunchCost triangular_block_cost(const LaunchView& launch) {
   const bool divides = launch.integer("solve") != 0 && launch.integer("unit_diagonal") == 0;
   return leaf_cost(launch, {.steps = n,
                             .launches_each_step = divides ? 0.03 : 0.015,
+                            .instructions_each_step = times(100, max(size_of(launch, 2), constant(32))),
                             .multiply_adds = entries * n / constant(2),
                             .divisions = divides ? entries : constant(0),
                             .entries = times(2, entries) + n * n / constant(2)});
@@ -76,6 +85,7 @@ LaunchCost swap_rows_cost(const LaunchView& launch) {
   const Expression swaps = as_real(launch.input(0).at(1));
   return leaf_cost(launch, {.steps = swaps,
                             .launches_each_step = 0.012,
+                            .instructions_each_step = times(80, max(size_of(launch, 2), constant(8))),
                             .multiply_adds = constant(0),
                             .divisions = constant(0),
                             .entries = times(4, swaps * size_of(launch, 2))});

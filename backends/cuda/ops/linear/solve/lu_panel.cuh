@@ -247,12 +247,12 @@ class LuStrip {
     constexpr int kTogether = 4;
     const int lane = lane_index();
     const int64_t shares = divide_up(job_.extent.n - width_, kTogether);
-    int64_t share = warp_index() * team_.size() + team_.rank();
+    int64_t share = int64_t{warp_index()} * team_.size() + team_.rank();
     if (share >= shares) return;
     const ComposedSwaps swaps(first_ + lane, pivot_, width_);
     const bool moves_down = lane < width_ && pivot_ >= first_ + width_;
 #pragma unroll 1
-    for (; share < shares; share += kWarps * team_.size()) {
+    for (; share < shares; share += int64_t{kWarps} * team_.size()) {
       const bool is_right = share * kTogether >= first_;
       const int64_t column = share * kTogether + (is_right ? width_ : 0);
       Entry upper[kTogether];

@@ -38,8 +38,7 @@ class LeafTiles {
       for (int64_t k = whole; k < terms; ++k) {
         for (int64_t i = first; i < first + kWidth; ++i) {
           const bool is_diagonal = form.is_triangle && k == i;
-          const bool is_read =
-              i < from.rows && !(form.is_triangle && k > i) && !(is_diagonal && form.unit_diagonal);
+          const bool is_read = i < from.rows && (is_diagonal ? !form.unit_diagonal : !form.is_triangle || k < i);
           group[k * kWidth + i - first] = is_read ? read(i, k, form.negated && !is_diagonal) : Entry{};
         }
       }
