@@ -21,9 +21,10 @@ else()
   endforeach()
 endif()
 
-if(KERNELC_HAS_CUDA AND TARGET CUDA::cublas)
-  add_executable(kernelc-bench-gpu cublas.cpp gpu_gemm.cpp)
+if(KERNELC_HAS_CUDA AND TARGET CUDA::cublas AND TARGET CUDA::cusolver)
+  add_executable(kernelc-bench-gpu gpu/cublas.cpp gpu/cusolver.cpp gpu/factorizations.cpp gpu/main.cpp gpu/products.cpp)
   target_link_libraries(kernelc-bench-gpu PRIVATE
-    kernelc_compiler benchmark::benchmark fmt::fmt nlohmann_json::nlohmann_json CUDA::cublas CUDA::cublasLt CUDA::cudart)
+    kernelc_compiler benchmark::benchmark fmt::fmt nlohmann_json::nlohmann_json CUDA::cublas CUDA::cublasLt CUDA::cudart
+    ${CMAKE_DL_LIBS})
   add_dependencies(kernelc-bench-gpu kernelc_plugins)
 endif()

@@ -95,7 +95,7 @@ def main() -> None:
     arguments = parser.parse_args()
     build, kit = arguments.build, arguments.kit
     if not (build / "bin/kernelc-bench-gpu").exists():
-        sys.exit("error: a GPU kit must be built with the CUDA Toolkit, cuBLAS included")
+        sys.exit("error: a GPU kit must be built with the CUDA Toolkit, cuBLAS and cuSOLVER included")
 
     if kit.exists():
         shutil.rmtree(kit)

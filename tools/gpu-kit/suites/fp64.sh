@@ -24,12 +24,7 @@ sanitizer() {
 }
 
 benchmarks() {
-  local with_cuda=(env "LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$KERNELC_KIT_CUDA_LIBRARIES")
-  if "${with_cuda[@]}" ldd "$kit/bin/kernelc-bench-gpu" | grep 'libcu.*not found'; then
-    skip benchmarks "neither the toolkit nor a wheel has cuBLAS and its runtime"
-  else
-    attempt benchmarks 115 "${with_cuda[@]}" "$kit/bin/kernelc-bench-gpu"
-  fi
+  race_cuda_libraries benchmarks 115 '^(int8_main_loop|gemm)/'
   # Last, and with a cache of its own, so that the figures above are the heuristic's.
   local size=4096 tune=(--tune)
   simulated && size=48 tune=(--repeat 1)

@@ -1,4 +1,4 @@
-#include "bench/cublas.hpp"
+#include "bench/gpu/cublas.hpp"
 
 #include <cuda_runtime_api.h>
 
@@ -44,7 +44,8 @@ Cublas::Cublas(const Device& device) : workspace_(device.allocate(kWorkspaceByte
   can_emulate_ = std::min(version, CUBLAS_VERSION) >= 130100;
 }
 
-void Cublas::multiply(int n, const void* a, const void* b, void* c, [[maybe_unused]] bool emulated) const {
+void Cublas::multiply(int n, int parts, const void* a, const void* b, void* c,
+                      [[maybe_unused]] bool emulated) const {
 #if CUBLAS_VERSION >= 130100
   if (can_emulate_) {
     check(cublasSetMathMode(handle_.get(), emulated ? CUBLAS_FP64_EMULATED_FIXEDPOINT_MATH : CUBLAS_DEFAULT_MATH));
@@ -53,11 +54,16 @@ void Cublas::multiply(int n, const void* a, const void* b, void* c, [[maybe_unus
         handle_.get(), emulated ? CUBLAS_EMULATION_STRATEGY_EAGER : CUBLAS_EMULATION_STRATEGY_DEFAULT));
   }
 #endif
-  const double one = 1;
-  const double zero = 0;
+  const cuDoubleComplex one{1, 0};
+  const cuDoubleComplex zero{0, 0};
   // cuBLAS is column-major, and the transpose of a · b is the product of the transposes in the other order.
-  check(cublasDgemm(handle_.get(), CUBLAS_OP_N, CUBLAS_OP_N, n, n, n, &one, static_cast<const double*>(b), n,
-                    static_cast<const double*>(a), n, &zero, static_cast<double*>(c), n));
+  if (parts == 2) {
+    return check(cublasZgemm(handle_.get(), CUBLAS_OP_N, CUBLAS_OP_N, n, n, n, &one,
+                             static_cast<const cuDoubleComplex*>(b), n, static_cast<const cuDoubleComplex*>(a), n,
+                             &zero, static_cast<cuDoubleComplex*>(c), n));
+  }
+  check(cublasDgemm(handle_.get(), CUBLAS_OP_N, CUBLAS_OP_N, n, n, n, &one.x, static_cast<const double*>(b), n,
+                    static_cast<const double*>(a), n, &zero.x, static_cast<double*>(c), n));
 }
 
 std::vector<std::function<void()>> Cublas::int8_products(int n, const void* a, const void* b, void* c) const {

@@ -18,8 +18,8 @@ class Cublas {
   // Whether both the headers and the library have FP64 emulation, which cuts operands into int8 slices.
   bool can_emulate() const { return can_emulate_; }
 
-  // c = a · b, all row-major and n × n.
-  void multiply(int n, const void* a, const void* b, void* c, bool emulated) const;
+  // c = a · b, all row-major and n × n. An entry has 2 parts if it is complex.
+  void multiply(int n, int parts, const void* a, const void* b, void* c, bool emulated) const;
 
   // cuBLASLt's best few ways to queue an n × n int8 product with int32 sums, both factors having their terms
   // adjacent.
