@@ -1,5 +1,6 @@
 kernelc_add_test(cuda_host_test
   SOURCES addressing_test.cpp arithmetic_test.cpp host_test.cpp reconstruction_test.cpp tensor_map_test.cpp
+          triangle_order_test.cpp
   LIBRARIES kernelc_cuda ptxsim)
 target_compile_definitions(cuda_host_test PRIVATE KERNELC_SIMULATOR="$<TARGET_FILE:ptxsim>")
 
