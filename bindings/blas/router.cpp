@@ -1,6 +1,5 @@
 #include "bindings/blas/router.hpp"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 #include <pthread.h>
 
@@ -11,6 +10,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "bindings/blas/cuda_driver.hpp"
 #include "bindings/blas/gains.hpp"
 #include "bindings/blas/plain_loops.hpp"
 #include "bindings/blas/summary.hpp"
@@ -19,15 +19,6 @@ namespace kernelc::blas {
 namespace {
 
 void tell(const std::string& line) { std::fputs(("kernelc-blas: " + line + '\n').c_str(), stderr); }
-
-template <class... Arguments>
-void call_driver(const char* name, Arguments... arguments) {
-  static constinit std::atomic<void*> driver = nullptr;
-  if (driver == nullptr) driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-  const auto function = driver != nullptr ? reinterpret_cast<int (*)(Arguments...)>(dlsym(driver, name)) : nullptr;
-  if (function == nullptr || function(arguments...) != 0)
-    throw std::runtime_error("the thread has no CUDA context");
-}
 
 // NumPy warns of the floating-point flags that a routine raises, and a Fortran program may trap on them. Those of
 // the cost model, of a guard, or of entries that the result hides say nothing of the caller's problem.
@@ -91,7 +82,7 @@ class Router {
     return counted(routine, call, work.parts.empty() ? Outcome::kDone : Outcome::kDeclined);
   }
 
-  Outcome on_stream(const char* routine, const Call& call, void* stream) {
+  Outcome on_stream(const char* routine, const Call& call, void* stream, const AroundCall& around) {
     const bool must = settings_.forced;
     if (!must && !is_large(call) && !settings_.unusable) return counted(routine, call, Outcome::kDeclined);
     Work work{{call}};
@@ -101,7 +92,11 @@ class Router {
       if (engine.device().is_capturing(stream)) {
         if (must) throw std::runtime_error("the stream is being captured into a graph");
       } else if (must || beats_cublas(engine, call)) {
-        engine.queue(work, stream);
+        const RunCall run = [&](const Call& staged) {
+          work.parts = {staged};
+          engine.queue(work, stream);
+        };
+        around ? around(run) : run(call);
       }
     });
     if (!cause) return counted(routine, call, work.parts.empty() ? Outcome::kDone : Outcome::kDeclined);
@@ -229,8 +224,8 @@ Outcome offer_on_host(const char* routine, const Call& call, HostOffer offer) no
   return router().on_host(routine, call, offer);
 }
 
-Outcome offer_on_stream(const char* routine, const Call& call, void* stream) noexcept {
-  return router().on_stream(routine, call, stream);
+Outcome offer_on_stream(const char* routine, const Call& call, void* stream, const AroundCall& around) noexcept {
+  return router().on_stream(routine, call, stream, around);
 }
 
 Outcome pass_on(const char* routine, const Call& call, const char* cause) noexcept {

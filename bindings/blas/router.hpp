@@ -1,6 +1,8 @@
 // Decides who runs each call: kernelc, or the real library. It counts both, for the summary.
 #pragma once
 
+#include <functional>
+
 #include "bindings/blas/call.hpp"
 
 namespace kernelc::blas {
@@ -17,9 +19,15 @@ struct HostOffer {
   bool is_on_vectors = false;
 };
 
+// For a call whose matrices must be copied first. It is used only if the call is taken: it queues the copies, and
+// gives the RunCall the same call on those. It may throw.
+using RunCall = std::function<void(const Call&)>;
+using AroundCall = std::function<void(const RunCall&)>;
+
 // `routine` is the name in warnings and in the summary. A host's call never fails.
 Outcome offer_on_host(const char* routine, const Call& call, HostOffer offer) noexcept;
-Outcome offer_on_stream(const char* routine, const Call& call, void* stream) noexcept;
+Outcome offer_on_stream(const char* routine, const Call& call, void* stream,
+                        const AroundCall& around = {}) noexcept;
 // For a call that kernelc can't be offered. It warns if a contract was asked for.
 Outcome pass_on(const char* routine, const Call& call, const char* cause) noexcept;
 // Whether a host's calls on vectors are neither taken nor counted.

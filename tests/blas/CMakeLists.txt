@@ -35,6 +35,7 @@ endif()
 if(KERNELC_HAS_CUDA AND TARGET CUDA::cublas)
   kernelc_add_test_library(idle_cublas idle_cublas.c)
   target_compile_options(idle_cublas PRIVATE -Wno-unused-parameter)
-  kernelc_add_test(cublas_test SOURCES cublas_test.cpp LIBRARIES kernelc_blas idle_cublas ptxsim)
+  kernelc_add_test(cublas_test SOURCES cublas_lt_test.cpp cublas_routines_test.cpp cublas_test.cpp
+    LIBRARIES kernelc_blas idle_cublas ptxsim CUDA::cublasLt)
   set_property(TEST cublas_test APPEND PROPERTY ENVIRONMENT KERNELC_BACKEND=sim:sm_80 KERNELC_FP64=int8)
 endif()

@@ -1,4 +1,5 @@
 /* A cuBLAS that keeps a handle's settings, and counts its products without doing them. */
+#include <cublasLt.h>
 #include <cublas_v2.h>
 #include <stdlib.h>
 
@@ -69,4 +70,51 @@ IDLE(cublasGemmStridedBatchedEx, int m, int n, int k, const void* alpha, const v
      long long strideA, const void* B, cudaDataType Btype, int ldb, long long strideB, const void* beta, void* C,
      cudaDataType Ctype, int ldc, long long strideC, int batchCount, cublasComputeType_t computeType,
      cublasGemmAlgo_t algo)
+IDLE(cublasDgemmBatched, int m, int n, int k, const double* alpha, const double* const Aarray[], int lda,
+     const double* const Barray[], int ldb, const double* beta, double* const Carray[], int ldc, int batchCount)
+IDLE(cublasZgemmBatched_64, int64_t m, int64_t n, int64_t k, const cuDoubleComplex* alpha,
+     const cuDoubleComplex* const Aarray[], int64_t lda, const cuDoubleComplex* const Barray[], int64_t ldb,
+     const cuDoubleComplex* beta, cuDoubleComplex* const Carray[], int64_t ldc, int64_t batchCount)
+IDLE(cublasGemmBatchedEx, int m, int n, int k, const void* alpha, const void* const Aarray[], cudaDataType Atype,
+     int lda, const void* const Barray[], cudaDataType Btype, int ldb, const void* beta, void* const Carray[],
+     cudaDataType Ctype, int ldc, int batchCount, cublasComputeType_t computeType, cublasGemmAlgo_t algo)
+
+#define IDLE_ROUTINE(name, ...) \
+  cublasStatus_t name(cublasHandle_t handle, __VA_ARGS__) { return count(); }
+#define RANK_UPDATE(Size, Scalar, Entry)                                                                         \
+  cublasFillMode_t uplo, cublasOperation_t trans, Size n, Size k, const Scalar *alpha, const Entry *A, Size lda, \
+      const Scalar *beta, Entry *C, Size ldc
+#define SOLVE(Size, Entry)                                                                                      \
+  cublasSideMode_t side, cublasFillMode_t uplo, cublasOperation_t trans, cublasDiagType_t diag, Size m, Size n, \
+      const Entry *alpha
+#define BY_VECTOR(Size, Entry) cublasOperation_t trans, Size m, Size n, const Entry *alpha
+
+IDLE_ROUTINE(cublasDsyrk, RANK_UPDATE(int, double, double))
+IDLE_ROUTINE(cublasZsyrk_64, RANK_UPDATE(int64_t, cuDoubleComplex, cuDoubleComplex))
+IDLE_ROUTINE(cublasZherk, RANK_UPDATE(int, double, cuDoubleComplex))
+IDLE_ROUTINE(cublasDtrsm, SOLVE(int, double), const double* A, int lda, double* B, int ldb)
+IDLE_ROUTINE(cublasZtrsm_64, SOLVE(int64_t, cuDoubleComplex), const cuDoubleComplex* A, int64_t lda,
+             cuDoubleComplex* B, int64_t ldb)
+IDLE_ROUTINE(cublasDtrsmBatched, SOLVE(int, double), const double* const A[], int lda, double* const B[], int ldb,
+             int batchCount)
+IDLE_ROUTINE(cublasDgemv, BY_VECTOR(int, double), const double* A, int lda, const double* x, int incx,
+             const double* beta, double* y, int incy)
+IDLE_ROUTINE(cublasZgemv_64, BY_VECTOR(int64_t, cuDoubleComplex), const cuDoubleComplex* A, int64_t lda,
+             const cuDoubleComplex* x, int64_t incx, const cuDoubleComplex* beta, cuDoubleComplex* y, int64_t incy)
+IDLE_ROUTINE(cublasDgemvBatched, BY_VECTOR(int, double), const double* const Aarray[], int lda,
+             const double* const xarray[], int incx, const double* beta, double* const yarray[], int incy,
+             int batchCount)
+IDLE_ROUTINE(cublasDgemvStridedBatched, BY_VECTOR(int, double), const double* A, int lda, long long strideA,
+             const double* x, int incx, long long stridex, const double* beta, double* y, int incy,
+             long long stridey, int batchCount)
+
+/* The real cuBLASLt keeps the descriptors, for which it needs no GPU. */
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t computeDesc, const void* alpha,
+                              const void* A, cublasLtMatrixLayout_t Adesc, const void* B,
+                              cublasLtMatrixLayout_t Bdesc, const void* beta, const void* C,
+                              cublasLtMatrixLayout_t Cdesc, void* D, cublasLtMatrixLayout_t Ddesc,
+                              const cublasLtMatmulAlgo_t* algo, void* workspace, size_t workspaceSizeInBytes,
+                              cudaStream_t stream) {
+  return count();
+}
 /* NOLINTEND(misc-unused-parameters) */
