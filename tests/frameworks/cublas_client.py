@@ -1,6 +1,6 @@
 """A program that knows nothing of kernelc. It multiplies a.npy by b.npy into c.npy, through cuBLAS.
 
-python3 cublas_client.py torch|cupy|LIBRARY DEVICE
+python3 cublas_client.py torch|cupy|LIBRARY DEVICE [batched]
 """
 
 import ctypes
@@ -53,7 +53,16 @@ def by_cublas(a, b, ordinal, library):
     result, one, zero = upload(c), np.ones(1, a.dtype), np.zeros(1, a.dtype)
     gemm = everywhere.cublasZgemm_v2 if np.iscomplexobj(a) else everywhere.cublasDgemm_v2
     # cuBLAS is column-major, so it makes c's transpose.
-    call(gemm, handle, 0, 0, n, m, k, one.ctypes, upload(b), n, upload(a), k, zero.ctypes, result, n)
+    left, right = upload(a), upload(b)
+    if "batched" in sys.argv:
+        # Each row of a and c is a matrix of the batch, and the last comes first.
+        def listed(memory, stride):
+            return upload(np.array([memory.value + row * stride for row in reversed(range(m))], np.uint64))
+
+        operands = listed(right, 0), n, listed(left, a.strides[0]), k, zero.ctypes, listed(result, c.strides[0]), n
+        call(everywhere.cublasDgemmBatched, handle, 0, 0, n, 1, k, one.ctypes, *operands, m)
+    else:
+        call(gemm, handle, 0, 0, n, m, k, one.ctypes, right, n, left, k, zero.ctypes, result, n)
     call(driver.cuStreamSynchronize, stream)
     call(driver.cuMemcpyDtoH_v2, c.ctypes, result, ctypes.c_size_t(c.nbytes))
     return c

@@ -34,12 +34,12 @@ def multiply(tmp_path, ordinal):
     (tmp_path / "lib").symlink_to(LIBRARIES)
     preloaded = {"LD_PRELOAD": str(tmp_path / "lib/libkernelc_blas.so"), "KERNELC_BLAS_SUMMARY": "1"}
 
-    def run(way, a, b, **settings):
+    def run(way, a, b, *words, **settings):
         """The product, and how many calls were taken, passed on and failed."""
         np.save(tmp_path / "a.npy", a)
         np.save(tmp_path / "b.npy", b)
         done = subprocess.run(
-            [sys.executable, Path(__file__).with_name("cublas_client.py"), way, str(ordinal)],
+            [sys.executable, Path(__file__).with_name("cublas_client.py"), way, str(ordinal), *words],
             cwd=tmp_path,
             env=os.environ | preloaded | settings,
             capture_output=True,
@@ -65,6 +65,13 @@ def test_an_exact_dgemm_is_taken(multiply, cublas, integers):
     got, counts = multiply(cublas, a, b, KERNELC_ACCURACY="exact")
     assert counts == (1, 0, 0)
     assert_array_equal(got, want)
+
+
+def test_a_batch_of_pointers_is_taken(multiply, cublas, integers):
+    a, b, want = cancelling(integers)
+    got, counts = multiply(cublas, a[:3], b, "batched", KERNELC_ACCURACY="exact")
+    assert counts == (1, 0, 0)
+    assert_array_equal(got, want[:3])
 
 
 def test_a_zgemm_by_residues_is_taken(multiply, cublas, integers):

@@ -87,6 +87,14 @@ def test_the_diagonal_shifts_with_the_tiles_of_a_small_workspace(kc, rng, triang
     assert kc.report["launches"] >= 3 * 8
 
 
+@pytest.mark.parametrize("bound,triangle", [("x0", "lower"), ("x1", "upper")])
+def test_a_bound_operand(kc, rng, bound, triangle):
+    a, b = integers(rng, 140, 10), integers(rng, 150, 10)
+    got = kc.run(gemm(triangle, operands=2), a, b, flags=["--fp64=int8", "--bind", bound])
+    assert_triangle(got, triangle, a @ b.T, 0.0)
+    assert kc.steps("op").count("residue.split") == 1
+
+
 @pytest.mark.only("sm_90", "sm_100")
 @pytest.mark.parametrize(
     "variant,triangle,m,n",
@@ -136,6 +144,19 @@ def test_a_narrow_product(kc, rng, element, triangle, beta, batch):
     a, b, c = integers(rng, *batch, 70, 1), integers(rng, *batch, 40, 1), integers(rng, *batch, 70, 40)
     got = kc.run(gemm(triangle, f"beta = {beta}", rank=a.ndim, element=element), a, b, c, flags=["--check"])
     np.testing.assert_array_equal(got, np.where(inside(triangle, 70, 40), a @ b.mT + beta * c, c))
+
+
+def test_narrow_products_that_share_an_operand_keep_their_own_triangles(kc, rng):
+    program = """!m = tensor<?x?xf32>
+    func.func @main(%a: !m, %b: !m, %c: !m) -> (!m, !m) {
+      %x = kc.gemm %a, %b {triangle = "lower"} : (!m, !m) -> !m
+      %y = kc.gemm %a, %c {triangle = "upper"} : (!m, !m) -> !m
+      return %x, %y : !m, !m
+    }"""
+    a, b, c = integers(rng, 40, 9), integers(rng, 9, 30), integers(rng, 9, 50)
+    x, y = kc.run(program, a, b, c, results=2)
+    np.testing.assert_array_equal(x, np.tril(a @ b))
+    np.testing.assert_array_equal(y, np.triu(a @ c))
 
 
 def test_each_matrix_of_a_batch_that_shares_b_has_its_own_triangle(kc, rng):
