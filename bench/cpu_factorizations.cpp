@@ -38,7 +38,7 @@ class Bench {
 
   void run(benchmark::State& state, const std::string& entry, bool is_row_major) {
     const bool is_lu = entry == "lu";
-    const std::vector<double> given = symmetric_matrix(is_lu ? 0 : kSize);
+    const std::vector<double> given = symmetric_matrix(1, is_lu ? 0 : kSize);
     const CompileOptions options{.source = kSource, .architectures = {device_.architecture()}, .fp64 = "native"};
     Instance instance(Function(compile(context_, options), device_, entry));
     auto* ours = static_cast<double*>(ours_.get());
@@ -75,9 +75,9 @@ class Bench {
 
  private:
   // It is the same matrix in either layout.
-  static std::vector<double> symmetric_matrix(double added_to_diagonal) {
+  static std::vector<double> symmetric_matrix(uint64_t seed, double added_to_diagonal) {
     std::vector<double> a(kEntries);
-    std::mt19937_64 engine(kSize);
+    std::mt19937_64 engine(seed);
     std::normal_distribution<double> normal;
     for (int64_t i = 0; i < kSize; ++i) {
       for (int64_t j = 0; j <= i; ++j) a[i * kSize + j] = a[j * kSize + i] = normal(engine);

@@ -58,6 +58,18 @@ def test_an_example_gives_the_cpu_plugins_bits(kernelc, toy, change, example):
     assert Path("toy.npz").read_bytes() == Path("cpu.npz").read_bytes()
 
 
+def test_a_dense_solve_is_handed_over_with_its_products(kernelc, toy):
+    toy("sealed")
+    rng = np.random.default_rng(0)
+    a, b = rng.standard_normal((70, 70)), rng.standard_normal((70, 3))
+    np.savez("in.npz", a=a, b=b)
+    words = ("--inputs", "in.npz", "--backend", "toy", "-o", "x.npy", "--report", "r.json")
+    assert "toy1 doesn't take kc.lu" in kernelc("run", kernelc.examples / "dense_solve.ir", *words).stderr
+    np.testing.assert_allclose(a @ np.load("x.npy"), b, atol=1e-11)
+    steps = json.loads(Path("r.json").read_text())["steps"]
+    assert [step["op"] for step in steps if step["op"] != "copy" and "handover" not in step] == ["gemm"]
+
+
 def test_a_bad_index_is_found_in_an_op_that_was_handed_over(kernelc, toy):
     toy("sealed")
     Path("rows.ir").write_text("""func.func @main(%x: tensor<?xf32>, %i: tensor<?xi32>) -> tensor<?xf32> {

@@ -15,6 +15,8 @@ DTYPES = {"f64": np.float64, "f32": np.float32, "complex<f64>": np.complex128, "
 M = dynamic(2, "f64")
 STATUS = "tensor<i32>"
 PIVOTS = "tensor<?xi32>"
+# What it says doesn't depend on the backend.
+CHECK = ["--check"] if BACKEND == "cpu" else []
 
 
 def roundoff(element):
@@ -246,7 +248,7 @@ class TestCholesky:
     def test_the_status_is_lapacks(self, kc, rng):
         a = definite(rng, "f64", 5, 140)
         a[1, 0, 0], a[2, 64, 64], a[2, 130, 130], a[3, 139, 139], a[4, 100, 3] = 0, -1, -1, 0, np.nan
-        factor, status = kc.run(cholesky(rank=3), a, results=2, flags=["--check"])
+        factor, status = kc.run(cholesky(rank=3), a, results=2, flags=CHECK)
         assert status.tolist() == [0, 1, 65, 140, 101]
         assert status[:4].tolist() == [scipy.linalg.lapack.dpotrf(each, lower=True)[1] for each in a[:4]]
         np.testing.assert_allclose(factor[3, :139, :139], np.linalg.cholesky(a[3, :139, :139]), atol=1e-11)
@@ -275,15 +277,14 @@ class TestLu:
     @pytest.mark.parametrize("element", DTYPES)
     def test_a_batch_is_factored_and_solved_in_every_orientation(self, kc, rng, element):
         a, b = normal(rng, element, 2, 133, 133), normal(rng, element, 2, 133, 10)
-        check = ["--check"] if BACKEND == "cpu" else []
-        factors, pivots, status = kc.run(lu(element, 3), a, results=3, flags=check)
+        factors, pivots, status = kc.run(lu(element, 3), a, results=3, flags=CHECK)
         assert status.tolist() == [0, 0]
         for each in zip(a, factors, pivots, strict=True):
             assert_factors(*each, roundoff(element))
         cases = list(itertools.product([False, True], {False, "complex" in element}))
         operands = [dynamic(3, element), dynamic(2, "i32"), dynamic(3, element)]
         program = variants("kc.lu_solve", operands, [flags(trans_a=trans, conj_a=conj) for trans, conj in cases])
-        results = kc.run(program, factors, pivots, b, results=len(cases), flags=check)
+        results = kc.run(program, factors, pivots, b, results=len(cases), flags=CHECK)
         for (trans, conj), x in zip(cases, results, strict=True):
             matrix = wide(a.conj() if conj else a)
             matrix = matrix.swapaxes(1, 2) if trans else matrix
@@ -292,7 +293,7 @@ class TestLu:
     def test_a_singular_matrix_is_factored_to_its_end(self, kc, rng):
         a = rng.standard_normal((3, 140, 140))
         a[1, :, [70, 135]], a[2] = 0, 0
-        factors, pivots, status = kc.run(lu(rank=3), a, results=3, flags=["--check"])
+        factors, pivots, status = kc.run(lu(rank=3), a, results=3, flags=CHECK)
         assert status.tolist() == [scipy.linalg.lapack.dgetrf(each)[2] for each in a] == [0, 71, 1]
         for each in zip(a, factors, pivots, strict=True):
             assert_factors(*each)

@@ -9,7 +9,7 @@ def KC_SolveSide : KC_Enum<"SolveSide", [
 
 def KC_OtherTriangle : KC_Enum<"OtherTriangle", [
   KC_Case<"zero", "It is 0">,
-  KC_Case<"keep", "It is a's, bit for bit, and in place it is not written">]>;
+  KC_Case<"keep", "It is a's, bit for bit">]>;
 
 class KC_SolveOp<string mnemonic, dag own>
     : KC_Op<mnemonic, [KC_HandledBy<"kc-block-solves">, KC_ApplyDefaults, KC_TakesComplex]> {
