@@ -68,7 +68,7 @@ class Listed {
     std::array<T*, kBatches> addresses{};
     for (int batch = 0; batch < kBatches; ++batch) addresses.at(batch) = first + (kBatches - 1 - batch) * kStride;
     EXPECT_EQ(cuMemAlloc(&memory_, sizeof addresses), CUDA_SUCCESS);
-    EXPECT_EQ(cuMemcpyHtoD(memory_, addresses.data(), sizeof addresses), CUDA_SUCCESS);
+    EXPECT_EQ(cuMemcpyHtoD(memory_, static_cast<void*>(addresses.data()), sizeof addresses), CUDA_SUCCESS);
   }
   Listed(const Listed&) = delete;
   ~Listed() { cuMemFree(memory_); }

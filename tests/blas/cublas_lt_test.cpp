@@ -91,7 +91,8 @@ TEST_P(CublasLt, AddsACThatIsNotDAndLiesOtherwise) {
   set(of_c, CUBLASLT_MATRIX_LAYOUT_BATCH_MODE, CUBLASLT_BATCH_MODE_POINTER_ARRAY);
   expect_taken(-1.0, 1.0, [&](auto alpha, auto beta) {
     return multiply(alpha, {a.data(), layout_of(CUDA_R_64F, kM, kK, kBatches)},
-                    {b.data(), layout_of(CUDA_R_64F, kK, kN, kBatches)}, beta, {list.untyped(), of_c},
+                    {b.data(), layout_of(CUDA_R_64F, kK, kN, kBatches)}, beta,
+                    {static_cast<void*>(list.untyped()), of_c},
                     {d.data(), layout_of(CUDA_R_64F, kM, kN, kBatches)});
   });
   EXPECT_EQ(d.download(), expected);

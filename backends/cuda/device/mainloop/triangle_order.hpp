@@ -48,7 +48,7 @@ struct TriangleOrder {
     order.first_width = numerics::lesser(numerics::greater<int64_t>(reach, 0) + 1, across);
     order.square_height = Divider::by(side / tile_rows);
     order.square_width = side / tile_columns;
-    order.in_square = Divider::by(order.square_height.value * order.square_width);
+    order.in_square = Divider::by(int64_t{order.square_height.value} * order.square_width);
     const int64_t in_matrix = int64_t{order.squares_above(down - order.empty_rows)} * order.in_square.value;
     order.in_matrix = Divider::by(numerics::greater<int64_t>(in_matrix, 1));
     order.tiles = extent.batch * in_matrix;
