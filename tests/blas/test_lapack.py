@@ -61,7 +61,8 @@ def test_the_pblas_level_3_tester(letter):
     for routine in LEVEL_3[letter]:
         assert rows[routine.upper()][0] == rows[routine.upper()][1] != "0"
     assert {failed for _, _, failed, _ in rows.values()} == {"0"}, text
-    assert_all_taken(counts, *LEVEL_3[letter])
+    # PBLAS builds some of its routines from others.
+    assert_all_taken(counts, f"{letter}gemm", f"{letter}trsm", *(counts.keys() & LEVEL_3[letter]))
 
 
 @pytest.mark.parametrize("letter", "dz")
@@ -86,6 +87,8 @@ def test_hpl_passes_with_most_of_its_arithmetic_taken():
     assert_all_taken(counts, "dgemm", "dtrsm")
     # The program also times a product of its own, on every rank and then on one.
     other_work = (ranks + 1) * int(re.search(r"DGEMM_N=(\d+)", report)[1]) ** 3
-    share = (counts["in all"]["work taken"] - other_work) / (order**3 / 3)
+    # Both rows of the grid do each triangular solve.
+    taken = counts["dgemm"]["work taken"] - other_work + counts["dtrsm"]["work taken"] / 2
+    share = taken / (order**3 / 3)
     print(f"{share:.1%} of HPL's arithmetic was taken")
-    assert 0.9 <= share <= 1.1
+    assert 0.9 <= share <= 1.01
