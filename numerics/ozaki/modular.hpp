@@ -42,6 +42,7 @@ struct alignas(16) PlaceValues {
   uint32_t minus_modulus;
   uint32_t unlift[2];           // -2^63 and -2^95
   uint32_t bytes[kEntryLimbs];  // four to a word, if the modulus is at most 256
+  uint32_t above_sums;          // a multiple of the modulus that no sum reaches
   uint32_t halves[2 * kEntryLimbs];
 
   // Both sums are congruent to the entry.
@@ -62,7 +63,7 @@ struct alignas(16) PlaceValues {
   }
 
   // Congruent to the difference of two sums, and no larger than two sums can be.
-  KC_HD uint32_t difference(uint32_t sum, uint32_t other) const { return sum - other - kSumBound * minus_modulus; }
+  KC_HD uint32_t difference(uint32_t sum, uint32_t other) const { return sum - other + above_sums; }
 
   // From -modulus / 2 to modulus / 2, of which an even modulus may give either.
   //
@@ -76,6 +77,7 @@ struct alignas(16) PlaceValues {
 // Its sums are congruent to the entry times `factor`, which is below the modulus.
 KC_HD PlaceValues make_place_values(uint32_t modulus, uint32_t factor = 1) {
   PlaceValues places{1 / static_cast<float>(modulus), -modulus};
+  places.above_sums = PlaceValues::kSumBound * modulus;
   uint32_t value = factor;
   for (int place = 0; place < 4 * kEntryLimbs; ++place) {
     places.bytes[place / 4] |= (value & 0xFF) << (8 * (place % 4));

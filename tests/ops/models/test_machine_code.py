@@ -152,9 +152,9 @@ def test_the_residue_pipeline_of_a_complex_product(kc):
     program = single_op("kc.gemm", [matrix, matrix], [matrix], "trans_b = true, conj_b = true")
     kernels = kc.machine_code(program, *[noise(m, 2 * k).view(complex)] * 2, flags=["--fp64=int8"])
     hold("complex summarize, a part", for_each(kernel_named(kernels, "summarize_rows"), 4 * m * k), 56)
-    hold("complex split, a part", for_each(kernel_named(kernels, "split_rows"), 4 * m * k), 191)
+    hold("complex split, a part", for_each(kernel_named(kernels, "split_rows"), 4 * m * k), 184)
     reconstruct = kernel_named(kernels, "reconstruct")
-    hold("complex reconstruct, a part", for_each(reconstruct, 2 * m * m), 230)
+    hold("complex reconstruct, a part", for_each(reconstruct, 2 * m * m), 233)
     assert reconstruct.most_loads_in_flight() >= 2 * kc.steps("moduli")[0]
 
 

@@ -94,6 +94,9 @@ class ResidueWords {
 
   // All the loads are in flight together.
   KC_HD ResidueWords(const Residue* slot, int64_t slot_entries, int count) : count_(count) {
+    // A word that only some paths set would hold its register for good, and the real part's must be freed.
+#pragma unroll
+    for (int i = 0; Parts == 2 && i < kModuli; ++i) words_[i][0] = 0;
 #pragma unroll
     for (int i = 0; i < kModuli; i += 2, slot += 2 * Parts * slot_entries) {
       if (i > 0 && i >= count) break;
@@ -105,6 +108,18 @@ class ResidueWords {
         words_[i][image] = word(0);
         words_[i + 1][image] = i + 1 < count ? word(1) : 0;
       }
+    }
+  }
+
+  // Turns the two images' words into the two parts'.
+  KC_HD void combine(const numerics::ByteBasis (&bases)[2]) {
+#pragma unroll
+    for (int i = 0; i < kModuli; ++i) {
+      if (i > 0 && i % 2 == 0 && i >= count_) break;
+      const auto [first, second] = words_[i];
+#pragma unroll
+      for (int part = 0; part < Parts; ++part)
+        words_[i][part] = numerics::combine_words<Residue>(part, first, second, bases[part].folds[i]);
     }
   }
 
@@ -134,15 +149,11 @@ class ResidueWords {
       sums[first_entry].add(basis.weights[step], bytes, 0);
       sums[first_entry + 1].add(basis.weights[step], bytes, 1);
     };
-    const auto residues = [&](int i) {
-      if constexpr (Parts == 1) return words_[i][0];
-      return numerics::combine_words<Residue>(part, words_[i][0], words_[i][Parts - 1], basis.folds[i]);
-    };
 #pragma unroll
     for (int i = 0; i < kModuli; i += 2) {
       if (i > 0 && i >= count_) break;
-      const uint32_t even = residues(i);
-      const uint32_t odd = residues(i + 1);
+      const uint32_t even = words_[i][part];
+      const uint32_t odd = words_[i + 1][part];
       if constexpr (sizeof(Residue) == 1) {
         add_step(i, 0, __byte_perm(even, odd, 0x5140));
         add_step(i, 2, __byte_perm(even, odd, 0x7362));
@@ -230,7 +241,8 @@ class TileRebuilder {
         patterns[part] = guard_sums(residues, kPatterns, part, ~0U);
         magnitudes[part] = guard_sums(residues, kMagnitudes, part, 0);
       }
-      const Words words(residues, job_.residues.slot_entries, choice_.count);
+      Words words(residues, job_.residues.slot_entries, choice_.count);
+      if constexpr (Parts == 2) words.combine(staged_.bases);
       double products[Parts][kEntries];
       uint32_t accepted = is_cut ? inside & in_triangle(tile, row, column) : inside;
 #pragma unroll

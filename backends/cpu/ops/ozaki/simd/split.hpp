@@ -83,8 +83,9 @@ void look_up_digits(const Pieces* pieces, int64_t count, const DigitRule rule, W
     for (int i = 0; i < Parts * kWordBytes; ++i)
       save(vector_at(v, 0, i), truncate(residues[i / kWordBytes][i % kWordBytes]));
   }
+  const Word* const end = vector_at(count, 0, 0);
 #pragma GCC unroll 8
-  for (Word* word = found; word != vector_at(count, 0, 0); ++word) *word = rule.table[*word];
+  for (Word* word = found; word != end; ++word) *word = rule.table[*word];
   for (int image = 0; image < Parts; ++image) {
     for (int product = 0; product < rule.products; ++product, digits += plane_words) {
       for (int64_t v = 0; v < count; ++v) {
