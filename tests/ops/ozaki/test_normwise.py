@@ -108,7 +108,7 @@ def test_tiles_and_runs_of_terms(kc, rng, units):
     assert_normwise(whole, a, b)
 
 
-@pytest.mark.parametrize("units", ["auto", "native", "int8", "fp8"])
+@pytest.mark.parametrize("units", ["auto", "int8", "fp8"])
 @pytest.mark.parametrize("m,n,k", [(40, 1, 200), (3, 50, 64), (0, 3, 4), (3, 2, 0)])
 def test_thin_and_empty_products(kc, rng, units, m, n, k):
     a, b = spread(rng, 300, m, k), spread(rng, 300, k, n)

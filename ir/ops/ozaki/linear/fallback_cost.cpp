@@ -9,7 +9,6 @@
 namespace kernelc::ir {
 namespace {
 
-using numerics::RowScale;
 using numerics::RowSummary;
 using numerics::SampleCosts;
 using numerics::SampledProduct;
@@ -51,7 +50,7 @@ SummarizedSide summarize(const numerics::Scheme& scheme, const SampledProduct& p
                          const SampledProduct::Side& side) {
   // A block's rows are read together, so that a transposed operand stays in the cache too.
   constexpr int64_t kBlockRows = 16;
-  const int parts = numerics::parts_of(scheme);
+  const int64_t parts = numerics::parts_of(scheme);
   SummarizedSide summarized{std::vector<RowSummary>(product.batch * side.rows), {}};
   for (int64_t matrix = 0; matrix < product.batch; ++matrix) {
     for (int64_t top = 0; top < side.rows; top += kBlockRows) {
