@@ -4,6 +4,7 @@
 
 #include "ir/interfaces/external_models.hpp"
 #include "ir/interfaces/views.hpp"
+#include "ir/ops/core/complex/parts.td.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -12,6 +13,22 @@ using mlir::Value;
 
 // The pass kc-loops replaces these.
 const Registration<ModelLoader> kScfModels(attach_models<mlir::scf::ForOp, mlir::scf::IfOp, mlir::scf::WhileOp>);
+
+// A complex tensor is updated part by part, and a kc.complex then joins those. Views of the parts that were taken
+// outside the region would still show the tensor's earlier place.
+Value updated_by_parts(ComplexOp join) {
+  auto real = before_updates(join.getReal()).getDefiningOp<RealOp>();
+  auto imag = before_updates(join.getImag()).getDefiningOp<ImagOp>();
+  const bool is_update = real && imag && real.getX() == imag.getX() && real.getX().getType() == join.getType() &&
+                         real->getBlock() == join->getBlock() && imag->getBlock() == join->getBlock();
+  return is_update ? real.getX() : nullptr;
+}
+
+// One step of before_updates, or null.
+Value before_update(Value value) {
+  if (auto join = value.getDefiningOp<ComplexOp>()) return updated_by_parts(join);
+  return is_update(value.getDefiningOp()) ? memory_source(value) : updated_within(value);
+}
 
 }  // namespace
 
@@ -40,8 +57,7 @@ int32_t loops_around(mlir::Operation* op) {
 }
 
 Value before_updates(Value value) {
-  while (const Value earlier = is_update(value.getDefiningOp()) ? memory_source(value) : updated_within(value))
-    value = earlier;
+  while (const Value earlier = before_update(value)) value = earlier;
   return value;
 }
 
@@ -53,8 +69,7 @@ Value updated_within(Value value) {
   auto branch = value.getDefiningOp<BranchOp>();
   const auto outer_source = [&](mlir::Region& region) {
     Value source = region.front().back().getOperand(index);
-    while (source && source.getParentRegion() == &region)
-      source = is_update(source.getDefiningOp()) ? memory_source(source) : updated_within(source);
+    while (source && source.getParentRegion() == &region) source = before_update(source);
     return source;
   };
   const Value source = outer_source(branch.getTaken());
