@@ -143,3 +143,9 @@ def test_the_gradients_of_a_complex_product(dtypes):
     generator = torch.Generator().manual_seed(0)
     a, b = (torch.randn(3, 3, dtype=dtype, generator=generator, requires_grad=True) for dtype in dtypes)
     assert torch.autograd.gradcheck(lambda a, b: kernelc.torch.matmul(a.mH, b, fp64="native"), (a, b))
+
+
+def test_autocast_leaves_the_real_factor_of_a_complex_product():
+    a, b = torch.complex(A, -A).to(torch.complex64), B.float() + 2**-10
+    with torch.autocast("cpu"):
+        assert_close(kernelc.torch.matmul(a, b), a @ b.to(a.dtype))

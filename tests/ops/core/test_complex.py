@@ -87,9 +87,9 @@ def test_functions_across_the_whole_range(kc, rng, element):
 
 def test_infinities_and_nan_are_as_in_numpy(kc):
     x = grid([0.0, -0.0, 2.0, -2.0, np.inf, -np.inf, np.nan], C128)
-    functions = {"abs": np.abs, "angle": np.angle, "log": np.log, "sqrt": np.sqrt}
+    functions = {"abs": np.abs, "angle": np.angle, "exp": np.exp, "log": np.log, "sqrt": np.sqrt}
     for got, (name, function) in zip(
-        kc.run(math_ops(C128, functions), x, results=4), functions.items(), strict=True
+        kc.run(math_ops(C128, functions), x, results=5), functions.items(), strict=True
     ):
         with np.errstate(all="ignore"):
             want = function(x)
@@ -271,6 +271,37 @@ def test_sparse_products(kc, rng, of_matrix, of_x):
         np.testing.assert_array_equal(got, matrix @ given)
     if of_matrix == of_x == C128:
         assert "no exact contract" in kc.refusal(program, matrix, x[:, 0], flags=["--accuracy=exact"])
+
+
+def test_a_narrower_sparse_product_is_rounded_after_its_terms_cancel(kc):
+    program = single_op("kc.spmm", [f"!kc.sparse<?x?x{C128}>", dynamic(1, C128)], [dynamic(1, C64)])
+    matrix, x = np.array([[1 + 2.0**-30 + 1j]]), np.array([1 + 1j])
+    assert kc.run(program, matrix, x, flags=["--check"])[0] == 2.0**-30 + 2j
+    assert "no exact contract" in kc.refusal(program, matrix, x, flags=["--accuracy=exact"])
+
+
+def test_a_widened_sparse_product_says_how_to_leave_the_exact_contract(kc):
+    program = single_op("kc.spmm", [f"!kc.sparse<?x?x{C64}>", dynamic(1, C64)], [dynamic(1, C128)])
+    assert "convert the operands" in kc.refusal(program, np.eye(2), np.ones(2), flags=["--accuracy=exact"])
+
+
+def test_a_loop_updates_a_complex_tensor_in_place(kc, rng):
+    program = f"""{HEAD}
+    func.func @main(%z: !v, %places: tensor<?xi64>, %terms: !v) -> (!v {{kc.alias = 0}}) {{
+      %zero = arith.constant 0 : index
+      %one = arith.constant 1 : index
+      %three = arith.constant 3 : index
+      %last = scf.for %i = %zero to %three step %one iter_args(%x = %z) -> !v {{
+        %next = kc.scatter %x, %places, %terms {{kind = "add"}} : (!v, tensor<?xi64>, !v) -> !v
+        scf.yield %next : !v
+      }}
+      return %last : !v
+    }}"""
+    z, places, terms = integers(rng, 9), np.array([7, 2, 7]), integers(rng, 3)
+    got = kc.run(program, z, places, terms)
+    np.add.at(z, places, 3 * terms)
+    np.testing.assert_array_equal(got, z)
+    assert set(kc.steps("op")) == {"scatter_into"}
 
 
 def test_loops_and_branches_carry_complex_numbers(kc, rng):

@@ -129,7 +129,11 @@ Complex exponential(const Complex& z) {
   const Real first = is_large.select(z.re * 0.5, z.re).apply<math::ExpOp>();
   const Real second = is_large.select(first, first.constant(1));
   const Real real = first * z.im.apply<math::CosOp>() * second;
-  return {real, z.im.equals(0).select(z.im, first * z.im.apply<math::SinOp>() * second)};
+  const Real imag = z.im.equals(0).select(z.im, first * z.im.apply<math::SinOp>() * second);
+  // As in C, an infinite real part settles the magnitude, even if the angle is not finite.
+  const Real lacks_angle = magnitude(z.re).equals(INFINITY) & real.differs(real);
+  return {lacks_angle.select(first, real),
+          (lacks_angle & (z.re < 0)).select(first.apply<math::CopySignOp>(z.im), imag)};
 }
 
 // Near the unit circle, |z|² - 1 is formed without rounding |z|² first.

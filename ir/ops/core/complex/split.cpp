@@ -172,7 +172,9 @@ Operation* ComplexSplitter::on_part(Operation* op, bool imaginary) {
 }
 
 bool ComplexSplitter::is_exact(Operation* op) const {
-  if (!part_type(element_type(op->getResult(0).getType())).isF64()) return false;
+  const auto holds_f64 = [](mlir::Type type) { return part_type(element_type(type)).isF64(); };
+  if (llvm::none_of(op->getOperandTypes(), holds_f64) && llvm::none_of(op->getResultTypes(), holds_f64))
+    return false;
   const mlir::Attribute written = op->getAttr("accuracy");
   return (written ? string_of(written) : llvm::StringRef(defaults.accuracy)) == "exact";
 }
