@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.sparse
 
 import kernelc
 from kernelc import ir
@@ -43,7 +44,30 @@ def test_a_zero_on_the_diagonal_raises():
     assert np.isinf(kernelc.solve_triangular(a, b, check=False)[2])
 
 
+class Foreign:
+    """An array of a library that offers only DLPack."""
+
+    def __init__(self, array):
+        self.shape, self.dtype = array.shape, array.dtype
+        self._array = array
+
+    def __dlpack__(self, **options):
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
+
+
+@pytest.mark.parametrize("kind", [Foreign, lambda a: a.view(np.matrix), lambda a: kernelc.to_device(a, "cpu")])
+def test_the_diagonal_of_any_array_is_looked_at(kind):
+    assert np.from_dlpack(kernelc.solve_triangular(kind(np.diag([1.0, 2])), np.ones(2))).tolist() == [1, 0.5]
+    with pytest.raises(kernelc.LinAlgError, match="entry 1 of the diagonal is 0"):
+        kernelc.solve_triangular(kind(np.diag([1.0, 0])), np.ones(2))
+
+
 def test_bad_arguments_are_named():
+    with pytest.raises(kernelc.ArgumentError, match="'a' is a csr_array, but must be a dense array"):
+        kernelc.solve_triangular(scipy.sparse.csr_array(np.eye(3)), np.ones(3))
     with pytest.raises(kernelc.ArgumentError, match="trans is 3"):
         kernelc.solve_triangular(np.eye(3), np.ones(3), trans=3)
     with pytest.raises(kernelc.ArgumentError, match="'b' has rank 3"):

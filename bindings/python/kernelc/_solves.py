@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from kernelc import ir
-from kernelc._device import DeviceArray
 from kernelc._elements import BY_DTYPE_NAME, ELEMENTS, element_of
 from kernelc._errors import ArgumentError, LinAlgError
+from kernelc._libraries import library_of
 from kernelc._programs import program, require, tensor
 
 _TRANSPOSES = {0: "N", 1: "T", 2: "C", "N": "N", "T": "T", "C": "C"}
@@ -28,7 +28,15 @@ def _solve_triangular(builder: ir.Builder, /, of_a: ir.Type, of_b: ir.Type, **op
 
 
 def _require_regular(a: Any) -> None:
-    zeros = (a.numpy() if isinstance(a, DeviceArray) else a).diagonal(0, -2, -1) == 0
+    library = library_of(a, "a")
+    # No data can be read during a capture, and looking would spoil it.
+    if library.is_capturing(a):
+        return
+    values = library.inspectable(a)
+    if values is None:
+        raise ArgumentError("argument 'a' is on a device where its diagonal can't be read; pass check=False")
+    # np.matrix would keep two axes.
+    zeros = (np.asarray(values) if isinstance(values, np.ndarray) else values).diagonal(0, -2, -1) == 0
     if zeros.any():
         *batch, place = np.argwhere(np.array(zeros.tolist()))[0]
         which = f" of matrix {batch[0]}" if batch else ""
@@ -50,9 +58,9 @@ def solve_triangular(
 ) -> Any:
     """Solves a @ x = b for a triangular a, or for a batch of them, as `scipy.linalg.solve_triangular` does.
 
-    `trans` is 0 or "N", 1 or "T" for the transpose of a, or 2 or "C" for its conjugate transpose. A 0 on the diagonal
-    raises `LinAlgError`. Looking for one waits for the device, which `check=False` avoids. The other options are
-    kc.triangular_solve's.
+    `trans` is 0 or "N", 1 or "T" for the transpose of a, or 2 or "C" for its conjugate transpose. A 0 on the
+    diagonal raises `LinAlgError`. Looking for one waits for the device, which `check=False` avoids. Nothing is
+    looked for while a CUDA graph is captured. The other options are kc.triangular_solve's.
     """
     if trans not in _TRANSPOSES:
         raise ArgumentError(f"trans is {trans!r}, but must be 0, 1, 2, 'N', 'T' or 'C'")
