@@ -313,6 +313,31 @@ class TestLu:
         assert "kc.lu_solve: entry 41 of pivots is no row of the matrix" in told
 
 
+HANDING_ON = {
+    "if": """%runs = arith.cmpi sgt, %count, %c0 : index
+      %r:2 = scf.if %runs -> (!m, !s) {
+        %l, %status = kc.cholesky %a : (!m) -> (!m, !s)
+        scf.yield %l, %status : !m, !s
+      } else {
+        scf.yield %a, %none : !m, !s
+      }""",
+    "for": """%r:2 = scf.for %i = %c0 to %count step %c1 iter_args(%x = %a, %worst = %none) -> (!m, !s) {
+        %l, %status = kc.cholesky %x : (!m) -> (!m, !s)
+        %worse = arith.maxsi %worst, %status : !s
+        scf.yield %l, %worse : !m, !s
+      }""",
+    "while": """%r:3 = scf.while (%x = %a, %last = %none, %i = %c0) : (!m, !s, index) -> (!m, !s, index) {
+        %goes_on = arith.cmpi slt, %i, %count : index
+        scf.condition(%goes_on) %x, %last, %i : !m, !s, index
+      } do {
+      ^bb0(%x: !m, %last: !s, %i: index):
+        %l, %status = kc.cholesky %x : (!m) -> (!m, !s)
+        %next = arith.addi %i, %c1 : index
+        scf.yield %l, %status, %next : !m, !s, index
+      }""",
+}
+
+
 class TestPlan:
     @pytest.mark.quick("sm_100")
     def test_an_unread_status_fails_the_call(self, kc, rng):
@@ -323,6 +348,43 @@ class TestPlan:
         a[:, [2, 68]] = 0
         told = kc.refusal(SOLVE, a, np.eye(70), b, flags=["--fp64=native"])
         assert "kc.lu: the matrix is singular: pivot 3, counted from 1, is 0" in told
+
+    @pytest.mark.only("cpu")
+    @pytest.mark.parametrize("control", HANDING_ON)
+    def test_a_status_that_is_only_handed_on_is_unread(self, kc, control):
+        def program(results, types):
+            return f"""!m = {M}
+            !s = {STATUS}
+            func.func @main(%a: !m, %count: index) -> ({types}) {{
+              %c0 = arith.constant 0 : index
+              %c1 = arith.constant 1 : index
+              %none = arith.constant dense<0> : !s
+              {HANDING_ON[control]}
+              return {results} : {types}
+            }}"""
+
+        a = np.diag([1.0, -1, 1])
+        assert "not positive definite: pivot 2," in kc.refusal(program("%r#0", "!m"), a, 2)
+        assert kc.run(program("%r#0, %r#1", "!m, !s"), a, 2, results=2)[1] == 2
+
+    @pytest.mark.only("cpu")
+    def test_a_status_that_ends_a_loop_is_read(self, kc):
+        program = f"""!m = {M}
+        func.func @main(%a: !m, %shift: !m) -> !m {{
+          %zero = arith.constant 0 : i32
+          %r = scf.while (%x = %a) : (!m) -> !m {{
+            %l, %status = kc.cholesky %x : (!m) -> (!m, {STATUS})
+            %pivot = tensor.extract %status[] : {STATUS}
+            %fails = arith.cmpi ne, %pivot, %zero : i32
+            scf.condition(%fails) %x : !m
+          }} do {{
+          ^bb0(%x: !m):
+            %shifted = arith.addf %x, %shift : !m
+            scf.yield %shifted : !m
+          }}
+          return %r : !m
+        }}"""
+        assert kc.run(program, np.diag([1.0, -2.5]), np.eye(2)).diagonal().tolist() == [4, 0.5]
 
     def test_sizes_that_do_not_fit_are_named(self, kc):
         square, b = np.eye(4), np.ones((4, 2))

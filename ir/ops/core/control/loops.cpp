@@ -1,5 +1,6 @@
 #include "ir/ops/core/control/loops.hpp"
 
+#include <llvm/ADT/SetVector.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
 #include "ir/interfaces/external_models.hpp"
@@ -54,6 +55,31 @@ int32_t loops_around(mlir::Operation* op) {
   int32_t count = 0;
   while ((op = op->getParentOfType<LoopOp>()) != nullptr) ++count;
   return count;
+}
+
+bool is_live(Value value) {
+  llvm::SetVector<Value> reached;
+  reached.insert(value);
+  for (size_t done = 0; done < reached.size(); ++done) {
+    for (mlir::OpOperand& use : reached[done].getUses()) {
+      mlir::Operation* user = use.getOwner();
+      mlir::Operation* owner = mlir::isa<NextOp>(user) ? user->getParentOp() : user;
+      if (auto loop = mlir::dyn_cast<LoopOp>(owner)) {
+        // A loop's first operand is its count or its predicate. Only a predicate is carried.
+        const unsigned place = use.getOperandNumber() + (user != owner && loop.is_counted() ? 1 : 0);
+        if (place == 0) return true;
+        reached.insert(loop.getBody()->getArgument(place));
+        reached.insert(loop.getResult(place - (loop.is_counted() ? 1 : 0)));
+      } else if (user != owner) {
+        reached.insert(owner->getResult(use.getOperandNumber()));
+      } else if (user->hasTrait<mlir::OpTrait::IsTerminator>() || !mlir::isMemoryEffectFree(user)) {
+        return true;
+      } else {
+        reached.insert_range(user->getResults());
+      }
+    }
+  }
+  return false;
 }
 
 Value before_updates(Value value) {

@@ -10,6 +10,10 @@ inline bool is_control(mlir::Operation* op) { return mlir::isa_and_present<LoopO
 
 int32_t loops_around(mlir::Operation* op);
 
+// Whether a result of the function, an effect or a loop's end depends on the value. That a loop or a branch hands
+// it on is no use by itself.
+bool is_live(mlir::Value value);
+
 // The value before any tensor.insert_slice that leads to this one, be it in a loop or a branch.
 mlir::Value before_updates(mlir::Value value);
 

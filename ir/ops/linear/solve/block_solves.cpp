@@ -13,6 +13,7 @@
 
 #include "ir/dialect/complex.hpp"
 #include "ir/dialect/locations.hpp"
+#include "ir/ops/core/control/loops.hpp"
 #include "ir/ops/core/control/select.td.hpp"
 #include "ir/ops/linear/gemm.hpp"
 #include "ir/ops/linear/solve/blocked.td.hpp"
@@ -72,12 +73,12 @@ class SolveRewriter {
   Operation* blocked(CholeskyOp op) {
     return with_update(make<BlockedCholeskyOp>(op.getA(), {{"lower", op.getLower()},
                                                            {"zero_other", op.getOther() == OtherTriangle::kZero},
-                                                           {"checked", op.getStatus().use_empty()}}),
+                                                           {"checked", !is_live(op.getStatus())}}),
                        {.conj_b = true, .is_lower_only = true});
   }
 
   Operation* blocked(LuOp op) {
-    return with_update(make<BlockedLuOp>(op.getA(), {{"checked", op.getStatus().use_empty()}}), {});
+    return with_update(make<BlockedLuOp>(op.getA(), {{"checked", !is_live(op.getStatus())}}), {});
   }
 
   Operation* blocked(CholeskySolveOp op) {

@@ -84,7 +84,7 @@ class Recursion {
   Span all(plan::ValueId batch, int32_t axis) const { return {whole(0), builder_.shape(batch)[axis]}; }
   plan::ValueId transposed(plan::ValueId matrices) { return builder_.view(matrices, {0, 2, 1}); }
 
-  // With a `failure`, a pivot that fails ends the call with that message.
+  // With a `failure`, a pivot that fails leaves that message as the call's status.
   void factor(const PlanOp& leaf, plan::Attributes attributes, std::vector<plan::ValueId> outputs,
               plan::Expression first, const std::string& failure);
   void apply_triangular(const TriangularUse& use, plan::ValueId a, plan::ValueId x);
