@@ -58,6 +58,8 @@ void StepScheduler::run(const plan::Select& step) {
   }
   std::ranges::sort(by_cost, {}, [](const auto& each) { return std::pair(!each.second->when, each); });
   const Checkpoint before = checkpoint();
+  const plan::Select::Alternative* smallest = nullptr;
+  size_t least_bytes = SIZE_MAX;
   for (const auto& [seconds, alternative] : by_cost) {
     if (alternative->bound && freedom_ == Freedom::kNothingKept) continue;
     restore(before);
@@ -65,10 +67,18 @@ void StepScheduler::run(const plan::Select& step) {
     run_scoped(alternative->steps);
     // Inside a Tile step the tile is made smaller, rather than a slower alternative taken.
     if (tile_sizes_) return;
-    if (!fits()) continue;
-    schedule_.choices.push_back({alternative, by_cost});
-    return remark_on(*alternative, seconds, *by_cost.front().second);
+    if (fits()) {
+      schedule_.choices.push_back({alternative, by_cost});
+      return remark_on(*alternative, seconds, *by_cost.front().second);
+    }
+    if (alternative->bound || arena_.peak() > least_bytes) continue;
+    smallest = alternative;
+    least_bytes = arena_.peak();
   }
+  // None fits, and the error will say how much the schedule needs.
+  if (smallest == nullptr || smallest == by_cost.back().second) return;
+  restore(before);
+  run_scoped(smallest->steps);
 }
 
 void StepScheduler::remark_on(const plan::Select::Alternative& taken, double seconds,

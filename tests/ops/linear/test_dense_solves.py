@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 
 import numpy as np
 import pytest
@@ -437,6 +438,16 @@ class TestPlan:
         assert got.tobytes() == want.tobytes()
         assert launches(kc, "residue.product") > whole
         assert kc.report["workspace_bytes"] <= limit
+
+    @pytest.mark.only("cpu")
+    def test_too_small_a_workspace_is_told_what_the_smallest_method_needs(self, kc, rng):
+        def needed(method):
+            options = ["--accuracy=exact", "--threads=1", "--workspace=4096", f"--fp64={method}"]
+            number, unit = re.search(r"at least ([\d.]+) (\w+)", kc.refusal(lu(), a, flags=options)).groups()
+            return float(number) * {"bytes": 1, "KiB": 2**10, "MiB": 2**20}[unit]
+
+        a = rng.standard_normal((260, 260))
+        assert needed("auto") == needed("int8") < needed("fp8")
 
     @pytest.mark.only("cpu")
     def test_launches_follow_the_recursion(self, kc, rng):
