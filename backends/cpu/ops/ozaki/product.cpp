@@ -46,7 +46,7 @@ class Multiplier {
         first_term_(launch.first_k),
         terms_(launch.sizes.slice_k) {}
 
-  int64_t jobs() const { return (choice_.count + 2) * parts_; }
+  int64_t jobs() const { return int64_t{choice_.count + 2} * parts_; }
 
   // The guard's jobs come first, and then the moduli with the most products, so that short tasks come last.
   void run(int64_t job, const Block& block, Word* scratch) const {

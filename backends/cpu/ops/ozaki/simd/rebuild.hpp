@@ -160,7 +160,7 @@ template <int Parts>
 void rebuild_parts(const RebuildJob& job, RebuiltTile* tiles) {
   // There are more planes than the processor's own prefetcher follows.
   constexpr int64_t kTileWords = kTileRows / kWordBytes * kDigitColumns;
-  for (int64_t plane = 0; plane < Parts * job.basis->planes; ++plane) {
+  for (int64_t plane = 0; plane < int64_t{Parts} * job.basis->planes; ++plane) {
     prefetch(job.residues + plane * job.plane_words + 2 * kTileWords, kTileWords);
   }
   for (int part = 0; part < Parts; ++part) {

@@ -152,7 +152,7 @@ void split_parts(const SplitJob& job) {
       } else {
         look_up_digits<Parts>(pieces, count, *rule, digits, job.plane_words);
       }
-      digits += Parts * rule->products * job.plane_words;
+      digits += job.plane_words * Parts * rule->products;
     }
   }
   split_guard<Parts>(job);
