@@ -80,6 +80,13 @@ void KnownValues::note(const plan::Step& step) {
       x.strides = row_major_strides(x.shape);
       return count_of(x.shape) == count_of(before);
     });
+  } else if (const auto* component = std::get_if<plan::Component>(&step.action)) {
+    derive(component->value, component->source, [&](Known& x) {
+      x.element_bytes /= 2;
+      if (component->imaginary) x.data = static_cast<const char*>(x.data) + x.element_bytes;
+      for (int64_t& stride : x.strides) stride *= 2;
+      return true;
+    });
   } else if (const auto* tile = std::get_if<plan::Tile>(&step.action)) {
     for (const plan::Tile::Slice& slice : tile->slices)
       derive(slice.value, slice.source, [](Known&) { return true; });

@@ -7,6 +7,7 @@ import pytest
 from fp64_reference import U, spread
 from gpu import ARCHITECTURE, BACKEND
 from ozaki.product_data import GPUS, decaying, emulating_device, gemm
+from runner import dynamic, single_op
 
 ON = "cpu" if BACKEND == "cpu" else ARCHITECTURE
 
@@ -154,7 +155,7 @@ def test_explain_adds_the_fallback_to_the_time(kc, rng):
     a, b = opposed(rng, 100, 90, 80)
     blind, told = (predicted(kc, gemm(), inputs, "--fp64=int8") for inputs in (["100x80", "80x90"], [a, b]))
     assert blind["fallback"] is None
-    assert told["fallback"]["redone_fraction"] == pytest.approx(1)
+    assert told["fallback"]["redone_fraction"] == 1
     assert told["seconds"] > blind["seconds"] + told["fallback"]["seconds"] > blind["seconds"]
     text = kc.command("explain", "model.ir", "input0.npy", "input1.npy", "--fp64=int8").stdout
     assert "100% of the entries fall back, which redoes 100% of the work" in text
@@ -177,3 +178,13 @@ def test_explain_follows_views_and_nothing_that_is_computed(kc, rng):
         fallback = predicted(kc, viewed, [x.T.copy(), b, first])["fallback"]
         assert fallback["fallback_fraction"] == pytest.approx(share, abs=0.02)
     assert predicted(kc, program.replace("STEP", "math.exp %x : !m"), [x, b, 0])["fallback"] is None
+
+
+@pytest.mark.only("cpu")
+def test_explain_follows_each_part_of_a_complex_operand(kc, rng):
+    a, b = opposed(rng, 64, 64, 80)
+    matrix = dynamic(2, "complex<f64>")
+    program = single_op("kc.gemm", [dynamic(2, "f64"), matrix], [matrix], 'fp64 = "int8"')
+    # The last product is that of the imaginary parts.
+    for z, share in [(b + 0j, 0), (1j * b, 1)]:
+        assert predicted(kc, program, [a, z])["fallback"]["fallback_fraction"] == share

@@ -141,10 +141,13 @@ FallbackForecast forecast_fallback(const Method& method, GemmProblem problem, co
   for (int patch = 0; patch < patches; ++patch) {
     const double share = static_cast<double>(rejected_in(patch, patches)) / numerics::kPatchEntries;
     const bool is_whole = share * SampleCosts::kWholeTile > rates.crowded;
-    forecast.rejected += share / patches;
-    forecast.redone += (is_whole ? 1 : share) / patches;
+    forecast.rejected += share;
+    forecast.redone += is_whole ? 1 : share;
     forecast.seconds += multiply_adds * (is_whole ? rates.in_tile : share * rates.alone) / patches;
   }
+  // Dividing last keeps a share of 1 exact.
+  forecast.rejected /= patches;
+  forecast.redone /= patches;
   return forecast;
 }
 
