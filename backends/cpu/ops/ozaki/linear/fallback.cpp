@@ -1,5 +1,5 @@
-// The op `residue.fallback`: the entries that the guard rejected, in native FP64 under the standard contract and by
-// the long accumulator under the others.
+// The op `residue.fallback`: the entries that the guard rejected, by the long accumulator under the contracts that
+// round once, and in native FP64 under the others.
 #include <algorithm>
 #include <atomic>
 #include <bit>
