@@ -48,8 +48,8 @@ using Word = uintptr_t;
 struct HostCall {
   std::array<double, 2> reals{};
   // Fortran passes the length of each string after the other arguments. C programs often leave those out, so the
-  // words that were not read are 1.
-  std::array<Word, 15> words{1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+  // words that were not read are 1. gemmt has the most: 13 arguments and 3 lengths.
+  std::array<Word, 16> words{1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
 
   Result invoke(void* function) const;
   // Whatever the function calls of this library meanwhile, on this thread, is passed on too. So it must return,

@@ -50,6 +50,7 @@ struct Settings {
       const Context& opened = context.emplace();
       backend = opened.setting("backend");
       has_contract = opened.setting("accuracy") == "exact" || !opened.setting("bits").empty();
+      is_normwise = !has_contract && opened.setting("accuracy") == "normwise";
       forced = has_contract || opened.setting("fp64") != "auto";
       counting = opened.setting("blas_summary") == "true";
     });
@@ -60,37 +61,42 @@ struct Settings {
   std::string backend;
   // One that the real library doesn't meet. It meets the standard one, and so the normwise one.
   bool has_contract = false;
+  bool is_normwise = false;
   bool forced = false;
   bool counting = false;
 };
 
 class Router {
  public:
-  explicit Router(Settings settings) : settings_(std::move(settings)) {}
+  explicit Router(Settings settings) : settings_(std::move(settings)), owes_warning_(settings_.is_normwise) {}
 
   const Settings& settings() const { return settings_; }
 
+  bool ignores_vectors() const {
+    return !settings_.has_contract && !settings_.counting && !settings_.unusable && !owes_warning_;
+  }
+
   Outcome on_host(const char* routine, const Call& call, HostOffer offer) {
     const bool must = !offer.has_real || (offer.is_on_vectors ? settings_.has_contract : settings_.forced);
-    if (!must && !settings_.unusable && !may_beat_the_host(call)) return counted(routine, call, Outcome::kDeclined);
+    if (!must && !settings_.unusable && !may_beat_the_host(call)) return pass_on_by_choice(routine, call);
     Work work{{call}};
     const auto cause = failure_of([&] {
       Engine& engine = engine_for(settings_.backend);
       if (must || beats_the_host(engine, call)) engine.run(work);
     });
     if (cause) return counted(routine, call, recover(routine, call, work, offer.has_real, *cause));
-    return counted(routine, call, work.parts.empty() ? Outcome::kDone : Outcome::kDeclined);
+    return work.parts.empty() ? counted(routine, call, Outcome::kDone) : pass_on_by_choice(routine, call);
   }
 
   Outcome on_stream(const char* routine, const Call& call, void* stream, const AroundCall& around) {
     const bool must = settings_.forced;
-    if (!must && !is_large(call) && !settings_.unusable) return counted(routine, call, Outcome::kDeclined);
+    if (!must && !is_large(call) && !settings_.unusable) return pass_on_by_choice(routine, call);
     Work work{{call}};
     const auto cause = failure_of([&] {
       Engine& engine = engine_for(settings_.backend.starts_with("sim:") ? settings_.backend : current_gpu());
       // A graph would keep the address of a workspace that a later call may replace.
       if (engine.device().is_capturing(stream)) {
-        if (must) throw std::runtime_error("the stream is being captured into a graph");
+        if (must || settings_.is_normwise) throw std::runtime_error("the stream is being captured into a graph");
       } else if (must || beats_cublas(engine, call)) {
         const RunCall run = [&](const Call& staged) {
           work.parts = {staged};
@@ -99,12 +105,15 @@ class Router {
         around ? around(run) : run(call);
       }
     });
-    if (!cause) return counted(routine, call, work.parts.empty() ? Outcome::kDone : Outcome::kDeclined);
-    return counted(routine, call, can_restart(call, work) ? decline(routine, *cause) : fail(routine, *cause));
+    if (cause)
+      return counted(routine, call, can_restart(call, work) ? decline(routine, *cause) : fail(routine, *cause));
+    return work.parts.empty() ? counted(routine, call, Outcome::kDone) : pass_on_by_choice(routine, call);
   }
 
   Outcome pass_on(const char* routine, const Call& call, const char* cause) {
-    if (settings_.forced || settings_.unusable) decline(routine, settings_.unusable.value_or(cause));
+    // Its arithmetic may not be the real library's plain FP64, so not even the normwise contract is promised.
+    if (settings_.forced || settings_.is_normwise || settings_.unusable)
+      warn_of_lost_contract(routine, settings_.unusable.value_or(cause));
     return counted(routine, call, Outcome::kDeclined);
   }
 
@@ -141,10 +150,26 @@ class Router {
     return Outcome::kDone;
   }
 
+  // For a call that kernelc would not speed up. Most calls are such, so only the first is warned of.
+  Outcome pass_on_by_choice(const char* routine, const Call& call) {
+    if (owes_warning_ && owes_warning_.exchange(false))
+      warn_under_normwise(routine, "kernelc would not speed it up. Other such calls get no warning");
+    return counted(routine, call, Outcome::kDeclined);
+  }
+
   Outcome decline(const char* routine, std::string_view cause) {
+    settings_.is_normwise ? warn_under_normwise(routine, cause) : warn_of_lost_contract(routine, cause);
+    return Outcome::kDeclined;
+  }
+
+  void warn_under_normwise(const char* routine, std::string_view cause) {
+    complain(fmt::format("warning: {} is passed on to the real library, which meets the normwise contract: {}",
+                         routine, cause));
+  }
+
+  void warn_of_lost_contract(const char* routine, std::string_view cause) {
     complain(
         fmt::format("warning: {} is passed on, so kernelc's contract doesn't hold for it: {}", routine, cause));
-    return Outcome::kDeclined;
   }
 
   Outcome fail(const char* routine, std::string_view cause) {
@@ -190,6 +215,7 @@ class Router {
   }
 
   const Settings settings_;
+  std::atomic<bool> owes_warning_;  // for the first call that is passed on by choice
   std::mutex mutex_;
   Summary summary_;
   std::map<std::string, Engine> engines_;
@@ -232,9 +258,6 @@ Outcome pass_on(const char* routine, const Call& call, const char* cause) noexce
   return router().pass_on(routine, call, cause);
 }
 
-bool ignores_vectors() noexcept {
-  const Settings& settings = router().settings();
-  return !settings.has_contract && !settings.counting && !settings.unusable;
-}
+bool ignores_vectors() noexcept { return router().ignores_vectors(); }
 
 }  // namespace kernelc::blas

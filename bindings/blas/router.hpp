@@ -30,7 +30,7 @@ Outcome offer_on_stream(const char* routine, const Call& call, void* stream,
                         const AroundCall& around = {}) noexcept;
 // For a call that kernelc can't be offered. It warns if a contract was asked for.
 Outcome pass_on(const char* routine, const Call& call, const char* cause) noexcept;
-// Whether a host's calls on vectors are neither taken nor counted.
+// Whether a host's calls on vectors are not taken, counted or warned of.
 bool ignores_vectors() noexcept;
 
 }  // namespace kernelc::blas

@@ -26,7 +26,12 @@ kernelc_add_pytest(blas_preloaded ARGUMENTS test_preloaded.py)
 kernelc_add_pytest(blas_real_libraries ARGUMENTS test_real_libraries.py test_recovery.py)
 kernelc_add_pytest(blas_wheels ARGUMENTS test_wheels.py -k "not right_on_a_b300")
 kernelc_add_pytest(blas_wheels_simulated LABEL heavy ARGUMENTS test_wheels.py -k right_on_a_b300)
-kernelc_add_pytest(blas_lapack_and_scalapack LABEL heavy ARGUMENTS test_lapack.py)
+# Each of LAPACK's testers makes millions of calls, on one core.
+foreach(letter IN ITEMS d z)
+  kernelc_add_pytest(blas_lapack_${letter} LABEL heavy
+    ARGUMENTS "test_lapack.py::test_the_linear_equation_tester[${letter}]")
+endforeach()
+kernelc_add_pytest(blas_scalapack_and_hpl LABEL heavy ARGUMENTS test_lapack.py -k "not linear_equation")
 
 if(KERNELC_HAS_CUDA)
   add_routines_test(sim_sm_90 LABEL heavy ENVIRONMENT KERNELC_BACKEND=sim:sm_90 KERNELC_FP64=int8)

@@ -1,4 +1,6 @@
 // cuBLAS's rank updates, triangular solves and products with a vector.
+#include <cstdlib>
+
 #include "tests/blas/cublas_fixture.hpp"
 
 namespace kernelc::testing {
@@ -124,6 +126,38 @@ TEST_P(CublasRoutines, SolvesReadOneTriangle) {
         return cublasDtrsmBatched(head..., Listed(a).data(), kLeading, Listed(b).data(), kLeading, kBatches);
       },
       CUBLAS_SIDE_LEFT, CUBLAS_FILL_MODE_UPPER, CUBLAS_OP_T, CUBLAS_DIAG_NON_UNIT);
+}
+
+// As in a blocked factorisation, where the columns of the two interleave.
+TEST_P(CublasRoutines, ASolveMayTakeBlocksOfOneMatrix) {
+  constexpr int kOrder = 5;
+  const OnDevice<double> whole(1);
+  const OnDevice<double> twin(1);
+  for (double* b : {whole.data(), twin.data()}) {
+    expect_taken(2.0, 0.0, [&](auto alpha, auto) {
+      return cublasDtrsm(handle_, CUBLAS_SIDE_RIGHT, CUBLAS_FILL_MODE_LOWER, CUBLAS_OP_T, CUBLAS_DIAG_UNIT,
+                         kLeading - kOrder, kOrder, alpha, whole.data(), kLeading, b + kOrder, kLeading);
+    });
+  }
+  EXPECT_EQ(whole.download(), twin.download());
+  EXPECT_NE(whole.download(), whole.host);
+}
+
+// The settings are read once, so this needs a new process.
+TEST_P(CublasRoutines, UnderNormwiseTheFirstCallThatIsPassedOnIsWarnedOf) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto pass_on_twice = [&] {
+    setenv("KERNELC_FP64", "auto", 1);
+    setenv("KERNELC_ACCURACY", "normwise", 1);
+    const OnDevice<double> x(1);
+    const double* one = GetParam() == CUBLAS_POINTER_MODE_DEVICE ? x.data() : x.host.data();
+    double* const y = x.data() + kStride;
+    cublasDgemv(handle_, CUBLAS_OP_N, kM, kK, one, x.data(), kLeading, x.data(), 1, one, y, 1);
+    dgemm()(one, x.data(), x.data(), one, y);
+    std::_Exit(idle_cublas_products);
+  };
+  EXPECT_EXIT(pass_on_twice(), ::testing::ExitedWithCode(2),
+              "^kernelc-blas: warning: cublasDgemv is passed on [^\n]* meets the normwise contract[^\n]*\n$");
 }
 
 TEST_P(CublasRoutines, VectorsHaveAnyIncrement) {

@@ -2,6 +2,7 @@
  * With BARE it has no ddot, and returns a complex number as f2c does. */
 #include <complex.h>
 #include <pthread.h>
+#include <stddef.h>
 #include <stdint.h>
 
 int small_blas_calls = 0;
@@ -55,6 +56,13 @@ void dgemm_(const char* trans_a, const char* trans_b, const INTEGER* m, const IN
 void cblas_dgemm(int order, int trans_a, int trans_b, INTEGER m, INTEGER n, INTEGER k, double alpha,
                  const double* a, INTEGER lda, const double* b, INTEGER ldb, double beta, double* c, INTEGER ldc) {
   multiply(m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
+}
+
+/* It only gives the lengths of its three strings, as the digits of one number. */
+void dgemmt_(const char* uplo, const char* trans_a, const char* trans_b, const INTEGER* n, const INTEGER* k,
+             const double* alpha, const double* a, const INTEGER* lda, const double* b, const INTEGER* ldb,
+             const double* beta, double* c, const INTEGER* ldc, size_t first, size_t second, size_t third) {
+  *c = (double)(100 * first + 10 * second + third);
 }
 /* NOLINTEND(misc-unused-parameters) */
 

@@ -57,6 +57,14 @@ for real in [real_library(64), real_library(32, mode=ctypes.RTLD_GLOBAL)]:
     assert host(EACH_ROUTINE + script) == ""
 
 
+def test_the_longest_list_of_arguments_is_passed_on_with_the_lengths_of_its_strings():
+    host("""
+real, one, c = real_library(32), np.int32(1), np.zeros(1)
+fortran("dgemmt_", b"L", b"N", b"N", one, one, 1.0, 1.0, one, 1.0, one, 0.0, c, one)
+assert c[0] == 111
+""")
+
+
 def test_a_caller_that_is_linked_to_neither_width_is_warned_of_once():
     printed = host("wide, narrow = real_library(64), real_library(32)\nassert is_right() and is_right()")
     assert (

@@ -19,6 +19,7 @@ OUT_OF_MEMORY, FAILED = 3, 4
     ("real", "accuracy", "warning"),
     [
         ("real_library(32)", "standard", PASSED_ON),
+        ("real_library(32)", "normwise", "dgemm is passed on to the real library, which meets the normwise"),
         ("real_library(32)", "exact", BY_THE_CPU),
         ("", "standard", BY_THE_CPU),
     ],

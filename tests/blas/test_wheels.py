@@ -79,12 +79,21 @@ def test_their_solvers_are_taken_when_a_contract_is_asked_for():
     assert "warning" not in printed and "which is 100.0%" in printed
 
 
-@pytest.mark.parametrize("accuracy", ["standard", "normwise"])
-def test_otherwise_each_name_reaches_its_own_library(accuracy):
-    printed = host(SOLVES, KERNELC_ACCURACY=accuracy, **COUNTED)
+def test_otherwise_each_name_reaches_its_own_library():
+    printed = host(SOLVES, **COUNTED)
     counts = counts_in(printed)
     assert all(counts[routine]["passed"] > 0 for routine in SOLVERS) and counts["in all"]["taken"] == 0
     assert "warning" not in printed
+
+
+@pytest.mark.parametrize(
+    ("routine", "script", "fp64"),
+    [("dgemm", "a @ a; a[0] @ a[1]; np.linalg.inv(a)", "auto"), ("ddot", "a @ a; a[0] @ a[1]; a @ a[0]", "int8")],
+)
+def test_under_normwise_the_first_call_that_is_passed_on_is_warned_of(routine, script, fp64):
+    printed = host(f"a = np.eye(9)\n{script}", KERNELC_ACCURACY="normwise", KERNELC_FP64=fp64)
+    assert printed.count("warning:") == 1
+    assert f"{routine} is passed on to the real library, which meets the normwise contract" in printed
 
 
 @pytest.mark.simulator
