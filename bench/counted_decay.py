@@ -1,6 +1,6 @@
 """Counts what products of decaying matrices execute on the simulated sm_103, and prices it at a B300's peak rates.
 
-Nothing is timed. A kernel costs what its busiest pipe does, and memory, latency and launches cost nothing.
+Nothing is timed. A basic block costs what its busiest pipe does, and memory, latency and launches cost nothing.
 docs/internals/machine-code.md has the method.
 """
 
@@ -47,14 +47,18 @@ def b300_rates() -> dict[str, float]:
     return {unit: b300[f"{unit}_tflops"]["value"] * 1e12 / 2 for unit in ("fp64", "fp32", "fp8")}
 
 
+def cycles_of(code: list[Any]) -> int:
+    cycles = Counter(issue=len(code))
+    for instruction in code:
+        cycles.update(next(held for pattern, held in PIPES if re.match(pattern, instruction.text)))
+    return max(cycles.values())
+
+
 def seconds_of(kernel: Any, tensor_multiply_adds: int, rates: dict[str, float]) -> float:
-    cycles: Counter[str] = Counter()
-    for instruction, runs in kernel.executed:
-        held = next(held for pattern, held in PIPES if re.match(pattern, instruction.text))
-        cycles.update({pipe: each * runs for pipe, each in {"issue": 1, **held}.items()})
+    cycles = sum(block.runs * cycles_of(block.code) for block in kernel.blocks)
     fp64 = WARP * kernel.count(r"D(FMA|ADD|MUL|SETP)")
     fp64, fp8 = (fp64 + tensor_multiply_adds, 0) if kernel.count("DMMA") else (fp64, tensor_multiply_adds)
-    return float(max(WARP * max(cycles.values()) / rates["fp32"], fp64 / rates["fp64"], fp8 / rates["fp8"]))
+    return float(max(WARP * cycles / rates["fp32"], fp64 / rates["fp64"], fp8 / rates["fp8"]))
 
 
 @dataclass

@@ -64,9 +64,9 @@ def eigenvectors(rng: np.random.Generator, n: int) -> Operands:
 
 
 def cholesky_update(rng: np.random.Generator, n: int) -> Operands:
-    """What the second block of columns takes from the rest of the matrix. At n = 1000 a block has 128."""
-    width = max(round(0.128 * n), 1)
-    panel = np.linalg.cholesky(rbf(rng, n) + 1e-6 * np.eye(n))[2 * width :, width : 2 * width]
+    """What the second block of 128 columns takes from the rest of the matrix."""
+    width = min(128, n // 3)
+    panel = linalg.cholesky(rbf(rng, n) + 1e-6 * np.eye(n), lower=True)[2 * width :, width : 2 * width]
     return panel, panel.T
 
 

@@ -17,8 +17,15 @@ KC_HD int64_t shift_right_clamped(int64_t x, int count) {
   asm("shr.s64 %0, %1, %2;" : "=l"(shifted) : "l"(x), "r"(count));
   return shifted;
 }
+// The compiler would widen a limb once for all its products, and then multiply 64 bits by 64.
+KC_HD int64_t multiply_wide(int32_t a, int32_t b) {
+  int64_t product;
+  asm("mul.wide.s32 %0, %1, %2;" : "=l"(product) : "r"(a), "r"(b));
+  return product;
+}
 #else
 KC_HD int64_t shift_right_clamped(int64_t x, int count) { return x >> lesser(count, 63); }
+KC_HD int64_t multiply_wide(int32_t a, int32_t b) { return int64_t{a} * b; }
 #endif
 
 // (high · 2^32 + low) · 2^(exponent - 1084), where the integer's magnitude has exactly 62 bits, and is 1 too
@@ -82,6 +89,15 @@ KC_HD void to_limbs(const double (&numbers)[Count], Limbs (&limbs)[Count]) {
   for (int i = 0; i < Count; ++i) limbs[i] = Limbs::of(bits_of(numbers[i]));
 }
 
+// Of the products a[i] · b[i].
+template <int Count>
+KC_HD int largest_exponent(const Limbs (&a)[Count], const Limbs (&b)[Count]) {
+  int exponent = a[0].exponent + b[0].exponent;
+  KC_UNROLL
+  for (int i = 1; i < Count; ++i) exponent = greater(exponent, a[i].exponent + b[i].exponent);
+  return exponent;
+}
+
 class RunningSum {
  public:
   // The terms that may be added after one call of make_room.
@@ -90,9 +106,10 @@ class RunningSum {
   // A sum that nobody wants. No term moves it.
   KC_HD static RunningSum idle() {
     RunningSum sum;
-    sum.top_ = 4 * Limbs::kOfNan;
+    sum.top_ = kIdleTop;
     return sum;
   }
+  KC_HD bool is_idle() const { return top_ >= kIdleTop; }
 
   // Whether a product with this exponent can change the sum.
   KC_HD bool feels(int exponent) const { return exponent + kProductBits >= top_; }
@@ -101,18 +118,16 @@ class RunningSum {
   KC_HD void make_room(int exponent) { move_to(greater(exponent + kSpareBits, top_with_room())); }
 
   KC_HD void add(const Limbs& a, const Limbs& b) {
-    const int64_t middle = (int64_t{a.high} * b.low + int64_t{a.low} * b.high) >> 32;
-    const int64_t term = shift_right_clamped(int64_t{a.high} * b.high + middle, top_ - a.exponent - b.exponent);
+    const int64_t middle = (multiply_wide(a.high, b.low) + multiply_wide(a.low, b.high)) >> 32;
+    const int64_t term =
+        shift_right_clamped(multiply_wide(a.high, b.high) + middle, top_ - a.exponent - b.exponent);
     sum_ += term + (term & 1);
   }
 
   template <int Count>
   KC_HD void add_group(const Limbs (&a)[Count], const Limbs (&b)[Count]) {
     static_assert(Count <= kGroupTerms);
-    int exponent = a[0].exponent + b[0].exponent;
-    KC_UNROLL
-    for (int i = 1; i < Count; ++i) exponent = greater(exponent, a[i].exponent + b[i].exponent);
-    make_room(exponent);
+    make_room(largest_exponent(a, b));
     KC_UNROLL
     for (int i = 0; i < Count; ++i) add(a[i], b[i]);
   }
@@ -140,6 +155,7 @@ class RunningSum {
   static constexpr int kProductBits = 60;
   // Even the largest term is shifted by so many, which leaves a group's sum 62 bits.
   static constexpr int kSpareBits = 2;
+  static constexpr int kIdleTop = 4 * Limbs::kOfNan;
   static constexpr int kUnitBias = 2 * 1084 - 64;
 
   // The least top at which the sum lies in [-2^62, 2^62).

@@ -1,8 +1,8 @@
 // Rounds and accepts the ordinary entries of a product in few instructions. It accepts only what judge() would,
 // with the same bits, and leaves the others to it.
 //
-// An entry is ordinary if its integer is 0 or reaches the top limb of byte_reconstruction.hpp's form, its result is
-// 0 or a normal number, and the proof that it needs is not rounds_alike.
+// An entry is ordinary if its integer is 0 or reaches the top limb of byte_reconstruction.hpp's form, its
+// result is 0 or a normal number, and the proof that it needs is not rounds_alike.
 #pragma once
 
 #include "numerics/exact/word_operations.hpp"
@@ -23,6 +23,22 @@ struct alignas(16) GuardScale {
   }
 };
 
+// Moves an integer in that form up by whole limbs, three at most, so that a small one is ordinary too. Returns how
+// many bits it moved.
+KC_HD int move_to_top(Wide<kProductLimbs>& raised) {
+  uint32_t (&limb)[kProductLimbs] = raised.limb;
+  int moved = 0;
+  KC_UNROLL
+  for (int by = 2; by > 0; --by) {
+    const auto sign = static_cast<uint32_t>(static_cast<int32_t>(limb[kProductLimbs - 1 - by]) >> 31);
+    const bool fits = ((limb[kProductLimbs - 1] ^ sign) | (limb[kProductLimbs - by] ^ sign)) == 0;
+    KC_UNROLL
+    for (int i = kProductLimbs - 1; i >= 0; --i) limb[i] = !fits ? limb[i] : i >= by ? limb[i - by] : 0;
+    moved += fits ? 32 * by : 0;
+  }
+  return moved;
+}
+
 class OrdinaryGuard {
  public:
   // `product_bits` is the length of the moduli's product.
@@ -33,6 +49,7 @@ class OrdinaryGuard {
   }
 
   // `magnitudes` is the code of that guard sum, or 0.
+  template <bool WasMoved = false>
   KC_HD Verdict judge(const Wide<kProductLimbs>& raised, GuardScale a, GuardScale b, uint32_t magnitudes,
                       bool disjoint) const {
     static_assert(kProductLimbs == 5);
@@ -52,10 +69,19 @@ class OrdinaryGuard {
     const bool zero = leading == 0;
     const uint32_t field = zero ? 0 : last_place_ - a.shift - b.shift - room;
     const uint32_t high = (static_cast<uint32_t>(kept >> 32) + (field << 20)) | (sign & 0x80000000);
+    // move_to_top leaves an integer that just fills the next limb where it is.
+    const bool is_near_top = WasMoved ? size >> 62 != 0 : top != 0;
     const bool ordinary =
-        (field <= 2044) & (zero | (top != 0)) & (((a.flags | b.flags) & RowScale::kUnusable) == 0);
+        (field <= 2044) & (zero | is_near_top) & (((a.flags | b.flags) & RowScale::kUnusable) == 0);
     const bool accepted = ordinary & (disjoint | within_tolerance(top, a, b, magnitudes));
     return {double_from(join_words(high, static_cast<uint32_t>(kept))), accepted};
+  }
+
+  // The normwise contract needs no proof. It is meant for matrices whose entries decay, where most integers are
+  // small, so those are made ordinary.
+  KC_HD Verdict judge_normwise(Wide<kProductLimbs> raised, GuardScale a, GuardScale b) const {
+    a.shift += move_to_top(raised);
+    return judge<true>(raised, a, b, 0, true);
   }
 
  private:

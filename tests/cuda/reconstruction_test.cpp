@@ -173,6 +173,23 @@ TEST_F(OrdinaryEntries, AreRoundedAsOthersAreOverTheWholeRange) {
   }
 }
 
+TEST_F(OrdinaryEntries, IncludeSmallIntegersUnderTheNormwiseContract) {
+  constexpr Contract kContract = Contract::kNormwise;
+  for (int round = 0; round < 100000 && !HasFailure(); ++round) {
+    const int bits = between(2, 159);
+    const int length = between(0, bits - 2);
+    const Integer integer = negate_if(between(0, 1) == 1, size_of(length));
+    const RowScale row{between(-400, 400), 0, 1, RowScale::kRounded | RowScale::kRelative};
+    const GuardScale scale = GuardScale::of(kContract, row);
+    const Verdict got =
+        OrdinaryGuard(kContract, 1, bits).judge_normwise(detail::raise_integer(integer, bits), scale, scale);
+    EXPECT_TRUE(got.accepted || bits - length > 126);
+    if (got.accepted) {
+      EXPECT_EQ(bits_of(got.product), bits_of(judge(kContract, integer, row, row, {}, 0).product));
+    }
+  }
+}
+
 // The errors lie within a few roundings of each limit.
 TEST_F(OrdinaryEntries, PassNoMoreEasilyThanOthers) {
   int accepted = 0;

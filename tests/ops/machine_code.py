@@ -7,6 +7,7 @@ As a script, it lists each kernel's blocks that ran:
     python tests/ops/machine_code.py model.kcb profile.json
 """
 
+import functools
 import json
 import math
 import re
@@ -59,6 +60,7 @@ def nvdisasm():
     return program.locate()
 
 
+@functools.cache
 def sections_of(cubin):
     """The listing of each kernel, by its symbol."""
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
@@ -194,16 +196,15 @@ class Kernel(Code):
 
 
 def kernels_that_ran(bundle_path, profile_path):
-    kernels, sections = [], {}
+    kernels = []
     with zipfile.ZipFile(bundle_path) as bundle:
         ptx = {name: bundle.read(name).decode() for name in bundle.namelist() if name.endswith(".ptx")}
         for entry in json.loads(Path(profile_path).read_text()):
             # Generated kernels of different units have the same symbol.
             symbol, size = entry["kernel"], entry["ptx_bytes"]
             unit = next(name for name, text in ptx.items() if symbol in text and len(text) == size)
-            if unit not in sections:
-                sections[unit] = sections_of(bundle.read(unit.removesuffix("ptx") + "cubin"))
-            kernels.append(Kernel(symbol, sections[unit][symbol], dict(entry["visits"])))
+            sections = sections_of(bundle.read(unit.removesuffix("ptx") + "cubin"))
+            kernels.append(Kernel(symbol, sections[symbol], dict(entry["visits"])))
     return kernels
 
 

@@ -61,7 +61,8 @@ def test_few_entries_that_crowd_every_tile_count_as_those_tiles(kc, rng):
     kc.run(gemm(), a, b, flags=["--fp64=int8"])
     assert outcome(kc)["fallback_fraction"] < 0.3
     assert_standard(kc.run(gemm(), a, b, flags=emulating_device(kc)), a, b)
-    assert outcome(kc)["skipped_fraction"] == 1
+    # The integer fallback takes so few alone.
+    assert outcome(kc)["skipped_fraction"] == (BACKEND == "cpu" or ARCHITECTURE in ("sm_80", "sm_90", "sm_100"))
 
 
 @pytest.mark.parametrize("flag", ["--fp64=int8", "--accuracy=exact", "--accuracy=normwise", "--bits=40"])

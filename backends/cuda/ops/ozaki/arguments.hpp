@@ -109,6 +109,9 @@ struct ReconstructArguments {
   uint64_t* entries_seen;  // all three counters, or none, may be null
   uint64_t* entries_rejected;
   uint64_t* entries_skipped;
+  // The tables and the epilogue say these too, but a branch on one argument is cheaper.
+  bool is_normwise;
+  bool has_epilogue;
 };
 
 }  // namespace kernelc::cuda

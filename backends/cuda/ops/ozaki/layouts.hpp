@@ -53,9 +53,10 @@ struct ResidueSlots {
 struct RejectedTile {
   static constexpr int kSide = 64;
 
-  // With more, a fallback multiplies the tile whole. A lone entry is bound by its loads, one or two cycles a term.
-  // A whole tile takes 64 cycles a term on fast FP64 units, and some 600 on the integer units.
-  KC_HD static int most_one_by_one(bool fast_fp64) { return fast_fp64 ? 64 : 384; }
+  // With more rejected entries, a tile is multiplied whole. On fast FP64 units that takes 64 cycles a term, and a
+  // lone entry, which its loads bound, about one. On the integer units, a listed entry costs under twice as much as
+  // one of a whole tile.
+  KC_HD static constexpr int most_one_by_one(bool fast_fp64) { return fast_fp64 ? 64 : kSide * kSide / 2; }
 
   uint32_t count;
   uint32_t columns[kSide][2];  // a bit each

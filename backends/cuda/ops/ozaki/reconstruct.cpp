@@ -31,7 +31,9 @@ class Reconstruct : public SchemeOperation<backends::ResidueReconstructOp> {
         .rejected = data_of<RejectedTile>(launch.rejected),
         .entries_seen = counter_of(launch, KC_COUNTER_ENTRIES),
         .entries_rejected = counter_of(launch, KC_COUNTER_REJECTED),
-        .entries_skipped = counter_of(launch, KC_COUNTER_SKIPPED)};
+        .entries_skipped = counter_of(launch, KC_COUNTER_SKIPPED),
+        .is_normwise = op().scheme.contract == numerics::Contract::kNormwise,
+        .has_epilogue = op().epilogue.has_c || op().epilogue.alpha != 1};
     const Extent& extent = job.results.extent;
     const int64_t tiles = extent.tiles(RejectedTile::kSide, RejectedTile::kSide);
     if (job.results.triangle.covers(extent.m, extent.n)) return queue.start_persistent(0, tiles, job);

@@ -251,8 +251,7 @@ class TileRebuilder {
         words.rebuild(staged_.bases[part], part, integers);
         accepted = judge(accepted, row, column, integers, patterns[part], magnitudes[part], products[part]);
       }
-      if (results.epilogue.has_c || numerics::bits_of(results.epilogue.alpha) != numerics::bits_of(1.0))
-        apply_epilogue(tile, row, column, accepted, products);
+      if (job_.has_epilogue) apply_epilogue(tile, row, column, accepted, products);
       Pairs(out, results.out.column_stride, accepted).store(products);
     }
   }
@@ -285,13 +284,20 @@ class TileRebuilder {
   KC_HD uint32_t judge(uint32_t wanted, int row, int first_column, const Integer (&integers)[kEntries],
                        Word patterns, Word magnitudes, double (&products)[kEntries]) const {
     uint32_t accepted = 0;
+    const auto judge_each = [&](const auto& verdict_of) {
 #pragma unroll
-    for (int i = 0; i < kEntries; ++i) {
-      const numerics::Verdict verdict =
-          guard_.judge(integers[i], staged_.guard_scales[row], staged_.guard_scales[guard_place(word_, i)],
-                       magnitudes[i], patterns[i] == 0);
-      products[i] = verdict.product;
-      accepted |= verdict.accepted ? 1U << i : 0;
+      for (int i = 0; i < kEntries; ++i) {
+        const numerics::Verdict verdict =
+            verdict_of(i, staged_.guard_scales[row], staged_.guard_scales[guard_place(word_, i)]);
+        products[i] = verdict.product;
+        accepted |= verdict.accepted ? 1U << i : 0;
+      }
+    };
+    if (job_.is_normwise) {
+      judge_each([&](int i, auto a, auto b) { return guard_.judge_normwise(integers[i], a, b); });
+    } else {
+      judge_each(
+          [&](int i, auto a, auto b) { return guard_.judge(integers[i], a, b, magnitudes[i], patterns[i] == 0); });
     }
     accepted &= wanted;
     if (accepted == wanted) return accepted;

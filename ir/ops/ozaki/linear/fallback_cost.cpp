@@ -16,7 +16,7 @@ using plan::constant;
 
 // Issue slots for each real multiply-add, over all lanes.
 constexpr double kIntegerTile = 18;
-constexpr double kIntegerEntry = 47;
+constexpr double kIntegerEntry = 32;
 constexpr double kLongAccumulator = 134;
 
 // Seconds are for each real multiply-add.
@@ -30,7 +30,7 @@ struct FallbackRates {
 FallbackRates fallback_rates(const Fp64Contract& contract, const plan::Target& target) {
   const double slot = seconds_on(target, over(constant(1), plan::spec("scalar")));
   if (contract.rounds_once()) return {kLongAccumulator * slot, kLongAccumulator * slot, SampleCosts::kWholeTile};
-  const FallbackRates integer{kIntegerTile * slot, kIntegerEntry * slot, 384};
+  const FallbackRates integer{kIntegerTile * slot, kIntegerEntry * slot, SampleCosts::kWholeTile / 2};
   const plan::Target::Unit* unit = unit_named(target, "fp64");
   if (unit == nullptr) return integer;
   const double native = seconds_on(target, KernelCost{.operations = constant(2)}.unit_seconds({"native", *unit}));

@@ -1,200 +1,68 @@
-// A tile of an f64 product on the integer units, with a RunningSum for each entry.
+// The rejected entries of a tile on the integer units, with a RunningSum for each.
 //
-// The block takes k in stages. It turns a stage's operands into limbs once, in shared memory, while the next stage
-// loads. Each thread has 4×4 entries, and first finds their largest exponents in the stage. A warp none of whose
-// sums would feel those leaves the products out.
+// In a whole tile each thread has 4×4 entries, which share their limbs. Otherwise the rejected ones are listed, and
+// dealt out to the threads. Either way a thread first finds its entries' largest exponents in a stage, and a warp
+// none of whose sums would feel those leaves the products out.
 #pragma once
 
-#include "backends/cuda/ops/linear/complex/complex_tile.cuh"
-#include "backends/cuda/ops/ozaki/linear/rejected.cuh"
-#include "numerics/exact/running_sum.hpp"
+#include "backends/cuda/ops/ozaki/linear/limb_stages.cuh"
 
 namespace kernelc::cuda {
 
-// One operand's limbs for a stage, as [term][row].
-struct StagedLimbs {
-  static constexpr int kTerms = numerics::RunningSum::kGroupTerms;
-  // The gap puts 8 terms of 4 rows on different banks.
-  static constexpr int kPitch = RejectedTile::kSide + 4;
-  using Plane = int32_t[kTerms][kPitch];
-
-  KC_HD void store(int term, int row, const numerics::Limbs& x) {
-    high[term][row] = x.high;
-    low[term][row] = x.low;
-    exponent[term][row] = x.exponent;
-  }
-
-  // Four rows, from a multiple of 4 on.
-  KC_HD static void load(const Plane& plane, int term, int row, int32_t (&words)[4]) {
-    const int4 four = *reinterpret_cast<const int4*>(&plane[term][row]);
-    memcpy(words, &four, sizeof words);
-  }
-  KC_HD void load(int term, int row, numerics::Limbs (&limbs)[4]) const {
-    int32_t words[3][4];
-    load(high, term, row, words[0]);
-    load(low, term, row, words[1]);
-    load(exponent, term, row, words[2]);
-#pragma unroll
-    for (int i = 0; i < 4; ++i) limbs[i] = {words[0][i], words[1][i], words[2][i]};
-  }
-
-  alignas(16) Plane high;
-  Plane low;
-  Plane exponent;
-};
-
-// A thread's part in staging an operand: two terms of two rows. Neighbouring threads read neighbouring addresses,
-// whichever way the operand lies. Terms are real ones, and a thread's all have one parity.
-template <int Parts>
-class LimbStager {
- public:
-  KC_HD LimbStager(const Matrices& x, int64_t matrix, int64_t first_row, int rows)
-      : x_(x),
-        row_(static_cast<int>(x.rows_are_closer() ? threadIdx.x % kRowsApart : threadIdx.x / kTermsApart)),
-        term_(static_cast<int>(x.rows_are_closer() ? threadIdx.x / kRowsApart : threadIdx.x % kTermsApart)),
-        rows_(rows),
-        first_(x.at(matrix, first_row + row_, term_ / Parts) + term_ % Parts) {}
-
-  // Makes a complex b's terms those that multiply a's, for one part of the result.
-  KC_HD void arrange_for(int part, numerics::Conjugation conjugation) {
-    first_ += (term_ % 2 ^ part) - term_ % 2;
-    negates_ = conjugation.negates(part, term_ % 2);
-  }
-
-  // Outside the matrix it gives zeros.
-  KC_HD void load(int first_term, int size_k) {
-    const double* from = first_ + first_term / Parts * x_.column_stride;
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const int term = i % 2 * kTermsApart;
-      const int row = i / 2 * kRowsApart;
-      const bool inside = row_ + row < rows_ && term_ + term < size_k - first_term;
-      loaded_[i] = inside ? load_global(from + row * x_.row_stride + term / Parts * x_.column_stride) : 0;
-    }
-  }
-
-  KC_HD void store(StagedLimbs& staged) const {
-    numerics::Limbs limbs[4];
-    double terms[4];
-#pragma unroll
-    for (int i = 0; i < 4; ++i) terms[i] = with_sign_flipped(loaded_[i], negates_);
-    numerics::to_limbs(terms, limbs);
-#pragma unroll
-    for (int i = 0; i < 4; ++i) staged.store(term_ + i % 2 * kTermsApart, row_ + i / 2 * kRowsApart, limbs[i]);
-  }
-
- private:
-  static constexpr int kTermsApart = StagedLimbs::kTerms / 2;
-  static constexpr int kRowsApart = RejectedTile::kSide / 2;
-  static_assert(kTermsApart * kRowsApart == kBlockThreads);
-
-  const Matrices& x_;
-  int row_;
-  int term_;
-  int rows_;
-  const double* first_;
-  bool negates_ = false;
-  double loaded_[4];
-};
-
-// Computes the rejected entries of a tile. The whole block must use it together.
-template <int Parts>
+// The whole block must use it together.
 class IntegerTile {
  public:
-  KC_HD IntegerTile(const GemmArguments& gemm, const RejectedPart& part) : gemm_(gemm), part_(part) {
+  KC_HD explicit IntegerTile(const RejectedPart& part) : listed_(part.is_whole ? 0 : part.rejected.count) {
+    if (!part.is_whole) list(part.rejected);
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const uint32_t wanted = wanted_in(i);
-#pragma unroll
-      for (int j = 0; j < 4; ++j) {
-        if ((wanted >> j & 1) == 0) sums_[i][j] = numerics::RunningSum::idle();
-      }
+    for (int i = 0; i < kEach; ++i) {
+      const bool is_wanted = part.is_whole
+                                 ? (part.columns_of(first_row() + i / 4) >> (first_column() + i % 4) & 1) != 0
+                                 : is_listed(i);
+      if (!is_wanted) sums_[i] = numerics::RunningSum::idle();
     }
   }
 
-  KC_HD void multiply(int part, numerics::Conjugation conjugation) {
-    __shared__ StagedLimbs staged[2];
-    const Tile& tile = part_.tile;
-    const auto size_k = static_cast<int>(Parts * gemm_.size_k);
-    const auto stages = static_cast<int>(divide_up(size_k, kTerms));
-    LimbStager<Parts> a(gemm_.a, tile.matrix, tile.row, part_.rows);
-    LimbStager<Parts> b(gemm_.b, tile.matrix, tile.column, part_.columns);
-    if constexpr (Parts == 2) b.arrange_for(part, conjugation);
-    int stage = leading_stage();
-    a.load(stage * kTerms, size_k);
-    b.load(stage * kTerms, size_k);
-#pragma unroll 1
-    for (int left = stages; left > 0; --left) {
-      __syncthreads();
-      a.store(staged[0]);
-      b.store(staged[1]);
-      __syncthreads();
-      stage = stage + 1 == stages ? 0 : stage + 1;
-      if (left > 1) {
-        a.load(stage * kTerms, size_k);
-        b.load(stage * kTerms, size_k);
-      }
-      if (make_room(staged[0], staged[1])) add_products(staged[0], staged[1]);
-    }
+  KC_HD void add(const StagedLimbs& a, const StagedLimbs& b) {
+    if (listed_ != 0) return add_listed(a, b);
+    if (make_room(a, b)) add_whole(a, b);
   }
 
-  // Calls finish(row, column, sum, wanted) for each of the thread's entries, with their places in the matrix. The
-  // whole warp makes each call together.
+  // Calls finish(row, column, sum) for each of the thread's sums, with its place in the tile. One that is idle is
+  // for no entry. The whole warp makes each call together.
   template <class Finish>
-  KC_HD void for_each_entry(const Finish& finish) {
+  KC_HD void for_each_sum(const Finish& finish) {
 #pragma unroll 1
-    for (int i = 0; i < 4; ++i) {
-      const uint32_t wanted = wanted_in(i);
-#pragma unroll 1
-      for (int j = 0; j < 4; ++j) {
-        finish(part_.tile.row + first_row() + i, part_.tile.column + first_column() + j, sums_[0][0],
-               (wanted >> j & 1) != 0);
-        shift_down(sums_[0]);
-      }
-#pragma unroll
-      for (int next = 4; next < 16; ++next) sums_[next / 4 - 1][next % 4] = sums_[next / 4][next % 4];
+    for (int i = 0; i < (listed_ == 0 ? kEach : divide_up(listed_, kBlockThreads)); ++i) {
+      const Entry entry = listed_ != 0 ? listed_entry(i) : Entry::at(first_row() + i / 4, first_column() + i % 4);
+      finish(entry.row, entry.column, sums_[0]);
+      shift_down(sums_);
     }
   }
 
  private:
   static constexpr int kTerms = StagedLimbs::kTerms;
+  static constexpr int kEach = 16;
+  static constexpr int kMostListed = RejectedTile::most_one_by_one(/*fast_fp64=*/false);
+
+  struct alignas(2) Entry {
+    uint8_t row;
+    uint8_t column;
+
+    KC_HD static Entry at(int row, int column) { return {static_cast<uint8_t>(row), static_cast<uint8_t>(column)}; }
+  };
+
+  // ---- A whole tile ----
 
   // A warp has 16 rows of 32 columns.
   KC_HD static int first_row() { return static_cast<int>(threadIdx.x / 64 * 16 + threadIdx.x / 8 % 4 * 4); }
   KC_HD static int first_column() { return static_cast<int>(threadIdx.x / 32 % 2 * 32 + threadIdx.x % 8 * 4); }
 
-  // The low four bits are for the thread's columns.
-  KC_HD uint32_t wanted_in(int i) const {
-    return part_.rejected.columns[first_row() + i][first_column() / 32] >> first_column() % 32;
-  }
-
-  // The stage in which the tile's first row is largest. Where entries decay away from a band, sums that start there
-  // meet their largest terms first, and can leave out the small ones on both sides.
-  KC_HD int leading_stage() const {
-    __shared__ uint64_t largest;
-    __syncthreads();
-    if (threadIdx.x == 0) largest = 0;
-    __syncthreads();
-    // The exponent, above the term's place.
-    uint64_t key = 0;
-#pragma unroll 1
-    for (int64_t term = threadIdx.x; term < gemm_.size_k; term += kBlockThreads) {
-      const uint64_t bits = numerics::bits_of(load_global(gemm_.a.at(part_.tile.matrix, part_.tile.row, term)));
-      key = numerics::greater(key, (bits & numerics::kInfinityBits) | term);
-    }
-#pragma unroll 1
-    for (int apart = 1; apart < kWarpThreads; apart *= 2)
-      key = numerics::greater(key, __shfl_xor_sync(kWholeWarp, key, apart));
-    if (lane_index() == 0) atomicMax(&largest, key);
-    __syncthreads();
-    return static_cast<int>(static_cast<uint32_t>(largest) / (kTerms / Parts));
-  }
-
   // False if the stage changes none of the warp's sums.
   KC_HD bool make_room(const StagedLimbs& a, const StagedLimbs& b) {
-    int largest[4][4];
+    int largest[kEach];
 #pragma unroll
-    for (int i = 0; i < 16; ++i) largest[i / 4][i % 4] = 2 * numerics::Limbs::kOfZero;
+    for (int& exponent : largest) exponent = 2 * numerics::Limbs::kOfZero;
 #pragma unroll 4
     for (int term = 0; term < kTerms; ++term) {
       int32_t of_a[4];
@@ -202,18 +70,18 @@ class IntegerTile {
       StagedLimbs::load(a.exponent, term, first_row(), of_a);
       StagedLimbs::load(b.exponent, term, first_column(), of_b);
 #pragma unroll
-      for (int i = 0; i < 16; ++i) largest[i / 4][i % 4] = max(largest[i / 4][i % 4], of_a[i / 4] + of_b[i % 4]);
+      for (int i = 0; i < kEach; ++i) largest[i] = max(largest[i], of_a[i / 4] + of_b[i % 4]);
     }
     bool is_felt = false;
 #pragma unroll
-    for (int i = 0; i < 16; ++i) is_felt |= sums_[i / 4][i % 4].feels(largest[i / 4][i % 4]);
+    for (int i = 0; i < kEach; ++i) is_felt |= sums_[i].feels(largest[i]);
     if (!__any_sync(kWholeWarp, is_felt)) return false;
 #pragma unroll
-    for (int i = 0; i < 16; ++i) sums_[i / 4][i % 4].make_room(largest[i / 4][i % 4]);
+    for (int i = 0; i < kEach; ++i) sums_[i].make_room(largest[i]);
     return true;
   }
 
-  KC_HD void add_products(const StagedLimbs& a, const StagedLimbs& b) {
+  KC_HD void add_whole(const StagedLimbs& a, const StagedLimbs& b) {
 #pragma unroll 2
     for (int term = 0; term < kTerms; ++term) {
       numerics::Limbs of_a[4];
@@ -221,13 +89,61 @@ class IntegerTile {
       a.load(term, first_row(), of_a);
       b.load(term, first_column(), of_b);
 #pragma unroll
-      for (int i = 0; i < 16; ++i) sums_[i / 4][i % 4].add(of_a[i / 4], of_b[i % 4]);
+      for (int i = 0; i < kEach; ++i) sums_[i].add(of_a[i / 4], of_b[i % 4]);
     }
   }
 
-  const GemmArguments& gemm_;
-  const RejectedPart& part_;
-  numerics::RunningSum sums_[4][4];
+  // ---- Listed entries ----
+
+  KC_HD static Entry* entries() {
+    __shared__ Entry all[kMostListed];
+    return all;
+  }
+
+  // The left half of the tile comes first, so that a warp's columns lie on different banks.
+  KC_HD static void list(const RejectedTile& rejected) {
+    constexpr int kSide = RejectedTile::kSide;
+    const auto word_at = [&](int index) { return rejected.columns[index % kSide][index / kSide]; };
+    const auto own = static_cast<int>(threadIdx.x);
+    __syncthreads();
+    if (own < 2 * kSide) {
+      int place = 0;
+#pragma unroll 4
+      for (int earlier = 0; earlier < own; ++earlier) place += __popc(word_at(earlier));
+#pragma unroll 1
+      for (uint32_t word = word_at(own); word != 0; word &= word - 1)
+        entries()[place++] = Entry::at(own % kSide, own / kSide * 32 + __ffs(static_cast<int>(word)) - 1);
+    }
+    __syncthreads();
+  }
+
+  KC_HD bool is_listed(int i) const { return i * kBlockThreads + threadIdx.x < listed_; }
+  KC_HD Entry listed_entry(int i) const { return entries()[min(i * kBlockThreads + threadIdx.x, listed_ - 1)]; }
+
+  KC_HD void add_listed(const StagedLimbs& a, const StagedLimbs& b) {
+#pragma unroll
+    for (int i = 0; i < kMostListed / kBlockThreads; ++i) {
+      if (!__any_sync(kWholeWarp, is_listed(i))) break;
+      const Entry entry = listed_entry(i);
+      numerics::Limbs of_a[kTerms];
+      numerics::Limbs of_b[kTerms];
+#pragma unroll
+      for (int term = 0; term < kTerms; ++term) {
+        of_a[term].exponent = a.exponent[term][entry.row];
+        of_b[term].exponent = b.exponent[term][entry.column];
+      }
+      if (!__any_sync(kWholeWarp, sums_[i].feels(numerics::largest_exponent(of_a, of_b)))) continue;
+#pragma unroll
+      for (int term = 0; term < kTerms; ++term) {
+        of_a[term] = a.at(term, entry.row);
+        of_b[term] = b.at(term, entry.column);
+      }
+      sums_[i].add_group(of_a, of_b);
+    }
+  }
+
+  uint32_t listed_;  // 0 for a whole tile
+  numerics::RunningSum sums_[kEach];
 };
 
 }  // namespace kernelc::cuda
