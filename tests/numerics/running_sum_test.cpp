@@ -61,7 +61,7 @@ class RunningSums : public ::testing::Test {
   double uniform() { return std::uniform_real_distribution(1.0, 2.0)(engine_); }
   int between(int least, int most) { return std::uniform_int_distribution(least, most)(engine_); }
 
-  std::mt19937_64 engine_;
+  std::mt19937_64 engine_{3};  // NOLINT(bugprone-random-generator-seed): a test must repeat
 };
 
 TEST_F(RunningSums, MeetTheBoundThatIsProved) {

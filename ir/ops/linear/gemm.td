@@ -28,8 +28,8 @@ def KC_GemmOp : KC_Op<"gemm", [KC_Lower, KC_InPlace, KC_Describe, KC_Widen, KC_A
 
     `accuracy`, `bits` and `fp64` apply only to `f64` and `complex<f64>` operands, and a recipe only to narrower real
     ones. `fp64 = "native"` with
-    `accuracy = "exact"` or with `bits` is an error, even if one of them is a default. `fp64 = "int64"` is not for
-    products.
+    `accuracy = "exact"` or with `bits` is an error, even if one of them is a default. `fp64 = "int64"` is only for
+    products whose declared m or n is at most 8.
 
         %y = kc.gemm %a, %b {trans_b = true} : (tensor<?x64xf32>, tensor<32x64xf32>) -> tensor<?x32xf32>
   }];
