@@ -121,7 +121,8 @@ Measurements measure(Instance& instance, const kc_call& call, const kc_measure_o
   Timer timer(instance, call, options);
   Measurements measured{timer.time_steps()};
   for (Measurement& step : measured.steps) {
-    if (!tunes || step.choice.offered.empty()) continue;
+    // Where the data decides, a step may not have run in each variant's calls.
+    if (!tunes || step.choice.offered.empty() || std::ranges::min(step.seconds) <= 0) continue;
     instance.variants().store_winner(
         step.first, step.choice.offered[std::ranges::min_element(step.seconds) - step.seconds.begin()]);
     step.choice = instance.variants().choice_for(step.first);

@@ -285,8 +285,9 @@ KC_API kc_error* kc_instance_write_state(kc_instance* instance, const char* name
 
 /* Waits for the last call's stream, and gives JSON: {"backend", "device", "architecture", "launches", "host_syncs",
  * "replays", "workspace_bytes", "steps": [{"op", "kernel", "location", "launches"}]}. The main step of an FP64 op
- * adds "fp64", and if it is emulated "products", "moduli" and "fallback_fraction". That of an op that can be scaled
- * adds "scaling", and delayed scaling adds "clipped", the number of values that were too large for its scale.
+ * adds "fp64", and if it is emulated "products", "moduli", "fallback_fraction", "redone_fraction" and
+ * "skipped_fraction". That of an op that can be scaled adds "scaling", and delayed scaling adds "clipped", the
+ * number of values that were too large for its scale.
  * A step that the device's plugin lacks adds "backend", which is "cpu", and the reason as "handover". */
 KC_API kc_error* kc_instance_report(kc_instance* instance, kc_bytes** json);
 
