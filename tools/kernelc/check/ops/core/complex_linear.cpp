@@ -107,7 +107,7 @@ Values by_parts(const Call& call) {
 // No recipe applies to a complex product, whatever the default is.
 Values gemm(const Call& call) {
   SourceOp plain = call.op;
-  plain.attributes["scaling"] = "none";
+  plain.attributes["scaling"].emplace<std::string>("none");
   return by_parts<factors_of>({plain, call.inputs, call.types, call.workers, call.trial, call.seed});
 }
 
