@@ -56,11 +56,12 @@ class Backend : public plugin::Backend {
     static constexpr kc_unit kF16{sizeof(kc_unit), "f16", "scalar", 0.85, 24};
     static constexpr kc_unit kThin{sizeof(kc_unit), "thin.fp64", "fp64", 0.85, 53};
     static constexpr kc_unit kThinInt64{sizeof(kc_unit), "thin.int64", "scalar", 1, 53};
+    static constexpr kc_unit kFallback{sizeof(kc_unit), "fallback.fp64", "fp64", 1.0 / 12, 53};
     // One 64-bit multiplication takes all eight slices of both operands.
     static constexpr kc_unit kInt8Slices{sizeof(kc_unit), "sliced.int8", "int8", 0.05, 30};
     static constexpr kc_unit kFp8Slices{sizeof(kc_unit), "sliced.fp8", "int8", 0.05, 30};
-    static constexpr const kc_unit* kUnits[] = {&kFp64, &kInt8,      &kFp8,        &kF32,      &kF16,
-                                                &kThin, &kThinInt64, &kInt8Slices, &kFp8Slices};
+    static constexpr const kc_unit* kUnits[] = {&kFp64, &kInt8,      &kFp8,      &kF32,        &kF16,
+                                                &kThin, &kThinInt64, &kFallback, &kInt8Slices, &kFp8Slices};
     static constexpr kc_target_traits kTraits{sizeof(kc_target_traits), kUnits, std::size(kUnits)};
     require_architecture(architecture);
     return kTraits;

@@ -176,7 +176,7 @@ plan::Op fp64_op(const std::string& name, const numerics::Scheme& scheme, const 
   const auto types_of = [&](const plan::ops::OperandsSchema& operands) {
     std::vector<plan::Type> types;
     for (const plan::ops::OperandSchema& each : operands.named) {
-      if (each.name == "c" && !epilogue.has_c) continue;
+      if (!each.conditions.empty() && (each.name != "c" || !epilogue.has_c)) continue;
       types.push_back({each.kind, each.kind == KC_OPERAND_TENSOR ? KC_ELEMENT_F64 : KC_ELEMENT_NONE, each.rank});
     }
     return types;

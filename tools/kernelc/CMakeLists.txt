@@ -6,7 +6,7 @@ kernelc_precompile_headers(kernelc_check)
 target_compile_options(kernelc_check PRIVATE -fopenmp-simd)
 target_link_libraries(kernelc_check PUBLIC kernelc_formats Threads::Threads PRIVATE nlohmann_json::nlohmann_json)
 
-file(GLOB programs CONFIGURE_DEPENDS conformance/ops/*/*.ir)
+file(GLOB_RECURSE programs CONFIGURE_DEPENDS conformance/ops/*.ir)
 add_custom_command(OUTPUT test_programs.cpp
   COMMAND ${CMAKE_COMMAND} "-DFILES=${programs}" "-DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/test_programs.cpp"
           -P "${CMAKE_CURRENT_SOURCE_DIR}/conformance/embed_programs.cmake"

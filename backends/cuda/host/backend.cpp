@@ -58,6 +58,8 @@ std::vector<kc_unit> units_of(const Target& target) {
           {kSize, "scaled.mxfp8", fp8_rate, narrow.mxfp8, fp8_bits},
           {kSize, "thin.fp64", "fp64", kF64Efficiency, 53},
           {kSize, "thin.int64", "scalar", 1, 53},
+          target.fast_fp64 ? kc_unit{kSize, "fallback.fp64", "fp64", 1.0 / 64, 53}
+                           : kc_unit{kSize, "fallback.int64", "scalar", 0.5, 53},
           {kSize, "sliced.int8", "int8", mma_sync_efficiency(int8_loop(target)), kInt32ExactBits},
           slices_as_fp8(target)
               ? kc_unit{kSize, "sliced.fp8", "fp8", mma_sync_efficiency(target.loop), fp8_bits}

@@ -16,7 +16,6 @@ using plan::constant;
 
 // Issue slots for each real multiply-add, over all lanes.
 constexpr double kIntegerTile = 18;
-constexpr double kIntegerEntry = 32;
 constexpr double kLongAccumulator = 134;
 
 // Seconds are for each real multiply-add.
@@ -26,18 +25,20 @@ struct FallbackRates {
   int32_t crowded;  // a tile with more rejected entries is multiplied whole
 };
 
-// Rejected entries go to the FP64 units or to the integer ones, whichever are faster.
+// The plugin lists the units that rejected entries go to. Its efficiency is a lone entry's speed over a tile's.
 FallbackRates fallback_rates(const Fp64Contract& contract, const plan::Target& target) {
   const double slot = seconds_on(target, over(constant(1), plan::spec("scalar")));
-  if (contract.rounds_once()) return {kLongAccumulator * slot, kLongAccumulator * slot, SampleCosts::kWholeTile};
-  const FallbackRates integer{kIntegerTile * slot, kIntegerEntry * slot, SampleCosts::kWholeTile / 2};
-  const plan::Target::Unit* unit = unit_named(target, "fp64");
-  if (unit == nullptr) return integer;
-  const double native = seconds_on(target, KernelCost{.operations = constant(2)}.unit_seconds({"native", *unit}));
-  // A lone entry is bound by its loads.
-  constexpr int32_t kCrowded = 64;
-  return native < integer.in_tile ? FallbackRates{native, native * SampleCosts::kWholeTile / kCrowded, kCrowded}
-                                  : integer;
+  const plan::Target::Unit* integer = unit_named(target, "fallback.int64");
+  const plan::Target::Unit* fp64 = unit_named(target, "fp64");
+  if (contract.rounds_once() || (integer == nullptr && fp64 == nullptr))
+    return {kLongAccumulator * slot, kLongAccumulator * slot, SampleCosts::kWholeTile};
+  const plan::Target::Unit* listed = integer != nullptr ? integer : unit_named(target, "fallback.fp64");
+  const double efficiency = listed != nullptr ? listed->efficiency : 1;
+  const double in_tile =
+      integer != nullptr
+          ? kIntegerTile * slot
+          : seconds_on(target, KernelCost{.operations = constant(2)}.unit_seconds({"native", *fp64}));
+  return {in_tile, in_tile / efficiency, std::max(static_cast<int32_t>(efficiency * SampleCosts::kWholeTile), 1)};
 }
 
 // An operand's rows, through the whole batch.

@@ -170,7 +170,6 @@ class TriangularBand {
 template <class Entry, bool Solves>
 KC_HD void apply_triangle(const TriangularBlockArguments& job) {
   using Band = TriangularBand<Entry, Solves>;
-  await_prior_grids();
   const int64_t shares = divide_up(job.extent.n, SubstitutionShape::kColumns);
   const int bands = divide_up(job.extent.m, Band::kRows);
   for (int64_t item = blockIdx.x; item < job.extent.batch * shares; item += gridDim.x) {
@@ -192,12 +191,14 @@ inline constexpr int kTriangularBlocksEach = sizeof(Entry) > 8 ? 1 : 2;
 template <class Entry>
 __global__ void __launch_bounds__(kBlockThreads, kTriangularBlocksEach<Entry>)
     solve_triangular_block(const __grid_constant__ TriangularBlockArguments job) {
+  await_prior_grids();
   apply_triangle<Entry, true>(job);
 }
 
 template <class Entry>
 __global__ void __launch_bounds__(kBlockThreads, kTriangularBlocksEach<Entry>)
     multiply_triangular_block(const __grid_constant__ TriangularBlockArguments job) {
+  await_prior_grids();
   apply_triangle<Entry, false>(job);
 }
 
