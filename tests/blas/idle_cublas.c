@@ -81,9 +81,11 @@ IDLE(cublasGemmBatchedEx, int m, int n, int k, const void* alpha, const void* co
 
 #define IDLE_ROUTINE(name, ...) \
   cublasStatus_t name(cublasHandle_t handle, __VA_ARGS__) { return count(); }
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types. */
 #define RANK_UPDATE(Size, Scalar, Entry)                                                                         \
   cublasFillMode_t uplo, cublasOperation_t trans, Size n, Size k, const Scalar *alpha, const Entry *A, Size lda, \
       const Scalar *beta, Entry *C, Size ldc
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define SOLVE(Size, Entry)                                                                                      \
   cublasSideMode_t side, cublasFillMode_t uplo, cublasOperation_t trans, cublasDiagType_t diag, Size m, Size n, \
       const Entry *alpha

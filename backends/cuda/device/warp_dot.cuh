@@ -40,7 +40,7 @@ KC_HD double integer_dot_in_warp(int64_t terms, const Term& term) {
   constexpr int kAtOnce = 4;
   numerics::RunningSum sum;
 #pragma unroll 1
-  for (int64_t first = lane_index(); first < terms; first += kAtOnce * kWarpThreads) {
+  for (int64_t first = lane_index(); first < terms; first += int64_t{kAtOnce} * kWarpThreads) {
     double operands[2][kAtOnce];
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {

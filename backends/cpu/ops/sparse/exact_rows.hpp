@@ -35,7 +35,8 @@ void sum_rows_exactly(const SolverKernels& kernels, const Term& term, const int3
       lengths[lane] = length > kLongestShortRow ? 0 : length;
       unsettled |= uint32_t{length > kLongestShortRow} << lane;
     }
-    const auto [shortest, longest] = std::ranges::minmax(lengths);
+    const int64_t shortest = std::ranges::min(lengths);
+    const int64_t longest = std::ranges::max(lengths);
     for (double* side : factors) std::fill(side + shortest * kShortDots, side + longest * kShortDots, 0.0);
     for (int lane = 0; lane < count; ++lane) {
       for (int32_t i = 0; i < lengths[lane]; ++i)

@@ -98,7 +98,7 @@ class ResidueWords {
 #pragma unroll
     for (int i = 0; Parts == 2 && i < kModuli; ++i) words_[i][0] = 0;
 #pragma unroll
-    for (int i = 0; i < kModuli; i += 2, slot += 2 * Parts * slot_entries) {
+    for (int i = 0; i < kModuli; i += 2, slot += slot_entries * 2 * Parts) {
       if (i > 0 && i >= count) break;
 #pragma unroll
       for (int image = 0; image < Parts; ++image) {
@@ -177,7 +177,7 @@ class TileRebuilder {
       : job_(job),
         staged_(staged),
         choice_(*job.choice),
-        guard_offset_(job.tables->scheme.count * Parts * job.residues.slot_entries),
+        guard_offset_(job.residues.slot_entries * job.tables->scheme.count * Parts),
         guard_(staged.contract, job.size_k, staged.bases[0].bits) {
     // A warp takes whole rows, or else parts of four, so that it covers whole sectors of a transposed matrix too.
     const bool across =
@@ -364,7 +364,8 @@ __global__ void __launch_bounds__(kBlockThreads, 2) reconstruct_entries(const Re
   __shared__ RebuiltTile staged;
   auto* const rejected_words = reinterpret_cast<uint32_t*>(&staged.rejected);
   const Extent& extent = job.results.extent;
-  copy_together(staged.bases, &job.tables->bases[(job.choice->count - 1) * Parts], Parts);
+  const int first_basis = (job.choice->count - 1) * Parts;
+  copy_together(staged.bases, &job.tables->bases[first_basis], Parts);
   if (threadIdx.x == 0) staged.contract = job.tables->scheme.contract;
   const bool counts = threadIdx.x == 0 && job.entries_seen != nullptr;
   if (counts && blockIdx.x == 0) {
