@@ -40,7 +40,13 @@ T enum_of(mlir::Attribute attribute) {
 // The values of `scaling` that put an op in FP8.
 inline constexpr std::array kRecipes{Scaling::kTensor, Scaling::kDelayed, Scaling::kBlock, Scaling::kMxfp8};
 
-inline bool is_recipe(Scaling scaling) { return scaling != Scaling::kNone && scaling != Scaling::kAuto; }
+// Whether it puts a product's weights in FP4. To any other op, that means "none".
+inline bool is_fp4(Scaling scaling) { return scaling == Scaling::kMxfp4 || scaling == Scaling::kNvfp4; }
+
+// Whether it is among kRecipes.
+inline bool is_recipe(Scaling scaling) {
+  return scaling != Scaling::kNone && scaling != Scaling::kAuto && !is_fp4(scaling);
+}
 
 template <Enum T>
 mlir::StringAttr enum_attribute(mlir::MLIRContext* context, T value) {

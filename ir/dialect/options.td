@@ -22,6 +22,8 @@ def KC_Scaling : KC_Enum<"Scaling", [
   KC_Case<"delayed", "FP8, with one scale for each tensor, taken from earlier calls">,
   KC_Case<"block", "FP8, with an f32 scale for each block of 128">,
   KC_Case<"mxfp8", "FP8, with an E8M0 scale for each block of 32">,
+  KC_Case<"mxfp4", "Only the weights, in FP4, with an E8M0 scale for each block of 32", 1>,
+  KC_Case<"nvfp4", "Only the weights, in FP4, with an E4M3 scale for each block of 16 and an f32 for the tensor", 1>,
   KC_Case<"auto", "Whichever of none, block and mxfp8 the compiler chooses">]>;
 
 def KC_Rounding : KC_Enum<"Rounding", [
@@ -31,6 +33,6 @@ def KC_Rounding : KC_Enum<"Rounding", [
 defvar KC_AccuracyOption = Arg<KC_Option<KC_Accuracy, "standard", "--accuracy">, "The contract, for f64 operands">;
 defvar KC_BitsOption = Arg<KC_Option<KC_IntIn<8, 64>, "", "--bits">, "A contract of so many bits, in place of `accuracy`">;
 defvar KC_Fp64Option = Arg<KC_Option<KC_Fp64, "auto", "--fp64">, "The units that multiply f64 operands">;
-defvar KC_ScalingOption = Arg<KC_Option<KC_Scaling, "none", "--scaling">, "The recipe that puts narrow operands in FP8">;
+defvar KC_ScalingOption = Arg<KC_Option<KC_Scaling, "none", "--scaling">, "The recipe that puts narrow operands in FP8, or weights in FP4">;
 
 #endif // KERNELC_IR_OPTIONS_TD
