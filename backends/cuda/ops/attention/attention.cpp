@@ -100,7 +100,11 @@ bool pairs_row_tiles(int64_t tiles, int64_t copies, int64_t blocks) {
 
 class Attention : public OperationOf<AttentionOp> {
  public:
-  Attention(const Target& target, const plugin::Op& source) : OperationOf(target, source), kernels_(target, op()) {}
+  Attention(const Target& target, const plugin::Op& source) : OperationOf(target, source), kernels_(target, op()) {
+    backends::require(!op().has_bias && !op().scores && !op().aligns_first() && !op().has_query_offsets &&
+                          !op().has_key_offsets && !op().has_page_table,
+                      AttentionOp::kName, "it has a bias, `scores`, `align`, offsets or pages");
+  }
 
   TranslationUnit unit() const override { return kernels_.unit(); }
 
