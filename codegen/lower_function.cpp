@@ -79,7 +79,14 @@ class FunctionLowering {
     plan::Parameter result{.name = ir::string_of(function_.getResultAttr(index, ir::kNameAttribute)).str(),
                            .value = builder_.declare_like(tensor_of(returned)),
                            .shape = declared_sizes(function_.getResultTypes()[index])};
-    if (ir::is_sparse(returned)) result.pattern = ir::pattern_of(returned).getArgNumber();
+    if (ir::is_sparse(returned)) {
+      const auto pattern = mlir::dyn_cast<mlir::BlockArgument>(ir::pattern_of(returned));
+      if (!pattern) {
+        throw ir::Unsupported(
+            ir::located(return_, "a sparse result must have an argument's pattern; return its values instead"));
+      }
+      result.pattern = pattern.getArgNumber();
+    }
     if (const auto alias = function_.getResultAttr(index, ir::kAliasAttribute)) {
       result.alias = ir::count_of(alias);
       const plan::Parameter& argument = argument_under(result);

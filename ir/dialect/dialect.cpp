@@ -37,10 +37,11 @@ llvm::SmallVector<int64_t> declared_shape(mlir::Value value) {
   return sizes;
 }
 
-// Every op that gives a sparse value has the pattern of its first operand.
-mlir::BlockArgument pattern_of(mlir::Value sparse) {
-  while (mlir::Operation* op = sparse.getDefiningOp()) sparse = op->getOperand(0);
-  return mlir::cast<mlir::BlockArgument>(sparse);
+// An op that gives a sparse value has the pattern of its first operand, if that is sparse.
+mlir::Value pattern_of(mlir::Value sparse) {
+  while (sparse.getDefiningOp() != nullptr && is_sparse(sparse.getDefiningOp()->getOperand(0)))
+    sparse = sparse.getDefiningOp()->getOperand(0);
+  return sparse;
 }
 
 mlir::InFlightDiagnostic error_at(mlir::Operation* op) { return op->emitError(written_name(op) + ": "); }

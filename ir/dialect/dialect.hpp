@@ -46,8 +46,8 @@ inline mlir::RankedTensorType dense_type(mlir::Value value) {
 // The sizes that a value's type declares. Those of a sparse matrix end with its number of entries, which is a `?`.
 llvm::SmallVector<int64_t> declared_shape(mlir::Value value);
 
-// The argument whose pattern a sparse value has. Calls must have been inlined.
-mlir::BlockArgument pattern_of(mlir::Value sparse);
+// The argument, or the pattern made of indices, whose entries a sparse value has. Calls must have been inlined.
+mlir::Value pattern_of(mlir::Value sparse);
 
 // Each op has one of these in the code that is generated for it. Both dialects call them all.
 using OpLoader = void (*)(mlir::Dialect& dialect);

@@ -63,10 +63,10 @@ class EqualSizes {
  public:
   // Returns false if that was known.
   bool join(const plan::Expression& left, const plan::Expression& right);
-
- private:
+  // The same expression for all sizes that have been joined.
   plan::Expression leader(const plan::Expression& size);
 
+ private:
   std::map<plan::Expression, plan::Expression, ExpressionOrder> leaders_;
 };
 
