@@ -6,6 +6,7 @@ if(NOT KERNELC_SANITIZE)
   kernelc_add_pytest(torch_test PYTHON "${KERNELC_TORCH_PYTHON}" ARGUMENTS
                      test_torch.py test_torch_arrays.py test_torch_convert.py test_torch_frozen.py
                      test_torch_graphs.py test_torch_sharding.py test_torch_threads.py)
+  kernelc_add_pytest(torch_compile_test PYTHON "${KERNELC_TORCH_PYTHON}" ARGUMENTS compile)
 endif()
 kernelc_add_pytest(model_test LABEL heavy PYTHON "${KERNELC_TORCH_PYTHON}" ARGUMENTS -s test_model.py)
 kernelc_add_pytest(wheel_test LABEL heavy ARGUMENTS test_wheel.py)

@@ -7,6 +7,7 @@ from kernelc._errors import ArgumentError, Error, LinAlgError, OutOfMemoryError,
 from kernelc._function import Function, compile, load
 from kernelc._paths import sdk_path
 from kernelc._prepared import Prepared
+from kernelc._record import record
 from kernelc._solves import solve_triangular
 from kernelc._sparse import Sparse
 
@@ -29,6 +30,7 @@ __all__ = [
     "ir",
     "load",
     "matmul",
+    "record",
     "sdk_path",
     "solve_triangular",
     "sparse_attention",

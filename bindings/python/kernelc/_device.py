@@ -64,6 +64,7 @@ class DeviceArray:
         self.nbytes = math.prod(shape) * self.dtype.itemsize
         self._device = device
         self._element = element
+        self._strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(self.ndim))
         self._memory = device.allocate(self.nbytes)
 
     def __repr__(self) -> str:
@@ -96,11 +97,10 @@ class DeviceArray:
         # Its own work is on the default stream, which DLPack calls None or 1. With -1, the consumer wants no wait.
         if stream not in (None, 1, -1):
             self._device.synchronize(0)
-        strides = [math.prod(self.shape[axis + 1 :]) for axis in range(self.ndim)]
         is_versioned = max_version is not None and max_version[0] >= 1
         place, address = self._device.place, self._memory.address
         return _native.wrap(
-            self, address, place, self._element.code_and_bits, self.shape, strides, is_versioned, False
+            self, address, place, self._element.code_and_bits, self.shape, self._strides, is_versioned, False
         )
 
 

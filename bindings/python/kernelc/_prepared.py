@@ -12,6 +12,7 @@ from kernelc._device import Device
 from kernelc._elements import BEYOND_NUMPY, ELEMENTS
 from kernelc._errors import ArgumentError
 from kernelc._libraries import Library, Numpy
+from kernelc._record import open_records
 from kernelc._threads import follow_torch
 from kernelc._worker import State, Worker
 
@@ -105,7 +106,8 @@ class Prepared:
     def __call__(self, /, *values: Any, out: Any = None, **named: Any) -> Any:
         """As a call of the function."""
         worker = self._worker
-        if not named and tuple(map(type, values)) == self._plain_types and (out is None or type(out) is np.ndarray):
+        is_plain = tuple(map(type, values)) == self._plain_types and (out is None or type(out) is np.ndarray)
+        if is_plain and not named and not open_records:
             result = np.empty(self._result_shape, self._result_dtype) if out is None else out
             follow_torch()
             try:

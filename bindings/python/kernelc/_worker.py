@@ -13,6 +13,7 @@ from kernelc._arguments import arrays_of, shared
 from kernelc._code import Loaded
 from kernelc._errors import ArgumentError, OutOfMemoryError
 from kernelc._libraries import GENERIC, Library, library_of, plain, share
+from kernelc._record import open_records
 from kernelc._results import note_written, require_apart
 from kernelc._sparse import Reduced, Sparse
 from kernelc._threads import follow_torch
@@ -97,6 +98,9 @@ class Worker:
             self._keep_copies(given, taken)
         elif not device.is_host and not self._all_follow(taken, written, stream):
             device.synchronize(stream)
+        if not is_capturing:
+            for reports in list(open_records.values()):
+                reports.append(json.loads(self.instance.report()))
 
         for index, result in enumerate(loaded.results):
             if written[index] is not results[index]:
