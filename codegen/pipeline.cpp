@@ -108,7 +108,7 @@ class Source::State : public ParsedSource {
         lowered.module->push_back(version);
       }
     }
-    fit(*lowered.module, target);
+    fit(*lowered.module, {defaults_, target, [&](mlir::Operation* op) { return plugin_has(op, support); }});
     return lowered;
   }
 
@@ -117,7 +117,7 @@ class Source::State : public ParsedSource {
     Module module = mlir::ModuleOp::create(function.getLoc());
     const FuncOp version = with_recipes(function, recipes);
     module->push_back(version);
-    fit(*module, target);
+    fit(*module, {defaults_, target});
     plan::Plan plan{target.architecture, target.device};
     plan.functions.push_back(
         with_error_codes([&] { return lower_function(version, plan.ops, may_merge_on(target)); }));
@@ -149,8 +149,8 @@ class Source::State : public ParsedSource {
     prepare(pieces, without_patterns);
   }
 
-  void fit(mlir::ModuleOp module, const plan::Target& target) {
-    if (failed(run(ir::Stage::kTarget, {defaults_, target}, module))) fail(KC_ERROR_UNSUPPORTED);
+  void fit(mlir::ModuleOp module, const ir::PassOptions& options) {
+    if (failed(run(ir::Stage::kTarget, options, module))) fail(KC_ERROR_UNSUPPORTED);
   }
 
   mlir::LogicalResult run(ir::Stage stage, const ir::PassOptions& options, mlir::ModuleOp on) {

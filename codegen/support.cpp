@@ -53,6 +53,10 @@ plan::Attributes describe_source_op(mlir::Operation* op) {
   return ir::describe(op);
 }
 
+bool plugin_has(mlir::Operation* op, const Support& support) {
+  return !support.objection(question_about(op), ir::since_of(op));
+}
+
 bool UnsupportedOps::try_decomposing(mlir::Operation* op, const std::string& reason, const Support& support,
                                      int depth) {
   // An op may be among its own pieces, in a simpler form.

@@ -14,6 +14,8 @@ namespace kernelc::codegen {
 // An op's attributes, as plugins and checks see them. Throws if programs may not write it.
 plan::Attributes describe_source_op(mlir::Operation* op);
 
+bool plugin_has(mlir::Operation* op, const Support& support);
+
 class UnsupportedOps {
  public:
   // `prepare` runs the passes that a program goes through before a plugin is asked about it.

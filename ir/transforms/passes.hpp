@@ -8,6 +8,7 @@
 #include <mlir/IR/BuiltinOps.h>
 #include <mlir/Pass/Pass.h>
 
+#include <functional>
 #include <memory>
 
 #include "ir/dialect/cpu_fallback.hpp"
@@ -18,6 +19,8 @@ namespace kernelc::ir {
 struct PassOptions {
   Defaults defaults;
   plan::Target target;
+  // Whether the target's plugin has an op that programs may write, for a pass that would make one.
+  std::function<bool(mlir::Operation*)> plugin_has = [](mlir::Operation* /*op*/) { return true; };
 };
 
 enum class Stage {

@@ -28,8 +28,8 @@ def Attention : PlanOp<"attention"> {
 
     `scores` and `bias` range over [batch, heads, queries, key places]. A query's coordinates are those of its row in q. A
     key's place is its row in k, or with a `page_table` its position in its sequence, up to pages × keys. A score is
-    scale·q·k, then what `scores` makes of that, and then `bias` is added. A key that the mask or `bias` hides reaches no
-    result, whatever its rows of k and v hold. A finite bias hides nothing, however low it is.
+    scale·q·k, then what `scores` makes of that, and then `bias` is added. A key that the mask or `bias` hides, or for which
+    `scores` yields minus infinity, reaches no result, whatever its rows of k and v hold. A finite bias hides nothing, however low it is.
 
     Under `scaling = "none"`, q, k and v are all f32, all f16 or all bf16. Otherwise they are E4M3, with scales: one f32
     each for `"tensor"`; for `"block"`, an f32 for each 128 along d in q and k, and along the keys in v; for `"mxfp8"`,
