@@ -1,1 +1,13 @@
 """Lowers ATen's ops onto the builder. Importing a topic's file registers its ops."""
+
+from kernelc.torch._aten import (  # noqa: F401
+    _activations,
+    _creation,
+    _indexing,
+    _norms,
+    _pointwise,
+    _products,
+    _reductions,
+    _sorting,
+    _views,
+)

@@ -1,0 +1,68 @@
+"""Sorting and searching."""
+
+from typing import Any
+
+import torch
+
+from kernelc import ir
+from kernelc.torch._aten._lowering import Call, Int, Number, Tensor, Unsupported, aten, lowers, static
+from kernelc.torch._aten._operands import axis_of, filled, operand, shaped, with_an_axis, working_type
+from kernelc.torch._aten._reductions import ordered
+from kernelc.torch._aten._views import part_of
+
+
+def _keys(g: Call, x: Tensor) -> ir.Value:
+    return ordered(with_an_axis(g, x.value))
+
+
+@lowers(aten.sort.default, aten.sort.stable)
+def sort(g: Call, x: Tensor, dim: int = -1, descending: bool = False, *, stable: Any = None) -> list[ir.Value]:
+    return [shaped(g, each, x.shape) for each in g.b.sort(_keys(g, x), axis=dim, descending=descending)]
+
+
+@lowers(aten.topk.default)
+def topk(g: Call, x: Tensor, k: Int, dim: int = -1, largest: bool = True, sorted: bool = True) -> list[ir.Value]:
+    known = static(k) if x.rank else 1
+    results = g.b.top_k(_keys(g, x), g.size(k) if known is None else None, k=known, axis=dim, largest=largest)
+    return [shaped(g, each, g.result[0].shape) for each in results]
+
+
+@lowers(aten.kthvalue.default)
+def kthvalue(g: Call, x: Tensor, k: Int, dim: int = -1, keepdim: bool = False) -> list[ir.Value]:
+    axis = axis_of(dim, x.rank)
+    shape = [1 if each == axis else size for each, size in enumerate(x.shape or [1])]
+    results = g.b.sort(_keys(g, x), axis=axis)
+    return [shaped(g, part_of(g, each, shape, axis, k - 1), g.result[0].shape) for each in results]
+
+
+@lowers(aten.searchsorted.Tensor, aten.searchsorted.Scalar)
+def searchsorted(
+    g: Call,
+    sequence: Tensor,
+    x: Tensor | Number,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Tensor | None = None,
+) -> ir.Value:
+    """A binary search, with a step for each bit of the length."""
+    length = static(sequence.shape[-1])
+    if length is None:
+        raise Unsupported("the sorted sequence's length is dynamic")
+    dtype = torch.result_type(sequence.fake, x.fake if isinstance(x, Tensor) else x)
+    table, wanted = (operand(g, each, dtype).astype(working_type(dtype)) for each in (sequence, x))
+    if sorter is not None:
+        table = g.b.gather_elements(table, sorter.value, axis=-1)
+    gather = g.b.gather if sequence.rank == 1 else g.b.gather_elements
+    passed = filled(g, g.result.shape, 0, torch.int64)
+    for bit in reversed(range(length.bit_length())):
+        more = g.b.minimum(passed + (1 << bit), length)
+        entry = gather(table, more - 1, axis=-1)
+        passed = g.b.where(entry > wanted if right or side == "right" else entry >= wanted, passed, more)
+    return passed
+
+
+@lowers(aten.bucketize.Tensor, aten.bucketize.Scalar)
+def bucketize(g: Call, x: Tensor | Number, boundaries: Tensor, **options: Any) -> ir.Value:
+    return searchsorted(g, boundaries, x, **options)
