@@ -3,6 +3,7 @@
 from kernelc.torch._aten import (  # noqa: F401
     _activations,
     _creation,
+    _experts,
     _indexing,
     _norms,
     _pointwise,

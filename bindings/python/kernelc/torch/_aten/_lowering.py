@@ -115,10 +115,16 @@ Lowering = TypeVar("Lowering", bound=Callable[..., Any])
 LOWERINGS: dict[Any, Callable[..., Any]] = {}
 
 
+def lowering_of(op: Any) -> Callable[..., Any] | None:
+    return LOWERINGS.get(op) or LOWERINGS.get(str(op))
+
+
 def lowers(*overloads: Any) -> Callable[[Lowering], Lowering]:
+    """Another library's op goes by its name, since that library may be imported later or never."""
+
     def register(lowering: Lowering) -> Lowering:
         for overload in overloads:
-            assert isinstance(overload, torch._ops.OpOverload) and overload not in LOWERINGS, overload
+            assert isinstance(overload, torch._ops.OpOverload | str) and overload not in LOWERINGS, overload
             LOWERINGS[overload] = lowering
         return lowering
 

@@ -7,7 +7,7 @@ import torch
 from torch.fx import Node
 
 from kernelc._errors import ProgramError
-from kernelc.torch._aten._lowering import LOWERINGS, Unsupported, aten, type_of
+from kernelc.torch._aten._lowering import Unsupported, aten, lowering_of, type_of
 from kernelc.torch._compile._nodes import is_op, is_write_back, makes_sizes, place_of, tensors_of
 
 # What Python's default filter needs, to show a warning once for a line.
@@ -20,7 +20,7 @@ class FallbackWarning(UserWarning):
 
 def reason_to_refuse(node: Node, device: torch.device) -> str | None:
     """What shows without trying the node's lowering."""
-    if node.target not in LOWERINGS and not is_write_back(node):
+    if lowering_of(node.target) is None and not is_write_back(node):
         return "kernelc lacks it"
     if makes_sizes(node):
         return "its data decide its size"

@@ -9,7 +9,7 @@ from torch.fx.node import map_arg
 
 from kernelc import ir
 from kernelc._errors import ArgumentError, ProgramError
-from kernelc.torch._aten._lowering import LOWERINGS, SYMBOLIC, Call, Tensor, Unsupported, static, type_of
+from kernelc.torch._aten._lowering import SYMBOLIC, Call, Tensor, Unsupported, lowering_of, static, type_of
 from kernelc.torch._compile._nodes import fake_of, is_item, is_write_back, place_of
 from kernelc.torch._compile._symbols import Symbols
 
@@ -86,7 +86,9 @@ class Translation:
             source = arguments[1].value
             is_whole = source.shape == arguments[0].value.shape
             return self._conformed(source if is_whole else self.b.broadcast(source, arguments[0].value), fake)
-        values = LOWERINGS[node.target](call, *arguments, **keywords)
+        lowering = lowering_of(node.target)
+        assert lowering is not None
+        values = lowering(call, *arguments, **keywords)
         if not isinstance(fake, list | tuple):
             return None if fake is None else self._conformed(values, fake)
         return [
