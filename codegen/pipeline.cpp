@@ -94,7 +94,7 @@ class Source::State : public ParsedSource {
  public:
   State(llvm::StringRef text, llvm::StringRef name, const ir::Defaults& defaults)
       : ParsedSource(text, name), defaults_(defaults) {
-    prepare(module(), defaults_);
+    prepare(module());
   }
 
   Lowered lower(const plan::Target& target, const Support& support) {
@@ -138,15 +138,8 @@ class Source::State : public ParsedSource {
   bool may_merge_on(const plan::Target& target) const { return target.opset >= 1 && defaults_.fusion != "off"; }
 
  private:
-  void prepare(mlir::ModuleOp module, const ir::Defaults& defaults) {
-    if (failed(run(ir::Stage::kSource, {defaults}, module))) fail(KC_ERROR_INVALID_PROGRAM);
-  }
-
-  // A pattern would put the pieces together again, into the op that the plugin lacks.
-  void prepare_pieces(mlir::ModuleOp pieces) {
-    ir::Defaults without_patterns = defaults_;
-    without_patterns.fusion = "off";
-    prepare(pieces, without_patterns);
+  void prepare(mlir::ModuleOp module) {
+    if (failed(run(ir::Stage::kSource, {defaults_}, module))) fail(KC_ERROR_INVALID_PROGRAM);
   }
 
   void fit(mlir::ModuleOp module, const ir::PassOptions& options) {
@@ -162,7 +155,7 @@ class Source::State : public ParsedSource {
 
   ir::Defaults defaults_;
   RecipeChooser recipes_{std::bind_front(&State::trial, this)};
-  UnsupportedOps unsupported_{[this](mlir::ModuleOp pieces) { prepare_pieces(pieces); }};
+  UnsupportedOps unsupported_{[this](mlir::ModuleOp pieces) { prepare(pieces); }};
 };
 
 Source::Source(std::string_view text, std::string_view name, const ir::Defaults& defaults)
