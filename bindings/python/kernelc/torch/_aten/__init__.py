@@ -8,6 +8,7 @@ from kernelc.torch._aten import (  # noqa: F401
     _norms,
     _pointwise,
     _products,
+    _recurrent,
     _reductions,
     _sorting,
     _views,

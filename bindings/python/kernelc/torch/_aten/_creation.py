@@ -21,11 +21,16 @@ def _result_of(g: Call, value: Tensor | Number) -> ir.Value:
     aten.empty.memory_format,
     aten.empty_like.default,
     aten.empty_permuted.default,
-    aten.empty_strided.default,
     aten.new_empty.default,
-    aten.new_empty_strided.default,
 )
 def zeros(g: Call, *_: Any, **__: Any) -> ir.Value:
+    return _result_of(g, 0)
+
+
+@lowers(aten.empty_strided.default, aten.new_empty_strided.default)
+def empty_strided(g: Call, *_: Any, **__: Any) -> ir.Value:
+    if not torch._prims_common.is_non_overlapping_and_dense_or_false(g.result):
+        raise Unsupported("its strides leave gaps, or put several elements in one place")
     return _result_of(g, 0)
 
 

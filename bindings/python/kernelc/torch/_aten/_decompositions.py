@@ -9,6 +9,7 @@ from typing import Any
 
 from torch._decomp import get_decompositions
 
+from kernelc.torch._aten._composites import COMPOSITES
 from kernelc.torch._aten._lowering import LOWERINGS, aten
 
 _BY_TOPIC = {
@@ -43,7 +44,7 @@ _BY_TOPIC = {
         _fused_rms_norm_backward _log_softmax_backward_data _prelu_kernel_backward _softmax_backward_data
         binary_cross_entropy_backward cudnn_batch_norm_backward diagonal_backward elu_backward
         embedding_dense_backward gelu_backward glu_backward hardsigmoid_backward hardswish_backward
-        hardtanh_backward huber_loss_backward
+        hardtanh_backward huber_loss_backward batch_norm_backward
         leaky_relu_backward log_sigmoid_backward logit_backward mish_backward mse_loss_backward
         native_batch_norm_backward native_dropout_backward native_group_norm_backward native_layer_norm_backward
         nll_loss2d_backward nll_loss_backward reflection_pad1d_backward reflection_pad2d_backward
@@ -59,5 +60,5 @@ def table() -> dict[Any, Callable[..., Any]]:
     """For AOTAutograd and torch.export. An op that has a lowering stays whole."""
     # An older PyTorch lacks a few of the names.
     names = [name for names in _BY_TOPIC.values() for name in names.split() if hasattr(aten, name)]
-    found = get_decompositions([getattr(aten, name) for name in names])
+    found = get_decompositions([getattr(aten, name) for name in names]) | COMPOSITES
     return {op: function for op, function in found.items() if op not in LOWERINGS}

@@ -30,8 +30,8 @@ def _product(g: Call, a: Tensor, b: Tensor, dtype: torch.dtype) -> ir.Value:
     return g.b.reduce(terms, kind="sum", axes=[-2])
 
 
-@lowers(aten.mm.default, aten.bmm.default, aten.mv.default, aten._int_mm.default)
-def product(g: Call, a: Tensor, b: Tensor) -> ir.Value:
+@lowers(aten.mm.default, aten.bmm.default, aten.mm.dtype, aten.bmm.dtype, aten.mv.default, aten._int_mm.default)
+def product(g: Call, a: Tensor, b: Tensor, out_dtype: Any = None) -> ir.Value:
     return _product(g, a, b, g.result.dtype)
 
 

@@ -1,13 +1,14 @@
 """Sorting and searching."""
 
+import math
 from typing import Any
 
 import torch
 
 from kernelc import ir
 from kernelc.torch._aten._lowering import Call, Int, Number, Tensor, Unsupported, aten, lowers, static
-from kernelc.torch._aten._operands import axis_of, filled, operand, shaped, with_an_axis, working_type
-from kernelc.torch._aten._reductions import ordered
+from kernelc.torch._aten._operands import axis_of, filled, is_empty, operand, shaped, with_an_axis, working_type
+from kernelc.torch._aten._reductions import axes_of, ordered, reduced
 from kernelc.torch._aten._views import part_of
 
 
@@ -33,6 +34,28 @@ def kthvalue(g: Call, x: Tensor, k: Int, dim: int = -1, keepdim: bool = False) -
     shape = [1 if each == axis else size for each, size in enumerate(x.shape or [1])]
     results = g.b.sort(_keys(g, x), axis=axis)
     return [shaped(g, part_of(g, each, shape, axis, k - 1), g.result[0].shape) for each in results]
+
+
+@lowers(aten.median.dim)
+def median(g: Call, x: Tensor, dim: int, keepdim: bool = False) -> list[ir.Value]:
+    """The lower of the two middle elements, or the first NaN."""
+    axis = axis_of(dim, x.rank)
+    middle = kthvalue(g, x, ((x.shape or [1])[axis] + 1) // 2, dim)
+    if not x.dtype.is_floating_point:
+        return middle
+    kinds, axes = ("max", "argmax"), axes_of(dim, x.rank)
+    greatest = [reduced(g, x.value, kind, axes, keepdim) for kind in kinds]
+    return [g.b.where(g.b.isnan(greatest[0]), *pair) for pair in zip(greatest, middle, strict=True)]
+
+
+@lowers(aten.median.default)
+def median_of_all(g: Call, x: Tensor) -> ir.Value:
+    if is_empty(x.shape):
+        raise Unsupported("it has no elements")
+    count = math.prod(x.shape)
+    values = g.b.sort(ordered(shaped(g, x.value, [count])))[0]
+    middle, last = (values[g.size(place)] for place in ((count - 1) // 2, count - 1))
+    return g.b.where(last != last, last, middle)
 
 
 @lowers(aten.searchsorted.Tensor, aten.searchsorted.Scalar)
