@@ -71,8 +71,9 @@ struct AttentionSequences {
            is_bad(query_lengths, sequence, queries_of(sequence).count);
   }
 
-  // For the counter BAD_INDEX. Pages past the length, or before every query's window, may be anything.
-  KC_HD bool has_bad_index(Index sequence, Index window) const {
+  // For the counter BAD_INDEX. Pages past the length, or before every query's window, may be anything. Threads
+  // may share out the pages, and each then gives its number among them.
+  KC_HD bool has_bad_index(Index sequence, Index window, Index thread = 0, Index threads = 1) const {
     if (is_bad(lengths, sequence, keys_of(sequence).count)) return true;
     if (!page_table.is_given) return false;
     if (pages == 0) return length_of(lengths, sequence, keys) > 0;
@@ -81,7 +82,7 @@ struct AttentionSequences {
     const Index first = mask.seen_by(0, causal, window).first;
     const Index end = mask.seen_by(mask.queries - 1, causal, window).end;
     if (first == end) return false;
-    for (Index index = first / page_size; index * page_size < end; ++index) {
+    for (Index index = first / page_size + thread; index <= (end - 1) / page_size; index += threads) {
       const Index page = listed_page(sequence, index);
       if (page < 0 || page >= pages) return true;
     }

@@ -4,8 +4,10 @@
 // group's head r % group. So a tile of keys is loaded once for all of them, and decoding fills a tile's rows.
 #pragma once
 
+#include "backends/common/fusion/expr_arguments.hpp"
 #include "backends/cuda/device/divider.hpp"
 #include "backends/cuda/device/mainloop/tma_arguments.hpp"
+#include "numerics/attention/sequences.hpp"
 
 namespace kernelc::cuda {
 
@@ -26,11 +28,25 @@ struct HeadTensor {
   }
 };
 
-// How many of each sequence's keys, or queries, are not padding.
-struct SequenceLengths {
-  const int32_t* data;  // or null, for all
-  int64_t stride;
-  uint64_t* fault;  // the counter for one that is out of range, or null
+// What the bias does to each tile of scores: a byte for each, in [batch, key head, tile of rows, tile of keys]. An
+// axis along which the bias is broadcast has a size of 1 and a stride of 0.
+struct BiasSurvey {
+  static constexpr uint32_t kSeen = 1;    // some key is not hidden
+  static constexpr uint32_t kBiased = 2;  // some key is, or has a term other than 0
+  static constexpr int kInWord = 4;       // a line starts at a multiple of this
+  static constexpr int kRun = 16;         // the keys that a thread surveys at once
+  static constexpr int kThreads = 512;
+
+  HeadTensor findings;  // all null, if there is no survey
+  Divider key_heads;
+  Divider row_tiles;
+  Divider key_tiles;
+  Divider row_runs;  // in one row of a tile
+  int32_t tiles;
+
+  KC_HD uint8_t* line(int batch, int key_head, int row_tile) const {
+    return findings.data == nullptr ? nullptr : findings.row(batch, key_head, row_tile);
+  }
 };
 
 struct AttentionArguments {
@@ -48,20 +64,22 @@ struct AttentionArguments {
   const float* value_scale;  // of the whole of v, or null
   const float* sinks;        // or null
   int64_t sink_stride;
-  SequenceLengths lengths;
-  SequenceLengths query_lengths;
+  HeadTensor bias;
+  BiasSurvey survey;
+  numerics::AttentionSequences<int32_t> sequences;
+  uint64_t* bad_index;  // the counters, or both null if there is nothing to check
+  uint64_t* bad_offset;
 
-  int32_t batch;
+  int32_t batch;  // of q
   Divider key_heads;
   Divider group;
-  int32_t queries;
-  int32_t keys;
+  Divider page_size;
   int32_t d;
   int32_t dv;
   int32_t window;  // 0 for none
   float scale;     // times log2(e)
+  float natural_scale;
   Element output;
-  bool causal;
 
   int32_t tile_rows;      // that are used
   int32_t item_rows;      // those of one tile, or on tcgen05 perhaps of two
@@ -74,7 +92,11 @@ struct AttentionArguments {
   int32_t sections;
   int32_t items;
 
-  KC_HD int rows() const { return queries * group.value; }
+  backends::ExprArguments scores;
+
+  KC_HD int queries() const { return sequences.queries; }
+  KC_HD int keys() const { return sequences.keys; }
+  KC_HD int rows() const { return queries() * group.value; }
 };
 
 // Each map is [batch][row][head][byte].
@@ -82,6 +104,7 @@ struct TmaAttentionArguments {
   TensorMap q;
   TensorMap k;
   TensorMap v;
+  int32_t page_box_lines;  // of k and v, if they are paged
   AttentionArguments job;
 };
 

@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <bit>
 #include <numbers>
+#include <numeric>
 
+#include "backends/common/fusion/expr_slots.hpp"
 #include "backends/cuda/host/operands.hpp"
 #include "backends/cuda/host/tensor_map.hpp"
 #include "backends/cuda/ops/attention/kernels.hpp"
@@ -40,6 +42,12 @@ struct Operand {
     return {static_cast<uint8_t*>(data), strides[0], strides[1], strides[2], strides[3], alignment};
   }
 
+  // With a stride of 0 for each axis along which it does not vary, but the last.
+  HeadTensor broadcast_view() const {
+    const auto stride = [&](int axis) { return sizes[axis] > 1 ? strides[axis] : 0; };
+    return {static_cast<uint8_t*>(data), stride(0), stride(1), stride(2), strides[3], alignment};
+  }
+
   bool fits_tma() const {
     return alignment == 16 && std::ranges::min(sizes) > 0 && std::ranges::min(strides) > 0 &&
            std::ranges::max(strides) < int64_t{1} << 40;
@@ -65,7 +73,7 @@ struct PartLimits {
     constexpr int64_t kLeastKeys = 256;
     const AttentionOp::Launch::Sizes& sizes = launch.sizes;
     rows = std::min<int64_t>(size_product({sizes.batch, sizes.heads, sizes.queries}), kMostRows);
-    by_keys = std::min(sizes.keys / kLeastKeys, kMostParts);
+    by_keys = std::min(AttentionOp::key_places(launch) / kLeastKeys, kMostParts);
     row_bytes = (sizes.dv + AttentionArguments::kStateColumns) * int64_t{sizeof(float)};
   }
 
@@ -76,6 +84,18 @@ struct PartLimits {
   int64_t by_keys;
   int64_t row_bytes;
 };
+
+// Of one head. SequenceTile::at says why packed queries take more.
+int64_t count_row_tiles(const AttentionOp::Launch& launch, int64_t item_rows) {
+  const int64_t rows = size_product({launch.sizes.heads / launch.sizes.key_heads, launch.sizes.queries});
+  if (launch.query_offsets == nullptr) return divide_up(rows, item_rows);
+  return rows / item_rows + AttentionOp::count_sequences(launch) + 2;
+}
+
+// The mean over the sequences of the rows of a tensor that `offsets` may pack.
+int64_t per_sequence(int64_t rows, const kc_operand* offsets) {
+  return offsets == nullptr ? rows : divide_up(rows, std::max<int64_t>(offsets->shape[0] - 1, 1));
+}
 
 // The count with which the busiest of `blocks` has least to do. Starting an item and merging each cost about as
 // much as so many keys.
@@ -101,14 +121,14 @@ bool pairs_row_tiles(int64_t tiles, int64_t copies, int64_t blocks) {
 class Attention : public OperationOf<AttentionOp> {
  public:
   Attention(const Target& target, const plugin::Op& source) : OperationOf(target, source), kernels_(target, op()) {
-    backends::require(!op().has_bias && !op().scores && !op().aligns_first() && !op().has_query_offsets &&
-                          !op().has_key_offsets && !op().has_page_table,
-                      AttentionOp::kName, "it has a bias, `scores`, `align`, offsets or pages");
+    if (op().scores) slots_.emplace(*op().scores);
   }
 
   TranslationUnit unit() const override { return kernels_.unit(); }
 
-  size_t scratch_size(const Launch& launch) const override { return PartLimits(launch).scratch_bytes(); }
+  size_t scratch_size(const Launch& launch) const override {
+    return PartLimits(launch).scratch_bytes() + most_survey_bytes(launch);
+  }
 
   void launch(const Launch& launch, Queue& queue) const override {
     const Operand q(launch.q);
@@ -118,16 +138,22 @@ class Attention : public OperationOf<AttentionOp> {
     job.q = q.view();
     job.k = k.view();
     job.v = v.view();
-    const size_t kernel =
-        kernels_.choose(job, q.fits_tma() && k.fits_tma() && v.fits_tma() && job.group.value <= TmaShape::kRows);
+    // A box lies within one page, and holds whole periods of the swizzle.
+    const int page_box_lines = std::gcd(job.page_size.value, TmaShape::kBoxSide);
+    const bool fits_tma = q.fits_tma() && k.fits_tma() && v.fits_tma() && job.group.value <= TmaShape::kRows &&
+                          (!op().has_page_table || page_box_lines >= 8);
+    const size_t kernel = kernels_.choose(job, per_sequence(job.rows(), launch.query_offsets), fits_tma);
     const AttentionShape& shape = kernels_.shape(kernel);
     share_out(launch, shape, queue.multiprocessors(), job);
+    if (op().has_bias) survey(launch, kernels_.tile_keys(shape), queue, job);
     if (shape.by_tma) {
       const TensorMaps maps(queue.driver(), target().loop);
-      const TmaAttentionArguments arguments{q.map(maps, job.group.value, job.tile_rows / job.group.value),
-                                            k.map(maps, 1, shape.keys()), v.map(maps, 1, shape.v_box_lines()), job};
+      const TmaAttentionArguments arguments{
+          q.map(maps, job.group.value, job.tile_rows / job.group.value),
+          k.map(maps, 1, op().has_page_table ? page_box_lines : shape.keys()),
+          v.map(maps, 1, op().has_page_table ? page_box_lines : shape.v_box_lines()), page_box_lines, job};
       // Only the device knows the lengths, so only its own scheduler of blocks can balance them.
-      if (job.lengths.data == nullptr && job.query_lengths.data == nullptr) {
+      if (!op().has_lengths && !op().has_query_lengths) {
         queue.start_persistent(kernel, job.items, arguments);
       } else {
         queue.start(kernel, job.items, arguments);
@@ -142,32 +168,35 @@ class Attention : public OperationOf<AttentionOp> {
   }
 
  private:
-  static SequenceLengths lengths_of(const Launch& launch, const kc_operand* lengths, kc_counter counter) {
-    if (lengths == nullptr) return {};
-    return {data_of<int32_t>(*lengths), lengths->strides[0], counter_of(launch, counter)};
-  }
-
   AttentionArguments job_of(const Launch& launch) const {
     const Launch::Sizes& sizes = launch.sizes;
     count_of("heads in the batch", size_product({sizes.batch, sizes.heads}));
     count_of("queries for one key head", size_product({sizes.heads / sizes.key_heads, sizes.queries}));
-    AttentionArguments job{
-        .out = Operand(launch.out).view(),
-        .lengths = lengths_of(launch, launch.lengths, KC_COUNTER_BAD_INDEX),
-        .query_lengths = lengths_of(launch, launch.query_lengths, KC_COUNTER_BAD_OFFSET),
-        .batch = static_cast<int32_t>(sizes.batch),
-        .key_heads = Divider::by(sizes.key_heads),
-        .group = Divider::by(sizes.heads / sizes.key_heads),
-        .queries = static_cast<int32_t>(sizes.queries),
-        .keys = count_of("keys", sizes.keys),
-        .d = static_cast<int32_t>(sizes.d),
-        .dv = static_cast<int32_t>(sizes.dv),
-        .window = static_cast<int32_t>(std::min(op().window, std::max(sizes.keys, sizes.queries))),
-        .scale = static_cast<float>(op().scale_for(sizes.d) * std::numbers::log2e),
-        .output = op().types.out.element == KC_ELEMENT_F32   ? Element::kF32
-                  : op().types.out.element == KC_ELEMENT_F16 ? Element::kF16
-                                                             : Element::kBf16,
-        .causal = op().causal};
+    count_of("sequences", AttentionOp::count_sequences(launch));
+    count_of("pages", op().has_page_table ? sizes.key_batch : 0);
+    const int64_t keys = count_of("keys", AttentionOp::key_places(launch));
+    const double scale = op().scale_for(sizes.d);
+    AttentionArguments job{.out = Operand(launch.out).view(),
+                           .sequences = op().sequences<int32_t>(launch),
+                           .batch = static_cast<int32_t>(sizes.batch),
+                           .key_heads = Divider::by(sizes.key_heads),
+                           .group = Divider::by(sizes.heads / sizes.key_heads),
+                           .page_size = Divider::by(std::clamp<int64_t>(sizes.keys, 1, kLargestCount)),
+                           .d = static_cast<int32_t>(sizes.d),
+                           .dv = static_cast<int32_t>(sizes.dv),
+                           .window = static_cast<int32_t>(std::min(op().window, std::max(keys, sizes.queries))),
+                           .scale = static_cast<float>(scale * std::numbers::log2e),
+                           .natural_scale = static_cast<float>(scale),
+                           .output = op().types.out.element == KC_ELEMENT_F32   ? Element::kF32
+                                     : op().types.out.element == KC_ELEMENT_F16 ? Element::kF16
+                                                                                : Element::kBf16};
+    if (op().has_lengths || op().has_query_lengths || op().has_query_offsets || op().has_key_offsets ||
+        op().has_page_table) {
+      job.bad_index = counter_of(launch, KC_COUNTER_BAD_INDEX);
+      job.bad_offset = counter_of(launch, KC_COUNTER_BAD_OFFSET);
+    }
+    if (op().has_bias) job.bias = Operand(*launch.bias).broadcast_view();
+    if (slots_) job.scores = slots_->bind(launch);
     if (launch.sinks != nullptr) {
       job.sinks = data_of<float>(*launch.sinks);
       job.sink_stride = launch.sinks->strides[0];
@@ -194,24 +223,27 @@ class Attention : public OperationOf<AttentionOp> {
     // A box of TMA holds whole queries.
     job.tile_rows = shape.by_tma ? shape.rows / job.group.value * job.group.value : shape.rows;
     job.slices = Divider::by(divide_up(job.dv, shape.values));
-    const bool pairs =
-        target().loop == MainLoop::kTcgen05 && shape.most_row_tiles() == 2 &&
-        pairs_row_tiles(divide_up(job.rows(), job.tile_rows), heads * job.slices.value, multiprocessors);
+    // Packed sequences are taken to be of one length.
+    const int64_t rows = per_sequence(job.rows(), launch.query_offsets);
+    const int64_t copies = size_product({std::max(job.sequences.count, 1), job.key_heads.value, job.slices.value});
+    const bool pairs = target().loop == MainLoop::kTcgen05 && shape.most_row_tiles() == 2 &&
+                       pairs_row_tiles(divide_up(rows, job.tile_rows), copies, multiprocessors);
     job.item_rows = pairs ? 2 * job.tile_rows : job.tile_rows;
-    job.row_tiles = divide_up(job.rows(), job.item_rows);
-    const int64_t items = count_of("tiles", heads * job.row_tiles * job.slices.value);
+    job.row_tiles = count_of("tiles", count_row_tiles(launch, job.item_rows));
 
     const PartLimits limits(launch);
-    const int64_t seen = job.window == 0 ? job.keys : std::min(job.keys, job.window + job.queries);
-    job.parts = Divider::by(choose_parts(items, seen, multiprocessors * (shape.by_tma ? 1 : 2), limits.parts()));
-    job.items = items * job.parts.value;
+    const int64_t keys = per_sequence(job.keys(), launch.key_offsets);
+    const int64_t seen = job.window == 0 ? keys : std::min(keys, job.window + rows / job.group.value);
+    job.parts = Divider::by(choose_parts(copies * divide_up(rows, job.item_rows), seen,
+                                         multiprocessors * (shape.by_tma ? 1 : 2), limits.parts()));
+    job.items = count_of("tiles", size_product({heads, job.row_tiles, job.slices.value, job.parts.value}));
     if (job.parts.value > 1) {
-      const int64_t head_bytes = job.queries * limits.row_bytes;
+      const int64_t head_bytes = job.queries() * limits.row_bytes;
       job.partial = {static_cast<uint8_t*>(launch.scratch), head_bytes * job.key_heads.value * job.group.value,
                      head_bytes, limits.row_bytes, sizeof(float)};
     }
 
-    const int64_t key_bytes = int64_t{job.keys} * (job.d + job.dv) * shape.element_bytes();
+    const int64_t key_bytes = int64_t{job.keys()} * (job.d + job.dv) * shape.element_bytes();
     const int64_t section_heads =
         std::clamp<int64_t>(std::bit_floor<uint64_t>(kSectionBytes / std::max<int64_t>(key_bytes, 1)), 1, heads);
     job.sections = divide_up(heads, section_heads);
@@ -220,7 +252,40 @@ class Attention : public OperationOf<AttentionOp> {
     job.section_tiles = Divider::by(section_heads * job.row_tiles);
   }
 
+  // Scratch is sized before the strides are known, so as if the bias were not broadcast: at most a byte for each
+  // 1,024 scores.
+  size_t most_survey_bytes(const Launch& launch) const {
+    if (!op().has_bias) return 0;
+    constexpr int64_t kFewestRows = 64;
+    const Launch::Sizes& sizes = launch.sizes;
+    const int64_t ragged = op().has_query_offsets ? AttentionOp::count_sequences(launch) + 2 : 1;
+    const int64_t lines =
+        size_product({sizes.heads, sizes.queries}) / kFewestRows + size_product({sizes.key_heads, ragged});
+    const int64_t key_tiles = divide_up(AttentionOp::key_places(launch), kernels_.fewest_tile_keys());
+    return size_product({sizes.batch, lines, round_up(key_tiles, BiasSurvey::kInWord)});
+  }
+
+  // With one tile of keys, reading the bias in the main loop takes less time than starting another kernel.
+  void survey(const Launch& launch, int tile_keys, Queue& queue, AttentionArguments& job) const {
+    const int64_t key_tiles = divide_up(job.keys(), tile_keys);
+    if (key_tiles < 2) return;
+    const int64_t batch = job.bias.batch_stride == 0 ? 1 : job.batch;
+    const int64_t key_heads = job.bias.head_stride == 0 ? 1 : job.key_heads.value;
+    const int64_t row_tiles = job.bias.row_stride == 0 ? 1 : job.row_tiles;
+    const int64_t line = round_up(key_tiles, BiasSurvey::kInWord);
+    job.survey = {.findings = {static_cast<uint8_t*>(launch.scratch) + PartLimits(launch).scratch_bytes(),
+                               batch > 1 ? key_heads * row_tiles * line : 0, key_heads > 1 ? row_tiles * line : 0,
+                               row_tiles > 1 ? line : 0, 1},
+                  .key_heads = Divider::by(key_heads),
+                  .row_tiles = Divider::by(row_tiles),
+                  .key_tiles = Divider::by(key_tiles),
+                  .row_runs = Divider::by(tile_keys / BiasSurvey::kRun),
+                  .tiles = count_of("tiles of the bias", size_product({batch, key_heads, row_tiles, key_tiles}))};
+    queue.start(kernels_.surveyor(), job.survey.tiles, job);
+  }
+
   AttentionKernels kernels_;
+  std::optional<backends::ExprSlots> slots_;
 };
 
 }  // namespace

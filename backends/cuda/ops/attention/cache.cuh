@@ -14,8 +14,8 @@
 namespace kernelc::cuda {
 
 // `Inputs` is the type of q.
-template <AttentionInputs Inputs, Element Format, int Head, int Values>
-struct CacheTile : AttentionTile<Inputs, Head, Values, CacheShape::kRows, false> {
+template <AttentionInputs Inputs, Element Format, int Head, int Values, class Features>
+struct CacheTile : AttentionTile<Inputs, Head, Values, CacheShape::kRows, false, Features> {
   static constexpr Element kFormat = Format;
   // A weight times a scale needs the range of bf16. Beside f16, a second bf16 holds what the first leaves out.
   static constexpr int kWeightPieces = Inputs == AttentionInputs::kF16 ? 2 : 1;
@@ -33,20 +33,20 @@ struct CacheQuarter : Tile {
   using Scores = SumFragment<float, kKeys / 8>;
 };
 
-template <AttentionInputs Inputs, Element Format, int Head, int Values>
-class AttentionRow<CacheTile<Inputs, Format, Head, Values>> {
+template <AttentionInputs Inputs, Element Format, int Head, int Values, class Features>
+class AttentionRow<CacheTile<Inputs, Format, Head, Values, Features>> {
  public:
   KC_HD AttentionRow(const AttentionArguments& job, const AttentionItem& item, uint32_t row)
       : job_(job), item_(item), row_(row) {}
 
-  KC_HD float score(int key) const {
+  KC_HD float product(int key) const {
     using Half = typename Either<Inputs == AttentionInputs::kF16, F16, BF16>::Type;
     const uint8_t* q = item_.row_of(job_, job_.q, row_);
     float sum = 0;
 #pragma unroll 1
     for (int term = 0; term < job_.d; ++term, q += job_.q.column_stride)
       sum = __fmaf_rn(widen(*reinterpret_cast<const Half*>(q)), at<Fp8Of<Format>>(job_.k, key, term), sum);
-    return sum * at<float>(job_.k_scales, key, 0) * job_.scale;
+    return sum * at<float>(job_.k_scales, key, 0);
   }
 
   KC_HD float value(int key, int column) const {
@@ -56,7 +56,7 @@ class AttentionRow<CacheTile<Inputs, Format, Head, Values>> {
  private:
   template <class T>
   KC_HD float at(const HeadTensor& x, int key, int column) const {
-    return widen(*reinterpret_cast<const T*>(x.row(item_.batch, item_.key_head, key) + column * x.column_stride));
+    return widen(*reinterpret_cast<const T*>(item_.key_row_of<Features>(job_, x, key) + column * x.column_stride));
   }
 
   const AttentionArguments& job_;
@@ -71,23 +71,23 @@ class CacheStage {
   using Values = SharedTile<Bytes, Tile::kKeys, Tile::kValues>;
 
  public:
-  KC_HD explicit CacheStage(int tile)
-      : address_(dynamic_shared_address() + tile % CacheShape::kStages * Tile::kStageBytes) {}
+  KC_HD explicit CacheStage(int step)
+      : address_(dynamic_shared_address() + step % CacheShape::kStages * Tile::kStageBytes) {}
 
   KC_HD Keys k() const { return {address_}; }
   KC_HD Values v() const { return {address_ + Keys::kBytes}; }
   KC_HD uint32_t k_scale(int key) const { return v().address + Values::kBytes + key * sizeof(float); }
   KC_HD uint32_t v_scale(int key) const { return k_scale(Tile::kKeys + key); }
 
-  // For the whole block. Keys before 0 or past the length are zeros, and so are their scales.
+  // For the whole block. Keys outside the sequence are zeros, and so are their scales.
   KC_HD void load(const AttentionArguments& job, const AttentionItem& item, int first_key) const {
-    load_tile(k(), key_source(job, item, job.k, first_key));
+    load_tile(k(), key_source<Tile>(job, item, job.k, first_key));
     load_tile(v(), value_source<Tile>(job, item, job.v, first_key));
     const int key = first_key + threadIdx.x;
     if (threadIdx.x < Tile::kKeys) {
-      const bool inside = key >= 0 && key < item.mask.keys;
-      copy_async<4>(k_scale(threadIdx.x), job.k_scales.row(item.batch, item.key_head, key), inside);
-      copy_async<4>(v_scale(threadIdx.x), job.v_scales.row(item.batch, item.key_head, key), inside);
+      const bool inside = key >= item.mask.first_key && key < item.mask.end_key();
+      copy_async<4>(k_scale(threadIdx.x), item.key_row_of<Tile>(job, job.k_scales, key), inside);
+      copy_async<4>(v_scale(threadIdx.x), item.key_row_of<Tile>(job, job.v_scales, key), inside);
     }
     commit_copies();
   }
@@ -138,10 +138,10 @@ class CacheStrip {
   }
 
   // The keys from `line` of a stage whose tile starts at `first_key`.
-  KC_HD void attend(const CacheStage<Tile>& stage, int first_key, int line) {
+  KC_HD void attend(const CacheStage<Tile>& stage, int first_key, int line, bool is_biased) {
     Scores scores = score(stage, line);
     scale_columns(scores, stage.k_scale(line));
-    const RowPair factors = softmax_.weigh(scores, first_key + line);
+    const RowPair factors = softmax_.weigh(scores, first_key + line, is_biased);
     if (changes_some_row(factors)) scale_rows_by(sums_, factors);
     scale_columns(scores, stage.v_scale(line));
 #pragma unroll
@@ -261,16 +261,19 @@ class CacheAttention {
   KC_HD void run() const {
     if (item_.tiles > 0) CacheStage<Tile>(0).load(job_, item_, item_.first_key);
     CacheStrip<Tile> strip(job_, item_, row_);
+    const auto key = [&](KeyTile tile) { return item_.first_key + tile.index * Tile::kKeys; };
+    KeyTile tile = item_.seen_from<Tile>(0);
 #pragma unroll 1
-    for (int tile = 0; tile < item_.tiles; ++tile) {
-      const int key = item_.first_key + tile * Tile::kKeys;
+    for (int step = 0; tile.index < item_.tiles; ++step) {
+      const KeyTile next = item_.seen_from<Tile>(tile.index + 1);
       // The barrier says both that this stage is full and that every warp is done with the other.
       await_copies<0>();
       __syncthreads();
-      if (tile + 1 < item_.tiles) CacheStage<Tile>(tile + 1).load(job_, item_, key + Tile::kKeys);
+      if (next.index < item_.tiles) CacheStage<Tile>(step + 1).load(job_, item_, key(next));
 #pragma unroll 1
       for (int quarter = warp_ % sharers_; quarter < CacheShape::kWarps && has_rows(); quarter += sharers_)
-        strip.attend(CacheStage<Tile>(tile), key, quarter * CacheQuarter<Tile>::kKeys);
+        strip.attend(CacheStage<Tile>(step), key(tile), quarter * CacheQuarter<Tile>::kKeys, tile.is_biased);
+      tile = next;
     }
     __syncthreads();
     publish(strip);
@@ -335,12 +338,12 @@ class CacheAttention {
 };
 
 // The cache is E4M3 or E5M2, by its `ExponentBits`. There is a block for each item.
-template <AttentionInputs Inputs, int ExponentBits, int Head, int Values>
+template <AttentionInputs Inputs, int ExponentBits, int Head, int Values, class Features = AttentionFeatures>
 __global__ void __launch_bounds__(AttentionShape::kMmaThreads, 2)
     attention_cache(const __grid_constant__ AttentionArguments job) {
-  using Tile = CacheTile<Inputs, ExponentBits == 4 ? Element::kE4m3 : Element::kE5m2, Head, Values>;
+  using Tile = CacheTile<Inputs, ExponentBits == 4 ? Element::kE4m3 : Element::kE5m2, Head, Values, Features>;
   await_prior_grids();
-  report_bad_lengths(job);
+  report_bad_sequences<Features>(job);
   const AttentionItem item = AttentionItem::at<Tile>(job, blockIdx.x);
   CacheAttention<Tile>(job, item).run();
 }

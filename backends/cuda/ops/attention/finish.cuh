@@ -3,12 +3,12 @@
 #pragma once
 
 #include "backends/cuda/ops/attention/retry.cuh"
+#include "backends/cuda/ops/attention/survey.cuh"
 
 namespace kernelc::cuda {
 
 // What a row's sums are multiplied by.
 KC_HD float attention_normalizer(const AttentionArguments& job, int head, float base, float total) {
-  constexpr float kLog2E = 1.44269504089F;
   if (job.sinks != nullptr) total += power_of_two(job.sinks[head * job.sink_stride] * kLog2E - base);
   return __fdividef(job.value_scale == nullptr ? 1 : *job.value_scale, total);
 }
@@ -138,12 +138,12 @@ KC_HD void finish_attention(const AttentionArguments& job, const AttentionItem& 
 __global__ void __launch_bounds__(kBlockThreads) attention_merge(const __grid_constant__ AttentionArguments job) {
   await_prior_grids();
   const uint32_t heads = job.key_heads.value * job.group.value;
-  const uint32_t count = job.batch * heads * job.queries * job.dv;
+  const uint32_t count = job.batch * heads * job.queries() * job.dv;
   for (uint32_t i = blockIdx.x * kBlockThreads + threadIdx.x; i < count; i += gridDim.x * kBlockThreads) {
     const int column = i % job.dv;
-    const int query = i / job.dv % job.queries;
-    const int head = i / job.dv / job.queries % heads;
-    const int batch = i / job.dv / job.queries / heads;
+    const int query = i / job.dv % job.queries();
+    const int head = i / job.dv / job.queries() % heads;
+    const int batch = i / job.dv / job.queries() / heads;
     const uint8_t* from = job.partial.row(batch * job.parts.value, head, query);
     SoftmaxState softmax;
     float sum = 0;

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <ranges>
 
+#include "backends/cuda/host/expr_source.hpp"
 #include "backends/cuda/ops/attention/cache_shape.hpp"
 
 namespace kernelc::cuda {
@@ -34,12 +36,30 @@ bool is_16_bit(AttentionInputs inputs) {
 // The others need registers for a second set of sums, and leave further values to another block.
 int most_values(AttentionInputs inputs) { return is_16_bit(inputs) ? kLargest : 128; }
 
+// See PlainAttention, in tile.cuh.
+std::string features_source(const backends::AttentionOp& op) {
+  std::string members;
+  if (op.has_bias) members += fmt::format("  using Bias = {};\n", device_type(op.types.bias.element));
+  if (op.scores) members += "  using ScoreExpr = ScoreWork;\n";
+  const auto set = [&](std::string_view name, bool holds) {
+    if (holds) members += fmt::format("  static constexpr bool {} = true;\n", name);
+  };
+  set("kPacksQueries", op.has_query_offsets);
+  set("kPacksKeys", op.has_key_offsets);
+  set("kIsPaged", op.has_page_table);
+  set("kPassesLength", op.has_page_table || (op.has_bias && op.has_lengths));
+  return fmt::format("{}struct AttentionFeatures : PlainAttention {{\n{}}};\n",
+                     op.scores ? expr_source("ScoreWork", *op.scores) : "", members);
+}
+
 }  // namespace
 
 AttentionKernels::AttentionKernels(const Target& target, const backends::AttentionOp& op)
     : loop_(inputs_of(op) == AttentionInputs::kF32 || op.fp8_cache ? MainLoop::kMmaSync : target.loop),
       inputs_(inputs_of(op)),
-      cache_(op.fp8_cache ? op.types.k.element : KC_ELEMENT_NONE) {
+      cache_(op.fp8_cache ? op.types.k.element : KC_ELEMENT_NONE),
+      has_bias_(op.has_bias),
+      features_(features_source(op)) {
   for (const int size : {64, 128, kLargest}) {
     const int64_t d = op.head_size == 0 ? size : op.head_size;
     const int64_t dv = op.value_size == 0 ? size : op.value_size;
@@ -70,7 +90,7 @@ TranslationUnit AttentionKernels::unit() const {
   static constexpr std::array kFunctions{"attention_mma", "attention_wgmma", "attention_tcgen05"};
   const auto loop = static_cast<size_t>(loop_);
   std::vector<Kernel> kernels;
-  kernels.reserve(shapes_.size() + 1);
+  kernels.reserve(shapes_.size() + 2);
   for (const AttentionShape& shape : shapes_) {
     if (cache_ != KC_ELEMENT_NONE) {
       kernels.push_back(cache_kernel(shape));
@@ -83,14 +103,24 @@ TranslationUnit AttentionKernels::unit() const {
                          shape.shared_bytes());
   }
   kernels.emplace_back("attention_merge");
+  if (has_bias_)
+    kernels.emplace_back("attention_survey", "AttentionFeatures", BiasSurvey::kThreads).is_helper = true;
   return generated_unit("attention", cache_ != KC_ELEMENT_NONE ? "attention/cache.cuh" : kFiles.at(loop),
-                        std::move(kernels), "");
+                        std::move(kernels), features_);
 }
 
-size_t AttentionKernels::choose(const AttentionArguments& job, bool fits_tma) const {
+int AttentionKernels::tile_keys(const AttentionShape& shape) const {
+  return cache_ == KC_ELEMENT_NONE ? shape.keys() : CacheShape{shape.head, shape.values}.keys();
+}
+
+int AttentionKernels::fewest_tile_keys() const {
+  return std::ranges::min(shapes_ | std::views::transform([&](const auto& shape) { return tile_keys(shape); }));
+}
+
+size_t AttentionKernels::choose(const AttentionArguments& job, int64_t sequence_rows, bool fits_tma) const {
   const auto takes = [&](const AttentionShape& shape) {
     return job.d <= shape.head && std::min(job.dv, most_values(inputs_)) <= shape.values &&
-           (shape.by_tma ? fits_tma : shape.rows == kFewRows || job.rows() > kFewRows);
+           (shape.by_tma ? fits_tma : shape.rows == kFewRows || sequence_rows > kFewRows);
   };
   return std::ranges::find_if(shapes_, takes) - shapes_.begin();
 }

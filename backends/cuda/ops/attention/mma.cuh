@@ -23,8 +23,10 @@ class MmaAttention {
       load_keys(item_.first_key);
     }
 #pragma unroll 1
-    for (int tile = 0; tile < item_.tiles; ++tile)
-      attend(item_.first_key + tile * Tile::kKeys, tile + 1 < item_.tiles);
+    for (KeyTile tile = item_.seen_from<Tile>(0), next; tile.index < item_.tiles; tile = next) {
+      next = item_.seen_from<Tile>(tile.index + 1);
+      attend(tile, next);
+    }
     SoftmaxState state = softmax_[0].state();
 #pragma unroll 1
     for (int strip = 0; strip < kStrips; ++strip) {
@@ -53,22 +55,24 @@ class MmaAttention {
   }
 
   KC_HD void load_keys(int key) const {
-    load(buffers_.k(), key_source(job_, item_, job_.k, key), key_source(job_, item_, job_.k_scales, key));
+    load(buffers_.k(), key_source<Tile>(job_, item_, job_.k, key),
+         key_source<Tile>(job_, item_, job_.k_scales, key));
   }
 
   // Each barrier says both that one buffer is full and that every warp is done with the other.
-  KC_HD void attend(int key, bool has_next) {
+  KC_HD void attend(KeyTile tile, KeyTile next) {
+    const int key = item_.first_key + tile.index * Tile::kKeys;
     const bool has_rows = row(0) < item_.end_row;
     typename Tile::Scores scores[kStrips] = {};
     await_tile_loads();
     load(buffers_.v(), value_source<Tile>(job_, item_, job_.v, key), value_scale_source<Tile>(job_, item_, key));
     if (has_rows) Products::score(scores, buffers_, line_);
     await_tile_loads();
-    if (has_next) load_keys(key + Tile::kKeys);
+    if (next.index < item_.tiles) load_keys(item_.first_key + next.index * Tile::kKeys);
     if (!has_rows) return;
 #pragma unroll
     for (int strip = 0; strip < kStrips; ++strip) {
-      const RowPair factors = softmax_[strip].weigh(scores[strip], key);
+      const RowPair factors = softmax_[strip].weigh(scores[strip], key, tile.is_biased);
       if (changes_some_row(factors)) scale_rows_by(sums_[strip], factors);
     }
     Products::gather(sums_, scores, buffers_);
@@ -82,12 +86,12 @@ class MmaAttention {
   typename Tile::Sums sums_[kStrips] = {};
 };
 
-template <AttentionInputs Inputs, int Head, int Values, int Rows>
+template <AttentionInputs Inputs, int Head, int Values, int Rows, class Features = AttentionFeatures>
 __global__ void __launch_bounds__(AttentionShape::kMmaThreads, 2)
     attention_mma(const __grid_constant__ AttentionArguments job) {
-  using Tile = AttentionTile<Inputs, Head, Values, Rows, false>;
+  using Tile = AttentionTile<Inputs, Head, Values, Rows, false, Features>;
   await_prior_grids();
-  report_bad_lengths(job);
+  report_bad_sequences<Features>(job);
   for_each_attention_item<Tile>(job, [&](const AttentionItem& item) { MmaAttention<Tile>(job, item).run(); });
 }
 

@@ -87,7 +87,7 @@ class AttentionPipeline {
 
   // The whole life of the warp that is that loader.
   KC_HD void produce(int loader, const TmaAttentionArguments& arguments) {
-    if (!Tile::kHasBlocks && !elect_one()) return;
+    if (!kLoadsAsWarp && !elect_one()) return;
     for_each_attention_item<Tile>(arguments.job, [&](const AttentionItem& item) {
       if (loader == 0) {
 #pragma unroll 1
@@ -98,7 +98,7 @@ class AttentionPipeline {
         return;
       }
 #pragma unroll 1
-      for (int tile = 0; tile < item.tiles; ++tile) {
+      for (int tile = 0; tile < item.tiles; tile = item.seen_from<Tile>(tile + 1).index) {
         if (loader == 1) {
           load_keys(arguments, item, item.first_key + tile * Tile::kKeys);
         } else {
@@ -109,9 +109,14 @@ class AttentionPipeline {
   }
 
  private:
+  // TMA would bring what v holds past the length, and a NaN there would send every row to the slow second pass.
+  static constexpr bool kCopiesLastTile = Tile::kPassesLength && !Tile::k8Bit;
+  // Otherwise one thread of the warp does it all.
+  static constexpr bool kLoadsAsWarp = Tile::kHasBlocks || kCopiesLastTile;
   // A loader of atoms has 16 scales in flight, and one of several runs' scales up to as many. On wgmma the others
   // leave all they can to the warpgroups, which hold scores, products and sums at once.
-  static constexpr bool kIsTight = __CUDA_ARCH__ == 900 && (!Tile::kHasBlocks || Tile::kHasSingleRuns);
+  static constexpr bool kIsTight =
+      __CUDA_ARCH__ == 900 && (!Tile::kHasBlocks || Tile::kHasSingleRuns) && !kCopiesLastTile;
   static constexpr int kLoaderRegisters = Atoms ? 56 : kIsTight ? 24 : 40;
   static constexpr int kLineBytes = AttentionShape::kPanelBytes;
 
@@ -140,7 +145,7 @@ class AttentionPipeline {
   template <class AnyRing, class To, class Scales, class Copy>
   KC_HD static void fill(AnyRing& ring, To to, int bytes, const Scales& scales, const Copy& copy) {
     ring.await_empty();
-    if (!Tile::kHasBlocks || elect_one()) {
+    if (!kLoadsAsWarp || elect_one()) {
       ring.full().arrive_expecting(bytes);
       copy(ring.full());
     }
@@ -150,11 +155,45 @@ class AttentionPipeline {
     } else if constexpr (Tile::kHasBlocks) {
       to.template load_scales<kWarpThreads>(lane_index(), scales);
     }
-    if constexpr (Tile::kHasBlocks) {
-      ring.full().arrive();
-      __syncwarp();
-    }
+    if constexpr (Tile::kHasBlocks) ring.full().arrive();
+    if constexpr (kLoadsAsWarp) __syncwarp();
     ring.advance();
+  }
+
+  // The same for a tile of paged keys, with a box for each panel of each piece of a page. line_at(line) is where
+  // the first panel of a line goes. The lanes look up the pages at once, and past the length TMA gives zeros.
+  template <class To, class LineAt>
+  KC_HD static void fill_from_pages(KeyRing& ring, const TmaAttentionArguments& arguments, const TensorMap& map,
+                                    const AttentionItem& item, int key, int pitch, const LineAt& line_at) {
+    const AttentionArguments& job = arguments.job;
+    const int lines = arguments.page_box_lines;
+    const int own_key = key + numerics::lesser(lane_index() * lines, Tile::kKeys - lines);
+    const int own_page = own_key < item.mask.end_key() ? item.page_of(job, own_key) : -1;
+    ring.await_empty();
+    if (elect_one()) ring.full().arrive_expecting(To::kBytes);
+#pragma unroll 1
+    for (int box = 0, line = 0; line < Tile::kKeys; ++box, line += lines) {
+      const Corner corner{0, item.key_head, static_cast<int>((key + line) % job.page_size),
+                          __shfl_sync(kWholeWarp, own_page, box)};
+      if (elect_one()) copy_boxes<To::kPanels>(line_at(line), pitch, map, corner, ring.full());
+    }
+    __syncwarp();
+    ring.advance();
+  }
+
+  // By cp.async, with zeros past the length.
+  KC_HD void copy_last_values(const AttentionArguments& job, const AttentionItem& item, int key) {
+    values.await_empty();
+#pragma unroll 1
+    for (int line = 0; line < Tile::kKeys; line += TmaShape::kBoxSide) {
+      const SharedTile<Tile, TmaShape::kBoxSide, Tile::kValues> step{v_step(line / 16)};
+      step.load_by_warp(value_source<Tile>(job, item, job.v, key + line));
+    }
+    commit_copies();
+    await_copies<0>();
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    arrive_as_warp(values.full());
+    values.advance();
   }
 
   // A box is whole queries, each with all the heads of the group. What any further lines hold reaches no result.
@@ -169,18 +208,30 @@ class AttentionPipeline {
 
   KC_HD void load_keys(const TmaAttentionArguments& arguments, const AttentionItem& item, int key) {
     using To = typename Buffers::Keys;
-    const Corner corner{0, item.key_head, key, item.batch};
-    fill(keys, k(), To::kBytes, key_source(arguments.job, item, arguments.job.k_scales, key),
+    if constexpr (Tile::kIsPaged) {
+      return fill_from_pages<To>(keys, arguments, arguments.k, item, key, To::kPanelBytes,
+                                 [&](int line) { return k().address + line * kLineBytes; });
+    }
+    const Corner corner{0, item.key_head, key, item.key_batch};
+    fill(keys, k(), To::kBytes, key_source<Tile>(arguments.job, item, arguments.job.k_scales, key),
          [&](Mbarrier full) { copy_boxes<To::kPanels>(k().address, To::kPanelBytes, arguments.k, corner, full); });
   }
 
   KC_HD void load_values(const TmaAttentionArguments& arguments, const AttentionItem& item, int key) {
     using To = typename Buffers::Values;
+    if constexpr (kCopiesLastTile) {
+      if (key + Tile::kKeys > item.mask.end_key()) return copy_last_values(arguments.job, item, key);
+    }
+    if constexpr (Tile::kIsPaged) {
+      return fill_from_pages<To>(
+          values, arguments, arguments.v, item, key, TmaShape::kBoxBytes,
+          [&](uint32_t line) { return v_step(line / 16) + line % TmaShape::kBoxSide * kLineBytes; });
+    }
     fill(values, v(), To::kBytes, value_scale_source<Tile>(arguments.job, item, key), [&](Mbarrier full) {
 #pragma unroll
       for (int slice = 0; slice < Tile::kKeySlices; slice += kStepSlices) {
-        const Corner corner = Tile::k8Bit ? Corner{key, item.key_head, item.first_value, item.batch}
-                                          : Corner{0, item.key_head, key + 16 * slice, item.batch};
+        const Corner corner = Tile::k8Bit ? Corner{key, item.key_head, item.first_value, item.key_batch}
+                                          : Corner{0, item.key_head, key + 16 * slice, item.key_batch};
         copy_boxes<To::kPanels>(v_step(slice), TmaShape::kBoxBytes, arguments.v, corner, full);
       }
     });

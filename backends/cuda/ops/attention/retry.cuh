@@ -14,29 +14,29 @@ class AttentionRow {
   KC_HD AttentionRow(const AttentionArguments& job, const AttentionItem& item, uint32_t row)
       : job_(job), item_(item), row_(row) {}
 
-  // In base 2.
-  KC_HD float score(int key) const {
+  // Of q and k, without product_scale.
+  KC_HD float product(int key) const {
     const uint8_t* q = item_.row_of(job_, job_.q, row_);
-    const uint8_t* k = job_.k.row(item_.batch, item_.key_head, key);
+    const uint8_t* k = item_.key_row_of<Tile>(job_, job_.k, key);
     float sum = 0;
 #pragma unroll 1
     for (int term = 0; term < job_.d; ++term, q += job_.q.column_stride, k += job_.k.column_stride) {
       float scale = 1;
       if constexpr (Tile::kHasBlocks) {
         scale = block_scale(job_.q_scales, item_.row_of(job_, job_.q_scales, row_), term) *
-                block_scale(job_.k_scales, job_.k_scales.row(item_.batch, item_.key_head, key), term);
+                block_scale(job_.k_scales, item_.key_row_of<Tile>(job_, job_.k_scales, key), term);
       }
       sum = __fmaf_rn(element(q) * scale, element(k), sum);
     }
-    return sum * score_scale<Tile>(job_);
+    return sum;
   }
 
   KC_HD float value(int key, int column) const {
     const int line = Tile::k8Bit ? column : key;
     const int term = Tile::k8Bit ? key : column;
-    const float x = element(job_.v.row(item_.batch, item_.key_head, line) + term * job_.v.column_stride);
+    const float x = element(item_.key_row_of<Tile>(job_, job_.v, line) + term * job_.v.column_stride);
     if constexpr (!Tile::kHasBlocks) return x;
-    return x * block_scale(job_.v_scales, job_.v_scales.row(item_.batch, item_.key_head, line), term);
+    return x * block_scale(job_.v_scales, item_.key_row_of<Tile>(job_, job_.v_scales, line), term);
   }
 
  private:
@@ -55,13 +55,24 @@ class AttentionRow {
   uint32_t row_;
 };
 
+// In base 2, from the product of q and k and what the bias adds.
+template <class Tile>
+KC_HD float score_of(const AttentionArguments& job, const ScoreRow<Tile>& row, int key, float product, float term) {
+  if constexpr (!Tile::kHasExpr && !Tile::kAddsBias) return product * product_scale<Tile>(job, job.scale);
+  float score[] = {product * product_scale<Tile>(job, job.natural_scale)};
+  if constexpr (Tile::kHasExpr) row.template evaluate<KeyOffsets<1, 1>>(key, score);
+  return scaled_score<Tile>(score[0] + term, kLog2E);
+}
+
 // For the upper half of the sums, whose weights add up to `total`. Each thread decides and works alone.
 template <class Tile>
 KC_HD void retry_if_not_finite(const AttentionArguments& job, const AttentionItem& item, uint32_t row, float total,
                                typename Tile::Sums& sums) {
   using Sums = typename Tile::Sums;
   // Without a mask, only a split weight does harm: its second piece may be 0 or negative, and meet an infinity.
-  if (!job.causal && job.window == 0 && Tile::kWeightPieces == 1) return;
+  // The keys of a packed sequence share tiles with those of its neighbours.
+  constexpr bool kAlwaysHides = Tile::kHasBias || Tile::kHasExpr || Tile::kPacksKeys;
+  if (!kAlwaysHides && !job.sequences.causal && job.window == 0 && Tile::kWeightPieces == 1) return;
   float probe = 0;
 #pragma unroll
   for (int i = 0; i < Sums::kInRow; ++i) probe += sums.at(0, i);
@@ -69,14 +80,18 @@ KC_HD void retry_if_not_finite(const AttentionArguments& job, const AttentionIte
   if (isfinite(probe) || !(total > 0)) return;
 
   const AttentionRow<Tile> operands(job, item, row);
-  const IndexRange visible = visible_keys(job, mask_of(job, item.batch), row);
+  const ScoreRow<Tile> score_row(job, item, row);
+  const IndexRange visible = visible_keys(job, SequenceMask::of<Tile>(job, item.sequence), row);
   const int end = numerics::lesser(visible.end, item.first_key + item.tiles * Tile::kKeys);
   SoftmaxState softmax;
 #pragma unroll
   for (float (&block)[4] : sums.blocks) block[0] = block[1] = 0;
 #pragma unroll 1
   for (int key = numerics::greater(visible.first, item.first_key); key < end; ++key) {
-    const float score = operands.score(key);
+    const float term = score_row.bias_at(key);
+    if (term == kMinusInfinity) continue;
+    const float score = score_of(job, score_row, key, operands.product(key), term);
+    if ((Tile::kHasBias || Tile::kHasExpr) && score == kMinusInfinity) continue;
     const float shrink = softmax.raise(0, score);
     const float weight = power_of_two(score - softmax.finite_base(0));
     softmax.total.of[0] += weight;

@@ -86,15 +86,24 @@ class RowSoftmax {
 
   // `row` is the warp's first.
   KC_HD RowSoftmax(const AttentionArguments& job, const AttentionItem& item, int row)
-      : visible_(visible_keys(job, item.mask, row + lane_index())), scale_(score_scale<Tile>(job)) {}
+      : job_(job),
+        item_(item),
+        row_(row),
+        visible_(visible_keys(job, item.mask, row + lane_index())),
+        scale_(product_scale<Tile>(job, job.scale)) {}
 
   // Masks the products with the tile that starts at `key`, and raises the base as far as they need. Returns the
-  // factor for the sums so far. OnlineSoftmax::weigh says when the scale can't wait.
-  KC_HD float raise(Scores& scores, int key) {
+  // factor for the sums so far. OnlineSoftmax::score says when the scale can't wait.
+  KC_HD float raise(Scores& scores, int key, bool is_biased) {
+    const auto tile = [&] { return ScoreTile<Tile, Layout>(job_, item_, row_, key, scores); };
     pending_scale_ = scale_;
-    if (!(scale_ > 0)) apply_scale(scores);
+    if constexpr (Tile::kHasExpr) pending_scale_ = tile().evaluate();
+    if (!(pending_scale_ > 0)) apply_scale(scores);
+    if constexpr (Tile::kHasBias) {
+      if (is_biased) pending_scale_ = tile().add_bias(pending_scale_);
+    }
     if (__any_sync(kWholeWarp, !visible_.holds(key, Tile::kKeys))) mask(scores, key);
-    const float top = maximum(scores) * pending_scale_;
+    const float top = scaled_score<Tile>(maximum(scores), pending_scale_);
     if (is_huge_score(top)) apply_scale(scores);
     return state_.raise(0, __fadd_ru(top, -Tile::kTopExponent), kSlack);
   }
@@ -131,6 +140,19 @@ class RowSoftmax {
   // E4M3 they reach that anyway.
   static constexpr float kSlack = Tile::k8Bit ? 0 : 8;
 
+  struct Layout {
+    using Scores = LaneRow<Tile::kKeys>;
+    static constexpr int kRows = 1;
+    static constexpr int kInRow = Tile::kKeys;
+    // What one load brings of the bias.
+    static constexpr int kRun = 16 / sizeof(typename Either<Tile::kHasBias, typename Tile::Bias, float>::Type);
+    static constexpr int kPitch = kRun;
+
+    KC_HD static int row(int /*r*/) { return lane_index(); }
+    KC_HD static int first_key() { return 0; }
+    KC_HD static float& at(Scores& scores, int /*r*/, int i) { return scores[i]; }
+  };
+
   KC_HD static float2 exponentials(float2 x, int pair) {
     // sm_103's special-function units are twice as fast, and sm_110 takes two instructions for a pair. The degree
     // keeps the error under a thirtieth of the weight's own rounding.
@@ -140,7 +162,12 @@ class RowSoftmax {
   }
 
   KC_HD void apply_scale(Scores& scores) {
-    scores.scale_by(pending_scale_);
+    if constexpr (Tile::kAddsBias || Tile::kHasExpr) {
+#pragma unroll
+      for (int i = 0; i < Tile::kKeys; ++i) scores[i] = scaled_score<Tile>(scores[i], pending_scale_);
+    } else {
+      scores.scale_by(pending_scale_);
+    }
     pending_scale_ = 1;
   }
 
@@ -179,6 +206,9 @@ class RowSoftmax {
     return words;
   }
 
+  const AttentionArguments& job_;
+  const AttentionItem& item_;
+  int row_;
   SoftmaxState state_;  // the row is its upper half
   IndexRange visible_;
   float scale_;

@@ -2,11 +2,10 @@
 // kernels on mma.sync and wgmma hold scores as a SumFragment, and so share this.
 #pragma once
 
+#include "backends/cuda/ops/attention/scores.cuh"
 #include "backends/cuda/ops/attention/tiles.cuh"
 
 namespace kernelc::cuda {
-
-inline constexpr float kMinusInfinity = __builtin_bit_cast(float, 0xFF800000U);
 
 KC_HD float power_of_two(float x) {
   float result;
@@ -54,14 +53,6 @@ struct SoftmaxState {
   }
 };
 
-// What turns a product of q and k into a score in base 2.
-template <class Tile>
-KC_HD float score_scale(const AttentionArguments& job) {
-  if constexpr (Tile::kInputs != AttentionInputs::kTensor) return job.scale;
-  return job.scale *
-         (*reinterpret_cast<const float*>(job.q_scales.data) * *reinterpret_cast<const float*>(job.k_scales.data));
-}
-
 // The exponent's FMA does not round the product, so a huge score could exceed its own rounded maximum by a lot.
 KC_HD bool is_huge_score(float top) { return fabsf(top) > 65536; }
 
@@ -75,16 +66,30 @@ class OnlineSoftmax {
   // `row` is the first of the 16.
   KC_HD OnlineSoftmax(const AttentionArguments& job, const AttentionItem& item, int row)
       : job_(&job),
-        mask_(item.mask),
+        item_(&item),
         row_(row),
         unmasked_(keys_visible_to_all(job, item.mask, row, Scores::kRows)),
-        scale_(score_scale<Tile>(job)) {}
+        scale_(product_scale<Tile>(job, job.scale)) {}
 
   // Turns the products with the tile that starts at `key` into weights. Returns the factors for the sums so far.
-  KC_HD RowPair weigh(Scores& scores, int key) {
+  KC_HD RowPair weigh(Scores& scores, int key, bool is_biased) {
+    return exponentiate(scores, key, score(scores, key, is_biased));
+  }
+
+  // The two steps of that. The first returns the scale that the scores still lack.
+  KC_HD float score(Scores& scores, int key, bool is_biased) const {
+    const auto tile = [&] { return ScoreTile<Tile, Layout>(*job_, *item_, row_, key, scores); };
     float scale = scale_;
+    if constexpr (Tile::kHasExpr) scale = tile().evaluate();
     // Otherwise the scale waits for the exponent's FMA, which needs it to keep the order of the scores.
     if (!(scale > 0)) apply(scale, scores);
+    if constexpr (Tile::kHasBias) {
+      if (is_biased) scale = tile().add_bias(scale);
+    }
+    return scale;
+  }
+
+  KC_HD RowPair exponentiate(Scores& scores, int key, float scale) {
     if (!unmasked_.holds(key, Tile::kKeys)) mask(scores, key);
     const RowPair top = row_maxima(scores, scale);
     if (is_huge_score(top.of[0]) || is_huge_score(top.of[1])) apply(scale, scores);
@@ -106,15 +111,27 @@ class OnlineSoftmax {
   KC_HD const SoftmaxState& state() const { return state_; }
 
  private:
+  struct Layout {
+    using Scores = typename Tile::Scores;
+    static constexpr int kRows = 2;
+    static constexpr int kInRow = Scores::kInRow;
+    static constexpr int kRun = 2;
+    static constexpr int kPitch = 8;
+
+    KC_HD static int row(int half) { return Scores::row(half); }
+    KC_HD static int first_key() { return Scores::column(0); }
+    KC_HD static float& at(Scores& scores, int half, int i) { return scores.blocks[i / 2][2 * half + i % 2]; }
+  };
+
   KC_HD static void apply(float& scale, Scores& scores) {
-    scale_rows_by(scores, {scale, scale});
+    for_each_sum(scores, [&](float& score, int /*half*/, int /*i*/) { score = scaled_score<Tile>(score, scale); });
     scale = 1;
   }
 
   // By selection, since a hidden score may be NaN.
   KC_HD void mask(Scores& scores, int key) const {
-    const IndexRange visible[] = {visible_keys(*job_, mask_, row_ + Scores::row(0)),
-                                  visible_keys(*job_, mask_, row_ + Scores::row(1))};
+    const IndexRange visible[] = {visible_keys(*job_, item_->mask, row_ + Scores::row(0)),
+                                  visible_keys(*job_, item_->mask, row_ + Scores::row(1))};
     const int own_key = key + Scores::column(0);
     for_each_sum(scores, [&](float& score, int half, int i) {
       const uint32_t place = own_key - visible[half].first + (i / 2 * 8 + i % 2);
@@ -128,14 +145,14 @@ class OnlineSoftmax {
 #pragma unroll
     for (float& x : top.of) {
       x = fmaxf(x, __shfl_xor_sync(kWholeWarp, x, 1));
-      x = fmaxf(x, __shfl_xor_sync(kWholeWarp, x, 2)) * scale;
+      x = scaled_score<Tile>(fmaxf(x, __shfl_xor_sync(kWholeWarp, x, 2)), scale);
     }
     return top;
   }
 
   SoftmaxState state_;
   const AttentionArguments* job_;
-  SequenceMask mask_;
+  const AttentionItem* item_;
   int row_;
   IndexRange unmasked_;
   float scale_;

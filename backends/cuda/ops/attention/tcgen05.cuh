@@ -133,7 +133,8 @@ class Tcgen05AttentionMultiplier : Tcgen05AttentionRole<Tile> {
       if (rows.key_tiles.first < rows.key_tiles.end) pipeline_.queries.advance();
     }
 #pragma unroll 1
-    for (int tile = 0; tile <= item.tiles; ++tile) {
+    for (int last = -1, tile = 0, next; tile <= item.tiles; last = tile, tile = next) {
+      next = item.seen_from<Tile>(tile + 1).index;
       const bool has_keys = tile < item.tiles;
       if (has_keys) await_full(pipeline_.keys);
 #pragma unroll
@@ -142,11 +143,11 @@ class Tcgen05AttentionMultiplier : Tcgen05AttentionRole<Tile> {
         if (rows.key_tiles.holds(tile)) {
           if (tile == rows.key_tiles.first) await_full(rows.queries);
           multiply_scores(rows);
-          if (tile + 1 == rows.key_tiles.end) tcgen05::arrive_when_done(rows.queries.empty());
+          if (next >= rows.key_tiles.end) tcgen05::arrive_when_done(rows.queries.empty());
         }
         if (i == kRowTiles - 1 && has_keys) release_when_done(pipeline_.keys);
         if (i == 0 && tile > 0) await_full(pipeline_.values);
-        if (rows.key_tiles.holds(tile - 1)) multiply_values(i, tile - 1 > rows.key_tiles.first);
+        if (rows.key_tiles.holds(last)) multiply_values(i, last > rows.key_tiles.first);
       }
       if (tile > 0) release_when_done(pipeline_.values);
     }
@@ -275,9 +276,9 @@ class Tcgen05AttentionWarp : Tcgen05AttentionRole<Tile> {
   }
 
   // Where the warps read scales from the stages, they must pass through all of them.
-  KC_HD void skip_stages(int count) {
+  KC_HD void skip_stages(const AttentionItem& whole, IndexRange tiles) {
 #pragma unroll 1
-    for (int tile = 0; kPromotes && tile < count; ++tile) {
+    for (int left = kPromotes ? whole.count_seen<Tile>(tiles) : 0; left > 0; --left) {
       skip(pipeline_.keys);
       skip(pipeline_.values);
     }
@@ -288,15 +289,15 @@ class Tcgen05AttentionWarp : Tcgen05AttentionRole<Tile> {
     const IndexRange key_tiles = whole.key_tiles_of<Tile>(item);
     const int row = item.first_row + line_;
     if constexpr (kPromotes) take_query_scales(job, whole);
-    skip_stages(key_tiles.first);
+    skip_stages(whole, {0, key_tiles.first});
     if (row >= item.end_row) {
-      keep_pace(item.tiles);
-      return skip_stages(whole.tiles - key_tiles.end);
+      keep_pace(item.count_seen<Tile>({0, item.tiles}));
+      return skip_stages(whole, {key_tiles.end, whole.tiles});
     }
     Softmax softmax(job, item, row);
     if (kPromotes || item.tiles == 0) fill(Role::sums_column(row_tile_), Tile::kValues, 0);
     if (item.tiles > 0) attend(item, softmax);
-    skip_stages(whole.tiles - key_tiles.end);
+    skip_stages(whole, {key_tiles.end, whole.tiles});
     synchronize_lanes();
 #pragma unroll 1
     for (int first = 0; first < kWarpThreads && row + first < item.end_row; first += Tile::Sums::kRows) {
@@ -327,12 +328,12 @@ class Tcgen05AttentionWarp : Tcgen05AttentionRole<Tile> {
   }
 
   KC_HD void attend(const AttentionItem& item, Softmax& softmax) {
-    const int end = item.first_key + item.tiles * Tile::kKeys;
 #pragma unroll 1
-    for (int key = item.first_key; key < end; key += Tile::kKeys) {
+    for (KeyTile tile = item.first_tile<Tile>(); tile.index < item.tiles;
+         tile = item.seen_from<Tile>(tile.index + 1)) {
       Scores scores = kPromotes ? take_scaled_scores() : take_products();
-      const float factor = softmax.raise(scores, key);
-      const bool promotes = kPromotes && key > item.first_key;
+      const float factor = softmax.raise(scores, item.first_key + tile.index * Tile::kKeys, tile.is_biased);
+      const bool promotes = kPromotes && tile.index > 0;
       if (promotes && kPromotesEarly) promote(factor);
       const typename Softmax::Weights weights = softmax.weigh(scores);
       if (promotes && !kPromotesEarly) promote(factor);
@@ -340,7 +341,7 @@ class Tcgen05AttentionWarp : Tcgen05AttentionRole<Tile> {
       await_empty(weights_);
       __syncwarp();
       weights.store(own(Role::weights_column(row_tile_)));
-      if (!kPromotes && __any_sync(kWholeWarp, factor != 1 && key > item.first_key)) rescale(factor);
+      if (!kPromotes && __any_sync(kWholeWarp, factor != 1 && tile.index > 0)) rescale(factor);
       tcgen05::await_stores();
       give_weights();
     }
@@ -445,10 +446,10 @@ class Tcgen05AttentionWarp : Tcgen05AttentionRole<Tile> {
   float query_scales_[Tile::kHeadRuns] = {};
 };
 
-template <AttentionInputs Inputs, int Head, int Values, int Rows>
+template <AttentionInputs Inputs, int Head, int Values, int Rows, class Features = AttentionFeatures>
 __global__ void __launch_bounds__(AttentionShape::kTmaThreads, 1)
     attention_tcgen05(const __grid_constant__ TmaAttentionArguments arguments) {
-  using Tile = AttentionTile<Inputs, Head, Values, Rows, true>;
+  using Tile = AttentionTile<Inputs, Head, Values, Rows, true, Features>;
   using Role = Tcgen05AttentionRole<Tile>;
   using Pipeline = typename Role::Pipeline;
   const AttentionArguments& job = arguments.job;
@@ -460,7 +461,7 @@ __global__ void __launch_bounds__(AttentionShape::kTmaThreads, 1)
   __syncthreads();
   tcgen05::fence_after_sync();
   await_prior_grids();
-  report_bad_lengths(job);
+  report_bad_sequences<Features>(job);
   __syncwarp();
   if (warp >= Pipeline::kRowWarps) {
     Pipeline::give_up_registers();

@@ -8,8 +8,11 @@
 namespace kernelc::cuda {
 
 // Where the lines of a tile come from. Lines outside `inside`, and terms from `terms` on, are zeros.
-template <class LineAt>
+template <class LineAt, bool IsStrided = true>
 struct TileSource {
+  // Whether each line follows the last at the tensor's stride, as those of different pages don't.
+  static constexpr bool kIsStrided = IsStrided;
+
   const HeadTensor& tensor;
   LineAt line_at;
   IndexRange inside;
@@ -66,6 +69,7 @@ struct SharedTile {
     const uint8_t* from = source.line_at(thread / 8) + byte;
 #pragma unroll
     for (int line = 0; line < Lines; line += kPassLines, from += kPassLines * source.tensor.row_stride) {
+      if (!Source::kIsStrided && line > 0) from = source.line_at(line + thread / 8) + byte;
 #pragma unroll
       for (int panel = 0; panel < kPanels; ++panel) {
         copy_async<16>(at(thread / 8, byte) + line * kLineBytes + panel * kPanelBytes,
@@ -73,6 +77,12 @@ struct SharedTile {
       }
     }
     return true;
+  }
+
+  // For a warp, from aligned rows.
+  template <class Source>
+  KC_HD void load_by_warp(const Source& source) const {
+    copy_vectors<kWarpThreads, 16>(lane_index(), source);
   }
 
   // As f32.
@@ -212,20 +222,34 @@ KC_HD auto strided_source(const HeadTensor& x, const uint8_t* first, IndexRange 
   return tile_source(x, [first, stride = x.row_stride](int line) { return first + line * stride; }, inside, size_k);
 }
 
+// Of a tensor with a row for each key, from that column on.
+template <class Tile>
+KC_HD auto key_rows_source(const AttentionArguments& job, const AttentionItem& item, const HeadTensor& x, int key,
+                           int column, int columns) {
+  const IndexRange inside{item.mask.first_key - key, item.mask.end_key() - key};
+  const int64_t offset = column * x.column_stride;
+  if constexpr (Tile::kIsPaged) {
+    const auto line_at = [&, key, offset](int line) { return item.key_row_of<Tile>(job, x, key + line) + offset; };
+    return TileSource<decltype(line_at), false>{x, line_at, inside, columns - column};
+  } else {
+    return strided_source(x, item.key_row_of<Tile>(job, x, key) + offset, inside, columns - column);
+  }
+}
+
+template <class Tile>
 KC_HD auto key_source(const AttentionArguments& job, const AttentionItem& item, const HeadTensor& x, int key) {
-  return strided_source(x, x.row(item.batch, item.key_head, key), {-key, item.mask.keys - key}, job.d);
+  return key_rows_source<Tile>(job, item, x, key, 0, job.d);
 }
 
 // In 8 bits, a column of `x` stands for `Keys` keys.
 template <class Tile, int Keys = 1>
 KC_HD auto value_source(const AttentionArguments& job, const AttentionItem& item, const HeadTensor& x, int key) {
   if constexpr (Tile::k8Bit) {
-    return strided_source(x, x.row(item.batch, item.key_head, item.first_value) + key / Keys * x.column_stride,
+    return strided_source(x, x.row(item.key_batch, item.key_head, item.first_value) + key / Keys * x.column_stride,
                           {0, numerics::lesser(job.dv - item.first_value, int{Tile::kValues})},
-                          item.mask.keys - key);
+                          item.mask.end_key() - key);
   } else {
-    return strided_source(x, x.row(item.batch, item.key_head, key) + item.first_value * x.column_stride,
-                          {-key, item.mask.keys - key}, job.dv - item.first_value);
+    return key_rows_source<Tile>(job, item, x, key, item.first_value, job.dv);
   }
 }
 

@@ -44,7 +44,9 @@ class WgmmaAttention {
     Sums sums{};
     if (item_.tiles > 0) {
       pipeline_.queries.await_full();
-      if constexpr (Tile::k8Bit) {
+      if constexpr (Tile::k8Bit && Tile::kHasExpr) {
+        attend_without_overlap(sums);
+      } else if constexpr (Tile::k8Bit) {
         attend_in_runs(sums);
       } else {
         sums = attend_overlapped();
@@ -61,7 +63,9 @@ class WgmmaAttention {
   using ValueProducts = WgmmaSums<Tile::kElement, Tile::kValues>;
 
   KC_HD int row() const { return item_.first_row + 16 * warp_; }
-  KC_HD int key(int tile) const { return item_.first_key + tile * Tile::kKeys; }
+  KC_HD int key(KeyTile tile) const { return item_.first_key + tile.index * Tile::kKeys; }
+  KC_HD KeyTile after(KeyTile tile) const { return item_.seen_from<Tile>(tile.index + 1); }
+  KC_HD RowPair weigh(Scores& scores, KeyTile tile) { return softmax_.weigh(scores, key(tile), tile.is_biased); }
 
   template <class AnyRing>
   KC_HD static void release(AnyRing& ring) {
@@ -89,7 +93,7 @@ class WgmmaAttention {
     };
     skip(pipeline_.queries);
 #pragma unroll 1
-    for (int tile = 0; tile < item_.tiles; ++tile) {
+    for (int left = item_.count_seen<Tile>({0, item_.tiles}); left > 0; --left) {
       skip(pipeline_.keys);
       skip(pipeline_.values);
     }
@@ -129,18 +133,19 @@ class WgmmaAttention {
   KC_HD Sums attend_overlapped() {
     const PingPongBarrier ping_pong;
     const bool is_ping_pong = item_.first_row + kGroupRows < item_.end_row;
+    const KeyTile first = item_.first_tile<Tile>();
     ScoreProducts products;
     products.pin();
     pipeline_.keys.await_full();
     start_scores<Tile::kHeadSlices>(products, 0);
     Scores scores = awaited<0>(products);
     release(pipeline_.keys);
-    softmax_.weigh(scores, key(0));
+    weigh(scores, first);
     PackedWeights<Tile> weights;
     weights.pack(scores);
     ValueProducts sums{};
 #pragma unroll 1
-    for (int tile = 1; tile < item_.tiles; ++tile) {
+    for (KeyTile tile = after(first); tile.index < item_.tiles; tile = after(tile)) {
       ScoreProducts next;
       next.pin();
       pin(weights);
@@ -150,9 +155,10 @@ class WgmmaAttention {
       start_scores<Tile::kHeadSlices>(next, 0);
       start_values(sums, weights);
       if (is_ping_pong) ping_pong.pass();
-      scores = awaited<1>(next);
+      // A fused expression needs the registers of the weights, and the other warpgroup's products hide it.
+      scores = awaited<Tile::kHasExpr ? 0 : 1>(next);
       release(pipeline_.keys);
-      const RowPair factors = softmax_.weigh(scores, key(tile));
+      const RowPair factors = weigh(scores, tile);
       await_values_after(scores, sums);
       release(pipeline_.values);
       weights.pack(scores);
@@ -173,39 +179,59 @@ class WgmmaAttention {
   // registers.
   KC_HD void attend_in_runs(Sums& sums) {
     constexpr bool kPutsOff = Tile::kHasSingleRuns;
+    const KeyTile first = item_.first_tile<Tile>();
     Scores scores = take_scores_in_runs([] {});
     PackedWeights<Tile> weights;
     ValueProducts products{};
     // What the sums must be multiplied by before the products of each join them.
-    RowPair weights_factors = softmax_.weigh(scores, key(0));
+    RowPair weights_factors = weigh(scores, first);
     RowPair products_factors{};
     weights.round(scores);
-    const auto catch_up = [&](int tile) {
-      if (tile > 1) add_last_run(sums, products, products_factors, weights_factors);
+    const auto catch_up = [&](int weighed) {
+      if (weighed > 1) add_last_run(sums, products, products_factors, weights_factors);
       weights.arrange();
       pin(weights);
     };
+    int weighed = 1;
 #pragma unroll 1
-    for (int tile = 1; tile < item_.tiles; ++tile) {
-      if constexpr (!kPutsOff) catch_up(tile);
+    for (KeyTile tile = after(first); tile.index < item_.tiles; tile = after(tile), ++weighed) {
+      if constexpr (!kPutsOff) catch_up(weighed);
       scores = take_scores_in_runs([&] {
         if constexpr (kPutsOff) {
-          catch_up(tile);
+          catch_up(weighed);
           // As in await_values_after.
           pipeline_.keys.await_full();
         }
       });
+      const auto score = [&] { return softmax_.score(scores, key(tile), tile.is_biased); };
+      // The loads of a bias need the registers of the products.
+      const float early_scale = Tile::kHasBias ? score() : 0;
       products = start_last_run(sums, weights);
       products_factors = weights_factors;
-      weights_factors = softmax_.weigh(scores, key(tile));
+      weights_factors = softmax_.exponentiate(scores, key(tile), Tile::kHasBias ? early_scale : score());
       await_values_after(scores, products);
       weights.round(scores);
     }
     release(pipeline_.queries);
-    catch_up(item_.tiles);
+    catch_up(Tile::kHasBias ? weighed : item_.tiles);
     products = start_last_run(sums, weights);
     awaited<0>(products);
     add_last_run(sums, products, weights_factors, {1, 1});
+  }
+
+  // A fused expression leaves no registers for that. It takes longer than the other warpgroup's products.
+  KC_HD void attend_without_overlap(Sums& sums) {
+#pragma unroll 1
+    for (KeyTile tile = item_.first_tile<Tile>(); tile.index < item_.tiles; tile = after(tile)) {
+      Scores scores = take_scores_in_runs([] {});
+      scale_rows_by(sums, weigh(scores, tile));
+      PackedWeights<Tile> weights;
+      weights.pack(scores);
+      ValueProducts products = start_last_run(sums, weights);
+      awaited<0>(products);
+      add_last_run(sums, products, {1, 1}, {1, 1});
+    }
+    release(pipeline_.queries);
   }
 
   template <class Meanwhile>
@@ -266,10 +292,10 @@ class WgmmaAttention {
   OnlineSoftmax<Tile> softmax_;
 };
 
-template <AttentionInputs Inputs, int Head, int Values, int Rows>
+template <AttentionInputs Inputs, int Head, int Values, int Rows, class Features = AttentionFeatures>
 __global__ void __launch_bounds__(AttentionShape::kTmaThreads, 1)
     attention_wgmma(const __grid_constant__ TmaAttentionArguments arguments) {
-  using Tile = AttentionTile<Inputs, Head, Values, Rows, true>;
+  using Tile = AttentionTile<Inputs, Head, Values, Rows, true, Features>;
   using Pipeline = AttentionPipeline<Tile>;
   const AttentionArguments& job = arguments.job;
   const int warp = warp_index();
@@ -277,11 +303,13 @@ __global__ void __launch_bounds__(AttentionShape::kTmaThreads, 1)
   if (warp == Pipeline::kRowWarps && elect_one()) pipeline.init(arguments, Pipeline::kRowWarps);
   __syncthreads();
   await_prior_grids();
-  report_bad_lengths(job);
-  __syncwarp();
   if (warp >= Pipeline::kRowWarps) {
     Pipeline::give_up_registers();
-    if (warp < Pipeline::kRowWarps + Pipeline::kLoaders) pipeline.produce(warp - Pipeline::kRowWarps, arguments);
+    if (warp < Pipeline::kRowWarps + Pipeline::kLoaders) {
+      pipeline.produce(warp - Pipeline::kRowWarps, arguments);
+    } else {
+      report_bad_sequences<Features>(job, lane_index(), kWarpThreads);
+    }
     return;
   }
   Pipeline::take_registers();

@@ -1,82 +1,20 @@
 // Attention's work items: which rows a block takes, in what order, and which tiles of keys they can see.
 #pragma once
 
-#include "backends/cuda/device/mainloop/fragment.cuh"
-#include "backends/cuda/device/mainloop/gemm_operands.hpp"
-#include "backends/cuda/device/ptx/narrow.cuh"
-#include "backends/cuda/ops/attention/arguments.hpp"
-#include "numerics/attention/mask.hpp"
+#include "backends/cuda/ops/attention/sequences.cuh"
 
 namespace kernelc::cuda {
 
-// An AttentionShape, as a type.
-template <AttentionInputs Inputs, int Head, int Values, int Rows, bool ByTma>
-struct AttentionTile {
-  KC_HD static constexpr AttentionShape shape() { return {Inputs, Head, Values, Rows, ByTma}; }
-
-  static constexpr AttentionInputs kInputs = Inputs;
-  static constexpr Element kElement = shape().element();
-  static constexpr int kHead = Head;
-  static constexpr int kValues = Values;
-  static constexpr int kRows = Rows;
-  static constexpr int kKeys = shape().keys();
-  static constexpr int kBytes = shape().element_bytes();
-  static constexpr bool k8Bit = shape().is_8_bit();
-  static constexpr bool kHasBlocks = shape().has_blocks();
-  // The fixed scale of weights in E4M3, which saturates at 448.
-  static constexpr float kTopExponent = k8Bit ? 8 : 0;
-  // How many numbers a weight is split into, for its product with v.
-  static constexpr int kWeightPieces = 1;
-
-  // One tensor-core instruction takes a slice of 32 bytes of K.
-  static constexpr int kHeadSlices = Head * kBytes / 32;
-  static constexpr int kKeySlices = kKeys * kBytes / 32;
-  static constexpr int kHeadRuns = shape().runs(Head);
-  static constexpr int kKeyRuns = shape().runs(kKeys);
-  static constexpr bool kHasSingleRuns = k8Bit && kHeadRuns == 1 && kKeyRuns == 1;
-  static_assert(!k8Bit || kHeadSlices % kHeadRuns == 0);
-
-  using Scale = OperandForm<Element::kE4m3, Inputs == AttentionInputs::kMxfp8 ? ScaleType::kE8m0 : ScaleType::kF32>;
-  using Half = typename Either<kElement == Element::kF16, F16, BF16>::Type;
-  using Scores = SumFragment<float, kKeys / 8>;
-  using Sums = SumFragment<float, Values / 8>;
+// One of an item's tiles of keys.
+struct KeyTile {
+  int index;
+  bool is_biased;  // whether the bias may hide or change some score
 };
-
-// From `first` up to `end`. It is empty if they are equal.
-struct IndexRange {
-  int first;
-  int end;
-
-  KC_HD bool holds(int from, int count = 1) const { return from >= first && from + count <= end; }
-};
-
-using SequenceMask = numerics::AttentionMask<int>;
-
-KC_HD SequenceMask mask_of(const AttentionArguments& job, int batch) {
-  const auto length = [&](const SequenceLengths& lengths, int most) {
-    return lengths.data == nullptr
-               ? most
-               : numerics::lesser(numerics::greater(lengths.data[batch * lengths.stride], 0), most);
-  };
-  return SequenceMask::of(length(job.lengths, job.keys), length(job.query_lengths, job.queries),
-                          job.lengths.data != nullptr, job.causal);
-}
-
-// A row past the last is never written, and counts as the last so that it makes no warp apply a mask.
-KC_HD IndexRange visible_keys(const AttentionArguments& job, const SequenceMask& mask, uint32_t row) {
-  const auto [first, end] =
-      mask.seen_by(numerics::lesser<int>(row / job.group, job.queries - 1), job.causal, job.window);
-  return {first, end};
-}
-
-// Of `count` rows from `row`. Both ends rise with the row, up to the padding, which sees nothing.
-KC_HD IndexRange keys_visible_to_all(const AttentionArguments& job, const SequenceMask& mask, int row, int count) {
-  const IndexRange last = visible_keys(job, mask, row + count - 1);
-  return {last.first, numerics::lesser(visible_keys(job, mask, row).end, last.end)};
-}
 
 struct AttentionItem {
-  int batch;
+  int sequence;
+  int batch;      // in q, the result and the bias
+  int key_batch;  // in k and v, unless they are paged
   int key_head;
   int first_row;
   int end_row;
@@ -84,7 +22,8 @@ struct AttentionItem {
   int part;
   SequenceMask mask;
   int first_key;
-  int tiles;  // may be 0
+  int tiles;              // may be 0. The bias may hide any but the first
+  const uint8_t* survey;  // the line of BiasSurvey::findings for these rows, or null
 
   // Sections of heads come one after another. Under a causal mask later rows cost more, and the last section takes
   // them first. The others alternate, so that the cost never jumps, which would unbalance persistent blocks.
@@ -99,11 +38,16 @@ struct AttentionItem {
     const Divider heads = section + 1 == job.sections ? job.last_section_heads : job.section_heads;
     const uint32_t head = section * job.section_heads.value + in_section % heads;
     const uint32_t step = in_section / heads;
-    item.batch = head / job.key_heads;
+    const int row_tile = (job.sections - section) % 2 == 1 ? job.row_tiles - 1 - step : step;
+    item.batch = Tile::kPacksQueries ? 0 : head / job.key_heads;
     item.key_head = head % job.key_heads;
-    item.first_row = ((job.sections - section) % 2 == 1 ? job.row_tiles - 1 - step : step) * job.item_rows;
-    item.end_row = numerics::lesser(item.first_row + job.item_rows, job.rows());
-    item.mask = mask_of(job, item.batch);
+    const auto [sequence, rows] = SequenceTile::at<Tile>(job, item.batch, row_tile);
+    item.sequence = sequence;
+    item.key_batch = Tile::kPacksKeys ? 0 : sequence;
+    item.first_row = rows.first;
+    item.end_row = rows.end;
+    item.mask = SequenceMask::of<Tile>(job, sequence);
+    item.survey = Tile::kHasBias ? job.survey.line(item.batch, item.key_head, row_tile) : nullptr;
     item.choose_tiles<Tile>(job);
     return item;
   }
@@ -124,6 +68,7 @@ struct AttentionItem {
     const bool sees = own.first_row < own.end_row && seen.first < seen.end;
     own.first_key += skipped * Tile::kKeys;
     own.tiles = sees ? (offset(seen.end) + Tile::kKeys - 1) / Tile::kKeys - skipped : 0;
+    own.drop_hidden_start<Tile>();
     return own;
   }
 
@@ -132,6 +77,40 @@ struct AttentionItem {
   KC_HD IndexRange key_tiles_of(const AttentionItem& own) const {
     const int first = static_cast<uint32_t>(own.first_key - first_key) / Tile::kKeys;
     return {first, first + own.tiles};
+  }
+
+  // The first tile of keys from `index` on that the bias does not wholly hide. If there is none, its index is the
+  // greater of `index` and `tiles`. Every role of a block walks through an item by this.
+  template <class Tile>
+  KC_HD KeyTile seen_from(int index) const {
+    if (!Tile::kHasBias || survey == nullptr || index >= tiles) return {index, Tile::kHasBias};
+    const int first = static_cast<uint32_t>(first_key) / Tile::kKeys;
+#pragma unroll 1
+    do {
+      const uint32_t in_word = static_cast<uint32_t>(first + index) % BiasSurvey::kInWord;
+      const uint32_t ahead = survey_word(first + index) >> 8 * in_word;
+      if ((ahead & kEachSeen) != 0) {
+        const uint32_t bit = __ffs(ahead & kEachSeen) - 1;
+        return {numerics::lesser<int>(index + bit / 8, tiles), (ahead >> bit & BiasSurvey::kBiased) != 0};
+      }
+      index += BiasSurvey::kInWord - in_word;
+    } while (index < tiles);
+    return {tiles, true};
+  }
+
+  template <class Tile>
+  KC_HD KeyTile first_tile() const {
+    return {0, seen_from<Tile>(0).is_biased};
+  }
+
+  // How many of those tiles it does not wholly hide.
+  template <class Tile>
+  KC_HD int count_seen(IndexRange among) const {
+    if constexpr (!Tile::kHasBias) return among.end - among.first;
+    int count = 0;
+#pragma unroll 1
+    for (int from = among.first; (from = seen_from<Tile>(from).index) < among.end; ++from) ++count;
+    return count;
   }
 
   KC_HD int query_head(const AttentionArguments& job, uint32_t row) const {
@@ -143,27 +122,76 @@ struct AttentionItem {
     return x.row(batch, query_head(job, row), row / job.group);
   }
 
+  // The start of a key's row, in k, v or their scales. A page that the sequence lacks is not looked up.
+  template <class Tile>
+  KC_HD uint8_t* key_row_of(const AttentionArguments& job, const HeadTensor& x, int key) const {
+    if constexpr (!Tile::kIsPaged) return x.row(key_batch, key_head, key);
+    return x.row(key < mask.end_key() ? page_of(job, key) : 0, key_head, key % job.page_size);
+  }
+
+  KC_HD int page_of(const AttentionArguments& job, uint32_t key) const {
+    return job.sequences.page_of(sequence, key / job.page_size);
+  }
+
  private:
+  static constexpr uint32_t kEachSeen = BiasSurvey::kSeen * 0x01010101U;
+
+  // The findings of several tiles, among them that one of the whole line.
+  KC_HD uint32_t survey_word(uint32_t tile) const {
+    return reinterpret_cast<const uint32_t*>(survey)[tile / BiasSurvey::kInWord];
+  }
+
   KC_HD IndexRange keys_visible_to_some(const AttentionArguments& job) const {
-    const int real_end = numerics::lesser<int>(end_row, mask.queries * job.group.value);
+    const int real_end = numerics::lesser<int>(end_row, mask.end_query() * job.group.value);
     return {visible_keys(job, mask, first_row).first,
             visible_keys(job, mask, numerics::greater(real_end - 1, first_row)).end};
   }
 
   // Tiles end at the last visible key, so the first may start before key 0, where every loader gives zeros. Thus
-  // nothing past the length is read. In 8 bits they must follow v's blocks instead, and v is 0 past the length.
+  // nothing past the length is read. If they are aligned instead, v is 0 past the length, or its loader makes it
+  // so.
   template <class Tile>
   KC_HD void choose_tiles(const AttentionArguments& job) {
     constexpr uint32_t kKeys = Tile::kKeys;
-    const IndexRange seen = keys_visible_to_some(job);
+    IndexRange seen = keys_visible_to_some(job);
+    if (Tile::kPacksQueries && first_row == end_row) seen = {};
+    if ((Tile::kHasBias || Tile::kIsPaged) && seen.first == seen.end) seen = {};
     const uint32_t first = seen.first;
     uint32_t end = seen.end;
-    if constexpr (Tile::k8Bit) end = (end + kKeys - 1) / kKeys * kKeys;
-    const uint32_t all = (end - first + kKeys - 1) / kKeys;
+    if constexpr (Tile::kAlignsKeys) end = (end + kKeys - 1) / kKeys * kKeys;
+    tiles = (end - first + kKeys - 1) / kKeys;
+    first_key = end - tiles * kKeys;
+    // The parts are then even, though a mask hides most of a long cache.
+    if (Tile::kHasBias && survey != nullptr && job.parts.value > 1) {
+      drop_hidden_start<Tile>();
+      drop_hidden_end<Tile>();
+    }
+    const uint32_t all = tiles;
     const uint32_t each = (all + job.parts.value - 1) / job.parts;
-    const uint32_t left = all - numerics::lesser(each * part, all);
-    tiles = numerics::lesser(each, left);
-    first_key = end - left * kKeys;
+    const uint32_t before = numerics::lesser(each * part, all);
+    tiles = numerics::lesser(each, all - before);
+    first_key += before * kKeys;
+    drop_hidden_start<Tile>();
+  }
+
+  template <class Tile>
+  KC_HD void drop_hidden_start() {
+    const int hidden = seen_from<Tile>(0).index;
+    first_key += hidden * Tile::kKeys;
+    tiles -= hidden;
+  }
+
+  // Only whole words of tiles.
+  template <class Tile>
+  KC_HD void drop_hidden_end() {
+    const int first = static_cast<uint32_t>(first_key) / Tile::kKeys;
+#pragma unroll 1
+    while (tiles > 0) {
+      const uint32_t last = first + tiles - 1;
+      const int in_word = last % BiasSurvey::kInWord;
+      if ((survey_word(last) & kEachSeen) << 8 * (BiasSurvey::kInWord - 1 - in_word) != 0) break;
+      tiles -= in_word + 1;
+    }
   }
 };
 
@@ -176,21 +204,6 @@ KC_HD void for_each_attention_item(const AttentionArguments& job, const Visit& v
   for (uint32_t first = 0; first + place < job.items; first += gridDim.x, place = gridDim.x - 1 - place) {
     visit(AttentionItem::at<Tile>(job, first + place));
   }
-}
-
-// Every thread of the grid must call it.
-KC_HD void report_bad_lengths(const AttentionArguments& job) {
-  const auto report = [&](const SequenceLengths& lengths, int most) {
-    if (lengths.data == nullptr || lengths.fault == nullptr || blockIdx.x != 0) return;
-#pragma unroll 1
-    for (uint32_t i = threadIdx.x; i < job.batch; i += blockDim.x) {
-      const int length = lengths.data[int64_t{i} * lengths.stride];
-      if (length >= 0 && length <= most) continue;
-      atomicMax(reinterpret_cast<unsigned long long*>(lengths.fault), ~uint64_t{0} - i);
-    }
-  };
-  report(job.lengths, job.keys);
-  report(job.query_lengths, job.queries);
 }
 
 }  // namespace kernelc::cuda

@@ -57,7 +57,6 @@ class TileRowAttention {
   static constexpr int kStepParts = TileMap::kParts / kTileSteps;
   // As by windows, a row's largest weight is lifted so that its small ones keep their bits in f16.
   static constexpr float kLiftBits = kIsF16 ? RowWeights<Types>::kLiftBits : 0;
-  static constexpr float kLog2E = 1.44269504F;
 
   struct Step {
     uint32_t index;
