@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include <kernelc/elements.hpp>
+#include "codegen/memory/fastest_axes.hpp"
 #include "ir/cost/plan_op.hpp"
 
 namespace kernelc::codegen {
@@ -146,7 +147,8 @@ bool Layouts::is_met_by_order(Join join) const {
   return !std::ranges::search(order, std::array{join.outer, join.inner}).empty();
 }
 
-// Chains lie in the order of their last axes, which keeps the last axis fastest wherever it can be.
+// Chains lie in the order of their last axes, which keeps the last axis fastest wherever it can be. The chain
+// that ends in a preferred axis comes last.
 std::vector<int32_t> Layouts::order_of(ValueId tensor) const {
   const BuilderState::Value& value = state_->values[tensor];
   if (!value.order.empty()) return value.order;
@@ -156,7 +158,8 @@ std::vector<int32_t> Layouts::order_of(ValueId tensor) const {
     if (is_inner(chains, axis)) continue;
     std::vector chain{axis};
     while (chains.contains(chain.back())) chain.push_back(chains.at(chain.back()));
-    by_last_axis[chain.back()] = chain;
+    const bool is_preferred = fastest_.contains(tensor) && fastest_.at(tensor) == chain.back();
+    by_last_axis[is_preferred ? INT32_MAX : chain.back()] = chain;
   }
   std::vector<int32_t> order;
   for (const auto& [last, chain] : by_last_axis) order.insert(order.end(), chain.begin(), chain.end());
@@ -183,6 +186,7 @@ void choose_layouts(BuilderState& state) {
     state.values[reshape.value].view = {reshape};
   });
   drop_allocates(state, spares);
+  layouts.prefer_fastest(choose_fastest_axes(state));
 
   std::set<ValueId> operands;
   for_each<plan::Launch>(state, [&](const plan::Launch& launch) {

@@ -27,6 +27,9 @@ class Layouts {
   Demands demands_on(std::initializer_list<plan::ValueId> tensors) const;
   void restore(const Demands& earlier);
 
+  // An axis for some tensors, which is their fastest if the demands allow that.
+  void prefer_fastest(std::map<plan::ValueId, int32_t> axes) { fastest_ = std::move(axes); }
+
   // From the slowest axis to the fastest.
   std::vector<int32_t> order_of(plan::ValueId tensor) const;
   bool may_pad(plan::ValueId tensor) const;
@@ -46,6 +49,7 @@ class Layouts {
 
   const ir::BuilderState* state_;
   Demands chains_;
+  std::map<plan::ValueId, int32_t> fastest_;
 };
 
 // Sets each Allocate's layout, and drops the copy of each Reshape that then needs none.

@@ -10,9 +10,9 @@ NUMPY = {"f64": np.float64, "f32": np.float32, "f16": np.float16}
 WEIGHTS = {"kc.softmax": 0, "kc.rms_norm": 1, "kc.layer_norm": 2}
 
 
-def type_of(array):
+def type_of(array, is_static=False):
     element = next(name for name, dtype in NUMPY.items() if dtype == array.dtype)
-    return "tensor<" + "?x" * array.ndim + element + ">"
+    return "tensor<" + "".join(f"{size}x" if is_static else "?x" for size in array.shape) + element + ">"
 
 
 @pytest.fixture
@@ -23,9 +23,9 @@ def without(kernelc, monkeypatch):
     Path("cpu.toml").write_text(manifest.replace("libkernelc_cpu.so", str(library)))
     monkeypatch.setenv("KERNELC_PLUGIN_PATH", str(Path.cwd()))
 
-    def run(op, *inputs, attributes="", like=None, status=0):
+    def run(op, *inputs, attributes="", like=None, status=0, static=()):
         names = [f"%x{i}" for i in range(len(inputs))]
-        types = [type_of(array) for array in inputs]
+        types = [type_of(array, i in static) for i, array in enumerate(inputs)]
         result = type_of(inputs[0] if like is None else like)
         arguments = ", ".join(map(": ".join, zip(names, types, strict=True)))
         Path("op.ir").write_text(f"""func.func @main({arguments}) -> {result} {{
@@ -130,3 +130,20 @@ def test_a_stencil_agrees_with_numpy(without, boundary, shape):
             want[point] = u[point]
     attributes = f'offsets = {offsets}, weights = {weights}, boundary = "{boundary}"'
     assert np.array_equal(without("kc.stencil", u, attributes=attributes), want)
+
+
+@pytest.mark.parametrize("kind", ["max", "average"])
+def test_a_pooling_agrees_with_numpy(without, kind):
+    x = np.random.default_rng(4).integers(-99, 99, (2, 3, 8)).astype("f8")
+    windows = np.pad(x, [(0, 0), (0, 0), (1, 1)], constant_values=np.nan).reshape(2, 3, 5, 2)
+    want = np.nanmax(windows, -1) if kind == "max" else np.nanmean(windows, -1)
+    attributes = f'kind = "{kind}", window = [2], strides = [2], padding = [1]'
+    assert np.array_equal(without("kc.pool", x, attributes=attributes), want)
+
+
+def test_a_convolution_agrees_with_numpy(without):
+    rng = np.random.default_rng(5)
+    x, w = (rng.integers(-9, 9, shape).astype("f4") for shape in [(2, 3, 9), (4, 3, 3)])
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1)]), 3, -1)[:, :, ::2]
+    got = without("kc.conv", x, w, attributes="strides = [2], padding = [1]", static=[1])
+    assert np.array_equal(got, np.einsum("ncpt,kct->nkp", windows, w))

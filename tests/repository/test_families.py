@@ -25,6 +25,7 @@ NAMES = {
     "sparse": r"ops/sparse/|sparse.?(attention|softmax)|sparse\.?format|fused.?sparse|sparse"
     r"|spmv|spmm|sddmm|kc\.(with_)?values|\b(with)?valuesop",
     "stencil": r"stencil",
+    "convolution": r"convolution|\bconv\b|(conv|pool)op|kc\.pool|fused.?(conv|pool)",
     "experts": r"expert|grouped.?(gemm|matmul)|sort.?picks|kc\.(route|dispatch|combine)|\b(route|combine)op",
 }
 

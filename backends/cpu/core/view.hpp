@@ -59,6 +59,7 @@ struct Shape {
   int64_t rows;
   int64_t columns;
 
+  Shape(int64_t count, int64_t height, int64_t width) : batches(count), rows(height), columns(width) {}
   explicit Shape(const kc_operand& x) : batches(x.shape[0]), rows(x.shape[1]), columns(x.shape[2]) {}
   int64_t entries() const { return batches * rows * columns; }
 };
