@@ -51,7 +51,7 @@ lint: everything
 reference: $(BUILD)/build.ninja
 	cmake --build $(BUILD) --target kernelc_op_reference kernelc_plan_reference
 
-bench: everything .venv-torch/installed
+bench: everything .venv-torch/bench-installed
 	bench/run-cpu $(BUILD) $(SHARED)
 
 gpu-kit: everything $(KIT_PYTHON)
@@ -84,6 +84,10 @@ $(BUILD)/build.ninja: | packages
 
 .venv-torch/installed: tools/setup/requirements-torch.txt | packages
 	python3 -m venv .venv-torch
+	.venv-torch/bin/pip install --quiet --requirement $<
+	touch $@
+
+.venv-torch/bench-installed: tools/setup/requirements-bench.txt .venv-torch/installed
 	.venv-torch/bin/pip install --quiet --requirement $<
 	touch $@
 

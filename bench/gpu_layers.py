@@ -1,4 +1,4 @@
-"""A layer's parts on a GPU, beside cuBLASLt, cuDNN, a copy and torch.compile. It needs PyTorch."""
+"""A layer's parts on a GPU, beside cuBLASLt, cuDNN and a copy. It needs PyTorch."""
 
 import importlib
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import peers
-from gpu_peers import EXAMPLES, Bench, run_cases, torch
+from gpu_peers import Bench, run_cases, torch
 
 functional = torch.nn.functional
 backends = importlib.import_module("torch.nn.attention")
@@ -131,45 +131,9 @@ def quantize(bench: Bench) -> str:
     return beside_a_copy(bench, QUANTIZE, {"x": x}, data, result_count=2)
 
 
-def bert_layer(bench: Bench) -> str:
-    """No sequence is padded, so the peer needs no mask and may take its fastest attention."""
-    sequences = 1 if bench.rehearsal else 32
-    sizes = {f"attention.{part}": (768, 768) for part in ("self.query", "self.key", "self.value", "output.dense")}
-    sizes |= {"intermediate.dense": (3072, 768), "output.dense": (768, 3072)}
-    weights = {
-        f"{name}.weight": bench.normal(torch.bfloat16, *size) / size[1] ** 0.5 for name, size in sizes.items()
-    }
-    weights |= {f"{name}.bias": bench.normal(torch.bfloat16, size[0]) for name, size in sizes.items()}
-    for name in ("attention.output.LayerNorm", "output.LayerNorm"):
-        weights |= {f"{name}.{part}": bench.normal(torch.bfloat16, 768) for part in ("weight", "bias")}
-
-    def linear(name: str, rows: Any) -> Any:
-        return functional.linear(rows, weights[f"{name}.weight"], weights[f"{name}.bias"])
-
-    def norm(name: str, rows: Any) -> Any:
-        return functional.layer_norm(rows, (768,), weights[f"{name}.weight"], weights[f"{name}.bias"], 1e-12)
-
-    def layer(x: Any) -> Any:
-        q, k, v = (
-            linear(f"attention.self.{part}", x).view(-1, 512, 12, 64).transpose(1, 2)
-            for part in ("query", "key", "value")
-        )
-        context = functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).reshape(x.shape)
-        h = norm("attention.output.LayerNorm", x + linear("attention.output.dense", context))
-        return norm(
-            "output.LayerNorm", h + linear("output.dense", functional.gelu(linear("intermediate.dense", h)))
-        )
-
-    x = bench.normal(torch.bfloat16, sequences * 512, 768)
-    compiled = torch.compile(layer, fullgraph=True, backend="eager" if bench.rehearsal else "inductor")
-    tensors = weights | {"x": x, "lengths": torch.full((sequences,), 512, dtype=torch.int32)}
-    source = (EXAMPLES / "bert_layer.ir").read_text()
-    return bench.race(source, tensors, lambda: compiled(x), 0.06, flags=["--scaling=auto", "--bind=*.weight"])
-
-
 if __name__ == "__main__":
     cases: dict[str, Callable[[Bench], str]] = {
         f"{case.__name__}/{k}": partial(case, k=k) for case in (bf16_gemm, fp8_gemm) for k in (1024, 2048, 8192)
     }
-    cases |= {case.__name__: case for case in (causal_attention, add, rms_norm, layer_norm, quantize, bert_layer)}
+    cases |= {case.__name__: case for case in (causal_attention, add, rms_norm, layer_norm, quantize)}
     run_cases(peers.options(__doc__), cases)

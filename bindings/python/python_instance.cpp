@@ -138,14 +138,15 @@ void PythonInstance::bind(size_t index, py::handle value) {
   std::erase(unbound_, &parameter);
 }
 
-py::tuple PythonInstance::plan(const py::tuple& arguments, bool with_workspace) {
+py::tuple PythonInstance::plan(const py::tuple& arguments, const py::tuple& shaped, bool with_workspace) {
   const Call call(*this, arguments);
   std::vector<int64_t> signature = signature_of(call.arguments());
   signature.push_back(with_workspace ? 1 : 0);
+  for (const py::handle index : shaped) signature.push_back(index.cast<int64_t>());
   if (signature == planned_for_) return plan_;
-  py::list shapes;
-  for (size_t index = 0; index < function_.result_count(); ++index)
-    shapes.append(py::tuple(py::cast(instance_.result_shape(call.arguments(), index))));
+  py::dict shapes;
+  for (const py::handle index : shaped)
+    shapes[index] = py::tuple(py::cast(instance_.result_shape(call.arguments(), index.cast<size_t>())));
   size_t workspace_bytes = 0;
   if (with_workspace) {
     const ReleasedGil released;

@@ -14,7 +14,7 @@ class PythonInstance {
   PythonInstance(const Function& function, Device device);
 
   void bind(size_t index, py::handle value);
-  py::tuple plan(const py::tuple& arguments, bool with_workspace);
+  py::tuple plan(const py::tuple& arguments, const py::tuple& shaped, bool with_workspace);
   void prepare(const py::tuple& arguments, uintptr_t stream);
   void launch(const py::tuple& arguments, const py::tuple& results, uintptr_t stream, py::handle workspace,
               size_t workspace_bytes, bool check);

@@ -11,6 +11,13 @@ endif()
 add_executable(example-bundle bundle.c)
 target_link_libraries(example-bundle PRIVATE kernelc::runtime)
 
+find_package(nlohmann_json QUIET)
+if(nlohmann_json_FOUND)
+  add_executable(example-model model.cpp)
+  target_compile_features(example-model PRIVATE cxx_std_20)
+  target_link_libraries(example-model PRIVATE kernelc::runtime nlohmann_json::nlohmann_json)
+endif()
+
 if(TARGET kernelc::compiler)
   add_executable(example-compile compile.c)
   target_link_libraries(example-compile PRIVATE kernelc::compiler)

@@ -1,5 +1,7 @@
 #include "runtime/execute/executor.hpp"
 
+#include <algorithm>
+
 #include "runtime/error.hpp"
 
 namespace kernelc::runtime {
@@ -7,6 +9,7 @@ namespace {
 
 // A longer recording would take long to make, and its parts are replayed nearly as fast.
 constexpr double kMostRecordedLaunches = 4096;
+constexpr size_t kMostPlacements = 8;
 // A bad index reads 0, which may keep a while loop from ever ending. So such a loop looks for faults now and then,
 // just after reading its condition, when the device is idle.
 constexpr uint64_t kIterationsPerFaultCheck = 1024;
@@ -30,7 +33,15 @@ void Executor::start(const ControlFlow& flow, void* stream) {
 
 void Executor::execute(Schedule& schedule, Call& call, Report& report, bool may_replay) {
   replays_ = may_replay && records_ && !captured_;
-  run(schedule.flow, {schedule.launches, seen_, call, report, nullptr});
+  Seen unused;
+  run(schedule.flow, {schedule.launches, replays_ ? recent_.front().second : unused, call, report, nullptr});
+}
+
+void Executor::select(const std::vector<uint64_t>& data) {
+  const auto found = std::ranges::find(recent_, data, [](const auto& entry) -> auto& { return entry.first; });
+  if (found != recent_.end()) return recent_.splice(recent_.begin(), recent_, found);
+  if (recent_.size() == kMostPlacements) recent_.pop_back();
+  recent_.emplace_front(data, Seen());
 }
 
 void Executor::run(const ControlFlow& flow, const Sink& sink) {

@@ -2,6 +2,7 @@
 // recorded, and from then on replayed.
 #pragma once
 
+#include <list>
 #include <map>
 #include <memory>
 
@@ -31,8 +32,11 @@ class Executor {
   bool records() const { return records_; }
   // Whether the host is capturing the call that was last started.
   bool is_captured() const { return captured_; }
-  // For when the schedule, an address or a scalar has changed.
-  void forget() { seen_.clear(); }
+  // For when the schedule has changed.
+  void forget() { recent_.clear(); }
+  // Names the addresses and scalars of the next call. Recordings are kept for each of the last few such lists,
+  // since a caching allocator hands a loop's results the same two or three blocks in turn.
+  void select(const std::vector<uint64_t>& data);
   // Refuses a stream on which the flow can't run. It comes before anything is queued.
   void start(const ControlFlow& flow, void* stream);
   void execute(Schedule& schedule, Call& call, Report& report, bool may_replay);
@@ -60,8 +64,8 @@ class Executor {
   bool records_;
   void* stream_ = nullptr;
   bool captured_ = false;
-  bool replays_ = false;  // in the current call
-  Seen seen_;
+  bool replays_ = false;                                      // in the current call
+  std::list<std::pair<std::vector<uint64_t>, Seen>> recent_;  // the latest first
 };
 
 }  // namespace kernelc::runtime

@@ -258,7 +258,7 @@ void Instance::launch_in_parts(const kc_call& call, const AroundLaunch& around) 
   around_ = around;
   finished_stream_.reset();
   admit(call);
-  if (executor_.records()) forget_recordings_of_other_data();
+  if (executor_.records()) select_recordings();
 
   report_.steps.clear();
   report_.host_syncs = report_.replays = 0;
@@ -288,27 +288,25 @@ void Instance::derive(void* stream) {
   }
 }
 
-void Instance::forget_recordings_of_other_data() {
-  size_t at = 0;
-  const auto compare = [&](uint64_t word) {
-    if (at == recorded_data_.size()) recorded_data_.push_back(word);
-    if (std::exchange(recorded_data_[at++], word) != word) executor_.forget();
-  };
-  const auto compare_address = [&](const void* address) { compare(reinterpret_cast<uintptr_t>(address)); };
-  compare_address(workspace_);
+void Instance::select_recordings() {
+  recorded_data_.clear();
+  const auto note = [&](uint64_t word) { recorded_data_.push_back(word); };
+  const auto note_address = [&](const void* address) { note(reinterpret_cast<uintptr_t>(address)); };
+  note_address(workspace_);
   for (const std::vector<Given>* side : {&arguments_, &results_}) {
     for (const Given& given : *side) {
       if (given.operand.kind == KC_OPERAND_SCALAR) {
-        std::ranges::for_each(given.scalar, compare);
+        std::ranges::for_each(given.scalar, note);
         continue;
       }
-      compare_address(given.operand.data);
-      compare_address(given.operand.rows);
-      compare_address(given.entries.data);
-      compare(given.operand.element);
-      compare(given.operand.compressed);
+      note_address(given.operand.data);
+      note_address(given.operand.rows);
+      note_address(given.entries.data);
+      note(given.operand.element);
+      note(given.operand.compressed);
     }
   }
+  executor_.select(recorded_data_);
 }
 
 Report::Step Instance::launch(ScheduledLaunch& scheduled, kc_plugin_recording* recording) {

@@ -76,7 +76,7 @@ class Instance final : Executor::Call {
                   std::vector<const kc_operand*>& pointers);
   Report::Step run(ScheduledLaunch& scheduled, std::byte* workspace, const CounterSets& counters, void* stream,
                    kc_plugin_recording* recording = nullptr);
-  void forget_recordings_of_other_data();
+  void select_recordings();
   void show_progress(double launches);
   void stop_if_asked(const kc_call& call) const;
 
@@ -117,7 +117,7 @@ class Instance final : Executor::Call {
   bool is_compiled_ = false;
   std::optional<Shortage> shortage_;  // of memory for its own workspace
   Executor executor_;
-  std::vector<uint64_t> recorded_data_;  // the addresses and scalars that its recordings hold
+  std::vector<uint64_t> recorded_data_;  // the addresses and scalars that a recording of the call would hold
 
   std::optional<void*> finished_stream_;  // of the last call, if it succeeded
   Report report_;

@@ -25,7 +25,7 @@ OPERAND_TYPES = {
     "shape": "ShapeLike",
     "listed": "Value",
 }
-ATTRIBUTE_TYPES = {"bool": "bool", "int": "int", "real": "float", "ints": "Sequence[int]"}
+ATTRIBUTE_TYPES = {"bool": "bool", "int": "int", "real": "float", "ints": "Sequence[int]", "text": "str"}
 
 
 def python_name(name: str) -> str:
@@ -115,7 +115,7 @@ def signature(op: Op, flags: list[str], returned: str) -> str:
 
 
 def returned_type(count: int) -> str:
-    return "Value" if count == 1 else f"tuple[{', '.join(['Value'] * count)}]"
+    return {0: "None", 1: "Value"}.get(count, f"tuple[{', '.join(['Value'] * count)}]")
 
 
 def results_of(op: Op, count: int) -> str:
@@ -124,7 +124,8 @@ def results_of(op: Op, count: int) -> str:
     attributes = tuple_of(python_name(each.name) for each in op.attributes)
     elements = tuple_of(element_parameter(op, each) for each in op.results[:count])
     returned = ", ".join(f"results[{position}]" for position in range(count))
-    return f"results = self._add(_{op.name.upper()}, {operands}, {attributes}, {elements})\nreturn {returned}\n"
+    call = f"self._add(_{op.name.upper()}, {operands}, {attributes}, {elements})\n"
+    return f"results = {call}return {returned}\n" if count else call
 
 
 def indented(text: str) -> str:
@@ -132,8 +133,8 @@ def indented(text: str) -> str:
 
 
 def method(op: Op) -> str:
-    count, last = len(op.results), op.results[-1]
-    if not last.is_optional:
+    count = len(op.results)
+    if count == 0 or not (last := op.results[-1]).is_optional:
         return signature(op, [], returned_type(count)) + "\n" + indented(docstring(op) + results_of(op, count))
     flag, fewer, more = f"with_{last.name}", returned_type(count - 1), returned_type(count)
     body = f"{docstring(op)}if {flag}:\n{indented(results_of(op, count))}{results_of(op, count - 1)}"

@@ -82,8 +82,10 @@ class Instance:
     """One thread at a time may use it."""
     def __init__(self, function: Function, device: Device, /) -> None: ...
     def bind(self, index: int, value: object, /) -> None: ...
-    def plan(self, arguments: tuple[object, ...], with_workspace: bool, /) -> tuple[list[tuple[int, ...]], int]:
-        """The results' shapes, and the workspace's bytes."""
+    def plan(
+        self, arguments: tuple[object, ...], shaped: tuple[int, ...], with_workspace: bool, /
+    ) -> tuple[dict[int, tuple[int, ...]], int]:
+        """The shapes of the results at the places in `shaped`, and the workspace's bytes."""
     def prepare(self, arguments: tuple[object, ...], stream: int, /) -> None: ...
     def launch(
         self,

@@ -89,7 +89,7 @@ class Prepared:
             and not loaded.states
         ):
             self._plain_types = (np.ndarray,) * len(outlines)
-            self._result_shape = self._worker.instance.plan(arguments, False)[0][0]
+            self._result_shape = self._worker.instance.plan(arguments, (0,), False)[0][0]
             self._result_dtype = ELEMENTS[loaded.results[0].element].dtype
         self._check = function._check and loaded.checks_data
 

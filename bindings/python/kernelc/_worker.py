@@ -31,7 +31,8 @@ class Worker:
         self.was_captured = False
         self._bound = bound
         self._shared = {index: shared(value, loaded.arguments[index], stream) for index, value in bound.items()}
-        self._places = [index for index in range(len(loaded.arguments)) if index not in bound]
+        unbound = (index for index in range(len(loaded.arguments)) if index not in bound)
+        self._places = {index: place for place, index in enumerate(unbound)}
         self._unbound = [loaded.arguments[index] for index in self._places]
         self._workspace: _workspace.Workspace | None = None  # which it lends to all others
         self._kept_for_graphs: list[object] = []
@@ -62,7 +63,7 @@ class Worker:
         )
 
     def _argument(self, values: Sequence[object], index: int) -> Any:
-        return self._bound[index] if index in self._bound else values[self._places.index(index)]
+        return self._bound[index] if index in self._bound else values[self._places[index]]
 
     def call(
         self,
@@ -85,7 +86,10 @@ class Worker:
             self.stream = stream
         arguments = self.share_arguments(taken, stream)
         try:
-            shapes, workspace_bytes = self.instance.plan(arguments, lend)
+            new = tuple(
+                [index for index, each in enumerate(loaded.results) if each.alias < 0 and out[index] is None]
+            )
+            shapes, workspace_bytes = self.instance.plan(arguments, new, lend)
             results, written = self._results(given, taken, out, shapes, library, stream)
             pointed = tuple(
                 [share(array, each.name, stream) for array, each in zip(written, loaded.results, strict=True)]
@@ -117,7 +121,7 @@ class Worker:
         given: Sequence[object],
         taken: Sequence[object],
         out: Sequence[object],
-        shapes: Sequence[tuple[int, ...]],
+        shapes: Mapping[int, tuple[int, ...]],
         library: Library,
         stream: int,
     ) -> tuple[list[Any], list[Any]]:
@@ -125,12 +129,12 @@ class Worker:
         loaded = self.loaded
         results, written = [], []
         has_stand_in = False
-        for result, shape, array in zip(loaded.results, shapes, out, strict=True):
+        for index, (result, array) in enumerate(zip(loaded.results, out, strict=True)):
             if result.alias >= 0 and (array is None or array is self._argument(given, result.alias)):
                 array, target = self._argument(given, result.alias), self._argument(taken, result.alias)
                 note_written(array, result)
             elif array is None:
-                array = target = library.empty(shape, result.element, loaded.device)
+                array = target = library.empty(shapes[index], result.element, loaded.device)
             else:
                 target = plain(array, result.name)
                 note_written(array, result)

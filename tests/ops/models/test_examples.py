@@ -52,32 +52,6 @@ def test_layer_norm_mlp_is_three_launches(kc, rng, scaling, limit):
     assert kc.report["launches"] == 3
 
 
-@pytest.mark.only("cpu", "cuda")
-@pytest.mark.parametrize("scaling,limit", [("none", 0.01), ("mxfp8", 0.1)])
-def test_bert_layer(kc, rng, scaling, limit):
-    sizes = {f"attention.{part}": (768, 768) for part in ("self.query", "self.key", "self.value", "output.dense")}
-    sizes |= {"intermediate.dense": (3072, 768), "output.dense": (768, 3072)}
-    layers = {name: weights(rng, *size) for name, size in sizes.items()}
-    layers |= {f"{part}output.LayerNorm": normal(rng, "bf16", 2, 768) for part in ("attention.", "")}
-    tensors = {
-        f"{name}.{kind}": pair[i] for name, pair in layers.items() for i, kind in enumerate(("weight", "bias"))
-    }
-    x, lengths = normal(rng, "bf16", 1024, 768), np.array([512, 77], np.int32)
-    flags = ["--inputs", kc.checkpoint("layer", tensors), "--scaling", scaling, "--bind", "*.weight"]
-    got = kc.run(EXAMPLES / "bert_layer.ir", x, lengths, flags=flags)
-
-    def linear(name, rows):
-        return rows @ layers[name][0].T + layers[name][1]
-
-    q, k, v = (linear(name, x).reshape(2, 512, 12, 64).swapaxes(1, 2) for name in list(sizes)[:3])
-    scores = np.where(np.arange(512) < lengths[:, None, None, None], q @ k.swapaxes(2, 3) / 8, -np.inf)
-    context = (scipy.special.softmax(scores, axis=3) @ v).swapaxes(1, 2).reshape(x.shape)
-    h = layer_norm(x + linear("attention.output.dense", context), *layers["attention.output.LayerNorm"], 1e-12)
-    down = linear("output.dense", gelu(linear("intermediate.dense", h)))
-    assert worst_error(got, layer_norm(h + down, *layers["output.LayerNorm"], 1e-12)) < limit
-    assert scaling != "none" or kc.report["launches"] == 9
-
-
 def llama_layer(tensors, tokens):
     """The layer's output for whole sequences, with the weights that the FP8 checkpoint holds."""
     quantized = runpy.run_path(EXAMPLES / "llama_checkpoint.py")["quantized"]

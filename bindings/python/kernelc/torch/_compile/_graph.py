@@ -72,7 +72,7 @@ def _device_of(graph: Graph) -> torch.device:
 def _translate(
     graph: Graph, inlined: dict[Node, torch.Tensor], frozen: Collection[Node]
 ) -> tuple[Partition, list[Segment], dict[Node, str]]:
-    """Also gives the ops that PyTorch must run. Only a lowering knows all that it refuses, so it may take two rounds."""
+    """Also gives the ops that PyTorch must run. Only a lowering knows what it refuses, so it may take rounds."""
     device = _device_of(graph)
     ops = [
         node for node in graph.nodes if node.op == "call_function" and not (is_item(node) or is_arithmetic(node))

@@ -132,6 +132,8 @@ Value same(const Call& call) { return call.inputs[0]; }
     {"kc.broadcast", single(broadcast)},
     {"kc.reshape", single(reshape)},
     {"kc.transpose", single(transpose)},
+    // The call that is being checked has met it.
+    {"kc.require", [](const Call&) { return Values(); }},
     {"tensor.cast", single(same)},
     {"tensor.concat", single(concat)},
     {"tensor.dim", single(dim)},
