@@ -4,6 +4,7 @@ from kernelc.torch._aten import (  # noqa: F401
     _activations,
     _convolution,
     _creation,
+    _custom,
     _experts,
     _indexing,
     _norms,
