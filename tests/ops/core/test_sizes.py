@@ -228,3 +228,17 @@ def test_a_ladder_of_sums_of_slices_grows_no_faster_than_its_rungs(kc, size, len
         x = x[:kept] + x[-kept:]
     np.testing.assert_array_equal(got, x)
     assert kc.report["launches"] <= rungs
+
+
+def test_a_programs_own_requirement(kc):
+    source = """func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
+      %zero = arith.constant 0 : index
+      %most = arith.constant 4 : index
+      %n = tensor.dim %x, %zero : tensor<?xf32>
+      %fits = arith.cmpi sle, %n, %most : index
+      kc.require %fits {message = "at most {4} tokens"} : (i1) -> ()
+      return %x : tensor<?xf32>
+    }"""
+    assert kc.run(source, np.ones(4, np.float32), flags=["--check"]).tolist() == [1] * 4
+    assert ":6:7: kc.require: at most {4} tokens" in kc.refusal(source, np.ones(5, np.float32))
+    assert "must be a string" in kc.refusal(source.replace('"at most {4} tokens"', "4"), np.ones(4, np.float32))

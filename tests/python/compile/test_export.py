@@ -91,9 +91,9 @@ def test_a_buffer_that_changes_is_a_result_in_place(tmp_path):
 @pytest.mark.parametrize(
     "function,axis,good,bad,message",
     [
-        (lambda x: x + 1 if len(x) > 4 else x, Dim.DYNAMIC, 9, 4, "from 5"),
-        (lambda x: x + 1 if len(x) % 3 else x, Dim.AUTO, 7, 9, "Mod"),
-        (lambda x: x + len(x), 2 * Dim("n"), 4, 5, r"must be 2\*"),
+        (lambda x: x + 1 if x.shape[0] > 4 else x, Dim.DYNAMIC, 9, 4, "from 5"),
+        (lambda x: x + 1 if x.shape[0] % 3 else x, Dim.AUTO, 7, 9, "Mod"),
+        (lambda x: x + x.shape[0], 2 * Dim("n"), 4, 5, r"must be 2\*"),
     ],
 )
 def test_sizes_that_were_not_traced_are_refused(tmp_path, function, axis, good, bad, message):

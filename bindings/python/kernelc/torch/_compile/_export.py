@@ -15,7 +15,7 @@ from kernelc import ir
 from kernelc._errors import ArgumentError
 from kernelc._files import write_whole
 from kernelc.torch._aten._decompositions import table
-from kernelc.torch._aten._lowering import SYMBOLIC, Unsupported, aten
+from kernelc.torch._aten._lowering import LOWERINGS, SYMBOLIC, Unsupported, aten
 from kernelc.torch._compile import _fallback
 from kernelc.torch._compile._graph import drop_dead_nodes
 from kernelc.torch._compile._nodes import fake_of, is_arithmetic, is_item, place_of, tensors_of
@@ -46,10 +46,17 @@ def export(
     arguments = (arguments,) if isinstance(arguments, torch.Tensor) else tuple(arguments)
     with torch.no_grad():
         traced = torch.export.export(module, arguments, keywords, dynamic_shapes=dynamic_shapes)
-        exporter = _Exporter(traced.run_decompositions(dict(table())), Path(path).stem)
+        exporter = _Exporter(traced.run_decompositions(_decompositions()), Path(path).stem)
     weights = safetensors.torch.save({name: each.contiguous().cpu() for name, each in exporter.weights.items()})
     write_whole(checkpoint, weights)
     write_whole(path, str(exporter.translation.b).encode())
+
+
+def _decompositions() -> dict[Any, Any]:
+    """Unlike AOTAutograd, export keeps an op such as `linear`, which is only a name for others, unless told not to."""
+    defaults, implicit = torch.export.default_decompositions(), torch._C.DispatchKey.CompositeImplicitAutograd
+    composite = [op for op in defaults if op.has_kernel_for_dispatch_key(implicit) and op not in LOWERINGS]
+    return {op: defaults[op] for op in composite} | dict(table())
 
 
 def _unknown(expression: Any) -> ir.Value:
@@ -91,7 +98,9 @@ class _Exporter:
 
     def _require_size(self, given: ir.Value, size: Any, what: str) -> None:
         b, expression = self.translation.b, expression_of(size)
-        b.require(given == self.translation.symbols.value_of(expression), message=f"{what} must be {expression}")
+        symbols = self.translation.symbols
+        wanted = symbols.value_of(expression) if expression.is_Symbol else symbols.work_out(expression)
+        b.require(given == wanted, message=f"{what} must be {expression}, as it was exported")
         if (bounds := self._program.range_constraints.get(expression)) is None:
             return
         # Tracing takes every dynamic size for at least 2, and PyTorch runs the result on 0 and 1 all the same.

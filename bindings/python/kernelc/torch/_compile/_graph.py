@@ -24,25 +24,27 @@ def compile_graph(module: GraphModule, options: Options, weights: Collection[int
     """`weights` has the places of the inputs that are frozen. The result has its programs in `segments`."""
     with unset_fake_temporarily():
         module = GraphModule(module, copy.deepcopy(module.graph))
-        graph = module.graph
-        drop_dead_nodes(graph)
-        attributes = {node: operator.attrgetter(node.target)(module) for node in graph.find_nodes(op="get_attr")}
-        inputs = graph.find_nodes(op="placeholder")
-        leaves = {node for node in (*attributes, *(inputs[place] for place in weights)) if _can_be_frozen(node)}
-        hoisted = hoist(module, leaves, lambda prelude: compile_graph(prelude, options))
-        inlined = {node: each for node, each in attributes.items() if can_be_inlined(each)}
+        drop_dead_nodes(module.graph)
+        inputs = module.graph.find_nodes(op="placeholder")
+        constants = [*module.graph.find_nodes(op="get_attr"), *(inputs[place] for place in weights)]
+        leaves = set(filter(_can_be_frozen, constants))
+        hoisted = hoist(module, leaves, lambda prelude: _compile(prelude, options, ()))
+        return _compile(module, options, leaves.union(hoisted))
 
-        partition, segments, refused = _translate(graph, inlined, leaves.union(hoisted))
-        for node in hoisted:
-            refused.pop(node.args[0], None)
-        if options.strict:
-            _fallback.require_none(refused, "Without the option strict, PyTorch would run what is named above.")
-        _fallback.announce(refused)
-        for segment in segments:
-            segment.compile(options)
-        compiled = GraphModule(module, _Assembly(graph).assemble(partition, iter(segments)))
-        compiled.segments = segments
-        return compiled
+
+def _compile(module: GraphModule, options: Options, frozen: Collection[Node]) -> GraphModule:
+    graph = module.graph
+    attributes = {node: operator.attrgetter(node.target)(module) for node in graph.find_nodes(op="get_attr")}
+    inlined = {node: each for node, each in attributes.items() if can_be_inlined(each)}
+    partition, segments, refused = _translate(graph, inlined, frozen)
+    if options.strict:
+        _fallback.require_none(refused, "Without the option strict, PyTorch would run what is named above.")
+    _fallback.announce(refused)
+    for segment in segments:
+        segment.compile(options)
+    compiled = GraphModule(module, _Assembly(graph).assemble(partition, iter(segments)))
+    compiled.segments = segments
+    return compiled
 
 
 def drop_dead_nodes(graph: Graph) -> None:

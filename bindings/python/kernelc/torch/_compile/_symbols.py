@@ -94,13 +94,13 @@ class Symbols:
 
     def value_of(self, expression: Any) -> ir.Value:
         if expression not in self._values:
-            self._values[expression] = self._work_out(expression)
+            axis = self._axes.get(expression)
+            self._values[expression] = self._b.dim(*axis) if axis else self.work_out(expression)
         return self._values[expression]
 
-    def _work_out(self, expression: Any) -> ir.Value:
+    def work_out(self, expression: Any) -> ir.Value:
+        """From its parts, even if an argument has that size."""
         b = self._b
-        if expression in self._axes:
-            return b.dim(*self._axes[expression])
         if expression in (sympy.true, sympy.false):
             return b.scalar(bool(expression), "i1")
         if expression.is_Integer:
