@@ -30,7 +30,8 @@ Results = list[ir.Value | None]
 def softmax(g: Call, x: Tensor, dim: int, *_: Any, **__: Any) -> ir.Value:
     value = with_an_axis(g, operand(g, x, g.result.dtype))
     order = order_ending_in([axis_of(dim, x.rank)], value.rank)
-    return shaped(g, unpermuted(g, g.b.softmax(permuted(g, value, order)), order))
+    weights = g.b.softmax(permuted(g, value, order))
+    return shaped(g, unpermuted(g, weights, order))
 
 
 @lowers(aten._log_softmax.default)
@@ -133,11 +134,59 @@ def batch_norm(
     if weight is not None:
         scale = scale * operand(g, weight, dtype)
     shift = -(centre * scale) if bias is None else operand(g, bias, dtype) - centre * scale
-    per_channel = [x.shape[1], *[1] * (x.rank - 2)]
-    result = widened(x) * shaped(g, scale, per_channel) + shaped(g, shift, per_channel)
+    result = widened(x) * _per_channel(g, scale, x) + _per_channel(g, shift, x)
     # The statistics that it saves are empty on some devices.
     saved = [
         filled(g, fake.shape, 0, fake.dtype) if is_empty(fake.shape) else each
-        for each, fake in zip((centre, inverse), g.result[1:], strict=True)
+        for each, fake in zip((centre, inverse), g.result[1:3], strict=True)
     ]
     return [result, *saved]
+
+
+def _per_channel(g: Call, vector: ir.Value, x: Tensor) -> ir.Value:
+    return shaped(g, vector, [x.shape[1], *[1] * (x.rank - 2)])
+
+
+def _by_the_batch(g: Call, x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> list[ir.Value]:
+    """The result, and each channel's mean, inverse deviation and unbiased variance."""
+    dtype, value, count = working_type(x.dtype), widened(x), math.prod([x.shape[0], *x.shape[2:]])
+    variance, mean = (shaped(g, each, [x.shape[1]]) for each in moments(g, value, [0, *range(2, x.rank)], count))
+    scale = inverse = _inverse_deviation(g, variance, eps)
+    if weight is not None:
+        scale = scale * operand(g, weight, dtype)
+    result = (value - _per_channel(g, mean, x)) * _per_channel(g, scale, x)
+    if bias is not None:
+        result = result + _per_channel(g, operand(g, bias, dtype), x)
+    return [result, mean, inverse, variance * operand(g, count, dtype) / operand(g, count - 1, dtype)]
+
+
+@lowers(aten._native_batch_norm_legit.no_stats)
+def batch_norm_without_history(
+    g: Call, x: Tensor, weight: Tensor | None, bias: Tensor | None, training: bool, momentum: float, eps: float
+) -> list[ir.Value]:
+    return _by_the_batch(g, x, weight, bias, eps)[:3]
+
+
+@lowers(aten._native_batch_norm_legit_functional.default)
+def batch_norm_with_history(
+    g: Call,
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor,
+    running_variance: Tensor,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> Results:
+    """Its last two results are the new running statistics."""
+    if not training:
+        results = batch_norm(g, x, weight, bias, running_mean, running_variance, momentum, eps)
+        return [*results, running_mean.value, running_variance.value]
+    result, mean, inverse, variance = _by_the_batch(g, x, weight, bias, eps)
+    dtype = working_type(x.dtype)
+    updated = [
+        operand(g, old, dtype) * operand(g, 1 - momentum, dtype) + new * operand(g, momentum, dtype)
+        for old, new in ((running_mean, mean), (running_variance, variance))
+    ]
+    return [result, mean, inverse, *updated]

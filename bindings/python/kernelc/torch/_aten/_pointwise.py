@@ -124,7 +124,7 @@ def mul(g: Call, x: Tensor, y: Tensor | Number) -> ir.Value:
     return g.b.multiply(*_arithmetic_operands(g, x, y))
 
 
-@lowers(aten.div.Tensor, aten.div.Scalar, aten.div.Tensor_mode, aten.div.Scalar_mode)
+@lowers(aten.div.Tensor, aten.div.Scalar, aten.div.Tensor_mode, aten.div.Scalar_mode, aten.true_divide.Tensor)
 def div(g: Call, x: Tensor, y: Tensor | Number, rounding_mode: str | None = None) -> ir.Value:
     if rounding_mode == "floor":
         return floor_divide(g, x, y)

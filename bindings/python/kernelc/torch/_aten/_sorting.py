@@ -1,13 +1,23 @@
 """Sorting and searching."""
 
+import functools
 import math
 from typing import Any
 
 import torch
 
 from kernelc import ir
-from kernelc.torch._aten._lowering import Call, Int, Number, Tensor, Unsupported, aten, lowers, static
-from kernelc.torch._aten._operands import axis_of, filled, is_empty, operand, shaped, with_an_axis, working_type
+from kernelc.torch._aten._lowering import SYMBOLIC, Call, Int, Number, Tensor, Unsupported, aten, lowers, static
+from kernelc.torch._aten._operands import (
+    axis_of,
+    filled,
+    integer,
+    is_empty,
+    operand,
+    shaped,
+    with_an_axis,
+    working_type,
+)
 from kernelc.torch._aten._reductions import axes_of, ordered, reduced
 from kernelc.torch._aten._views import part_of
 
@@ -70,20 +80,25 @@ def searchsorted(
     sorter: Tensor | None = None,
 ) -> ir.Value:
     """A binary search, with a step for each bit of the length."""
-    length = static(sequence.shape[-1])
-    if length is None:
-        raise Unsupported("the sorted sequence's length is dynamic")
+    if isinstance(x, SYMBOLIC):
+        raise Unsupported("the number to look for is dynamic")
     dtype = torch.result_type(sequence.fake, x.fake if isinstance(x, Tensor) else x)
     table, wanted = (operand(g, each, dtype).astype(working_type(dtype)) for each in (sequence, x))
     if sorter is not None:
         table = g.b.gather_elements(table, sorter.value, axis=-1)
     gather = g.b.gather if sequence.rank == 1 else g.b.gather_elements
-    passed = filled(g, g.result.shape, 0, torch.int64)
-    for bit in reversed(range(length.bit_length())):
-        more = g.b.minimum(passed + (1 << bit), length)
+    length, known = integer(g, sequence.shape[-1]), static(sequence.shape[-1])
+
+    def advanced(passed: ir.Value, step: ir.Operand) -> ir.Value:
+        more = g.b.minimum(passed + step, length)
         entry = gather(table, more - 1, axis=-1)
-        passed = g.b.where(entry > wanted if right or side == "right" else entry >= wanted, passed, more)
-    return passed
+        return g.b.where(entry > wanted if right or side == "right" else entry >= wanted, passed, more)
+
+    passed = filled(g, g.result.shape, 0, torch.int64)
+    if known is not None:
+        return functools.reduce(advanced, [1 << bit for bit in reversed(range(known.bit_length()))], passed)
+    bits = 64 - g.b.leading_zeros(length)
+    return g.b.for_loop(bits, lambda turn, passed: advanced(passed, 1 << (bits - 1 - turn.astype("i64"))), passed)
 
 
 @lowers(aten.bucketize.Tensor, aten.bucketize.Scalar)
