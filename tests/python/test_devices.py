@@ -32,6 +32,17 @@ def test_a_call_runs_where_its_arrays_are():
     assert_array_equal(got.numpy(), A @ A.T)
 
 
+def test_calls_on_results_that_alternate_are_replayed(gemm):
+    a, b, *outs = (kernelc.to_device(each, BACKEND) for each in (A, A.T, np.zeros((5, 5)), np.zeros((5, 5))))
+    function = gemm.prepare(a, b)
+    with kernelc.record() as reports:
+        for out in outs * 2:
+            function(a, b, out=out)
+    function(a, b)
+    assert [report["replays"] for report in reports] == [0, 0, 1, 1]
+    assert_array_equal([out.numpy() for out in outs], [A @ A.T] * 2)
+
+
 def test_an_array_elsewhere_is_named(gemm):
     with pytest.raises(kernelc.ArgumentError, match="argument 'b' is in host memory, but must be in CUDA device 0"):
         gemm(kernelc.to_device(A, BACKEND), A.T)

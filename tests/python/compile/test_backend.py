@@ -267,6 +267,16 @@ def test_a_buffer_that_the_graph_writes_is_not_frozen():
         assert [ours(torch.ones(4))[0].square().round().item() for _ in range(3)] == [1, 2, 3]
 
 
+def test_a_cache_with_a_static_address_is_not_frozen():
+    with torch.inference_mode():
+        cache = torch.zeros(8)
+        torch._dynamo.mark_static_address(cache)
+        ours = compiled(lambda x: x + cache.exp(), freeze=True)
+        ours(torch.ones(8))
+        cache.fill_(1)
+        assert_close(ours(torch.ones(8)), 1 + cache.exp())
+
+
 def test_kernelcs_own_ops_join_the_graph():
     def function(a, b, weight):
         product = kernelc.torch.matmul(a, b, accuracy="exact")

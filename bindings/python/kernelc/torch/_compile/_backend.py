@@ -1,6 +1,7 @@
 """What Dynamo calls. AOTAutograd turns its graph into functional ones of ATen's ops, forward and backward."""
 
 import importlib.metadata
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -33,7 +34,7 @@ def backend(
         return _boxed(compile_graph(module, chosen))
 
     def for_inference(module: torch.fx.GraphModule, _: Sequence[Any]) -> Callable[..., Any]:
-        return _boxed(compile_graph(module, chosen, _weights() if chosen.freeze else ()))
+        return _boxed(compile_graph(module, chosen, _weights(graph, module) if chosen.freeze else ()))
 
     return aot_autograd(
         fw_compiler=for_training,
@@ -45,9 +46,15 @@ def backend(
     )(graph, example_inputs)
 
 
-def _weights() -> Collection[int]:
-    """The places of the graph's inputs that are parameters or buffers."""
-    return set(torch._guards.TracingContext.get().fw_metadata.static_input_indices)
+def _weights(traced: torch.fx.GraphModule, functional: torch.fx.GraphModule) -> Collection[int]:
+    """The places of the functional graph's inputs that are parameters or buffers."""
+    places = torch._guards.TracingContext.get().fw_metadata.static_input_indices
+    given = traced.graph.find_nodes(op="placeholder")
+    if len(given) != len(functional.graph.find_nodes(op="placeholder")):
+        # AOTAutograd has unpacked a tensor subclass.
+        return set(places)
+    # A key-value cache has a static address too, and another graph may write it.
+    return {place for place in places if re.search(r"_parameters|_buffers", repr(given[place]._dynamo_source))}
 
 
 def _boxed(function: Callable[..., Any]) -> Callable[..., Any]:

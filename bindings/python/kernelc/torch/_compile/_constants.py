@@ -34,8 +34,9 @@ class PerWeights(Generic[Derived]):
         if entry is None or entry[0] != stamps:
             entries = self._entries
             watchers = [weakref.ref(each, lambda _: entries.pop(key, None)) for each in tensors]
-            # A detached tensor shares the memory, and lets the original die.
-            entry = entries[key] = stamps, self._derive(*(each.detach() for each in tensors)), watchers
+            # These let the originals die, and keep other data from taking the addresses in the stamps.
+            aliases = [each.detach() for each in tensors]
+            entry = entries[key] = stamps, self._derive(*aliases), (watchers, aliases)
         return entry[1]
 
 

@@ -53,7 +53,7 @@ def export(
 
 
 def _decompositions() -> dict[Any, Any]:
-    """Unlike AOTAutograd, export keeps an op such as `linear`, which is only a name for others, unless told not to."""
+    """Unlike AOTAutograd, export by itself keeps an op such as `linear`, which is only a name for others."""
     defaults, implicit = torch.export.default_decompositions(), torch._C.DispatchKey.CompositeImplicitAutograd
     composite = [op for op in defaults if op.has_kernel_for_dispatch_key(implicit) and op not in LOWERINGS]
     return {op: defaults[op] for op in composite} | dict(table())
