@@ -69,6 +69,35 @@ def test_attention():
         assert_allclose(kernelc.attention(q, k, v, **options), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("extra", ["none", "mask", "bias", "lengths", "first", "pages"])
+def test_alibi_counts_from_each_querys_own_key(extra):
+    q, (k, v) = RNG.standard_normal((2, 2, 5, 16), "f4"), RNG.standard_normal((2, 2, 2, 12, 16), "f4")
+    slopes, table = np.float32([0.5, 0.125]), np.array([[1, 0], [0, 0]])
+    options, shifts = {
+        "none": ({}, [7, 7]),
+        "mask": ({"bias": RNG.random((5, 12)) < 0.7}, [7, 7]),
+        "bias": ({"bias": RNG.standard_normal((5, 12), "f4")}, [7, 7]),
+        "lengths": ({"lengths": np.array([9, 2]), "query_lengths": np.array([3, 5])}, [6, 0]),
+        "first": ({"align": "first"}, [0, 0]),
+        "pages": ({"page_table": table}, [19, 19]),
+    }[extra]
+    own = np.arange(5) + np.reshape(shifts, (2, 1))
+    alibi = -slopes[:, None, None] * abs(np.arange(24 if extra == "pages" else 12) - own[:, None, :, None]).astype(
+        "f4"
+    )
+    given = options.get("bias", np.float32(0))
+    bias = np.where(given, alibi, -np.inf) if given.dtype == bool else alibi + given
+    expected = kernelc.attention(q, k, v, **options | {"bias": bias})
+    assert_allclose(kernelc.attention(q, k, v, slopes=slopes, **options), expected, atol=1e-5)
+    assert_allclose(kernelc.attention(q, k, v, slopes=slopes, positions=own, **options), expected, atol=1e-5)
+
+
+def test_alibi_on_packed_sequences_needs_positions():
+    x = np.zeros((1, 1, 4, 8), "f4")
+    with pytest.raises(kernelc.ArgumentError, match="'slopes' needs 'positions'"):
+        kernelc.attention(x, x, x, slopes=np.ones(1, "f4"), query_offsets=np.array([0, 4]))
+
+
 def test_padded_queries_give_zeros_and_change_no_real_one():
     q, k, v = RNG.standard_normal((3, 1, 2, 8, 16), "f4")
     for real, options in [(6, {}), (2, {"query_lengths": np.array([2], "i4")})]:

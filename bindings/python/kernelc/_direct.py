@@ -1,10 +1,12 @@
 """Calls that need no IR."""
 
+import math
 import operator
 from typing import Any
 
 from kernelc import ir
 from kernelc._arguments import integer_type
+from kernelc._errors import ArgumentError
 from kernelc._programs import (
     COMPLEX,
     WIDE_FLOATS,
@@ -48,19 +50,58 @@ def matmul(
     return _gemm(rank, element, other, accuracy=accuracy, bits=bits, fp64=fp64, scaling=scaling)(a, b, out=out)
 
 
-def _index_type(array: Any, name: str) -> str:
-    """The call converts integers of any other width."""
+def _optional_type(array: Any, name: str) -> ir.Type:
+    """That of one of attention's operands. The call converts integers of any other width."""
+    if name in ("sinks", "slopes"):
+        return tensor(1, require(array, name, (1,), WIDE_FLOATS[1:]))
+    if name == "bias":
+        element = require(array, name, (0, 1, 2, 3, 4), ("i1", *WIDE_FLOATS[1:]))
+        return tensor(len(array.shape), element)
+    rank = 2 if name in ("page_table", "positions") else 1
     is_foreign = integer_type(array) not in (None, "int32", "int64")
-    return "i64" if is_foreign else require(array, name, (1,), ("i32", "i64"))
+    return tensor(rank, "i64" if is_foreign else require(array, name, (rank,), ("i32", "i64")))
+
+
+def _own_keys(b: ir.Builder, q: ir.Value, places: ir.Value, options: dict[str, Any]) -> ir.Value:
+    """Each query's own key, as kc.attention finds it for sequences that are not packed."""
+
+    def count(name: str, size: ir.Value) -> ir.Value:
+        return options[name].astype("i64")[:, None] if name in options else size.astype("i64")
+
+    own = b.iota([1, b.dim(q, 2)], axis=1, element="i64")
+    if options["align"] == "first":
+        return own
+    shift = count("lengths", places) - count("query_lengths", b.dim(q, 2))
+    return own + (b.maximum(shift, 0) if "lengths" in options else shift)
+
+
+def _with_alibi(b: ir.Builder, q: ir.Value, k: ir.Value, options: dict[str, Any]) -> ir.Value:
+    """The bias. The compiler computes ALiBi's part of it for each score, and stores none."""
+    places = b.dim(k, 2) * b.dim(options["page_table"], 1) if "page_table" in options else b.dim(k, 2)
+    own = options.pop("positions").astype("i64") if "positions" in options else _own_keys(b, q, places, options)
+    distances = abs(b.iota([places], element="i64") - own[:, None, :, None]).astype("f32")
+    alibi = distances * -options.pop("slopes").astype("f32")[:, None, None]
+    if "bias" not in options:
+        return alibi
+    shape = [b.dim(q, 0), b.dim(q, 1), b.dim(q, 2), places]
+    alibi, bias = b.broadcast(alibi, shape), b.broadcast(options["bias"], shape)
+    return b.where(bias, alibi, -math.inf) if bias.element == "i1" else alibi + bias.astype("f32")
 
 
 @program
 def _attention(
-    builder: ir.Builder, /, keys: ir.Type, values: ir.Type, vectors: tuple[tuple[str, str], ...], **options: Any
+    builder: ir.Builder,
+    /,
+    keys: ir.Type,
+    values: ir.Type,
+    optional: tuple[tuple[str, ir.Type], ...],
+    **options: Any,
 ) -> None:
-    """`vectors` has the name and the element type of each optional operand that is given."""
+    """`optional` has the name and the type of each optional operand that is given."""
     q, k, v = builder.argument("q", keys), builder.argument("k", keys), builder.argument("v", values)
-    options |= {name: builder.argument(name, tensor(1, element)) for name, element in vectors}
+    options |= {name: builder.argument(name, type) for name, type in optional}
+    if "slopes" in options:
+        options["bias"] = _with_alibi(builder, q, k, options)
     builder.result(builder.attention(q, k, v, **options), "out")
 
 
@@ -72,29 +113,52 @@ def attention(
     scale: float | None = None,
     causal: bool = False,
     window: int | None = None,
+    align: str = "last",
+    softcap: float | None = None,
+    bias: Any = None,
+    slopes: Any = None,
+    positions: Any = None,
     sinks: Any = None,
     lengths: Any = None,
     query_lengths: Any = None,
+    query_offsets: Any = None,
+    key_offsets: Any = None,
+    page_table: Any = None,
     scaling: str | None = None,
     out: Any = None,
 ) -> Any:
-    """softmax(scale · q kᵀ) v, over [batch, heads, tokens, size]. The options are kc.attention's."""
+    """softmax(scale · q kᵀ + bias) v, over [batch, heads, tokens, size]. The options are kc.attention's.
+
+    `slopes` is ALiBi: a head's slope, times the distance of a key from the query's own, is taken off the score.
+    `positions`, which is [batch, queries], gives the place of each query's own key. Packed sequences need it.
+    """
     element = require(q, "q", (4,), WIDE_FLOATS[1:])
     require(v, "v", (4,), (element,))
-    keys, values = tensor(4, element, q.shape[-1]), tensor(4, element, v.shape[-1])
-    optional = {"sinks": sinks, "lengths": lengths, "query_lengths": query_lengths}
+    if slopes is None and positions is not None:
+        raise ArgumentError("argument 'positions' serves only 'slopes', which is not given")
+    if slopes is not None and positions is None and (query_offsets is not None or key_offsets is not None):
+        raise ArgumentError("argument 'slopes' needs 'positions', since the sequences are packed")
+    optional = {
+        "sinks": sinks,
+        "lengths": lengths,
+        "query_lengths": query_lengths,
+        "query_offsets": query_offsets,
+        "key_offsets": key_offsets,
+        "page_table": page_table,
+        "bias": bias,
+        "slopes": slopes,
+        "positions": positions,
+    }
     given = {name: array for name, array in optional.items() if array is not None}
-    vectors = tuple(
-        (name, require(array, name, (1,), WIDE_FLOATS[1:]) if name == "sinks" else _index_type(array, name))
-        for name, array in given.items()
-    )
     function = _attention(
-        keys,
-        values,
-        vectors,
+        tensor(4, element, q.shape[-1]),
+        tensor(4, element, v.shape[-1]),
+        tuple((name, _optional_type(array, name)) for name, array in given.items()),
         scale=None if scale is None else float(scale),
         causal=bool(causal),
         window=None if window is None else operator.index(window),
+        align=align,
+        softcap=None if softcap is None else float(softcap),
         scaling=scaling,
     )
     return function(q, k, v, *given.values(), out=out)

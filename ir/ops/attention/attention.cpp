@@ -3,6 +3,7 @@
 #include <mlir/Dialect/Arith/IR/Arith.h>
 
 #include "ir/dialect/signature.hpp"
+#include "ir/fusion/fused_expr.hpp"
 #include "ir/lowering/lowering.hpp"
 #include "ir/ops/attention/attention.td.hpp"
 #include "ir/ops/attention/cost.hpp"
@@ -17,8 +18,6 @@ using mlir::Operation;
 using mlir::RankedTensorType;
 using mlir::success;
 using mlir::Value;
-
-constexpr int64_t kLargestHead = 256;
 
 LogicalResult verify_with(AttentionOp op) {
   const mlir::Attribute written = op.getWithAttr();
@@ -40,23 +39,93 @@ LogicalResult verify_extras(AttentionOp op) {
     if (type.getRank() != 1 || !type.getElementType().isFloat() || type.getElementTypeBitWidth() < 16)
       return error_at(op) << "sinks must be a vector of f64, f32, f16 or bf16, not " << type;
   }
-  for (const char* name : {"lengths", "query_lengths"}) {
-    const Value lengths = operand_with(op, name);
-    if (!lengths) continue;
-    const RankedTensorType type = tensor_type(lengths);
+  for (const llvm::StringRef name : {"lengths", "query_lengths", "query_offsets", "key_offsets", "page_table"}) {
+    const Value integers = operand_with(op, name);
+    if (!integers) continue;
+    const RankedTensorType type = tensor_type(integers);
     const mlir::Type element = type.getElementType();
-    if (type.getRank() != 1 || !(element.isSignlessInteger(32) || element.isSignlessInteger(64)))
-      return error_at(op) << name << " must be a vector of i32 or i64, not " << type;
+    const bool is_table = name == "page_table";
+    if (type.getRank() != (is_table ? 2 : 1) || !(element.isSignlessInteger(32) || element.isSignlessInteger(64)))
+      return error_at(op) << name << " must be a " << (is_table ? "matrix" : "vector") << " of i32 or i64, not "
+                          << type;
   }
+  if (const Value bias = operand_with(op, "bias")) {
+    const RankedTensorType type = tensor_type(bias);
+    const mlir::Type element = type.getElementType();
+    if (type.getRank() > 4 || !(element.isInteger(1) || element.isF32() || element.isF16() || element.isBF16()))
+      return error_at(op) << "bias must hold i1, f32, f16 or bf16, and have 4 axes at most, not " << type;
+  }
+  if (operand_with(op, "key_offsets") && operand_with(op, "page_table"))
+    return error_at(op) << "keys are packed or paged, so it can't have both key_offsets and page_table";
   return success();
 }
 
-// As plugins see them: 0 for no window, and a flag for each optional operand.
+// A recipe's scales would be shared between sequences, and would quantise every page in each call.
+bool takes_recipes(AttentionOp op) {
+  return !operand_with(op, "query_offsets") && !operand_with(op, "key_offsets") && !operand_with(op, "page_table");
+}
+
+LogicalResult verify_recipe(AttentionOp op) {
+  if (takes_recipes(op) || !is_recipe(op.getScaling().value_or(Scaling::kNone))) return success();
+  return error_at(op) << "with packed sequences or pages, scaling can't be " << op.getScalingAttr()
+                      << "; an FP8 cache is read through kc.dequantize";
+}
+
+Size require_sequences(SizeRules& rules, AttentionOp op) {
+  Size count = rules.of("q", op.getQ(), 0);
+  const auto listed_in = [&](const char* name, Value offsets) {
+    const Size size = rules.of(name, offsets, 0);
+    rules.require(1, Relation::kAtMost, size,
+                  fmt::format("{} is empty, and must have {{left}} entry at least", name));
+    return Size(sum(size.value, whole(-1)), name, offsets);
+  };
+  const auto require_packed = [&](const char* role, Value x, const char* name) {
+    rules.require(rules.of(role, x, 0), Relation::kEqual, 1,
+                  fmt::format("with {}, {}'s batch must be {{right}}, not {{left}}", name, role));
+  };
+  if (const Value offsets = operand_with(op, "query_offsets")) {
+    require_packed("q", op.getQ(), "query_offsets");
+    count = listed_in("query_offsets", offsets);
+  }
+  if (const Value table = operand_with(op, "page_table")) {
+    rules.equal(count, rules.of("page_table", table, 0), "each sequence needs one row of the page table");
+    rules.equal(rules.of("k", op.getK(), 0), rules.of("v", op.getV(), 0), "the numbers of pages differ");
+  } else if (const Value offsets = operand_with(op, "key_offsets")) {
+    require_packed("k", op.getK(), "key_offsets");
+    require_packed("v", op.getV(), "key_offsets");
+    rules.equal(count, listed_in("key_offsets", offsets), "the numbers of sequences differ");
+  } else {
+    rules.equal(count, rules.of("k", op.getK(), 0), "batch sizes differ");
+    rules.equal(count, rules.of("v", op.getV(), 0), "batch sizes differ");
+  }
+  return count;
+}
+
+// The range of a bias and of a formula. `table` is empty if there are no pages.
+Shape scores_shape(Shape q, const Shape& k, const Shape& table) {
+  q.back() = table.empty() ? k[2] : product(std::array{table[1], k[2]});
+  return q;
+}
+
+void require_bias(SizeRules& rules, AttentionOp op, Value bias) {
+  constexpr std::array kAxes{"the batch", "the heads", "the queries", "the keys"};
+  const Value table = operand_with(op, "page_table");
+  const Shape range = scores_shape(rules.of(op.getQ()), rules.of(op.getK()), table ? rules.of(table) : Shape{});
+  for (int64_t axis = -tensor_type(bias).getRank(); axis < 0; ++axis) {
+    rules.require(rules.of("bias", bias, axis), Relation::kEqualOrOne, range.end()[axis],
+                  fmt::format("along {}, the bias has size {{left}}, which can't be broadcast to {{right}}",
+                              kAxes.end()[axis]));
+  }
+}
+
+// As plugins see them: 0 for no window, and a flag for each optional operand. Opset 0 knows only two flags.
 plan::Attributes attention_attributes(Operation* op) {
   plan::Attributes attributes = declared_attributes(op);
   attributes.emplace("window", int64_t{0});
-  for (const std::string_view name : kAttentionExtras)
-    attributes[std::string(name)] = int64_t{operand_with(op, name) != nullptr};
+  for (const std::string_view name : kAttentionExtras) {
+    const bool is_given = operand_with(op, name) != nullptr;
+    if (is_given || name == "sinks" || name == "lengths") attributes[std::string(name)] = int64_t{is_given};
+  }
   return attributes;
 }
 
@@ -75,6 +144,43 @@ int64_t fixed_row(const Lowerer& lowerer, Value one, Value other) {
   return 0;
 }
 
+// A plan has the tensors that the formula loads last, and each in the shape of the scores.
+void add_score_terms(Lowerer& lowerer, FusedAttentionOp op, plan::Attributes& attributes, plan::Launch& launch) {
+  const Value table = operand_with(op, "page_table");
+  const Shape range =
+      scores_shape(lowerer.shape(op.getQ()), lowerer.shape(op.getK()), table ? lowerer.shape(table) : Shape{});
+  const auto spread = [&](plan::ValueId& input) {
+    if (lowerer.builder.shape(input) != range) input = lowerer.builder.broadcast(input, range);
+  };
+  if (mlir::OpOperand* bias = use_with(op, "bias")) spread(launch.inputs[bias->getOperandNumber()]);
+  if (!op.getScores()) return;
+  const FusedExpr formula = FusedExpr::parse(*op.getScores()).value();
+  const auto named = launch.inputs.end() - std::ssize(mlir::cast<mlir::ArrayAttr>(op.getWithAttr()));
+  const auto loaded = std::rotate(named - formula.input_count(), named, launch.inputs.end());
+  std::for_each(loaded, launch.inputs.end(), spread);
+  const auto moved = [&](FusedExpr& changed, FusedExpr::Instruction each) {
+    if (each.opcode == "load") each.literal = std::to_string(loaded - launch.inputs.begin() + each.slot());
+    return changed.add(each);
+  };
+  attributes["scores"] = formula.rewritten(moved).text();
+}
+
+void add_faults(FusedAttentionOp op, plan::Launch& launch) {
+  if (operand_with(op, "page_table")) {
+    launch.bad_index =
+        "kc.attention: sequence {place} has a page that k doesn't hold, or a length that is negative or more than "
+        "its pages hold";
+  } else if (operand_with(op, "lengths")) {
+    launch.bad_index = "kc.attention: length {place} is negative, or more than the keys that k holds";
+  }
+  if (operand_with(op, "query_offsets") || operand_with(op, "key_offsets")) {
+    launch.bad_offset = "kc.attention: the offsets of sequence {place} are out of range, or in the wrong order";
+    if (operand_with(op, "query_lengths")) launch.bad_offset += ", or its query length is out of range";
+  } else if (operand_with(op, "query_lengths")) {
+    launch.bad_offset = "kc.attention: query length {place} is negative, or more than the queries that q holds";
+  }
+}
+
 }  // namespace
 
 // ---- kc.attention ----
@@ -89,15 +195,15 @@ LogicalResult AttentionOp::verify() {
   const mlir::Type result = getType().getElementType();
   if (result != element && !result.isF32())
     return error_at(*this) << "the result's element type must be " << element << " or wider, not " << result;
-  return success(succeeded(verify_with(*this)) && succeeded(verify_extras(*this)));
+  return success(succeeded(verify_with(*this)) && succeeded(verify_extras(*this)) &&
+                 succeeded(verify_recipe(*this)));
 }
 
 void AttentionOp::sizes(SizeRules& rules) {
   const auto q = [&](int axis) { return rules.of("q", getQ(), axis); };
   const auto k = [&](int axis) { return rules.of("k", getK(), axis); };
   const auto v = [&](int axis) { return rules.of("v", getV(), axis); };
-  rules.equal(q(0), k(0), "batch sizes differ");
-  rules.equal(q(0), v(0), "batch sizes differ");
+  const Size sequences = require_sequences(rules, *this);
   rules.equal(k(1), v(1), "the numbers of heads differ");
   rules.require(q(1), Relation::kMultipleOf, k(1), "q has {left} heads, which is no multiple of k's {right}");
   rules.equal(k(2), v(2), "the numbers of keys differ");
@@ -110,16 +216,15 @@ void AttentionOp::sizes(SizeRules& rules) {
     rules.equal(q(1), rules.of("sinks", sinks, 0), "each head needs one sink");
   for (const char* name : {"lengths", "query_lengths"}) {
     if (const Value lengths = operand_with(*this, name))
-      rules.equal(q(0), rules.of(name, lengths, 0), "each sequence needs one length");
+      rules.equal(sequences, rules.of(name, lengths, 0), "each sequence needs one length");
   }
+  if (const Value bias = operand_with(*this, "bias")) require_bias(rules, *this, bias);
   rules.result(getResult(), attended_shape(rules, getQ(), getV()));
 }
 
 // A program gives the optional operands in any order, so `with` repeats their names.
 plan::Attributes AttentionOp::describe() {
   plan::Attributes attributes = attention_attributes(*this);
-  // Plugins of opset 0 don't know this flag.
-  if (!operand_with(*this, "query_lengths")) attributes.erase("query_lengths");
   if (const auto names = mlir::cast_if_present<mlir::ArrayAttr>(getWithAttr()))
     attributes["with"] = llvm::join(names.getAsValueRange<mlir::StringAttr>(), " ");
   return attributes;
@@ -128,7 +233,9 @@ plan::Attributes AttentionOp::describe() {
 // A GPU rounds the weights to the operands' type, which an f32 result would show.
 void AttentionOp::widen(const Defaults& defaults) {
   const mlir::Type result = getType().getElementType();
-  if (getQ().getType().getElementType() == result || is_recipe(scaling_or_default(*this, defaults))) return;
+  if (getQ().getType().getElementType() == result ||
+      (takes_recipes(*this) && is_recipe(scaling_or_default(*this, defaults))))
+    return;
   mlir::OpBuilder builder(*this);
   for (mlir::OpOperand* operand : {&getQMutable(), &getKMutable(), &getVMutable()})
     operand->set(
@@ -137,6 +244,7 @@ void AttentionOp::widen(const Defaults& defaults) {
 
 LogicalResult AttentionOp::apply_defaults(const Defaults& defaults) {
   apply_scaling_default(*this, defaults);
+  if (!takes_recipes(*this)) setScalingAttr(enum_attribute(getContext(), Scaling::kNone));
   return success();
 }
 
@@ -159,10 +267,8 @@ void FusedAttentionOp::lower(Lowerer& lowerer) {
       launch.inputs[scales] = lowerer.builder.broadcast(launch.inputs[scales], one_for_each_key);
   }
   launch.scaling = to_string(recipe);
-  if (operand_with(*this, "lengths"))
-    launch.bad_index = "kc.attention: length {place} is negative, or more than the keys that k holds";
-  if (operand_with(*this, "query_lengths"))
-    launch.bad_offset = "kc.attention: query length {place} is negative, or more than the queries that q holds";
+  add_score_terms(lowerer, *this, attributes, launch);
+  add_faults(*this, launch);
   if (!launch.bad_index.empty() || !launch.bad_offset.empty()) launch.counters = lowerer.counters();
   lowerer.builder.launch(kAttention, std::move(attributes), std::move(launch));
 }

@@ -2,15 +2,11 @@
 
 import numpy as np
 import pytest
+from attention_reference import DECODE, ERRORS, PREFILL, SHORT_OF_KEYS, operands, reference
 from runner import dynamic, normal, rounded, single_op, worst_error
 
-# In 16 bits, a GPU rounds the weights to the operands' type, and every backend rounds the result.
-ERRORS = {"f32": 1e-5, "f16": 2e-3, "bf16": 1.2e-2}
 # Only the weights are rounded here, each by at most 2^-4, and then the result.
 FP8_ERROR = 0.05
-
-# Each is (heads, key heads, queries, keys, d, dv).
-PREFILL, DECODE, SHORT_OF_KEYS = (2, 1, 150, 300, 64, 64), (4, 2, 1, 1100, 64, 64), (3, 3, 70, 33, 40, 24)
 
 
 def program(element, attributes="", sinks=False, lengths=False, query_lengths=False):
@@ -21,39 +17,6 @@ def program(element, attributes="", sinks=False, lengths=False, query_lengths=Fa
     attributes = ", ".join(filter(None, [attributes, names and f"with = [{names}]"]))
     x = dynamic(4, element)
     return single_op("kc.attention", [x, x, x, *extras.values()], [x], attributes)
-
-
-def operands(rng, element, shape, batch=1):
-    heads, key_heads, queries, keys, d, dv = shape
-    shapes = [(heads, queries, d), (key_heads, keys, d), (key_heads, keys, dv)]
-    return [normal(rng, element, batch, *each) for each in shapes]
-
-
-def attend_row(query, keys, values, sink):
-    scores = np.append(keys @ query, sink)
-    if np.all(scores == -np.inf):
-        return 0
-    weights = np.exp(scores - scores.max())
-    return weights[:-1] @ values / weights.sum()
-
-
-def reference(q, k, v, causal=False, window=0, sinks=None, lengths=None, scale=None, query_lengths=None):
-    """One row at a time, from only the keys that it sees."""
-    out = np.zeros((*q.shape[:3], v.shape[3]))
-    q = q * (q.shape[3] ** -0.5 if scale is None else scale)
-    for batch, head, row in np.ndindex(q.shape[:3]):
-        length = k.shape[2] if lengths is None else lengths[batch]
-        queries = q.shape[2] if query_lengths is None else query_lengths[batch]
-        aligned = queries if lengths is None else min(queries, length)
-        if row >= (aligned if causal else queries):
-            continue
-        after_own = row + 1 + length - aligned
-        seen = slice(max(after_own - window, 0) if window else 0, max(after_own, 0) if causal else length)
-        keys, values = (x[batch, head * k.shape[1] // q.shape[1], seen] for x in (k, v))
-        out[batch, head, row] = attend_row(
-            q[batch, head, row], keys, values, -np.inf if sinks is None else sinks[head]
-        )
-    return out
 
 
 @pytest.mark.parametrize("element", ERRORS)

@@ -3,23 +3,11 @@
 #pragma once
 
 #include "backends/common/ops/attention/attention.hpp"
-#include "backends/cpu/mainloop/gemm_operand.hpp"
+#include "backends/cpu/fusion/interpreter.hpp"
 #include "backends/cpu/ops/attention/kernels.hpp"
-#include "numerics/attention/mask.hpp"
+#include "backends/cpu/ops/attention/key_rows.hpp"
 
 namespace kernelc::cpu {
-
-struct Interval {
-  int64_t first;
-  int64_t end;
-
-  int64_t size() const { return end - first; }
-  // Its part in `bounds`, counted from their start.
-  Interval within(const Interval& bounds) const {
-    const int64_t start = lesser(greater(first, bounds.first), bounds.end);
-    return {start - bounds.first, greater(lesser(end, bounds.end), start) - bounds.first};
-  }
-};
 
 // What some keys have contributed to some rows.
 struct Attended {
@@ -40,55 +28,77 @@ struct Attended {
 
 // One thread's scratch, for blocks of that many rows.
 struct AttentionBuffers {
-  AttentionBuffers(FloatArena& arena, int64_t rows, int64_t keys, int64_t head_size, int64_t value_size);
+  AttentionBuffers(FloatArena& arena, int64_t rows, int64_t keys, int64_t head_size, int64_t value_size,
+                   bool is_paged);
 
   ScaleTable table;
   FloatRows queries;
   FloatRows scores;
   float* key_panels;
   float* value_panels;
+  float* gathered;               // a block's keys, or its values, where they lie in several pages
+  Evaluator* formula = nullptr;  // on the scores, if the op has one
 };
 
 class HeadGroup {
  public:
   HeadGroup(const Machine& machine, const backends::AttentionOp& op, const backends::AttentionOp::Launch& launch,
-            int64_t batch, int64_t key_head);
+            const Sequences& sequences, int64_t sequence, int64_t key_head);
 
-  // The keys that any of the rows sees, from a multiple of 32.
-  Interval keys_seen(const Interval& rows) const;
+  int64_t rows() const { return heads_ * queries_.count; }
+  // From the first key that any of the rows sees to the last, and from a multiple of 32.
+  Interval keys_seen(const Interval& rows) const { return keys_seen(rows, {0, mask_.keys}); }
   // `keys` starts at a multiple of 32.
   void attend(const Interval& rows, const Interval& keys, AttentionBuffers& buffers, const Attended& to) const;
 
   int64_t head_of(int64_t row) const { return first_head_ + row % heads_; }
-  int64_t query_of(int64_t row) const { return row / heads_; }
+  // In elements, in q, the result or the bias.
+  int64_t offset_of(const kc_operand& x, int64_t row) const {
+    return queries_.batch * x.strides[0] + head_of(row) * x.strides[1] +
+           (queries_.first + row / heads_) * x.strides[2];
+  }
+  // Calls visit(i, count) for each head that has some of the rows. They are i, i + heads(), and so on, from the
+  // first.
+  template <class Visit>
+  void for_each_head(const Interval& rows, const Visit& visit) const {
+    for (int64_t i = 0; i < lesser(heads_, rows.size()); ++i) visit(i, divide_up(rows.size() - i, heads_));
+  }
+  int64_t heads() const { return heads_; }
 
  private:
-  // With `is_transposed`, the tokens are K.
-  GemmOperand head_operand(const kc_operand& x, const kc_operand* scales, int64_t head,
-                           bool is_transposed = false) const;
-  // Multiplies a row's scores or weights by the scales of those keys of an FP8 cache.
-  void scale_by_keys(const kc_operand& scales, const Interval& keys, float* row) const;
+  Interval keys_seen(const Interval& rows, const Interval& among) const;
   Interval keys_of_row(int64_t row) const;
+  BiasRow bias_of(int64_t row) const;
+
+  // From that offset on. Under a recipe, `scales` are those of that head.
+  GemmOperand operand_at(const kc_operand& x, int64_t offset, int64_t rows, const kc_operand* scales,
+                         int64_t head) const;
+  // [keys, d] of k, or [dv, keys] of v. It is good until the next piece is asked for.
+  Piece piece_of(const kc_operand& x, const Interval& keys, AttentionBuffers& buffers) const;
   void load_queries(const Interval& rows, AttentionBuffers& buffers) const;
-  void weigh(const Interval& rows, const Interval& keys, const FloatRows& scores, Running* running,
-             const FloatRows& sums) const;
-  void add_streamed(const Interval& rows, const Interval& keys, const FloatRows& queries, AttentionBuffers& buffers,
+
+  // Turns the products in `buffers.scores` into scores, and those into weights.
+  void score(const Interval& rows, const Interval& keys, AttentionBuffers& buffers) const;
+  void weigh(const Interval& rows, const Interval& keys, const FloatRows& scores, const Attended& to) const;
+
+  void score_streamed(const Interval& rows, const Interval& keys, const FloatRows& queries,
+                      AttentionBuffers& buffers) const;
+  void add_streamed(const Interval& rows, const Interval& keys, AttentionBuffers& buffers,
                     const Attended& to) const;
+  void add_packed(const Interval& rows, const Interval& keys, AttentionBuffers& buffers, const Attended& to) const;
   void retry_if_not_finite(const Interval& rows, const Interval& keys, AttentionBuffers& buffers,
                            const Attended& to) const;
-  void add_packed(const Interval& rows, const Interval& keys, AttentionBuffers& buffers, const Attended& to) const;
 
   const ProductKernels& kernels_;
   const AttentionKernels& softmax_;
   const backends::AttentionOp& op_;
   const backends::AttentionOp::Launch& launch_;
-  int64_t batch_;
   int64_t heads_;
   int64_t first_head_;
-  int64_t queries_;
+  numerics::SequenceRows<int64_t> queries_;
+  int64_t first_place_;  // of its keys, in the bias and the formula
   numerics::AttentionMask<int64_t> mask_;
-  GemmOperand keys_;    // [keys, d]
-  GemmOperand values_;  // [dv, keys]
+  KeyRows key_rows_;
 };
 
 }  // namespace kernelc::cpu

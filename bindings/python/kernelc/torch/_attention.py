@@ -31,16 +31,32 @@ def _attention(
     causal: bool,
     window: int | None,
     query_lengths: Tensor | None = None,
+    align: str = "last",
+    softcap: float | None = None,
+    bias: Tensor | None = None,
+    slopes: Tensor | None = None,
+    positions: Tensor | None = None,
+    query_offsets: Tensor | None = None,
+    key_offsets: Tensor | None = None,
+    page_table: Tensor | None = None,
 ) -> Tensor:
-    sinks = None if sinks is None else sinks.detach()
+    sinks, bias, slopes = (None if each is None else each.detach() for each in (sinks, bias, slopes))
     return kernelc.attention(
         *_detached(q, k, v),
-        sinks=sinks,
-        lengths=lengths,
-        query_lengths=query_lengths,
         scale=scale,
         causal=causal,
         window=window,
+        align=align,
+        softcap=softcap,
+        bias=bias,
+        slopes=slopes,
+        positions=positions,
+        sinks=sinks,
+        lengths=lengths,
+        query_lengths=query_lengths,
+        query_offsets=query_offsets,
+        key_offsets=key_offsets,
+        page_table=page_table,
     )
 
 
@@ -50,7 +66,7 @@ def _attention_shape(q: Tensor, k: Tensor, v: Tensor, sinks: Tensor | None, *opt
     return q.new_empty((*q.shape[:-1], v.shape[-1]))
 
 
-# Sinks join the softmax's sums, which are f32 whatever q is.
+# Sinks and a bias join the scores, which are f32 whatever q is.
 follow_autocast("attention", "q", "k", "v")
 
 
@@ -62,13 +78,23 @@ def attention(
     scale: float | None = None,
     causal: bool = False,
     window: int | None = None,
+    align: str = "last",
+    softcap: float | None = None,
+    bias: Tensor | None = None,
+    slopes: Tensor | None = None,
+    positions: Tensor | None = None,
     sinks: Tensor | None = None,
     lengths: Tensor | None = None,
     query_lengths: Tensor | None = None,
+    query_offsets: Tensor | None = None,
+    key_offsets: Tensor | None = None,
+    page_table: Tensor | None = None,
 ) -> Tensor:
     """As `kernelc.attention`. It has no gradient, and a backward pass through it raises."""
-    refuse_tangents(q, k, v, sinks)
-    return _attention(q, k, v, sinks, lengths, scale, causal, window, query_lengths)
+    refuse_tangents(q, k, v, sinks, bias, slopes)
+    scores = align, softcap, bias, slopes, positions
+    sequences = query_offsets, key_offsets, page_table
+    return _attention(q, k, v, sinks, lengths, scale, causal, window, query_lengths, *scores, *sequences)
 
 
 def _as_scores(bias: Tensor | None, q: Tensor) -> Tensor | None:

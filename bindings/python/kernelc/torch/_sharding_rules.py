@@ -61,11 +61,26 @@ def _dequantize_weight(scaling: str, **others: object) -> Axes:
 
 
 @sharding_rule("attention")
-def _attention(k: Any, **others: object) -> Axes:
+def _attention(k: Any, bias: Any = None, positions: Any = None, **others: object) -> Axes:
     # A single head of k and v serves every rank's heads of q.
     keys = "b..." if k.shape[1] == 1 else "bh.."
-    operands = {"q": "bh..", "k": keys, "v": keys, "sinks": "h", "lengths": "b", "query_lengths": "b"}
-    return Axes(operands, ["bh.."], {"b": 1, "h": 1})
+    operands = {
+        "q": "bh..",
+        "k": keys,
+        "v": keys,
+        "sinks": "h",
+        "slopes": "h",
+        "lengths": "b",
+        "query_lengths": "b",
+    }
+    operands |= {"query_offsets": ".", "key_offsets": ".", "page_table": ".."}
+    for name, operand, letters in (("bias", bias, "bh.."), ("positions", positions, "b.")):
+        if operand is not None:
+            own = zip(letters[len(letters) - operand.ndim :], operand.shape, strict=False)
+            operands[name] = "".join("." if size == 1 else letter for letter, size in own)
+    # Offsets and pages name rows of the whole tensors.
+    is_ragged = any(others.get(name) is not None for name in ("query_offsets", "key_offsets", "page_table"))
+    return Axes(operands, ["bh.."], {"h": 1} if is_ragged else {"b": 1, "h": 1})
 
 
 def _by_heads(q: Any, results: int) -> Axes:

@@ -110,7 +110,7 @@ std::optional<Scaled> through_views(ScalingRewriter& rewriter, Dequantized given
 
 }  // namespace
 
-std::optional<Fp8Cache> fp8_cache_of(ScalingRewriter& rewriter, AttentionOp op) {
+std::optional<Fp8Cache> fp8_cache_of(ScalingRewriter& rewriter, FusedAttentionOp op) {
   Dequantized k(op.getK());
   Dequantized v(op.getV());
   if (!k.source || !v.source || target_of(op, rewriter.target).opset < 1 || !run_on_one_plugin(op, k.source) ||

@@ -14,6 +14,6 @@ struct Fp8Cache {
 
 // Repeats on the data and the scales the views that lead from each kc.dequantize to the op. If both k and v are
 // dequantised and yet can't be read so, a remark says why.
-std::optional<Fp8Cache> fp8_cache_of(ScalingRewriter& rewriter, AttentionOp op);
+std::optional<Fp8Cache> fp8_cache_of(ScalingRewriter& rewriter, FusedAttentionOp op);
 
 }  // namespace kernelc::ir

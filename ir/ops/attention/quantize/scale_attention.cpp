@@ -6,28 +6,20 @@
 #include "ir/interfaces/cost_text.hpp"
 #include "ir/ops/attention/optional_operands.hpp"
 #include "ir/ops/attention/quantize/fp8_cache.hpp"
+#include "ir/ops/attention/scores_formula.hpp"
 #include "ir/ops/core/control/select.td.hpp"
 #include "ir/ops/quantize/quantize.hpp"
 #include "ir/ops/quantize/scaling.hpp"
-#include "ir/transforms/indices.hpp"
 
 namespace kernelc::ir {
 namespace {
 
 using mlir::LogicalResult;
-using mlir::RankedTensorType;
 using mlir::Value;
 
 // A cache is widened again for every few rows of queries. With more rows than this to a key head, it is cheaper to
 // expand it once.
 constexpr int64_t kMostRowsInPlace = 128;
-
-Value sinks_as_f32(ScalingRewriter& rewriter, Value sinks) {
-  if (!sinks) return nullptr;
-  RankedTensorType type = tensor_type(sinks).clone(rewriter.builder.getF32Type());
-  if (element_of(sinks) == KC_ELEMENT_F64) return rewriter.create<mlir::arith::TruncFOp>(type, sinks);
-  return sinks.getType() == type ? sinks : rewriter.create<mlir::arith::ExtFOp>(type, sinks);
-}
 
 // How many of each sequence's queries are not padding, or null if none is.
 Value real_queries(ScalingRewriter& rewriter, bool is_causal, Value lengths, Value query_lengths) {
@@ -39,7 +31,7 @@ Value real_queries(ScalingRewriter& rewriter, bool is_causal, Value lengths, Val
 
 class AttentionScaler {
  public:
-  AttentionScaler(ScalingRewriter& rewriter, AttentionOp op) : rewriter_(rewriter), op_(op) {}
+  AttentionScaler(ScalingRewriter& rewriter, FusedAttentionOp op) : rewriter_(rewriter), op_(op) {}
 
   Value scale() {
     const std::optional<Fp8Cache> cache = fp8_cache_of(rewriter_, op_);
@@ -47,7 +39,8 @@ class AttentionScaler {
     const int64_t heads = op_.getQ().getType().getDimSize(1);
     const int64_t queries = op_.getQ().getType().getDimSize(2);
     const int64_t key_heads = op_.getK().getType().getDimSize(1);
-    if (queries == 1) return in_place(*cache);
+    // Expanding pages would take those of every sequence, whether or not it is in this call.
+    if (queries == 1 || operand_with(op_, "page_table")) return in_place(*cache);
     if (llvm::any_of(std::array{heads, queries, key_heads}, mlir::ShapedType::isDynamic)) return either_way(*cache);
     return heads / std::max<int64_t>(key_heads, 1) <= kMostRowsInPlace / std::max<int64_t>(queries, 1)
                ? in_place(*cache)
@@ -55,20 +48,9 @@ class AttentionScaler {
   }
 
  private:
-  Value lengths_named(std::string_view name) {
-    const Value given = operand_with(op_, name);
-    return given ? as_i32(rewriter_.builder, op_.getLoc(), given) : given;
-  }
-
   Value fused(llvm::SmallVector<Value> operands, Scaling recipe) {
-    llvm::SmallVector<llvm::StringRef> names;
-    for (const auto [name, extra] : llvm::zip(kAttentionExtras, std::array{sinks_, lengths_, query_lengths_})) {
-      if (!extra) continue;
-      operands.push_back(extra);
-      names.emplace_back(name);
-    }
+    llvm::append_range(operands, op_.getMore());
     mlir::NamedAttrList attributes(op_->getAttrDictionary());
-    attributes.set("with", rewriter_.builder.getStrArrayAttr(names));
     attributes.set("scaling", enum_attribute(op_.getContext(), recipe));
     return rewriter_.create_with<FusedAttentionOp>(op_.getType(), operands, attributes.getAttrs());
   }
@@ -130,15 +112,22 @@ class AttentionScaler {
   }
 
   ScalingRewriter& rewriter_;
-  AttentionOp op_;
-  Value lengths_ = lengths_named("lengths");
-  Value query_lengths_ = lengths_named("query_lengths");
-  Value sinks_ = sinks_as_f32(rewriter_, operand_with(op_, "sinks"));
+  FusedAttentionOp op_;
+  Value lengths_ = operand_with(op_, "lengths");
+  Value query_lengths_ = operand_with(op_, "query_lengths");
 };
 
 }  // namespace
 
 LogicalResult AttentionOp::apply_scaling(ScalingRewriter& rewriter) {
+  ScoresFormula formula(*this);
+  if (const std::optional<double> cap = getSoftcap()) formula.cap(*cap);
+  FusedAttentionOp plain = fused_attention_of(rewriter.builder, *this, formula);
+  getResult().replaceAllUsesWith(plain);
+  return plain.apply_scaling(rewriter);
+}
+
+LogicalResult FusedAttentionOp::apply_scaling(ScalingRewriter& rewriter) {
   getResult().replaceAllUsesWith(AttentionScaler(rewriter, *this).scale());
   return mlir::success();
 }

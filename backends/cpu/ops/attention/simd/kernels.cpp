@@ -1,4 +1,4 @@
-// One step of attention's online softmax.
+// Attention's bias, and one step of its online softmax.
 #include "backends/cpu/ops/attention/kernels.hpp"
 #include "backends/cpu/simd/functions.hpp"
 
@@ -7,7 +7,14 @@ namespace kernelc::cpu::KC_PATH {
 inline constexpr float kMinusInfinity = -__builtin_inff();
 
 // No weight is subnormal, since those slow some processors' products down a hundredfold.
-inline Floats weight_of(Floats below_top) { return exp(below_top < -87 ? splat(kMinusInfinity) : below_top); }
+// It is `exp`, without the steps that only a positive argument needs.
+inline Floats weight_of(Floats below_top) {
+  const Words vanishes = below_top < -87;
+  const Floats x = vanishes ? Floats{} : below_top;
+  const Floats power = multiply_add(x, splat(kLog2OfE), splat(0x1.8p23F)) - 0x1.8p23F;
+  const Floats rest = multiply_add(power, splat(-kLogOf2Low), multiply_add(power, splat(-kLogOf2High), x));
+  return vanishes ? Floats{} : scaled_exp(power, rest);
+}
 
 // As an E4M3 number whose scale is 2^-8. Adding a power of two whose last place is the result's does the rounding.
 inline Floats rounded_weight(Floats weight) {
@@ -46,6 +53,88 @@ inline void weigh(const WeighJob& described, Running& running) {
   running.total += sum_of_lanes(total);
 }
 
-extern constexpr AttentionKernels kAttentionKernels{weigh};
+inline void scale(const FloatRows& described, int64_t rows, int64_t columns, float factor) {
+  const FloatRows x = described;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = 0; i < columns; i += kFloatLanes) save(x[row] + i, load_floats(x[row] + i) * factor);
+  }
+}
+
+// A mask's bytes read as 0 and minus infinity.
+template <class Element>
+struct BiasReader {
+  [[gnu::always_inline]] static Floats floats_at(const Element* from) {
+    if constexpr (std::is_same_v<Element, uint8_t>) {
+      return to_words(load<Bytes>(from)) == 0 ? splat(kMinusInfinity) : Floats{};
+    } else {
+      return load_floats(from);
+    }
+  }
+
+  // The lanes from `end` on repeat the key before it.
+  [[gnu::always_inline]] Floats at(int64_t key, int64_t end) const {
+    if (stride == 1 && key + kFloatLanes <= end) return floats_at(row + key);
+    Element lanes[kFloatLanes];
+    for (int64_t i = 0; i < kFloatLanes; ++i) lanes[i] = row[lesser(key + i, end - 1) * stride];
+    return floats_at(lanes);
+  }
+
+  bool hides(int64_t key, int64_t end) const {
+    return most_of_lanes(at(key, end) == kMinusInfinity ? Floats{} : splat(1.0F)) == 0;
+  }
+
+  const Element* row;
+  int64_t stride;
+};
+
+template <class Visit>
+auto with_bias(const BiasRow& bias, const Visit& visit) {
+  const auto reader = [&]<class Element>(const Element* /*type*/) {
+    return visit(BiasReader<Element>{static_cast<const Element*>(bias.data) + bias.offset, bias.stride});
+  };
+  switch (bias.element) {
+    case KC_ELEMENT_F32:
+      return reader(static_cast<const float*>(nullptr));
+    case KC_ELEMENT_F16:
+      return reader(static_cast<const F16*>(nullptr));
+    case KC_ELEMENT_BF16:
+      return reader(static_cast<const BF16*>(nullptr));
+    default:
+      return reader(static_cast<const uint8_t*>(nullptr));
+  }
+}
+
+inline int64_t first_shown(const BiasRow& bias, int64_t first, int64_t end) {
+  return with_bias(bias, [&](const auto reader) {
+    int64_t key = first;
+    while (key + kFloatLanes <= end && reader.hides(key, end)) key += kFloatLanes;
+    while (key < end && reader.hides(key, key + 1)) ++key;
+    return key;
+  });
+}
+
+inline int64_t end_of_shown(const BiasRow& bias, int64_t first, int64_t end) {
+  return with_bias(bias, [&](const auto reader) {
+    int64_t key = end;
+    while (key - kFloatLanes >= first && reader.hides(key - kFloatLanes, key)) key -= kFloatLanes;
+    while (key > first && reader.hides(key - 1, key)) --key;
+    return key;
+  });
+}
+
+inline void add_bias(const BiasJob& described) {
+  const BiasJob job = described;
+  with_bias(job.bias, [&](auto reader) {
+    for (int64_t query = 0; query < job.queries; ++query, reader.row += job.query_stride) {
+      float* scores = job.scores[query];
+      for (int64_t key = job.first_key; key < job.end_key; key += kFloatLanes, scores += kFloatLanes) {
+        const Floats term = reader.at(key, job.end_key);
+        save(scores, term == kMinusInfinity ? term : load_floats(scores) + term);
+      }
+    }
+  });
+}
+
+extern constexpr AttentionKernels kAttentionKernels{scale, first_shown, end_of_shown, add_bias, weigh};
 
 }  // namespace kernelc::cpu::KC_PATH

@@ -2,6 +2,7 @@
 
 from kernelc.torch._aten import (  # noqa: F401
     _activations,
+    _attention,
     _convolution,
     _creation,
     _custom,

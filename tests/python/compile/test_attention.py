@@ -1,0 +1,100 @@
+"""PyTorch's attention under torch.compile, and attention that models write out."""
+
+import math
+
+import pytest
+import torch
+from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.testing import assert_close
+
+import kernelc
+import kernelc.torch
+
+aten = torch.ops.aten
+
+
+def steps_of(function, *arguments, dynamic=False, tolerance=1e-5):
+    """The ops that ran, once the result has been compared with PyTorch's."""
+    torch.compiler.reset()
+    compiled = torch.compile(function, backend="kernelc", options={"strict": True}, dynamic=dynamic, fullgraph=True)
+    with torch.no_grad(), kernelc.record() as reports:
+        assert_close(compiled(*arguments), function(*arguments), atol=tolerance, rtol=tolerance)
+    return [step["op"] for report in reports for step in report["steps"]]
+
+
+def heads(dtype=torch.float32, size=16, key_heads=4):
+    torch.manual_seed(0)
+    return [
+        torch.randn(2, count, tokens, size, dtype=dtype)
+        for count, tokens in ((4, 7), (key_heads, 50), (key_heads, 50))
+    ]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(("dtype", "size"), [(torch.float32, 16), (torch.float64, 16), (torch.float32, 272)])
+def test_masks_alignment_and_grouped_heads(dynamic, dtype, size):
+    def attend(q, k, v, seen, bias):
+        options = [{"is_causal": True}, {"attn_mask": seen}, {"attn_mask": bias, "scale": 0.1}]
+        return [functional.scaled_dot_product_attention(q, k, v, enable_gqa=True, **each) for each in options]
+
+    seen = torch.rand(2, 1, 7, 50) < 0.5
+    seen[0, 0, 3] = False
+    steps = steps_of(
+        attend, *heads(dtype, size, key_heads=2), seen, torch.randn(7, 50, dtype=dtype), dynamic=dynamic
+    )
+    assert (steps == ["attention"] * 3) == (dtype == torch.float32 and size <= 256)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_pytorchs_math_path(dynamic):
+    def attend(q, k, v, seen):
+        with sdpa_kernel(SDPBackend.MATH):
+            return functional.scaled_dot_product_attention(q, k, v, seen, scale=0.3, enable_gqa=True)
+
+    seen = torch.rand(2, 1, 7, 50) < 0.5
+    seen[0, 0, 3] = False
+    assert steps_of(attend, *heads(key_heads=2), seen, dynamic=dynamic) == ["attention"]
+
+
+def with_sinks(q, k, v, bias):
+    scores = q @ k.mT * 0.25 + bias
+    joined = torch.cat([scores, bias[0, :, 0, 0].reshape(1, -1, 1, 1).expand(len(q), -1, q.shape[2], -1)], -1)
+    return (joined - joined.max(-1, keepdim=True).values).softmax(-1)[..., :-1] @ v
+
+
+def by_batched_products(q, k, v, bias):
+    scores = bias.expand(2, -1, -1, -1).flatten(0, 1).baddbmm(q.flatten(0, 1), k.flatten(0, 1).mT, alpha=0.25)
+    weights = (scores.unflatten(0, (2, 4)) + bias[:, :1]).softmax(-1, dtype=torch.float32).to(q.dtype)
+    return weights.flatten(0, 1).bmm(v.flatten(0, 1))
+
+
+def capped_and_masked(q, k, v, bias):
+    scores = (30 * torch.tanh(q @ k.mT / math.sqrt(16) / 30)).masked_fill(bias > 1, -math.inf)
+    return (scores.softmax(-1) @ v).transpose(1, 2).flatten(2)
+
+
+def by_einsum(q, k, v, bias):
+    return torch.einsum("bhqk,bhkd->bhqd", (torch.einsum("bhqd,bhkd->bhqk", q, k) / 4 + bias).softmax(-1), v)
+
+
+@pytest.mark.parametrize(("dtype", "dynamic"), [(torch.float32, True), (torch.bfloat16, False)])
+@pytest.mark.parametrize("attend", [with_sinks, by_batched_products, capped_and_masked, by_einsum])
+def test_attention_that_a_model_writes_out(attend, dtype, dynamic):
+    tolerance = 1e-5 if dtype == torch.float32 else 3e-2
+    steps = steps_of(
+        attend, *heads(dtype), torch.randn(1, 4, 1, 50, dtype=dtype), dynamic=dynamic, tolerance=tolerance
+    )
+    assert "attention" in steps
+    assert not {"matmul", "normalize"} & set(steps)
+
+
+def test_a_backward_pass_runs_in_pytorch():
+    torch.compiler.reset()
+    q, k, v = (x.requires_grad_() for x in heads())
+    compiled = torch.compile(lambda *x: functional.scaled_dot_product_attention(*x), backend="kernelc")
+    with pytest.warns(UserWarning, match="scaled_dot_product"):
+        got = torch.autograd.grad(compiled(q, k, v).square().sum(), (q, k, v))
+    assert_close(
+        got, torch.autograd.grad(functional.scaled_dot_product_attention(q, k, v).square().sum(), (q, k, v))
+    )
