@@ -5,28 +5,25 @@
 
 namespace kernelc::cpu {
 
-// Lines of memory that the caller will need soon. A product fetches one every few terms, so that they arrive while
-// it computes. Fetching them all at once would fill the queue of misses, and stall.
-class Lookahead {
- public:
-  static constexpr int64_t kMostLines = 4096;
+// Memory that the caller will need soon, in pairs of lines. A product fetches a pair every few terms, so that they
+// arrive while it computes. Fetching them all at once would fill the queue of misses, and stall.
+struct Lookahead {
+  static constexpr int64_t kMostPairs = 2048;
 
-  explicit Lookahead(const char** memory) : first_(memory), next(memory), end(memory) {}
+  explicit Lookahead(const char** memory) : first(memory), next(memory), end(memory) {}
 
   // Forgets those that have not been fetched yet.
-  void clear() { next = end = first_; }
+  void clear() { next = end = first; }
   void add(const void* data, int64_t bytes) {
+    constexpr int64_t kPairBytes = 2 * kLineBytes;
     const auto offset = static_cast<int64_t>(reinterpret_cast<uintptr_t>(data) % kLineBytes);
-    const int64_t count = lesser(divide_up(offset + bytes, kLineBytes), first_ + kMostLines - end);
+    const int64_t count = lesser(divide_up(offset + bytes, kPairBytes), first + kMostPairs - end);
     const char** to = end;
-    for (int64_t line = 0; line < count; ++line) to[line] = static_cast<const char*>(data) + line * kLineBytes;
+    for (int64_t pair = 0; pair < count; ++pair) to[pair] = static_cast<const char*>(data) + pair * kPairBytes;
     end += count;
   }
 
- private:
-  const char** first_;
-
- public:
+  const char** first;
   const char** next;
   const char** end;
 };

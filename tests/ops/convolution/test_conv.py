@@ -202,7 +202,7 @@ def test_a_network_fuses_and_keeps_its_channels_contiguous(kc, rng):
     # The element-wise launches are the padding, and the reversal of w2.
     assert kc.steps("op") == ["conv", "pool", "elementwise", "conv", "elementwise", *["conv"] * 4]
     plan = json.loads(kc.emit(NETWORK, "plan", "cpu"))
-    orders = [step["allocate"].get("order") for step in plan["functions"][0]["steps"] if "allocate" in step]
+    orders = [step.get("order") for step in plan["functions"][0]["steps"]]
     assert orders.count([0, 2, 3, 1]) == 3
 
 

@@ -29,9 +29,9 @@ template <class Real, int Rows>
 [[gnu::noinline]] void multiply_indirect_strip(const IndirectProduct<Real>& product, int64_t first_row) {
   using Vector = VectorOf<Real>;
   constexpr int64_t kColumns = kPanelVectors * kLanesOf<Real>;
-  constexpr int64_t kTermsForALine = 4;
-  const char* const* next_line = product.ahead->next;
-  const char* const* const last_line = product.ahead->end;
+  constexpr int64_t kTermsForAPair = 8;
+  const char* const* next_pair = product.ahead->next;
+  const char* const* const last_pair = product.ahead->end;
   const int64_t terms = product.run_terms;
   for (int64_t column = 0; column < product.columns; column += kColumns) {
     const Real* b = product.b + column / kColumns * product.panel_stride;
@@ -41,11 +41,14 @@ template <class Real, int Rows>
       KC_UNROLL_ALL
       for (int i = 0; i < Rows; ++i)
         a[i] = product.a[run * product.table_stride + first_row + i] + product.a_offset;
+      // The loops stay rolled: unrolled, g++ moves the sums from register to register.
       int64_t term = 0;
-      for (; term + kTermsForALine <= terms; term += kTermsForALine, b += kTermsForALine * kColumns) {
-        if (next_line < last_line) fetch_ahead(*next_line++);
-        KC_UNROLL_ALL
-        for (int64_t i = 0; i < kTermsForALine; ++i) add_term(a, term + i, b + i * kColumns, tile);
+      while (next_pair < last_pair && term + kTermsForAPair <= terms) {
+        fetch_ahead(*next_pair);
+        fetch_ahead(*next_pair++ + kLineBytes);
+#pragma GCC unroll 1
+        for (const int64_t end = term + kTermsForAPair; term < end; ++term, b += kColumns)
+          add_term(a, term, b, tile);
       }
       for (; term < terms; ++term, b += kColumns) add_term(a, term, b, tile);
     }
@@ -65,7 +68,7 @@ template <class Real, int Rows>
       for (int64_t j = 0; j < kPanelVectors; ++j) save(sums + i * stride + j * kLanesOf<Real>, tile[i][j]);
     }
   }
-  product.ahead->next += next_line - product.ahead->next;
+  product.ahead->next += next_pair - product.ahead->next;
 }
 
 // The rows are shared evenly among the strips, since a short one would wait for its own sums.

@@ -19,14 +19,14 @@ class DirectConv {
           taps(arena, terms.most_block_terms()),
           panels(take<Real>(arena, block_filters * terms.most_block_terms())),
           sums(take<Real>(arena, (terms.blocks() > 1 ? lesser(pixels, kMostPixels) : kStrip) * sums_stride)),
-          lines(take<const char*>(arena, Lookahead::kMostLines)) {}
+          pairs(take<const char*>(arena, Lookahead::kMostPairs)) {}
 
     int64_t block_filters;
     int64_t sums_stride;
     typename TapTable<Real>::Memory taps;
     Real* panels;
     Real* sums;
-    const char** lines;
+    const char** pairs;
   };
 
   DirectConv(const WindowKernels<Real>& kernels, const kc_operand& x, const kc_operand& w, const Terms& terms,
@@ -36,7 +36,7 @@ class DirectConv {
         memory_(memory),
         taps_(kernels, x, terms, pixels, memory.taps),
         packer_(kernels, w, terms),
-        ahead_(memory.lines) {}
+        ahead_(memory.pairs) {}
 
   // The filters belong to the group whose channels start at `first_channel`. `writer` has the methods of a
   // PixelEpilogue::Writer.

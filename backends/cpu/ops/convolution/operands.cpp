@@ -38,23 +38,31 @@ void TapTable<Real>::select(const TermBlock& block, int64_t first_channel) {
 }
 
 template <class Real>
-auto TapTable<Real>::corner_of(const Pixels::Coordinates& pixel) const -> Corner {
-  Corner corner{{}, pixel[0] * x_.strides[0]};
-  for (int axis = 0; axis < 3; ++axis) {
-    corner.at[axis] = terms_.window()[axis].source(pixel[axis + 1], 0);
-    corner.offset += corner.at[axis] * x_.strides[axis + 1];
+template <class Visit>
+void TapTable<Real>::each_corner(Stretch pixels, const Visit& visit) const {
+  const Window& window = terms_.window();
+  // The last coordinate at which a window along the axis lies within x.
+  const auto last_start = [&](int axis) {
+    return x_.shape[axis + 1] - 1 - (window[axis].taps - 1) * window[axis].dilation;
+  };
+  const int64_t last = last_start(2);
+  const int64_t stride = window[2].stride;
+  const int64_t step = stride * x_.strides[kWidthAxis];
+  Pixels::Coordinates pixel = pixels_.at(pixels.first);
+  for (int64_t left = pixels.count; left > 0; pixels_.advance(pixel)) {
+    Corner corner{{}, pixel[0] * x_.strides[0]};
+    bool is_within = true;
+    for (int axis = 0; axis < 3; ++axis) {
+      corner.at[axis] = window[axis].source(pixel[axis + 1], 0);
+      corner.offset += corner.at[axis] * x_.strides[axis + 1];
+      is_within &= axis == 2 || (corner.at[axis] >= 0 && corner.at[axis] <= last_start(axis));
+    }
+    const int64_t count = lesser(left, pixels_.sizes[kWidthAxis] - pixel[kWidthAxis]);
+    for (int64_t i = 0; i < count; ++i, corner.at[2] += stride, corner.offset += step)
+      visit(corner, is_within && corner.at[2] >= 0 && corner.at[2] <= last);
+    pixel[kWidthAxis] += count - 1;
+    left -= count;
   }
-  return corner;
-}
-
-template <class Real>
-bool TapTable<Real>::is_interior(const Corner& corner) const {
-  bool is_within = true;
-  for (int axis = 0; axis < 3; ++axis) {
-    const auto& window = terms_.window()[axis];
-    is_within &= corner.at[axis] >= 0 && is_inside(corner, axis, (window.taps - 1) * window.dilation);
-  }
-  return is_within;
 }
 
 template <class Real>
@@ -97,32 +105,27 @@ const Real* TapTable<Real>::find(const Corner& corner, const Run& run, Real*& co
 template <class Real>
 const Real* const* TapTable<Real>::of(Stretch pixels) {
   Real* copies = memory_.copies;
-  Pixels::Coordinates pixel = pixels_.at(pixels.first);
-  for (int64_t row = 0; row < pixels.count; ++row, pixels_.advance(pixel)) {
-    const Corner corner = corner_of(pixel);
-    const Real** entry = memory_.table + row;
-    const std::span runs(runs_.data(), block_.runs);
-    if (is_in_place_ && is_interior(corner)) {
+  const Real** column = memory_.table;
+  const std::span runs(runs_.data(), block_.runs);
+  each_corner(pixels, [&](const Corner& corner, bool is_within) {
+    const Real** entry = column++;
+    if (is_in_place_ && is_within) {
       const Real* first = static_cast<const Real*>(x_.data) + corner.offset;
       for (const Run& run : runs) *std::exchange(entry, entry + kMostPixels) = first + run.offset;
     } else {
       for (const Run& run : runs) *std::exchange(entry, entry + kMostPixels) = find(corner, run, copies);
     }
-  }
+  });
   return memory_.table;
 }
 
 template <class Real>
 void TapTable<Real>::foresee(Stretch pixels, Lookahead& ahead) const {
-  if (pixels.count <= 0 || block_.runs == 0 || term_stride_ != 1 || terms_.run_axis() != kChannelAxis) return;
-  const Run& run = runs_[block_.runs - 1];
-  Pixels::Coordinates pixel = pixels_.at(pixels.first);
-  for (int64_t row = 0; row < pixels.count; ++row, pixels_.advance(pixel)) {
-    const Corner corner = corner_of(pixel);
-    if (is_inside(corner, 0, run.shift[0]) && is_inside(corner, 1, run.shift[1]) &&
-        is_inside(corner, 2, run.shift[2]))
-      ahead.add(static_cast<const char*>(x_.data) + (corner.offset + run.offset) * bytes_, block_.terms * bytes_);
-  }
+  if (pixels.count <= 0 || term_stride_ != 1 || terms_.run_axis() != kChannelAxis) return;
+  const char* run = static_cast<const char*>(x_.data) + runs_[block_.runs - 1].offset * bytes_;
+  each_corner(pixels, [&](const Corner& corner, bool is_within) {
+    if (is_within) ahead.add(run + corner.offset * bytes_, block_.terms * bytes_);
+  });
 }
 
 // ---- FilterPacker ----

@@ -59,11 +59,12 @@ class TapTable {
     int64_t offset;
   };
 
-  Corner corner_of(const Pixels::Coordinates& pixel) const;
+  // Calls visit(corner, whether the whole window lies within x) for each.
+  template <class Visit>
+  void each_corner(Stretch pixels, const Visit& visit) const;
   bool is_inside(const Corner& corner, int axis, int64_t shift) const {
     return static_cast<uint64_t>(corner.at[axis] + shift) < static_cast<uint64_t>(x_.shape[axis + 1]);
   }
-  bool is_interior(const Corner& corner) const;
   const Real* find(const Corner& corner, const Run& run, Real*& copies) const;
 
   const kc_operand& x_;

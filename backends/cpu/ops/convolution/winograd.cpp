@@ -82,7 +82,7 @@ WinogradConv::Memory::Memory(FloatArena& arena, const Machine& machine, const ba
   sum_planes = arena.take(kPoints * plane_stride(block_tiles * block_filters));
   rows = arena.take(4 * block_tiles * block_filters);
   table = take<const float*>(arena, block_tiles);
-  lines = take<const char*>(arena, Lookahead::kMostLines);
+  pairs = take<const char*>(arena, Lookahead::kMostPairs);
 }
 
 WinogradConv::WinogradConv(const ConvolutionKernels& kernels, const backends::ConvOp& op,
@@ -98,7 +98,7 @@ WinogradConv::WinogradConv(const ConvolutionKernels& kernels, const backends::Co
       memory_(memory),
       taps_(kernels_, launch.x, tile_terms_, tiles_, memory.taps, {.unit = kernels_.lanes}),
       packer_(kernels_, launch.w, filter_terms_),
-      ahead_(memory.lines),
+      ahead_(memory.pairs),
       direct_(direct),
       writer_(writer) {
   for (int64_t tile = 0; tile < memory.block_tiles; ++tile)

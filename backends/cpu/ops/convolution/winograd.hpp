@@ -32,7 +32,7 @@ class WinogradConv {
     float* sum_planes;     // [point][tile][column]
     float* rows;           // [2][pixel][column]
     const float** table;
-    const char** lines;
+    const char** pairs;
   };
 
   WinogradConv(const ConvolutionKernels& kernels, const backends::ConvOp& op,

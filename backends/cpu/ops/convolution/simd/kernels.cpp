@@ -57,40 +57,64 @@ typename WindowKernels<Real>::Gather gather_for(kc_element element) {
   return with_element<Real>(element, []<class Element>(const Element*) { return &gather<Real, Element>; });
 }
 
-// One vector's worth of filters. There may be fewer, or none.
+// Transposes a square of contiguous terms of a vector's worth of filters.
 template <class Real, class Element>
-void pack_lanes(const FilterPiece piece, const Element* from, int64_t filters, Real* to) {
+[[gnu::always_inline]] inline void pack_square(const Element* from, int64_t filter_stride, Real* const* rows,
+                                               int64_t lane) {
+  VectorOf<Real> square[kLanesOf<Real>];
+  KC_UNROLL_ALL
+  for (int64_t i = 0; i < kLanesOf<Real>; ++i) square[i] = load_whole<Real>(from + i * filter_stride);
+  transpose(square);
+  KC_UNROLL_ALL
+  for (int64_t i = 0; i < kLanesOf<Real>; ++i) save(rows[i] + lane, square[i]);
+}
+
+// It takes two squares each way at a time, so that it uses whole lines of both the filters and the panel.
+template <class Real, class Element>
+void pack_panel(const FilterPiece piece, const Element* from, int64_t filters, Real* to) {
   constexpr int64_t kSide = kLanesOf<Real>;
   constexpr int64_t kColumns = kPanelVectors * kSide;
-  int64_t run = 0;
-  const auto put = [&](VectorOf<Real> x) {
-    save(to + run * piece.run_terms * kColumns, x);
-    if (++run < piece.runs) return;
-    run = 0;
-    to += kColumns;
+  constexpr int64_t kTermsAhead = 3 * kColumns;
+  Real* row = to;
+  int64_t runs_left = piece.runs;
+  const auto next_row = [&] {
+    Real* const current = row;
+    row += piece.run_terms * kColumns;
+    if (--runs_left == 0) {
+      runs_left = piece.runs;
+      row = to += kColumns;
+    }
+    return current;
   };
   int64_t term = 0;
-  for (; piece.term_stride == 1 && filters >= kSide && term + kSide <= piece.terms; term += kSide) {
-    VectorOf<Real> square[kSide];
+  for (; piece.term_stride == 1 && filters >= kColumns && term + kColumns <= piece.terms; term += kColumns) {
+    Real* rows[kColumns];
     KC_UNROLL_ALL
-    for (int64_t i = 0; i < kSide; ++i) square[i] = load_whole<Real>(from + i * piece.filter_stride + term);
-    transpose(square);
-    KC_UNROLL_ALL
-    for (int64_t i = 0; i < kSide; ++i) put(square[i]);
+    for (Real*& each : rows) each = next_row();
+    for (int64_t lane = 0; lane < kColumns; lane += kSide) {
+      const Element* first = from + lane * piece.filter_stride + term;
+      KC_UNROLL_ALL
+      for (int64_t i = 0; i < kSide; ++i) fetch_ahead(first + i * piece.filter_stride + kTermsAhead);
+      pack_square(first, piece.filter_stride, rows, lane);
+      pack_square(first + kSide, piece.filter_stride, rows + kSide, lane);
+    }
   }
-  for (; term < piece.terms; ++term)
-    put(load_some<Real>(from + term * piece.term_stride, piece.filter_stride, filters));
+  for (; term < piece.terms; ++term) {
+    Real* const current = next_row();
+    for (int64_t lane = 0; lane < kColumns; lane += kSide) {
+      const Element* first = from + lesser(lane, filters - 1) * piece.filter_stride + term * piece.term_stride;
+      save(current + lane, load_some<Real>(first, piece.filter_stride, filters - lane));
+    }
+  }
 }
 
 template <class Real>
 void pack(const FilterPiece& piece, Real* panels, int64_t panel_stride) {
   constexpr int64_t kColumns = kPanelVectors * kLanesOf<Real>;
   with_element<Real>(piece.element, [&]<class Element>(const Element*) {
-    for (int64_t first = 0; first < round_up(piece.filters, kColumns); first += kLanesOf<Real>) {
-      pack_lanes(piece,
-                 static_cast<const Element*>(piece.data) + lesser(first, piece.filters - 1) * piece.filter_stride,
-                 piece.filters - first, panels + first / kColumns * panel_stride + first % kColumns);
-    }
+    for (int64_t first = 0; first < piece.filters; first += kColumns, panels += panel_stride)
+      pack_panel(piece, static_cast<const Element*>(piece.data) + first * piece.filter_stride,
+                 piece.filters - first, panels);
   });
 }
 
