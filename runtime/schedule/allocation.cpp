@@ -99,6 +99,20 @@ void StepScheduler::run(const plan::Once& step) {
                                    std::exchange(schedule_.launches, std::move(each_call))});
 }
 
+// A reshape has room for a copy, so that what was prepared serves any strides. Those of a bound argument stay as
+// they are, and it may be large, so a reshape that can view one takes no room.
+bool StepScheduler::does_without_spare(const plan::Step& step, const plan::Step& next) {
+  const auto* allocate = std::get_if<plan::Allocate>(&step.action);
+  const auto* reshape = std::get_if<plan::Reshape>(&next.action);
+  if (allocate == nullptr || reshape == nullptr || reshape->copy.empty() || reshape->source == allocate->value ||
+      std::get<plan::Launch>(reshape->copy[0].action).outputs[0] != allocate->value ||
+      !is_bound_by_host(reshape->source) || !values_.try_reshape(*reshape, reshape->source)) {
+    return false;
+  }
+  values_[allocate->value] = values_[reshape->source];
+  return true;
+}
+
 bool StepScheduler::is_bound_by_host(plan::ValueId id) {
   return values_[id].memory == Memory::kArgument && arguments_[values_[id].index].bound;
 }

@@ -58,7 +58,10 @@ bool StepScheduler::fits() const {
 }
 
 void StepScheduler::run(const plan::Steps& steps) {
-  for (const plan::Step& step : steps) std::visit([this](const auto& action) { run(action); }, step.action);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if (i + 1 < steps.size() && does_without_spare(steps[i], steps[i + 1])) continue;
+    std::visit([this](const auto& action) { run(action); }, steps[i].action);
+  }
 }
 
 void StepScheduler::run(const plan::Reshape& step) {

@@ -62,6 +62,7 @@ class StepScheduler final : ControlFlowBuilder::Steps {
   // The offset of new workspace for the step.
   size_t take(const void* step, size_t bytes);
   bool is_bound_by_host(plan::ValueId id);
+  bool does_without_spare(const plan::Step& step, const plan::Step& next);
 
   // ---- choices.cpp ----
 
