@@ -27,7 +27,10 @@ const Registration<PassInfo> kDefaultsPass(
 
 Scaling scaling_or_default(mlir::Operation* op, const Defaults& defaults) {
   const mlir::Attribute written = op->getAttr("scaling");
-  return written ? enum_of<Scaling>(written) : enum_named<Scaling>(defaults.scaling).value();
+  if (written) return enum_of<Scaling>(written);
+  // A default of FP4 is for weights, and the ops that have any ask for it by themselves.
+  const Scaling scaling = enum_named<Scaling>(defaults.scaling).value();
+  return is_fp4(scaling) ? Scaling::kNone : scaling;
 }
 
 mlir::LogicalResult apply_fp64_defaults(mlir::Operation* op, mlir::Value operand, const Defaults& defaults) {

@@ -89,6 +89,10 @@ def test_the_compiler_gives_the_types_of_dense_ops():
     assert b.attention(q, k, k, lengths=lengths, causal=True).type == q.type
     assert 'with = ["lengths"]' in str(b)
     assert types(b.quantize(w, scaling="mxfp8")) == ["tensor<64x256xf8E4M3FN>", "tensor<64x8xf8E8M0FNU>"]
+    assert types(b.quantize(w, scaling="mxfp4")) == ["tensor<64x128xui8>", "tensor<64x8xf8E8M0FNU>"]
+    parts = b.quantize(w, scaling="nvfp4", with_tensor_scale=True)
+    assert types(parts) == ["tensor<64x128xui8>", "tensor<64x16xf8E4M3FN>", "tensor<f32>"]
+    assert types([b.dequantize(*parts)]) == ["tensor<64x256xf32>"]
     data, scales = b.quantize(w, scaling="block")
     assert types([scales, b.dequantize(data, scales, block=[1, 128])]) == ["tensor<64x2xf32>", "tensor<64x256xf32>"]
     assert b.gemm(data, data.T).element == "f32"

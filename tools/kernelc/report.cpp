@@ -63,7 +63,8 @@ Report::Report(const std::string& instance_report, std::vector<double> call_seco
     }
     if (step.contains("fp64")) how_it_ran += step_text(step);
     if (const std::string recipe = step.value("scaling", "none"); recipe != "none") {
-      how_it_ran += fmt::format("{}: ran in FP8, with {} scaling\n", step.value("location", ""), recipe);
+      how_it_ran += fmt::format("{}: ran {}, with {} scaling\n", step.value("location", ""),
+                                recipe.ends_with("fp4") ? "on FP4 weights" : "in FP8", recipe);
       // The step of merged products has the places of them all.
       const std::string places = step.value("location", "");
       for (const auto place : std::views::split(places, std::string_view(" + ")))

@@ -1,6 +1,7 @@
 #include "backends/cpu/mainloop/gemm_operand.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 
@@ -55,6 +56,26 @@ bool spread_scales(const GemmOperand& x, const Scale* scale, float* to) {
   return extreme;
 }
 
+template <class Scale>
+const float* values_of_codes() {
+  static const std::array<float, 256> values = [] {
+    std::array<float, 256> all{};
+    for (size_t code = 0; code < all.size(); ++code) all[code] = Scale{static_cast<uint8_t>(code)}.to_float();
+    return all;
+  }();
+  return values.data();
+}
+
+// The kernels decode these scales as they go. The other operand has none, so none of them is extreme.
+Piece fp4_piece(const GemmOperand& x) {
+  Piece piece = x.piece({}, std::countr_zero(static_cast<uint64_t>(x.block_k)));
+  piece.fp4_scales = {reinterpret_cast<const uint8_t*>(x.scales.at(x.first_row, x.first_term / x.block_k)),
+                      x.scales.row_stride, x.scales.term_stride,
+                      x.block_k == numerics::kMxBlock ? values_of_codes<E8M0>() : values_of_codes<numerics::E4M3>(),
+                      x.tensor_scale};
+  return piece;
+}
+
 }  // namespace
 
 Plane::Plane(const kc_operand& tensor, int64_t offset)
@@ -86,7 +107,7 @@ GemmOperand GemmOperand::term_block(int64_t term, int64_t count) const {
 }
 
 Piece GemmOperand::piece(const FloatRows& table, int shift) const {
-  return {values.at(first_row, first_term),
+  return {values.at(first_row, is_fp4() ? first_term / 2 : first_term),
           values.element,
           rows,
           size_k,
@@ -110,6 +131,7 @@ bool GemmOperand::is_extreme(int64_t row) const {
 Piece ScaleTable::piece_of(const GemmOperand& x) {
   constexpr int kWholeK = 62;
   if (!x.is_scaled()) return x.piece({}, kWholeK);
+  if (x.is_fp4()) return fp4_piece(x);
   // The longest runs, of a power of two, that cross no block's edge.
   const int shift = x.block_k == 0 ? kWholeK : std::countr_zero(static_cast<uint64_t>(x.block_k | x.first_term));
   const FloatRows table{memory_, round_up(x.rows, kColumnUnit)};

@@ -35,12 +35,14 @@ struct GemmOperand {
   int64_t block_k = 0;
   int64_t first_row = 0;
   int64_t first_term = 0;
+  float tensor_scale = 1;  // of FP4 values
 
   // Both are cut short at the edge.
   GemmOperand row_block(int64_t row, int64_t count) const;
   GemmOperand term_block(int64_t term, int64_t count) const;
 
   bool is_scaled() const { return scales.element != KC_ELEMENT_NONE; }
+  bool is_fp4() const { return values.element == KC_ELEMENT_UI8; }
   // Whether bf16 holds its scaled values, but for very small ones.
   bool is_like_bf16() const { return values.element == KC_ELEMENT_BF16 || scales.element == KC_ELEMENT_F8E8M0FNU; }
   // With these scales in place of its own.

@@ -17,8 +17,6 @@ constexpr int64_t kMostRows = ScaleTable::kFloats / (kTileK / kMxBlock);
 // Of an operand that is streamed along K, and along its rows.
 constexpr int64_t kDottedRows = 128;
 constexpr int64_t kSweptRows = 1024;
-// Long runs stream best, and a row of x still fits the first cache.
-constexpr int64_t kDottedK = 2048;
 static_assert(kDottedRows * kDottedK / kMxBlock <= ScaleTable::kFloats && kSweptRows <= kMostRows);
 
 bool is_swept(const Plane& w) { return w.row_stride == 1 && w.term_stride != 1; }

@@ -16,6 +16,8 @@ inline constexpr int64_t kTileK = 256;
 inline constexpr int64_t kLeftStride = kTileK + kLineFloats;
 // With no more rows than this on one side, packing the other would take longer than the product.
 inline constexpr int64_t kThinRows = 8;
+// The most terms that add_thin takes. Long runs stream best, and a row of x still fits the first cache.
+inline constexpr int64_t kDottedK = 2048;
 
 // Rows of floats in scratch, padded to whole units both ways.
 struct FloatRows {
@@ -28,7 +30,17 @@ struct FloatRows {
   }
 };
 
-// A part of an operand, where it lies in its tensor. FP8 values have scales, and no others do.
+// The scales of FP4 values, where they lie in their tensor.
+struct Fp4Scales {
+  const uint8_t* codes;
+  int64_t row_stride;
+  int64_t block_stride;
+  const float* value_of_code;
+  float tensor_scale;
+};
+
+// A part of an operand, where it lies in its tensor. FP8 values have `scales`. Elements of ui8 are pairs of FP4
+// values, which have `fp4_scales`; their size_k counts values, and their strides bytes.
 struct Piece {
   const char* data;
   kc_element element;
@@ -38,6 +50,7 @@ struct Piece {
   int64_t term_stride;
   FloatRows scales;  // [term >> scale_shift][row]
   int scale_shift;   // the terms of a vector share a scale
+  Fp4Scales fp4_scales;
 };
 
 // sums (+)= a · bᵀ. The padding of a and b is multiplied too, into that of the sums.

@@ -22,6 +22,7 @@ struct GroupedOperands {
     unsigned next = 2;
     if (op.getABlock()) rows.push_back(op->getOperand(next++));
     if (op.getBBlock()) weights.push_back(op->getOperand(next++));
+    if (op.getTensorScaled()) weights.push_back(op->getOperand(next++));
     rows.push_back(op->getOperand(next++));
     if (op.getBias()) weights.push_back(op->getOperand(next));
   }
@@ -36,7 +37,8 @@ bool can_gate(GroupedMatmulOp gate, GroupedMatmulOp op) {
     return tensor_type(one).getElementType() == tensor_type(other).getElementType();
   };
   if (gate.getGated() || gate.getScaledOutput() || gate->getBlock() != op->getBlock() ||
-      !run_on_one_plugin(gate, op) || !llvm::all_of(std::array{"a_block", "b_block", "bias"}, has_same)) {
+      !run_on_one_plugin(gate, op) ||
+      !llvm::all_of(std::array{"a_block", "b_block", "tensor_scaled", "bias"}, has_same)) {
     return false;
   }
   const GroupedOperands theirs(gate);

@@ -28,12 +28,12 @@ def KC_GroupedGemmOp : KC_Op<"grouped_gemm", [KC_HandledBy<"kc-scaling">, KC_Sca
 
 def KCL_GroupedMatmulOp : KCL_FusedOp<"grouped_matmul",
     !con((ins StrAttr:$epilogue, KC_Scaling:$scaling, OptionalAttr<KC_Block>:$a_block, OptionalAttr<KC_Block>:$b_block,
-              UnitAttr:$bias, UnitAttr:$gated), KC_ScaledOutput),
+              UnitAttr:$tensor_scaled, UnitAttr:$bias, UnitAttr:$gated), KC_ScaledOutput),
     [KC_ReadsScaledOperands]> {
   let writtenAs = "kc.grouped_gemm";
   let summary = "Multiplies groups of [m, k] by [groups, n, k], and hands each sum to its epilogue";
   let description = [{
-    Its own operands are a, b, the scales of those that have any, the offsets, and the bias if it has one. If it is gated, a second b
+    Its own operands are a, b, the scales of those that have any, b's tensor scales if it has any, the offsets, and the bias if it has one. If it is gated, a second b
     follows with its own scales and bias, and that product's sums are the epilogue's `in f32 1`.
   }];
 }

@@ -68,7 +68,12 @@ LaunchCost matmul_cost(const LaunchView& launch, int64_t products) {
   sizes.push_back(launch.input(1).at(1));
   LaunchCost cost = memory_and_epilogue(launch);
   cost.compute_seconds = launch.multiply_add_seconds(per_element(static_cast<double>(products), sizes));
+  cost.arithmetic.add(fp4_widening(launch), per_element(static_cast<double>(products), launch.inputs.at(1).stored));
   return cost;
+}
+
+Instructions fp4_widening(const LaunchView& launch) {
+  return Instructions{launch.step.scaling.ends_with("fp4") ? 7.0 : 0.0};
 }
 
 std::vector<size_t> matmul_aligned_inputs(const plan::Op& op) {

@@ -16,6 +16,8 @@ extern const PlanOp kMatmul;
 
 // The cost of so many products of a launch's first input, [batch, m, k], by its second, [batch, n, k].
 LaunchCost matmul_cost(const LaunchView& launch, int64_t products);
+// For each byte of its b.
+Instructions fp4_widening(const LaunchView& launch);
 // Those two inputs, and their MX scales, which are loaded several to a word.
 std::vector<size_t> matmul_aligned_inputs(const plan::Op& op);
 

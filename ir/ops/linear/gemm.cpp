@@ -6,6 +6,7 @@
 #include "ir/ops/linear/complex/narrow_product.hpp"
 #include "ir/ops/linear/cost.hpp"
 #include "ir/ops/linear/triangle.hpp"
+#include "ir/ops/quantize/gemm_operands.hpp"
 #include "ir/transforms/defaults.hpp"
 
 namespace kernelc::ir {
@@ -32,11 +33,14 @@ LogicalResult verify_contract(GemmOp op) {
       return error_at(op) << name << " applies only to f64 operands, not " << op.getA().getType().getElementType();
     }
   }
-  if (!op.is_scaled() && is_recipe(op.getScaling().value_or(Scaling::kNone))) {
+  const Scaling scaling = op.getScaling().value_or(Scaling::kNone);
+  if (!op.is_scaled() && (is_recipe(scaling) || is_fp4(scaling))) {
     return error_at(op) << "scaling = " << op.getScalingAttr()
                         << " applies only to f32, f16 and bf16 operands, not "
                         << (op.is_complex() ? "complex ones" : "f64");
   }
+  if (is_fp4(scaling) && op.getType().getElementType().isF64())
+    return error_at(op) << "scaling = " << op.getScalingAttr() << " sums in f32, so the result can't be f64";
   if (op.getBits() && op.getAccuracy()) return error_at(op) << "bits and accuracy are two contracts; give only one";
   return verify_native(op, false, false);
 }
@@ -153,7 +157,11 @@ plan::Attributes GemmOp::describe() {
 }
 
 LogicalResult GemmOp::apply_defaults(const Defaults& defaults) {
-  if (!getScaling()) setScalingAttr(mlir::StringAttr::get(getContext(), is_scaled() ? defaults.scaling : "none"));
+  if (!getScaling()) {
+    const Scaling scaling = is_scaled() ? default_scaling_of(*this, defaults) : Scaling::kNone;
+    const bool needs_f64 = is_fp4(scaling) && getType().getElementType().isF64();
+    setScalingAttr(enum_attribute(getContext(), needs_f64 ? Scaling::kNone : scaling));
+  }
   return apply_fp64_defaults(*this, getA(), defaults);
 }
 

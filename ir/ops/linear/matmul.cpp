@@ -35,6 +35,7 @@ plan::Attributes blocks_of_operands(Operation* op) {
   for (const char* name : {"a_block", "b_block"}) {
     if (const mlir::Attribute block = op->getAttr(name)) attributes[name] = counts_of(block);
   }
+  if (op->hasAttr("tensor_scaled")) attributes["tensor_scaled"] = int64_t{1};
   return attributes;
 }
 

@@ -22,6 +22,7 @@ LaunchCost siblings_cost(const LaunchView& launch) {
     Shape sizes = launch.input(first);
     sizes.push_back(launch.input(first + 1).at(1));
     seconds.add(launch.multiply_add_seconds(per_element(1, sizes)));
+    epilogues.add(fp4_widening(launch), per_element(1, launch.input(first + 1)));
     epilogues.add(launch.fused("epilogue_" + std::to_string(sibling++)), per_element(1, {sizes[1], sizes[3]}));
     first += count;
   }
@@ -38,7 +39,8 @@ std::vector<size_t> a_and_its_scales(const BuilderState& state, const plan::Laun
   const plan::Op& op = state.ops[launch.op];
   if (op.name != kMatmul.name() || op.handover || launch.counters) return {};
   // Any further attribute is that of a scaled output, which needs tiles of its own.
-  if (op.attributes.size() > 1 + op.attributes.count("a_block") + op.attributes.count("b_block")) return {};
+  const auto has = [&](const char* name) { return op.attributes.count(name); };
+  if (op.attributes.size() > 1 + has("a_block") + has("b_block") + has("tensor_scaled")) return {};
   const plan::Expression& rows = rows_of(state, launch);
   if (!is_one(state.values[launch.inputs[0]].shape[0]) || (is_constant(rows) && rows.integer > kMostRows))
     return {};

@@ -11,9 +11,20 @@ LaunchCost quantize_cost(const LaunchView& launch) {
                                                                            launch.outputs.at(0).shape);
 }
 
+LaunchCost quantize_fp4_cost(const LaunchView& launch) {
+  const int passes = launch.outputs.size() > 2 ? 2 : 1;
+  return LaunchCost{.bytes = launch.bytes(passes), .kernels = passes}.with(Instructions{40}, launch.input(0));
+}
+
+LaunchCost dequantize_fp4_cost(const LaunchView& launch) {
+  return memory_bound(launch).with(Instructions{20}, launch.outputs.at(0).shape);
+}
+
 }  // namespace
 
 const PlanOp kQuantize("quantize", quantize_cost);
 const PlanOp kDequantize("dequantize", memory_bound);
+const PlanOp kQuantizeFp4("quantize_fp4", quantize_fp4_cost);
+const PlanOp kDequantizeFp4("dequantize_fp4", dequantize_fp4_cost);
 
 }  // namespace kernelc::ir

@@ -7,5 +7,7 @@ namespace kernelc::ir {
 
 extern const PlanOp kQuantize;
 extern const PlanOp kDequantize;
+extern const PlanOp kQuantizeFp4;
+extern const PlanOp kDequantizeFp4;
 
 }  // namespace kernelc::ir

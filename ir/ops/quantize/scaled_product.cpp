@@ -27,6 +27,7 @@ bool comes_from_dequantize(Value value) {
 }
 
 LogicalResult verify_kinds(Operation* op, const GemmOperand& a, const GemmOperand& b, Scaling recipe) {
+  if (is_fp4(a.fp4) || is_fp4(b.fp4)) return mlir::success();
   if (a.is_quantized() && b.is_quantized()) {
     const auto element = [](const GemmOperand& operand) {
       return operand.scales ? element_of(operand.scales) : KC_ELEMENT_F32;
@@ -54,21 +55,23 @@ class ProductScaler {
     if (failed(verify_kinds(op_, a, b, recipe_))) return std::nullopt;
     for (const GemmOperand* operand : {&a, &b}) {
       if (operand->is_quantized() || !comes_from_dequantize(operand->data)) continue;
-      remark_on_expanding(*operand, operand->data.getDefiningOp<DequantizeOp>()
-                                        ? "a group may start within its blocks of rows"
-                                        : "only transposes may stand between it and its kc.dequantize");
+      remark_on_expanding(*operand, operand->obstacle);
+    }
+    if (is_fp4(written_) && !a.is_quantized() && !b.is_quantized()) {
+      const QuantizeRequest weights{as_plain(1).data, written_, blocks_along_rows(written_, std::ssize(b.axes))};
+      return product_of({as_plain(0), rewriter_.quantized(weights, b.role)}, written_);
     }
     if (is_recipe(a.recipe()) && a.recipe() == b.recipe())
       return product_of({as_given(a), as_given(b)}, a.recipe());
-    if (is_recipe(recipe_) && !(a.is_quantized() && b.is_quantized()))
+    if (is_recipe(recipe_) && !(a.is_quantized() && b.is_quantized()) && !is_fp4(a.fp4) && !is_fp4(b.fp4))
       return product_of({as_quantized(0, a), as_quantized(1, b)}, recipe_);
     if (b.suits_weights()) {
       remark_if_expanded(a, "FP8 units don't take them and b's together");
-      return product_of({as_plain(0), as_given(b)}, Scaling::kNone);
+      return product_of({as_plain(0), as_given(b)}, b.fp4);
     }
     if (a.suits_weights() && !op_.group_offsets()) {
       remark_if_expanded(b, kUnreadable);
-      return product_of({as_plain(1), as_given(a)}, Scaling::kNone, /*is_swapped=*/true);
+      return product_of({as_plain(1), as_given(a)}, a.fp4, /*is_swapped=*/true);
     }
     remark_if_expanded(a, a.suits_weights() ? "the weights have none that match" : kUnreadable);
     remark_if_expanded(b, kUnreadable);
@@ -78,7 +81,11 @@ class ProductScaler {
  private:
   Scaled as_given(const GemmOperand& operand) {
     const Value data = rewriter_.transposed(operand.data, operand.axes);
-    if (operand.scales) return {data, rewriter_.transposed(operand.scales, operand.axes), operand.block};
+    Value tensor_scale = operand.tensor_scale;
+    if (tensor_scale && tensor_type(tensor_scale).getRank() == 0)
+      tensor_scale = rewriter_.reshaped(tensor_scale, std::vector<int64_t>(operand.axes.size(), 1));
+    if (operand.scales)
+      return {data, rewriter_.transposed(operand.scales, operand.axes), operand.block, tensor_scale};
     const auto type =
         mlir::RankedTensorType::get(std::vector<int64_t>(operand.axes.size(), 1), rewriter_.builder.getF32Type());
     return {data, rewriter_.create<mlir::arith::ConstantOp>(mlir::DenseElementsAttr::get(type, 1.0F)),
@@ -108,6 +115,10 @@ class ProductScaler {
       product.attributes.emplace_back(
           name, rewriter_.builder.getI64ArrayAttr(llvm::ArrayRef(operand.block).take_back(2)));
     }
+    if (operands[1].tensor_scale) {
+      product.operands.push_back(operands[1].tensor_scale);
+      product.attributes.emplace_back("tensor_scaled", rewriter_.builder.getUnitAttr());
+    }
     return product;
   }
 
@@ -123,6 +134,7 @@ class ProductScaler {
   ScalingRewriter& rewriter_;
   MatrixProductOp op_;
   Scaling recipe_ = rewriter_.recipe();
+  Scaling written_ = op_->hasAttr("scaling") ? enum_of<Scaling>(op_->getAttr("scaling")) : Scaling::kNone;
 };
 
 }  // namespace

@@ -8,7 +8,7 @@ namespace kernelc::ir {
 struct ScaledProduct {
   std::array<Scaled, 2> sides;              // with K last
   llvm::SmallVector<mlir::Value> operands;  // both, with K last, and then the scales of those that have any
-  llvm::SmallVector<mlir::NamedAttribute> attributes;  // scaling, a_block and b_block
+  llvm::SmallVector<mlir::NamedAttribute> attributes;  // scaling, a_block, b_block and tensor_scaled
   bool is_swapped =
       false;  // the operands are b and a, so their product is the result's transpose. Never for groups
 };

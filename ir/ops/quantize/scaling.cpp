@@ -23,6 +23,7 @@
 #include "ir/ops/core/views/broadcast.td.hpp"
 #include "ir/ops/core/views/reshape.td.hpp"
 #include "ir/ops/core/views/transpose.td.hpp"
+#include "ir/ops/quantize/quantize.hpp"
 #include "ir/ops/quantize/quantizer.td.hpp"
 #include "ir/transforms/cleanup.hpp"
 #include "ir/transforms/passes.hpp"
@@ -46,6 +47,15 @@ FusedExpr prologue_of(const QuantizeRequest& request) {
   }
   expr.yield(value);
   return expr;
+}
+
+std::vector<int64_t> count_blocks(mlir::RankedTensorType type, llvm::ArrayRef<int64_t> block) {
+  std::vector<int64_t> counts;
+  for (const auto [size, length] : llvm::zip(type.getShape(), block))
+    counts.push_back(length == 0                         ? 1
+                     : mlir::ShapedType::isDynamic(size) ? size
+                                                         : llvm::divideCeilSigned(size, length));
+  return counts;
 }
 
 LogicalResult rewrite_scaled_ops(mlir::ModuleOp module, const PassOptions& options) {
@@ -95,6 +105,11 @@ LogicalResult ScalingRewriter::rewrite(Operation* op) {
   number_ = numbers_[written_name(op)].next(op);
   builder.setInsertionPoint(op);
   require_size_rules(op);
+  const mlir::Attribute written = op->getAttr("scaling");
+  if (written && is_fp4(enum_of<Scaling>(written)) && !mlir::isa<MatrixProductOp, QuantizeOp>(op)) {
+    mlir::emitRemark(op->getLoc()) << written_name(op) << ": it stays unscaled, since scaling = " << written
+                                   << " is for the weights of a product";
+  }
   return scaled.apply_scaling(*this);
 }
 
@@ -146,16 +161,28 @@ Scaled ScalingRewriter::quantize_as(const QuantizeRequest& request, mlir::TypeRa
   return {made.getResult(0), made.getResult(1), request.block};
 }
 
+Scaled ScalingRewriter::as_fp4(Value x, Scaling format, llvm::SmallVector<mlir::Type> types, Rounding rounding) {
+  mlir::RankedTensorType type = tensor_type(x);
+  if (type.getElementType().isF64()) x = create<mlir::arith::TruncFOp>(type.clone(builder.getF32Type()), x);
+  const bool is_nvfp4 = format == Scaling::kNvfp4;
+  if (is_nvfp4) types.push_back(type.clone(std::vector<int64_t>(type.getRank(), 1), builder.getF32Type()));
+  auto made = create<Fp4QuantizerOp>(types, x, format, rounding);
+  return {made.getResult(0), made.getResult(1), blocks_along_rows(format, type.getRank()),
+          is_nvfp4 ? Value(made.getResult(2)) : Value()};
+}
+
 Scaled ScalingRewriter::quantized(const QuantizeRequest& request, const char* role) {
   auto& earlier = quantized_[request.x];
   const auto twin = llvm::find_if(earlier, [&](const auto& entry) { return entry.first == request; });
   if (twin != earlier.end()) return twin->second;
   mlir::RankedTensorType type = tensor_type(request.x);
-  std::vector<int64_t> blocks;
-  for (const auto [size, block] : llvm::zip(type.getShape(), request.block))
-    blocks.push_back(block == 0                          ? 1
-                     : mlir::ShapedType::isDynamic(size) ? size
-                                                         : llvm::divideCeilSigned(size, block));
+  const std::vector<int64_t> blocks = count_blocks(type, request.block);
+  if (is_fp4(request.recipe)) {
+    const mlir::Type byte = builder.getIntegerType(8, /*isSigned=*/false);
+    const mlir::Type data = type.clone(count_blocks(type, bytes_along_rows(type.getRank())), byte);
+    const Scaled made = as_fp4(request.x, request.recipe, {data, type.clone(blocks, byte)}, Rounding::kUp);
+    return earlier.emplace_back(request, made).second;
+  }
   mlir::Type scale = builder.getF32Type();
   if (request.recipe == Scaling::kMxfp8) scale = builder.getType<mlir::Float8E8M0FNUType>();
   const std::array<mlir::Type, 2> types{type.clone(builder.getType<mlir::Float8E4M3FNType>()),

@@ -11,6 +11,7 @@ struct Scaled {
   mlir::Value data;
   mlir::Value scales;
   std::vector<int64_t> block;
+  mlir::Value tensor_scale{};  // of NVFP4, if it has one, with the data's rank
 };
 
 // What to quantise, and how.
@@ -36,7 +37,7 @@ class ScalingRewriter {
 
   // ---- For `apply_scaling` ----
 
-  // The op's own, with "none" for "auto".
+  // The op's own, with "none" for "auto" and for those of FP4.
   Scaling recipe() const;
 
   // These make an op before the one that is being rewritten, with its place.
@@ -59,10 +60,11 @@ class ScalingRewriter {
   mlir::Value last_of(mlir::Value vector);
   mlir::Value reshaped(mlir::Value x, const std::vector<int64_t>& shape);
 
-  // To E4M3, once for all ops that ask for the same. `role` is the operand's name in that of a history.
+  // To E4M3 or FP4, once for all ops that ask for the same. `role` is the operand's name in that of a history.
   Scaled quantized(const QuantizeRequest& request, const char* role);
   // To data and scales of these types, by a quantiser of its own.
   Scaled quantize_as(const QuantizeRequest& request, mlir::TypeRange types, Rounding rounding, const char* role);
+  Scaled as_fp4(mlir::Value x, Scaling format, llvm::SmallVector<mlir::Type> types, Rounding rounding);
 
   mlir::OpBuilder builder;
   const plan::Target& target;

@@ -4,11 +4,16 @@
 include "plan/ops/scaled_output.td"
 
 defvar MatmulOperandTypes = F32Or16Bit # Fp8;
+defvar WeightTypes = MatmulOperandTypes # ["ui8", "i8"];
+defvar WeightScaleTypes = ScaleTypes # ["f8E4M3FN", "ui8", "i8"];
+
+def TensorScaled : Bool<"tensor_scaled", "Whether b has a scale for each matrix too", default = "0", since = 1>;
 
 defvar MatmulAttributes = [
   Ints<"a_block", "The rows and the k of a block of a that shares a scale, with 0 for all", min = 0, max = 0x7fffffff,
        optional = true>,
   Ints<"b_block", "The same for b", min = 0, max = 0x7fffffff, optional = true>,
+  TensorScaled,
   Expr<"epilogue", "It is handed each sum, as f32">,
 ] # ScaledOutputAttributes;
 
@@ -24,13 +29,17 @@ def Matmul : PlanOp<"matmul"> {
     | Per block | both FP8; f32 scales | [1, 128] or [128, 128] each |
     | MXFP8 | both FP8; E8M0 scales | [1, 32] |
     | Weights only | a is plain; b is FP8, with scales of f32 or E8M0 | b: any rows; a k of 0 or a multiple of 32 |
+    | FP4 weights, since ABI 1.1 | a is plain; b is bytes, as [`quantize_fp4`](#quantize_fp4) writes them | b: [1, 32] or [1, 16] |
+
+    b has k along its last axis, or as FP4 half as many bytes, rounded up.
   }];
   let sources = ["kc.gemm"];
   let inputs = [
     Tensor<"a", "[batch, m, k]", "", MatmulOperandTypes>,
-    Tensor<"b", "[batch, n, k]", "", MatmulOperandTypes>,
+    Tensor<"b", "[batch, n, ?]", "", WeightTypes>,
     Tensor<"a_scales", "[batch, ?, ?]", "One for each block of rows and of k", ScaleTypes, when = ["a_block"]>,
-    Tensor<"b_scales", "[batch, ?, ?]", "Likewise", ScaleTypes, when = ["b_block"]>,
+    Tensor<"b_scales", "[batch, ?, ?]", "Likewise", WeightScaleTypes, when = ["b_block"]>,
+    Tensor<"b_tensor_scales", "[batch, 1, 1]", "Only for NVFP4", F32, when = ["tensor_scaled"]>,
     FusedOperands,
   ];
   let outputs = ScaledOutputs # [FusedOperands];

@@ -21,6 +21,7 @@ def MatmulSiblings : PlanOp<"matmul_siblings", 1> {
     SiblingCounts<"parameter_counts", "parameters">,
     Ints<"a_block", "As in `matmul`, for every product", min = 0, max = 0x7fffffff, optional = true>,
     Ints<"b_block", "Likewise", min = 0, max = 0x7fffffff, optional = true>,
+    TensorScaled,
     Expr<"epilogue_0", "Of the first product">,
     Expr<"epilogue_1", "Of the second">,
     Expr<"epilogue_2", "Of the third, if there is one", optional = true>,

@@ -8,6 +8,7 @@ import json
 import numpy as np
 import pytest
 import scipy.sparse
+from fp4_reference import random_weights
 from ozaki.test_fallback import INT8, apart
 from runner import dynamic, single_op
 from sparse.test_spmv import spmv
@@ -50,6 +51,13 @@ func.func @main(%x: {ROWS}, %w1: !weights, %w2: !weights, %at: !offsets) -> ({BY
 
 FP8_WEIGHTS = f"""func.func @main(%a: {ROWS}, %w: {BYTES}, %scales: {SUMS}) -> {ROWS} {{
   %b = kc.dequantize %w, %scales {{block = [128, 128]}} : ({BYTES}, {SUMS}) -> {ROWS}
+  %c = kc.gemm %a, %b {{trans_b = true}} : ({ROWS}, {ROWS}) -> {ROWS}
+  return %c : {ROWS}
+}}"""
+
+FP4_WEIGHTS = f"""!bytes = {dynamic(2, "ui8")}
+func.func @main(%a: {ROWS}, %w: !bytes, %scales: !bytes) -> {ROWS} {{
+  %b = kc.dequantize %w, %scales : (!bytes, !bytes) -> {ROWS}
   %c = kc.gemm %a, %b {{trans_b = true}} : ({ROWS}, {ROWS}) -> {ROWS}
   return %c : {ROWS}
 }}"""
@@ -204,6 +212,27 @@ def test_fp8_weights_for_one_row(kc):
     n, k = 512, 4096
     kernels = kc.machine_code(FP8_WEIGHTS, noise(1, k), noise(n, k), np.ones((n // 128, k // 128)))
     hold("FP8 weights, 8 KiB", sum(kernel.count() for kernel in kernels) / (n * k / 8192), 950)
+
+
+def fp4_for_one_row(kc):
+    n, k = 512, 4096
+    kernels = kc.machine_code(FP4_WEIGHTS, noise(1, k), *random_weights(np.random.default_rng(0), "mxfp4", n, k))
+    return sum(kernel.count() for kernel in kernels) / (n * k / 2 / 8192)
+
+
+@on("sm_80", quick=False)
+def test_fp4_weights_on_mma_sync(kc):
+    hold("MXFP4 weights on sm_80, 8 KiB", fp4_for_one_row(kc), 1)
+
+
+@on("sm_90")
+def test_fp4_weights_on_wgmma(kc):
+    hold("MXFP4 weights on sm_90, 8 KiB", fp4_for_one_row(kc), 2)
+
+
+@on("sm_100", quick=False)
+def test_fp4_weights_on_tcgen05(kc):
+    hold("MXFP4 weights on sm_100, 8 KiB", fp4_for_one_row(kc), 3)
 
 
 @on("sm_90")

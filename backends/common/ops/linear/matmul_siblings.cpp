@@ -21,7 +21,7 @@ MatmulSiblingsOp::MatmulSiblingsOp(const plugin::Op& op) : MatmulSiblings(op) {
               total_before(input_counts, products) == op.inputs().size() &&
               total_before(output_counts, products) == op.outputs().size(),
           kName, "its counts don't fit its epilogues and its operands");
-  const int64_t operands = 2 + (a_block ? 1 : 0) + (b_block ? 1 : 0);
+  const int64_t operands = 2 + (a_block ? 1 : 0) + (b_block ? 1 : 0) + (tensor_scaled ? 1 : 0);
   const auto element = [](const kc_operand_type* type) { return type->element; };
   for (size_t product = 0; product < products; ++product) {
     require_types(input_counts[product] >= operands &&
@@ -45,8 +45,10 @@ void MatmulSiblingsOp::for_each_product(const plugin::Op& op,
     const kc_attribute epilogue{
         .size = sizeof(kc_attribute), .name = "epilogue", .kind = KC_ATTRIBUTE_TEXT, .text = text.c_str()};
     std::vector<const kc_attribute*> attributes{&epilogue};
-    std::ranges::copy_if(op.attributes(), std::back_inserter(attributes),
-                         [](const kc_attribute* each) { return std::string_view(each->name).ends_with("_block"); });
+    std::ranges::copy_if(op.attributes(), std::back_inserter(attributes), [](const kc_attribute* each) {
+      const std::string_view name = each->name;
+      return name.ends_with("_block") || name == "tensor_scaled";
+    });
     const auto inputs = op.inputs().subspan(total_before(input_counts, product), input_counts[product]);
     const auto outputs = op.outputs().subspan(total_before(output_counts, product), output_counts[product]);
     const kc_op own{sizeof(kc_op), "matmul",      attributes.data(), attributes.size(),

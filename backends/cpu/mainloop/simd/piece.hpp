@@ -67,6 +67,50 @@ struct Reader : Piece {
   }
 };
 
+// Two FP4 values.
+struct Fp4Pair {
+  uint8_t bits;
+};
+
+// It reads only along the terms. `at(row, 0) + term` runs ahead of that term, which does for fetching ahead.
+template <>
+struct Reader<Fp4Pair> : Piece {
+  const Fp4Pair* at(int64_t row, int64_t term) const {
+    return reinterpret_cast<const Fp4Pair*>(data) + row * row_stride + term / 2 * term_stride;
+  }
+
+  [[gnu::always_inline]] Floats whole_k(int64_t row, int64_t term) const {
+    return widened(at(row, 0) + (term >> 1)) * scale(row, term);
+  }
+
+  [[gnu::noinline]] Floats any_k(int64_t row, int64_t term) const {
+    if (row >= rows) return Floats{};
+    Fp4Pair pairs[kFloatLanes / 2] = {};
+    for (int64_t i = 0; i < lesser(kFloatLanes, size_k - term); i += 2) pairs[i / 2] = *at(row, term + i);
+    return lane_numbers() < static_cast<int32_t>(lesser(kFloatLanes, size_k - term))
+               ? widened(pairs) * scale(row, term)
+               : Floats{};
+  }
+
+ private:
+  [[gnu::always_inline]] float scale(int64_t row, int64_t term) const {
+    const Fp4Scales& all = fp4_scales;
+    return all.value_of_code[all.codes[row * all.row_stride + (term >> scale_shift) * all.block_stride]] *
+           all.tensor_scale;
+  }
+
+  [[gnu::always_inline]] static Floats widened(const Fp4Pair* pairs) {
+    uint32_t words[2] = {};
+    __builtin_memcpy(words, pairs, kFloatLanes / 2);
+    const auto lanes = FloatBits(lane_numbers());
+    const FloatBits codes = (lanes < 8 ? FloatBits{} + words[0] : FloatBits{} + words[1]) >> (lanes % 8 * 4);
+    // The three bits are an exponent and a fraction. The subnormals, 0 and 0.5, would be read as 0.5 and 0.75.
+    const auto size = Words(codes & 7);
+    const auto normal = Floats((size << 22) + (126 << 23));
+    return Floats(FloatBits(least(normal, normal + normal - 1)) | (codes & 8) << 28);
+  }
+};
+
 // The reader is a copy, which the compiler can keep in registers across stores.
 template <class Visit>
 void with_reader(const Piece& x, const Visit& visit) {
@@ -112,6 +156,7 @@ void widen_by_transposing(const Reader<Element> x, const FloatRows to) {
 }
 
 inline void widen_piece(const Piece& piece, const FloatRows& to) {
+  if (piece.element == KC_ELEMENT_UI8) return widen_by_copying(Reader<Fp4Pair>{piece}, to);
   with_reader(piece, [&](const auto& x) {
     x.has_closer_rows() && x.rows >= kFloatLanes ? widen_by_transposing(x, to) : widen_by_copying(x, to);
   });
@@ -165,6 +210,7 @@ void pack_by_transposing(const Reader<Element> x, float* panels) {
 }
 
 inline void pack_piece(const Piece& piece, float* panels) {
+  if (piece.element == KC_ELEMENT_UI8) return pack_by_transposing(Reader<Fp4Pair>{piece}, panels);
   with_reader(piece, [&](const auto& x) {
     x.has_closer_rows() ? pack_by_copying(x, panels) : pack_by_transposing(x, panels);
   });

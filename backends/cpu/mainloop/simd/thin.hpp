@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cpu/mainloop/simd/piece.hpp"
+#include "backends/cpu/mainloop/simd/thin_fp4.hpp"
 
 namespace kernelc::cpu::KC_PATH {
 
@@ -123,6 +124,7 @@ void add_swept(const FloatRows x, int64_t rows, const Reader<Element> w, const F
 }
 
 inline void add_thin(const FloatRows& x, int64_t rows, const Piece& piece, const FloatRows& sums) {
+  if (piece.element == KC_ELEMENT_UI8) return add_thin_fp4(x, rows, piece, sums);
   with_reader(piece, [&](const auto& w) {
     w.has_closer_rows() ? add_swept(x, rows, w, sums) : add_dotted(x, rows, w, sums);
   });

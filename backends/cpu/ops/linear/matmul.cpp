@@ -135,7 +135,8 @@ class Matmul : public OperationOf<MatmulOp> {
   MatmulBlock block_at(const Launch& launch, const Grid& grid, int64_t number) const {
     const Grid::Place place = grid[number];
     return {place, operand_of(op_.a, launch.a, launch.a_scales, place.batch).row_block(place.row, grid.height()),
-            operand_of(op_.b, launch.b, launch.b_scales, place.batch).row_block(place.column, grid.width())};
+            weights_of(op_.b, launch.b, launch.b_scales, launch.b_tensor_scales, place.batch, launch.sizes.k)
+                .row_block(place.column, grid.width())};
   }
 
   void run_split(const Launch& launch, const Sizes& sizes, const Team& team, const TileConfig& cut) const {

@@ -17,4 +17,17 @@ inline GemmOperand operand_of(const backends::MatmulForm::GemmOperand& form, con
   return operand;
 }
 
+// The same for b, which may be FP4.
+inline GemmOperand weights_of(const backends::MatmulForm::GemmOperand& form, const kc_operand& x,
+                              const kc_operand* scales, const kc_operand* tensor_scales, int64_t batch,
+                              int64_t size_k) {
+  GemmOperand operand = operand_of(form, x, scales, batch);
+  operand.values.element = form.element;
+  operand.scales.element = form.scales;
+  operand.size_k = size_k;
+  if (tensor_scales != nullptr)
+    operand.tensor_scale = static_cast<const float*>(tensor_scales->data)[batch * tensor_scales->strides[0]];
+  return operand;
+}
+
 }  // namespace kernelc::cpu

@@ -29,6 +29,21 @@ KC_HD float decode_scale(uint32_t bits) {
   }
 }
 
+// The same two for a row's scale that waits for the epilogue.
+template <class Form>
+KC_HD uint32_t fetch_last_scale(const GemmOperand& x, int64_t matrix, int64_t row) {
+  if constexpr (Form::kFp4) {
+    return load_global(reinterpret_cast<const uint32_t*>(x.tensor_scales + matrix * x.tensor_scale_stride));
+  } else {
+    return fetch_scale<Form>(x.scale<Form>(matrix, row, 0));
+  }
+}
+
+template <class Form>
+KC_HD float decode_last_scale(uint32_t bits) {
+  return Form::kFp4 ? __uint_as_float(bits) : decode_scale<Form>(bits);
+}
+
 // Adds a 16x8 block of partial sums. The scales are those of the thread's two rows and two columns.
 KC_HD void add_scaled(const float (&fresh)[4], float2 rows, float2 columns, float (&sums)[4]) {
 #pragma unroll

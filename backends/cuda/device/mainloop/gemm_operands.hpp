@@ -6,11 +6,12 @@
 
 namespace kernelc::cuda {
 
-enum class Element { kInt8, kE4m3, kE5m2, kF16, kBf16, kF32 };
-enum class ScaleType { kNone, kF32, kE8m0 };
+enum class Element { kInt8, kE4m3, kE5m2, kF16, kBf16, kF32, kE2m1 };
+enum class ScaleType { kNone, kF32, kE8m0, kE4m3 };
 
 // A block's size is 0 for a whole axis.
-template <Element Type, ScaleType Scale = ScaleType::kNone, int BlockRows = 0, int BlockK = 0>
+template <Element Type, ScaleType Scale = ScaleType::kNone, int BlockRows = 0, int BlockK = 0,
+          bool TensorScaled = false>
 struct OperandForm {
   static constexpr Element kType = Type;
   static constexpr ScaleType kScale = Scale;
@@ -18,8 +19,12 @@ struct OperandForm {
   static constexpr int kBlockK = BlockK;
 
   static constexpr int kBytes = Type == Element::kF32 ? 4 : Type == Element::kF16 || Type == Element::kBf16 ? 2 : 1;
-  // Whether the main loop must apply the scales. Others wait for the epilogue.
-  static constexpr bool kScaledInLoop = BlockK > 0;
+  // A byte then holds two terms. Their blocks' scales are applied as they are widened, and reach no sum.
+  static constexpr bool kFp4 = Type == Element::kE2m1;
+  // Whether the main loop must apply the scales to its sums.
+  static constexpr bool kScaledInLoop = BlockK > 0 && !kFp4;
+  // Whether a scale waits for the epilogue: one for all of k, or FP4's for a whole matrix.
+  static constexpr bool kScaledLast = TensorScaled || (Scale != ScaleType::kNone && BlockK == 0);
 };
 
 template <bool First, class A, class B>
@@ -62,9 +67,11 @@ struct ByteMatrices {
 // Some rows of an operand.
 struct GemmOperand {
   ByteMatrices values;
-  ByteMatrices scales;  // of all the operand's rows
-  int64_t first_row;    // among those
-  bool transposed;      // neighbouring rows are closer in memory than neighbouring terms
+  ByteMatrices scales;         // of all the operand's rows
+  int64_t first_row;           // among those
+  bool transposed;             // neighbouring rows are closer in memory than neighbouring terms
+  const float* tensor_scales;  // of NVFP4, one for each matrix
+  int64_t tensor_scale_stride;
 
   // `block` counts along K.
   template <class Form>

@@ -112,6 +112,7 @@ void Matmul::launch_through(MatmulStarter& starter, const Launch& launch, Queue&
   if (whole.tiles(1, 1) == 0) return;
   MatmulOperand a(launch.a, launch.a_scales, kernels_);
   MatmulOperand b(launch.b, launch.b_scales, kernels_);
+  b.set_tensor_scales(launch.b_tensor_scales);
   uint8_t* const panels = static_cast<uint8_t*>(launch.scratch) + split_room(launch);
   a.set_room(panels);
   b.set_room(panels + a.room());

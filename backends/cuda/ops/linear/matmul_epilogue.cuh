@@ -47,7 +47,7 @@ KC_HD auto staged_runs(const Fragment* fragments, uint32_t staging) {
 template <class Form>
 KC_HD void apply_scales(const GemmOperand& a, const GemmOperand& b, const MatmulPass& pass, TileOffset own,
                         SumRun& run) {
-  if constexpr (Form::B::kScale != ScaleType::kNone && !Form::B::kScaledInLoop) {
+  if constexpr (Form::B::kScaledLast) {
     const Tile& tile = pass.tile;
     const float of_row = scale_at<typename Form::A>(a, tile.matrix, tile.row, own.row, pass.rows);
 #pragma unroll

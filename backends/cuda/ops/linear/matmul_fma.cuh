@@ -6,6 +6,7 @@
 
 #include "backends/cuda/device/ptx/widen.cuh"
 #include "backends/cuda/ops/linear/matmul_epilogue.cuh"
+#include "numerics/narrow/fp4.hpp"
 
 namespace kernelc::cuda {
 
@@ -14,7 +15,7 @@ namespace kernelc::cuda {
 KC_HD uint32_t fma_offset(uint32_t row) { return 4 * (row ^ (row >> 3 & 4)); }
 
 // The block covers 32 rows by 8 terms at a time, with a warp along whichever axis is closer in memory. f32 goes by
-// cp.async. FP8 is fetched a step ahead, and widened and scaled in registers.
+// cp.async. FP8 and FP4 are fetched a step ahead, and widened and scaled in registers.
 template <class Form, int Rows>
 class FmaLoader {
  public:
@@ -26,7 +27,7 @@ class FmaLoader {
     term_ = pass.first_term + term;
     end_ = pass.first_term + pass.size_k;
     rows_left_ = rows - row;
-    from_ = x.values.at(matrix_, row_, term_);
+    from_ = x.values.at(matrix_, row_, term_ / kElementTerms);
     line_ = term * FmaShape::pitch(Rows);
     offset_ = fma_offset(row);
     if constexpr (kWidens) fetch();
@@ -37,32 +38,39 @@ class FmaLoader {
     for (int i = 0; i < kCopies; ++i) {
       const uint32_t to =
           stage + line_ + i % 2 * 8 * FmaShape::pitch(Rows) + (offset_ ^ (i / 2 % 2 * 16)) + i / 2 * 128;
-      if constexpr (kWidens) {
+      if constexpr (Form::kFp4) {
+        const uint32_t bits = scales_[i / 2];
+        const float scale =
+            Form::kScale == ScaleType::kE8m0 ? decode_scale<Form>(bits) : widen(E4M3{static_cast<uint8_t>(bits)});
+        store_shared(to, inside(i) ? numerics::fp4_value(bits_[i] >> (term_ & 1) * 4) * scale : 0.0F);
+      } else if constexpr (kWidens) {
         const float value = widen(Fp8Of<Form::kType>{static_cast<uint8_t>(bits_[i])});
         store_shared(to, Form::kScaledInLoop && inside(i) ? value * decode_scale<Form>(scales_[i / 2]) : value);
       } else {
         copy_async<4>(to, source(i), inside(i));
       }
     }
-    from_ += FmaShape::kStepK * x_.values.term_bytes;
+    from_ += FmaShape::kStepK / kElementTerms * x_.values.term_bytes;
     term_ += FmaShape::kStepK;
     if constexpr (kWidens) fetch();
   }
 
  private:
   static constexpr bool kWidens = Form::kBytes == 1;
+  static constexpr int kElementTerms = Form::kFp4 ? 2 : 1;
   static constexpr int kCopies = Rows * FmaShape::kStepK / kBlockThreads;
 
   KC_HD bool inside(int i) const { return i / 2 * 32 < rows_left_ && term_ + i % 2 * 8 < end_; }
   KC_HD const uint8_t* source(int i) const {
-    return from_ + int64_t{i} / 2 * 32 * x_.values.row_bytes + int64_t{i} % 2 * 8 * x_.values.term_bytes;
+    return from_ + int64_t{i} / 2 * 32 * x_.values.row_bytes +
+           int64_t{i} % 2 * (8 / kElementTerms) * x_.values.term_bytes;
   }
 
   KC_HD void fetch() {
 #pragma unroll
     for (int i = 0; i < kCopies; ++i) {
       bits_[i] = inside(i) ? load_global(source(i)) : 0;
-      if constexpr (Form::kScaledInLoop) {
+      if constexpr (Form::kBlockK > 0) {
         if (i % 2 != 0 || !inside(i)) continue;
         scales_[i / 2] = fetch_scale<Form>(x_.scale<Form>(matrix_, row_ + int64_t{i} * 16, term_ / Form::kBlockK));
       }

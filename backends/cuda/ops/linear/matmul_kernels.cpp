@@ -31,14 +31,16 @@ std::string_view type_name(kc_element element) {
       return "E5m2";
     case KC_ELEMENT_F8E8M0FNU:
       return "E8m0";
+    case KC_ELEMENT_UI8:
+      return "E2m1";
     default:
       return "None";
   }
 }
 
 std::string form_of(const MatmulForm::GemmOperand& x) {
-  return fmt::format("OperandForm<Element::k{}, ScaleType::k{}, {}, {}>", type_name(x.element), type_name(x.scales),
-                     x.block_rows, x.block_k);
+  return fmt::format("OperandForm<Element::k{}, ScaleType::k{}, {}, {}{}>", type_name(x.element),
+                     type_name(x.scales), x.block_rows, x.block_k, x.is_tensor_scaled ? ", true" : "");
 }
 
 std::string traits_name(const MatmulForm& op) {

@@ -6,6 +6,7 @@
 #include "backends/cuda/ops/linear/mma_loaders.cuh"
 #include "backends/cuda/ops/linear/mma_products.cuh"
 #include "backends/cuda/ops/linear/pack.cuh"
+#include "backends/cuda/ops/linear/weights/mma_fp4.cuh"
 
 namespace kernelc::cuda {
 
@@ -17,7 +18,7 @@ template <class Form, class Shape, class MakeEpilogue>
 KC_HD void multiply_on_mma(const GemmOperand& a, const GemmOperand& b, const MatmulPass& pass,
                            const MakeEpilogue& make_epilogue) {
   using LoaderA = OperandLoader<Form, Shape, true>;
-  using LoaderB = OperandLoader<Form, Shape, false>;
+  using LoaderB = typename Either<Form::B::kFp4, Fp4Loader<Form, Shape>, OperandLoader<Form, Shape, false>>::Type;
   const auto run = [&]<class Product>(const Product& product) {
     constexpr int kStepK = kStepBytes / Form::B::kBytes;
     MmaLoop<Product, Shape, LoaderA, LoaderB>({a, pass}, {b, pass}, product)
@@ -25,6 +26,8 @@ KC_HD void multiply_on_mma(const GemmOperand& a, const GemmOperand& b, const Mat
   };
   if constexpr (Form::kTransposes) {
     run(OrientedProduct<Form::A::kType, Shape>(a.transposed, b.transposed));
+  } else if constexpr (Form::B::kFp4) {
+    run(Fp4Product<Form, Shape>());
   } else {
     run(Fp8Product<Form, Shape>());
   }

@@ -43,7 +43,10 @@ int64_t MatmulOperand::Part::padded_bytes() const {
 
 MatmulOperand::MatmulOperand(const kc_operand& values, const kc_operand* scales, const MatmulKernels& kernels,
                              Limits limits)
-    : pack_kernel_(kernels.pack_kernel()), batch_(values.shape[0]), rows_(values.shape[1]) {
+    : pack_kernel_(kernels.pack_kernel()),
+      batch_(values.shape[0]),
+      rows_(values.shape[1]),
+      is_fp4_(!backends::is_float(values.element)) {
   using enum MatmulKernels::Loop;
   const auto part_of = [](const kc_operand& x) -> Part {
     const int bytes = backends::bytes_of(x.element);
@@ -114,6 +117,10 @@ GemmOperand MatmulOperand::place(const Panel& panel, Queue& queue) {
   } else {
     placed.scales.data = scales_.view.at(panel.first_matrix, 0, 0);
   }
+  if (tensor_scales_ != nullptr) {
+    placed.tensor_scale_stride = tensor_scales_->strides[0];
+    placed.tensor_scales = data_of<const float>(*tensor_scales_) + panel.first_matrix * placed.tensor_scale_stride;
+  }
   last_panel_ = panel;
   return placed;
 }
@@ -131,6 +138,7 @@ TensorMap MatmulOperand::tensor_map(const GemmOperand& placed, int tile_rows, co
   // An axis of one element still needs a stride that the driver accepts.
   if (layers.row_stride == 0) layers.row_stride = round_up(layers.row_bytes, kChunkBytes);
   if (layers.layer_stride == 0) layers.layer_stride = layers.rows * layers.row_stride;
+  if (is_fp4_) return TensorMaps(queue.driver(), loop).boxes(layers, TmaShape::kStepBytes / 2, tile_rows);
   return TensorMaps(queue.driver(), loop).operand(layers, transposed_ ? TmaShape::kBoxSide : tile_rows);
 }
 

@@ -34,6 +34,8 @@ class MatmulOperand {
   // `scales` is null for a plain operand.
   MatmulOperand(const kc_operand& values, const kc_operand* scales, const MatmulKernels& kernels,
                 Limits limits = {kMostPanelBytes, true});
+  // For NVFP4. Null stands for none.
+  void set_tensor_scales(const kc_operand* scales) { tensor_scales_ = scales; }
 
   // The scratch in which it is packed, which holds the whole operand or kPanelRows at least. Strides aren't known
   // when the scratch is sized, so there is always room.
@@ -72,6 +74,8 @@ class MatmulOperand {
   int64_t rows_;
   Part values_;
   Part scales_;
+  const kc_operand* tensor_scales_ = nullptr;
+  bool is_fp4_;
   bool transposed_ = false;
   uint8_t* room_ = nullptr;
   int64_t room_bytes_ = 0;

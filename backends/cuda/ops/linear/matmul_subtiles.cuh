@@ -36,7 +36,7 @@ KC_HD float scale_at(const GemmOperand& x, int64_t matrix, int64_t first, int ro
   if constexpr (Side::kScale == ScaleType::kNone) {
     return 1;
   } else {
-    return decode_scale<Side>(fetch_scale<Side>(x.scale<Side>(matrix, first + numerics::lesser(row, rows - 1), 0)));
+    return decode_last_scale<Side>(fetch_last_scale<Side>(x, matrix, first + numerics::lesser(row, rows - 1)));
   }
 }
 
@@ -117,7 +117,7 @@ class SubtileEpilogue {
   using Expr = SubtileExpr<typename Traits::Epilogue, Schedule::kDivides>;
   static constexpr int kCount = Subtile::kThreadValues;
   static constexpr int kStripSubtiles = kStripColumns / Subtile::kColumns;
-  static constexpr bool kScales = B::kScale != ScaleType::kNone && !B::kScaledInLoop;
+  static constexpr bool kScales = B::kScaledLast;
   static constexpr int kBufferBytes = Subtile::kRows * Schedule::kRowBytes;
   static constexpr int kBuffers = uses_tma(Memory::kCopy) ? Memory::kWarpBytes / kBufferBytes : 1;
 
@@ -180,7 +180,7 @@ class SubtileEpilogue {
       if constexpr (kScales) {
         const GemmOperand& weights = *halves_[half].weights;
         own.scales[half] =
-            fetch_scale<B>(weights.scale<B>(pass_.tile.matrix, pass_.tile.column + first_column_ + column, 0));
+            fetch_last_scale<B>(weights, pass_.tile.matrix, pass_.tile.column + first_column_ + column);
       }
       if constexpr (Traits::kHasBias) {
         const Place<2> place{{job_.work.first_matrix + pass_.tile.matrix, corner_.at[2] + column}};
@@ -198,7 +198,7 @@ class SubtileEpilogue {
       float& upper = sums[i / 2 * 4 + i % 2];
       float& lower = sums[i / 2 * 4 + i % 2 + 2];
       if constexpr (kScales) {
-        const float own = decode_scale<B>(loaded.scales[half]);
+        const float own = decode_last_scale<B>(loaded.scales[half]);
         const float scale = B::kBlockRows == 0 ? own : of_column(own);
         upper *= row_scales_[0] * scale;
         lower *= row_scales_[1] * scale;

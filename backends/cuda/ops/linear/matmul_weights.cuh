@@ -1,4 +1,4 @@
-// `matmul` of 16-bit activations and FP8 weights on wgmma or tcgen05, in one persistent launch.
+// `matmul` of 16-bit activations and FP8 or FP4 weights on wgmma or tcgen05, in one persistent launch.
 #pragma once
 
 #include "backends/cuda/ops/linear/matmul_tma.cuh"

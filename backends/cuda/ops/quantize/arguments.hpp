@@ -1,6 +1,7 @@
-// What host and kernels must agree on for `quantize` and `dequantize`.
+// What host and kernels must agree on for `quantize`, `dequantize` and their FP4 forms.
 #pragma once
 
+#include "backends/common/ops/quantize/fp4_tensors.hpp"
 #include "backends/cuda/device/row_arguments.hpp"
 
 namespace kernelc::cuda {
@@ -30,6 +31,17 @@ struct DequantizeArguments {
   Patching patching;
   int64_t blocks[backends::kAxes];
   Divider by_blocks[backends::kAxes];  // the same, for the aligned kernel
+};
+
+struct Fp4Arguments {
+  // A warp takes so many values of one row at a time.
+  static constexpr int kSpanColumns = 2048;
+
+  backends::Fp4Tensors tensors;
+  int64_t row_spans;
+  numerics::MxRounding rounding;
+  TensorSurvey* survey;
+  int32_t survey_blocks;
 };
 
 }  // namespace kernelc::cuda

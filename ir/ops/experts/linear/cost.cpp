@@ -11,7 +11,8 @@ std::vector<size_t> grouped_aligned_inputs(const plan::Op& op) {
   std::vector<size_t> inputs = matmul_aligned_inputs(op);
   if (op.attributes.at("gated") == plan::Attribute(int64_t{0})) return inputs;
   // The gate's weights follow the two operands, their scales, the offsets and the bias.
-  const size_t scales = op.attributes.count("a_block") + op.attributes.count("b_block");
+  const size_t scales =
+      op.attributes.count("a_block") + op.attributes.count("b_block") + op.attributes.count("tensor_scaled");
   inputs.push_back(3 + scales + std::get<int64_t>(op.attributes.at("bias")));
   return inputs;
 }

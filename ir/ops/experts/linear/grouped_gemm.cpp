@@ -5,7 +5,7 @@
 #include "ir/ops/experts/linear/cost.hpp"
 #include "ir/ops/experts/roles.hpp"
 #include "ir/ops/linear/matmul.hpp"
-#include "ir/transforms/defaults.hpp"
+#include "ir/ops/quantize/gemm_operands.hpp"
 
 namespace kernelc::ir {
 
@@ -45,7 +45,7 @@ void GroupedGemmOp::sizes(SizeRules& rules) {
 }
 
 mlir::LogicalResult GroupedGemmOp::apply_defaults(const Defaults& defaults) {
-  apply_scaling_default(*this, defaults);
+  if (!getScaling()) setScalingAttr(enum_attribute(getContext(), default_scaling_of(*this, defaults)));
   return mlir::success();
 }
 

@@ -75,7 +75,9 @@ class ColumnSplitter {
     const bool is_dense = mlir::isConstantIntValue(columns.stride, 1);
     auto dequantize = op.getW().getDefiningOp<DequantizeOp>();
     if (!dequantize && GemmOperand(op, 1).scales) return false;
-    const bool is_read_in_place = dequantize || !is_recipe(op.getScaling().value_or(Scaling::kNone));
+    if (dequantize && is_fp4(dequantize.fp4_format()) && !op.getTransB()) return false;
+    const Scaling recipe = op.getScaling().value_or(Scaling::kNone);
+    const bool is_read_in_place = dequantize || !(is_recipe(recipe) || is_fp4(recipe));
     // Neither axis would be contiguous, so the weights would be packed in every call.
     if (!is_dense && is_read_in_place && !op.getTransB()) return false;
     if (!dequantize) return keeps_scales(op, columns);
@@ -87,7 +89,8 @@ class ColumnSplitter {
   // Whether the op's recipe gives these columns, alone, the scales that they have in the whole of w.
   static bool keeps_scales(GroupedGemmOp op, const Span& columns) {
     const Scaling recipe = op.getScaling().value_or(Scaling::kNone);
-    if (recipe != Scaling::kBlock) return recipe != Scaling::kTensor && recipe != Scaling::kDelayed;
+    if (recipe != Scaling::kBlock)
+      return !llvm::is_contained({Scaling::kTensor, Scaling::kDelayed, Scaling::kNvfp4}, recipe);
     const auto is_whole_blocks = [](OpFoldResult count) {
       return mlir::getConstantIntValue(count).value_or(1) % numerics::kScaleBlock == 0;
     };
@@ -116,8 +119,10 @@ class ColumnSplitter {
     const Value data = cut(whole.getData(), axis, span, place);
     Value scales = whole.getScales();
     if (block > 0) scales = cut(scales, axis, {in_blocks(span.offset), in_blocks(span.size), span.stride}, place);
-    return DequantizeOp::create(builder_, whole.getLoc(), tensor_type(data).clone(whole.getType().getElementType()),
-                                data, scales, whole.getBlockAttr());
+    std::vector<int64_t> shape = whole.getType().getShape();
+    shape[axis] = tensor_type(data).getDimSize(axis);
+    return DequantizeOp::create(builder_, whole.getLoc(), whole.getType().clone(shape), data, scales,
+                                whole.getTensorScale(), whole.getBlockAttr());
   }
 
   // The slice of the weights is checked too, but its message would name their axis.

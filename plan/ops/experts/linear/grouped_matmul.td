@@ -6,13 +6,15 @@ def GroupedMatmul : PlanOp<"grouped_matmul"> {
   let sources = ["kc.grouped_gemm"];
   let inputs = [
     Tensor<"a", "[1, m, k]", "", MatmulOperandTypes>,
-    Tensor<"b", "[groups, n, k]", "", MatmulOperandTypes>,
+    Tensor<"b", "[groups, n, ?]", "As in `matmul`", WeightTypes>,
     Tensor<"a_scales", "[1, ?, ?]", "As in `matmul`", ScaleTypes, when = ["a_block"]>,
-    Tensor<"b_scales", "[groups, ?, ?]", "As in `matmul`", ScaleTypes, when = ["b_block"]>,
+    Tensor<"b_scales", "[groups, ?, ?]", "As in `matmul`", WeightScaleTypes, when = ["b_block"]>,
+    Tensor<"b_tensor_scales", "[groups, 1, 1]", "As in `matmul`", F32, when = ["tensor_scaled"]>,
     Tensor<"offsets", "[?]", "Where each group's rows start, and the last one's end", I32>,
     Tensor<"bias", "[groups, n]", "", F32Or16Bit, when = ["bias"]>,
-    Tensor<"gate", "[groups, n, k]", "Like b", MatmulOperandTypes, when = ["gated"]>,
-    Tensor<"gate_scales", "[groups, ?, ?]", "Like b's", ScaleTypes, when = ["gated", "b_block"]>,
+    Tensor<"gate", "[groups, n, ?]", "Like b", WeightTypes, when = ["gated"]>,
+    Tensor<"gate_scales", "[groups, ?, ?]", "Like b's", WeightScaleTypes, when = ["gated", "b_block"]>,
+    Tensor<"gate_tensor_scales", "[groups, 1, 1]", "Like b's", F32, when = ["gated", "tensor_scaled"]>,
     Tensor<"gate_bias", "[groups, n]", "Like b's", F32Or16Bit, when = ["gated", "bias"]>,
     FusedOperands,
   ];

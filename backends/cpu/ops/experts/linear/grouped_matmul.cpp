@@ -22,6 +22,7 @@ using GroupedSizes = GroupedMatmulOp::Launch::Sizes;
 struct Weights {
   const kc_operand& matrices;
   const kc_operand* scales;
+  const kc_operand* tensor_scales;
   const kc_operand* bias;
 };
 
@@ -149,9 +150,10 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
                         op_.gated ? scratch.gate + (sums.values.data - scratch.sums) : nullptr);
     };
     if (op_.gated)
-      multiply(launch, block, {*launch.gate, launch.gate_scales, launch.gate_bias}, scratch, scratch.gate,
-               [](const Sums&) {});
-    multiply(launch, block, {launch.b, launch.b_scales, launch.bias}, scratch, scratch.sums, write);
+      multiply(launch, block, {*launch.gate, launch.gate_scales, launch.gate_tensor_scales, launch.gate_bias},
+               scratch, scratch.gate, [](const Sums&) {});
+    multiply(launch, block, {launch.b, launch.b_scales, launch.b_tensor_scales, launch.bias}, scratch, scratch.sums,
+             write);
   }
 
   template <class Finish>
@@ -165,7 +167,8 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
     if (op_.has_bias) widen_row(products_, *weights.bias, block.group, block.column, block.columns, scratch.bias);
     scratch.product.run(
         block.form, operand_of(op_.a, launch.a, launch.a_scales, 0).row_block(block.row, block.rows),
-        operand_of(op_.b, weights.matrices, weights.scales, block.group).row_block(block.column, block.columns),
+        weights_of(op_.b, weights.matrices, weights.scales, weights.tensor_scales, block.group, launch.sizes.k)
+            .row_block(block.column, block.columns),
         memory, [&](const Sums& sums) {
           if (op_.has_bias) add_bias(scratch.bias + sums.column, sums);
           finish(sums);

@@ -124,6 +124,8 @@ class GroupedMatmul : public OperationOf<GroupedMatmulOp> {
   void launch(const Launch& launch, Queue& queue) const override {
     const Extent whole = grouped_extent_of(launch);
     Operands operands(kernels_, launch);
+    operands.b.set_tensor_scales(launch.b_tensor_scales);
+    if (operands.gate) operands.gate->set_tensor_scales(launch.gate_tensor_scales);
     GroupedArguments job = arguments_of(launch);
     operands.share(static_cast<uint8_t*>(launch.scratch), job);
     MatmulWork& work = job.product.work;

@@ -1,5 +1,5 @@
-// A grouped product of 16-bit activations and FP8 weights on wgmma or tcgen05, in one persistent launch. A box may
-// reach past its group, and the sums of those rows are dropped.
+// A grouped product of 16-bit activations and FP8 or FP4 weights on wgmma or tcgen05, in one persistent launch. A
+// box may reach past its group, and the sums of those rows are dropped.
 #pragma once
 
 #include "backends/cuda/ops/experts/linear/grouped_epilogue.cuh"

@@ -1,4 +1,5 @@
-// What the two loops for FP8 weights share: their stages, the weights' scales, and the turning of their sums.
+// What the two loops for FP8 and FP4 weights share: their stages, the weights' scales, and the turning of their
+// sums.
 //
 // wgmma and tcgen05 can take only their left operand from somewhere that threads write. So these loops swap the
 // factors: the 128 columns of a tile, which are rows of the weights b, are the instruction's rows, and the tile's
@@ -13,6 +14,7 @@
 #include "backends/cuda/device/mainloop/tma_pipeline.cuh"
 #include "backends/cuda/device/ptx/widen.cuh"
 #include "backends/cuda/ops/linear/matmul_pass.cuh"
+#include "backends/cuda/ops/linear/weights/fp4.cuh"
 
 namespace kernelc::cuda {
 
@@ -37,8 +39,17 @@ struct WeightsTile {
   static constexpr int kStepK = TmaShape::kStepBytes;
   static constexpr int kSliceK = kSliceBytes / A::kBytes;
   // Under scales that change along k, a run of so many terms is summed from zero, scaled and added in f32.
-  static constexpr int kRunK = B::kBlockK % kStepK == 0 ? kStepK : 32;
+  static constexpr int kRunK = B::kFp4 || B::kBlockK % kStepK == 0 ? kStepK : 32;
   static constexpr int kRunSlices = kRunK / kSliceK;
+  // Of one weight in a step, which is also the width of their swizzle.
+  static constexpr int kWeightBytes = B::kFp4 ? kStepK / 2 : kStepK;
+
+  using Fp4 = Fp4Widener<B, A::kType>;
+  using RunScales = typename Either<B::kFp4, Fp4Scales<B, A::kType, kStepK>, NoFp4Scales>::Type;
+  // Where that run of an FP4 weight is, in a step of them.
+  KC_HD static uint32_t fp4_offset(uint32_t column, uint32_t run) {
+    return column * kWeightBytes + (run ^ column / 2 % 4) * 16;
+  }
 
   // A warp's sums. Its rows are weights.
   using Fragment = SumFragment<float, numerics::lesser(Rows, 64) / 8>;
@@ -58,11 +69,12 @@ struct WeightsTile {
 // A stage holds a step of the weights, and then that of the activations, in two panels of one swizzle's width.
 template <class Tile>
 class WeightsPipeline {
-  static constexpr int kWeightBytes = Tile::kColumns * TmaShape::kStepBytes;
+  static constexpr int kWeightBytes = Tile::kColumns * Tile::kWeightBytes;
   static constexpr int kPanelBytes = Tile::kRows * TmaShape::kStepBytes;
   static constexpr int kStageBytes = kWeightBytes + 2 * kPanelBytes;
   static constexpr int kStripBytes = 16 * Tile::kColumns * sizeof(float);
-  static constexpr int kStages = numerics::lesser((TmaShape::kStagesBytes - kStripBytes) / kStageBytes, 8);
+  static constexpr int kStages =
+      numerics::lesser((TmaShape::kStagesBytes - kStripBytes) / kStageBytes, Tile::B::kFp4 ? 12 : 8);
 
  public:
   static constexpr uint32_t kSpareBytes = TmaShape::kBarrierBytes - Ring<kStages>::kBytes;
@@ -106,7 +118,7 @@ class WeightsPipeline {
       for (int left = Tile::steps(pass); left > 0; --left, term += Tile::kStepK, ring_.advance()) {
         ring_.await_empty();
         ring_.full().arrive_expecting(kStageBytes);
-        load(weights(), operands.map_b, term, pass.tile.column, layer_b);
+        load(weights(), operands.map_b, Tile::B::kFp4 ? term >> 1 : term, pass.tile.column, layer_b);
         load(panel_of(0), operands.map_a, 2 * term, pass.tile.row, layer_a);
         load(panel_of(kStepSlices), operands.map_a, 2 * term + TmaShape::kStepBytes, pass.tile.row, layer_a);
       }

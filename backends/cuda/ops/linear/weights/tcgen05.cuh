@@ -1,6 +1,6 @@
-// FP8 weights on sm_100. One thread loads, and one starts the products. Eight warps widen each run of the weights
-// into a slot of tensor memory, from where it is multiplied while they widen the next. Under scales that change
-// along k, a slot also has its run's sums, which those warps then scale and add in registers.
+// FP8 and FP4 weights on sm_100. One thread loads, and one starts the products. Eight warps widen each run of the
+// weights into a slot of tensor memory, from where it is multiplied while they widen the next. Under scales that
+// change along k, a slot also has its run's sums, which those warps then scale and add in registers.
 #pragma once
 
 #include "backends/cuda/device/ptx/tcgen05.cuh"
@@ -52,10 +52,12 @@ class WeightsTcgen05Loop {
   }
 
  private:
+  using RunScales = typename Tile::RunScales[2];
   static constexpr int kProducerWarp = TmaRoles::kConsumerWarps;
   static constexpr int kMultiplierWarp = kProducerWarp + 1;
   static constexpr bool kPromotes = Tile::B::kScaledInLoop;
   static constexpr int kStepRuns = Tile::kStepK / Tile::kRunK;
+  static constexpr int kOwnSlices = Tile::kRunSlices / 2;
 
   // All sums come first, and then each slot's weights.
   static constexpr int kSliceColumns = tcgen05::kSliceColumns;
@@ -109,10 +111,13 @@ class WeightsTcgen05Loop {
     constexpr int kLag = kSlots - 1;
     const int runs = Tile::steps(pass) * kStepRuns;
     WeightScales<Tile> scales(b, pass, column);
+    const int own_weight = warp % 4 * kWarpThreads + lane_index();
+    const int own_term = warp / 4 * 2 * kFp4RunK;
+    RunScales run_scales{{b, pass, own_weight, own_term}, {b, pass, own_weight, own_term + kFp4RunK}};
     Slots oldest = slots_;
 #pragma unroll 1
     for (int run = 0; run < runs + kLag; ++run) {
-      if (run < runs) widen_run(warp, static_cast<uint32_t>(run) % kStepRuns);
+      if (run < runs) widen_run(warp, static_cast<uint32_t>(run) % kStepRuns, run_scales);
       if (run < kLag) continue;
       oldest.empty().wait(oldest.parity());
       tcgen05::fence_after_sync();
@@ -137,21 +142,19 @@ class WeightsTcgen05Loop {
   }
 
   // A thread takes one weight, and the first or the second half of the run's slices.
-  KC_HD void widen_run(int warp, int run) {
-    constexpr int kOwnSlices = Tile::kRunSlices / 2;
+  KC_HD void widen_run(int warp, int run, RunScales& run_scales) {
     auto& stages = pipeline_.ring();
     if (run == 0) stages.await_full();
     const int first_lane = warp % 4 * kWarpThreads;
     const int first_slice = warp / 4 * kOwnSlices;
-    const uint32_t from = pipeline_.weights() + (first_lane + lane_index()) * TmaShape::kStepBytes +
-                          ((run * Tile::kRunSlices + first_slice) ^ lane_index() % 8) * 16;
-    uint4 slices[kOwnSlices];
-#pragma unroll
-    for (int i = 0; i < kOwnSlices; ++i) slices[i] = load_shared<uint4>(from ^ i * 16);
-    __syncwarp();
-#pragma unroll
-    for (int i = 0; i < kOwnSlices; ++i)
-      store_widened(widened() + (first_lane << 16) + (first_slice + i) * kSliceColumns, slices[i]);
+    const uint32_t to = widened() + (first_lane << 16) + first_slice * kSliceColumns;
+    if constexpr (Tile::B::kFp4) {
+      widen_fp4(pipeline_.weights() + Tile::fp4_offset(first_lane + lane_index(), first_slice / 2), run_scales, to);
+    } else {
+      widen_fp8(pipeline_.weights() + (first_lane + lane_index()) * TmaShape::kStepBytes +
+                    ((run * Tile::kRunSlices + first_slice) ^ lane_index() % 8) * 16,
+                to);
+    }
     tcgen05::await_stores();
     tcgen05::fence_before_sync();
     __syncwarp();
@@ -160,13 +163,42 @@ class WeightsTcgen05Loop {
     if (run == kStepRuns - 1) stages.advance();
   }
 
-  KC_HD static void store_widened(uint32_t address, uint4 bytes) {
+  KC_HD static void widen_fp8(uint32_t from, uint32_t to) {
     const auto half = [](uint32_t word, int which) {
       return widen_half<Tile::B::kType, Tile::A::kType>(word, which);
     };
+    uint4 slices[kOwnSlices];
+#pragma unroll
+    for (int i = 0; i < kOwnSlices; ++i) slices[i] = load_shared<uint4>(from ^ i * 16);
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < kOwnSlices; ++i) {
+      const uint4 bytes = slices[i];
+      store_slice(to + i * kSliceColumns, {half(bytes.x, 0), half(bytes.x, 1), half(bytes.y, 0), half(bytes.y, 1)},
+                  {half(bytes.z, 0), half(bytes.z, 1), half(bytes.w, 0), half(bytes.w, 1)});
+    }
+  }
+
+  // Each 16 bytes are two slices.
+  KC_HD static void widen_fp4(uint32_t from, RunScales& run_scales, uint32_t to) {
+    const uint4 bytes[] = {load_shared<uint4>(from), load_shared<uint4>(from ^ 16)};
+    const uint32_t scales[] = {run_scales[0].next(), run_scales[1].next()};
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < kOwnSlices; ++i) {
+      const int half = i % 2;
+      uint32_t first[4];
+      uint32_t second[4];
+      Tile::Fp4::widen(half == 0 ? bytes[i / 2].x : bytes[i / 2].z, scales[i / 2], half, half, first);
+      Tile::Fp4::widen(half == 0 ? bytes[i / 2].y : bytes[i / 2].w, scales[i / 2], half, half, second);
+      store_slice(to + i * kSliceColumns, first, second);
+    }
+  }
+
+  KC_HD static void store_slice(uint32_t address, const uint32_t (&first)[4], const uint32_t (&second)[4]) {
     asm volatile("tcgen05.st.sync.aligned.32x32b.x8.b32 [%0], {%1, %2, %3, %4, %5, %6, %7, %8};" ::"r"(address),
-                 "r"(half(bytes.x, 0)), "r"(half(bytes.x, 1)), "r"(half(bytes.y, 0)), "r"(half(bytes.y, 1)),
-                 "r"(half(bytes.z, 0)), "r"(half(bytes.z, 1)), "r"(half(bytes.w, 0)), "r"(half(bytes.w, 1))
+                 "r"(first[0]), "r"(first[1]), "r"(first[2]), "r"(first[3]), "r"(second[0]), "r"(second[1]),
+                 "r"(second[2]), "r"(second[3])
                  : "memory");
   }
 

@@ -1,5 +1,5 @@
-// FP8 weights on sm_90. One thread loads. Each of two warpgroups widens 64 weights in registers and multiplies them
-// from there, and one widens while the tensor cores serve the other.
+// FP8 and FP4 weights on sm_90. One thread loads. Each of two warpgroups widens 64 weights in registers and
+// multiplies them from there, and one widens while the tensor cores serve the other.
 #pragma once
 
 #include "backends/cuda/ops/linear/weights/pipeline.cuh"
@@ -47,15 +47,28 @@ class WeightsWgmmaLoop {
     uint32_t offsets[kSlices];
 #pragma unroll
     for (int slice = 0; slice < kSlices; ++slice) {
-      offsets[slice] = (column + row) * TmaShape::kStepBytes + (slice ^ row) * 16 + lane_index() % 4 * 2;
+      offsets[slice] = Tile::B::kFp4
+                           ? Tile::fp4_offset(column + row, slice / 2)
+                           : (column + row) * TmaShape::kStepBytes + (slice ^ row) * 16 + lane_index() % 4 * 2;
       // Or they would be worked out again in each step.
       asm volatile("" : "+r"(offsets[slice]));
     }
+    // The four lanes that share two FP4 weights fetch the scales of a run each.
+    const int own_term = lane_index() % 4 * kFp4RunK;
+    typename Tile::RunScales run_scales[] = {{b, pass, column + Tile::Fragment::row(0), own_term},
+                                             {b, pass, column + Tile::Fragment::row(1), own_term}};
 #pragma unroll 1
     do {
       ring.await_full();
       uint32_t weights[kSlices][4];
-      widen_step(offsets, weights);
+      if constexpr (Tile::B::kFp4) {
+        widen_fp4_step(offsets, run_scales, weights);
+      } else {
+        widen_step(offsets, weights);
+      }
+      // No conversion may sink below the fence that precedes the products.
+#pragma unroll
+      for (uint32_t (&words)[4] : weights) asm volatile("" : KC_BLOCK_OPERANDS("+r", words)::"memory");
 #pragma unroll
       for (int first = 0; first < kSlices; first += Tile::kRunSlices) {
         if constexpr (Tile::B::kScaledInLoop) {
@@ -84,9 +97,26 @@ class WeightsWgmmaLoop {
         weights[slice][i] = widen_two<Tile::B::kType, Tile::A::kType>(load_shared<uint16_t>(place));
       }
     }
-    // No conversion may sink below the fence that precedes the products.
+  }
+
+  // The thread's terms of a run are in byte t of each of its four words.
+  KC_HD void widen_fp4_step(const uint32_t (&offsets)[kSlices], typename Tile::RunScales (&scales)[2],
+                            uint32_t (&weights)[kSlices][4]) const {
+    const uint32_t own_bytes = 0x40 + lane_index() % 4 * 0x11;
 #pragma unroll
-    for (uint32_t (&words)[4] : weights) asm volatile("" : KC_BLOCK_OPERANDS("+r", words)::"memory");
+    for (int row = 0; row < 2; ++row) {
+      const uint32_t fetched = scales[row].next();
+#pragma unroll
+      for (int slice = 0; slice < kSlices; slice += 2) {
+        const auto run = load_shared<uint4>(pipeline_.weights() + offsets[slice] + row * 8 * Tile::kWeightBytes);
+        const uint32_t bytes =
+            __byte_perm(select_bytes(run.x, run.y, own_bytes), select_bytes(run.z, run.w, own_bytes), 0x5410);
+        uint32_t pairs[4];
+        Tile::Fp4::widen(bytes, __shfl_sync(kWholeWarp, fetched, slice / 2, 4), 0, 1, pairs);
+#pragma unroll
+        for (int i = 0; i < 4; ++i) weights[slice + i / 2][i % 2 * 2 + row] = pairs[i];
+      }
+    }
   }
 
   // One run, to its end.

@@ -100,9 +100,8 @@ Values grouped_gemm(const Call& call) {
   rows.dequantized = call.inputs[0].dequantized;
   std::fill(&rows[static_cast<int64_t>(ends.back()) * rows.shape()[1]], &rows[rows.count()], 0);
   const Value a = as_quantized(rows, recipe, Dtype::kE4M3);
-  const Value b =
-      as_quantized(call.op.attribute("trans_b", 0.0) != 0 ? call.inputs[1] : last_axes_swapped(call.inputs[1]),
-                   recipe, Dtype::kE4M3, numerics::kScaleBlock);
+  const Value b = as_quantized_weights(
+      call.op.attribute("trans_b", 0.0) != 0 ? call.inputs[1] : last_axes_swapped(call.inputs[1]), recipe);
   const int64_t n = b.shape()[1];
   const Value result = call.result({a.shape()[0], n});
   const Rows a_rows(a);

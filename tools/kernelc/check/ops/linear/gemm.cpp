@@ -1,5 +1,4 @@
 // kc.gemm.
-#include "numerics/narrow/block_scales.hpp"
 #include "tools/kernelc/check/ops/linear/gemm_shapes.hpp"
 #include "tools/kernelc/check/ops/quantize/recipes.hpp"
 #include "tools/kernelc/check/plain/evaluation.hpp"
@@ -46,7 +45,8 @@ Value operand_of(const Call& call, size_t side, bool is_k_last) {
   const Value operand = is_k_last ? call.inputs[side] : last_axes_swapped(call.inputs[side]);
   const int bits = has_contract(call) ? call.op.bits() : 0;
   if (bits != 0 && !call.is_reference()) return rounded_rows(operand, bits);
-  return as_quantized(operand, call.recipe(), Dtype::kE4M3, side == 0 ? 1 : numerics::kScaleBlock);
+  return side == 0 ? as_quantized(operand, call.recipe(), Dtype::kE4M3)
+                   : as_quantized_weights(operand, call.recipe());
 }
 
 Values gemm(const Call& call) {

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "numerics/narrow/block_scales.hpp"
+#include "tools/kernelc/check/ops/quantize/fp4.hpp"
 #include "tools/kernelc/check/plain/evaluation.hpp"
 #include "tools/kernelc/formats/fault.hpp"
 
@@ -79,6 +80,7 @@ Value dequantize(const Value& data, const Value& scales, const Blocks& blocks, D
 }
 
 Values quantize_op(const Call& call) {
+  if (!is_float(call.types[0].dtype)) return quantize_fp4(call);
   const Value& x = call.inputs[0];
   const auto recipe = call.op.attribute<std::string>(
       "scaling", call.types[1].dtype == Dtype::kE8M0 ? "mxfp8" : call.op.defaults.scaling);
@@ -94,6 +96,7 @@ Values quantize_op(const Call& call) {
 
 Values dequantize_op(const Call& call) {
   const Value& data = call.inputs[0];
+  if (!is_float(data.dtype())) return {dequantize_fp4(call)};
   const Shape block = call.op.attributes.contains("block")
                           ? call.integers("block")
                           : block_of(call.inputs[1].shape().empty() ? "tensor" : "mxfp8", data.shape().size(), 1);
@@ -106,11 +109,16 @@ Values dequantize_op(const Call& call) {
 }  // namespace
 
 Value as_quantized(const Value& operand, const std::string& recipe, Dtype format, int64_t block_rows) {
-  if (recipe == "none" || operand.dequantized) return operand;
+  if (recipe == "none" || is_fp4(recipe) || operand.dequantized) return operand;
   const Blocks blocks(operand.shape(), block_of(recipe, operand.shape().size(), block_rows));
   const auto rounding = recipe == "mxfp8" ? std::optional(MxRounding::kUp) : std::nullopt;
   const Values parts = quantize(operand, blocks, format, rounding);
   return dequantize(parts[0], parts[1], blocks, operand.dtype());
+}
+
+Value as_quantized_weights(const Value& weights, const std::string& recipe) {
+  if (is_fp4(recipe) && !weights.dequantized) return as_fp4(weights, recipe);
+  return as_quantized(weights, recipe, Dtype::kE4M3, numerics::kScaleBlock);
 }
 
 }  // namespace kernelc::check::plain
