@@ -35,16 +35,27 @@ constexpr auto kPlus = [](Floats a, Floats b) { return a + b; };
 // It skips a NaN.
 constexpr auto kHigher = [](Floats highest, Floats x) { return most(x, highest); };
 
+// Stretches are summed in floats and their sums in a double, so that a long row is as accurate on narrow vectors.
+template <class Add>
+double sum(const float* run, int64_t count, float padding, const Add& add) {
+  constexpr int64_t kStretch = 256 * kFloatLanes;
+  double total = 0;
+  for (int64_t first = 0; first < count; first += kStretch)
+    total += fold(run + first, lesser(kStretch, count - first), 0, padding, add, kPlus);
+  return total;
+}
+
 [[gnu::flatten]] Moments measure(NormKind kind, float* run, int64_t count) {
   if (kind == NormKind::kSoftmax) {
     const float highest = fold(run, count, -kInfinity, -kInfinity, kHigher, kHigher);
     const float shift = highest == -kInfinity ? 0 : highest;
     transform(run, run, count, [=](Floats x) { return exp(x - shift); });
-    return {highest, fold(run, count, 0, 0, kPlus, kPlus)};
+    return {highest, sum(run, count, 0, kPlus)};
   }
-  const float mean = kind == NormKind::kRms ? 0 : fold(run, count, 0, 0, kPlus, kPlus) / static_cast<float>(count);
-  const auto add_square = [=](Floats sum, Floats x) { return multiply_add(x - mean, x - mean, sum); };
-  return {mean, fold(run, count, 0, mean, add_square, kPlus)};
+  const float mean =
+      kind == NormKind::kRms ? 0 : static_cast<float>(sum(run, count, 0, kPlus)) / static_cast<float>(count);
+  const auto add_square = [=](Floats so_far, Floats x) { return multiply_add(x - mean, x - mean, so_far); };
+  return {mean, sum(run, count, mean, add_square)};
 }
 
 [[gnu::flatten]] void rescale(float* run, int64_t count, float center, float factor) {
