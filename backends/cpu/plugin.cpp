@@ -75,7 +75,9 @@ class Backend : public plugin::Backend {
   std::vector<plugin::File> compile(const plugin::Host&, std::string_view architecture,
                                     std::span<const plugin::Op> ops) const override {
     require_architecture(architecture);
-    const Module checked(detect_machine(1), ops);
+    Machine machine = detect_machine(1);
+    machine.compiles_exprs = false;
+    const Module checked(machine, ops);
     return {};
   }
 

@@ -8,6 +8,7 @@ kernelc_add_test(cpu_test
   SOURCES harness.cpp gemm_test.cpp kernels_test.cpp machine_test.cpp residue_test.cpp
           "${PROJECT_SOURCE_DIR}/runtime/bundle/abi_ops.cpp"
   LIBRARIES kernelc_plan kernelc_cpu_core kernelc_cpu_emulated)
+kernelc_add_test(cpu_expr_test SOURCES expr_harness.cpp compiled_expr_test.cpp expr_maps_test.cpp LIBRARIES kernelc_cpu_core)
 
 foreach(path IN ITEMS avx2 avx512)
   # A sanitizer keeps out of line what the product has inlined.

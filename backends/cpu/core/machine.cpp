@@ -27,6 +27,17 @@ namespace avx512 {
 extern const Kernels kKernels;
 }
 
+namespace {
+
+bool wants_jit() {
+  const char* setting = std::getenv("KERNELC_CPU_JIT");
+  const std::string_view value = setting != nullptr ? setting : "";
+  if (value.empty() || value == "0" || value == "1") return value != "0";
+  throw plugin::Failure(KC_PLUGIN_UNAVAILABLE, fmt::format("KERNELC_CPU_JIT is '{}', which is not 0 or 1", value));
+}
+
+}  // namespace
+
 std::span<const Path> paths() {
   static const Path all[] = {
 #ifdef __x86_64__
@@ -77,11 +88,13 @@ Machine detect_machine(int threads, const kc_host* host) {
   int usual = 0;
   if (const char* configured = std::getenv("OMP_NUM_THREADS")) std::istringstream(configured) >> usual;
   if (usual <= 0) usual = omp_get_num_procs();
-  return with_present_host({.path = choose_path(paths(), forced != nullptr ? forced : ""),
+  const Path& path = choose_path(paths(), forced != nullptr ? forced : "");
+  return with_present_host({.path = path,
                             .threads = threads > 0 ? threads : usual,
                             .cache_bytes = cache_bytes > 0 ? cache_bytes : kUsualCacheBytes,
                             .follows_host = threads <= 0,
-                            .host = host});
+                            .host = host,
+                            .compiles_exprs = wants_jit() && path.name != "portable"});
 }
 
 Machine with_present_host(Machine machine) {

@@ -34,11 +34,12 @@ struct Machine {
   int ceiling = 0;            // of that count
   bool host_uses_openmp = false;
   const kc_host* host = nullptr;
+  bool compiles_exprs = false;  // whether fused expressions become machine code when they are loaded
 
   int most_threads() const { return follows_host ? ceiling : threads; }
 };
 
-// Obeys KERNELC_CPU_PATH. 0 threads means the host's count at each launch.
+// Obeys KERNELC_CPU_PATH and KERNELC_CPU_JIT. 0 threads means the host's count at each launch.
 Machine detect_machine(int threads, const kc_host* host = nullptr);
 
 // The host may have loaded PyTorch, or raised its count of threads, since the machine was detected.

@@ -1,4 +1,5 @@
 #include "backends/cpu/fusion/addressing.hpp"
+#include "backends/cpu/fusion/jit/compiled_loop.hpp"
 
 #include <cstring>
 
@@ -40,18 +41,29 @@ int64_t call_once(Map map, int64_t outcomes, const std::array<Line, 3>& operands
 }
 
 template <class T>
-void move_each(bool stores, char* tensor, char* run, const uint64_t* offsets, const bool* is_inside,
+void move_each(bool stores, char* tensor, char* run, const uint64_t* offsets, const uint64_t* inside,
                int64_t count) {
   T* elements = reinterpret_cast<T*>(tensor);
   T* values = reinterpret_cast<T*>(run);
+  // Plain loads are as fast as the processors' gather instructions.
   for (int64_t i = 0; i < count && !stores; ++i)
-    values[i] = is_inside[i] ? elements[static_cast<int64_t>(offsets[i])] : 0;
+    values[i] = inside[i] != 0 ? elements[static_cast<int64_t>(offsets[i])] : 0;
   for (int64_t i = 0; i < count && stores; ++i) {
-    if (is_inside[i]) elements[static_cast<int64_t>(offsets[i])] = values[i];
+    if (inside[i] != 0) elements[static_cast<int64_t>(offsets[i])] = values[i];
   }
 }
 
 }  // namespace
+
+Addressing::Addressing(const Evaluator& evaluator, const Evaluator::Plane* planes, int64_t columns)
+    : evaluator_(evaluator), interpreter_(evaluator.interpreter_), planes_(planes), columns_(columns) {
+  for (const Step& step : interpreter_.addressing_) {
+    const bool has_plane =
+        step.opcode == Opcode::kIndex || step.opcode == Opcode::kLoad || step.opcode == Opcode::kLoadAt;
+    if (has_plane && (step.is_read || step.opcode != Opcode::kLoadAt) && planes[step.transfer.slot].row_stride != 0)
+      are_rows_alike_ = false;
+  }
+}
 
 const uint64_t* Addressing::computed_axes(const Step& step) const {
   return evaluator_.arguments_.uniforms + interpreter_.slots_.tensors()[step.transfer.slot].computed_axes;
@@ -107,14 +119,16 @@ Line Addressing::line_of(const Step& step) {
       report(lesser(operands[2].first, operands[2][segment_.length() - 1]));
     return operands[0];
   }
-  if (const std::optional<Line> line = segment_.apply(step.opcode, step.type, step.call.outcomes, operands))
+  if (const std::optional<Line> line = segment_.apply(step.opcode, step.type, step.call.meaning.outcomes, operands))
     return *line;
   const kc_element others = step.opcode == Opcode::kSelect ? step.type : step.operand_type;
-  return {call_once(step.call.map, step.call.outcomes, operands, {step.operand_type, others, others}, step.type)};
+  return {call_once(step.call.map, step.call.meaning.outcomes, operands, {step.operand_type, others, others},
+                    step.type)};
 }
 
 // Makes the segment one that has this place in it. One segment may serve many patches.
 void Addressing::trace(int64_t row, int64_t column) {
+  if (are_rows_alike_) row_ = row;
   if (row == row_ && column >= column_ && column < column_ + segment_.length()) return;
   row_ = row;
   column_ = column;
@@ -153,36 +167,54 @@ void Addressing::load_piece(const Step& step, const Piece& piece, bool is_whole_
                from.data + from.offset * transfer.bytes, {0, from.column_stride}, 1, piece.count, transfer.bytes);
 }
 
+int64_t Addressing::stream_segment(int64_t row, int64_t column) {
+  static constexpr uint64_t kZero = 0;
+  trace(row, column);
+  if (segment_.is_irregular()) return 0;
+  for (const Step& step : interpreter_.addressing_) {
+    if (!step.is_exported) continue;
+    jit::Stream& stream = evaluator_.streams_[step.exported.stream];
+    if (step.opcode != Opcode::kLoadAt) {
+      const Line& line = lines()[step.call.run];
+      if (line.step != 0) return 0;
+      stream = {reinterpret_cast<uintptr_t>(&line.first)};
+    } else if (const std::optional<Line> offsets = offsets_of(step)) {
+      if (offsets->step != 0 && offsets->step != 1) return 0;
+      const Evaluator::Plane& plane = planes_[step.transfer.slot];
+      evaluator_.stream_in_place(step.exported,
+                                 {plane.data, (*offsets)[column - column_], plane.row_stride, offsets->step}, {});
+    } else {
+      stream = {reinterpret_cast<uintptr_t>(&kZero)};
+    }
+  }
+  return column_ + segment_.length() - column;
+}
+
 // ---- A place at a time ----
 
 void Addressing::move_elements(const Step& step, const Patch& patch, char* run) const {
   const Evaluator::Plane& plane = planes_[step.transfer.slot];
   uint64_t offsets[Interpreter::kRun];
-  bool is_inside[Interpreter::kRun];
+  uint64_t inside[Interpreter::kRun];
   int64_t count = 0;
   for (int64_t row = patch.row; row < patch.row + patch.rows; ++row) {
     for (int64_t column = patch.column; column < patch.column + patch.columns; ++column) {
-      is_inside[count] = true;
+      inside[count] = UINT64_MAX;
       offsets[count++] = plane.offset + row * plane.row_stride + column * plane.column_stride;
     }
   }
   const uint64_t* axis = computed_axes(step);
   for (const int value : step.coordinates) {
-    // As unsigned, a negative coordinate is beyond every size.
     const auto* coordinates = static_cast<const uint64_t*>(evaluator_.values_[value]);
-    const uint64_t size = *axis++;
-    const uint64_t stride = *axis++;
-    for (int64_t i = 0; i < count; ++i) {
-      if (coordinates[i] >= size) is_inside[i] = false;
-      offsets[i] += coordinates[i] * stride;
-    }
+    interpreter_.add_axis_(offsets, inside, coordinates, axis[0], axis[1], count);
+    axis += 2;
   }
   const int bytes = step.transfer.bytes;
   const auto move = bytes == 8   ? move_each<uint64_t>
                     : bytes == 4 ? move_each<uint32_t>
                     : bytes == 2 ? move_each<uint16_t>
                                  : move_each<uint8_t>;
-  move(step.opcode == Opcode::kStoreAt, plane.data, run, offsets, is_inside, count);
+  move(step.opcode == Opcode::kStoreAt, plane.data, run, offsets, inside, count);
 }
 
 void Addressing::load_places(const Patch& patch) const {

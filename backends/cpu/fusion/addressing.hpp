@@ -12,8 +12,13 @@ namespace kernelc::cpu {
 // It lasts for one call of Evaluator::run, whose planes and number of columns it is given.
 class Addressing {
  public:
-  Addressing(const Evaluator& evaluator, const Evaluator::Plane* planes, int64_t columns)
-      : evaluator_(evaluator), interpreter_(evaluator.interpreter_), planes_(planes), columns_(columns) {}
+  Addressing(const Evaluator& evaluator, const Evaluator::Plane* planes, int64_t columns);
+
+  // Whether all rows have the same segments, with the same coordinates.
+  bool are_rows_alike() const { return are_rows_alike_; }
+  // Points the compiled loop's streams at the rest of the segment that has this place, and gives its length. That
+  // is 0 if something there is neither contiguous nor the same throughout.
+  int64_t stream_segment(int64_t row, int64_t column);
 
   // Fills the runs that the other instructions read.
   void load(const Evaluator::Patch& patch);
@@ -53,6 +58,7 @@ class Addressing {
   const Interpreter& interpreter_;
   const Evaluator::Plane* planes_;
   int64_t columns_;
+  bool are_rows_alike_ = true;
   bool is_traced_ = false;  // of the patch that was loaded last
   int64_t row_ = -1;        // where the segment starts
   int64_t column_ = 0;

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/core/strided_copy.hpp"
 #include "backends/cpu/fusion/addressing.hpp"
+#include "backends/cpu/fusion/jit/compiled_loop.hpp"
 
 namespace kernelc::cpu {
 namespace {
@@ -16,28 +17,32 @@ Evaluator::Evaluator(const Interpreter& interpreter, const ExprArguments& argume
     : interpreter_(interpreter),
       arguments_(arguments),
       scratch_(static_cast<char*>(scratch)),
-      values_(reinterpret_cast<const void**>(memory_of(interpreter.run_count_ + 1))) {
+      values_(reinterpret_cast<const void**>(memory_of(interpreter.run_count_ + 1))),
+      streams_(reinterpret_cast<jit::Stream*>(scratch_ + interpreter.frame_offset(interpreter.run_count_))) {
   for (int64_t run = 0; run < interpreter.run_count_; ++run) values_[run] = memory_of(run);
-  spread_uniforms();
+  spread_uniforms(kRunUnit);
 }
 
-void Evaluator::spread_uniforms() {
+// A compiled loop and a tiny tensor need only the start of each run.
+void Evaluator::spread_uniforms(int64_t count) {
+  if (count <= spread_count_) return;
+  spread_count_ = count <= kRunUnit ? kRunUnit : Interpreter::kRun;
   for (const auto& [transfer, constant] : interpreter_.uniforms_) {
     uint64_t bits = transfer.slot == Interpreter::kHandedSlot ? constant : arguments_.uniforms[transfer.slot];
-    load(transfer, {reinterpret_cast<char*>(&bits)}, {0, 0, 1, Interpreter::kRun});
+    load(transfer, {reinterpret_cast<char*>(&bits)}, {0, 0, 1, spread_count_});
   }
-  run_calls(interpreter_.uniform_calls_, Interpreter::kRun);
+  run_calls(interpreter_.uniform_calls_, spread_count_);
 }
 
 void Evaluator::run_calls(std::span<const Interpreter::Call> calls, int64_t count) const {
   for (const Interpreter::Call& call : calls) {
     const auto [a, b, c] = call.operands;
-    call.map(memory_of(call.run), {{values_[a], values_[b], values_[c]}, call.outcomes}, count);
+    call.map(memory_of(call.run), {{values_[a], values_[b], values_[c]}, call.meaning.outcomes}, count);
   }
 }
 
 void Evaluator::load(const Interpreter::Transfer& transfer, const Plane& plane, const Patch& patch) const {
-  const int64_t offset = plane.offset + patch.row * plane.row_stride + patch.column * plane.column_stride;
+  const int64_t offset = plane.offset_of(patch);
   const int64_t count = patch.rows * patch.columns;
   char* run = memory_of(transfer.run);
   values_[transfer.run] = run;
@@ -63,7 +68,7 @@ void Evaluator::load(const Interpreter::Transfer& transfer, const Plane& plane, 
 }
 
 void Evaluator::store(const Interpreter::Transfer& transfer, const Plane& plane, const Patch& patch) const {
-  const int64_t offset = plane.offset + patch.row * plane.row_stride + patch.column * plane.column_stride;
+  const int64_t offset = plane.offset_of(patch);
   char* to = plane.data + offset * transfer.bytes;
   const void* from = values_[transfer.run];
   if (transfer.convert != nullptr) {
@@ -76,43 +81,50 @@ void Evaluator::store(const Interpreter::Transfer& transfer, const Plane& plane,
                transfer.bytes);
 }
 
+void Evaluator::interpret(const Plane* planes, Addressing& addressing, const Patch& patch) const {
+  for (const Interpreter::Transfer& each : interpreter_.loads_) load(each, planes[each.slot], patch);
+  run_calls(interpreter_.calls_, patch.rows * patch.columns);
+  if (writes_tensors_) addressing.store(patch);
+  for (const Interpreter::Transfer& each : interpreter_.stores_) {
+    if (writes(each)) store(each, planes[each.slot], patch);
+  }
+}
+
+void Evaluator::run_patches(const Plane* planes, Addressing& addressing, const Patch& area) {
+  if (area.rows == 0 || area.columns == 0) return;
+  const bool is_indexed = interpreter_.is_indexed();
+  if (is_indexed || !interpreter_.loop_) spread_uniforms(area.rows * area.columns);
+  const auto is_crossed = [](const Plane& plane) { return plane.row_stride == 1 && plane.column_stride > 1; };
+  const bool has_crossed = std::any_of(planes, planes + interpreter_.slots_.tensors().size(), is_crossed);
+  const int64_t tall = has_crossed ? lesser(area.rows, Interpreter::kRun / kCrossedWidth) : 1;
+  const int64_t width = lesser(area.columns, round_down(Interpreter::kRun / tall, jit::kGroup));
+  const int64_t height = Interpreter::kRun / width;
+  for (int64_t row = 0; row < area.rows; row += height) {
+    for (int64_t column = 0; column < area.columns; column += width) {
+      const Patch patch{area.row + row, area.column + column, lesser(height, area.rows - row),
+                        lesser(width, area.columns - column)};
+      if (is_indexed) addressing.load(patch);
+      interpreter_.loop_ ? run_staged(planes, addressing, patch) : interpret(planes, addressing, patch);
+    }
+  }
+}
+
 void Evaluator::run(const Place& first, int64_t rows, int64_t columns, Handed in, Handed yielded) {
   if (rows == 0 || columns == 0) return;
-  Plane planes[ExprArguments::kMostTensors];
-  bool is_crossed = false;
+  Plane all_planes[ExprArguments::kMostTensors - Interpreter::kYieldedSlot];
+  Plane* planes = all_planes - Interpreter::kYieldedSlot;
+  planes[Interpreter::kHandedSlot] = {static_cast<char*>(in.data), 0, in.stride, 1};
+  planes[Interpreter::kSecondHandedSlot] = {static_cast<char*>(in.second), 0, in.stride, 1};
+  planes[Interpreter::kYieldedSlot] = {static_cast<char*>(yielded.data), 0, yielded.stride, 1};
   for (size_t slot = 0; slot < interpreter_.slots_.tensors().size(); ++slot) {
     const Strided& tensor = arguments_.tensors[slot];
     planes[slot] = {static_cast<char*>(tensor.data), first.offset_in(tensor), tensor.strides[kRowAxis],
                     tensor.strides[kColumnAxis]};
-    is_crossed |= tensor.is_crossed_along(kRowAxis);
   }
-  const Plane handed_in{static_cast<char*>(in.data), 0, in.stride, 1};
-  const Plane second_in{static_cast<char*>(in.second), 0, in.stride, 1};
-  const Plane handed_out{static_cast<char*>(yielded.data), 0, yielded.stride, 1};
-
-  const int64_t tall = is_crossed ? lesser(rows, Interpreter::kRun / kCrossedWidth) : 1;
-  const int64_t width = lesser(columns, Interpreter::kRun / tall);
-  const int64_t height = Interpreter::kRun / width;
-  const bool is_indexed = interpreter_.is_indexed();
   Addressing addressing(*this, planes, columns);
-  for (int64_t row = 0; row < rows; row += height) {
-    for (int64_t column = 0; column < columns; column += width) {
-      const Patch patch{row, column, lesser(height, rows - row), lesser(width, columns - column)};
-      if (is_indexed) addressing.load(patch);
-      for (const Interpreter::Transfer& each : interpreter_.loads_)
-        load(each,
-             each.slot >= 0                          ? planes[each.slot]
-             : each.slot == Interpreter::kHandedSlot ? handed_in
-                                                     : second_in,
-             patch);
-      run_calls(interpreter_.calls_, patch.rows * patch.columns);
-      if (is_indexed && writes_tensors_) addressing.store(patch);
-      for (const Interpreter::Transfer& each : interpreter_.stores_) {
-        const bool yields = each.slot == Interpreter::kHandedSlot;
-        if (yields || writes_tensors_) store(each, yields ? handed_out : planes[each.slot], patch);
-      }
-    }
-  }
+  if (columns < jit::kGroup || !can_stream(planes)) return run_patches(planes, addressing, {0, 0, rows, columns});
+  if (interpreter_.is_indexed()) return run_segments(planes, addressing, rows, columns);
+  run_streamed(planes, addressing, {0, 0, rows, columns});
 }
 
 void Evaluator::preview(const Place& first, int64_t rows, int64_t columns, Handed yielded) {

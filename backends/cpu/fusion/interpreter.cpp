@@ -3,8 +3,6 @@
 
 #include <algorithm>
 
-#include "numerics/narrow/narrow_float.hpp"
-
 namespace kernelc::cpu {
 namespace {
 
@@ -12,24 +10,30 @@ using backends::Instruction;
 using backends::is_narrow;
 using backends::Opcode;
 
-void load_bools(void* to, const void* from, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) static_cast<bool*>(to)[i] = static_cast<const uint8_t*>(from)[i] != 0;
-}
-
-// A cast would saturate an infinity.
-void store_exact_e5m2(void* to, const void* from, int64_t count) {
-  for (int64_t i = 0; i < count; ++i)
-    static_cast<uint8_t*>(to)[i] = numerics::F16::nearest(static_cast<const float*>(from)[i]).bits >> 8;
-}
-
 bool is_float_run(kc_element element) { return element == KC_ELEMENT_F32 || is_narrow(element); }
+
+// The integer that holds the bits of a narrow float.
+kc_element bits_type(kc_element narrow) { return backends::bytes_of(narrow) == 2 ? KC_ELEMENT_I16 : KC_ELEMENT_I8; }
+
+Map map_for(const Machine& machine, const MapMeaning& meaning) {
+  const Opcode opcode = meaning.opcode;
+  const kc_element working = opcode == Opcode::kCmpf ? meaning.operand_type : meaning.type;
+  if (!backends::is_float(working) || opcode == Opcode::kCast || opcode == Opcode::kUnsignedCast)
+    return integer_kernels(machine).map(meaning);
+  const auto from = [&](const auto& table) {
+    return (working == KC_ELEMENT_F64 ? table.f64_map : table.f32_map)(opcode);
+  };
+  const Map own = from(expr_kernels(machine));
+  return own != nullptr ? own : from(function_kernels(machine));
+}
 
 }  // namespace
 
 class Interpreter::Builder {
  public:
   Builder(const Machine& machine, const backends::FusedExpr& expr, kc_element yield_as, Interpreter& built)
-      : kernels_(expr_kernels(machine)),
+      : machine_(machine),
+        kernels_(expr_kernels(machine)),
         instructions_(expr.instructions),
         finds_places_(expr.addressing()),
         built_(built) {
@@ -57,15 +61,18 @@ class Interpreter::Builder {
       values_.push_back(0);
     } else if (each.opcode == Opcode::kYield) {
       const int value = add_call({Opcode::kCast, yield_as, each.operands, 1});
-      built_.stores_.push_back({value, kHandedSlot, backends::bytes_of(yield_as), nullptr});
+      built_.stores_.push_back({value, kYieldedSlot, yield_as, backends::bytes_of(yield_as), nullptr});
       values_.push_back(0);
     } else if (each.opcode == Opcode::kBitcast) {
       const int bits = bits_of(each.operands[0]);
-      values_.push_back(is_narrow(each.type) ? add_map(bits_map(each.type, false), {bits, bits, bits}) : bits);
+      const MapMeaning meaning{Opcode::kBitcast, each.type, bits_type(each.type)};
+      values_.push_back(
+          is_narrow(each.type) ? add_map(kernels_.bits_map(each.type, false), {bits, bits, bits}, meaning) : bits);
     } else {
       const int value = add_call(each);
       const bool rounds = needs_rounding(each) && !is_only_stored(number);
-      values_.push_back(rounds ? add_map(kernels_.rounding(each.type), {value, value, value}) : value);
+      const MapMeaning meaning{Opcode::kCast, each.type, KC_ELEMENT_F32};
+      values_.push_back(rounds ? add_map(kernels_.rounding(each.type), {value, value, value}, meaning) : value);
     }
   }
 
@@ -77,7 +84,8 @@ class Interpreter::Builder {
     if (each.opcode == Opcode::kBitcast) return bits_of(each.operands[0]);
     if (each.opcode == Opcode::kLoad) return add_source(each, false);
     if (each.opcode == Opcode::kLoadAt) return add_indexed(each, false);
-    return add_map(bits_map(each.type, true), {value, value, value});
+    return add_map(kernels_.bits_map(each.type, true), {value, value, value},
+                   {Opcode::kBitcast, bits_type(each.type), each.type});
   }
 
   static bool needs_rounding(const Instruction& each) {
@@ -99,9 +107,10 @@ class Interpreter::Builder {
             is_constant                  ? kHandedSlot
             : each.opcode == Opcode::kIn ? (each.integer == 0 ? kHandedSlot : kSecondHandedSlot)
                                          : built_.slots_.slot_of(each),
+            is_narrow(each.type) && !widens ? bits_type(each.type) : each.type,
             backends::bytes_of(each.type),
             is_narrow(each.type) && widens ? kernels_.widening(each.type)
-            : each.type == KC_ELEMENT_I1   ? load_bools
+            : each.type == KC_ELEMENT_I1   ? kernels_.load_bools
                                            : nullptr,
             each.opcode == Opcode::kIndex};
   }
@@ -125,9 +134,11 @@ class Interpreter::Builder {
     const bool stores_bits =
         source.opcode == Opcode::kBitcast || source.opcode == Opcode::kLoadAt || each.opcode == Opcode::kStoreAt;
     Convert convert = is_narrow(each.type) && !stores_bits ? kernels_.narrowing(each.type) : nullptr;
-    if (each.type == KC_ELEMENT_F8E5M2 && !stores_bits && !needs_rounding(source)) convert = store_exact_e5m2;
+    if (each.type == KC_ELEMENT_F8E5M2 && !stores_bits && !needs_rounding(source))
+      convert = kernels_.store_exact_e5m2;
     return {stores_bits ? bits_of(each.operands[0]) : values_[each.operands[0]], built_.slots_.slot_of(each),
-            backends::bytes_of(each.type), convert};
+            is_narrow(each.type) && stores_bits ? bits_type(each.type) : each.type, backends::bytes_of(each.type),
+            convert};
   }
 
   int add_indexed(const Instruction& each, bool widens = true) {
@@ -188,16 +199,13 @@ class Interpreter::Builder {
     const kc_element from = instructions_[each.operands[0]].type;
     const bool is_cast = each.opcode == Opcode::kCast || each.opcode == Opcode::kUnsignedCast;
     if (is_cast && (from == each.type || (is_float_run(from) && is_float_run(each.type)))) return operands[0];
-    const kc_element working = each.opcode == Opcode::kCmpf ? from : each.type;
-    const Map vector = is_float_run(working)       ? kernels_.f32_map(each.opcode)
-                       : working == KC_ELEMENT_F64 ? kernels_.f64_map(each.opcode)
-                                                   : nullptr;
-    return add_map(vector != nullptr ? vector : scalar_map(each, from), operands, each.integer);
+    const MapMeaning meaning{each.opcode, each.type, from, each.operand_count, each.integer};
+    return add_map(map_for(machine_, meaning), operands, meaning);
   }
 
-  int add_map(Map map, const std::array<int, 3>& operands, int64_t outcomes = 0) {
+  int add_map(Map map, const std::array<int, 3>& operands, const MapMeaning& meaning) {
     const bool is_uniform = std::ranges::all_of(operands, [&](int value) { return is_uniform_[value]; });
-    const Call call{map, new_value(is_uniform), operands, outcomes};
+    const Call call{map, new_value(is_uniform), operands, meaning};
     if (const Instruction& each = instructions_[current_];
         !is_uniform && (finds_places_[current_] || tests_coordinates(each))) {
       for (const int operand : each.reads()) read_by_step(operand);
@@ -283,6 +291,7 @@ class Interpreter::Builder {
 
   static constexpr int kNoStep = -1;
 
+  const Machine& machine_;
   const ExprKernels& kernels_;
   const std::vector<Instruction>& instructions_;
   std::vector<bool> finds_places_;  // of each instruction
@@ -294,8 +303,9 @@ class Interpreter::Builder {
 };
 
 Interpreter::Interpreter(const Machine& machine, const backends::FusedExpr& expr, kc_element yield_as)
-    : slots_(expr) {
+    : slots_(expr), add_axis_(integer_kernels(machine).add_axis) {
   const Builder builder(machine, expr, yield_as, *this);
+  if (machine.compiles_exprs) compile(machine);
 }
 
 }  // namespace kernelc::cpu

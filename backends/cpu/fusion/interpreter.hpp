@@ -1,4 +1,5 @@
 // Runs fused expressions. Each instruction is a loop over a run of places, whose values stay in the first cache.
+// Where the machine allows, those loops are compiled into one, whose values stay in registers (jit/).
 //
 //   const Interpreter epilogue(machine, op.epilogue);                 when the op is made
 //   const ExprArguments arguments = epilogue.bind(launch);         for each launch
@@ -7,12 +8,17 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 
 #include "backends/common/fusion/expr_slots.hpp"
 #include "backends/cpu/fusion/expr_kernels.hpp"
 #include "backends/cpu/fusion/segment.hpp"
 
 namespace kernelc::cpu {
+namespace jit {
+class CompiledLoop;
+struct Stream;
+}  // namespace jit
 
 using backends::ExprArguments;
 using backends::kColumnAxis;
@@ -41,10 +47,8 @@ class Interpreter {
   ExprArguments bind(const kc_launch& launch) const { return slots_.bind(launch); }
   const backends::ExprSlots& slots() const { return slots_; }
   // Of one Evaluator: a multiple of 64, and to be aligned to that.
-  int64_t scratch_bytes() const {
-    return (run_count_ + 1) * kRunBytes +
-           round_up(run_count_ * (sizeof(void*) + (is_indexed() ? sizeof(Line) : 0)), 64);
-  }
+  int64_t scratch_bytes() const { return frame_offset(run_count_) + frame_bytes_; }
+  bool is_compiled() const { return loop_ != nullptr; }
   // Roughly, for one place.
   double cycles() const {
     return 0.2 * static_cast<double>(loads_.size() + calls_.size() + stores_.size() + addressing_.size());
@@ -54,20 +58,25 @@ class Interpreter {
   friend class Evaluator;
   friend class Addressing;
   class Builder;
+  class Compiler;
 
   static constexpr int64_t kRun = 256;
   // A loop may write up to a unit too far, and runs that are a power of two apart would share cache sets.
   static constexpr int64_t kRunBytes = (kRun + kRunUnit) * sizeof(double) + 64;
   static constexpr int kHandedSlot = -1;
   static constexpr int kSecondHandedSlot = -2;
+  static constexpr int kYieldedSlot = -3;
+  static constexpr int kNoStream = -1;
 
   struct Transfer {
     int run;
     int slot;
-    int bytes;        // of an element in memory
+    kc_element type;  // in memory; that of an integer if a narrow float moves as its bits
+    int bytes;        // of that
     Convert convert;  // null if the run has the same type
     bool is_index = false;
     bool may_borrow = false;  // whether calls may read it where it lies
+    int stream = kNoStream;   // of the compiled loop
   };
 
   struct Uniform {
@@ -79,7 +88,7 @@ class Interpreter {
     Map map;
     int run;
     std::array<int, 3> operands;
-    int64_t outcomes;
+    MapMeaning meaning;
   };
 
   // An instruction that finds places, checks an index, or loads or stores at computed coordinates.
@@ -93,11 +102,19 @@ class Interpreter {
     int raw_run = 0;           // of a `load_at`: where its elements wait to be converted
     bool is_read = false;      // by a later step
     bool is_exported = false;  // to the calls and stores
+    Transfer exported{};       // how the compiled loop reads its run
   };
 
   bool is_indexed() const { return !addressing_.empty() || !indexed_stores_.empty(); }
+  // The scratch holds the runs, one more for staging, where each run's values are, and the compiled loop's frame.
+  int64_t frame_offset(int64_t runs) const {
+    return (runs + 1) * kRunBytes + round_up(runs * (sizeof(void*) + (is_indexed() ? sizeof(Line) : 0)), 64);
+  }
+  // Leaves all as it was, and warns, if the system refuses.
+  void compile(const Machine& machine);
 
   backends::ExprSlots slots_;
+  decltype(IntegerKernels::add_axis) add_axis_;
   int64_t run_count_ = 0;
   std::vector<Uniform> uniforms_;
   std::vector<Call> uniform_calls_;
@@ -107,7 +124,12 @@ class Interpreter {
   std::vector<AddressStep> addressing_;  // they come before the loads
   std::vector<AddressStep> indexed_stores_;
   bool is_traceable_ = true;  // whether all that the steps read can be a Line
+  // It stands for the calls and for all conversions. A store's run is then where its elements wait to be copied.
+  std::shared_ptr<const jit::CompiledLoop> loop_;
+  int64_t frame_bytes_ = 0;
 };
+
+class Addressing;
 
 // One thread's use of an Interpreter. It refers to all that it is made from.
 class Evaluator {
@@ -122,7 +144,7 @@ class Evaluator {
  private:
   friend class Addressing;
 
-  // No more places than a run holds.
+  // Some places of a call.
   struct Patch {
     int64_t row;
     int64_t column;
@@ -132,6 +154,10 @@ class Evaluator {
 
   // Where a tensor has the first place of a call.
   struct Plane {
+    int64_t offset_of(const Patch& patch) const {
+      return offset + patch.row * row_stride + patch.column * column_stride;
+    }
+
     char* data;
     int64_t offset;
     int64_t row_stride;
@@ -140,16 +166,31 @@ class Evaluator {
 
   char* memory_of(int64_t run) const { return scratch_ + run * Interpreter::kRunBytes; }
   char* staging() const { return memory_of(interpreter_.run_count_); }
-  void spread_uniforms();
+  void spread_uniforms(int64_t count);
   void run_calls(std::span<const Interpreter::Call> calls, int64_t count) const;
   void load(const Interpreter::Transfer& transfer, const Plane& plane, const Patch& patch) const;
   void store(const Interpreter::Transfer& transfer, const Plane& plane, const Patch& patch) const;
+  bool writes(const Interpreter::Transfer& store) const { return writes_tensors_ || store.slot < 0; }
+
+  // The planes are indexed by slot. This cuts any area into patches that fit a run.
+  void run_patches(const Plane* planes, Addressing& addressing, const Patch& area);
+  void interpret(const Plane* planes, Addressing& addressing, const Patch& patch) const;
+
+  // With a compiled loop (streams.cpp).
+  bool can_stream(const Plane* planes) const;
+  void run_segments(const Plane* planes, Addressing& addressing, int64_t rows, int64_t columns);
+  void run_streamed(const Plane* planes, Addressing& addressing, const Patch& area);
+  void run_staged(const Plane* planes, Addressing& addressing, const Patch& patch) const;
+  void stream_in_place(const Interpreter::Transfer& transfer, const Plane& plane, const Patch& patch) const;
+  void stream_run(const Interpreter::Transfer& transfer, const void* run, const Patch& patch) const;
 
   const Interpreter& interpreter_;
   const ExprArguments& arguments_;
   char* scratch_;
   bool writes_tensors_ = true;
   const void** values_;  // for each run, its own memory or what it has borrowed
+  jit::Stream* streams_;
+  int64_t spread_count_ = 0;  // the places of each uniform's run that are filled
 };
 
 }  // namespace kernelc::cpu

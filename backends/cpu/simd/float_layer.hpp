@@ -80,7 +80,7 @@ inline Floats from_f16(Shorts x) {
 
 // It may round twice.
 inline Floats multiply_add(Floats a, Floats b, Floats c) {
-#if defined(__FP_FAST_FMAF) || defined(__ARM_FEATURE_FMA)
+#if defined(__FP_FAST_FMAF) || defined(__AVX2__) || defined(__ARM_FEATURE_FMA)
   return fused(a, b, c);
 #else
   return a * b + c;

@@ -1,11 +1,14 @@
-// The opcodes that are worth a vector loop, and the casts of narrow floats.
+// The loops of arithmetic on floats and doubles, of the commonest functions of floats, and of narrow floats' casts.
 #include "backends/cpu/fusion/expr_kernels.hpp"
+#include "backends/cpu/simd/double_functions.hpp"
 #include "backends/cpu/simd/functions.hpp"
 
 namespace kernelc::cpu::KC_PATH {
 namespace {
 
 using backends::Opcode;
+using KC_PATH::square_root;
+using wide::square_root;
 
 // Calls Function with as many vectors as it takes.
 template <class Vector, auto Function>
@@ -52,7 +55,50 @@ Vector skipping_nan(Vector a, Vector b) {
 // NOLINTEND(misc-redundant-expression)
 
 template <class Vector>
+Vector copy_sign(Vector size, Vector x) {
+  using Bits = decltype(size < x);
+  return Vector(Bits(magnitude(size)) | (Bits(x) ^ Bits(magnitude(x))));
+}
+
+// From 2^23 or 2^52 on, every number is whole. Below, adding that has the adder round to the nearest even one.
+template <class Vector>
+Vector nearest_whole(Vector size) {
+  const Vector whole = Vector{} + (sizeof size[0] == sizeof(float) ? 0x1p23F : 0x1p52F);
+  return size < whole ? (size + whole) - whole : size;
+}
+
+template <class Vector>
+Vector round_even(Vector x) {
+  return copy_sign(nearest_whole(magnitude(x)), x);
+}
+
+template <class Vector>
+Vector round_down(Vector x) {
+  const Vector nearest = round_even(x);
+  return nearest > x ? nearest - 1 : nearest;
+}
+
+template <class Vector>
+Vector round_to_zero(Vector x) {
+  return copy_sign(round_down(magnitude(x)), x);
+}
+
+template <class Vector>
+Vector round_half_away(Vector x) {
+  const Vector below = round_down(magnitude(x));
+  return copy_sign(magnitude(x) - below >= 0.5F ? below + 1 : below, x);
+}
+
+template <class Vector>
 Map arithmetic(Opcode opcode) {
+  if (opcode == Opcode::kSqrt) return map<Vector, [](Vector x) { return square_root(x); }>;
+  if (opcode == Opcode::kRsqrt) return map<Vector, [](Vector x) { return 1 / square_root(x); }>;
+  if (opcode == Opcode::kCopysign) return map<Vector, copy_sign<Vector>>;
+  if (opcode == Opcode::kRoundeven) return map<Vector, round_even<Vector>>;
+  if (opcode == Opcode::kFloor) return map<Vector, round_down<Vector>>;
+  if (opcode == Opcode::kCeil) return map<Vector, [](Vector x) { return -round_down(-x); }>;
+  if (opcode == Opcode::kTrunc) return map<Vector, round_to_zero<Vector>>;
+  if (opcode == Opcode::kRound) return map<Vector, round_half_away<Vector>>;
   if (opcode == Opcode::kAddf) return map<Vector, [](Vector a, Vector b) { return a + b; }>;
   if (opcode == Opcode::kSubf) return map<Vector, [](Vector a, Vector b) { return a - b; }>;
   if (opcode == Opcode::kMulf) return map<Vector, [](Vector a, Vector b) { return a * b; }>;
@@ -92,8 +138,6 @@ void select(void* out, const MapOperands& in, int64_t count) {
 }
 
 Map f32_map(Opcode opcode) {
-  if (opcode == Opcode::kSqrt) return map<Floats, square_root>;
-  if (opcode == Opcode::kRsqrt) return map<Floats, [](Floats x) { return 1 / square_root(x); }>;
   if (opcode == Opcode::kExp) return map<Floats, exp>;
   if (opcode == Opcode::kExp2) return map<Floats, exp2>;
   if (opcode == Opcode::kLog) return map<Floats, log>;
@@ -170,8 +214,37 @@ Convert narrowing(kc_element element) {
   return with_narrow_type(element, []<class T>(T) -> Convert { return convert<T, float>; });
 }
 
+// A value of E5M2 is the upper byte of an f16.
+void store_exact_e5m2(void* to, const void* from, int64_t count) {
+  for (int64_t i = 0; i < count; i += kFloatLanes) {
+    const int64_t some = lesser(kFloatLanes, count - i);
+    const Bytes bits = to_bytes(to_words(to_f16(load_floats(static_cast<const float*>(from) + i, some))) >> 8);
+    __builtin_memcpy(static_cast<uint8_t*>(to) + i, &bits, some);
+  }
+}
+
+void load_bools(void* to, const void* from, int64_t count) {
+  auto* out = static_cast<uint8_t*>(to);
+  const auto* in = static_cast<const uint8_t*>(from);
+  int64_t i = 0;
+  for (; i + kFloatLanes <= count; i += kFloatLanes) save(out + i, (load<Bytes>(in + i) != 0) & 1);
+  for (; i < count; ++i) out[i] = in[i] != 0 ? 1 : 0;
+}
+
+template <Convert Function>
+void as_map(void* out, const MapOperands& in, int64_t count) {
+  Function(out, in.runs[0], count);
+}
+
+Map bits_map(kc_element element, bool to_bits) {
+  if (element == KC_ELEMENT_F8E5M2 && to_bits) return as_map<store_exact_e5m2>;
+  return with_narrow_type(
+      element, [&]<class T>(T) -> Map { return to_bits ? as_map<convert<T, float>> : as_map<convert<float, T>>; });
+}
+
 }  // namespace
 
-extern constexpr ExprKernels kExprKernels{f32_map, f64_map, rounding, widening, narrowing};
+extern constexpr ExprKernels kExprKernels{f32_map,   f64_map,  rounding,         widening,
+                                          narrowing, bits_map, store_exact_e5m2, load_bools};
 
 }  // namespace kernelc::cpu::KC_PATH
