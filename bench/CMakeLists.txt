@@ -21,6 +21,12 @@ else()
   endforeach()
 endif()
 
+add_executable(kernelc-bench-cpu-exprs exprs/main.cpp exprs/loops.cpp)
+kernelc_file_options("-O3;-march=native;-ffast-math;-fopenmp-simd" exprs/loops.cpp)
+target_link_libraries(kernelc-bench-cpu-exprs PRIVATE
+  kernelc_compiler benchmark::benchmark fmt::fmt nlohmann_json::nlohmann_json)
+add_dependencies(kernelc-bench-cpu-exprs kernelc_cpu)
+
 if(KERNELC_HAS_CUDA AND TARGET CUDA::cublas AND TARGET CUDA::cusolver)
   add_executable(kernelc-bench-gpu gpu/cublas.cpp gpu/cusolver.cpp gpu/factorizations.cpp gpu/main.cpp gpu/products.cpp)
   target_link_libraries(kernelc-bench-gpu PRIVATE
