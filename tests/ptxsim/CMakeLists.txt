@@ -9,13 +9,14 @@ target_compile_options(ptxsim_rig PRIVATE -O1)
 
 kernelc_add_test(ptxsim_test
   SOURCES cluster_test.cpp cooperative_test.cpp driver_test.cpp fault_test.cpp global_race_test.cpp graph_test.cpp
-          instruction_test.cpp mma_test.cpp ordinary_test.cpp pair_test.cpp pipeline_test.cpp recorded_test.cpp
+          im2col_test.cpp instruction_test.cpp mma_test.cpp ordinary_test.cpp pair_test.cpp pipeline_test.cpp
+          recorded_test.cpp
   LIBRARIES ptxsim_rig)
 
 # Checks against other people's compilers and layouts. Only running them needs tools/setup/requirements-proofs.txt.
 kernelc_add_test(ptxsim_proofs SOURCES proofs/cute_test.cpp proofs/triton_test.cpp LIBRARIES ptxsim_rig)
 target_compile_definitions(ptxsim_proofs PRIVATE
-  KERNELC_PYTHON="${KERNELC_PYTHON}" PTXSIM_PROOFS="${CMAKE_CURRENT_SOURCE_DIR}/proofs"
+  KERNELC_PYTHON="${KERNELC_PYTHON}" PTXSIM_PROOFS="${CMAKE_CURRENT_SOURCE_DIR}/proofs" HOST_COMPILER="${CMAKE_CXX_COMPILER}"
   PTXSIM_GENERATED="${CMAKE_CURRENT_BINARY_DIR}/generated" CUDA_INCLUDE="${CUDAToolkit_TARGET_DIR}/include")
 set_tests_properties(ptxsim_proofs PROPERTIES LABELS proofs)
 # Nearly all the time goes to compiling CuTe three times, so the later two have an entry that can run meanwhile.

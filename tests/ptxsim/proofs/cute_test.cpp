@@ -1,6 +1,10 @@
 // Products whose fragments, swizzles, descriptors and tensor-memory layouts all come from CuTe must be exact.
 // Shared memory is filled by plain stores, so a mistake made alike in TMA and in the tensor cores cannot cancel.
+#include <filesystem>
+#include <sstream>
+
 #include "tests/ptxsim/formats.hpp"
+#include "tests/ptxsim/im2col.hpp"
 #include "tests/ptxsim/proofs/python.hpp"
 #include "tests/ptxsim/rig.hpp"
 
@@ -9,11 +13,15 @@ namespace {
 
 constexpr size_t kCuteN = 128, kCuteK = 128;
 
-std::string compile_with_cute(const Device& device, const std::string& file = "cute.cu") {
+std::vector<std::string> cute_options() {
   static const std::string package = run_python(
       R"py(-c 'from importlib.metadata import distribution as d; print(d("nvidia-cutlass").locate_file(""), end="")')py");
-  return device.compile(file, {"-DNDEBUG", "-I" + package + "/cutlass_library/source/include", "-I" CUDA_INCLUDE,
-                               "-I" CUDA_INCLUDE "/cccl"});
+  return {"-DNDEBUG", "-I" + package + "/cutlass_library/source/include", "-I" CUDA_INCLUDE,
+          "-I" CUDA_INCLUDE "/cccl"};
+}
+
+std::string compile_with_cute(const Device& device, const std::string& file = "cute.cu") {
+  return device.compile(file, cute_options());
 }
 
 struct Product {
@@ -74,6 +82,63 @@ TEST(Cute, TmaSwizzles) {
     check(module.launch("unswizzle", {1, 1, 4096},
                         tensor_map(in.address(), 1, {span, 32}, span, {span, 32}, swizzle), span, out));
     EXPECT_EQ(out.read(), values) << span;
+  }
+}
+
+// CuTe makes its im2col maps on the host, and only if it takes the compiler for nvcc.
+std::string cute_im2col_program() {
+  const std::string program = PTXSIM_GENERATED "/cute_im2col";
+  std::filesystem::create_directories(PTXSIM_GENERATED);
+  std::string command = "'" HOST_COMPILER
+                        "' -std=c++17 -w -x c++ -D__CUDACC_VER_MAJOR__=12 "
+                        "-DCUTLASS_ENABLE_DIRECT_CUDA_DRIVER_CALL '" PTXSIM_PROOFS "/../kernels/cute_im2col.cu'";
+  for (const std::string& option : cute_options()) command += " '" + option + "'";
+  run_command(command + " -o '" + program + "'");
+  return program;
+}
+
+struct SlidingAxis {
+  int size, taps, stride, dilation, padding;
+
+  int positions() const { return (size + 2 * padding - (taps - 1) * dilation - 1) / stride + 1; }
+  int source(int position, int tap) const { return position * stride + tap * dilation - padding; }
+  bool holds(int coordinate) const { return coordinate >= 0 && coordinate < size; }
+  std::string words() const {
+    std::string all;
+    for (const int number : {size, taps, stride, dilation, padding}) all += " " + std::to_string(number);
+    return all;
+  }
+};
+
+TEST_F(Im2col, CutlassOperandsUnfoldAConvolution) {
+  constexpr int kImages = 3;
+  const std::string program = cute_im2col_program();
+  using Axes = std::pair<SlidingAxis, SlidingAxis>;
+  for (const auto& [down, across] : {Axes{{7, 3, 1, 1, 1}, {9, 3, 1, 1, 1}}, Axes{{7, 2, 2, 1, 1}, {9, 3, 3, 2, 2}},
+                                     Axes{{10, 1, 2, 1, 0}, {8, 7, 2, 1, 3}}}) {
+    std::istringstream printed(
+        run_command("'" + program + "' " + std::to_string(kImages) + down.words() + across.words()));
+    Im2colGeometry map{{0, 0, kImages}, {0, 0}, {0, 0}, {0, 0}};
+    for (const int axis : {0, 1})
+      printed >> map.sizes[axis] >> map.lower[axis] >> map.upper[axis] >> map.steps[axis];
+    check(encode(map));
+    const int lines = kImages * down.positions();
+    for (int first = 0; first < lines * across.positions(); first += kColumnPixels) {
+      for (int tap = 0; tap < down.taps * across.taps; ++tap) {
+        Im2colColumn column{4};
+        ASSERT_TRUE(printed >> column.at[0] >> column.at[1] >> column.at[2] >> column.at[3] >> column.offsets[0] >>
+                    column.offsets[1]);
+        std::vector<int> numbers;
+        for (int window = first; window < first + kColumnPixels; ++window) {
+          const int line = window / across.positions();
+          const int y = down.source(line % down.positions(), tap / across.taps);
+          const int x = across.source(window % across.positions(), tap % across.taps);
+          const bool exists = line < lines && down.holds(y) && across.holds(x);
+          numbers.push_back(exists ? 1 + (line / down.positions() * down.size + y) * across.size + x : 0);
+        }
+        expect_pixels(column, numbers);
+      }
+    }
   }
 }
 

@@ -8,8 +8,7 @@
 namespace kernelc::ptxsim {
 
 // Returns what it prints.
-inline std::string run_python(const std::string& arguments) {
-  const std::string command = "TRITON_HOME='" PTXSIM_GENERATED "' '" KERNELC_PYTHON "' -B " + arguments;
+inline std::string run_command(const std::string& command) {
   // NOLINTNEXTLINE(bugprone-command-processor): every part of the command is fixed at build time.
   std::FILE* pipe = popen(command.c_str(), "r");
   std::string output;
@@ -18,6 +17,10 @@ inline std::string run_python(const std::string& arguments) {
     throw std::runtime_error(command + " failed; it needs the packages of tools/setup/requirements-proofs.txt");
   }
   return output;
+}
+
+inline std::string run_python(const std::string& arguments) {
+  return run_command("TRITON_HOME='" PTXSIM_GENERATED "' '" KERNELC_PYTHON "' -B " + arguments);
 }
 
 }  // namespace kernelc::ptxsim

@@ -88,6 +88,7 @@ void* find_entry_point(std::string_view symbol, int version) {
       ENTRY(cuOccupancyMaxActiveBlocksPerMultiprocessor),
       ENTRY(cuLaunchKernel),
       ENTRY(cuLaunchKernelEx),
+      ENTRY(cuTensorMapEncodeIm2col),
       ENTRY(cuTensorMapEncodeTiled),
       ENTRY(cuTensorMapReplaceAddress),
   };

@@ -1,4 +1,5 @@
-// cp.async.bulk: the TMA unit's copies between global and shared memory, of a range or of a tensor's box.
+// cp.async.bulk: the TMA unit's copies between global and shared memory, of a range, of a tensor's box, or
+// of an im2col column: the pixel at one tap of each of a run of windows.
 #include <cstring>
 
 #include "tools/ptxsim/device/tensor_map.hpp"
@@ -16,6 +17,7 @@ struct BulkCopy {
   bool loads;
   Address shared, global, mbarrier;  // `global` is the tensor map's address, if there are coordinates.
   std::vector<Slot> coordinates;
+  std::vector<Slot> offsets;  // Of the tap, in im2col mode.
   Slot size;
   Slot receivers;  // Of a multicast, as a mask of ranks.
   bool by_pair;    // The mbarrier may be in the receiver's peer.
@@ -99,6 +101,8 @@ class CopyPlan {
       warp_.fail(CUDA_ERROR_ILLEGAL_INSTRUCTION, lane_,
                  fmt::format("this is not a tensor map of rank {}", copy_.coordinates.size()));
     }
+    if (map.is_im2col == copy_.offsets.empty())
+      warp_.fail(CUDA_ERROR_ILLEGAL_INSTRUCTION, lane_, "the tensor map and the copy differ in their mode");
     return map;
   }
 
@@ -115,6 +119,40 @@ class CopyPlan {
     return address;
   }
 
+  // The same for a column. The windows go through the bounding box, the first axis fastest, and then on to the
+  // next image. They are counted on from the first, which starts at the coordinates.
+  std::optional<uint64_t> pixel_address(const TensorMap& map, uint64_t window) const {
+    uint64_t address = map.address;
+    bool is_inside = true;
+    for (size_t axis = 1; axis < map.rank; ++axis) {
+      uint64_t index = coordinate(axis) + window;
+      if (axis + 1 < map.rank) {
+        const int64_t first = map.first_start(axis);
+        const uint64_t starts = (map.last_start(axis) - first) / map.steps[axis] + 1;
+        window += (coordinate(axis) - first) / map.steps[axis];
+        index = first + window % starts * map.steps[axis] + offset(axis);
+        window /= starts;
+      }
+      is_inside &= index < map.sizes[axis];
+      address += index * map.strides[axis];
+    }
+    return is_inside ? std::optional(address) : std::nullopt;
+  }
+
+  uint64_t offset(size_t axis) const { return static_cast<uint16_t>(warp_.row(copy_.offsets[axis - 1])[lane_]); }
+
+  void check_first_window(const TensorMap& map) const {
+    for (size_t axis = 1; axis + 1 < map.rank; ++axis) {
+      if (coordinate(axis) < map.first_start(axis) || coordinate(axis) > map.last_start(axis))
+        warp_.fail(CUDA_ERROR_ILLEGAL_INSTRUCTION, lane_, "a column must start within the bounding box");
+      // The manual doesn't say where the next row would then start.
+      if ((coordinate(axis) - map.first_start(axis)) % map.steps[axis] != 0)
+        warp_.fail(CUDA_ERROR_NOT_SUPPORTED, lane_, "a column that starts between two steps is not simulated");
+      if (offset(axis) >> map.corner_bits() != 0)
+        warp_.fail(CUDA_ERROR_ILLEGAL_INSTRUCTION, lane_, "an im2col offset must fit 16, 8 or 5 bits");
+    }
+  }
+
   void add_box(const TensorMap& map) {
     uint32_t shared = shared_start(kBoxAlignment);
     const int64_t first = coordinate(0) * static_cast<int64_t>(map.strides[0]);
@@ -128,9 +166,13 @@ class CopyPlan {
         warp_.fail(CUDA_ERROR_ILLEGAL_INSTRUCTION, lane_, "a stored box cannot start before the tensor");
       if (axis > 0) rows *= map.box[axis];
     }
+    if (map.is_im2col) {
+      check_first_window(map);
+      rows = map.box[1];
+    }
     filling = map.fills_with_nan ? kFillingNan : 0;
     for (uint64_t row = 0; row < rows; ++row) {
-      const std::optional<uint64_t> global = row_address(map, row);
+      const std::optional<uint64_t> global = map.is_im2col ? pixel_address(map, row) : row_address(map, row);
       for (int64_t at = first; at < last; at += kChunkBytes, shared += kChunkBytes) {
         const int64_t inside = global && at >= 0 ? std::clamp<int64_t>(tensor_row_bytes - at, 0, kChunkBytes) : 0;
         add(swizzled(shared, map.swizzle_bytes), global.value_or(0) + at, inside);
@@ -259,6 +301,11 @@ void take_global_operand(Decoder& d, size_t index, BulkCopy& copy) {
   const std::vector<Operand>& parts = d.operand(index).items;
   if (parts.size() != 2 || parts[1].items.size() != rank) d.refuse("the coordinates do not match the rank");
   for (const Operand& coordinate : parts[1].items) copy.coordinates.push_back(d.source(coordinate, Type::kS32));
+  if (!copy.loads || !d.take("im2col")) return;
+  // A load has its mbarrier between the two.
+  const std::vector<Operand>& offsets = d.operand(index == 0 ? 1 : 3).items;
+  if (rank < 3 || offsets.size() != rank - 2) d.refuse("the im2col offsets do not match the rank");
+  for (const Operand& offset : offsets) copy.offsets.push_back(d.source(offset, Type::kU16));
 }
 
 void decode_transfer(Decoder& d) {
