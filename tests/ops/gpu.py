@@ -42,6 +42,9 @@ DEVICE_SCALE = max(MULTIPROCESSORS // 4, 1)
 # The side of a square of tiles that has one for each multiprocessor.
 DEVICE_SIDE = max(math.ceil(math.sqrt(MULTIPROCESSORS)), 2)
 
+HAS_TMA = ARCHITECTURE in ("sm_90", "sm_100", "sm_103", "sm_110")
+EARLY_AND_SHUFFLED = {"PTXSIM_COMPLETION": "early", "PTXSIM_SEED": "7", "PTXSIM_THREADS": "1"}
+
 if __name__ == "__main__":
     if not (SIMULATED or ON_CUDA):
         raise SystemExit(1)

@@ -39,6 +39,7 @@ namespace kernelc::cuda {
   X(set_function_attribute, cuFuncSetAttribute, 9000)                   \
   X(resident_blocks, cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050) \
   X(encode_tensor_map, cuTensorMapEncodeTiled, 12000)                   \
+  X(encode_im2col_map, cuTensorMapEncodeIm2col, 12000)                  \
   X(is_capturing, cuStreamIsCapturing, 10000)                           \
   X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, 10010)    \
   X(create_graph, cuGraphCreate, 10000)                                 \

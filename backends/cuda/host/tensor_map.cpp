@@ -12,13 +12,14 @@ static_assert(sizeof(TensorMap) == sizeof(CUtensorMap) && alignof(TensorMap) >= 
 
 // Of bytes, with axes that run from the fastest.
 struct TensorMaps::Tensor {
-  static constexpr int kMostAxes = 4;
+  static constexpr int kMostAxes = 5;
 
   const void* data;
   int rank;
-  Axes sizes;
-  Axes strides;
+  std::array<int64_t, kMostAxes> sizes;
+  std::array<int64_t, kMostAxes> strides;
   int box[kMostAxes];
+  const Im2colImages* im2col = nullptr;
 };
 
 TensorMap TensorMaps::boxes(const OperandLayers& x, int box_row_bytes, int box_rows) const {
@@ -30,7 +31,14 @@ TensorMap TensorMaps::boxes(const OperandLayers& x, int box_row_bytes, int box_r
 }
 
 TensorMap TensorMaps::heads(const void* data, Axes sizes, Axes strides, int box_heads, int box_rows) const {
-  return encode({data, 4, sizes, strides, {TmaShape::kStepBytes, box_heads, box_rows, 1}});
+  Tensor tensor{.data = data, .rank = 4, .box = {TmaShape::kStepBytes, box_heads, box_rows, 1}};
+  std::ranges::copy(sizes, tensor.sizes.begin());
+  std::ranges::copy(strides, tensor.strides.begin());
+  return encode(tensor);
+}
+
+TensorMap TensorMaps::im2col(const Im2colImages& x, int windows) const {
+  return encode({x.data, x.rank, x.sizes, x.strides, {TmaShape::kStepBytes, windows}, &x});
 }
 
 TensorMap TensorMaps::encode(const Tensor& tensor) const {
@@ -52,16 +60,23 @@ TensorMap TensorMaps::encode(const Tensor& tensor) const {
   }
   cuuint32_t box[Tensor::kMostAxes];
   std::ranges::copy(tensor.box, box);
-  const cuuint32_t every_element[] = {1, 1, 1, 1};
+  cuuint32_t steps[] = {1, 1, 1, 1, 1};
   const CUtensorMapSwizzle swizzle = box[0] == 32   ? CU_TENSOR_MAP_SWIZZLE_32B
                                      : box[0] == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
                                                     : CU_TENSOR_MAP_SWIZZLE_128B;
   CUtensorMap encoded{};
-  driver_.check(driver_.encode_tensor_map(&encoded, CU_TENSOR_MAP_DATA_TYPE_UINT8, tensor.rank,
-                                          const_cast<void*>(tensor.data), sizes, &strides[1], box, every_element,
-                                          CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
-                                          CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
-                "describe a factor to TMA");
+  const auto describe = [&](auto entry_point, auto... box_shape) {
+    driver_.check(entry_point(&encoded, CU_TENSOR_MAP_DATA_TYPE_UINT8, tensor.rank, const_cast<void*>(tensor.data),
+                              sizes, &strides[1], box_shape..., steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+                              CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+                  "describe a factor to TMA");
+  };
+  if (const Im2colImages* x = tensor.im2col) {
+    std::copy_n(x->steps.begin(), tensor.rank - 2, steps + 1);
+    describe(driver_.encode_im2col_map, x->lower.data(), x->upper.data(), box[0], box[1]);
+  } else {
+    describe(driver_.encode_tensor_map, box);
+  }
   auto map = std::bit_cast<TensorMap>(encoded);
 
   // Some drivers set bit 85 wrongly for tensors under 128 KiB, and Blackwell then faults now and then. The remedy

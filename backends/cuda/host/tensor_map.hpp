@@ -20,6 +20,23 @@ struct OperandLayers {
   int64_t layer_stride;
 };
 
+// Images for TMA's im2col mode. The axes run from the fastest: the bytes of a pixel, one to three spatial axes, and
+// the batch. Along spatial axis i, windows start at every steps[i]th coordinate from lower[i] up to size - 1 +
+// upper[i].
+struct Im2colImages {
+  const void* data;
+  int rank;
+  std::array<int64_t, 5> sizes;
+  std::array<int64_t, 5> strides;  // in bytes
+  std::array<int, 3> lower;
+  std::array<int, 3> upper;
+  std::array<int, 3> steps;
+
+  static constexpr int kMostStep = 8;
+  // A corner lies from minus this up to one less than it. The spatial axes share 16 bits.
+  static constexpr int corner_limit(int spatial_axes) { return 1 << (16 / spatial_axes - 1); }
+};
+
 // Each function throws plugin::Failure if TMA can't address the tensor.
 class TensorMaps {
  public:
@@ -34,6 +51,9 @@ class TensorMaps {
   // For [batch][row][head][byte], given from the fastest axis. A box is one step of some heads of some rows.
   using Axes = std::array<int64_t, 4>;
   TensorMap heads(const void* data, Axes sizes, Axes strides, int box_heads, int box_rows) const;
+
+  // A box is one step of the channels, of the pixel at one tap of that many windows.
+  TensorMap im2col(const Im2colImages& x, int windows) const;
 
  private:
   struct Tensor;

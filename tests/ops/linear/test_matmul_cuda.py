@@ -7,14 +7,11 @@ import zipfile
 import numpy as np
 import pytest
 import scipy.special
-from gpu import ARCHITECTURE, DEVICE_SCALE, DEVICE_SIDE, SIMULATED
+from gpu import ARCHITECTURE, DEVICE_SCALE, DEVICE_SIDE, EARLY_AND_SHUFFLED, HAS_TMA, SIMULATED
 from runner import dynamic, normal, rounded, single_op, worst_error
 from test_matmul import in_every_layout, integers, limit_for, product_program, random_factors, run_form
 
 pytestmark = pytest.mark.only("sim:", "cuda")
-
-HAS_TMA = ARCHITECTURE in ("sm_90", "sm_100", "sm_103", "sm_110")
-EARLY_AND_SHUFFLED = {"PTXSIM_COMPLETION": "early", "PTXSIM_SEED": "7", "PTXSIM_THREADS": "1"}
 
 
 def tiles_for(form):

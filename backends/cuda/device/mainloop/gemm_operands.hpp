@@ -50,6 +50,8 @@ struct ProductForm {
   static constexpr bool kGateInTile = false;
   // Each pass of a loop that TMA feeds names its own operands.
   static constexpr bool kOperandsByPass = false;
+  // The rows of a are windows of images, which each pass of a loop that TMA feeds loads for itself.
+  static constexpr bool kIm2col = false;
 };
 
 // A batch of matrices. The strides are in bytes.

@@ -147,11 +147,13 @@ class TmaPipeline {
   template <class Schedule>
   KC_HD void produce(const TmaOperands& maps, const GemmOperands& operands, const Schedule& schedule) {
     if (!kScaled && !elect_one()) return;
-    schedule([&](const TmaPass& pass, const auto& /*make_epilogue*/) {
+    schedule([&](const auto& pass, const auto& /*make_epilogue*/) {
       const TmaOperands& own_maps = Form::kOperandsByPass ? *pass.maps : maps;
       const GemmOperands& own = Form::kOperandsByPass ? *pass.operands : operands;
       if constexpr (kScaled) {
         produce_with_scales(own_maps, own, pass);
+      } else if constexpr (Form::kIm2col) {
+        produce_windows(own_maps, own, pass, pass.walk());
       } else {
 #pragma unroll 1
         for (int step = pass.first_step; step < pass.first_step + pass.steps; ++step, ring_.advance()) {
@@ -213,6 +215,26 @@ class TmaPipeline {
 
   KC_HD void load_values(const TmaOperands& maps, const GemmOperands& operands, const TmaPass& pass,
                          int step) const {
+    load_values(maps, operands, pass, step, pass.layer,
+                [&] { load_rows<false>(a(), maps.a, operands.a, step, pass.row, TmaShape::kRows, pass.layer); });
+  }
+
+  // `walk` goes through the steps of each tap of the windows. A layer of b is a tap.
+  template <class Walk>
+  KC_HD void produce_windows(const TmaOperands& maps, const GemmOperands& operands, const TmaPass& pass,
+                             Walk walk) {
+#pragma unroll 1
+    for (int left = pass.steps; left > 0; --left, ring_.advance(), walk.advance()) {
+      ring_.await_empty();
+      load_values(maps, operands, pass, walk.step(), walk.tap(), [&] {
+        walk.template load<kSplitsB>(a(), maps.a, kSplitsB ? ring_.full().address_in(0) : ring_.full().address);
+      });
+    }
+  }
+
+  template <class LoadA>
+  KC_HD void load_values(const TmaOperands& maps, const GemmOperands& operands, const TmaPass& pass, int step,
+                         int layer, const LoadA& load_a) const {
     const bool transposed = Form::kTransposes && operands.b.transposed;
     const int columns = width(operands);
     const int half = columns / 2;
@@ -224,14 +246,14 @@ class TmaPipeline {
     } else if (counts_bytes()) {
       ring_.full().arrive_expecting(2 * (TmaShape::kRows + loaded(half)) * TmaShape::kStepBytes);
     }
-    load_rows<false>(a(), maps.a, operands.a, step, pass.row, TmaShape::kRows, pass.layer);
+    load_a();
 
     // `rows` of the tile's b from `first` on, which go to `place` among the stage's.
     const auto load_b = [&](auto multicast, int first, int rows, int place) {
       const bool is_gate = Form::kGateInTile && first > 0;
       load_rows<decltype(multicast)::kValue>(b() + place * TmaShape::kStepBytes, is_gate ? *pass.gate_map : maps.b,
                                              is_gate ? *pass.gate : operands.b, step,
-                                             pass.column + (Form::kGateInTile ? 0 : first), rows, pass.layer);
+                                             pass.column + (Form::kGateInTile ? 0 : first), rows, layer);
     };
     if constexpr (kSplitsB) {
       load_b(Chosen<false>{}, rank() * half, half, 0);

@@ -53,7 +53,7 @@ class WgmmaLoop {
     const uint32_t offset_a = group_row * TmaShape::kStepBytes;
     const int row = warp * Fragment::kRows;
     Sums sums;
-    if constexpr (kType == Element::kInt8 || Form::kTransposes) {
+    if constexpr (kType == Element::kInt8 || Form::A::kBytes == 2) {
       with_orientations<Form::kTransposes>(operands.a.transposed, operands.b.transposed, [&](auto a, auto b) {
         accumulate<decltype(a)::kValue, decltype(b)::kValue>(offset_a, pass.steps, pass.columns, sums);
       });

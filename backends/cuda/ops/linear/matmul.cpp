@@ -5,55 +5,18 @@
 #include <algorithm>
 #include <limits>
 
-#include "backends/cuda/host/arrival_counter.hpp"
 #include "backends/cuda/host/expr_source.hpp"
 #include "backends/cuda/host/operands.hpp"
+#include "backends/cuda/ops/linear/matmul_split.hpp"
 
 namespace kernelc::cuda {
 namespace {
 
 using backends::MatmulOp;
 
-// A shorter part would save less than it costs to add the parts.
-constexpr int64_t kLeastPartTerms = 512;
-constexpr int64_t kMostParts = 32;
-static_assert(kMostParts <= ArrivalCounters::kMostArrivals);
-constexpr int64_t kMostSplitBytes = 12 << 20;
-
 Extent product_extent_of(const MatmulOp::Launch& launch) {
   return {launch.sizes.batch, launch.sizes.m, launch.sizes.n};
 }
-
-int64_t most_parts(int64_t size_k) { return std::clamp<int64_t>(size_k / kLeastPartTerms, 1, kMostParts); }
-
-// The scratch of a product whose k is split: the counters, and then each part's sums.
-class SplitMemory {
- public:
-  explicit SplitMemory(const Extent& extent)
-      : lines_(extent.batch * extent.m),
-        row_cells_(divide_up(extent.n, SplitTerms::kCellColumns)),
-        row_bytes_(round_up(extent.n, kRunColumns) * int64_t{sizeof(float)}) {}
-
-  int64_t bytes(int64_t parts) const { return counter_bytes() + parts * lines_ * row_bytes_; }
-  int64_t parts_within(int64_t room) const { return (room - counter_bytes()) / std::max(lines_ * row_bytes_, 1L); }
-
-  void attach(SplitTerms& split, uint8_t* memory) const {
-    split.arrivals = arrival_counters_at(memory);
-    split.partials = memory + counter_bytes();
-    split.row_cells = row_cells_;
-    split.row_stride = row_bytes_ / SplitTerms::kStrideBytes;
-    split.part_stride = lines_ * split.row_stride;
-  }
-
- private:
-  int64_t counter_bytes() const {
-    return round_up(lines_ * row_cells_ * int64_t{sizeof(uint64_t)}, kScratchAlignment);
-  }
-
-  int64_t lines_;
-  int64_t row_cells_;
-  int64_t row_bytes_;
-};
 
 class DirectStarter : public MatmulStarter {
  public:
@@ -77,10 +40,7 @@ Matmul::Matmul(const Target& target, const plugin::Op& source, const std::string
       slots_(op().epilogue) {}
 
 int64_t Matmul::split_room(const Launch& launch) {
-  const int64_t parts = most_parts(launch.sizes.k);
-  if (parts == 1) return 0;
-  return round_up(std::min(SplitMemory(product_extent_of(launch)).bytes(parts), kMostSplitBytes),
-                  kScratchAlignment);
+  return MatmulSplit(product_extent_of(launch)).room(launch.sizes.k);
 }
 
 TranslationUnit Matmul::unit() const {
@@ -136,14 +96,9 @@ void Matmul::launch_through(MatmulStarter& starter, const Launch& launch, Queue&
 }
 
 SplitTerms Matmul::split_for(const Launch& launch, int64_t multiprocessors) const {
-  const Extent extent = product_extent_of(launch);
-  const int64_t size_k = std::max<int64_t>(launch.sizes.k, 1);
   const MatmulKernels::Tiled& tile = kernels_.tile_to_split();
-  const int64_t tiles = std::max<int64_t>(extent.tiles(tile.rows, tile.columns), 1);
-  const int64_t parts = std::min({multiprocessors * kernels_.blocks_each() / tiles, most_parts(size_k),
-                                  SplitMemory(extent).parts_within(kMostSplitBytes)});
-  const int64_t part_terms = round_up(divide_up(size_k, std::max<int64_t>(parts, 1)), SplitTerms::kUnit);
-  return {static_cast<int32_t>(divide_up(size_k, part_terms)), static_cast<int32_t>(part_terms)};
+  return MatmulSplit(product_extent_of(launch))
+      .terms(launch.sizes.k, tile.rows, tile.columns, multiprocessors * kernels_.blocks_each());
 }
 
 MatmulArguments Matmul::arguments_of(const Launch& launch, int64_t multiprocessors) const {
@@ -162,15 +117,14 @@ int64_t Matmul::complete(MatmulArguments& job, const MatmulOperand& a, const Mat
   MatmulWork& work = job.work;
   const MatmulKernels::Tiled& tile = kernels_.tiles.at(launch.variant);
   const int blocks = tile.kernel.cluster_blocks;
-  const Extent tiles{work.extent.batch, divide_up(work.extent.m, tile.rows) * blocks,
-                     divide_up(work.extent.n, tile.columns)};
+  const Extent tiles = tile.tiles_of(work.extent);
   const int64_t passes = tiles.tiles(1, 1) * work.split.parts;
   if (passes > std::numeric_limits<int32_t>::max()) {
     throw plugin::Failure(KC_PLUGIN_UNSUPPORTED, "matmul: a launch has at most 2^31 - 1 tiles");
   }
   work.order = TileOrder::of(tiles);
   work.operands.tile_columns = tile.columns;
-  if (work.split.parts > 1) SplitMemory(work.extent).attach(work.split, static_cast<uint8_t*>(launch.scratch));
+  if (work.split.parts > 1) MatmulSplit(work.extent).attach(work.split, static_cast<uint8_t*>(launch.scratch));
   if (!kernels_.is_fed_by_tma()) return passes;
   job.maps = {a.tensor_map(work.operands.a, tile.rows / blocks, queue, target().loop),
               b.tensor_map(work.operands.b, kernels_.box_rows(tile), queue, target().loop)};

@@ -21,6 +21,12 @@ struct MatmulTraits : ProductForm<A, B> {
   static constexpr bool kGatePass = false;
   static constexpr bool kHasBias = false;
   using Bias = float;
+
+  // Where the general epilogue finds an entry of the product in the fused expression's tensors.
+  template <class Job>
+  KC_HD static backends::Place<3> place_of(const Job& /*job*/, const backends::Place<3>& entry) {
+    return entry;
+  }
 };
 
 // How k is shared out among blocks. Each stores its partial sums, and the last to arrive adds them in order.

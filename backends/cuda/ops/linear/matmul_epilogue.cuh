@@ -102,11 +102,11 @@ class MatmulEpilogue {
   // Of the run's columns, as Run counts them.
   KC_HD int count_at(TileOffset own) const { return own.row < pass_.rows ? pass_.columns - own.column : 0; }
 
-  KC_HD Place<3> place_of(TileOffset own) const {
+  KC_HD auto place_of(TileOffset own) const {
     const MatmulWork& work = job_.work;
     const Tile& tile = pass_.tile;
-    return {{work.first_matrix + tile.matrix, work.first_row + tile.row + own.row,
-             work.first_column + tile.column + own.column}};
+    return Traits::place_of(job_, Place<3>{{work.first_matrix + tile.matrix, work.first_row + tile.row + own.row,
+                                            work.first_column + tile.column + own.column}});
   }
 
   // With so few warps, little else hides the fused expression's loads. So they run an iteration ahead, where

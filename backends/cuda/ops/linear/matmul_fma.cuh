@@ -90,11 +90,13 @@ class FmaLoader {
   uint32_t scales_[kCopies / 2] = {};
 };
 
-template <class Form, int Rows>
+template <class Form, int Rows, class LoaderA = FmaLoader<typename Form::A, Rows>>
 class FmaLoop {
  public:
   KC_HD FmaLoop(const GemmOperand& a, const GemmOperand& b, const MatmulPass& pass)
-      : a_(a, pass, pass.tile.row, pass.rows), b_(b, pass, pass.tile.column, pass.columns) {}
+      : FmaLoop(LoaderA(a, pass, pass.tile.row, pass.rows), b, pass) {}
+  KC_HD FmaLoop(const LoaderA& a, const GemmOperand& b, const MatmulPass& pass)
+      : a_(a), b_(b, pass, pass.tile.column, pass.columns) {}
 
   // The whole block must call it, once.
   template <class MakeEpilogue>
@@ -170,7 +172,7 @@ class FmaLoop {
     }
   }
 
-  FmaLoader<typename Form::A, Rows> a_;
+  LoaderA a_;
   FmaLoader<typename Form::B, FmaShape::kColumns> b_;
 };
 

@@ -87,12 +87,7 @@ std::vector<Tiled> mma_tiles(const std::string& stem, const std::string& traits,
 std::vector<Tiled> tma_tiles(const std::string& stem, const std::string& traits, const MatmulForm& op,
                              bool is_wgmma, bool is_gated) {
   const auto tile = [&](int columns, int blocks) {
-    const std::string form = fmt::format("{}, {}", traits, columns);
-    Kernel kernel = is_wgmma ? Kernel(stem + "_wgmma", form, kWgmmaThreads)
-                             : Kernel(stem + "_tcgen05", fmt::format("{}, {}", form, blocks), kTcgen05Threads);
-    kernel.shared_bytes = TmaShape::kMostSharedBytes;
-    kernel.cluster_blocks = blocks;
-    return Tiled{blocks * TmaShape::kRows, columns, kernel};
+    return MatmulKernels::tma_tile(stem, traits, is_wgmma, columns, blocks);
   };
   // A warp must have all the columns that share a scale of the result, and a gate takes half of its columns.
   const bool has_wide_blocks = op.scaled_output.scaling == backends::Scaling::kBlock;
@@ -131,7 +126,7 @@ MatmulKernels::MatmulKernels(const Target& target, const MatmulForm& op, const s
     : loop(loop_for(target, op)),
       reads_either_axis(op.kind == Kind::kPlain),
       has_gate_in_tile(extras.is_gated && loop == Loop::kTma),
-      subtiles(op) {
+      subtiles(op.epilogue, op.scaled_output) {
   const std::string traits = traits_name(op);
   std::string members;
   if (extras.is_gated)
@@ -167,6 +162,16 @@ MatmulKernels::MatmulKernels(const Target& target, const MatmulForm& op, const s
     std::erase_if(tiles, [](const Tiled& tile) { return std::max(tile.rows, tile.columns) > TmaShape::kRows; });
 }
 
+Tiled MatmulKernels::tma_tile(const std::string& stem, const std::string& traits, bool is_wgmma, int columns,
+                              int blocks) {
+  const std::string form = fmt::format("{}, {}", traits, columns);
+  Kernel kernel = is_wgmma ? Kernel(stem + "_wgmma", form, kWgmmaThreads)
+                           : Kernel(stem + "_tcgen05", fmt::format("{}, {}", form, blocks), kTcgen05Threads);
+  kernel.shared_bytes = TmaShape::kMostSharedBytes;
+  kernel.cluster_blocks = blocks;
+  return Tiled{blocks * TmaShape::kRows, columns, kernel};
+}
+
 std::string MatmulKernels::expr_name(int place) {
   return place == 0 ? "EpilogueExpr" : fmt::format("EpilogueExpr{}", place);
 }
@@ -180,7 +185,11 @@ std::vector<Kernel> MatmulKernels::all() const {
 }
 
 std::vector<plugin::Variant> MatmulKernels::variants(const Extent& extent, int parts, int multiprocessors) const {
-  const Extent sums{extent.batch, extent.m, extent.n * (has_gate_in_tile ? 2 : 1)};
+  return ranked(tiles, {extent.batch, extent.m, extent.n * (has_gate_in_tile ? 2 : 1)}, parts, multiprocessors);
+}
+
+std::vector<plugin::Variant> MatmulKernels::ranked(const std::vector<Tiled>& tiles, const Extent& sums, int parts,
+                                                   int multiprocessors) {
   const auto tiling = [&](int32_t id) {
     const Tiled& tile = tiles[id];
     return Tiling(tile.rows, tile.columns, sums, parts, multiprocessors, tile.kernel.cluster_blocks);
@@ -188,7 +197,7 @@ std::vector<plugin::Variant> MatmulKernels::variants(const Extent& extent, int p
   std::vector<plugin::Variant> offered;
   for (int32_t id = 0; std::cmp_less(id, tiles.size()); ++id) {
     const int blocks = tiles[id].kernel.cluster_blocks;
-    if (blocks > 1 && (extent.m <= TmaShape::kRows || multiprocessors < blocks)) continue;
+    if (blocks > 1 && (sums.m <= TmaShape::kRows || multiprocessors < blocks)) continue;
     offered.push_back(tiling(id).variant(id));
     if (parts > 1) offered.back().reason += fmt::format("; k is in {} parts", parts);
   }

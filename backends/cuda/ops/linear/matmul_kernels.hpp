@@ -14,6 +14,11 @@ struct MatmulKernels {
     int rows;     // of all the blocks of a cluster
     int columns;  // with those of a gate that is in the tile
     Kernel kernel;
+
+    // What a launch's blocks take. The rows are for whole pairs.
+    Extent tiles_of(const Extent& extent) const {
+      return {extent.batch, divide_up(extent.m, rows) * kernel.cluster_blocks, divide_up(extent.n, columns)};
+    }
   };
 
   // What a grouped product has beside a `matmul`'s operands, and what siblings have.
@@ -31,6 +36,10 @@ struct MatmulKernels {
   std::vector<Kernel> all() const;
   // The best first.
   std::vector<plugin::Variant> variants(const Extent& extent, int parts, int multiprocessors) const;
+  static std::vector<plugin::Variant> ranked(const std::vector<Tiled>& tiles, const Extent& sums, int parts,
+                                             int multiprocessors);
+  // A tile of the kernel `stem`_wgmma or `stem`_tcgen05.
+  static Tiled tma_tile(const std::string& stem, const std::string& traits, bool is_wgmma, int columns, int blocks);
   static void require_short_k(int64_t size_k);
   // That the traits give that one of the fused expressions.
   static std::string expr_name(int place);

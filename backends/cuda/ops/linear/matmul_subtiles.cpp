@@ -43,8 +43,9 @@ bool is_within_tma(const OperandLayers& x) {
 
 }  // namespace
 
-MatmulSubtiles::MatmulSubtiles(const backends::MatmulForm& op) : divides_(op.epilogue.has(Opcode::kDivf)) {
-  const backends::ExprSlots slots(op.epilogue);
+MatmulSubtiles::MatmulSubtiles(const backends::FusedExpr& epilogue, const backends::ScaledOutput& scaled_output)
+    : divides_(epilogue.has(Opcode::kDivf)) {
+  const backends::ExprSlots slots(epilogue);
   for (int i = 0; const backends::ExprSlots::Slot& slot : slots.tensors()) {
     if (slot.opcode == Opcode::kLoad) loads_.push_back({i, backends::bytes_of(slot.type)});
     if (slot.opcode == Opcode::kStore) results_.push_back({i, backends::bytes_of(slot.type)});
@@ -59,19 +60,19 @@ MatmulSubtiles::MatmulSubtiles(const backends::MatmulForm& op) : divides_(op.epi
   const int room = kSpareRegisters - registers_of(results_) - 4 * static_cast<int>(loads_.size()) -
                    (divides_ ? Subtile::kThreadValues : 0);
 
-  const int block = op.scaled_output ? static_cast<int>(op.scaled_output.block.back()) : 0;
-  if (op.scaled_output) results_.push_back({kData, 1, block});
+  const int block = scaled_output ? static_cast<int>(scaled_output.block.back()) : 0;
+  if (scaled_output) results_.push_back({kData, 1, block});
   for (const Tensor& result : results_)
     row_bytes_ = std::max(row_bytes_, result.box_columns * result.element_bytes);
 
-  const int size = code_size(op.epilogue);
+  const int size = code_size(epilogue);
   const bool is_indexed =
-      op.epilogue.has(Opcode::kIndex) || op.epilogue.has(Opcode::kLoadAt) || op.epilogue.has(Opcode::kCheckIndex);
+      epilogue.has(Opcode::kIndex) || epilogue.has(Opcode::kLoadAt) || epilogue.has(Opcode::kCheckIndex);
   if (is_indexed || room < 0 || results_.empty() || std::cmp_greater(results_.size(), Subtile::kMostResults) ||
       row_bytes_ > kLongestBoxRow || size * std::max(block, Subtile::kColumns) / 2 > kMostStripSize) {
     return;
   }
-  is_unrolled_ = size <= kMostUnrolledSize && !op.scaled_output;
+  is_unrolled_ = size <= kMostUnrolledSize && !scaled_output;
   // A short expression hides little of its loads' latency, so they all start at once if there is room.
   load_registers_ = registers_of(loads_);
   depth_ = std::min(room / std::max(load_registers_, 1), is_unrolled_ ? 8 : 2);

@@ -10,7 +10,7 @@ namespace kernelc::cuda {
 
 class MatmulSubtiles {
  public:
-  explicit MatmulSubtiles(const backends::MatmulForm& op);
+  MatmulSubtiles(const backends::FusedExpr& epilogue, const backends::ScaledOutput& scaled_output);
 
   // A SubtileSchedule, for the kernels' traits.
   std::string schedule_type() const;
