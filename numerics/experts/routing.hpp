@@ -13,6 +13,10 @@ inline constexpr int kMostExperts = 2048;
 inline constexpr int kMostPicks = 256;
 inline constexpr int kMostRouterGroups = 256;
 
+// The shares of all experts are added as a warp adds them: expert e goes to partial sum e % 32, and those are then
+// added in their order.
+inline constexpr int kPartialSums = 32;
+
 // For x up to 0, or NaN.
 KC_HD float falling_exp(float x) {
   constexpr float kRounder = 0x1.8p23F;
@@ -59,6 +63,8 @@ struct Router {
   int groups;
   int top_groups;
   float scale;
+  bool normalizes;
+  float eps;
 
   KC_HD uint32_t rank(float logit, float bias) const { return rank_of(is_sigmoid ? sigmoid(logit) + bias : logit); }
 
@@ -80,8 +86,13 @@ struct Router {
     return bits_of(first) == 0xFF800000 ? 0 : falling_exp(logit - first);
   }
 
-  // `total` adds the shares in the order of the picks.
-  KC_HD float weight(float own_share, float total) const { return total == 0 ? 0 : own_share / total * scale; }
+  KC_HD bool sums_all_experts() const { return !normalizes && !is_sigmoid; }
+
+  // `total` adds the shares of all experts if sums_all_experts(), and else those of the picks, in their order.
+  KC_HD float weight(float own_share, float total) const {
+    if (!normalizes && is_sigmoid) return own_share * scale;
+    return total == 0 ? 0 : own_share / (eps == 0 ? total : total + eps) * scale;
+  }
 };
 
 }  // namespace kernelc::numerics

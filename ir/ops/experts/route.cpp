@@ -25,6 +25,8 @@ mlir::LogicalResult RouteOp::verify() {
                                   {"experts", getExperts(), {"tokens", "top_k"}, Role::kI32}}))) {
     return mlir::failure();
   }
+  if (getEps() != 0 && (getScore() != Score::kSigmoid || !getNormalize()))
+    return error_at(*this) << "eps applies only to score = \"sigmoid\" with normalize = true";
   if (getScore() == Score::kSigmoid || (!getBias() && getGroups() == 1)) return mlir::success();
   return error_at(*this) << "a bias and groups apply only to score = \"sigmoid\"; a bias that should count in a "
                             "softmax must be added to the logits";

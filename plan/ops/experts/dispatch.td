@@ -25,6 +25,8 @@ def Route : PlanOp<"route"> {
     Int<"groups", "", min = 1>,
     Int<"top_groups", "", min = 1>,
     Real<"scale", "">,
+    Bool<"normalize", "Whether the picks' scores are divided by their sum", default = "1", since = 1>,
+    Real<"eps", "Is added to that sum", default = "0", since = 1>,
     Int<"experts", "Their number, or 0 if it is not fixed", min = 0>,
   ];
 }

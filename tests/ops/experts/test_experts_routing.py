@@ -43,6 +43,27 @@ def test_the_grouped_sigmoid_rule(kc, rng):
     assert kc.report["launches"] == 1
 
 
+@pytest.mark.parametrize(("experts", "top_k"), [(1, 1), (60, 4), (1000, 40)])
+def test_a_softmax_that_is_not_normalized_again(kc, rng, experts, top_k):
+    logits = 3 * normal(rng, "f16", 21, experts).astype("f4")
+    text = route(f"top_k = {top_k}, normalize = false, scale = 2")
+    weights, picks = kc.run(text, logits, results=2, flags=["--check"])
+    np.testing.assert_array_equal(picks, softmax_routing(logits, top_k)[1])
+    probabilities = scipy.special.softmax(logits.astype("f8"), 1)
+    np.testing.assert_allclose(weights, 2 * np.take_along_axis(probabilities, picks, 1), rtol=3e-6)
+
+
+@pytest.mark.parametrize("attributes", ["normalize = false", "eps = 0.5"])
+def test_sigmoids_over_another_sum(kc, rng, attributes):
+    logits = normal(rng, "bf16", 21, 40)
+    text = route(f'top_k = 3, score = "sigmoid", {attributes}')
+    weights, picks = kc.run(text, logits, results=2, flags=["--check"])
+    sigmoids = scipy.special.expit(np.take_along_axis(logits, softmax_routing(logits, 3)[1], 1))
+    total = sigmoids.sum(1, keepdims=True) + 0.5 if "eps" in attributes else 1
+    np.testing.assert_allclose(weights, sigmoids / total, rtol=2e-6)
+    np.testing.assert_array_equal(picks, softmax_routing(logits, 3)[1])
+
+
 @pytest.mark.only("cpu")
 def test_check_accepts_sigmoids_that_tie_or_vanish_in_f32(kc, rng):
     logits = 5 * normal(rng, "f32", 512, 256)
@@ -63,7 +84,7 @@ def test_wild_logits_still_pick_distinct_experts_and_spoil_no_other_token(kc, rn
 
 
 @pytest.mark.only("sim:", "cuda")
-@pytest.mark.parametrize("attributes", ["top_k = 8", DEEPSEEK])
+@pytest.mark.parametrize("attributes", ["top_k = 8", "top_k = 8, normalize = false", DEEPSEEK])
 def test_a_gpu_routes_with_the_cpus_bits(kc, rng, attributes):
     logits = 8 * normal(rng, "f32", 70, 256)
     np.testing.assert_equal(

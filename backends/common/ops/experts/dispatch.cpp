@@ -22,6 +22,9 @@ RouteOp::RouteOp(const plugin::Op& op) : Route(op) {
   router.top_groups = at_most(kName, "top_groups", top_groups, router.groups);
   router.scale = static_cast<float>(scale);
   require(std::isfinite(router.scale), kName, "its scale is too large for f32");
+  router.normalizes = normalize;
+  router.eps = static_cast<float>(eps);
+  require(eps >= 0 && std::isfinite(router.eps), kName, "its eps is negative, or too large for f32");
 }
 
 void RouteOp::check_shapes(const Launch& launch) const {

@@ -1,5 +1,6 @@
 // The op `route`. A task is a token.
 #include <algorithm>
+#include <numeric>
 
 #include "backends/common/ops/experts/dispatch.hpp"
 #include "backends/cpu/core/step.hpp"
@@ -57,6 +58,12 @@ class Route : public OperationOf<backends::RouteOp> {
       static_cast<int32_t*>(picks.data)[token * picks.strides[0] + j * picks.strides[1]] = expert;
       if (j == 0) first = logits[expert];
       total += shares[j] = router.share(logits[expert], first);
+    }
+    if (router.sums_all_experts()) {
+      float sums[kPartialSums] = {};
+      for (size_t expert = 0; expert < ranks.size(); ++expert)
+        sums[expert % kPartialSums] += router.share(logits[expert], first);
+      total = std::accumulate(std::begin(sums), std::end(sums), 0.0F);
     }
     for (int j = 0; j < router.top_k; ++j) {
       static_cast<float*>(weights.data)[token * weights.strides[0] + j * weights.strides[1]] =

@@ -27,15 +27,15 @@ class Route : public OperationOf<backends::RouteOp> {
   using OperationOf::OperationOf;
 
   TranslationUnit unit() const override {
-    const auto& [is_sigmoid, has_bias, top_k, groups, top_groups, scale] = op().router;
+    const auto& [is_sigmoid, has_bias, top_k, groups, top_groups, scale, normalizes, eps] = op().router;
     return generated_unit(
         "route", "experts/route.cuh", {{"route", "Traits", RouteArguments::kWarps * kWarpThreads}},
-        traits_of(fmt::format(
-            "  using Logit = {};\n  using Bias = {};\n  static constexpr int kMostExperts = {};\n"
-            "  KC_HD static constexpr numerics::Router router() {{ return {{{}, {}, {}, {}, {}, {:a}F}}; }}\n",
-            device_type(op().types.logits.element),
-            device_type(has_bias ? op().types.bias.element : KC_ELEMENT_F32), op().most_experts, is_sigmoid,
-            has_bias, top_k, groups, top_groups, scale)));
+        traits_of(fmt::format("  using Logit = {};\n  using Bias = {};\n  static constexpr int kMostExperts = {};\n"
+                              "  KC_HD static constexpr numerics::Router router() {{\n"
+                              "    return {{{}, {}, {}, {}, {}, {:a}F, {}, {:a}F}};\n  }}\n",
+                              device_type(op().types.logits.element),
+                              device_type(has_bias ? op().types.bias.element : KC_ELEMENT_F32), op().most_experts,
+                              is_sigmoid, has_bias, top_k, groups, top_groups, scale, normalizes, eps)));
   }
 
   void launch(const Launch& launch, Queue& queue) const override {

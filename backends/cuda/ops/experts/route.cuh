@@ -86,6 +86,14 @@ __global__ void __launch_bounds__(RouteArguments::kWarps* kWarpThreads)
       shares[round] = Traits::router().share(own, first);
       for (int j = 0; j < picks; ++j) total += __shfl_sync(kWholeWarp, shares[round], j);
     }
+    if (Traits::router().sums_all_experts()) {
+      static_assert(numerics::kPartialSums == kWarpThreads);
+      float sum = 0;
+      for (int expert = lane_index(); expert < job.experts; expert += kWarpThreads)
+        sum += Traits::router().share(logit(expert), first);
+      total = 0;
+      for (int lane = 0; lane < kWarpThreads; ++lane) total += __shfl_sync(kWholeWarp, sum, lane);
+    }
 #pragma unroll
     for (int round = 0; round < kRounds; ++round) {
       const int j = round * kWarpThreads + lane_index();

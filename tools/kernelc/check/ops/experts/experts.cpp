@@ -45,6 +45,7 @@ Values route(const Call& call) {
   const int64_t experts = logits.shape()[1];
   const auto top_k = static_cast<int64_t>(call.op.attribute("top_k", 1.0));
   const bool is_sigmoid = call.op.attribute<std::string>("score", "softmax") == "sigmoid";
+  const bool normalize = call.op.attribute("normalize", 1.0) != 0;
   const Values results{call.result({logits.shape()[0], top_k}), call.result({logits.shape()[0], top_k}, 1)};
   call.workers.for_each(logits.shape()[0], [&](int64_t token) {
     const auto plain = [&](int64_t expert) {
@@ -60,9 +61,12 @@ Values route(const Call& call) {
       scores[expert] = is_sigmoid ? numerics::sigmoid(static_cast<float>(logit)) + bias : logit;
     }
     const std::vector<int64_t> picks = candidates(call, scores);
-    std::vector<Real> shares(top_k);
-    std::ranges::transform(std::span(picks).first(top_k), shares.begin(), plain);
-    const Real total = is_sigmoid ? std::accumulate(shares.begin(), shares.end(), Real{0}) : Softmax(shares).total;
+    std::vector<Real> shares(normalize || is_sigmoid ? top_k : experts);
+    std::ranges::transform(std::span(picks).first(shares.size()), shares.begin(), plain);
+    Real total = 1;
+    if (!is_sigmoid) total = Softmax(shares).total;
+    if (is_sigmoid && normalize)
+      total = std::accumulate(shares.begin(), shares.end(), Real{call.op.attribute("eps", 0.0)});
     for (int64_t j = 0, at = token * top_k; j < top_k; ++j, ++at) {
       const Real weight = total == 0 ? 0 : call.op.attribute("scale", 1.0) * shares[j] / total;
       results[0][at] = call.stray(weight, 8 * kF32Roundoff * std::abs(weight), at);
