@@ -7,6 +7,7 @@
 #include "ir/ops/core/control/loops.hpp"
 #include "ir/ops/core/views/broadcast.td.hpp"
 #include "ir/ops/core/views/reshape.td.hpp"
+#include "ir/ops/sparse/edge_pattern.td.hpp"
 #include "ir/ops/sparse/values.td.hpp"
 
 namespace kernelc::ir {
@@ -110,6 +111,8 @@ Expression Sizes::of_integer(Value integer) {
 Expression Sizes::rows_of(Value sparse) {
   const Value pattern = pattern_of(sparse);
   const int64_t declared = dense_type(pattern).getDimSize(0);
+  if (auto made = pattern.getDefiningOp<EdgePatternOp>(); made && mlir::ShapedType::isDynamic(declared))
+    return of_integer(made.getRowCount());
   return mlir::ShapedType::isDynamic(declared) ? plan::extent(number_of(pattern), 0) : whole(declared);
 }
 

@@ -1,13 +1,15 @@
 #include "ir/dialect/cpu_fallback.hpp"
 #include "ir/dialect/registration.hpp"
 #include "ir/ops/core/reductions/softmax.td.hpp"
+#include "ir/ops/sparse/edge_pattern.td.hpp"
 #include "ir/ops/sparse/sparse.hpp"
 
 namespace kernelc::ir {
 namespace {
 
-// Null unless the op will read a plugin's format of a pattern.
+// Null unless the op will make or read a plugin's format of a pattern.
 mlir::Value pattern_read_by(mlir::Operation* op) {
+  if (mlir::isa<EdgePatternOp>(op)) return op->getResult(0);
   const bool reads = reads_format(op) || (mlir::isa<SoftmaxOp>(op) && is_sparse(op->getOperand(0)));
   return reads ? pattern_of(op->getOperand(0)) : nullptr;
 }

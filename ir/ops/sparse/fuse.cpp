@@ -15,7 +15,6 @@
 #include "ir/dialect/signature.hpp"
 #include "ir/fusion/element_ops.hpp"
 #include "ir/ops/core/reductions/softmax.td.hpp"
-#include "ir/ops/core/views/broadcast.td.hpp"
 #include "ir/ops/core/views/reshape.td.hpp"
 #include "ir/ops/core/views/transpose.td.hpp"
 #include "ir/ops/sparse/attention/sparse_attention.td.hpp"
@@ -24,6 +23,7 @@
 #include "ir/ops/sparse/sparse_softmax.td.hpp"
 #include "ir/ops/sparse/spmm.td.hpp"
 #include "ir/ops/sparse/values.td.hpp"
+#include "ir/patterns/matcher.hpp"
 #include "ir/transforms/cleanup.hpp"
 #include "ir/transforms/passes.hpp"
 
@@ -50,11 +50,6 @@ Value unwrapped(Value value) {
     value = value.getDefiningOp()->getOperands().back();
   }
   return value;
-}
-
-bool reads_only_shape(mlir::OpOperand& use) {
-  Operation* user = use.getOwner();
-  return mlir::isa<mlir::tensor::DimOp>(user) || (mlir::isa<BroadcastOp>(user) && use.getOperandNumber() == 1);
 }
 
 // Everything that the scores of one kc.sddmm flow into.
@@ -269,7 +264,7 @@ void fuse_scores(SddmmOp sddmm) {
   remove_scores(chain);
 }
 
-// Afterwards, an op that reads only a pattern names the argument, so every use of a sparse result reads its values.
+// Afterwards, an op that reads only a pattern names its origin, so every use of a sparse result reads its values.
 void separate_patterns(Operation* op) {
   if (mlir::isa<SddmmOp, WithValuesOp, SparseAttentionOp, SparseAttentionGradOp>(op)) {
     op->setOperand(0, pattern_of(op->getOperand(0)));

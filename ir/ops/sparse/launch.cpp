@@ -24,23 +24,15 @@ const plan::Parameter& parameter_of(Lowerer& lowerer, mlir::BlockArgument argume
 
 // One format serves every op on the argument's pattern.
 void add_format(Lowerer& lowerer, mlir::BlockArgument argument) {
-  std::vector<Operation*> readers;
-  argument.getOwner()->walk([&](Operation* op) {
-    if (reads_format(op) && pattern_of(op->getOperand(0)) == argument) readers.push_back(op);
-  });
+  std::vector<Operation*> readers = readers_of_format(argument);
   if (readers.empty()) return;
-  const bool blocks = llvm::any_of(readers, [](Operation* op) {
-    return mlir::isa<SparseAttentionOp, FusedSparseOp>(op) &&
-           tensor_type(op->getOperand(1)).getElementTypeBitWidth() == 16;
-  });
-  const bool transposed = llvm::any_of(readers, llvm::IsaPred<SparseAttentionGradOp>);
   const ValueId pattern = lowerer.id(argument);
   const std::string subject =
       fmt::format("{}: the sparse matrix '{}'", source_name(readers[0]), parameter_of(lowerer, argument).name);
   const ValueId format = lowerer.builder.declare({KC_OPERAND_OPAQUE}, lowerer.shape(argument));
   const auto launch = [&] {
     lowerer.builder.launch(
-        kFormat, {{"blocks", int64_t{blocks}}, {"transposed", int64_t{transposed}}},
+        kFormat, format_for(readers),
         {.inputs = {pattern},
          .outputs = {format},
          .location = short_place_of(readers[0]),
@@ -55,15 +47,43 @@ void add_format(Lowerer& lowerer, mlir::BlockArgument argument) {
 
 }  // namespace
 
+std::vector<Operation*> readers_of_format(Value pattern) {
+  std::vector<Operation*> readers;
+  for (std::vector pending{pattern}; !pending.empty();) {
+    const Value matrix = pending.back();
+    pending.pop_back();
+    for (Operation* user : matrix.getUsers()) {
+      if (user->getOperand(0) != matrix) continue;
+      if (reads_format(user)) readers.push_back(user);
+      llvm::append_range(pending, llvm::make_filter_range(user->getResults(), is_sparse));
+    }
+  }
+  // Messages name the first.
+  const auto place = [&](Operation* op) { return pattern.getParentBlock()->findAncestorOpInBlock(*op); };
+  std::ranges::stable_sort(readers,
+                           [&](Operation* a, Operation* b) { return place(a)->isBeforeInBlock(place(b)); });
+  return readers;
+}
+
+plan::Attributes format_for(llvm::ArrayRef<Operation*> readers) {
+  const bool blocks = llvm::any_of(readers, [](Operation* op) {
+    return mlir::isa<SparseAttentionOp, FusedSparseOp>(op) &&
+           tensor_type(op->getOperand(1)).getElementTypeBitWidth() == 16;
+  });
+  const bool transposed = llvm::any_of(readers, llvm::IsaPred<SparseAttentionGradOp>);
+  return {{"blocks", int64_t{blocks}}, {"transposed", int64_t{transposed}}};
+}
+
 ValueId values_as(Lowerer& lowerer, Value sparse, mlir::Type element) {
+  if (pattern_of(sparse) != sparse) return lowerer.id(sparse);
   const auto argument = mlir::dyn_cast<mlir::BlockArgument>(sparse);
-  if (!argument) return lowerer.id(sparse);
-  if (const std::optional<ValueId> given = parameter_of(lowerer, argument).entries) return *given;
+  if (const std::optional<ValueId> given = argument ? parameter_of(lowerer, argument).entries : std::nullopt)
+    return *given;
   auto real = mlir::dyn_cast<mlir::FloatType>(element);
   const uint64_t bits = real ? llvm::APFloat(real.getFloatSemantics(), 1).bitcastToAPInt().getZExtValue() : 1;
   const ValueId one = lowerer.builder.add_constant(plan_type_of(element).value().element, {},
                                                    std::vector{static_cast<int64_t>(bits)});
-  return lowerer.builder.broadcast(one, {lowerer.shape(argument)[kEntriesAxis]});
+  return lowerer.builder.broadcast(one, {lowerer.shape(sparse)[kEntriesAxis]});
 }
 
 void add_sparse_argument(Lowerer& lowerer, mlir::BlockArgument argument, std::string name,

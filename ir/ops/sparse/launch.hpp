@@ -1,10 +1,15 @@
-// For the `lower` of the ops on sparse matrices. A sparse argument's plan value is its pattern, and that of any
-// other sparse value is the tensor of its values.
+// For the `lower` of the ops on sparse matrices. A sparse argument's plan value is its pattern, that of a
+// kc.edge_pattern is its format, and that of any other sparse value is the tensor of its values.
 #pragma once
 
 #include "ir/lowering/lowering.hpp"
 
 namespace kernelc::ir {
+
+// The ops that walk the pattern, in their order.
+std::vector<mlir::Operation*> readers_of_format(mlir::Value pattern);
+// The attributes of a format that serves them all.
+plan::Attributes format_for(llvm::ArrayRef<mlir::Operation*> readers);
 
 // The tensor of a sparse value's values. Every entry of a bare pattern is a one, of this element type.
 plan::ValueId values_as(Lowerer& lowerer, mlir::Value sparse, mlir::Type element);

@@ -14,6 +14,11 @@ def Format : Opaque<"format", "[rows, columns, entries]">;
 class EntryValues<string name, string doc = "", list<string> when = []>
     : Tensor<name, "[entries, heads]", doc, WideFloat, when>;
 
+defvar FormatAttributes = [
+  Bool<"blocks", "Whether a `sparse.attention` on 16-bit operands will read it">,
+  Bool<"transposed", "Whether a `sparse.attention_grad` will read it">,
+];
+
 def SparseFormat : PlanOp<"sparse.format"> {
   let summary = "Checks a pattern, and puts it in the plugin's own format";
   let description = [{
@@ -22,10 +27,19 @@ def SparseFormat : PlanOp<"sparse.format"> {
   let sources = ["kc.values", "kc.with_values"];
   let inputs = [Operand<"SPARSE", "pattern", "[rows, columns, entries]", "", [], []>];
   let outputs = [Format];
-  let attributes = [
-    Bool<"blocks", "Whether a `sparse.attention` on 16-bit operands will read it">,
-    Bool<"transposed", "Whether a `sparse.attention_grad` will read it">,
+  let attributes = FormatAttributes;
+}
+
+def SparseEdgeFormat : PlanOp<"sparse.edge_format", 1> {
+  let summary = "A `sparse.format` of the pattern that two tensors of indices give";
+  let description = "It sets `BAD_INDEX` to an entry.";
+  let sources = ["kc.edge_pattern"];
+  let inputs = [
+    Tensor<"row_indices", "[entries]", "", ["i32", "i64"]>,
+    Tensor<"column_indices", "[entries]", "", ["i32", "i64"]>,
   ];
+  let outputs = [Format];
+  let attributes = FormatAttributes;
 }
 
 #endif  // KERNELC_SPARSE_FORMAT_TD

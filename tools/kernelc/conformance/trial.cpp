@@ -77,7 +77,7 @@ class GuardedCall {
     }
     arguments_.push_back(tensor_value(keep(parameter, parameter.dtype, input.tensor, layout)));
     if (!input.pattern) return;
-    const auto& [rows, columns, offsets, indices] = *input.pattern;
+    const auto& [rows, columns, offsets, indices, places] = *input.pattern;
     constexpr DLDataType kIndex{kDLInt, 32, 1};
     arguments_.back().kind = KC_VALUE_SPARSE;
     arguments_.back().pattern = &patterns_.emplace_back(kc_pattern{

@@ -11,7 +11,9 @@ struct Pattern {
   int64_t columns = 0;
   Dense offsets;
   Dense indices;
+  std::vector<int64_t> places{};  // of each entry among the values; empty if they are in one order
 
+  int64_t place_of(int64_t entry) const { return places.empty() ? entry : places[entry]; }
   int64_t entries() const { return indices.shape[0]; }
 };
 

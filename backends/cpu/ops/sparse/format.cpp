@@ -1,4 +1,5 @@
-// The op `sparse.format`: checks a host's pattern, and groups its entries by row, and perhaps by column.
+// The ops `sparse.format` and `sparse.edge_format`: check a pattern, and group its entries by row, and perhaps by
+// column.
 #include "backends/cpu/ops/sparse/format.hpp"
 
 #include <algorithm>
@@ -26,12 +27,10 @@ int64_t most_runs(int64_t rows, int64_t entries) {
   return rows / kRunRows + 2 * divide_up(entries, kRunEntries) + most_pieces(entries) + 1;
 }
 
-struct Indices {
-  const void* data;
-  bool wide;
-
+struct Indices : backends::GivenPattern::Indices {
   int64_t operator[](int64_t i) const {
-    return wide ? static_cast<const int64_t*>(data)[i] : static_cast<const int32_t*>(data)[i];
+    return is_64_bit ? static_cast<const int64_t*>(data)[i * stride]
+                     : static_cast<const int32_t*>(data)[i * stride];
   }
 };
 
@@ -63,13 +62,15 @@ void cut_into_runs(const SparseSide& side) {
 
 class Builder {
  public:
-  Builder(const Machine& machine, const backends::SparseFormatOp::Launch& launch)
+  Builder(const Machine& machine, const kc_launch& launch, const kc_operand& format,
+          const backends::GivenPattern& given)
       : launch_(launch),
-        pattern_(launch.pattern),
-        entries_(pattern_.shape[2]),
-        rows_{pattern_.rows, pattern_.element == KC_ELEMENT_I64},
-        columns_{pattern_.data, rows_.wide},
-        team_(machine, kCyclesForAnEntry * static_cast<double>(entries_ + pattern_.shape[0])),
+        format_(format),
+        compressed_(given.compressed),
+        entries_(format.shape[2]),
+        rows_{given.rows},
+        columns_{given.columns},
+        team_(machine, kCyclesForAnEntry * static_cast<double>(entries_ + format_.shape[0])),
         starts_(static_cast<int32_t*>(launch.scratch)),
         dealt_(starts_ + chunks_of(entries_) * kBands),
         expanded_rows_(dealt_ + entries_) {}
@@ -80,23 +81,22 @@ class Builder {
 
   // Sets the counters if it is not.
   bool is_sound() const {
-    const int64_t rows = pattern_.shape[0];
-    const bool compressed = pattern_.compressed != 0;
+    const int64_t rows = format_.shape[0];
     const auto is_bad_offset = [&](int64_t row) {
       const int64_t offset = rows_[row];
       if (row == rows && offset != entries_) return true;
       return row == 0 ? offset != 0 : offset < rows_[row - 1] || offset > entries_;
     };
     const auto is_bad_entry = [&](int64_t entry) {
-      return columns_[entry] < 0 || columns_[entry] >= pattern_.shape[1] ||
-             (!compressed && (rows_[entry] < 0 || rows_[entry] >= rows));
+      return columns_[entry] < 0 || columns_[entry] >= format_.shape[1] ||
+             (!compressed_ && (rows_[entry] < 0 || rows_[entry] >= rows));
     };
-    return (!compressed || has_none(KC_COUNTER_BAD_OFFSET, rows + 1, is_bad_offset)) &&
+    return (!compressed_ || has_none(KC_COUNTER_BAD_OFFSET, rows + 1, is_bad_offset)) &&
            has_none(KC_COUNTER_BAD_INDEX, entries_, is_bad_entry);
   }
 
   void group_by_rows(const SparseSide& side) const {
-    if (pattern_.compressed != 0) {
+    if (compressed_) {
       in_chunks(side.rows + 1, [&](int64_t, int64_t first, int64_t last) {
         for (int64_t row = first; row < last; ++row) side.offsets[row] = static_cast<int32_t>(rows_[row]);
       });
@@ -111,7 +111,7 @@ class Builder {
   }
 
   void group_by_columns(const SparseSide& by_rows, const SparseSide& side) const {
-    if (pattern_.compressed == 0) return sort(columns_, rows_, side);
+    if (!compressed_) return sort(columns_, rows_, side);
     team_.run(launch_, by_rows.header->runs, [&](int64_t task, char*) {
       const Run& run = by_rows.runs[task];
       for (int32_t entry = run.first, row = run.row; entry < run.first + run.entries; ++entry) {
@@ -119,7 +119,7 @@ class Builder {
         expanded_rows_[entry] = row;
       }
     });
-    sort(columns_, {expanded_rows_, false}, side);
+    sort(columns_, {{expanded_rows_, false, 1}}, side);
   }
 
  private:
@@ -200,7 +200,8 @@ class Builder {
   }
 
   const kc_launch& launch_;
-  const kc_operand& pattern_;
+  const kc_operand& format_;
+  bool compressed_;
   int64_t entries_;
   Indices rows_;
   Indices columns_;
@@ -210,9 +211,13 @@ class Builder {
   int32_t* expanded_rows_;  // only for the transposed side
 };
 
-class Format : public OperationOf<backends::SparseFormatOp> {
+template <class Op>
+class Format : public OperationOf<Op> {
+  using Launch = typename Op::Launch;
+  using OperationOf<Op>::op_;
+
  public:
-  using OperationOf::OperationOf;
+  using OperationOf<Op>::OperationOf;
 
   size_t opaque_size(size_t /*output*/, const kc_operand& format) const override {
     return SparseSide::bytes_for(format.shape[0], format.shape[2]) +
@@ -229,7 +234,7 @@ class Format : public OperationOf<backends::SparseFormatOp> {
     const SparseSide rows = SparseSide::by_rows(format);
     *rows.header = {.has_transposed = op_.transposed};
     if (op_.transposed) *SparseSide::by_columns(format).header = {};
-    const Builder builder(machine_, launch);
+    const Builder builder(this->machine_, launch, format, Op::given(launch));
     if (!builder.is_sound()) return;
     builder.group_by_rows(rows);
     cut_into_runs(rows);
@@ -265,7 +270,11 @@ SparseSide SparseSide::by_columns(const kc_operand& format) {
 }
 
 std::unique_ptr<Operation> make_sparse_format(const Machine& machine, const plugin::Op& op) {
-  return std::make_unique<Format>(machine, op);
+  return std::make_unique<Format<backends::SparseFormatOp>>(machine, op);
+}
+
+std::unique_ptr<Operation> make_sparse_edge_format(const Machine& machine, const plugin::Op& op) {
+  return std::make_unique<Format<backends::SparseEdgeFormatOp>>(machine, op);
 }
 
 }  // namespace kernelc::cpu

@@ -131,9 +131,11 @@ struct Indices {
   const void* data;
   int32_t is_64_bit;
   int32_t limit;
+  int64_t stride;
 
   KC_HD int64_t given(int64_t place) const {
-    return is_64_bit != 0 ? static_cast<const int64_t*>(data)[place] : static_cast<const int32_t*>(data)[place];
+    const int64_t at = place * stride;
+    return is_64_bit != 0 ? static_cast<const int64_t*>(data)[at] : static_cast<const int32_t*>(data)[at];
   }
   KC_HD bool allows(int64_t index) const { return index >= 0 && index < limit; }
   // A bad index counts as 0.

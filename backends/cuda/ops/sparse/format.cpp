@@ -1,4 +1,5 @@
-// sparse.format: sorts the entries by row, by column and by window, and lists the pieces of each order.
+// sparse.format and sparse.edge_format: sort the entries by row, by column and by window, and list the pieces of
+// each order.
 #include <bit>
 #include <utility>
 
@@ -15,12 +16,18 @@ enum Step { kRead = kRadixKernels, kFindLines, kCountSlots, kFillSlots, kReducti
 constexpr std::string_view kKernels[] = {"sparse::read_pattern", "sparse::find_lines",  "sparse::count_slots",
                                          "sparse::fill_slots",   "sparse::count_lines", "sparse::list_pieces"};
 
+// The orders that are built besides the one by rows.
+struct Orders {
+  bool blocks;
+  bool transposed;
+};
+
 struct FormatLayout {
-  FormatLayout(const backends::SparseFormatOp& op, const Pattern& pattern) {
+  FormatLayout(const Orders& orders, const Pattern& pattern) {
     sections.add<Header>(1);
     header.rows = add_entries(pattern.rows, pattern.entries);
-    if (op.transposed) header.columns = add_entries(pattern.columns, pattern.entries);
-    if (!op.blocks) return;
+    if (orders.transposed) header.columns = add_entries(pattern.columns, pattern.entries);
+    if (!orders.blocks) return;
     header.windows = add_lines(pattern.windows(), pattern.entries);
     header.windows.slots = sections.add<Slot>(pattern.entries / kLeastSlotEntries);
     header.windows.first_entries = sections.add<uint32_t>(pattern.entries / kLeastSlotEntries);
@@ -48,12 +55,12 @@ struct FormatLayout {
 
 // An instance keeps this beside a bound format, so arrays of entries borrow room in the format instead.
 struct ScratchLayout {
-  ScratchLayout(const backends::SparseFormatOp& op, const Pattern& pattern)
+  ScratchLayout(const Orders& orders, const Pattern& pattern)
       : tiles(divide_up(pattern.entries, kTileEntries)),
         counts(sections.add<uint32_t>(std::max(tiles, most_digit_counts(1, pattern.entries)))),
         totals(sections.add<uint32_t>(most_digit_totals(1))),
         state(sections.add<ReductionState>(1)),
-        ranges(sections.add<Range>(op.transposed ? std::max(pattern.rows, pattern.columns) : pattern.rows)) {}
+        ranges(sections.add<Range>(orders.transposed ? std::max(pattern.rows, pattern.columns) : pattern.rows)) {}
 
   Sections sections;
   int64_t tiles;
@@ -76,26 +83,26 @@ struct SortKey {
 
 class Builder {
  public:
-  Builder(const backends::SparseFormatOp& op, const backends::SparseFormatOp::Launch& launch, Queue& queue)
-      : op_(op),
+  Builder(const Orders& orders, const kc_launch& launch, const kc_operand& format, Queue& queue)
+      : orders_(orders),
         launch_(launch),
         queue_(queue),
-        pattern_(launch.pattern),
-        layout_(FormatLayout(op, pattern_).header),
-        scratch_(op, pattern_),
-        format_(data_of<Header>(launch.format)) {}
+        pattern_(format),
+        layout_(FormatLayout(orders, pattern_).header),
+        scratch_(orders, pattern_),
+        format_(data_of<Header>(format)) {}
 
-  void build() {
+  void build(const backends::GivenPattern& given) {
     queue_.zero(format_, sizeof(Header));
-    read_pattern();
+    read_pattern(given);
     // No entry can then be in range, so none is kept.
     if (pattern_.rows == 0 || pattern_.columns == 0) pattern_.entries = 0;
-    if (launch_.pattern.compressed == 0) sort({}, layout_.rows, {{rows_}});
-    if (op_.transposed) {
+    if (!given.compressed) sort({}, layout_.rows, {{rows_}});
+    if (orders_.transposed) {
       sort(layout_.rows.places_in(format_), layout_.columns, {{columns_}});
       finish_lines(layout_.columns, &format_->columns, columns_, rows_);
     }
-    if (op_.blocks && pattern_.entries >= kLeastSlotEntries) build_windows();
+    if (orders_.blocks && pattern_.entries >= kLeastSlotEntries) build_windows();
     // Last, since the sorts borrow its `others`.
     finish_lines(layout_.rows, &format_->rows, rows_, columns_);
   }
@@ -108,19 +115,20 @@ class Builder {
 
   int64_t tile_blocks() const { return divide_up(scratch_.tiles, kWarps); }
 
-  void read_pattern() {
-    const kc_operand& given = launch_.pattern;
-    const int32_t is_64_bit = given.element == KC_ELEMENT_I64 ? 1 : 0;
-    const bool compressed = given.compressed != 0;
-    rows_ = {given.rows, is_64_bit, static_cast<int32_t>(pattern_.rows)};
-    columns_ = {given.data, is_64_bit, static_cast<int32_t>(pattern_.columns)};
+  void read_pattern(const backends::GivenPattern& given) {
+    const auto below = [](int64_t limit, const backends::GivenPattern::Indices& indices) {
+      return Indices{indices.data, indices.is_64_bit ? 1 : 0, static_cast<int32_t>(limit), indices.stride};
+    };
+    const bool compressed = given.compressed;
+    rows_ = below(pattern_.rows, given.rows);
+    columns_ = below(pattern_.columns, given.columns);
     // CSR is in order already, which frees the room for its places.
     int32_t* expanded = compressed ? std::exchange(layout_.rows.places, {}).in(format_) : nullptr;
     queue_.start(
         kRead, std::max(tile_blocks(), compressed ? divide_up(pattern_.rows + 1, kThreads) : 0),
         PatternArguments{rows_, columns_, pattern_.entries, expanded, counter_of(launch_, KC_COUNTER_BAD_INDEX),
                          counter_of(launch_, KC_COUNTER_BAD_OFFSET)});
-    if (compressed) rows_ = {expanded, 0, rows_.limit};
+    if (compressed) rows_ = {expanded, 0, rows_.limit, 1};
   }
 
   // The last key matters most, and ties keep their order.
@@ -155,7 +163,7 @@ class Builder {
   void build_windows() {
     const Lines& windows = layout_.windows;
     const SortKey by_window{rows_, std::countr_zero(unsigned{kWindowRows})};
-    if (op_.transposed) {
+    if (orders_.transposed) {
       sort(layout_.columns.places_in(format_), windows, {by_window});
     } else {
       sort(layout_.rows.places_in(format_), windows, {{columns_}, by_window});
@@ -193,8 +201,8 @@ class Builder {
     queue_.start(kList, divide_up(line_count, kThreads), job);
   }
 
-  const backends::SparseFormatOp& op_;
-  const backends::SparseFormatOp::Launch& launch_;
+  Orders orders_;
+  const kc_launch& launch_;
   Queue& queue_;
   Pattern pattern_;
   Header layout_;
@@ -204,9 +212,12 @@ class Builder {
   Indices columns_{};
 };
 
-class Format : public OperationOf<backends::SparseFormatOp> {
+template <class Op>
+class Format : public OperationOf<Op> {
+  using Launch = typename Op::Launch;
+
  public:
-  using OperationOf::OperationOf;
+  using OperationOf<Op>::OperationOf;
 
   TranslationUnit unit() const override {
     TranslationUnit unit{"sparse_format", "sparse/format.cuh", radix_kernels("sparse::PlacePass")};
@@ -216,14 +227,19 @@ class Format : public OperationOf<backends::SparseFormatOp> {
   }
 
   size_t opaque_size(size_t /*output*/, const kc_operand& operand) const override {
-    return FormatLayout(op(), Pattern(operand)).sections.bytes();
+    return FormatLayout(orders(), Pattern(operand)).sections.bytes();
   }
 
   size_t scratch_size(const Launch& launch) const override {
-    return ScratchLayout(op(), Pattern(launch.pattern)).sections.bytes();
+    return ScratchLayout(orders(), Pattern(launch.format)).sections.bytes();
   }
 
-  void launch(const Launch& launch, Queue& queue) const override { Builder(op(), launch, queue).build(); }
+  void launch(const Launch& launch, Queue& queue) const override {
+    Builder(orders(), launch, launch.format, queue).build(Op::given(launch));
+  }
+
+ private:
+  Orders orders() const { return {this->op().blocks, this->op().transposed}; }
 };
 
 }  // namespace
@@ -232,7 +248,11 @@ class Format : public OperationOf<backends::SparseFormatOp> {
 namespace kernelc::cuda {
 
 std::unique_ptr<Operation> make_sparse_format(const Target& target, const plugin::Op& op) {
-  return std::make_unique<sparse::Format>(target, op);
+  return std::make_unique<sparse::Format<backends::SparseFormatOp>>(target, op);
+}
+
+std::unique_ptr<Operation> make_sparse_edge_format(const Target& target, const plugin::Op& op) {
+  return std::make_unique<sparse::Format<backends::SparseEdgeFormatOp>>(target, op);
 }
 
 }  // namespace kernelc::cuda

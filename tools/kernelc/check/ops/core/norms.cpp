@@ -6,13 +6,16 @@ namespace kernelc::check::plain {
 namespace {
 
 // Of `count` elements, `stride` apart.
-void softmax_of_row(const Call& call, const Value& result, int64_t first, int64_t count, int64_t stride) {
+// The row's element i lies at place_of(i).
+template <class PlaceOf>
+void softmax_of_row(const Call& call, const Value& result, int64_t count, const PlaceOf& place_of) {
   const Value& x = call.inputs[0];
   const Real roundoff = working_roundoff(x.dtype());
   std::vector<Real> scores(count);
-  for (int64_t i = 0; i < count; ++i) scores[i] = x[first + i * stride];
+  for (int64_t i = 0; i < count; ++i) scores[i] = x[place_of(i)];
   const Softmax softmax(scores);
-  for (int64_t i = 0, at = first; i < count; ++i, at += stride) {
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t at = place_of(i);
     const Real share = softmax.share(scores[i]);
     const Real roundings = 4 + softmax.largest - x[at] + count / 32.0L;
     result[at] = call.stray(share, roundoff * roundings * share, at);
@@ -27,8 +30,9 @@ Values softmax(const Call& call) {
   if (x.count() == 0) return {result};
   if (!x.pattern) {
     const int64_t length = x.shape().back();
-    call.workers.for_each(x.count() / length,
-                          [&](int64_t row) { softmax_of_row(call, result, row * length, length, 1); });
+    call.workers.for_each(x.count() / length, [&](int64_t row) {
+      softmax_of_row(call, result, length, [&](int64_t i) { return row * length + i; });
+    });
     return {result};
   }
   const Value offsets(x.pattern->offsets);
@@ -36,7 +40,8 @@ Values softmax(const Call& call) {
   call.workers.for_each(x.pattern->rows, [&](int64_t row) {
     const auto first = static_cast<int64_t>(offsets[row]);
     const auto count = static_cast<int64_t>(offsets[row + 1]) - first;
-    for (int64_t head = 0; head < heads; ++head) softmax_of_row(call, result, first * heads + head, count, heads);
+    for (int64_t head = 0; head < heads; ++head)
+      softmax_of_row(call, result, count, [&](int64_t i) { return x.pattern->place_of(first + i) * heads + head; });
   });
   return {result};
 }

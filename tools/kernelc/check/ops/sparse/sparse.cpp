@@ -1,4 +1,7 @@
 // The ops on sparse matrices, each as a few loops over the entries.
+#include <algorithm>
+#include <numeric>
+
 #include "tools/kernelc/check/plain/evaluation.hpp"
 #include "tools/kernelc/check/plain/sums.hpp"
 
@@ -10,8 +13,13 @@ struct Entries {
   explicit Entries(const formats::Pattern& pattern) : row_count(pattern.rows), column_count(pattern.columns) {
     const Value offsets(pattern.offsets);
     const Value indices(pattern.indices);
-    for (int64_t row = 0; row < pattern.rows; ++row) rows.resize(static_cast<size_t>(offsets[row + 1]), row);
-    columns.assign(&indices[0], &indices[indices.count()]);
+    rows.resize(indices.count());
+    columns.resize(indices.count());
+    for (int64_t entry = 0, row = 0; entry < count(); ++entry) {
+      while (offsets[row + 1] <= entry) ++row;
+      rows[pattern.place_of(entry)] = row;
+      columns[pattern.place_of(entry)] = static_cast<int64_t>(indices[entry]);
+    }
   }
 
   Entries transposed() const {
@@ -73,6 +81,24 @@ Value weighted_rows(const Call& call, const Entries& entries, const Value* weigh
 Value with_pattern(Value values, const Value& matrix) {
   values.pattern = matrix.pattern;
   return values;
+}
+
+// The run has refused bad indices by now, unless no op walks the pattern.
+Values edge_pattern(const Call& call) {
+  const Value& rows = call.inputs[0];
+  const auto row_count = static_cast<int64_t>(call.inputs[2][0]);
+  std::vector<int64_t> places(rows.count());
+  std::iota(places.begin(), places.end(), 0);
+  const auto row_of = [&](int64_t place) { return rows[place]; };
+  std::ranges::stable_sort(places, {}, row_of);
+  const Value offsets(Dtype::kI64, {row_count + 1});
+  for (int64_t row = 0; row <= row_count; ++row)
+    offsets[row] = std::ranges::lower_bound(places, static_cast<Real>(row), {}, row_of) - places.begin();
+  const Value columns(Dtype::kI64, rows.shape());
+  for (int64_t entry = 0; entry < rows.count(); ++entry) columns[entry] = call.inputs[1][places[entry]];
+  Value result(Dtype::kBool, {0});
+  result.pattern = {row_count, static_cast<int64_t>(call.inputs[3][0]), offsets.stored(), columns.stored(), places};
+  return {result};
 }
 
 Values sddmm(const Call& call) {
@@ -177,6 +203,7 @@ Values attention_grad(const Call& call) {
 }
 
 [[maybe_unused]] const bool kHasSparse = register_rules({
+    {"kc.edge_pattern", edge_pattern},
     {"kc.sddmm", sddmm},
     {"kc.spmm", spmm},
     {"kc.sparse_attention", attention},
