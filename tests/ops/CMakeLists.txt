@@ -2,11 +2,13 @@
 function(add_ops_test backend extent)
   string(REPLACE ":" "_" name "ops_${backend}_${extent}")
   set(environment KERNELC_BACKEND=${backend} KERNELC_TEST_EXTENT=${extent})
-  kernelc_add_pytest(${name} LABEL "${ARGN}" ARGUMENTS --ignore=${random_programs} ENVIRONMENT ${environment})
-  kernelc_add_pytest(random_${name} IN_PROCESS LABEL "${ARGN}" ARGUMENTS ${random_programs} ENVIRONMENT ${environment})
+  kernelc_add_pytest(${name} LABEL "${ARGN}" ARGUMENTS --ignore=${random_programs} --ignore=patterns
+                     ENVIRONMENT ${environment})
+  kernelc_add_pytest(random_${name} IN_PROCESS LABEL "${ARGN}" ARGUMENTS ${random_programs} patterns
+                     ENVIRONMENT ${environment})
 endfunction()
 
-# It loads the libraries into Python, where the others run the command.
+# It and patterns/ load the libraries into Python, where the others only run the command.
 set(random_programs core/test_random_programs.py)
 add_ops_test(cpu whole)
 kernelc_add_pytest(random_ops_cpu_more IN_PROCESS LABEL heavy ARGUMENTS ${random_programs}

@@ -3,10 +3,13 @@
 #include <fmt/format.h>
 #include <mlir/IR/TypeUtilities.h>
 
+#include <cmath>
+
 #include "ir/dialect/signature.hpp"
 #include "ir/fusion/fused_rewriter.hpp"
 #include "ir/interfaces/fused_op.hpp"
 #include "ir/lowering/lowering.hpp"
+#include "ir/patterns/evaluate.hpp"
 #include "ir/transforms/widen.hpp"
 
 namespace kernelc::ir {
@@ -30,8 +33,9 @@ const PlanOp kNormalize("normalize", cost_of_norm);
 struct WeightUse {
   const char* role;
   const char* opcode;
+  double neutral;
 };
-constexpr std::array<WeightUse, 2> kWeights{{{"gamma", "mulf"}, {"beta", "addf"}}};
+constexpr std::array<WeightUse, 2> kWeights{{{"gamma", "mulf", 1}, {"beta", "addf", -0.0}}};
 
 bool holds_floats(Value value) {
   const mlir::Type element = mlir::getElementTypeOrSelf(value);
@@ -79,6 +83,8 @@ void norm_to_fused(FusedRewriter& rewriter, Operation* op, NormKind kind, double
   FusedExpr epilogue;
   int value = epilogue.in(working);
   for (const auto [use, vector] : llvm::zip(kWeights, weights)) {
+    const double number = number_in(vector).value_or(NAN);
+    if (number == use.neutral && std::signbit(number) == std::signbit(use.neutral)) continue;
     const Value spread = rewriter.sizes.broadcast(rewriter.builder, vector, type, rewriter.result_shape());
     value = epilogue.apply(use.opcode, working, {value, epilogue.cast(working, operands.load(epilogue, spread))});
   }
