@@ -16,5 +16,6 @@ def Normalize : PlanOp<"normalize"> {
     Real<"eps", "Added under a norm's square root">,
     Expr<"prologue", "Yields the values to normalise">,
     Expr<"epilogue", "It is handed each result in the working type, and applies gamma and beta">,
+    Bool<"nan_if_masked", "Whether a softmax of a row of minus infinities is NaN instead", default = "0", since = 1>,
   ] # ScaledOutputAttributes;
 }

@@ -58,6 +58,16 @@ def test_masked_and_broken_rows_of_a_softmax(kc, rng, length, each_path):
     assert worst_error(got[[1, 4]], scipy.special.softmax(rounded(x[[1, 4]], "f32"), axis=1)) < 1e-6
 
 
+@pytest.mark.parametrize("element", ["f64", "f32"])
+@pytest.mark.parametrize("length", [45, 70001])
+def test_a_masked_row_gives_nan_if_asked(kc, rng, element, length):
+    x, rows = normal(rng, element, 3, length), dynamic(2, element)
+    x[0], x[1, :-3] = -np.inf, -np.inf
+    got = kc.run(single_op("kc.softmax", [rows], [rows], "nan_if_masked"), x)
+    assert np.isnan(got[0]).all()
+    assert worst_error(got[1:], scipy.special.softmax(x[1:], axis=1)) < TOLERANCE[element]
+
+
 @pytest.mark.parametrize("length", [771, 70001])
 def test_a_layer_norm_far_from_zero_loses_only_the_rounding_of_its_mean(kc, rng, length, each_path):
     x = rounded(rng.standard_normal((4, length)) + 4096, "f32")

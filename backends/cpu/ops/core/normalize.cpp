@@ -172,7 +172,10 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
 
   template <class Real>
   double factor_of(const Moments& row, int64_t length, Real scale, double weight = 1) const {
-    if (op_.kind == NormKind::kSoftmax) return row.spread == 0 ? 0 : weight / row.spread;
+    if (op_.kind == NormKind::kSoftmax) {
+      if (row.spread == 0) return op_.nan_if_masked ? NAN : 0;
+      return weight / row.spread;
+    }
     return 1 / std::sqrt(row.spread / static_cast<double>(length) +
                          numerics::NormScale<Real>::scaled_eps(op_.eps, scale));
   }

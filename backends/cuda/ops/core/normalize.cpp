@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "backends/common/ops/core/normalize.hpp"
 #include "backends/cuda/host/patching.hpp"
@@ -101,11 +102,15 @@ class Normalize : public OperationOf<backends::NormalizeOp> {
     return std::min<int64_t>(std::bit_ceil(static_cast<uint64_t>(threads)), kBlockThreads);
   }
 
+  double kernels_eps() const {
+    if (op().kind == plan::ops::NormKind::kSoftmax) return op().nan_if_masked ? NAN : 0;
+    // In f32, an eps that is too small to hold must not become 0.
+    return op().working == KC_ELEMENT_F64 ? op().eps : numerics::NormScale<float>::scaled_eps(op().eps, 1);
+  }
+
   const backends::ExprSlots prologue_{op().prologue};
   const backends::ExprSlots epilogue_{op().epilogue};
-  // In f32, an eps that is too small to hold must not become 0.
-  const double eps_ =
-      op().working == KC_ELEMENT_F64 ? op().eps : numerics::NormScale<float>::scaled_eps(op().eps, 1);
+  const double eps_ = kernels_eps();
   const int64_t held_ =
       NormalizeArguments::kHeldBytes / backends::bytes_of(op().working);  // values for each thread
   const TileConfig tile_config_ = make_tile_config();

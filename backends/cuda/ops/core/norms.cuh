@@ -66,7 +66,10 @@ struct Softmax {
     return {highest, sum_of_held<Real>(share, group), count};
   }
 
-  KC_HD static Real factor(const Moments<Real>& row, Real /*eps*/) { return row.spread == 0 ? 0 : 1 / row.spread; }
+  // A softmax has no eps. In its place comes what a row of minus infinities gives: 0 or NaN.
+  KC_HD static Real factor(const Moments<Real>& row, Real masked) {
+    return row.spread == 0 ? masked : 1 / row.spread;
+  }
   KC_HD static Real centered(Real x, const Moments<Real>& row) { return weight(x, row.center); }
 
  private:

@@ -98,7 +98,7 @@ llvm::SmallVector<Value> LayerNormOp::decompose(mlir::OpBuilder& builder) {
   return {rows.rounded(rows.make<arith::AddFOp>(scaled, rows.weights(getBeta())))};
 }
 
-// A row of minus infinities is shifted by 0 and divided by 1. Any other row's sum is at least 1.
+// A row of minus infinities is shifted by 0 and divided by 1, or for NaN by 0. Any other row's sum is at least 1.
 llvm::SmallVector<Value> SoftmaxOp::decompose(mlir::OpBuilder& builder) {
   if (!is_tensor(getX())) return {};
   Rows rows(builder, *this, getX());
@@ -107,7 +107,7 @@ llvm::SmallVector<Value> SoftmaxOp::decompose(mlir::OpBuilder& builder) {
       rows.make<arith::CmpFOp>(arith::CmpFPredicate::OEQ, largest, rows.filled(-INFINITY, largest));
   const Value shifts = rows.make<arith::SelectOp>(is_masked, rows.filled(0, largest), largest);
   const Value powers = rows.make<mlir::math::ExpOp>(rows.make<arith::SubFOp>(rows.x, rows.spread(shifts)));
-  const Value sums = rows.at_least(1, rows.of_rows("sum", powers));
+  const Value sums = rows.at_least(getNanIfMasked() ? 0 : 1, rows.of_rows("sum", powers));
   return {rows.rounded(rows.make<arith::DivFOp>(powers, rows.spread(sums)))};
 }
 

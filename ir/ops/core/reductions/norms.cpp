@@ -74,7 +74,7 @@ void norm_sizes(SizeRules& rules, Operation* op, Value x, mlir::ValueRange weigh
 
 // Gamma and beta are applied before the one rounding to the result's type.
 void norm_to_fused(FusedRewriter& rewriter, Operation* op, NormKind kind, double eps, Value x,
-                   mlir::ValueRange weights) {
+                   mlir::ValueRange weights, bool nan_if_masked) {
   const mlir::RankedTensorType type = tensor_type(op->getResult(0));
   const kc_element working = element_of(x) == KC_ELEMENT_F64 ? KC_ELEMENT_F64 : KC_ELEMENT_F32;
   FusedOperands operands{rewriter.sizes.values_for(type, rewriter.result_shape())};
@@ -90,7 +90,7 @@ void norm_to_fused(FusedRewriter& rewriter, Operation* op, NormKind kind, double
   }
   epilogue.store(0, epilogue.cast(element_of(op->getResult(0)), value));
   rewriter.replace(NormalizeOp::create(rewriter.builder, op->getLoc(), op->getResultTypes(), operands.all(), kind,
-                                       eps, prologue.text(), epilogue.text(), nullptr, nullptr)
+                                       eps, prologue.text(), epilogue.text(), nullptr, nullptr, nan_if_masked)
                        .getResult(0));
 }
 

@@ -9,6 +9,6 @@ namespace kernelc::ir {
 mlir::LogicalResult verify_norm(mlir::Operation* op, mlir::Value x, mlir::ValueRange weights);
 void norm_sizes(SizeRules& rules, mlir::Operation* op, mlir::Value x, mlir::ValueRange weights);
 void norm_to_fused(FusedRewriter& rewriter, mlir::Operation* op, NormKind kind, double eps, mlir::Value x,
-                   mlir::ValueRange weights);
+                   mlir::ValueRange weights, bool nan_if_masked = false);
 
 }  // namespace kernelc::ir

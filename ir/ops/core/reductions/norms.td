@@ -41,7 +41,8 @@ def KC_RmsNormOp : KC_NormOp<"rms_norm"> {
 def KC_NormKind : KC_Enum<"NormKind", [KC_Case<"softmax">, KC_Case<"layer">, KC_Case<"rms">]>;
 
 def KCL_NormalizeOp : KCL_FusedOp<"normalize",
-    !con((ins KC_NormKind:$kind, KC_Real:$eps, StrAttr:$prologue, StrAttr:$epilogue), KC_ScaledOutput),
+    !con((ins KC_NormKind:$kind, KC_Real:$eps, StrAttr:$prologue, StrAttr:$epilogue), KC_ScaledOutput,
+         (ins Arg<KC_Flag, "", [KC_Since<1>]>:$nan_if_masked)),
     [KC_TakesItsSizes]> {
   let summary = "Normalises each row of what its prologue yields, and hands the result to its epilogue";
   let description = [{

@@ -6,6 +6,7 @@
 namespace kernelc::ir {
 
 mlir::LogicalResult SoftmaxOp::verify() {
+  if (is_sparse(getX()) && getNanIfMasked()) return error_at(*this) << "nan_if_masked needs x to be a tensor";
   return is_sparse(getX()) ? verify_sparse_softmax(*this) : verify_norm(*this, getX(), {});
 }
 
@@ -14,7 +15,7 @@ void SoftmaxOp::sizes(SizeRules& rules) { rules.result(getResult(), rules.of(get
 void SoftmaxOp::widen(const Defaults& /*defaults*/) { widen_sparse_operands(*this); }
 
 void SoftmaxOp::to_fused(FusedRewriter& rewriter) {
-  if (is_tensor(getX())) norm_to_fused(rewriter, *this, NormKind::kSoftmax, 0, getX(), {});
+  if (is_tensor(getX())) norm_to_fused(rewriter, *this, NormKind::kSoftmax, 0, getX(), {}, getNanIfMasked());
 }
 
 }  // namespace kernelc::ir

@@ -30,7 +30,7 @@ Results = list[ir.Value | None]
 def softmax(g: Call, x: Tensor, dim: int, *_: Any, **__: Any) -> ir.Value:
     value = with_an_axis(g, operand(g, x, g.result.dtype))
     order = order_ending_in([axis_of(dim, x.rank)], value.rank)
-    weights = g.b.softmax(permuted(g, value, order))
+    weights = g.b.softmax(permuted(g, value, order), nan_if_masked=g.node.target == aten._softmax.default)
     return shaped(g, unpermuted(g, weights, order))
 
 

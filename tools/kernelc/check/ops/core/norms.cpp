@@ -14,9 +14,10 @@ void softmax_of_row(const Call& call, const Value& result, int64_t count, const 
   std::vector<Real> scores(count);
   for (int64_t i = 0; i < count; ++i) scores[i] = x[place_of(i)];
   const Softmax softmax(scores);
+  const bool is_nan = softmax.total == 0 && call.op.attribute("nan_if_masked", false);
   for (int64_t i = 0; i < count; ++i) {
     const int64_t at = place_of(i);
-    const Real share = softmax.share(scores[i]);
+    const Real share = is_nan ? NAN : softmax.share(scores[i]);
     const Real roundings = 4 + softmax.largest - x[at] + count / 32.0L;
     result[at] = call.stray(share, roundoff * roundings * share, at);
   }
