@@ -67,7 +67,7 @@ def strides(x):
 
 
 def traced(case, dynamic):
-    """Also gives the places of the results that are views. Each is returned again as a copy, which kernelc makes."""
+    """Also gives the places of the results that are views. Each is returned again, as a copy that kernelc makes."""
     functional = dispatch_functionalize(case, propagate_input_mutations=True)
     trace = make_fx(functional, table(), "symbolic" if dynamic else "fake", _allow_non_fake_inputs=True)
     with enable_python_dispatcher():
@@ -108,7 +108,7 @@ def check_values(case, place, got, want):
 
 
 def with_pytorchs_ties(case, got, want):
-    """Indices that name the same values as PyTorch's, each once, are as good. So is any order, if none is promised."""
+    """Other indices of the same values are as good as PyTorch's. So is any order, if none is promised."""
     x, options = case.sample.input, case.sample.kwargs
     arguments = list(case.sample.args)[case.info.name in ("topk", "kthvalue") :]
     if case.info.name not in ANY_OF_EQUALS or x.dim() == 0 or options.get("stable") or got[-1].numel() == 0:
