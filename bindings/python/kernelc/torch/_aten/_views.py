@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import torch
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, statically_known_true
 
 from kernelc import ir
 from kernelc.torch._aten._lowering import (
@@ -120,7 +120,10 @@ def _with_part(g: Call, value: ir.Value, part: ir.Value, axis: int, start: Int, 
 
 def _position(index: Int, size: Int) -> Int:
     """PyTorch has already tested the sign, so testing it again adds no guard."""
-    return index + size if index < 0 else index
+    try:
+        return index + size if index < 0 else index
+    except GuardOnDataDependentSymNode:
+        raise Unsupported("the data decide whether its index is negative") from None
 
 
 def _slice_start(start: Int | None, size: Int) -> Int:
