@@ -9,6 +9,9 @@ namespace kernelc::backends {
 Axes::Axes(Shape shape) {
   sizes_.fill(1);
   blocks_.fill(1);
+  // Growing would cost a tiny launch as much as its work.
+  tensors_.reserve(ExprArguments::kMostTensors);
+  moved_.reserve(ExprArguments::kMostTensors);
   std::ranges::copy(shape, sizes_.end() - shape.size());
 }
 

@@ -167,19 +167,22 @@ void Addressing::load_piece(const Step& step, const Piece& piece, bool is_whole_
                from.data + from.offset * transfer.bytes, {0, from.column_stride}, 1, piece.count, transfer.bytes);
 }
 
-int64_t Addressing::stream_segment(int64_t row, int64_t column) {
-  static constexpr uint64_t kZero = 0;
+int64_t Addressing::trace_from(int64_t row, int64_t column) {
   trace(row, column);
-  if (segment_.is_irregular()) return 0;
+  return segment_.is_irregular() ? 0 : column_ + segment_.length() - column;
+}
+
+bool Addressing::stream_segment(int64_t column) {
+  static constexpr uint64_t kZero = 0;
   for (const Step& step : interpreter_.addressing_) {
     if (!step.is_exported) continue;
     jit::Stream& stream = evaluator_.streams_[step.exported.stream];
     if (step.opcode != Opcode::kLoadAt) {
       const Line& line = lines()[step.call.run];
-      if (line.step != 0) return 0;
+      if (line.step != 0) return false;
       stream = {reinterpret_cast<uintptr_t>(&line.first)};
     } else if (const std::optional<Line> offsets = offsets_of(step)) {
-      if (offsets->step != 0 && offsets->step != 1) return 0;
+      if (offsets->step != 0 && offsets->step != 1) return false;
       const Evaluator::Plane& plane = planes_[step.transfer.slot];
       evaluator_.stream_in_place(step.exported,
                                  {plane.data, (*offsets)[column - column_], plane.row_stride, offsets->step}, {});
@@ -187,7 +190,7 @@ int64_t Addressing::stream_segment(int64_t row, int64_t column) {
       stream = {reinterpret_cast<uintptr_t>(&kZero)};
     }
   }
-  return column_ + segment_.length() - column;
+  return true;
 }
 
 // ---- A place at a time ----

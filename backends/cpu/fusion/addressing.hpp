@@ -16,9 +16,10 @@ class Addressing {
 
   // Whether all rows have the same segments, with the same coordinates.
   bool are_rows_alike() const { return are_rows_alike_; }
-  // Points the compiled loop's streams at the rest of the segment that has this place, and gives its length. That
-  // is 0 if something there is neither contiguous nor the same throughout.
-  int64_t stream_segment(int64_t row, int64_t column);
+  // The length of the segment from this place on, or 0 if it is irregular.
+  int64_t trace_from(int64_t row, int64_t column);
+  // Points the compiled loop's streams at that segment, if all in it is contiguous or the same throughout.
+  bool stream_segment(int64_t column);
 
   // Fills the runs that the other instructions read.
   void load(const Evaluator::Patch& patch);

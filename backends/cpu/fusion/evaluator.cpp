@@ -10,6 +10,20 @@ namespace {
 
 // Where a tensor lies across the rows, a patch this wide uses whole cache lines both ways.
 constexpr int64_t kCrossedWidth = 16;
+// A band of rows takes each segment in turn. It is small enough to stay in the cache until the last.
+constexpr int64_t kBandPlaces = 4096;
+// Fewer cost less as part of a patch.
+constexpr int64_t kLeastSegmentPlaces = 32;
+
+// In whole units, which the compiler makes vectors of. So it may write up to a unit too far.
+void fill_line(int64_t* run, Line line, int64_t count) {
+  constexpr int64_t kUnit = 4;
+  int64_t values[kUnit] = {line[0], line[1], line[2], line[3]};
+  for (int64_t at = 0; at < count; at += kUnit) {
+    std::memcpy(run + at, values, sizeof values);
+    for (int64_t& value : values) value += kUnit * line.step;
+  }
+}
 
 }  // namespace
 
@@ -47,11 +61,10 @@ void Evaluator::load(const Interpreter::Transfer& transfer, const Plane& plane, 
   char* run = memory_of(transfer.run);
   values_[transfer.run] = run;
   if (transfer.is_index) {
-    auto* index = reinterpret_cast<int64_t*>(run);
-    for (int64_t i = 0; i < patch.rows; ++i) {
-      for (int64_t j = 0; j < patch.columns; ++j)
-        *index++ = offset + i * plane.row_stride + j * plane.column_stride;
-    }
+    auto* indices = reinterpret_cast<int64_t*>(run);
+    for (int64_t row = 0; row < patch.rows; ++row)
+      fill_line(indices + row * patch.columns, {offset + row * plane.row_stride, plane.column_stride},
+                patch.columns);
     return;
   }
   const char* from = plane.data + offset * transfer.bytes;
@@ -109,6 +122,33 @@ void Evaluator::run_patches(const Plane* planes, Addressing& addressing, const P
   }
 }
 
+void Evaluator::run_segments(const Plane* planes, Addressing& addressing, int64_t rows, int64_t columns) {
+  const bool streams = can_stream(planes);
+  const bool has_bands = addressing.are_rows_alike() && rows > 1;
+  // The order of indexed stores decides which of two to one place wins.
+  if (!interpreter_.is_traceable_ || !interpreter_.indexed_stores_.empty() || !(streams || has_bands))
+    return run_patches(planes, addressing, {0, 0, rows, columns});
+  const int64_t band = has_bands ? greater(kBandPlaces / columns, kLeastSegmentPlaces) : 1;
+  for (int64_t row = 0; row < rows; row += band) {
+    for (int64_t column = 0; column < columns;) {
+      const Patch segment{row, column, lesser(band, rows - row), addressing.trace_from(row, column)};
+      const bool is_large = segment.rows * segment.columns >= kLeastSegmentPlaces;
+      if (is_large && streams && addressing.stream_segment(column)) {
+        run_streamed(planes, addressing, segment);
+      } else if (is_large && has_bands) {
+        run_patches(planes, addressing, segment);
+      } else if (column == 0) {
+        // Later rows are likely to be as ragged.
+        return run_patches(planes, addressing, {row, 0, rows - row, columns});
+      } else {
+        run_patches(planes, addressing, {row, column, segment.rows, columns - column});
+        break;
+      }
+      column += segment.columns;
+    }
+  }
+}
+
 void Evaluator::run(const Place& first, int64_t rows, int64_t columns, Handed in, Handed yielded) {
   if (rows == 0 || columns == 0) return;
   Plane all_planes[ExprArguments::kMostTensors - Interpreter::kYieldedSlot];
@@ -122,9 +162,10 @@ void Evaluator::run(const Place& first, int64_t rows, int64_t columns, Handed in
                     tensor.strides[kColumnAxis]};
   }
   Addressing addressing(*this, planes, columns);
-  if (columns < jit::kGroup || !can_stream(planes)) return run_patches(planes, addressing, {0, 0, rows, columns});
+  const Patch all{0, 0, rows, columns};
+  if (columns < jit::kGroup) return run_patches(planes, addressing, all);
   if (interpreter_.is_indexed()) return run_segments(planes, addressing, rows, columns);
-  run_streamed(planes, addressing, {0, 0, rows, columns});
+  can_stream(planes) ? run_streamed(planes, addressing, all) : run_patches(planes, addressing, all);
 }
 
 void Evaluator::preview(const Place& first, int64_t rows, int64_t columns, Handed yielded) {

@@ -15,17 +15,12 @@ constexpr auto kRamps = [] {
   return ramps;
 }();
 
-// The rows that take each segment in turn. They are few enough to stay in the cache until the last segment.
-constexpr int64_t kBandPlaces = 4096;
-// Fewer cost less as part of a patch.
-constexpr int64_t kLeastSegmentPlaces = 32;
-
 bool can_load(int64_t column_stride) { return column_stride == 0 || column_stride == 1; }
 
 }  // namespace
 
 bool Evaluator::can_stream(const Plane* planes) const {
-  return interpreter_.loop_ && interpreter_.is_traceable_ && interpreter_.indexed_stores_.empty() &&
+  return interpreter_.loop_ &&
          std::ranges::all_of(interpreter_.loads_,
                              [&](const auto& each) { return can_load(planes[each.slot].column_stride); }) &&
          std::ranges::all_of(interpreter_.stores_, [&](const auto& each) {
@@ -57,24 +52,6 @@ void Evaluator::run_streamed(const Plane* planes, Addressing& addressing, const 
   }
   if (whole < area.columns)
     run_patches(planes, addressing, {area.row, area.column + whole, area.rows, area.columns - whole});
-}
-
-void Evaluator::run_segments(const Plane* planes, Addressing& addressing, int64_t rows, int64_t columns) {
-  const int64_t band = addressing.are_rows_alike() ? greater(kBandPlaces / columns, kLeastSegmentPlaces) : 1;
-  for (int64_t row = 0; row < rows; row += band) {
-    const int64_t height = lesser(band, rows - row);
-    for (int64_t column = 0; column < columns;) {
-      const int64_t length = addressing.stream_segment(row, column);
-      if (length * height < kLeastSegmentPlaces) {
-        // Later rows are likely to be as ragged.
-        if (column == 0) return run_patches(planes, addressing, {row, 0, rows - row, columns});
-        run_patches(planes, addressing, {row, column, height, columns - column});
-        break;
-      }
-      run_streamed(planes, addressing, {row, column, height, length});
-      column += length;
-    }
-  }
 }
 
 // Rows that are not whole groups run as one long row, which may go a little way into the padding of the runs.
