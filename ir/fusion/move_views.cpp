@@ -122,13 +122,45 @@ std::vector<Operation*> views_between(Value source, Value value) {
   return views;
 }
 
+// Whether two axes of the tensor can become one with no copy, if what owns its memory is row-major.
+bool can_merge(Sizes& sizes, Value tensor, int64_t outer, int64_t inner) {
+  const Shape shape = sizes.of(tensor);
+  if (auto transpose = tensor.getDefiningOp<TransposeOp>())
+    return can_merge(sizes, transpose.getX(), transpose.axes()[outer], transpose.axes()[inner]);
+  if (auto broadcast = tensor.getDefiningOp<BroadcastToOp>()) {
+    const Shape from = sizes.of(broadcast.getX());
+    const int64_t added = std::ssize(shape) - std::ssize(from);
+    const auto is_repeated = [&](int64_t axis) { return axis < added || is_one(from[axis - added]); };
+    return is_repeated(outer) && is_repeated(inner);
+  }
+  return is_plain(tensor) && outer < inner && std::all_of(shape.begin() + outer + 1, shape.begin() + inner, is_one);
+}
+
+// For transposes of one reshape: whether the axes that the reshape made of one can become one again in the tensor.
+bool has_split_axes_together(Value tensor, llvm::ArrayRef<Operation*> views) {
+  auto reshape = mlir::dyn_cast<ReshapeToOp>(views.back());
+  if (!reshape || !llvm::all_of(views.drop_back(), llvm::IsaPred<TransposeOp>)) return false;
+  const auto axis_of_tensor = [&](int64_t axis) {
+    for (Operation* view : llvm::reverse(views.drop_back()))
+      axis = mlir::invertPermutationVector(mlir::cast<TransposeOp>(view).axes())[axis];
+    return axis;
+  };
+  Sizes sizes = sizes_around(reshape);
+  for (const AxisGroup& group : reshape_groups(sizes.of(reshape.getX()), sizes.of(reshape.getResult()))) {
+    for (size_t i = 1; i < group.to.size(); ++i) {
+      if (!can_merge(sizes, tensor, axis_of_tensor(group.to[i - 1]), axis_of_tensor(group.to[i]))) return false;
+    }
+  }
+  return true;
+}
+
 bool can_be_undone_on(Value tensor, llvm::ArrayRef<Operation*> views) {
   bool is_row_major = is_plain(tensor);
   for (Operation* view : views) {
     if (auto transpose = mlir::dyn_cast<TransposeOp>(view)) {
       is_row_major = is_row_major && llvm::is_sorted(transpose.axes());
     } else if (!is_row_major && merges_axes(view, view->getResult(0), view->getOperand(0))) {
-      return is_uniform(tensor);
+      return is_uniform(tensor) || has_split_axes_together(tensor, views);
     }
   }
   return true;

@@ -69,11 +69,12 @@ def KC_PoolOp : KC_Op<"pool", [KC_HandledBy<"kc-convolutions">, KC_Decompose, KC
   let hasVerifier = 1;
 }
 
-def KCL_FusedConvOp : KCL_FusedOp<"fused_conv", !con((ins StrAttr:$epilogue), KC_ConvForm)> {
+def KCL_FusedConvOp : KCL_FusedOp<"fused_conv", !con((ins StrAttr:$epilogue, KC_Flag:$lays_out_filters), KC_ConvForm)> {
   let writtenAs = "kc.conv";
   let summary = "Hands each sum of a kc.conv to its epilogue. Its own operands are x and w";
   let description = [{
-    w is always [filters, channels / groups, taps...]. If the op is transposed, the taps are in reverse order.
+    w is always [filters, channels / groups, taps...]. If the op is transposed, the taps are in reverse order. With
+    `lays_out_filters`, the kernel is given a dense w whose channels are contiguous, or its filters if it is depthwise.
   }];
 }
 

@@ -5,6 +5,7 @@
 #include "ir/cost/methods.hpp"
 #include "ir/interfaces/fused_op.hpp"
 #include "ir/interfaces/views.hpp"
+#include "ir/lowering/bound_arguments.hpp"
 #include "ir/lowering/layout_rule.hpp"
 #include "ir/lowering/lowering.hpp"
 #include "ir/ops/convolution/convolution.td.hpp"
@@ -91,6 +92,30 @@ ValueId image_of(Lowerer& lowerer, mlir::Operation* op) {
   return lowerer.builder.reshape(rows, shape, short_place_of(op));
 }
 
+// A reshape into a vector makes the filters dense. It settles the layout of an intermediate. An argument is copied
+// if its strides need that, and only once while it is bound.
+ValueId filters_of(Lowerer& lowerer, FusedConvOp op, const Axes& axes) {
+  FunctionBuilder& builder = lowerer.builder;
+  const Value given = op.getInputs()[1];
+  ValueId w = with_channels_last(lowerer, given);
+  // Its type is static, even if the op that made it knows it by other sizes.
+  const int64_t channels = tensor_type(given).getDimSize(1);
+  builder.set_shape(w, {whole(tensor_type(given).getDimSize(0)), whole(axes[0].taps), whole(axes[1].taps),
+                        whole(axes[2].taps), whole(channels)});
+  if (!op.getLaysOutFilters()) return w;
+
+  // A depthwise kernel's vectors run along the filters.
+  const bool is_depthwise = channels == 1 && op.getGroups() > 1;
+  if (is_depthwise) w = builder.view(w, {1, 2, 3, 4, 0});
+  const Shape shape = builder.shape(w);
+  const Shape flat{product(shape)};
+  const auto flatten = [&] { w = builder.reshape(w, flat, short_place_of(op)); };
+  const Value argument = merges_axes(shape, flat) ? argument_behind(given) : nullptr;
+  argument ? builder.once(lowerer.id(argument), flatten) : flatten();
+  w = builder.reshape(w, shape, short_place_of(op));
+  return is_depthwise ? builder.view(w, {4, 0, 1, 2, 3}) : w;
+}
+
 // Every `step`-th place from `first` on, along each axis. There may be none.
 struct Stepped {
   std::array<int64_t, kRank> first{};
@@ -175,12 +200,7 @@ struct Phase {
 void FusedConvOp::lower(Lowerer& lowerer) {
   const Axes axes = on_three_axes(Window(*this));
   const ValueId x = image_of(lowerer, *this);
-  const ValueId w = with_channels_last(lowerer, getInputs()[1]);
-  // Its type is static, even if the op that made it knows it by other sizes.
-  Shape sizes{whole(tensor_type(getInputs()[1]).getDimSize(0))};
-  for (const WindowAxis& axis : axes) sizes.push_back(whole(axis.taps));
-  sizes.push_back(whole(tensor_type(getInputs()[1]).getDimSize(1)));
-  lowerer.builder.set_shape(w, std::move(sizes));
+  const ValueId w = filters_of(lowerer, *this, axes);
   const auto launch = [&](const Axes& window, ValueId image, ValueId filters, const Stepped& places) {
     const Shape shape = lowerer.builder.shape(filters);
     launch_window(lowerer, *this, kConv, window,

@@ -212,3 +212,21 @@ def test_scaling_reaches_a_single_tap(kc, rng, strides):
     got = kc.run(conv("bf16", w.shape, {"strides": strides}, "f32"), x, w, flags=["--scaling=mxfp8", "--check"])
     assert 1e-3 < worst_error(got, convolved(x, w, strides), None) < 0.06
     assert "mxfp8" in kc.steps("scaling")
+
+
+@pytest.mark.only("cpu")
+def test_a_bias_and_a_residual_join_scaled_products(kc, rng):
+    program = """!x = tensor<?x32x?x?xf32>
+    !w = tensor<32x32x1x1xf32>
+    func.func @main(%x: !x, %w: !w, %bias: tensor<32x1x1xf32>) -> !x {
+      %shift = kc.broadcast %bias, %x : (tensor<32x1x1xf32>, !x) -> !x
+      %first = kc.conv %x, %w : (!x, !w) -> !x
+      %a = arith.addf %first, %shift : !x
+      %second = kc.conv %a, %w : (!x, !w) -> !x
+      %y = arith.mulf %second, %a : !x
+      return %y : !x
+    }"""
+    x, w, bias = (whole_numbers(rng, shape) for shape in [(2, 32, 5, 3), (32, 32, 1, 1), (32, 1, 1)])
+    a = convolved(x, w) + bias
+    assert worst_error(kc.run(program, x, w, bias, flags=["--scaling=mxfp8"]), convolved(a, w) * a, None) < 0.06
+    assert "elementwise" not in kc.steps("op")
