@@ -22,11 +22,14 @@ class Case:
     keys: int
     d: int
     causal: bool = False
+    batch: int = 1
+    real_keys: int | None = None  # if given, a boolean mask hides the others
 
     def source(self) -> str:
         b = ir.Builder("attention")
         q, k, v = (b.argument(name, ir.tensor([None] * 4, "f32")) for name in "qkv")
-        b.result(b.attention(q, k, v, causal=self.causal))
+        mask = None if self.real_keys is None else b.argument("mask", ir.tensor([None] * 4, "i1"))
+        b.result(b.attention(q, k, v, bias=mask, causal=self.causal))
         return str(b)
 
 
@@ -34,13 +37,19 @@ CASES = {
     "full": Case(8, 8, 2048, 2048, 128),
     "causal": Case(8, 8, 2048, 2048, 128, causal=True),
     "decode": Case(32, 8, 1, 8192, 128),
+    "minilm": Case(12, 12, 128, 128, 32, batch=8, real_keys=128),
+    "smollm": Case(9, 3, 1, 1024, 64, real_keys=512),
 }
 
 
 def compare(settings: argparse.Namespace, case: Case, folder: Path) -> str:
     rng = np.random.default_rng(0)
     shapes = [(case.heads, case.queries), (case.key_heads, case.keys), (case.key_heads, case.keys)]
-    inputs = [rng.standard_normal((1, *shape, case.d), dtype=np.float32) for shape in shapes]
+    inputs: list[peers.Array] = [
+        rng.standard_normal((case.batch, *shape, case.d), dtype=np.float32) for shape in shapes
+    ]
+    if case.real_keys is not None:
+        inputs.append(np.tile(np.arange(case.keys) < case.real_keys, (case.batch, 1, case.queries, 1)))
     tensors = [torch.from_numpy(x) for x in inputs]
 
     def peer() -> peers.Array:

@@ -92,7 +92,7 @@ def test_a_row_of_minus_infinities_gives_zeros_either_way():
         return b.softmax(b.gemm(q, k, trans_b=True) + bias) @ v
 
     arrays = normal(4, 8), normal(6, 8), normal(6, 8), np.float32([[0], [-np.inf], [0], [0]])
-    (fused, report), (apart, unfused) = run(attend, *arrays), run(attend, *arrays, fusion="off")
+    (fused, report), (apart, unfused) = run(attend, *arrays), run(attend, *arrays, fusion=False)
     assert "attention" in ops(report)
     assert "attention" not in ops(unfused)
     assert not fused[1].any()
@@ -147,6 +147,7 @@ STAYS = {
         b.softmax(b.gemm(q, k, trans_b=True)), v, trans_a=True
     ),
     "scores and their transpose": lambda b, q, k, v: b.softmax((s := b.gemm(q, k, trans_b=True)) + s.T) @ v,
+    "a product of half rows": lambda b, q, k, v: b.reshape(b.softmax(q @ k.T), [12, 3]) @ v[:3],
     "a softmax of half rows": lambda b, q, k, v: b.reshape(b.softmax(b.reshape(q @ k.T, [12, 3])), [6, 6]) @ v,
 }
 

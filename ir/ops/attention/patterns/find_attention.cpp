@@ -23,6 +23,7 @@
 #include "ir/dialect/signature.hpp"
 #include "ir/fusion/element_ops.hpp"
 #include "ir/interfaces/cost_text.hpp"
+#include "ir/interfaces/views.hpp"
 #include "ir/ops/attention/optional_operands.hpp"
 #include "ir/ops/attention/patterns/head_views.hpp"
 #include "ir/ops/attention/patterns/written_attention.hpp"
@@ -66,6 +67,11 @@ struct Multiple {
   Value value;
   double factor = 1;
 };
+
+// Whether no element is read by way of this use. The search for operands leaves views that nothing came to need.
+bool is_idle(mlir::OpOperand& use) {
+  return reads_only_shape(use) || (is_view(use.getOwner()) && llvm::all_of(use.getOwner()->getUses(), is_idle));
+}
 
 class AttentionWriter {
  public:
@@ -291,9 +297,7 @@ class AttentionWriter {
   Value copy_of_pieces() {
     llvm::SetVector<Operation*> pieces;
     pieces.insert(found_.second);
-    const auto is_covered = [&](mlir::OpOperand& use) {
-      return reads_only_shape(use) || pieces.contains(use.getOwner());
-    };
+    const auto is_covered = [&](mlir::OpOperand& use) { return pieces.contains(use.getOwner()) || is_idle(use); };
     // NOLINTNEXTLINE(modernize-loop-convert): each piece may add others.
     for (size_t next = 0; next < pieces.size(); ++next) {
       for (const Value operand : llvm::make_filter_range(pieces[next]->getOperands(), is_tensor)) {

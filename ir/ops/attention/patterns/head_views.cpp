@@ -30,30 +30,37 @@ Value unswapped(Value x) {
   return transpose && rank >= 2 && transpose.axes() == last_two_swapped(rank) ? transpose.getX() : Value();
 }
 
-// x is [batch, heads, rows, columns]. Null unless it is a reshape of a broadcast along the last part of the heads.
-Value distinct_heads(Matcher& matcher, Value x) {
+struct DistinctHeads {
+  Value heads;
+  plan::Expression repeats;  // of each
+};
+
+// x is [batch, heads, rows, columns]. Nothing, unless it is a reshape of a broadcast along the last part of the
+// heads.
+std::optional<DistinctHeads> distinct_heads(Matcher& matcher, Value x) {
   const Shape shape = matcher.shape(x);
   const Value source = flat_source(matcher, x);
   const Shape repeated = matcher.shape(source);
   const auto matrix_of = [](const Shape& whole) { return Shape(whole.end() - 2, whole.end()); };
-  if (repeated.size() < 3 || !matcher.same_shape(matrix_of(repeated), matrix_of(shape))) return nullptr;
+  if (repeated.size() < 3 || !matcher.same_shape(matrix_of(repeated), matrix_of(shape))) return std::nullopt;
   if (const Value before = unswapped(source)) {
-    const Value found =
-        distinct_heads(matcher, in_shape(matcher, before, {shape[0], shape[1], shape[3], shape[2]}));
-    return found ? with_last_two_swapped(matcher, found) : found;
+    auto found = distinct_heads(matcher, in_shape(matcher, before, {shape[0], shape[1], shape[3], shape[2]}));
+    if (found) found->heads = with_last_two_swapped(matcher, found->heads);
+    return found;
   }
-  if (!is_broadcast(source.getDefiningOp())) return nullptr;
+  if (!is_broadcast(source.getDefiningOp())) return std::nullopt;
   const Value original = source.getDefiningOp()->getOperand(0);
-  if (!is_tensor(original)) return nullptr;
+  if (!is_tensor(original)) return std::nullopt;
   const size_t first_head = matcher.same_size(repeated[0], shape[0]) ? 1 : 0;
-  if (first_head == 0 && !is_one(shape[0])) return nullptr;
+  if (first_head == 0 && !is_one(shape[0])) return std::nullopt;
   const Shape own = padded_to(repeated.size(), matcher.shape(original));
   Shape expected = repeated;
   size_t end = repeated.size() - 2;
   for (; end > first_head && is_one(own[end - 1]); --end) expected[end - 1] = whole(1);
-  if (!matcher.same_shape(own, expected)) return nullptr;
+  if (!matcher.same_shape(own, expected)) return std::nullopt;
   const plan::Expression heads = product(std::span(own).subspan(first_head, end - first_head));
-  return in_shape(matcher, original, {shape[0], heads, shape[2], shape[3]});
+  return DistinctHeads{in_shape(matcher, original, {shape[0], heads, shape[2], shape[3]}),
+                       product(std::span(repeated).subspan(end, repeated.size() - 2 - end))};
 }
 
 }  // namespace
@@ -121,10 +128,15 @@ Value mask_behind(Matcher& matcher, Value bias) {
 }
 
 std::optional<std::array<Value, 2>> without_repeated_heads(Matcher& matcher, Value k, Value v) {
-  const Value keys = distinct_heads(matcher, k);
-  const Value values = keys ? distinct_heads(matcher, v) : Value();
-  if (!values || !matcher.same_size(matcher.shape(keys)[1], matcher.shape(values)[1])) return std::nullopt;
-  return std::array{keys, values};
+  const auto keys = distinct_heads(matcher, k);
+  const auto values = keys ? distinct_heads(matcher, v) : std::nullopt;
+  if (!values) return std::nullopt;
+  // k and v have equally many heads, so equal repeats leave equally many too, unless they are 0.
+  const bool repeat_alike =
+      keys->repeats == values->repeats && is_constant(keys->repeats) && keys->repeats.integer > 0;
+  if (!repeat_alike && !matcher.same_size(matcher.shape(keys->heads)[1], matcher.shape(values->heads)[1]))
+    return std::nullopt;
+  return std::array{keys->heads, values->heads};
 }
 
 }  // namespace kernelc::ir

@@ -25,41 +25,43 @@ bool is_plain_product(GemmOp op) {
          op.getTriangle() == Triangle::kFull;
 }
 
-// A view that leaves each row of scores as it is.
-bool keeps_rows(Matcher& matcher, Operation* op) {
-  if (!keeps_order(matcher, op)) return false;
-  const Shape from = matcher.shape(op->getOperand(0));
-  const Shape to = matcher.shape(op->getResult(0));
-  return !from.empty() && !to.empty() && matcher.same_size(from.back(), to.back());
+// Views between the ops keep the order of the scores, so rows of one length are the same rows.
+bool have_same_rows(Matcher& matcher, Value one, Value other) {
+  return matcher.same_size(matcher.shape(one).back(), matcher.shape(other).back());
 }
 
-// What lies behind such views, and casts among f32, f16 and bf16: with `may_round`, those that round too.
-Value rows_behind(Matcher& matcher, Value x, bool may_round) {
+// What lies behind views that keep the order, and casts among f32, f16 and bf16: with `may_round`, those that round
+// too.
+Value values_behind(Matcher& matcher, Value x, bool may_round) {
   for (Operation* op = x.getDefiningOp();; op = x.getDefiningOp()) {
     const bool is_cast =
         mlir::isa_and_present<arith::ExtFOp>(op) || (may_round && mlir::isa_and_present<arith::TruncFOp>(op));
-    if (!(is_cast && holds_narrow_floats(op->getOperand(0))) && !keeps_rows(matcher, op)) return x;
+    if (!(is_cast && holds_narrow_floats(op->getOperand(0))) && !keeps_order(matcher, op)) return x;
     x = op->getOperand(0);
   }
 }
 
-// x, where the value is x less the maximum of each of its rows.
-Value without_shift(Matcher& matcher, Value value) {
-  if (!value.getDefiningOp<arith::SubFOp>()) return value;
+// What the softmax takes, or x where that is x less the maximum of each of its rows.
+Value without_shift(Matcher& matcher, SoftmaxOp softmax) {
+  const Value value = values_behind(matcher, softmax.getX(), false);
+  if (!value.getDefiningOp<arith::SubFOp>() || tensor_type(value).getRank() == 0 ||
+      !have_same_rows(matcher, value, softmax))
+    return value;
   const Term shifted = matcher.term(value);
   const Term terms = matcher.reduced(shifted.operand(1), ReduceKind::kMax, shifted.labels.back());
-  return matcher.same(terms, shifted.operand(0)) ? rows_behind(matcher, shifted.operand(0).value, false) : value;
+  return matcher.same(terms, shifted.operand(0)) ? values_behind(matcher, shifted.operand(0).value, false) : value;
 }
 
 // The softmax of [scores, sinks], less its last column.
-bool find_sinks(Matcher& matcher, tensor::ExtractSliceOp weights, WrittenAttention& found) {
-  auto joined = without_shift(matcher, found.scores).getDefiningOp<tensor::ConcatOp>();
+bool find_sinks(Matcher& matcher, SoftmaxOp softmax, tensor::ExtractSliceOp weights, WrittenAttention& found) {
+  auto joined = without_shift(matcher, softmax).getDefiningOp<tensor::ConcatOp>();
   if (!joined || joined.getDim() != 3 || joined.getRank() != 4 || joined.getInputs().size() != 2) return false;
   found.scores = joined.getInputs()[0];
   found.range = matcher.shape(found.scores);
   const Value column = joined.getInputs()[1];
   found.sinks = matcher.source(matcher.term(column), Casts::kExact);
-  return tensor_type(column).getDimSize(3) == 1 && (found.sinks.is_along({1}) || found.sinks.is_along({})) &&
+  return have_same_rows(matcher, joined, softmax) && tensor_type(column).getDimSize(3) == 1 &&
+         (found.sinks.is_along({1}) || found.sinks.is_along({})) &&
          mlir::areAllConstantIntValue(weights.getMixedOffsets(), 0) &&
          mlir::areAllConstantIntValue(weights.getMixedStrides(), 1) &&
          matcher.same_shape(matcher.shape(weights.getSource()), matcher.shape(joined)) &&
@@ -82,7 +84,7 @@ class WorkFinder {
           return true;
       } else if (formula_.can_spell(op)) {
         earlier.insert_range(op->getOperands());
-      } else if (keeps_rows(matcher_, op)) {
+      } else if (keeps_order(matcher_, op)) {
         earlier.insert(op->getOperand(0));
       }
     }
@@ -99,7 +101,7 @@ class WorkFinder {
         if (use.get() == found_.scores || reads_only_shape(use)) continue;
         Operation* user = use.getOwner();
         if (user->getBlock() != product->getBlock() || work.size() > kMostWork ||
-            !(formula_.can_spell(user) || keeps_rows(matcher_, user)))
+            !(formula_.can_spell(user) || keeps_order(matcher_, user)))
           return false;
         work.insert(user);
       }
@@ -119,7 +121,8 @@ class WorkFinder {
 Shape range_of(Matcher& matcher, const WrittenAttention& found, SoftmaxOp softmax) {
   Shape range = matcher.shape(softmax.getX());
   for (Operation* op : found.work) {
-    if (!keeps_order(matcher, op) && tensor_type(op->getResult(0)).getRank() > std::ssize(range))
+    if (!keeps_order(matcher, op) && tensor_type(op->getResult(0)).getRank() > std::ssize(range) &&
+        have_same_rows(matcher, op->getResult(0), softmax))
       range = matcher.shape(op->getResult(0));
   }
   if (range.size() == 3) range.insert(range.begin() + 1, whole(1));
@@ -131,17 +134,18 @@ Shape range_of(Matcher& matcher, const WrittenAttention& found, SoftmaxOp softma
 
 std::optional<WrittenAttention> WrittenAttention::ending_in(Matcher& matcher, GemmOp op) {
   if (!is_plain_product(op) || op.getTransA() || op.getC() || op.getAlpha() != 1) return std::nullopt;
-  Value weights = rows_behind(matcher, op.getA(), true);
+  Value weights = values_behind(matcher, op.getA(), true);
   auto slice = weights.getDefiningOp<tensor::ExtractSliceOp>();
-  if (slice) weights = rows_behind(matcher, slice.getSource(), true);
+  if (slice) weights = values_behind(matcher, slice.getSource(), true);
   auto softmax = weights.getDefiningOp<SoftmaxOp>();
   if (!softmax || !holds_narrow_floats(softmax.getX()) || !holds_narrow_floats(weights)) return std::nullopt;
 
-  WrittenAttention found{.second = op, .scores = rows_behind(matcher, softmax.getX(), false)};
-  if (slice && !find_sinks(matcher, slice, found)) return std::nullopt;
+  WrittenAttention found{.second = op, .scores = values_behind(matcher, softmax.getX(), false)};
+  if (slice && !find_sinks(matcher, softmax, slice, found)) return std::nullopt;
   if (!WorkFinder(matcher, found).find_first_product() || !only_feeds(found.first, op)) return std::nullopt;
   if (!slice) found.range = range_of(matcher, found, softmax);
-  return found;
+  const auto has_keys = [&](Value x) { return matcher.same_size(matcher.shape(x).back(), found.range.back()); };
+  return has_keys(found.first) && has_keys(op.getA()) ? std::optional(found) : std::nullopt;
 }
 
 }  // namespace kernelc::ir
