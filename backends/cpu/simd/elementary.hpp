@@ -44,7 +44,7 @@ inline Floats less_logs_of_2(Floats x, Floats count) {
   return multiply_add(count, splat(-kLogOf2Low), multiply_add(count, splat(-kLogOf2High), x));
 }
 
-// For |x| up to 80, or NaN. It has the bits of `exp`.
+// For |x| up to 87, or NaN. It has the bits of `exp`.
 inline Floats moderate_exp(Floats x) {
   const Floats shifted = x * kLog2OfE + 0x1.8p23F;
   return exp_near_one(less_logs_of_2(x, shifted - 0x1.8p23F)) * Floats((FloatBits(shifted) + 127) << 23);

@@ -69,7 +69,7 @@ def _own_keys(b: ir.Builder, q: ir.Value, places: ir.Value, options: dict[str, A
         return options[name].astype("i64")[:, None] if name in options else size.astype("i64")
 
     own = b.iota([1, b.dim(q, 2)], axis=1, element="i64")
-    if options["align"] == "first":
+    if options.get("align") == "first":
         return own
     shift = count("lengths", places) - count("query_lengths", b.dim(q, 2))
     return own + (b.maximum(shift, 0) if "lengths" in options else shift)
@@ -88,6 +88,18 @@ def _with_alibi(b: ir.Builder, q: ir.Value, k: ir.Value, options: dict[str, Any]
     return b.where(bias, alibi, -math.inf) if bias.element == "i1" else alibi + bias.astype("f32")
 
 
+def build_attention(b: ir.Builder, q: ir.Value, k: ir.Value, v: ir.Value, **options: Any) -> ir.Value:
+    """`attention` as IR, with values for its arrays."""
+    options = {name: value for name, value in options.items() if value is not None}
+    if "slopes" not in options and "positions" in options:
+        raise ArgumentError("argument 'positions' serves only 'slopes', which is not given")
+    if "slopes" in options:
+        if "positions" not in options and options.keys() & {"query_offsets", "key_offsets"}:
+            raise ArgumentError("argument 'slopes' needs 'positions', since the sequences are packed")
+        options["bias"] = _with_alibi(b, q, k, options)
+    return b.attention(q, k, v, **options)
+
+
 @program
 def _attention(
     builder: ir.Builder,
@@ -100,9 +112,7 @@ def _attention(
     """`optional` has the name and the type of each optional operand that is given."""
     q, k, v = builder.argument("q", keys), builder.argument("k", keys), builder.argument("v", values)
     options |= {name: builder.argument(name, type) for name, type in optional}
-    if "slopes" in options:
-        options["bias"] = _with_alibi(builder, q, k, options)
-    builder.result(builder.attention(q, k, v, **options), "out")
+    builder.result(build_attention(builder, q, k, v, **options), "out")
 
 
 def attention(
@@ -134,10 +144,6 @@ def attention(
     """
     element = require(q, "q", (4,), WIDE_FLOATS[1:])
     require(v, "v", (4,), (element,))
-    if slopes is None and positions is not None:
-        raise ArgumentError("argument 'positions' serves only 'slopes', which is not given")
-    if slopes is not None and positions is None and (query_offsets is not None or key_offsets is not None):
-        raise ArgumentError("argument 'slopes' needs 'positions', since the sequences are packed")
     optional = {
         "sinks": sinks,
         "lengths": lengths,

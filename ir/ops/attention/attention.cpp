@@ -60,7 +60,7 @@ LogicalResult verify_extras(AttentionOp op) {
   return success();
 }
 
-// A recipe's scales would be shared between sequences, and would quantise every page in each call.
+// A recipe's scales would be shared between sequences, and every page would be converted in each call.
 bool takes_recipes(AttentionOp op) {
   return !operand_with(op, "query_offsets") && !operand_with(op, "key_offsets") && !operand_with(op, "page_table");
 }
@@ -68,7 +68,7 @@ bool takes_recipes(AttentionOp op) {
 LogicalResult verify_recipe(AttentionOp op) {
   if (takes_recipes(op) || !is_recipe(op.getScaling().value_or(Scaling::kNone))) return success();
   return error_at(op) << "with packed sequences or pages, scaling can't be " << op.getScalingAttr()
-                      << "; an FP8 cache is read through kc.dequantize";
+                      << ", though k and v may come from an FP8 cache";
 }
 
 Size require_sequences(SizeRules& rules, AttentionOp op) {

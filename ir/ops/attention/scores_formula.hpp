@@ -54,7 +54,7 @@ class ScoresFormula {
   std::map<std::pair<void*, std::vector<mlir::Operation*>>, int> written_;
 };
 
-// The op with this formula, on the operands that plugins take, but without the quantisers of its recipe. A bias
+// The op with this formula, on the operands that plugins take, but before its recipe is applied. A bias
 // that is computed from vectors, as ALiBi's is, joins the formula and is not stored.
 FusedAttentionOp fused_attention_of(mlir::OpBuilder& builder, AttentionOp op, const ScoresFormula& formula);
 

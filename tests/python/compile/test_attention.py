@@ -98,3 +98,29 @@ def test_a_backward_pass_runs_in_pytorch():
     assert_close(
         got, torch.autograd.grad(functional.scaled_dot_product_attention(q, k, v).square().sum(), (q, k, v))
     )
+
+
+def test_kernelcs_own_attention_joins_the_graph():
+    def attend(q, k, v, slopes, table):
+        return kernelc.torch.attention(q, k, v, causal=True, softcap=5.0, slopes=slopes, page_table=table)
+
+    assert "attention" in steps_of(attend, *heads(), torch.rand(4), torch.tensor([[1, 0], [1, 1]]))
+
+
+@pytest.mark.parametrize("family", ["t5", "gemma2", "bloom", "gpt2", "gpt_oss"])
+def test_hugging_faces_eager_attention(family):
+    transformers = pytest.importorskip("transformers")
+    sizes = {
+        "vocab_size": 50,
+        "hidden_size": 32,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 4,
+        "use_cache": False,
+    }
+    if family in ("gemma2", "gpt_oss"):
+        sizes |= {"num_key_value_heads": 2, "head_dim": 8, "intermediate_size": 32, "num_local_experts": 4}
+    config = transformers.AutoConfig.for_model(family, **sizes, attn_implementation="eager")
+    model = (transformers.T5EncoderModel if family == "t5" else transformers.AutoModel.from_config)(config).eval()
+    mask = (torch.arange(19) < torch.tensor([[19], [14]])).long()
+    steps = steps_of(lambda x: model(x, attention_mask=mask)[0], torch.randint(50, (2, 19)), tolerance=1e-4)
+    assert steps.count("attention") == 1

@@ -72,8 +72,9 @@ void add_dotted(const FloatRows& x, int64_t rows, const Reader<Element>& w, cons
   for (int64_t row = 0; row < w.rows; row += kDottedTogether) {
     int64_t i = 0;
     for (; i + 4 <= rows; i += 4) add_dots<4>(x.from(i, 0), w, row, sums.from(i, 0));
-    for (; i + 2 <= rows; i += 2) add_dots<2>(x.from(i, 0), w, row, sums.from(i, 0));
-    if (i < rows) add_dots<1>(x.from(i, 0), w, row, sums.from(i, 0));
+    if (i + 3 == rows) add_dots<3>(x.from(i, 0), w, row, sums.from(i, 0));
+    if (i + 2 == rows) add_dots<2>(x.from(i, 0), w, row, sums.from(i, 0));
+    if (i + 1 == rows) add_dots<1>(x.from(i, 0), w, row, sums.from(i, 0));
   }
 }
 

@@ -7,13 +7,9 @@ namespace kernelc::cpu::KC_PATH {
 inline constexpr float kMinusInfinity = -__builtin_inff();
 
 // No weight is subnormal, since those slow some processors' products down a hundredfold.
-// It is `exp`, without the steps that only a positive argument needs.
 inline Floats weight_of(Floats below_top) {
   const Words vanishes = below_top < -87;
-  const Floats x = vanishes ? Floats{} : below_top;
-  const Floats power = multiply_add(x, splat(kLog2OfE), splat(0x1.8p23F)) - 0x1.8p23F;
-  const Floats rest = multiply_add(power, splat(-kLogOf2Low), multiply_add(power, splat(-kLogOf2High), x));
-  return vanishes ? Floats{} : scaled_exp(power, rest);
+  return vanishes ? Floats{} : moderate_exp(vanishes ? Floats{} : below_top);
 }
 
 // As an E4M3 number whose scale is 2^-8. Adding a power of two whose last place is the result's does the rounding.
@@ -79,6 +75,12 @@ struct BiasReader {
     return floats_at(lanes);
   }
 
+  // Most rows of most masks hide nothing between their first key and their last.
+  bool is_plain(int64_t first, int64_t end) const {
+    return std::is_same_v<Element, uint8_t> && stride == 1 &&
+           __builtin_memchr(row + first, 0, end - first) == nullptr;
+  }
+
   bool hides(int64_t key, int64_t end) const {
     return most_of_lanes(at(key, end) == kMinusInfinity ? Floats{} : splat(1.0F)) == 0;
   }
@@ -126,6 +128,7 @@ inline void add_bias(const BiasJob& described) {
   const BiasJob job = described;
   with_bias(job.bias, [&](auto reader) {
     for (int64_t query = 0; query < job.queries; ++query, reader.row += job.query_stride) {
+      if (reader.is_plain(job.first_key, job.end_key)) continue;
       float* scores = job.scores[query];
       for (int64_t key = job.first_key; key < job.end_key; key += kFloatLanes, scores += kFloatLanes) {
         const Floats term = reader.at(key, job.end_key);

@@ -1,4 +1,4 @@
-"""The forward ops that `scaled_dot_product_attention` becomes, on the CPU and on CUDA."""
+"""The forward ops that `scaled_dot_product_attention` becomes, on the CPU and on CUDA, and kernelc's own."""
 
 import math
 from typing import Any
@@ -6,7 +6,9 @@ from typing import Any
 import torch
 
 from kernelc import ir
-from kernelc.torch._aten._lowering import Call, Number, Tensor, Unsupported, aten, lowers, static
+from kernelc._direct import build_attention
+from kernelc.torch import _attention  # noqa: F401  (it declares kernelc::attention)
+from kernelc.torch._aten._lowering import SYMBOLIC, Call, Number, Tensor, Unsupported, aten, lowers, static
 
 _LARGEST_HEAD = 256
 
@@ -146,3 +148,12 @@ def whole(
 ) -> ir.Value:
     """`torch.export` can leave the op as the user called it."""
     return _attend(g, query, key, value, attn_mask, dropout_p, "first" if is_causal else None, scale)
+
+
+@lowers(torch.ops.kernelc.attention.default)
+def own(g: Call, *arguments: Any, **named: Any) -> ir.Value:
+    names = (argument.name for argument in torch.ops.kernelc.attention.default._schema.arguments)
+    given = dict(zip(names, arguments, strict=False)) | named
+    if any(isinstance(value, SYMBOLIC) for value in given.values()):
+        raise Unsupported("an attention's scale, window and soft cap must be the same in every call")
+    return build_attention(g.b, **{name: x.value if isinstance(x, Tensor) else x for name, x in given.items()})

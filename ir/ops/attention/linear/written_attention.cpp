@@ -1,11 +1,11 @@
-#include "ir/ops/attention/patterns/written_attention.hpp"
+#include "ir/ops/attention/linear/written_attention.hpp"
 
 #include <llvm/ADT/SetVector.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
 
-#include "ir/ops/attention/patterns/head_views.hpp"
+#include "ir/ops/attention/head_views.hpp"
 #include "ir/ops/attention/scores_formula.hpp"
 #include "ir/ops/core/reductions/softmax.td.hpp"
 

@@ -24,9 +24,9 @@
 #include "ir/fusion/element_ops.hpp"
 #include "ir/interfaces/cost_text.hpp"
 #include "ir/interfaces/views.hpp"
+#include "ir/ops/attention/head_views.hpp"
+#include "ir/ops/attention/linear/written_attention.hpp"
 #include "ir/ops/attention/optional_operands.hpp"
-#include "ir/ops/attention/patterns/head_views.hpp"
-#include "ir/ops/attention/patterns/written_attention.hpp"
 #include "ir/ops/attention/scores_formula.hpp"
 #include "ir/ops/core/control/select.td.hpp"
 #include "ir/ops/core/views/reshape.td.hpp"
@@ -105,7 +105,7 @@ class AttentionWriter {
            is_tame(found_.first.getAlpha());
   }
 
-  // `auto` weighs a product, and would not quantise an attention without calibration.
+  // `auto` weighs a product, and would give an attention no recipe without calibration.
   Scaling recipe() {
     const Scaling first = found_.first.getScaling().value_or(Scaling::kNone);
     return first == found_.second.getScaling() && matcher_.options().defaults.scaling != "auto" ? first

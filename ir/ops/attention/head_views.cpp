@@ -1,4 +1,4 @@
-#include "ir/ops/attention/patterns/head_views.hpp"
+#include "ir/ops/attention/head_views.hpp"
 
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
@@ -8,7 +8,6 @@
 #include "ir/ops/attention/scores_formula.hpp"
 #include "ir/ops/core/views/reshape.td.hpp"
 #include "ir/ops/core/views/transpose.td.hpp"
-#include "ir/ops/quantize/scaling.hpp"
 #include "ir/transforms/indices.hpp"
 
 namespace kernelc::ir {
@@ -23,11 +22,17 @@ Shape padded_to(size_t rank, Shape shape) {
   return shape;
 }
 
+std::vector<int64_t> swapping_axes(int64_t rank) {
+  std::vector<int64_t> axes(llvm::seq(rank).begin(), llvm::seq(rank).end());
+  std::swap(axes.end()[-2], axes.back());
+  return axes;
+}
+
 // The operand, if x swaps its last two axes.
 Value unswapped(Value x) {
   auto transpose = x.getDefiningOp<TransposeOp>();
   const int64_t rank = tensor_type(x).getRank();
-  return transpose && rank >= 2 && transpose.axes() == last_two_swapped(rank) ? transpose.getX() : Value();
+  return transpose && rank >= 2 && transpose.axes() == swapping_axes(rank) ? transpose.getX() : Value();
 }
 
 struct DistinctHeads {
@@ -102,7 +107,7 @@ Value with_last_two_swapped(Matcher& matcher, Value x) {
   llvm::SmallVector<int64_t> sizes(tensor_type(x).getShape());
   std::swap(sizes.end()[-2], sizes.back());
   return matcher.make<TransposeOp>(tensor_type(x).clone(sizes), x,
-                                   matcher.builder.getI64ArrayAttr(last_two_swapped(std::ssize(sizes))));
+                                   matcher.builder.getI64ArrayAttr(swapping_axes(std::ssize(sizes))));
 }
 
 Value inverted(Matcher& matcher, Value mask) {
