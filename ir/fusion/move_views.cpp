@@ -88,6 +88,22 @@ bool ends_in_loads(Operation* view) {
          });
 }
 
+// Whether an op that has only an epilogue, such as a product, loads what the view gives by way of a broadcast.
+bool is_broadcast_to_epilogue(Operation* view, bool is_repeated = false) {
+  is_repeated = is_repeated || mlir::isa<BroadcastToOp>(view);
+  return llvm::any_of(view->getUsers(), [&](Operation* user) {
+    if (is_view(user)) return is_broadcast_to_epilogue(user, is_repeated);
+    return is_repeated && user->hasAttr(kEpilogue) && !user->hasAttr(kPrologue);
+  });
+}
+
+// Such an epilogue has few registers to spare. So work that makes a few vectors of several, as a batch norm makes
+// its scale and shift, is done once and not for each place that they are repeated to.
+bool would_crowd_epilogue(ElementwiseOp op, Operation* view) {
+  const auto vectors = llvm::count_if(loaded_tensors(op), std::not_fn(is_uniform));
+  return vectors > std::max<int64_t>(op.getNumResults(), 2) && is_broadcast_to_epilogue(view);
+}
+
 bool has_few_ops_behind(ElementwiseOp op, int& left_over) {
   return llvm::all_of(loaded_tensors(op), [&](Value loaded) {
     while (is_view(loaded.getDefiningOp())) loaded = memory_source(loaded);
@@ -100,6 +116,7 @@ bool has_few_ops_behind(ElementwiseOp op, int& left_over) {
 
 bool may_follow(ElementwiseOp op, mlir::OpResult result, Operation* view) {
   if (view->getBlock() != op->getBlock() || !ends_in_loads(view) || would_pass_update(op, view)) return false;
+  if (would_crowd_epilogue(op, view)) return false;
   if (int left_over = kMostOpsBehindACopy; !result.hasOneUse() && !has_few_ops_behind(op, left_over)) return false;
   const bool is_alone = op.getNumResults() == 1;
   // The bounds are checked when a loaded tensor is sliced, so the op must load one.

@@ -230,3 +230,16 @@ def test_a_bias_and_a_residual_join_scaled_products(kc, rng):
     a = convolved(x, w) + bias
     assert worst_error(kc.run(program, x, w, bias, flags=["--scaling=mxfp8"]), convolved(a, w) * a, None) < 0.06
     assert "elementwise" not in kc.steps("op")
+
+
+@pytest.mark.only("sim:", "cuda")
+@pytest.mark.quick("sm_80")
+@pytest.mark.parametrize("w_shape,attributes", [((16, 16, 3, 3), {}), ((16, 1, 3, 3), {"groups": 16})])
+def test_bound_filters_are_laid_out_once(kc, rng, w_shape, attributes):
+    x, w = whole_numbers(rng, (1, 16, 5, 6)), whole_numbers(rng, w_shape)
+    copies = []
+    for flags in [], ["--bind=x1"]:
+        got = kc.run(conv("f16", w_shape, attributes), x, w, flags=[*flags, "--repeat=2"])
+        assert np.array_equal(got, convolved(x, w, **attributes))
+        copies.append(kc.steps("op").count("copy"))
+    assert copies == [2, 1]

@@ -86,4 +86,4 @@ def test_norms_residuals_and_activations_join_the_convolutions():
     assert_close(got, model(x))
     # Each norm's scale and shift are worked out once for each channel.
     assert [step for step in steps if step != "elementwise"] == ["conv", "pool", "conv", "conv", "conv", "conv"]
-    assert steps.count("elementwise") <= 4
+    assert steps.count("elementwise") == 4
