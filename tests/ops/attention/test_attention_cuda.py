@@ -65,14 +65,14 @@ def checked(kc, kind, want, *arguments):
     return got, {match[1]: kernels[name] for name in kernels if (match := re.search(r"attention_([a-z\d]+)", name))}
 
 
-def check_both_ways(kc, kind, names, want, *arguments):
+def check_both_ways(kc, kind, names, want, *arguments, may_split=False):
     """A second run must give the same bits. The simulator makes it with early completion and shuffled warps."""
     got, kernels = checked(kc, kind, want, *arguments)
     assert any(name.startswith(f"attention_{names[0]}<") for name in kc.steps("kernel"))
     kc.environment |= {"PTXSIM_COMPLETION": "early", "PTXSIM_SEED": "7"}
     np.testing.assert_array_equal(kc.run(*arguments), got)
     if SIMULATED:
-        assert set(kernels) == set(names)
+        assert set(kernels) - ({"merge"} if may_split else set()) == set(names)
         for counters in kernels.values():
             assert not any(counters["shared_bank_conflicts"].values())
     return kernels

@@ -247,6 +247,19 @@ def test_softmax_on_tcgen05(kc):
     hold("softmax on sm_100, 64 scores", 64 * for_each(kernel.loop_with("MUFU.EX2"), 4 * 256 * 1024), 315)
 
 
+@pytest.mark.only("sm_90", "sm_100")
+@pytest.mark.parametrize(("share", "ceilings"), [(1, (510, 330)), (0.5, (715, 490))])
+def test_attention_under_a_mask(kc, share, ceilings):
+    """Where all of a tile is seen, the mask is not read."""
+    operands = [HEADS.replace("?x?x?x?", "?x?x?x128")] * 3
+    program = single_op("kc.attention", [*operands, dynamic(2, "i1")], operands[:1], 'with = ["bias"]')
+    mask = np.random.default_rng(0).random((256, 1024)) < share
+    kernels = kc.machine_code(program, noise(1, 4, 256, 128), *[noise(1, 4, 1024, 128)] * 2, mask)
+    (kernel,) = (each for each in kernels if "survey" not in each.symbol)
+    count = 64 * for_each(kernel.loop_with("MUFU.EX2"), 4 * mask.size)
+    hold(f"attention that sees {share:.0%}, 64 scores", count, ceilings["tcgen05" in kernel.symbol])
+
+
 @on("sm_90", quick=False)
 def test_sparse_attention_on_full_tiles(kc):
     vectors = "tensor<?x?x128xbf16>"

@@ -76,7 +76,9 @@ struct SequenceTile {
       for (int end = job.sequences.count + 1; sequence + 1 < end;) {
         const int middle = (sequence + end) >> 1;
         const int query = numerics::greater(job.sequences.query_offsets[middle], 0);
-        const int row = numerics::lesser(query, job.queries()) * job.group.value;
+        // Offsets that are out of order must not give a row to two items.
+        const int row = numerics::lesser(
+            numerics::greater(numerics::lesser(query, job.queries()) * job.group.value, rows.first), rows.end);
         const bool has_begun = row < int64_t{tiles_from(middle) + 1} * job.item_rows;
         (has_begun ? sequence : end) = middle;
         (has_begun ? rows.first : rows.end) = row;
