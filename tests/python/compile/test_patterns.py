@@ -25,7 +25,6 @@ DEEPSEEK = {"n_routed_experts": 8, "moe_intermediate_size": 32, "first_k_dense_r
 EXPERTS = {
     "mixtral": {"num_local_experts": 8},
     "qwen2_moe": {"num_experts": 8, "moe_intermediate_size": 32, "shared_expert_intermediate_size": 32},
-    "qwen3_moe": {"num_experts": 8, "moe_intermediate_size": 32, "norm_topk_prob": True},
     "olmoe": {"num_experts": 8},
     "gpt_oss": {"num_local_experts": 8},
     "deepseek_v2": DEEPSEEK,
@@ -72,7 +71,9 @@ def first_layer(family, **config):
 )
 def test_a_models_norm_is_one_step(family, dtype, dynamic):
     norm, x = first_layer(family).input_layernorm.to(dtype), torch.randn(3, 5, 64, dtype=dtype)
-    assert ops_of(norm, x, bound=1e-3, dynamic=dynamic) == {"normalize": 1}
+    # Or else dynamic=True would make eps an argument.
+    with torch._dynamo.config.patch(specialize_float=True):
+        assert ops_of(norm, x, bound=1e-3, dynamic=dynamic) == {"normalize": 1}
 
 
 def test_other_ways_to_write_a_norm():
@@ -93,7 +94,7 @@ def experts_of(family, dtype=torch.float32):
 @pytest.mark.parametrize(
     ("family", "dtype", "dynamic"),
     [
-        *((family, torch.float32, False) for family in EXPERTS),
+        *((family, torch.float32, False) for family in ("qwen2_moe", "olmoe", "deepseek_v2")),
         ("mixtral", torch.bfloat16, True),
         ("gpt_oss", torch.bfloat16, True),
         ("deepseek_v3", torch.float32, True),

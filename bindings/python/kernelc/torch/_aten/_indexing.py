@@ -41,6 +41,11 @@ def _flat(g: Call, x: Tensor) -> ir.Value:
     return shaped(g, x.value, [math.prod(x.shape)])
 
 
+def _with_known_rows(g: Call, table: ir.Value, x: Tensor) -> ir.Value:
+    """A view of x whose sizes are PyTorch's symbols, so that patterns see which tables have rows of one shape."""
+    return g.b.broadcast(table, g.sizes(x.shape)) if None in table.shape[1:] else table
+
+
 # ---- x[indices] ----
 
 
@@ -75,7 +80,8 @@ class _Indexed:
 @lowers(aten.index.Tensor, aten._unsafe_index.Tensor)
 def index(g: Call, x: Tensor, indices: Sequence[Tensor | None]) -> ir.Value:
     indexed = _Indexed(g, x, indices)
-    return g.b.gather(indexed.x, indexed.places, axis=indexed.axis)
+    table = _with_known_rows(g, indexed.x, x) if len(indices) == 1 else indexed.x
+    return g.b.gather(table, indexed.places, axis=indexed.axis)
 
 
 def _put_under_mask(g: Call, x: Tensor, axis: int, mask: Tensor, values: Tensor, accumulate: bool) -> ir.Value:
@@ -114,7 +120,8 @@ def embedding(g: Call, weight: Tensor, indices: Tensor, *_: Any, **__: Any) -> i
 
 @lowers(aten.index_select.default)
 def index_select(g: Call, x: Tensor, dim: int, index: Tensor) -> ir.Value:
-    return shaped(g, g.b.gather(with_an_axis(g, x.value), with_an_axis(g, index.value), axis=dim))
+    table = _with_known_rows(g, x.value, x) if dim == 0 else x.value
+    return shaped(g, g.b.gather(with_an_axis(g, table), with_an_axis(g, index.value), axis=dim))
 
 
 @lowers(aten.gather.default)
