@@ -12,8 +12,8 @@ from pathlib import Path
 LARGEST_KIT = 48 * 2**20
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
-PROGRAMS = (
-    "kernelc",
+# These travel compressed, and `run` unpacks them.
+TEST_PROGRAMS = (
     "gemm_test",
     "cuda_kernels_test",
     "cuda_embedding_test",
@@ -52,9 +52,9 @@ def copy_files(source: Path, target: Path) -> None:
 def pack_binaries(build: Path, kit: Path) -> None:
     modules = [*build.glob("python/kernelc/_native.*.so"), *build.glob("kit-python/_native.*.so")]
     in_place = [
-        *(build / "bin" / name for name in PROGRAMS),
+        *(build / "bin" / name for name in ("kernelc", *TEST_PROGRAMS)),
         *build.glob("lib/kernelc/plugins/*.so"),
-        *(build / "lib" / name for name in ("libptxsim.so", "ptxsim/libcuda.so.1", "libkernelc_blas.so")),
+        *(build / "lib" / name for name in ("libptxsim.so", "libkernelc_blas.so")),
         build / "lib/leaves_test",
     ]
     sources = {kit / binary.relative_to(build): binary for binary in in_place}
@@ -65,6 +65,7 @@ def pack_binaries(build: Path, kit: Path) -> None:
     copy_files(build / "lib/kernelc", kit / "lib/kernelc")
     for target, source in sources.items():
         copy_binary(source, target, kit)
+    (kit / "lib/ptxsim/libcuda.so.1").symlink_to("../libptxsim.so")
 
 
 def pack_python(build: Path, kit: Path) -> None:
@@ -77,12 +78,15 @@ def pack_python(build: Path, kit: Path) -> None:
         (package / "sdk" / folder).symlink_to(f"../../../{folder}")
 
 
-def pack_shared(shared: Path, kit: Path) -> None:
-    """Most of it is matrices as text, so it travels compressed."""
+def pack_archive(shared: Path, kit: Path) -> None:
+    """The test programs and the shared folder, most of which is matrices as text."""
     with tempfile.TemporaryDirectory() as chosen:
         for folder in ("acceptance", "data", "released"):
-            copy_files(shared / folder, Path(chosen, folder))
-        shutil.make_archive(str(kit / "shared"), "zip", chosen)
+            copy_files(shared / folder, Path(chosen, "shared", folder))
+        Path(chosen, "bin").mkdir()
+        for name in TEST_PROGRAMS:
+            shutil.move(kit / "bin" / name, Path(chosen, "bin"))
+        shutil.make_archive(str(kit / "tests"), "gztar", chosen)
 
 
 def main() -> None:
@@ -106,9 +110,9 @@ def main() -> None:
     copy_files(HERE / "suites", kit / "suites")
     for folder in ("bench", "examples", "tests/ops", "tests/frameworks"):
         copy_files(ROOT / folder, kit / folder)
-    pack_shared(arguments.shared, kit)
+    pack_archive(arguments.shared, kit)
 
-    size = sum(file.stat().st_size for file in kit.rglob("*") if file.is_file())
+    size = sum(file.stat().st_size for file in kit.rglob("*") if file.is_file() and not file.is_symlink())
     if size >= LARGEST_KIT:
         sys.exit(f"error: {kit} takes {size / 2**20:.1f} MiB, and must stay under {LARGEST_KIT // 2**20}")
     print(f"{kit}: {size / 2**20:.1f} MiB. Copy it to the GPU machine, and run its `run`.")

@@ -1,5 +1,5 @@
 # FP64 products.
-gemm_test=("$kit/bin/gemm_test" --gtest_brief=1)
+gemm_test=("$programs/gemm_test" --gtest_brief=1)
 # A test's small problems would never be given these by the heuristic. An op that lacks one says so, and takes its own.
 large_tiles=(256x256 128x128)
 

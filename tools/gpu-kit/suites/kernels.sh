@@ -23,6 +23,6 @@ acceptance() { acceptance_tests 60 'test_product' test_defaults.py test_released
 
 sanitizer() {
   can_sanitize || return
-  sanitize memcheck "full grids" 60 "$kit/bin/cuda_kernels_test" --gtest_brief=1 \
+  sanitize memcheck "full grids" 60 "$programs/cuda_kernels_test" --gtest_brief=1 \
     --gtest_filter='*BlocksStride*:*NativeFallback*:*EntriesKeep*/1'
 }
