@@ -1,6 +1,6 @@
 """PyTorch's own samples of its ops. kernelc may refuse a sample, but what it computes must be right.
 
-By default this takes a few samples of a few ops. KERNELC_TEST_EXTENT=full takes them all, in about half an hour.
+By default this takes a few samples of a few ops. KERNELC_TEST_EXTENT=full takes them all.
 """
 
 import collections
@@ -26,6 +26,11 @@ QUICK = [
     *("sum", "var", "cummax", "topk", "__getitem__", "index_put", "scatter_reduce.mean", "baddbmm"),
     *("masked.softmax", "nn.functional.group_norm", "nn.functional.interpolate.bilinear"),
 ]
+# PyTorch takes these apart before any backend sees them, and its parts round bytes otherwise than its kernel does.
+CHANGED_BY_TRACING = {
+    ("nn.functional.interpolate.bilinear", torch.uint8),
+    ("nn.functional.upsample_bilinear", torch.uint8),
+}
 # An entry is given up if its first samples all need an op that kernelc lacks.
 PATIENCE = 12
 
@@ -54,7 +59,7 @@ def coverage(request):
 
 def check_samples(coverage, info, dtype, most=None, dynamic=False):
     """Gives the number that kernelc computed."""
-    if dtype not in info.supported_dtypes("cpu"):
+    if dtype not in info.supported_dtypes("cpu") or (info.full_name, dtype) in CHANGED_BY_TRACING:
         return 0
     torch.manual_seed(0)
     samples = list(info.sample_inputs("cpu", dtype))
