@@ -6,8 +6,6 @@
 #include "ir/ops/linear/complex/narrow_product.hpp"
 #include "ir/ops/linear/cost.hpp"
 #include "ir/ops/linear/triangle.hpp"
-#include "ir/ops/quantize/gemm_operands.hpp"
-#include "ir/transforms/defaults.hpp"
 
 namespace kernelc::ir {
 namespace {
@@ -154,15 +152,6 @@ plan::Attributes GemmOp::describe() {
   attributes["accuracy"] = contract().str();
   attributes["bits"] = getBits().value_or(0);
   return attributes;
-}
-
-LogicalResult GemmOp::apply_defaults(const Defaults& defaults) {
-  if (!getScaling()) {
-    const Scaling scaling = is_scaled() ? default_scaling_of(*this, defaults) : Scaling::kNone;
-    const bool needs_f64 = is_fp4(scaling) && getType().getElementType().isF64();
-    setScalingAttr(enum_attribute(getContext(), needs_f64 ? Scaling::kNone : scaling));
-  }
-  return apply_fp64_defaults(*this, getA(), defaults);
 }
 
 std::vector<int64_t> GemmOp::operand_axes(int side) {

@@ -29,7 +29,7 @@ def Matmul : PlanOp<"matmul"> {
     | Per block | both FP8; f32 scales | [1, 128] or [128, 128] each |
     | MXFP8 | both FP8; E8M0 scales | [1, 32] |
     | Weights only | a is plain; b is FP8, with scales of f32 or E8M0 | b: any rows; a k of 0 or a multiple of 32 |
-    | FP4 weights, since ABI 1.1 | a is plain; b is bytes, as [`quantize_fp4`](#quantize_fp4) writes them | b: [1, 32] or [1, 16] |
+    | FP4 weights, since ABI 1.1 | a is plain; b is bytes of two E2M1 values, the first in the low half | b: [1, 32] with E8M0 scales, or [1, 16] with E4M3 ones, which may be given as bytes |
 
     b has k along its last axis, or as FP4 half as many bytes, rounded up.
   }];

@@ -222,17 +222,17 @@ def fp4_for_one_row(kc):
 
 @on("sm_80", quick=False)
 def test_fp4_weights_on_mma_sync(kc):
-    hold("MXFP4 weights on sm_80, 8 KiB", fp4_for_one_row(kc), 1)
+    hold("MXFP4 weights on sm_80, 8 KiB", fp4_for_one_row(kc), 3300)
 
 
 @on("sm_90")
 def test_fp4_weights_on_wgmma(kc):
-    hold("MXFP4 weights on sm_90, 8 KiB", fp4_for_one_row(kc), 2)
+    hold("MXFP4 weights on sm_90, 8 KiB", fp4_for_one_row(kc), 2880)
 
 
 @on("sm_100", quick=False)
 def test_fp4_weights_on_tcgen05(kc):
-    hold("MXFP4 weights on sm_100, 8 KiB", fp4_for_one_row(kc), 3)
+    hold("MXFP4 weights on sm_100, 8 KiB", fp4_for_one_row(kc), 2240)
 
 
 @on("sm_90")

@@ -140,6 +140,24 @@ def test_every_tile_gives_the_same_bits(kc, rng, recipe, element):
     assert_array_equal(*results)
 
 
+def test_a_tail_may_quantise_the_result_to_fp8(kc, rng):
+    x, (arguments, line) = dynamic(2, "bf16"), weights("w", "nvfp4", "bf16")
+    results = [dynamic(2, "f8E4M3FN"), SUMS]
+    program = f"""func.func @main(%a: {x}, {arguments}) -> ({", ".join(results)}) {{
+      {line}
+      %y = kc.gemm %a, %w {{trans_b}} : ({x}, {x}) -> {SUMS}
+      %data, %scales = kc.quantize %y {{scaling = "block"}} : ({SUMS}) -> ({", ".join(results)})
+      return %data, %scales : {", ".join(results)}
+    }}"""
+    a, parts = normal(rng, "bf16", 21, 96), random_weights(rng, "nvfp4", 256, 96)
+    if BACKEND != "cpu":
+        kc.assert_nothing_spills(program)
+    data, scales = kc.run(program, a, *parts, results=2)
+    want = a @ dequantized("nvfp4", *parts).T
+    np.testing.assert_allclose(448 * scales, abs(want).reshape(21, 2, 128).max(2), rtol=1e-5)
+    assert worst_error(data * scales.repeat(128, 1), want) < 0.04 and kc.steps("op") == ["matmul"]
+
+
 @pytest.mark.parametrize("element", ["bf16", "f16"])
 @pytest.mark.parametrize("recipe", BLOCKS)
 def test_a_product_widens_every_code_with_every_scale(kc, rng, recipe, element):

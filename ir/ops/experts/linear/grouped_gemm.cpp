@@ -5,7 +5,6 @@
 #include "ir/ops/experts/linear/cost.hpp"
 #include "ir/ops/experts/roles.hpp"
 #include "ir/ops/linear/matmul.hpp"
-#include "ir/ops/quantize/gemm_operands.hpp"
 
 namespace kernelc::ir {
 
@@ -42,11 +41,6 @@ void GroupedGemmOp::sizes(SizeRules& rules) {
     rules.equal(columns, rules.of("bias", getBias(), 1), "the numbers of columns differ");
   }
   rules.result(getResult(), {rules.of(getRows())[0], columns.value});
-}
-
-mlir::LogicalResult GroupedGemmOp::apply_defaults(const Defaults& defaults) {
-  if (!getScaling()) setScalingAttr(enum_attribute(getContext(), default_scaling_of(*this, defaults)));
-  return mlir::success();
 }
 
 std::vector<int64_t> GroupedGemmOp::operand_axes(int side) {

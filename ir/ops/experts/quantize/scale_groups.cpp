@@ -2,9 +2,15 @@
 #include "ir/dialect/signature.hpp"
 #include "ir/fusion/fused_expr.hpp"
 #include "ir/ops/experts/grouped_gemm.td.hpp"
+#include "ir/ops/quantize/gemm_operands.hpp"
 #include "ir/ops/quantize/scaled_product.hpp"
 
 namespace kernelc::ir {
+
+mlir::LogicalResult GroupedGemmOp::apply_defaults(const Defaults& defaults) {
+  if (!getScaling()) setScalingAttr(enum_attribute(getContext(), default_scaling_of(*this, defaults)));
+  return mlir::success();
+}
 
 mlir::LogicalResult GroupedGemmOp::apply_scaling(ScalingRewriter& rewriter) {
   std::optional<ScaledProduct> product = scale_product(rewriter, *this);

@@ -13,6 +13,7 @@
 #include "ir/ops/linear/matmul.td.hpp"
 #include "ir/ops/linear/narrow_update.hpp"
 #include "ir/ops/linear/triangle.hpp"
+#include "ir/ops/quantize/gemm_operands.hpp"
 #include "ir/ops/quantize/quantize.td.hpp"
 #include "ir/ops/quantize/scaled_product.hpp"
 #include "ir/transforms/defaults.hpp"
@@ -128,6 +129,15 @@ void GemmOp::widen(const Defaults& defaults) {
   const bool asks_native_and_bits = defaults.fp64 == "native" && !defaults.bits.empty();
   if (defaults.fp64 == "int64" || asks_native_and_exact(defaults) || asks_native_and_bits)
     pass_over_default_fp64(*this, defaults);
+}
+
+LogicalResult GemmOp::apply_defaults(const Defaults& defaults) {
+  if (!getScaling()) {
+    const Scaling scaling = is_scaled() ? default_scaling_of(*this, defaults) : Scaling::kNone;
+    const bool needs_f64 = is_fp4(scaling) && getType().getElementType().isF64();
+    setScalingAttr(enum_attribute(getContext(), needs_f64 ? Scaling::kNone : scaling));
+  }
+  return apply_fp64_defaults(*this, getA(), defaults);
 }
 
 LogicalResult GemmOp::apply_scaling(ScalingRewriter& rewriter) {

@@ -1,4 +1,4 @@
-// FP4 weights, widened to a 16-bit type in registers and multiplied by their scales there, as kc.dequantize would.
+// FP4 weights, widened to a 16-bit type in registers and multiplied by their scales there.
 // That is exact but for f16 under E8M0 scales, whose range is wider. The tensor cores then sum all of k.
 #pragma once
 
@@ -46,8 +46,8 @@ struct Fp4Widener {
     for (int i = 0; i < 2; ++i) {
       const uint32_t codes = sizes >> 16 * i;
       const uint32_t signs = __byte_perm(bytes << 4, bytes, i == 0 ? 0x5140 : 0x7362) & 0x80808080;
-      const uint32_t upper = signs | (kIsF16 ? look_up(0x3E3C3800, 0x46444240, codes)
-                                             : look_up(0x3F3F3F00, 0x40404040, codes));
+      const uint32_t upper =
+          signs | (kIsF16 ? look_up(0x3E3C3800, 0x46444240, codes) : look_up(0x3F3F3F00, 0x40404040, codes));
       const uint32_t lower = kIsF16 ? 0 : look_up(0xC0800000, 0xC0804000, codes);
       const int half = i == 0 ? first_half : second_half;
       pairs[2 * i] = scaled(__byte_perm(lower, upper, 0x5140), scales, half);
