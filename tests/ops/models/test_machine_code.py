@@ -8,6 +8,7 @@ import json
 import numpy as np
 import pytest
 import scipy.sparse
+from convolution.test_conv_cuda import SAME, between_layers, block_epilogue, layer
 from fp4_reference import random_weights
 from ozaki.test_fallback import INT8, apart
 from runner import dynamic, single_op
@@ -267,3 +268,53 @@ def test_sparse_attention_on_full_tiles(kc):
     kernels = kc.machine_code(program, scipy.sparse.csr_array(np.ones((512, 512))), *[noise(512, 1, 128)] * 3)
     kernel = kernel_named(kernels, "attention_tiles")
     hold("sparse attention on full tiles, 32 HMMA", 32 * kernel.count() / kernel.count("HMMA"), 217)
+
+
+def layer_code(kc, shape, w_shape, attributes, element="bf16", fused=False):
+    """The kernels of a convolution whose channels are last. The shapes have them so too."""
+    filters, *taps, channels = w_shape
+    program = layer([filters, channels, *taps], attributes, element, element, block_epilogue() if fused else None)
+    operands = [*noise(2, filters, 1, 1), noise(*shape[:-1], filters)] if fused else []
+    return kc.machine_code(program, noise(*shape), noise(*w_shape), *operands)
+
+
+@on("sm_90", quick=False)
+def test_a_convolution_on_wgmma(kc):
+    kc.environment["KERNELC_VARIANT"] = "128x64"
+    kernel = kernel_named(layer_code(kc, (8, 16, 16, 64), (64, 3, 3, 64), SAME, fused=True), "conv_wgmma")
+    hold("convolution on wgmma, a step", turn(kernel, "HGMMA", 4), 65)
+    hold("im2col, a step of the loading thread", turn(kernel, r"UTMALDG\S*IM2COL"), 70)
+    epilogue = kernel.written_in("matmul_(epilogue|subtiles)")
+    hold("batch norm, residual and ReLU, a warp's part of a 128x64 tile", epilogue.count() / (8 * 16), 660)
+
+
+@on("sm_90", quick=False)
+def test_a_stem(kc):
+    kernels = layer_code(kc, (2, 64, 64, 3), (64, 7, 7, 3), {"strides": [2, 2], "padding": [3, 3]})
+    hold("7x7 stem, a result", sum(for_each(kernel, 2 * 32 * 32 * 64) for kernel in kernels), 74)
+
+
+@on("sm_80", quick=False)
+@pytest.mark.parametrize(
+    "element,tile,pattern,each,ceiling",
+    [("bf16", "128x256", "HMMA", 32, 110), ("f32", "128x128", "FFMA", 1024, 1435)],
+)
+def test_a_step_with_gathers(kc, element, tile, pattern, each, ceiling):
+    kc.environment["KERNELC_VARIANT"] = tile
+    kernel = kernel_named(layer_code(kc, (2, 8, 8, 64), (256, 3, 3, 64), SAME, element), "conv_")
+    hold(f"{element} convolution on sm_80, {each} {pattern}", turn(kernel, pattern, each), ceiling)
+
+
+@on("sm_90", quick=False)
+@pytest.mark.parametrize("taps,ceiling", [(3, 38), (7, 149)])
+def test_a_result_of_a_depthwise_convolution(kc, taps, ceiling):
+    attributes = {"groups": 128, "padding": [taps // 2] * 2}
+    kernel = kernel_named(layer_code(kc, (1, 56, 28, 128), (128, taps, taps, 1), attributes), "depthwise")
+    hold(f"depthwise {taps}x{taps}, a result", for_each(kernel, 56 * 28 * 128), ceiling)
+
+
+@on("sm_90", quick=False)
+def test_a_result_of_pooling(kc):
+    form = {"kind": "max", "window": [3, 3], "strides": [2, 2], **SAME}
+    (kernel,) = kc.machine_code(between_layers("kc.pool", form, 4, "bf16", "bf16"), noise(1, 64, 64, 64))
+    hold("3x3 max pooling, a result", for_each(kernel, 32 * 32 * 64), 41)

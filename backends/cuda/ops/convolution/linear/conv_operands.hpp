@@ -2,7 +2,7 @@
 // not.
 #pragma once
 
-#include "backends/cuda/ops/convolution/conv_kernels.hpp"
+#include "backends/cuda/ops/convolution/linear/conv_kernels.hpp"
 
 namespace kernelc::cuda {
 

@@ -3,7 +3,7 @@
 
 #include "backends/cuda/device/epilogue/fused_expr.cuh"
 #include "backends/cuda/device/mainloop/mma_loop.cuh"
-#include "backends/cuda/ops/convolution/gather.cuh"
+#include "backends/cuda/ops/convolution/linear/gather.cuh"
 #include "backends/cuda/ops/convolution/pack_images.cuh"
 
 namespace kernelc::cuda {

@@ -1,7 +1,7 @@
 // A convolution of 16-bit elements on the mma.sync loop: a block for each tile and part of k.
 #pragma once
 
-#include "backends/cuda/ops/convolution/gather.cuh"
+#include "backends/cuda/ops/convolution/linear/gather.cuh"
 #include "backends/cuda/ops/convolution/pack_images.cuh"
 #include "backends/cuda/ops/linear/matmul_mma.cuh"
 

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "backends/cuda/host/operands.hpp"
-#include "backends/cuda/ops/convolution/conv_operands.hpp"
 #include "backends/cuda/ops/convolution/direct.hpp"
+#include "backends/cuda/ops/convolution/linear/conv_operands.hpp"
 #include "backends/cuda/ops/linear/matmul_split.hpp"
 
 namespace kernelc::cuda {

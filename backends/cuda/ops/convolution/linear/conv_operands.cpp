@@ -1,4 +1,4 @@
-#include "backends/cuda/ops/convolution/conv_operands.hpp"
+#include "backends/cuda/ops/convolution/linear/conv_operands.hpp"
 
 #include <algorithm>
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backends/cuda/device/mainloop/stage.cuh"
-#include "backends/cuda/ops/convolution/arguments.hpp"
+#include "backends/cuda/ops/convolution/linear/arguments.hpp"
 #include "backends/cuda/ops/linear/matmul_pass.cuh"
 
 namespace kernelc::cuda {

@@ -2,6 +2,7 @@
 // of the channels at one tap of 128 windows, across rows and images, with zeros for padding.
 #pragma once
 
+#include "backends/cuda/ops/convolution/linear/arguments.hpp"
 #include "backends/cuda/ops/convolution/pack_images.cuh"
 #include "backends/cuda/ops/linear/matmul_tma.cuh"
 
@@ -90,6 +91,23 @@ struct WindowPass : TmaPass {
   KC_HD TapWalk walk() const { return {job, *this}; }
 };
 
+// A layer that adds a residual has a short k, and its eight warps keep too few loads in flight to hide the latency
+// of memory. So they first ask L2 for the operands of the block's next tile, two threads to a row.
+template <class Expr>
+KC_HD void prefetch_operands(const ConvArguments& job, const MatmulPass& pass) {
+  const int row = threadIdx.x / 2;
+  const Place<3> first{{pass.tile.matrix, job.work.first_row + pass.tile.row + row, pass.tile.column}};
+  typename Expr::template Values<1> unused;
+  Expr::each_load(unused, [&]<class T>(int slot, const Run<T, 1>& /*run*/) {
+    constexpr int kInLine = 128 / sizeof(T);
+    const Strided& x = job.epilogue.tensors[slot];
+    if (x.strides[kRowAxis] == 0 || x.strides[kColumnAxis] == 0 || row >= pass.rows) return;
+#pragma unroll 1
+    for (int column = threadIdx.x % 2 * kInLine; column < pass.columns; column += 2 * kInLine)
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(first.in<T>(x) + column));
+  });
+}
+
 template <class Loop, class Traits>
 KC_HD void convolve_through_tma(const ConvArguments& job) {
   Loop().run(job.maps, job.work.operands, [&](const auto& visit) {
@@ -99,8 +117,13 @@ KC_HD void convolve_through_tma(const ConvArguments& job) {
       const MatmulPass pass = passes[item];
       WindowPass loaded{tma_pass_of<Traits>(pass), job};
       loaded.column += loaded.layer * static_cast<int>(job.work.extent.n);
-      visit(loaded,
-            [&] { return MatmulEpilogue<Traits, TmaStaging<Loop>>(job, pass, Loop::Pipeline::free_memory()); });
+      visit(loaded, [&] {
+        if constexpr (Traits::Subtiles::kDepth > 0 && Traits::Subtiles::kLoadRegisters > 0) {
+          if (job.subtiles.is_aligned && item + gridDim.x < passes.count())
+            prefetch_operands<typename Traits::Epilogue>(job, passes[item + gridDim.x]);
+        }
+        return MatmulEpilogue<Traits, TmaStaging<Loop>>(job, pass, Loop::Pipeline::free_memory());
+      });
     }
     await_bulk_stores();
   });

@@ -1,4 +1,4 @@
-#include "backends/cuda/ops/convolution/conv_kernels.hpp"
+#include "backends/cuda/ops/convolution/linear/conv_kernels.hpp"
 
 #include <fmt/format.h>
 
@@ -54,19 +54,19 @@ ConvKernels::ConvKernels(const Target& target, const backends::ConvOp& op)
   if (element_bytes == 2) fold_narrow_pixels(op);
   if (op.element == KC_ELEMENT_F64) {
     loop = Loop::kF64;
-    file = "convolution/conv_f64.cuh";
+    file = "convolution/linear/conv_f64.cuh";
     tiles = {{ConvF64Tile::kRows, ConvF64Tile::kColumns, Kernel::tiled<ConvF64Tile>("conv_f64", "EpilogueExpr")}};
   } else if (op.element == KC_ELEMENT_F32) {
     loop = Loop::kFma;
-    file = "convolution/conv_fma.cuh";
+    file = "convolution/linear/conv_fma.cuh";
     tiles = {fma_tile(traits, 32), fma_tile(traits, 128)};
   } else if (target.loop != MainLoop::kMmaSync && suits_tma(op.groups)) {
     loop = Loop::kTma;
-    file = "convolution/conv_tma.cuh";
+    file = "convolution/linear/conv_tma.cuh";
     tiles = tma_tiles(traits, target.loop == MainLoop::kWgmma);
   } else {
     loop = Loop::kMmaSync;
-    file = "convolution/conv_mma.cuh";
+    file = "convolution/linear/conv_mma.cuh";
     tiles = {mma_tile<64>(traits), mma_tile<128>(traits), mma_tile<256>(traits)};
   }
 

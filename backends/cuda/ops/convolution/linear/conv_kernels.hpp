@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backends/cuda/ops/convolution/images.hpp"
+#include "backends/cuda/ops/convolution/linear/arguments.hpp"
 #include "backends/cuda/ops/linear/matmul_kernels.hpp"
 
 namespace kernelc::cuda {
