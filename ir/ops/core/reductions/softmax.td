@@ -7,8 +7,7 @@ def KC_SoftmaxOp : KC_Op<"softmax", [KC_ToFused, KC_Decompose, KC_Widen]> {
     each head apart, and the result has x's pattern. Large values don't overflow, and a row of minus infinities gives
     zeros.
 
-    With `nan_if_masked` such a row of a tensor gives NaN, as in PyTorch and SciPy. But where the op becomes part of
-    an attention, a query that sees no key still gives zeros.
+    With `nan_if_masked` such a row of a tensor gives NaN, as in PyTorch and SciPy.
 
     x and the result may be `f64`, `f32`, `f16` or `bf16`. The work is done in f64 if either is f64, and else in f32,
     and is rounded once.
