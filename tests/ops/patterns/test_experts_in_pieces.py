@@ -120,12 +120,18 @@ def softmax_of_tokens(b, logits, bias, k):
     return b.top_k(b.softmax(logits.T).T, k=k)
 
 
+def with_a_masked_token(b, logits, bias, k):
+    tokens = b.iota(b.sizes(logits), axis=0, element="i64")
+    return mixtral(b, b.where(tokens == 3, -np.inf, logits), bias, k)
+
+
 @pytest.mark.only("cpu")
 @pytest.mark.parametrize(
     ("options", "left"),
     [
         ({"router": rounded_probabilities}, "route"),
         ({"router": least_likely}, "route"),
+        ({"router": with_a_masked_token}, "route"),
         ({"router": softmax_of_tokens}, "route"),
         ({"router": lambda *given: deepseek(*given, masked=0.0)}, "route"),
         ({"router": lambda *given: deepseek(*given, counted=3)}, "route"),

@@ -19,7 +19,7 @@ def steps_of(function, *arguments, dynamic=False, tolerance=1e-5):
     torch.compiler.reset()
     compiled = torch.compile(function, backend="kernelc", options={"strict": True}, dynamic=dynamic, fullgraph=True)
     with torch.no_grad(), kernelc.record() as reports:
-        assert_close(compiled(*arguments), function(*arguments), atol=tolerance, rtol=tolerance)
+        assert_close(compiled(*arguments), function(*arguments), atol=tolerance, rtol=tolerance, equal_nan=True)
     return [step["op"] for report in reports for step in report["steps"]]
 
 
@@ -87,6 +87,37 @@ def test_attention_that_a_model_writes_out(attend, dtype, dynamic):
     )
     assert "attention" in steps
     assert not {"matmul", "normalize"} & set(steps)
+
+
+MASKINGS = {
+    "mask": lambda s, hidden, bias: s.masked_fill(hidden, -math.inf),
+    "bias": lambda s, hidden, bias: s + bias,
+    "both, then a factor": lambda s, hidden, bias: (s.masked_fill(hidden, -math.inf) + bias) / 2,
+    "mask, then a cap": lambda s, hidden, bias: s.masked_fill(hidden, -math.inf).tanh(),
+    "by the scores": lambda s, hidden, bias: s.masked_fill(s < 2, -math.inf),
+}
+
+
+@pytest.mark.parametrize(
+    ("masking", "dtype", "dynamic"),
+    [
+        *((masking, torch.float32, False) for masking in MASKINGS),
+        ("both, then a factor", torch.bfloat16, True),
+    ],
+)
+def test_a_query_that_sees_no_key_gives_nan_as_in_pytorch(masking, dtype, dynamic):
+    def attend(q, k, v, hidden, bias):
+        return MASKINGS[masking](q @ k.mT / 4, hidden, bias).softmax(-1) @ v
+
+    given = *heads(dtype), torch.rand(2, 1, 7, 50) < 0.5, torch.randn(4, 7, 50, dtype=dtype)
+    hidden, bias = given[3:]
+    hidden[1, 0, 3], bias[2, 5] = True, -math.inf
+    # Only the two together hide all of this query's keys.
+    hidden[0, 0, 1, :25], bias[3, 1, 25:] = True, -math.inf
+    assert attend(*given).isnan().any() == (masking != "mask, then a cap")
+    steps = steps_of(attend, *given, dynamic=dynamic, tolerance=2e-5 if dtype == torch.float32 else 5e-2)
+    assert ("attention" in steps) == (masking != "by the scores")
+    assert ("reduce" in steps) == (masking in ("mask", "bias", "both, then a factor"))
 
 
 def test_a_backward_pass_runs_in_pytorch():

@@ -15,6 +15,7 @@
 // values that are repeated for several heads are read where they lie.
 #include <llvm/ADT/SetVector.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/IR/IRMapping.h>
 
@@ -29,6 +30,7 @@
 #include "ir/ops/attention/optional_operands.hpp"
 #include "ir/ops/attention/scores_formula.hpp"
 #include "ir/ops/core/control/select.td.hpp"
+#include "ir/ops/core/reductions/softmax.td.hpp"
 #include "ir/ops/core/views/reshape.td.hpp"
 #include "ir/transforms/passes.hpp"
 #include "ir/transforms/pieces.hpp"
@@ -73,6 +75,134 @@ bool is_idle(mlir::OpOperand& use) {
   return reads_only_shape(use) || (is_view(use.getOwner()) && llvm::all_of(use.getOwner()->getUses(), is_idle));
 }
 
+bool is_among_scores(const WrittenAttention& found, Value value) {
+  return value.getDefiningOp() == found.first || llvm::is_contained(found.work, value.getDefiningOp());
+}
+
+// Whether the pieces give NaN for a query that sees no key, where an attention gives zeros.
+bool gives_nan_if_masked(const WrittenAttention& found) {
+  Operation* op = found.second;
+  while (!mlir::isa<SoftmaxOp>(op)) op = op->getOperand(0).getDefiningOp();
+  return !found.sinks && mlir::cast<SoftmaxOp>(op).getNanIfMasked();
+}
+
+// Works out from the masks and biases alone which queries have no finite score. A term of `marks` holds 1 where a
+// score is not finite, and else 0. It has only the axes that those tensors vary along, and is null if it is all 0.
+class BlindQueries {
+ public:
+  // `range` is [batch, heads, queries, keys].
+  BlindQueries(Matcher& matcher, const WrittenAttention& found, const Shape& range)
+      : matcher_(matcher), found_(found), range_(range) {}
+
+  // `out`, with NaN for those queries.
+  Value given_nan(Value out, const Shape& shape) {
+    const Term marks = of_scores(found_.scores);
+    if (!marks) return out;
+    // The least of no marks is infinity, so with no keys at all the result stays 0, as that of the pieces does.
+    Labels labels = labels_of({marks});
+    labels.back() = kKeyAxis;
+    const Value rows = spread(marks, labels);
+    labels.pop_back();
+    const Term least{Pieces(matcher_.builder, found_.second).reduced(rows, "min", {kKeyAxis}), labels};
+    const Value each = matcher_.arranged(least, {0, 1, 2, kFreeLabel}, shape);
+    const Value ones = matcher_.filled(1, matcher_.builder.getF32Type(), shape);
+    const Value is_blind = matcher_.make<arith::CmpFOp>(arith::CmpFPredicate::OEQ, each, ones);
+    const Value nans = matcher_.filled(NAN, tensor_type(out).getElementType(), shape);
+    return matcher_.make<arith::SelectOp>(is_blind, nans, out);
+  }
+
+ private:
+  static constexpr int kKeyAxis = 3;
+
+  Term in_range(Value x) { return matcher_.term(in_shape(matcher_, x, range_)); }
+  Term mark(double number) { return {matcher_.filled(number, matcher_.builder.getF32Type(), {})}; }
+
+  static Labels labels_of(const std::vector<Term>& terms) {
+    Labels labels(kKeyAxis + 1, kUnit);
+    for (const Term& term : terms) {
+      for (const int label : term.labels) {
+        if (label != kUnit) labels[label] = label;
+      }
+    }
+    return labels;
+  }
+
+  Value spread(const Term& term, const Labels& labels) {
+    Shape shape;
+    for (const int label : labels) shape.push_back(label == kUnit ? whole(1) : range_[label]);
+    return matcher_.arranged(term, labels, shape);
+  }
+
+  Term either(const Term& one, const Term& other) {
+    if (!one || !other) return one ? one : other;
+    const Labels labels = labels_of({one, other});
+    const Value left = spread(one, labels);
+    const Value both = matcher_.make<arith::MaximumFOp>(left, spread(other, labels));
+    return {both, labels};
+  }
+
+  Term chosen(const Term& condition, const Term& where_true, const Term& where_false) {
+    if (!where_true && !where_false) return {};
+    const Term test = matcher_.source(condition, Casts::kNone);
+    const Labels labels = labels_of({test, where_true, where_false});
+    const Value first = spread(where_true ? where_true : mark(0), labels);
+    const Value second = spread(where_false ? where_false : mark(0), labels);
+    const Value marks = matcher_.make<arith::SelectOp>(spread(test, labels), first, second);
+    return {marks, labels};
+  }
+
+  Term of_bias(const Term& given) {
+    const Term bias = matcher_.source(given, Casts::kExact);
+    if (const std::optional<double> number = uniform_float(bias.value))
+      return std::isinf(*number) ? mark(1) : Term();
+    if (auto select = bias.as<arith::SelectOp>(); select && is_tensor(select.getCondition()) &&
+                                                  uniform_float(select.getTrueValue()) &&
+                                                  uniform_float(select.getFalseValue())) {
+      const Term where_true = of_bias(bias.operand(1));
+      return chosen(bias.operand(0), where_true, of_bias(bias.operand(2)));
+    }
+    const Labels labels = labels_of({bias});
+    const Term infinity{matcher_.filled(INFINITY, tensor_type(bias.value).getElementType(), {})};
+    const Value sizes = matcher_.make<mlir::math::AbsFOp>(spread(bias, labels));
+    const Value test = matcher_.make<arith::CmpFOp>(arith::CmpFPredicate::OEQ, sizes, spread(infinity, labels));
+    return chosen(Term{test, labels}, mark(1), Term());
+  }
+
+  Term of_scores(Value value) {
+    if (!is_among_scores(found_, value)) return of_bias(in_range(value));
+    if (const auto known = done_.find(value); known != done_.end()) return known->second;
+    Term marks = of_work(value.getDefiningOp());
+    done_[value] = marks;
+    return marks;
+  }
+
+  // These ops make nothing finite of an infinity.
+  Term of_work(Operation* op) {
+    if (auto product = mlir::dyn_cast<GemmOp>(op))
+      return product.effective_beta() != 0 ? of_scores(product.getC()) : Term();
+    const bool is_cast = mlir::isa<arith::ExtFOp, arith::TruncFOp>(op) && holds_narrow_floats(op->getOperand(0)) &&
+                         holds_narrow_floats(op->getResult(0));
+    if (is_cast || mlir::isa<arith::DivFOp, arith::NegFOp>(op) || keeps_order(matcher_, op))
+      return of_scores(op->getOperand(0));
+    if (mlir::isa<arith::MulFOp>(op))
+      return of_scores(op->getOperand(is_among_scores(found_, op->getOperand(0)) ? 0 : 1));
+    if (mlir::isa<arith::AddFOp, arith::SubFOp>(op)) {
+      const Term left = of_scores(op->getOperand(0));
+      return either(left, of_scores(op->getOperand(1)));
+    }
+    auto select = mlir::dyn_cast<arith::SelectOp>(op);
+    if (!select || !is_tensor(select.getCondition()) || is_among_scores(found_, select.getCondition())) return {};
+    const Term where_true = of_scores(select.getTrueValue());
+    const Term where_false = of_scores(select.getFalseValue());
+    return chosen(in_range(select.getCondition()), where_true, where_false);
+  }
+
+  Matcher& matcher_;
+  const WrittenAttention& found_;
+  const Shape& range_;
+  llvm::DenseMap<Value, Term> done_;
+};
+
 class AttentionWriter {
  public:
   AttentionWriter(Matcher& matcher, const WrittenAttention& found)
@@ -82,12 +212,14 @@ class AttentionWriter {
   }
 
   void write() {
-    if (!can_replace() || !find_operands()) return;
+    if (!can_replace() || (gives_nan_if_masked(found_) && masks_by_score()) || !find_operands()) return;
     const Value scores = without_bias(found_.scores);
     if (!write_formula(scores)) return;
     // The plugin is asked about this op, whose size rules must not outlive it.
     const mlir::OwningOpRef<AttentionOp> source = source_op();
-    const Value out = attention(source.get());
+    Value out = attention(source.get());
+    // This comes last, since the formula and the second alternative depend on how many readers the pieces have.
+    if (gives_nan_if_masked(found_)) out = BlindQueries(matcher_, found_, shape_).given_nan(out, result_shape());
     const auto users = llvm::to_vector(found_.second->getUsers());
     if (!matcher_.replace(found_.second, in_shape(matcher_, out, matcher_.shape(found_.second)))) return;
     // A reshape that splits the batch from the heads again need not see them merged.
@@ -103,6 +235,14 @@ class AttentionWriter {
                std::array{found_.first, found_.second},
                [](GemmOp op) { return cpu_fallback_of(op) != nullptr || op.getScaling() == Scaling::kDelayed; }) &&
            is_tame(found_.first.getAlpha());
+  }
+
+  // Only the scores can then tell whether a query sees a key.
+  bool masks_by_score() const {
+    return llvm::any_of(found_.work, [&](Operation* op) {
+      return mlir::isa<arith::SelectOp>(op) && is_score(op->getOperand(0)) &&
+             (uniform_float(op->getOperand(1)) == -INFINITY || uniform_float(op->getOperand(2)) == -INFINITY);
+    });
   }
 
   // `auto` weighs a product, and would give an attention no recipe without calibration.
@@ -174,9 +314,7 @@ class AttentionWriter {
 
   // ---- The work on the scores ----
 
-  bool is_score(Value value) const {
-    return value.getDefiningOp() == found_.first || llvm::is_contained(found_.work, value.getDefiningOp());
-  }
+  bool is_score(Value value) const { return is_among_scores(found_, value); }
 
   Value in_range(Value x) { return tensor_type(x).getRank() == 0 ? x : in_shape(matcher_, x, shape_); }
 

@@ -177,7 +177,13 @@ class RouterFinder {
       ranks_softmax_ = is_f32(softmax) && softmax.labels.back() == ranked_.labels[1];
       logits_ = exact(ranks_softmax_ ? softmax.operand(0) : ranked_);
     }
-    return holds_narrow_floats(logits_.value);
+    return holds_narrow_floats(logits_.value) && !is_masked(logits_);
+  }
+
+  // A token whose experts are all masked would get zeros from kc.route, and may get NaN from the pieces.
+  bool is_masked(const Term& logits) {
+    const Term select = matcher_.made_by<arith::SelectOp>(logits);
+    return number_in(select.operand(1).value) == -INFINITY || number_in(select.operand(2).value) == -INFINITY;
   }
 
   // ---- The weights ----
