@@ -97,6 +97,19 @@ def test_a_head_size_that_the_call_decides(kc, rng, size, is_fused):
     assert worst_error(got, reference(q, k, v, scale=0.125, bias=bias)) < ERRORS["f32"]
 
 
+@pytest.mark.only("cpu")
+def test_products_with_four_bit_weights_stay(kc):
+    source = """
+    !x = tensor<64x64xf32>
+    func.func @main(%x: !x, %first: !x, %second: !x) -> !x {
+      %s = kc.gemm %x, %first {trans_b = true, scaling = "mxfp4"} : (!x, !x) -> !x
+      %p = kc.softmax %s : (!x) -> !x
+      %out = kc.gemm %p, %second {trans_b = true, scaling = "mxfp4"} : (!x, !x) -> !x
+      return %out : !x
+    }"""
+    assert kc.emit(source, "ir", "cpu").count("kcl.fp4_quantizer") == 2
+
+
 def test_the_pieces_keep_their_size_rules(kc, rng):
     q, k, v = operands(rng, "f32", (2, 2, 9, 30, 64, 64))
     source = written_out("f32", "%scores = arith.addf %s, %term : !s")

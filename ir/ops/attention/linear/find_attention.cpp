@@ -21,6 +21,7 @@
 
 #include <cmath>
 
+#include "ir/dialect/attributes.hpp"
 #include "ir/dialect/signature.hpp"
 #include "ir/fusion/element_ops.hpp"
 #include "ir/interfaces/cost_text.hpp"
@@ -229,11 +230,13 @@ class AttentionWriter {
   }
 
  private:
-  // Delayed scaling keeps a history under each product's name.
+  // Delayed scaling keeps a history under each product's name, and an attention reads no four-bit weights.
   bool can_replace() {
-    return llvm::none_of(
-               std::array{found_.first, found_.second},
-               [](GemmOp op) { return cpu_fallback_of(op) != nullptr || op.getScaling() == Scaling::kDelayed; }) &&
+    return llvm::none_of(std::array{found_.first, found_.second},
+                         [](GemmOp op) {
+                           const Scaling scaling = op.getScaling().value_or(Scaling::kNone);
+                           return cpu_fallback_of(op) != nullptr || scaling == Scaling::kDelayed || is_fp4(scaling);
+                         }) &&
            is_tame(found_.first.getAlpha());
   }
 
