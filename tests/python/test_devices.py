@@ -15,6 +15,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import kernelc
+import kernelc.ir
 
 pytestmark = pytest.mark.simulator
 BACKEND = "sim:sm_80"
@@ -148,6 +149,19 @@ def test_a_call_is_captured_on_other_streams_and_outlives_larger_calls(gemm, cup
     for replay, out in zip(replays, outs, strict=True):
         assert replay() == 0
         assert_array_equal(out.held.numpy(), A @ A.T)
+
+
+def test_a_call_with_no_array_argument_is_on_the_stream_of_its_result(cupy):
+    b = kernelc.ir.Builder("count")
+    b.result(b.iota([5], axis=0, element="i64"))
+    count = kernelc.compile(str(b), backend=BACKEND)
+    warm, out = (CupyArray(np.zeros(5, np.int64)) for _ in range(2))
+    count(out=warm)
+    assert warm.streams == [cupy.stream.ptr]
+    replay = cupy.capture(functools.partial(count, out=out))
+    assert not out.held.numpy().any()
+    assert replay() == 0
+    assert_array_equal(out.held.numpy(), range(5))
 
 
 GATHER = """func.func @rows(%x: tensor<?x?xf64>, %at: tensor<?xi64>) -> tensor<?x?xf64> {

@@ -74,14 +74,14 @@ class Function:
         `out` is an array to write the result to, or a tuple with an array or None for each.
         """
         values = self._in_order(values, named)
-        taken = self._take(values)
-        library, device = self._locate(taken)
+        taken, outputs = self._take(values), self._outputs(out)
+        library, device = self._locate(taken, outputs)
         stream = library.stream(device.place)
         worker = self._pool(device, stream).take(stream)
         lock = worker.lock
         try:
             self._recent.worker = worker
-            return worker.call(values, taken, self._outputs(out), library, stream, self._check, lend=True)
+            return worker.call(values, taken, outputs, library, stream, self._check, lend=True)
         finally:
             lock.release()
             if worker.was_captured and self._is_cached:
@@ -164,8 +164,8 @@ class Function:
             require_in_step(bound | dict(zip(self.argument_names, taken, strict=True)))
         return taken
 
-    def _locate(self, taken: Sequence[object]) -> tuple[Library, Device]:
-        """By the first tensor, or else the first sparse matrix."""
+    def _locate(self, taken: Sequence[object], outputs: Sequence[object] = ()) -> tuple[Library, Device]:
+        """By the first tensor, or else the first sparse matrix, or else the first array to write."""
         given: list[tuple[Any, Any]] = list(zip(self._unbound, taken, strict=True))
         if self._bound:
             given += [(self._code.arguments[index], value) for index, value in self._bound.items()]
@@ -175,6 +175,10 @@ class Function:
                     array = value if kind == "tensor" else value.columns
                     library = library_of(array, argument.name)
                     return library, self._device or library.device(array, argument.name)
+        for name, array in zip(self._code.result_names, outputs, strict=False):
+            if array is not None:
+                library = library_of(array, name)
+                return library, self._device or library.device(array, name)
         device = self._device or open_device("cpu")
         return NUMPY if device.is_host else GENERIC, device
 

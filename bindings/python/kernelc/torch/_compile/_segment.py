@@ -102,13 +102,14 @@ class Segment:
             source = Path(options.ir_folder) / f"graph-{os.getpid()}-{next(_numbers)}.ir"
             source.write_text(self.text, "utf-8")
         function = kernelc.compile(source, backend=backend, **options.for_compiler())
-        # A CUDA graph that captured a call may outlive Dynamo's cache.
-        function._is_cached = True
         names, stages, target = [node.name for node in self._frozen], self._stages, self._target
 
         def bind(*weights: torch.Tensor) -> kernelc.Function:
             taken = [Staged(each, target) if stages else each for each in weights]
-            return function.bind(**dict(zip(names, taken, strict=True))) if weights else function
+            bound = function.bind(**dict(zip(names, taken, strict=True)))
+            # A CUDA graph that captured a call may outlive Dynamo's cache.
+            bound._is_cached = True
+            return bound
 
         self._functions = PerWeights(bind)
         self._ends = list(itertools.accumulate(map(len, (self._varying, self._frozen, self._numbers_on_host))))
