@@ -126,6 +126,16 @@ def test_a_size_that_works_out_to_one_broadcasts():
         assert_close(ours(x, y), function(x, y))
 
 
+def test_a_size_that_a_lowering_fixes_has_been_used_already():
+    def function(x, weight, padding):
+        return nn.functional.conv1d(x * padding, weight, padding=padding)
+
+    ours = compiled(function, dynamic=True)
+    x, weight = torch.randn(2, 3, 9), torch.randn(4, 3, 5)
+    for padding in (6, 7):
+        assert_close(ours(x, weight, padding), function(x, weight, padding))
+
+
 def test_autocast():
     model, x = mlp(), torch.randn(5, 32)
     with torch.autocast("cpu", torch.bfloat16):
@@ -189,6 +199,15 @@ def test_a_dtype_that_we_lack():
 
     x = torch.arange(65530, 65540)
     with pytest.warns(kernelc.torch.FallbackWarning, match="uint16"):
+        assert_close(compiled(function, strict=False)(x), function(x))
+
+
+def test_a_rank_that_we_lack():
+    def function(x):
+        return (x + 1).view([2] * 9).permute(8, 7, 6, 5, 4, 3, 2, 1, 0).flatten() * 2
+
+    x = torch.randn(512)
+    with pytest.warns(kernelc.torch.FallbackWarning, match="8 axes"):
         assert_close(compiled(function, strict=False)(x), function(x))
 
 

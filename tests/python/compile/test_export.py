@@ -1,5 +1,6 @@
 """Exported modules, through the command and a C++ host."""
 
+import math
 import runpy
 import subprocess
 import sys
@@ -102,6 +103,48 @@ def test_sizes_that_were_not_traced_are_refused(tmp_path, function, axis, good, 
     assert_close(ours(torch.ones(good)), function(torch.ones(good)))
     with pytest.raises(package.ArgumentError, match=message):
         ours(torch.ones(bad))
+
+
+def test_a_size_that_a_lowering_fixes_is_required(tmp_path):
+    model = Of(lambda x: nn.functional.conv1d(x, torch.ones(1, 1, 3), padding=x.shape[2] // 4))
+    export(model, (torch.ones(1, 1, 16),), tmp_path / "net.ir", [{2: Dim.DYNAMIC}])
+    ours = function_of(tmp_path / "net.ir")
+    assert_close(ours(torch.ones(1, 1, 17)), model(torch.ones(1, 1, 17)))
+    with pytest.raises(package.ArgumentError, match="exported for sizes"):
+        ours(torch.ones(1, 1, 24))
+
+
+@pytest.mark.parametrize("holds,good", [(lambda n: n > 4, 9), (lambda n: n == 7, 7)])
+def test_integers_that_were_not_traced_are_refused(tmp_path, holds, good):
+    class Branch(nn.Module):
+        def forward(self, x, n):
+            return x + n if holds(n) else x - n
+
+    x = torch.ones(3)
+    export(Branch(), (x, 7), tmp_path / "net.ir", [None, Dim.AUTO])
+    ours = function_of(tmp_path / "net.ir")
+    assert_close(ours(x, good), x + good)
+    with pytest.raises(package.ArgumentError, match="exported"):
+        ours(x, 2)
+
+
+def test_sizes_that_are_rounded_ratios(tmp_path):
+    def function(x):
+        size = x.shape[2]
+        ranges = torch.arange(math.ceil(size / 3)), torch.arange(math.floor(size / 4))
+        return nn.functional.interpolate(x, scale_factor=1.5), *ranges
+
+    export(Of(function), (torch.ones(1, 2, 12),), tmp_path / "net.ir", [{2: Dim.DYNAMIC}])
+    ours = function_of(tmp_path / "net.ir")
+    for x in (torch.randn(1, 2, size) for size in (9, 12, 19)):
+        assert_close(ours(x), function(x))
+
+
+def test_a_program_that_cannot_be_compiled_is_not_written(tmp_path):
+    model = Of(lambda x: torch.arange(torch.sym_int(x.shape[0] * 0.7)))
+    with pytest.raises(package.Error, match="integer arithmetic"):
+        export(model, (torch.ones(12),), tmp_path / "net.ir", [{0: Dim.DYNAMIC}])
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_batch_of_one_runs(tmp_path):

@@ -26,6 +26,7 @@ prims = torch.ops.prims
 Int: TypeAlias = Any
 Number: TypeAlias = Any
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+_MOST_AXES = 8
 
 
 class Unsupported(Exception):
@@ -52,6 +53,8 @@ def static(size: Int) -> int | None:
 def type_of(fake: torch.Tensor) -> ir.Type:
     if fake.layout != torch.strided or fake.is_nested:
         raise Unsupported("kernelc takes only dense tensors here")
+    if fake.dim() > _MOST_AXES:
+        raise Unsupported(f"kernelc's tensors have at most {_MOST_AXES} axes")
     return ir.tensor(map(static, fake.shape), element(fake.dtype))
 
 

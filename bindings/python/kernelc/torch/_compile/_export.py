@@ -1,7 +1,7 @@
 """Writes a module as IR and a checkpoint, for `kernelc compile` and hosts that have no Python."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,15 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
+import kernelc
 from kernelc import ir
 from kernelc._errors import ArgumentError
 from kernelc._files import write_whole
 from kernelc.torch._aten._decompositions import table
-from kernelc.torch._aten._lowering import LOWERINGS, SYMBOLIC, Unsupported, aten
+from kernelc.torch._aten._lowering import LOWERINGS, Unsupported, aten
 from kernelc.torch._compile import _fallback
 from kernelc.torch._compile._graph import drop_dead_nodes
-from kernelc.torch._compile._nodes import fake_of, is_arithmetic, is_item, place_of, tensors_of
+from kernelc.torch._compile._nodes import environment_of, fake_of, is_arithmetic, is_item, place_of, tensors_of
 from kernelc.torch._compile._symbols import expression_of
 from kernelc.torch._compile._translation import Translation, can_be_inlined
 
@@ -47,9 +48,12 @@ def export(
     with torch.no_grad():
         traced = torch.export.export(module, arguments, keywords, dynamic_shapes=dynamic_shapes)
         exporter = _Exporter(traced.run_decompositions(_decompositions()), Path(path).stem)
+    text = str(exporter.translation.b)
+    # Some faults show only in the whole program, such as a size that comes of real arithmetic.
+    kernelc.compile(text)
     weights = safetensors.torch.save({name: each.contiguous().cpu() for name, each in exporter.weights.items()})
     write_whole(checkpoint, weights)
-    write_whole(path, str(exporter.translation.b).encode())
+    write_whole(path, text.encode())
 
 
 def _decompositions() -> dict[Any, Any]:
@@ -69,17 +73,21 @@ class _Exporter:
         self._inputs = {node.name: node for node in program.graph.find_nodes(op="placeholder")}
         self._written = {spec.target for spec in program.graph_signature.output_specs if spec.kind in _MUTATIONS}
         self._by_target: dict[str, Node] = {}
+        self._environment = environment_of(program.graph)
         self.translation = Translation(_unknown, name)
         self.weights: dict[str, torch.Tensor] = {}
         drop_dead_nodes(program.graph)
         self._add_arguments()
         self._add_weights()
+        traced = len(self._environment.guards)
         self._add_nodes()
+        for guard in self._environment.guards[traced:]:
+            self._require(guard.expr, "the module was exported for sizes where")
         self._add_results()
 
     def _add_arguments(self) -> None:
         b, symbols = self.translation.b, self.translation.symbols
-        declared = []
+        declared, numbers = [], []
         for spec in self._program.graph_signature.input_specs:
             if spec.kind != InputKind.USER_INPUT:
                 continue
@@ -87,37 +95,39 @@ class _Exporter:
             if isinstance(fake_of(node), torch.Tensor):
                 declared.append((node, self.translation.add_argument(node, node.name)))
             elif isinstance(fake_of(node), torch.SymInt):
-                symbols.define(expression_of(fake_of(node)), b.argument(node.name, ir.index))
+                numbers.append((node, b.argument(node.name, ir.index)))
+        for node, argument in numbers:
+            if (expression := expression_of(fake_of(node))).is_Symbol:
+                symbols.define(expression, argument)
+        for node, argument in numbers:
+            self._require_number(argument, fake_of(node), node.name, is_size=False)
         for node, argument in declared:
             with b.location(*place_of(next(iter(node.users), node))):
                 for axis, size in enumerate(fake_of(node).shape):
                     if argument.shape[axis] is None:
-                        self._require_size(b.dim(argument, axis), size, f"axis {axis} of {node.name}")
-        for guard in self._guards():
-            self._require(guard, "the module was traced for sizes where")
+                        self._require_number(
+                            b.dim(argument, axis), size, f"axis {axis} of {node.name}", is_size=True
+                        )
+        # What else tracing took for granted of the sizes, as when the module branches on one.
+        for guard in self._environment.guards:
+            condition = self._environment.simplify(guard.expr)
+            if self._environment._maybe_evaluate_static(condition, axioms=()) is None:
+                self._require(condition, "the module was traced for sizes where")
 
-    def _require_size(self, given: ir.Value, size: Any, what: str) -> None:
-        b, expression = self.translation.b, expression_of(size)
+    def _require_number(self, given: ir.Value, number: Any, what: str, *, is_size: bool) -> None:
+        b, expression = self.translation.b, expression_of(number)
         symbols = self.translation.symbols
         wanted = symbols.value_of(expression) if expression.is_Symbol else symbols.work_out(expression)
         b.require(given == wanted, message=f"{what} must be {expression}, as it was exported")
-        if (bounds := self._program.range_constraints.get(expression)) is None:
+        # The program's own ranges lack what the decompositions assumed.
+        bounds = self._environment.var_to_range.get(expression) or self._program.range_constraints.get(expression)
+        if bounds is None:
             return
         # Tracing takes every dynamic size for at least 2, and PyTorch runs the result on 0 and 1 all the same.
-        if bounds.lower > 2:
+        if bounds.lower.is_Integer and (bounds.lower > 2 or not is_size):
             b.require(given >= int(bounds.lower), message=f"{what} was exported for sizes from {bounds.lower}")
         if bounds.upper.is_Integer:
             b.require(given <= int(bounds.upper), message=f"{what} was exported for sizes up to {bounds.upper}")
-
-    def _guards(self) -> Iterator[Any]:
-        """What tracing took for granted of the sizes, as when the module branches on one."""
-        sizes = [size for node in self._inputs.values() for each in tensors_of(node) for size in each.shape]
-        sizes += map(fake_of, self._inputs.values())
-        environment = next((size.node.shape_env for size in sizes if isinstance(size, SYMBOLIC)), None)
-        for guard in environment.guards if environment else ():
-            condition = environment.simplify(guard.expr)
-            if environment._maybe_evaluate_static(condition, axioms=()) is None:
-                yield condition
 
     def _require(self, condition: Any, why: str) -> None:
         if condition is not sympy.true:

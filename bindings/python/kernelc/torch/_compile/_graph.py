@@ -12,7 +12,15 @@ from torch.fx import Graph, GraphModule, Node
 from kernelc.torch._aten._lowering import SYMBOLIC, aten
 from kernelc.torch._compile import _fallback
 from kernelc.torch._compile._constants import hoist
-from kernelc.torch._compile._nodes import fake_of, is_arithmetic, is_item, is_mutation, is_view, tensors_of
+from kernelc.torch._compile._nodes import (
+    environment_of,
+    fake_of,
+    is_arithmetic,
+    is_item,
+    is_mutation,
+    is_view,
+    tensors_of,
+)
 from kernelc.torch._compile._options import Options
 from kernelc.torch._compile._partition import Part, Partition
 from kernelc.torch._compile._segment import Segment
@@ -80,11 +88,14 @@ def _translate(
         node for node in graph.nodes if node.op == "call_function" and not (is_item(node) or is_arithmetic(node))
     ]
     refused = {node: reason for node in ops if (reason := _fallback.reason_to_refuse(node, device))}
+    replaced = environment_of(graph).replacements
     while True:
+        count = len(replaced)
         partition = Partition(graph, refused)
         segments = [Segment(part, device, inlined, frozen) for part in partition.parts()]
         found = {node: reason for segment in segments for node, reason in segment.refused.items()}
-        if not found:
+        # A lowering may fix a symbol's value, and no input then has that symbol.
+        if not found and len(replaced) == count:
             break
         refused |= {node.args[0] if is_item(node) else node: reason for node, reason in found.items()}
     splitting = set(partition.splitting_views)

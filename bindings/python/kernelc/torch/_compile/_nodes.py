@@ -1,13 +1,15 @@
 """What kind of node a node of an FX graph is, and where the user wrote it."""
 
 import functools
+import itertools
 import operator
 import re
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.fx import Node
+from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 import kernelc
 from kernelc.torch._aten._lowering import SYMBOLIC, aten
@@ -23,6 +25,13 @@ def fake_of(node: Node) -> Any:
 def tensors_of(node: Node) -> list[torch.Tensor]:
     fake = fake_of(node)
     return [each for each in (fake if isinstance(fake, list | tuple) else [fake]) if isinstance(each, torch.Tensor)]
+
+
+def environment_of(graph: Graph) -> ShapeEnv:
+    """What PyTorch knows and assumes of the graph's symbols. A lowering that tests one adds to it."""
+    sizes = (size for node in graph.nodes for each in tensors_of(node) for size in each.shape)
+    numbers = itertools.chain(map(fake_of, graph.nodes), sizes)
+    return next((each.node.shape_env for each in numbers if isinstance(each, SYMBOLIC)), None) or ShapeEnv()
 
 
 def is_item(node: Node) -> bool:

@@ -68,6 +68,17 @@ def _functions(b: ir.Builder) -> dict[str, Callable[..., ir.Value]]:
     }
 
 
+def _ratio(real: Any) -> tuple[Any, Any] | None:
+    """Two integers of which it is the quotient. A factor such as 0.1 has none, since its products round."""
+    if type(real).__name__ == "IntTrueDiv":
+        return real.args[0], real.args[1]
+    factor, rest = real.as_coeff_Mul()
+    top, bottom = float(factor).as_integer_ratio()
+    if type(rest).__name__ != "ToFloat" or max(abs(top), bottom) > 1 << 16:
+        return None
+    return top * rest.args[0], sympy.Integer(bottom)
+
+
 class Symbols:
     """A symbol is the size of an argument where it can be, so that passes see which sizes are the same.
 
@@ -114,11 +125,22 @@ class Symbols:
             try:
                 return self._outside(expression)
             except Unsupported:
-                pass
+                if (whole := self._rounded_ratio(expression)) is not None:
+                    return whole
         if expression.is_Pow and expression.exp.is_Integer and expression.exp > 0:
             return functools.reduce(operator.mul, [self.value_of(expression.base)] * int(expression.exp))
         function = self._functions.get(type(expression).__name__)
         return function(*map(self.value_of, expression.args)) if function else self._outside(expression)
+
+    def _rounded_ratio(self, expression: Any) -> ir.Value | None:
+        """Such as `math.ceil(n / 7)` or `int(n * 0.5)`, in integers."""
+        rounding = type(expression).__name__
+        if rounding not in ("FloorToInt", "CeilToInt", "TruncToInt") or not (ratio := _ratio(expression.args[0])):
+            return None
+        top, bottom = map(self.value_of, ratio)
+        if rounding == "TruncToInt":
+            return self._b.trunc_divide(top, bottom)
+        return top // bottom if rounding == "FloorToInt" else 0 - (0 - top) // bottom
 
     def _solved(self, symbol: Any) -> ir.Value:
         """An axis may be declared as 2 * n + 1, with no axis of n."""
