@@ -30,7 +30,8 @@ def race(bench: Bench, model: Any, inputs: Sequence[Any], scaling: str, toleranc
 
     torch.compiler.reset()
     ours = torch.compile(forward, backend="kernelc", fullgraph=True, options=options)
-    peers.require_agreement(*(each(*inputs).double().cpu().numpy() for each in (ours, forward)), tolerance)
+    got, want = (each(*inputs).double().cpu().numpy() for each in (ours, forward))
+    peers.require_agreement(got, want, tolerance)
     if bench.rehearsal:
         return "results agree"
     theirs = torch.compile(forward, fullgraph=True, options={"triton.cudagraphs": True, "freezing": True})

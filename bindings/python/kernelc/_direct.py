@@ -80,7 +80,7 @@ def _with_alibi(b: ir.Builder, q: ir.Value, k: ir.Value, options: dict[str, Any]
     places = b.dim(k, 2) * b.dim(options["page_table"], 1) if "page_table" in options else b.dim(k, 2)
     own = options.pop("positions").astype("i64") if "positions" in options else _own_keys(b, q, places, options)
     distances = abs(b.iota([places], element="i64") - own[:, None, :, None]).astype("f32")
-    alibi = distances * -options.pop("slopes").astype("f32")[:, None, None]
+    alibi: ir.Value = distances * -options.pop("slopes").astype("f32")[:, None, None]
     if "bias" not in options:
         return alibi
     shape = [b.dim(q, 0), b.dim(q, 1), b.dim(q, 2), places]

@@ -156,3 +156,13 @@ def test_an_op_that_we_lack_is_named_and_nothing_is_written(tmp_path):
     with pytest.raises(package.ProgramError, match=r"test_export.py:\d+: .*svd"):
         export(Of(lambda x: torch.linalg.svdvals(x)), (torch.ones(3, 3),), tmp_path / "net.ir")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("model", [nn.Linear(3, 2), nn.ReLU()])
+def test_only_an_exports_checkpoint_is_replaced(tmp_path, model):
+    for _ in range(2):
+        export(model, (torch.ones(3),), tmp_path / "model.ir")
+    safetensors.torch.save_file({"head": torch.ones(2)}, tmp_path / "model.safetensors")
+    with pytest.raises(package.ArgumentError, match="not replaced"):
+        export(model, (torch.ones(3),), tmp_path / "model.ir")
+    assert list(safetensors.torch.load_file(tmp_path / "model.safetensors")) == ["head"]

@@ -1,7 +1,7 @@
 """The forward ops that `scaled_dot_product_attention` becomes, on the CPU and on CUDA, and kernelc's own."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -12,9 +12,11 @@ from kernelc.torch._aten._lowering import SYMBOLIC, Call, Number, Tensor, Unsupp
 
 _LARGEST_HEAD = 256
 
+Align = Literal["last", "first"]
+
 
 def _written_out(
-    g: Call, q: Tensor, k: Tensor, v: Tensor, bias: ir.Value | None, align: str | None, scale: Number
+    g: Call, q: Tensor, k: Tensor, v: Tensor, bias: ir.Value | None, align: Align | None, scale: Number
 ) -> ir.Value:
     """For what kc.attention doesn't take: f64, larger heads, and a scale that each call decides."""
     b = g.b
@@ -41,7 +43,14 @@ def _written_out(
 
 
 def _attend(
-    g: Call, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout: Number, align: str | None, scale: Number
+    g: Call,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    dropout: Number,
+    align: Align | None,
+    scale: Number,
 ) -> ir.Value:
     """`align` is None unless the attention is causal."""
     if dropout != 0:

@@ -87,7 +87,8 @@ class _Windows:
         first = x.rank - len(axes)
         self.taps = list(range(first + 1, first + 2 * len(axes), 2))
         self.values = x.value
-        insides, places = [], []
+        insides: list[ir.Value] = []
+        places: list[ir.Value] = []
         for number, (axis, size) in enumerate(zip(axes, x.shape[first:], strict=True)):
             clamped = g.b.where(axis.is_inside, axis.places, 0)
             self.values = g.b.gather(self.values, clamped, axis=first + 2 * number)
@@ -98,7 +99,7 @@ class _Windows:
         # In x's flattened spatial axes.
         self.places = reduce(lambda one, other: one + other, places)
 
-    def fold(self, terms: ir.Value, kind: str, outside: float, keep_dims: bool = False) -> ir.Value:
+    def fold(self, terms: ir.Value, kind: Any, outside: float, keep_dims: bool = False) -> ir.Value:
         return self.b.reduce(
             self.b.where(self.is_inside, terms, outside), kind=kind, axes=self.taps, keep_dims=keep_dims
         )

@@ -197,10 +197,10 @@ def _combined(
     if not include_self:
         # Any one of an element's updates is a neutral start for their extreme.
         x = scatter(x, index, g.b.constant(0, x.element) if kind == "add" else updates, axis=axis)
-    result = scatter(x, index, updates, axis=axis, kind=kind)
+    result: ir.Value = scatter(x, index, updates, axis=axis, kind=kind)
     if how != "mean":
         return result
-    counts = g.b.full(g.b.sizes(x), int(include_self), "i64")
+    counts: ir.Value = g.b.full(g.b.sizes(x), int(include_self), "i64")
     counts = g.b.maximum(scatter(counts, index, g.b.constant(1, "i64"), axis=axis, kind="add"), 1)
     return result.astype(dtype).astype("i64") // counts if is_integral(dtype) else result / counts.astype(x.element)
 

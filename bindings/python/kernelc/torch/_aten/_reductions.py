@@ -117,7 +117,7 @@ for _function, _kind, _overloads in (
     (_running_extreme, "max", (aten.cummax.default,)),
     (_running_extreme, "min", (aten.cummin.default,)),
 ):
-    lowers(*_overloads)(functools.partial(_function, kind=_kind))  # type: ignore[arg-type]
+    lowers(*_overloads)(functools.partial(_function, kind=_kind))
 
 
 def moments(g: Call, value: ir.Value, axes: Sequence[int], count: Int, correction: Number = 0) -> list[ir.Value]:

@@ -224,7 +224,8 @@ class _Storage:
 
     def __init__(self, g: Call, x: Tensor, size: Sequence[Int], stride: Sequence[Int], offset: Int | None) -> None:
         # Axes of size 1 have any stride, and stay first.
-        order, count = [], 1
+        order: list[int] = []
+        count = 1
         left = [axis for axis in range(x.rank) if static(x.shape[axis]) != 1]
         while axes := [axis for axis in left if statically_known_true(x.fake.stride(axis) == count)]:
             order.insert(0, axes[0])

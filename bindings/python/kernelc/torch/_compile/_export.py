@@ -24,6 +24,8 @@ from kernelc.torch._compile._symbols import expression_of
 from kernelc.torch._compile._translation import Translation, can_be_inlined
 
 _MUTATIONS = (OutputKind.BUFFER_MUTATION, OutputKind.USER_INPUT_MUTATION, OutputKind.PARAMETER_MUTATION)
+# It tells an export's checkpoint from a model's own, which may lie in the same folder under the same name.
+_MARK = {"format": "pt", "writer": "kernelc.torch.export"}
 
 
 def export(
@@ -44,6 +46,12 @@ def export(
     checkpoint = Path(path).with_suffix(".safetensors")
     if checkpoint == Path(path):
         raise ArgumentError(f"{os.fspath(path)} would hold both the program and its weights; end it in .ir")
+    if checkpoint.exists():
+        with safetensors.safe_open(checkpoint, "pt") as earlier:
+            if earlier.metadata() != _MARK:
+                raise ArgumentError(
+                    f"{checkpoint} is not from an export, so it is not replaced; choose another name"
+                )
     arguments = (arguments,) if isinstance(arguments, torch.Tensor) else tuple(arguments)
     with torch.no_grad():
         traced = torch.export.export(module, arguments, keywords, dynamic_shapes=dynamic_shapes)
@@ -51,8 +59,8 @@ def export(
     text = str(exporter.translation.b)
     # Some faults show only in the whole program, such as a size that comes of real arithmetic.
     kernelc.compile(text)
-    weights = safetensors.torch.save({name: each.contiguous().cpu() for name, each in exporter.weights.items()})
-    write_whole(checkpoint, weights)
+    weights = {name: each.contiguous().cpu() for name, each in exporter.weights.items()}
+    write_whole(checkpoint, safetensors.torch.save(weights, _MARK))
     write_whole(path, text.encode())
 
 
@@ -155,7 +163,7 @@ class _Exporter:
                 self.weights[spec.target] = tensor if is_whole else tensor.clone()
 
     def _add_nodes(self) -> None:
-        refused = {}
+        refused: dict[Node, str] = {}
         for node in self._program.graph.nodes:
             if node.op != "call_function" or is_arithmetic(node):
                 continue

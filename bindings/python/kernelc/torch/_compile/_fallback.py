@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch.fx import Node
@@ -11,7 +12,7 @@ from kernelc.torch._aten._lowering import Unsupported, aten, lowering_of, type_o
 from kernelc.torch._compile._nodes import is_op, is_write_back, makes_sizes, place_of, tensors_of
 
 # What Python's default filter needs, to show a warning once for a line.
-_shown: dict[object, object] = {}
+_shown: dict[Any, Any] = {}
 
 
 class FallbackWarning(UserWarning):

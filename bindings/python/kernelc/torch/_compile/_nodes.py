@@ -15,7 +15,7 @@ import kernelc
 from kernelc.torch._aten._lowering import SYMBOLIC, aten
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
-_LIBRARIES = tuple(f"{Path(package.__file__).parent}/" for package in (torch, kernelc))
+_LIBRARIES = tuple(f"{Path(file).parent}/" for file in (torch.__file__, kernelc.__file__))
 
 
 def fake_of(node: Node) -> Any:
