@@ -197,12 +197,16 @@ def _combined(
     if not include_self:
         # Any one of an element's updates is a neutral start for their extreme.
         x = scatter(x, index, g.b.constant(0, x.element) if kind == "add" else updates, axis=axis)
-    result: ir.Value = scatter(x, index, updates, axis=axis, kind=kind)
+    combined: ir.Value = scatter(x, index, updates, axis=axis, kind=kind)
     if how != "mean":
-        return result
+        return combined
     counts: ir.Value = g.b.full(g.b.sizes(x), int(include_self), "i64")
     counts = g.b.maximum(scatter(counts, index, g.b.constant(1, "i64"), axis=axis, kind="add"), 1)
-    return result.astype(dtype).astype("i64") // counts if is_integral(dtype) else result / counts.astype(x.element)
+    return (
+        combined.astype(dtype).astype("i64") // counts
+        if is_integral(dtype)
+        else combined / counts.astype(x.element)
+    )
 
 
 def _scatter_slices(
