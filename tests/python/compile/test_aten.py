@@ -228,8 +228,8 @@ def test_torch_nns_transformer_layers(norm_first):
     assert_same(compiled(both)(x, padding), both(x, padding))
 
 
-def test_an_lstm(monkeypatch):
-    monkeypatch.setattr(torch._dynamo.config, "allow_rnn", True)
+@torch._dynamo.config.patch(allow_rnn=True)
+def test_an_lstm():
     lstm, x = torch.nn.LSTM(6, 5, 2, batch_first=True, bidirectional=True).eval(), torch.randn(3, 4, 6)
     assert_same(compiled(lstm)(x), lstm(x))
 
