@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "ir/interfaces/views.hpp"
 #include "ir/lowering/lowering.hpp"
 #include "ir/ops/quantize/gemm_operands.hpp"
 #include "ir/transforms/widen.hpp"
@@ -40,7 +41,9 @@ std::string kind_of(Operation* op) {
 std::string title_of(Operation* op, mlir::func::FuncOp function) {
   std::string title = fmt::format("{}: {}", ir::short_place_of(op), op->getName().getStringRef().str());
   if (!mlir::isa<ir::MatrixProductOp>(op)) return title;
-  const auto weights = mlir::dyn_cast<mlir::BlockArgument>(ir::GemmOperand(op, 1).data);
+  mlir::Value data = ir::GemmOperand(op, 1).data;
+  while (ir::is_view(data.getDefiningOp())) data = data.getDefiningOp()->getOperand(0);
+  const auto weights = mlir::dyn_cast<mlir::BlockArgument>(data);
   if (weights && weights.getOwner() == &function.front())
     title += " with " + ir::string_of(function.getArgAttr(weights.getArgNumber(), ir::kNameAttribute)).str();
   return title;

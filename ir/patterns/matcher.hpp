@@ -83,7 +83,7 @@ class Matcher : private mlir::OpBuilder::Listener {
   // x, as it is broadcast to a tensor of this shape and these labels. It fails if a `?` of x may be repeated.
   Term broadcast_source(mlir::Value x, const Shape& to, const Labels& labels);
   // The operand of a kc.reduce of this kind along one axis, which gets the label.
-  Term reduced(const Term& term, ReduceKind kind, int label, Casts casts = Casts::kRounding);
+  Term reduced(const Term& result, ReduceKind kind, int label, Casts casts = Casts::kRounding);
   // Whether they are sure to hold the same numbers at the same labels.
   bool same(const Term& one, const Term& other);
 
@@ -100,7 +100,7 @@ class Matcher : private mlir::OpBuilder::Listener {
   }
   mlir::Value filled(double number, mlir::Type element, const Shape& shape);
   // The term as a tensor of this shape, with its axes in this order. The labels must include the term's.
-  mlir::Value arranged(const Term& term, const Labels& labels, const Shape& shape);
+  mlir::Value arranged(const Term& term, const Labels& labels, const Shape& wanted);
   // It does nothing, and returns false, if the plugin lacks an op that has been made since start_at. The ops that
   // fall out of use stay until the pass ends, and their size rules are kept.
   bool replace(mlir::Value old, mlir::Value replacement);
@@ -114,7 +114,7 @@ class Matcher : private mlir::OpBuilder::Listener {
   void notifyOperationInserted(mlir::Operation* op, mlir::OpBuilder::InsertPoint previous) override;
   plan::Expression leader(const plan::Expression& size);
   void read_size_rules();
-  Term behind_reshape(const Term& term, mlir::Value x);
+  Term behind_reshape(const Term& reshaped, mlir::Value x);
 
   mlir::func::FuncOp function_;
   const PassOptions& options_;

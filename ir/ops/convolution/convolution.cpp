@@ -33,9 +33,12 @@ LogicalResult verify_window(mlir::Operation* op) {
   for (const WindowAxis& axis : window.axes) {
     if (axis.before < 0 || (axis.after < 0 && !window.is_transposed))
       return error_at(op) << "its padding can't be negative; crop x with a slice";
-    if (axis.taps > INT32_MAX / axis.dilation || (taps *= axis.taps) > INT32_MAX)
+    const bool is_too_wide = axis.taps > INT32_MAX / axis.dilation;
+    if (!is_too_wide) taps *= axis.taps;
+    if (is_too_wide || taps > INT32_MAX)
       return error_at(op) << "its window may have and span at most " << INT32_MAX << " places";
-    if (window.is_transposed && (phases *= axis.stride) > kMostPhases)
+    if (window.is_transposed) phases *= axis.stride;
+    if (phases > kMostPhases)
       return error_at(op) << "since it is transposed, the product of its strides may be at most " << kMostPhases;
   }
   return success();

@@ -137,7 +137,7 @@ class EdgeListFinder {
   Indexed gathered(const Term& term) {
     auto slices = term.as<GatherOp>();
     auto elements = term.as<GatherElementsOp>();
-    if (!elements && !(slices && slices.getIndices().getType().getRank() == 1)) return {};
+    if (!elements && (!slices || slices.getIndices().getType().getRank() != 1)) return {};
     const Value x = slices ? slices.getX() : elements.getX();
     const int64_t axis = axis_from_start(slices ? slices.getAxis() : elements.getAxis(), x);
     Shape shape = matcher_.shape(term.value);
@@ -195,7 +195,7 @@ class EdgeListFinder {
 
   // What lies behind a guard against dividing by 0.
   Term unguarded(const Term& term) {
-    const Term guard = matcher_.source(term);
+    Term guard = matcher_.source(term);
     if (!guard.as<arith::AddFOp>() && !guard.as<arith::MaximumFOp>()) return guard;
     return in_either_order(guard, [&](const Term& sums, const Term& added) {
       const double eps = number_in(added.value).value_or(-1);
@@ -205,7 +205,7 @@ class EdgeListFinder {
 
   // The scatter by target, from `start`, that the gather by target reads.
   Indexed of_targets(const Indexed& gather, const Term& nodes, ScatterKind kind, double start) {
-    const Indexed scatter = scattered(nodes, kind);
+    Indexed scatter = scattered(nodes, kind);
     if (!is_by_target(gather) || !is_by_target(scatter)) return {};
     row_counts_.push_back(scatter.node_count);
     if (number_in(scatter.nodes.value) == start) return scatter;
