@@ -269,7 +269,7 @@ std::optional<Lanes> cast_integer(Graph& g, const Lanes& x, kc_element to, bool 
   if (width < 64) {
     const Node words = is_unsigned ? as_unsigned(g, x.node, width) : as_signed(g, x.node, width);
     if (!is_float(to) && !to_64) return integer_of(g, words, to);
-    if (is_float(to) && !(is_unsigned && width == 32))
+    if (is_float(to) && (!is_unsigned || width != 32))
       return to_64 ? of_64(widened(g, vcvtdq2pd, words))
                    : Lanes{.node = g(vcvtdq2ps, words), .has_short_nans = true};
     longs = widened(g, is_unsigned ? vpmovzxdq : vpmovsxdq, words);
