@@ -229,9 +229,9 @@ TEST_F(CompiledExpr, ThreadsAndTheChildOfAForkShareIt) {
   const Interpreter shared(compiling_, exp_of_input().fused);
   const auto both_work = [&] { return gives_ones(shared) && gives_ones({compiling_, exp_of_input().fused}); };
   {
-    std::vector<std::jthread> threads;
-    for (int i = 0; i < 4; ++i) {
-      threads.emplace_back([&] {
+    std::vector<std::jthread> threads(4);
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([&] {
         for (int round = 0; round < 50; ++round) EXPECT_TRUE(both_work());
       });
     }

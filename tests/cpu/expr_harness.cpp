@@ -176,6 +176,8 @@ std::vector<Written> evaluate(const Machine& machine, const Expr& expr, const Tr
   Tensors tensors(trial);
   std::vector<const kc_operand*> inputs;
   std::vector<const kc_operand*> outputs;
+  inputs.reserve(expr.inputs.size());
+  outputs.reserve(expr.outputs.size());
   for (const kc_element type : expr.inputs) inputs.push_back(tensors.add(type, true, trial.layouts));
   for (const kc_element type : expr.outputs) outputs.push_back(tensors.add(type, false, trial.layouts));
   const Handed handed{tensors.add(KC_ELEMENT_F32, true, Layouts::kDense)->data, trial.columns};

@@ -55,7 +55,7 @@ struct Operands {
       Out got[kCount];
       integer_kernels(machine).map(meaning)(got, {{a, b, a}, meaning.outcomes}, kCount);
       for (int64_t i = 0; i < kCount; ++i) {
-        const Out want = exact(a[i], b[i]);
+        const Out want = exact(a[i], b[i]);  // NOLINT(bugprone-signed-char-misuse): an i8 is a number
         if (got[i] == want || (std::isnan(got[i]) && std::isnan(want))) continue;
         FAIL() << machine.path.name << ": " << name_of(meaning.opcode) << " " << backends::name_of(meaning.type)
                << " of " << backends::name_of(meaning.operand_type) << " " << +a[i] << ", " << +b[i] << " gives "
@@ -222,9 +222,10 @@ TEST(ExprMaps, WholePowersAndTheirInversesAreExact) {
     };
     for (int base = -100; base <= 100; ++base) {
       double power = 1;
-      for (int exponent = 0; exponent < 60 && std::abs(power) < 0x1p53; ++exponent, power *= base) {
+      for (int exponent = 0; exponent < 60 && std::abs(power) < 0x1p53; ++exponent) {
         ASSERT_EQ(of(Opcode::kPowf, base, exponent), power) << base << "^" << exponent;
         ASSERT_TRUE(base != 10 || of(Opcode::kLog10, power) == exponent);
+        power *= base;
       }
       ASSERT_EQ(of(Opcode::kCbrt, base * base * base), base);
       ASSERT_EQ(of(Opcode::kPowf, base * base, 0.5), std::abs(base));

@@ -47,7 +47,8 @@ KC_HD void for_each_pair(const Fp4Arguments& job, const Visit& visit) {
     const int64_t first = span % job.row_spans * Fp4Arguments::kSpanColumns;
     const int64_t end = numerics::lesser(first + Fp4Arguments::kSpanColumns, tensors.columns());
 #pragma unroll 1
-    for (int64_t column = first; column < end; column += 2 * kWarpThreads) visit(row, column + 2 * lane_index());
+    for (int64_t column = first; column < end; column += int64_t{2} * kWarpThreads)
+      visit(row, column + int64_t{2} * lane_index());
   }
 }
 

@@ -35,7 +35,8 @@ class Gather {
   KC_HD void copy(uint32_t piece, const To& to) const {
     const Raster::Point tap = job_.taps[piece / job_.tap_pieces];
     const uint32_t in_tap = piece % job_.tap_pieces;
-    int64_t offset = kIsChunk ? in_tap * Bytes : in_tap * job_.x.channel_bytes;
+    const uint32_t of_chunk = in_tap * Bytes;
+    int64_t offset = kIsChunk ? of_chunk : in_tap * job_.x.channel_bytes;
     uint32_t shifts[kSpatialAxes];
 #pragma unroll
     for (int axis = 0; axis < kSpatialAxes; ++axis) {

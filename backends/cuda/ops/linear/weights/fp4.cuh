@@ -50,7 +50,7 @@ struct Fp4Widener {
           signs | (kIsF16 ? look_up(0x3E3C3800, 0x46444240, codes) : look_up(0x3F3F3F00, 0x40404040, codes));
       const uint32_t lower = kIsF16 ? 0 : look_up(0xC0800000, 0xC0804000, codes);
       const int half = i == 0 ? first_half : second_half;
-      pairs[2 * i] = scaled(__byte_perm(lower, upper, 0x5140), scales, half);
+      pairs[int64_t{2} * i] = scaled(__byte_perm(lower, upper, 0x5140), scales, half);
       pairs[2 * i + 1] = scaled(__byte_perm(lower, upper, 0x7362), scales, half);
     }
   }

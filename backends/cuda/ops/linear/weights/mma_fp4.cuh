@@ -12,7 +12,8 @@ template <class Form, class Shape>
 class Fp4Loader {
  public:
   KC_HD Fp4Loader(const GemmOperand& b, const MatmulPass& pass)
-      : from_(b.values.at(pass.tile.matrix, pass.tile.column + own_column(), pass.first_term / 2) + 16 * own_run()),
+      : from_(b.values.at(pass.tile.matrix, pass.tile.column + own_column(), pass.first_term / 2) +
+              int64_t{16} * own_run()),
         bytes_left_(own_column() < pass.columns ? (pass.size_k + 1) / 2 - 16 * own_run() : 0),
         scales_(b, pass, scaled_column(), scaled_run() * kFp4RunK) {}
 
